@@ -1,0 +1,9 @@
+version: "2"
+run:
+  build-tags: [interop]
+linters:
+  default: standard
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,47 @@
+package vfs
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func (f *osFile) Sync() error {
+	for {
+		if err := unix.Fdatasync(f.fd); err != unix.EINTR {
+			return f.wrap("sync", err)
+		}
+	}
+}
+
+func (f *osFile) Reserve(pos, length int64) {
+	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, pos, length)
+}
+
+func load(region []byte) {
+	// WILLNEED asks for the whole range in one read, and is all that kernels
+	// before 5.14 know. POPULATE_READ then waits for it.
+	_ = unix.Madvise(region, unix.MADV_WILLNEED)
+	_ = unix.Madvise(region, unix.MADV_POPULATE_READ)
+}
+
+var vectorPool = sync.Pool{New: func() any { return new([maxVectors]unix.Iovec) }}
+
+// pwritev is unix.Pwritev without its allocation for more than a few buffers.
+func pwritev(fd int, bufs [][]byte, pos int64) (int, error) {
+	vectors := vectorPool.Get().(*[maxVectors]unix.Iovec)
+	for i, b := range bufs {
+		vectors[i].Base = unsafe.SliceData(b)
+		vectors[i].SetLen(len(b))
+	}
+	low, high := uintptr(pos), uintptr(uint64(pos)>>(bits.UintSize-1)>>1)
+	n, _, errno := unix.Syscall6(unix.SYS_PWRITEV, uintptr(fd), uintptr(unsafe.Pointer(vectors)), uintptr(len(bufs)), low, high, 0)
+	clear(vectors[:len(bufs)])
+	vectorPool.Put(vectors)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}

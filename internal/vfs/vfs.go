@@ -1,0 +1,53 @@
+// Package vfs is the one interface through which Raftwood reaches the disk, so
+// that tests can fail any operation and drop whatever was not synced.
+package vfs
+
+import "io"
+
+// Mode says how a file is opened.
+type Mode uint8
+
+const (
+	// ReadOnly opens an existing file for reading.
+	ReadOnly Mode = iota
+	// ReadWrite opens an existing file for reading and writing.
+	ReadWrite
+	// Create opens a file for reading and writing, making or emptying it first.
+	Create
+)
+
+// FS is a file system. A change to a folder's entries is durable only after
+// SyncDir of that folder, and a change to a file only after File.Sync.
+type FS interface {
+	Open(path string, mode Mode) (File, error)
+	// Mkdir makes one folder. It gives fs.ErrExist if the name is taken.
+	Mkdir(dir string) error
+	// ReadDir returns the names in dir, sorted.
+	ReadDir(dir string) ([]string, error)
+	// Rename atomically replaces to with from.
+	Rename(from, to string) error
+	// RemoveAll removes a file or a tree. A missing path is no error.
+	RemoveAll(path string) error
+	SyncDir(dir string) error
+}
+
+// File is an open file. Its methods may be called concurrently, except Close.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	// WritevAt writes all of bufs, end to end, at pos. After an error, any
+	// prefix may have been written. It may change the elements of bufs.
+	WritevAt(bufs [][]byte, pos int64) error
+	Size() (int64, error)
+	// Truncate sets the size, and gives back any space reserved beyond it.
+	Truncate(size int64) error
+	// Reserve asks for disk space for a range without changing the size. It is
+	// a hint against fragmentation: a later write reports any lack of space.
+	Reserve(pos, length int64)
+	// Sync makes the contents and the size durable.
+	Sync() error
+	// Map maps the first length bytes for reading. The length may exceed the
+	// size, to leave room for growth. The mapping outlives Close.
+	Map(length int) (Mapping, error)
+}

@@ -1,0 +1,95 @@
+package batch
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+)
+
+// Build encodes at least one record as a producer would. It ignores their
+// offsets, and leaves out their headers.
+func Build(codec Codec, producer Producer, records ...Record) (Batch, error) {
+	header := make(Batch, HeaderBytes)
+	header[magicAt] = magic
+	header.Stamp(0, -1)
+	header.putInt32(lastOffsetDeltaAt, int32(len(records)-1))
+	header.putInt64(baseTimeAt, records[0].Time)
+	header.putInt64(producerIDAt, producer.ID)
+	binary.BigEndian.PutUint16(header[producerEpochAt:], uint16(producer.Epoch))
+	header.putInt32(baseSequenceAt, producer.Sequence)
+
+	var encoded, body []byte
+	maxTime := int64(math.MinInt64)
+	for i, r := range records {
+		body = append(body[:0], 0)
+		body = binary.AppendVarint(body, r.Time-records[0].Time)
+		body = binary.AppendVarint(body, int64(i))
+		body = appendField(appendField(body, r.Key), r.Value)
+		body = binary.AppendVarint(body, 0)
+		encoded = appendField(encoded, body)
+		maxTime = max(maxTime, r.Time)
+	}
+	return assemble(header, codec, encoded, int32(len(records)), maxTime)
+}
+
+func appendField(dst, value []byte) []byte {
+	if value == nil {
+		return binary.AppendVarint(dst, -1)
+	}
+	return append(binary.AppendVarint(dst, int64(len(value))), value...)
+}
+
+// Filter returns a batch of the records that keep accepts, or b itself if that
+// is all of them. The offset range and producer stay, even if no record does.
+// keep is bound as Each's visit is.
+func (b Batch) Filter(keep func(Record) bool) (Batch, error) {
+	records, held, err := b.expand()
+	if err != nil {
+		return nil, err
+	}
+	defer held.release()
+
+	var (
+		kept    []byte // filled only once a record has been dropped
+		count   int32
+		maxTime = int64(math.MinInt64)
+		r       Record
+	)
+	c := b.cursor(records)
+	for c.next(&r) {
+		switch {
+		case keep(r):
+			count++
+			maxTime = max(maxTime, r.Time)
+			if count < c.read {
+				kept = append(kept, r.encoded...)
+			}
+		case count == c.read-1:
+			kept = append(kept, records[:len(records)-len(c.rest)-len(r.encoded)]...)
+		}
+	}
+	switch err := c.err(); {
+	case err != nil:
+		return nil, err
+	case count == b.Count():
+		return b, nil
+	case count == 0:
+		return assemble(b, None, nil, 0, b.MaxTime())
+	}
+	return assemble(b, b.Codec(), kept, count, maxTime)
+}
+
+// assemble joins a copy of like's header to encoded records.
+func assemble(like Batch, codec Codec, records []byte, count int32, maxTime int64) (b Batch, err error) {
+	b = append(b, like[:HeaderBytes]...)
+	if codec == None {
+		b = append(b, records...)
+	} else if b, err = codecs[codec].encode(b, records); err != nil {
+		return nil, fmt.Errorf("compress records with %s: %w", codec, err)
+	}
+	b.setFlags(b.flags()&^codecMask | byte(codec))
+	b.putInt32(countAt, count)
+	b.putInt64(maxTimeAt, maxTime)
+	b.seal()
+	return b, nil
+}

@@ -1,0 +1,86 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+const (
+	// MaxRecordsBytes caps a batch's records once decompressed.
+	MaxRecordsBytes = 64 << 20
+
+	// expandBudget bounds the memory in use by all decompressions of the
+	// process. Past it they wait their turn.
+	expandBudget = 256 << 20
+	// decoderBytes is charged for a decoder's own state. The largest is lz4's,
+	// with two blocks of 4 MiB.
+	decoderBytes = 8 << 20
+	// slackBytes lets a decoder that has filled a buffer's size see its end.
+	slackBytes = 64
+)
+
+var budget = semaphore.NewWeighted(expandBudget)
+
+// tiers are the buffer sizes, tried in turn. Starting afresh in a larger buffer
+// repeats a little work, but nobody waits for memory while holding some.
+var tiers = [...]tier{{size: 2 << 20}, {size: 12 << 20}, {size: MaxRecordsBytes}}
+
+type tier struct {
+	size int
+	free sync.Pool
+}
+
+// buffer is a share of the budget.
+type buffer struct {
+	tier  *tier
+	bytes []byte
+}
+
+func (t *tier) acquire() *buffer {
+	_ = budget.Acquire(context.Background(), int64(t.size+decoderBytes)) // fails only with its context
+	if b, ok := t.free.Get().(*buffer); ok {
+		return b
+	}
+	return &buffer{tier: t, bytes: make([]byte, t.size+slackBytes)}
+}
+
+func (b *buffer) release() {
+	if b == nil {
+		return
+	}
+	b.tier.free.Put(b)
+	budget.Release(int64(b.tier.size + decoderBytes))
+}
+
+// expand returns the uncompressed records, valid until held is released.
+func (b Batch) expand() (records []byte, held *buffer, err error) {
+	src := b[HeaderBytes:]
+	if b.Codec() == None {
+		return src, nil, nil
+	}
+	if int(b.Codec()) >= len(codecs) {
+		return nil, nil, kafkaerr.New(kerr.UnsupportedCompressionType, "the batch is compressed with unknown %s", b.Codec())
+	}
+	codec := &codecs[b.Codec()]
+	for i := range tiers {
+		held = tiers[i].acquire()
+		records, err = codec.decode(held.bytes, src)
+		if err == nil && len(records) <= MaxRecordsBytes {
+			return records, held, nil
+		}
+		held.release()
+		if err != nil && !errors.Is(err, errNoRoom) {
+			return nil, nil, kafkaerr.New(kerr.InvalidRecord, "the batch's %s data is malformed: %v", codec.name, err)
+		}
+		if len(src) < tiers[i].size/codec.maxRatio {
+			return nil, nil, kafkaerr.New(kerr.InvalidRecord, "the batch's %s data claims a size that its %d bytes cannot hold", codec.name, len(src))
+		}
+	}
+	return nil, nil, kafkaerr.New(kerr.MessageTooLarge, "the batch's records exceed %d MiB once decompressed", MaxRecordsBytes>>20)
+}

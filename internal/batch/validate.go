@@ -1,0 +1,85 @@
+package batch
+
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+// Rules are what a topic asks of the batches produced to it.
+type Rules struct {
+	MaxBytes    int
+	RequireKeys bool
+	AppendTime  int64 // if not 0, the Unix milliseconds that replace the producer's timestamps
+}
+
+// Validate checks a producer's batch down to each record, and sets its greatest
+// timestamp in place. It allocates nothing for an uncompressed batch.
+func Validate(data []byte, rules Rules) (Batch, error) {
+	if len(data) > rules.MaxBytes {
+		return nil, kafkaerr.New(kerr.MessageTooLarge, "the batch has %d bytes, and the topic's max.message.bytes is %d", len(data), rules.MaxBytes)
+	}
+	b, err := Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.checkHeader(); err != nil {
+		return nil, err
+	}
+	maxTime, err := b.checkRecords(rules.RequireKeys)
+	if err != nil {
+		return nil, err
+	}
+	if rules.AppendTime != 0 {
+		b.setFlags(b.flags() | appendTimeBit)
+		maxTime = rules.AppendTime
+	}
+	if rules.AppendTime != 0 || maxTime != b.MaxTime() {
+		b.putInt64(maxTimeAt, maxTime)
+		b.seal()
+	}
+	return b, nil
+}
+
+func (b Batch) checkHeader() error {
+	count, span := b.Count(), int64(b.int32(lastOffsetDeltaAt))+1
+	switch producer := b.Producer(); {
+	case b.flags()&controlBit != 0:
+		return kafkaerr.New(kerr.InvalidRecord, "a client may not write a control batch")
+	case b.flags()&transactionalBit != 0:
+		return kafkaerr.New(kerr.InvalidTxnState, "the batch belongs to a transaction, and transactions are not supported")
+	case b.HasAppendTime():
+		return kafkaerr.New(kerr.InvalidTimestamp, "a client may not set the timestamp type LogAppendTime")
+	case count < 1:
+		return kafkaerr.New(kerr.InvalidRecord, "the batch claims %d records, and needs at least one", count)
+	case int64(count) != span:
+		return kafkaerr.New(kerr.InvalidRecord, "the batch claims %d records but spans %d offsets", count, span)
+	case producer.ID >= 0 && (producer.Epoch < 0 || producer.Sequence < 0):
+		return kafkaerr.New(kerr.InvalidRecord, "producer %d sent epoch %d and sequence %d, and neither may be negative", producer.ID, producer.Epoch, producer.Sequence)
+	}
+	return nil
+}
+
+func (b Batch) checkRecords(requireKeys bool) (maxTime int64, err error) {
+	records, held, err := b.expand()
+	if err != nil {
+		return 0, err
+	}
+	defer held.release()
+
+	maxTime = math.MinInt64
+	c := b.cursor(records)
+	var r Record
+	for place := int64(0); c.next(&r); place++ {
+		if delta := r.Offset - c.baseOffset; delta != place {
+			return 0, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has offset delta %d", place, delta)
+		}
+		if requireKeys && r.Key == nil {
+			return 0, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has no key, and the topic is compacted", place)
+		}
+		maxTime = max(maxTime, r.Time)
+	}
+	return maxTime, c.err()
+}

@@ -1,0 +1,184 @@
+// Package proctest runs real `raftwood serve` processes for tests and
+// benchmarks, so that they can be killed and measured from outside.
+package proctest
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/wait"
+)
+
+// Cluster is a set of brokers with ids from 1. Methods that start or stop a
+// broker may fail the test, and must be called from its goroutine.
+type Cluster struct {
+	t      testing.TB
+	binary string
+	nodes  []*node
+}
+
+type node struct {
+	addr, dir string
+	args      []string
+	output    transcript // of every run
+	run       *process   // the latest; nil before the first
+}
+
+// Start runs n brokers on free loopback ports, and returns once all serve and
+// know of each other. They are killed and their data deleted when the test ends.
+func Start(t testing.TB, n int, extraFlags ...string) *Cluster {
+	t.Helper()
+	c := New(t, n, extraFlags...)
+	for _, id := range c.IDs() {
+		c.Launch(id)
+	}
+	c.AwaitAll()
+	return c
+}
+
+// New is Start without running any broker yet.
+func New(t testing.TB, n int, extraFlags ...string) *Cluster {
+	t.Helper()
+	root := t.TempDir()
+	c := &Cluster{t: t, binary: install(t, root)}
+	var raftAddrs, peers []string
+	for i := range n {
+		raftAddrs = append(raftAddrs, ReserveAddr(t))
+		peers = append(peers, fmt.Sprintf("%d=%s", i+1, raftAddrs[i]))
+	}
+	for i := range n {
+		nd := &node{addr: ReserveAddr(t), dir: filepath.Join(root, fmt.Sprint("broker-", i+1))}
+		nd.args = []string{"serve", "--id", fmt.Sprint(i + 1), "--data", nd.dir, "--listen", nd.addr}
+		if n > 1 {
+			nd.args = append(nd.args, "--raft", raftAddrs[i], "--peers", strings.Join(peers, ","))
+		}
+		nd.args = append(nd.args, extraFlags...)
+		c.nodes = append(c.nodes, nd)
+	}
+	t.Cleanup(c.close)
+	return c
+}
+
+// IDs lists the brokers, running or not.
+func (c *Cluster) IDs() []int32 {
+	ids := make([]int32, len(c.nodes))
+	for i := range ids {
+		ids[i] = int32(i + 1)
+	}
+	return ids
+}
+
+// Addrs lists the client addresses, broker 1's first. They survive restarts.
+func (c *Cluster) Addrs() []string {
+	addrs := make([]string, len(c.nodes))
+	for i, nd := range c.nodes {
+		addrs[i] = nd.addr
+	}
+	return addrs
+}
+
+// PID is the process id of the broker's latest run.
+func (c *Cluster) PID(id int32) int { return c.nodes[id-1].run.cmd.Process.Pid }
+
+// Dir is the broker's data folder.
+func (c *Cluster) Dir(id int32) string { return c.nodes[id-1].dir }
+
+// Output is all that the broker has printed, over all its runs.
+func (c *Cluster) Output(id int32) string { return c.nodes[id-1].output.String() }
+
+// Launch runs a stopped broker without waiting for it to serve.
+func (c *Cluster) Launch(id int32) {
+	c.t.Helper()
+	nd := c.nodes[id-1]
+	if nd.run != nil && !nd.run.ended() {
+		c.t.Fatalf("broker %d is already running", id)
+	}
+	run, err := spawn(c.binary, nd.args, &nd.output)
+	if err != nil {
+		c.t.Fatalf("start broker %d: %v", id, err)
+	}
+	nd.run = run
+}
+
+// Await returns once a launched broker serves.
+func (c *Cluster) Await(id int32) {
+	c.t.Helper()
+	if err := c.nodes[id-1].run.awaitServing(); err != nil {
+		c.t.Fatalf("broker %d: %v", id, err)
+	}
+}
+
+// AwaitAll returns once every broker serves, and tells clients of all the others.
+func (c *Cluster) AwaitAll() {
+	c.t.Helper()
+	for _, id := range c.IDs() {
+		c.Await(id)
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...))
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	defer client.Close()
+	for _, seed := range client.SeedBrokers() {
+		wait.For(c.t, "the brokers to know of each other", func() bool {
+			req := kmsg.NewPtrMetadataRequest()
+			req.Topics = []kmsg.MetadataRequestTopic{}
+			resp, err := req.RequestWith(c.t.Context(), seed)
+			return err == nil && len(resp.Brokers) == len(c.nodes)
+		})
+	}
+}
+
+// Restart runs a stopped broker again, and returns once it serves.
+func (c *Cluster) Restart(id int32) {
+	c.t.Helper()
+	c.Launch(id)
+	c.Await(id)
+}
+
+// Kill sends SIGKILL, and returns once the broker has gone.
+func (c *Cluster) Kill(id int32) {
+	c.t.Helper()
+	if _, err := c.nodes[id-1].run.stop(syscall.SIGKILL); err != nil {
+		c.t.Fatalf("kill broker %d: %v", id, err)
+	}
+}
+
+// Terminate sends SIGTERM, and returns once the broker has exited with status 0.
+func (c *Cluster) Terminate(id int32) {
+	c.t.Helper()
+	state, err := c.nodes[id-1].run.stop(syscall.SIGTERM)
+	if err != nil {
+		c.t.Fatalf("terminate broker %d: %v", id, err)
+	}
+	if !state.Success() {
+		c.t.Fatalf("broker %d answered SIGTERM with %v", id, state)
+	}
+}
+
+// close also fails the test if a broker ended by itself, which the others
+// might have hidden.
+func (c *Cluster) close() {
+	for i, nd := range c.nodes {
+		if nd.run == nil {
+			continue
+		}
+		if nd.run.stopped && nd.run.ended() {
+			continue
+		}
+		if _, err := nd.run.stop(syscall.SIGKILL); err != nil {
+			c.t.Errorf("broker %d: %v", i+1, err)
+		}
+	}
+	if c.t.Failed() {
+		for i, nd := range c.nodes {
+			c.t.Logf("output of broker %d:\n%s", i+1, nd.output.excerpt())
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package system
+
+import (
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/proctest"
+	"github.com/raftwood/raftwood/internal/wait"
+)
+
+func TestKilledLeadersLoseNothing(t *testing.T) {
+	t.Parallel()
+	const topic, partitions, kills = "ledger", 3, 4
+	c := startCluster(t, 3)
+	c.createTopic(topic, partitions)
+	load := startLedger(c, topic, partitions)
+
+	for round := range kills {
+		load.awaitProgress(200)
+		leader := c.await(topic, "all replicas in sync", inSync)[round%partitions].Leader
+		killed := time.Now()
+		c.Kill(leader)
+		load.awaitProgress(1)
+		pause := time.Since(killed)
+		t.Logf("writes resumed %v after broker %d was killed", pause.Round(time.Millisecond), leader)
+		if pause > 2*time.Second {
+			t.Error("writes must resume within 2s")
+		}
+		load.awaitProgress(200) // so that it has something to catch up on
+		c.Restart(leader)
+	}
+
+	for _, id := range c.IDs() {
+		c.Kill(id)
+	}
+	for _, id := range c.IDs() {
+		c.Launch(id)
+	}
+	load.awaitProgress(200)
+	load.audit()
+}
+
+func TestTerminatedBrokerHandsLeadershipOver(t *testing.T) {
+	t.Parallel()
+	const topic, partitions = "ledger", 6
+	c := startCluster(t, 3)
+	c.createTopic(topic, partitions)
+	load := startLedger(c, topic, partitions)
+	load.awaitProgress(200)
+	const leaving = 1
+	survivor := c.client.SeedBrokers()[1]
+	elsewhere := func(p partitionState) bool { return led(p) && p.Leader != leaving }
+	if before, err := describe(t.Context(), survivor, topic); err != nil || all(before, elsewhere) {
+		t.Fatalf("broker %d has nothing to hand over: %+v, %v", leaving, before, err)
+	}
+
+	c.Terminate(leaving)
+
+	// No waiting: an election that began with the exit could not be over yet.
+	if after, err := describe(t.Context(), survivor, topic); err != nil || !all(after, elsewhere) {
+		t.Errorf("at the exit, not every partition had another leader: %+v, %v", after, err)
+	}
+	load.awaitProgress(200)
+	load.audit()
+}
+
+func TestBrokersStartInAnyOrder(t *testing.T) {
+	t.Parallel()
+	c := observe(t, proctest.New(t, 3))
+	startInTurn := func(order ...int32) {
+		for _, id := range order {
+			before := len(c.Output(id))
+			c.Launch(id)
+			wait.For(t, "the broker's first log line", func() bool { return len(c.Output(id)) > before })
+		}
+	}
+
+	startInTurn(3, 1, 2)
+	c.AwaitAll()
+	c.createTopic("ledger", 3)
+	load := startLedger(c, "ledger", 3)
+	load.awaitProgress(10)
+
+	for _, id := range c.IDs() {
+		c.Kill(id)
+	}
+	startInTurn(2, 3)
+	load.awaitProgress(10) // once founded, a majority is enough
+	c.Restart(1)
+	c.await("ledger", "all replicas in sync", inSync)
+	load.audit()
+}

@@ -1,0 +1,168 @@
+package mesh
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/bits"
+	"net"
+	"sync"
+	"time"
+)
+
+// A frame is a header, a head and a body. The header, little-endian:
+//
+//	0  CRC-32C of the rest of the header and of the head
+//	4  head length
+//	8  body length
+//	12 call id
+//	20 kind
+const headerBytes = 21
+
+// MaxFrameBytes limits a frame's head and body together.
+const MaxFrameBytes = 66 << 20
+
+// kindPing is answered by the reading goroutine itself.
+const kindPing = 0
+
+// Kinds of frames that travel against the direction of the calls.
+const (
+	kindReply = 0
+	kindError = 1
+)
+
+// writeTimeout ends a connection whose peer has stopped reading.
+const writeTimeout = 15 * time.Second
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+type frame struct {
+	Message
+	id     uint64
+	buffer *[]byte
+}
+
+// release recycles the memory behind Head and Body.
+func (f *frame) release() {
+	pools[sizeClass(cap(*f.buffer))].Put(f.buffer)
+}
+
+// pools holds buffers whose capacity is two to the power of the index.
+var pools [28]sync.Pool
+
+func sizeClass(size int) int { return bits.Len(uint(max(size, 256) - 1)) }
+
+type frameReader struct {
+	in     *bufio.Reader
+	header [headerBytes]byte
+}
+
+func newFrameReader(in io.Reader) *frameReader {
+	return &frameReader{in: bufio.NewReaderSize(in, 16<<10)}
+}
+
+// next reads a header, and returns the size of what follows it.
+func (r *frameReader) next() (int, error) {
+	if _, err := io.ReadFull(r.in, r.header[:]); err != nil {
+		return 0, err
+	}
+	size := int64(binary.LittleEndian.Uint32(r.header[4:])) + int64(binary.LittleEndian.Uint32(r.header[8:]))
+	if size > MaxFrameBytes {
+		return 0, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, MaxFrameBytes)
+	}
+	return int(size), nil
+}
+
+// rest reads the frame that next announced.
+func (r *frameReader) rest(size int) (frame, error) {
+	buffer, err := readPooled(r.in, size)
+	if err != nil {
+		return frame{}, err
+	}
+	headBytes := binary.LittleEndian.Uint32(r.header[4:])
+	f := frame{
+		Message: Message{Kind: r.header[20], Head: (*buffer)[:headBytes:headBytes], Body: (*buffer)[headBytes:size:size]},
+		id:      binary.LittleEndian.Uint64(r.header[12:]),
+		buffer:  buffer,
+	}
+	if frameSum(r.header[:], f.Head) != binary.LittleEndian.Uint32(r.header[:]) {
+		return frame{}, errors.New("a frame has a bad checksum")
+	}
+	return f, nil
+}
+
+func frameSum(header, head []byte) uint32 {
+	return crc32.Update(crc32.Checksum(header[4:headerBytes], castagnoli), castagnoli, head)
+}
+
+// readPooled reads size bytes. Without a buffer to reuse, it allocates in step
+// with the bytes that arrive, not with the size that was announced.
+func readPooled(in io.Reader, size int) (*[]byte, error) {
+	class := sizeClass(size)
+	if buffer, ok := pools[class].Get().(*[]byte); ok {
+		_, err := io.ReadFull(in, (*buffer)[:size])
+		return buffer, err
+	}
+	var have []byte
+	for step := min(class, 16); ; step = min(class, step+3) {
+		buffer := make([]byte, 1<<step)
+		end := min(size, len(buffer))
+		if _, err := io.ReadFull(in, buffer[copy(buffer, have):end]); err != nil {
+			return nil, err
+		}
+		if step == class {
+			return &buffer, nil
+		}
+		have = buffer
+	}
+}
+
+// frameWriter lets many goroutines write whole frames to one connection.
+type frameWriter struct {
+	conn net.Conn
+	turn chan struct{} // holds a token while the fields below are in use
+
+	header [headerBytes]byte
+	pieces [][]byte
+}
+
+func newFrameWriter(conn net.Conn) *frameWriter {
+	return &frameWriter{conn: conn, turn: make(chan struct{}, 1)}
+}
+
+// write sends a frame with one vectored write. A failed write closes the
+// connection, since part of the frame may have left.
+func (w *frameWriter) write(ctx context.Context, id uint64, kind uint8, head []byte, body [][]byte) error {
+	bodyBytes := 0
+	for _, piece := range body {
+		bodyBytes += len(piece)
+	}
+	if size := len(head) + bodyBytes; size > MaxFrameBytes {
+		return fmt.Errorf("a frame of %d bytes is over the limit of %d", size, MaxFrameBytes)
+	}
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	binary.LittleEndian.PutUint32(w.header[4:], uint32(len(head)))
+	binary.LittleEndian.PutUint32(w.header[8:], uint32(bodyBytes))
+	binary.LittleEndian.PutUint64(w.header[12:], id)
+	w.header[20] = kind
+	binary.LittleEndian.PutUint32(w.header[:], frameSum(w.header[:], head))
+
+	w.pieces = append(append(w.pieces[:0], w.header[:], head), body...)
+	defer clear(w.pieces)
+	pieces := net.Buffers(w.pieces)
+	_ = w.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if _, err := pieces.WriteTo(w.conn); err != nil {
+		_ = w.conn.Close()
+		return err
+	}
+	return nil
+}

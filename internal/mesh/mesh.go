@@ -1,0 +1,181 @@
+// Package mesh connects each broker to every other over a few shared TCP
+// connections, carries calls over them, and detects failed peers.
+//
+// A broker dials each peer once per lane and sends its calls there; replies
+// return on the same connection. A peer is alive while all lanes are open and
+// it answers pings, so a link that works in one direction only counts as dead.
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// Lane names one of the connections to a peer. Traffic on one lane never
+// queues behind another's.
+type Lane uint8
+
+const (
+	// Control carries pings and other small, urgent calls.
+	Control Lane = iota
+	// Data carries live replication.
+	Data
+	// Bulk carries catch-up, whose sender may wait on a cold disk.
+	Bulk
+
+	lanes = 3
+)
+
+// ClusterID tells clusters apart. The zero value means none yet.
+type ClusterID [16]byte
+
+// ErrUnreachable reports a call that was never sent.
+var ErrUnreachable = errors.New("the broker is unreachable")
+
+// Message is a call's content. The mesh checksums Head; the caller checksums
+// Body, which can therefore go out straight from a file mapping.
+type Message struct {
+	Kind uint8 // not 0
+	Head []byte
+	Body []byte
+}
+
+// Config describes one broker's place in the mesh.
+type Config struct {
+	ID       int32
+	Listener net.Listener     // nil when there are no peers
+	Peers    map[int32]string // addresses; ID's own is ignored
+	Dial     func(ctx context.Context, node int32, addr string) (net.Conn, error)
+	Logger   *slog.Logger
+
+	// Greeting is told to any broker that asks, of whatever cluster.
+	Greeting func() []byte
+	// Serve answers a call, on a goroutine of its own. The message is valid
+	// until it returns, so the reply must not point into it. ctx ends with the
+	// connection.
+	Serve func(ctx context.Context, from int32, m Message) ([]byte, error)
+	// Changed is called when a peer comes up, goes down or proves foreign.
+	Changed func()
+}
+
+// Mesh is one broker's end of all its peer connections.
+type Mesh struct {
+	cfg     Config
+	links   map[int32]*link
+	cluster atomic.Pointer[ClusterID]
+
+	ctx   context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+}
+
+// New returns a mesh that is idle until Listen.
+func New(cfg Config) *Mesh {
+	if cfg.Dial == nil {
+		cfg.Dial = func(ctx context.Context, _ int32, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", addr)
+		}
+	}
+	m := &Mesh{cfg: cfg, links: map[int32]*link{}}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.cluster.Store(new(ClusterID))
+	for node, addr := range cfg.Peers {
+		if node != cfg.ID {
+			m.links[node] = newLink(m, node, addr)
+		}
+	}
+	return m
+}
+
+// Listen starts to answer greetings. Calls are refused until Join.
+func (m *Mesh) Listen() {
+	if m.cfg.Listener != nil {
+		m.tasks.Go(m.accept)
+	}
+}
+
+// Join connects to the peers that belong to cluster, and keeps reconnecting.
+func (m *Mesh) Join(cluster ClusterID) {
+	m.cluster.Store(&cluster)
+	for _, l := range m.links {
+		m.tasks.Go(l.maintain)
+	}
+}
+
+// Close closes the listener and all connections, and waits for Serve calls.
+func (m *Mesh) Close() {
+	m.stop()
+	if m.cfg.Listener != nil {
+		_ = m.cfg.Listener.Close()
+	}
+	m.tasks.Wait()
+}
+
+// Alive reports whether node is this broker or a peer not known to have failed.
+func (m *Mesh) Alive(node int32) bool {
+	l := m.links[node]
+	return node == m.cfg.ID || l != nil && l.session.Load() != nil
+}
+
+// Fresh is a stricter Alive, judged by the clock at the time of the call: it
+// is false after a pause of this process, before the detector has run again,
+// and it turns false before a cut-off peer's detector gives up on us.
+func (m *Mesh) Fresh(node int32) bool {
+	l := m.links[node]
+	return node == m.cfg.ID || l != nil && l.fresh()
+}
+
+// Foreign counts the peers that last answered for another cluster.
+func (m *Mesh) Foreign() int {
+	count := 0
+	for _, l := range m.links {
+		if l.foreign.Load() {
+			count++
+		}
+	}
+	return count
+}
+
+// AwaitAlive blocks until the peer is alive or ctx ends.
+func (m *Mesh) AwaitAlive(ctx context.Context, node int32) error {
+	l := m.links[node]
+	if l == nil {
+		return fmt.Errorf("broker %d is not a peer: %w", node, ErrUnreachable)
+	}
+	for {
+		up := l.up.Next()
+		if l.session.Load() != nil {
+			return nil
+		}
+		select {
+		case <-up:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Send writes a call whose body is the given pieces, and is done with head and
+// body when it returns. The caller must Wait for the result.
+func (m *Mesh) Send(ctx context.Context, node int32, lane Lane, kind uint8, head []byte, body ...[]byte) (*Call, error) {
+	if l := m.links[node]; l != nil {
+		if s := l.session.Load(); s != nil {
+			return s[lane].send(ctx, kind, head, body)
+		}
+	}
+	return nil, fmt.Errorf("broker %d: %w", node, ErrUnreachable)
+}
+
+// Call sends a call and waits for its reply.
+func (m *Mesh) Call(ctx context.Context, node int32, lane Lane, kind uint8, head []byte, body ...[]byte) ([]byte, error) {
+	call, err := m.Send(ctx, node, lane, kind, head, body...)
+	if err != nil {
+		return nil, err
+	}
+	return call.Wait(ctx)
+}

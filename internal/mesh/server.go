@@ -1,0 +1,124 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/raftwood/raftwood/internal/notify"
+)
+
+const (
+	// maxHandshakes bounds the connections that have not said who they are.
+	// Past it the oldest is dropped, so that silent ones lock nobody out.
+	maxHandshakes = 256
+	// servingBytes bounds the calls being served for one connection, each
+	// counted as at least callBytes. Past it the connection is not read.
+	servingBytes = 32 << 20
+	callBytes    = 1 << 10
+)
+
+func (m *Mesh) accept() {
+	var handshakes [maxHandshakes]context.CancelFunc
+	for slot := 0; ; slot = (slot + 1) % maxHandshakes {
+		conn, err := m.cfg.Listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			m.cfg.Logger.Warn("cannot accept on the Raft port", "cause", err)
+			time.Sleep(maxRedial)
+			continue
+		}
+		if drop := handshakes[slot]; drop != nil {
+			drop()
+		}
+		handshake, drop := context.WithTimeout(m.ctx, handshakeTimeout)
+		handshakes[slot] = drop
+		m.tasks.Go(func() {
+			defer drop()
+			defer conn.Close()
+			if err := m.serve(handshake, conn); err != nil {
+				m.cfg.Logger.Debug("closed a connection to the Raft port", "from", conn.RemoteAddr(), "cause", err)
+			}
+		})
+	}
+}
+
+func (m *Mesh) serve(handshake context.Context, conn net.Conn) error {
+	hangUp := func() { _ = conn.Close() }
+	endHandshake := context.AfterFunc(handshake, hangUp)
+	h, err := readHello(conn)
+	if err != nil {
+		return err
+	}
+	// Even a broker that is refused gets our hello, from which it learns why.
+	if err := errors.Join(m.sendHello(conn, h.Lane), m.admit(h)); err != nil {
+		return err
+	}
+	l := m.links[h.Node]
+	if l == nil {
+		return fmt.Errorf("broker %d is not a peer", h.Node)
+	}
+	if h.Lane == greetingLane {
+		_, err := conn.Write(m.cfg.Greeting())
+		return err
+	}
+	endHandshake()
+
+	ctx, cancel := context.WithCancel(m.ctx)
+	defer cancel()
+	context.AfterFunc(ctx, hangUp)
+	if endPrevious := l.inbound[h.Lane].Swap(&cancel); endPrevious != nil {
+		(*endPrevious)()
+	}
+	notify.Poke(l.redial)
+	return m.serveCalls(ctx, h.Node, conn)
+}
+
+func (m *Mesh) serveCalls(ctx context.Context, from int32, conn net.Conn) error {
+	in, out := newFrameReader(conn), newFrameWriter(conn)
+	serving := semaphore.NewWeighted(servingBytes)
+	for {
+		size, err := in.next()
+		if err != nil {
+			return err
+		}
+		weight := int64(min(max(size, callBytes), servingBytes))
+		if err := serving.Acquire(ctx, weight); err != nil {
+			return err
+		}
+		f, err := in.rest(size)
+		if err != nil {
+			return err
+		}
+		answer := func() {
+			defer serving.Release(weight)
+			kind, reply := m.answer(ctx, from, f)
+			if err := out.write(ctx, f.id, kind, reply, nil); err != nil {
+				_ = conn.Close()
+			}
+		}
+		if f.Kind == kindPing {
+			answer()
+		} else {
+			m.tasks.Go(answer)
+		}
+	}
+}
+
+func (m *Mesh) answer(ctx context.Context, from int32, f frame) (kind uint8, reply []byte) {
+	defer f.release()
+	if f.Kind == kindPing {
+		return kindReply, nil
+	}
+	reply, err := m.cfg.Serve(ctx, from, f.Message)
+	if err != nil {
+		return kindError, []byte(err.Error())
+	}
+	return kindReply, reply
+}

@@ -1,0 +1,40 @@
+// Package notify wakes goroutines that wait for a condition in a select.
+package notify
+
+import "sync"
+
+// Broadcast wakes all who wait on it. Its zero value is ready, and firing it
+// allocates nothing.
+type Broadcast struct {
+	mu   sync.Mutex
+	next chan struct{}
+}
+
+// Next returns a channel that the next Fire closes. Call it before testing the
+// condition, or a Fire in between is missed.
+func (b *Broadcast) Next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next == nil {
+		b.next = make(chan struct{})
+	}
+	return b.next
+}
+
+// Fire wakes everyone who called Next since the last Fire.
+func (b *Broadcast) Fire() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
+	}
+}
+
+// Poke leaves a token in a channel of capacity one, unless one is there.
+func Poke(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,44 @@
+package wire
+
+import "time"
+
+const (
+	// maxProduceBytes is Kafka's default, and has room for the largest batch.
+	maxProduceBytes = 100 << 20
+	// maxRequestBytes is for requests without records. It holds a fetch of
+	// 30,000 partitions.
+	maxRequestBytes = 1 << 20
+
+	// A connection is not read while this much of it awaits an answer.
+	maxPipelined      = 128
+	maxPipelinedBytes = 16 << 20
+
+	// readBufferBytes is all the buffer that an idle connection has. A small
+	// request arrives in it whole; a large one is read past it.
+	readBufferBytes = 2 << 10
+)
+
+// limits holds the bounds that tests shrink.
+type limits struct {
+	connections int // more are closed on arrival
+
+	produceBytes  int // shared by produce requests, from first byte to result
+	requestBytes  int // shared by all other requests, so that producers cannot hold up consumers
+	responseBytes int // heap shared by responses that are being written
+
+	idle     time.Duration // between requests
+	frame    time.Duration // to send a request, once begun
+	write    time.Duration // to take a response
+	patience time.Duration // after this long, a connection that keeps others from memory counts as slow
+}
+
+var defaultLimits = limits{
+	connections:   16384,
+	produceBytes:  128 << 20,
+	requestBytes:  32 << 20,
+	responseBytes: 128 << 20,
+	idle:          10 * time.Minute,
+	frame:         time.Minute,
+	write:         time.Minute,
+	patience:      2 * time.Second,
+}

@@ -1,0 +1,116 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// maxKeptClientID keeps a long client id from outliving its request.
+const maxKeptClientID = 256
+
+// readRequests queues requests until the connection is of no more use, and
+// says why. What it leaves charged to an account is settled afterwards.
+func (c *conn) readRequests() error {
+	defer c.survive()
+	for {
+		if err := c.awaitRequest(); err != nil {
+			return err
+		}
+		if err := c.awaitTurn(); err != nil {
+			return err
+		}
+		deadline := time.Now().Add(c.server.limits.frame)
+		p, err := c.readPreamble(deadline)
+		if err != nil {
+			return err
+		}
+		read, a := c.readRequest, &c.requestAccount
+		if p.route.produce != nil {
+			read, a = c.startProduce, &c.produceAccount
+		}
+		frame, err := c.readFrame(p.size, a, deadline)
+		if err != nil {
+			return err
+		}
+		next := &call{correlationID: int32(binary.BigEndian.Uint32(frame.bytes[4:])), account: a}
+		if err := read(next, p, frame); err != nil {
+			return fmt.Errorf("%s version %d: %w", kmsg.NameForKey(p.key), p.version, err)
+		}
+		c.enqueue(next)
+	}
+}
+
+// startProduce decodes a produce request in place and hands it to its handler.
+func (c *conn) startProduce(next *call, p preamble, frame *buffer) error {
+	req := &kmsg.ProduceRequest{Version: p.version}
+	body, err := c.readHeader(next, frame.bytes[:p.size], req.IsFlexible())
+	if err != nil {
+		return err
+	}
+	overhead, err := produceOverhead(req, body)
+	if err != nil {
+		return err
+	}
+	if err := next.account.take(c.ctx, overhead); err != nil {
+		return err
+	}
+	next.account.complete(0)
+	if err := req.ReadFrom(body); err != nil {
+		return err
+	}
+	next.request, next.frame, next.charged = req, frame, len(frame.bytes)+overhead
+	next.pending = p.route.produce(c.ctx, next.client, req)
+	return nil
+}
+
+// readRequest decodes any other request into memory of its own.
+func (c *conn) readRequest(next *call, p preamble, frame *buffer) error {
+	defer frame.recycle()
+	next.request = kmsg.RequestForKey(p.key)
+	if p.version > p.route.maxVersion {
+		next.serve = apiVersionsTooNew
+		next.account.complete(len(frame.bytes))
+		return nil
+	}
+	next.request.SetVersion(p.version)
+	body, err := c.readHeader(next, frame.bytes[:p.size], next.request.IsFlexible())
+	if err != nil {
+		return err
+	}
+	allowed := maxDecodedBytes(p.size)
+	if err := next.account.take(c.ctx, allowed); err != nil {
+		return err
+	}
+	decoded, err := decode(next.request, bytes.Clone(body), allowed)
+	if err != nil {
+		return err
+	}
+	next.account.complete(allowed - decoded)
+	next.serve, next.charged = p.route.serve, len(frame.bytes)+decoded
+	return nil
+}
+
+// readHeader sets the call's client, and returns the rest of the frame.
+func (c *conn) readHeader(next *call, frame []byte, flexible bool) ([]byte, error) {
+	r := kbin.Reader{Src: frame[8:]}
+	id := r.Span(max(int(r.Int16()), 0))
+	if flexible {
+		skipTags(&r)
+	}
+	if !r.Ok() {
+		return nil, errMalformed
+	}
+	next.client = c.client
+	if string(id) != c.client.ID {
+		next.client.ID = string(id)
+		if len(id) <= maxKeptClientID {
+			c.client = next.client
+		}
+	}
+	return r.Src, nil
+}

@@ -1,0 +1,127 @@
+// Package client holds the kgo settings that the SDK, the command line and
+// the benchmarks share.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// DefaultBroker is where "raftwood dev" listens first.
+	DefaultBroker = "127.0.0.1:9092"
+
+	// MaxBatchBytes is the largest record batch that a topic can be set to take.
+	MaxBatchBytes = 64 << 20
+
+	// A client that lost its leader asks for the new one every metadataMinAge,
+	// and retries within maxBackoff: together they bound how long after an
+	// election it resumes.
+	metadataMinAge = 50 * time.Millisecond
+	minBackoff     = 10 * time.Millisecond
+	maxBackoff     = 200 * time.Millisecond
+
+	// metadataMaxAge is how soon added partitions are noticed.
+	metadataMaxAge = 10 * time.Second
+
+	dialTimeout    = 3 * time.Second
+	connectTimeout = 15 * time.Second
+	requestRetries = 60
+)
+
+// Config says how to reach a cluster.
+type Config struct {
+	Brokers []string // host:port; empty means DefaultBroker
+	ID      string   // the client id that brokers see; empty means "raftwood"
+}
+
+func (c Config) brokers() []string {
+	var brokers []string
+	for _, broker := range c.Brokers {
+		if broker = strings.TrimSpace(broker); broker != "" {
+			brokers = append(brokers, broker)
+		}
+	}
+	if len(brokers) == 0 {
+		return []string{DefaultBroker}
+	}
+	return brokers
+}
+
+// Connect returns a client once a broker has answered it. Options in extra
+// override the shared ones.
+func Connect(ctx context.Context, cfg Config, extra ...kgo.Opt) (*kgo.Client, error) {
+	if cfg.ID == "" {
+		cfg.ID = "raftwood"
+	}
+	cl, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(cfg.brokers()...),
+		kgo.ClientID(cfg.ID),
+		kgo.DialTimeout(dialTimeout),
+		kgo.RetryBackoffFn(Backoff),
+		kgo.RequestRetries(requestRetries),
+		kgo.MetadataMinAge(metadataMinAge),
+		kgo.MetadataMaxAge(metadataMaxAge),
+		kgo.BrokerMaxWriteBytes(MaxBatchBytes + 64<<10),
+		kgo.DisableClientMetrics(),
+		// A broker that dies just after accepting is no sign of a wrong setting.
+		kgo.AlwaysRetryEOF(),
+	}, extra...)...)
+	if err != nil {
+		return nil, err
+	}
+	if err := Ping(ctx, cl); err != nil {
+		cl.Close()
+		return nil, err
+	}
+	return cl, nil
+}
+
+// Ping tries each known broker once, and names the cause if none answers.
+func Ping(ctx context.Context, cl *kgo.Client) error {
+	bounded, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	err := cl.Ping(bounded)
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() == nil && bounded.Err() != nil {
+		err = errors.New("no answer within " + connectTimeout.String())
+	}
+	seeds, _ := cl.OptValue(kgo.SeedBrokers).([]string)
+	return fmt.Errorf("no broker is reachable at %s: %w", strings.Join(seeds, ","), err)
+}
+
+// Backoff returns the pause after the given number of failures in a row.
+func Backoff(failures int) time.Duration {
+	pause := min(minBackoff<<min(max(failures-1, 0), 10), maxBackoff)
+	return pause - rand.N(pause/4)
+}
+
+// Retry calls try until it succeeds, fails for good, or ctx ends. In the last
+// case the error holds both ctx's and the last failure that had another cause.
+func Retry(ctx context.Context, transient func(error) bool, try func() error) error {
+	var last error
+	for failures := 1; ; failures++ {
+		err := try()
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil && last != nil:
+			return fmt.Errorf("%w (last error: %w)", ctx.Err(), last)
+		case ctx.Err() != nil || !transient(err):
+			return err
+		}
+		last = err
+		select {
+		case <-time.After(Backoff(failures)):
+		case <-ctx.Done():
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// ProduceOptions returns the options of a producer that keeps order within a
+// partition at the given acks (0, 1 or -1 for all), and whose records fail when
+// their context ends.
+func ProduceOptions(acks int16) ([]kgo.Opt, error) {
+	opts := []kgo.Opt{
+		kgo.ProduceRequestTimeout(5 * time.Second),
+		kgo.RequestTimeoutOverhead(5 * time.Second),
+	}
+	// Without sequence numbers, only a single request in flight keeps a retry
+	// from being overtaken.
+	unsequenced := []kgo.Opt{kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(1)}
+	switch acks {
+	case -1:
+		return append(opts, kgo.RequiredAcks(kgo.AllISRAcks()), kgo.AllowIdempotentProduceCancellation()), nil
+	case 1:
+		return append(append(opts, unsequenced...), kgo.RequiredAcks(kgo.LeaderAck())), nil
+	case 0:
+		return append(append(opts, unsequenced...), kgo.RequiredAcks(kgo.NoAck())), nil
+	}
+	return nil, fmt.Errorf("acks must be 0, 1 or all, not %d", acks)
+}
+
+// ConsumeOptions returns the options of a consumer that reports an offset out
+// of range instead of skipping over it.
+func ConsumeOptions() []kgo.Opt {
+	return []kgo.Opt{
+		// Data ends the wait at once. It only delays a partition that is
+		// resumed or assigned while a fetch is waiting.
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.FetchMaxBytes(16 << 20),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+	}
+}
+
+// Transient reports whether err is what a restart or an election causes, so
+// that the same request may succeed later.
+func Transient(err error) bool {
+	_, network := errors.AsType[*net.OpError](err)
+	return network || kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err)
+}

@@ -1,0 +1,78 @@
+package producer
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Message is a record to be written. A send copies it, so its slices are free
+// for reuse as soon as the call returns.
+type Message struct {
+	// Topic defaults to Config.Topic.
+	Topic string
+
+	// Key picks the partition, as in Kafka's Java client, so messages with equal
+	// keys stay in order. Messages with a nil key are spread over the partitions.
+	Key []byte
+
+	// Value is the payload. Nil deletes the key from a compacted topic.
+	Value []byte
+
+	Headers []Header
+
+	// Time is the record's timestamp, kept to the millisecond. Default: now.
+	Time time.Time
+
+	// Partition, if set, overrides the choice by key.
+	Partition *int32
+}
+
+// Header is the same type as consumer.Header, so headers can be passed on.
+type Header = struct {
+	Key   string
+	Value []byte
+}
+
+// Result says where a message was written.
+type Result struct {
+	Topic     string
+	Partition int32
+	Offset    int64 // -1 with Ack0, and after an error
+}
+
+// maxYear is the last that kgo can encode, as it counts in nanoseconds.
+const maxYear = 2261
+
+// What a buffered message and each of its headers cost beside their bytes.
+const (
+	messageOverhead = 320
+	headerOverhead  = 40
+)
+
+func (m *Message) size() int {
+	size := len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+// copyTo fills r with a copy of m's content, in which nil stays distinct from
+// empty.
+func (m *Message) copyTo(r *kgo.Record) {
+	arena := make([]byte, 0, m.size())
+	clone := func(b []byte) []byte {
+		if b == nil {
+			return nil
+		}
+		arena = append(arena, b...)
+		return arena[len(arena)-len(b):]
+	}
+	r.Topic, r.Timestamp = m.Topic, m.Time
+	r.Key, r.Value = clone(m.Key), clone(m.Value)
+	r.Headers = make([]kgo.RecordHeader, len(m.Headers))
+	for i, h := range m.Headers {
+		r.Headers[i] = kgo.RecordHeader{Key: h.Key, Value: clone(h.Value)}
+	}
+}

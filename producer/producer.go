@@ -1,0 +1,233 @@
+// Package producer writes messages to Raftwood, or to any Kafka cluster.
+//
+// By default a send succeeds once a majority of replicas has synced the
+// message, retries are stored once, and messages with the same key keep their
+// order. A failed send says whether it is safe to repeat: see [ErrNotWritten]
+// and [ErrUnknown].
+package producer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/raftwood/raftwood/internal/client"
+)
+
+// Producer sends messages to any number of topics. It is safe for concurrent
+// use, and one per program batches best.
+type Producer struct {
+	cfg      Config
+	client   *kgo.Client
+	witness  witness
+	buffer   *semaphore.Weighted
+	finished func(*kgo.Record, error) // p.finish, bound once
+	inFlight atomic.Int64
+
+	mu             sync.Mutex
+	closed         bool
+	windows        windows
+	attemptsAtIdle uint64 // the witness's count when inFlight was last 0
+	unreported     error  // the first failure without a callback since the last Flush
+}
+
+// A send is a message on its way. It is its record's Context, which is how
+// kgo's callbacks find it.
+type send struct {
+	context.Context
+	record kgo.Record
+	done   func(Result, error)
+	window *window
+	weight int64
+	placed bool // the message names its partition
+
+	batched            bool
+	attemptsAtBatching uint64
+	attemptsAtIdle     uint64
+}
+
+func sendOf(r *kgo.Record) *send { return r.Context.(*send) }
+
+// New connects to the cluster, and fails if no broker answers. The producer
+// outlives ctx.
+func New(ctx context.Context, cfg Config) (*Producer, error) {
+	cfg = cfg.withDefaults()
+	if err := cfg.validate(); err != nil {
+		return nil, fmt.Errorf("producer: %w", err)
+	}
+	p := &Producer{cfg: cfg, buffer: semaphore.NewWeighted(int64(cfg.BufferBytes))}
+	p.finished, p.windows.timeout = p.finish, cfg.Timeout
+	opts, err := cfg.options(&p.witness)
+	if err != nil {
+		return nil, fmt.Errorf("producer: %w", err)
+	}
+	if p.client, err = client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID}, opts...); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Send writes m and waits for its result. If ctx ends once m is buffered, Send
+// returns ErrUnknown and m stays on its way.
+func (p *Producer) Send(ctx context.Context, m Message) (Result, error) {
+	var (
+		result Result
+		err    error
+		done   = make(chan struct{})
+	)
+	p.SendAsync(ctx, m, func(r Result, e error) {
+		result, err = r, e
+		close(done)
+	})
+	if !await(ctx, done) {
+		topic := cmp.Or(m.Topic, p.cfg.Topic)
+		return failed(topic), failure(topic, ErrUnknown, ctx.Err())
+	}
+	return result, err
+}
+
+// SendAsync buffers m and returns. It blocks only while the buffer is full, and
+// ctx bounds only that wait.
+//
+// done is called exactly once. If m cannot be buffered, that happens before
+// SendAsync returns. Otherwise it happens on a goroutine of the producer, one
+// call at a time and in order within a partition; done must then be quick, and
+// must not call the producer. With a nil done, Flush or Close reports a failure.
+func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Result, error)) {
+	m.Topic = cmp.Or(m.Topic, p.cfg.Topic)
+	s, err := p.admit(ctx, &m)
+	if err != nil {
+		p.report(done, failed(m.Topic), failure(m.Topic, ErrNotWritten, err))
+		return
+	}
+	s.done = done
+	p.client.Produce(s.window.deadline, &s.record, p.finished)
+}
+
+// admit gives m its place in the buffer and in a window.
+func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
+	size := m.size()
+	switch {
+	case m.Topic == "":
+		return nil, errors.New("neither the message nor the producer names a topic")
+	case size > p.cfg.MaxBatchBytes:
+		return nil, fmt.Errorf("the message has %d bytes, and the producer's MaxBatchBytes is %d: %w", size, p.cfg.MaxBatchBytes, kerr.MessageTooLarge)
+	case !m.Time.IsZero() && (m.Time.Unix() < 0 || m.Time.Year() > maxYear):
+		return nil, fmt.Errorf("the time %v is outside the years 1970 to %d", m.Time, maxYear)
+	}
+	weight := int64(min(size+messageOverhead+len(m.Headers)*headerOverhead, p.cfg.BufferBytes))
+	if err := p.buffer.Acquire(ctx, weight); err != nil {
+		return nil, err
+	}
+	s := &send{Context: context.Background(), weight: weight}
+	m.copyTo(&s.record)
+	s.record.Context = s
+	if m.Partition != nil {
+		s.placed, s.record.Partition = true, *m.Partition
+	}
+	now := time.Now()
+	if m.Time.IsZero() {
+		s.record.Timestamp = now
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		p.buffer.Release(weight)
+		return nil, ErrClosed
+	}
+	if p.inFlight.Add(1) == 1 {
+		p.attemptsAtIdle = p.witness.attempts.Load()
+	}
+	s.attemptsAtIdle, s.window = p.attemptsAtIdle, p.windows.join(now)
+	return s, nil
+}
+
+func (p *Producer) finish(r *kgo.Record, err error) {
+	s := sendOf(r)
+	result := Result{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}
+	if err != nil {
+		verdict := p.witness.verdict(s, err)
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = p.witness.timedOut(p.cfg.Timeout)
+		}
+		result, err = failed(r.Topic), failure(r.Topic, verdict, err)
+	} else if p.cfg.Acks == Ack0 {
+		result.Offset = -1
+	}
+	p.inFlight.Add(-1)
+	p.buffer.Release(s.weight)
+	p.report(s.done, result, err)
+	s.window.sends.Done()
+}
+
+func (p *Producer) report(done func(Result, error), result Result, err error) {
+	if done != nil {
+		done(result, err)
+	} else if err != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.unreported = cmp.Or(p.unreported, err)
+	}
+}
+
+func failed(topic string) Result { return Result{Topic: topic, Partition: -1, Offset: -1} }
+
+// Flush waits until every message buffered before the call has its result and
+// its callback has returned. It returns the first failure, since the last
+// Flush, of a send that had no callback.
+func (p *Producer) Flush(ctx context.Context) error {
+	p.mu.Lock()
+	drained := p.windows.seal()
+	p.mu.Unlock()
+	if p.cfg.Linger > 0 {
+		// kgo does not linger while it is being flushed.
+		hurry, stop := context.WithCancel(ctx)
+		defer stop()
+		go func() { _ = p.client.Flush(hurry) }()
+	}
+	if !await(ctx, drained) {
+		return ctx.Err()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	err := p.unreported
+	p.unreported = nil
+	return err
+}
+
+// Close refuses further sends, flushes, which Config.Timeout bounds, and
+// disconnects. It returns what Flush does.
+func (p *Producer) Close() error {
+	p.mu.Lock()
+	first := !p.closed
+	p.closed = true
+	p.mu.Unlock()
+	err := p.Flush(context.Background())
+	if first {
+		p.client.Close()
+	}
+	return err
+}
+
+// await reports whether done was closed by the time ctx ended.
+func await(ctx context.Context, done <-chan struct{}) bool {
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}

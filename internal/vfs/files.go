@@ -42,6 +42,15 @@ func MkdirAll(fs FS, dir string) error {
 // WriteFile atomically replaces the file at path. It is durable on return.
 // After an error or a crash, the file has either its old or its new contents.
 func WriteFile(fs FS, path string, data []byte) error {
+	if err := Replace(fs, path, data); err != nil {
+		return err
+	}
+	return fs.SyncDir(filepath.Dir(path))
+}
+
+// Replace is WriteFile without the final SyncDir, for callers that must tell a
+// file that was not replaced from one that was, but perhaps not durably.
+func Replace(fs FS, path string, data []byte) error {
 	temp := path + TempSuffix
 	f, err := fs.Open(temp, Create)
 	if err != nil {
@@ -55,9 +64,8 @@ func WriteFile(fs FS, path string, data []byte) error {
 	}
 	if err != nil {
 		_ = fs.RemoveAll(temp)
-		return err
 	}
-	return fs.SyncDir(filepath.Dir(path))
+	return err
 }
 
 // ReadFile returns a file's contents. A missing file gives fs.ErrNotExist.

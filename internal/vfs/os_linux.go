@@ -21,10 +21,9 @@ func (f *osFile) Reserve(pos, length int64) {
 }
 
 func load(region []byte) {
-	// WILLNEED asks for the whole range in one read, and is all that kernels
-	// before 5.14 know. POPULATE_READ then waits for it.
-	_ = unix.Madvise(region, unix.MADV_WILLNEED)
-	_ = unix.Madvise(region, unix.MADV_POPULATE_READ)
+	if unix.Madvise(region, unix.MADV_POPULATE_READ) == unix.EINVAL {
+		_ = unix.Madvise(region, unix.MADV_WILLNEED) // before Linux 5.14
+	}
 }
 
 var vectorPool = sync.Pool{New: func() any { return new([maxVectors]unix.Iovec) }}

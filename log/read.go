@@ -1,0 +1,183 @@
+package log
+
+import "sync"
+
+// maxViewEntries bounds the memory of a View when entries have little or no data.
+const maxViewEntries = 16 << 10
+
+// View holds the result of a read. The zero value is ready, and a View may be
+// reused: a read first releases whatever it holds. It must not be copied while
+// it holds entries.
+//
+// Each entry's Data points into a read-only mapping. It stays valid until
+// Release, whatever happens to the log meanwhile.
+type View struct {
+	Entries []Entry
+
+	cache  *Cache
+	handle *handle
+}
+
+// Release empties the view. Its entries' Data must not be touched afterwards.
+func (v *View) Release() {
+	clear(v.Entries)
+	v.Entries = v.Entries[:0]
+	if v.handle != nil {
+		v.cache.release(v.handle)
+		v.cache, v.handle = nil, nil
+	}
+}
+
+// ReadIndex fills v with entries for which from <= Index < to, in order, with at
+// most maxBytes of Data in all. It gives at least one if any exists, however
+// large, but may stop early. It checks all that it returns, and after an error v
+// is empty.
+func (l *Log) ReadIndex(v *View, from, to uint64, maxBytes int) error {
+	return l.read(v, fromIndex(from), maxBytes, func(e *Entry) verdict {
+		switch {
+		case e.Index >= to:
+			return stop
+		case e.Index < from:
+			return skip
+		case e.Index == to-1:
+			return takeLast
+		}
+		return take
+	})
+}
+
+// ReadOffset is ReadIndex for the entries that take any offset in [from, to).
+func (l *Log) ReadOffset(v *View, from, to int64, maxBytes int) error {
+	q := fromIndex(0)
+	q.offset = from
+	return l.read(v, q, maxBytes, func(e *Entry) verdict {
+		switch {
+		case e.Offset >= to:
+			return stop
+		case e.Count == 0 || e.nextOffset() <= from:
+			return skip
+		case e.nextOffset() >= to:
+			return takeLast
+		}
+		return take
+	})
+}
+
+// FindTime returns the Offset of the first entry that takes an offset at or
+// after from, and whose Time is at least ms.
+func (l *Log) FindTime(ms, from int64) (offset int64, ok bool, err error) {
+	q := fromIndex(0)
+	q.offset, q.time = from, ms
+	return l.find(q, func(e *Entry) bool { return e.Count > 0 && e.nextOffset() > from && e.Time >= ms })
+}
+
+// FindAppendedAt returns the Offset of the first entry appended after ns, or the
+// log's next offset if there is none.
+func (l *Log) FindAppendedAt(ns int64) (offset int64, err error) {
+	// Taken first, so that it covers no entry which the search did not see.
+	next := l.Bounds().NextOffset
+	q := fromIndex(0)
+	q.appendedAt = ns
+	offset, ok, err := l.find(q, func(e *Entry) bool { return e.AppendedAt > ns })
+	if err == nil && !ok {
+		return next, nil
+	}
+	return offset, err
+}
+
+// verdict is what a read does with an entry.
+type verdict uint8
+
+const (
+	skip verdict = iota
+	take
+	takeLast
+	stop
+)
+
+// scanners keeps reads from allocating: a scanner escapes through the
+// callbacks that judge its entry.
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func (l *Log) read(v *View, q query, maxBytes int, judge func(*Entry) verdict) error {
+	v.Release()
+	h, err := l.search(q, func(s *scanner) (done bool) {
+		for room := maxBytes; len(v.Entries) < maxViewEntries && s.next(); {
+			e := &s.entry.Entry
+			verdict := judge(e)
+			if verdict == skip {
+				continue
+			}
+			if verdict == stop || len(e.Data) > room && len(v.Entries) > 0 || !s.checkData() {
+				return true
+			}
+			v.Entries = append(v.Entries, *e)
+			room -= len(e.Data)
+			if verdict == takeLast {
+				return true
+			}
+		}
+		return len(v.Entries) > 0
+	})
+	v.cache, v.handle = l.cache, h
+	if err != nil || len(v.Entries) == 0 {
+		v.Release()
+	}
+	return err
+}
+
+func (l *Log) find(q query, match func(*Entry) bool) (offset int64, ok bool, err error) {
+	h, err := l.search(q, func(s *scanner) (done bool) {
+		for s.next() {
+			if match(&s.entry.Entry) {
+				offset, ok = s.entry.Offset, true
+				break
+			}
+		}
+		return ok
+	})
+	l.cache.release(h)
+	return offset, ok, err
+}
+
+// search gives visit a scanner for each segment that may hold what q wants,
+// placed shortly before that, until visit is done. It then returns a reference
+// to that segment's mapping.
+func (l *Log) search(q query, visit func(*scanner) (done bool)) (*handle, error) {
+	s := scanners.Get().(*scanner)
+	defer func() {
+		*s = scanner{}
+		scanners.Put(s)
+	}()
+	for {
+		var h *handle
+		p, err := l.locate(&q)
+		if err == nil && p.segment != nil {
+			h, err = l.openData(p.segment, p.end.Position)
+		}
+		if err == errRetired {
+			continue
+		}
+		if h == nil {
+			return nil, err
+		}
+
+		*s = l.newScanner(p.segment.ID, h, p.start.Position, p.end.Position)
+		if p.last {
+			s.warm = s.end - warmBytes
+		}
+		done := false
+		err = l.guard(s.id, dataSuffix, func() error {
+			done = visit(s)
+			return s.err
+		})
+		if done && err == nil {
+			return h, nil
+		}
+		l.cache.release(h)
+		if err != nil || p.last {
+			return nil, err
+		}
+		q.index = p.end.NextIndex
+	}
+}

@@ -1,0 +1,133 @@
+package log
+
+import (
+	"runtime/debug"
+
+	"github.com/raftwood/raftwood/internal/vfs"
+)
+
+const (
+	// warmBytes at the end of a log are taken to be in memory.
+	warmBytes = 4 << 20
+	// Colder data is loaded in steps that double from minLoad to maxLoad.
+	minLoad = 64 << 10
+	maxLoad = 2 << 20
+)
+
+// scanner walks the entries of one segment. It touches a mapping, so it must be
+// used inside guard.
+type scanner struct {
+	log  *Log
+	id   uint64
+	seed uint32
+	data vfs.Mapping
+
+	position int64 // of the next entry
+	end      int64
+	warm     int64 // bytes from here on need no loading
+	loaded   int64
+	step     int64
+
+	entry storedEntry
+	err   error
+}
+
+func (l *Log) newScanner(id uint64, h *handle, from, to int64) scanner {
+	return scanner{log: l, id: id, seed: l.seed(id), data: h.data, position: from, end: to, warm: to, step: minLoad}
+}
+
+// next moves to the next entry and checks its header. It returns false at the
+// end or on an error. The entry's Data must not be used before checkData.
+func (s *scanner) next() bool {
+	if s.position >= s.end {
+		return false
+	}
+	if s.end-s.position < headerBytes {
+		return s.damaged("the entry header at position %d is cut off", s.position)
+	}
+	start := s.position + headerBytes
+	s.load(s.position, start)
+	header := s.data[s.position:start]
+	switch version := headerVersion(header, s.seed, s.position); version {
+	case formatVersion:
+	case 0:
+		return s.damaged("the entry header at position %d has a wrong checksum", s.position)
+	default:
+		s.err = unknownVersion(s.log.path(fileName(s.id, dataSuffix)), uint32(version))
+		return false
+	}
+	end := start + s.entry.decodeHeader(header)
+	if end > s.end {
+		return s.damaged("entry %d at position %d is cut off", s.entry.Index, s.position)
+	}
+	s.entry.Data = s.data[start:end:end]
+	s.position = end
+	return true
+}
+
+// checkData checks the current entry's data against its Sum.
+func (s *scanner) checkData() bool {
+	s.load(s.position-int64(len(s.entry.Data)), s.position)
+	if Checksum(s.entry.Data) != s.entry.Sum {
+		return s.damaged("the data of entry %d at position %d has a wrong checksum", s.entry.Index, s.position-s.entry.storedBytes())
+	}
+	return true
+}
+
+// follows checks that the current entry may come after p.
+func (s *scanner) follows(p *point) bool {
+	if err := s.entry.check(p.NextIndex, p.NextOffset); err != nil {
+		return s.damaged("%v", err)
+	}
+	return true
+}
+
+func (s *scanner) damaged(format string, args ...any) bool {
+	s.err = s.log.damaged(fileName(s.id, dataSuffix), format, args...)
+	return false
+}
+
+func (s *scanner) load(from, to int64) {
+	if to <= s.loaded || from >= s.warm {
+		return
+	}
+	from = max(from, s.loaded)
+	s.loaded = min(max(to, from+s.step), s.end)
+	s.step = min(2*s.step, maxLoad)
+	s.data.Load(int(from), int(s.loaded))
+}
+
+// guard runs fn, and turns a fault in the mapping of a segment's file into ErrDamaged.
+func (l *Log) guard(id uint64, suffix string, fn func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			err = l.damaged(fileName(id, suffix), "the file is cut off or cannot be read")
+		default:
+			panic(r)
+		}
+	}()
+	return fn()
+}
+
+// scanAll calls visit for each entry in the first size bytes of a segment, after
+// checking it in full. The entry is valid only during the call.
+func (l *Log) scanAll(s *segment, size int64, visit func(*storedEntry) error) error {
+	h, err := l.openData(s, size)
+	if err != nil {
+		return err
+	}
+	defer l.cache.release(h)
+	scan, at := l.newScanner(s.ID, h, 0, size), s.start()
+	return l.guard(s.ID, dataSuffix, func() error {
+		for scan.next() && scan.follows(&at) && scan.checkData() {
+			at.pass(&scan.entry.Entry, scan.entry.rewritten)
+			if err := visit(&scan.entry); err != nil {
+				return err
+			}
+		}
+		return scan.err
+	})
+}

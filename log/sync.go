@@ -1,0 +1,70 @@
+package log
+
+// Sync makes the entries up to and including index durable; an index past the
+// end means all of them. Concurrent callers share one sync of the file, and it
+// holds up neither Append nor reads. It costs nothing if they are durable already.
+func (l *Log) Sync(index uint64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return ErrClosed
+	}
+	target := max(index, index+1)
+	for {
+		target = min(target, l.last().End.NextIndex)
+		if l.synced >= target {
+			return nil
+		}
+		if l.syncing {
+			l.syncDone.Wait()
+			continue
+		}
+		l.syncing = true
+		l.mu.Unlock()
+		err := l.syncWritable()
+		l.mu.Lock()
+		l.syncing = false
+		l.syncDone.Broadcast()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (l *Log) syncWritable() error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	return l.flush()
+}
+
+// flush makes everything appended so far durable. The caller holds syncMu.
+func (l *Log) flush() error {
+	l.mu.Lock()
+	s, h, failure := l.last(), l.unsynced, l.failure
+	end := s.End
+	done := l.synced == end.NextIndex
+	l.unsynced = nil
+	l.mu.Unlock()
+	defer l.cache.release(h)
+
+	if failure != nil || done {
+		return failure
+	}
+	// With no handle, only the mark is owed, from an attempt that failed.
+	if h != nil {
+		if err := h.file.Sync(); err != nil {
+			return l.fail(err)
+		}
+	}
+	if err := l.markSynced(s.ID, &end); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.synced = end.NextIndex
+	l.mu.Unlock()
+	l.saveIndex(s, false)
+	return nil
+}

@@ -127,7 +127,8 @@ func decodeSnappyBlock(dst, src []byte) ([]byte, error) {
 	if size > len(dst) {
 		return nil, errNoRoom
 	}
-	return snappy.Decode(dst, src)
+	// The lenient decoder also takes extensions that consumers cannot read.
+	return snappy.DecodeStrict(dst, src)
 }
 
 const zstdBlockBytes = 128 << 10

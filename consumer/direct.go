@@ -52,14 +52,22 @@ func (c *Consumer) discover(ctx context.Context, pos Position) error {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	offsets := nested[kgo.Offset]{}
 	for _, tp := range added {
 		c.newCursor(tp, starts[tp], noOffset)
-		offsets.set(tp, kgo.NewOffset().At(starts[tp]))
 	}
 	c.applyPauses(added)
-	c.client.AddConsumePartitions(offsets)
+	c.consumeDirectly(added)
 	return nil
+}
+
+// consumeDirectly has kgo fetch the partitions from their cursors. The caller
+// holds mu.
+func (c *Consumer) consumeDirectly(partitions []TopicPartition) {
+	offsets := nested[kgo.Offset]{}
+	for _, tp := range partitions {
+		offsets.set(tp, kgo.NewOffset().At(c.cursors[tp].next))
+	}
+	c.client.AddConsumePartitions(offsets)
 }
 
 func (c *Consumer) wanted(ctx context.Context) ([]TopicPartition, error) {

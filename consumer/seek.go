@@ -79,12 +79,25 @@ func (c *Consumer) dropStale() {
 // applyMoves tells kgo of moved cursors. Only the polling goroutine calls it,
 // so no fetch from before a move can be accepted after it.
 func (c *Consumer) applyMoves() {
-	offsets := nested[kgo.EpochOffset]{}
+	var moved []TopicPartition
 	for tp, cur := range c.cursors {
 		if cur.moved {
 			cur.moved = false
-			offsets.set(tp, kgo.EpochOffset{Epoch: -1, Offset: cur.next})
+			moved = append(moved, tp)
 		}
+	}
+	if len(moved) == 0 {
+		return
+	}
+	if !c.cfg.grouped() {
+		// SetOffsets would skip a partition that kgo has yet to start on.
+		c.client.RemoveConsumePartitions(byTopic(moved))
+		c.consumeDirectly(moved)
+		return
+	}
+	offsets := nested[kgo.EpochOffset]{}
+	for _, tp := range moved {
+		offsets.set(tp, kgo.EpochOffset{Epoch: -1, Offset: c.cursors[tp].next})
 	}
 	c.client.SetOffsets(offsets)
 }

@@ -35,7 +35,7 @@ type limits struct {
 var defaultLimits = limits{
 	connections:   16384,
 	produceBytes:  128 << 20,
-	requestBytes:  32 << 20,
+	requestBytes:  64 << 20,
 	responseBytes: 128 << 20,
 	idle:          10 * time.Minute,
 	frame:         time.Minute,

@@ -1,0 +1,231 @@
+package dataapi
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/raftwood/raftwood/partition"
+)
+
+const (
+	// maxFetchBytes is Kafka's default. A first batch may exceed any limit.
+	maxFetchBytes = 55 << 20
+	// Batches stay in the mapping, but each takes heap to describe. These two
+	// bound that for a log of tiny batches.
+	maxPartitionBytes = 4 << 20
+	maxFetchBatches   = 32 << 10
+	// maxPooledBatches keeps a rare long list out of the pool.
+	maxPooledBatches = 4 << 10
+)
+
+// The first version of Fetch with each feature.
+const (
+	fetchStartOffset  = 5
+	fetchStorageError = 6
+	fetchSessions     = 7
+	fetchZstd         = 10
+	fetchReadReplica  = 11
+)
+
+var recordsPool = sync.Pool{New: func() any { return new(partition.Records) }}
+
+func recycle(r *partition.Records) {
+	r.Release()
+	if cap(r.Batches) <= maxPooledBatches {
+		recordsPool.Put(r)
+	}
+}
+
+// fetch is one request, and then its response.
+type fetch struct {
+	req       *kmsg.FetchRequest
+	errorCode int16
+	sources   []source
+	counted   int // bytes that the long poll has seen so far
+}
+
+// source is one partition of a fetch.
+type source struct {
+	topic     string
+	asked     *kmsg.FetchRequestTopicPartition
+	partition *partition.Partition
+	countFrom int64 // the first offset that is not in fetch.counted
+
+	err     error
+	offsets partition.Offsets
+	records *partition.Records // nil if there are none
+}
+
+func (b Backend) fetch(ctx context.Context, _ wire.Client, req *kmsg.FetchRequest) wire.Body {
+	f := &fetch{req: req}
+	if req.SessionEpoch != 0 && req.SessionEpoch != -1 { // continues a session, and we open none
+		f.errorCode = kerr.FetchSessionIDNotFound.Code
+		return f
+	}
+	if allFound := f.resolve(b); allFound {
+		f.await(ctx)
+	}
+	f.read()
+	return f
+}
+
+// resolve lists the partitions. As in Kafka, one that is named twice is
+// answered once, in its first place and on its last terms.
+func (f *fetch) resolve(b Backend) (allFound bool) {
+	count := 0
+	for _, t := range f.req.Topics {
+		count += len(t.Partitions)
+	}
+	f.sources = make([]source, 0, count)
+	places := make(map[topicPartition]int, count)
+	allFound = true
+	for _, t := range f.req.Topics {
+		for i := range t.Partitions {
+			asked := &t.Partitions[i]
+			key := topicPartition{t.Topic, asked.Partition}
+			place, seen := places[key]
+			if !seen {
+				place = len(f.sources)
+				places[key] = place
+				s := source{topic: t.Topic, offsets: partition.Offsets{Start: -1, End: -1, Stable: -1}}
+				s.partition, s.err = b.Partition(t.Topic, asked.Partition)
+				allFound = allFound && s.err == nil
+				f.sources = append(f.sources, s)
+			}
+			f.sources[place].asked, f.sources[place].countFrom = asked, asked.FetchOffset
+		}
+	}
+	return allFound
+}
+
+// await returns when there is enough to send, an error to report, or no time left.
+func (f *fetch) await(ctx context.Context) {
+	if f.req.MaxWaitMillis <= 0 || f.req.MinBytes <= 0 || len(f.sources) == 0 || f.hasEnough() {
+		return
+	}
+	wake := make(chan struct{}, 1)
+	for i := range f.sources {
+		f.sources[i].partition.Watch(wake)
+	}
+	defer func() {
+		for i := range f.sources {
+			f.sources[i].partition.Unwatch(wake)
+		}
+	}()
+	deadline := time.NewTimer(timeout(f.req.MaxWaitMillis))
+	defer deadline.Stop()
+	for !f.hasEnough() {
+		select {
+		case <-wake:
+		case <-deadline.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// hasEnough counts what has arrived since it last looked. It asks for one byte
+// less than is missing, so anything left over settles the matter, and the usual
+// minimum of one byte reads nothing.
+func (f *fetch) hasEnough() bool {
+	records := recordsPool.Get().(*partition.Records)
+	defer recycle(records)
+	for i := range f.sources {
+		s := &f.sources[i]
+		missing := min(int(f.req.MinBytes), maxFetchBytes) - f.counted
+		ask := partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: s.countFrom, MaxBytes: min(missing-1, maxPartitionBytes)}
+		if err := s.partition.Read(ask, records); err != nil || records.More {
+			return true
+		}
+		if n := len(records.Batches); n > 0 {
+			f.counted += records.Bytes
+			s.countFrom = batch.Batch(records.Batches[n-1]).LastOffset() + 1
+		}
+	}
+	return false
+}
+
+// read fills the response in request order, giving each partition that has
+// records an even share of the room that is left, so that a backlog in the first
+// cannot shut out the rest.
+func (f *fetch) read() {
+	sharers := 0
+	for i := range f.sources {
+		if s := &f.sources[i]; s.err == nil {
+			s.offsets, s.err = s.partition.Offsets(s.asked.CurrentLeaderEpoch)
+			if s.hasRecords() {
+				sharers++
+			}
+		}
+	}
+	room, batches := min(max(int(f.req.MaxBytes), 0), maxFetchBytes), 0
+	for i := range f.sources {
+		s := &f.sources[i]
+		if s.err != nil || s.asked.FetchOffset == s.offsets.End {
+			continue
+		}
+		limit := min(int(s.asked.PartitionMaxBytes), room)
+		share := min(limit, room/max(sharers, 1), maxPartitionBytes)
+		if s.hasRecords() {
+			sharers--
+		}
+		s.read(share, batches == 0 || limit > 0)
+		if s.records == nil {
+			continue
+		}
+		if f.req.Version < fetchZstd {
+			s.stopAtZstd()
+		}
+		if len(s.records.Batches) == 0 || batches > 0 && s.records.Bytes > limit {
+			s.release()
+			continue
+		}
+		room -= s.records.Bytes
+		if batches += len(s.records.Batches); batches >= maxFetchBatches {
+			room = 0
+		}
+	}
+}
+
+func (s *source) hasRecords() bool { return s.err == nil && s.asked.FetchOffset < s.offsets.End }
+
+func (s *source) read(maxBytes int, atLeastOne bool) {
+	s.records = recordsPool.Get().(*partition.Records)
+	ask := partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: s.asked.FetchOffset, MaxBytes: maxBytes, AtLeastOne: atLeastOne}
+	s.err = s.partition.Read(ask, s.records)
+	s.offsets = s.records.Offsets
+	if s.err != nil {
+		s.release()
+	}
+}
+
+// stopAtZstd keeps the batches that an old client can decode, and gives it an
+// error once it has reached one that it cannot.
+func (s *source) stopAtZstd() {
+	first := slices.IndexFunc(s.records.Batches, isZstd)
+	if first < 0 {
+		return
+	}
+	for _, b := range s.records.Batches[first:] {
+		s.records.Bytes -= len(b)
+	}
+	s.records.Batches = slices.Delete(s.records.Batches, first, len(s.records.Batches))
+	if first == 0 {
+		s.err = kerr.UnsupportedCompressionType
+	}
+}
+
+func (s *source) release() {
+	if s.records != nil {
+		recycle(s.records)
+		s.records = nil
+	}
+}

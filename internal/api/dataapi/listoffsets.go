@@ -1,0 +1,72 @@
+package dataapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// Timestamps with a meaning of their own.
+const (
+	latest   = -1
+	earliest = -2
+	maxTime  = -3
+
+	listOffsetsMaxTime = 7 // the first version with maxTime
+)
+
+func (b Backend) listOffsets(_ context.Context, _ wire.Client, req *kmsg.ListOffsetsRequest) kmsg.Response {
+	// Refusing repeats, as Kafka does, also bounds the batches that one request can have decompressed.
+	mentions := make(map[topicPartition]int)
+	for _, t := range req.Topics {
+		for _, asked := range t.Partitions {
+			mentions[topicPartition{t.Topic, asked.Partition}]++
+		}
+	}
+	resp := kmsg.NewPtrListOffsetsResponse()
+	for _, t := range req.Topics {
+		topic := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
+		for _, asked := range t.Partitions {
+			answer := kmsg.NewListOffsetsResponseTopicPartition()
+			answer.Partition = asked.Partition
+			if mentions[topicPartition{t.Topic, asked.Partition}] > 1 {
+				answer.ErrorCode = kerr.InvalidRequest.Code
+			} else if found, err := b.findOffset(req, t.Topic, asked); err != nil {
+				answer.ErrorCode = kafkaerr.Code(err)
+			} else {
+				answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Time, found.Epoch
+			}
+			topic.Partitions = append(topic.Partitions, answer)
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func (b Backend) findOffset(req *kmsg.ListOffsetsRequest, topic string, asked kmsg.ListOffsetsRequestTopicPartition) (partition.Found, error) {
+	part, err := b.Partition(topic, asked.Partition)
+	if err != nil {
+		return partition.Found{}, err
+	}
+	switch ms := asked.Timestamp; {
+	case ms >= 0:
+		return part.FindTime(asked.CurrentLeaderEpoch, ms)
+	case ms == maxTime && req.Version >= listOffsetsMaxTime:
+		return part.FindMaxTime(asked.CurrentLeaderEpoch)
+	case ms != latest && ms != earliest:
+		return partition.Found{}, kerr.UnsupportedVersion
+	}
+	offsets, err := part.Offsets(asked.CurrentLeaderEpoch)
+	found := partition.Found{Offset: offsets.End, Time: -1, Epoch: offsets.Epoch}
+	if asked.Timestamp == earliest {
+		found.Offset = offsets.Start
+	} else if req.IsolationLevel == readCommitted {
+		found.Offset = offsets.Stable
+	}
+	return found, err
+}

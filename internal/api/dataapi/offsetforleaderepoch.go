@@ -1,0 +1,28 @@
+package dataapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+func (b Backend) offsetForLeaderEpoch(_ context.Context, _ wire.Client, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	for _, t := range req.Topics {
+		topic := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
+		for _, asked := range t.Partitions {
+			answer := kmsg.NewOffsetForLeaderEpochResponseTopicPartition()
+			part, err := b.Partition(t.Topic, asked.Partition)
+			if err == nil {
+				answer.LeaderEpoch, answer.EndOffset, err = part.EpochEnd(asked.CurrentLeaderEpoch, asked.LeaderEpoch)
+			}
+			answer.Partition, answer.ErrorCode = asked.Partition, kafkaerr.Code(err)
+			topic.Partitions = append(topic.Partitions, answer)
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}

@@ -1,0 +1,150 @@
+package dataapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// The first version of Produce with each feature.
+const (
+	// Older ones are advertised only because librdkafka will not compress otherwise.
+	produceFormat2      = 3
+	produceStorageError = 4
+	produceZstd         = 7
+)
+
+// expired makes a wait return at once.
+var expired = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// production is a produce request whose batches have been queued.
+type production struct {
+	deadline context.Context
+	cancel   context.CancelFunc
+	acks     partition.Acks
+
+	response kmsg.ProduceResponse
+	waiting  []queuedBatch
+	failure  error // the first
+	retained bool
+}
+
+type queuedBatch struct {
+	write  *partition.Write
+	answer *kmsg.ProduceResponseTopicPartition
+}
+
+func (b Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceRequest) wire.Pending {
+	p := &production{acks: partition.Acks(req.Acks)}
+	limit := maxWait
+	if p.acks == partition.AckAll { // as in Kafka, the timeout is for replication
+		limit = timeout(req.TimeoutMillis)
+	}
+	p.deadline, p.cancel = context.WithTimeout(ctx, limit)
+
+	batches := 0
+	for _, t := range req.Topics {
+		batches += len(t.Partitions)
+	}
+	p.waiting = make([]queuedBatch, 0, batches)
+	p.response.Version = req.Version
+	p.response.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
+	for i, t := range req.Topics {
+		answers := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
+		p.response.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, Partitions: answers}
+		for j, in := range t.Partitions {
+			answer := &answers[j]
+			answer.Default()
+			answer.Partition = in.Partition
+			if write, err := b.append(p.deadline, req, t.Topic, in); err != nil {
+				p.fail(answer, err)
+			} else {
+				p.waiting = append(p.waiting, queuedBatch{write, answer})
+			}
+		}
+	}
+	return p
+}
+
+func (b Backend) append(ctx context.Context, req *kmsg.ProduceRequest, topic string, in kmsg.ProduceRequestTopicPartition) (*partition.Write, error) {
+	if req.Version < produceFormat2 {
+		return nil, kafkaerr.New(kerr.UnsupportedVersion, "Produce version %d predates record format 2", req.Version)
+	}
+	part, err := b.Partition(topic, in.Partition)
+	if err != nil {
+		return nil, err
+	}
+	if req.Version < produceZstd && isZstd(in.Records) {
+		return nil, kafkaerr.New(kerr.UnsupportedCompressionType, "zstd needs Produce version %d", produceZstd)
+	}
+	if ctx.Err() != nil {
+		return nil, kafkaerr.New(kerr.RequestTimedOut, "the batch was not written: earlier ones in the request used up its time")
+	}
+	return part.Append(ctx, in.Records, partition.Acks(req.Acks))
+}
+
+func isZstd(data []byte) bool {
+	return len(data) >= batch.HeaderBytes && batch.Batch(data).Codec() == batch.Zstd
+}
+
+// Ready collects the writes that have already succeeded. A failure is left for
+// Wait, since here it cannot be told from a write that is still under way.
+func (p *production) Ready() bool {
+	for ; len(p.waiting) > 0; p.waiting = p.waiting[1:] {
+		written, err := p.waiting[0].write.Wait(expired)
+		if err != nil {
+			return false
+		}
+		p.waiting[0].succeed(written)
+	}
+	return true
+}
+
+// Wait needs no context of its own: the deadline descends from the connection's.
+func (p *production) Wait(context.Context) wire.Outcome {
+	defer p.cancel()
+	for _, q := range p.waiting {
+		written, err := q.write.Wait(p.deadline)
+		if err == nil {
+			q.succeed(written)
+			continue
+		}
+		p.fail(q.answer, err)
+		if errors.Is(err, kerr.RequestTimedOut) || errors.Is(err, kerr.NotEnoughReplicasAfterAppend) {
+			p.retained = true
+		}
+	}
+	outcome := wire.Outcome{Retained: p.retained}
+	switch {
+	case p.acks != partition.AckNone:
+		outcome.Response = &p.response
+	case p.failure != nil: // closing is the only way to make the client refresh its metadata
+		outcome.Err = fmt.Errorf("a write at acks=0 failed: %q", *kafkaerr.Message(p.failure))
+	}
+	return outcome
+}
+
+func (q queuedBatch) succeed(w partition.Written) {
+	q.answer.BaseOffset, q.answer.LogAppendTime, q.answer.LogStartOffset = w.Offset, w.AppendTime, w.StartOffset
+}
+
+func (p *production) fail(answer *kmsg.ProduceResponseTopicPartition, err error) {
+	answer.BaseOffset = -1
+	answer.ErrorCode = errorCode(err, p.response.Version >= produceStorageError)
+	answer.ErrorMessage = kafkaerr.Message(err)
+	if p.failure == nil {
+		p.failure = err
+	}
+}

@@ -1,0 +1,144 @@
+package partition
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const noTombstone = math.MaxInt64
+
+// cleaner is how far this replica has carried out the plans.
+type cleaner struct {
+	mu      sync.Mutex // held throughout a compaction
+	maxKeys int
+	log     *log.Log // the rest is about this log; a catch-up brings another
+
+	done           uint64 // index of the last plan carried out
+	clean          int64  // no key occurs twice below this offset
+	firstTombstone int64  // that the last plan left
+}
+
+// Compact plans a compaction if this replica leads and one is due, and on any
+// replica carries out the latest plan. Call it every few seconds.
+func (p *Partition) Compact(ctx context.Context) error {
+	if !p.cleaner.mu.TryLock() {
+		return nil
+	}
+	defer p.cleaner.mu.Unlock()
+	if err := p.cleaningError(p.compact(ctx)); err != nil {
+		return fmt.Errorf("compact %s: %w", p.name, err)
+	}
+	return nil
+}
+
+func (p *Partition) compact(ctx context.Context) error {
+	lg := p.group.Log()
+	if lg == nil {
+		return nil
+	}
+	// A plan is carried out even if the policy has changed since, or replicas
+	// would differ.
+	if err := p.followPlan(ctx, lg); err != nil {
+		return err
+	}
+	l := p.leader.Load()
+	if !p.settings.Load().Compact || l == nil || !l.lead.Serving() {
+		return nil
+	}
+	c, due, err := p.planner(lg).next(p.cleaner.firstTombstone)
+	if err != nil || !due {
+		return err
+	}
+	if err := l.commit(ctx, c); err != nil {
+		return err
+	}
+	return p.followPlan(ctx, lg)
+}
+
+func (p *Partition) planner(lg *log.Log) *planner {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return &planner{
+		compactionState: p.state.compaction, start: p.state.start, end: p.state.end,
+		settings: p.settings.Load(), log: lg, now: time.Now(),
+	}
+}
+
+// followPlan carries out the latest plan, which covers all earlier ones.
+func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
+	c, committed := &p.cleaner, p.planner(lg)
+	goal := committed.latest
+	if c.log != lg {
+		if err := c.recall(lg, committed.previous, goal); err != nil {
+			return err
+		}
+	}
+	if c.done >= goal.index {
+		return nil
+	}
+	began, bytesBefore := time.Now(), lg.Bounds().Bytes
+	if segments := lg.Segments(); segments[len(segments)-1].FirstIndex <= goal.index {
+		if err := lg.Roll(); err != nil {
+			return err
+		}
+	}
+
+	keys := newKeyMap()
+	for {
+		end, err := keys.load(ctx, lg, min(max(c.clean, committed.start), goal.end), goal.end, c.maxKeys)
+		if err != nil {
+			return err
+		}
+		pass := &pass{p: p, log: lg, goal: goal, previous: committed.previous, keys: keys,
+			start: committed.start, end: end, firstTombstone: noTombstone}
+		if err := pass.run(ctx); err != nil {
+			return err
+		}
+		if c.clean = end; end == goal.end {
+			c.done, c.firstTombstone = goal.index, pass.firstTombstone
+			break
+		}
+	}
+	p.logger.Debug("compacted", "partition", p.name, "end", goal.end,
+		"bytes_before", bytesBefore, "bytes_after", lg.Bounds().Bytes, "took", time.Since(began))
+	return nil
+}
+
+// recall reads from a newly opened log which of the plans it has been through.
+func (c *cleaner) recall(lg *log.Log, plans ...plan) error {
+	c.done, c.clean, c.firstTombstone = 0, 0, noTombstone
+	var view log.View
+	defer view.Release()
+	for _, p := range plans {
+		if p.index == 0 {
+			continue
+		}
+		view.Release()
+		if p.index < lg.Bounds().FirstIndex {
+			// Retention took the plan, and with it every record that it was about.
+			c.done, c.clean, c.firstTombstone = p.index, p.end, noTombstone
+			continue
+		}
+		if err := lg.ReadIndex(&view, p.index, p.index+1, 1); err != nil {
+			return err
+		}
+		if len(view.Entries) == 0 {
+			return replication.ErrBusy // a catch-up has replaced the state, but not yet the log
+		}
+		note, err := decodeCommand(view.Entries[0].Data)
+		if err != nil {
+			return fmt.Errorf("cannot read the plan at index %d: %w", p.index, err)
+		}
+		if note.kind == compacted {
+			c.done, c.clean, c.firstTombstone = p.index, p.end, note.tombstones
+		}
+	}
+	c.log = lg
+	return nil
+}

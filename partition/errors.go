@@ -1,0 +1,57 @@
+package partition
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+func (p *Partition) notLeader() error {
+	return kafkaerr.New(kerr.NotLeaderForPartition, "this broker does not lead %s", p.name)
+}
+
+// writeError keeps "not written" apart from "may yet commit".
+func (p *Partition) writeError(err error) error {
+	switch {
+	case errors.Is(err, replication.ErrNotLeader):
+		return p.notLeader()
+	case errors.Is(err, replication.ErrStorage):
+		return kafkaerr.New(kerr.KafkaStorageError, "the write to %s failed: %v", p.name, err)
+	}
+	return p.outcomeUnknown(err)
+}
+
+func (p *Partition) outcomeUnknown(err error) error {
+	return kafkaerr.New(kerr.RequestTimedOut, "the write to %s was not confirmed, and may yet commit: %v", p.name, err)
+}
+
+// readError turns a failure of the log into one that a client retries, and has
+// a damaged replica refilled.
+func (p *Partition) readError(err error) error {
+	if errors.Is(err, log.ErrClosed) {
+		return p.notLeader()
+	}
+	if errors.Is(err, log.ErrDamaged) {
+		p.group.ReportDamage(err)
+	}
+	return kafkaerr.New(kerr.KafkaStorageError, "reading %s failed: %v", p.name, err)
+}
+
+// cleaningError drops the failures that only mean "next time".
+func (p *Partition) cleaningError(err error) error {
+	for _, passing := range []error{
+		log.ErrClosed, replication.ErrBusy, replication.ErrNotLeader, replication.ErrUnknown, errNoTurn,
+	} {
+		if errors.Is(err, passing) {
+			return nil
+		}
+	}
+	if errors.Is(err, log.ErrDamaged) {
+		p.group.ReportDamage(err)
+	}
+	return err
+}

@@ -1,0 +1,185 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// leader is what one Lead assumes about entries that have not committed. If any
+// of them fails the Lead ends, so nothing here is ever rolled back.
+type leader struct {
+	p       *Partition
+	lead    *replication.Lead
+	epoch   int32
+	backlog backlog
+	next    atomic.Int64 // the offset after all that has been proposed
+
+	// turn is a first come, first served lock that a waiter can give up on. It
+	// orders proposals and guards producers. Applying an entry never takes it.
+	turn chan struct{}
+	// producers overrides the committed state for those with uncommitted batches.
+	producers map[int64]*history
+}
+
+// errNoTurn marks a wait that ended before anything was proposed.
+var errNoTurn = errors.New("replication is too far behind")
+
+func newLeader(p *Partition, lead *replication.Lead) *leader {
+	l := &leader{p: p, lead: lead, epoch: int32(lead.Term()), turn: make(chan struct{}, 1)}
+	l.backlog.shrunk = make(chan struct{}, 1)
+	l.next.Store(lead.NextOffset())
+	return l
+}
+
+// serving returns the leader, if this replica serves and the client's idea of
+// the leader epoch is current or negative.
+func (p *Partition) serving(epoch int32) (*leader, error) {
+	switch l := p.leader.Load(); {
+	case l == nil || !l.lead.Serving():
+		return nil, p.notLeader()
+	case epoch < 0 || epoch == l.epoch:
+		return l, nil
+	case epoch < l.epoch:
+		return nil, kafkaerr.New(kerr.FencedLeaderEpoch, "leader epoch %d of %s has been replaced by %d", epoch, p.name, l.epoch)
+	default:
+		return nil, kafkaerr.New(kerr.UnknownLeaderEpoch, "leader epoch %d of %s is ahead of this broker's %d", epoch, p.name, l.epoch)
+	}
+}
+
+// enter takes the turn, once the backlog has room for an entry of this size.
+func (l *leader) enter(ctx context.Context, bytes int) error {
+	select {
+	case l.turn <- struct{}{}:
+	default:
+		select {
+		case l.turn <- struct{}{}:
+		case <-ctx.Done():
+			return errNoTurn
+		}
+	}
+	for !l.backlog.admits(bytes) {
+		select {
+		case <-l.backlog.shrunk:
+		case <-l.lead.Done():
+			l.leave()
+			return replication.ErrNotLeader
+		case <-ctx.Done():
+			l.leave()
+			return errNoTurn
+		}
+	}
+	return nil
+}
+
+func (l *leader) leave() { <-l.turn }
+
+// propose needs the turn.
+func (l *leader) propose(e log.Entry) (*replication.Proposal, error) {
+	l.backlog.add(len(e.Data))
+	proposal, err := l.lead.Propose(e)
+	if err != nil {
+		l.backlog.remove(len(e.Data))
+	}
+	return proposal, err
+}
+
+func (c command) entry() log.Entry { return log.Entry{Data: c.encode(), Time: -1} }
+
+// commit proposes a command, and waits until it has been applied here.
+func (l *leader) commit(ctx context.Context, c command) error {
+	e := c.entry()
+	if err := l.enter(ctx, len(e.Data)); err != nil {
+		return err
+	}
+	proposal, err := l.propose(e)
+	l.leave()
+	if err == nil {
+		_, err = proposal.Committed(ctx, 0)
+	}
+	return err
+}
+
+// write gives b its offsets and proposes it, unless it is a retry. It needs the
+// turn.
+func (l *leader) write(b batch.Batch, w *Write) (err error) {
+	from := b.Producer()
+	var h *history
+	if from.ID >= 0 {
+		h = l.history(from.ID)
+		if w.stored, w.retry, err = h.check(b); err != nil {
+			return err
+		}
+	}
+	if w.retry {
+		// The original may be uncommitted, or held by too few replicas. Whoever
+		// holds a later entry holds it too.
+		if w.proposal, err = l.propose(command{kind: barrier}.entry()); err != nil {
+			return l.p.outcomeUnknown(err)
+		}
+		return nil
+	}
+
+	offset := l.next.Load()
+	b.Stamp(offset, l.epoch)
+	w.stored = storedOf(b)
+	// next moves first, so that it is never behind the readable end.
+	l.next.Add(int64(b.Count()))
+	w.proposal, err = l.propose(log.Entry{Offset: offset, Count: b.Count(), Time: max(b.MaxTime(), -1), Data: b})
+	if err != nil {
+		l.next.Store(offset)
+		return l.p.writeError(err)
+	}
+	if h != nil {
+		h.add(from.Epoch, w.stored)
+	}
+	return nil
+}
+
+// history returns the producer's history, uncommitted batches included. It needs
+// the turn.
+func (l *leader) history(id int64) *history {
+	l.p.mu.Lock()
+	end, committed := l.p.state.end, l.p.state.producers.history(id)
+	l.p.mu.Unlock()
+
+	h := l.producers[id]
+	if h == nil {
+		// At most maxBacklogEntries are unsettled, so a sweep frees at least half.
+		if len(l.producers) >= 2*maxBacklogEntries {
+			maps.DeleteFunc(l.producers, func(_ int64, h *history) bool { return h.settled(end) })
+		}
+		if l.producers == nil {
+			l.producers = make(map[int64]*history)
+		}
+		h = new(history)
+		l.producers[id] = h
+	}
+	if h.settled(end) {
+		*h = committed
+	}
+	return h
+}
+
+// settled reports whether the committed state, up to end, covers all of h.
+func (h *history) settled(end int64) bool { return h.size == 0 || h.last().offset < end }
+
+// shed frees what a leader with nothing in flight does not need.
+func (l *leader) shed() {
+	select {
+	case l.turn <- struct{}{}:
+		if l.backlog.entries.Load() == 0 {
+			l.producers = nil
+		}
+		l.leave()
+	default:
+	}
+}

@@ -1,0 +1,138 @@
+// Package partition is one replica of a replicated partition: appends with
+// acknowledgements, idempotent producers, reads, retention and compaction.
+//
+// Each Raft entry holds either one record batch, as its producer encoded it, or
+// one of the partition's own commands. Errors meant for a Kafka client wrap a
+// *kerr.Error. An idle partition runs no goroutine and no timer.
+package partition
+
+import (
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// Settings are a topic's settings, as they bear on one partition.
+type Settings struct {
+	MinInSync     int           // replicas that must hold a batch written with AckAll, if more than a majority
+	WriteCaching  bool          // acknowledge before the sync
+	MaxBatchBytes int           // 0 means 1 MiB; at most 64 MiB
+	SegmentBytes  int64         // 0 means 256 MiB
+	SegmentAge    time.Duration // 0 means 7 days
+	LogAppendTime bool          // replace producers' timestamps with the leader's clock
+
+	Delete, Compact bool          // the cleanup policy
+	Retention       time.Duration // negative for no limit
+	RetentionBytes  int64         // negative for no limit
+
+	DeleteRetention   time.Duration // how long a tombstone stays after it was first compacted
+	MinCompactionLag  time.Duration // how long after its append a record is safe from compaction
+	MaxCompactionLag  time.Duration // when it is compacted whatever the ratio; 0 for never
+	MinCleanableRatio float64       // the share of the log that must be new for a compaction to start
+}
+
+const (
+	defaultBatchBytes   = 1 << 20
+	maxBatchBytes       = 64 << 20
+	defaultSegmentBytes = 256 << 20
+	defaultSegmentAge   = 7 * 24 * time.Hour
+)
+
+func (s Settings) withDefaults() *Settings {
+	if s.MaxBatchBytes <= 0 {
+		s.MaxBatchBytes = defaultBatchBytes
+	}
+	s.MaxBatchBytes = min(s.MaxBatchBytes, maxBatchBytes)
+	if s.SegmentBytes <= 0 {
+		s.SegmentBytes = defaultSegmentBytes
+	}
+	if s.SegmentAge <= 0 {
+		s.SegmentAge = defaultSegmentAge
+	}
+	return &s
+}
+
+func (s *Settings) forGroup() replication.Settings {
+	return replication.Settings{
+		Limits:       log.Limits{SegmentBytes: s.SegmentBytes, SegmentAge: s.SegmentAge},
+		WriteCaching: s.WriteCaching,
+	}
+}
+
+// Config says which replica to open.
+type Config struct {
+	Host     *replication.Host
+	Group    replication.GroupID
+	Name     string  // for its folder and messages, such as "orders-3"
+	Replicas []int32 // the first is the preferred leader
+	Found    bool    // see replication.GroupConfig
+	Settings Settings
+	Logger   *slog.Logger // nil is silent
+}
+
+// Partition is the local replica. Its methods are safe for concurrent use, and
+// those that serve clients give NOT_LEADER_OR_FOLLOWER unless it leads.
+type Partition struct {
+	name     string
+	logger   *slog.Logger
+	group    *replication.Group // not for the machine, which runs before Open has set it
+	settings atomic.Pointer[Settings]
+	leader   atomic.Pointer[leader] // the latest, which may have ended
+	watchers watchers
+	cleaner  cleaner
+
+	// mu guards state. Applying an entry takes it, so nothing waits while holding it.
+	mu    sync.Mutex
+	state state
+}
+
+// Open opens or creates the replica, and joins it to its Raft group.
+func Open(cfg Config) (*Partition, error) {
+	p := &Partition{name: cfg.Name, logger: cfg.Logger}
+	if p.logger == nil {
+		p.logger = slog.New(slog.DiscardHandler)
+	}
+	p.cleaner.maxKeys = maxMappedKeys
+	settings := cfg.Settings.withDefaults()
+	p.settings.Store(settings)
+
+	var err error
+	p.group, err = cfg.Host.Open(replication.GroupConfig{
+		ID:       cfg.Group,
+		Name:     cfg.Name,
+		Voters:   cfg.Replicas,
+		Found:    cfg.Found,
+		Storage:  replication.RecordLog,
+		Settings: settings.forGroup(),
+		Machine:  machine{p},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open partition %s: %w", cfg.Name, err)
+	}
+	return p, nil
+}
+
+// Configure replaces the settings.
+func (p *Partition) Configure(s Settings) {
+	settings := s.withDefaults()
+	p.settings.Store(settings)
+	p.group.Configure(settings.forGroup())
+}
+
+// Close stops the replica and keeps its data.
+func (p *Partition) Close() error { return p.group.Close() }
+
+// Delete stops the replica and removes its data.
+func (p *Partition) Delete() error { return p.group.Delete() }
+
+// bounds returns the committed start and end offsets.
+func (p *Partition) bounds() (start, end int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state.start, p.state.end
+}

@@ -1,0 +1,107 @@
+package partition
+
+import (
+	"context"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// pass is one rewrite of the log below end, with the keys that fitted in the map.
+//
+// Segments are replaced oldest first. So wherever a crash stops it, a tombstone
+// has gone only if the values before it have, and the plan is noted as done only
+// if it is.
+type pass struct {
+	p              *Partition
+	log            *log.Log
+	goal, previous plan
+	keys           *keyMap
+	start, end     int64
+
+	firstTombstone int64
+	reached        int64 // the offset after the last entry seen
+	noted          bool  // the plan's entry has been marked as done
+}
+
+func (s *pass) run(ctx context.Context) error {
+	if s.end > s.start {
+		// A batch is known to hold the offset before this one, so seeing it proves
+		// that the rewrite got there.
+		through := min(s.end+1, s.goal.end)
+		var before uint64
+		for _, segment := range s.log.Segments() {
+			if segment.FirstOffset < through {
+				before = segment.NextIndex
+			}
+		}
+		if err := s.p.group.Rewrite(ctx, 0, before, s.keep); err != nil {
+			return err
+		}
+		if s.reached < through {
+			return replication.ErrBusy // the last segment is not yet committed everywhere
+		}
+	}
+	if s.end < s.goal.end || s.noted {
+		return nil
+	}
+	for _, segment := range s.log.Segments() {
+		if segment.FirstIndex <= s.goal.index && s.goal.index < segment.NextIndex {
+			if err := s.p.group.Rewrite(ctx, segment.FirstIndex, segment.NextIndex, s.keep); err != nil {
+				return err
+			}
+			if !s.noted {
+				return replication.ErrBusy
+			}
+		}
+	}
+	return nil
+}
+
+func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
+	if s.reached == 0 && s.p.group.Log() != s.log {
+		return nil, false, log.ErrClosed // what the pass knows is about the log before a catch-up
+	}
+	s.reached = max(s.reached, endOf(e))
+	switch {
+	case e.Index == s.goal.index && s.end == s.goal.end:
+		s.noted = true
+		return command{kind: compacted, offset: s.end, tombstones: s.firstTombstone}.encode(), true, nil
+	case e.Count == 0:
+		// The checkpoint holds a command's effect, but recall reads the last two plans.
+		return e.Data, e.Index >= s.previous.index, nil
+	case e.Offset >= s.end:
+		return e.Data, true, nil
+	}
+	kept, err := batch.Batch(e.Data).Filter(s.keepRecord)
+	if err != nil {
+		return nil, false, err
+	}
+	// The last batch stays even if empty, to carry consumers to the end.
+	return kept, kept.Count() > 0 || endOf(e) >= s.goal.end || s.p.isLastOfProducer(kept), nil
+}
+
+func (s *pass) keepRecord(r batch.Record) bool {
+	switch {
+	case r.Offset < s.start:
+		return false
+	case r.Offset >= s.end || r.Key == nil: // keyless records predate the policy
+		return true
+	case s.keys.supersedes(r):
+		return false
+	case r.Value != nil:
+		return true
+	case r.Offset < s.goal.horizon:
+		return false
+	}
+	s.firstTombstone = min(s.firstTombstone, r.Offset)
+	return true
+}
+
+func (p *Partition) isLastOfProducer(b batch.Batch) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h := p.state.producers.history(b.Producer().ID)
+	return h.size > 0 && h.last().offset == b.BaseOffset()
+}

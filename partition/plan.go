@@ -1,0 +1,127 @@
+package partition
+
+import (
+	"slices"
+	"time"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// plan is the leader's decision to compact. It fixes which records remain,
+// whatever a replica's segments, clock or timing: below end, the last record of
+// each key, unless that is a tombstone below horizon.
+type plan struct {
+	index        uint64 // of its entry; 0 for no plan
+	end, horizon int64
+}
+
+// mark says that the records below end were first compacted at a time, in Unix
+// nanoseconds. Their tombstones age from then, when the values that they delete
+// could last be read.
+type mark struct{ end, at int64 }
+
+// maxMarks bounds the state. Past it, tombstones stay up to twice as long.
+const maxMarks = 16
+
+// compactionState is the replicated part of compaction.
+type compactionState struct {
+	previous, latest plan
+	marks            []mark // above latest.horizon, oldest first
+	dirtyBytes       int64  // of the batches from latest.end on
+}
+
+// adopt applies a plan, committed when the log ended at logEnd.
+func (c *compactionState) adopt(next plan, logEnd, at int64) {
+	next.end = max(c.latest.end, min(next.end, logEnd))
+	next.horizon = max(c.latest.horizon, min(next.horizon, next.end))
+	// A new slice, since copies of the state are read without the lock.
+	marks := slices.DeleteFunc(slices.Clone(c.marks), func(m mark) bool { return m.end <= next.horizon })
+	if next.end > c.latest.end {
+		marks = append(marks[:min(len(marks), maxMarks-1)], mark{end: next.end, at: at})
+		c.dirtyBytes = c.dirtyShare(logEnd-next.end, logEnd)
+	}
+	c.previous, c.latest, c.marks = c.latest, next, marks
+}
+
+// dirtyShare estimates the bytes of so many uncompacted records.
+func (c *compactionState) dirtyShare(records, logEnd int64) int64 {
+	return int64(float64(c.dirtyBytes) * (float64(records) / float64(logEnd-c.latest.end)))
+}
+
+// horizon returns the offset below which tombstones have stayed long enough.
+func (c *compactionState) horizon(now time.Time, keep time.Duration) int64 {
+	horizon := c.latest.horizon
+	for _, m := range c.marks {
+		if now.Sub(time.Unix(0, m.at)) >= keep {
+			horizon = m.end
+		}
+	}
+	return horizon
+}
+
+// planner decides on the next plan, from a copy of the committed state.
+type planner struct {
+	compactionState
+	start, end int64
+	settings   *Settings
+	log        *log.Log
+	now        time.Time
+}
+
+// next returns the command for a plan that is due, given the first tombstone
+// that the latest plan left.
+func (p *planner) next(firstTombstone int64) (c command, due bool, err error) {
+	end, err := p.dueEnd()
+	if err != nil {
+		return command{}, false, err
+	}
+	horizon := p.horizon(p.now, p.settings.DeleteRetention)
+	due = end > p.latest.end || horizon > p.latest.horizon && firstTombstone < horizon
+	return command{kind: planCompaction, offset: end, tombstones: horizon}, due, nil
+}
+
+// dueEnd returns how far to compact. New records wait until they fill a segment
+// or reach a segment's age, and make up their share of the log, so that the work
+// per byte written is bounded.
+func (p *planner) dueEnd() (int64, error) {
+	from, to := max(p.start, p.latest.end), p.end
+	if lag := p.settings.MinCompactionLag; lag > 0 && from < to {
+		young, err := appendedAfter(p.log, p.now.Add(-lag))
+		if err != nil {
+			return 0, err
+		}
+		to = min(to, young)
+	}
+	if from >= to {
+		return p.latest.end, nil
+	}
+
+	patience := p.settings.MaxCompactionLag
+	dirty := p.dirtyShare(to-from, p.end)
+	if float64(dirty) >= p.settings.MinCleanableRatio*float64(dirty+p.cleanBytes()) {
+		if dirty >= p.settings.SegmentBytes {
+			return to, nil
+		}
+		if patience <= 0 || patience > p.settings.SegmentAge {
+			patience = p.settings.SegmentAge
+		}
+	}
+	if patience > 0 {
+		if young, err := appendedAfter(p.log, p.now.Add(-patience)); err != nil || young > from {
+			return to, err
+		}
+	}
+	return p.latest.end, nil
+}
+
+// cleanBytes takes the lesser of two estimates that can only be too high.
+func (p *planner) cleanBytes() int64 {
+	var touched, total int64
+	for _, s := range p.log.Segments() {
+		total += s.Bytes
+		if s.FirstOffset < p.latest.end {
+			touched += s.Bytes
+		}
+	}
+	return max(0, min(touched, total-p.dirtyBytes))
+}

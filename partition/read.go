@@ -1,0 +1,112 @@
+package partition
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Offsets are the bounds of what consumers may read.
+type Offsets struct {
+	Start  int64
+	End    int64 // after the last committed record
+	Stable int64 // the end under read_committed
+	Epoch  int32 // the leader's
+}
+
+var noOffsets = Offsets{Start: -1, End: -1, Stable: -1, Epoch: -1}
+
+// Offsets returns the current bounds. Here and in other methods, epoch is the
+// leader epoch that the client takes to be current, or -1 to skip that check.
+func (p *Partition) Offsets(epoch int32) (Offsets, error) {
+	l, err := p.serving(epoch)
+	if err != nil {
+		return noOffsets, err
+	}
+	return l.offsets(), nil
+}
+
+func (l *leader) offsets() Offsets {
+	start, end := l.p.bounds()
+	return Offsets{Start: start, End: end, Stable: end, Epoch: l.epoch}
+}
+
+// ReadRequest asks for the batches from an offset on.
+type ReadRequest struct {
+	Epoch      int32
+	Offset     int64
+	MaxBytes   int
+	AtLeastOne bool // return the first batch even if it exceeds MaxBytes
+}
+
+// Records is the result of a Read. The zero value is ready for use.
+type Records struct {
+	Offsets
+	// Batches point into the log's mapping, and are valid until Release. The first
+	// may begin before the offset asked for or, after compaction, beyond it.
+	Batches [][]byte
+	Bytes   int
+	// More says that committed records follow, so waiting would gain nothing.
+	More bool
+
+	view log.View
+}
+
+// Release gives up the batches. It is safe to call again.
+func (r *Records) Release() {
+	r.view.Release()
+	clear(r.Batches)
+	r.Batches, r.Bytes, r.More = r.Batches[:0], 0, false
+}
+
+// Read releases into, and fills it with whole committed batches. It never waits
+// for new ones. With OFFSET_OUT_OF_RANGE it still sets the offsets.
+func (p *Partition) Read(r ReadRequest, into *Records) error {
+	into.Release()
+	into.Offsets = noOffsets
+	l, err := p.serving(r.Epoch)
+	if err != nil {
+		return err
+	}
+	into.Offsets = l.offsets()
+	if r.Offset >= into.Start && r.Offset < into.End {
+		if err := p.fill(r, into); err != nil {
+			into.Release()
+			return p.readError(err)
+		}
+		// Retention may have just deleted the offset, and the log would have
+		// skipped ahead as it does over any gap.
+		into.Start, _ = p.bounds()
+	}
+	if r.Offset < into.Start || r.Offset > l.next.Load() {
+		into.Release()
+		return kafkaerr.New(kerr.OffsetOutOfRange, "offset %d is outside %s, which spans %d to %d", r.Offset, p.name, into.Start, into.End)
+	}
+	return nil
+}
+
+func (p *Partition) fill(r ReadRequest, into *Records) error {
+	into.More = true
+	if r.MaxBytes <= 0 && !r.AtLeastOne {
+		return nil
+	}
+	lg := p.group.Log()
+	if lg == nil {
+		return log.ErrClosed
+	}
+	if err := lg.ReadOffset(&into.view, r.Offset, into.End, max(r.MaxBytes, 1)); err != nil {
+		return err
+	}
+	for i, e := range into.view.Entries {
+		if into.Bytes+len(e.Data) > r.MaxBytes && (i > 0 || !r.AtLeastOne) {
+			break
+		}
+		into.Batches = append(into.Batches, e.Data)
+		into.Bytes += len(e.Data)
+		into.More = endOf(e) < into.End
+	}
+	return nil
+}
+
+func endOf(e log.Entry) int64 { return e.Offset + int64(e.Count) }

@@ -1,0 +1,153 @@
+package partition
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/log"
+)
+
+// maxTimeAhead is how far a timestamp may lie after its append and still count
+// for retention. Otherwise one wrong clock would keep a log for ever.
+const maxTimeAhead = time.Hour
+
+// DeleteRecords moves the start offset up to before, or to the end if that is
+// -1, and returns the start. Retain frees the disk space.
+func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int64, err error) {
+	l, err := p.serving(-1)
+	if err != nil {
+		return -1, err
+	}
+	if settings := p.settings.Load(); settings.Compact && !settings.Delete {
+		return -1, kafkaerr.New(kerr.PolicyViolation, "records of %s cannot be deleted, since its cleanup.policy is compact alone", p.name)
+	}
+	start, end := p.bounds()
+	if before == -1 {
+		before = end
+	}
+	if before < 0 || before > end {
+		return -1, kafkaerr.New(kerr.OffsetOutOfRange, "offset %d is outside %s, which ends at %d", before, p.name, end)
+	}
+	if before > start {
+		if err := l.commit(ctx, command{kind: moveStart, offset: before}); err != nil {
+			return -1, p.writeError(err)
+		}
+		start, _ = p.bounds()
+	}
+	return start, nil
+}
+
+// Retain moves the start offset past expired records if this replica leads, and
+// on any replica deletes the segments below the start. It also frees memory
+// that an idle partition does not need. Call it every few seconds.
+func (p *Partition) Retain(ctx context.Context) error {
+	p.watchers.shed()
+	l := p.leader.Load()
+	if l != nil {
+		l.shed()
+	}
+	lg := p.group.Log()
+	if lg == nil {
+		return nil
+	}
+	if l != nil && l.lead.Serving() {
+		if err := l.expire(ctx, lg); err != nil {
+			return p.cleaningError(err)
+		}
+	}
+	return p.cleaningError(p.dropSegments(lg))
+}
+
+func (l *leader) expire(ctx context.Context, lg *log.Log) error {
+	settings := l.p.settings.Load()
+	start, end := l.p.bounds()
+	if !settings.Delete || start == end {
+		return nil
+	}
+	now := time.Now()
+	expired := expiredSegments(lg.Segments(), start, settings, now)
+	if settings.Compact && settings.Retention >= 0 {
+		// Compaction keeps merging old records into segments with new ones.
+		offset, err := expiredBatches(lg, start, now.Add(-settings.Retention))
+		if err != nil {
+			return err
+		}
+		expired = max(expired, offset)
+	}
+	if expired = min(expired, end); expired <= start {
+		return nil
+	}
+	return l.commit(ctx, command{kind: moveStart, offset: expired})
+}
+
+// expiredSegments returns the offset after the oldest segments that are past
+// either limit. As in Kafka, the log never shrinks below RetentionBytes for its
+// size alone.
+func expiredSegments(segments []log.Segment, start int64, settings *Settings, now time.Time) int64 {
+	var remaining int64
+	for _, s := range segments {
+		remaining += s.Bytes
+	}
+	for _, s := range segments {
+		remaining -= s.Bytes
+		tooLarge := settings.RetentionBytes >= 0 && remaining >= settings.RetentionBytes
+		tooOld := settings.Retention >= 0 && now.Sub(newestIn(s)) > settings.Retention
+		if s.NextOffset > start && !tooLarge && !tooOld {
+			break
+		}
+		start = max(start, s.NextOffset)
+	}
+	return start
+}
+
+func newestIn(s log.Segment) time.Time {
+	appended := time.Unix(0, s.LastAppendedAt)
+	if s.MaxTime < 0 || s.MaxTime > appended.Add(maxTimeAhead).UnixMilli() {
+		return appended
+	}
+	return time.UnixMilli(s.MaxTime)
+}
+
+// expiredBatches returns the offset after the oldest batches that were appended
+// before cutoff and have no credible timestamp after it.
+func expiredBatches(lg *log.Log, start int64, cutoff time.Time) (int64, error) {
+	appended, err := appendedAfter(lg, cutoff)
+	if err != nil || appended <= start {
+		return start, err
+	}
+	recent, ok, err := lg.FindTime(cutoff.UnixMilli(), start)
+	if err != nil || !ok || recent >= appended {
+		return appended, err
+	}
+	longAgo, err := appendedAfter(lg, cutoff.Add(-maxTimeAhead))
+	return max(recent, longAgo), err
+}
+
+// appendedAfter returns the offset of the first entry appended after t.
+func appendedAfter(lg *log.Log, t time.Time) (int64, error) {
+	if t.Unix() < 0 { // a setting of centuries, which UnixNano cannot express
+		return lg.Bounds().FirstOffset, nil
+	}
+	return lg.FindAppendedAt(t.UnixNano())
+}
+
+func (p *Partition) dropSegments(lg *log.Log) error {
+	start, _ := p.bounds()
+	if lg.Bounds().FirstOffset >= start {
+		return nil
+	}
+	var before uint64
+	for _, s := range lg.Segments() {
+		if s.NextOffset > start {
+			break
+		}
+		before = s.NextIndex
+	}
+	if before == 0 {
+		return nil
+	}
+	return p.group.DropHead(before)
+}

@@ -1,0 +1,59 @@
+package partition
+
+import "fmt"
+
+const stateVersion = 1
+
+// encode writes the version as a byte and the rest as varints. Producers go in
+// the order in which they expire.
+func (s *state) encode() []byte {
+	c := &s.compaction
+	out := appendVarints([]byte{stateVersion}, s.start, s.end, c.dirtyBytes)
+	for _, p := range []plan{c.previous, c.latest} {
+		out = appendVarints(out, int64(p.index), p.end, p.horizon)
+	}
+	out = appendVarints(out, int64(len(c.marks)))
+	for _, m := range c.marks {
+		out = appendVarints(out, m.end, m.at)
+	}
+	out = appendVarints(out, int64(len(s.producers.byID)))
+	for p := s.producers.oldest; p != nil; p = p.newer {
+		out = appendVarints(out, p.id, p.lastWrite, int64(p.epoch), int64(p.size))
+		for _, b := range p.recent[:p.size] {
+			out = appendVarints(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)
+		}
+	}
+	return out
+}
+
+func decodeState(data []byte) (state, error) {
+	if len(data) == 0 {
+		return state{}, nil
+	}
+	if data[0] != stateVersion {
+		return state{}, fmt.Errorf("it has version %d, and this build reads version %d", data[0], stateVersion)
+	}
+	in := varints{rest: data[1:]}
+	s := state{start: in.next(), end: in.next()}
+	c := &s.compaction
+	c.dirtyBytes = in.next()
+	for _, p := range []*plan{&c.previous, &c.latest} {
+		*p = plan{index: uint64(in.next()), end: in.next(), horizon: in.next()}
+	}
+	for range in.count(0, maxMarks) {
+		c.marks = append(c.marks, mark{end: in.next(), at: in.next()})
+	}
+	for range in.count(0, maxProducers) {
+		p := &producer{id: in.next(), lastWrite: in.next()}
+		p.epoch = int16(in.next())
+		p.size = in.count(1, recentBatches)
+		for i := range p.size {
+			p.recent[i] = stored{sequence: int32(in.next()), count: int32(in.next()), offset: in.next(), appendTime: in.next()}
+		}
+		if in.failed || s.producers.byID[p.id] != nil {
+			return state{}, errMalformed
+		}
+		s.producers.push(p)
+	}
+	return s, in.finish()
+}

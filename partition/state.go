@@ -1,0 +1,81 @@
+package partition
+
+import (
+	"fmt"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// state follows from the committed entries alone, never from a setting or a
+// local clock, so it is the same on every replica.
+type state struct {
+	start, end int64 // consumers may read [start, end)
+	producers  producerTable
+	compaction compactionState
+}
+
+func (s *state) apply(e log.Entry) error {
+	s.producers.expire(e.AppendedAt)
+	if e.Count > 0 {
+		s.end = e.Offset + int64(e.Count)
+		s.compaction.dirtyBytes += int64(len(e.Data))
+		s.producers.record(batch.Batch(e.Data), e.AppendedAt)
+		return nil
+	}
+	c, err := decodeCommand(e.Data)
+	if err != nil {
+		return err
+	}
+	switch c.kind {
+	case moveStart:
+		s.start = max(s.start, min(c.offset, s.end))
+	case planCompaction:
+		s.compaction.adopt(plan{index: e.Index, end: c.offset, horizon: c.tombstones}, s.end, e.AppendedAt)
+	}
+	return nil
+}
+
+// machine is the partition as its Raft group sees it.
+type machine struct{ *Partition }
+
+func (m machine) Apply(e log.Entry) any {
+	m.mu.Lock()
+	err := m.state.apply(e)
+	m.mu.Unlock()
+	if err != nil {
+		// Only a newer build can have proposed it. Going on would let a checkpoint
+		// pass over the command, and this replica would differ for ever.
+		panic(fmt.Sprintf("partition %s cannot apply the command at index %d: %v", m.name, e.Index, err))
+	}
+	if l := m.leader.Load(); l != nil {
+		l.backlog.remove(len(e.Data))
+	}
+	if e.Count > 0 {
+		m.watchers.wake()
+	}
+	return nil
+}
+
+func (m machine) Snapshot() []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.state.encode()
+}
+
+func (m machine) Restore(data []byte) error {
+	restored, err := decodeState(data)
+	if err != nil {
+		return fmt.Errorf("cannot read the saved state of partition %s: %w", m.name, err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state = restored
+	return nil
+}
+
+func (m machine) Lead(lead *replication.Lead) {
+	m.leader.Store(newLeader(m.Partition, lead))
+	m.watchers.follow(lead.Done())
+}

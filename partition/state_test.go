@@ -1,0 +1,73 @@
+package partition
+
+import (
+	"bytes"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+func applyFrom(t *testing.T, s *state, id int64, sequence int32, at time.Duration) {
+	b := sequenced(id, 0, sequence, "k=v")
+	b.Stamp(s.end, 1)
+	must(t, s.apply(log.Entry{Offset: s.end, Count: 1, AppendedAt: int64(at), Data: b}))
+}
+
+func TestProducersExpireAndAreCapped(t *testing.T) {
+	var s state
+	known := func(id int64) bool { return s.producers.history(id).size > 0 }
+	for id := range int64(maxProducers) {
+		applyFrom(t, &s, id, 0, 0)
+	}
+	applyFrom(t, &s, 0, 1, time.Hour)
+	s, err := decodeState(s.encode())
+	must(t, err)
+
+	applyFrom(t, &s, maxProducers, 0, producerExpiry)
+	if !known(0) || known(1) || !known(2) || len(s.producers.byID) != maxProducers {
+		t.Fatal("the cap did not take the producer that has been silent longest")
+	}
+	applyFrom(t, &s, -1, -1, producerExpiry+1)
+	if !known(0) || !known(maxProducers) || len(s.producers.byID) != 2 {
+		t.Fatalf("%d producers remain after expiry", len(s.producers.byID))
+	}
+}
+
+func TestSnapshot(t *testing.T) {
+	var s state
+	for i := range int32(40) {
+		applyFrom(t, &s, int64(i%3), i/3, time.Duration(i))
+		e := command{kind: planCompaction, offset: s.end, tombstones: 1}.entry()
+		e.Index, e.AppendedAt = uint64(i+1), int64(i)
+		must(t, s.apply(e))
+	}
+	applyFrom(t, &s, 9, 0, 50)
+	must(t, s.apply(command{kind: moveStart, offset: 4}.entry()))
+	equal(t, "marks", len(s.compaction.marks), maxMarks)
+
+	data := s.encode()
+	restored, err := decodeState(data)
+	must(t, err)
+	if !reflect.DeepEqual(restored, s) {
+		t.Fatalf("got %+v, want %+v", restored, s)
+	}
+	for cut := 1; cut < len(data); cut++ {
+		if _, err := decodeState(data[:cut]); err == nil {
+			t.Fatalf("took the first %d of %d bytes", cut, len(data))
+		}
+	}
+}
+
+func TestUnknownVersionsAreRefused(t *testing.T) {
+	newer := func(data []byte) []byte { return bytes.Replace(data, []byte{1}, []byte{2}, 1) }
+	_, stateErr := decodeState(newer(new(state).encode()))
+	commandErr := new(state).apply(log.Entry{Data: newer(command{kind: barrier}.encode())})
+	for _, err := range []error{stateErr, commandErr} {
+		if err == nil || !strings.Contains(err.Error(), "version 2") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

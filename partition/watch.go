@@ -1,0 +1,80 @@
+package partition
+
+import "sync"
+
+// Watch arranges a non-blocking send on wake whenever the readable end moves or
+// leadership ends. Give wake a buffer, and read after watching, not before.
+func (p *Partition) Watch(wake chan<- struct{}) {
+	w := &p.watchers
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.channels == nil {
+		w.channels = make(map[chan<- struct{}]struct{})
+	}
+	w.channels[wake] = struct{}{}
+	w.postSentry()
+}
+
+// Unwatch undoes Watch.
+func (p *Partition) Unwatch(wake chan<- struct{}) {
+	p.watchers.mu.Lock()
+	defer p.watchers.mu.Unlock()
+	delete(p.watchers.channels, wake)
+}
+
+// watchers are the long polls on a partition. While there are any, a sentry
+// goroutine waits for leadership to end. It outlives them until the next shed,
+// so that a busy consumer does not start one for each fetch.
+type watchers struct {
+	mu       sync.Mutex
+	channels map[chan<- struct{}]struct{}
+	leadDone <-chan struct{}
+	dismiss  chan struct{} // nil without a sentry
+}
+
+func (w *watchers) wake() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for c := range w.channels {
+		signal(c)
+	}
+}
+
+// follow turns to a new Lead. The sentry of the last one ends with it.
+func (w *watchers) follow(leadDone <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.leadDone, w.dismiss = leadDone, nil
+	if len(w.channels) > 0 {
+		w.postSentry()
+	}
+}
+
+// postSentry needs mu.
+func (w *watchers) postSentry() {
+	if w.dismiss != nil || w.leadDone == nil {
+		return
+	}
+	leadDone, dismiss := w.leadDone, make(chan struct{})
+	w.dismiss = dismiss
+	go func() {
+		select {
+		case <-leadDone:
+			w.wake()
+		case <-dismiss:
+		}
+	}()
+}
+
+// shed frees what an unwatched partition does not need.
+func (w *watchers) shed() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.channels) > 0 {
+		return
+	}
+	if w.dismiss != nil {
+		close(w.dismiss)
+	}
+	w.channels, w.dismiss = nil, nil
+}

@@ -103,7 +103,7 @@ func all(partitions []partitionState, want func(partitionState) bool) bool {
 	return !slices.ContainsFunc(partitions, func(p partitionState) bool { return !want(p) })
 }
 
-func led(p partitionState) bool     { return p.Leader > 0 }
+func led(p partitionState) bool     { return p.Leader >= 0 }
 func inSync(p partitionState) bool  { return led(p) && len(p.ISR) == len(p.Replicas) }
 func settled(p partitionState) bool { return inSync(p) && p.Leader == p.Replicas[0] }
 

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"net"
 	"testing"
 	"time"
 
@@ -69,9 +70,11 @@ func TestBrokersStartInAnyOrder(t *testing.T) {
 	c := observe(t, proctest.New(t, 3))
 	startInTurn := func(order ...int32) {
 		for _, id := range order {
-			before := len(c.Output(id))
 			c.Launch(id)
-			wait.For(t, "the broker's first log line", func() bool { return len(c.Output(id)) > before })
+			wait.For(t, "the broker to open its port", func() bool {
+				conn, err := net.Dial("tcp", c.Addrs()[id-1])
+				return err == nil && conn.Close() == nil
+			})
 		}
 	}
 

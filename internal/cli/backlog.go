@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// recheckAfter is how long a backlog may bring no records before it is doubted.
+const recheckAfter = time.Second
+
+// backlog is what lies between a consumer and the end that a topic had when it
+// began. A nil backlog has no end.
+type backlog struct {
+	topic, group string
+	unread       map[int32]*span // only partitions with something left
+}
+
+func (b *backlog) cleared() bool { return b != nil && len(b.unread) == 0 }
+
+func (b *backlog) includes(partition int32) bool { return b == nil || b.unread[partition] != nil }
+
+// advance notes that nothing before next remains to be read.
+func (b *backlog) advance(partition int32, next int64) {
+	if b == nil || b.unread[partition] == nil {
+		return
+	}
+	s := b.unread[partition]
+	if s.at = max(s.at, next); s.at >= s.end {
+		delete(b.unread, partition)
+	}
+}
+
+func (b *backlog) measure(ctx context.Context, a admin, partitions []int32, from position) error {
+	spans, err := a.locate(ctx, b.topic, partitions, from)
+	if err != nil {
+		return err
+	}
+	committed, err := b.committed(ctx, a)
+	if err != nil {
+		return err
+	}
+	b.unread = map[int32]*span{}
+	for _, s := range spans {
+		if o, ok := committed[s.partition]; ok && o.At >= 0 {
+			s.at = o.At
+		}
+		b.unread[s.partition] = &s
+		b.advance(s.partition, s.start)
+	}
+	return nil
+}
+
+func (b *backlog) committed(ctx context.Context, a admin) (map[int32]kadm.OffsetResponse, error) {
+	if b.group == "" {
+		return nil, nil
+	}
+	offsets, err := a.FetchOffsets(ctx, b.group)
+	return offsets[b.topic], err
+}
+
+// recheck drops what will never arrive: records that other members of the group
+// have read, and offsets at the end that compaction has emptied.
+func (b *backlog) recheck(ctx context.Context, a admin) error {
+	committed, err := b.committed(ctx, a)
+	if err != nil {
+		return err
+	}
+	for partition, o := range committed {
+		b.advance(partition, o.At)
+	}
+	detail, err := a.topic(ctx, b.topic)
+	if err != nil {
+		return err
+	}
+	for partition, s := range b.unread {
+		b.advance(partition, a.nextRecord(ctx, detail, partition, s.at))
+	}
+	return nil
+}
+
+// nextRecord skips the offsets without a record that one fetch finds from offset
+// on. If the fetch fails it skips none, and the next check tries again.
+func (a admin) nextRecord(ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64) int64 {
+	leader := topic.Partitions[partition].Leader
+	if leader < 0 {
+		return offset
+	}
+	want := kmsg.NewFetchRequestTopicPartition()
+	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, 64<<10
+	req := kmsg.NewPtrFetchRequest()
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{want}}}
+	resp, err := req.RequestWith(ctx, a.raw.Broker(int(leader)))
+	if err != nil || len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
+		return offset
+	}
+	opts := kgo.ProcessFetchPartitionOpts{Offset: offset, Topic: topic.Topic, Partition: partition}
+	fetched, next := kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+	if len(fetched.Records) > 0 {
+		return fetched.Records[0].Offset
+	}
+	return next
+}

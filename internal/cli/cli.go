@@ -1,0 +1,93 @@
+// Package cli is the raftwood command: its flags, its output and its signals.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// Main runs the command that os.Args names, and returns the exit status.
+func Main() int {
+	return run([]string{defaultBroker, "127.0.0.1:9093", "127.0.0.1:9094"})
+}
+
+func run(devAddrs []string) int {
+	root := &cobra.Command{
+		Use:           "raftwood",
+		Short:         "A partitioned commit log, replicated by Raft, that speaks Kafka's protocol",
+		Example:       "  raftwood dev\n  echo hello | raftwood produce greetings\n  raftwood consume greetings",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(usageError)
+	family(root, devCommand(devAddrs), serveCommand(), topicCommand(), produceCommand(), consumeCommand(),
+		groupCommand(), clusterCommand(), logCommand())
+	if err := root.ExecuteContext(untilSignal()); err != nil {
+		fmt.Fprintln(os.Stderr, "raftwood:", oneLine(err.Error()))
+		return 1
+	}
+	return 0
+}
+
+// untilSignal returns a context that the first SIGINT or SIGTERM ends. A second
+// one ends the process, with the status that a shell gives for that signal.
+func untilSignal() context.Context {
+	ctx, stop := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		stop()
+		os.Exit(128 + int((<-signals).(syscall.Signal)))
+	}()
+	return ctx
+}
+
+// family makes parent a command that only holds others. By itself cobra would
+// answer a mistyped subcommand with the help text and status 0.
+func family(parent *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	parent.AddCommand(children...)
+	parent.SuggestionsMinimumDistance = 2
+	parent.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+			return fmt.Errorf("unknown command %q; did you mean %q?", args[0], similar[0])
+		}
+		return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
+	}
+	parent.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	return parent
+}
+
+// operands checks the arguments against those that the command's Use line
+// names, as in "describe TOPIC" or "delete TOPIC...".
+func operands(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	if len(args) < len(names) {
+		return usageError(cmd, fmt.Errorf("missing %s", strings.TrimSuffix(names[len(args)], "...")))
+	}
+	if len(args) > len(names) && !strings.HasSuffix(cmd.Use, "...") {
+		return usageError(cmd, fmt.Errorf("unexpected argument %q", args[len(names)]))
+	}
+	for i, arg := range args {
+		if arg == "" {
+			return fmt.Errorf("%s is empty", strings.TrimSuffix(names[min(i, len(names)-1)], "..."))
+		}
+	}
+	return nil
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+}

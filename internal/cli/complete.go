@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const completionTimeout = 2 * time.Second
+
+// shellSafe matches the names that mean only themselves on a command line.
+var shellSafe = regexp.MustCompile(`^[\pL\pN._][\pL\pN._:@/+,-]*$`)
+
+// complete offers the names that list finds, for as many operands as the command takes.
+func (r *remote) complete(list func(context.Context, admin) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 && !strings.HasSuffix(cmd.Use, "...") {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return r.offer(func(ctx context.Context, a admin) ([]string, error) {
+			names, err := list(ctx, a)
+			return slices.DeleteFunc(names, func(n string) bool { return slices.Contains(args, n) }), err
+		})(cmd, args, prefix)
+	}
+}
+
+// offer completes a word from the names that list finds.
+func (r *remote) offer(list func(context.Context, admin) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		// A prompt is no place for an error: with no cluster there is nothing to offer.
+		_ = r.do(ctx, func(ctx context.Context, a admin) (err error) {
+			names, err = list(ctx, a)
+			return err
+		})
+		names = slices.DeleteFunc(names, func(n string) bool { return !strings.HasPrefix(n, prefix) || !shellSafe.MatchString(n) })
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func topicNames(ctx context.Context, a admin) ([]string, error) {
+	topics, err := a.ListTopics(ctx)
+	return topics.Names(), err
+}
+
+func groupNames(ctx context.Context, a admin) ([]string, error) {
+	groups, err := a.ListGroups(ctx)
+	return groups.Groups(), err
+}
+
+// completeFlag cannot fail for a flag that exists.
+func completeFlag(cmd *cobra.Command, flag string, fn cobra.CompletionFunc) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, fn))
+}
+
+func choices(words ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+}

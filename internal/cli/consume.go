@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftwood/raftwood/consumer"
+)
+
+const pollRecords = 500
+
+// tail prints the records of a topic.
+type tail struct {
+	remote     *remote
+	topic      string
+	group      string
+	partitions []int32
+	from       position
+	left       int64    // records still wanted
+	backlog    *backlog // nil unless it stops at the end
+	printer    recordPrinter
+	warnings   io.Writer
+}
+
+func consumeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "consume TOPIC",
+		Short: "Print a topic's records",
+		Long: `Print a topic's records, one a line, from the oldest on, and wait for more.
+With --group, share the topic with the group's other members, go on from the
+group's offsets, and commit what has been printed.`,
+		Example: "  raftwood consume greetings\n  raftwood consume orders --from 15m --until-end --json\n  raftwood consume orders --group billing --count 10",
+		Args:    operands,
+	}
+	t := tail{remote: newRemote(cmd)}
+	flags := cmd.Flags()
+	flags.StringVarP(&t.group, "group", "g", "", "read as a member of `GROUP`")
+	flags.Int32SliceVarP(&t.partitions, "partition", "p", nil, "read only partition `N`; may be repeated")
+	flags.Var(&t.from, "from", positionForms+" (default: start)")
+	flags.Int64VarP(&t.left, "count", "n", 0, "stop after `N` records")
+	untilEnd := flags.BoolP("until-end", "e", false, "stop at the end that the topic has now")
+	flags.BoolVar(&t.printer.json, "json", false, "print each record as a JSON object, with key, headers, offset and time")
+	flags.VarP(&t.printer.separator, "key-separator", "K", `print each key and SEP before the value; \t is a tab`)
+	cmd.ValidArgsFunction = t.remote.complete(topicNames)
+	completeFlag(cmd, "group", t.remote.offer(groupNames))
+	completeFlag(cmd, "from", choices("start", "end"))
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case flags.Changed("group") && t.group == "":
+			return errors.New("--group is empty")
+		case t.group != "" && len(t.partitions) > 0:
+			return errors.New("give --group or --partition, not both: a group assigns partitions itself")
+		case t.printer.json && t.printer.separator != "":
+			return errors.New("give --json or --key-separator, not both")
+		case !flags.Changed("count"):
+			t.left = math.MaxInt64
+		case t.left < 1:
+			return fmt.Errorf("--count is %d, but must be at least 1", t.left)
+		}
+		t.topic, t.warnings = args[0], cmd.ErrOrStderr()
+		t.printer.out, t.printer.escape = bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), isTerminal(cmd.OutOrStdout())
+		if *untilEnd {
+			t.backlog = &backlog{topic: t.topic, group: t.group}
+		}
+		// Dying of a closed pipe, as in `| head`, would leave the group waiting for this member.
+		signal.Ignore(syscall.SIGPIPE)
+		if err := t.run(cmd.Context()); !errors.Is(err, syscall.EPIPE) {
+			return err
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (t *tail) run(ctx context.Context) error {
+	if err := t.remote.do(ctx, t.inspectTopic); err != nil {
+		return err
+	}
+	c, err := consumer.New(ctx, t.config())
+	if err != nil {
+		return err
+	}
+	err = t.print(ctx, c)
+	if err == nil && t.group != "" {
+		err = c.Commit(context.WithoutCancel(ctx))
+	}
+	return errors.Join(err, c.Close())
+}
+
+// inspectTopic fails for a missing topic, which the SDK would wait for in silence.
+func (t *tail) inspectTopic(ctx context.Context, a admin) error {
+	detail, err := a.topic(ctx, t.topic)
+	if err != nil {
+		return err
+	}
+	for _, p := range t.partitions {
+		if err := checkPartition(detail, p); err != nil {
+			return err
+		}
+	}
+	if t.group != "" && t.from.text != "" {
+		if committed, err := a.FetchOffsets(ctx, t.group); err == nil && len(committed[t.topic]) > 0 {
+			t.warn("group %q goes on from its offsets, not from --from; 'raftwood group seek' moves them", t.group)
+		}
+	}
+	if t.backlog != nil {
+		return t.backlog.measure(ctx, a, t.partitions, t.from)
+	}
+	return nil
+}
+
+func (t *tail) config() consumer.Config {
+	cfg := consumer.Config{Brokers: t.remote.brokers, Group: t.group, MaxPollRecords: pollRecords}
+	for _, p := range t.partitions {
+		cfg.Partitions = append(cfg.Partitions, consumer.TopicPartition{Topic: t.topic, Partition: p})
+	}
+	if len(cfg.Partitions) == 0 {
+		cfg.Topics, cfg.NoGroup = []string{t.topic}, t.group == ""
+	}
+	switch t.from.kind {
+	case atEnd:
+		cfg.Start = consumer.End()
+	case atOffset:
+		cfg.Start = consumer.AtOffset(t.from.offset)
+	case atTime:
+		cfg.Start = consumer.AtTime(t.from.time)
+	}
+	return cfg
+}
+
+// print flushes before each poll, since polling counts all before it as handled.
+// When it returns nil, every record that it was given has been written out.
+func (t *tail) print(ctx context.Context, c *consumer.Consumer) error {
+	for t.left > 0 && !t.backlog.cleared() {
+		records, err := t.poll(ctx, c)
+		if missed, ok := errors.AsType[*consumer.MissedError](err); ok {
+			t.warn("%v", missed)
+			t.backlog.advance(missed.Partition, missed.To)
+			continue
+		}
+		if t.backlog != nil && errors.Is(err, context.DeadlineExceeded) {
+			err = t.remote.do(ctx, t.backlog.recheck)
+		}
+		if err != nil {
+			if ctx.Err() != nil {
+				return nil
+			}
+			return err
+		}
+		for _, r := range records {
+			// A group commits what it was given, so it must print even what came after the end.
+			if wanted := t.group != "" || t.backlog.includes(r.Partition); wanted {
+				if err := t.printer.print(r); err != nil {
+					return err
+				}
+				t.left--
+			}
+			t.backlog.advance(r.Partition, r.Offset+1)
+		}
+		if err := t.printer.out.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// poll never takes more records than are still wanted, or a group would commit them unseen.
+func (t *tail) poll(ctx context.Context, c *consumer.Consumer) ([]consumer.Record, error) {
+	if t.backlog != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, recheckAfter)
+		defer cancel()
+	}
+	if t.left < pollRecords {
+		for r, err := range c.Records(ctx) {
+			if err != nil {
+				return nil, err
+			}
+			return []consumer.Record{r}, nil
+		}
+	}
+	return c.Poll(ctx)
+}
+
+func (t *tail) warn(format string, args ...any) {
+	fmt.Fprintln(t.warnings, "raftwood: warning:", oneLine(fmt.Sprintf(format, args...)))
+}

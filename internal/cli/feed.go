@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/raftwood/raftwood/producer"
+)
+
+// feed turns lines into records. The producer's buffer bounds its memory.
+type feed struct {
+	template   producer.Message
+	separator  separator
+	keepEmpty  bool
+	tombstones bool
+	limit      int // bytes in a batch, and so in a line
+	producer   *producer.Producer
+
+	sending sync.Mutex // held from checking the context to handing a record over
+	tally   tally
+}
+
+// run sends the lines of in until they end, one fails or ctx ends. It then waits
+// for every result, closes the producer, and returns how many were written.
+// Ending ctx is a failure only for input that was not typed, which is then incomplete.
+func (f *feed) run(ctx context.Context, in io.Reader, typed bool) (int64, error) {
+	feeding, stop := context.WithCancel(ctx)
+	defer stop()
+	exhausted := make(chan struct{})
+	// A read cannot be interrupted, so this goroutine may be left waiting in one.
+	go func() {
+		number, err := eachLine(in, f.limit, func(number int64, line []byte) error {
+			return f.send(feeding, stop, number, line)
+		})
+		if errors.Is(err, errLineTooLong) {
+			err = fmt.Errorf("it is longer than the topic's max.message.bytes, %d", f.limit)
+		}
+		if err != nil && feeding.Err() == nil {
+			f.tally.record(number, err)
+		}
+		if feeding.Err() == nil {
+			close(exhausted)
+		}
+	}()
+	interrupted := false
+	select {
+	case <-exhausted:
+	case <-feeding.Done():
+		interrupted = !typed
+	}
+	f.sending.Lock()
+	defer f.sending.Unlock()
+	closeErr := f.producer.Close()
+	written, err := f.tally.outcome(interrupted)
+	return written, errors.Join(err, closeErr)
+}
+
+func (f *feed) send(ctx context.Context, stop func(), number int64, line []byte) error {
+	if len(line) == 0 && !f.keepEmpty {
+		return nil
+	}
+	m := f.template
+	m.Value = line
+	if f.separator != "" {
+		var found bool
+		if m.Key, m.Value, found = bytes.Cut(line, []byte(f.separator)); !found {
+			return fmt.Errorf("it has no key separator %q", f.separator)
+		}
+	}
+	if f.tombstones && len(m.Value) == 0 {
+		m.Value = nil
+	}
+
+	f.sending.Lock()
+	defer f.sending.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	f.producer.SendAsync(ctx, m, func(_ producer.Result, err error) {
+		if errors.Is(err, context.Canceled) && errors.Is(err, producer.ErrNotWritten) {
+			return // stopped while waiting for room, and as good as unread
+		}
+		if f.tally.record(number, err); err != nil {
+			stop()
+		}
+	})
+	// Framing may take a large line over the limit. Waiting for its result keeps
+	// later lines from being written past the failure.
+	if len(line) > f.limit/2 {
+		return f.producer.Flush(ctx)
+	}
+	return nil
+}
+
+// tally gathers the results of lines, which come in no particular order.
+type tally struct {
+	mu          sync.Mutex
+	written     int64
+	lastWritten int64 // line number
+	unknown     int64
+	failedLine  int64 // the lowest
+	failure     error
+}
+
+func (t *tally) record(line int64, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err == nil {
+		t.written++
+		t.lastWritten = max(t.lastWritten, line)
+		return
+	}
+	if errors.Is(err, producer.ErrUnknown) {
+		t.unknown++
+	}
+	if t.failure == nil || line < t.failedLine {
+		t.failedLine, t.failure = line, err
+	}
+}
+
+// outcome says where to take the input up again, if it did not all get through.
+func (t *tally) outcome(interrupted bool) (int64, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failure == nil {
+		if interrupted {
+			return t.written, fmt.Errorf("interrupted; wrote %s: all lines through %d, and none after", plural(t.written, "record"), t.lastWritten)
+		}
+		return t.written, nil
+	}
+	state := fmt.Sprintf("wrote %s: all lines before it", plural(t.written, "record"))
+	switch {
+	case t.written == 0:
+		state = "no record was acknowledged"
+	case t.lastWritten > t.failedLine:
+		state += fmt.Sprintf(", and some after it, up to line %d", t.lastWritten)
+	case t.unknown == 0:
+		state += ", and none after"
+	}
+	if t.unknown > 0 {
+		state += fmt.Sprintf("; %s from that line on may or may not have been written", plural(t.unknown, "record"))
+	}
+	return t.written, fmt.Errorf("line %d: %w; %s", t.failedLine, t.failure, state)
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+func groupCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "group", Aliases: []string{"groups"}, Short: "List, describe, move and delete consumer groups"}
+	r := newRemote(cmd)
+	return family(cmd, groupList(r), groupDescribe(r), groupSeek(r), groupDelete(r))
+}
+
+type move struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	From      *int64 `json:"from"`
+	To        int64  `json:"to"`
+}
+
+type seek struct {
+	group      string
+	topics     []string
+	partitions []int32
+	to         position
+}
+
+func groupSeek(r *remote) *cobra.Command {
+	var s seek
+	cmd := &cobra.Command{
+		Use:   "seek GROUP",
+		Short: "Move a group's committed offsets",
+		Long: `Move a group's committed offsets, and show where they were. The group must have
+no live members. With --topic it need not exist yet.`,
+		Example:           "  raftwood group seek billing --to 2h\n  raftwood group seek billing --topic orders --partition 0 --to 1500",
+		Args:              operands,
+		ValidArgsFunction: r.complete(groupNames),
+	}
+	cmd.Flags().Var(&s.to, "to", positionForms+" (required)")
+	cmd.Flags().StringSliceVarP(&s.topics, "topic", "t", nil, "only this `TOPIC` (default: all that the group has offsets in)")
+	cmd.Flags().Int32SliceVarP(&s.partitions, "partition", "p", nil, "only partition `N`; may be repeated")
+	dryRun := cmd.Flags().Bool("dry-run", false, "show the moves, but make none")
+	completeFlag(cmd, "to", choices("start", "end"))
+	completeFlag(cmd, "topic", r.offer(topicNames))
+	show := listing(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !cmd.Flags().Changed("to") {
+			return usageError(cmd, errors.New("missing --to POSITION"))
+		}
+		s.group = args[0]
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			moves, err := s.plan(ctx, a)
+			if err == nil && !*dryRun {
+				err = s.commit(ctx, a, moves)
+			}
+			if err != nil {
+				return refusal(fmt.Sprintf("cannot move group %q", s.group), err, "")
+			}
+			return show(moves, func(t table) {
+				t.row("TOPIC", "PARTITION", "FROM", "TO")
+				for _, m := range moves {
+					t.row(m.Topic, m.Partition, m.From, m.To)
+				}
+			})
+		})
+	}
+	return cmd
+}
+
+func (s seek) plan(ctx context.Context, a admin) ([]move, error) {
+	committed, err := a.FetchOffsets(ctx, s.group)
+	if err != nil {
+		return nil, err
+	}
+	topics := s.topics
+	if len(topics) == 0 {
+		if topics = committed.Partitions().Topics(); len(topics) == 0 {
+			return nil, errors.New("it has no offsets, so name a topic with --topic")
+		}
+	}
+	var moves []move
+	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
+		spans, err := a.locate(ctx, topic, s.partitions, s.to)
+		if err != nil {
+			return nil, err
+		}
+		for _, sp := range spans {
+			if sp.at < sp.start || sp.at > sp.end {
+				return nil, fmt.Errorf("offset %d is outside partition %d of topic %q, which runs from %d to %d", sp.at, sp.partition, topic, sp.start, sp.end)
+			}
+			m := move{Topic: topic, Partition: sp.partition, To: sp.at}
+			if old, ok := committed.Lookup(topic, sp.partition); ok {
+				m.From = known(old.At)
+			}
+			moves = append(moves, m)
+		}
+	}
+	return moves, nil
+}
+
+func (s seek) commit(ctx context.Context, a admin, moves []move) error {
+	var offsets kadm.Offsets
+	for _, m := range moves {
+		offsets.AddOffset(m.Topic, m.Partition, m.To, -1)
+	}
+	results, err := a.CommitOffsets(ctx, s.group, offsets)
+	err = cmp.Or(err, results.Error())
+	// These are how a coordinator refuses a commit from outside a group that has members.
+	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
+		return kerr.NonEmptyGroup
+	}
+	return err
+}
+
+func groupDelete(r *remote) *cobra.Command {
+	return &cobra.Command{
+		Use:               "delete GROUP...",
+		Short:             "Delete groups that have no live members, and their offsets",
+		Args:              operands,
+		ValidArgsFunction: r.complete(groupNames),
+		RunE: func(cmd *cobra.Command, groups []string) error {
+			return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+				return forEach(groups, func(group string) error {
+					deleted, err := a.DeleteGroup(ctx, group)
+					if err := cmp.Or(err, deleted.Err); err != nil {
+						return refusal(fmt.Sprintf("cannot delete group %q", group), err, deleted.ErrMessage)
+					}
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted group", visible(group))
+					return err
+				})
+			})
+		},
+	}
+}

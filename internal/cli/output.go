@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// visible returns s itself if a terminal would only display it, and otherwise s
+// in quotes with Go's escapes.
+func visible(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+		return s
+	}
+	return strconv.QuoteToGraphic(s)
+}
+
+// oneLine makes an error's text safe to print. It may quote a broker or a user.
+func oneLine(message string) string {
+	return visible(strings.ReplaceAll(message, "\n", "; "))
+}
+
+func plural[N int | int64](n N, noun string) string {
+	return english.Plural(int(n), noun, "")
+}
+
+// table collects aligned rows. A row without cells ends a block of columns.
+type table struct{ w *tabwriter.Writer }
+
+func (t table) row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = cellText(cell)
+	}
+	fmt.Fprintln(t.w, strings.Join(texts, "\t"))
+}
+
+// cellText shows whatever is absent as a dash.
+func cellText(cell any) string {
+	var s string
+	switch v := cell.(type) {
+	case *int64:
+		if v != nil {
+			s = fmt.Sprint(*v)
+		}
+	case *int32:
+		if v != nil {
+			s = fmt.Sprint(*v)
+		}
+	case []int32:
+		s = strings.ReplaceAll(strings.Trim(fmt.Sprint(v), "[]"), " ", ",")
+	default:
+		s = fmt.Sprint(v)
+	}
+	if s == "" {
+		return "-"
+	}
+	return visible(s)
+}
+
+// known returns nil for the negative numbers by which Kafka's protocol says "none".
+func known[N int32 | int64](n N) *N {
+	if n < 0 {
+		return nil
+	}
+	return &n
+}
+
+// listing gives cmd the --json flag, and returns a function that prints a
+// result: as JSON, or as the table that draw fills.
+func listing(cmd *cobra.Command) func(result any, draw func(table)) error {
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	return func(result any, draw func(table)) error {
+		if *asJSON {
+			return writeJSON(cmd.OutOrStdout(), result, "  ")
+		}
+		t := table{tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)}
+		draw(t)
+		return t.w.Flush()
+	}
+}
+
+// writeJSON also escapes what JSON allows raw but a terminal would act on, such
+// as C1 controls and changes of writing direction.
+func writeJSON(w io.Writer, value any, indent string) error {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	rest := encoded.Bytes()
+	for {
+		i := bytes.IndexFunc(rest, func(r rune) bool { return r > '~' && !strconv.IsGraphic(r) })
+		if i < 0 {
+			_, err := w.Write(rest)
+			return err
+		}
+		r, size := utf8.DecodeRune(rest[i:])
+		part := rest[:i:i]
+		for _, unit := range utf16.AppendRune(nil, r) {
+			part = fmt.Appendf(part, `\u%04x`, unit)
+		}
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+		rest = rest[i+size:]
+	}
+}
+
+// binaryValue is the JSON form of bytes that are not UTF-8.
+type binaryValue struct {
+	Base64 []byte `json:"base64"`
+}
+
+// lossless returns a value for JSON from which b can be recovered exactly: null,
+// a string or a binaryValue.
+func lossless(b []byte) any {
+	switch {
+	case b == nil:
+		return nil
+	case utf8.Valid(b):
+		return string(b)
+	}
+	return binaryValue{b}
+}
+
+// name is text that a client chose, and that need not be UTF-8.
+type name string
+
+func (n name) MarshalJSON() ([]byte, error) { return json.Marshal(lossless([]byte(n))) }

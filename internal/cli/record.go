@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"bufio"
+	"time"
+
+	"github.com/raftwood/raftwood/consumer"
+)
+
+const timeLayout = "2006-01-02T15:04:05.000Z07:00"
+
+// recordBody is the JSON form of a record. Key and Value come from lossless.
+type recordBody struct {
+	Offset  int64          `json:"offset"`
+	Time    string         `json:"time"`
+	Key     any            `json:"key"`
+	Value   any            `json:"value"`
+	Headers []recordHeader `json:"headers"`
+}
+
+type recordHeader struct {
+	Key   name `json:"key"`
+	Value any  `json:"value"`
+}
+
+func formatTime(t time.Time) string { return t.UTC().Format(timeLayout) }
+
+func newRecordBody(r consumer.Record) recordBody {
+	body := recordBody{r.Offset, formatTime(r.Time), lossless(r.Key), lossless(r.Value), []recordHeader{}}
+	for _, h := range r.Headers {
+		body.Headers = append(body.Headers, recordHeader{name(h.Key), lossless(h.Value)})
+	}
+	return body
+}
+
+// recordPrinter writes a line for each record.
+type recordPrinter struct {
+	out       *bufio.Writer // which keeps its first error for Flush
+	json      bool
+	separator separator // if set, keys are printed
+	escape    bool
+}
+
+func (p recordPrinter) print(r consumer.Record) error {
+	if p.json {
+		return writeJSON(p.out, struct {
+			Topic     string `json:"topic"`
+			Partition int32  `json:"partition"`
+			recordBody
+		}{r.Topic, r.Partition, newRecordBody(r)}, "")
+	}
+	if p.separator != "" {
+		p.field(r.Key)
+		_, _ = p.out.WriteString(string(p.separator))
+	}
+	p.field(r.Value)
+	return p.out.WriteByte('\n')
+}
+
+func (p recordPrinter) field(b []byte) {
+	if p.escape {
+		b = []byte(visible(string(b)))
+	}
+	_, _ = p.out.Write(b)
+}

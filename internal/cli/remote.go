@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	defaultBroker = "127.0.0.1:9092"
+
+	reachTimeout = 4 * time.Second  // for a first answer from any broker
+	adminTimeout = 30 * time.Second // for a whole admin command
+)
+
+// remote is the cluster that a command's --brokers flag names.
+type remote struct{ brokers []string }
+
+func newRemote(cmd *cobra.Command) *remote {
+	r := new(remote)
+	cmd.PersistentFlags().StringSliceVarP(&r.brokers, "brokers", "b", []string{defaultBroker}, "`HOST:PORT` of one or more brokers, with commas between")
+	return r
+}
+
+// admin is a connection to a cluster that has answered.
+type admin struct {
+	*kadm.Client
+	raw *kgo.Client
+}
+
+// do connects, and runs fn within adminTimeout.
+func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) error {
+	for i, addr := range r.brokers {
+		r.brokers[i] = strings.TrimSpace(addr)
+	}
+	if r.brokers = slices.DeleteFunc(r.brokers, func(addr string) bool { return addr == "" }); len(r.brokers) == 0 {
+		return errors.New("--brokers is empty")
+	}
+	client, err := kgo.NewClient(
+		kgo.SeedBrokers(r.brokers...),
+		kgo.ClientID("raftwood"),
+		kgo.DialTimeout(reachTimeout),
+		kgo.MetadataMinAge(10*time.Millisecond),
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(tries) * 25 * time.Millisecond }),
+	)
+	if err != nil {
+		return fmt.Errorf("--brokers: %w", err)
+	}
+	defer client.Close()
+
+	limited, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	if err = r.reach(limited, client); err == nil {
+		err = fn(limited, admin{kadm.NewClient(client), client})
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return errInterrupted
+	case err != nil && limited.Err() != nil:
+		return fmt.Errorf("no result after %v; is a majority of the brokers up? (%w)", adminTimeout, err)
+	}
+	return err
+}
+
+// reach tries every address at once, so that a dead one delays nothing.
+func (r *remote) reach(ctx context.Context, client *kgo.Client) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+	defer cancel()
+	seeds := client.SeedBrokers()
+	results := make(chan error, len(seeds))
+	for _, seed := range seeds {
+		go func() { results <- ping(ctx, seed) }()
+	}
+	for range seeds {
+		if err = <-results; err == nil {
+			return nil
+		}
+	}
+	if dial, ok := errors.AsType[*net.OpError](err); ctx.Err() != nil {
+		err = fmt.Errorf("no answer within %v", reachTimeout)
+	} else if ok {
+		err = dial.Err
+	}
+	hint := ""
+	if slices.Equal(r.brokers, []string{defaultBroker}) {
+		hint = "; start a cluster with 'raftwood dev', or name one with --brokers"
+	}
+	return fmt.Errorf("cannot reach a broker at %s: %w%s", strings.Join(r.brokers, ","), err, hint)
+}
+
+func ping(ctx context.Context, broker *kgo.Broker) error {
+	_, err := broker.Request(ctx, kmsg.NewPtrApiVersionsRequest())
+	return err
+}
+
+// refusal words a broker's error about subject. The broker's own message names
+// the cause better than the code's general description, where there is one.
+func refusal(subject string, err error, message string) error {
+	if err == nil {
+		return nil
+	}
+	code, ok := errors.AsType[*kerr.Error](err)
+	_, worded := errors.AsType[refused](err)
+	switch {
+	case !ok || worded:
+		return fmt.Errorf("%s: %w", subject, err)
+	case code == kerr.UnknownTopicOrPartition || code == kerr.GroupIDNotFound:
+		message = "it does not exist"
+	case code == kerr.InvalidTopicException && message == "":
+		message = "not a valid name, or not a topic for clients"
+	case code == kerr.NonEmptyGroup:
+		message = "it has live members; stop them first"
+	case message == "":
+		message = code.Description
+	}
+	return refused{fmt.Sprintf("%s: %s (%s)", subject, message, code.Message), code}
+}
+
+// refused still matches its code under errors.Is, but does not print the code's description.
+type refused struct {
+	text string
+	code *kerr.Error
+}
+
+func (r refused) Error() string { return r.text }
+func (r refused) Unwrap() error { return r.code }

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+func topicCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "topic", Aliases: []string{"topics"}, Short: "Create, list, describe, alter and delete topics"}
+	r := newRemote(cmd)
+	return family(cmd, topicCreate(r), topicList(r), topicDescribe(r), topicAlter(r), topicDelete(r))
+}
+
+func topicCreate(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "create TOPIC...",
+		Short:             "Create topics",
+		Example:           "  raftwood topic create orders --partitions 6 --config retention.ms=86400000",
+		Args:              operands,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	partitions := cmd.Flags().Int32P("partitions", "p", 3, "number of partitions")
+	replicas := cmd.Flags().Int16P("replicas", "r", 0, "copies of each partition (default: one a broker, up to 3)")
+	pairs := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
+
+	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
+		settings, err := parseSettings(*pairs)
+		if err != nil {
+			return err
+		}
+		if !cmd.Flags().Changed("replicas") {
+			*replicas = -1
+		}
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			return forEach(topics, func(topic string) error {
+				made, err := a.CreateTopic(ctx, *partitions, *replicas, settings, topic)
+				if err != nil {
+					return refusal(fmt.Sprintf("cannot create topic %q", topic), err, made.ErrMessage)
+				}
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Created topic %s: %s, %s\n", visible(topic),
+					plural(int(made.NumPartitions), "partition"), plural(int(made.ReplicationFactor), "replica"))
+				return err
+			})
+		})
+	}
+	return cmd
+}
+
+func topicAlter(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "alter TOPIC",
+		Short:             "Change a topic's settings, or add partitions",
+		Example:           "  raftwood topic alter orders --partitions 12 --config cleanup.policy=compact --reset retention.ms",
+		Args:              operands,
+		ValidArgsFunction: r.complete(topicNames),
+	}
+	partitions := cmd.Flags().Int32P("partitions", "p", 0, "new number of partitions; it can only grow")
+	pairs := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
+	resets := cmd.Flags().StringSlice("reset", nil, "`NAME` of a setting to return to its default; may be repeated")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		topic, grow := args[0], cmd.Flags().Changed("partitions")
+		settings, err := parseSettings(*pairs)
+		if err != nil {
+			return err
+		}
+		var changes []kadm.AlterConfig
+		for _, setting := range slices.Sorted(maps.Keys(settings)) {
+			changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: setting, Value: settings[setting]})
+		}
+		for _, setting := range *resets {
+			changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: setting})
+		}
+		if len(changes) == 0 && !grow {
+			return usageError(cmd, errors.New("nothing to change: give --partitions, --config or --reset"))
+		}
+		subject := fmt.Sprintf("cannot alter topic %q", topic)
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			growWith := func(request func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error)) error {
+				if !grow {
+					return nil
+				}
+				grown, err := request(ctx, int(*partitions), topic)
+				return refusal(subject, cmp.Or(err, grown.Error()), grown[topic].ErrMessage)
+			}
+			// Checked first, so that a mistake in either half changes nothing.
+			if err := growWith(a.ValidateUpdatePartitions); err != nil {
+				return err
+			}
+			if len(changes) > 0 {
+				altered, err := a.AlterTopicConfigs(ctx, changes, topic)
+				outcome, missing := altered.On(topic, nil)
+				if err := refusal(subject, cmp.Or(err, missing, outcome.Err), outcome.ErrMessage); err != nil {
+					return err
+				}
+				fmt.Fprintf(cmd.OutOrStdout(), "Changed %s of topic %s\n", plural(len(changes), "setting"), visible(topic))
+			}
+			if err := growWith(a.UpdatePartitions); err != nil || !grow {
+				return err
+			}
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Topic %s now has %d partitions\n", visible(topic), *partitions)
+			return err
+		})
+	}
+	return cmd
+}
+
+func topicDelete(r *remote) *cobra.Command {
+	return &cobra.Command{
+		Use:               "delete TOPIC...",
+		Short:             "Delete topics and their records",
+		Args:              operands,
+		ValidArgsFunction: r.complete(topicNames),
+		RunE: func(cmd *cobra.Command, topics []string) error {
+			return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+				return forEach(topics, func(topic string) error {
+					deleted, err := a.DeleteTopic(ctx, topic)
+					if err != nil {
+						return refusal(fmt.Sprintf("cannot delete topic %q", topic), err, deleted.ErrMessage)
+					}
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted topic", visible(topic))
+					return err
+				})
+			})
+		},
+	}
+}
+
+// forEach goes on after a failure, as rm does, and returns all the errors.
+func forEach(names []string, fn func(string) error) error {
+	var errs []error
+	for _, n := range names {
+		errs = append(errs, fn(n))
+	}
+	return errors.Join(errs...)
+}
+
+func parseSettings(pairs []string) (map[string]*string, error) {
+	settings := map[string]*string{}
+	for _, pair := range pairs {
+		setting, value, ok := strings.Cut(pair, "=")
+		if setting = strings.TrimSpace(setting); !ok || setting == "" {
+			return nil, fmt.Errorf("--config: %q is not NAME=VALUE", pair)
+		}
+		if settings[setting] != nil {
+			return nil, fmt.Errorf("--config gives %q twice", setting)
+		}
+		settings[setting] = new(strings.TrimSpace(value))
+	}
+	return settings, nil
+}

@@ -1,0 +1,63 @@
+package hosttest
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+)
+
+type pair [2]int32
+
+func pairOf(a, b int32) pair { return pair{min(a, b), max(a, b)} }
+
+// network finds hosts by id, so that each start can take a new free port.
+type network struct {
+	mu    sync.Mutex
+	addrs map[int32]string
+	cuts  map[pair]bool
+	conns map[pair][]net.Conn
+}
+
+func newNetwork() *network {
+	return &network{addrs: map[int32]string{}, cuts: map[pair]bool{}, conns: map[pair][]net.Conn{}}
+}
+
+func (n *network) place(id int32, addr string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.addrs[id] = addr
+}
+
+func (n *network) dialer(from int32) func(context.Context, int32, string) (net.Conn, error) {
+	return func(ctx context.Context, to int32, _ string) (net.Conn, error) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		between := pairOf(from, to)
+		if n.addrs[to] == "" || n.cuts[between] {
+			return nil, errors.New("no route")
+		}
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", n.addrs[to])
+		if err == nil {
+			n.conns[between] = append(n.conns[between], conn)
+		}
+		return conn, err
+	}
+}
+
+func (n *network) cut(a, b int32) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	between := pairOf(a, b)
+	n.cuts[between] = true
+	for _, conn := range n.conns[between] {
+		_ = conn.Close()
+	}
+	delete(n.conns, between)
+}
+
+func (n *network) heal() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	clear(n.cuts)
+}

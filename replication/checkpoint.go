@@ -1,0 +1,130 @@
+package replication
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/vfs"
+)
+
+// checkpoint is a replica's state after a committed entry. A restart replays
+// only the entries after it.
+type checkpoint struct {
+	tip
+	state []byte
+}
+
+var foundingCheckpoint = checkpoint{tip: tip{terms: foundingTerms, index: foundingIndex}}
+
+// checkpointHeader precedes the terms and the state.
+type checkpointHeader struct {
+	Index      uint64
+	Offset     int64
+	AppendedAt int64
+	Terms      uint32
+}
+
+func (c checkpoint) encode() []byte {
+	header := checkpointHeader{Index: c.index, Offset: c.offset, AppendedAt: c.appendedAt, Terms: uint32(len(c.terms))}
+	return seal(append(pack(pack(nil, &header), c.terms), c.state...))
+}
+
+func decodeCheckpoint(sealed []byte) (checkpoint, error) {
+	var header checkpointHeader
+	data, err := unseal(sealed)
+	if err == nil {
+		data, err = unpack(data, &header)
+	}
+	c := checkpoint{tip: tip{index: header.Index, offset: header.Offset, appendedAt: header.AppendedAt}}
+	if err == nil {
+		c.terms, c.state, err = unpackSlice[termStart](data, header.Terms)
+	}
+	if err == nil && (len(c.terms) == 0 || c.terms[0].Index > c.index) {
+		err = fmt.Errorf("no term covers index %d", c.index)
+	}
+	if err != nil {
+		return checkpoint{}, fmt.Errorf("checkpoint: %w", err)
+	}
+	return c, nil
+}
+
+func writeCheckpoint(fs vfs.FS, dir string, c checkpoint) error {
+	return vfs.WriteFile(fs, filepath.Join(dir, checkpointFile), c.encode())
+}
+
+func readCheckpoint(fs vfs.FS, dir string) (checkpoint, error) {
+	sealed, err := vfs.ReadFile(fs, filepath.Join(dir, checkpointFile))
+	if err != nil {
+		return checkpoint{}, err
+	}
+	return decodeCheckpoint(sealed)
+}
+
+// A checkpoint is due when the entries since the last weigh more than their
+// storage's limit, or after a while when they weigh anything to speak of. It
+// also waits for as much weight as its own size, which bounds its share of the
+// disk's work.
+const (
+	entryWeight         = 256 // on top of an entry's bytes
+	recordLogWeight     = 32 << 20
+	stateLogWeight      = 1 << 20
+	quietWeight         = 256 << 10
+	quietCheckpointTime = 20 * time.Second
+)
+
+// checkpointDue is called by the supervisor.
+func (r *replica) checkpointDue(now time.Time) bool {
+	limit := int64(stateLogWeight)
+	if r.cfg.Storage == RecordLog {
+		limit = recordLogWeight
+	}
+	if now.Sub(r.checkpointing.began) > quietCheckpointTime {
+		limit = quietWeight
+	}
+	return r.unsavedWeight.Load() > max(limit, r.savedBytes.Load())
+}
+
+// capture returns the state as of the last entry applied.
+func (r *replica) capture() checkpoint {
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	c := checkpoint{tip: r.applied, state: r.cfg.Machine.Snapshot()}
+	c.terms = c.terms.from(r.store.Bounds().FirstIndex - 1)
+	return c
+}
+
+// saveThrough makes sure that a stored checkpoint covers an applied index.
+func (r *replica) saveThrough(index uint64) error {
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	if r.savedIndex >= index {
+		return nil
+	}
+	weight := r.unsavedWeight.Load()
+	c := r.capture()
+	if err := r.store.syncThrough(c.index); err != nil {
+		r.failIfFatal(err)
+		return err
+	}
+	if err := writeCheckpoint(r.host.cfg.FS, r.dir, c); err != nil {
+		return err
+	}
+	r.savedIndex = c.index
+	r.savedBytes.Store(int64(len(c.state)))
+	r.unsavedWeight.Add(-weight)
+	return nil
+}
+
+// saveInBackground also drops the entries that only serve to build the state.
+func (r *replica) saveInBackground() {
+	index := r.appliedIndex.Load()
+	err := r.saveThrough(index)
+	if err == nil && r.cfg.Storage != RecordLog {
+		err = r.dropHead(index + 1)
+	}
+	if err != nil && r.ctx.Err() == nil {
+		r.logger.Warn("cannot store a checkpoint", "cause", err)
+		sleep(r.ctx, time.Second, nil)
+	}
+}

@@ -1,0 +1,141 @@
+package replication
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
+)
+
+// Leadership describes the replica that serves a group.
+type Leadership struct {
+	Node int32
+	Term uint64
+	// InSync lists the replicas that are keeping up. It must not be changed.
+	InSync []int32
+}
+
+// Leader returns who serves a group, whether or not this broker holds it. It
+// is false while no live broker does.
+func (h *Host) Leader(group GroupID) (Leadership, bool) {
+	c := &h.claims
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	var best Leadership
+	for _, table := range c.tables {
+		if l := table[group]; l.Term > best.Term {
+			best = l
+		}
+	}
+	return best, best.Term > 0
+}
+
+// claims holds what each live broker says it leads. A peer's claims last as
+// long as the link to it, so they do for all groups what heartbeats do for one.
+type claims struct {
+	self    int32
+	changed *notify.Broadcast
+
+	mu      sync.RWMutex
+	tables  map[int32]map[GroupID]Leadership
+	version uint64 // of our own table
+}
+
+func newClaims(self int32) claims {
+	return claims{
+		self:    self,
+		changed: new(notify.Broadcast),
+		tables:  map[int32]map[GroupID]Leadership{self: {}},
+		version: 1,
+	}
+}
+
+// publish sets this broker's claim on a group, or withdraws it if term is 0.
+func (c *claims) publish(group GroupID, term uint64, inSync []int32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if term == 0 {
+		delete(c.tables[c.self], group)
+	} else {
+		c.tables[c.self][group] = Leadership{Node: c.self, Term: term, InSync: inSync}
+	}
+	c.version++
+	c.changed.Fire()
+}
+
+// claimHeader precedes a claim's in-sync list on the wire.
+type claimHeader struct {
+	Group  GroupID
+	Term   uint64
+	InSync uint32
+}
+
+// serve waits until our table differs from the version that the caller has,
+// and returns the new version and the whole table.
+func (c *claims) serve(ctx context.Context, request []byte) ([]byte, error) {
+	var seen uint64
+	if _, err := unpack(request, &seen); err != nil {
+		return nil, err
+	}
+	for {
+		changed := c.changed.Next()
+		if table := c.encodeAfter(seen); table != nil {
+			return table, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *claims) encodeAfter(seen uint64) []byte {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if c.version == seen {
+		return nil
+	}
+	table := pack(nil, c.version)
+	for group, l := range c.tables[c.self] {
+		table = pack(pack(table, &claimHeader{Group: group, Term: l.Term, InSync: uint32(len(l.InSync))}), l.InSync)
+	}
+	return table
+}
+
+func decodeClaims(node int32, data []byte) (version uint64, table map[GroupID]Leadership, err error) {
+	table = map[GroupID]Leadership{}
+	for data, err = unpack(data, &version); err == nil && len(data) > 0; {
+		var header claimHeader
+		var inSync []int32
+		if data, err = unpack(data, &header); err == nil {
+			inSync, data, err = unpackSlice[int32](data, header.InSync)
+		}
+		table[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync}
+	}
+	return version, table, err
+}
+
+// followClaims keeps a peer's table current, and empty while it is down.
+func (h *Host) followClaims(node int32) {
+	var version uint64
+	for h.mesh.AwaitAlive(h.ctx, node) == nil && h.ctx.Err() == nil {
+		var table map[GroupID]Leadership
+		reply, err := h.mesh.Call(h.ctx, node, mesh.Control, callClaims, pack(nil, version))
+		if err == nil {
+			version, table, err = decodeClaims(node, reply)
+		}
+		if err != nil {
+			version, table = 0, nil
+		}
+		h.claims.mu.Lock()
+		h.claims.tables[node] = table
+		h.claims.mu.Unlock()
+		h.poke()
+		// A table is sent whole, so the pause grows with it: a mass election
+		// must not cost a table for each group.
+		time.Sleep(time.Millisecond + time.Duration(len(table))*50*time.Microsecond)
+	}
+}

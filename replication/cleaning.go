@@ -1,0 +1,74 @@
+package replication
+
+import (
+	"context"
+	"errors"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// DropHead deletes the whole segments before an index. It stops short of
+// entries that are not yet applied, or that a follower is about to be sent.
+func (g *Group) DropHead(before uint64) error {
+	r := g.replica.Load()
+	if r == nil || !r.enter() {
+		return ErrBusy
+	}
+	defer r.users.Done()
+	return r.dropHead(before)
+}
+
+func (r *replica) dropHead(before uint64) error {
+	before = min(before, r.settledBefore())
+	if before <= r.store.Bounds().FirstIndex {
+		return nil
+	}
+	if err := r.saveThrough(before - 1); err != nil {
+		return err
+	}
+	err := r.store.DropHead(before)
+	r.failIfFatal(err)
+	return err
+}
+
+// settledBefore returns the first index that replication still needs.
+func (r *replica) settledBefore() uint64 {
+	before := r.appliedIndex.Load() + 1
+	if t := r.tenure.Load(); t != nil {
+		before = min(before, t.needed())
+	}
+	return before
+}
+
+// Rewrite rewrites the proposals in a range of sealed segments, as log.Rewrite
+// does. It returns ErrBusy while replication needs the range as it is.
+func (g *Group) Rewrite(ctx context.Context, from, before uint64, keep func(log.Entry) ([]byte, bool, error)) error {
+	r := g.replica.Load()
+	if r == nil || r.segments == nil || !r.enter() {
+		return ErrBusy
+	}
+	defer r.users.Done()
+	if before > r.settledBefore() || !r.rewriting.TryLock() {
+		return ErrBusy
+	}
+	defer r.rewriting.Unlock()
+	// A copy must not mix entries from before and after a rewrite: it could hold
+	// a key's old value, and miss the tombstone.
+	r.copyToken = newToken()
+	if err := r.saveThrough(before - 1); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.ctx, cancel)()
+	err := r.segments.Rewrite(ctx, from, before, func(e log.Entry) ([]byte, bool, error) {
+		if e.Kind != KindProposal {
+			return nil, false, nil
+		}
+		return keep(e)
+	})
+	if errors.Is(err, log.ErrDamaged) {
+		r.reportDamage(err)
+	}
+	return err
+}

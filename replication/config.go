@@ -1,0 +1,118 @@
+package replication
+
+import (
+	"context"
+	"log/slog"
+	"net"
+
+	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Config describes one broker's Host.
+type Config struct {
+	ID  int32
+	Dir string
+	// Listener takes the peers' connections. It is nil for a broker alone.
+	Listener net.Listener
+	// Peers holds every broker's Raft address, this one's included. It is
+	// empty for a broker alone.
+	Peers map[int32]string
+	// CopyRate limits, in bytes a second, what this broker sends to replicas
+	// that are catching up. The default is 128 MiB.
+	CopyRate int64
+
+	// Logger is silent by default.
+	Logger *slog.Logger
+	// FS is the operating system's by default.
+	FS vfs.FS
+	// Dial is plain TCP by default.
+	Dial func(ctx context.Context, node int32, addr string) (net.Conn, error)
+}
+
+const defaultCopyRate = 128 << 20
+
+func (c Config) withDefaults() Config {
+	if len(c.Peers) == 0 {
+		c.Peers = map[int32]string{c.ID: ""}
+	}
+	if c.CopyRate <= 0 {
+		c.CopyRate = defaultCopyRate
+	}
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if c.FS == nil {
+		c.FS = vfs.OS
+	}
+	return c
+}
+
+// GroupID names a Raft group throughout a cluster. It must never be reused.
+type GroupID uint64
+
+// Storage says where a group keeps its entries, and for how long.
+type Storage uint8
+
+const (
+	// RecordLog keeps entries in segments until the owner drops them.
+	RecordLog Storage = iota
+	// StateLog keeps entries in segments until a checkpoint covers them.
+	StateLog
+	// BoltLog keeps entries in a Bolt file until a checkpoint covers them.
+	BoltLog
+)
+
+// Settings are the parts of a group's configuration that can change.
+type Settings struct {
+	// Limits apply to a RecordLog.
+	Limits log.Limits
+	// WriteCaching counts a replica's copy before it is synced, so a power
+	// cut can lose committed entries.
+	WriteCaching bool
+}
+
+// GroupConfig describes one broker's replica of a group.
+type GroupConfig struct {
+	ID GroupID
+	// Name appears in the replica's folder name and in log lines.
+	Name string
+	// Voters are the brokers that hold the group, in order of preference for
+	// leadership. Leadership returns to the first whenever it is in sync.
+	Voters []int32
+	// Found says that this data folder was there when the group was created.
+	// With no trace of the group, the replica then starts as a new voter.
+	// Otherwise it may have forgotten votes and entries, and takes no part
+	// until the leader has refilled it.
+	Found    bool
+	Storage  Storage
+	Settings Settings
+	Machine  StateMachine
+}
+
+// StateMachine is the state that a group's entries build. Calls never overlap,
+// may come before Open returns, and must not wait on the group.
+type StateMachine interface {
+	// Restore replaces all state with a snapshot, or with the founding state
+	// if state is empty. It is called whenever the replica starts.
+	Restore(state []byte) error
+	// Apply is called for each committed proposal, in order, on every replica.
+	// e.Data is valid only during the call. The proposer gets the result.
+	Apply(e log.Entry) any
+	// Snapshot returns the state as of the last Apply.
+	Snapshot() []byte
+	// Lead is called when this replica starts to serve, once all that was
+	// committed before has been applied.
+	Lead(l *Lead)
+}
+
+const (
+	// kindFiller marks an entry that only takes up an index.
+	kindFiller uint8 = 0
+	// KindProposal is the Kind of the entries that Propose writes.
+	KindProposal uint8 = 1
+)
+
+// foundingIndex, in term 1, stands for a group's founding state. No log holds
+// it: entries start at the next index.
+const foundingIndex = 1

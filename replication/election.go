@@ -1,0 +1,188 @@
+package replication
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+)
+
+const (
+	// canvassTimeout bounds the wait for a peer that is alive but slow.
+	canvassTimeout = 500 * time.Millisecond
+	// turnTime is how long a replica defers to each one that comes before it.
+	turnTime = 500 * time.Millisecond
+	// openingTime is how long a replica that has just started waits for a
+	// preferred one, on a live broker, to start too.
+	openingTime = time.Second
+	// standingTime covers the moments between a campaign's start and its calls.
+	standingTime = 100 * time.Millisecond
+	// unwillingTime is how long a replica whose disk refused a write leaves
+	// leadership to others.
+	unwillingTime = 3 * time.Second
+)
+
+// election is a replica's part in finding a leader.
+type election struct {
+	seeking      chore
+	followed     atomic.Uint64 // the last term whose leader's append was taken
+	votesAwaited atomic.Int32
+	stoodAt      atomic.Int64 // since origin
+	refusedAt    atomic.Int64 // since origin
+}
+
+func within(at *atomic.Int64, d time.Duration) bool {
+	then := at.Load()
+	return then != 0 && time.Since(origin)-time.Duration(then) < d
+}
+
+// refused notes that the disk did not take an append.
+func (e *election) refused(cause error, logger *slog.Logger) {
+	if !within(&e.refusedAt, unwillingTime) {
+		logger.Error("cannot append to the log", "cause", cause)
+	}
+	e.refusedAt.Store(int64(time.Since(origin)))
+}
+
+func (r *replica) willing() bool {
+	return !r.host.resigned.Load() && !r.store.stalled() && !within(&r.election.refusedAt, unwillingTime)
+}
+
+func (r *replica) campaigning() bool {
+	return r.raft.State() == raft.Candidate && (r.election.votesAwaited.Load() > 0 || within(&r.election.stoodAt, standingTime))
+}
+
+// standing is this replica's answer to a canvass.
+func (r *replica) standing(asker int32) standing {
+	end := r.store.end()
+	s := standing{Presence: running, Willing: r.willing(), Term: r.ballot.term(), Index: end.index, LogTerm: end.term()}
+	leader, claimed := r.host.Leader(r.cfg.ID)
+	t := r.tenure.Load()
+	s.Led = claimed && leader.Node != asker || t != nil && t.fit() || r.campaigning()
+	return s
+}
+
+// canvass yields the standings of the peers that answer, as they do.
+func (r *replica) canvass(ctx context.Context) iter.Seq2[int32, standing] {
+	type answer struct {
+		node int32
+		standing
+	}
+	return func(yield func(int32, standing) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		head := pack(nil, &envelope{Group: r.cfg.ID})
+		answers := make(chan answer, len(r.peers))
+		for _, node := range r.peers {
+			go func() {
+				s, _ := r.host.ask(ctx, node, mesh.Control, callCanvass, head) // no answer counts as absent
+				answers <- answer{node, s}
+			}()
+		}
+		for range r.peers {
+			if a := <-answers; !yield(a.node, a.standing) {
+				return
+			}
+		}
+	}
+}
+
+// poll is the standing of each voter, in order of preference.
+type poll []standing
+
+// wouldWin reports whether a majority would vote for the replica at i.
+func (p poll) wouldWin(i int) bool {
+	votes := 0
+	for _, voter := range p {
+		if voter.Presence == running && (voter.LogTerm < p[i].LogTerm || voter.LogTerm == p[i].LogTerm && voter.Index <= p[i].Index) {
+			votes++
+		}
+	}
+	return p[i].Presence == running && votes > len(p)/2
+}
+
+// turn returns how many replicas should stand before the one at self. It is
+// false if that one should not stand at all.
+func (p poll) turn(self int) (int, bool) {
+	if slices.ContainsFunc(p, func(s standing) bool { return s.Led }) || !p.wouldWin(self) {
+		return 0, false
+	}
+	ahead := 0
+	for i, s := range p {
+		if i != self && p.wouldWin(i) && (s.Willing && !p[self].Willing || s.Willing == p[self].Willing && i < self) {
+			ahead++
+		}
+	}
+	if !p[self].Willing {
+		ahead++
+	}
+	return ahead, true
+}
+
+// seekLeader runs while the group has no leader that this replica can see. It
+// raises no term until a majority says that it has none either and would vote
+// for this replica, so a replica that is cut off disturbs nobody. Replicas take
+// turns by preference, so votes do not split.
+func (r *replica) seekLeader() {
+	const firstPause, maxPause = 4 * time.Millisecond, 250 * time.Millisecond
+	self := slices.Index(r.cfg.Voters, r.host.cfg.ID)
+	var eligibleSince time.Time
+	for pause := firstPause; r.leaderless(); pause = min(pause+pause/2, maxPause) {
+		p, opening := r.takePoll(self)
+		turn, eligible := p.turn(self)
+		if !eligible || eligibleSince.IsZero() {
+			eligibleSince = time.Now()
+		}
+		if eligible && !opening && time.Since(eligibleSince) >= time.Duration(turn)*turnTime && r.leaderless() {
+			term := uint64(0)
+			for _, s := range p {
+				term = max(term, s.Term)
+			}
+			r.campaign(term)
+			pause = max(pause, standingTime)
+		}
+		if !sleep(r.ctx, pause+rand.N(pause/2), nil) {
+			return
+		}
+	}
+}
+
+// takePoll also reports whether a preferred replica is likely about to start.
+func (r *replica) takePoll(self int) (p poll, opening bool) {
+	p = make(poll, len(r.cfg.Voters))
+	if r.campaigning() {
+		return p, false
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, canvassTimeout)
+	defer cancel()
+	for node, s := range r.canvass(ctx) {
+		at := slices.Index(r.cfg.Voters, node)
+		p[at] = s
+		opening = opening || at < self && s.Presence == absent && r.host.Alive(node) && time.Since(r.started) < openingTime
+	}
+	p[self] = r.standing(r.host.cfg.ID)
+	return p, opening
+}
+
+func (r *replica) leaderless() bool {
+	_, claimed := r.host.Leader(r.cfg.ID)
+	return !claimed && r.tenure.Load() == nil && r.hasQuorum(r.host.Alive)
+}
+
+// campaign stands for election in a term after the given one.
+func (r *replica) campaign(after uint64) {
+	if r.raft.State() == raft.Candidate {
+		// Raft ignores TimeoutNow while it waits for votes.
+		after = max(after, r.ballot.term()+1)
+	}
+	r.enterTerm(after)
+	r.election.stoodAt.Store(int64(time.Since(origin)))
+	r.submit(&raft.TimeoutNowRequest{RPCHeader: headerOf(r.host.cfg.ID)})
+}

@@ -1,0 +1,118 @@
+package replication
+
+import (
+	"fmt"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
+)
+
+// serveAppend takes a leader's entries, and answers once they are durable. The
+// sync covers entries that were here already, too: this replica may have
+// appended them as leader, and never synced them.
+func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standing, error) {
+	entries, err := decodeEntries(m.Head, m.Body)
+	if err != nil {
+		return standing{}, err
+	}
+	last := env.Index + uint64(len(entries))
+	req := &raft.AppendEntriesRequest{
+		RPCHeader:    headerOf(from),
+		Term:         env.Term,
+		PrevLogEntry: env.Index,
+		PrevLogTerm:  env.LogTerm,
+		Entries:      make([]*raft.Log, len(entries)),
+		// Raft would commit up to the end of its log, of which this call vouches
+		// for a part only.
+		LeaderCommitIndex: min(env.Commit, last),
+	}
+	if env.Index == foundingIndex {
+		req.PrevLogEntry = 0 // it matches everywhere, and GetLog would not find it
+	}
+	logs := make([]raft.Log, len(entries))
+	for i, e := range entries {
+		if e.Index != env.Index+1+uint64(i) || e.Index <= foundingIndex || e.Term > env.Term {
+			return standing{}, fmt.Errorf("entry %d of term %d is out of place", e.Index, e.Term)
+		}
+		logs[i] = raft.Log{Index: e.Index, Term: e.Term, Type: raft.LogCommand, Extensions: fromLeader}
+		req.Entries[i] = &logs[i]
+	}
+
+	r.receiving.Lock()
+	defer r.receiving.Unlock()
+	r.received = entries
+	resp, ok := r.submit(req).(*raft.AppendEntriesResponse)
+	r.received = nil
+	if !ok {
+		return standing{}, errStopped
+	}
+	if err := r.ballot.flush(); err != nil {
+		return standing{}, err
+	}
+	s := standing{Presence: running, OK: resp.Success, Term: resp.Term}
+	switch {
+	case resp.Success:
+		r.election.followed.Store(env.Term)
+		return s, r.makeDurable(last)
+	case resp.Term > env.Term:
+		return s, nil
+	case !resp.NoRetryBackoff:
+		return s, ErrStorage
+	}
+	s.Index, err = r.agreedThrough(env.Index)
+	return s, err
+}
+
+// agreedThrough suggests where to go on from after a mismatch at prev. It skips
+// the whole term that conflicts, where Raft would try each entry in turn.
+func (r *replica) agreedThrough(prev uint64) (uint64, error) {
+	end, applied := r.store.end(), r.appliedIndex.Load()
+	switch at := end.terms.position(prev); {
+	case prev > end.index:
+		return end.index, nil
+	case at < 0:
+		return 0, nil // older than any term known here
+	case prev <= applied:
+		r.fail(errDiverged)
+		return 0, errDiverged
+	default:
+		return max(applied, end.terms[at].Index-1), nil
+	}
+}
+
+func (r *replica) serveVote(from int32, env envelope) (standing, error) {
+	resp, ok := r.submit(&raft.RequestVoteRequest{
+		RPCHeader:    headerOf(from),
+		Term:         env.Term,
+		LastLogIndex: env.Index,
+		LastLogTerm:  env.LogTerm,
+		// The candidate has canvassed, or was told to stand by the leader.
+		LeadershipTransfer: true,
+	}).(*raft.RequestVoteResponse)
+	if !ok {
+		return standing{}, errStopped
+	}
+	return standing{Presence: running, OK: resp.Granted, Term: resp.Term}, r.ballot.flush()
+}
+
+// rejoin asks the leader to send this replica what it lacks. An idle leader
+// would not notice that a follower has restarted or lost its data.
+func (g *Group) rejoin(leader int32, term uint64) {
+	_, _ = g.host.ask(g.host.ctx, leader, mesh.Control, callRejoin, pack(nil, &envelope{Group: g.cfg.ID, Term: term}))
+}
+
+func (r *replica) serveRejoin(from int32, env envelope) standing {
+	r.enterTerm(env.Term)
+	if t := r.tenure.Load(); t != nil {
+		f := t.follower(from)
+		if f.calls.Load() > 0 {
+			notify.Poke(f.retry)
+		} else {
+			f.lost(r.store.end().index)
+			r.host.poke()
+		}
+	}
+	return standing{Presence: running}
+}

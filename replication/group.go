@@ -1,0 +1,183 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Group is this broker's part in one Raft group. It outlives the replicas that
+// it runs, which faults and catch-up replace.
+type Group struct {
+	host     *Host
+	cfg      GroupConfig
+	dir      string
+	logger   *slog.Logger
+	peers    []int32 // the other voters
+	majority int
+	settings atomic.Pointer[Settings]
+
+	replica atomic.Pointer[replica] // nil unless running
+	blank   atomic.Bool             // waiting to be refilled
+	offline atomic.Bool             // could not start; the supervisor retries
+
+	life      sync.Mutex // held to start and stop replicas, and guards the fields below
+	closed    bool
+	ballot    *ballot
+	copy      *incomingCopy
+	suspicion suspicion
+
+	repairing, rejoining chore
+}
+
+// Open starts this broker's replica of a group. A replica whose data is lost
+// or damaged opens too, and is refilled from its peers.
+func (h *Host) Open(cfg GroupConfig) (*Group, error) {
+	cfg.Voters = slices.Clone(cfg.Voters)
+	if !slices.Contains(cfg.Voters, h.cfg.ID) {
+		return nil, fmt.Errorf("group %s: broker %d is not among its voters %v", cfg.Name, h.cfg.ID, cfg.Voters)
+	}
+	dir, err := h.groupDir(cfg)
+	if err != nil {
+		return nil, err
+	}
+	g := &Group{
+		host:     h,
+		cfg:      cfg,
+		dir:      dir,
+		logger:   h.cfg.Logger.With("group", cfg.Name),
+		peers:    slices.DeleteFunc(slices.Clone(cfg.Voters), func(node int32) bool { return node == h.cfg.ID }),
+		majority: len(cfg.Voters)/2 + 1,
+	}
+	g.settings.Store(&cfg.Settings)
+
+	g.life.Lock()
+	defer g.life.Unlock()
+	if err := h.register(g); err != nil {
+		return nil, err
+	}
+	if g.ballot, err = h.votes.load(cfg.ID); err == nil {
+		err = g.start()
+	}
+	if err != nil {
+		g.closed = true
+		h.unregister(g)
+		return nil, fmt.Errorf("group %s: %w", cfg.Name, err)
+	}
+	return g, nil
+}
+
+func (h *Host) register(g *Group) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ctx.Err() != nil {
+		return fmt.Errorf("group %s: the host is closed", g.cfg.Name)
+	}
+	if h.groups[g.cfg.ID] != nil {
+		return fmt.Errorf("group %s is already open", g.cfg.Name)
+	}
+	h.groups[g.cfg.ID] = g
+	return nil
+}
+
+func (h *Host) unregister(g *Group) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.groups, g.cfg.ID)
+}
+
+// Log returns the log, for reading and rolling. It includes uncommitted
+// entries. It is nil for a BoltLog and while the replica is not running, and a
+// restart of the replica closes it.
+func (g *Group) Log() *log.Log {
+	if r := g.replica.Load(); r != nil {
+		return r.segments
+	}
+	return nil
+}
+
+// Configure changes the settings.
+func (g *Group) Configure(settings Settings) {
+	g.life.Lock()
+	defer g.life.Unlock()
+	g.settings.Store(&settings)
+	if segments := g.Log(); segments != nil {
+		segments.SetLimits(g.limits())
+	}
+}
+
+// ReportDamage takes the error of a read from Log. If it shows damage, the
+// replica is set aside and refilled from its peers.
+func (g *Group) ReportDamage(err error) {
+	if r := g.replica.Load(); r != nil && errors.Is(err, log.ErrDamaged) {
+		r.reportDamage(err)
+	}
+}
+
+// Close stops the replica, and keeps its data.
+func (g *Group) Close() error {
+	g.life.Lock()
+	defer g.life.Unlock()
+	if g.closed {
+		return nil
+	}
+	g.closed = true
+	g.discardCopy()
+	defer g.host.unregister(g)
+	return g.stop()
+}
+
+// Delete stops the replica, and deletes its data.
+func (g *Group) Delete() error {
+	_ = g.Close() // what it failed to sync is about to go
+	return g.host.erase(g.cfg.ID, g.dir)
+}
+
+func (g *Group) isVoter(node int32) bool { return slices.Contains(g.peers, node) }
+
+// hasQuorum reports whether this broker and the peers for which up holds are a
+// majority.
+func (g *Group) hasQuorum(up func(node int32) bool) bool {
+	count := 1
+	for _, node := range g.peers {
+		if count < g.majority && up(node) {
+			count++
+		}
+	}
+	return count >= g.majority
+}
+
+// serve answers a peer's call. m.Head starts after the envelope.
+func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error) {
+	if m.Kind >= callCopyBegin {
+		return g.serveCopy(from, env, m)
+	}
+	r := g.replica.Load()
+	if r == nil || !r.enter() {
+		if g.blank.Load() {
+			return standing{Presence: blank}, nil
+		}
+		return standing{Presence: absent}, nil
+	}
+	defer r.users.Done()
+	switch m.Kind {
+	case callAppend:
+		return r.serveAppend(from, env, m)
+	case callVote:
+		return r.serveVote(from, env)
+	case callCanvass:
+		return r.standing(from), nil
+	case callRejoin:
+		return r.serveRejoin(from, env), nil
+	case callTakeOver:
+		return r.serveTakeOver(env), nil
+	default:
+		return standing{}, fmt.Errorf("call %d is unknown", m.Kind)
+	}
+}

@@ -1,0 +1,191 @@
+package replication
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Host runs one broker's replicas. Its methods are safe for concurrent use.
+type Host struct {
+	cfg      Config
+	nodes    []int32 // every broker, sorted
+	lock     *flock.Flock
+	identity atomic.Pointer[identity]
+	votes    voteBook
+	mesh     *mesh.Mesh
+	cache    *log.Cache
+	claims   claims
+	services sync.Map // name to serviceFunc
+
+	copyRate    *rate.Limiter
+	checkpoints chan struct{} // bounds background checkpoints
+	handovers   chan struct{} // bounds handovers for balance
+	resigned    atomic.Bool
+
+	mu     sync.RWMutex
+	groups map[GroupID]*Group
+
+	wake   chan struct{} // asks the supervisor for a round
+	failed chan error
+	ctx    context.Context
+	stop   context.CancelFunc
+	tasks  sync.WaitGroup
+	close  func() error
+}
+
+// Start locks the data folder and connects to the peers. With a new folder it
+// blocks until it finds the cluster, or until all peers are there to found
+// one. It closes cfg.Listener on failure and at Close.
+func Start(ctx context.Context, cfg Config) (*Host, error) {
+	cfg = cfg.withDefaults()
+	h := &Host{
+		cfg:         cfg,
+		nodes:       slices.Sorted(maps.Keys(cfg.Peers)),
+		lock:        flock.New(filepath.Join(cfg.Dir, "lock")),
+		cache:       log.NewCache(0),
+		claims:      newClaims(cfg.ID),
+		copyRate:    rate.NewLimiter(rate.Limit(cfg.CopyRate), copyChunkBytes),
+		checkpoints: make(chan struct{}, 2),
+		handovers:   make(chan struct{}, 32),
+		groups:      map[GroupID]*Group{},
+		wake:        make(chan struct{}, 1),
+		failed:      make(chan error, 1),
+	}
+	h.ctx, h.stop = context.WithCancel(context.Background())
+	h.close = sync.OnceValue(h.shutDown)
+	h.mesh = mesh.New(mesh.Config{
+		ID: cfg.ID, Listener: cfg.Listener, Peers: cfg.Peers, Dial: cfg.Dial, Logger: cfg.Logger,
+		Greeting: func() []byte { return h.identity.Load().encode() },
+		Serve:    h.serve,
+		Changed:  h.poke,
+	})
+	if err := h.start(ctx); err != nil {
+		_ = h.Close()
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *Host) start(ctx context.Context) error {
+	if !slices.Contains(h.nodes, h.cfg.ID) {
+		return fmt.Errorf("broker %d is not among the peers %v", h.cfg.ID, h.nodes)
+	}
+	if len(h.nodes) > 1 && h.cfg.Listener == nil {
+		return errors.New("a broker with peers needs a Raft address")
+	}
+	if err := vfs.MkdirAll(h.cfg.FS, h.groupsDir()); err != nil {
+		return fmt.Errorf("cannot make the data folder: %w", err)
+	}
+	if locked, err := h.lock.TryLock(); err != nil {
+		return fmt.Errorf("cannot lock the data folder: %w", err)
+	} else if !locked {
+		return fmt.Errorf("the data folder %s is in use by another process", h.cfg.Dir)
+	}
+	id, err := h.openVotes()
+	if err != nil {
+		return err
+	}
+	h.identity.Store(id)
+	h.mesh.Listen()
+	if err := h.enterCluster(ctx); err != nil {
+		return err
+	}
+	h.mesh.Join(mesh.ClusterID(h.identity.Load().Cluster))
+	for _, node := range h.nodes {
+		if node != h.cfg.ID {
+			h.tasks.Go(func() { h.followClaims(node) })
+		}
+	}
+	h.tasks.Go(h.supervise)
+	return nil
+}
+
+// ID returns this broker's id.
+func (h *Host) ID() int32 { return h.cfg.ID }
+
+// ClusterID returns the id that the cluster drew when it was founded.
+func (h *Host) ClusterID() string {
+	return base64.RawURLEncoding.EncodeToString(h.identity.Load().Cluster[:])
+}
+
+// Folder returns the data folder's id. A folder that is emptied, or that loses
+// its votes, gets a new one.
+func (h *Host) Folder() string { return h.identity.Load().Folder }
+
+// Founders returns the Folder that each broker had at the founding.
+func (h *Host) Founders() map[int32]string { return maps.Clone(h.identity.Load().Founders) }
+
+// Alive reports whether a broker is this one, or one that answers.
+func (h *Host) Alive(node int32) bool { return h.mesh.Alive(node) }
+
+// Failed delivers an error if the broker cannot go on, because its folder
+// belongs to another cluster than its peers'.
+func (h *Host) Failed() <-chan error { return h.failed }
+
+// Resign hands every leadership to an in-sync follower where there is one, and
+// takes no more. It returns early if ctx ends.
+func (h *Host) Resign(ctx context.Context) {
+	h.resigned.Store(true)
+	_ = h.eachGroup(func(g *Group) error {
+		if r := g.replica.Load(); r != nil && ctx.Err() == nil {
+			r.handOver(ctx, r.peers)
+		}
+		return nil
+	})
+}
+
+// Close stops all groups and releases the folder.
+func (h *Host) Close() error { return h.close() }
+
+func (h *Host) shutDown() error {
+	h.mu.Lock()
+	h.stop()
+	h.mu.Unlock()
+	h.mesh.Close()
+	h.tasks.Wait()
+	err := h.eachGroup((*Group).Close)
+	if h.votes.file != nil {
+		err = errors.Join(err, h.votes.file.close())
+	}
+	return errors.Join(err, h.lock.Close())
+}
+
+// eachGroup runs do on several groups at a time, and returns the first error.
+func (h *Host) eachGroup(do func(*Group) error) error {
+	var all errgroup.Group
+	all.SetLimit(64)
+	for _, g := range h.listGroups(nil) {
+		all.Go(func() error { return do(g) })
+	}
+	return all.Wait()
+}
+
+func (h *Host) listGroups(into []*Group) []*Group {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return slices.AppendSeq(into, maps.Values(h.groups))
+}
+
+func (h *Host) group(id GroupID) *Group {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.groups[id]
+}
+
+func (h *Host) poke() { notify.Poke(h.wake) }

@@ -1,0 +1,234 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Lead is a stretch of time in which this replica serves its group. It ends
+// when leadership or the quorum is lost, and when any proposal fails. Its
+// proposals commit in order, with no others between them, and none commits
+// after one that does not. So state that runs ahead of the commits belongs to
+// one Lead, and goes with it.
+type Lead struct {
+	tenure     *tenure
+	done       chan struct{}
+	barrier    *Proposal // the Lead starts to serve when this is applied
+	nextOffset int64
+	serving    atomic.Bool
+	announced  atomic.Bool
+	inSync     atomic.Pointer[[]int32]
+
+	appended, committed notify.Broadcast
+
+	mu       sync.Mutex
+	closed   bool        // takes no more proposals
+	ended    bool        // done is closed
+	queued   []*Proposal // not yet given an index
+	inFlight []*Proposal // in the log, and not yet applied
+}
+
+func newLead(t *tenure) *Lead {
+	l := &Lead{tenure: t, done: make(chan struct{})}
+	l.barrier = l.newFiller()
+	l.inSync.Store(&[]int32{t.r.host.cfg.ID})
+	return l
+}
+
+// Term returns the Raft term. A term can have several Leads in turn.
+func (l *Lead) Term() uint64 { return l.tenure.term }
+
+// Done is closed when the Lead ends.
+func (l *Lead) Done() <-chan struct{} { return l.done }
+
+// NextOffset returns the log's next offset when the Lead began.
+func (l *Lead) NextOffset() int64 { return l.nextOffset }
+
+// InSync lists the replicas that are keeping up, this one included. The slice
+// must not be changed.
+func (l *Lead) InSync() []int32 { return *l.inSync.Load() }
+
+// Serving reports whether the Lead lasts and has lately heard from a quorum.
+// It is cheap, and should be checked before every read.
+func (l *Lead) Serving() bool {
+	r := l.tenure.r
+	return l.serving.Load() && r.hasQuorum(r.host.mesh.Fresh)
+}
+
+// Confirm asks a quorum whether a later term has begun. After nil, the state
+// machine holds every proposal that was acknowledged before the call.
+func (l *Lead) Confirm(ctx context.Context) error {
+	r := l.tenure.r
+	agreed := 1
+	for _, s := range r.canvass(ctx) {
+		if s.Presence == running && s.Term <= l.Term() {
+			agreed++
+		}
+		if agreed >= r.majority {
+			break
+		}
+	}
+	if agreed < r.majority || !l.serving.Load() {
+		return ErrNotLeader
+	}
+	return nil
+}
+
+// Propose queues an entry, in call order. The caller sets Data and Time, and
+// may set AppendedAt. An entry that takes offsets also has Count, and the
+// Offset that continues the log.
+//
+// The caller bounds its uncommitted proposals, and holds no lock that Apply takes.
+// Data must stay unchanged until a wait returns anything but ErrUnknown.
+func (l *Lead) Propose(e log.Entry) (*Proposal, error) {
+	if len(e.Data) > log.MaxEntryBytes {
+		return nil, fmt.Errorf("%w: an entry of %d bytes is over the limit of %d", ErrStorage, len(e.Data), log.MaxEntryBytes)
+	}
+	if !l.Serving() {
+		return nil, ErrNotLeader
+	}
+	e.Kind, e.Sum = KindProposal, log.Checksum(e.Data)
+	p := &Proposal{lead: l, entry: e}
+	if err := l.enqueue(p); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (l *Lead) newFiller() *Proposal {
+	return &Proposal{lead: l, entry: log.Entry{Kind: kindFiller, Time: -1, Sum: log.Checksum(nil)}}
+}
+
+// enqueue queues a proposal, and gives Raft an empty command to number for it.
+// Commands that Raft numbers late or refuses cannot disorder the queue: a spare
+// one becomes a filler, and Raft refuses only after the Lead has ended.
+func (l *Lead) enqueue(p *Proposal) error {
+	l.mu.Lock()
+	if l.closed {
+		l.mu.Unlock()
+		return ErrNotLeader
+	}
+	l.queued = append(l.queued, p)
+	crowded := len(l.queued) > maxBatchEntries/2
+	l.mu.Unlock()
+	if crowded {
+		go l.tenure.r.raft.Apply(nil, 0) // it would block for as long as the disk does
+	} else {
+		l.tenure.r.raft.Apply(nil, 0)
+	}
+	return nil
+}
+
+// take removes up to n proposals from the queue. A call of stored must follow.
+func (l *Lead) take(n int) []*Proposal {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n = min(n, len(l.queued))
+	taken := slices.Clone(l.queued[:n])
+	l.queued = slices.Delete(l.queued, 0, n)
+	l.inFlight = append(l.inFlight, taken...)
+	return taken
+}
+
+// stored records the outcome of appending proposals from an index on.
+func (l *Lead) stored(proposals []*Proposal, index uint64, err error) {
+	l.mu.Lock()
+	for i, p := range proposals {
+		p.entry.Data = nil
+		switch {
+		case err == nil:
+			p.index = index + uint64(i)
+		case !errors.Is(err, log.ErrFailed):
+			p.refusal = fmt.Errorf("%w: %w", ErrStorage, err)
+		}
+	}
+	l.mu.Unlock()
+	if err != nil {
+		l.end()
+	}
+	l.appended.Fire()
+}
+
+// applied is called for each entry, with replica.applying held.
+func (l *Lead) applied(e log.Entry, result any) {
+	l.mu.Lock()
+	if len(l.inFlight) == 0 || l.inFlight[0].index != e.Index || e.Term != l.Term() {
+		l.mu.Unlock()
+		return
+	}
+	p := l.inFlight[0]
+	l.inFlight[0], l.inFlight = nil, l.inFlight[1:]
+	p.committed, p.result = true, result
+	begins := p == l.barrier && !l.closed
+	if begins {
+		l.nextOffset = e.Offset
+		l.serving.Store(true)
+	}
+	l.mu.Unlock()
+	if begins {
+		inSync := l.tenure.inSync()
+		l.inSync.Store(&inSync)
+		l.tenure.r.cfg.Machine.Lead(l)
+		l.announce(inSync)
+	}
+}
+
+// announce tells the cluster that this replica serves.
+func (l *Lead) announce(inSync []int32) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r := l.tenure.r; !l.ended {
+		l.inSync.Store(&inSync)
+		l.announced.Store(true)
+		r.host.claims.publish(r.cfg.ID, l.Term(), inSync)
+	}
+}
+
+// drain refuses new proposals, and waits until the others have committed.
+func (l *Lead) drain(ctx context.Context) {
+	for {
+		progress := l.committed.Next()
+		l.mu.Lock()
+		l.closed = true
+		drained := l.ended || len(l.queued)+len(l.inFlight) == 0
+		l.mu.Unlock()
+		if drained {
+			return
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (l *Lead) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended {
+		return
+	}
+	l.closed, l.ended = true, true
+	l.serving.Store(false)
+	for _, p := range l.queued {
+		p.refusal, p.entry.Data = ErrNotLeader, nil
+	}
+	l.queued = nil
+	close(l.done)
+	r := l.tenure.r
+	if l.announced.Load() {
+		r.host.claims.publish(r.cfg.ID, 0, nil)
+	}
+	l.tenure.lead.CompareAndSwap(l, nil)
+	l.appended.Fire()
+	l.committed.Fire()
+	l.tenure.copied.Fire()
+}

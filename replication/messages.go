@@ -1,0 +1,161 @@
+package replication
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/log"
+)
+
+// The kinds of call between brokers. From callAppend on, the head starts with
+// an envelope, and the reply is a standing.
+const (
+	callService  uint8 = iota + 1 // a name, a zero byte and a request
+	callClaims                    // the version of the callee's claims last seen
+	callAppend                    // entries after Index and LogTerm, and Commit
+	callVote                      // the candidate's last Index and LogTerm
+	callCanvass                   // asks for the standing and nothing else
+	callRejoin                    // a follower asks the leader to look at it afresh
+	callTakeOver                  // the leader tells a follower to stand for election
+	callCopyBegin
+	callCopyEntries
+	callCopyState
+	callCopyEnd
+)
+
+// controlTimeout bounds a call on the control lane, a vote's sync included.
+const controlTimeout = 3 * time.Second
+
+// envelope addresses a call to a group.
+type envelope struct {
+	Group   GroupID
+	Term    uint64 // the caller's
+	Index   uint64
+	LogTerm uint64
+	Commit  uint64
+}
+
+// presence says in what condition a broker holds a group.
+type presence uint8
+
+const (
+	absent  presence = iota // not open, or stopped by a fault
+	blank                   // waiting to be refilled
+	running                 // a voter
+)
+
+// standing is a replica's answer to a call.
+type standing struct {
+	Presence presence
+	OK       bool // the call had its effect
+	Led      bool // it knows of a leader, or of an election under way
+	Willing  bool // it would take leadership
+	Term     uint64
+	Index    uint64 // its last index, or where the caller should go on from
+	LogTerm  uint64
+}
+
+// ask makes a call about a group.
+func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, head []byte, body ...[]byte) (standing, error) {
+	if lane == mesh.Control {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, controlTimeout)
+		defer cancel()
+	}
+	return readStanding(h.mesh.Call(ctx, node, lane, kind, head, body...))
+}
+
+func readStanding(reply []byte, err error) (standing, error) {
+	var s standing
+	if err == nil {
+		_, err = unpack(reply, &s)
+	}
+	return s, err
+}
+
+// serve answers a peer's call.
+func (h *Host) serve(ctx context.Context, from int32, m mesh.Message) ([]byte, error) {
+	switch m.Kind {
+	case callService:
+		return h.serveService(ctx, from, m.Head)
+	case callClaims:
+		return h.claims.serve(ctx, m.Head)
+	}
+	var env envelope
+	rest, err := unpack(m.Head, &env)
+	if err != nil {
+		return nil, err
+	}
+	m.Head = rest
+	var s standing
+	if g := h.group(env.Group); g != nil && g.isVoter(from) {
+		if s, err = g.serve(from, env, m); err != nil {
+			return nil, err
+		}
+	}
+	return pack(nil, &s), nil
+}
+
+const entryHeaderBytes = 53
+
+// appendEntryHeader encodes all of an entry but its data.
+func appendEntryHeader(to []byte, e log.Entry) []byte {
+	le := binary.LittleEndian
+	to = le.AppendUint64(to, e.Index)
+	to = le.AppendUint64(to, e.Term)
+	to = le.AppendUint64(to, uint64(e.Offset))
+	to = le.AppendUint64(to, uint64(e.Time))
+	to = le.AppendUint64(to, uint64(e.AppendedAt))
+	to = le.AppendUint32(to, uint32(e.Count))
+	to = le.AppendUint32(to, e.Sum)
+	to = le.AppendUint32(to, uint32(len(e.Data)))
+	return append(to, e.Kind)
+}
+
+// encodeEntries adds the entries' headers to a call's head, and returns their
+// data, uncopied, as its body.
+func encodeEntries(head []byte, entries []log.Entry) ([]byte, [][]byte) {
+	body := make([][]byte, len(entries))
+	for i, e := range entries {
+		head, body[i] = appendEntryHeader(head, e), e.Data
+	}
+	return head, body
+}
+
+// decodeEntries checks each entry's data against its checksum. The entries
+// point into data.
+func decodeEntries(headers, data []byte) ([]log.Entry, error) {
+	if len(headers)%entryHeaderBytes != 0 {
+		return nil, fmt.Errorf("%d bytes are no whole number of entry headers", len(headers))
+	}
+	le := binary.LittleEndian
+	entries := make([]log.Entry, len(headers)/entryHeaderBytes)
+	for i := range entries {
+		h := headers[i*entryHeaderBytes:][:entryHeaderBytes]
+		e := log.Entry{
+			Index:      le.Uint64(h),
+			Term:       le.Uint64(h[8:]),
+			Offset:     int64(le.Uint64(h[16:])),
+			Time:       int64(le.Uint64(h[24:])),
+			AppendedAt: int64(le.Uint64(h[32:])),
+			Count:      int32(le.Uint32(h[40:])),
+			Sum:        le.Uint32(h[44:]),
+			Kind:       h[52],
+		}
+		size := int64(le.Uint32(h[48:]))
+		if size > int64(len(data)) {
+			return nil, fmt.Errorf("entry %d is cut off", e.Index)
+		}
+		if e.Data, data = data[:size:size], data[size:]; log.Checksum(e.Data) != e.Sum {
+			return nil, fmt.Errorf("entry %d has a bad checksum", e.Index)
+		}
+		entries[i] = e
+	}
+	if len(data) > 0 {
+		return nil, fmt.Errorf("%d bytes follow the last entry", len(data))
+	}
+	return entries, nil
+}

@@ -1,0 +1,74 @@
+package replication
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Proposal is an entry on its way to being committed. Any number of goroutines
+// may wait on it.
+type Proposal struct {
+	lead *Lead
+
+	// Guarded by lead.mu.
+	entry     log.Entry
+	index     uint64 // 0 until appended
+	refusal   error  // set if it was certainly not written
+	committed bool
+	result    any
+}
+
+var errLeadershipLost = fmt.Errorf("%w: leadership was lost", ErrUnknown)
+
+// Appended waits until the entry is in the leader's log, from which a change
+// of leader can still remove it.
+func (p *Proposal) Appended(ctx context.Context) error {
+	return p.await(ctx, &p.lead.appended, func() bool { return p.index != 0 })
+}
+
+// Committed waits until the entry is committed and applied, and then until at
+// least copies replicas hold it. It returns what Apply returned.
+func (p *Proposal) Committed(ctx context.Context, copies int) (result any, err error) {
+	if err := p.await(ctx, &p.lead.committed, func() bool { return p.committed }); err != nil {
+		return nil, err
+	}
+	if t := p.lead.tenure; copies > t.r.majority {
+		if err := p.await(ctx, &t.copied, func() bool { return t.copies(p.index) >= copies }); err != nil {
+			return nil, err
+		}
+	}
+	return p.result, nil
+}
+
+func (p *Proposal) await(ctx context.Context, progress *notify.Broadcast, reached func() bool) error {
+	if settled, err := p.settled(reached); settled {
+		return err
+	}
+	for {
+		next := progress.Next()
+		if settled, err := p.settled(reached); settled {
+			return err
+		}
+		select {
+		case <-next:
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ErrUnknown, context.Cause(ctx))
+		}
+	}
+}
+
+func (p *Proposal) settled(reached func() bool) (bool, error) {
+	p.lead.mu.Lock()
+	defer p.lead.mu.Unlock()
+	switch {
+	case reached():
+		return true, nil
+	case p.refusal != nil:
+		return true, p.refusal
+	default:
+		return p.lead.ended, errLeadershipLost
+	}
+}

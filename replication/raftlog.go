@@ -1,0 +1,213 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// raftLog is Raft's view of a replica's log: indexes and terms, with no data.
+type raftLog struct{ *replica }
+
+// fromLeader, as a raft.Log's Extensions, marks an entry of replica.received.
+var fromLeader = []byte{1}
+
+func (r raftLog) FirstIndex() (uint64, error) { return r.store.Bounds().FirstIndex, nil }
+
+func (r raftLog) LastIndex() (uint64, error) {
+	if index := r.store.end().index; index > foundingIndex {
+		return index, nil
+	}
+	return 0, nil
+}
+
+// GetLog reads memory only, since Raft panics on an error here. It never finds
+// the founding index, so a leader that backs up to it sends a copy.
+func (r raftLog) GetLog(index uint64, into *raft.Log) error {
+	term := r.store.end().termAt(index)
+	if term == 0 || index == foundingIndex {
+		return raft.ErrLogNotFound
+	}
+	*into = raft.Log{Index: index, Term: term, Type: raft.LogCommand}
+	return nil
+}
+
+func (r raftLog) StoreLog(l *raft.Log) error { return r.StoreLogs([]*raft.Log{l}) }
+
+// StoreLogs appends without a sync, unless no transport will see to one.
+func (r raftLog) StoreLogs(logs []*raft.Log) error {
+	if r.ctx.Err() != nil {
+		return errStopped
+	}
+	var err error
+	if logs[0].Extensions != nil {
+		err = r.appendEntries(r.received[len(r.received)-len(logs):])
+	} else if err = r.storeOwn(logs); err == nil && len(r.peers) == 0 {
+		err = r.makeDurable(logs[len(logs)-1].Index)
+	}
+	// After a cut, Raft takes the log's new end only from a successful append.
+	if err != nil && r.raft.LastIndex() != r.store.end().index {
+		r.fail(err)
+	}
+	return err
+}
+
+// storeOwn writes the entries that Raft has numbered as leader. Each takes the
+// next queued proposal, or is a filler if there is none.
+func (r *replica) storeOwn(logs []*raft.Log) error {
+	var lead *Lead
+	var proposals []*Proposal
+	if t := r.tenure.Load(); t != nil {
+		if lead = t.lead.Load(); lead != nil {
+			proposals = lead.take(len(logs))
+		}
+	}
+	end, now := r.store.end(), time.Now().UnixNano()
+	entries := r.ownBatch[:0]
+	for i, l := range logs {
+		e := log.Entry{Kind: kindFiller, Time: -1, Sum: log.Checksum(nil)}
+		if i < len(proposals) {
+			e = proposals[i].entry
+		}
+		if e.Count == 0 {
+			e.Offset = end.offset
+		}
+		if e.AppendedAt == 0 {
+			e.AppendedAt = now
+		}
+		e.Index, e.Term, e.AppendedAt = l.Index, l.Term, max(e.AppendedAt, end.appendedAt)
+		end.offset, end.appendedAt = e.Offset+int64(e.Count), e.AppendedAt
+		entries = append(entries, e)
+	}
+	err := r.appendEntries(entries)
+	clear(entries)
+	r.ownBatch = entries
+	if lead != nil {
+		lead.stored(proposals, logs[0].Index, err)
+	}
+	return err
+}
+
+func (r *replica) appendEntries(entries []log.Entry) error {
+	err := r.ballot.flush()
+	if err == nil {
+		err = r.store.extend(entries)
+	}
+	if err != nil {
+		r.election.refused(err, r.logger)
+		r.failIfFatal(err)
+	}
+	return err
+}
+
+// makeDurable must return before this replica's copy of an entry is counted.
+func (r *replica) makeDurable(index uint64) error {
+	if r.settings.Load().WriteCaching {
+		r.countedUnsynced.Store(true)
+		return nil
+	}
+	err := r.store.syncThrough(index)
+	r.failIfFatal(err)
+	return err
+}
+
+// errDiverged can only follow from write caching and a power cut on a majority.
+var errDiverged = fmt.Errorf("the leader has lost entries that this replica applied: %w", log.ErrDamaged)
+
+// DeleteRange only ever cuts the tail, since Raft takes no snapshots here.
+func (r raftLog) DeleteRange(from, _ uint64) error {
+	err := errDiverged
+	if from > max(r.appliedIndex.Load(), r.raft.CommitIndex()) {
+		err = r.store.cut(from)
+	}
+	if err != nil {
+		r.fail(err)
+	}
+	return err
+}
+
+// raftMachine applies what Raft has committed, reading it from the log.
+type raftMachine struct{ *replica }
+
+func (r raftMachine) Apply(l *raft.Log) any {
+	r.applyThrough(l.Index)
+	return nil
+}
+
+func (r raftMachine) ApplyBatch(logs []*raft.Log) []any {
+	r.applyThrough(logs[len(logs)-1].Index)
+	return make([]any, len(logs))
+}
+
+func (raftMachine) Snapshot() (raft.FSMSnapshot, error) { return nil, errors.ErrUnsupported }
+func (raftMachine) Restore(io.ReadCloser) error         { return errors.ErrUnsupported }
+
+func (r *replica) applyThrough(index uint64) {
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	if r.ctx.Err() != nil {
+		return
+	}
+	var lead *Lead
+	if t := r.tenure.Load(); t != nil {
+		lead = t.lead.Load()
+	}
+	var weight int64
+	err := r.store.scan(r.applied.index+1, index+1, func(e log.Entry) {
+		var result any
+		if e.Kind == KindProposal {
+			result = r.cfg.Machine.Apply(e)
+		}
+		r.applied.advance(e)
+		r.appliedIndex.Store(e.Index)
+		weight += int64(len(e.Data)) + entryWeight
+		if lead != nil {
+			lead.applied(e, result)
+		}
+	})
+	if err != nil {
+		r.fail(err)
+	}
+	if lead != nil {
+		lead.committed.Fire()
+	}
+	if r.unsavedWeight.Add(weight); r.cfg.Storage == BoltLog {
+		r.host.poke() // every broker reads this group's state, so followers hear of commits at once
+	}
+}
+
+// raftSnapshots tells Raft the voters and what has been applied. Raft reads
+// them when it starts, and to learn where a follower stands after a copy.
+type raftSnapshots struct{ *replica }
+
+func (r raftSnapshots) meta() *raft.SnapshotMeta {
+	index := r.appliedIndex.Load()
+	meta := &raft.SnapshotMeta{
+		Version:            raft.SnapshotVersionMax,
+		Index:              index,
+		Term:               r.store.end().termAt(index),
+		ConfigurationIndex: foundingIndex,
+	}
+	for _, node := range r.cfg.Voters {
+		server := raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(nameOf(node)), Address: raft.ServerAddress(nameOf(node))}
+		meta.Configuration.Servers = append(meta.Configuration.Servers, server)
+	}
+	return meta
+}
+
+func (r raftSnapshots) List() ([]*raft.SnapshotMeta, error) {
+	return []*raft.SnapshotMeta{r.meta()}, nil
+}
+
+func (r raftSnapshots) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	return r.meta(), io.NopCloser(nil), nil
+}
+
+func (raftSnapshots) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
+	return nil, errors.ErrUnsupported
+}

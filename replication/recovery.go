@@ -1,0 +1,187 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// repairPause separates attempts to restart a replica whose disk fails.
+const repairPause = time.Second
+
+// The methods here need g.life.
+
+// start runs the replica from its folder, founds it, or leaves it blank. An
+// error means that the disk or the format stands in the way, and nothing is
+// set aside for that.
+func (g *Group) start() error {
+	defer g.host.poke()
+	if err := g.host.cfg.FS.RemoveAll(g.dir + copySuffix); err != nil {
+		return err
+	}
+	if err := g.host.cfg.FS.RemoveAll(g.dir + trashSuffix); err != nil {
+		return err
+	}
+	s, c, err := g.load()
+	lost := errors.Is(err, fs.ErrNotExist) || errors.Is(err, log.ErrDamaged)
+	if err != nil && !lost {
+		return err
+	}
+	// A replica records a term before it votes or appends. Without a record, it
+	// either never took part or has forgotten.
+	neverTookPart := g.ballot.history == unrecorded && g.cfg.Found && g.host.isMissing(g.dir+damagedSuffix)
+	switch {
+	case lost && neverTookPart:
+		return g.found()
+	case lost:
+		return g.setAside(err)
+	case g.ballot.history == recorded, len(g.peers) == 0, neverTookPart && s.tip.index == foundingIndex:
+		return g.run(s, c)
+	default:
+		_ = s.Close()
+		return g.setAside(errors.New("its term and vote are lost"))
+	}
+}
+
+func (g *Group) load() (*store, checkpoint, error) {
+	c, err := readCheckpoint(g.host.cfg.FS, g.dir)
+	if err != nil {
+		return nil, c, err
+	}
+	entries, err := g.openLog()
+	if err != nil {
+		return nil, c, err
+	}
+	s, err := openStore(entries, c.tip)
+	if err != nil {
+		_ = entries.Close()
+		return nil, c, err
+	}
+	return s, c, nil
+}
+
+// found starts an empty replica. Every voter founds the same one by itself.
+func (g *Group) found() error {
+	entries, err := g.createLog(g.dir, foundingIndex+1, 0)
+	if err != nil {
+		return err
+	}
+	if err := writeCheckpoint(g.host.cfg.FS, g.dir, foundingCheckpoint); err != nil {
+		_ = entries.Close()
+		return err
+	}
+	return g.run(&store{entryLog: entries, tip: foundingCheckpoint.tip}, foundingCheckpoint)
+}
+
+func (g *Group) run(s *store, c checkpoint) error {
+	g.ballot.follow(s.tip.term(), g.host.cfg.ID)
+	r, err := startReplica(g, s, c)
+	if err != nil {
+		_ = s.Close()
+		return err
+	}
+	g.ballot.history = recorded
+	g.blank.Store(false)
+	g.offline.Store(false)
+	g.replica.Store(r)
+	return nil
+}
+
+// setAside takes a stopped replica's data out of use.
+func (g *Group) setAside(cause error) error {
+	if len(g.peers) == 0 {
+		g.logger.Error("the only replica is damaged or lost, and stays offline", "folder", g.dir, "cause", cause)
+		g.offline.Store(false)
+		return nil
+	}
+	g.discardCopy()
+	if err := g.host.moveAside(g.dir, damagedSuffix); err != nil {
+		return err
+	}
+	if errors.Is(cause, fs.ErrNotExist) {
+		g.logger.Info("the replica is missing, and will be refilled from its peers", "cause", cause)
+	} else {
+		g.logger.Error("set the replica aside, to be refilled from its peers", "folder", g.dir+damagedSuffix, "cause", cause)
+	}
+	if len(g.peers) == 1 {
+		// Of two voters, the other holds all that was committed, and cannot be
+		// elected without this one. An empty log cannot win its vote.
+		return g.found()
+	}
+	g.blank.Store(true)
+	g.offline.Store(false)
+	return nil
+}
+
+func (g *Group) stop() error {
+	r := g.replica.Swap(nil)
+	if r == nil {
+		return nil
+	}
+	r.halt()
+	return r.store.Close()
+}
+
+// repair replaces a replica that has failed, or retries one that is offline.
+func (g *Group) repair() {
+	g.life.Lock()
+	defer g.life.Unlock()
+	var err error
+	switch r := g.replica.Load(); {
+	case g.closed:
+	case r != nil && r.ctx.Err() != nil:
+		err = g.replace(r, context.Cause(r.ctx))
+	case g.offline.Load():
+		err = g.restart()
+	}
+	if err != nil {
+		g.logger.Error("cannot start the replica", "cause", err)
+	}
+}
+
+func (g *Group) replace(r *replica, cause error) error {
+	g.offline.Store(true)
+	g.discardCopy()
+	_ = g.stop() // it has failed already
+	switch {
+	case errors.Is(cause, log.ErrDamaged), errors.Is(cause, log.ErrFailed) && r.countedUnsynced.Load() && len(g.peers) > 0:
+		g.suspicion.damage = cause
+	case errors.Is(cause, log.ErrFailed) && r.segments != nil:
+		g.suspicion.unsyncedFrom = r.store.Bounds().SyncedIndex + 1
+	}
+	g.logger.Warn("restarting the replica", "cause", cause)
+	return g.restart()
+}
+
+// suspicion is what a failed replica knew and its files do not show.
+type suspicion struct {
+	damage error
+	// unsyncedFrom starts the entries that a failed sync left in the page
+	// cache. They read well and sync without error, but may not be on disk.
+	unsyncedFrom uint64
+}
+
+func (g *Group) restart() error {
+	if damage := g.suspicion.damage; damage != nil {
+		if err := g.setAside(damage); err != nil {
+			return err
+		}
+		g.suspicion = suspicion{}
+		return nil
+	}
+	if from := g.suspicion.unsyncedFrom; from != 0 {
+		entries, err := g.openLog()
+		if err == nil {
+			err = errors.Join(entries.DropTail(from), entries.Close())
+		}
+		if err != nil && !errors.Is(err, log.ErrDamaged) {
+			return fmt.Errorf("cannot drop the entries of a failed sync: %w", err)
+		}
+		g.suspicion = suspicion{}
+	}
+	return g.start()
+}

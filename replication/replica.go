@@ -1,0 +1,201 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+const (
+	// never stands in for each of Raft's timers.
+	never = 10 * 365 * 24 * time.Hour
+	// maxBatchEntries bounds the entries in one append, on disk or on the wire.
+	maxBatchEntries = 256
+)
+
+var errStopped = errors.New("the replica has stopped")
+
+// replica is one run of Raft over a group's files.
+type replica struct {
+	*Group
+	store    *store
+	segments *log.Log // the store's log, unless that is Bolt
+	raft     *raft.Raft
+	inbox    chan raft.RPC
+	started  time.Time
+
+	// ctx ends when the replica stops or fails, with the fault as its cause.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	gate   sync.RWMutex // orders users.Add before users.Wait
+	users  sync.WaitGroup
+
+	tenure          atomic.Pointer[tenure] // nil unless Raft leads
+	countedUnsynced atomic.Bool            // write caching has let an unsynced entry count
+
+	receiving sync.Mutex  // held while a leader's append is served
+	received  []log.Entry // that append's entries
+	ownBatch  []log.Entry // scratch for Raft's main goroutine
+
+	applying      sync.Mutex // held for every call of the state machine
+	applied       tip
+	appliedIndex  atomic.Uint64
+	unsavedWeight atomic.Int64
+
+	saving     sync.Mutex // held while a checkpoint is stored
+	savedIndex uint64
+	savedBytes atomic.Int64
+
+	rewriting sync.RWMutex // held by a rewrite, and for reading by copies being sent
+	copyToken uint64       // changes with each rewrite
+
+	election      election
+	checkpointing chore
+}
+
+func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
+	if err := g.cfg.Machine.Restore(c.state); err != nil {
+		return nil, err
+	}
+	r := &replica{
+		Group:      g,
+		store:      s,
+		inbox:      make(chan raft.RPC),
+		started:    time.Now(),
+		applied:    c.tip,
+		savedIndex: c.index,
+		copyToken:  newToken(),
+	}
+	r.segments, _ = s.entryLog.(*log.Log)
+	r.appliedIndex.Store(c.index)
+	r.checkpointing.began = r.started
+	r.ctx, r.cancel = context.WithCancelCause(context.Background())
+
+	var err error
+	r.raft, err = raft.NewRaft(&raft.Config{
+		ProtocolVersion:          raft.ProtocolVersionMax,
+		LocalID:                  raft.ServerID(nameOf(g.host.cfg.ID)),
+		HeartbeatTimeout:         never,
+		ElectionTimeout:          never,
+		LeaderLeaseTimeout:       never,
+		CommitTimeout:            never,
+		SnapshotInterval:         never,
+		MaxAppendEntries:         maxBatchEntries,
+		BatchApplyCh:             true,
+		PreVoteDisabled:          true, // canvass does its job
+		NoSnapshotRestoreOnStart: true,
+		NoLegacyTelemetry:        true,
+		Logger:                   hclog.NewNullLogger(),
+	}, raftMachine{r}, raftLog{r}, g.ballot, raftSnapshots{r}, raftTransport{r})
+	if err != nil {
+		r.cancel(err)
+		return nil, err
+	}
+	// A filter runs on the goroutine that changes the state, before it goes on.
+	r.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if state, ok := o.Data.(raft.RaftState); ok {
+			r.stateChanged(state)
+		}
+		return false
+	}))
+	return r, nil
+}
+
+// enter keeps the replica's files open until users.Done. It is false once the
+// replica is stopping.
+func (r *replica) enter() bool {
+	r.gate.RLock()
+	defer r.gate.RUnlock()
+	if r.ctx.Err() != nil {
+		return false
+	}
+	r.users.Add(1)
+	return true
+}
+
+// fail silences the replica at once, and leaves the rest to Group.repair.
+func (r *replica) fail(cause error) {
+	r.gate.Lock()
+	r.cancel(cause)
+	r.gate.Unlock()
+	if t := r.tenure.Load(); t != nil {
+		t.endLead()
+	}
+	r.host.poke()
+}
+
+// failIfFatal stops the replica if err shows that its log cannot be trusted.
+// After other errors, such as a full disk, the log is as it was.
+func (r *replica) failIfFatal(err error) {
+	if errors.Is(err, log.ErrDamaged) || errors.Is(err, log.ErrFailed) || errors.Is(err, errOutOfSequence) {
+		r.fail(err)
+	}
+}
+
+// reportDamage is for damage that Raft does not stand on. A group's only
+// replica goes on serving the rest.
+func (r *replica) reportDamage(err error) {
+	if len(r.peers) > 0 {
+		r.fail(err)
+	} else {
+		r.logger.Error("the only replica is damaged", "cause", err)
+	}
+}
+
+// halt returns when nothing uses the replica any more.
+func (r *replica) halt() {
+	r.fail(errStopped)
+	_ = r.raft.Shutdown().Error() // never fails
+	r.users.Wait()
+}
+
+// submit hands Raft a call, and returns nil if the replica has stopped. Raft is
+// done with the call when submit returns.
+func (r *replica) submit(command any) any {
+	reply := make(chan raft.RPCResponse, 1)
+	select {
+	case r.inbox <- raft.RPC{Command: command, RespChan: reply}:
+		return (<-reply).Response
+	case <-r.ctx.Done():
+		return nil
+	}
+}
+
+// enterTerm makes Raft a follower in a later term, which is always safe. It
+// asks for a vote with an empty log, which Raft refuses after taking the term.
+func (r *replica) enterTerm(term uint64) {
+	if term > r.ballot.term() {
+		r.submit(&raft.RequestVoteRequest{RPCHeader: headerOf(r.host.cfg.ID), Term: term, LeadershipTransfer: true})
+	}
+}
+
+// nameOf returns a broker's id and address as Raft knows them.
+func nameOf(node int32) string { return strconv.Itoa(int(node)) }
+
+func nodeOf(name string) int32 {
+	node, _ := strconv.ParseInt(name, 10, 32) // always from nameOf
+	return int32(node)
+}
+
+func headerOf(node int32) raft.RPCHeader {
+	name := []byte(nameOf(node))
+	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: name, Addr: name}
+}
+
+// sleep returns after d, or sooner on a wake. It is false if ctx has ended.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

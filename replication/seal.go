@@ -1,0 +1,59 @@
+package replication
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// formatVersion covers every record and small file that this package stores.
+const formatVersion = 1
+
+// errVersion is not damage: the data is whole, and must be left alone.
+var errVersion = errors.New("it was written by a later version of Raftwood")
+
+// seal wraps payload as: version (2 bytes), payload, CRC-32C of both.
+func seal(payload []byte) []byte {
+	sealed := binary.LittleEndian.AppendUint16(make([]byte, 0, len(payload)+6), formatVersion)
+	sealed = append(sealed, payload...)
+	return binary.LittleEndian.AppendUint32(sealed, log.Checksum(sealed))
+}
+
+// unseal returns the payload, log.ErrDamaged or errVersion.
+func unseal(sealed []byte) ([]byte, error) {
+	end := len(sealed) - 4
+	if end < 2 || log.Checksum(sealed[:end]) != binary.LittleEndian.Uint32(sealed[end:]) {
+		return nil, fmt.Errorf("bad checksum: %w", log.ErrDamaged)
+	}
+	if version := binary.LittleEndian.Uint16(sealed); version != formatVersion {
+		return nil, fmt.Errorf("format version %d: %w", version, errVersion)
+	}
+	return sealed[2:end], nil
+}
+
+// pack appends the little-endian form of a fixed-size value, or slice of them.
+func pack(to []byte, value any) []byte {
+	to, err := binary.Append(to, binary.LittleEndian, value)
+	if err != nil {
+		panic(err) // value's type has no fixed size
+	}
+	return to
+}
+
+// unpack fills value from the start of data, and returns the rest.
+func unpack(data []byte, value any) ([]byte, error) {
+	n, err := binary.Decode(data, binary.LittleEndian, value)
+	return data[n:], err
+}
+
+// unpackSlice reads count values, allocating no more than data can fill.
+func unpackSlice[T any](data []byte, count uint32) ([]T, []byte, error) {
+	if int64(count)*int64(binary.Size(new(T))) > int64(len(data)) {
+		return nil, nil, fmt.Errorf("%d bytes cannot hold %d items", len(data), count)
+	}
+	values := make([]T, count)
+	rest, err := unpack(data, values)
+	return values, rest, err
+}

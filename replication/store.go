@@ -1,0 +1,151 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// readBytes bounds one read of the log, unless a single entry is larger.
+const readBytes = 4 << 20
+
+// store is a replica's log together with the table of its terms. Only Raft's
+// main goroutine appends and truncates.
+type store struct {
+	entryLog
+
+	mu  sync.RWMutex
+	tip tip
+
+	appending, syncing stopwatch
+}
+
+// openStore reads the entries after a checkpoint, so that damage in them comes
+// to light before Raft starts.
+func openStore(entries entryLog, from tip) (*store, error) {
+	bounds := entries.Bounds()
+	if max(bounds.FirstIndex, bounds.IntactIndex) > from.index+1 || bounds.NextIndex <= from.index {
+		return nil, fmt.Errorf("the log holds entries %d to %d, and its checkpoint is at %d: %w",
+			bounds.FirstIndex, bounds.NextIndex-1, from.index, log.ErrDamaged)
+	}
+	s := &store{entryLog: entries, tip: from}
+	return s, s.scan(from.index+1, bounds.NextIndex, s.tip.advance)
+}
+
+// scan visits the entries from one index up to another. All must be there.
+func (s *store) scan(from, to uint64, visit func(log.Entry)) error {
+	v := views.Get().(*log.View)
+	defer views.Put(v)
+	for from < to {
+		if err := s.ReadIndex(v, from, to, readBytes); err != nil {
+			return err
+		}
+		whole := len(v.Entries) > 0 && v.Entries[len(v.Entries)-1].Index == from+uint64(len(v.Entries))-1
+		if !whole {
+			v.Release()
+			return fmt.Errorf("an entry at or after %d is missing: %w", from, log.ErrDamaged)
+		}
+		for _, e := range v.Entries {
+			visit(e)
+		}
+		from += uint64(len(v.Entries))
+		v.Release()
+	}
+	return nil
+}
+
+var views = sync.Pool{New: func() any { return new(log.View) }}
+
+func (t *tip) advance(e log.Entry) {
+	if e.Term != t.term() {
+		t.terms = append(t.terms[:len(t.terms):len(t.terms)], termStart{Term: e.Term, Index: e.Index, Offset: e.Offset})
+	}
+	t.index, t.offset, t.appendedAt = e.Index, e.Offset+int64(e.Count), e.AppendedAt
+}
+
+func (s *store) end() tip {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.tip
+}
+
+func (s *store) setEnd(t tip) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tip = t
+}
+
+var errOutOfSequence = errors.New("an entry does not continue the log")
+
+// extend appends entries that continue the log without a gap.
+func (s *store) extend(entries []log.Entry) error {
+	t := s.end()
+	for _, e := range entries {
+		if e.Index != t.index+1 || e.Offset != t.offset || e.Term < t.term() || e.Count < 0 {
+			return fmt.Errorf("%w: index %d and offset %d come after index %d and before offset %d",
+				errOutOfSequence, e.Index, e.Offset, t.index, t.offset)
+		}
+		t.advance(e)
+	}
+	defer s.appending.stop(s.appending.start())
+	if err := s.Append(entries); err != nil {
+		return err
+	}
+	s.setEnd(t)
+	return nil
+}
+
+// cut removes the entries from an index on.
+func (s *store) cut(from uint64) error {
+	t := s.end()
+	t.terms, t.index = t.terms.through(from-1), from-1
+	if err := s.scan(from, from+1, func(e log.Entry) { t.offset = e.Offset }); err != nil {
+		return err
+	}
+	defer s.appending.stop(s.appending.start())
+	if err := s.DropTail(from); err != nil {
+		return err
+	}
+	s.setEnd(t)
+	return nil
+}
+
+func (s *store) syncThrough(index uint64) error {
+	defer s.syncing.stop(s.syncing.start())
+	return s.Sync(index)
+}
+
+// stallLimit is how long a disk may take over one append or sync before its
+// replica gives up leadership.
+const stallLimit = 5 * time.Second
+
+func (s *store) stalled() bool {
+	return max(s.appending.elapsed(), s.syncing.elapsed()) > stallLimit
+}
+
+// origin turns monotonic clock readings into durations that fit an atomic.
+var origin = time.Now()
+
+// stopwatch times the first of any overlapping operations.
+type stopwatch struct{ since atomic.Int64 }
+
+func (w *stopwatch) start() (first bool) {
+	return w.since.CompareAndSwap(0, int64(time.Since(origin)))
+}
+
+func (w *stopwatch) stop(first bool) {
+	if first {
+		w.since.Store(0)
+	}
+}
+
+func (w *stopwatch) elapsed() time.Duration {
+	if since := w.since.Load(); since != 0 {
+		return time.Since(origin) - time.Duration(since)
+	}
+	return 0
+}

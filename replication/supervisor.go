@@ -1,0 +1,164 @@
+package replication
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	reviewInterval = 100 * time.Millisecond
+	rejoinInterval = 500 * time.Millisecond
+	// settleTime is how long the preferred leader must have been in sync before
+	// leadership returns to it, and the pause between attempts.
+	settleTime = 2 * time.Second
+)
+
+// chore is a background job of which one run at a time is wanted. Only the
+// supervisor starts chores.
+type chore struct {
+	running atomic.Bool
+	began   time.Time
+}
+
+// claim reports whether a run may begin, at least interval after the last one
+// began. The run must end with done.
+func (c *chore) claim(now time.Time, interval time.Duration) bool {
+	if c.running.Load() || now.Sub(c.began) < interval {
+		return false
+	}
+	c.running.Store(true)
+	c.began = now
+	return true
+}
+
+func (c *chore) done() { c.running.Store(false) }
+
+// supervise stands in for the timers of all groups. A review only looks at
+// memory and never blocks: what takes time becomes a chore.
+func (h *Host) supervise() {
+	tick := time.NewTicker(reviewInterval)
+	defer tick.Stop()
+	var groups []*Group
+	for {
+		select {
+		case <-tick.C:
+		case <-h.wake:
+		case <-h.ctx.Done():
+			return
+		}
+		if h.mesh.Foreign() > len(h.nodes)/2 && len(h.failed) == 0 {
+			h.failed <- fmt.Errorf("the data folder %s belongs to another cluster than its peers", h.cfg.Dir)
+		}
+		now := time.Now()
+		groups = h.listGroups(groups[:0])
+		for _, g := range groups {
+			g.review(now)
+		}
+		clear(groups)
+		// However many events there are, reviews take a bounded share of a core.
+		time.Sleep(min(4*time.Since(now), reviewInterval))
+	}
+}
+
+func (h *Host) runChore(c *chore, now time.Time, interval time.Duration, job func()) {
+	if c.claim(now, interval) {
+		h.tasks.Go(func() {
+			defer c.done()
+			job()
+		})
+	}
+}
+
+// runChore runs a job that halting the replica waits for. If slots is not nil,
+// the job needs room in it.
+func (r *replica) runChore(c *chore, now time.Time, interval time.Duration, slots chan struct{}, job func()) {
+	if slots != nil && len(slots) == cap(slots) || !c.claim(now, interval) || !r.enter() {
+		return
+	}
+	if slots != nil {
+		slots <- struct{}{}
+	}
+	go func() {
+		defer r.users.Done()
+		defer c.done()
+		job()
+		if slots != nil {
+			<-slots
+			r.host.poke()
+		}
+	}()
+}
+
+func (g *Group) review(now time.Time) {
+	h, r := g.host, g.replica.Load()
+	if r != nil && r.ctx.Err() != nil || g.offline.Load() {
+		h.runChore(&g.repairing, now, repairPause, g.repair)
+		return
+	}
+	leader, claimed := h.Leader(g.cfg.ID)
+	following := claimed && g.isVoter(leader.Node)
+	if r == nil {
+		if following && g.blank.Load() {
+			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, 0) })
+		}
+		return
+	}
+
+	switch t := r.tenure.Load(); {
+	case t != nil && leader.Term > t.term:
+		t.endLead()
+		r.runChore(&r.election.seeking, now, 0, nil, func() { r.enterTerm(leader.Term) })
+	case t != nil:
+		t.review(now)
+	case following:
+		// A leader of an earlier term than ours steps down when it hears of it.
+		if term := g.ballot.term(); r.election.followed.Load() != leader.Term || term > leader.Term {
+			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, term) })
+		}
+	case r.leaderless():
+		r.runChore(&r.election.seeking, now, 0, nil, r.seekLeader)
+	}
+	if r.checkpointDue(now) {
+		r.runChore(&r.checkpointing, now, 0, h.checkpoints, r.saveInBackground)
+	}
+}
+
+func (t *tenure) review(now time.Time) {
+	r, l := t.r, t.lead.Load()
+	switch {
+	case !t.fit():
+		t.endLead()
+		return
+	case t.handingOver.Load():
+		return
+	case l == nil:
+		r.runChore(&t.starting, now, 0, nil, t.startLead)
+		return
+	case !l.announced.Load():
+		return
+	}
+
+	announced, commit := l.InSync(), r.raft.CommitIndex()
+	changed := false
+	for _, f := range t.followers {
+		inSync := t.isInSync(f.node)
+		changed = changed || inSync != slices.Contains(announced, f.node)
+		switch {
+		case f.calls.Load() > 0:
+		case !r.host.Alive(f.node):
+			f.lost(r.store.end().index)
+		case !inSync:
+			r.runChore(&t.nudging, now, rejoinInterval, nil, t.nudge)
+		case f.commit.Load() < min(commit, f.match.Load()):
+			r.runChore(&f.telling, now, 0, nil, func() { t.tellCommit(f) })
+		}
+	}
+	if changed {
+		l.announce(t.inSync())
+	}
+	if preferred := r.cfg.Voters[0]; preferred != r.host.cfg.ID && t.isInSync(preferred) && t.follower(preferred).joinedBefore(now.Add(-settleTime)) {
+		r.runChore(&t.balancing, now, 2*settleTime, r.host.handovers, func() { r.handOver(r.ctx, r.cfg.Voters[:1]) })
+	}
+}

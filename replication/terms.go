@@ -1,0 +1,92 @@
+package replication
+
+import (
+	"slices"
+	"sort"
+)
+
+// termStart is where a term's first entry lies.
+type termStart struct {
+	Term   uint64
+	Index  uint64
+	Offset int64
+}
+
+// terms lists the terms of a log, oldest first, and is never empty. It answers
+// all of Raft's reads without touching the disk, and reaches back past entries
+// that have been dropped. Elements are never changed in place, so a copy of
+// the slice stays valid.
+type terms []termStart
+
+var foundingTerms = terms{{Term: 1, Index: foundingIndex}}
+
+// keptTerms is how many terms a checkpoint keeps even without their entries.
+const keptTerms = 64
+
+// last returns the position of the last term for which reached holds, or -1.
+func (t terms) last(reached func(termStart) bool) int {
+	return sort.Search(len(t), func(i int) bool { return !reached(t[i]) }) - 1
+}
+
+func (t terms) position(index uint64) int {
+	return t.last(func(s termStart) bool { return s.Index <= index })
+}
+
+// through returns the terms of the entries up to index.
+func (t terms) through(index uint64) terms {
+	return slices.Clip(t[:t.position(index)+1])
+}
+
+// from drops old terms that have no entry at or after index.
+func (t terms) from(index uint64) terms {
+	return t[max(0, min(t.position(index), len(t)-keptTerms)):]
+}
+
+// tip describes a log's end.
+type tip struct {
+	terms      terms
+	index      uint64 // the last entry's
+	offset     int64  // the next
+	appendedAt int64  // the last entry's
+}
+
+func (t tip) term() uint64 { return t.terms[len(t.terms)-1].Term }
+
+// termAt returns an entry's term, or 0 if that is unknown.
+func (t tip) termAt(index uint64) uint64 {
+	if at := t.terms.position(index); at >= 0 && index <= t.index {
+		return t.terms[at].Term
+	}
+	return 0
+}
+
+// TermEnd finds the greatest term of the log that is not above term, and the
+// offset at which it ends: the next term's first, or the log's next. A term
+// before all that are known ends where they begin. It is false while the
+// replica is not running.
+func (g *Group) TermEnd(term uint64) (found uint64, endOffset int64, ok bool) {
+	r := g.replica.Load()
+	if r == nil {
+		return 0, 0, false
+	}
+	t := r.store.end()
+	switch at := t.terms.last(func(s termStart) bool { return s.Term <= term }); at {
+	case len(t.terms) - 1:
+		return t.term(), t.offset, true
+	case -1:
+		return term, t.terms[0].Offset, true
+	default:
+		return t.terms[at].Term, t.terms[at+1].Offset, true
+	}
+}
+
+// TermAt returns the term in which an offset was written, or is next to be. It
+// is 0 while the replica is not running.
+func (g *Group) TermAt(offset int64) uint64 {
+	r := g.replica.Load()
+	if r == nil {
+		return 0
+	}
+	t := r.store.end().terms
+	return t[max(0, t.last(func(s termStart) bool { return s.Offset <= offset }))].Term
+}

@@ -1,0 +1,220 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/log"
+)
+
+// raftTransport carries one replica's calls over the shared mesh.
+type raftTransport struct{ *replica }
+
+func (r raftTransport) Consumer() <-chan raft.RPC { return r.inbox }
+
+func (r raftTransport) LocalAddr() raft.ServerAddress {
+	return raft.ServerAddress(nameOf(r.host.cfg.ID))
+}
+
+func (raftTransport) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
+func (raftTransport) DecodePeer(addr []byte) raft.ServerAddress                  { return raft.ServerAddress(addr) }
+
+// SetHeartbeatHandler is ignored: that path races with Raft's main goroutine.
+func (raftTransport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline is declined. With one call in flight to a follower, all
+// that arrives during its sync shares the next one.
+func (raftTransport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// TimeoutNow is not used: a transfer that Raft starts blocks writes until its
+// election timer fires. See handOver.
+func (raftTransport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
+	return errors.ErrUnsupported
+}
+
+func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	r.election.votesAwaited.Add(1)
+	defer r.election.votesAwaited.Add(-1)
+	if err := r.ballot.flush(); err != nil {
+		return err
+	}
+	env := envelope{Group: r.cfg.ID, Term: req.Term, Index: req.LastLogIndex, LogTerm: req.LastLogTerm}
+	s, err := r.host.ask(r.ctx, nodeOf(string(id)), mesh.Control, callVote, pack(nil, &env))
+	resp.Term, resp.Granted = s.Term, s.OK
+	return err
+}
+
+// AppendEntries sends as many of the entries as fit one frame, and shortens
+// req.Entries to those: Raft reads it afterwards to see how far the follower got.
+func (r raftTransport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	return r.persist(req.Term, id, func(t *tenure, f *follower) error {
+		s, sent, err := t.sendAppend(f, req.PrevLogEntry, req.PrevLogTerm, len(req.Entries))
+		if err == nil {
+			req.Entries = req.Entries[:sent]
+			*resp = raft.AppendEntriesResponse{Term: s.Term, Success: s.OK, LastLog: s.Index, NoRetryBackoff: true}
+		}
+		return err
+	})
+}
+
+// InstallSnapshot sends a copy that reaches at least as far as Raft expects.
+func (r raftTransport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
+	return r.persist(req.Term, id, func(t *tenure, f *follower) error {
+		s, err := t.sendCopy(f, req.LastLogIndex+1)
+		*resp = raft.InstallSnapshotResponse{Term: s.Term, Success: s.OK}
+		return err
+	})
+}
+
+// persist retries a call to a follower for as long as the term's leadership
+// lasts. Raft would answer an error by backing off for up to 10 s.
+func (r *replica) persist(term uint64, id raft.ServerID, call func(*tenure, *follower) error) error {
+	const firstPause, maxPause = 20 * time.Millisecond, time.Second
+	t := r.tenure.Load()
+	if t == nil || t.term != term {
+		return ErrNotLeader
+	}
+	f := t.follower(nodeOf(string(id)))
+	f.calls.Add(1)
+	defer f.calls.Add(-1)
+	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+		err := call(t, f)
+		if t.ctx.Err() != nil {
+			return ErrNotLeader
+		}
+		if err == nil {
+			return nil
+		}
+		r.logger.Debug("a call to a follower failed", "follower", f.node, "cause", err)
+		f.lost(r.store.end().index)
+		r.host.poke()
+		if !sleep(t.ctx, pause, f.retry) || r.host.mesh.AwaitAlive(t.ctx, f.node) != nil {
+			return ErrNotLeader
+		}
+		f.lost(r.store.end().index)
+	}
+}
+
+var errAbsent = errors.New("its replica is not running")
+
+// needsCopy is a refusal that backs Raft up to the founding index.
+var needsCopy = standing{}
+
+// sendAppend sends up to count entries after prev, and returns how many.
+func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (standing, int, error) {
+	r := t.r
+	if !r.host.Alive(f.node) {
+		return standing{}, 0, ErrUnreachable
+	}
+	end := r.store.end().index
+	env := envelope{Group: r.cfg.ID, Term: t.term, Index: prev, LogTerm: prevTerm, Commit: r.raft.CommitIndex()}
+	call, sent, err := t.writeAppend(f, env, count)
+	if call == nil {
+		return needsCopy, 0, err
+	}
+	// The leader syncs while the follower does. Raft has counted the leader's
+	// copy already, so no reply may reach it before this sync is done.
+	last := prev + uint64(sent)
+	syncErr := r.makeDurable(last)
+	s, err := readStanding(call.Wait(t.ctx))
+	switch {
+	case err != nil || syncErr != nil:
+		return s, 0, errors.Join(err, syncErr)
+	case s.Presence == absent:
+		return s, 0, errAbsent
+	case s.Presence == blank:
+		return needsCopy, 0, nil
+	case !s.OK:
+		f.lost(end)
+		return s, 0, nil
+	}
+	f.match.Store(last)
+	f.commit.Store(min(env.Commit, last))
+	t.copied.Fire()
+	if last >= end && f.reachedEnd() || r.cfg.Storage == BoltLog {
+		r.host.poke()
+	}
+	return s, sent, nil
+}
+
+// writeAppend writes a call straight from the log's mapping. It returns no call
+// and no error if the first entry is no longer there as it was appended.
+func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, int, error) {
+	r, from := t.r, env.Index+1
+	v := views.Get().(*log.View)
+	defer views.Put(v)
+	defer v.Release()
+
+	lane, limit := mesh.Data, readBytes
+	// Old entries come off a cold disk, and must not hold up live ones. They are
+	// rate-limited unless commits are waiting for this follower.
+	backlog := count > 0 && from <= r.appliedIndex.Load() && f.inBacklog(from)
+	if backlog {
+		lane, limit = mesh.Bulk, copyChunkBytes
+	}
+	var entries []log.Entry
+	if count > 0 {
+		f.sending()
+		if err := r.store.ReadIndex(v, from, from+uint64(count), limit); err != nil {
+			r.failIfFatal(err)
+			return nil, 0, err
+		}
+		entries = v.Entries
+		if len(entries) == 0 || entries[0].Index != from || from < r.store.Bounds().IntactIndex {
+			return nil, 0, nil
+		}
+	}
+	head, body := encodeEntries(pack(make([]byte, 0, 64+len(entries)*entryHeaderBytes), &env), entries)
+	if backlog && r.hasQuorum(t.isInSync) {
+		if err := r.host.throttle(t.ctx, body...); err != nil {
+			return nil, 0, err
+		}
+	}
+	if t.ctx.Err() != nil {
+		return nil, 0, ErrNotLeader
+	}
+	call, err := r.host.mesh.Send(t.ctx, f.node, lane, callAppend, head, body...)
+	return call, len(entries), err
+}
+
+// tellCommit tells an idle follower what has been committed since the last
+// append, which Raft would do on a timer.
+func (t *tenure) tellCommit(f *follower) {
+	r, match := t.r, f.match.Load()
+	env := envelope{Group: r.cfg.ID, Term: t.term, Index: match, LogTerm: r.store.end().termAt(match), Commit: r.raft.CommitIndex()}
+	if t.ctx.Err() != nil {
+		return
+	}
+	s, err := r.host.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))
+	if err == nil && s.OK {
+		f.commit.Store(min(env.Commit, match))
+		if r.cfg.Storage == BoltLog {
+			r.host.poke()
+		}
+		return
+	}
+	r.enterTerm(s.Term)
+	sleep(t.ctx, time.Second, nil)
+}
+
+// throttle waits until the copy rate allows the pieces to be sent.
+func (h *Host) throttle(ctx context.Context, pieces ...[]byte) error {
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece) + entryHeaderBytes
+	}
+	for ; size > 0; size -= copyChunkBytes {
+		if err := h.copyRate.WaitN(ctx, min(size, copyChunkBytes)); err != nil {
+			return fmt.Errorf("waiting for the copy rate: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package replication
+
+import (
+	"errors"
+	"io/fs"
+	"sync"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// voteBook stores every group's term and vote in one Bolt file. Groups that
+// flush at the same time share a transaction, so a mass election takes a few
+// syncs and not a few for each group.
+type voteBook struct {
+	file *boltFile
+
+	mu     sync.Mutex
+	queued *voteBatch // not yet being written
+	writer sync.Mutex // held while a batch is written
+}
+
+type voteBatch struct {
+	records map[uint64][]byte
+	written chan struct{}
+	err     error
+}
+
+// store returns once the record is durable.
+func (b *voteBook) store(group GroupID, record []byte) error {
+	b.mu.Lock()
+	batch, first := b.queued, b.queued == nil
+	if first {
+		batch = &voteBatch{records: map[uint64][]byte{}, written: make(chan struct{})}
+		b.queued = batch
+	}
+	batch.records[uint64(group)] = record
+	b.mu.Unlock()
+	if !first {
+		<-batch.written
+		return batch.err
+	}
+
+	b.writer.Lock()
+	defer b.writer.Unlock()
+	b.mu.Lock()
+	b.queued = nil
+	b.mu.Unlock()
+	batch.err = b.file.put(batch.records)
+	close(batch.written)
+	return batch.err
+}
+
+func (b *voteBook) forget(group GroupID) error {
+	return b.file.remove(uint64(group), uint64(group))
+}
+
+// load returns a group's ballot, which is empty if its record is missing.
+func (b *voteBook) load(group GroupID) (*ballot, error) {
+	v := &ballot{book: b, group: group}
+	record, err := b.file.get(uint64(group))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		v.history = unrecorded
+	case errors.Is(err, log.ErrDamaged):
+		v.history = forgotten
+	case err != nil:
+		return nil, err
+	default:
+		if _, err := unpack(record, &v.state); err != nil {
+			return nil, err
+		}
+		v.stored = v.state
+	}
+	return v, nil
+}
+
+// history says what is known of a replica's past votes.
+type history uint8
+
+const (
+	recorded history = iota
+	unrecorded
+	forgotten
+)
+
+type voteState struct {
+	Term     uint64
+	VoteTerm uint64 // 0 before the first vote
+	Votee    int32
+}
+
+// ballot is one group's term and vote. It is Raft's StableStore, but writes
+// stay in memory until flush, which stores them as one record. So a vote's two
+// halves are atomic, and a failing disk cannot make Raft panic.
+type ballot struct {
+	book    *voteBook
+	group   GroupID
+	history history // guarded by Group.life
+
+	mu       sync.Mutex
+	state    voteState
+	stored   voteState
+	halfVote uint64 // a vote's term, until its candidate follows
+
+	flushing sync.Mutex
+}
+
+// flush makes the term and vote durable. It must precede every message that
+// shows them, and every append.
+func (v *ballot) flush() error {
+	if _, dirty := v.unstored(); !dirty {
+		return nil
+	}
+	v.flushing.Lock()
+	defer v.flushing.Unlock()
+	state, dirty := v.unstored()
+	if !dirty {
+		return nil
+	}
+	if err := v.book.store(v.group, pack(nil, state)); err != nil {
+		return err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.stored = state
+	return nil
+}
+
+func (v *ballot) unstored() (state voteState, dirty bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.state, v.state != v.stored
+}
+
+func (v *ballot) term() uint64 {
+	state, _ := v.unstored()
+	return state.Term
+}
+
+// follow enters term, if it is later, with the vote spent on its leader. Raft
+// must not be running.
+func (v *ballot) follow(term uint64, leader int32) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if term >= v.state.Term && term > v.state.VoteTerm {
+		v.state = voteState{Term: term, VoteTerm: term, Votee: leader}
+	}
+}
+
+// currentTermKey is one of Raft's three keys. The others are a vote's halves.
+const currentTermKey = "CurrentTerm"
+
+func (v *ballot) SetUint64(key []byte, term uint64) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if string(key) == currentTermKey {
+		v.state.Term = term
+	} else {
+		v.halfVote = term
+	}
+	return nil
+}
+
+func (v *ballot) Set(_, candidate []byte) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.state.VoteTerm, v.state.Votee = v.halfVote, nodeOf(string(candidate))
+	return nil
+}
+
+func (v *ballot) GetUint64(key []byte) (uint64, error) {
+	state, _ := v.unstored()
+	if string(key) == currentTermKey {
+		return state.Term, nil
+	}
+	return state.VoteTerm, nil
+}
+
+func (v *ballot) Get([]byte) ([]byte, error) {
+	state, _ := v.unstored()
+	if state.VoteTerm == 0 {
+		return nil, nil
+	}
+	return []byte(nameOf(state.Votee)), nil
+}

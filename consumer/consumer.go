@@ -96,18 +96,14 @@ func (c *Consumer) start(ctx context.Context) (err error) {
 	var running context.Context
 	running, c.stop = context.WithCancel(c.life)
 	if c.cfg.grouped() {
-		c.background.Go(func() { c.commitLoop(running) })
-		c.client.AddConsumeTopics(c.cfg.Topics...)
-		return nil
+		err = c.join(ctx, running)
+	} else {
+		err = c.assign(ctx, running)
 	}
-	if err := c.discover(ctx, c.cfg.Start); err != nil {
+	if err != nil {
 		c.client.Close()
-		return err
 	}
-	if len(c.cfg.Topics) > 0 {
-		c.background.Go(func() { c.discoverLoop(running) })
-	}
-	return nil
+	return err
 }
 
 // Assignment returns the partitions that the consumer holds now, sorted.

@@ -18,6 +18,17 @@ import (
 // partition.
 const discoverInterval = time.Second
 
+// assign starts reading with no group, and watches Topics until running ends.
+func (c *Consumer) assign(ctx, running context.Context) error {
+	if err := c.discover(ctx, c.cfg.Start); err != nil {
+		return err
+	}
+	if len(c.cfg.Topics) > 0 {
+		c.background.Go(func() { c.discoverLoop(running) })
+	}
+	return nil
+}
+
 // discoverLoop reads partitions that appear later from their first record,
 // since all their records came after the consumer's start.
 func (c *Consumer) discoverLoop(running context.Context) {

@@ -31,6 +31,19 @@ func (c *Consumer) groupOptions() []kgo.Opt {
 	return opts
 }
 
+// join subscribes, and commits in the background until running ends.
+func (c *Consumer) join(ctx, running context.Context) error {
+	// kgo would wait in silence for a topic whose name the brokers refuse.
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
+	defer cancel()
+	if _, err := c.partitionsOf(ctx, c.cfg.Topics); err != nil {
+		return err
+	}
+	c.background.Go(func() { c.commitLoop(running) })
+	c.client.AddConsumeTopics(c.cfg.Topics...)
+	return nil
+}
+
 // announced runs after every join, before the committed offsets are fetched.
 func (c *Consumer) announced(_ context.Context, _ *kgo.Client, added map[string][]int32) {
 	c.mu.Lock()

@@ -107,6 +107,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("Config.Acks is %d: use AckAll, Ack1 or Ack0", c.Acks)
 	case !knownCodec:
 		return fmt.Errorf("Config.Compression is %d, which is no codec", c.Compression)
+	case c.Timeout < 0:
+		return errors.New("Config.Timeout is negative")
 	case c.Linger < 0 || c.Linger >= c.Timeout:
 		return errors.New("Config.Linger must be at least 0 and below Config.Timeout")
 	case c.MaxBatchBytes < minBatchBytes || c.MaxBatchBytes > client.MaxBatchBytes:

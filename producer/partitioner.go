@@ -1,6 +1,10 @@
 package producer
 
-import "github.com/twmb/franz-go/pkg/kgo"
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
 
 // stickyBytes of keyless messages go to one partition before the next is
 // picked, so that they form batches.
@@ -22,7 +26,10 @@ func (t topicPartitioner) RequiresConsistency(r *kgo.Record) bool {
 }
 
 func (t topicPartitioner) PartitionByBackup(r *kgo.Record, n int, backlog kgo.TopicBackupIter) int {
-	if sendOf(r).placed {
+	if s := sendOf(r); s.placed {
+		if r.Partition < 0 || int(r.Partition) >= n {
+			s.misplaced = fmt.Errorf("there is no partition %d: the topic has %d partitions", r.Partition, n)
+		}
 		return int(r.Partition)
 	}
 	return t.TopicBackupPartitioner.PartitionByBackup(r, n, backlog)

@@ -47,7 +47,9 @@ type send struct {
 	done   func(Result, error)
 	window *window
 	weight int64
-	placed bool // the message names its partition
+
+	placed    bool  // the message names its partition
+	misplaced error // the topic lacks that partition
 
 	batched            bool
 	attemptsAtBatching uint64
@@ -159,7 +161,7 @@ func (p *Producer) finish(r *kgo.Record, err error) {
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = p.witness.timedOut(p.cfg.Timeout)
 		}
-		result, err = failed(r.Topic), failure(r.Topic, verdict, err)
+		result, err = failed(r.Topic), failure(r.Topic, verdict, cmp.Or(s.misplaced, err))
 	} else if p.cfg.Acks == Ack0 {
 		result.Offset = -1
 	}

@@ -16,6 +16,9 @@ import (
 // raftTransport carries one replica's calls over the shared mesh.
 type raftTransport struct{ *replica }
 
+// Close hides the Group's, which Raft would otherwise call as it shuts down.
+func (raftTransport) Close() error { return nil }
+
 func (r raftTransport) Consumer() <-chan raft.RPC { return r.inbox }
 
 func (r raftTransport) LocalAddr() raft.ServerAddress {

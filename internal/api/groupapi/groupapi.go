@@ -1,0 +1,63 @@
+// Package groupapi answers Kafka's consumer group requests, a file per API. It
+// only translates: the rules are in package group.
+package groupapi
+
+import (
+	"github.com/raftwood/raftwood/internal/group"
+	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+// Backend is what the handlers need from their broker.
+type Backend struct {
+	Coordinator *group.Coordinator
+	// Locate returns the broker that leads a shard, if one is known to.
+	Locate func(shard int32) (node int32, host string, port int32, ok bool)
+}
+
+// Register adds the handlers to m.
+func Register(m *wire.Mux, b Backend) {
+	wire.Handle(m, 0, 4, b.findCoordinator)
+	wire.Handle(m, 0, 9, b.joinGroup)
+	wire.Handle(m, 0, 5, b.syncGroup)
+	wire.Handle(m, 0, 4, b.heartbeat)
+	wire.Handle(m, 0, 5, b.leaveGroup)
+	wire.Handle(m, 2, 8, b.offsetCommit)
+	wire.Handle(m, 1, 8, b.offsetFetch)
+	wire.Handle(m, 0, 5, b.describeGroups)
+	wire.Handle(m, 0, 5, b.listGroups)
+	wire.Handle(m, 0, 2, b.deleteGroups)
+	wire.Handle(m, 0, 0, b.offsetDelete)
+}
+
+func identity(memberID string, instanceID *string) classic.Identity {
+	return classic.Identity{MemberID: memberID, InstanceID: orEmpty(instanceID)}
+}
+
+func orEmpty(s *string) string {
+	if s == nil {
+		return ""
+	}
+	return *s
+}
+
+func orNull(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}
+
+// distinct drops repeated groups, with which a small request could ask for a
+// response or for writes without limit.
+func distinct(groups []string) []string {
+	seen := map[string]bool{}
+	var kept []string
+	for _, id := range groups {
+		if !seen[id] {
+			seen[id] = true
+			kept = append(kept, id)
+		}
+	}
+	return kept
+}

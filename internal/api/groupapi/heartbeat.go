@@ -1,0 +1,16 @@
+package groupapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+func (b Backend) heartbeat(_ context.Context, _ wire.Client, req *kmsg.HeartbeatRequest) kmsg.Response {
+	resp := kmsg.NewPtrHeartbeatResponse()
+	resp.ErrorCode = kafkaerr.Code(b.Coordinator.Heartbeat(req.Group, identity(req.MemberID, req.InstanceID), req.Generation))
+	return resp
+}

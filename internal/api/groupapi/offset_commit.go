@@ -1,0 +1,45 @@
+package groupapi
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/group"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+func (b Backend) offsetCommit(ctx context.Context, _ wire.Client, req *kmsg.OffsetCommitRequest) kmsg.Response {
+	// Only versions 2 to 4 carry a retention. Clients send huge ones for "keep".
+	retentionMillis := min(max(req.RetentionTimeMillis, -1), math.MaxInt64/int64(time.Millisecond))
+	commit := group.CommitRequest{
+		Identity:   identity(req.MemberID, req.InstanceID),
+		Generation: req.Generation,
+		Retention:  time.Duration(retentionMillis) * time.Millisecond,
+		Topics:     make([]group.TopicOffsets, len(req.Topics)),
+	}
+	for i, t := range req.Topics {
+		offsets := make([]group.Offset, len(t.Partitions))
+		for j, p := range t.Partitions {
+			offsets[j] = group.Offset{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: orEmpty(p.Metadata)}
+		}
+		commit.Topics[i] = group.TopicOffsets{Topic: t.Topic, Offsets: offsets}
+	}
+	err := b.Coordinator.Commit(ctx, req.Group, commit)
+
+	resp := kmsg.NewPtrOffsetCommitResponse()
+	for _, t := range commit.Topics {
+		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}
+		for _, o := range t.Offsets {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{
+				Partition: o.Partition, ErrorCode: kafkaerr.Code(cmp.Or(o.Err, err)),
+			})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}

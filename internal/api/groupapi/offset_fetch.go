@@ -1,0 +1,87 @@
+package groupapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/group"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+func (b Backend) offsetFetch(ctx context.Context, _ wire.Client, req *kmsg.OffsetFetchRequest) kmsg.Response {
+	reader := b.Coordinator.NewReader()
+	if req.Version < 8 {
+		return fetchOneGroup(ctx, reader, req)
+	}
+	resp := kmsg.NewPtrOffsetFetchResponse()
+	seen := map[string]bool{}
+	for _, g := range req.Groups {
+		if seen[g.Group] {
+			resp.Groups = append(resp.Groups, kmsg.OffsetFetchResponseGroup{Group: g.Group, ErrorCode: kerr.InvalidRequest.Code})
+			continue
+		}
+		seen[g.Group] = true
+		resp.Groups = append(resp.Groups, fetchBatchedGroup(ctx, reader, g))
+	}
+	return resp
+}
+
+func fetchBatchedGroup(ctx context.Context, reader *group.Reader, req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	var wanted []group.Partitions // nil asks for all, unlike empty
+	if req.Topics != nil {
+		wanted = make([]group.Partitions, len(req.Topics))
+	}
+	for i, t := range req.Topics {
+		wanted[i] = group.Partitions{Topic: t.Topic, Partitions: t.Partitions}
+	}
+	found, err := reader.Offsets(ctx, req.Group, wanted)
+
+	resp := kmsg.OffsetFetchResponseGroup{Group: req.Group, ErrorCode: kafkaerr.Code(err)}
+	for _, t := range found {
+		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic}
+		for _, o := range t.Offsets {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+				Partition: o.Partition, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: new(o.Metadata),
+			})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+// fetchOneGroup answers the versions before batching, as a batch of one.
+func fetchOneGroup(ctx context.Context, reader *group.Reader, req *kmsg.OffsetFetchRequest) kmsg.Response {
+	batched := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	if req.Topics != nil || req.Version < 2 {
+		batched.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+	}
+	for i, t := range req.Topics {
+		batched.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
+	}
+	found := fetchBatchedGroup(ctx, reader, batched)
+
+	resp := kmsg.NewPtrOffsetFetchResponse()
+	resp.ErrorCode = found.ErrorCode
+	for _, t := range found.Topics {
+		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	if found.ErrorCode != 0 && req.Version < 2 { // which has no error for the whole request
+		for _, t := range req.Topics {
+			topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+			for _, partition := range t.Partitions {
+				topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition{
+					Partition: partition, Offset: -1, Metadata: new(""), ErrorCode: found.ErrorCode,
+				})
+			}
+			resp.Topics = append(resp.Topics, topic)
+		}
+	}
+	return resp
+}

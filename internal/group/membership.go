@@ -1,0 +1,109 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+// lockMembership is lock for requests about members. The empty group id may
+// hold offsets, as in Kafka, but not members.
+func (c *Coordinator) lockMembership(group string) (*tenure, error) {
+	if group == "" {
+		return nil, kafkaerr.New(kerr.InvalidGroupID, "the group id is empty")
+	}
+	return c.lock(group)
+}
+
+// Join returns once the member is in a generation. It fills in r.NewID.
+func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequest) (reply classic.JoinReply) {
+	defer func() { c.logRefusal(group, reply.Err) }()
+	if len(r.ClientID) > MaxClientIDBytes {
+		r.ClientID = strings.Clone(strings.ToValidUTF8(r.ClientID[:MaxClientIDBytes], ""))
+	}
+	if r.MemberID == "" {
+		r.NewID = cmp.Or(r.InstanceID, r.ClientID) + "-" + uuid.NewString()
+	}
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return classic.JoinReply{Err: err}
+	}
+	if err := t.checkRoomFor(group); err != nil {
+		t.mu.Unlock()
+		return classic.JoinReply{Err: err}
+	}
+	replies := make(chan classic.JoinReply, 1)
+	t.tickets++
+	t.joins[t.tickets] = replies
+	g := t.open(group)
+	g.Join(time.Now(), t.tickets, r, MaxShardMemberBytes-t.memberBytes)
+	t.settle(g)
+	t.mu.Unlock()
+
+	if reply, err = await(ctx, t, replies); err != nil {
+		reply.Err = err
+	}
+	return reply
+}
+
+// Sync returns a member's assignment, once that is committed.
+func (c *Coordinator) Sync(ctx context.Context, group string, r classic.SyncRequest) classic.SyncReply {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return classic.SyncReply{Err: err}
+	}
+	replies := make(chan classic.SyncReply, 1)
+	t.tickets++
+	t.syncs[t.tickets] = replies
+	g := t.open(group)
+	g.Sync(time.Now(), t.tickets, r, MaxShardMemberBytes-t.memberBytes)
+	t.settle(g)
+	t.mu.Unlock()
+
+	reply, err := await(ctx, t, replies)
+	if err != nil {
+		reply.Err = err
+	}
+	c.logRefusal(group, reply.Err)
+	return reply
+}
+
+// Heartbeat renews a member's session.
+func (c *Coordinator) Heartbeat(group string, who classic.Identity, generation int32) error {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return err
+	}
+	defer t.mu.Unlock()
+	g := t.open(group)
+	defer t.settle(g)
+	return g.Heartbeat(time.Now(), who, generation)
+}
+
+// Leave removes members, and returns an error or nil for each. If that empties
+// the group it waits for the commit, so that no failover brings them back.
+func (c *Coordinator) Leave(ctx context.Context, group string, leaving []classic.Identity) ([]error, error) {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return nil, err
+	}
+	g := t.open(group)
+	errs := g.Leave(time.Now(), leaving)
+	t.settle(g)
+	writing := g.writing
+	t.mu.Unlock()
+
+	if writing != nil {
+		if _, err := await(ctx, t, writing); err != nil {
+			return nil, err
+		}
+	}
+	return errs, nil
+}

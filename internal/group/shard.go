@@ -1,0 +1,80 @@
+package group
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/group/store"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// shard is this broker's replica of one shard, as a replication.StateMachine.
+// None of its calls takes a tenure's lock, so a tenure may propose under it.
+type shard struct {
+	coordinator *Coordinator
+	logger      *slog.Logger
+	store       store.Store
+	tenure      atomic.Pointer[tenure] // nil unless this replica leads
+}
+
+func (s *shard) Restore(state []byte) error { return s.store.Restore(state) }
+func (s *shard) Snapshot() []byte           { return s.store.Snapshot() }
+
+func (s *shard) Apply(e log.Entry) any {
+	readable := s.store.Err() == nil
+	if err := s.store.Apply(e.Data); err != nil && readable {
+		s.logger.Error("this broker cannot coordinate the shard's groups until it is upgraded", "error", err)
+	}
+	return nil
+}
+
+func (s *shard) Lead(lead *replication.Lead) {
+	c := s.coordinator
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return
+	}
+	t := newTenure(s, lead)
+	s.tenure.Store(t)
+	c.tenures.Go(func() {
+		t.run()
+		s.tenure.CompareAndSwap(t, nil)
+	})
+}
+
+// lock returns the shard's tenure, locked, if it is serving.
+func (s *shard) lock() (*tenure, error) {
+	t := s.tenure.Load()
+	if t == nil {
+		return nil, errNotCoordinator
+	}
+	if err := s.store.Err(); err != nil {
+		return nil, kafkaerr.New(kerr.CoordinatorNotAvailable, "%v", err)
+	}
+	t.mu.Lock()
+	if t.ctx.Err() != nil || !t.lead.Serving() {
+		t.mu.Unlock()
+		return nil, errNotCoordinator
+	}
+	return t, nil
+}
+
+// checkMetadata fails while this broker's cluster metadata is older than what
+// an earlier commit relied on. After it succeeds, a topic that was in the store
+// before the call and is not in the metadata has certainly been deleted.
+func (s *shard) checkMetadata() error {
+	if needed := s.store.MetadataVersion(); s.coordinator.cfg.MetadataVersion() < needed {
+		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the coordinator is catching up with the cluster's metadata")
+	}
+	return nil
+}
+
+func (s *shard) topicExists(topic store.Topic) bool {
+	id, exists := s.coordinator.cfg.TopicID(topic.Name, 0)
+	return exists && id == topic.ID
+}

@@ -1,0 +1,125 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Apply carries out an encoded record, and keeps no reference to it. Once one
+// cannot be decoded, it and all later ones are refused with the same error.
+func (s *Store) Apply(data []byte) error {
+	record, err := decode(data)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = err
+	}
+	if s.err != nil {
+		s.unread = append(s.unread, bytes.Clone(data))
+		return s.err
+	}
+	record.apply(&s.state)
+	return nil
+}
+
+// snapshot is a format version, and then the records that rebuild the state.
+type snapshot struct {
+	metadataVersion uint64
+	records         [][]byte
+}
+
+const snapshotVersion = 1
+
+func (s *snapshot) fields(c *codec) {
+	integer(c, &s.metadataVersion)
+	list(c, &s.records, c.bytes)
+}
+
+// Snapshot returns the whole state. Equal states give equal bytes.
+func (s *Store) Snapshot() []byte {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	snap := snapshot{metadataVersion: s.metadataVersion}
+	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
+		g := s.groups[id]
+		snap.records = append(snap.records,
+			Encode(&SaveGeneration{Group: id, Time: g.savedAt, Generation: g.generation}),
+			Encode(&Commit{Group: id, Topics: g.offsets()}))
+	}
+	snap.records = append(snap.records, s.unread...)
+	c := codec{buf: []byte{snapshotVersion}}
+	snap.fields(&c)
+	return c.buf
+}
+
+// Restore replaces the state with a snapshot's; an empty one is the founding
+// state. On error nothing changes.
+func (s *Store) Restore(data []byte) error {
+	var snap snapshot
+	if len(data) > 0 {
+		if data[0] != snapshotVersion {
+			return fmt.Errorf("group snapshot has format version %d, and this broker reads version %d", data[0], snapshotVersion)
+		}
+		if err := read(data[1:], snap.fields); err != nil {
+			return fmt.Errorf("group snapshot: %w", err)
+		}
+	}
+	restored := state{metadataVersion: snap.metadataVersion}
+	for _, data := range snap.records {
+		record, err := decode(data)
+		if err != nil {
+			return fmt.Errorf("group snapshot: %w", err)
+		}
+		record.apply(&restored)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state, s.unread, s.err = restored, nil, nil
+	return nil
+}
+
+func (s *state) create(group string) *groupState {
+	if s.groups == nil {
+		s.groups = map[string]*groupState{}
+	}
+	if s.groups[group] == nil {
+		s.groups[group] = &groupState{topics: map[string]topicState{}}
+	}
+	return s.groups[group]
+}
+
+func (s *state) putOffset(g *groupState, topic Topic, o Offset) {
+	t, ok := g.topics[topic.Name]
+	if !ok {
+		t = topicState{id: topic.ID, offsets: map[int32]Offset{}}
+		g.topics[topic.Name] = t
+		s.offsetBytes += topicOverhead + len(topic.Name)
+	}
+	if old, ok := t.offsets[o.Partition]; ok {
+		s.offsetBytes -= old.size()
+	}
+	t.offsets[o.Partition] = o
+	s.offsetBytes += o.size()
+}
+
+func (s *state) removeOffset(g *groupState, topic string, partition int32) {
+	offsets := g.topics[topic].offsets
+	old, ok := offsets[partition]
+	if !ok {
+		return
+	}
+	delete(offsets, partition)
+	s.offsetBytes -= old.size()
+	if len(offsets) == 0 {
+		delete(g.topics, topic)
+		s.offsetBytes -= topicOverhead + len(topic)
+	}
+}
+
+func (s *state) removeTopic(g *groupState, topic string) {
+	for partition := range g.topics[topic].offsets {
+		s.removeOffset(g, topic, partition)
+	}
+}

@@ -1,0 +1,138 @@
+package group
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/group/store"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// tenure is one spell of leading a shard. It holds everything that is not
+// replicated, and is thrown away whole when the Lead ends.
+type tenure struct {
+	shard  *shard
+	lead   *replication.Lead
+	ctx    context.Context // ends with the tenure
+	cancel context.CancelFunc
+	writes sync.WaitGroup
+
+	// mu guards the rest. A request is checked and proposed under it, so the log
+	// has the order of the checks: a fenced member's commit cannot land after
+	// its successor's. It is never held while waiting for a commit.
+	mu          sync.Mutex
+	live        map[string]*liveGroup
+	memberBytes int
+	tickets     classic.Ticket
+	joins       map[classic.Ticket]chan<- classic.JoinReply
+	syncs       map[classic.Ticket]chan<- classic.SyncReply
+}
+
+// newTenure carries on every group that has members. It must not overlap Apply.
+func newTenure(s *shard, lead *replication.Lead) *tenure {
+	t := &tenure{
+		shard: s,
+		lead:  lead,
+		live:  map[string]*liveGroup{},
+		joins: map[classic.Ticket]chan<- classic.JoinReply{},
+		syncs: map[classic.Ticket]chan<- classic.SyncReply{},
+	}
+	t.ctx, t.cancel = context.WithCancel(s.coordinator.ctx)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, generation := range s.store.Generations() {
+		if len(generation.Members) > 0 && s.store.Err() == nil {
+			t.settle(t.open(id))
+		}
+	}
+	return t
+}
+
+// run sweeps the shard until the Lead ends or the coordinator closes.
+func (t *tenure) run() {
+	defer t.end()
+	sweeps := time.NewTicker(sweepInterval)
+	defer sweeps.Stop()
+	for {
+		t.sweep(time.Now())
+		select {
+		case <-sweeps.C:
+		case <-t.lead.Done():
+			return
+		case <-t.ctx.Done():
+			return
+		}
+	}
+}
+
+func (t *tenure) end() {
+	t.cancel()
+	t.mu.Lock()
+	for _, g := range t.live {
+		g.setTimer(time.Time{}, nil)
+	}
+	t.mu.Unlock()
+	t.writes.Wait()
+}
+
+// exists reports whether a group is live or stored.
+func (t *tenure) exists(group string) bool {
+	if t.live[group] != nil {
+		return true
+	}
+	_, stored := t.shard.store.Generation(group)
+	return stored
+}
+
+// checkRoomFor refuses a new group once the stored or the live ones have
+// reached the limit.
+func (t *tenure) checkRoomFor(group string) error {
+	if t.exists(group) || max(t.shard.store.Len(), len(t.live)) < MaxShardGroups {
+		return nil
+	}
+	return kafkaerr.New(kerr.PolicyViolation, "the group's shard holds %d groups, which is the limit", MaxShardGroups)
+}
+
+// propose queues an encoded record. The caller holds t.mu.
+func (t *tenure) propose(data []byte) (*replication.Proposal, error) {
+	proposal, err := t.lead.Propose(log.Entry{Data: data, Time: -1})
+	if err != nil {
+		return nil, errNotCoordinator
+	}
+	return proposal, nil
+}
+
+// proposeOffsets is propose for a record whose size a client chose.
+func (t *tenure) proposeOffsets(record store.Record) (*replication.Proposal, error) {
+	data := store.Encode(record)
+	if len(data) > MaxWriteBytes {
+		return nil, kafkaerr.New(kerr.InvalidCommitOffsetSize, "the offsets take %d bytes; the limit is %d", len(data), MaxWriteBytes)
+	}
+	return t.propose(data)
+}
+
+// committed waits for a proposal. One whose fate is unknown also gives
+// NOT_COORDINATOR, since every write here is safe to send again.
+func committed(ctx context.Context, proposal *replication.Proposal) error {
+	if _, err := proposal.Committed(ctx, 0); err != nil {
+		return errNotCoordinator
+	}
+	return nil
+}
+
+// await returns what comes on ch, unless the request or the tenure ends first.
+func await[T any](ctx context.Context, t *tenure, ch <-chan T) (value T, err error) {
+	select {
+	case value = <-ch:
+		return value, nil
+	case <-t.ctx.Done():
+	case <-ctx.Done():
+	}
+	return value, errNotCoordinator
+}

@@ -21,7 +21,7 @@ func (b Backend) initProducerID(ctx context.Context, _ wire.Client, req *kmsg.In
 		return &kmsg.InitProducerIDResponse{ErrorCode: code.Code, ProducerID: -1, ProducerEpoch: -1}
 	}
 	if req.TransactionalID != nil {
-		return refuse(kerr.UnsupportedVersion)
+		return refuse(kerr.TransactionalIDAuthorizationFailed) // which clients take as final
 	}
 	ctx, cancel := context.WithTimeout(ctx, producerIDWait)
 	defer cancel()

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -131,6 +132,8 @@ func signalDaemon(ts *testscript.TestScript, _ bool, args []string) {
 // finish NAME STATUS waits for a daemon to exit with that status; -1 means by a signal.
 func finishDaemon(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := daemon(ts, args[0])
+	// SIGQUIT makes one that hangs print its goroutines.
+	defer time.AfterFunc(30*time.Second, func() { _ = cmd.Process.Signal(syscall.SIGQUIT) }).Stop()
 	_ = cmd.Wait()
 	if status := strconv.Itoa(cmd.ProcessState.ExitCode()); status != args[1] {
 		ts.Fatalf("%s exited with status %s:\n%s", args[0], status, ts.ReadFile(args[0]+".err"))

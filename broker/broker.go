@@ -1,0 +1,68 @@
+// Package broker runs Raftwood inside a Go program or test: one broker with
+// Start, or a whole cluster with StartCluster. Clients connect to it as to any
+// other, with the producer and consumer packages or a Kafka client.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/raftwood/raftwood/internal/node"
+)
+
+const freePort = "127.0.0.1:0"
+
+// Config describes one broker.
+type Config struct {
+	// ID is the broker's number in its cluster, 0 or more. A data folder keeps
+	// the id with which it was first used.
+	ID int32
+	// Dir is the data folder. It is made if need be, and locked while in use.
+	Dir string
+	// Listen is the HOST:PORT for clients. The default is a free loopback port.
+	Listen string
+	// Advertise is the HOST:PORT that clients are told to connect to. The
+	// default is Listen, which must then name a host other than 0.0.0.0 or ::.
+	Advertise string
+	// Raft is the HOST:PORT on which to listen for other brokers. The default
+	// is this broker's entry in Peers. Without either, no such port is opened.
+	Raft string
+	// Peers gives the Raft address of every broker by id, this one included.
+	// Without it the broker runs alone.
+	Peers map[int32]string
+	// CopyRate limits the bytes per second sent to replicas that are catching
+	// up by copy. Zero means the default.
+	CopyRate int64
+	// Logger receives the broker's log. Nil means silence.
+	Logger *slog.Logger
+}
+
+// Node is a running broker.
+type Node struct{ node *node.Node }
+
+// Start starts a broker, and returns once it serves clients. Brokers may start
+// in any order: a new cluster waits for all of its peers, an existing one for
+// a majority. ctx bounds that wait and has no effect afterwards.
+func Start(ctx context.Context, cfg Config) (*Node, error) {
+	ports, err := node.Bind(cmp.Or(cfg.Listen, freePort), cfg.Advertise, cmp.Or(cfg.Raft, cfg.Peers[cfg.ID]))
+	if err != nil {
+		return nil, err
+	}
+	n, err := node.Start(ctx, node.Config{ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, CopyRate: cfg.CopyRate, Logger: cfg.Logger}, ports)
+	if err != nil {
+		return nil, err
+	}
+	return &Node{n}, nil
+}
+
+// Addr returns the HOST:PORT that clients should connect to.
+func (n *Node) Addr() string { return n.node.Addr() }
+
+// Failed yields an error if the broker finds that it cannot go on, such as when
+// its folder belongs to another cluster. The caller should then call Close.
+func (n *Node) Failed() <-chan error { return n.node.Failed() }
+
+// Close hands the broker's leadership to other brokers, and stops it. Later
+// calls return the same result.
+func (n *Node) Close() error { return n.node.Close() }

@@ -1,0 +1,47 @@
+package adminapi
+
+import (
+	"context"
+
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// alterConfigs replaces all of a topic's settings: one that is left out, or
+// has a null value, goes back to its default.
+func (b Backend) alterConfigs(ctx context.Context, _ wire.Client, req *kmsg.AlterConfigsRequest) kmsg.Response {
+	items := make([]item, len(req.Resources))
+	for i, r := range req.Resources {
+		configure := &controller.Configure{Topic: r.ResourceName, Reset: true}
+		for _, c := range r.Configs {
+			edit := topic.Edit{Name: c.Name, Op: kmsg.IncrementalAlterConfigOpDelete}
+			if c.Value != nil {
+				edit = topic.Edit{Name: c.Name, Value: *c.Value}
+			}
+			configure.Edits = append(configure.Edits, edit)
+		}
+		items[i] = configureItem(r.ResourceType, configure)
+	}
+	b.submit(ctx, items, 0, req.ValidateOnly)
+
+	resp := kmsg.NewPtrAlterConfigsResponse()
+	for i, it := range items {
+		resp.Resources = append(resp.Resources, kmsg.AlterConfigsResponseResource{
+			ResourceType: req.Resources[i].ResourceType, ResourceName: it.topic,
+			ErrorCode: kafkaerr.Code(it.err), ErrorMessage: kafkaerr.Message(it.err),
+		})
+	}
+	return resp
+}
+
+func configureItem(kind kmsg.ConfigResourceType, configure *controller.Configure) item {
+	it := item{topic: configure.Topic, op: controller.Operation{Configure: configure}}
+	if kind != kmsg.ConfigResourceTypeTopic {
+		it.err = kafkaerr.New(kerr.InvalidRequest, "only the settings of topics can be changed")
+	}
+	return it
+}

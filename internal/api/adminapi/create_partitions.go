@@ -1,0 +1,30 @@
+package adminapi
+
+import (
+	"context"
+
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (b Backend) createPartitions(ctx context.Context, _ wire.Client, req *kmsg.CreatePartitionsRequest) kmsg.Response {
+	items := make([]item, len(req.Topics))
+	for i, t := range req.Topics {
+		grow := &controller.Grow{Topic: t.Topic, Total: t.Count}
+		for _, a := range t.Assignment {
+			grow.Assignment = append(grow.Assignment, a.Replicas)
+		}
+		items[i] = item{topic: t.Topic, op: controller.Operation{Grow: grow}}
+	}
+	b.submit(ctx, items, req.TimeoutMillis, req.ValidateOnly)
+
+	resp := kmsg.NewPtrCreatePartitionsResponse()
+	for _, it := range items {
+		resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{
+			Topic: it.topic, ErrorCode: kafkaerr.Code(it.err), ErrorMessage: kafkaerr.Message(it.err),
+		})
+	}
+	return resp
+}

@@ -1,0 +1,130 @@
+package adminapi
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+type (
+	config  = kmsg.DescribeConfigsResponseResourceConfig
+	synonym = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
+)
+
+func (b Backend) describeConfigs(ctx context.Context, _ wire.Client, req *kmsg.DescribeConfigsRequest) kmsg.Response {
+	img := b.Controller.Image()
+	if slices.ContainsFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool {
+		_, known := img.Topic(r.ResourceName)
+		return r.ResourceType == kmsg.ConfigResourceTypeTopic && !known
+	}) {
+		img = b.catchUp(ctx)
+	}
+
+	type resource struct {
+		kind kmsg.ConfigResourceType
+		name string
+	}
+	seen := map[resource]bool{}
+	resp := kmsg.NewPtrDescribeConfigsResponse()
+	for _, r := range req.Resources {
+		// Answering a repeat would let a small request ask for a huge response.
+		key := resource{r.ResourceType, r.ResourceName}
+		if seen[key] {
+			continue
+		}
+		seen[key] = true
+
+		configs, err := resourceConfigs(img, r)
+		out := kmsg.DescribeConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName,
+			ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err),
+		}
+		for _, c := range configs {
+			if len(r.ConfigNames) > 0 && !slices.Contains(r.ConfigNames, c.Name) {
+				continue
+			}
+			if !req.IncludeSynonyms {
+				c.ConfigSynonyms = nil
+			}
+			if !req.IncludeDocumentation {
+				c.Documentation = nil
+			}
+			out.Configs = append(out.Configs, c)
+		}
+		resp.Resources = append(resp.Resources, out)
+	}
+	return resp
+}
+
+func resourceConfigs(img *controller.Image, r kmsg.DescribeConfigsRequestResource) ([]config, error) {
+	switch r.ResourceType {
+	case kmsg.ConfigResourceTypeTopic:
+		return topicConfigs(img, r.ResourceName)
+	case kmsg.ConfigResourceTypeBroker:
+		return brokerConfigs(img, r.ResourceName)
+	}
+	return nil, kafkaerr.New(kerr.InvalidRequest, "only topics and brokers have settings")
+}
+
+func topicConfigs(img *controller.Image, name string) ([]config, error) {
+	if err := topic.CheckName(name); err != nil {
+		return nil, err
+	}
+	t, ok := img.Topic(name)
+	if !ok {
+		return nil, controller.UnknownTopic(name)
+	}
+	var configs []config
+	for _, s := range topic.Table {
+		value, overridden := t.Overrides.Value(s)
+		c := config{
+			Name: s.Name, Value: &value, ReadOnly: t.Internal, IsDefault: !overridden,
+			Source: source(overridden), ConfigType: s.Values.Type, Documentation: &s.Doc,
+		}
+		if !s.HasEffect() {
+			c.Documentation = new("No effect. " + s.Doc)
+		}
+		if overridden {
+			c.ConfigSynonyms = []synonym{{Name: s.Name, Value: &value, Source: c.Source}}
+		}
+		c.ConfigSynonyms = append(c.ConfigSynonyms, synonym{Name: s.Name, Value: &s.Default, Source: source(false)})
+		configs = append(configs, c)
+	}
+	return configs, nil
+}
+
+// brokerConfigs reports how topics are made by default, which clients look up
+// before they create one. The empty name asks for what was set cluster-wide.
+func brokerConfigs(img *controller.Image, name string) ([]config, error) {
+	if name == "" {
+		return nil, nil
+	}
+	brokers := img.Brokers()
+	if !slices.ContainsFunc(brokers, func(b controller.Broker) bool { return strconv.Itoa(int(b.ID)) == name }) {
+		return nil, kafkaerr.New(kerr.InvalidRequest, "broker %.100q is not in the cluster", name)
+	}
+	fixed := func(name, value string, kind kmsg.ConfigType) config {
+		return config{Name: name, Value: &value, ConfigType: kind, ReadOnly: true, IsDefault: true, Source: source(false)}
+	}
+	partitions, replicas := (&controller.Create{Partitions: -1, Replicas: -1}).Size(len(brokers))
+	return []config{
+		fixed("auto.create.topics.enable", "true", kmsg.ConfigTypeBoolean),
+		fixed("default.replication.factor", strconv.Itoa(replicas), kmsg.ConfigTypeInt),
+		fixed("delete.topic.enable", "true", kmsg.ConfigTypeBoolean),
+		fixed("num.partitions", strconv.Itoa(partitions), kmsg.ConfigTypeInt),
+	}, nil
+}
+
+func source(overridden bool) kmsg.ConfigSource {
+	if overridden {
+		return kmsg.ConfigSourceDynamicTopicConfig
+	}
+	return kmsg.ConfigSourceDefaultConfig
+}

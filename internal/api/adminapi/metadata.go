@@ -1,0 +1,171 @@
+package adminapi
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// autoCreatePatience is how long a request waits for the topics it creates.
+	autoCreatePatience = 2 * time.Second
+	// maxAutoCreate is how many topics one request creates. For any more the
+	// client is told to ask again.
+	maxAutoCreate = 100
+)
+
+// topicRef is a topic as a client names it: by id unless that is zero.
+type topicRef struct {
+	name string
+	id   uuid.UUID
+}
+
+func (r topicRef) find(img *controller.Image) (*controller.Topic, bool) {
+	if r.id != uuid.Nil {
+		return img.TopicByID(r.id)
+	}
+	return img.Topic(r.name)
+}
+
+func (b Backend) metadata(ctx context.Context, _ wire.Client, req *kmsg.MetadataRequest) kmsg.Response {
+	img := b.Controller.Image()
+	refs := requestedTopics(req, img)
+	missing := func(r topicRef) bool { _, ok := r.find(img); return !ok }
+
+	var refused map[string]error
+	if slices.ContainsFunc(refs, missing) {
+		img = b.catchUp(ctx)
+		// Before version 4 a client could not forbid it.
+		if req.AllowAutoTopicCreation || req.Version < 4 {
+			refused = b.autoCreate(ctx, img, refs)
+			img = b.Controller.Image()
+		}
+	}
+
+	resp := kmsg.NewPtrMetadataResponse()
+	resp.ClusterID = new(b.Host.ClusterID())
+	live := map[int32]bool{}
+	brokers := b.Controller.LiveBrokers()
+	resp.ControllerID = controllerID(brokers)
+	for _, broker := range brokers {
+		live[broker.ID] = true
+		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port})
+	}
+	for _, ref := range refs {
+		out := kmsg.NewMetadataResponseTopic()
+		if t, ok := ref.find(img); ok {
+			out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.Internal
+			out.Partitions = b.partitions(t, live)
+		} else if ref.id != uuid.Nil {
+			out.TopicID, out.ErrorCode = ref.id, kerr.UnknownTopicID.Code
+			if req.Version < 12 { // where the name cannot be null
+				out.Topic = new("")
+			}
+		} else {
+			out.Topic, out.ErrorCode = &ref.name, absence(ref.name, refused[ref.name])
+		}
+		resp.Topics = append(resp.Topics, out)
+	}
+	return resp
+}
+
+// requestedTopics returns each topic once, so that repeating a large one does
+// not multiply the response.
+func requestedTopics(req *kmsg.MetadataRequest, img *controller.Image) (refs []topicRef) {
+	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		for _, t := range img.Topics() {
+			refs = append(refs, topicRef{name: t.Name})
+		}
+		return refs
+	}
+	seen := map[topicRef]bool{}
+	for _, t := range req.Topics {
+		ref := topicRef{id: t.TopicID}
+		if ref.id == uuid.Nil && t.Topic != nil {
+			ref.name = *t.Topic
+		}
+		if !seen[ref] {
+			seen[ref] = true
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+// autoCreate makes the named topics that img lacks, and returns by name why
+// any of them might not be there afterwards.
+func (b Backend) autoCreate(ctx context.Context, img *controller.Image, refs []topicRef) map[string]error {
+	refused := map[string]error{}
+	var ops []controller.Operation
+	for _, ref := range refs {
+		if _, exists := ref.find(img); exists || ref.id != uuid.Nil {
+			continue
+		}
+		if refused[ref.name] = topic.CheckNewName(ref.name); refused[ref.name] != nil {
+			continue
+		}
+		refused[ref.name] = kerr.LeaderNotAvailable
+		if len(ops) < maxAutoCreate {
+			ops = append(ops, controller.Operation{Create: &controller.Create{Topic: ref.name, ID: uuid.New(), Partitions: -1, Replicas: -1}})
+		}
+	}
+	if !b.Controller.HasLeader() {
+		return refused
+	}
+	ctx, cancel := context.WithTimeout(ctx, autoCreatePatience)
+	defer cancel()
+	for i, err := range b.Controller.Submit(ctx, ops, controller.Options{AwaitLeaders: true}) {
+		if kafkaerr.Code(err) == kerr.PolicyViolation.Code {
+			refused[ops[i].Create.Topic] = err
+		}
+	}
+	return refused
+}
+
+// absence returns the error code for a topic that does not exist.
+func absence(name string, notCreated error) int16 {
+	if notCreated != nil {
+		return kafkaerr.Code(notCreated)
+	}
+	if err := topic.CheckName(name); err != nil {
+		return kafkaerr.Code(err)
+	}
+	return kerr.UnknownTopicOrPartition.Code
+}
+
+func (b Backend) partitions(t *controller.Topic, live map[int32]bool) []kmsg.MetadataResponseTopicPartition {
+	partitions := make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
+	for i, p := range t.Partitions {
+		out := kmsg.NewMetadataResponseTopicPartition()
+		out.Partition, out.Replicas = int32(i), p.Replicas
+		if l, ok := b.Host.Leader(p.Group); ok && live[l.Node] {
+			out.Leader, out.LeaderEpoch, out.ISR = l.Node, int32(l.Term), l.InSync
+		} else {
+			out.Leader, out.ErrorCode = -1, kerr.LeaderNotAvailable.Code
+		}
+		for _, id := range p.Replicas {
+			if !live[id] {
+				out.OfflineReplicas = append(out.OfflineReplicas, id)
+			}
+		}
+		partitions[i] = out
+	}
+	return partitions
+}
+
+// controllerID names the broker to which clients send admin requests. Any live
+// one will do, and the lowest is the same whichever broker is asked.
+func controllerID(live []controller.Broker) int32 {
+	if len(live) == 0 {
+		return -1
+	}
+	return live[0].ID
+}

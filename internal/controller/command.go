@@ -1,0 +1,170 @@
+package controller
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/topic"
+)
+
+// formatVersion is carried by commands, snapshots and calls between brokers.
+const formatVersion = 1
+
+// maxReceipts is how many other requests may pass between a request and its
+// retry before the retry is taken for a new request.
+const maxReceipts = 1024
+
+// A command is an entry of the controller's log. It records what the leader
+// decided, not what a client asked for, so that checks and placement can
+// differ between releases without replicas diverging.
+type command struct {
+	Version int `json:"version"`
+	// Base is the index of the image that the leader decided on. On any other
+	// image the command does nothing.
+	Base    uint64   `json:"base"`
+	Changes []change `json:"changes"`
+	Receipt *receipt `json:"receipt,omitempty"`
+}
+
+// A receipt tells a retried request which of its operations are already done.
+type receipt struct {
+	Request string `json:"request"`
+	Refused []int  `json:"refused,omitempty"` // ascending; all others were done
+}
+
+type changeKind string
+
+const (
+	registerBroker     changeKind = "register-broker"      // Broker
+	createTopic        changeKind = "create-topic"         // Topic, TopicID, Overrides, Assignment
+	addPartitions      changeKind = "add-partitions"       // Topic, Assignment
+	configureTopic     changeKind = "configure-topic"      // Topic, Overrides
+	deleteTopic        changeKind = "delete-topic"         // Topic
+	reserveProducerIDs changeKind = "reserve-producer-ids" // Count
+)
+
+type change struct {
+	Kind       changeKind      `json:"kind"`
+	Broker     Broker          `json:"broker,omitzero"`
+	Topic      string          `json:"topic,omitempty"`
+	TopicID    uuid.UUID       `json:"topicId,omitzero"`
+	Overrides  topic.Overrides `json:"overrides,omitempty"`
+	Assignment [][]int32       `json:"assignment,omitempty"`
+	Count      int64           `json:"count,omitempty"`
+}
+
+var errOvertaken = errors.New("another change came first")
+
+// decode reads anything that carries formatVersion.
+func decode(what string, data []byte, into any) error {
+	var header struct {
+		Version int `json:"version"`
+	}
+	if err := json.Unmarshal(data, &header); err != nil {
+		return fmt.Errorf("unreadable controller %s: %w", what, err)
+	}
+	if header.Version != formatVersion {
+		return fmt.Errorf("controller %s has version %d, and this release reads only version %d", what, header.Version, formatVersion)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("unreadable controller %s: %w", what, err)
+	}
+	return nil
+}
+
+// after returns the image that follows from the command at index. It returns
+// errOvertaken together with an image, and any other error without one.
+func (img *Image) after(index uint64, data []byte) (*Image, error) {
+	var cmd command
+	if err := decode("command", data, &cmd); err != nil {
+		return nil, err
+	}
+	next := img.draft()
+	next.index = index
+	if cmd.Base != img.index {
+		return next, errOvertaken
+	}
+	for _, c := range cmd.Changes {
+		if err := next.change(c); err != nil {
+			return nil, err
+		}
+	}
+	if cmd.Receipt != nil {
+		kept := img.receipts[max(0, len(img.receipts)+1-maxReceipts):]
+		next.receipts = append(slices.Clip(kept), *cmd.Receipt)
+	}
+	return next, nil
+}
+
+// change applies c to a draft.
+func (img *Image) change(c change) error {
+	switch c.Kind {
+	case registerBroker:
+		b := c.Broker
+		b.FolderSince = img.index
+		if old, ok := img.brokers[b.ID]; ok && old.Folder == b.Folder {
+			b.FolderSince = old.FolderSince
+		}
+		img.brokers[b.ID] = b
+	case reserveProducerIDs:
+		img.nextProducerID += c.Count
+	case createTopic:
+		img.put(&Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment)})
+	case addPartitions, configureTopic, deleteTopic:
+		return img.changeTopic(c)
+	default:
+		return fmt.Errorf("controller command holds a change %q that this release does not know", c.Kind)
+	}
+	return nil
+}
+
+func (img *Image) changeTopic(c change) error {
+	old, ok := img.topics[c.Topic]
+	if !ok {
+		return fmt.Errorf("controller command changes topic %q, which does not exist", c.Topic)
+	}
+	t := *old
+	switch c.Kind {
+	case addPartitions:
+		t.Partitions = slices.Concat(t.Partitions, img.newPartitions(c.Assignment))
+		img.put(&t)
+	case configureTopic:
+		t.Overrides = c.Overrides
+		img.put(&t)
+	default:
+		delete(img.topics, t.Name)
+		delete(img.names, t.ID)
+	}
+	return nil
+}
+
+// done reports whether an earlier try of the request carried out its operation op.
+func (r *receipt) done(op int) bool {
+	if r == nil {
+		return false
+	}
+	_, refused := slices.BinarySearch(r.Refused, op)
+	return !refused
+}
+
+// receipt returns the latest receipt for a request, or nil.
+func (img *Image) receipt(request string) *receipt {
+	for _, r := range slices.Backward(img.receipts) {
+		if r.Request == request {
+			return &r
+		}
+	}
+	return nil
+}
+
+// encode marshals one of this package's types, none of which can fail to.
+func encode(v any) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}

@@ -1,0 +1,143 @@
+// Package controller keeps the cluster's metadata: brokers, topics, where
+// their partitions live, their settings, and producer ids.
+//
+// The metadata is the state of one Raft group. Every broker reads its own
+// copy, an immutable Image, and sends changes to the group's leader. The
+// leader checks and places them, and commits the outcome. Partitions elect
+// their own leaders, so they keep serving while the controller has none.
+package controller
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/replication"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/semaphore"
+)
+
+const controllerGroup replication.GroupID = 0
+
+const (
+	// attemptTimeout ends one try of a request, in case the leader hangs.
+	attemptTimeout = 5 * time.Second
+	// producerIDTimeout is how long a producer waits for a block of ids.
+	producerIDTimeout = 10 * time.Second
+)
+
+// Controller is one broker's replica of the metadata, and its way to change it.
+type Controller struct {
+	host     *replication.Host
+	group    *replication.Group
+	machine  *machine
+	deciding *semaphore.Weighted
+
+	producerIDs struct {
+		lock      *semaphore.Weighted
+		next, end int64
+	}
+}
+
+// Open starts this broker's replica. Its image may be stale until Register.
+func Open(host *replication.Host) (*Controller, error) {
+	founders := host.Founders()
+	c := &Controller{
+		host:     host,
+		machine:  newMachine(foundingImage(host.ClusterID(), founders)),
+		deciding: semaphore.NewWeighted(1),
+	}
+	c.producerIDs.lock = semaphore.NewWeighted(1)
+	host.Handle(leaderService, c.serveLeader)
+	host.Handle(awaitService, c.serveAwait)
+
+	var err error
+	c.group, err = host.Open(replication.GroupConfig{
+		ID:      controllerGroup,
+		Name:    "controller",
+		Voters:  slices.Sorted(maps.Keys(founders)),
+		Found:   founders[host.ID()] == host.Folder(),
+		Storage: replication.BoltLog,
+		Machine: c.machine,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("opening the controller's log: %w", err)
+	}
+	return c, nil
+}
+
+// Close stops the replica.
+func (c *Controller) Close() error { return c.group.Close() }
+
+// Failed yields an error if the log holds a command that this release cannot
+// apply. The image then stays as it is, and the broker must stop.
+func (c *Controller) Failed() <-chan error { return c.machine.failed }
+
+// Image returns the newest metadata that this broker has. It never goes back.
+func (c *Controller) Image() *Image { return c.machine.published.Load().image }
+
+// Watch returns Image, and a channel that closes when there is a newer one.
+func (c *Controller) Watch() (*Image, <-chan struct{}) {
+	p := c.machine.published.Load()
+	return p.image, p.replaced
+}
+
+// HasLeader reports whether the controller is known to have a leader.
+func (c *Controller) HasLeader() bool {
+	_, ok := c.host.Leader(controllerGroup)
+	return ok
+}
+
+// LiveBrokers returns the brokers that are up and have an address, by id.
+func (c *Controller) LiveBrokers() []Broker {
+	return slices.DeleteFunc(c.Image().Brokers(), func(b Broker) bool { return b.Host == "" || !c.alive(b.ID) })
+}
+
+func (c *Controller) alive(id int32) bool { return id == c.host.ID() || c.host.Alive(id) }
+
+// Register records this broker's data folder and the address that clients are
+// told. On return, the image holds all that was committed before the call.
+func (c *Controller) Register(ctx context.Context, host string, port int32) error {
+	if err := c.Sync(ctx); err != nil {
+		return err
+	}
+	known, _ := c.Image().Broker(c.host.ID())
+	self := Broker{ID: c.host.ID(), Host: host, Port: port, Folder: c.host.Folder(), FolderSince: known.FolderSince}
+	if known == self {
+		return nil
+	}
+	_, err := c.ask(ctx, request{Register: &self})
+	return err
+}
+
+// Sync waits until the image holds all that was committed before the call.
+func (c *Controller) Sync(ctx context.Context) error {
+	_, err := c.ask(ctx, request{})
+	return err
+}
+
+// NextProducerID returns an id that no other call in the cluster ever returns.
+func (c *Controller) NextProducerID(ctx context.Context) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, producerIDTimeout)
+	defer cancel()
+	// Every client retries on this code, which is not so for a time-out.
+	unavailable := kafkaerr.New(kerr.CoordinatorLoadInProgress, "no producer id is free, and the controller does not answer")
+
+	ids := &c.producerIDs
+	if ids.lock.Acquire(ctx, 1) != nil {
+		return -1, unavailable
+	}
+	defer ids.lock.Release(1)
+	if ids.next == ids.end {
+		rep, err := c.call(ctx, request{ProducerIDs: true})
+		if err != nil {
+			return -1, unavailable
+		}
+		ids.next, ids.end = rep.FirstProducerID, rep.FirstProducerID+rep.ProducerIDs
+	}
+	ids.next++
+	return ids.next - 1, nil
+}

@@ -1,0 +1,158 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const (
+	// GroupsTopic holds the state of consumer groups.
+	GroupsTopic = "__consumer_offsets"
+	// GroupsPartitions is the number of partitions of GroupsTopic.
+	GroupsPartitions = 12
+)
+
+// Broker is a member of the cluster.
+type Broker struct {
+	ID int32 `json:"id"`
+	// Host and Port are what clients are told. Host is empty until the broker
+	// has first registered.
+	Host string `json:"host,omitempty"`
+	Port int32  `json:"port,omitempty"`
+	// Folder identifies the broker's data folder, and FolderSince is the index
+	// at which that folder registered: 0 for a founder's.
+	Folder      string `json:"folder"`
+	FolderSince uint64 `json:"folderSince,omitempty"`
+}
+
+// Topic is one life of a topic name.
+type Topic struct {
+	Name       string          `json:"name"`
+	ID         uuid.UUID       `json:"id"`
+	Internal   bool            `json:"internal,omitempty"`
+	Overrides  topic.Overrides `json:"overrides,omitempty"`
+	Partitions []Partition     `json:"partitions"`
+}
+
+// Partition says where a partition lives.
+type Partition struct {
+	Group    replication.GroupID `json:"group"`             // never reused
+	Replicas []int32             `json:"replicas"`          // the preferred leader first
+	Created  uint64              `json:"created,omitempty"` // the index that made it
+}
+
+// Image is the cluster's metadata as of one index of the controller's log.
+// Once published, neither it nor anything that it returns may be changed. A
+// *Topic is shared between images for as long as the topic stays the same.
+type Image struct {
+	index          uint64
+	brokers        map[int32]Broker
+	topics         map[string]*Topic
+	names          map[uuid.UUID]string
+	nextGroup      replication.GroupID
+	nextProducerID int64
+	receipts       []receipt // oldest first
+}
+
+// foundingImage is the state before the first command. Every replica derives
+// it for itself, so it is part of the format and must never change.
+func foundingImage(clusterID string, founders map[int32]string) *Image {
+	img := newImage()
+	for id, folder := range founders {
+		img.brokers[id] = Broker{ID: id, Folder: folder}
+	}
+	ids := slices.Sorted(maps.Keys(founders))
+	assignment := make([][]int32, GroupsPartitions)
+	for p := range assignment {
+		first, round := p%len(ids), p/len(ids)
+		assignment[p] = []int32{ids[first]}
+		for follower := range min(3, len(ids)) - 1 {
+			distance := 1 + (round+follower)%(len(ids)-1)
+			assignment[p] = append(assignment[p], ids[(first+distance)%len(ids)])
+		}
+	}
+	img.nextGroup = controllerGroup + 1
+	img.put(&Topic{
+		Name:       GroupsTopic,
+		ID:         uuid.NewSHA1(uuid.Nil, []byte(clusterID+"/"+GroupsTopic)),
+		Internal:   true,
+		Overrides:  topic.Overrides{"cleanup.policy": "compact"},
+		Partitions: img.newPartitions(assignment),
+	})
+	return img
+}
+
+func newImage() *Image {
+	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}}
+}
+
+// Index rises with every change, and means the same on every broker.
+func (img *Image) Index() uint64 { return img.index }
+
+// Topic looks a topic up by name.
+func (img *Image) Topic(name string) (*Topic, bool) {
+	t, ok := img.topics[name]
+	return t, ok
+}
+
+// TopicByID looks a topic up by id.
+func (img *Image) TopicByID(id [16]byte) (*Topic, bool) {
+	return img.Topic(img.names[id])
+}
+
+// Topics returns all topics, ordered by name.
+func (img *Image) Topics() []*Topic {
+	return slices.SortedFunc(maps.Values(img.topics), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Broker looks a broker up by id.
+func (img *Image) Broker(id int32) (Broker, bool) {
+	b, ok := img.brokers[id]
+	return b, ok
+}
+
+// Brokers returns all brokers, live or not, ordered by id.
+func (img *Image) Brokers() []Broker {
+	return slices.SortedFunc(maps.Values(img.brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// Issued reports whether group had been given to a partition by this image. A
+// group that was issued and is in no topic is gone for good, however old the
+// image is. About any other absent group the image says nothing.
+func (img *Image) Issued(group replication.GroupID) bool {
+	return group != controllerGroup && group < img.nextGroup
+}
+
+// Witnessed reports whether folder has been the broker's data folder ever
+// since p was created. Only then does finding no trace of p in that folder
+// prove that the broker has never voted or acknowledged anything for it.
+func (img *Image) Witnessed(broker int32, folder string, p Partition) bool {
+	b, ok := img.brokers[broker]
+	return ok && b.Folder == folder && p.Created >= b.FolderSince
+}
+
+// draft returns a copy that may be changed until it is published.
+func (img *Image) draft() *Image {
+	next := *img
+	next.brokers, next.topics, next.names = maps.Clone(img.brokers), maps.Clone(img.topics), maps.Clone(img.names)
+	return &next
+}
+
+func (img *Image) put(t *Topic) {
+	img.topics[t.Name] = t
+	img.names[t.ID] = t.Name
+}
+
+func (img *Image) newPartitions(assignment [][]int32) []Partition {
+	partitions := make([]Partition, len(assignment))
+	for i, replicas := range assignment {
+		partitions[i] = Partition{Group: img.nextGroup, Replicas: replicas, Created: img.index}
+		img.nextGroup++
+	}
+	return partitions
+}

@@ -1,0 +1,86 @@
+package controller
+
+import (
+	"slices"
+)
+
+// spread counts the roles that brokers have in some set of partitions.
+type spread struct {
+	leads   map[int32]int
+	follows map[int32]int
+	// heirs counts partitions by first and second replica: the second takes
+	// over when the first dies.
+	heirs map[[2]int32]int
+}
+
+func newSpread() spread {
+	return spread{leads: map[int32]int{}, follows: map[int32]int{}, heirs: map[[2]int32]int{}}
+}
+
+// count adds n partitions with these replicas. A negative n removes them.
+func (s spread) count(replicas []int32, n int) {
+	s.leads[replicas[0]] += n
+	for _, id := range replicas[1:] {
+		s.follows[id] += n
+	}
+	if len(replicas) > 1 {
+		s.heirs[[2]int32{replicas[0], replicas[1]}] += n
+	}
+}
+
+func (s spread) countAll(partitions []Partition) {
+	for _, p := range partitions {
+		s.count(p.Replicas, 1)
+	}
+}
+
+func (s spread) replicas(id int32) int { return s.leads[id] + s.follows[id] }
+
+// place chooses replicas among brokers for n more partitions of a topic that
+// already has the given ones. It evens out the topic first, since its
+// partitions share a load, and lets the cluster's totals settle every tie.
+func (s spread) place(brokers []int32, existing []Partition, n, replicas int) [][]int32 {
+	own := newSpread()
+	own.countAll(existing)
+	assignment := make([][]int32, n)
+	for p := range assignment {
+		assignment[p] = s.placeOne(own, brokers, replicas)
+		own.count(assignment[p], 1)
+		s.count(assignment[p], 1)
+	}
+	for _, placed := range assignment {
+		s.count(placed, -1)
+	}
+	return assignment
+}
+
+func (s spread) placeOne(own spread, brokers []int32, replicas int) []int32 {
+	chosen := make([]int32, 0, replicas)
+	at := 0 // the leader's position in brokers, from which ties go round
+	choose := func(cost func(id int32) [3]int) {
+		best, least := -1, [3]int{}
+		for i := range brokers {
+			i = (at + i) % len(brokers)
+			if slices.Contains(chosen, brokers[i]) {
+				continue
+			}
+			if c := cost(brokers[i]); best < 0 || slices.Compare(c[:], least[:]) < 0 {
+				best, least = i, c
+			}
+		}
+		if len(chosen) == 0 {
+			at = best
+		}
+		chosen = append(chosen, brokers[best])
+	}
+	choose(func(id int32) [3]int { return [3]int{own.leads[id], s.leads[id], s.follows[id]} })
+	if replicas > 1 {
+		choose(func(id int32) [3]int {
+			return [3]int{s.heirs[[2]int32{chosen[0], id}], own.follows[id], s.follows[id]}
+		})
+	}
+	for len(chosen) < replicas {
+		choose(func(id int32) [3]int { return [3]int{s.follows[id], own.replicas(id), s.leads[id]} })
+	}
+	return chosen
+}

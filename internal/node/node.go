@@ -1,0 +1,217 @@
+// Package node wires one broker together from its parts.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/api/adminapi"
+	"github.com/raftwood/raftwood/internal/api/dataapi"
+	"github.com/raftwood/raftwood/internal/api/groupapi"
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/group"
+	"github.com/raftwood/raftwood/internal/replicas"
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const (
+	// resignPatience is how long a stop waits for others to take leadership.
+	resignPatience = 5 * time.Second
+	// quorumNotice is how long a start waits before it says what for.
+	quorumNotice = 3 * time.Second
+)
+
+// Node is a running broker.
+type Node struct {
+	ports       *Ports
+	logger      *slog.Logger
+	host        *replication.Host
+	controller  *controller.Controller
+	coordinator *group.Coordinator
+	replicas    *replicas.Set
+	server      *wire.Server
+	failed      chan error
+
+	closers  []func() error // run last to first
+	closing  sync.Once
+	closeErr error
+}
+
+// Start takes over ports, and returns once the node serves clients. That takes
+// a majority of the cluster, or all of it when it is new. ctx bounds the wait,
+// not the node's life.
+func Start(ctx context.Context, cfg Config, ports *Ports) (*Node, error) {
+	n := &Node{ports: ports, logger: slog.New(slog.DiscardHandler), failed: make(chan error, 1)}
+	if cfg.Logger != nil {
+		n.logger = cfg.Logger.With("broker", cfg.ID)
+	}
+	n.onClose(func() error { ports.Close(); return nil })
+	if err := n.start(ctx, cfg); err != nil {
+		_ = n.Halt()
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *Node) start(ctx context.Context, cfg Config) (err error) {
+	if err := cfg.check(n.ports); err != nil {
+		return err
+	}
+	if len(cfg.Peers) == 0 && n.ports.raft != nil {
+		cfg.Peers = map[int32]string{cfg.ID: n.ports.RaftAddr()}
+	}
+	n.host, err = replication.Start(ctx, replication.Config{
+		ID: cfg.ID, Dir: cfg.Dir, Listener: n.ports.raft, Peers: cfg.Peers,
+		FS: cfg.FS, Dial: cfg.Dial, Logger: n.logger, CopyRate: cfg.CopyRate,
+	})
+	if err != nil {
+		return err
+	}
+	n.onClose(n.host.Close)
+
+	if n.controller, err = controller.Open(n.host); err != nil {
+		return err
+	}
+	n.onClose(n.controller.Close)
+
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	n.watch(abort)
+	if err := n.register(ctx); err != nil {
+		return err
+	}
+
+	n.coordinator = group.NewCoordinator(group.Config{
+		Shards: controller.GroupsPartitions, TopicID: n.topicID, Logger: n.logger,
+		MetadataVersion: func() uint64 { return n.controller.Image().Index() },
+	})
+	n.onClose(func() error { n.coordinator.Close(); return nil })
+
+	n.replicas = replicas.Start(replicas.Config{
+		Host: n.host, Controller: n.controller, GroupsMachine: n.coordinator.Machine,
+		CleanEvery: cfg.CleanEvery, Logger: n.logger,
+	})
+	n.onClose(n.replicas.Close)
+
+	mux := wire.NewMux()
+	adminapi.Register(mux, adminapi.Backend{Controller: n.controller, Host: n.host})
+	dataapi.Register(mux, dataapi.Backend{Partition: n.replicas.Partition, NextProducerID: n.controller.NextProducerID})
+	groupapi.Register(mux, groupapi.Backend{Coordinator: n.coordinator, Locate: n.locate})
+	n.server = wire.Serve(n.ports.kafka, mux, n.logger)
+	n.onClose(n.server.Close)
+
+	select {
+	case <-n.replicas.Opened():
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("opening replicas: %w", context.Cause(ctx))
+	}
+}
+
+func (n *Node) onClose(closer func() error) { n.closers = append(n.closers, closer) }
+
+// watch passes the first fatal error to Failed, and to abort.
+func (n *Node) watch(abort context.CancelCauseFunc) {
+	stop := make(chan struct{})
+	var watcher sync.WaitGroup
+	n.onClose(func() error { close(stop); watcher.Wait(); return nil })
+	watcher.Go(func() {
+		var err error
+		select {
+		case err = <-n.host.Failed():
+		case err = <-n.controller.Failed():
+		case <-stop:
+			return
+		}
+		n.failed <- err
+		abort(err)
+	})
+}
+
+func (n *Node) register(ctx context.Context) error {
+	notice := time.AfterFunc(quorumNotice, func() { n.logger.Info("waiting for a majority of the brokers") })
+	defer notice.Stop()
+	err := n.controller.Register(ctx, n.ports.host, int32(n.ports.port))
+	if err == nil {
+		return nil
+	}
+	select {
+	case fatal := <-n.failed:
+		return fatal
+	default:
+		return fmt.Errorf("%w: %w", err, context.Cause(ctx))
+	}
+}
+
+func (n *Node) topicID(topic string, partition int32) (id [16]byte, exists bool) {
+	t, ok := n.controller.Image().Topic(topic)
+	if !ok || partition < 0 || int(partition) >= len(t.Partitions) {
+		return id, false
+	}
+	return t.ID, true
+}
+
+// locate finds the coordinator of a shard of the consumer groups.
+func (n *Node) locate(shard int32) (node int32, host string, port int32, ok bool) {
+	img := n.controller.Image()
+	t, _ := img.Topic(controller.GroupsTopic)
+	leader, ok := n.host.Leader(t.Partitions[shard].Group)
+	if !ok {
+		return -1, "", -1, false
+	}
+	b, _ := img.Broker(leader.Node)
+	return b.ID, b.Host, b.Port, b.Host != ""
+}
+
+// Addr returns the address that clients are told.
+func (n *Node) Addr() string { return n.ports.Addr() }
+
+// Failed yields an error after which the node cannot go on and must be closed.
+func (n *Node) Failed() <-chan error { return n.failed }
+
+// Lists reports whether this node tells clients that other is up, and where.
+func (n *Node) Lists(other *Node) bool {
+	return slices.ContainsFunc(n.controller.LiveBrokers(), func(b controller.Broker) bool {
+		return b.ID == other.host.ID() && net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))) == other.Addr()
+	})
+}
+
+// AwaitLeaders waits, while ctx lasts, until this node knows a leader for
+// every partition that has a majority of its replicas up.
+func (n *Node) AwaitLeaders(ctx context.Context) {
+	var names []string
+	for _, t := range n.controller.Image().Topics() {
+		names = append(names, t.Name)
+	}
+	n.controller.AwaitLeaders(ctx, names)
+}
+
+// Close hands the node's leadership to others while it still answers clients,
+// and then stops it.
+func (n *Node) Close() error { return n.stop(true) }
+
+// Halt stops the node without handing anything over, for when no broker stays
+// to take it. The data is synced all the same.
+func (n *Node) Halt() error { return n.stop(false) }
+
+func (n *Node) stop(resign bool) error {
+	n.closing.Do(func() {
+		if resign {
+			ctx, cancel := context.WithTimeout(context.Background(), resignPatience)
+			defer cancel()
+			n.host.Resign(ctx)
+		}
+		for _, closer := range slices.Backward(n.closers) {
+			n.closeErr = errors.Join(n.closeErr, closer())
+		}
+	})
+	return n.closeErr
+}

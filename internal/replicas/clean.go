@@ -1,0 +1,70 @@
+package replicas
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftwood/raftwood/partition"
+)
+
+const (
+	defaultCleanEvery = 2 * time.Second
+
+	// Retention mostly waits for a commit. Compaction takes memory and disk time.
+	retentionWorkers  = 8
+	compactionWorkers = 2
+)
+
+// chore is the state of one kind of cleaning on one replica.
+type chore struct {
+	running atomic.Bool
+	trouble complaint // belongs to whoever set running
+}
+
+// cleaner does one kind of cleaning on all replicas. Each kind has workers of
+// its own, so that a long compaction delays no retention.
+type cleaner struct {
+	failure string
+	workers int
+	chore   func(*replica) *chore
+	clean   func(*partition.Partition, context.Context) error
+}
+
+func (s *Set) startCleaners() {
+	for _, c := range []cleaner{
+		{"retention failed", retentionWorkers, func(r *replica) *chore { return &r.retention }, (*partition.Partition).Retain},
+		{"compaction failed", compactionWorkers, func(r *replica) *chore { return &r.compaction }, (*partition.Partition).Compact},
+	} {
+		due := make(chan *replica)
+		s.running.Go(func() { c.sweep(s, due) })
+		for range c.workers {
+			s.running.Go(func() { c.work(due) })
+		}
+	}
+}
+
+// sweep offers the workers every replica that they do not already have, in rounds.
+func (c cleaner) sweep(s *Set, due chan<- *replica) {
+	defer close(due)
+	for pause(s.ctx, cmp.Or(s.cfg.CleanEvery, defaultCleanEvery)) {
+		for r := range s.all {
+			if r.partition.Load() != nil && c.chore(r).running.CompareAndSwap(false, true) {
+				due <- r
+			}
+		}
+	}
+}
+
+func (c cleaner) work(due <-chan *replica) {
+	for r := range due {
+		chore := c.chore(r)
+		r.use(func(p *partition.Partition) {
+			if err := c.clean(p, r.ctx); err != nil && r.ctx.Err() == nil {
+				chore.trouble.note(r.set.cfg.Logger, c.failure, err, "partition", r.name)
+			}
+		})
+		chore.running.Store(false)
+	}
+}

@@ -1,0 +1,237 @@
+// Package replicas keeps a broker's replicas in step with the controller's
+// image: it opens, configures, cleans and deletes them.
+package replicas
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+const (
+	// diskWorkers is how many replicas are opened, closed or deleted at once.
+	// That work waits on syncs, which a disk takes faster together.
+	diskWorkers = 32
+	// retryEvery is the pause after a replica could not be opened or deleted.
+	retryEvery = time.Second
+)
+
+// Config is what a Set works with.
+type Config struct {
+	Host       *replication.Host
+	Controller *controller.Controller
+	// GroupsMachine returns the state machine for a partition of GroupsTopic.
+	GroupsMachine func(shard int32) replication.StateMachine
+	// CleanEvery is how often retention and compaction are considered for each
+	// replica. Zero means 2 s.
+	CleanEvery time.Duration
+	Logger     *slog.Logger
+}
+
+// Set is the replicas of one broker.
+type Set struct {
+	cfg      Config
+	ctx      context.Context
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+	replicas sync.Map      // replication.GroupID to *replica; written by reconcile alone
+	disk     chan struct{} // a token for each open, close or delete under way
+	orphans  chan struct{} // signalled when unwanted data may be left on disk
+	opened   chan struct{}
+
+	mu        sync.Mutex
+	closeErrs []error
+}
+
+// Start begins to open the broker's replicas. The broker must have registered,
+// so that the image knows its data folder and is not stale.
+func Start(cfg Config) *Set {
+	s := &Set{
+		cfg:     cfg,
+		disk:    make(chan struct{}, diskWorkers),
+		orphans: make(chan struct{}, 1),
+		opened:  make(chan struct{}),
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.suspectOrphans()
+	s.running.Go(s.follow)
+	s.running.Go(s.pruneOrphans)
+	s.startCleaners()
+	return s
+}
+
+// Opened returns a channel that closes once every replica that the broker had
+// at Start is open, or has failed to open and awaits another try.
+func (s *Set) Opened() <-chan struct{} { return s.opened }
+
+// Close closes all replicas.
+func (s *Set) Close() error {
+	s.stop()
+	s.running.Wait()
+	return errors.Join(s.closeErrs...)
+}
+
+// Partition returns the local replica of a partition, with the settings that
+// the image has for it. It takes no lock unless those have just changed.
+func (s *Set) Partition(topic string, index int32) (*partition.Partition, error) {
+	t, ok := s.cfg.Controller.Image().Topic(topic)
+	switch {
+	case !ok:
+		return nil, controller.UnknownTopic(topic)
+	case t.Internal:
+		return nil, kafkaerr.New(kerr.InvalidTopicException, "topic %q is internal: clients cannot read or write it", topic)
+	case index < 0 || int(index) >= len(t.Partitions):
+		return nil, kafkaerr.New(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", topic, index)
+	}
+	if r, ok := s.replica(t.Partitions[index].Group); ok {
+		if p := r.partition.Load(); p != nil {
+			r.configure(t)
+			return p, nil
+		}
+	}
+	return nil, kafkaerr.New(kerr.NotLeaderForPartition, "broker %d has no open replica of %s-%d", s.cfg.Host.ID(), topic, index)
+}
+
+func (s *Set) replica(group replication.GroupID) (*replica, bool) {
+	value, _ := s.replicas.Load(group)
+	r, ok := value.(*replica)
+	return r, ok
+}
+
+func (s *Set) all(yield func(*replica) bool) {
+	s.replicas.Range(func(_, value any) bool { return yield(value.(*replica)) })
+}
+
+// follow reconciles with each new image.
+func (s *Set) follow() {
+	img, newer := s.cfg.Controller.Watch()
+	first := s.reconcile(img)
+	s.running.Go(func() {
+		for _, r := range first {
+			<-r.tried
+		}
+		close(s.opened)
+	})
+	for {
+		select {
+		case <-newer:
+			img, newer = s.cfg.Controller.Watch()
+			s.reconcile(img)
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// reconcile sets off the work that img calls for, and returns the new replicas.
+func (s *Set) reconcile(img *controller.Image) (added []*replica) {
+	wanted := s.wanted(img)
+	for r := range s.all {
+		if unwanted(img, wanted, r.Group) {
+			s.replicas.Delete(r.Group)
+			r.end(errDeleted)
+		}
+	}
+	for group, a := range wanted {
+		if r, ok := s.replica(group); ok {
+			r.configure(a.topic)
+		} else {
+			added = append(added, s.newReplica(img, a))
+		}
+	}
+
+	// All brokers open in the same order, so that each group has its quorum
+	// early instead of when the last broker gets round to it.
+	slices.SortFunc(added, func(a, b *replica) int { return cmp.Compare(a.Group, b.Group) })
+	turn := make(chan struct{})
+	close(turn)
+	for _, r := range added {
+		s.replicas.Store(r.Group, r)
+		mine, next := turn, make(chan struct{})
+		s.running.Go(func() { r.live(mine, next) })
+		turn = next
+	}
+	return added
+}
+
+// assignment is a partition of which this broker should hold a replica.
+type assignment struct {
+	topic *controller.Topic
+	index int32
+}
+
+func (s *Set) wanted(img *controller.Image) map[replication.GroupID]assignment {
+	wanted := map[replication.GroupID]assignment{}
+	for _, t := range img.Topics() {
+		for i, p := range t.Partitions {
+			if slices.Contains(p.Replicas, s.cfg.Host.ID()) {
+				wanted[p.Group] = assignment{t, int32(i)}
+			}
+		}
+	}
+	return wanted
+}
+
+// unwanted reports whether img proves that the group's data may be deleted.
+func unwanted(img *controller.Image, wanted map[replication.GroupID]assignment, group replication.GroupID) bool {
+	_, ok := wanted[group]
+	return !ok && img.Issued(group)
+}
+
+func (s *Set) suspectOrphans() {
+	select {
+	case s.orphans <- struct{}{}:
+	default:
+	}
+}
+
+// pruneOrphans removes the data of topics that were deleted while this broker
+// was down, and whatever a failed open or delete has left behind.
+func (s *Set) pruneOrphans() {
+	var trouble complaint
+	for {
+		select {
+		case <-s.orphans:
+		case <-s.ctx.Done():
+			return
+		}
+		img := s.cfg.Controller.Image()
+		wanted := s.wanted(img)
+		err := s.cfg.Host.Prune(func(group replication.GroupID) bool { return !unwanted(img, wanted, group) })
+		trouble.note(s.cfg.Logger, "cannot remove the data of deleted topics", err)
+		if err != nil && pause(s.ctx, retryEvery) {
+			s.suspectOrphans()
+		}
+	}
+}
+
+// pause sleeps for d, and reports false if ctx ended first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// complaint logs the failures of something that is tried again and again, at
+// most once a minute.
+type complaint struct{ last time.Time }
+
+func (c *complaint) note(logger *slog.Logger, message string, err error, args ...any) {
+	if err != nil && time.Since(c.last) >= time.Minute {
+		c.last = time.Now()
+		logger.Error(message, append(args, "error", err)...)
+	}
+}

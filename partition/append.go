@@ -28,6 +28,7 @@ const (
 type Write struct {
 	leader   *leader
 	proposal *replication.Proposal
+	from     batch.Producer
 	acks     Acks
 	copies   int
 	stored   stored
@@ -46,6 +47,14 @@ type Written struct {
 // order. It blocks only while too much is uncommitted. After an error nothing
 // was written and data is free; otherwise the caller must call Wait.
 func (p *Partition) Append(ctx context.Context, data []byte, acks Acks) (*Write, error) {
+	w, err := p.queue(ctx, data, acks)
+	if err != nil && len(data) >= batch.HeaderBytes {
+		p.noteRefusal(batch.Batch(data).Producer(), err)
+	}
+	return w, err
+}
+
+func (p *Partition) queue(ctx context.Context, data []byte, acks Acks) (*Write, error) {
 	if acks < AckAll || acks > AckLeader {
 		return nil, kafkaerr.New(kerr.InvalidRequiredAcks, "acks is %d, and must be 0, 1 or -1", acks)
 	}
@@ -63,7 +72,7 @@ func (p *Partition) Append(ctx context.Context, data []byte, acks Acks) (*Write,
 		return nil, err
 	}
 
-	w := &Write{leader: l, acks: acks}
+	w := &Write{leader: l, from: b.Producer(), acks: acks}
 	if acks == AckAll {
 		w.copies = settings.MinInSync
 		if err := w.shortOfReplicas(kerr.NotEnoughReplicas); err != nil {
@@ -94,7 +103,9 @@ func (w *Write) Wait(ctx context.Context) (Written, error) {
 		err = w.proposal.Appended(ctx)
 	}
 	if err != nil {
-		return Written{Offset: -1, AppendTime: -1, StartOffset: -1}, w.explain(err)
+		err = w.explain(err)
+		w.leader.p.noteRefusal(w.from, err)
+		return Written{Offset: -1, AppendTime: -1, StartOffset: -1}, err
 	}
 	start, _ := w.leader.p.bounds()
 	return Written{Offset: w.stored.offset, AppendTime: w.stored.appendTime, StartOffset: start}, nil

@@ -93,6 +93,22 @@ func TestSequences(t *testing.T) {
 	}
 }
 
+func TestSecondBatchCannotOvertakeARefusedFirst(t *testing.T) {
+	s := start(t, 1, Settings{MinInSync: 2})
+	first, second := sequenced(1, 0, 0, "a=1"), sequenced(1, 0, 1, "b=2")
+	for _, b := range []batch.Batch{first, second} {
+		_, err := write(t.Context(), s.leader(), b, AckAll)
+		refused(t, err, kerr.NotEnoughReplicas)
+	}
+	s.configure(func(s *Settings) { s.MinInSync = 1 })
+	s.clean()
+	_, err := write(t.Context(), s.leader(), second, AckAll)
+	refused(t, err, kerr.OutOfOrderSequenceNumber)
+	s.produce(first)
+	s.produce(second)
+	s.converge("0:a=1 1:b=2")
+}
+
 func TestConcurrentRetriesAreStoredOnce(t *testing.T) {
 	s := start(t, 3, keepAll())
 	p := s.leader()
@@ -162,8 +178,8 @@ func TestMinInSync(t *testing.T) {
 	s.converge("0:a=1 1:b=2")
 }
 
-// TestBackPressure holds the state lock's other side, the watchers, so that
-// nothing proposed can finish being applied.
+// TestBackPressure stalls commits by holding the watchers' lock, which applying
+// a batch ends with.
 func TestBackPressure(t *testing.T) {
 	s := start(t, 1, Settings{MaxBatchBytes: maxBatchBytes, WriteCaching: true})
 	p := s.leader()

@@ -31,17 +31,19 @@ func (p *Partition) Compact(ctx context.Context) error {
 		return nil
 	}
 	defer p.cleaner.mu.Unlock()
-	if err := p.cleaningError(p.compact(ctx)); err != nil {
+	lg := p.group.Log()
+	if lg == nil {
+		return nil
+	}
+	first := lg.Bounds().FirstIndex
+	// Retention breaks off a rewrite by deleting its segments, which is no fault.
+	if err := p.cleaningError(p.compact(ctx, lg)); err != nil && lg.Bounds().FirstIndex == first {
 		return fmt.Errorf("compact %s: %w", p.name, err)
 	}
 	return nil
 }
 
-func (p *Partition) compact(ctx context.Context) error {
-	lg := p.group.Log()
-	if lg == nil {
-		return nil
-	}
+func (p *Partition) compact(ctx context.Context, lg *log.Log) error {
 	// A plan is carried out even if the policy has changed since, or replicas
 	// would differ.
 	if err := p.followPlan(ctx, lg); err != nil {
@@ -87,6 +89,10 @@ func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
 		if err := lg.Roll(); err != nil {
 			return err
 		}
+	} else if err := p.group.Rewrite(ctx, goal.index+1, goal.index+1, nil); err != nil {
+		// An earlier try did not finish. The empty range asks whether replication is
+		// still in the way, before all keys are read again.
+		return err
 	}
 
 	keys := newKeyMap()

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,12 +11,15 @@ import (
 	"github.com/raftwood/raftwood/internal/batch"
 )
 
-// unchanged checks that cleaning neither proposes nor rewrites anything.
+// unchanged checks that cleaning proposes, scans and rewrites nothing.
 func (s *replicaSet) unchanged(when string) {
 	s.t.Helper()
 	p := s.leader()
 	before := p.group.Log().Segments()
-	s.clean()
+	// Reading keys or rewriting would stop at the ended context.
+	ended, end := context.WithCancel(s.t.Context())
+	end()
+	must(s.t, p.Compact(ended))
 	s.clean()
 	if after := p.group.Log().Segments(); !slices.Equal(before, after) {
 		s.t.Fatalf("%s, the segments went from %v to %v", when, before, after)

@@ -111,11 +111,16 @@ func (l *leader) commit(ctx context.Context, c command) error {
 // write gives b its offsets and proposes it, unless it is a retry. It needs the
 // turn.
 func (l *leader) write(b batch.Batch, w *Write) (err error) {
-	from := b.Producer()
+	from := w.from
 	var h *history
 	if from.ID >= 0 {
 		h = l.history(from.ID)
-		if w.stored, w.retry, err = h.check(b); err != nil {
+		if h.size == 0 {
+			err = l.p.refusals.check(from)
+		} else {
+			w.stored, w.retry, err = h.check(b)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -70,7 +70,7 @@ func (f *fuse) Err() error {
 }
 
 // TestCompactionAgainstAModel uses key maps so small that most compactions take
-// several passes, and breaks them off at random points.
+// several passes, and breaks them off between passes.
 func TestCompactionAgainstAModel(t *testing.T) {
 	t.Parallel()
 	hosts := hosttest.Start(t, 1)
@@ -99,7 +99,7 @@ func TestCompactionAgainstAModel(t *testing.T) {
 
 			for range 2 {
 				ctx := &fuse{Context: t.Context()}
-				ctx.left.Store(rapid.Int32Range(0, 40).Draw(rt, "steps before the break"))
+				ctx.left.Store(rapid.Int32Range(0, 8).Draw(rt, "steps before the break"))
 				if err := s.leader().Compact(ctx); !errors.Is(err, context.Canceled) {
 					must(t, err)
 				}

@@ -84,6 +84,7 @@ type Partition struct {
 	settings atomic.Pointer[Settings]
 	leader   atomic.Pointer[leader] // the latest, which may have ended
 	watchers watchers
+	refusals refusals
 	cleaner  cleaner
 
 	// mu guards state. Applying an entry takes it, so nothing waits while holding it.

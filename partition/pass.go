@@ -5,7 +5,6 @@ import (
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/log"
-	"github.com/raftwood/raftwood/replication"
 )
 
 // pass is one rewrite of the log below end, with the keys that fitted in the map.
@@ -21,49 +20,37 @@ type pass struct {
 	start, end     int64
 
 	firstTombstone int64
-	reached        int64 // the offset after the last entry seen
-	noted          bool  // the plan's entry has been marked as done
+	noted          bool // the plan's entry has been marked as done
 }
 
 func (s *pass) run(ctx context.Context) error {
-	if s.end > s.start {
-		// A batch is known to hold the offset before this one, so seeing it proves
-		// that the rewrite got there.
-		through := min(s.end+1, s.goal.end)
-		var before uint64
-		for _, segment := range s.log.Segments() {
-			if segment.FirstOffset < through {
-				before = segment.NextIndex
-			}
+	var before uint64
+	for _, segment := range s.log.Segments() {
+		if segment.FirstOffset < s.end {
+			before = segment.NextIndex
 		}
+	}
+	if before > 0 {
 		if err := s.p.group.Rewrite(ctx, 0, before, s.keep); err != nil {
 			return err
-		}
-		if s.reached < through {
-			return replication.ErrBusy // the last segment is not yet committed everywhere
 		}
 	}
 	if s.end < s.goal.end || s.noted {
 		return nil
 	}
+	// The plan's own entry lies in a later segment.
 	for _, segment := range s.log.Segments() {
 		if segment.FirstIndex <= s.goal.index && s.goal.index < segment.NextIndex {
-			if err := s.p.group.Rewrite(ctx, segment.FirstIndex, segment.NextIndex, s.keep); err != nil {
-				return err
-			}
-			if !s.noted {
-				return replication.ErrBusy
-			}
+			return s.p.group.Rewrite(ctx, segment.FirstIndex, segment.NextIndex, s.keep)
 		}
 	}
 	return nil
 }
 
 func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
-	if s.reached == 0 && s.p.group.Log() != s.log {
+	if s.p.group.Log() != s.log {
 		return nil, false, log.ErrClosed // what the pass knows is about the log before a catch-up
 	}
-	s.reached = max(s.reached, endOf(e))
 	switch {
 	case e.Index == s.goal.index && s.end == s.goal.end:
 		s.noted = true

@@ -45,12 +45,9 @@ type history struct {
 
 func (h *history) last() stored { return h.recent[h.size-1] }
 
-// check decides whether b is the producer's next batch, a retry of original, or
+// check decides whether b is a known producer's next batch, a retry of original, or
 // out of turn.
 func (h *history) check(b batch.Batch) (original stored, retry bool, err error) {
-	if h.size == 0 {
-		return stored{}, false, nil
-	}
 	from := b.Producer()
 	var expected int32
 	switch {

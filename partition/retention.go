@@ -45,6 +45,7 @@ func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int6
 // that an idle partition does not need. Call it every few seconds.
 func (p *Partition) Retain(ctx context.Context) error {
 	p.watchers.shed()
+	p.refusals.shed()
 	l := p.leader.Load()
 	if l != nil {
 		l.shed()

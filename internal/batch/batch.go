@@ -43,8 +43,8 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Batch is one encoded batch. Its methods need at least HeaderBytes, so convert
-// only bytes that have passed Parse or Validate at some time.
+// Batch is one encoded batch. Its methods need at least HeaderBytes, and what
+// they return is unchecked unless the bytes have passed Parse or Validate.
 type Batch []byte
 
 // Parse checks that data is exactly one batch with a correct checksum. It does

@@ -1,0 +1,82 @@
+package partition
+
+import (
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+const (
+	maxRefusals = 1024
+	// refusalLife outlasts the requests that a client had in flight with the refused one.
+	refusalLife = 30 * time.Second
+)
+
+// refusals remembers unknown producers whose first batch failed in a way that
+// they will retry. Such a producer may start at any sequence, so the batch
+// pipelined behind could otherwise be taken first, out of order.
+type refusals struct {
+	mu   sync.Mutex
+	byID map[int64]refusal
+}
+
+type refusal struct {
+	batch.Producer
+	at time.Time
+}
+
+// precedes reports whether the refused batch comes before from's.
+func (r refusal) precedes(from batch.Producer) bool {
+	ahead := (from.Sequence - r.Sequence) & math.MaxInt32
+	return from.Epoch == r.Epoch && ahead > 0 && ahead < math.MaxInt32/2 && time.Since(r.at) < refusalLife
+}
+
+func (p *Partition) noteRefusal(from batch.Producer, cause error) {
+	if from.ID < 0 || !kerr.IsRetriable(cause) {
+		return
+	}
+	p.mu.Lock()
+	known := p.state.producers.history(from.ID).size > 0
+	p.mu.Unlock()
+	if known {
+		return
+	}
+	r := &p.refusals
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	earlier, noted := r.byID[from.ID]
+	if noted && earlier.precedes(from) || !noted && len(r.byID) >= maxRefusals {
+		return
+	}
+	if r.byID == nil {
+		r.byID = make(map[int64]refusal)
+	}
+	r.byID[from.ID] = refusal{from, time.Now()}
+}
+
+// check refuses an unknown producer's batch if an earlier one is to be retried.
+func (r *refusals) check(from batch.Producer) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if earlier, noted := r.byID[from.ID]; noted && earlier.precedes(from) {
+		return kafkaerr.New(kerr.OutOfOrderSequenceNumber,
+			"producer %d sent sequence %d, but its batch with sequence %d was refused and comes first", from.ID, from.Sequence, earlier.Sequence)
+	}
+	return nil
+}
+
+// shed forgets the refusals that have run out.
+func (r *refusals) shed() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.byID, func(_ int64, r refusal) bool { return time.Since(r.at) >= refusalLife })
+	if len(r.byID) == 0 {
+		r.byID = nil
+	}
+}

@@ -130,6 +130,12 @@ func (c *cluster) cpuSeconds() usage {
 	})
 }
 
+// reconnect drops the connections that restarts have broken, since the load generator never retries.
+func (c *cluster) reconnect() {
+	c.client.Close()
+	c.client = c.newClient()
+}
+
 // awaitQuietDisk waits for the replicas that an acknowledgement did not wait for.
 func (c *cluster) awaitQuietDisk() {
 	c.t.Helper()

@@ -91,6 +91,7 @@ func (c *cluster) restartCold() {
 		c.Launch(id)
 	}
 	c.AwaitAll()
+	c.reconnect()
 }
 
 // produceP99 sends a record every 2 ms until ctx ends, and gives the 99th

@@ -53,6 +53,7 @@ func (c *cluster) measureRestarts() map[string]float64 {
 		c.await(storedTopic, "all replicas in sync", inSync)
 		rejoined.add(time.Since(began).Seconds() * 1000)
 	}
+	c.reconnect()
 	c.await(storedTopic, "its preferred leader", settled)
 	return map[string]float64{
 		"restart":        serving.median(),

@@ -2,6 +2,8 @@ package dataapi
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
@@ -23,7 +25,12 @@ func (b Backend) deleteRecords(ctx context.Context, _ wire.Client, req *kmsg.Del
 		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: t.Topic, Partitions: answers})
 		for i, asked := range t.Partitions {
-			deletes.Go(func() error {
+			deletes.Go(func() (panicked error) {
+				defer func() {
+					if p := recover(); p != nil {
+						panicked = fmt.Errorf("%v\n%s", p, debug.Stack())
+					}
+				}()
 				start := int64(-1)
 				part, err := b.Partition(t.Topic, asked.Partition)
 				if err == nil {
@@ -34,6 +41,8 @@ func (b Backend) deleteRecords(ctx context.Context, _ wire.Client, req *kmsg.Del
 			})
 		}
 	}
-	_ = deletes.Wait() // each error is in its answer
+	if panicked := deletes.Wait(); panicked != nil {
+		panic(panicked) // on this goroutine it costs only the connection
+	}
 	return resp
 }

@@ -184,12 +184,12 @@ func (f *fetch) read() {
 		if f.req.Version < fetchZstd {
 			s.stopAtZstd()
 		}
+		// A batch that proves too large uses up room all the same. Otherwise one
+		// fetch could read a batch from every partition only to drop it.
+		room = max(room-s.records.Bytes, 0)
 		if len(s.records.Batches) == 0 || batches > 0 && s.records.Bytes > limit {
 			s.release()
-			continue
-		}
-		room -= s.records.Bytes
-		if batches += len(s.records.Batches); batches >= maxFetchBatches {
+		} else if batches += len(s.records.Batches); batches >= maxFetchBatches {
 			room = 0
 		}
 	}

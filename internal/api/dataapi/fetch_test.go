@@ -93,6 +93,20 @@ func TestFetchLimits(t *testing.T) {
 	}
 }
 
+func TestFetchStopsReadingOnceABatchOverflowsIt(t *testing.T) {
+	t.Parallel()
+	tp := newTopic(t, lone, 3, nil)
+	for partition, value := range []string{"first", strings.Repeat("x", 2000), "would fit"} {
+		tp.write(int32(partition), plain(t, value))
+	}
+	req := tp.fetchRequest(0, 0, 0)
+	req.MaxBytes = 1000
+	got := tp.fetch(req)
+	wantValues(t, got[0], "first")
+	wantValues(t, got[1])
+	wantValues(t, got[2])
+}
+
 func TestFetchCapsWhatAClientAsksFor(t *testing.T) {
 	t.Parallel()
 	tp := newTopic(t, lone, 1, nil)

@@ -47,8 +47,9 @@ type follower struct {
 	telling chore
 
 	mu         sync.Mutex
-	joined     time.Time // when it first reached the log's end; zero until then
-	trailing   time.Time // since when it has lacked entries; zero if it does not
+	joined     time.Time // when it came into sync; zero until then
+	trailing   time.Time // since when it has lacked goal; zero if it does not
+	goal       uint64
 	backlogEnd uint64    // entries up to here were written while it was away
 	keepFrom   uint64    // a copy needs the log from here, until keepUntil
 	keepUntil  time.Time
@@ -146,21 +147,27 @@ func (t *tenure) needed() uint64 {
 	return first
 }
 
-// sending notes that the follower lacks entries.
-func (f *follower) sending() {
+// chase sets the log's present end as the follower's goal, unless it has one.
+func (f *follower) chase(end uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.trailing.IsZero() {
-		f.trailing = time.Now()
+		f.trailing, f.goal = time.Now(), end
 	}
 }
 
-// reachedEnd notes that the follower holds all that the log held when the last
-// call began. It reports whether that puts the follower in sync.
-func (f *follower) reachedEnd() (joins bool) {
+// advance records an acknowledgement, and reports whether it puts the follower
+// in sync: it has reached its goal within maxLag.
+func (f *follower) advance(match uint64) (joins bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if joins = f.joined.IsZero() || time.Since(f.trailing) >= maxLag; joins {
+	f.match.Store(match)
+	if f.trailing.IsZero() || match < f.goal {
+		return false
+	}
+	if time.Since(f.trailing) >= maxLag {
+		f.joined = time.Time{}
+	} else if joins = f.joined.IsZero(); joins {
 		f.joined = time.Now()
 	}
 	f.trailing = time.Time{}
@@ -171,7 +178,7 @@ func (f *follower) reachedEnd() (joins bool) {
 func (f *follower) lost(end uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.joined, f.backlogEnd = time.Time{}, end
+	f.joined, f.trailing, f.backlogEnd = time.Time{}, time.Time{}, end
 	f.match.Store(0)
 	f.commit.Store(0)
 }

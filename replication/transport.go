@@ -87,7 +87,11 @@ func (r *replica) persist(term uint64, id raft.ServerID, call func(*tenure, *fol
 	}
 	f := t.follower(nodeOf(string(id)))
 	f.calls.Add(1)
-	defer f.calls.Add(-1)
+	defer func() {
+		if f.calls.Add(-1); r.cfg.Storage == BoltLog {
+			r.host.poke() // to tell the follower of the commit
+		}
+	}()
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
 		err := call(t, f)
 		if t.ctx.Err() != nil {
@@ -117,7 +121,11 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 	if !r.host.Alive(f.node) {
 		return standing{}, 0, ErrUnreachable
 	}
+	if count == 0 && f.match.Load() == prev {
+		return standing{OK: true, Term: t.term}, 0, nil // a round trip would only delay the next entries
+	}
 	end := r.store.end().index
+	f.chase(end)
 	env := envelope{Group: r.cfg.ID, Term: t.term, Index: prev, LogTerm: prevTerm, Commit: r.raft.CommitIndex()}
 	call, sent, err := t.writeAppend(f, env, count)
 	if call == nil {
@@ -139,10 +147,10 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 		f.lost(end)
 		return s, 0, nil
 	}
-	f.match.Store(last)
 	f.commit.Store(min(env.Commit, last))
+	joins := f.advance(last)
 	t.copied.Fire()
-	if last >= end && f.reachedEnd() || r.cfg.Storage == BoltLog {
+	if joins {
 		r.host.poke()
 	}
 	return s, sent, nil
@@ -165,7 +173,6 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 	}
 	var entries []log.Entry
 	if count > 0 {
-		f.sending()
 		if err := r.store.ReadIndex(v, from, from+uint64(count), limit); err != nil {
 			r.failIfFatal(err)
 			return nil, 0, err

@@ -48,7 +48,7 @@ func newClaims(self int32) claims {
 		self:    self,
 		changed: new(notify.Broadcast),
 		tables:  map[int32]map[GroupID]Leadership{self: {}},
-		version: 1,
+		version: newToken()>>1 + 1, // unlike any before a restart, and never 0
 	}
 }
 
@@ -121,7 +121,7 @@ func decodeClaims(node int32, data []byte) (version uint64, table map[GroupID]Le
 // followClaims keeps a peer's table current, and empty while it is down.
 func (h *Host) followClaims(node int32) {
 	var version uint64
-	for h.mesh.AwaitAlive(h.ctx, node) == nil && h.ctx.Err() == nil {
+	for h.ctx.Err() == nil {
 		var table map[GroupID]Leadership
 		reply, err := h.mesh.Call(h.ctx, node, mesh.Control, callClaims, pack(nil, version))
 		if err == nil {
@@ -137,5 +137,8 @@ func (h *Host) followClaims(node int32) {
 		// A table is sent whole, so the pause grows with it: a mass election
 		// must not cost a table for each group.
 		time.Sleep(time.Millisecond + time.Duration(len(table))*50*time.Microsecond)
+		if err != nil {
+			_ = h.mesh.AwaitAlive(h.ctx, node) // fails only when the host closes
+		}
 	}
 }

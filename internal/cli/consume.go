@@ -98,7 +98,7 @@ func (t *tail) run(ctx context.Context) error {
 
 // inspectTopic fails for a missing topic, which the SDK would wait for in silence.
 func (t *tail) inspectTopic(ctx context.Context, a admin) error {
-	detail, err := a.topic(ctx, t.topic)
+	detail, err := a.userTopic(ctx, t.topic)
 	if err != nil {
 		return err
 	}

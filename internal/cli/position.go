@@ -74,7 +74,7 @@ type span struct {
 // locate finds a position in the given partitions of a topic, or in all of them.
 // An offset may lie outside its span.
 func (a admin) locate(ctx context.Context, topic string, partitions []int32, p position) ([]span, error) {
-	detail, err := a.topic(ctx, topic)
+	detail, err := a.userTopic(ctx, topic)
 	if err != nil {
 		return nil, err
 	}

@@ -93,7 +93,7 @@ order matters the same key or partition.`,
 // inspectTopic learns the topic's size limit, and finds what would fail every line.
 func (f *feed) inspectTopic(ctx context.Context, a admin) error {
 	f.limit = defaultBatchBytes
-	detail, err := a.topic(ctx, f.template.Topic)
+	detail, err := a.userTopic(ctx, f.template.Topic)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil
 	}

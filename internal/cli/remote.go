@@ -117,7 +117,7 @@ func refusal(subject string, err error, message string) error {
 	case code == kerr.UnknownTopicOrPartition || code == kerr.GroupIDNotFound:
 		message = "it does not exist"
 	case code == kerr.InvalidTopicException && message == "":
-		message = "not a valid name, or not a topic for clients"
+		message = "not a valid name"
 	case code == kerr.NonEmptyGroup:
 		message = "it has live members; stop them first"
 	case message == "":

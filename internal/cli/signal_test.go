@@ -11,6 +11,15 @@ import (
 	"github.com/raftwood/raftwood/internal/wait"
 )
 
+func startLoneBroker(t *testing.T) *broker.Node {
+	node, err := broker.Start(t.Context(), broker.Config{ID: 1, Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { node.Close() })
+	return node
+}
+
 // stuckConsumer starts a consumer with more to print than its pipe holds, and
 // returns once it has begun. It cannot go on until the pipe is read or closed.
 func stuckConsumer(t *testing.T, addr string, flags ...string) (*exec.Cmd, *os.File) {
@@ -33,11 +42,7 @@ func stuckConsumer(t *testing.T, addr string, flags ...string) (*exec.Cmd, *os.F
 
 func TestStuckOutput(t *testing.T) {
 	t.Parallel()
-	node, err := broker.Start(t.Context(), broker.Config{ID: 1, Dir: t.TempDir()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { node.Close() })
+	node := startLoneBroker(t)
 	raftwood := func(t *testing.T, input string, args ...string) string {
 		cmd := exec.Command("raftwood", append(args, "-b", node.Addr())...)
 		cmd.Stdin = strings.NewReader(input)

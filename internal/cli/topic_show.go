@@ -160,6 +160,15 @@ func (a admin) topic(ctx context.Context, topic string) (kadm.TopicDetail, error
 	return detail, refusal(fmt.Sprintf("topic %q", topic), cmp.Or(err, detail.Err), "")
 }
 
+// userTopic is topic, for one whose records clients may read and write.
+func (a admin) userTopic(ctx context.Context, topic string) (kadm.TopicDetail, error) {
+	detail, err := a.topic(ctx, topic)
+	if err == nil && detail.IsInternal {
+		err = fmt.Errorf("topic %q is the cluster's own: clients cannot read or write it", topic)
+	}
+	return detail, err
+}
+
 func (a admin) settings(ctx context.Context, topic string) ([]settingReport, error) {
 	described, err := a.DescribeTopicConfigs(ctx, topic)
 	resource, missing := described.On(topic, nil)

@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+	"testing"
+
+	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/producer"
+)
+
+func TestBacklogEndsOnceOtherMembersHaveReadIt(t *testing.T) {
+	t.Parallel()
+	addrs := []string{startLoneBroker(t).Addr()}
+	brokertest.CreateTopic(t, addrs, "shared", 1, nil)
+	p, err := producer.New(t.Context(), producer.Config{Brokers: addrs, Topic: "shared"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 3 {
+		p.SendAsync(t.Context(), producer.Message{Value: []byte("x")}, nil)
+	}
+	if err := p.Close(); err != nil {
+		t.Fatal(err)
+	}
+
+	err = (&remote{addrs}).do(t.Context(), func(ctx context.Context, a admin) error {
+		b := &backlog{topic: "shared", group: "g"}
+		if err := b.measure(ctx, a, nil, position{}); err != nil {
+			return err
+		}
+		for _, committed := range []int64{0, 2, 3} {
+			if err := (seek{group: "g"}).commit(ctx, a, []move{{Topic: "shared", To: committed}}); err != nil {
+				return err
+			}
+			if err := b.recheck(ctx, a); err != nil {
+				return err
+			}
+			if b.cleared() != (committed == 3) {
+				t.Errorf("with %d of 3 records committed, cleared is %v", committed, b.cleared())
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -5,8 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
 // A collector measures a run and audits its records. It does no I/O and reads no
@@ -157,38 +155,4 @@ func (s seqSet) all(yield func(uint64) bool) {
 			}
 		}
 	}
-}
-
-// maxLatency is the histograms' range. Anything slower counts as this.
-const maxLatency = time.Hour
-
-// A meter measures one direction of the traffic.
-type meter struct {
-	from, to  time.Duration
-	size      int
-	completed int64
-	latency   *hdrhistogram.Histogram // in microseconds
-}
-
-func newMeter(s Scenario) meter {
-	return meter{from: s.Warmup, to: s.end(), size: s.Size, latency: hdrhistogram.New(1, maxLatency.Microseconds(), 3)}
-}
-
-// record counts towards throughput what completes in the measured time, and
-// towards latency what was due in it, however late it completes.
-func (m *meter) record(due, now time.Duration) {
-	if m.from <= now && now < m.to {
-		m.completed++
-	}
-	if due >= m.from {
-		_ = m.latency.RecordValue(min(max(now-due, 0), maxLatency).Microseconds()) // in range
-	}
-}
-
-func (m *meter) flow() Flow {
-	at := func(percentile float64) time.Duration {
-		return time.Duration(m.latency.ValueAtPercentile(percentile)) * time.Microsecond
-	}
-	rate := float64(m.completed) / (m.to - m.from).Seconds()
-	return Flow{RecordsPerSecond: rate, BytesPerSecond: rate * float64(m.size), P50: at(50), P95: at(95), P99: at(99), Worst: at(100)}
 }

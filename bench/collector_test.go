@@ -91,6 +91,15 @@ func TestWarmupIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestBacklogDoesNotFlatterThroughput(t *testing.T) {
+	if got := simulate(t, paced, 0, 5*time.Second).Produce.RecordsPerSecond; got != 1000 {
+		t.Errorf("with a backlog from the warm-up: %v a second, want 1000", got)
+	}
+	if got := simulate(t, paced, 12*time.Second, 3500*time.Millisecond).Produce.RecordsPerSecond; got != 800 {
+		t.Errorf("with a backlog at the end: %v a second, want 800", got)
+	}
+}
+
 func TestRateThatCannotBeKeptIsAFault(t *testing.T) {
 	if r := simulate(t, paced, 12*time.Second, time.Minute); r.Faults != (Faults{Unsent: 999}) || r.err() == nil {
 		t.Errorf("got %+v", r.Faults)

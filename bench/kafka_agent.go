@@ -1,8 +1,8 @@
 package bench
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -101,7 +101,7 @@ func (a *kafkaAgent) send(ctx context.Context, plan *schedule, c *collector) err
 		a.producer.Produce(context.Background(), r, answered)
 	}
 	c.unsent = plan.owed()
-	return errors.Join(a.producer.Flush(ctx), ctx.Err())
+	return cmp.Or(a.producer.Flush(ctx), ctx.Err())
 }
 
 // take avoids a two-way select, which costs several times a plain receive,

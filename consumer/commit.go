@@ -117,7 +117,14 @@ func (c *Consumer) reportCommit(err error) {
 func (c *Consumer) commit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
-	retriable := func(err error) bool { return client.Transient(err) || errors.Is(err, kerr.RebalanceInProgress) }
+	unknown := 0
+	retriable := func(err error) bool {
+		if errors.Is(err, kerr.UnknownTopicOrPartition) {
+			unknown++
+			return unknown < unknownTopicTries
+		}
+		return client.Transient(err) || errors.Is(err, kerr.RebalanceInProgress)
+	}
 	err := client.Retry(ctx, retriable, func() error {
 		select {
 		case c.committing <- struct{}{}:

@@ -60,6 +60,10 @@ type cursor struct {
 
 const noOffset = -1
 
+// unknownTopicTries, with their back-off, give a new topic the moment that it
+// takes to reach every broker.
+const unknownTopicTries = 8
+
 // New connects to the cluster, and fails if no broker answers. A group is joined
 // in the background. The consumer outlives ctx.
 func New(ctx context.Context, cfg Config) (*Consumer, error) {
@@ -86,7 +90,7 @@ func New(ctx context.Context, cfg Config) (*Consumer, error) {
 }
 
 func (c *Consumer) start(ctx context.Context) (err error) {
-	opts := append(client.ConsumeOptions(), kgo.WithContext(c.life))
+	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.WithContext(c.life))
 	if c.cfg.grouped() {
 		opts = append(opts, c.groupOptions()...)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/producer"
 )
 
@@ -140,6 +141,22 @@ func TestTopicThatAppearsLater(t *testing.T) {
 	f.must(err)
 	f.expect(grouped, 0)
 	f.expect(alone, 0)
+}
+
+func TestTopicMadeAgain(t *testing.T) {
+	inBothModes(t, 5, func(f *fixture, cfg consumer.Config) {
+		c := f.open(cfg)
+		f.expect(c, 0, 1, 2, 3, 4)
+		_, err := admin.DeleteTopic(f.ctx, f.name)
+		f.must(err)
+		brokertest.CreateTopic(f.T, brokers, f.name, 1, nil)
+		f.written[0] = 0
+		f.write(2)
+		if _, err := c.Poll(f.ctx); err == nil || !strings.Contains(err.Error(), "no longer had offset 5") {
+			f.Fatalf("got %v", err)
+		}
+		f.expect(c, 0, 1)
+	})
 }
 
 func TestCloseEndsAPoll(t *testing.T) {

@@ -89,8 +89,6 @@ func (c *Consumer) wanted(ctx context.Context) ([]TopicPartition, error) {
 	for _, tp := range c.cfg.Partitions {
 		topics = append(topics, tp.Topic)
 	}
-	// A topic just created takes a moment to reach every broker.
-	const tries = 8
 	for try := 1; ; try++ {
 		existing, err := c.partitionsOf(ctx, slices.Compact(slices.Clone(topics)))
 		if err != nil {
@@ -103,7 +101,7 @@ func (c *Consumer) wanted(ctx context.Context) ([]TopicPartition, error) {
 		if missing < 0 {
 			return slices.Clone(c.cfg.Partitions), nil
 		}
-		if try == tries {
+		if try == unknownTopicTries {
 			return nil, fmt.Errorf("partition %v does not exist", c.cfg.Partitions[missing])
 		}
 		time.Sleep(client.Backoff(try))

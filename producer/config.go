@@ -130,6 +130,7 @@ func (c Config) options(w *witness) ([]kgo.Opt, error) {
 		return nil, err
 	}
 	opts = append(opts,
+		client.TopicsByName(),
 		kgo.WithCompressor(w),
 		kgo.WithHooks(w),
 		kgo.RecordPartitioner(partitioner{}),

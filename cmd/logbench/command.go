@@ -40,7 +40,8 @@ record comes back once, whole and in order. It prints throughput and latency, an
 deletes the topic. Without --brokers it runs three brokers inside itself.
 
 At full speed, latency is mostly time spent queueing. To measure it, set --rate:
-latency then counts from each record's planned send time.`,
+latency then counts from each record's planned send time. Throughput counts the
+records due after the warm-up, over the time until the last of them was through.`,
 		Example: `  logbench
   logbench --rate 20000 --duration 10s
   logbench --brokers 127.0.0.1:9092 --size 100 --acks 1 --set write.caching=true`,

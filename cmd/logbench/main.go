@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 )
 
@@ -34,7 +35,8 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case err == nil:
 		return 0
 	case ctx.Err() != nil:
-		_, _ = fmt.Fprintln(stderr, "logbench: interrupted:", err)
+		// The error may also name something that could not be cleaned up.
+		_, _ = fmt.Fprintln(stderr, "logbench:", strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
 		return exitInterrupted
 	}
 	_, _ = fmt.Fprintln(stderr, "logbench:", err)

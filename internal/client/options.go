@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 // ProduceOptions returns the options of a producer that keeps order within a
@@ -44,6 +46,16 @@ func ConsumeOptions() []kgo.Opt {
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 	}
+}
+
+// TopicsByName keeps topic ids from kgo, which would refuse for good to use a
+// topic that is deleted and made again. Its own way back, a purge, restarts
+// sequence numbers, so one purge too many has a broker drop records as retries.
+func TopicsByName() kgo.Opt {
+	const lastWithoutIDs = 9
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.Metadata.Int16(), lastWithoutIDs)
+	return kgo.MaxVersions(versions)
 }
 
 // Transient reports whether err is what a restart or an election causes, so

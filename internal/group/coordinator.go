@@ -29,6 +29,8 @@ const (
 	MaxShardGroups      = 20_000
 	MaxShardMemberBytes = 32 << 20
 	MaxShardOffsetBytes = 32 << 20
+	// MaxShardBacklogBytes of uncommitted writes make a shard tell clients to retry.
+	MaxShardBacklogBytes = 4 << 20
 
 	// OffsetRetention is how long offsets outlast their group's last member.
 	OffsetRetention = 7 * 24 * time.Hour

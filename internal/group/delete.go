@@ -50,6 +50,9 @@ func (t *tenure) proposeDelete(group string) (<-chan struct{}, error) {
 	if !t.exists(group) {
 		return nil, errNoGroup
 	}
+	if err := t.checkBacklog(); err != nil {
+		return nil, err
+	}
 	g := t.open(group)
 	defer t.settle(g)
 	if g.State() != classic.Empty {

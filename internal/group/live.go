@@ -61,13 +61,14 @@ func (t *tenure) settle(g *liveGroup) {
 }
 
 // write proposes a change to a group's stored membership. save is the number
-// of the classic.Save that it stores, or 0. If it fails the Lead ends, and
+// of the classic.Save that it stores, or 0. If it fails the tenure ends, and
 // with it everything that waits.
 func (t *tenure) write(g *liveGroup, record store.Record, save uint64) {
 	done := make(chan struct{})
 	g.writing = done
 	proposal, err := t.propose(store.Encode(record))
 	if err != nil {
+		t.cancel()
 		return
 	}
 	t.writes.Go(func() {

@@ -35,7 +35,7 @@ func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequ
 	if err != nil {
 		return classic.JoinReply{Err: err}
 	}
-	if err := t.checkRoomFor(group); err != nil {
+	if err := cmp.Or(t.checkRoomFor(group), t.checkBacklog()); err != nil {
 		t.mu.Unlock()
 		return classic.JoinReply{Err: err}
 	}

@@ -19,12 +19,14 @@ type shard struct {
 	logger      *slog.Logger
 	store       store.Store
 	tenure      atomic.Pointer[tenure] // nil unless this replica leads
+	applied     atomic.Int64           // the total weight of the entries applied
 }
 
 func (s *shard) Restore(state []byte) error { return s.store.Restore(state) }
 func (s *shard) Snapshot() []byte           { return s.store.Snapshot() }
 
 func (s *shard) Apply(e log.Entry) any {
+	s.applied.Add(weight(e.Data))
 	readable := s.store.Err() == nil
 	if err := s.store.Apply(e.Data); err != nil && readable {
 		s.logger.Error("this broker cannot coordinate the shard's groups until it is upgraded", "error", err)
@@ -41,11 +43,29 @@ func (s *shard) Lead(lead *replication.Lead) {
 	}
 	t := newTenure(s, lead)
 	s.tenure.Store(t)
-	c.tenures.Go(func() {
-		t.run()
-		s.tenure.CompareAndSwap(t, nil)
-	})
+	c.tenures.Go(func() { s.serve(t) })
 }
+
+// serve runs a Lead's tenures. There is only one, unless the Lead outlives a
+// refused write: membership is then ahead of the store, and starts again from it.
+func (s *shard) serve(t *tenure) {
+	for {
+		t.run()
+		if !t.outlived() {
+			s.tenure.CompareAndSwap(t, nil)
+			return
+		}
+		next := newTenure(s, t.lead)
+		if !s.tenure.CompareAndSwap(t, next) {
+			next.end()
+			return
+		}
+		t = next
+	}
+}
+
+// weight is what an entry counts for in the backlog.
+func weight(data []byte) int64 { return int64(len(data)) + 256 }
 
 // lock returns the shard's tenure, locked, if it is serving.
 func (s *shard) lock() (*tenure, error) {

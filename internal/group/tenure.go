@@ -15,7 +15,8 @@ import (
 )
 
 // tenure is one spell of leading a shard. It holds everything that is not
-// replicated, and is thrown away whole when the Lead ends.
+// replicated, and is thrown away whole when the Lead ends or refuses a write
+// of membership.
 type tenure struct {
 	shard  *shard
 	lead   *replication.Lead
@@ -27,6 +28,8 @@ type tenure struct {
 	// has the order of the checks: a fenced member's commit cannot land after
 	// its successor's. It is never held while waiting for a commit.
 	mu          sync.Mutex
+	last        *replication.Proposal
+	proposed    int64 // what shard.applied will be once last is applied
 	live        map[string]*liveGroup
 	memberBytes int
 	tickets     classic.Ticket
@@ -34,14 +37,16 @@ type tenure struct {
 	syncs       map[classic.Ticket]chan<- classic.SyncReply
 }
 
-// newTenure carries on every group that has members. It must not overlap Apply.
+// newTenure carries on every group that has members. None of the Lead's
+// proposals may be in flight.
 func newTenure(s *shard, lead *replication.Lead) *tenure {
 	t := &tenure{
-		shard: s,
-		lead:  lead,
-		live:  map[string]*liveGroup{},
-		joins: map[classic.Ticket]chan<- classic.JoinReply{},
-		syncs: map[classic.Ticket]chan<- classic.SyncReply{},
+		shard:    s,
+		lead:     lead,
+		proposed: s.applied.Load(),
+		live:     map[string]*liveGroup{},
+		joins:    map[classic.Ticket]chan<- classic.JoinReply{},
+		syncs:    map[classic.Ticket]chan<- classic.SyncReply{},
 	}
 	t.ctx, t.cancel = context.WithCancel(s.coordinator.ctx)
 	t.mu.Lock()
@@ -54,7 +59,7 @@ func newTenure(s *shard, lead *replication.Lead) *tenure {
 	return t
 }
 
-// run sweeps the shard until the Lead ends or the coordinator closes.
+// run sweeps the shard until the tenure ends.
 func (t *tenure) run() {
 	defer t.end()
 	sweeps := time.NewTicker(sweepInterval)
@@ -81,6 +86,30 @@ func (t *tenure) end() {
 	t.writes.Wait()
 }
 
+// outlived waits for an ended tenure's proposals, and reports whether its Lead
+// goes on.
+func (t *tenure) outlived() bool {
+	open := t.shard.coordinator.ctx
+	if t.last != nil && committed(open, t.last) != nil {
+		return false
+	}
+	select {
+	case <-t.lead.Done():
+		return false
+	default:
+		return open.Err() == nil
+	}
+}
+
+// checkBacklog refuses a request that writes while the log is not keeping up.
+// A client that hangs up stops waiting, so connections alone are no bound.
+func (t *tenure) checkBacklog() error {
+	if t.proposed-t.shard.applied.Load() > MaxShardBacklogBytes {
+		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the coordinator has too many writes waiting to commit")
+	}
+	return nil
+}
+
 // exists reports whether a group is live or stored.
 func (t *tenure) exists(group string) bool {
 	if t.live[group] != nil {
@@ -101,15 +130,23 @@ func (t *tenure) checkRoomFor(group string) error {
 
 // propose queues an encoded record. The caller holds t.mu.
 func (t *tenure) propose(data []byte) (*replication.Proposal, error) {
+	if t.ctx.Err() != nil {
+		return nil, errNotCoordinator
+	}
 	proposal, err := t.lead.Propose(log.Entry{Data: data, Time: -1})
 	if err != nil {
 		return nil, errNotCoordinator
 	}
+	t.last = proposal
+	t.proposed += weight(data)
 	return proposal, nil
 }
 
 // proposeOffsets is propose for a record whose size a client chose.
 func (t *tenure) proposeOffsets(record store.Record) (*replication.Proposal, error) {
+	if err := t.checkBacklog(); err != nil {
+		return nil, err
+	}
 	data := store.Encode(record)
 	if len(data) > MaxWriteBytes {
 		return nil, kafkaerr.New(kerr.InvalidCommitOffsetSize, "the offsets take %d bytes; the limit is %d", len(data), MaxWriteBytes)

@@ -32,7 +32,7 @@ const (
 // election is a replica's part in finding a leader.
 type election struct {
 	seeking      chore
-	followed     atomic.Uint64 // the last term whose leader's append was taken
+	followed     atomic.Bool // a leader's append has been taken
 	votesAwaited atomic.Int32
 	stoodAt      atomic.Int64 // since origin
 	refusedAt    atomic.Int64 // since origin

@@ -51,10 +51,10 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 	if err := r.ballot.flush(); err != nil {
 		return standing{}, err
 	}
-	s := standing{Presence: running, OK: resp.Success, Term: resp.Term}
+	s := standing{Presence: running, OK: resp.Success, Term: resp.Term, Run: r.runID}
 	switch {
 	case resp.Success:
-		r.election.followed.Store(env.Term)
+		r.election.followed.Store(true)
 		return s, r.makeDurable(last)
 	case resp.Term > env.Term:
 		return s, nil
@@ -99,8 +99,8 @@ func (r *replica) serveVote(from int32, env envelope) (standing, error) {
 
 // rejoin asks the leader to send this replica what it lacks. An idle leader
 // would not notice that a follower has restarted or lost its data.
-func (g *Group) rejoin(leader int32, term uint64) {
-	_, _ = g.host.ask(g.host.ctx, leader, mesh.Control, callRejoin, pack(nil, &envelope{Group: g.cfg.ID, Term: term}))
+func (g *Group) rejoin(leader int32, term, run uint64) {
+	_, _ = g.host.ask(g.host.ctx, leader, mesh.Control, callRejoin, pack(nil, &envelope{Group: g.cfg.ID, Term: term, Index: run}))
 }
 
 func (r *replica) serveRejoin(from int32, env envelope) standing {
@@ -109,7 +109,7 @@ func (r *replica) serveRejoin(from int32, env envelope) standing {
 		f := t.follower(from)
 		if f.calls.Load() > 0 {
 			notify.Poke(f.retry)
-		} else {
+		} else if f.run.Load() != env.Index {
 			f.lost(r.store.end().index)
 			r.host.poke()
 		}

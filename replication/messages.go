@@ -18,7 +18,7 @@ const (
 	callAppend                    // entries after Index and LogTerm, and Commit
 	callVote                      // the candidate's last Index and LogTerm
 	callCanvass                   // asks for the standing and nothing else
-	callRejoin                    // a follower asks the leader to look at it afresh
+	callRejoin                    // a follower that has restarted gives its Run as Index
 	callTakeOver                  // the leader tells a follower to stand for election
 	callCopyBegin
 	callCopyEntries

@@ -31,6 +31,7 @@ type replica struct {
 	raft     *raft.Raft
 	inbox    chan raft.RPC
 	started  time.Time
+	runID    uint64
 
 	// ctx ends when the replica stops or fails, with the fault as its cause.
 	ctx    context.Context
@@ -70,6 +71,7 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 		store:      s,
 		inbox:      make(chan raft.RPC),
 		started:    time.Now(),
+		runID:      newToken(),
 		applied:    c.tip,
 		savedIndex: c.index,
 		copyToken:  newToken(),

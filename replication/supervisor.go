@@ -101,7 +101,7 @@ func (g *Group) review(now time.Time) {
 	following := claimed && g.isVoter(leader.Node)
 	if r == nil {
 		if following && g.blank.Load() {
-			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, 0) })
+			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, 0, 0) })
 		}
 		return
 	}
@@ -114,8 +114,8 @@ func (g *Group) review(now time.Time) {
 		t.review(now)
 	case following:
 		// A leader of an earlier term than ours steps down when it hears of it.
-		if term := g.ballot.term(); r.election.followed.Load() != leader.Term || term > leader.Term {
-			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, term) })
+		if term := g.ballot.term(); !r.election.followed.Load() || term > leader.Term {
+			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, term, r.runID) })
 		}
 	case r.leaderless():
 		r.runChore(&r.election.seeking, now, 0, nil, r.seekLeader)

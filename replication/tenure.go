@@ -44,14 +44,15 @@ type follower struct {
 	calls   atomic.Int32  // Raft's calls to it that are under way
 	match   atomic.Uint64 // it holds the log through here
 	commit  atomic.Uint64 // it knows that this much is committed
+	run     atomic.Uint64 // the start of its replica that last answered
 	telling chore
 
 	mu         sync.Mutex
 	joined     time.Time // when it came into sync; zero until then
 	trailing   time.Time // since when it has lacked goal; zero if it does not
 	goal       uint64
-	backlogEnd uint64    // entries up to here were written while it was away
-	keepFrom   uint64    // a copy needs the log from here, until keepUntil
+	backlogEnd uint64 // entries up to here were written while it was away
+	keepFrom   uint64 // a copy needs the log from here, until keepUntil
 	keepUntil  time.Time
 }
 

@@ -148,6 +148,7 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 		return s, 0, nil
 	}
 	f.commit.Store(min(env.Commit, last))
+	f.run.Store(s.Run)
 	joins := f.advance(last)
 	t.copied.Fire()
 	if joins {

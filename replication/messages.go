@@ -56,6 +56,7 @@ type standing struct {
 	Term     uint64
 	Index    uint64 // its last index, or where the caller should go on from
 	LogTerm  uint64
+	Run      uint64 // drawn each time the replica starts
 }
 
 // ask makes a call about a group.

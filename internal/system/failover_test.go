@@ -49,17 +49,30 @@ func TestTerminatedBrokerHandsLeadershipOver(t *testing.T) {
 	load := startLedger(c, topic, partitions)
 	load.awaitProgress(200)
 	const leaving = 1
-	survivor := c.client.SeedBrokers()[1]
-	elsewhere := func(p partitionState) bool { return led(p) && p.Leader != leaving }
-	if before, err := describe(t.Context(), survivor, topic); err != nil || all(before, elsewhere) {
-		t.Fatalf("broker %d has nothing to hand over: %+v, %v", leaving, before, err)
+	// Each survivor is asked what it leads itself, which no delayed news can blur.
+	ledBySurvivors := func() (count int) {
+		for _, id := range []int32{2, 3} {
+			states, err := describe(t.Context(), c.client.SeedBrokers()[id-1], topic)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, p := range states {
+				if p.Leader == id {
+					count++
+				}
+			}
+		}
+		return count
+	}
+	if ledBySurvivors() == partitions {
+		t.Fatalf("broker %d has nothing to hand over", leaving)
 	}
 
 	c.Terminate(leaving)
 
 	// No waiting: an election that began with the exit could not be over yet.
-	if after, err := describe(t.Context(), survivor, topic); err != nil || !all(after, elsewhere) {
-		t.Errorf("at the exit, not every partition had another leader: %+v, %v", after, err)
+	if count := ledBySurvivors(); count != partitions {
+		t.Errorf("at the exit, the others led %d of %d partitions", count, partitions)
 	}
 	load.awaitProgress(200)
 	load.audit()

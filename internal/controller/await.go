@@ -73,7 +73,7 @@ func (c *Controller) electing(p Partition) bool {
 	}
 	live := 0
 	for _, id := range p.Replicas {
-		if c.alive(id) {
+		if c.host.Alive(id) {
 			live++
 		}
 	}

@@ -14,20 +14,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/replication"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/semaphore"
 )
 
 const controllerGroup replication.GroupID = 0
 
-const (
-	// attemptTimeout ends one try of a request, in case the leader hangs.
-	attemptTimeout = 5 * time.Second
-	// producerIDTimeout is how long a producer waits for a block of ids.
-	producerIDTimeout = 10 * time.Second
-)
+// attemptTimeout ends one try of a request, in case the leader hangs.
+const attemptTimeout = 5 * time.Second
 
 // Controller is one broker's replica of the metadata, and its way to change it.
 type Controller struct {
@@ -93,10 +87,8 @@ func (c *Controller) HasLeader() bool {
 
 // LiveBrokers returns the brokers that are up and have an address, by id.
 func (c *Controller) LiveBrokers() []Broker {
-	return slices.DeleteFunc(c.Image().Brokers(), func(b Broker) bool { return b.Host == "" || !c.alive(b.ID) })
+	return slices.DeleteFunc(c.Image().Brokers(), func(b Broker) bool { return b.Host == "" || !c.host.Alive(b.ID) })
 }
-
-func (c *Controller) alive(id int32) bool { return id == c.host.ID() || c.host.Alive(id) }
 
 // Register records this broker's data folder and the address that clients are
 // told. On return, the image holds all that was committed before the call.
@@ -120,21 +112,17 @@ func (c *Controller) Sync(ctx context.Context) error {
 }
 
 // NextProducerID returns an id that no other call in the cluster ever returns.
+// When this broker's block is used up, it waits for the leader until ctx ends.
 func (c *Controller) NextProducerID(ctx context.Context) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, producerIDTimeout)
-	defer cancel()
-	// Every client retries on this code, which is not so for a time-out.
-	unavailable := kafkaerr.New(kerr.CoordinatorLoadInProgress, "no producer id is free, and the controller does not answer")
-
 	ids := &c.producerIDs
-	if ids.lock.Acquire(ctx, 1) != nil {
-		return -1, unavailable
+	if err := ids.lock.Acquire(ctx, 1); err != nil {
+		return -1, err
 	}
 	defer ids.lock.Release(1)
 	if ids.next == ids.end {
 		rep, err := c.call(ctx, request{ProducerIDs: true})
 		if err != nil {
-			return -1, unavailable
+			return -1, err
 		}
 		ids.next, ids.end = rep.FirstProducerID, rep.FirstProducerID+rep.ProducerIDs
 	}

@@ -107,7 +107,7 @@ func (c *Controller) decide(ctx context.Context, lead *replication.Lead, req req
 	}
 	defer c.deciding.Release(1)
 
-	cmd, rep := req.answer(c.Image(), c.alive)
+	cmd, rep := req.answer(c.Image(), c.host.Alive)
 	if len(cmd.Changes) == 0 {
 		// A deposed leader must not refuse on the strength of an old image.
 		return rep, lead.Confirm(ctx)

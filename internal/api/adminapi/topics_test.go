@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -159,4 +160,18 @@ func TestDeleteByIDSparesALaterTopicOfThatName(t *testing.T) {
 	create(t, name)
 	expect(t, "the old id", ask[*kmsg.DeleteTopicsResponse](t, 2, 6, req).Topics[0].ErrorCode, kerr.UnknownTopicID)
 	expectServing(t, name, 1, 1)
+}
+
+func TestRequestsOverTheLimitsCreateNothing(t *testing.T) {
+	t.Parallel()
+	for topics, partitions := range map[int]int32{3: controller.MaxPartitionsPerTopic, controller.MaxTopicsPerRequest + 1: 1} {
+		req := createRequest()
+		for range topics {
+			req.Topics = append(req.Topics, newTopic(fresh(), partitions, 1))
+		}
+		for _, refused := range ask[*kmsg.CreateTopicsResponse](t, 2, 7, req).Topics {
+			expect(t, refused.Topic, refused.ErrorCode, kerr.PolicyViolation)
+		}
+		expect(t, "the first topic", describe(t, 0, req.Topics[0].Topic).ErrorCode, kerr.UnknownTopicOrPartition)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -51,26 +52,36 @@ func scriptedBroker(t *testing.T, script func(ctx context.Context, n int) int16)
 
 func TestVerdictFollowsEveryAttempt(t *testing.T) {
 	t.Parallel()
+	var sends sync.WaitGroup
+	defer sends.Wait()
 	timedOut, invalid := kerr.RequestTimedOut.Code, kerr.InvalidRecord.Code
 	for name, test := range map[string]struct {
-		answers []int16 // the last one repeats
+		answers []int16 // the last one repeats; nil for silence
 		want    error
 	}{
 		"refused":                    {[]int16{invalid}, producer.ErrNotWritten},
 		"refused after a time-out":   {[]int16{timedOut, invalid}, producer.ErrUnknown},
 		"no leader after a time-out": {[]int16{timedOut, kerr.NotLeaderForPartition.Code}, producer.ErrUnknown},
 		"only time-outs":             {[]int16{timedOut}, producer.ErrUnknown},
+		"no answer":                  {nil, producer.ErrUnknown},
 		"the broker cannot tell":     {[]int16{kerr.UnknownServerError.Code}, producer.ErrUnknown},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			for _, acks := range []producer.Acks{producer.AckAll, producer.Ack1} {
-				addrs, _ := scriptedBroker(t, func(_ context.Context, n int) int16 { return test.answers[min(n, len(test.answers)-1)] })
-				p := newProducer(t, producer.Config{Brokers: addrs, Topic: "t", Acks: acks, Timeout: time.Second})
-				_, err := p.Send(t.Context(), producer.Message{})
-				wantVerdict(t, err, test.want)
-			}
-		})
+		for _, acks := range []producer.Acks{producer.AckAll, producer.Ack1} {
+			addrs, _ := scriptedBroker(t, func(ctx context.Context, n int) int16 {
+				if test.answers == nil {
+					<-ctx.Done()
+					return timedOut
+				}
+				return test.answers[min(n, len(test.answers)-1)]
+			})
+			// The sends run side by side, since some last the whole timeout.
+			p := newProducer(t, producer.Config{Brokers: addrs, Topic: "t", Acks: acks, Timeout: 2 * time.Second})
+			sends.Go(func() {
+				if _, err := p.Send(t.Context(), producer.Message{}); !errors.Is(err, test.want) {
+					t.Errorf("%s, acks %d: got %v, want %v", name, acks, err, test.want)
+				}
+			})
+		}
 	}
 }
 
@@ -99,16 +110,6 @@ func TestEndOfContext(t *testing.T) {
 	if err := p.Flush(brief); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Flush gave %v with a message unanswered", err)
 	}
-}
-
-func TestSilentBrokerTimesOut(t *testing.T) {
-	t.Parallel()
-	addrs, _ := scriptedBroker(t, func(ctx context.Context, _ int) int16 {
-		<-ctx.Done()
-		return kerr.RequestTimedOut.Code
-	})
-	_, err := newProducer(t, producer.Config{Brokers: addrs, Topic: "t", Timeout: time.Second}).Send(t.Context(), producer.Message{})
-	wantVerdict(t, err, producer.ErrUnknown)
 }
 
 func TestSendsFailOnceTheClusterIsGone(t *testing.T) {

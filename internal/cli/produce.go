@@ -13,7 +13,7 @@ import (
 	"github.com/raftwood/raftwood/producer"
 )
 
-// defaultBatchBytes is the max.message.bytes of a topic created by first use.
+// defaultBatchBytes fits the max.message.bytes of a topic created by first use.
 const defaultBatchBytes = 1 << 20
 
 var (

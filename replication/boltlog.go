@@ -80,7 +80,7 @@ func (b *boltLog) commit(span boltSpan, entries []log.Entry) error {
 
 func (b *boltLog) Bounds() log.Bounds {
 	span := b.span.Load()
-	return log.Bounds{FirstIndex: span.First, IntactIndex: span.First, NextIndex: span.Next, SyncedIndex: span.Next - 1}
+	return log.Bounds{FirstIndex: span.First, IntactIndex: span.First, NextIndex: span.Next, SyncedIndex: span.Next}
 }
 
 func (b *boltLog) Append(entries []log.Entry) error {

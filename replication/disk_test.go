@@ -92,7 +92,7 @@ func TestNothingCommitsBeforeTheLeaderHasSynced(t *testing.T) {
 	}
 	wait.For(t, "the follower to sync, beside the leader", func() bool {
 		bounds := c.groups[2].Log().Bounds()
-		return bounds.NextOffset > before && bounds.SyncedIndex == bounds.NextIndex-1
+		return bounds.NextOffset > before && bounds.SyncedIndex == bounds.NextIndex
 	})
 	if _, err := p.Committed(shortly(t), 0); !errors.Is(err, replication.ErrUnknown) {
 		t.Fatalf("one synced copy of three gave %v", err)

@@ -151,7 +151,7 @@ func (g *Group) replace(r *replica, cause error) error {
 	case errors.Is(cause, log.ErrDamaged), errors.Is(cause, log.ErrFailed) && r.countedUnsynced.Load() && len(g.peers) > 0:
 		g.suspicion.damage = cause
 	case errors.Is(cause, log.ErrFailed) && r.segments != nil:
-		g.suspicion.unsyncedFrom = r.store.Bounds().SyncedIndex + 1
+		g.suspicion.unsyncedFrom = r.store.Bounds().SyncedIndex
 	}
 	g.logger.Warn("restarting the replica", "cause", cause)
 	return g.restart()

@@ -87,7 +87,11 @@ type GroupConfig struct {
 	Found    bool
 	Storage  Storage
 	Settings Settings
-	Machine  StateMachine
+	// PromptCommit tells followers of each commit at once, at the cost of a
+	// message. Otherwise they learn of it with the next entry, or within 100 ms.
+	// A BoltLog always does.
+	PromptCommit bool
+	Machine      StateMachine
 }
 
 // StateMachine is the state that a group's entries build. Calls never overlap,

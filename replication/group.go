@@ -40,6 +40,7 @@ type Group struct {
 // or damaged opens too, and is refilled from its peers.
 func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	cfg.Voters = slices.Clone(cfg.Voters)
+	cfg.PromptCommit = cfg.PromptCommit || cfg.Storage == BoltLog
 	if !slices.Contains(cfg.Voters, h.cfg.ID) {
 		return nil, fmt.Errorf("group %s: broker %d is not among its voters %v", cfg.Name, h.cfg.ID, cfg.Voters)
 	}

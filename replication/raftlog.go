@@ -176,8 +176,11 @@ func (r *replica) applyThrough(index uint64) {
 	if lead != nil {
 		lead.committed.Fire()
 	}
-	if r.unsavedWeight.Add(weight); r.cfg.Storage == BoltLog {
-		r.host.poke() // every broker reads this group's state, so followers hear of commits at once
+	r.unsavedWeight.Add(weight)
+	if lead != nil && r.cfg.PromptCommit {
+		for _, f := range lead.tenure.followers {
+			lead.tenure.tellCommit(f)
+		}
 	}
 }
 

@@ -140,7 +140,7 @@ func (t *tenure) review(now time.Time) {
 		return
 	}
 
-	announced, commit := l.InSync(), r.raft.CommitIndex()
+	announced := l.InSync()
 	changed := false
 	for _, f := range t.followers {
 		inSync := t.isInSync(f.node)
@@ -151,8 +151,8 @@ func (t *tenure) review(now time.Time) {
 			f.lost(r.store.end().index)
 		case !inSync:
 			r.runChore(&t.nudging, now, rejoinInterval, nil, t.nudge)
-		case f.commit.Load() < min(commit, f.match.Load()):
-			r.runChore(&f.telling, now, 0, nil, func() { t.tellCommit(f) })
+		default:
+			t.tellCommit(f)
 		}
 	}
 	if changed {

@@ -45,7 +45,7 @@ type follower struct {
 	match   atomic.Uint64 // it holds the log through here
 	commit  atomic.Uint64 // it knows that this much is committed
 	run     atomic.Uint64 // the start of its replica that last answered
-	telling chore
+	telling atomic.Bool   // a call that tells it of a commit is under way
 
 	mu         sync.Mutex
 	joined     time.Time // when it came into sync; zero until then

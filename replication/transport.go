@@ -88,8 +88,8 @@ func (r *replica) persist(term uint64, id raft.ServerID, call func(*tenure, *fol
 	f := t.follower(nodeOf(string(id)))
 	f.calls.Add(1)
 	defer func() {
-		if f.calls.Add(-1); r.cfg.Storage == BoltLog {
-			r.host.poke() // to tell the follower of the commit
+		if f.calls.Add(-1); r.cfg.PromptCommit {
+			t.tellCommit(f)
 		}
 	}()
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
@@ -196,24 +196,36 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 	return call, len(entries), err
 }
 
-// tellCommit tells an idle follower what has been committed since the last
-// append, which Raft would do on a timer.
+// tellCommit starts to tell an idle follower what has been committed since its
+// last append, if anything has. Raft would do that on a timer.
 func (t *tenure) tellCommit(f *follower) {
+	if !t.owesCommit(f) || !f.telling.CompareAndSwap(false, true) {
+		return
+	}
+	go func() {
+		for t.owesCommit(f) && t.sendCommit(f) && t.r.cfg.PromptCommit {
+		}
+		f.telling.Store(false)
+	}()
+}
+
+func (t *tenure) owesCommit(f *follower) bool {
+	return f.calls.Load() == 0 && f.commit.Load() < min(t.r.raft.CommitIndex(), f.match.Load())
+}
+
+func (t *tenure) sendCommit(f *follower) bool {
 	r, match := t.r, f.match.Load()
 	env := envelope{Group: r.cfg.ID, Term: t.term, Index: match, LogTerm: r.store.end().termAt(match), Commit: r.raft.CommitIndex()}
-	if t.ctx.Err() != nil {
-		return
+	if t.ctx.Err() != nil || match == 0 {
+		return false
 	}
 	s, err := r.host.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))
-	if err == nil && s.OK {
-		f.commit.Store(min(env.Commit, match))
-		if r.cfg.Storage == BoltLog {
-			r.host.poke()
-		}
-		return
+	if err != nil || !s.OK {
+		f.lost(r.store.end().index) // so that Raft calls it, and learns why
+		return false
 	}
-	r.enterTerm(s.Term)
-	sleep(t.ctx, time.Second, nil)
+	f.commit.Store(min(env.Commit, match))
+	return true
 }
 
 // throttle waits until the copy rate allows the pieces to be sent.

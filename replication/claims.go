@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
@@ -40,13 +41,17 @@ type claims struct {
 
 	mu      sync.RWMutex
 	tables  map[int32]map[GroupID]Leadership
-	version uint64 // of our own table
+	full    map[int32]bool // brokers whose disk is full
+	version uint64         // of our own table and disk
+
+	anyFull atomic.Bool
 }
 
 func newClaims(self int32) claims {
 	return claims{
 		self:    self,
 		changed: new(notify.Broadcast),
+		full:    map[int32]bool{},
 		tables:  map[int32]map[GroupID]Leadership{self: {}},
 		version: newToken()>>1 + 1, // unlike any before a restart, and never 0
 	}
@@ -63,6 +68,34 @@ func (c *claims) publish(group GroupID, term uint64, inSync []int32) {
 	}
 	c.version++
 	c.changed.Fire()
+}
+
+func (c *claims) publishFull(full bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.setFull(c.self, full)
+	c.version++
+	c.changed.Fire()
+}
+
+// setFull needs mu.
+func (c *claims) setFull(node int32, full bool) {
+	if delete(c.full, node); full {
+		c.full[node] = true
+	}
+	c.anyFull.Store(len(c.full) > 0)
+}
+
+func (c *claims) isFull(node int32) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.full[node]
+}
+
+// tableHeader precedes a broker's claims on the wire.
+type tableHeader struct {
+	Version uint64
+	Full    bool
 }
 
 // claimHeader precedes a claim's in-sync list on the wire.
@@ -98,16 +131,16 @@ func (c *claims) encodeAfter(seen uint64) []byte {
 	if c.version == seen {
 		return nil
 	}
-	table := pack(nil, c.version)
+	table := pack(nil, &tableHeader{Version: c.version, Full: c.full[c.self]})
 	for group, l := range c.tables[c.self] {
 		table = pack(pack(table, &claimHeader{Group: group, Term: l.Term, InSync: uint32(len(l.InSync))}), l.InSync)
 	}
 	return table
 }
 
-func decodeClaims(node int32, data []byte) (version uint64, table map[GroupID]Leadership, err error) {
+func decodeClaims(node int32, data []byte) (head tableHeader, table map[GroupID]Leadership, err error) {
 	table = map[GroupID]Leadership{}
-	for data, err = unpack(data, &version); err == nil && len(data) > 0; {
+	for data, err = unpack(data, &head); err == nil && len(data) > 0; {
 		var header claimHeader
 		var inSync []int32
 		if data, err = unpack(data, &header); err == nil {
@@ -115,23 +148,24 @@ func decodeClaims(node int32, data []byte) (version uint64, table map[GroupID]Le
 		}
 		table[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync}
 	}
-	return version, table, err
+	return head, table, err
 }
 
 // followClaims keeps a peer's table current, and empty while it is down.
 func (h *Host) followClaims(node int32) {
-	var version uint64
+	var head tableHeader
 	for h.ctx.Err() == nil {
 		var table map[GroupID]Leadership
-		reply, err := h.mesh.Call(h.ctx, node, mesh.Control, callClaims, pack(nil, version))
+		reply, err := h.mesh.Call(h.ctx, node, mesh.Control, callClaims, pack(nil, head.Version))
 		if err == nil {
-			version, table, err = decodeClaims(node, reply)
+			head, table, err = decodeClaims(node, reply)
 		}
 		if err != nil {
-			version, table = 0, nil
+			head, table = tableHeader{}, nil
 		}
 		h.claims.mu.Lock()
 		h.claims.tables[node] = table
+		h.claims.setFull(node, head.Full)
 		h.claims.mu.Unlock()
 		h.poke()
 		// A table is sent whole, so the pause grows with it: a mass election

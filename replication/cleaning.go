@@ -2,7 +2,6 @@ package replication
 
 import (
 	"context"
-	"errors"
 
 	"github.com/raftwood/raftwood/log"
 )
@@ -67,8 +66,6 @@ func (g *Group) Rewrite(ctx context.Context, from, before uint64, keep func(log.
 		}
 		return keep(e)
 	})
-	if errors.Is(err, log.ErrDamaged) {
-		r.reportDamage(err)
-	}
+	r.reportDamage(err)
 	return err
 }

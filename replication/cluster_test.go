@@ -153,6 +153,11 @@ func (c *cluster) propose(id int32) (string, *replication.Proposal, error) {
 	}
 	m.mu.Unlock()
 	p, err := lead.Propose(e)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err != nil && m.lead == lead {
+		m.next -= int64(e.Count)
+	}
 	return value, p, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
@@ -21,6 +22,9 @@ type Config struct {
 	// CopyRate limits, in bytes a second, what this broker sends to replicas
 	// that are catching up. The default is 128 MiB.
 	CopyRate int64
+	// ScrubPause separates the passes that check all stored data. The default is
+	// an hour.
+	ScrubPause time.Duration
 
 	// Logger is silent by default.
 	Logger *slog.Logger
@@ -30,7 +34,10 @@ type Config struct {
 	Dial func(ctx context.Context, node int32, addr string) (net.Conn, error)
 }
 
-const defaultCopyRate = 128 << 20
+const (
+	defaultCopyRate   = 128 << 20
+	defaultScrubPause = time.Hour
+)
 
 func (c Config) withDefaults() Config {
 	if len(c.Peers) == 0 {
@@ -38,6 +45,9 @@ func (c Config) withDefaults() Config {
 	}
 	if c.CopyRate <= 0 {
 		c.CopyRate = defaultCopyRate
+	}
+	if c.ScrubPause <= 0 {
+		c.ScrubPause = defaultScrubPause
 	}
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)

@@ -116,11 +116,15 @@ func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
 	for from < to {
 		c.to.keep(min(from, resume))
 		if err := c.r.store.ReadIndex(&v, from, to, copyChunkBytes); err != nil {
-			c.r.failIfFatal(err)
+			c.r.reportDamage(err)
 			return err
 		}
 		if len(v.Entries) == 0 {
 			break
+		}
+		if c.r.sparesFollower(c.to.node, v.Entries) {
+			c.to.release()
+			return errFollowerFull
 		}
 		head, body := encodeEntries(c.head, v.Entries)
 		if _, err := c.call(callCopyEntries, head, body...); err != nil {

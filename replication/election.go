@@ -52,7 +52,12 @@ func (e *election) refused(cause error, logger *slog.Logger) {
 }
 
 func (r *replica) willing() bool {
-	return !r.host.resigned.Load() && !r.store.stalled() && !within(&r.election.refusedAt, unwillingTime)
+	return !r.host.resigned.Load() && !r.impaired() && !r.store.stalled() && !within(&r.election.refusedAt, unwillingTime)
+}
+
+// impaired reports whether another replica would make a better leader.
+func (r *replica) impaired() bool {
+	return r.damage.Load() != nil || r.host.space.full.Load()
 }
 
 func (r *replica) campaigning() bool {
@@ -133,6 +138,8 @@ func (p poll) turn(self int) (int, bool) {
 func (r *replica) seekLeader() {
 	const firstPause, maxPause = 4 * time.Millisecond, 250 * time.Millisecond
 	self := slices.Index(r.cfg.Voters, r.host.cfg.ID)
+	r.host.seekers.Add(1)
+	defer r.host.seekers.Add(-1)
 	var eligibleSince time.Time
 	for pause := firstPause; r.leaderless(); pause = min(pause+pause/2, maxPause) {
 		p, opening := r.takePoll(self)
@@ -148,7 +155,10 @@ func (r *replica) seekLeader() {
 			r.campaign(term)
 			pause = max(pause, standingTime)
 		}
-		if !sleep(r.ctx, pause+rand.N(pause/2), nil) {
+		// In a mass election, polls must leave room for the votes, and for the pings
+		// that keep the peers alive.
+		crowded := max(pause, time.Duration(r.host.seekers.Load())*500*time.Microsecond)
+		if !sleep(r.ctx, crowded+rand.N(crowded/2), nil) {
 			return
 		}
 	}
@@ -158,6 +168,15 @@ func (r *replica) seekLeader() {
 func (r *replica) takePoll(self int) (p poll, opening bool) {
 	p = make(poll, len(r.cfg.Voters))
 	if r.campaigning() {
+		return p, false
+	}
+	select {
+	case r.host.polls <- struct{}{}:
+		defer func() { <-r.host.polls }()
+	case <-r.ctx.Done():
+		return p, false
+	}
+	if !r.leaderless() {
 		return p, false
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, canvassTimeout)

@@ -1,7 +1,6 @@
 package replication
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -110,14 +109,6 @@ func (g *Group) Configure(settings Settings) {
 	g.settings.Store(&settings)
 	if segments := g.Log(); segments != nil {
 		segments.SetLimits(g.limits())
-	}
-}
-
-// ReportDamage takes the error of a read from Log. If it shows damage, the
-// replica is set aside and refilled from its peers.
-func (g *Group) ReportDamage(err error) {
-	if r := g.replica.Load(); r != nil && errors.Is(err, log.ErrDamaged) {
-		r.reportDamage(err)
 	}
 }
 

@@ -36,6 +36,9 @@ type Host struct {
 	copyRate    *rate.Limiter
 	checkpoints chan struct{} // bounds background checkpoints
 	handovers   chan struct{} // bounds handovers for balance
+	polls       chan struct{} // bounds canvasses for elections
+	seekers     atomic.Int32  // replicas without a leader
+	space       space
 	resigned    atomic.Bool
 
 	mu     sync.RWMutex
@@ -62,6 +65,7 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 		claims:      newClaims(cfg.ID),
 		copyRate:    rate.NewLimiter(rate.Limit(cfg.CopyRate), copyChunkBytes),
 		checkpoints: make(chan struct{}, 2),
+		polls:       make(chan struct{}, 16),
 		handovers:   make(chan struct{}, 32),
 		groups:      map[GroupID]*Group{},
 		wake:        make(chan struct{}, 1),
@@ -97,6 +101,9 @@ func (h *Host) start(ctx context.Context) error {
 	} else if !locked {
 		return fmt.Errorf("the data folder %s is in use by another process", h.cfg.Dir)
 	}
+	if h.checkSpace(roomyFrom); !h.space.full.Load() {
+		h.reserveSpace()
+	}
 	id, err := h.openVotes()
 	if err != nil {
 		return err
@@ -113,6 +120,8 @@ func (h *Host) start(ctx context.Context) error {
 		}
 	}
 	h.tasks.Go(h.supervise)
+	h.tasks.Go(h.watchSpace)
+	h.tasks.Go(h.scrub)
 	return nil
 }
 

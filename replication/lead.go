@@ -85,6 +85,8 @@ func (l *Lead) Confirm(ctx context.Context) error {
 // may set AppendedAt. An entry that takes offsets also has Count, and the
 // Offset that continues the log.
 //
+// After an error nothing was written, and the Lead may go on.
+//
 // The caller bounds its uncommitted proposals, and holds no lock that Apply takes.
 // Data must stay unchanged until a wait returns anything but ErrUnknown.
 func (l *Lead) Propose(e log.Entry) (*Proposal, error) {
@@ -93,6 +95,11 @@ func (l *Lead) Propose(e log.Entry) (*Proposal, error) {
 	}
 	if !l.Serving() {
 		return nil, ErrNotLeader
+	}
+	if e.Count > 0 {
+		if err := l.tenure.r.admitRecords(); err != nil {
+			return nil, err
+		}
 	}
 	e.Kind, e.Sum = KindProposal, log.Checksum(e.Data)
 	p := &Proposal{lead: l, entry: e}

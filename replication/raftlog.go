@@ -99,6 +99,7 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 		err = r.store.extend(entries)
 	}
 	if err != nil {
+		r.host.noteRefusal(err)
 		r.election.refused(err, r.logger)
 		r.failIfFatal(err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/log"
 )
@@ -40,6 +41,7 @@ type replica struct {
 	users  sync.WaitGroup
 
 	tenure          atomic.Pointer[tenure] // nil unless Raft leads
+	damage          atomic.Pointer[error]  // found, and not yet acted on
 	countedUnsynced atomic.Bool            // write caching has let an unsynced entry count
 
 	receiving sync.Mutex  // held while a leader's append is served
@@ -142,16 +144,6 @@ func (r *replica) failIfFatal(err error) {
 	}
 }
 
-// reportDamage is for damage that Raft does not stand on. A group's only
-// replica goes on serving the rest.
-func (r *replica) reportDamage(err error) {
-	if len(r.peers) > 0 {
-		r.fail(err)
-	} else {
-		r.logger.Error("the only replica is damaged", "cause", err)
-	}
-}
-
 // halt returns when nothing uses the replica any more.
 func (r *replica) halt() {
 	r.fail(errStopped)
@@ -190,6 +182,16 @@ func nodeOf(name string) int32 {
 func headerOf(node int32) raft.RPCHeader {
 	name := []byte(nameOf(node))
 	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: name, Addr: name}
+}
+
+// pace waits until limiter allows bytes, which may exceed its burst.
+func pace(ctx context.Context, limiter *rate.Limiter, bytes int) error {
+	for ; bytes > 0; bytes -= limiter.Burst() {
+		if err := limiter.WaitN(ctx, min(bytes, limiter.Burst())); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // sleep returns after d, or sooner on a wake. It is false if ctx has ended.

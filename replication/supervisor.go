@@ -106,7 +106,9 @@ func (g *Group) review(now time.Time) {
 		return
 	}
 
-	switch t := r.tenure.Load(); {
+	switch t, damage := r.tenure.Load(), r.damage.Load(); {
+	case damage != nil && r.canBeSpared(leader):
+		r.fail(*damage)
 	case t != nil && leader.Term > t.term:
 		t.endLead()
 		r.runChore(&r.election.seeking, now, 0, nil, func() { r.enterTerm(leader.Term) })
@@ -158,7 +160,9 @@ func (t *tenure) review(now time.Time) {
 	if changed {
 		l.announce(t.inSync())
 	}
-	if preferred := r.cfg.Voters[0]; preferred != r.host.cfg.ID && t.isInSync(preferred) && t.follower(preferred).joinedBefore(now.Add(-settleTime)) {
+	if r.impaired() {
+		r.runChore(&t.balancing, now, settleTime, r.host.handovers, func() { r.handOver(r.ctx, r.peers) })
+	} else if preferred := r.cfg.Voters[0]; preferred != r.host.cfg.ID && t.isInSync(preferred) && t.follower(preferred).joinedBefore(now.Add(-settleTime)) {
 		r.runChore(&t.balancing, now, 2*settleTime, r.host.handovers, func() { r.handOver(r.ctx, r.cfg.Voters[:1]) })
 	}
 }

@@ -3,7 +3,6 @@ package replication
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -175,10 +174,12 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 	var entries []log.Entry
 	if count > 0 {
 		if err := r.store.ReadIndex(v, from, from+uint64(count), limit); err != nil {
-			r.failIfFatal(err)
+			r.reportDamage(err)
 			return nil, 0, err
 		}
-		entries = v.Entries
+		if entries = v.Entries; r.sparesFollower(f.node, entries) {
+			return nil, 0, errFollowerFull
+		}
 		if len(entries) == 0 || entries[0].Index != from || from < r.store.Bounds().IntactIndex {
 			return nil, 0, nil
 		}
@@ -234,10 +235,5 @@ func (h *Host) throttle(ctx context.Context, pieces ...[]byte) error {
 	for _, piece := range pieces {
 		size += len(piece) + entryHeaderBytes
 	}
-	for ; size > 0; size -= copyChunkBytes {
-		if err := h.copyRate.WaitN(ctx, min(size, copyChunkBytes)); err != nil {
-			return fmt.Errorf("waiting for the copy rate: %w", err)
-		}
-	}
-	return nil
+	return pace(ctx, h.copyRate, size)
 }

@@ -29,6 +29,8 @@ type FS interface {
 	// RemoveAll removes a file or a tree. A missing path is no error.
 	RemoveAll(path string) error
 	SyncDir(dir string) error
+	// Free returns the bytes that can still be written to the disk that holds dir.
+	Free(dir string) (int64, error)
 }
 
 // File is an open file. Its methods may be called concurrently, except Close.

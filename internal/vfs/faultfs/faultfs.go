@@ -85,6 +85,16 @@ func (f *FS) SetFull(full bool) {
 	f.full = full
 }
 
+// Free implements vfs.FS.
+func (f *FS) Free(dir string) (int64, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.full {
+		return 0, nil
+	}
+	return vfs.OS.Free(dir)
+}
+
 // Cut cuts the power now. Files stay as they are, and mappings stay valid, until Reboot.
 func (f *FS) Cut() {
 	f.mu.Lock()

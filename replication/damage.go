@@ -1,0 +1,77 @@
+package replication
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/time/rate"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// ReportDamage takes the error of a read from Log. If it shows damage, the
+// replica is set aside and refilled, as soon as its peers can do without it.
+func (g *Group) ReportDamage(err error) {
+	if r := g.replica.Load(); r != nil {
+		r.reportDamage(err)
+	}
+}
+
+// reportDamage is for damage that Raft does not stand on. The replica leaves
+// leadership to others, but votes on: the group may need that to refill another.
+func (r *replica) reportDamage(err error) {
+	if errors.Is(err, log.ErrDamaged) && r.damage.CompareAndSwap(nil, &err) {
+		r.logger.Error("the replica is damaged, and will be refilled once enough others are in sync", "cause", err)
+		r.host.poke()
+	}
+}
+
+// canBeSpared reports whether the other replicas in sync could refill this one.
+func (r *replica) canBeSpared(leader Leadership) bool {
+	others := len(leader.InSync)
+	if slices.Contains(leader.InSync, r.host.cfg.ID) {
+		others--
+	}
+	return others > len(r.cfg.Voters)-r.majority
+}
+
+const (
+	scrubRate       = 16 << 20 // bytes a second
+	scrubBurstBytes = 1 << 20
+	// scrubReplicaBytes is charged for each replica, so that a pass over many
+	// small ones is spread out too.
+	scrubReplicaBytes = 256 << 10
+)
+
+// scrub reads all stored data over and over, so that damage in data nobody
+// reads is found while the other replicas are still whole.
+func (h *Host) scrub() {
+	limiter := rate.NewLimiter(scrubRate, scrubBurstBytes)
+	for sleep(h.ctx, h.cfg.ScrubPause, nil) {
+		for _, g := range h.listGroups(nil) {
+			if pace(h.ctx, limiter, scrubReplicaBytes) != nil {
+				return
+			}
+			if r := g.replica.Load(); r != nil && r.enter() {
+				r.reportDamage(r.verify(limiter))
+				r.users.Done()
+			}
+		}
+	}
+}
+
+func (r *replica) verify(limiter *rate.Limiter) error {
+	r.saving.Lock()
+	_, err := readCheckpoint(r.host.cfg.FS, r.dir)
+	r.saving.Unlock()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.Join(err, log.ErrDamaged)
+	case err != nil || r.segments == nil:
+		return err // a BoltLog holds little, and is read whole at every start
+	}
+	return r.segments.Verify(r.ctx, func(bytes int) error {
+		return errors.Join(r.host.ctx.Err(), pace(r.ctx, limiter, bytes))
+	})
+}

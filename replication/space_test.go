@@ -1,0 +1,195 @@
+package replication_test
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// smallDisk charges every segment write to free. The reserve file takes its
+// share too, and gives it back when it is removed.
+type smallDisk struct {
+	vfs.FS
+	free, reserved atomic.Int64
+}
+
+func (d *smallDisk) Free(string) (int64, error) { return d.free.Load(), nil }
+
+func (d *smallDisk) RemoveAll(path string) error {
+	if filepath.Base(path) == "reserve" {
+		d.free.Add(d.reserved.Swap(0))
+	}
+	return d.FS.RemoveAll(path)
+}
+
+func (d *smallDisk) Open(path string, mode vfs.Mode) (vfs.File, error) {
+	file, err := d.FS.Open(path, mode)
+	return smallFile{file, d, path}, err
+}
+
+type smallFile struct {
+	vfs.File
+	disk *smallDisk
+	path string
+}
+
+func (f smallFile) Reserve(_, length int64) {
+	if filepath.Base(f.path) == "reserve" {
+		f.disk.free.Add(f.disk.reserved.Swap(length) - length)
+	}
+}
+
+func (f smallFile) WritevAt(bufs [][]byte, pos int64) error {
+	var size int64
+	for _, buf := range bufs {
+		size += int64(len(buf))
+	}
+	if f.disk.free.Load() < size {
+		return &fs.PathError{Op: "write", Path: f.path, Err: syscall.ENOSPC}
+	}
+	f.disk.free.Add(-size)
+	return f.File.WritevAt(bufs, pos)
+}
+
+const plenty = 1 << 30
+
+func startOnSmallDisks(t *testing.T) (*cluster, map[int32]*smallDisk) {
+	disks := map[int32]*smallDisk{}
+	for id := range int32(3) {
+		disks[id+1] = &smallDisk{FS: vfs.OS}
+		disks[id+1].free.Store(plenty)
+	}
+	c := startCluster(t, 3, replication.RecordLog, func(cfg *replication.Config) { cfg.FS = disks[cfg.ID] })
+	c.awaitLeader(1)
+	c.write(5)
+	c.converge()
+	c.awaitInSync(3)
+	return c, disks
+}
+
+func (c *cluster) awaitRefusal() {
+	c.t.Helper()
+	wait.For(c.t, "a leader that serves, and refuses records for a full disk", func() bool {
+		value, p, err := c.propose(c.leader())
+		if err == nil {
+			_, err = p.Committed(c.t.Context(), 0)
+		}
+		if err == nil {
+			c.written = append(c.written, value)
+		}
+		return p == nil && errors.Is(err, replication.ErrStorage) && strings.Contains(err.Error(), "full")
+	})
+}
+
+func (c *cluster) awaitAcceptance() {
+	c.t.Helper()
+	wait.For(c.t, "a write to be taken", func() bool {
+		leader := c.leader()
+		_, p, err := c.propose(leader)
+		if err == nil {
+			_, err = p.Committed(c.t.Context(), 0)
+		}
+		if err == nil {
+			applied := c.machines[leader].applied()
+			if len(applied) <= len(c.written) || applied[len(c.written)-1] != c.written[len(c.written)-1] {
+				c.t.Fatalf("applied %v after committing %v", applied, c.written)
+			}
+			c.written = applied
+		}
+		return err == nil
+	})
+}
+
+func TestFullDisksRefuseRecordsAndGoOnServing(t *testing.T) {
+	t.Parallel()
+	c, disks := startOnSmallDisks(t)
+	for _, disk := range disks {
+		disk.free.Store(0)
+	}
+	c.awaitRefusal()
+	for _, id := range c.IDs() {
+		c.restart(id)
+	}
+	c.awaitRefusal()
+	for _, disk := range disks {
+		disk.free.Store(plenty)
+	}
+	c.awaitAcceptance()
+	c.converge()
+}
+
+func TestOneFullDiskLeavesTheWorkToOthers(t *testing.T) {
+	t.Parallel()
+	c, disks := startOnSmallDisks(t)
+	disks[1].free.Store(1 << 20)
+	c.leader(2, 3)
+	c.padding = 1 << 20
+	c.write(10, 2, 3)
+	if free := disks[1].free.Load(); free < 8<<20 {
+		t.Errorf("the full disk has only %d bytes left", free)
+	}
+	disks[1].free.Store(plenty)
+	c.converge()
+}
+
+func (c *cluster) flipInFirstSegment(id int32) {
+	c.t.Helper()
+	paths, _ := filepath.Glob(c.dir(id) + "/log/*.seg")
+	file, err := os.OpenFile(paths[0], os.O_WRONLY, 0)
+	if err == nil {
+		_, err = file.WriteAt([]byte{0xff}, 4000)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func (c *cluster) awaitRefilled(id int32) {
+	c.t.Helper()
+	wait.For(c.t, "the replica to be set aside and refilled", func() bool {
+		_, err := os.Stat(c.dir(id) + ".damaged")
+		segments := c.groups[id].Log()
+		return err == nil && segments != nil && segments.Verify(c.t.Context(), nil) == nil
+	})
+	c.converge()
+}
+
+func TestScrubFindsDamageThatNobodyReads(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, replication.RecordLog, func(cfg *replication.Config) { cfg.ScrubPause = 10 * time.Millisecond })
+	c.padding = 20 << 10
+	for range 10 {
+		c.write(1)
+	}
+	c.converge()
+	c.flipInFirstSegment(3)
+	c.awaitRefilled(3)
+}
+
+// The leader meets its own damage while it refills another replica. Were it set
+// aside at once, the one whole replica would be left without a majority.
+func TestDamagedLeaderVotesUntilItCanBeSpared(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, replication.RecordLog)
+	c.awaitLeader(1)
+	c.padding = 20 << 10
+	for range 10 {
+		c.write(1)
+	}
+	c.converge()
+	c.Wipe(3)
+	c.flipInFirstSegment(1)
+	c.restart(3)
+	c.awaitRefilled(1)
+}

@@ -127,8 +127,8 @@ func TestDecompressionWaitsForTheBudget(t *testing.T) {
 	done := make(chan error, 1)
 	go func() { _, err := Validate(b, anySize); done <- err }()
 	select {
-	case <-done:
-		t.Fatal("decompressed with the budget spent")
+	case err := <-done:
+		t.Fatalf("finished with the budget spent (%v)", err)
 	case <-time.After(20 * time.Millisecond):
 	}
 	budget.Release(expandBudget)

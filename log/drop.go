@@ -6,8 +6,8 @@ import (
 )
 
 // DropTail removes the entries with Index >= from, and makes from the next
-// index, or the log's first index if that is greater. The change, and every
-// entry that is kept, is durable on return. The log goes on in a new segment.
+// index, or the log's first index if that is greater. The change is durable on
+// return, and the log goes on in a new segment. From the next index on, it does nothing.
 func (l *Log) DropTail(from uint64) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()

@@ -147,11 +147,13 @@ func (l *Log) rebuildIndex(p *place, q *query, count int64) error {
 	if fresh.Points < count {
 		return l.damaged(manifestName, "segment %d has %d index points, not %d", s.ID, fresh.Points, count)
 	}
-	points := fresh.recent[:count]
-	p.advance(q, points, 0)
+	p.advance(q, fresh.recent[:count], 0)
 
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
+	l.mu.Lock()
+	points := fresh.recent[:min(fresh.Points, s.Points-int64(s.unsaved))]
+	l.mu.Unlock()
 	if l.writable() == nil && l.writeIndex(s.ID, points, 0) == nil {
 		l.cache.forget(&s.indexSlot)
 		points = nil

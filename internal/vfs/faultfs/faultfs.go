@@ -102,11 +102,12 @@ func (f *FS) Cut() {
 	f.off = true
 }
 
-// CutAfter lets n more operations change the disk, and cuts the power at the next.
+// CutAfter lets n more operations change the disk, and cuts the power at the
+// next. A negative n calls that off.
 func (f *FS) CutAfter(n int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.cutIn = n + 1
+	f.cutIn = max(0, n+1)
 }
 
 // Off reports whether the power is cut.

@@ -23,7 +23,7 @@ func TestMappingFollowsAWriteOfManyBuffers(t *testing.T) {
 	must(t, err)
 	m, err := f.Map(1 << 20)
 	must(t, err)
-	defer m.Unmap()
+	defer func() { must(t, m.Unmap()) }()
 
 	bufs := make([][]byte, 3000) // more than one system call takes
 	for i := range bufs {

@@ -47,20 +47,28 @@ type Written struct {
 // order. It blocks only while too much is uncommitted. After an error nothing
 // was written and data is free; otherwise the caller must call Wait.
 func (p *Partition) Append(ctx context.Context, data []byte, acks Acks) (*Write, error) {
-	w, err := p.queue(ctx, data, acks)
+	return p.AppendConfirmed(ctx, data, acks, Confirmation{})
+}
+
+// AppendConfirmed is Append for a batch of which NeedsConfirmation is true.
+func (p *Partition) AppendConfirmed(ctx context.Context, data []byte, acks Acks, c Confirmation) (*Write, error) {
+	w, err := p.queue(ctx, data, acks, c)
 	if err != nil && len(data) >= batch.HeaderBytes {
 		p.noteRefusal(batch.Batch(data).Producer(), err)
 	}
 	return w, err
 }
 
-func (p *Partition) queue(ctx context.Context, data []byte, acks Acks) (*Write, error) {
+func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirmation) (*Write, error) {
 	if acks < AckAll || acks > AckLeader {
 		return nil, kafkaerr.New(kerr.InvalidRequiredAcks, "acks is %d, and must be 0, 1 or -1", acks)
 	}
 	l, err := p.serving(-1)
 	if err != nil {
 		return nil, err
+	}
+	if c.Err != nil {
+		return nil, c.Err
 	}
 	settings := p.settings.Load()
 	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact}
@@ -86,7 +94,7 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks) (*Write, 
 		return nil, p.writeError(err)
 	}
 	defer l.leave()
-	if err := l.write(b, w); err != nil {
+	if err := l.write(b, w, c.Began); err != nil {
 		return nil, err
 	}
 	return w, nil

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -67,7 +68,8 @@ func (p *Partition) planner(lg *log.Log) *planner {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return &planner{
-		compactionState: p.state.compaction, start: p.state.start, end: p.state.end,
+		compactionState: p.state.compaction, start: p.state.start, stable: p.state.stable(), end: p.state.end,
+		revision: p.revision,
 		settings: p.settings.Load(), log: lg, now: time.Now(),
 	}
 }
@@ -97,12 +99,12 @@ func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
 
 	keys := newKeyMap()
 	for {
-		end, err := keys.load(ctx, lg, min(max(c.clean, committed.start), goal.end), goal.end, c.maxKeys)
+		end, err := keys.load(ctx, lg, min(max(c.clean, committed.start), goal.end), goal.end, c.maxKeys, p.isAborted)
 		if err != nil {
 			return err
 		}
 		pass := &pass{p: p, log: lg, goal: goal, previous: committed.previous, keys: keys,
-			start: committed.start, end: end, firstTombstone: noTombstone}
+			start: committed.start, end: end, firstTombstone: noTombstone, unmarked: map[int64]bool{}}
 		if err := pass.run(ctx); err != nil {
 			return err
 		}
@@ -111,9 +113,27 @@ func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
 			break
 		}
 	}
+	p.forgetAborted(goal.end, committed.revision)
 	p.logger.Debug("compacted", "partition", p.name, "end", goal.end,
 		"bytes_before", bytesBefore, "bytes_after", lg.Bounds().Bytes, "took", time.Since(began))
 	return nil
+}
+
+func (p *Partition) isAborted(b batch.Batch) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, aborted := p.state.transactions.abortedSpan(b)
+	return aborted
+}
+
+// forgetAborted follows a compaction, unless a catch-up has brought another log since.
+func (p *Partition) forgetAborted(below int64, revision int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if revision == p.revision {
+		p.state.transactions.forgetAborted(below)
+		p.revision++
+	}
 }
 
 // recall reads from a newly opened log which of the plans it has been through.

@@ -45,7 +45,7 @@ func (m *keyMap) supersedes(r batch.Record) bool {
 
 // load maps the records in [from, to), and returns where it stopped: at to, or
 // at the first record whose key would be one more than maxKeys.
-func (m *keyMap) load(ctx context.Context, lg *log.Log, from, to int64, maxKeys int) (int64, error) {
+func (m *keyMap) load(ctx context.Context, lg *log.Log, from, to int64, maxKeys int, aborted func(batch.Batch) bool) (int64, error) {
 	clear(m.last)
 	add := func(r batch.Record) bool {
 		if r.Offset < from || r.Offset >= to || r.Key == nil {
@@ -75,8 +75,10 @@ func (m *keyMap) load(ctx context.Context, lg *log.Log, from, to int64, maxKeys 
 			if from >= to {
 				break
 			}
-			if err := batch.Batch(e.Data).Each(add); err != nil {
-				return 0, err
+			if b := batch.Batch(e.Data); !b.IsControl() && !aborted(b) {
+				if err := b.Each(add); err != nil {
+					return 0, err
+				}
 			}
 			from = endOf(e)
 		}

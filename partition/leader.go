@@ -108,17 +108,17 @@ func (l *leader) commit(ctx context.Context, c command) error {
 	return err
 }
 
-// write gives b its offsets and proposes it, unless it is a retry. It needs the
-// turn.
-func (l *leader) write(b batch.Batch, w *Write) (err error) {
-	from := w.from
+// write proposes b, unless it is a retry. It needs the turn.
+func (l *leader) write(b batch.Batch, w *Write, began int64) (err error) {
 	var h *history
-	if from.ID >= 0 {
-		h = l.history(from.ID)
-		if h.size == 0 {
-			err = l.p.refusals.check(from)
-		} else {
-			w.stored, w.retry, err = h.check(b)
+	if w.from.ID >= 0 {
+		h = l.history(w.from.ID)
+		w.stored, w.retry, err = h.check(b)
+		if err == nil && !h.sequenced {
+			err = l.p.refusals.check(w.from)
+		}
+		if err == nil && !w.retry {
+			err = l.admit(b, h, began)
 		}
 		if err != nil {
 			return err
@@ -132,21 +132,41 @@ func (l *leader) write(b batch.Batch, w *Write) (err error) {
 		}
 		return nil
 	}
-
-	offset := l.next.Load()
-	b.Stamp(offset, l.epoch)
-	w.stored = storedOf(b)
-	// next moves first, so that it is never behind the readable end.
-	l.next.Add(int64(b.Count()))
-	w.proposal, err = l.propose(log.Entry{Offset: offset, Count: b.Count(), Time: max(b.MaxTime(), -1), Data: b})
-	if err != nil {
-		l.next.Store(offset)
+	if w.proposal, err = l.proposeBatch(b); err != nil {
 		return l.p.writeError(err)
 	}
+	w.stored = storedOf(b)
 	if h != nil {
-		h.add(from.Epoch, w.stored)
+		h.add(b)
 	}
 	return nil
+}
+
+// writeMarker proposes m, which b encodes, or a barrier if m is not news. It
+// needs the turn.
+func (l *leader) writeMarker(b batch.Batch, m batch.Marker) (*replication.Proposal, error) {
+	h := l.history(m.ProducerID)
+	if m.Decision <= h.decision {
+		return l.propose(command{kind: barrier}.entry())
+	}
+	proposal, err := l.proposeBatch(b)
+	if err == nil {
+		h.end(m, b.BaseOffset())
+	}
+	return proposal, err
+}
+
+// proposeBatch gives b its offsets. It needs the turn.
+func (l *leader) proposeBatch(b batch.Batch) (*replication.Proposal, error) {
+	offset := l.next.Load()
+	b.Stamp(offset, l.epoch)
+	// next moves first, so that it is never behind the readable end.
+	l.next.Add(int64(b.Count()))
+	proposal, err := l.propose(log.Entry{Offset: offset, Count: b.Count(), Time: max(b.MaxTime(), -1), Data: b})
+	if err != nil {
+		l.next.Store(offset)
+	}
+	return proposal, err
 }
 
 // history returns the producer's history, uncommitted batches included. It needs
@@ -175,7 +195,7 @@ func (l *leader) history(id int64) *history {
 }
 
 // settled reports whether the committed state, up to end, covers all of h.
-func (h *history) settled(end int64) bool { return h.size == 0 || h.last().offset < end }
+func (h *history) settled(end int64) bool { return h.next <= end }
 
 // shed frees what a leader with nothing in flight does not need.
 func (l *leader) shed() {

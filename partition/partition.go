@@ -1,5 +1,6 @@
 // Package partition is one replica of a replicated partition: appends with
-// acknowledgements, idempotent producers, reads, retention and compaction.
+// acknowledgements, idempotent producers, transactions, reads, retention and
+// compaction.
 //
 // Each Raft entry holds either one record batch, as its producer encoded it, or
 // one of the partition's own commands. Errors meant for a Kafka client wrap a
@@ -90,6 +91,9 @@ type Partition struct {
 	// mu guards state. Applying an entry takes it, so nothing waits while holding it.
 	mu    sync.Mutex
 	state state
+	// revision changes when the state stops describing what an earlier read of
+	// the log may have returned: after a catch-up or a compaction.
+	revision int
 }
 
 // Open opens or creates the replica, and joins it to its Raft group.

@@ -21,6 +21,9 @@ type pass struct {
 
 	firstTombstone int64
 	noted          bool // the plan's entry has been marked as done
+	// unmarked holds the producers of transactional records that have been kept,
+	// until the pass reaches their marker.
+	unmarked map[int64]bool
 }
 
 func (s *pass) run(ctx context.Context) error {
@@ -61,9 +64,19 @@ func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
 	case e.Offset >= s.end:
 		return e.Data, true, nil
 	}
-	kept, err := batch.Batch(e.Data).Filter(s.keepRecord)
+	b, keepRecord := batch.Batch(e.Data), s.keepRecord
+	if b.IsControl() {
+		return b, s.keepMarker(b) || endOf(e) >= s.goal.end, nil
+	}
+	if s.p.isAborted(b) {
+		keepRecord = func(batch.Record) bool { return false }
+	}
+	kept, err := b.Filter(keepRecord)
 	if err != nil {
 		return nil, false, err
+	}
+	if kept.IsTransactional() && kept.Count() > 0 {
+		s.unmarked[kept.Producer().ID] = true
 	}
 	// The last batch stays even if empty, to carry consumers to the end.
 	return kept, kept.Count() > 0 || endOf(e) >= s.goal.end || s.p.isLastOfProducer(kept), nil
@@ -79,10 +92,22 @@ func (s *pass) keepRecord(r batch.Record) bool {
 		return false
 	case r.Value != nil:
 		return true
-	case r.Offset < s.goal.horizon:
+	}
+	return s.keepTombstone(r.Offset)
+}
+
+// keepMarker treats a marker as a tombstone, once its records have gone.
+func (s *pass) keepMarker(b batch.Batch) bool {
+	producer := b.Producer().ID
+	defer delete(s.unmarked, producer)
+	return s.unmarked[producer] || b.BaseOffset() >= s.start && s.keepTombstone(b.BaseOffset())
+}
+
+func (s *pass) keepTombstone(offset int64) bool {
+	if offset < s.goal.horizon {
 		return false
 	}
-	s.firstTombstone = min(s.firstTombstone, r.Offset)
+	s.firstTombstone = min(s.firstTombstone, offset)
 	return true
 }
 

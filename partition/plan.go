@@ -9,7 +9,8 @@ import (
 
 // plan is the leader's decision to compact. It fixes which records remain,
 // whatever a replica's segments, clock or timing: below end, the last record of
-// each key, unless that is a tombstone below horizon.
+// each key that was not aborted, unless that is a tombstone below horizon. Every
+// transaction with records below end has ended.
 type plan struct {
 	index        uint64 // of its entry; 0 for no plan
 	end, horizon int64
@@ -62,10 +63,11 @@ func (c *compactionState) horizon(now time.Time, keep time.Duration) int64 {
 // planner decides on the next plan, from a copy of the committed state.
 type planner struct {
 	compactionState
-	start, end int64
-	settings   *Settings
-	log        *log.Log
-	now        time.Time
+	start, stable, end int64
+	revision           int
+	settings           *Settings
+	log                *log.Log
+	now                time.Time
 }
 
 // next returns the command for a plan that is due, given the first tombstone
@@ -84,7 +86,7 @@ func (p *planner) next(firstTombstone int64) (c command, due bool, err error) {
 // or reach a segment's age, and make up their share of the log, so that the work
 // per byte written is bounded.
 func (p *planner) dueEnd() (int64, error) {
-	from, to := max(p.start, p.latest.end), p.end
+	from, to := max(p.start, p.latest.end), p.stable
 	if lag := p.settings.MinCompactionLag; lag > 0 && from < to {
 		young, err := appendedAfter(p.log, p.now.Add(-lag))
 		if err != nil {

@@ -36,16 +36,32 @@ func storedOf(b batch.Batch) stored {
 	return s
 }
 
-// history is a producer's latest batches. The zero value is an unknown producer.
+// sequenceAt returns the sequence so many records after the batch's first.
+func (s stored) sequenceAt(records int32) int32 { return (s.sequence + records) & math.MaxInt32 }
+
+// history is a producer's latest batches and marker. The zero value is an
+// unknown producer.
 type history struct {
 	epoch  int16
 	size   int
-	recent [recentBatches]stored // oldest first
+	recent [recentBatches]stored // of this epoch, oldest first
+	next   int64                 // the offset after its last batch or marker
+
+	// sequenced says that its next sequence is known: it has written in this
+	// epoch, or a marker began the epoch.
+	sequenced     bool
+	inTransaction bool
+	decision      int64 // of its last marker
+}
+
+// continues reports whether b belongs to a transaction that is open here.
+func (h *history) continues(b batch.Batch) bool {
+	return h.inTransaction && b.IsTransactional() && b.Producer().Epoch == h.epoch
 }
 
 func (h *history) last() stored { return h.recent[h.size-1] }
 
-// check decides whether b is a known producer's next batch, a retry of original, or
+// check decides whether b is the producer's next batch, a retry of original, or
 // out of turn.
 func (h *history) check(b batch.Batch) (original stored, retry bool, err error) {
 	from := b.Producer()
@@ -54,13 +70,15 @@ func (h *history) check(b batch.Batch) (original stored, retry bool, err error) 
 	case from.Epoch < h.epoch:
 		return stored{}, false, kafkaerr.New(kerr.InvalidProducerEpoch,
 			"producer %d sent epoch %d, but has already written with epoch %d", from.ID, from.Epoch, h.epoch)
-	case from.Epoch == h.epoch:
+	case !h.sequenced:
+		return stored{}, false, nil
+	case from.Epoch == h.epoch && h.size > 0:
 		for _, s := range h.recent[:h.size] {
 			if s.sequence == from.Sequence && s.count == b.Count() {
 				return s, true, nil
 			}
 		}
-		expected = (h.last().sequence + h.last().count) & math.MaxInt32
+		expected = h.last().sequenceAt(h.last().count)
 	}
 	if from.Sequence != expected {
 		return stored{}, false, kafkaerr.New(kerr.OutOfOrderSequenceNumber,
@@ -69,15 +87,25 @@ func (h *history) check(b batch.Batch) (original stored, retry bool, err error) 
 	return stored{}, false, nil
 }
 
-func (h *history) add(epoch int16, s stored) {
-	if epoch != h.epoch {
-		*h = history{epoch: epoch}
+// add notes a stamped batch of records.
+func (h *history) add(b batch.Batch) {
+	if epoch := b.Producer().Epoch; epoch != h.epoch {
+		*h = history{epoch: epoch, decision: h.decision}
 	}
+	h.next, h.sequenced, h.inTransaction = b.LastOffset()+1, true, b.IsTransactional()
 	if h.size == recentBatches {
 		h.size = copy(h.recent[:], h.recent[1:])
 	}
-	h.recent[h.size] = s
+	h.recent[h.size] = storedOf(b)
 	h.size++
+}
+
+// end notes a marker, which may fence the epoch.
+func (h *history) end(m batch.Marker, offset int64) {
+	if m.Epoch > h.epoch {
+		*h = history{epoch: m.Epoch, sequenced: h.next > 0}
+	}
+	h.next, h.inTransaction, h.decision = offset+1, false, m.Decision
 }
 
 type producer struct {
@@ -100,26 +128,22 @@ func (t *producerTable) history(id int64) history {
 	return history{}
 }
 
-// record notes a committed batch.
-func (t *producerTable) record(b batch.Batch, appendedAt int64) {
-	from := b.Producer()
-	if from.ID < 0 {
-		return
-	}
-	p := t.byID[from.ID]
+// touch returns the history of a producer that has just written.
+func (t *producerTable) touch(id, appendedAt int64) *history {
+	p := t.byID[id]
 	switch {
 	case p == nil:
 		if len(t.byID) == maxProducers {
 			t.remove(t.oldest)
 		}
-		p = &producer{id: from.ID}
+		p = &producer{id: id}
 		t.push(p)
 	case p != t.newest:
 		t.remove(p)
 		t.push(p)
 	}
 	p.lastWrite = appendedAt
-	p.add(from.Epoch, storedOf(b))
+	return &p.history
 }
 
 func (t *producerTable) expire(now int64) {

@@ -1,8 +1,12 @@
 package partition
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/log"
 )
@@ -24,12 +28,15 @@ func (p *Partition) Offsets(epoch int32) (Offsets, error) {
 	if err != nil {
 		return noOffsets, err
 	}
-	return l.offsets(), nil
+	offsets, _ := l.offsets()
+	return offsets, nil
 }
 
-func (l *leader) offsets() Offsets {
-	start, end := l.p.bounds()
-	return Offsets{Start: start, End: end, Stable: end, Epoch: l.epoch}
+func (l *leader) offsets() (_ Offsets, revision int) {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	s := &l.p.state
+	return Offsets{Start: s.start, End: s.end, Stable: s.stable(), Epoch: l.epoch}, l.p.revision
 }
 
 // ReadRequest asks for the batches from an offset on.
@@ -38,7 +45,12 @@ type ReadRequest struct {
 	Offset     int64
 	MaxBytes   int
 	AtLeastOne bool // return the first batch even if it exceeds MaxBytes
+	Committed  bool // stop at the stable offset, and list the aborted transactions
 }
+
+// Aborted names a transaction whose records a consumer must skip, from its
+// first offset to the producer's next marker.
+type Aborted struct{ ProducerID, FirstOffset int64 }
 
 // Records is the result of a Read. The zero value is ready for use.
 type Records struct {
@@ -49,6 +61,8 @@ type Records struct {
 	Bytes   int
 	// More says that committed records follow, so waiting would gain nothing.
 	More bool
+	// Aborted lists, by first offset, those with records or a marker in Batches.
+	Aborted []Aborted
 
 	view log.View
 }
@@ -57,7 +71,7 @@ type Records struct {
 func (r *Records) Release() {
 	r.view.Release()
 	clear(r.Batches)
-	r.Batches, r.Bytes, r.More = r.Batches[:0], 0, false
+	r.Batches, r.Bytes, r.More, r.Aborted = r.Batches[:0], 0, false, r.Aborted[:0]
 }
 
 // Read releases into, and fills it with whole committed batches. It never waits
@@ -69,11 +83,19 @@ func (p *Partition) Read(r ReadRequest, into *Records) error {
 	if err != nil {
 		return err
 	}
-	into.Offsets = l.offsets()
-	if r.Offset >= into.Start && r.Offset < into.End {
-		if err := p.fill(r, into); err != nil {
+	var revision int
+	into.Offsets, revision = l.offsets()
+	end := into.End
+	if r.Committed {
+		end = into.Stable
+	}
+	if r.Offset >= into.Start && r.Offset < end {
+		if err := p.fill(r, end, into); err != nil {
 			into.Release()
 			return p.readError(err)
+		}
+		if r.Committed && !p.listAborted(into, revision) {
+			return p.Read(r, into)
 		}
 		// Retention may have just deleted the offset, and the log would have
 		// skipped ahead as it does over any gap.
@@ -86,7 +108,7 @@ func (p *Partition) Read(r ReadRequest, into *Records) error {
 	return nil
 }
 
-func (p *Partition) fill(r ReadRequest, into *Records) error {
+func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
 	into.More = true
 	if r.MaxBytes <= 0 && !r.AtLeastOne {
 		return nil
@@ -95,7 +117,7 @@ func (p *Partition) fill(r ReadRequest, into *Records) error {
 	if lg == nil {
 		return log.ErrClosed
 	}
-	if err := lg.ReadOffset(&into.view, r.Offset, into.End, max(r.MaxBytes, 1)); err != nil {
+	if err := lg.ReadOffset(&into.view, r.Offset, end, max(r.MaxBytes, 1)); err != nil {
 		return err
 	}
 	for i, e := range into.view.Entries {
@@ -104,9 +126,27 @@ func (p *Partition) fill(r ReadRequest, into *Records) error {
 		}
 		into.Batches = append(into.Batches, e.Data)
 		into.Bytes += len(e.Data)
-		into.More = endOf(e) < into.End
+		into.More = endOf(e) < end
 	}
 	return nil
+}
+
+// listAborted reports false if the batches may be older than the state.
+func (p *Partition) listAborted(in *Records, revision int) bool {
+	p.mu.Lock()
+	current := revision == p.revision
+	if t := &p.state.transactions; t.abortedCount > 0 {
+		for _, data := range in.Batches {
+			// A batch that compaction has emptied can outlast its marker.
+			if s, ok := t.abortedSpan(data); ok && batch.Batch(data).Count() > 0 {
+				in.Aborted = append(in.Aborted, Aborted{batch.Batch(data).Producer().ID, s.first})
+			}
+		}
+	}
+	p.mu.Unlock()
+	slices.SortFunc(in.Aborted, func(a, b Aborted) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	in.Aborted = slices.Compact(in.Aborted)
+	return current
 }
 
 func endOf(e log.Entry) int64 { return e.Offset + int64(e.Count) }

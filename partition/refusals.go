@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"errors"
 	"maps"
 	"math"
 	"sync"
@@ -38,11 +39,11 @@ func (r refusal) precedes(from batch.Producer) bool {
 }
 
 func (p *Partition) noteRefusal(from batch.Producer, cause error) {
-	if from.ID < 0 || !kerr.IsRetriable(cause) {
+	if from.ID < 0 || !kerr.IsRetriable(cause) && !errors.Is(cause, kerr.ConcurrentTransactions) {
 		return
 	}
 	p.mu.Lock()
-	known := p.state.producers.history(from.ID).size > 0
+	known := p.state.producers.history(from.ID).sequenced
 	p.mu.Unlock()
 	if known {
 		return

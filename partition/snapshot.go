@@ -1,6 +1,10 @@
 package partition
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
 
 const stateVersion = 1
 
@@ -18,12 +22,50 @@ func (s *state) encode() []byte {
 	}
 	out = appendVarints(out, int64(len(s.producers.byID)))
 	for p := s.producers.oldest; p != nil; p = p.newer {
-		out = appendVarints(out, p.id, p.lastWrite, int64(p.epoch), int64(p.size))
+		out = appendVarints(out, p.id, p.lastWrite, int64(p.epoch), p.next, p.decision, bit(p.sequenced), bit(p.inTransaction), int64(p.size))
 		for _, b := range p.recent[:p.size] {
 			out = appendVarints(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)
 		}
 	}
+	return s.transactions.encode(out)
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// encode writes each aborted span relative to the one before, in a few bytes.
+func (t *transactionTable) encode(out []byte) []byte {
+	out = appendVarints(out, int64(len(t.open)))
+	for _, producer := range slices.Sorted(maps.Keys(t.open)) {
+		out = appendVarints(out, producer, t.open[producer])
+	}
+	out = appendVarints(out, int64(len(t.aborted)))
+	for _, producer := range slices.Sorted(maps.Keys(t.aborted)) {
+		out = appendVarints(out, producer, int64(len(t.aborted[producer])))
+		var last span
+		for _, s := range t.aborted[producer] {
+			out, last = appendVarints(out, s.first-last.marker, s.marker-s.first), s
+		}
+	}
 	return out
+}
+
+func (t *transactionTable) decode(in *varints) {
+	for range in.count(0, len(in.rest)) {
+		t.begin(in.next(), in.next())
+	}
+	for range in.count(0, len(in.rest)) {
+		producer, last := in.next(), span{}
+		for range in.count(1, len(in.rest)) {
+			last.first = last.marker + in.next()
+			last.marker = last.first + in.next()
+			t.abort(producer, last)
+		}
+	}
 }
 
 func decodeState(data []byte) (state, error) {
@@ -45,8 +87,9 @@ func decodeState(data []byte) (state, error) {
 	}
 	for range in.count(0, maxProducers) {
 		p := &producer{id: in.next(), lastWrite: in.next()}
-		p.epoch = int16(in.next())
-		p.size = in.count(1, recentBatches)
+		p.epoch, p.next, p.decision = int16(in.next()), in.next(), in.next()
+		p.sequenced, p.inTransaction = in.next() == 1, in.next() == 1
+		p.size = in.count(0, recentBatches)
 		for i := range p.size {
 			p.recent[i] = stored{sequence: int32(in.next()), count: int32(in.next()), offset: in.next(), appendTime: in.next()}
 		}
@@ -55,5 +98,6 @@ func decodeState(data []byte) (state, error) {
 		}
 		s.producers.push(p)
 	}
+	s.transactions.decode(&in)
 	return s, in.finish()
 }

@@ -11,9 +11,10 @@ import (
 // state follows from the committed entries alone, never from a setting or a
 // local clock, so it is the same on every replica.
 type state struct {
-	start, end int64 // consumers may read [start, end)
-	producers  producerTable
-	compaction compactionState
+	start, end   int64 // consumers may read [start, end)
+	producers    producerTable
+	transactions transactionTable
+	compaction   compactionState
 }
 
 func (s *state) apply(e log.Entry) error {
@@ -21,7 +22,7 @@ func (s *state) apply(e log.Entry) error {
 	if e.Count > 0 {
 		s.end = e.Offset + int64(e.Count)
 		s.compaction.dirtyBytes += int64(len(e.Data))
-		s.producers.record(batch.Batch(e.Data), e.AppendedAt)
+		s.record(batch.Batch(e.Data), e.AppendedAt)
 		return nil
 	}
 	c, err := decodeCommand(e.Data)
@@ -31,11 +32,33 @@ func (s *state) apply(e log.Entry) error {
 	switch c.kind {
 	case moveStart:
 		s.start = max(s.start, min(c.offset, s.end))
+		s.transactions.forgetAborted(s.start)
 	case planCompaction:
 		s.compaction.adopt(plan{index: e.Index, end: c.offset, horizon: c.tombstones}, s.end, e.AppendedAt)
 	}
 	return nil
 }
+
+// record notes a batch's producer and transaction.
+func (s *state) record(b batch.Batch, appendedAt int64) {
+	id := b.Producer().ID
+	if id < 0 {
+		return
+	}
+	h := s.producers.touch(id, appendedAt)
+	if m, ok := b.Marker(); ok {
+		h.end(m, b.BaseOffset())
+		s.transactions.end(m, b.BaseOffset())
+		return
+	}
+	h.add(b)
+	if b.IsTransactional() {
+		s.transactions.begin(id, b.BaseOffset())
+	}
+}
+
+// stable returns the end under read_committed.
+func (s *state) stable() int64 { return max(s.start, s.transactions.stable(s.end)) }
 
 // machine is the partition as its Raft group sees it.
 type machine struct{ *Partition }
@@ -72,6 +95,7 @@ func (m machine) Restore(data []byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = restored
+	m.revision++
 	return nil
 }
 

@@ -2,11 +2,13 @@ package partition
 
 import (
 	"bytes"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -45,6 +47,15 @@ func TestSnapshot(t *testing.T) {
 		must(t, s.apply(e))
 	}
 	applyFrom(t, &s, 9, 0, 50)
+	for i := range int64(7) {
+		b := sequenced(20+i%2, 0, int32(i/2), "k=v").Transactional()
+		if i%3 == 2 {
+			b = batch.Marker{ProducerID: 20 + i%2, Epoch: 1, Decision: i}.Encode(0)
+		}
+		b.Stamp(s.end, 1)
+		must(t, s.apply(log.Entry{Offset: s.end, Count: 1, Data: b}))
+	}
+	equal(t, "aborted and open", fmt.Sprint(s.transactions.abortedCount, len(s.transactions.open)), "2 1")
 	must(t, s.apply(command{kind: moveStart, offset: 4}.entry()))
 	equal(t, "marks", len(s.compaction.marks), maxMarks)
 

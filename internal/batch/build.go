@@ -7,7 +7,7 @@ import (
 )
 
 // Build encodes at least one record as a producer would. It ignores their
-// offsets, and leaves out their headers.
+// offsets.
 func Build(codec Codec, producer Producer, records ...Record) (Batch, error) {
 	header := make(Batch, HeaderBytes)
 	header[magicAt] = magic
@@ -25,7 +25,7 @@ func Build(codec Codec, producer Producer, records ...Record) (Batch, error) {
 		body = binary.AppendVarint(body, r.Time-records[0].Time)
 		body = binary.AppendVarint(body, int64(i))
 		body = appendField(appendField(body, r.Key), r.Value)
-		body = binary.AppendVarint(body, 0)
+		body = append(binary.AppendVarint(body, int64(r.headerCount)), r.headers...)
 		encoded = appendField(encoded, body)
 		maxTime = max(maxTime, r.Time)
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -17,8 +18,16 @@ type Record struct {
 	Time       int64  // Unix milliseconds; -1 for none
 	Key, Value []byte // nil means null, which differs from empty
 
-	headers []byte // the encoded headers, after their count
-	encoded []byte // the whole record, with its length
+	headerCount int
+	headers     []byte // the encoded headers, after their count
+	encoded     []byte // the whole record, with its length
+}
+
+// WithHeader returns r with one more header, for Build.
+func (r Record) WithHeader(name string, value []byte) Record {
+	r.headers = appendField(appendField(slices.Clip(r.headers), []byte(name)), value)
+	r.headerCount++
+	return r
 }
 
 // Headers yields each header's name and value.
@@ -89,7 +98,7 @@ func (c *cursor) next(r *Record) bool {
 	if headers < 0 || at > len(encoded) {
 		return false
 	}
-	r.headers = encoded[at:]
+	r.headerCount, r.headers = headers, encoded[at:]
 	for range headers {
 		var name []byte
 		if name, at = field(encoded, at); name == nil {

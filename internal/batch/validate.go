@@ -46,10 +46,10 @@ func Validate(data []byte, rules Rules) (Batch, error) {
 func (b Batch) checkHeader() error {
 	count, span := b.Count(), int64(b.int32(lastOffsetDeltaAt))+1
 	switch producer := b.Producer(); {
-	case b.flags()&controlBit != 0:
+	case b.IsControl():
 		return kafkaerr.New(kerr.InvalidRecord, "a client may not write a control batch")
-	case b.flags()&transactionalBit != 0:
-		return kafkaerr.New(kerr.InvalidTxnState, "the batch belongs to a transaction, and transactions are not supported")
+	case b.IsTransactional() && producer.ID < 0:
+		return kafkaerr.New(kerr.InvalidRecord, "the batch belongs to a transaction, but has no producer id")
 	case b.HasAppendTime():
 		return kafkaerr.New(kerr.InvalidTimestamp, "a client may not set the timestamp type LogAppendTime")
 	case count < 1:

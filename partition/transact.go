@@ -1,0 +1,113 @@
+package partition
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+// Confirmation is a transaction coordinator's answer on whether a producer's
+// open transaction includes a partition.
+type Confirmation struct {
+	// Began is positive. It is above the Decision of the producer's earlier
+	// transactions, and below this one's.
+	Began int64
+	// Err is the coordinator's refusal, which AppendConfirmed returns.
+	Err error
+}
+
+// NeedsConfirmation reports whether a batch would open a transaction here.
+// Without the coordinator's word, a batch that arrived after its transaction's
+// marker would hold the stable offset for ever.
+func (p *Partition) NeedsConfirmation(ctx context.Context, data []byte) bool {
+	b := batch.Batch(data)
+	if len(b) < batch.HeaderBytes || !b.IsTransactional() || b.Producer().ID < 0 {
+		return false
+	}
+	l, err := p.serving(-1)
+	if err != nil || l.enter(ctx, len(b)) != nil {
+		return true // so that a leader which begins meanwhile does not refuse the batch for good
+	}
+	defer l.leave()
+	return !l.history(b.Producer().ID).continues(b)
+}
+
+// admit checks a batch against its producer's transaction.
+func (l *leader) admit(b batch.Batch, h *history, began int64) error {
+	id := b.Producer().ID
+	switch {
+	case h.continues(b) || !h.inTransaction && !b.IsTransactional():
+		return nil
+	case h.inTransaction:
+		return kafkaerr.New(kerr.InvalidTxnState, "producer %d has a transaction open on %s, and the batch is not part of it", id, l.p.name)
+	case began <= h.decision:
+		return kafkaerr.New(kerr.InvalidTxnState, "producer %d has no open transaction that includes %s", id, l.p.name)
+	}
+	l.p.mu.Lock()
+	open, aborted := len(l.p.state.transactions.open), l.p.state.transactions.abortedCount
+	l.p.mu.Unlock()
+	if open >= maxOpenTransactions || aborted >= maxAborted {
+		return kafkaerr.New(kerr.PolicyViolation, "%s holds %d open and %d aborted transactions, and the limits are %d and %d",
+			l.p.name, open, aborted, maxOpenTransactions, maxAborted)
+	}
+	return nil
+}
+
+// EndTransaction writes a marker, and returns once it has committed. A marker
+// that is already in the log, or older than one that is, writes nothing.
+func (p *Partition) EndTransaction(ctx context.Context, m batch.Marker) error {
+	l, err := p.serving(-1)
+	if err != nil {
+		return err
+	}
+	if m.ProducerID < 0 || m.Decision <= 0 {
+		return kafkaerr.New(kerr.InvalidRequest, "a marker has producer %d and decision %d", m.ProducerID, m.Decision)
+	}
+	b := m.Encode(time.Now().UnixMilli())
+	if err := l.enter(ctx, len(b)); err != nil {
+		return p.writeError(err)
+	}
+	proposal, err := l.writeMarker(b, m)
+	l.leave()
+	if err == nil {
+		_, err = proposal.Committed(ctx, 0)
+	}
+	if err != nil {
+		return p.writeError(err)
+	}
+	return nil
+}
+
+// Producer is what a partition remembers of an idempotent producer.
+type Producer struct {
+	ID               int64
+	Epoch            int16
+	LastSequence     int32 // -1 if it has written nothing in this epoch
+	LastWrite        time.Time
+	TransactionStart int64 // the first offset of its open transaction, or -1
+}
+
+// Producers lists the producers by their last write, oldest first.
+func (p *Partition) Producers() ([]Producer, error) {
+	if _, err := p.serving(-1); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var listed []Producer
+	for known := p.state.producers.oldest; known != nil; known = known.newer {
+		one := Producer{ID: known.id, Epoch: known.epoch, LastSequence: -1, LastWrite: time.Unix(0, known.lastWrite), TransactionStart: -1}
+		if known.size > 0 {
+			one.LastSequence = known.last().sequenceAt(known.last().count - 1)
+		}
+		if first, open := p.state.transactions.open[known.id]; open {
+			one.TransactionStart = first
+		}
+		listed = append(listed, one)
+	}
+	return listed, nil
+}

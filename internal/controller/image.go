@@ -15,6 +15,10 @@ const (
 	GroupsTopic = "__consumer_offsets"
 	// GroupsPartitions is the number of partitions of GroupsTopic.
 	GroupsPartitions = 12
+	// TransactionsTopic holds the state of transactional ids.
+	TransactionsTopic = "__transaction_state"
+	// TransactionsPartitions is the number of partitions of TransactionsTopic.
+	TransactionsPartitions = 12
 )
 
 // Broker is a member of the cluster.
@@ -66,8 +70,16 @@ func foundingImage(clusterID string, founders map[int32]string) *Image {
 	for id, folder := range founders {
 		img.brokers[id] = Broker{ID: id, Folder: folder}
 	}
-	ids := slices.Sorted(maps.Keys(founders))
-	assignment := make([][]int32, GroupsPartitions)
+	img.nextGroup = controllerGroup + 1
+	img.foundInternal(clusterID, GroupsTopic, GroupsPartitions)
+	img.foundInternal(clusterID, TransactionsTopic, TransactionsPartitions)
+	return img
+}
+
+// foundInternal spreads a coordinator's topic over the founders.
+func (img *Image) foundInternal(clusterID, name string, partitions int) {
+	ids := slices.Sorted(maps.Keys(img.brokers))
+	assignment := make([][]int32, partitions)
 	for p := range assignment {
 		first, round := p%len(ids), p/len(ids)
 		assignment[p] = []int32{ids[first]}
@@ -76,15 +88,13 @@ func foundingImage(clusterID string, founders map[int32]string) *Image {
 			assignment[p] = append(assignment[p], ids[(first+distance)%len(ids)])
 		}
 	}
-	img.nextGroup = controllerGroup + 1
 	img.put(&Topic{
-		Name:       GroupsTopic,
-		ID:         uuid.NewSHA1(uuid.Nil, []byte(clusterID+"/"+GroupsTopic)),
+		Name:       name,
+		ID:         uuid.NewSHA1(uuid.Nil, []byte(clusterID+"/"+name)),
 		Internal:   true,
 		Overrides:  topic.Overrides{"cleanup.policy": "compact"},
 		Partitions: img.newPartitions(assignment),
 	})
-	return img
 }
 
 func newImage() *Image {

@@ -13,10 +13,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/api/adminapi"
-	"github.com/raftwood/raftwood/internal/api/dataapi"
-	"github.com/raftwood/raftwood/internal/api/groupapi"
 	"github.com/raftwood/raftwood/internal/controller"
-	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/replicas"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/raftwood/raftwood/replication"
@@ -31,14 +28,16 @@ const (
 
 // Node is a running broker.
 type Node struct {
-	ports       *Ports
-	logger      *slog.Logger
-	host        *replication.Host
-	controller  *controller.Controller
-	coordinator *group.Coordinator
-	replicas    *replicas.Set
-	server      *wire.Server
-	failed      chan error
+	ports      *Ports
+	logger     *slog.Logger
+	host       *replication.Host
+	controller *controller.Controller
+	groups
+	transactions
+	machines map[string]func(shard int32) replication.StateMachine // by internal topic
+	replicas *replicas.Set
+	server   *wire.Server
+	failed   chan error
 
 	closers  []func() error // run last to first
 	closing  sync.Once
@@ -89,22 +88,21 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 
-	n.coordinator = group.NewCoordinator(group.Config{
-		Shards: controller.GroupsPartitions, TopicID: n.topicID, Logger: n.logger,
-		MetadataVersion: func() uint64 { return n.controller.Image().Index() },
-	})
-	n.onClose(func() error { n.coordinator.Close(); return nil })
+	n.machines = map[string]func(int32) replication.StateMachine{}
+	n.startGroups()
+	n.startTransactions()
 
 	n.replicas = replicas.Start(replicas.Config{
-		Host: n.host, Controller: n.controller, GroupsMachine: n.coordinator.Machine,
+		Host: n.host, Controller: n.controller, Machines: n.machines,
 		CleanEvery: cfg.CleanEvery, Logger: n.logger,
 	})
 	n.onClose(n.replicas.Close)
 
 	mux := wire.NewMux()
 	adminapi.Register(mux, adminapi.Backend{Controller: n.controller, Host: n.host})
-	dataapi.Register(mux, dataapi.Backend{Partition: n.replicas.Partition, NextProducerID: n.controller.NextProducerID})
-	groupapi.Register(mux, groupapi.Backend{Coordinator: n.coordinator, Locate: n.locate})
+	n.serveGroups(mux)
+	n.serveRecords(mux)
+	n.serveDelays(mux)
 	n.server = wire.Serve(n.ports.kafka, mux, n.logger)
 	n.onClose(n.server.Close)
 
@@ -159,10 +157,10 @@ func (n *Node) topicID(topic string, partition int32) (id [16]byte, exists bool)
 	return t.ID, true
 }
 
-// locate finds the coordinator of a shard of the consumer groups.
-func (n *Node) locate(shard int32) (node int32, host string, port int32, ok bool) {
+// locate finds the leader of a partition of an internal topic.
+func (n *Node) locate(topic string, shard int32) (node int32, host string, port int32, ok bool) {
 	img := n.controller.Image()
-	t, _ := img.Topic(controller.GroupsTopic)
+	t, _ := img.Topic(topic)
 	leader, ok := n.host.Leader(t.Partitions[shard].Group)
 	if !ok {
 		return -1, "", -1, false

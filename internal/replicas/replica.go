@@ -101,10 +101,10 @@ func (r *replica) open() (store, error) {
 		return nil, err
 	}
 	cfg, t := r.set.cfg, r.topic.Load()
-	if t.Name == controller.GroupsTopic {
+	if machine := cfg.Machines[t.Name]; machine != nil {
 		return cfg.Host.Open(replication.GroupConfig{
 			ID: r.Group, Name: r.name, Voters: r.Replicas, Found: r.found,
-			Storage: replication.StateLog, Machine: cfg.GroupsMachine(r.index),
+			Storage: replication.StateLog, Machine: machine(r.index),
 		})
 	}
 	p, err := partition.Open(partition.Config{

@@ -30,8 +30,8 @@ const (
 type Config struct {
 	Host       *replication.Host
 	Controller *controller.Controller
-	// GroupsMachine returns the state machine for a partition of GroupsTopic.
-	GroupsMachine func(shard int32) replication.StateMachine
+	// Machines gives, by internal topic, the state machine of each partition.
+	Machines map[string]func(shard int32) replication.StateMachine
 	// CleanEvery is how often retention and compaction are considered for each
 	// replica. Zero means 2 s.
 	CleanEvery time.Duration

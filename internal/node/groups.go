@@ -1,0 +1,28 @@
+package node
+
+import (
+	"github.com/raftwood/raftwood/internal/api/groupapi"
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/group"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+// groups is the node's share of the consumer groups.
+type groups struct{ coordinator *group.Coordinator }
+
+// startGroups comes before any replica is opened.
+func (n *Node) startGroups() {
+	n.coordinator = group.NewCoordinator(group.Config{
+		Shards: controller.GroupsPartitions, TopicID: n.topicID, Logger: n.logger,
+		MetadataVersion: func() uint64 { return n.controller.Image().Index() },
+	})
+	n.machines[controller.GroupsTopic] = n.coordinator.Machine
+	n.onClose(func() error { n.coordinator.Close(); return nil })
+}
+
+func (n *Node) serveGroups(mux *wire.Mux) {
+	groupapi.Register(mux, groupapi.Backend{
+		Coordinator: n.coordinator,
+		Locate:      func(shard int32) (int32, string, int32, bool) { return n.locate(controller.GroupsTopic, shard) },
+	})
+}

@@ -106,7 +106,7 @@ func TestValidateRefuses(t *testing.T) {
 		{"two batches", append(sample(t, None), sample(t, None)...), kerr.InvalidRecord, "one batch"},
 		{"old format", changed(func(b Batch) { b[magicAt] = 1 }), kerr.InvalidRecord, "format 1"},
 		{"control", changed(func(b Batch) { b.setFlags(controlBit) }), kerr.InvalidRecord, "control"},
-		{"transactional", changed(func(b Batch) { b.setFlags(transactionalBit) }), kerr.InvalidTxnState, "transaction"},
+		{"transactional", changed(func(b Batch) { b.setFlags(transactionalBit) }), kerr.InvalidRecord, "transaction"},
 		{"client's append time", changed(func(b Batch) { b.setFlags(appendTimeBit) }), kerr.InvalidTimestamp, "LogAppendTime"},
 		{"unknown codec", changed(func(b Batch) { b.setFlags(5) }), kerr.UnsupportedCompressionType, "codec 5"},
 		{"wide range", changed(func(b Batch) { b.putInt32(lastOffsetDeltaAt, 9) }), kerr.InvalidRecord, "spans 10"},

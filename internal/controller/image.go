@@ -81,7 +81,8 @@ func (img *Image) foundInternal(clusterID, name string, partitions int) {
 	ids := slices.Sorted(maps.Keys(img.brokers))
 	assignment := make([][]int32, partitions)
 	for p := range assignment {
-		first, round := p%len(ids), p/len(ids)
+		place := int(img.nextGroup-controllerGroup-1) + p // each topic goes on where the last one ended
+		first, round := place%len(ids), place/len(ids)
 		assignment[p] = []int32{ids[first]}
 		for follower := range min(3, len(ids)) - 1 {
 			distance := 1 + (round+follower)%(len(ids)-1)

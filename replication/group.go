@@ -169,6 +169,8 @@ func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error
 		return r.serveRejoin(from, env), nil
 	case callTakeOver:
 		return r.serveTakeOver(env), nil
+	case callDropHead:
+		return standing{Presence: running}, r.dropHead(env.Index)
 	default:
 		return standing{}, fmt.Errorf("call %d is unknown", m.Kind)
 	}

@@ -20,6 +20,7 @@ const (
 	callCanvass                   // asks for the standing and nothing else
 	callRejoin                    // a follower that has restarted gives its Run as Index
 	callTakeOver                  // the leader tells a follower to stand for election
+	callDropHead                  // the leader tells a full follower its first Index
 	callCopyBegin
 	callCopyEntries
 	callCopyState

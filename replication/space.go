@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
 )
@@ -23,7 +24,8 @@ const (
 	fullBelow    = 8 << 20
 	roomyFrom    = fullBelow + 2*reserveBytes
 
-	spaceInterval = 250 * time.Millisecond
+	spaceInterval   = 250 * time.Millisecond
+	relieveInterval = time.Second
 )
 
 type space struct {
@@ -114,4 +116,17 @@ func (g *Group) sparesFollower(node int32, entries []log.Entry) bool {
 		}
 	}
 	return false
+}
+
+// relieveFullFollowers lets them drop what the leader has dropped, since they
+// are not sent the entries that would tell them to. Such a follower cannot lead
+// before it has those entries, which are committed.
+func (t *tenure) relieveFullFollowers() {
+	r := t.r
+	head := pack(nil, &envelope{Group: r.cfg.ID, Term: t.term, Index: r.store.Bounds().FirstIndex})
+	for _, node := range r.peers {
+		if r.host.claims.isFull(node) {
+			_, _ = r.host.ask(t.ctx, node, mesh.Control, callDropHead, head) // the next review asks again
+		}
+	}
 }

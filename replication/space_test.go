@@ -142,6 +142,29 @@ func TestOneFullDiskLeavesTheWorkToOthers(t *testing.T) {
 	c.converge()
 }
 
+func TestFullFollowerDropsWhatItsLeaderHasDropped(t *testing.T) {
+	t.Parallel()
+	c, disks := startOnSmallDisks(t)
+	c.write(10)
+	c.converge()
+	for _, g := range c.groups {
+		if err := g.Log().Roll(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	first := c.groups[1].Log().Bounds().FirstIndex
+	disks[1].free.Store(1 << 20)
+	c.leader(2, 3)
+	c.write(10, 2, 3)
+	wait.For(t, "the full follower to drop its segment", func() bool {
+		leader := c.groups[c.leader(2, 3)]
+		_ = leader.DropHead(leader.Log().Bounds().NextIndex - 1) // tried again; the later records stay
+		return c.groups[1].Log().Bounds().FirstIndex > first
+	})
+	disks[1].free.Store(plenty)
+	c.converge()
+}
+
 func (c *cluster) flipInFirstSegment(id int32) {
 	c.t.Helper()
 	paths, _ := filepath.Glob(c.dir(id) + "/log/*.seg")

@@ -160,6 +160,9 @@ func (t *tenure) review(now time.Time) {
 	if changed {
 		l.announce(t.inSync())
 	}
+	if r.host.claims.anyFull.Load() && r.cfg.Storage == RecordLog {
+		r.runChore(&t.relieving, now, relieveInterval, nil, t.relieveFullFollowers)
+	}
 	if r.impaired() {
 		r.runChore(&t.balancing, now, settleTime, r.host.handovers, func() { r.handOver(r.ctx, r.peers) })
 	} else if preferred := r.cfg.Voters[0]; preferred != r.host.cfg.ID && t.isInSync(preferred) && t.follower(preferred).joinedBefore(now.Add(-settleTime)) {

@@ -34,7 +34,7 @@ type tenure struct {
 	followers   []*follower
 	copied      notify.Broadcast // fires when a follower holds more
 
-	starting, nudging, balancing chore
+	starting, nudging, balancing, relieving chore
 }
 
 // follower is what the leader knows of another voter.

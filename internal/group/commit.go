@@ -39,6 +39,7 @@ type CommitRequest struct {
 var (
 	errUnknownPartition = kafkaerr.New(kerr.UnknownTopicOrPartition, "there is no such topic or partition")
 	errMetadataTooLarge = kafkaerr.New(kerr.OffsetMetadataTooLarge, "an offset's metadata is over %d bytes", MaxOffsetMetadataBytes)
+	errOffsetsFull      = kafkaerr.New(kerr.PolicyViolation, "the group's shard has reached its limit of %d bytes of offsets", MaxShardOffsetBytes)
 )
 
 // Commit stores offsets, and returns once they are committed. Its result holds
@@ -59,32 +60,45 @@ func (c *Coordinator) Commit(ctx context.Context, group string, r CommitRequest)
 
 // proposeCommit returns no proposal and no error if there is nothing to store.
 func (t *tenure) proposeCommit(group string, r *CommitRequest) (*replication.Proposal, error) {
+	record, err := t.admitCommit(group, r, false)
+	if record == nil {
+		return nil, err
+	}
+	if !t.shard.store.Fits(record, MaxShardOffsetBytes) {
+		return nil, errOffsetsFull
+	}
+	return t.proposeOffsets(record)
+}
+
+// admitCommit returns no record and no error if there is nothing to store.
+func (t *tenure) admitCommit(group string, r *CommitRequest, transactional bool) (*store.Commit, error) {
 	if err := t.shard.checkMetadata(); err != nil {
 		return nil, err
 	}
 	now := time.Now()
 	record := t.commitRecord(now, group, r)
-	if r.Generation >= 0 && !t.exists(group) {
-		return nil, kafkaerr.New(kerr.IllegalGeneration, "the group does not exist")
-	}
-	if g := t.live[group]; g != nil || r.Generation >= 0 {
-		g = t.open(group)
-		err := g.AllowCommit(now, r.Identity, r.Generation)
-		t.settle(g)
-		if err != nil {
-			return nil, err
-		}
-	}
-	if len(record.Topics) == 0 {
-		return nil, nil
+	if err := t.checkCommitter(now, group, r, transactional); err != nil || len(record.Topics) == 0 {
+		return nil, err
 	}
 	if err := t.checkRoomFor(group); err != nil {
 		return nil, err
 	}
-	if !t.shard.store.Fits(record, MaxShardOffsetBytes) {
-		return nil, kafkaerr.New(kerr.PolicyViolation, "the group's shard has reached its limit of %d bytes of offsets", MaxShardOffsetBytes)
+	return record, nil
+}
+
+func (t *tenure) checkCommitter(now time.Time, group string, r *CommitRequest, transactional bool) error {
+	switch {
+	case r.Generation >= 0 && !t.exists(group):
+		return kafkaerr.New(kerr.IllegalGeneration, "the group does not exist")
+	case r.Generation < 0 && t.live[group] == nil:
+		return nil
 	}
-	return t.proposeOffsets(record)
+	g := t.open(group)
+	defer t.settle(g)
+	if transactional {
+		return g.AllowStage(r.Identity, r.Generation)
+	}
+	return g.AllowCommit(now, r.Identity, r.Generation)
 }
 
 // commitRecord gathers the offsets that can be stored, and sets Err on the rest.

@@ -69,7 +69,7 @@ func NewCoordinator(cfg Config) *Coordinator {
 	c := &Coordinator{cfg: cfg, refusals: rate.Sometimes{Interval: 10 * time.Second}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for i := range cfg.Shards {
-		c.shards = append(c.shards, &shard{coordinator: c, logger: cfg.Logger.With("shard", i)})
+		c.shards = append(c.shards, &shard{coordinator: c, index: int32(i), logger: cfg.Logger.With("shard", i)})
 	}
 	return c
 }

@@ -2,8 +2,13 @@ package group
 
 import (
 	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/group/store"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
 // Partitions names some partitions of a topic.
@@ -12,6 +17,9 @@ type Partitions = store.Partitions
 // Reader reads committed offsets for one request. It sees every commit that
 // was answered before it was made, at the cost of one round trip per shard.
 type Reader struct {
+	// RequireStable refuses each offset that an open transaction may yet move.
+	RequireStable bool
+
 	coordinator *Coordinator
 	confirmed   map[int32]error
 }
@@ -40,10 +48,16 @@ func (r *Reader) Offsets(ctx context.Context, group string, topics []Partitions)
 	if err := s.checkMetadata(); err != nil {
 		return nil, err
 	}
-	if topics == nil {
-		return s.allOffsets(group), nil
+	// This comes first, or a transaction could end between the two reads unseen.
+	var unstable map[store.Topic][]int32
+	if r.RequireStable {
+		unstable = s.store.Unstable(group)
+		maps.DeleteFunc(unstable, func(topic store.Topic, _ []int32) bool { return !s.topicExists(topic) })
 	}
-	return s.someOffsets(group, topics), nil
+	if topics == nil {
+		topics = s.partitionsOf(group, unstable)
+	}
+	return s.offsets(group, topics, unstable), nil
 }
 
 func (s *shard) confirm(ctx context.Context) error {
@@ -58,22 +72,31 @@ func (s *shard) confirm(ctx context.Context) error {
 	return nil
 }
 
-func (s *shard) allOffsets(group string) []TopicOffsets {
-	var found []TopicOffsets
+// partitionsOf lists, in order, where a group has an offset or may soon have one.
+func (s *shard) partitionsOf(group string, unstable map[store.Topic][]int32) []Partitions {
+	byName := map[string][]int32{}
+	for topic, partitions := range unstable {
+		byName[topic.Name] = slices.Clone(partitions)
+	}
 	for _, stored := range s.store.Offsets(group) {
 		if !s.topicExists(stored.Topic) {
 			continue
 		}
-		topic := TopicOffsets{Topic: stored.Name}
 		for _, o := range stored.Offsets {
-			topic.Offsets = append(topic.Offsets, fetched(o))
+			byName[stored.Name] = append(byName[stored.Name], o.Partition)
 		}
-		found = append(found, topic)
 	}
-	return found
+	var topics []Partitions
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		slices.Sort(byName[name])
+		topics = append(topics, Partitions{Topic: name, Partitions: byName[name]})
+	}
+	return topics
 }
 
-func (s *shard) someOffsets(group string, topics []Partitions) []TopicOffsets {
+var errUnstable = kafkaerr.New(kerr.UnstableOffsetCommit, "an open transaction holds an offset for the partition")
+
+func (s *shard) offsets(group string, topics []Partitions, unstable map[store.Topic][]int32) []TopicOffsets {
 	type partition struct {
 		topic  string
 		number int32
@@ -83,21 +106,20 @@ func (s *shard) someOffsets(group string, topics []Partitions) []TopicOffsets {
 	found := make([]TopicOffsets, len(topics))
 	for i, topic := range topics {
 		found[i].Topic = topic.Topic
+		current, _ := s.coordinator.cfg.TopicID(topic.Topic, 0)
 		for _, number := range topic.Partitions {
 			if seen[partition{topic.Topic, number}] {
 				continue
 			}
 			seen[partition{topic.Topic, number}] = true
-			o, id, exists := s.store.Offset(group, topic.Topic, number)
-			if !exists || !s.topicExists(store.Topic{Name: topic.Topic, ID: id}) {
-				o = store.Offset{Partition: number, Offset: -1, LeaderEpoch: -1}
+			answer := Offset{Partition: number, Offset: -1, LeaderEpoch: -1}
+			if _, held := slices.BinarySearch(unstable[store.Topic{Name: topic.Topic, ID: current}], number); held {
+				answer.Err = errUnstable
+			} else if o, id, exists := s.store.Offset(group, topic.Topic, number); exists && id == current {
+				answer.Offset, answer.LeaderEpoch, answer.Metadata = o.Offset, o.LeaderEpoch, o.Metadata
 			}
-			found[i].Offsets = append(found[i].Offsets, fetched(o))
+			found[i].Offsets = append(found[i].Offsets, answer)
 		}
 	}
 	return found
-}
-
-func fetched(o store.Offset) Offset {
-	return Offset{Partition: o.Partition, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata}
 }

@@ -16,6 +16,7 @@ import (
 // None of its calls takes a tenure's lock, so a tenure may propose under it.
 type shard struct {
 	coordinator *Coordinator
+	index       int32
 	logger      *slog.Logger
 	store       store.Store
 	tenure      atomic.Pointer[tenure] // nil unless this replica leads

@@ -35,18 +35,20 @@ type tenure struct {
 	tickets     classic.Ticket
 	joins       map[classic.Ticket]chan<- classic.JoinReply
 	syncs       map[classic.Ticket]chan<- classic.SyncReply
+	confirming  map[int64][]*confirming // by producer id
 }
 
 // newTenure carries on every group that has members. None of the Lead's
 // proposals may be in flight.
 func newTenure(s *shard, lead *replication.Lead) *tenure {
 	t := &tenure{
-		shard:    s,
-		lead:     lead,
-		proposed: s.applied.Load(),
-		live:     map[string]*liveGroup{},
-		joins:    map[classic.Ticket]chan<- classic.JoinReply{},
-		syncs:    map[classic.Ticket]chan<- classic.SyncReply{},
+		shard:      s,
+		lead:       lead,
+		proposed:   s.applied.Load(),
+		live:       map[string]*liveGroup{},
+		joins:      map[classic.Ticket]chan<- classic.JoinReply{},
+		syncs:      map[classic.Ticket]chan<- classic.SyncReply{},
+		confirming: map[int64][]*confirming{},
 	}
 	t.ctx, t.cancel = context.WithCancel(s.coordinator.ctx)
 	t.mu.Lock()

@@ -31,31 +31,33 @@ func (b Backend) findCoordinator(_ context.Context, _ wire.Client, req *kmsg.Fin
 
 var (
 	errNoLeader = kafkaerr.New(kerr.CoordinatorNotAvailable, "the group's shard is electing a leader")
-	// Of the codes that say "give up", this is the one that librdkafka obeys.
-	errTransactions = kafkaerr.New(kerr.TransactionalIDAuthorizationFailed, "this broker does not support transactions")
-	errKeyType      = kafkaerr.New(kerr.InvalidRequest, "this broker has no coordinators of that type")
+	errKeyType  = kafkaerr.New(kerr.InvalidRequest, "this broker has no coordinators of that type")
 )
 
 func (b Backend) coordinatorOf(keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
-	failed := func(err error) kmsg.FindCoordinatorResponseCoordinator {
+	found, err := kmsg.FindCoordinatorResponseCoordinator{Key: key}, errKeyType
+	switch keyType {
+	case keyGroup:
+		found.NodeID, found.Host, found.Port, err = b.locateGroup(key)
+	case keyTransaction:
+		found.NodeID, found.Host, found.Port, err = b.LocateTransaction(key)
+	}
+	if err != nil {
 		return kmsg.FindCoordinatorResponseCoordinator{
 			Key: key, NodeID: -1, Port: -1, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err),
 		}
 	}
-	switch keyType {
-	case keyGroup:
-	case keyTransaction:
-		return failed(errTransactions)
-	default:
-		return failed(errKeyType)
-	}
-	shard, err := b.Coordinator.Shard(key)
+	return found
+}
+
+func (b Backend) locateGroup(group string) (node int32, host string, port int32, err error) {
+	shard, err := b.Coordinator.Shard(group)
 	if err != nil {
-		return failed(err)
+		return -1, "", -1, err
 	}
 	node, host, port, ok := b.Locate(shard)
 	if !ok {
-		return failed(errNoLeader)
+		err = errNoLeader
 	}
-	return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: node, Host: host, Port: port}
+	return node, host, port, err
 }

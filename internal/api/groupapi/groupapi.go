@@ -3,6 +3,8 @@
 package groupapi
 
 import (
+	"context"
+
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/group/classic"
 	"github.com/raftwood/raftwood/internal/wire"
@@ -13,11 +15,16 @@ type Backend struct {
 	Coordinator *group.Coordinator
 	// Locate returns the broker that leads a shard, if one is known to.
 	Locate func(shard int32) (node int32, host string, port int32, ok bool)
+	// LocateTransaction returns the broker that coordinates a transactional id.
+	LocateTransaction func(transactionalID string) (node int32, host string, port int32, err error)
+	// ConfirmOffsets is [group.Transaction.Confirm]. With add it first makes the
+	// shard part of the transaction.
+	ConfirmOffsets func(ctx context.Context, transactionalID string, producerID int64, epoch int16, shard int32, add bool) (began int64, err error)
 }
 
 // Register adds the handlers to m.
 func Register(m *wire.Mux, b Backend) {
-	wire.Handle(m, 0, 4, b.findCoordinator)
+	wire.Handle(m, 0, 6, b.findCoordinator)
 	wire.Handle(m, 0, 9, b.joinGroup)
 	wire.Handle(m, 0, 5, b.syncGroup)
 	wire.Handle(m, 0, 4, b.heartbeat)
@@ -28,6 +35,7 @@ func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 5, b.listGroups)
 	wire.Handle(m, 0, 2, b.deleteGroups)
 	wire.Handle(m, 0, 0, b.offsetDelete)
+	wire.Handle(m, 0, 5, b.txnOffsetCommit)
 }
 
 func identity(memberID string, instanceID *string) classic.Identity {

@@ -13,6 +13,7 @@ import (
 
 func (b Backend) offsetFetch(ctx context.Context, _ wire.Client, req *kmsg.OffsetFetchRequest) kmsg.Response {
 	reader := b.Coordinator.NewReader()
+	reader.RequireStable = req.RequireStable
 	if req.Version < 8 {
 		return fetchOneGroup(ctx, reader, req)
 	}
@@ -45,6 +46,7 @@ func fetchBatchedGroup(ctx context.Context, reader *group.Reader, req kmsg.Offse
 		for _, o := range t.Offsets {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
 				Partition: o.Partition, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: new(o.Metadata),
+				ErrorCode: kafkaerr.Code(o.Err),
 			})
 		}
 		resp.Topics = append(resp.Topics, topic)

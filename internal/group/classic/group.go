@@ -139,6 +139,16 @@ func (g *Group) AllowCommit(now time.Time, who Identity, generation int32) error
 	return nil
 }
 
+// AllowStage is AllowCommit for offsets in a transaction. Those are taken
+// during a rebalance too, and from a producer that names no member.
+func (g *Group) AllowStage(who Identity, generation int32) error {
+	if generation < 0 && (g.state == Empty || who == Identity{}) {
+		return nil
+	}
+	_, err := g.current(who, generation)
+	return err
+}
+
 var (
 	errRebalancing   = kafkaerr.New(kerr.RebalanceInProgress, "the group is rebalancing")
 	errUnknownMember = kafkaerr.New(kerr.UnknownMemberID, "the group has no such member")

@@ -47,6 +47,9 @@ func (s *Store) Snapshot() []byte {
 		snap.records = append(snap.records,
 			Encode(&SaveGeneration{Group: id, Time: g.savedAt, Generation: g.generation}),
 			Encode(&Commit{Group: id, Topics: g.offsets()}))
+		for _, stage := range g.stages(id) {
+			snap.records = append(snap.records, Encode(stage))
+		}
 	}
 	snap.records = append(snap.records, s.unread...)
 	c := codec{buf: []byte{snapshotVersion}}
@@ -85,12 +88,16 @@ func (s *state) create(group string) *groupState {
 		s.groups = map[string]*groupState{}
 	}
 	if s.groups[group] == nil {
-		s.groups[group] = &groupState{topics: map[string]topicState{}}
+		s.groups[group] = &groupState{topics: map[string]topicState{}, staged: map[string]stagedTopic{}}
 	}
 	return s.groups[group]
 }
 
+// putOffset drops the offsets that the group had in an earlier topic of the same name.
 func (s *state) putOffset(g *groupState, topic Topic, o Offset) {
+	if g.topics[topic.Name].id != topic.ID {
+		s.removeTopic(g, topic.Name)
+	}
 	t, ok := g.topics[topic.Name]
 	if !ok {
 		t = topicState{id: topic.ID, offsets: map[int32]Offset{}}

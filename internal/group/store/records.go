@@ -20,6 +20,8 @@ const (
 	kindDeleteGroup    kind = 4
 	kindExpire         kind = 5
 	kindDropTopic      kind = 6
+	kindStage          kind = 7
+	kindEndTransaction kind = 8
 )
 
 func newRecord(k kind) Record {
@@ -36,6 +38,10 @@ func newRecord(k kind) Record {
 		return new(Expire)
 	case kindDropTopic:
 		return new(DropTopic)
+	case kindStage:
+		return new(Stage)
+	case kindEndTransaction:
+		return new(EndTransaction)
 	}
 	return nil
 }
@@ -76,10 +82,9 @@ func (r *Commit) apply(s *state) {
 	s.metadataVersion = max(s.metadataVersion, r.MetadataVersion)
 	g := s.create(r.Group)
 	for _, t := range r.Topics {
-		if g.topics[t.Name].id != t.ID {
-			s.removeTopic(g, t.Name)
-		}
+		s.unstageOlderTopic(g, t.Topic)
 		for _, o := range t.Offsets {
+			s.unstage(g, t.Name, o.Partition, everyStaged)
 			s.putOffset(g, t.Topic, o)
 		}
 	}
@@ -153,6 +158,7 @@ func (r *DeleteOffsets) apply(s *state) {
 	for _, t := range r.Topics {
 		for _, partition := range t.Partitions {
 			s.removeOffset(g, t.Topic, partition)
+			s.unstage(g, t.Topic, partition, everyStaged)
 		}
 	}
 }
@@ -167,6 +173,9 @@ func (r *DeleteGroup) apply(s *state) {
 	if g := s.groups[r.Group]; g != nil {
 		for name := range g.topics {
 			s.removeTopic(g, name)
+		}
+		for name := range g.staged {
+			s.unstageTopic(g, name)
 		}
 		delete(s.groups, r.Group)
 	}
@@ -189,7 +198,7 @@ func (r *Expire) fields(c *codec) {
 
 func (r *Expire) apply(s *state) {
 	g := s.groups[r.Group]
-	if g == nil || len(g.generation.Members) > 0 {
+	if g == nil || g.inUse() {
 		return
 	}
 	for name, t := range g.topics {

@@ -51,6 +51,7 @@ type groupState struct {
 	generation classic.Generation
 	savedAt    int64 // Unix ms
 	topics     map[string]topicState
+	staged     map[string]stagedTopic
 }
 
 // Store is safe for concurrent use. Its zero value is the founding state.
@@ -65,6 +66,7 @@ type Store struct {
 
 type state struct {
 	groups          map[string]*groupState
+	staging         map[int64]map[*groupState]int // how many offsets each producer has staged, and where
 	offsetBytes     int
 	metadataVersion uint64
 }
@@ -152,7 +154,7 @@ func (s *Store) Expired(now, unusedSince int64) []string {
 	defer s.mu.RUnlock()
 	var expired []string
 	for id, g := range s.groups {
-		if len(g.generation.Members) == 0 && (len(g.topics) == 0 && g.savedAt < unusedSince || g.anyExpired(now)) {
+		if !g.inUse() && (len(g.topics) == 0 && g.savedAt < unusedSince || g.anyExpired(now)) {
 			expired = append(expired, id)
 		}
 	}
@@ -200,6 +202,9 @@ func (g *groupState) offsets() []TopicOffsets {
 	}
 	return topics
 }
+
+// inUse reports whether members or an open transaction keep the offsets from expiring.
+func (g *groupState) inUse() bool { return len(g.generation.Members) > 0 || len(g.staged) > 0 }
 
 func (g *groupState) expired(o Offset, now int64) bool {
 	return now-max(o.Time, g.savedAt) >= o.Retention

@@ -73,6 +73,11 @@ const (
 	quietCheckpointTime = 20 * time.Second
 )
 
+// followerCacheBytes at the end of a follower's log stay in memory, for the
+// consumers that it gets if it comes to lead. Nobody reads the rest, which would
+// crowd the leaders' records out of the page cache.
+const followerCacheBytes = 8 << 20
+
 // checkpointDue is called by the supervisor.
 func (r *replica) checkpointDue(now time.Time) bool {
 	limit := int64(stateLogWeight)
@@ -113,6 +118,9 @@ func (r *replica) saveThrough(index uint64) error {
 	r.savedIndex = c.index
 	r.savedBytes.Store(int64(len(c.state)))
 	r.unsavedWeight.Add(-weight)
+	if r.cfg.Storage == RecordLog && r.tenure.Load() == nil {
+		r.segments.Evict(followerCacheBytes, weight+followerCacheBytes)
+	}
 	return nil
 }
 

@@ -20,6 +20,14 @@ func (f *osFile) Reserve(pos, length int64) {
 	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, pos, length)
 }
 
+func (f *osFile) Evict(m Mapping, from, to int64) {
+	// The kernel frees only whole folios, and none that is mapped.
+	const largestFolio = 2 << 20
+	from &^= largestFolio - 1
+	_ = unix.Madvise(m[from:to], unix.MADV_DONTNEED)
+	_ = unix.Fadvise(f.fd, from, to-from, unix.FADV_DONTNEED)
+}
+
 func load(region []byte) {
 	if unix.Madvise(region, unix.MADV_POPULATE_READ) == unix.EINVAL {
 		_ = unix.Madvise(region, unix.MADV_WILLNEED) // before Linux 5.14

@@ -47,6 +47,9 @@ type File interface {
 	// Reserve asks for disk space for a range without changing the size. It is
 	// a hint against fragmentation: a later write reports any lack of space.
 	Reserve(pos, length int64)
+	// Evict asks the kernel to free the clean pages that cache a range, of which
+	// m is the mapping. It is a hint, and changes nothing that can be read.
+	Evict(m Mapping, from, to int64)
 	// Sync makes the contents and the size durable.
 	Sync() error
 	// Map maps the first length bytes for reading. The length may exceed the

@@ -1,0 +1,31 @@
+package log
+
+import "slices"
+
+// Evict asks the kernel to free the memory that caches a stretch of the log: so
+// many bytes, ending keep bytes before the log does. It is a hint. Unsynced data
+// stays, and a later read finds the rest on disk.
+func (l *Log) Evict(keep, bytes int64) {
+	type stretch struct {
+		segment  *segment
+		from, to int64
+	}
+	var stretches []stretch
+	l.mu.Lock()
+	for _, s := range slices.Backward(l.segments) {
+		if keep+bytes <= 0 {
+			break
+		}
+		if size := s.End.Position; keep < size {
+			stretches = append(stretches, stretch{s, max(0, size-keep-bytes), min(size, size-keep)})
+		}
+		keep -= s.End.Position
+	}
+	l.mu.Unlock()
+	for _, s := range stretches {
+		if h, err := l.openData(s.segment, s.to); err == nil {
+			h.file.Evict(h.data, s.from, s.to)
+			l.cache.release(h)
+		}
+	}
+}

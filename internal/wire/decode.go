@@ -19,11 +19,6 @@ const (
 	// tagBytes is the cost of a map with one unknown tag.
 	tagBytes = 320
 
-	// produceEntryBytes covers a topic, partition or tag of a produce request,
-	// with its part of the handler's state and of the response.
-	produceEntryBytes  = 512
-	maxProduceOverhead = 16 << 20
-
 	// Larger requests are decoded one at a time, which bounds the memory that
 	// crafted ones take before they are measured.
 	concurrentDecodeBytes = 4 << 10
@@ -78,55 +73,6 @@ func footprint(v reflect.Value) int {
 		}
 	}
 	return size
-}
-
-// produceOverhead returns the memory that serving a produce request takes
-// beside its frame. The frame may be too large to decode first and measure
-// afterwards, so this walks it without allocating.
-func produceOverhead(req *kmsg.ProduceRequest, body []byte) (int, error) {
-	r := kbin.Reader{Src: body}
-	flexible := req.IsFlexible()
-	// length reads the length of a string (short) or of an array or bytes; null is 0.
-	length := func(short bool) int {
-		switch {
-		case flexible:
-			return max(int(r.Uvarint())-1, 0)
-		case short:
-			return max(int(r.Int16()), 0)
-		default:
-			return max(int(r.Int32()), 0)
-		}
-	}
-	overhead := 0
-	endEntry := func() {
-		overhead += produceEntryBytes
-		if flexible {
-			overhead += skipTags(&r) * produceEntryBytes
-		}
-	}
-	more := func(left int) bool { return left > 0 && r.Ok() && overhead <= maxProduceOverhead }
-
-	if req.Version >= 3 {
-		overhead += len(r.Span(length(true))) // transactional id
-	}
-	r.Span(2 + 4) // acks and timeout
-	for topics := length(false); more(topics); topics-- {
-		overhead += 2 * len(r.Span(length(true))) // the name is decoded, and sent back
-		for partitions := length(false); more(partitions); partitions-- {
-			r.Int32()
-			r.Span(length(false))
-			endEntry()
-		}
-		endEntry()
-	}
-	endEntry()
-	switch {
-	case overhead > maxProduceOverhead:
-		return 0, fmt.Errorf("the request names more than about %d topics and partitions", maxProduceOverhead/produceEntryBytes)
-	case !r.Ok():
-		return 0, errMalformed
-	}
-	return overhead, nil
 }
 
 // skipTags passes over a set of tagged fields and returns their number.

@@ -65,8 +65,8 @@ func (c *conn) readPreamble(deadline time.Time) (preamble, error) {
 		return p, fmt.Errorf("API key %d (%s) is not supported", p.key, kmsg.NameForKey(p.key))
 	case p.version < p.route.minVersion, p.version > p.route.maxVersion && p.key != kmsg.ApiVersions.Int16():
 		return p, fmt.Errorf("%s version %d is not supported, only %d to %d", kmsg.NameForKey(p.key), p.version, p.route.minVersion, p.route.maxVersion)
-	case p.route.produce == nil && p.size > maxRequestBytes:
-		return p, fmt.Errorf("a %s request of %d bytes is over the limit of %d", kmsg.NameForKey(p.key), p.size, maxRequestBytes)
+	case p.size > maxBytes(p.key):
+		return p, fmt.Errorf("a %s request of %d bytes is over the limit of %d", kmsg.NameForKey(p.key), p.size, maxBytes(p.key))
 	}
 	_, err = c.in.Discard(sizeBytes)
 	return p, err

@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
 
 const (
 	// maxProduceBytes is Kafka's default, and has room for the largest batch.
@@ -8,6 +12,8 @@ const (
 	// maxRequestBytes is for requests without records. It holds a fetch of
 	// 30,000 partitions.
 	maxRequestBytes = 1 << 20
+	// maxSyncBytes is for SyncGroup, which carries the assignments of a whole group.
+	maxSyncBytes = 16 << 20
 
 	// A connection is not read while this much of it awaits an answer.
 	maxPipelined      = 128
@@ -17,6 +23,17 @@ const (
 	// request arrives in it whole; a large one is read past it.
 	readBufferBytes = 2 << 10
 )
+
+// maxBytes returns the size of the largest request with a key.
+func maxBytes(key int16) int {
+	switch kmsg.Key(key) {
+	case kmsg.Produce:
+		return maxProduceBytes
+	case kmsg.SyncGroup:
+		return maxSyncBytes
+	}
+	return maxRequestBytes
+}
 
 // limits holds the bounds that tests shrink.
 type limits struct {

@@ -22,7 +22,8 @@ type Client struct {
 
 // Mux holds a handler for each API. Register them all before [Serve].
 type Mux struct {
-	routes map[int16]*route
+	routes   map[int16]*route
+	features []feature
 }
 
 // A route has either serve or produce.

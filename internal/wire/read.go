@@ -82,7 +82,10 @@ func (c *conn) readRequest(next *call, p preamble, frame *buffer) error {
 	if err != nil {
 		return err
 	}
-	allowed := maxDecodedBytes(p.size)
+	allowed, err := decodeAllowance(next.request, body, p.size)
+	if err != nil {
+		return err
+	}
 	if err := next.account.take(c.ctx, allowed); err != nil {
 		return err
 	}

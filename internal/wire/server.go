@@ -47,8 +47,8 @@ func serve(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
 		mux:           m,
 		logger:        logger,
 		limits:        lim,
-		produceBudget: newBudget(lim.produceBytes, maxProduceBytes+maxProduceOverhead, lim.patience),
-		requestBudget: newBudget(lim.requestBytes, maxRequestBytes+maxDecodedBytes(maxRequestBytes), lim.patience),
+		produceBudget: newBudget(lim.produceBytes, maxProduceBytes+maxOverhead, lim.patience),
+		requestBudget: newBudget(lim.requestBytes, max(maxRequestBytes+maxDecodedBytes(maxRequestBytes), 2*maxSyncBytes+maxOverhead), lim.patience),
 		unsent:        backlog{limit: lim.responseBytes},
 		warnings:      rate.NewLimiter(1, 10),
 	}

@@ -2,12 +2,12 @@
 package dataapi
 
 import (
-	"context"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/txn/relay"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/raftwood/raftwood/partition"
 )
@@ -20,18 +20,21 @@ const readCommitted = 1
 // Backend is what the handlers need from a broker.
 type Backend struct {
 	// Partition returns the local replica, or an error for the client. It must be cheap.
-	Partition      func(topic string, partition int32) (*partition.Partition, error)
-	NextProducerID func(context.Context) (int64, error)
+	Partition func(topic string, partition int32) (*partition.Partition, error)
+	// TopicName must be cheap too.
+	TopicName    func(id [16]byte) (name string, exists bool)
+	Leader       func(topic string, partition int32) (leader Leader, known bool)
+	Transactions *relay.Relay
 }
 
 // Register adds Produce, Fetch, ListOffsets, OffsetForLeaderEpoch,
-// InitProducerId and DeleteRecords to m.
+// DescribeProducers and DeleteRecords to m.
 func Register(m *wire.Mux, b Backend) {
-	wire.HandleProduce(m, 0, 11, b.produce)
-	wire.HandleBody(m, 4, 12, b.fetch)
+	wire.HandleProduce(m, 0, 13, b.produce)
+	wire.HandleBody(m, 4, 17, b.fetch)
 	wire.Handle(m, 1, 7, b.listOffsets)
 	wire.Handle(m, 2, 4, b.offsetForLeaderEpoch)
-	wire.Handle(m, 0, 4, b.initProducerID)
+	wire.Handle(m, 0, 0, b.describeProducers)
 	wire.Handle(m, 0, 2, b.deleteRecords)
 }
 

@@ -32,6 +32,8 @@ const (
 	fetchSessions     = 7
 	fetchZstd         = 10
 	fetchReadReplica  = 11
+	fetchTopicIDs     = 13
+	fetchLeaderHints  = 16
 )
 
 var recordsPool = sync.Pool{New: func() any { return new(partition.Records) }}
@@ -48,17 +50,21 @@ type fetch struct {
 	req       *kmsg.FetchRequest
 	errorCode int16
 	sources   []source
-	counted   int // bytes that the long poll has seen so far
+	counted   int      // bytes that the long poll has seen so far
+	leaders   []Broker // to which errors point
 }
 
 // source is one partition of a fetch.
 type source struct {
-	topic     string
+	ref       topicRef
+	topic     string // empty for an unknown id
+	committed bool   // it is read only to the stable offset
 	asked     *kmsg.FetchRequestTopicPartition
 	partition *partition.Partition
 	countFrom int64 // the first offset that is not in fetch.counted
 
 	err     error
+	leader  *Leader // nil unless err points to one
 	offsets partition.Offsets
 	records *partition.Records // nil if there are none
 }
@@ -73,6 +79,11 @@ func (b Backend) fetch(ctx context.Context, _ wire.Client, req *kmsg.FetchReques
 		f.await(ctx)
 	}
 	f.read()
+	for i := range f.sources {
+		if s := &f.sources[i]; s.err != nil && req.Version >= fetchLeaderHints {
+			s.leader = b.redirect(s.err, s.topic, s.asked.Partition, &f.leaders)
+		}
+	}
 	return f
 }
 
@@ -84,18 +95,23 @@ func (f *fetch) resolve(b Backend) (allFound bool) {
 		count += len(t.Partitions)
 	}
 	f.sources = make([]source, 0, count)
-	places := make(map[topicPartition]int, count)
+	type partitionRef struct {
+		topicRef
+		index int32
+	}
+	places := make(map[partitionRef]int, count)
 	allFound = true
 	for _, t := range f.req.Topics {
 		for i := range t.Partitions {
 			asked := &t.Partitions[i]
-			key := topicPartition{t.Topic, asked.Partition}
+			key := partitionRef{topicRef{t.Topic, t.TopicID, f.req.Version >= fetchTopicIDs}, asked.Partition}
 			place, seen := places[key]
 			if !seen {
 				place = len(f.sources)
 				places[key] = place
-				s := source{topic: t.Topic, offsets: partition.Offsets{Start: -1, End: -1, Stable: -1}}
-				s.partition, s.err = b.Partition(t.Topic, asked.Partition)
+				s := source{ref: key.topicRef, committed: f.req.IsolationLevel == readCommitted}
+				s.offsets = partition.Offsets{Start: -1, End: -1, Stable: -1}
+				s.topic, s.partition, s.err = b.find(s.ref, asked.Partition)
 				allFound = allFound && s.err == nil
 				f.sources = append(f.sources, s)
 			}
@@ -141,7 +157,7 @@ func (f *fetch) hasEnough() bool {
 	for i := range f.sources {
 		s := &f.sources[i]
 		missing := min(int(f.req.MinBytes), maxFetchBytes) - f.counted
-		ask := partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: s.countFrom, MaxBytes: min(missing-1, maxPartitionBytes)}
+		ask := s.readRequest(s.countFrom, min(missing-1, maxPartitionBytes))
 		if err := s.partition.Read(ask, records); err != nil || records.More {
 			return true
 		}
@@ -195,11 +211,22 @@ func (f *fetch) read() {
 	}
 }
 
-func (s *source) hasRecords() bool { return s.err == nil && s.asked.FetchOffset < s.offsets.End }
+func (s *source) hasRecords() bool {
+	end := s.offsets.End
+	if s.committed {
+		end = s.offsets.Stable
+	}
+	return s.err == nil && s.asked.FetchOffset < end
+}
+
+func (s *source) readRequest(offset int64, maxBytes int) partition.ReadRequest {
+	return partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: offset, MaxBytes: maxBytes, Committed: s.committed}
+}
 
 func (s *source) read(maxBytes int, atLeastOne bool) {
 	s.records = recordsPool.Get().(*partition.Records)
-	ask := partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: s.asked.FetchOffset, MaxBytes: maxBytes, AtLeastOne: atLeastOne}
+	ask := s.readRequest(s.asked.FetchOffset, maxBytes)
+	ask.AtLeastOne = atLeastOne
 	s.err = s.partition.Read(ask, s.records)
 	s.offsets = s.records.Offsets
 	if s.err != nil {

@@ -6,6 +6,12 @@ import (
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
+// Tagged fields.
+const (
+	tagBrokers = 0 // of the response
+	tagLeader  = 1 // of a partition
+)
+
 // AppendTo encodes the response as kmsg would, but around the batches, which
 // kmsg would have to copy. A test holds the two to the same bytes.
 func (f *fetch) AppendTo(r *wire.Reply) {
@@ -22,7 +28,11 @@ func (f *fetch) AppendTo(r *wire.Reply) {
 	e.length(topics)
 	for rest := f.sources; len(rest) > 0; {
 		n := sameTopic(rest)
-		e.string(rest[0].topic)
+		if ref := rest[0].ref; ref.byID {
+			e.Bytes = kbin.AppendUuid(e.Bytes, ref.id)
+		} else {
+			e.string(ref.name)
+		}
 		e.length(n)
 		for i := range n {
 			f.appendSource(e, &rest[i])
@@ -30,13 +40,26 @@ func (f *fetch) AppendTo(r *wire.Reply) {
 		e.noTags()
 		rest = rest[n:]
 	}
-	e.noTags()
+	if len(f.leaders) == 0 {
+		e.noTags()
+		return
+	}
+	e.onlyTag(tagBrokers, func(e fetchEncoder) {
+		e.length(len(f.leaders))
+		for _, b := range f.leaders {
+			e.int32(b.ID)
+			e.string(b.Host)
+			e.int32(b.Port)
+			e.length(-1) // no rack
+			e.noTags()
+		}
+	})
 }
 
 // sameTopic returns how many sources at the start share a topic.
 func sameTopic(sources []source) int {
 	n := 1
-	for n < len(sources) && sources[n].topic == sources[0].topic {
+	for n < len(sources) && sources[n].ref == sources[0].ref {
 		n++
 	}
 	return n
@@ -50,11 +73,7 @@ func (f *fetch) appendSource(e fetchEncoder, s *source) {
 	if f.req.Version >= fetchStartOffset {
 		e.int64(s.offsets.Start)
 	}
-	if f.req.IsolationLevel == readCommitted {
-		e.length(0) // aborted transactions
-	} else {
-		e.length(-1)
-	}
+	s.appendAborted(e)
 	if f.req.Version >= fetchReadReplica {
 		e.int32(-1) // read from the leader
 	}
@@ -64,7 +83,31 @@ func (f *fetch) appendSource(e fetchEncoder, s *source) {
 		e.length(s.records.Bytes)
 		e.Splice(s.records.Batches)
 	}
-	e.noTags()
+	if s.leader == nil {
+		e.noTags()
+		return
+	}
+	e.onlyTag(tagLeader, func(e fetchEncoder) {
+		e.int32(s.leader.ID)
+		e.int32(s.leader.Epoch)
+		e.noTags()
+	})
+}
+
+func (s *source) appendAborted(e fetchEncoder) {
+	switch {
+	case !s.committed:
+		e.length(-1)
+	case s.records == nil:
+		e.length(0)
+	default:
+		e.length(len(s.records.Aborted))
+		for _, a := range s.records.Aborted {
+			e.int64(a.ProducerID)
+			e.int64(a.FirstOffset)
+			e.noTags()
+		}
+	}
 }
 
 // Release unpins the mapped batches.
@@ -98,6 +141,14 @@ func (e fetchEncoder) string(s string) {
 	} else {
 		e.Bytes = kbin.AppendString(e.Bytes, s)
 	}
+}
+
+// onlyTag ends a struct with one tagged field.
+func (e fetchEncoder) onlyTag(tag byte, encode func(fetchEncoder)) {
+	field := fetchEncoder{Reply: new(wire.Reply), flexible: true}
+	encode(field)
+	e.Bytes = kbin.AppendUvarint(append(e.Bytes, 1, tag), uint32(len(field.Bytes)))
+	e.Bytes = append(e.Bytes, field.Bytes...)
 }
 
 func (e fetchEncoder) noTags() {

@@ -53,20 +53,30 @@ func (b Backend) findOffset(req *kmsg.ListOffsetsRequest, topic string, asked km
 	if err != nil {
 		return partition.Found{}, err
 	}
+	var found partition.Found
 	switch ms := asked.Timestamp; {
 	case ms >= 0:
-		return part.FindTime(asked.CurrentLeaderEpoch, ms)
+		found, err = part.FindTime(asked.CurrentLeaderEpoch, ms)
 	case ms == maxTime && req.Version >= listOffsetsMaxTime:
-		return part.FindMaxTime(asked.CurrentLeaderEpoch)
+		found, err = part.FindMaxTime(asked.CurrentLeaderEpoch)
 	case ms != latest && ms != earliest:
 		return partition.Found{}, kerr.UnsupportedVersion
 	}
+	if err != nil {
+		return found, err
+	}
 	offsets, err := part.Offsets(asked.CurrentLeaderEpoch)
-	found := partition.Found{Offset: offsets.End, Time: -1, Epoch: offsets.Epoch}
-	if asked.Timestamp == earliest {
-		found.Offset = offsets.Start
-	} else if req.IsolationLevel == readCommitted {
-		found.Offset = offsets.Stable
+	end := offsets.End
+	if req.IsolationLevel == readCommitted {
+		end = offsets.Stable
+	}
+	switch {
+	case asked.Timestamp == earliest:
+		found = partition.Found{Offset: offsets.Start, Time: -1, Epoch: offsets.Epoch}
+	case asked.Timestamp == latest:
+		found = partition.Found{Offset: end, Time: -1, Epoch: offsets.Epoch}
+	case found.Offset >= end:
+		found = partition.Found{Offset: -1, Time: -1, Epoch: -1}
 	}
 	return found, err
 }

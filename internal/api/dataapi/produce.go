@@ -20,6 +20,10 @@ const (
 	produceFormat2      = 3
 	produceStorageError = 4
 	produceZstd         = 7
+	produceLeaderHints  = 10
+	produceAbortable    = 11
+	produceAdds         = 12 // a write puts its partition into the transaction
+	produceTopicIDs     = 13
 )
 
 // expired makes a wait return at once.
@@ -31,29 +35,33 @@ var expired = func() context.Context {
 
 // production is a produce request whose batches have been queued.
 type production struct {
+	backend  *Backend
 	deadline context.Context
 	cancel   context.CancelFunc
 	acks     partition.Acks
 
 	response kmsg.ProduceResponse
 	waiting  []queuedBatch
-	failure  error // the first
+	failure  error    // the first
+	leaders  []Broker // to which failures point
 	retained bool
 }
 
 type queuedBatch struct {
 	write  *partition.Write
+	topic  string
 	answer *kmsg.ProduceResponseTopicPartition
 }
 
-func (b Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceRequest) wire.Pending {
-	p := &production{acks: partition.Acks(req.Acks)}
+func (b *Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceRequest) wire.Pending {
+	p := &production{backend: b, acks: partition.Acks(req.Acks)}
 	limit := maxWait
 	if p.acks == partition.AckAll { // as in Kafka, the timeout is for replication
 		limit = timeout(req.TimeoutMillis)
 	}
 	p.deadline, p.cancel = context.WithTimeout(ctx, limit)
 
+	confirmed := b.confirm(p.deadline, req)
 	batches := 0
 	for _, t := range req.Topics {
 		batches += len(t.Partitions)
@@ -63,36 +71,42 @@ func (b Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceRe
 	p.response.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i, t := range req.Topics {
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
-		p.response.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, Partitions: answers}
+		p.response.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: answers}
 		for j, in := range t.Partitions {
 			answer := &answers[j]
 			answer.Default()
 			answer.Partition = in.Partition
-			if write, err := b.append(p.deadline, req, t.Topic, in); err != nil {
-				p.fail(answer, err)
+			q := queuedBatch{answer: answer}
+			name, part, err := b.find(producedTopic(req, t), in.Partition)
+			if q.topic = name; err == nil {
+				q.write, err = p.append(part, in.Records, confirmed.of(part, in.Records))
+			}
+			if err != nil {
+				p.fail(q, err)
 			} else {
-				p.waiting = append(p.waiting, queuedBatch{write, answer})
+				p.waiting = append(p.waiting, q)
 			}
 		}
 	}
 	return p
 }
 
-func (b Backend) append(ctx context.Context, req *kmsg.ProduceRequest, topic string, in kmsg.ProduceRequestTopicPartition) (*partition.Write, error) {
-	if req.Version < produceFormat2 {
-		return nil, kafkaerr.New(kerr.UnsupportedVersion, "Produce version %d predates record format 2", req.Version)
+func producedTopic(req *kmsg.ProduceRequest, t kmsg.ProduceRequestTopic) topicRef {
+	return topicRef{t.Topic, t.TopicID, req.Version >= produceTopicIDs}
+}
+
+func (p *production) append(part *partition.Partition, data []byte, c partition.Confirmation) (*partition.Write, error) {
+	version := p.response.Version
+	if version < produceFormat2 {
+		return nil, kafkaerr.New(kerr.UnsupportedVersion, "Produce version %d predates record format 2", version)
 	}
-	part, err := b.Partition(topic, in.Partition)
-	if err != nil {
-		return nil, err
-	}
-	if req.Version < produceZstd && isZstd(in.Records) {
+	if version < produceZstd && isZstd(data) {
 		return nil, kafkaerr.New(kerr.UnsupportedCompressionType, "zstd needs Produce version %d", produceZstd)
 	}
-	if ctx.Err() != nil {
+	if p.deadline.Err() != nil && c.Err == nil {
 		return nil, kafkaerr.New(kerr.RequestTimedOut, "the batch was not written: earlier ones in the request used up its time")
 	}
-	return part.Append(ctx, in.Records, partition.Acks(req.Acks))
+	return part.AppendConfirmed(p.deadline, data, p.acks, c)
 }
 
 func isZstd(data []byte) bool {
@@ -121,10 +135,13 @@ func (p *production) Wait(context.Context) wire.Outcome {
 			q.succeed(written)
 			continue
 		}
-		p.fail(q.answer, err)
+		p.fail(q, err)
 		if errors.Is(err, kerr.RequestTimedOut) || errors.Is(err, kerr.NotEnoughReplicasAfterAppend) {
 			p.retained = true
 		}
+	}
+	for _, b := range p.leaders {
+		p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port})
 	}
 	outcome := wire.Outcome{Retained: p.retained}
 	switch {
@@ -140,7 +157,13 @@ func (q queuedBatch) succeed(w partition.Written) {
 	q.answer.BaseOffset, q.answer.LogAppendTime, q.answer.LogStartOffset = w.Offset, w.AppendTime, w.StartOffset
 }
 
-func (p *production) fail(answer *kmsg.ProduceResponseTopicPartition, err error) {
+func (p *production) fail(q queuedBatch, err error) {
+	answer := q.answer
+	if p.response.Version >= produceLeaderHints {
+		if leader := p.backend.redirect(err, q.topic, answer.Partition, &p.leaders); leader != nil {
+			answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = leader.ID, leader.Epoch
+		}
+	}
 	answer.BaseOffset = -1
 	answer.ErrorCode = errorCode(err, p.response.Version >= produceStorageError)
 	answer.ErrorMessage = kafkaerr.Message(err)

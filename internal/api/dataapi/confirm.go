@@ -1,0 +1,83 @@
+package dataapi
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/txn"
+	"github.com/raftwood/raftwood/internal/txn/state"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// confirmations is the coordinator's word on the batches of one request. Its
+// zero value confirms nothing.
+type confirmations struct {
+	producer state.Producer
+	opening  map[*partition.Partition]bool
+	answer   partition.Confirmation
+}
+
+// confirm asks the coordinator, once, about all the partitions in which a
+// request would open its transaction. It holds up the connection's later
+// requests, which must not overtake this one.
+func (b Backend) confirm(ctx context.Context, req *kmsg.ProduceRequest) (c confirmations) {
+	if req.TransactionID == nil {
+		return c
+	}
+	claim := txn.Claim{ID: *req.TransactionID, Add: req.Version >= produceAdds}
+	for _, t := range req.Topics {
+		for _, in := range t.Partitions {
+			name, part, err := b.find(producedTopic(req, t), in.Partition)
+			if err != nil || !part.NeedsConfirmation(ctx, in.Records) {
+				continue
+			}
+			// Found second, this is part or else part has been deleted.
+			p, err := b.Transactions.Find(name, in.Partition)
+			if err != nil {
+				continue
+			}
+			if c.opening == nil {
+				c.opening, c.producer = map[*partition.Partition]bool{}, producerOf(in.Records)
+			}
+			c.opening[part] = true
+			claim.Partitions = append(claim.Partitions, p)
+		}
+	}
+	if claim.Producer = c.producer; len(claim.Partitions) > 0 {
+		began, err := b.Transactions.Confirm(ctx, claim)
+		c.answer = partition.Confirmation{Began: began, Err: refusalOfWrite(err, req.Version)}
+	}
+	return c
+}
+
+// of returns what is confirmed for a batch.
+func (c confirmations) of(part *partition.Partition, data []byte) partition.Confirmation {
+	switch {
+	case !c.opening[part]:
+		return partition.Confirmation{}
+	case len(data) < batch.HeaderBytes || producerOf(data) != c.producer:
+		return partition.Confirmation{Err: kafkaerr.New(kerr.InvalidRecord, "the transactional batches of a request must share one producer id and epoch")}
+	}
+	return c.answer
+}
+
+func producerOf(data []byte) state.Producer {
+	from := batch.Batch(data).Producer()
+	return state.Producer{ID: from.ID, Epoch: from.Epoch}
+}
+
+// refusalOfWrite gives a coordinator's error the code that producers expect.
+func refusalOfWrite(err error, version int16) error {
+	switch {
+	case errors.Is(err, kerr.CoordinatorLoadInProgress): // which not every client retries in a produce
+		return kafkaerr.New(kerr.NotEnoughReplicas, "%v", err)
+	case errors.Is(err, kerr.InvalidTxnState) && version >= produceAbortable:
+		return kafkaerr.New(kerr.TransactionAbortable, "%v", err)
+	}
+	return err
+}

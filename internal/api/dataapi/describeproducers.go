@@ -1,0 +1,45 @@
+package dataapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+// describeProducers answers a repeated partition once, which bounds the response.
+func (b Backend) describeProducers(_ context.Context, _ wire.Client, req *kmsg.DescribeProducersRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeProducersResponse()
+	seen := map[topicPartition]bool{}
+	for _, t := range req.Topics {
+		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		for _, index := range t.Partitions {
+			if key := (topicPartition{t.Topic, index}); !seen[key] {
+				seen[key] = true
+				active, err := b.producersOf(key)
+				topic.Partitions = append(topic.Partitions, kmsg.DescribeProducersResponseTopicPartition{
+					Partition: index, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err), ActiveProducers: active,
+				})
+			}
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func (b Backend) producersOf(key topicPartition) (active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer, err error) {
+	part, err := b.Partition(key.topic, key.partition)
+	if err != nil {
+		return nil, err
+	}
+	producers, err := part.Producers()
+	for _, p := range producers {
+		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
+			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastWrite.UnixMilli(),
+			CoordinatorEpoch: -1, CurrentTxnStartOffset: p.TransactionStart,
+		})
+	}
+	return active, err
+}

@@ -1,0 +1,43 @@
+package txnapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+// describeTransactions answers a repeated id once, which bounds the response.
+func (b Backend) describeTransactions(ctx context.Context, _ wire.Client, req *kmsg.DescribeTransactionsRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeTransactionsResponse()
+	seen := map[string]bool{}
+	for _, id := range req.TransactionalIDs {
+		if !seen[id] {
+			seen[id] = true
+			resp.TransactionStates = append(resp.TransactionStates, b.describe(ctx, id))
+		}
+	}
+	return resp
+}
+
+func (b Backend) describe(ctx context.Context, id string) kmsg.DescribeTransactionsResponseTransactionState {
+	s, err := b.Coordinator.Describe(ctx, id)
+	if err != nil {
+		return kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: kafkaerr.Code(err)}
+	}
+	name, partitions := s.Describe()
+	d := kmsg.DescribeTransactionsResponseTransactionState{
+		TransactionalID: id, State: name, TimeoutMillis: s.Timeout, StartTimestamp: s.Started,
+		ProducerID: s.Producer.ID, ProducerEpoch: s.Producer.Epoch,
+	}
+	for i, p := range partitions {
+		if i == 0 || p.Topic != partitions[i-1].Topic {
+			d.Topics = append(d.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: p.Topic})
+		}
+		t := &d.Topics[len(d.Topics)-1]
+		t.Partitions = append(t.Partitions, p.Index)
+	}
+	return d
+}

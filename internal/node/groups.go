@@ -3,13 +3,10 @@ package node
 import (
 	"context"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/raftwood/raftwood/internal/api/groupapi"
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/group"
-	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
@@ -26,14 +23,12 @@ func (n *Node) startGroups() {
 	n.onClose(func() error { n.coordinator.Close(); return nil })
 }
 
-var errNoTransactions = kafkaerr.New(kerr.TransactionalIDAuthorizationFailed, "this broker does not support transactions")
-
 func (n *Node) serveGroups(mux *wire.Mux) {
 	groupapi.Register(mux, groupapi.Backend{
 		Coordinator:       n.coordinator,
 		Locate:            func(shard int32) (int32, string, int32, bool) { return n.locate(controller.GroupsTopic, shard) },
-		LocateTransaction: func(string) (int32, string, int32, error) { return -1, "", -1, errNoTransactions },
-		ConfirmOffsets:    func(context.Context, string, int64, int16, int32, bool) (int64, error) { return 0, errNoTransactions },
+		LocateTransaction: n.locateTransaction,
+		ConfirmOffsets:    n.confirmOffsets,
 	})
 }
 

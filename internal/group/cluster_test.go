@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/group/assign"
 	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/hosttest"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
@@ -26,6 +29,16 @@ func (m *metadata) with(topic string, id byte) *metadata {
 	next.ids[topic] = id
 	return next
 }
+
+func (m *metadata) Version() uint64 { return m.version }
+func (m *metadata) Names() []string { return slices.Collect(maps.Keys(m.ids)) }
+
+// Topic tells assignors of two partitions.
+func (m *metadata) Topic(name string) (assign.Topic, bool) {
+	return assign.Topic{Name: name, ID: [16]byte{m.ids[name]}, Partitions: 2}, m.ids[name] != 0
+}
+
+func (*metadata) TopicName([16]byte) (string, bool) { panic("only the handlers ask") }
 
 var founding = &metadata{1, map[string]byte{"t": 1}}
 
@@ -55,6 +68,7 @@ func startCluster(t *testing.T, size int) *cluster {
 				return [16]byte{id}, id != 0 && partition >= 0
 			},
 			MetadataVersion: func() uint64 { return m.metadata.Load().version },
+			Catalog:         func() managed.Catalog { return m.metadata.Load() },
 		})
 		t.Cleanup(m.Close)
 		_, err := c.Host(id).Open(replication.GroupConfig{
@@ -86,11 +100,11 @@ func (c *cluster) leader(not *member) (leader *member) {
 func (m *member) tenure() *tenure { return m.shards[0].tenure.Load() }
 
 func outsider(topic string, offset int64) CommitRequest {
-	return CommitRequest{Generation: -1, Retention: -1, Topics: []TopicOffsets{{topic, []Offset{{Offset: offset}}}}}
+	return CommitRequest{Generation: -1, Retention: -1, Topics: []TopicOffsets{{Topic: topic, Offsets: []Offset{{Offset: offset}}}}}
 }
 
 func (m *member) offset(ctx context.Context, group, topic string) (int64, error) {
-	found, err := m.NewReader().Offsets(ctx, group, []Partitions{{Topic: topic, Partitions: []int32{0}}})
+	found, err := m.NewReader().Offsets(ctx, FetchRequest{Group: group, Topics: []Partitions{{Topic: topic, Partitions: []int32{0}}}})
 	if err != nil {
 		return 0, err
 	}

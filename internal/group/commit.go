@@ -2,11 +2,14 @@ package group
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/group/assign"
 	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/group/store"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/replication"
@@ -24,20 +27,27 @@ type Offset struct {
 
 // TopicOffsets is a topic's part of a request or a reply.
 type TopicOffsets struct {
-	Topic   string
+	Topic string
+	// ID is zero unless the request named the topic by it. Topic is then empty
+	// if there is none such.
+	ID      [16]byte
 	Offsets []Offset
 }
 
 // CommitRequest is an OffsetCommit request.
 type CommitRequest struct {
 	classic.Identity
-	Generation int32         // negative for a commit from outside the group
-	Retention  time.Duration // negative for OffsetRetention
-	Topics     []TopicOffsets
+	Generation int32 // negative for a commit from outside the group
+	// KnowsEpochs says that the client can be a member of a managed group, and
+	// understands the errors that came with those.
+	KnowsEpochs bool
+	Retention   time.Duration // negative for OffsetRetention
+	Topics      []TopicOffsets
 }
 
 var (
 	errUnknownPartition = kafkaerr.New(kerr.UnknownTopicOrPartition, "there is no such topic or partition")
+	errUnknownTopicID   = kafkaerr.New(kerr.UnknownTopicID, "there is no topic with that id")
 	errMetadataTooLarge = kafkaerr.New(kerr.OffsetMetadataTooLarge, "an offset's metadata is over %d bytes", MaxOffsetMetadataBytes)
 	errOffsetsFull      = kafkaerr.New(kerr.PolicyViolation, "the group's shard has reached its limit of %d bytes of offsets", MaxShardOffsetBytes)
 )
@@ -77,7 +87,7 @@ func (t *tenure) admitCommit(group string, r *CommitRequest, transactional bool)
 	}
 	now := time.Now()
 	record := t.commitRecord(now, group, r)
-	if err := t.checkCommitter(now, group, r, transactional); err != nil || len(record.Topics) == 0 {
+	if err := t.checkCommitter(now, record, r, transactional); err != nil || len(record.Topics) == 0 {
 		return nil, err
 	}
 	if err := t.checkRoomFor(group); err != nil {
@@ -86,8 +96,15 @@ func (t *tenure) admitCommit(group string, r *CommitRequest, transactional bool)
 	return record, nil
 }
 
-func (t *tenure) checkCommitter(now time.Time, group string, r *CommitRequest, transactional bool) error {
-	switch {
+func (t *tenure) checkCommitter(now time.Time, record *store.Commit, r *CommitRequest, transactional bool) error {
+	group := record.Group
+	switch kind := t.kind(group); {
+	case kind == managed.Share:
+		return errNotOfKind(managed.Consumer)
+	case kind == managed.Consumer:
+		return t.checkManagedCommitter(record, r, transactional)
+	case r.Generation >= 0 && !t.exists(group) && r.KnowsEpochs:
+		return errNoGroup
 	case r.Generation >= 0 && !t.exists(group):
 		return kafkaerr.New(kerr.IllegalGeneration, "the group does not exist")
 	case r.Generation < 0 && t.live[group] == nil:
@@ -99,6 +116,28 @@ func (t *tenure) checkCommitter(now time.Time, group string, r *CommitRequest, t
 		return g.AllowStage(r.Identity, r.Generation)
 	}
 	return g.AllowCommit(now, r.Identity, r.Generation)
+}
+
+func (t *tenure) checkManagedCommitter(record *store.Commit, r *CommitRequest, transactional bool) error {
+	if transactional && r.Generation < 0 && r.Identity == (classic.Identity{}) {
+		return nil
+	}
+	var partitions []assign.Partition
+	for _, topic := range record.Topics {
+		for _, o := range topic.Offsets {
+			partitions = append(partitions, assign.Partition{Topic: topic.ID, Number: o.Partition})
+		}
+	}
+	g := t.openManaged(record.Group, managed.Consumer)
+	defer t.settleManaged(g)
+	err := g.AllowCommit(r.MemberID, r.Generation, partitions)
+	switch stale := errors.Is(err, kerr.StaleMemberEpoch); {
+	case transactional && stale:
+		return kafkaerr.New(kerr.IllegalGeneration, "%v", err)
+	case !transactional && !r.KnowsEpochs && g.Len() > 0 && (err == nil || stale):
+		return kafkaerr.New(kerr.UnsupportedVersion, "a member of this group must commit with version 9 or later")
+	}
+	return err
 }
 
 // commitRecord gathers the offsets that can be stored, and sets Err on the rest.
@@ -115,6 +154,8 @@ func (t *tenure) commitRecord(now time.Time, group string, r *CommitRequest) *st
 			o := &topic.Offsets[i]
 			id, exists := cfg.TopicID(topic.Topic, o.Partition)
 			switch {
+			case topic.ID != [16]byte{} && (topic.Topic == "" || exists && id != topic.ID):
+				o.Err = errUnknownTopicID
 			case !exists, len(kept.Offsets) > 0 && id != kept.ID: // made again just now
 				o.Err = errUnknownPartition
 			case len(o.Metadata) > MaxOffsetMetadataBytes:

@@ -1,5 +1,5 @@
 // Package group coordinates consumer groups. Each group belongs to one shard,
-// a replicated state machine that holds its offsets and its last generation.
+// a replicated state machine that holds its offsets and its members.
 // The shard's leader also runs the group's membership, in memory.
 package group
 
@@ -13,12 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/time/rate"
 
+	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/replication"
 )
 
-// Limits beyond those on one group's members, which package classic states.
-// The shard limits are checked against applied state, so writes in flight may
+// Limits beyond those on one group's members, which packages classic and managed
+// state. The shard limits are checked against applied state, so writes in flight may
 // pass them by a little.
 const (
 	MaxGroupIDBytes        = 1024
@@ -45,7 +46,9 @@ type Config struct {
 	// means the same on every broker. It tells a topic that was deleted from
 	// one that this broker has not yet heard of.
 	MetadataVersion func() uint64
-	Logger          *slog.Logger
+	// Catalog returns the topics in that copy.
+	Catalog func() managed.Catalog
+	Logger  *slog.Logger
 }
 
 // Coordinator serves the groups of whichever shards this broker leads. Its
@@ -105,12 +108,13 @@ func (c *Coordinator) lock(group string) (*tenure, error) {
 	return c.shards[shard].lock()
 }
 
-// logRefusal tells the operator which limit a request met, since most group
+// logRefusal tells the operator which limit or rule a request met, since most group
 // responses have room for a code but not for a message.
 func (c *Coordinator) logRefusal(group string, err error) {
 	switch kafkaerr.Code(err) {
 	case kerr.PolicyViolation.Code, kerr.GroupMaxSizeReached.Code, kerr.MessageTooLarge.Code,
-		kerr.InvalidRequest.Code, kerr.InvalidSessionTimeout.Code, kerr.InvalidCommitOffsetSize.Code:
+		kerr.InvalidRequest.Code, kerr.InvalidSessionTimeout.Code, kerr.InvalidCommitOffsetSize.Code,
+		kerr.InconsistentGroupProtocol.Code:
 		c.refusals.Do(func() { c.cfg.Logger.Warn("refused a group request", "group", group, "error", err) })
 	}
 }

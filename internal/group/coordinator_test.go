@@ -175,7 +175,7 @@ func TestSilentMembersLeaveNothingBehind(t *testing.T) {
 		defer tenure.mu.Unlock()
 		return len(tenure.live) == 0 && tenure.memberBytes == 0 && len(tenure.joins) == 0
 	})
-	if got := fmt.Sprint(m.List()); got != "[{g Empty consumer}]" {
+	if got := fmt.Sprint(m.List()); got != "[{g classic Empty consumer}]" {
 		t.Errorf("the groups are %s", got)
 	}
 }

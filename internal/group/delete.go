@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/group/store"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/replication"
@@ -53,7 +54,12 @@ func (t *tenure) proposeDelete(group string) (<-chan struct{}, error) {
 	if err := t.checkBacklog(); err != nil {
 		return nil, err
 	}
-	g := t.open(group)
+	if g := t.managed[group]; g != nil && g.Len() > 0 {
+		return nil, errHasMembers
+	} else if g != nil {
+		return nil, errSettling
+	}
+	g := t.open(group) // the write is the same for every kind
 	defer t.settle(g)
 	if g.State() != classic.Empty {
 		return nil, errHasMembers
@@ -80,7 +86,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, group string, topics []
 
 // proposeDeleteOffsets returns no proposal and no error if all are refused.
 func (t *tenure) proposeDeleteOffsets(group string, topics []TopicOffsets) (*replication.Proposal, error) {
-	if !t.exists(group) {
+	if !t.exists(group) || t.kind(group) == managed.Share {
 		return nil, errNoGroup
 	}
 	var members []classic.Member
@@ -91,6 +97,9 @@ func (t *tenure) proposeDeleteOffsets(group string, topics []TopicOffsets) (*rep
 		members = g.Members()
 	}
 	subscribed, readable := subscriptions(members)
+	if g := t.managed[group]; g != nil {
+		subscribed = g.Subscribed(t.shard.coordinator.cfg.Catalog())
+	}
 
 	record := &store.DeleteOffsets{Group: group}
 	for _, topic := range topics {

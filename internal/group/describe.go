@@ -7,10 +7,13 @@ import (
 	"github.com/raftwood/raftwood/internal/group/classic"
 )
 
+const classicType = "classic"
+
 // Summary is a group as a listing shows it.
 type Summary struct {
 	Group        string
-	State        classic.State
+	Type         string // classic, consumer or share
+	State        string
 	ProtocolType string
 }
 
@@ -23,11 +26,15 @@ func (c *Coordinator) List() []Summary {
 			continue
 		}
 		for id, g := range t.live {
-			groups = append(groups, Summary{id, g.State(), g.ProtocolType()})
+			groups = append(groups, Summary{id, classicType, string(g.State()), g.ProtocolType()})
+		}
+		for id, g := range t.managed {
+			groups = append(groups, Summary{id, string(g.Kind()), string(g.State()), string(g.Kind())})
 		}
 		for id, stored := range s.store.Generations() {
-			if t.live[id] == nil {
-				groups = append(groups, Summary{id, classic.Empty, stored.ProtocolType})
+			if !t.isLive(id) {
+				kind := string(t.kind(id))
+				groups = append(groups, Summary{id, cmp.Or(kind, classicType), string(classic.Empty), cmp.Or(kind, stored.ProtocolType)})
 			}
 		}
 		t.mu.Unlock()
@@ -36,7 +43,8 @@ func (c *Coordinator) List() []Summary {
 	return groups
 }
 
-// Describe returns a group's state and members. One that does not exist is Dead.
+// Describe returns a group's state and members. One that does not exist, or is
+// not a classic group, is Dead.
 func (c *Coordinator) Describe(group string) (classic.State, classic.Generation, error) {
 	t, err := c.lock(group)
 	if err != nil {
@@ -46,7 +54,7 @@ func (c *Coordinator) Describe(group string) (classic.State, classic.Generation,
 	if g := t.live[group]; g != nil {
 		return g.State(), g.Generation(), nil
 	}
-	if stored, exists := t.shard.store.Generation(group); exists {
+	if stored, exists := t.shard.store.Generation(group); exists && t.kind(group) == "" {
 		return classic.Empty, stored, nil
 	}
 	return classic.Dead, classic.Generation{}, nil

@@ -1,12 +1,14 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/group/store"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
@@ -29,9 +31,19 @@ func (c *Coordinator) NewReader() *Reader {
 	return &Reader{coordinator: c, confirmed: map[int32]error{}}
 }
 
+// FetchRequest is one group's part of an OffsetFetch request.
+type FetchRequest struct {
+	Group string
+	// MemberID is empty unless a member of a managed group asks, in Epoch.
+	MemberID string
+	Epoch    int32
+	Topics   []Partitions // nil for all in which the group has offsets
+}
+
 // Offsets returns a group's offsets in the given partitions, once each, with
-// -1 where it has none. With nil topics it returns all that the group has.
-func (r *Reader) Offsets(ctx context.Context, group string, topics []Partitions) ([]TopicOffsets, error) {
+// -1 where it has none.
+func (r *Reader) Offsets(ctx context.Context, req FetchRequest) ([]TopicOffsets, error) {
+	group, topics := req.Group, req.Topics
 	index, err := r.coordinator.Shard(group)
 	if err != nil {
 		return nil, err
@@ -45,7 +57,7 @@ func (r *Reader) Offsets(ctx context.Context, group string, topics []Partitions)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkMetadata(); err != nil {
+	if err := cmp.Or(s.checkMetadata(), s.checkFetcher(req)); err != nil {
 		return nil, err
 	}
 	// This comes first, or a transaction could end between the two reads unseen.
@@ -58,6 +70,23 @@ func (r *Reader) Offsets(ctx context.Context, group string, topics []Partitions)
 		topics = s.partitionsOf(group, unstable)
 	}
 	return s.offsets(group, topics, unstable), nil
+}
+
+func (s *shard) checkFetcher(req FetchRequest) error {
+	t, err := s.lock()
+	if err != nil {
+		return err
+	}
+	defer t.mu.Unlock()
+	switch kind := t.kind(req.Group); {
+	case kind == managed.Share:
+		return errNotOfKind(managed.Consumer)
+	case kind == "" || req.MemberID == "":
+		return nil
+	}
+	g := t.openManaged(req.Group, managed.Consumer)
+	defer t.settleManaged(g)
+	return g.AllowFetch(req.MemberID, req.Epoch)
 }
 
 func (s *shard) confirm(ctx context.Context) error {
@@ -105,8 +134,8 @@ func (s *shard) offsets(group string, topics []Partitions, unstable map[store.To
 	seen := map[partition]bool{}
 	found := make([]TopicOffsets, len(topics))
 	for i, topic := range topics {
-		found[i].Topic = topic.Topic
 		current, _ := s.coordinator.cfg.TopicID(topic.Topic, 0)
+		found[i].Topic, found[i].ID = topic.Topic, current
 		for _, number := range topic.Partitions {
 			if seen[partition{topic.Topic, number}] {
 				continue

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"context"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/group/classic"
@@ -12,6 +13,11 @@ import (
 // All use of it is under its tenure's lock.
 type liveGroup struct {
 	*classic.Group
+	upkeep
+}
+
+// upkeep is what a tenure keeps for a live group of any kind.
+type upkeep struct {
 	id      string
 	charged int // its part of tenure.memberBytes
 	timer   *time.Timer
@@ -25,7 +31,7 @@ func (t *tenure) open(id string) *liveGroup {
 	g := t.live[id]
 	if g == nil {
 		stored, _ := t.shard.store.Generation(id)
-		g = &liveGroup{id: id, Group: classic.Restore(time.Now(), stored)}
+		g = &liveGroup{classic.Restore(time.Now(), stored), upkeep{id: id}}
 		t.live[id] = g
 	}
 	return g
@@ -50,8 +56,7 @@ func (t *tenure) settle(g *liveGroup) {
 		delete(t.syncs, reply.Ticket)
 	}
 
-	t.memberBytes += g.Bytes() - g.charged
-	g.charged = g.Bytes()
+	t.charge(&g.upkeep, g.Bytes())
 	if g.Idle() && g.writing == nil {
 		g.setTimer(time.Time{}, nil)
 		delete(t.live, g.id)
@@ -60,10 +65,26 @@ func (t *tenure) settle(g *liveGroup) {
 	}
 }
 
-// write proposes a change to a group's stored membership. save is the number
-// of the classic.Save that it stores, or 0. If it fails the tenure ends, and
-// with it everything that waits.
+func (t *tenure) charge(g *upkeep, bytes int) {
+	t.memberBytes += bytes - g.charged
+	g.charged = bytes
+}
+
+// write is writeMembership for a classic group. save is the number of the
+// classic.Save that it stores, or 0.
 func (t *tenure) write(g *liveGroup, record store.Record, save uint64) {
+	t.writeMembership(&g.upkeep, record, func(finish func()) {
+		t.resume(g, func(now time.Time) {
+			g.Saved(now, save)
+			finish()
+		})
+	})
+}
+
+// writeMembership proposes a change to a group's stored membership. Once that
+// commits it calls stored, which must call finish under the lock. If it fails
+// the tenure ends, and with it everything that waits.
+func (t *tenure) writeMembership(g *upkeep, record store.Record, stored func(finish func())) {
 	done := make(chan struct{})
 	g.writing = done
 	proposal, err := t.propose(store.Encode(record))
@@ -75,14 +96,23 @@ func (t *tenure) write(g *liveGroup, record store.Record, save uint64) {
 		if committed(t.ctx, proposal) != nil {
 			return
 		}
-		t.resume(g, func(now time.Time) {
-			g.Saved(now, save)
+		stored(func() {
 			if g.writing == done {
 				g.writing = nil
 			}
 		})
 		close(done)
 	})
+}
+
+// unlockAndAwait waits, without the lock, for a group's writes so far.
+func (t *tenure) unlockAndAwait(ctx context.Context, g *upkeep) (err error) {
+	writing := g.writing
+	t.mu.Unlock()
+	if writing != nil {
+		_, err = await(ctx, t, writing)
+	}
+	return err
 }
 
 // resume gives a group an event that no request brought, if it is still live.
@@ -96,7 +126,7 @@ func (t *tenure) resume(g *liveGroup, event func(now time.Time)) {
 }
 
 // setTimer replaces the group's timer. The zero time sets none.
-func (g *liveGroup) setTimer(wake time.Time, fire func()) {
+func (g *upkeep) setTimer(wake time.Time, fire func()) {
 	if g.timer != nil {
 		g.timer.Stop()
 	}

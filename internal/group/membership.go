@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
@@ -22,12 +23,17 @@ func (c *Coordinator) lockMembership(group string) (*tenure, error) {
 	return c.lock(group)
 }
 
+func clipClientID(id string) string {
+	if len(id) <= MaxClientIDBytes {
+		return id
+	}
+	return strings.Clone(strings.ToValidUTF8(id[:MaxClientIDBytes], ""))
+}
+
 // Join returns once the member is in a generation. It fills in r.NewID.
 func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequest) (reply classic.JoinReply) {
 	defer func() { c.logRefusal(group, reply.Err) }()
-	if len(r.ClientID) > MaxClientIDBytes {
-		r.ClientID = strings.Clone(strings.ToValidUTF8(r.ClientID[:MaxClientIDBytes], ""))
-	}
+	r.ClientID = clipClientID(r.ClientID)
 	if r.MemberID == "" {
 		r.NewID = cmp.Or(r.InstanceID, r.ClientID) + "-" + uuid.NewString()
 	}
@@ -35,7 +41,7 @@ func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequ
 	if err != nil {
 		return classic.JoinReply{Err: err}
 	}
-	if err := cmp.Or(t.checkRoomFor(group), t.checkBacklog()); err != nil {
+	if err := cmp.Or(t.claimClassic(group), t.checkBacklog()); err != nil {
 		t.mu.Unlock()
 		return classic.JoinReply{Err: err}
 	}
@@ -94,16 +100,23 @@ func (c *Coordinator) Leave(ctx context.Context, group string, leaving []classic
 	if err != nil {
 		return nil, err
 	}
+	if g := t.managed[group]; g != nil && g.Kind() == managed.Consumer {
+		errs := make([]error, len(leaving))
+		for i, who := range leaving {
+			errs[i] = g.Remove(who.MemberID, who.InstanceID)
+		}
+		t.settleManaged(g)
+		return t.awaitLeave(ctx, &g.upkeep, errs)
+	}
 	g := t.open(group)
 	errs := g.Leave(time.Now(), leaving)
 	t.settle(g)
-	writing := g.writing
-	t.mu.Unlock()
+	return t.awaitLeave(ctx, &g.upkeep, errs)
+}
 
-	if writing != nil {
-		if _, err := await(ctx, t, writing); err != nil {
-			return nil, err
-		}
+func (t *tenure) awaitLeave(ctx context.Context, g *upkeep, errs []error) ([]error, error) {
+	if err := t.unlockAndAwait(ctx, g); err != nil {
+		return nil, err
 	}
 	return errs, nil
 }

@@ -28,7 +28,7 @@ func (t *tenure) sweep(now time.Time) {
 	}
 	for _, group := range s.store.Expired(now.UnixMilli(), now.Add(-sweepInterval).UnixMilli()) {
 		t.mu.Lock()
-		if t.live[group] == nil { // or else its first members are joining
+		if !t.isLive(group) { // or else its first members are joining
 			_, _ = t.propose(store.Encode(&store.Expire{Group: group, Time: now.UnixMilli()}))
 		}
 		t.mu.Unlock()

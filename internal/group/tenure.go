@@ -31,6 +31,7 @@ type tenure struct {
 	last        *replication.Proposal
 	proposed    int64 // what shard.applied will be once last is applied
 	live        map[string]*liveGroup
+	managed     map[string]*managedGroup
 	memberBytes int
 	tickets     classic.Ticket
 	joins       map[classic.Ticket]chan<- classic.JoinReply
@@ -46,6 +47,7 @@ func newTenure(s *shard, lead *replication.Lead) *tenure {
 		lead:       lead,
 		proposed:   s.applied.Load(),
 		live:       map[string]*liveGroup{},
+		managed:    map[string]*managedGroup{},
 		joins:      map[classic.Ticket]chan<- classic.JoinReply{},
 		syncs:      map[classic.Ticket]chan<- classic.SyncReply{},
 		confirming: map[int64][]*confirming{},
@@ -54,7 +56,12 @@ func newTenure(s *shard, lead *replication.Lead) *tenure {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id, generation := range s.store.Generations() {
-		if len(generation.Members) > 0 && s.store.Err() == nil {
+		if s.store.Err() != nil {
+			break
+		}
+		if kind := t.kind(id); kind != "" {
+			t.settleManaged(t.openManaged(id, kind))
+		} else if len(generation.Members) > 0 {
 			t.settle(t.open(id))
 		}
 	}
@@ -82,6 +89,9 @@ func (t *tenure) end() {
 	t.cancel()
 	t.mu.Lock()
 	for _, g := range t.live {
+		g.setTimer(time.Time{}, nil)
+	}
+	for _, g := range t.managed {
 		g.setTimer(time.Time{}, nil)
 	}
 	t.mu.Unlock()
@@ -112,9 +122,11 @@ func (t *tenure) checkBacklog() error {
 	return nil
 }
 
+func (t *tenure) isLive(group string) bool { return t.live[group] != nil || t.managed[group] != nil }
+
 // exists reports whether a group is live or stored.
 func (t *tenure) exists(group string) bool {
-	if t.live[group] != nil {
+	if t.isLive(group) {
 		return true
 	}
 	_, stored := t.shard.store.Generation(group)
@@ -124,7 +136,7 @@ func (t *tenure) exists(group string) bool {
 // checkRoomFor refuses a new group once the stored or the live ones have
 // reached the limit.
 func (t *tenure) checkRoomFor(group string) error {
-	if t.exists(group) || max(t.shard.store.Len(), len(t.live)) < MaxShardGroups {
+	if t.exists(group) || max(t.shard.store.Len(), len(t.live)+len(t.managed)) < MaxShardGroups {
 		return nil
 	}
 	return kafkaerr.New(kerr.PolicyViolation, "the group's shard holds %d groups, which is the limit", MaxShardGroups)

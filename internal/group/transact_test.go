@@ -23,7 +23,7 @@ func (m *member) expectStability(t *testing.T, want error) {
 	for _, topics := range [][]Partitions{nil, {{Topic: "t", Partitions: []int32{0}}}} {
 		reader := m.NewReader()
 		reader.RequireStable = true
-		found, err := reader.Offsets(t.Context(), "g", topics)
+		found, err := reader.Offsets(t.Context(), FetchRequest{Group: "g", Topics: topics})
 		expect(t, "fetching", err, nil)
 		expect(t, "the offset", found[0].Offsets[0].Err, want)
 	}

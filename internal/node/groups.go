@@ -7,6 +7,8 @@ import (
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/group"
+	"github.com/raftwood/raftwood/internal/group/assign"
+	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
@@ -18,6 +20,7 @@ func (n *Node) startGroups() {
 	n.coordinator = group.NewCoordinator(group.Config{
 		Shards: controller.GroupsPartitions, TopicID: n.topicID, Logger: n.logger,
 		MetadataVersion: func() uint64 { return n.controller.Image().Index() },
+		Catalog:         func() managed.Catalog { return catalog{n.controller.Image()} },
 	})
 	n.machines[controller.GroupsTopic] = n.coordinator.Machine
 	n.onClose(func() error { n.coordinator.Close(); return nil })
@@ -35,4 +38,32 @@ func (n *Node) serveGroups(mux *wire.Mux) {
 // endOffsets returns once a marker has committed in a shard that this broker leads.
 func (n *Node) endOffsets(ctx context.Context, shard int32, m batch.Marker) error {
 	return n.coordinator.EndTransaction(ctx, shard, m)
+}
+
+// catalog shows groups the topics of an image.
+type catalog struct{ image *controller.Image }
+
+func (c catalog) Version() uint64 { return c.image.Index() }
+
+func (c catalog) Topic(name string) (assign.Topic, bool) {
+	t, exists := c.image.Topic(name)
+	if !exists {
+		return assign.Topic{}, false
+	}
+	return assign.Topic{Name: t.Name, ID: t.ID, Partitions: int32(len(t.Partitions))}, true
+}
+
+func (c catalog) TopicName(id [16]byte) (string, bool) {
+	t, exists := c.image.TopicByID(id)
+	if !exists {
+		return "", false
+	}
+	return t.Name, true
+}
+
+func (c catalog) Names() (names []string) {
+	for _, t := range c.image.Topics() {
+		names = append(names, t.Name)
+	}
+	return names
 }

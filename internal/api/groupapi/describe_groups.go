@@ -3,6 +3,7 @@ package groupapi
 import (
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/group/classic"
@@ -17,8 +18,12 @@ func (b Backend) describeGroups(_ context.Context, _ wire.Client, req *kmsg.Desc
 	resp := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range distinct(req.Groups) {
 		state, generation, err := b.Coordinator.Describe(id)
+		if state == classic.Dead && req.Version >= 6 {
+			err = kafkaerr.New(kerr.GroupIDNotFound, "there is no classic group of that name")
+		}
 		g := kmsg.NewDescribeGroupsResponseGroup()
 		g.Group, g.ErrorCode, g.State, g.ProtocolType = id, kafkaerr.Code(err), string(state), generation.ProtocolType
+		g.ErrorMessage = kafkaerr.Message(err)
 		if req.IncludeAuthorizedOperations && err == nil {
 			g.AuthorizedOperations = groupOperations
 		}

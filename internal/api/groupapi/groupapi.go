@@ -29,13 +29,17 @@ func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 5, b.syncGroup)
 	wire.Handle(m, 0, 4, b.heartbeat)
 	wire.Handle(m, 0, 5, b.leaveGroup)
-	wire.Handle(m, 2, 8, b.offsetCommit)
-	wire.Handle(m, 1, 8, b.offsetFetch)
-	wire.Handle(m, 0, 5, b.describeGroups)
+	wire.Handle(m, 2, 10, b.offsetCommit)
+	wire.Handle(m, 1, 10, b.offsetFetch)
+	wire.Handle(m, 0, 6, b.describeGroups)
 	wire.Handle(m, 0, 5, b.listGroups)
 	wire.Handle(m, 0, 2, b.deleteGroups)
 	wire.Handle(m, 0, 0, b.offsetDelete)
 	wire.Handle(m, 0, 5, b.txnOffsetCommit)
+	wire.Handle(m, 0, 1, b.consumerGroupHeartbeat)
+	wire.Handle(m, 0, 1, b.consumerGroupDescribe)
+	wire.Handle(m, 1, 1, b.shareGroupHeartbeat)
+	wire.Handle(m, 1, 1, b.shareGroupDescribe)
 }
 
 func identity(memberID string, instanceID *string) classic.Identity {

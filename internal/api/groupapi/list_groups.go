@@ -9,18 +9,13 @@ import (
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-const classicType = "classic"
-
 func (b Backend) listGroups(_ context.Context, _ wire.Client, req *kmsg.ListGroupsRequest) kmsg.Response {
 	resp := kmsg.NewPtrListGroupsResponse()
-	if !matcher(req.TypesFilter)(classicType) {
-		return resp
-	}
-	wantState := matcher(req.StatesFilter)
+	wantType, wantState := matcher(req.TypesFilter), matcher(req.StatesFilter)
 	for _, g := range b.Coordinator.List() {
-		if wantState(string(g.State)) {
+		if wantType(g.Type) && wantState(g.State) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
-				Group: g.Group, ProtocolType: g.ProtocolType, GroupState: string(g.State), GroupType: classicType,
+				Group: g.Group, ProtocolType: g.ProtocolType, GroupState: g.State, GroupType: g.Type,
 			})
 		}
 	}

@@ -57,7 +57,10 @@ func awaitBalance(t *testing.T, cluster *broker.Cluster) {
 	})
 }
 
-var prepare sync.Once
+var (
+	prepare   sync.Once
+	sharedIDs = map[string][16]byte{"unknown": {0xff}} // of topics, by name
+)
 
 // useShared makes sure that the shared cluster is calm, and has the topics "a" and "b".
 func useShared(t *testing.T) {
@@ -65,7 +68,27 @@ func useShared(t *testing.T) {
 		awaitBalance(t, shared)
 		brokertest.CreateTopic(t, shared.Addrs(), "a", 2, nil)
 		brokertest.CreateTopic(t, shared.Addrs(), "b", 2, nil)
+		for _, addr := range shared.Addrs() {
+			wait.For(t, "a broker to know the topics", func() bool {
+				req := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new("a")}, {Topic: new("b")}}}
+				for _, topic := range ask[*kmsg.MetadataResponse](t, addr, 12, req).Topics {
+					if sharedIDs[*topic.Topic] = topic.TopicID; topic.ErrorCode != 0 {
+						return false
+					}
+				}
+				return true
+			})
+		}
 	})
+}
+
+func sharedName(id [16]byte) string {
+	for name, known := range sharedIDs {
+		if known == id {
+			return name
+		}
+	}
+	return ""
 }
 
 func fresh() string { return rand.Text() }

@@ -29,10 +29,8 @@ func TestFindCoordinator(t *testing.T) {
 		wait.For(t, "another broker to name the coordinator", func() bool { return find(0, g.id).NodeID == g.node })
 		expect(t, "a long id", find(0, overlongID).ErrorCode, kerr.InvalidGroupID)
 		if version >= 1 {
-			found := find(1, "txn")
-			expect(t, "a transaction", found.ErrorCode, kerr.TransactionalIDAuthorizationFailed)
-			equal(t, "message", *found.ErrorMessage, "this broker does not support transactions")
-			equal(t, "node", found.NodeID, -1)
+			wait.For(t, "a transaction's coordinator", func() bool { found := find(1, "txn"); return found.ErrorCode == 0 && found.NodeID > 0 })
+			equal(t, "the node of an unknown type", find(9, "x").NodeID, -1)
 			expect(t, "an unknown type", find(9, "x").ErrorCode, kerr.InvalidRequest)
 		}
 	})
@@ -152,6 +150,7 @@ func TestDescribeGroups(t *testing.T) {
 		}
 		expect(t, "at another broker", describe(g.other).ErrorCode, kerr.NotCoordinator)
 		equal(t, "state", describe(g.addr).State, "Dead")
+		equal(t, "told that there is no group", describe(g.addr).ErrorCode == kerr.GroupIDNotFound.Code, version >= 6)
 
 		member := g.join(new("i"))
 		if got := describe(g.addr); got.State != "CompletingRebalance" || got.Protocol != "" || len(got.Members[0].ProtocolMetadata) > 0 {

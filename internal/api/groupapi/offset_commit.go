@@ -17,23 +17,27 @@ func (b Backend) offsetCommit(ctx context.Context, _ wire.Client, req *kmsg.Offs
 	// Only versions 2 to 4 carry a retention. Clients send huge ones for "keep".
 	retentionMillis := min(max(req.RetentionTimeMillis, -1), math.MaxInt64/int64(time.Millisecond))
 	commit := group.CommitRequest{
-		Identity:   identity(req.MemberID, req.InstanceID),
-		Generation: req.Generation,
-		Retention:  time.Duration(retentionMillis) * time.Millisecond,
-		Topics:     make([]group.TopicOffsets, len(req.Topics)),
+		Identity:    identity(req.MemberID, req.InstanceID),
+		Generation:  req.Generation,
+		KnowsEpochs: req.Version >= 9,
+		Retention:   time.Duration(retentionMillis) * time.Millisecond,
+		Topics:      make([]group.TopicOffsets, len(req.Topics)),
 	}
 	for i, t := range req.Topics {
 		offsets := make([]group.Offset, len(t.Partitions))
 		for j, p := range t.Partitions {
 			offsets[j] = group.Offset{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: orEmpty(p.Metadata)}
 		}
-		commit.Topics[i] = group.TopicOffsets{Topic: t.Topic, Offsets: offsets}
+		commit.Topics[i] = group.TopicOffsets{Topic: t.Topic, ID: t.TopicID, Offsets: offsets}
+		if req.Version >= 10 {
+			commit.Topics[i].Topic, _ = b.Coordinator.Catalog().TopicName(t.TopicID)
+		}
 	}
 	err := b.Coordinator.Commit(ctx, req.Group, commit)
 
 	resp := kmsg.NewPtrOffsetCommitResponse()
 	for _, t := range commit.Topics {
-		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}
+		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.ID}
 		for _, o := range t.Offsets {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{
 				Partition: o.Partition, ErrorCode: kafkaerr.Code(cmp.Or(o.Err, err)),

@@ -15,7 +15,7 @@ func (b Backend) offsetFetch(ctx context.Context, _ wire.Client, req *kmsg.Offse
 	reader := b.Coordinator.NewReader()
 	reader.RequireStable = req.RequireStable
 	if req.Version < 8 {
-		return fetchOneGroup(ctx, reader, req)
+		return b.fetchOneGroup(ctx, reader, req)
 	}
 	resp := kmsg.NewPtrOffsetFetchResponse()
 	seen := map[string]bool{}
@@ -25,24 +25,30 @@ func (b Backend) offsetFetch(ctx context.Context, _ wire.Client, req *kmsg.Offse
 			continue
 		}
 		seen[g.Group] = true
-		resp.Groups = append(resp.Groups, fetchBatchedGroup(ctx, reader, g))
+		resp.Groups = append(resp.Groups, b.fetchBatchedGroup(ctx, reader, g, req.Version >= 10))
 	}
 	return resp
 }
 
-func fetchBatchedGroup(ctx context.Context, reader *group.Reader, req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
-	var wanted []group.Partitions // nil asks for all, unlike empty
-	if req.Topics != nil {
-		wanted = make([]group.Partitions, len(req.Topics))
+func (b Backend) fetchBatchedGroup(ctx context.Context, reader *group.Reader, req kmsg.OffsetFetchRequestGroup, byID bool) kmsg.OffsetFetchResponseGroup {
+	fetch := group.FetchRequest{Group: req.Group, MemberID: orEmpty(req.MemberID), Epoch: req.MemberEpoch}
+	if req.Topics != nil { // nil asks for all, unlike empty
+		fetch.Topics = make([]group.Partitions, len(req.Topics))
 	}
 	for i, t := range req.Topics {
-		wanted[i] = group.Partitions{Topic: t.Topic, Partitions: t.Partitions}
+		if byID {
+			t.Topic, _ = b.Coordinator.Catalog().TopicName(t.TopicID)
+		}
+		fetch.Topics[i] = group.Partitions{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	found, err := reader.Offsets(ctx, req.Group, wanted)
+	found, err := reader.Offsets(ctx, fetch)
 
 	resp := kmsg.OffsetFetchResponseGroup{Group: req.Group, ErrorCode: kafkaerr.Code(err)}
-	for _, t := range found {
-		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic}
+	for i, t := range found {
+		if byID && req.Topics != nil && (t.Topic == "" || t.ID != req.Topics[i].TopicID) {
+			t = unknownTopic(req.Topics[i])
+		}
+		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.ID}
 		for _, o := range t.Offsets {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
 				Partition: o.Partition, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: new(o.Metadata),
@@ -54,8 +60,16 @@ func fetchBatchedGroup(ctx context.Context, reader *group.Reader, req kmsg.Offse
 	return resp
 }
 
+func unknownTopic(req kmsg.OffsetFetchRequestGroupTopic) group.TopicOffsets {
+	topic := group.TopicOffsets{ID: req.TopicID}
+	for _, partition := range req.Partitions {
+		topic.Offsets = append(topic.Offsets, group.Offset{Partition: partition, Offset: -1, LeaderEpoch: -1, Err: kerr.UnknownTopicID})
+	}
+	return topic
+}
+
 // fetchOneGroup answers the versions before batching, as a batch of one.
-func fetchOneGroup(ctx context.Context, reader *group.Reader, req *kmsg.OffsetFetchRequest) kmsg.Response {
+func (b Backend) fetchOneGroup(ctx context.Context, reader *group.Reader, req *kmsg.OffsetFetchRequest) kmsg.Response {
 	batched := kmsg.OffsetFetchRequestGroup{Group: req.Group}
 	if req.Topics != nil || req.Version < 2 {
 		batched.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
@@ -63,7 +77,7 @@ func fetchOneGroup(ctx context.Context, reader *group.Reader, req *kmsg.OffsetFe
 	for i, t := range req.Topics {
 		batched.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	found := fetchBatchedGroup(ctx, reader, batched)
+	found := b.fetchBatchedGroup(ctx, reader, batched, false)
 
 	resp := kmsg.NewPtrOffsetFetchResponse()
 	resp.ErrorCode = found.ErrorCode

@@ -1,6 +1,7 @@
 package groupapi_test
 
 import (
+	"cmp"
 	"math"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ func TestOffsetCommit(t *testing.T) {
 	eachVersion(t, kmsg.OffsetCommit, func(t *testing.T, version int16, g *rawGroup) {
 		commit := func(addr, member string, generation int32, offset int64) int16 {
 			req := g.commitRequest("a", offset)
+			req.Topics[0].TopicID = sharedIDs["a"]
 			req.MemberID, req.Generation, req.RetentionTimeMillis = member, generation, math.MaxInt64
 			req.Topics[0].Partitions = append(req.Topics[0].Partitions,
 				kmsg.OffsetCommitRequestTopicPartition{Partition: 1, Metadata: new(strings.Repeat("m", group.MaxOffsetMetadataBytes+1))},
@@ -36,7 +38,16 @@ func TestOffsetCommit(t *testing.T) {
 			epoch = "3"
 		}
 		expect(t, "at another broker", commit(g.other, "", -1, 1), kerr.NotCoordinator)
-		expect(t, "a member of no group", commit(g.addr, "x", 1, 1), kerr.IllegalGeneration)
+		noGroup := kerr.IllegalGeneration
+		if version >= 9 {
+			noGroup = kerr.GroupIDNotFound
+		}
+		expect(t, "a member of no group", commit(g.addr, "x", 1, 1), noGroup)
+		if version >= 10 {
+			req := g.commitRequest("", 1)
+			req.Topics[0].TopicID = sharedIDs["unknown"]
+			expect(t, "an unknown id", ask[*kmsg.OffsetCommitResponse](t, g.addr, version, req).Topics[0].Partitions[0].ErrorCode, kerr.UnknownTopicID)
+		}
 		expect(t, "from outside", commit(g.addr, "", -1, 2), nil)
 		expect(t, "a member of an empty group", commit(g.addr, "x", 1, 1), kerr.UnknownMemberID)
 		equal(t, "offsets", g.offsets(), "[a/0=2@"+epoch+":note]")
@@ -57,20 +68,21 @@ func TestOffsetFetch(t *testing.T) {
 				batched.Topics = []kmsg.OffsetFetchRequestGroupTopic{}
 			}
 			for _, topic := range topics {
-				batched.Topics = append(batched.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions})
+				batched.Topics = append(batched.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, TopicID: sharedIDs[topic.Topic], Partitions: topic.Partitions})
 			}
 			req := &kmsg.OffsetFetchRequest{Group: g.id, Topics: topics, Groups: []kmsg.OffsetFetchRequestGroup{{Group: overlongID}, batched, batched}}
 			resp := ask[*kmsg.OffsetFetchResponse](t, addr, version, req)
 			switch version {
 			case 1:
 				resp.ErrorCode = resp.Topics[0].Partitions[0].ErrorCode
-			case 8:
+			case 8, 9, 10:
 				expect(t, "a long id", resp.Groups[0].ErrorCode, kerr.InvalidGroupID)
 				expect(t, "a repeated group", resp.Groups[2].ErrorCode, kerr.InvalidRequest)
 				resp.ErrorCode = resp.Groups[1].ErrorCode
 				for _, topic := range resp.Groups[1].Topics {
-					plain := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
+					plain := kmsg.OffsetFetchResponseTopic{Topic: cmp.Or(topic.Topic, sharedName(topic.TopicID))}
 					for _, p := range topic.Partitions {
+						equal(t, "an unknown id", p.ErrorCode == kerr.UnknownTopicID.Code, topic.TopicID == sharedIDs["unknown"])
 						plain.Partitions = append(plain.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
 					}
 					resp.Topics = append(resp.Topics, plain)

@@ -27,6 +27,7 @@ func (s *Store) Apply(data []byte) error {
 // snapshot is a format version, and then the records that rebuild the state.
 type snapshot struct {
 	metadataVersion uint64
+	incarnations    int64
 	records         [][]byte
 }
 
@@ -34,6 +35,7 @@ const snapshotVersion = 1
 
 func (s *snapshot) fields(c *codec) {
 	integer(c, &s.metadataVersion)
+	integer(c, &s.incarnations)
 	list(c, &s.records, c.bytes)
 }
 
@@ -41,12 +43,14 @@ func (s *snapshot) fields(c *codec) {
 func (s *Store) Snapshot() []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	snap := snapshot{metadataVersion: s.metadataVersion}
+	snap := snapshot{metadataVersion: s.metadataVersion, incarnations: s.incarnations}
 	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
 		g := s.groups[id]
-		snap.records = append(snap.records,
-			Encode(&SaveGeneration{Group: id, Time: g.savedAt, Generation: g.generation}),
-			Encode(&Commit{Group: id, Topics: g.offsets()}))
+		var members Record = &SaveGeneration{Group: id, Time: g.savedAt, Generation: g.generation}
+		if g.roster.kind != "" {
+			members = &SaveChange{Group: id, Time: g.savedAt, Incarnation: g.roster.incarnation, Change: g.roster.whole()}
+		}
+		snap.records = append(snap.records, Encode(members), Encode(&Commit{Group: id, Topics: g.offsets()}))
 		for _, stage := range g.stages(id) {
 			snap.records = append(snap.records, Encode(stage))
 		}
@@ -69,7 +73,7 @@ func (s *Store) Restore(data []byte) error {
 			return fmt.Errorf("group snapshot: %w", err)
 		}
 	}
-	restored := state{metadataVersion: snap.metadataVersion}
+	restored := state{metadataVersion: snap.metadataVersion, incarnations: snap.incarnations}
 	for _, data := range snap.records {
 		record, err := decode(data)
 		if err != nil {

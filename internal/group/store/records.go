@@ -22,6 +22,7 @@ const (
 	kindDropTopic      kind = 6
 	kindStage          kind = 7
 	kindEndTransaction kind = 8
+	kindSaveChange     kind = 9
 )
 
 func newRecord(k kind) Record {
@@ -42,6 +43,8 @@ func newRecord(k kind) Record {
 		return new(Stage)
 	case kindEndTransaction:
 		return new(EndTransaction)
+	case kindSaveChange:
+		return new(SaveChange)
 	}
 	return nil
 }
@@ -90,7 +93,8 @@ func (r *Commit) apply(s *state) {
 	}
 }
 
-// SaveGeneration stores a classic group's membership.
+// SaveGeneration stores a classic group's membership. It converts a managed
+// group, which keeps its offsets.
 type SaveGeneration struct {
 	Group      string
 	Time       int64 // Unix ms
@@ -125,7 +129,7 @@ func (r *SaveGeneration) fields(c *codec) {
 
 func (r *SaveGeneration) apply(s *state) {
 	g := s.create(r.Group)
-	g.generation, g.savedAt = r.Generation, r.Time
+	g.generation, g.roster, g.savedAt = r.Generation, roster{}, r.Time
 }
 
 // Partitions names some partitions of a topic.

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/group/managed"
 )
 
 // Offset is a group's committed position in one partition.
@@ -49,6 +50,7 @@ type topicState struct {
 
 type groupState struct {
 	generation classic.Generation
+	roster     roster
 	savedAt    int64 // Unix ms
 	topics     map[string]topicState
 	staged     map[string]stagedTopic
@@ -69,6 +71,7 @@ type state struct {
 	staging         map[int64]map[*groupState]int // how many offsets each producer has staged, and where
 	offsetBytes     int
 	metadataVersion uint64
+	incarnations    int64 // how many managed groups were ever made
 }
 
 // Err reports a record that could not be read, since when the state is stale.
@@ -203,8 +206,11 @@ func (g *groupState) offsets() []TopicOffsets {
 	return topics
 }
 
-// inUse reports whether members or an open transaction keep the offsets from expiring.
-func (g *groupState) inUse() bool { return len(g.generation.Members) > 0 || len(g.staged) > 0 }
+// inUse reports whether members or an open transaction keep a group from
+// expiring. A share group never expires, since its records wait for a worker.
+func (g *groupState) inUse() bool {
+	return len(g.generation.Members)+len(g.roster.members)+len(g.staged) > 0 || g.roster.kind == managed.Share
+}
 
 func (g *groupState) expired(o Offset, now int64) bool {
 	return now-max(o.Time, g.savedAt) >= o.Retention

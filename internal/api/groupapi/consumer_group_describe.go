@@ -1,0 +1,53 @@
+package groupapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/group/assign"
+	"github.com/raftwood/raftwood/internal/group/managed"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+// consumerMemberType says that a member does not use the classic protocol.
+const consumerMemberType = 1
+
+func (b Backend) consumerGroupDescribe(_ context.Context, _ wire.Client, req *kmsg.ConsumerGroupDescribeRequest) kmsg.Response {
+	resp := kmsg.NewPtrConsumerGroupDescribeResponse()
+	for _, id := range distinct(req.Groups) {
+		found, err := b.Coordinator.DescribeManaged(managed.Consumer, id)
+		g := kmsg.NewConsumerGroupDescribeResponseGroup()
+		g.Group, g.ErrorCode, g.ErrorMessage = id, kafkaerr.Code(err), kafkaerr.Message(err)
+		g.State, g.Epoch, g.AssignmentEpoch, g.AssignorName = string(found.State), found.Epoch, found.Epoch, found.Assignor
+		if req.IncludeAuthorizedOperations && err == nil {
+			g.AuthorizedOperations = groupOperations
+		}
+		for _, m := range found.Members {
+			if m.Away {
+				m.Epoch = managed.AwayEpoch
+			}
+			g.Members = append(g.Members, kmsg.ConsumerGroupDescribeResponseGroupMember{
+				MemberID: m.ID, InstanceID: orNull(m.InstanceID), RackID: orNull(m.RackID), MemberEpoch: m.Epoch,
+				ClientID: m.ClientID, ClientHost: m.ClientHost, MemberType: consumerMemberType,
+				SubscribedTopics: m.Topics, SubscribedTopicRegex: orNull(m.Pattern),
+				Assignment:       kmsg.Assignment{TopicPartitions: b.named(m.Assigned())},
+				TargetAssignment: kmsg.Assignment{TopicPartitions: b.named(m.Target)},
+			})
+		}
+		resp.Groups = append(resp.Groups, g)
+	}
+	return resp
+}
+
+// named is byTopic with names. It leaves out topics that have been deleted.
+func (b Backend) named(set assign.Set) (topics []kmsg.AssignmentTopicPartition) {
+	for _, t := range byTopic(set) {
+		if name, exists := b.Coordinator.Catalog().TopicName(t.TopicID); exists {
+			t.Topic = name
+			topics = append(topics, t)
+		}
+	}
+	return topics
+}

@@ -1,0 +1,37 @@
+package groupapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/group/managed"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+func (b Backend) shareGroupDescribe(_ context.Context, _ wire.Client, req *kmsg.ShareGroupDescribeRequest) kmsg.Response {
+	resp := kmsg.NewPtrShareGroupDescribeResponse()
+	for _, id := range distinct(req.GroupIDs) {
+		found, err := b.Coordinator.DescribeManaged(managed.Share, id)
+		g := kmsg.NewShareGroupDescribeResponseGroup()
+		g.GroupID, g.ErrorCode, g.ErrorMessage = id, kafkaerr.Code(err), kafkaerr.Message(err)
+		g.GroupState, g.GroupEpoch, g.AssignmentEpoch, g.Assignor = string(found.State), found.Epoch, found.Epoch, found.Assignor
+		if req.IncludeAuthorizedOperations && err == nil {
+			g.AuthorizedOperations = groupOperations
+		}
+		for _, m := range found.Members {
+			member := kmsg.ShareGroupDescribeResponseGroupMember{
+				MemberID: m.ID, RackID: orNull(m.RackID), MemberEpoch: m.Epoch,
+				ClientID: m.ClientID, ClientHost: m.ClientHost, SubscribedTopicNames: m.Topics,
+			}
+			for _, t := range b.named(m.Assigned()) {
+				member.Assignment.TopicPartitions = append(member.Assignment.TopicPartitions,
+					kmsg.ShareGroupDescribeResponseGroupMemberAssignmentTopicPartition(t))
+			}
+			g.Members = append(g.Members, member)
+		}
+		resp.Groups = append(resp.Groups, g)
+	}
+	return resp
+}

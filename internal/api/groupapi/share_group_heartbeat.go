@@ -1,0 +1,32 @@
+package groupapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/group/managed"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+func (b Backend) shareGroupHeartbeat(ctx context.Context, client wire.Client, req *kmsg.ShareGroupHeartbeatRequest) kmsg.Response {
+	reply, err := b.Coordinator.ManagedHeartbeat(ctx, managed.Share, req.GroupID, managed.Request{
+		MemberID: req.MemberID, Epoch: req.MemberEpoch, ClientID: client.ID, ClientHost: client.Host,
+		RackID: req.RackID, Topics: req.SubscribedTopicNames,
+	})
+	resp := kmsg.NewPtrShareGroupHeartbeatResponse()
+	if err != nil {
+		resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)
+		return resp
+	}
+	resp.MemberID, resp.MemberEpoch, resp.HeartbeatIntervalMillis = &req.MemberID, reply.Epoch, int32(reply.Interval.Milliseconds())
+	if reply.Assignment != nil {
+		resp.Assignment = new(kmsg.ShareGroupHeartbeatResponseAssignment)
+		for _, t := range byTopic(*reply.Assignment) {
+			resp.Assignment.TopicPartitions = append(resp.Assignment.TopicPartitions,
+				kmsg.ShareGroupHeartbeatResponseAssignmentTopicPartition{TopicID: t.TopicID, Partitions: t.Partitions})
+		}
+	}
+	return resp
+}

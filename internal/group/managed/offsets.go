@@ -1,0 +1,45 @@
+package managed
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/group/assign"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+var errStale = kafkaerr.New(kerr.StaleMemberEpoch, "the member is in another epoch")
+
+// AllowCommit reports whether a member may commit offsets. A negative epoch
+// commits from outside the group, which only an empty one allows. An earlier
+// epoch will do for partitions that the member has held ever since (KIP-1251),
+// so that another member's arrival does not fail a transaction.
+func (g *Group) AllowCommit(memberID string, epoch int32, partitions []assign.Partition) error {
+	m := g.members[memberID]
+	switch {
+	case epoch < 0 && len(g.members) == 0:
+		return nil
+	case m == nil:
+		return errUnknownMember
+	case m.Away || epoch > m.Epoch:
+		return errStale
+	case epoch == m.Epoch:
+		return nil
+	}
+	for _, p := range partitions {
+		if grant, held := m.grant(p); !held || grant.Since > epoch {
+			return errStale
+		}
+	}
+	return nil
+}
+
+// AllowFetch reports whether a member may read the group's offsets.
+func (g *Group) AllowFetch(memberID string, epoch int32) error {
+	switch m := g.members[memberID]; {
+	case m == nil:
+		return errUnknownMember
+	case m.Away || epoch != m.Epoch:
+		return errStale
+	}
+	return nil
+}

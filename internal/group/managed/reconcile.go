@@ -1,0 +1,74 @@
+package managed
+
+import (
+	"slices"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/group/assign"
+)
+
+// settled reports whether a member has reached its target. One in the group's
+// epoch has no grant outside that.
+func (g *Group) settled(m *member) bool {
+	return m.Epoch == g.epoch && len(m.Grants) == len(m.Target)
+}
+
+// reconcile moves a member as far towards its target as is safe, and reports
+// whether its assignment changed. It enters the group's epoch only once it has
+// given up what it must, and is granted only partitions that nobody holds.
+func (g *Group) reconcile(now time.Time, m *member, r Request) (changed bool) {
+	if g.settled(m) {
+		return false
+	}
+	mayBeReading := func(grant Grant) bool {
+		return g.kind == Consumer && r.Epoch != JoinEpoch && (r.Owned == nil || r.Owned.Has(grant.Partition))
+	}
+	if slices.ContainsFunc(m.Grants, func(grant Grant) bool { return grant.Revoking && mayBeReading(grant) }) {
+		return false
+	}
+	before := m.Assigned()
+	g.release(m, func(grant Grant) bool { return m.unwanted(grant) && !mayBeReading(grant) })
+	if slices.ContainsFunc(m.Grants, m.unwanted) {
+		g.revoke(now, m)
+	} else {
+		g.advance(m, r.Epoch)
+	}
+	return !slices.Equal(before, m.Assigned())
+}
+
+func (m *Member) unwanted(grant Grant) bool { return grant.Revoking || !m.Target.Has(grant.Partition) }
+
+// release frees partitions for other members.
+func (g *Group) release(m *member, done func(Grant) bool) {
+	if slices.ContainsFunc(m.Grants, done) {
+		g.update(m, func() { m.Grants = slices.DeleteFunc(slices.Clone(m.Grants), done) })
+	}
+}
+
+func (g *Group) revoke(now time.Time, m *member) {
+	grants := slices.Clone(m.Grants)
+	for i := range grants {
+		grants[i].Revoking = m.unwanted(grants[i])
+	}
+	g.update(m, func() { m.Grants = grants })
+	g.awaitRevocation(now, m)
+}
+
+func (g *Group) advance(m *member, knownEpoch int32) {
+	var fresh []Grant
+	for _, p := range m.Target {
+		if _, granted := m.grant(p); !granted && !g.owned[p] {
+			fresh = append(fresh, Grant{Partition: p, Since: g.epoch})
+		}
+	}
+	if len(fresh) == 0 && m.Epoch == g.epoch {
+		return
+	}
+	g.update(m, func() {
+		m.Grants = slices.Concat(m.Grants, fresh)
+		slices.SortFunc(m.Grants, func(a, b Grant) int { return assign.Compare(a.Partition, b.Partition) })
+		if m.Epoch != g.epoch {
+			m.Epoch, m.PreviousEpoch = g.epoch, knownEpoch
+		}
+	})
+}

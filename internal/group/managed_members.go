@@ -1,0 +1,146 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/group/managed"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+// ManagedHeartbeat answers a member of a consumer or share group, once all that
+// the reply rests on is committed.
+func (c *Coordinator) ManagedHeartbeat(ctx context.Context, kind managed.Kind, group string, r managed.Request) (reply managed.Reply, err error) {
+	defer func() { c.logRefusal(group, err) }()
+	if group == "" {
+		return reply, kafkaerr.New(kerr.InvalidRequest, "the group id is empty")
+	}
+	if err := r.Check(kind); err != nil {
+		return reply, err
+	}
+	r.ClientID = clipClientID(r.ClientID)
+	t, err := c.lock(group)
+	if err != nil {
+		return reply, err
+	}
+	if err := cmp.Or(t.shard.checkMetadata(), t.checkBacklog(), t.claim(group, kind, r.Epoch == managed.JoinEpoch)); err != nil {
+		t.mu.Unlock()
+		return reply, err
+	}
+	g := t.openManaged(group, kind)
+	reply, err = g.Heartbeat(time.Now(), r, c.cfg.Catalog(), MaxShardMemberBytes-t.memberBytes)
+	t.settleManaged(g)
+	return reply, cmp.Or(t.unlockAndAwait(ctx, &g.upkeep), err)
+}
+
+// errSettling is for the moment in which a group's last member has left and
+// that has not yet committed.
+var errSettling = kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group's last change is still being stored")
+
+func errNotOfKind(kind managed.Kind) error {
+	return kafkaerr.New(kerr.GroupIDNotFound, "there is no %s group of that name", kind)
+}
+
+// claim checks that a group is of a kind, or with create that it may become so.
+// A consumer group may take the place of a classic one that has no members.
+func (t *tenure) claim(group string, kind managed.Kind, create bool) error {
+	present, old := t.kind(group), t.live[group]
+	switch {
+	case present == kind:
+		return nil
+	case !create:
+		return errNotOfKind(kind)
+	case old != nil && old.State() == classic.Empty && old.writing != nil:
+		return errSettling
+	case present == managed.Share:
+		return kafkaerr.New(kerr.GroupIDNotFound, "the name belongs to a share group")
+	case kind == managed.Share && t.exists(group):
+		return kafkaerr.New(kerr.GroupIDNotFound, "the name belongs to a consumer group")
+	case old == nil:
+		return t.checkRoomFor(group)
+	case old.State() != classic.Empty:
+		return kafkaerr.New(kerr.GroupIDNotFound, "the group has members that use the classic protocol; stop them all before changing protocol")
+	}
+	old.Reset() // it has only ids that were handed out and never used
+	t.settle(old)
+	if t.live[group] != nil {
+		return errSettling
+	}
+	return nil
+}
+
+// claimClassic is claim for a member of the classic protocol.
+func (t *tenure) claimClassic(group string) error {
+	switch g := t.managed[group]; {
+	case t.kind(group) == managed.Share:
+		return kafkaerr.New(kerr.InconsistentGroupProtocol, "the name belongs to a share group")
+	case g == nil:
+		return t.checkRoomFor(group)
+	case g.Len() == 0:
+		return errSettling
+	}
+	return kafkaerr.New(kerr.InconsistentGroupProtocol, "the group has members that use the consumer protocol; stop them all before changing protocol")
+}
+
+// ManagedGroup describes a consumer or share group.
+type ManagedGroup struct {
+	State    managed.State
+	Epoch    int32
+	Assignor string
+	Members  []managed.Member
+}
+
+// DescribeManaged gives GROUP_ID_NOT_FOUND for a group of any other kind.
+func (c *Coordinator) DescribeManaged(kind managed.Kind, group string) (ManagedGroup, error) {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return ManagedGroup{}, err
+	}
+	defer t.mu.Unlock()
+	if err := t.claim(group, kind, false); err != nil {
+		return ManagedGroup{}, err
+	}
+	g := t.openManaged(group, kind)
+	defer t.settleManaged(g)
+	return ManagedGroup{g.State(), g.Epoch(), g.Assignor(), g.Members()}, nil
+}
+
+// ShareIncarnation tells a share group from others that had or will have its
+// name: it is positive, and higher for each later one. State that is kept
+// elsewhere under a lower number belongs to a deleted group. The answer reflects
+// every deletion and creation that was answered before the call. With create, a
+// group that does not exist is made, without members.
+func (c *Coordinator) ShareIncarnation(ctx context.Context, group string, create bool) (int64, error) {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return 0, err
+	}
+	if create && t.kind(group) != managed.Share {
+		if err := cmp.Or(t.checkBacklog(), t.claim(group, managed.Share, true)); err != nil {
+			t.mu.Unlock()
+			return 0, err
+		}
+		g := t.openManaged(group, managed.Share)
+		t.saveChange(g, managed.Change{Kind: managed.Share})
+		t.settleManaged(g)
+	}
+	pending := new(upkeep)
+	if g := t.managed[group]; g != nil {
+		pending = &g.upkeep
+	}
+	if t.unlockAndAwait(ctx, pending) != nil || t.lead.Confirm(ctx) != nil {
+		return 0, errNotCoordinator
+	}
+	kind, incarnation := t.shard.store.Kind(group)
+	if kind != managed.Share {
+		return 0, errNotOfKind(managed.Share)
+	}
+	return incarnation, nil
+}
+
+// Catalog returns this broker's present copy of the cluster's topics.
+func (c *Coordinator) Catalog() managed.Catalog { return c.cfg.Catalog() }

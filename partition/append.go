@@ -75,6 +75,9 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirm
 	if settings.LogAppendTime {
 		rules.AppendTime = time.Now().UnixMilli()
 	}
+	if p.extension != nil {
+		rules.Check = p.extension.Check
+	}
 	b, err := batch.Validate(data, rules)
 	if err != nil {
 		return nil, err

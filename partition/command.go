@@ -9,7 +9,7 @@ import (
 const commandVersion = 1
 
 // command is the data of an entry that takes no offset: the version and kind as
-// a byte each, then two varints.
+// a byte each, two varints, and any payload.
 type command struct {
 	kind commandKind
 	// For moveStart, the new start. For planCompaction, the plan's end.
@@ -17,6 +17,7 @@ type command struct {
 	// For planCompaction, the plan's horizon. For compacted, the offset of the
 	// first tombstone that was kept.
 	tombstones int64
+	payload    []byte // of extensionNote and announceFed
 }
 
 type commandKind byte
@@ -29,10 +30,12 @@ const (
 	// compacted is never proposed. A replica writes it over a planCompaction in
 	// its own log, as the last step of carrying the plan out.
 	compacted
+	extensionNote
+	announceFed
 )
 
 func (c command) encode() []byte {
-	return appendVarints([]byte{commandVersion, byte(c.kind)}, c.offset, c.tombstones)
+	return append(appendVarints([]byte{commandVersion, byte(c.kind)}, c.offset, c.tombstones), c.payload...)
 }
 
 func decodeCommand(data []byte) (command, error) {
@@ -43,11 +46,14 @@ func decodeCommand(data []byte) (command, error) {
 		return command{}, fmt.Errorf("it has version %d, and this build reads version %d", data[0], commandVersion)
 	}
 	kind := commandKind(data[1])
-	if kind < barrier || kind > compacted {
+	if kind < barrier || kind > announceFed {
 		return command{}, fmt.Errorf("its kind %d is unknown to this build", kind)
 	}
 	in := varints{rest: data[2:]}
 	c := command{kind: kind, offset: in.next(), tombstones: in.next()}
+	if kind >= extensionNote {
+		c.payload, in.rest = in.rest, nil
+	}
 	return c, in.finish()
 }
 
@@ -58,6 +64,10 @@ func appendVarints(dst []byte, values ...int64) []byte {
 		dst = binary.AppendVarint(dst, v)
 	}
 	return dst
+}
+
+func appendBytes(dst, value []byte) []byte {
+	return append(appendVarints(dst, int64(len(value))), value...)
 }
 
 // varints reads a run of varints. After a failure it gives zeros, and finish
@@ -85,6 +95,18 @@ func (in *varints) count(least, most int) int {
 		return 0
 	}
 	return int(n)
+}
+
+// bytes reads what appendBytes wrote, without a copy.
+func (in *varints) bytes() []byte {
+	n := in.next()
+	if n < 0 || n > int64(len(in.rest)) {
+		in.failed = true
+		return nil
+	}
+	value := in.rest[:n]
+	in.rest = in.rest[n:]
+	return value
 }
 
 func (in *varints) finish() error {

@@ -23,6 +23,8 @@ type cleaner struct {
 	done           uint64 // index of the last plan carried out
 	clean          int64  // no key occurs twice below this offset
 	firstTombstone int64  // that the last plan left
+
+	swept map[extent]int64 // the records that Sweep left in each segment
 }
 
 // Compact plans a compaction if this replica leads and one is due, and on any

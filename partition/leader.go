@@ -17,17 +17,20 @@ import (
 // leader is what one Lead assumes about entries that have not committed. If any
 // of them fails the Lead ends, so nothing here is ever rolled back.
 type leader struct {
-	p       *Partition
-	lead    *replication.Lead
-	epoch   int32
-	backlog backlog
-	next    atomic.Int64 // the offset after all that has been proposed
+	p        *Partition
+	lead     *replication.Lead
+	epoch    int32
+	backlog  backlog
+	holdback holdback
+	next     atomic.Int64 // the offset after all that has been proposed
 
 	// turn is a first come, first served lock that a waiter can give up on. It
-	// orders proposals and guards producers. Applying an entry never takes it.
+	// orders proposals and guards the maps. Applying an entry never takes it.
 	turn chan struct{}
 	// producers overrides the committed state for those with uncommitted batches.
 	producers map[int64]*history
+	// feeds holds each source's current Feed, or nil after a failure.
+	feeds map[replication.GroupID]*Feed
 }
 
 // errNoTurn marks a wait that ended before anything was proposed.
@@ -36,6 +39,7 @@ var errNoTurn = errors.New("replication is too far behind")
 func newLeader(p *Partition, lead *replication.Lead) *leader {
 	l := &leader{p: p, lead: lead, epoch: int32(lead.Term()), turn: make(chan struct{}, 1)}
 	l.backlog.shrunk = make(chan struct{}, 1)
+	l.feeds = map[replication.GroupID]*Feed{}
 	l.next.Store(lead.NextOffset())
 	return l
 }

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -26,6 +27,7 @@ type Settings struct {
 	SegmentBytes  int64         // 0 means 256 MiB
 	SegmentAge    time.Duration // 0 means 7 days
 	LogAppendTime bool          // replace producers' timestamps with the leader's clock
+	Delay         time.Duration // how long after its append a record becomes readable
 
 	Delete, Compact bool          // the cleanup policy
 	Retention       time.Duration // negative for no limit
@@ -44,11 +46,16 @@ const (
 	defaultSegmentAge   = 7 * 24 * time.Hour
 )
 
-func (s Settings) withDefaults() *Settings {
+// BatchLimit returns the limit that MaxBatchBytes stands for.
+func (s Settings) BatchLimit() int {
 	if s.MaxBatchBytes <= 0 {
-		s.MaxBatchBytes = defaultBatchBytes
+		return defaultBatchBytes
 	}
-	s.MaxBatchBytes = min(s.MaxBatchBytes, maxBatchBytes)
+	return min(s.MaxBatchBytes, maxBatchBytes)
+}
+
+func (s Settings) withDefaults() *Settings {
+	s.MaxBatchBytes = s.BatchLimit()
 	if s.SegmentBytes <= 0 {
 		s.SegmentBytes = defaultSegmentBytes
 	}
@@ -74,19 +81,23 @@ type Config struct {
 	Found    bool    // see replication.GroupConfig
 	Settings Settings
 	Logger   *slog.Logger // nil is silent
+	// Extension is optional. With one, followers learn of each commit at once.
+	Extension Extension
 }
 
 // Partition is the local replica. Its methods are safe for concurrent use, and
 // those that serve clients give NOT_LEADER_OR_FOLLOWER unless it leads.
 type Partition struct {
-	name     string
-	logger   *slog.Logger
-	group    *replication.Group // not for the machine, which runs before Open has set it
-	settings atomic.Pointer[Settings]
-	leader   atomic.Pointer[leader] // the latest, which may have ended
-	watchers watchers
-	refusals refusals
-	cleaner  cleaner
+	name      string
+	logger    *slog.Logger
+	group     *replication.Group // not for the machine, which runs before Open has set it
+	settings  atomic.Pointer[Settings]
+	leader    atomic.Pointer[leader] // the latest, which may have ended
+	leadBegan notify.Broadcast
+	extension Extension
+	watchers  watchers
+	refusals  refusals
+	cleaner   cleaner
 
 	// mu guards state. Applying an entry takes it, so nothing waits while holding it.
 	mu    sync.Mutex
@@ -98,7 +109,7 @@ type Partition struct {
 
 // Open opens or creates the replica, and joins it to its Raft group.
 func Open(cfg Config) (*Partition, error) {
-	p := &Partition{name: cfg.Name, logger: cfg.Logger}
+	p := &Partition{name: cfg.Name, logger: cfg.Logger, extension: cfg.Extension}
 	if p.logger == nil {
 		p.logger = slog.New(slog.DiscardHandler)
 	}
@@ -115,6 +126,8 @@ func Open(cfg Config) (*Partition, error) {
 		Storage:  replication.RecordLog,
 		Settings: settings.forGroup(),
 		Machine:  machine{p},
+
+		PromptCommit: cfg.Extension != nil,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open partition %s: %w", cfg.Name, err)
@@ -127,6 +140,7 @@ func (p *Partition) Configure(s Settings) {
 	settings := s.withDefaults()
 	p.settings.Store(settings)
 	p.group.Configure(settings.forGroup())
+	p.watchers.wake() // the delay may be shorter
 }
 
 // Close stops the replica and keeps its data.

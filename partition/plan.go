@@ -87,7 +87,8 @@ func (p *planner) next(firstTombstone int64) (c command, due bool, err error) {
 // per byte written is bounded.
 func (p *planner) dueEnd() (int64, error) {
 	from, to := max(p.start, p.latest.end), p.stable
-	if lag := p.settings.MinCompactionLag; lag > 0 && from < to {
+	// A record that consumers cannot see yet must not replace one that they can.
+	if lag := plus(p.settings.MinCompactionLag, p.settings.Delay); lag > 0 && from < to {
 		young, err := appendedAfter(p.log, p.now.Add(-lag))
 		if err != nil {
 			return 0, err

@@ -14,7 +14,7 @@ import (
 // Offsets are the bounds of what consumers may read.
 type Offsets struct {
 	Start  int64
-	End    int64 // after the last committed record
+	End    int64 // after the last committed record that Settings.Delay does not hide
 	Stable int64 // the end under read_committed
 	Epoch  int32 // the leader's
 }
@@ -34,9 +34,12 @@ func (p *Partition) Offsets(epoch int32) (Offsets, error) {
 
 func (l *leader) offsets() (_ Offsets, revision int) {
 	l.p.mu.Lock()
-	defer l.p.mu.Unlock()
 	s := &l.p.state
-	return Offsets{Start: s.start, End: s.end, Stable: s.stable(), Epoch: l.epoch}, l.p.revision
+	o, revision := Offsets{Start: s.start, End: s.end, Stable: s.stable(), Epoch: l.epoch}, l.p.revision
+	l.p.mu.Unlock()
+	o.End = l.visibleEnd(o.Start, o.End)
+	o.Stable = min(o.Stable, o.End)
+	return o, revision
 }
 
 // ReadRequest asks for the batches from an offset on.

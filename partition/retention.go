@@ -24,7 +24,11 @@ func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int6
 	if settings := p.settings.Load(); settings.Compact && !settings.Delete {
 		return -1, kafkaerr.New(kerr.PolicyViolation, "records of %s cannot be deleted, since its cleanup.policy is compact alone", p.name)
 	}
+	if p.extension != nil {
+		return -1, kafkaerr.New(kerr.PolicyViolation, "records of %s cannot be deleted: the broker removes each when it is done with it", p.name)
+	}
 	start, end := p.bounds()
+	end = l.visibleEnd(start, end)
 	if before == -1 {
 		before = end
 	}
@@ -68,11 +72,12 @@ func (l *leader) expire(ctx context.Context, lg *log.Log) error {
 	if !settings.Delete || start == end {
 		return nil
 	}
+	end = l.visibleEnd(start, end)
 	now := time.Now()
 	expired := expiredSegments(lg.Segments(), start, settings, now)
 	if settings.Compact && settings.Retention >= 0 {
 		// Compaction keeps merging old records into segments with new ones.
-		offset, err := expiredBatches(lg, start, now.Add(-settings.Retention))
+		offset, err := expiredBatches(lg, start, settings, now)
 		if err != nil {
 			return err
 		}
@@ -95,7 +100,7 @@ func expiredSegments(segments []log.Segment, start int64, settings *Settings, no
 	for _, s := range segments {
 		remaining -= s.Bytes
 		tooLarge := settings.RetentionBytes >= 0 && remaining >= settings.RetentionBytes
-		tooOld := settings.Retention >= 0 && now.Sub(newestIn(s)) > settings.Retention
+		tooOld := settings.Retention >= 0 && now.Sub(newestIn(s, settings.Delay)) > settings.Retention
 		if s.NextOffset > start && !tooLarge && !tooOld {
 			break
 		}
@@ -104,17 +109,25 @@ func expiredSegments(segments []log.Segment, start int64, settings *Settings, no
 	return start
 }
 
-func newestIn(s log.Segment) time.Time {
+// newestIn returns the time from which a segment's retention counts.
+func newestIn(s log.Segment, delay time.Duration) time.Time {
 	appended := time.Unix(0, s.LastAppendedAt)
+	if delay > 0 {
+		return appended.Add(delay)
+	}
 	if s.MaxTime < 0 || s.MaxTime > appended.Add(maxTimeAhead).UnixMilli() {
 		return appended
 	}
 	return time.UnixMilli(s.MaxTime)
 }
 
-// expiredBatches returns the offset after the oldest batches that were appended
-// before cutoff and have no credible timestamp after it.
-func expiredBatches(lg *log.Log, start int64, cutoff time.Time) (int64, error) {
+// expiredBatches returns the offset after the oldest batches that became
+// readable before the retention period, and have no credible timestamp in it.
+func expiredBatches(lg *log.Log, start int64, settings *Settings, now time.Time) (int64, error) {
+	cutoff := now.Add(-settings.Retention)
+	if settings.Delay > 0 {
+		return appendedAfter(lg, cutoff.Add(-settings.Delay))
+	}
 	appended, err := appendedAfter(lg, cutoff)
 	if err != nil || appended <= start {
 		return start, err

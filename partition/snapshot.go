@@ -27,7 +27,7 @@ func (s *state) encode() []byte {
 			out = appendVarints(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)
 		}
 	}
-	return s.transactions.encode(out)
+	return s.feeds.encode(s.transactions.encode(out))
 }
 
 func bit(set bool) int64 {
@@ -99,5 +99,6 @@ func decodeState(data []byte) (state, error) {
 		s.producers.push(p)
 	}
 	s.transactions.decode(&in)
+	s.feeds.decode(&in)
 	return s, in.finish()
 }

@@ -15,10 +15,12 @@ type state struct {
 	producers    producerTable
 	transactions transactionTable
 	compaction   compactionState
+	feeds        feedTable
 }
 
 func (s *state) apply(e log.Entry) error {
 	s.producers.expire(e.AppendedAt)
+	s.feeds.settle(e)
 	if e.Count > 0 {
 		s.end = e.Offset + int64(e.Count)
 		s.compaction.dirtyBytes += int64(len(e.Data))
@@ -35,6 +37,8 @@ func (s *state) apply(e log.Entry) error {
 		s.transactions.forgetAborted(s.start)
 	case planCompaction:
 		s.compaction.adopt(plan{index: e.Index, end: c.offset, horizon: c.tombstones}, s.end, e.AppendedAt)
+	case announceFed:
+		return s.feeds.announce(c.payload)
 	}
 	return nil
 }
@@ -67,10 +71,13 @@ func (m machine) Apply(e log.Entry) any {
 	m.mu.Lock()
 	err := m.state.apply(e)
 	m.mu.Unlock()
+	if err == nil {
+		err = m.extend(e)
+	}
 	if err != nil {
 		// Only a newer build can have proposed it. Going on would let a checkpoint
 		// pass over the command, and this replica would differ for ever.
-		panic(fmt.Sprintf("partition %s cannot apply the command at index %d: %v", m.name, e.Index, err))
+		panic(fmt.Sprintf("partition %s cannot apply the entry at index %d: %v", m.name, e.Index, err))
 	}
 	if l := m.leader.Load(); l != nil {
 		l.backlog.remove(len(e.Data))
@@ -81,14 +88,28 @@ func (m machine) Apply(e log.Entry) any {
 	return nil
 }
 
+// Snapshot returns the partition's state with its length, and then the extension's.
 func (m machine) Snapshot() []byte {
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.state.encode()
+	own := m.state.encode()
+	m.mu.Unlock()
+	out := appendBytes(nil, own)
+	if m.extension != nil {
+		out = m.extension.AppendState(out)
+	}
+	return out
 }
 
 func (m machine) Restore(data []byte) error {
-	restored, err := decodeState(data)
+	in := varints{rest: data}
+	restored, err := decodeState(in.bytes())
+	switch {
+	case err != nil:
+	case len(data) > 0 && in.failed, m.extension == nil && len(in.rest) > 0:
+		err = errMalformed
+	case m.extension != nil:
+		err = m.extension.Restore(in.rest)
+	}
 	if err != nil {
 		return fmt.Errorf("cannot read the saved state of partition %s: %w", m.name, err)
 	}
@@ -102,4 +123,5 @@ func (m machine) Restore(data []byte) error {
 func (m machine) Lead(lead *replication.Lead) {
 	m.leader.Store(newLeader(m.Partition, lead))
 	m.watchers.follow(lead.Done())
+	m.leadBegan.Fire()
 }

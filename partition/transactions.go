@@ -87,14 +87,23 @@ func (t *transactionTable) abortedSpan(b batch.Batch) (span, bool) {
 }
 
 // forgetAborted drops the transactions that ended below an offset.
-func (t *transactionTable) forgetAborted(below int64) {
+func (t *transactionTable) forgetAborted(below int64) { t.forgetAbortedWithin(0, below) }
+
+// forgetAbortedWithin drops the transactions that lie wholly in [from, to).
+func (t *transactionTable) forgetAbortedWithin(from, to int64) {
 	for producer, spans := range t.aborted {
-		gone := endingFrom(spans, below)
-		t.abortedCount -= gone
-		if gone == len(spans) {
+		i, j := endingFrom(spans, from), endingFrom(spans, to)
+		if i < j && spans[i].first < from {
+			i++
+		}
+		t.abortedCount -= j - i
+		switch {
+		case j-i == len(spans):
 			delete(t.aborted, producer)
-		} else {
-			t.aborted[producer] = spans[gone:]
+		case i == 0:
+			t.aborted[producer] = spans[j:]
+		default:
+			t.aborted[producer] = slices.Delete(spans, i, j)
 		}
 	}
 }

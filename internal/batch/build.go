@@ -10,13 +10,7 @@ import (
 // offsets.
 func Build(codec Codec, producer Producer, records ...Record) (Batch, error) {
 	header := make(Batch, HeaderBytes)
-	header[magicAt] = magic
-	header.Stamp(0, -1)
-	header.putInt32(lastOffsetDeltaAt, int32(len(records)-1))
-	header.putInt64(baseTimeAt, records[0].Time)
-	header.putInt64(producerIDAt, producer.ID)
-	binary.BigEndian.PutUint16(header[producerEpochAt:], uint16(producer.Epoch))
-	header.putInt32(baseSequenceAt, producer.Sequence)
+	header.putHeader(producer, int32(len(records)), records[0].Time)
 
 	var encoded, body []byte
 	maxTime := int64(math.MinInt64)
@@ -30,6 +24,17 @@ func Build(codec Codec, producer Producer, records ...Record) (Batch, error) {
 		maxTime = max(maxTime, r.Time)
 	}
 	return assemble(header, codec, encoded, int32(len(records)), maxTime)
+}
+
+// putHeader sets the fields that filtering never changes.
+func (b Batch) putHeader(producer Producer, offsets int32, baseTime int64) {
+	b[magicAt] = magic
+	b.Stamp(0, -1)
+	b.putInt32(lastOffsetDeltaAt, offsets-1)
+	b.putInt64(baseTimeAt, baseTime)
+	b.putInt64(producerIDAt, producer.ID)
+	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(producer.Epoch))
+	b.putInt32(baseSequenceAt, producer.Sequence)
 }
 
 func appendField(dst, value []byte) []byte {

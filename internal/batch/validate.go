@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,6 +14,8 @@ type Rules struct {
 	MaxBytes    int
 	RequireKeys bool
 	AppendTime  int64 // if not 0, the Unix milliseconds that replace the producer's timestamps
+	// Check, if set, may refuse a record. It is bound as Each's visit is.
+	Check func(Record) error
 }
 
 // Validate checks a producer's batch down to each record, and sets its greatest
@@ -28,19 +31,24 @@ func Validate(data []byte, rules Rules) (Batch, error) {
 	if err := b.checkHeader(); err != nil {
 		return nil, err
 	}
-	maxTime, err := b.checkRecords(rules.RequireKeys)
+	maxTime, err := b.checkRecords(rules)
 	if err != nil {
 		return nil, err
 	}
 	if rules.AppendTime != 0 {
-		b.setFlags(b.flags() | appendTimeBit)
-		maxTime = rules.AppendTime
-	}
-	if rules.AppendTime != 0 || maxTime != b.MaxTime() {
+		b.SetAppendTime(rules.AppendTime)
+	} else if maxTime != b.MaxTime() {
 		b.putInt64(maxTimeAt, maxTime)
 		b.seal()
 	}
 	return b, nil
+}
+
+// SetAppendTime gives every record the broker's time, in Unix milliseconds.
+func (b Batch) SetAppendTime(now int64) {
+	b.setFlags(b.flags() | appendTimeBit)
+	b.putInt64(maxTimeAt, now)
+	b.seal()
 }
 
 func (b Batch) checkHeader() error {
@@ -62,7 +70,7 @@ func (b Batch) checkHeader() error {
 	return nil
 }
 
-func (b Batch) checkRecords(requireKeys bool) (maxTime int64, err error) {
+func (b Batch) checkRecords(rules Rules) (maxTime int64, err error) {
 	records, held, err := b.expand()
 	if err != nil {
 		return 0, err
@@ -76,8 +84,13 @@ func (b Batch) checkRecords(requireKeys bool) (maxTime int64, err error) {
 		if delta := r.Offset - c.baseOffset; delta != place {
 			return 0, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has offset delta %d", place, delta)
 		}
-		if requireKeys && r.Key == nil {
+		if rules.RequireKeys && r.Key == nil {
 			return 0, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has no key, and the topic is compacted", place)
+		}
+		if rules.Check != nil {
+			if err := rules.Check(r); err != nil {
+				return 0, fmt.Errorf("record %d of the batch: %w", place, err)
+			}
 		}
 		maxTime = max(maxTime, r.Time)
 	}

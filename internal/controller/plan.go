@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -54,12 +55,15 @@ func (p *planner) added(op Operation) int {
 	switch {
 	case op.Create != nil:
 		if _, exists := p.draft.Topic(op.Create.Topic); !exists {
+			if target, ok := p.draft.Target(op.Create.Topic); ok {
+				return len(target.Partitions)
+			}
 			partitions, _ := op.Create.Size(len(p.draft.brokers))
 			return partitions
 		}
 	case op.Grow != nil:
 		if t, exists := p.draft.Topic(op.Grow.Topic); exists {
-			return max(0, int(op.Grow.Total)-len(t.Partitions))
+			return p.copies(t.Name) * max(0, int(op.Grow.Total)-len(t.Partitions))
 		}
 	}
 	return 0
@@ -80,10 +84,12 @@ func (p *planner) decide(op Operation) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := p.draft.change(c); err != nil {
-		return err
+	for _, c := range p.withStaging(c) {
+		if err := p.draft.change(c); err != nil {
+			return err
+		}
+		p.changes = append(p.changes, c)
 	}
-	p.changes = append(p.changes, c)
 	return nil
 }
 
@@ -94,12 +100,15 @@ func (p *planner) create(op *Create) (change, error) {
 	if _, taken := p.draft.TopicByID(op.ID); taken || op.ID == uuid.Nil {
 		return change{}, kafkaerr.New(kerr.InvalidRequest, "topic id %s is not a new one", op.ID)
 	}
+	if target, staging := delaymsg.Target(op.Topic); staging {
+		return p.createStaging(op, target)
+	}
 	overrides, err := topic.Overrides{}.Edited(op.Settings)
 	if err != nil {
 		return change{}, err
 	}
 	partitions, replicas := op.Size(len(p.draft.brokers))
-	assignment, err := p.assign(nil, partitions, replicas, op.Assignment)
+	assignment, err := p.assign(nil, partitions, replicas, 1, op.Assignment)
 	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: overrides, Assignment: assignment}, err
 }
 
@@ -112,7 +121,7 @@ func (p *planner) grow(op *Grow) (change, error) {
 	if added < 1 {
 		return change{}, kafkaerr.New(kerr.InvalidPartitions, "topic %q has %d partitions, so %d is no increase", t.Name, len(t.Partitions), op.Total)
 	}
-	assignment, err := p.assign(t.Partitions, added, len(t.Partitions[0].Replicas), op.Assignment)
+	assignment, err := p.assign(t.Partitions, added, len(t.Partitions[0].Replicas), p.copies(t.Name), op.Assignment)
 	return change{Kind: addPartitions, Topic: t.Name, Assignment: assignment}, err
 }
 
@@ -150,12 +159,15 @@ func (p *planner) userTopic(name string) (*Topic, error) {
 	if t.Internal {
 		return nil, kafkaerr.New(kerr.InvalidTopicException, "topic %q is internal and cannot be changed or deleted", name)
 	}
+	if target, staging := delaymsg.Target(name); staging {
+		return nil, kafkaerr.New(kerr.InvalidTopicException, "staging topic %q follows %q: change or delete that instead", name, target)
+	}
 	return t, nil
 }
 
 // assign returns the replicas of n new partitions, the manual ones if there
-// are any, and adds them to the brokers' load.
-func (p *planner) assign(existing []Partition, n, replicas int, manual [][]int32) ([][]int32, error) {
+// are any, and adds so many copies of them to the brokers' load.
+func (p *planner) assign(existing []Partition, n, replicas, copies int, manual [][]int32) ([][]int32, error) {
 	assignment := manual
 	if len(manual) > 0 {
 		if err := p.checkAssignment(manual, n, replicas); err != nil {
@@ -174,20 +186,27 @@ func (p *planner) assign(existing []Partition, n, replicas int, manual [][]int32
 		}
 		assignment = p.load.place(brokers, existing, n, replicas)
 	}
+	if err := p.charge(assignment, copies); err != nil {
+		return nil, err
+	}
+	return assignment, nil
+}
 
+// charge adds copies of an assignment to the brokers' load, if they have room.
+func (p *planner) charge(assignment [][]int32, copies int) error {
 	gained := newSpread()
 	for _, placed := range assignment {
-		gained.count(placed, 1)
+		gained.count(placed, copies)
 	}
 	for _, b := range p.draft.Brokers() {
 		if total := p.load.replicas(b.ID) + gained.replicas(b.ID); total > MaxReplicasPerBroker {
-			return nil, kafkaerr.New(kerr.PolicyViolation, "broker %d would hold %d replicas, over the limit of %d", b.ID, total, MaxReplicasPerBroker)
+			return kafkaerr.New(kerr.PolicyViolation, "broker %d would hold %d replicas, over the limit of %d", b.ID, total, MaxReplicasPerBroker)
 		}
 	}
 	for _, placed := range assignment {
-		p.load.count(placed, 1)
+		p.load.count(placed, copies)
 	}
-	return assignment, nil
+	return nil
 }
 
 // candidates returns the live brokers, and only as many others as it takes to

@@ -29,13 +29,13 @@ type cleaner struct {
 	failure string
 	workers int
 	chore   func(*replica) *chore
-	clean   func(*partition.Partition, context.Context) error
+	clean   func(*replica, context.Context, *partition.Partition) error
 }
 
 func (s *Set) startCleaners() {
 	for _, c := range []cleaner{
-		{"retention failed", retentionWorkers, func(r *replica) *chore { return &r.retention }, (*partition.Partition).Retain},
-		{"compaction failed", compactionWorkers, func(r *replica) *chore { return &r.compaction }, (*partition.Partition).Compact},
+		{"retention failed", retentionWorkers, func(r *replica) *chore { return &r.retention }, (*replica).retain},
+		{"compaction failed", compactionWorkers, func(r *replica) *chore { return &r.compaction }, (*replica).compact},
 	} {
 		due := make(chan *replica)
 		s.running.Go(func() { c.sweep(s, due) })
@@ -44,6 +44,8 @@ func (s *Set) startCleaners() {
 		}
 	}
 }
+
+func (*replica) retain(ctx context.Context, p *partition.Partition) error { return p.Retain(ctx) }
 
 // sweep offers the workers every replica that they do not already have, in rounds.
 func (c cleaner) sweep(s *Set, due chan<- *replica) {
@@ -61,7 +63,7 @@ func (c cleaner) work(due <-chan *replica) {
 	for r := range due {
 		chore := c.chore(r)
 		r.use(func(p *partition.Partition) {
-			if err := c.clean(p, r.ctx); err != nil && r.ctx.Err() == nil {
+			if err := c.clean(r, r.ctx, p); err != nil && r.ctx.Err() == nil {
 				chore.trouble.note(r.set.cfg.Logger, c.failure, err, "partition", r.name)
 			}
 		})

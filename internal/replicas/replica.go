@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/raftwood/raftwood/delayq"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/partition"
 	"github.com/raftwood/raftwood/replication"
@@ -26,9 +27,14 @@ type replica struct {
 	index int32
 	found bool
 
-	ctx   context.Context // ends with errDeleted, or with the Set
-	end   context.CancelCauseFunc
-	tried chan struct{} // closed after the first attempt to open
+	ctx    context.Context // ends with errDeleted, or with the Set
+	end    context.CancelCauseFunc
+	tried  chan struct{} // closed after the first attempt to open
+	opened chan struct{} // closed after one that succeeds
+
+	// Only a staging partition has these. queue is set before partition is.
+	target *controller.Topic // as it was at the assignment
+	queue  *delayq.Queue
 
 	// partition is nil unless the replica is open, and always for an internal
 	// topic. Cleaning and configuring hold inUse for reading, so that taking it
@@ -57,7 +63,9 @@ func (s *Set) newReplica(img *controller.Image, a assignment) *replica {
 		index:     a.index,
 		found:     img.Witnessed(s.cfg.Host.ID(), s.cfg.Host.Folder(), p),
 		tried:     make(chan struct{}),
+		opened:    make(chan struct{}),
 	}
+	r.target, _ = img.Target(a.topic.Name)
 	r.topic.Store(a.topic)
 	r.ctx, r.end = context.WithCancelCause(s.ctx)
 	return r
@@ -87,6 +95,8 @@ func (r *replica) live(turn <-chan struct{}, next chan<- struct{}) {
 		return
 	}
 
+	close(r.opened)
+	r.runQueue()
 	<-r.ctx.Done()
 	r.inUse.Lock()
 	r.partition.Store(nil)
@@ -107,7 +117,7 @@ func (r *replica) open() (store, error) {
 			Storage: replication.StateLog, Machine: machine(r.index),
 		})
 	}
-	p, err := partition.Open(partition.Config{
+	p, err := r.openPartition(partition.Config{
 		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: r.Replicas, Found: r.found,
 		Settings: t.Overrides.Settings(), Logger: cfg.Logger,
 	})
@@ -146,9 +156,10 @@ func (r *replica) reconfigure() {
 	r.configuring.Lock()
 	defer r.configuring.Unlock()
 	r.use(func(p *partition.Partition) {
-		old := r.topic.Load()
-		if t, ok := r.set.cfg.Controller.Image().TopicByID(old.ID); ok && t != old {
+		old, img := r.topic.Load(), r.set.cfg.Controller.Image()
+		if t, ok := img.TopicByID(old.ID); ok && t != old {
 			p.Configure(t.Overrides.Settings())
+			r.configureQueue(img, t.Name)
 			r.topic.Store(t)
 		}
 	})

@@ -84,22 +84,27 @@ func (s *Set) Close() error {
 // Partition returns the local replica of a partition, with the settings that
 // the image has for it. It takes no lock unless those have just changed.
 func (s *Set) Partition(topic string, index int32) (*partition.Partition, error) {
+	_, p, err := s.find(topic, index)
+	return p, err
+}
+
+func (s *Set) find(topic string, index int32) (*replica, *partition.Partition, error) {
 	t, ok := s.cfg.Controller.Image().Topic(topic)
 	switch {
 	case !ok:
-		return nil, controller.UnknownTopic(topic)
+		return nil, nil, controller.UnknownTopic(topic)
 	case t.Internal:
-		return nil, kafkaerr.New(kerr.InvalidTopicException, "topic %q is internal: clients cannot read or write it", topic)
+		return nil, nil, kafkaerr.New(kerr.InvalidTopicException, "topic %q is internal: clients cannot read or write it", topic)
 	case index < 0 || int(index) >= len(t.Partitions):
-		return nil, kafkaerr.New(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", topic, index)
+		return nil, nil, kafkaerr.New(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", topic, index)
 	}
 	if r, ok := s.replica(t.Partitions[index].Group); ok {
 		if p := r.partition.Load(); p != nil {
 			r.configure(t)
-			return p, nil
+			return r, p, nil
 		}
 	}
-	return nil, kafkaerr.New(kerr.NotLeaderForPartition, "broker %d has no open replica of %s-%d", s.cfg.Host.ID(), topic, index)
+	return nil, nil, kafkaerr.New(kerr.NotLeaderForPartition, "broker %d has no open replica of %s-%d", s.cfg.Host.ID(), topic, index)
 }
 
 func (s *Set) replica(group replication.GroupID) (*replica, bool) {

@@ -4,6 +4,7 @@ package topic
 import (
 	"strings"
 
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -33,6 +34,9 @@ func CheckName(name string) error {
 func CheckNewName(name string) error {
 	if err := CheckName(name); err != nil {
 		return err
+	}
+	if target, staging := delaymsg.Target(name); staging && CheckName(target) == nil && !strings.HasPrefix(target, reservedPrefix) {
+		return nil
 	}
 	if strings.HasPrefix(name, reservedPrefix) {
 		return kafkaerr.New(kerr.InvalidTopicException, "topic name %q is reserved: only internal topics start with %q", name, reservedPrefix)

@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/partition"
 )
 
@@ -45,6 +48,9 @@ var Table = []Setting{
 			s.Delete = slices.Contains(splitList(v), "delete")
 			s.Compact = slices.Contains(splitList(v), "compact")
 		}},
+	{"delay.ms", "0", integers(kmsg.ConfigTypeLong, 0, delaymsg.MaxDelay.Milliseconds()),
+		"How long after its append consumers first see a record. Retention counts from then.",
+		func(s *partition.Settings, v string) { s.Delay = millis(v) }},
 	{"delete.retention.ms", "86400000", longs(0),
 		"How long compaction keeps a tombstone.",
 		func(s *partition.Settings, v string) { s.DeleteRetention = millis(v) }},

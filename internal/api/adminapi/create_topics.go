@@ -21,12 +21,12 @@ func (b Backend) createTopics(ctx context.Context, _ wire.Client, req *kmsg.Crea
 	b.submit(ctx, items, req.TimeoutMillis, req.ValidateOnly)
 
 	resp := kmsg.NewPtrCreateTopicsResponse()
-	brokers := len(b.Controller.Image().Brokers())
+	img := b.Controller.Image()
 	for _, it := range items {
 		out := kmsg.NewCreateTopicsResponseTopic()
 		out.Topic, out.ErrorCode, out.ErrorMessage = it.topic, kafkaerr.Code(it.err), kafkaerr.Message(it.err)
 		if it.err == nil {
-			describeCreated(&out, it.op.Create, brokers)
+			describeCreated(&out, it.op.Create, img)
 			if !req.ValidateOnly {
 				out.TopicID = it.op.Create.ID
 			}
@@ -54,10 +54,13 @@ func newCreate(t kmsg.CreateTopicsRequestTopic) (*controller.Create, error) {
 	return create, nil
 }
 
-func describeCreated(out *kmsg.CreateTopicsResponseTopic, create *controller.Create, brokers int) {
-	partitions, replicas := create.Size(brokers)
-	out.NumPartitions, out.ReplicationFactor = int32(partitions), int16(replicas)
+func describeCreated(out *kmsg.CreateTopicsResponseTopic, create *controller.Create, img *controller.Image) {
+	partitions, replicas := create.Size(len(img.Brokers()))
 	overrides, err := topic.Overrides{}.Edited(create.Settings)
+	if target, staging := img.Target(create.Topic); staging {
+		partitions, replicas, overrides = len(target.Partitions), len(target.Partitions[0].Replicas), target.Overrides.ForStaging()
+	}
+	out.NumPartitions, out.ReplicationFactor = int32(partitions), int16(replicas)
 	if out.ConfigErrorCode = kafkaerr.Code(err); err != nil {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/wire"
@@ -82,10 +83,11 @@ func topicConfigs(img *controller.Image, name string) ([]config, error) {
 		return nil, controller.UnknownTopic(name)
 	}
 	var configs []config
+	_, staging := delaymsg.Target(t.Name)
 	for _, s := range topic.Table {
 		value, overridden := t.Overrides.Value(s)
 		c := config{
-			Name: s.Name, Value: &value, ReadOnly: t.Internal, IsDefault: !overridden,
+			Name: s.Name, Value: &value, ReadOnly: t.Internal || staging, IsDefault: !overridden,
 			Source: source(overridden), ConfigType: s.Values.Type, Documentation: &s.Doc,
 		}
 		if !s.HasEffect() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/wire"
@@ -44,10 +45,8 @@ func (b Backend) metadata(ctx context.Context, _ wire.Client, req *kmsg.Metadata
 	if slices.ContainsFunc(refs, missing) {
 		img = b.catchUp(ctx)
 		// Before version 4 a client could not forbid it.
-		if req.AllowAutoTopicCreation || req.Version < 4 {
-			refused = b.autoCreate(ctx, img, refs)
-			img = b.Controller.Image()
-		}
+		refused = b.autoCreate(ctx, img, creatable(img, refs, req.AllowAutoTopicCreation || req.Version < 4))
+		img = b.Controller.Image()
 	}
 
 	resp := kmsg.NewPtrMetadataResponse()
@@ -62,7 +61,9 @@ func (b Backend) metadata(ctx context.Context, _ wire.Client, req *kmsg.Metadata
 	for _, ref := range refs {
 		out := kmsg.NewMetadataResponseTopic()
 		if t, ok := ref.find(img); ok {
-			out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.Internal
+			// The flag keeps a subscription by pattern from reading staged records early.
+			_, staging := delaymsg.Target(t.Name)
+			out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.Internal || staging
 			out.Partitions = b.partitions(t, live)
 		} else if ref.id != uuid.Nil {
 			out.TopicID, out.ErrorCode = ref.id, kerr.UnknownTopicID.Code
@@ -100,21 +101,37 @@ func requestedTopics(req *kmsg.MetadataRequest, img *controller.Image) (refs []t
 	return refs
 }
 
+// creatable returns the names that a request may create, each staging topic
+// after its target. That of an existing topic needs no permission.
+func creatable(img *controller.Image, refs []topicRef, allowed bool) (names []string) {
+	for _, ref := range refs {
+		target, staging := delaymsg.Target(ref.name)
+		switch _, hasTarget := img.Target(ref.name); {
+		case ref.id != uuid.Nil || !allowed && !hasTarget:
+		case staging && topic.CheckNewName(ref.name) == nil:
+			names = append(names, target, ref.name)
+		default:
+			names = append(names, ref.name)
+		}
+	}
+	return names
+}
+
 // autoCreate makes the named topics that img lacks, and returns by name why
 // any of them might not be there afterwards.
-func (b Backend) autoCreate(ctx context.Context, img *controller.Image, refs []topicRef) map[string]error {
+func (b Backend) autoCreate(ctx context.Context, img *controller.Image, names []string) map[string]error {
 	refused := map[string]error{}
 	var ops []controller.Operation
-	for _, ref := range refs {
-		if _, exists := ref.find(img); exists || ref.id != uuid.Nil {
+	for _, name := range names {
+		if _, exists := img.Topic(name); exists || refused[name] != nil {
 			continue
 		}
-		if refused[ref.name] = topic.CheckNewName(ref.name); refused[ref.name] != nil {
+		if refused[name] = topic.CheckNewName(name); refused[name] != nil {
 			continue
 		}
-		refused[ref.name] = kerr.LeaderNotAvailable
+		refused[name] = kerr.LeaderNotAvailable
 		if len(ops) < maxAutoCreate {
-			ops = append(ops, controller.Operation{Create: &controller.Create{Topic: ref.name, ID: uuid.New(), Partitions: -1, Replicas: -1}})
+			ops = append(ops, controller.Operation{Create: &controller.Create{Topic: name, ID: uuid.New(), Partitions: -1, Replicas: -1}})
 		}
 	}
 	if !b.Controller.HasLeader() {

@@ -1,0 +1,126 @@
+package delayq
+
+import (
+	"container/heap"
+	"slices"
+	"sort"
+)
+
+// step says that in the runs numbered below runs, every ticket before below has
+// been released.
+type step struct {
+	runs  int64
+	below ticket
+}
+
+// cursor describes all that has been released, as steps with rising runs and
+// falling tickets. One step is the rule. There are more only while a later run
+// has tickets left that sort before some that have gone.
+type cursor []step
+
+// maxSteps bounds a cursor. At the limit, new runs wait for the older ones.
+const maxSteps = 32
+
+// rest returns the tickets of r that have not been released.
+func (c cursor) rest(r run) []ticket {
+	for _, s := range c {
+		if r.number < s.runs {
+			gone, _ := slices.BinarySearchFunc(r.tickets, s.below, ticket.compare)
+			return r.tickets[gone:]
+		}
+	}
+	return r.tickets
+}
+
+func (c cursor) appendTo(out []byte) []byte {
+	out = put(out, int64(len(c)))
+	for _, s := range c {
+		out = put(out, s.runs, s.below.due, s.below.offset)
+	}
+	return out
+}
+
+func readCursor(in *decoder) (c cursor) {
+	for range in.count() {
+		c = append(c, step{runs: in.next(), below: ticket{in.next(), in.next()}})
+	}
+	return c
+}
+
+func decodeCursor(data []byte) (cursor, error) {
+	if len(data) == 0 {
+		return nil, nil
+	}
+	in := decode(data)
+	return readCursor(in), in.finish("release cursor")
+}
+
+// merger puts the sealed tickets that a cursor has not covered into order. It
+// belongs to one lead of the target, and runs ahead of its commits.
+type merger struct {
+	cursor  cursor
+	adopted int64 // the runs numbered below it are in heads, or done
+	heads   runHeap
+}
+
+// adopt takes the runs that are new. A replica that is behind the cursor gives
+// none, since the cursor's next step would skip those that it lacks.
+func (m *merger) adopt(s *state) {
+	if s.nextRun <= m.adopted {
+		return
+	}
+	upTo := s.nextRun
+	if n := len(m.cursor); n > 0 && upTo < m.cursor[n-1].runs {
+		return
+	} else if n >= maxSteps {
+		upTo = m.cursor[n-1].runs
+	}
+	first := sort.Search(len(s.runs), func(i int) bool { return s.runs[i].number >= m.adopted })
+	for _, r := range s.runs[first:] {
+		if r.number >= upTo {
+			break
+		}
+		if rest := m.cursor.rest(r); len(rest) > 0 {
+			heap.Push(&m.heads, rest)
+		}
+	}
+	m.adopted = upTo
+}
+
+// next returns the first ticket, or one that is never due.
+func (m *merger) next() ticket {
+	if len(m.heads) == 0 {
+		return ticket{due: never}
+	}
+	return m.heads[0][0]
+}
+
+// pop passes over the first ticket.
+func (m *merger) pop() {
+	if m.heads[0] = m.heads[0][1:]; len(m.heads[0]) == 0 {
+		heap.Pop(&m.heads)
+	} else {
+		heap.Fix(&m.heads, 0)
+	}
+}
+
+// mark returns the encoded cursor that covers all that has been popped.
+func (m *merger) mark() []byte {
+	latest := step{runs: m.adopted, below: m.next()}
+	m.cursor = append(slices.DeleteFunc(m.cursor, func(s step) bool { return s.below.compare(latest.below) <= 0 }), latest)
+	return m.cursor.appendTo(put(nil, formatVersion))
+}
+
+// runHeap orders what is left of some runs by their first tickets.
+type runHeap [][]ticket
+
+func (h runHeap) Len() int           { return len(h) }
+func (h runHeap) Less(i, j int) bool { return h[i][0].compare(h[j][0]) < 0 }
+func (h runHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *runHeap) Push(x any)        { *h = append(*h, x.([]ticket)) }
+
+func (h *runHeap) Pop() any {
+	last := len(*h) - 1
+	(*h)[last], *h = nil, (*h)[:last]
+	return nil
+}

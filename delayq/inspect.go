@@ -1,0 +1,144 @@
+package delayq
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"time"
+)
+
+// maxListedKeyBytes is how much of a key List returns.
+const maxListedKeyBytes = 256
+
+// Pending describes a record that awaits its release.
+type Pending struct {
+	Due        time.Time
+	Offset     int64  // in the staging partition
+	Key        []byte // its first 256 bytes
+	ValueBytes int
+}
+
+// Stats counts a partition's records. A release shows within about 200 ms.
+type Stats struct {
+	Pending   int64 // those of open transactions included
+	Overdue   int64 // of the pending, those whose time has come
+	Released  int64
+	Cancelled int64
+	NextDue   time.Time // zero without a committed pending record
+}
+
+// Outcome tells what the cancel at one offset did to the record at another. Like
+// List and Stats, it gives NOT_LEADER_OR_FOLLOWER unless this replica leads.
+func (q *Queue) Outcome(record, cancel int64) (Outcome, error) {
+	if _, err := q.staging.Offsets(-1); err != nil {
+		return Undecided, err
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.state.outcome(record, cancel), nil
+}
+
+// List returns, in order of release, up to limit committed records that come
+// after a due time and offset. It returns fewer only if there are no more.
+func (q *Queue) List(afterDue time.Time, afterOffset int64, limit int) (listed []Pending, err error) {
+	v, err := q.view()
+	if err != nil {
+		return nil, err
+	}
+	staged := payloads{from: q.staging}
+	defer staged.close()
+	for after := (ticket{afterDue.UnixMilli(), afterOffset}); len(listed) < limit; {
+		tickets := v.first(after, limit-len(listed))
+		if len(tickets) == 0 {
+			break
+		}
+		for _, after = range tickets {
+			r, err := staged.read(after.offset)
+			if errors.Is(err, errGone) { // released and swept meanwhile
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			key := bytes.Clone(r.Key[:min(len(r.Key), maxListedKeyBytes)])
+			listed = append(listed, Pending{Due: time.UnixMilli(after.due), Offset: after.offset, Key: key, ValueBytes: len(r.Value)})
+		}
+	}
+	return listed, nil
+}
+
+// Stats returns the counts since the partition was created.
+func (q *Queue) Stats() (Stats, error) {
+	v, err := q.view()
+	if err != nil {
+		return Stats{}, err
+	}
+	stats, now := v.stats, time.Now().UnixMilli()
+	for _, r := range v.runs {
+		overdue, _ := slices.BinarySearchFunc(r.tickets, ticket{due: now + 1}, ticket.compare)
+		stats.Overdue += int64(overdue)
+	}
+	for _, t := range v.first(ticket{}, 1) {
+		stats.NextDue = time.UnixMilli(t.due)
+	}
+	return stats, nil
+}
+
+// view is a state's pending records, frozen so that a search holds no lock.
+type view struct {
+	stats  Stats
+	ledger *ledger
+	runs   []run
+	piles  []pile // earliest first
+}
+
+func (q *Queue) view() (*view, error) {
+	if _, err := q.staging.Offsets(-1); err != nil {
+		return nil, err
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.state.view(), nil
+}
+
+func (s *state) view() *view {
+	v := &view{ledger: s.ledger.clone(), runs: s.runs, stats: Stats{Pending: s.ledger.held, Released: s.released, Cancelled: s.cancelled}}
+	for p := range s.wheel.piles {
+		frozen := *p
+		frozen.slabs = slices.Clone(p.slabs)
+		v.piles = append(v.piles, frozen)
+	}
+	return v
+}
+
+// first returns the first n tickets after one, where n is positive.
+func (v *view) first(after ticket, n int) []ticket {
+	var found []ticket
+	bound := ticket{due: never}
+	trim := func() {
+		if slices.SortFunc(found, ticket.compare); len(found) >= n {
+			found, bound = found[:n], found[n-1]
+		}
+	}
+	offer := func(t ticket) {
+		if t.compare(after) > 0 && t.compare(bound) < 0 && v.ledger.find(t.offset) != nil {
+			if found = append(found, t); len(found) >= 2*n {
+				trim()
+			}
+		}
+	}
+	for _, r := range v.runs {
+		for _, t := range r.tickets {
+			offer(t)
+		}
+	}
+	for _, p := range v.piles {
+		if len(found) >= n {
+			break
+		}
+		if p.latest >= after.due {
+			p.each(offer)
+		}
+	}
+	trim()
+	return found
+}

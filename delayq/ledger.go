@@ -1,0 +1,121 @@
+package delayq
+
+import (
+	"math/bits"
+	"slices"
+	"sort"
+)
+
+// ledger knows by offset which records are held, that is, must stay on disk, and
+// which of those can still be cancelled.
+type ledger struct {
+	rows      []row // by base
+	emptyRows int
+	held      int64
+	end       int64 // after the last offset applied
+}
+
+// row has a bit for each of 64 offsets.
+type row struct {
+	base              int64
+	held, cancellable uint64
+}
+
+const rowOffsets = 64
+
+func bitOf(offset int64) uint64 { return 1 << (offset & (rowOffsets - 1)) }
+
+// from returns the place of the first row that reaches an offset.
+func (l *ledger) from(offset int64) int {
+	return sort.Search(len(l.rows), func(i int) bool { return l.rows[i].base+rowOffsets > offset })
+}
+
+// find returns the row of a held offset, or nil.
+func (l *ledger) find(offset int64) *row {
+	if i := l.from(offset); i < len(l.rows) && l.rows[i].base <= offset && l.rows[i].held&bitOf(offset) != 0 {
+		return &l.rows[i]
+	}
+	return nil
+}
+
+// hold needs an offset above all earlier ones.
+func (l *ledger) hold(offset int64) {
+	if base := offset - offset%rowOffsets; len(l.rows) == 0 || l.rows[len(l.rows)-1].base != base {
+		l.rows = append(l.rows, row{base: base})
+	} else if l.rows[len(l.rows)-1].held == 0 {
+		l.emptyRows--
+	}
+	r := &l.rows[len(l.rows)-1]
+	r.held |= bitOf(offset)
+	r.cancellable |= bitOf(offset)
+	l.held++
+}
+
+func (l *ledger) isCancellable(offset int64) bool {
+	r := l.find(offset)
+	return r != nil && r.cancellable&bitOf(offset) != 0
+}
+
+// claim ends the time in which a record can be cancelled. It reports true to the
+// first caller only, which is how a cancel and a release exclude each other.
+func (l *ledger) claim(offset int64) bool {
+	r := l.find(offset)
+	if r == nil || r.cancellable&bitOf(offset) == 0 {
+		return false
+	}
+	r.cancellable &^= bitOf(offset)
+	return true
+}
+
+// free forgets a record, if it is held.
+func (l *ledger) free(offset int64) {
+	r := l.find(offset)
+	if r == nil {
+		return
+	}
+	r.held &^= bitOf(offset)
+	r.cancellable &= r.held
+	l.held--
+	if r.held != 0 {
+		return
+	}
+	if l.emptyRows++; l.emptyRows > len(l.rows)/4 {
+		l.rows, l.emptyRows = slices.Clone(slices.DeleteFunc(l.rows, func(r row) bool { return r.held == 0 })), 0
+	}
+}
+
+func (l *ledger) clone() *ledger {
+	c := *l
+	c.rows = slices.Clone(l.rows)
+	return &c
+}
+
+// End, First and Count make a clone a partition.Needed.
+
+func (l *ledger) End() int64 { return l.end }
+
+func (l *ledger) First() int64 {
+	for _, r := range l.rows {
+		if r.held != 0 {
+			return r.base + int64(bits.TrailingZeros64(r.held))
+		}
+	}
+	return l.end
+}
+
+func (l *ledger) Count(from, to int64) (n int64) {
+	for _, r := range l.rows[l.from(from):] {
+		if r.base >= to {
+			break
+		}
+		held := r.held
+		if from > r.base {
+			held &^= bitOf(from) - 1
+		}
+		if to < r.base+rowOffsets {
+			held &= bitOf(to) - 1
+		}
+		n += int64(bits.OnesCount64(held))
+	}
+	return n
+}

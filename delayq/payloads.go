@@ -1,0 +1,105 @@
+package delayq
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sort"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// What one reader of payloads may keep. A single batch may exceed the bytes.
+const (
+	maxOpenBatches = 4096
+	maxOpenBytes   = 16 << 20
+)
+
+var errGone = errors.New("the log no longer has it")
+
+// payloads reads staged records by offset. Records come due in any order, so it
+// keeps their batches open: otherwise each would cost a check of its whole batch.
+type payloads struct {
+	from  *partition.Partition
+	open  []*openBatch // by offset
+	bytes int
+}
+
+type openBatch struct {
+	first, end int64
+	view       log.View
+	index      *batch.Index
+	used       bool // since the last shed
+}
+
+// read returns a record that is valid until the next call of any method.
+func (p *payloads) read(offset int64) (batch.Record, error) {
+	b, err := p.batchAt(offset)
+	if err == nil {
+		b.used = true
+		if r, ok := b.index.Record(offset); ok {
+			return r, nil
+		}
+		err = errGone
+	}
+	return batch.Record{}, fmt.Errorf("read the staged record at offset %d: %w", offset, err)
+}
+
+func (p *payloads) place(offset int64) int {
+	return sort.Search(len(p.open), func(i int) bool { return p.open[i].end > offset })
+}
+
+func (p *payloads) batchAt(offset int64) (*openBatch, error) {
+	if i := p.place(offset); i < len(p.open) && p.open[i].first <= offset {
+		return p.open[i], nil
+	}
+	b := new(openBatch)
+	err := p.from.ReadLocal(&b.view, offset)
+	if err != nil {
+		return nil, err
+	}
+	if len(b.view.Entries) == 0 {
+		return nil, errGone
+	}
+	e := b.view.Entries[0]
+	b.first, b.end = e.Offset, e.Offset+int64(e.Count)
+	if b.index, err = batch.Batch(e.Data).Index(); err != nil {
+		b.view.Release()
+		return nil, err
+	}
+	p.bytes += b.index.HeapBytes()
+	for len(p.open) >= maxOpenBatches || len(p.open) > 0 && p.bytes > maxOpenBytes {
+		i := rand.N(len(p.open))
+		p.release(p.open[i])
+		p.open = slices.Delete(p.open, i, i+1)
+	}
+	p.open = slices.Insert(p.open, p.place(offset), b)
+	return b, nil
+}
+
+func (p *payloads) release(b *openBatch) {
+	p.bytes -= b.index.HeapBytes()
+	b.view.Release()
+}
+
+// shed closes the batches that have not been read since the last call. An open
+// batch keeps its segment's disk space, even once that is deleted.
+func (p *payloads) shed() {
+	p.open = slices.DeleteFunc(p.open, func(b *openBatch) bool {
+		idle := !b.used
+		if b.used = false; idle {
+			p.release(b)
+		}
+		return idle
+	})
+}
+
+func (p *payloads) close() {
+	for _, b := range p.open {
+		p.release(b)
+	}
+	p.open = nil
+}

@@ -1,0 +1,181 @@
+// Package delayq holds staged records, and releases each into its topic exactly
+// once, when it is due.
+//
+// A Queue is one replica of a staging partition. The partition that it feeds,
+// its target, has its replicas on the same brokers, so no record crosses the
+// network to be released. The staging leader seals records shortly before they
+// are due, which settles every race with a cancel. The target's leader reads
+// sealed records from its own replica, waits for their time, and appends them
+// together with a cursor. The staging leader sees that cursor commit in its own
+// replica of the target, and notes that the records can go.
+package delayq
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const (
+	// maxPending limits the records of one partition, and so its memory.
+	maxPending = 50_000_000
+	// retryPause follows a failure to seal or release.
+	retryPause = 20 * time.Millisecond
+	// maxSleep bounds how long a step of the wall clock goes unnoticed.
+	maxSleep = time.Second
+)
+
+// Queue is the local replica of a staging partition. Its methods are safe for
+// concurrent use.
+type Queue struct {
+	staging   *partition.Partition
+	group     replication.GroupID
+	logger    *slog.Logger
+	admission atomic.Pointer[admission]
+	held      atomic.Int64
+
+	// Each holds a token after a change that its loop must look at.
+	wakeSealer, wakeReleaser chan struct{}
+
+	// mu guards state against the machine, which alone changes it.
+	mu    sync.Mutex
+	state *state
+}
+
+// Open opens or creates the replica. cfg must have no Extension, and its settings
+// no retention, compaction, delay or write caching. Nothing is released before Run.
+func Open(cfg partition.Config, target partition.Settings) (*Queue, error) {
+	q := &Queue{
+		group: cfg.Group, logger: slog.New(slog.DiscardHandler), state: new(state),
+		wakeSealer: make(chan struct{}, 1), wakeReleaser: make(chan struct{}, 1),
+	}
+	if cfg.Logger != nil {
+		q.logger = cfg.Logger.With("partition", cfg.Name)
+	}
+	q.Configure(target)
+	cfg.Extension = machine{q}
+	var err error
+	if q.staging, err = partition.Open(cfg); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+// Partition returns the staging partition, which takes the records. Closing or
+// deleting it does the same to the queue.
+func (q *Queue) Partition() *partition.Partition { return q.staging }
+
+// Configure takes the target's settings, to refuse records that it would refuse.
+func (q *Queue) Configure(target partition.Settings) {
+	q.admission.Store(&admission{maxBytes: target.BatchLimit(), requireKeys: target.Compact})
+}
+
+// Run does this broker's part in feeding the local replica of the target, until
+// ctx ends. It retries every failure.
+func (q *Queue) Run(ctx context.Context, target *partition.Partition) {
+	var loops sync.WaitGroup
+	loops.Go(func() { q.whileLeading(ctx, q.staging, target, q.seal) })
+	q.whileLeading(ctx, target, target, q.release)
+	loops.Wait()
+}
+
+// Sweep frees the disk of released and cancelled records. Call it every few
+// seconds, beside the partition's Retain.
+func (q *Queue) Sweep(ctx context.Context) error {
+	q.mu.Lock()
+	needed := q.state.ledger.clone()
+	q.mu.Unlock()
+	return q.staging.Sweep(ctx, needed)
+}
+
+// whileLeading runs work whenever this broker leads a partition, with a context
+// that ends with the lead.
+func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partition, work func(context.Context, *partition.Partition) error) {
+	var complained time.Time
+	for {
+		ended, err := led.AwaitLead(ctx)
+		if err != nil {
+			return
+		}
+		lead, cancel := context.WithCancel(ctx)
+		go func() {
+			select {
+			case <-ended:
+				cancel()
+			case <-lead.Done():
+			}
+		}()
+		err = work(lead, target)
+		if lead.Err() == nil && !errors.Is(err, kerr.NotLeaderForPartition) && time.Since(complained) > time.Minute {
+			complained = time.Now()
+			q.logger.Warn("delayed records are held up; trying again", "error", err)
+		}
+		_ = sleep(lead, nil, time.Now().Add(retryPause).UnixMilli())
+		cancel()
+	}
+}
+
+// sleep waits for a time, which may be never, or for wake. It may return early.
+func sleep(ctx context.Context, wake <-chan struct{}, until int64) error {
+	var alarm <-chan time.Time
+	if until != never {
+		alarm = time.After(min(time.Until(time.UnixMilli(until)), maxSleep))
+	}
+	select {
+	case <-alarm:
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// machine is the queue as its partition sees it.
+type machine struct{ *Queue }
+
+func (m machine) Check(r batch.Record) error {
+	return m.admission.Load().check(r, time.Now().UnixMilli(), m.held.Load())
+}
+
+func (m machine) ApplyBatch(b batch.Batch, appendedAt int64) error {
+	return m.change(func() error { return m.state.applyBatch(b, appendedAt) })
+}
+
+func (m machine) ApplyNote(note []byte) error {
+	return m.change(func() error { return m.state.applyNote(note) })
+}
+
+// AppendState takes no lock, so that releases go on meanwhile.
+func (m machine) AppendState(to []byte) []byte { return m.state.appendTo(to) }
+
+func (m machine) Restore(data []byte) error {
+	restored, err := decodeState(data)
+	if err != nil {
+		return err
+	}
+	return m.change(func() error { m.state = restored; return nil })
+}
+
+func (m machine) change(apply func() error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	nextRun, nextDue, idle := m.state.nextRun, m.state.wheel.next(), len(m.state.runs) == 0
+	err := apply()
+	m.held.Store(m.state.ledger.held)
+	if m.state.nextRun != nextRun {
+		notify.Poke(m.wakeReleaser)
+	}
+	if m.state.wheel.next() < nextDue || idle && len(m.state.runs) > 0 {
+		notify.Poke(m.wakeSealer)
+	}
+	return err
+}

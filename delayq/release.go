@@ -1,0 +1,103 @@
+package delayq
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/partition"
+)
+
+const (
+	// releaseBatchBytes is the most that a batch of several records takes.
+	releaseBatchBytes = 512 << 10
+	// releaseWindowBytes is how much is appended between two waits for a commit. It
+	// keeps a flood of due records from standing before the target's own producers.
+	releaseWindowBytes = 1 << 20
+	// shedEvery is how often idle payloads are closed, in milliseconds.
+	shedEvery = 2000
+)
+
+// release is the work of the target's leader.
+func (q *Queue) release(ctx context.Context, target *partition.Partition) error {
+	feed, saved, err := target.OpenFeed(ctx, q.group)
+	if err != nil {
+		return err
+	}
+	var m merger
+	if m.cursor, err = decodeCursor(saved); err != nil {
+		return err
+	}
+	staged := payloads{from: q.staging}
+	defer staged.close()
+	var window window
+	for shedAt := int64(0); ; {
+		q.mu.Lock()
+		m.adopt(q.state)
+		q.mu.Unlock()
+		now := time.Now().UnixMilli()
+		if now >= shedAt {
+			staged.shed()
+			shedAt = now + shedEvery
+		}
+		if until := m.next().due; until > now {
+			if len(staged.open) > 0 {
+				until = min(until, shedAt)
+			}
+			if err := sleep(ctx, q.wakeReleaser, until); err != nil {
+				return err
+			}
+			continue
+		}
+		b, err := m.build(now, min(releaseBatchBytes, q.admission.Load().maxBytes), staged.read)
+		if err != nil {
+			return err
+		}
+		w, err := feed.Append(ctx, b, m.mark())
+		if err != nil {
+			return err
+		}
+		if err := window.add(ctx, w, len(b)); err != nil {
+			return err
+		}
+	}
+}
+
+// build pops at least one ticket, and more while they are due and fit.
+func (m *merger) build(now int64, maxBytes int, read func(offset int64) (batch.Record, error)) (batch.Batch, error) {
+	var b batch.Builder
+	var due, offset [20]byte
+	for t := m.next(); t.due <= now; t = m.next() {
+		r, err := read(t.offset)
+		if err != nil {
+			return nil, err
+		}
+		if b.Count() > 0 && b.Bytes()+r.BuiltBytes()+addedBytes > maxBytes {
+			break
+		}
+		b.Add(r,
+			batch.Header{Name: delaymsg.DueAt, Value: strconv.AppendInt(due[:0], t.due, 10)},
+			batch.Header{Name: delaymsg.StagedOffset, Value: strconv.AppendInt(offset[:0], t.offset, 10)})
+		m.pop()
+	}
+	return b.Finish(now), nil
+}
+
+// window lets one stretch of writes be built while the one before commits.
+type window struct {
+	bytes    int
+	previous *partition.Write // the last of the stretch before
+}
+
+func (w *window) add(ctx context.Context, write *partition.Write, bytes int) (err error) {
+	if w.bytes += bytes; w.bytes < releaseWindowBytes {
+		return nil
+	}
+	if w.previous != nil {
+		_, err = w.previous.Wait(ctx)
+	}
+	w.bytes, w.previous = 0, write
+	return err
+}

@@ -1,0 +1,68 @@
+package delayq
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/raftwood/raftwood/partition"
+)
+
+// In milliseconds. A record is sealed between sealMargin and sealAhead before it
+// is due, so that the seal's commit does not make it late.
+const (
+	sealAhead  = 200
+	sealMargin = 100
+	// noteEvery is how often deliveries are looked for while any is outstanding.
+	noteEvery = 100
+)
+
+// sealer decides on the notes of one lead of the staging partition.
+type sealer struct {
+	noted  cursor
+	lookAt int64
+}
+
+// plan returns the note to commit now, if any, and otherwise when to ask again.
+func (p *sealer) plan(s *state, delivered cursor, now int64) (n *note, again int64) {
+	again = never
+	if due := s.wheel.next(); due <= now+sealMargin {
+		n = &note{sealThrough: now + sealAhead}
+	} else if due != never {
+		again = due - sealMargin
+	}
+	if len(s.runs) > 0 {
+		if now >= p.lookAt || p.lookAt > now+noteEvery {
+			if p.lookAt = now + noteEvery; n == nil && !slices.Equal(delivered, p.noted) {
+				n = &note{}
+			}
+		}
+		again = min(again, p.lookAt)
+	}
+	if n != nil {
+		n.delivered, p.noted, p.lookAt = delivered, delivered, now+noteEvery
+	}
+	return n, again
+}
+
+// seal is the work of the staging partition's leader.
+func (q *Queue) seal(ctx context.Context, target *partition.Partition) error {
+	var p sealer
+	for {
+		delivered, err := decodeCursor(target.Cursor(q.group))
+		if err != nil {
+			return err
+		}
+		q.mu.Lock()
+		n, again := p.plan(q.state, delivered, time.Now().UnixMilli())
+		q.mu.Unlock()
+		if n != nil {
+			err = q.staging.Note(ctx, n.encode())
+		} else {
+			err = sleep(ctx, q.wakeSealer, again)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package delayq
+
+import (
+	"slices"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/delaymsg"
+)
+
+// state follows from a staging partition's committed entries alone, so it is the
+// same on every replica. It does no I/O and reads no clock.
+//
+// A record waits in the wheel until it is sealed: until an entry says that its
+// time has come or is about to. From then on it cannot be cancelled, and lies in
+// a run until a note says that it has reached the target.
+type state struct {
+	ledger  ledger
+	wheel   wheel // its now is the time through which all is sealed
+	runs    []run // by number
+	nextRun int64
+	open    map[int64]*group // transactions, by producer
+	cancels cancels
+
+	released, cancelled int64
+}
+
+// run is the tickets that one entry sealed, in order. They are never changed.
+type run struct {
+	number  int64
+	tickets []ticket
+}
+
+// group is records that take effect together: a batch or a transaction.
+type group struct {
+	tickets pile
+	cancels []int64
+}
+
+// purgeSlack is how many cancelled tickets the wheel may hold beyond as many as
+// there are live ones.
+const purgeSlack = 1024
+
+func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
+	// Rounding up keeps a delay from ending early by a fraction of a millisecond.
+	now := (appendedAt + int64(time.Millisecond) - 1) / int64(time.Millisecond)
+	sealed := s.seal(now)
+	s.cancels.expire(now)
+	s.ledger.end = b.LastOffset() + 1
+
+	producer := b.Producer().ID
+	g := s.open[producer]
+	if g == nil || !b.IsTransactional() {
+		g = new(group)
+	}
+	if m, ok := b.Marker(); ok {
+		delete(s.open, producer)
+		if m.Commit {
+			sealed = s.commit(g, now, sealed)
+		} else {
+			g.tickets.each(func(t ticket) { s.ledger.free(t.offset) })
+		}
+	} else if err := s.gather(g, b, now); err != nil {
+		return err
+	} else if !b.IsTransactional() {
+		sealed = s.commit(g, now, sealed)
+	} else {
+		if s.open == nil {
+			s.open = map[int64]*group{}
+		}
+		s.open[producer] = g
+	}
+	s.addRun(sealed)
+	return nil
+}
+
+func (s *state) gather(g *group, b batch.Batch, now int64) (refusal error) {
+	err := b.Each(func(r batch.Record) bool {
+		var i instruction
+		switch i, refusal = instructionOf(r); {
+		case refusal != nil:
+			return false
+		case i.header != delaymsg.Cancel:
+			s.ledger.hold(r.Offset)
+			g.tickets.add(ticket{i.due(now), r.Offset})
+		case i.value < r.Offset:
+			g.cancels = append(g.cancels, i.value)
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return refusal
+}
+
+// commit lets a group take effect, and adds to sealed what is sealed at once.
+func (s *state) commit(g *group, now int64, sealed []ticket) []ticket {
+	for _, offset := range g.cancels {
+		if s.ledger.claim(offset) {
+			s.ledger.free(offset)
+			s.cancels.add(win{offset: offset, by: s.ledger.end - 1, at: now})
+			s.cancelled++
+		}
+	}
+	g.tickets.each(func(t ticket) {
+		if t.due > s.wheel.now {
+			s.wheel.add(t)
+		} else if s.ledger.claim(t.offset) {
+			sealed = append(sealed, t)
+		}
+	})
+	if s.wheel.count > 2*s.ledger.held+purgeSlack {
+		s.wheel.retain(func(t ticket) bool { return s.ledger.isCancellable(t.offset) })
+	}
+	return sealed
+}
+
+func (s *state) seal(through int64) (sealed []ticket) {
+	s.wheel.advance(through, func(t ticket) {
+		if s.ledger.claim(t.offset) {
+			sealed = append(sealed, t)
+		}
+	})
+	return sealed
+}
+
+func (s *state) addRun(sealed []ticket) {
+	if len(sealed) > 0 {
+		slices.SortFunc(sealed, ticket.compare)
+		s.runs = append(s.runs, run{s.nextRun, sealed})
+		s.nextRun++
+	}
+}
+
+// note is the staging leader's own entry.
+type note struct {
+	sealThrough int64
+	delivered   cursor // as committed in the target
+}
+
+func (n note) encode() []byte { return n.delivered.appendTo(put(nil, formatVersion, n.sealThrough)) }
+
+func (s *state) applyNote(data []byte) error {
+	in := decode(data)
+	n := note{sealThrough: in.next(), delivered: readCursor(in)}
+	if err := in.finish("note"); err != nil {
+		return err
+	}
+	var left []run
+	for _, r := range s.runs {
+		rest := n.delivered.rest(r)
+		for _, t := range r.tickets[:len(r.tickets)-len(rest)] {
+			s.ledger.free(t.offset)
+			s.released++
+		}
+		if len(rest) > 0 {
+			left = append(left, run{r.number, rest})
+		}
+	}
+	s.runs = left
+	s.addRun(s.seal(n.sealThrough))
+	return nil
+}

@@ -1,0 +1,146 @@
+package partition
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// Feed appends records that come from another group, exactly once. With each
+// batch goes a cursor, which says how far the source has got. The two commit
+// together or not at all, and the last cursor is kept for ever.
+type Feed struct {
+	leader *leader
+	source replication.GroupID
+}
+
+// OpenFeed fences the source's earlier Feeds, and returns the cursor from which
+// to go on: nil if there has been none. The Feed lasts while this replica leads.
+func (p *Partition) OpenFeed(ctx context.Context, source replication.GroupID) (f *Feed, cursor []byte, err error) {
+	l, err := p.serving(-1)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := l.enter(ctx, 0); err != nil {
+		return nil, nil, p.writeError(err)
+	}
+	f = &Feed{leader: l, source: source}
+	_, fenced := l.feeds[source]
+	l.feeds[source] = f
+	l.leave()
+	if fenced {
+		if err := l.commit(ctx, command{kind: barrier}); err != nil {
+			return nil, nil, p.writeError(err)
+		}
+	}
+	return f, p.Cursor(source), nil
+}
+
+// Cursor returns the source's last cursor that this replica knows to have
+// committed. It must not be changed.
+func (p *Partition) Cursor(source replication.GroupID) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state.feeds.cursors[source]
+}
+
+// Append queues a well-formed batch without a producer, and keeps it. No setting
+// can refuse it. If one write fails, so do all later ones. After an error from
+// Append, open another Feed.
+func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write, error) {
+	l, p := f.leader, f.leader.p
+	if p.settings.Load().LogAppendTime {
+		b.SetAppendTime(b.MaxTime())
+	}
+	if err := l.enter(ctx, len(b)); err != nil {
+		return nil, p.writeError(err)
+	}
+	defer l.leave()
+	if l.feeds[f.source] != f {
+		return nil, kafkaerr.New(kerr.ProducerFenced, "the feed into %s has failed or been replaced", p.name)
+	}
+	b.Stamp(l.next.Load(), l.epoch)
+	w := &Write{leader: l, from: b.Producer(), acks: AckAll, stored: storedOf(b)}
+	_, err := l.propose(command{kind: announceFed, payload: announcement{f.source, log.Checksum(b), cursor}.encode()}.entry())
+	if err == nil {
+		w.proposal, err = l.proposeBatch(b)
+	}
+	if err != nil {
+		l.feeds[f.source] = nil
+		return nil, p.writeError(err)
+	}
+	return w, nil
+}
+
+// announcement precedes a Feed's batch, which has no room for a cursor.
+type announcement struct {
+	source replication.GroupID
+	sum    uint32 // of the stamped batch, so it covers the offset and the term
+	cursor []byte
+}
+
+func (a announcement) encode() []byte {
+	return appendBytes(appendVarints(nil, int64(a.source), int64(a.sum)), a.cursor)
+}
+
+func decodeAnnouncement(in *varints) announcement {
+	return announcement{source: replication.GroupID(in.next()), sum: uint32(in.next()), cursor: bytes.Clone(in.bytes())}
+}
+
+// feedTable is the replicated part of the feeds.
+type feedTable struct {
+	cursors map[replication.GroupID][]byte
+	// announced is what the last entry announced. A leader can fail between the
+	// two entries, so it counts only if the very next one is that batch.
+	announced *announcement
+}
+
+// settle is called first for every entry.
+func (t *feedTable) settle(e log.Entry) {
+	if a := t.announced; a != nil && e.Count > 0 && e.Sum == a.sum {
+		t.set(a.source, a.cursor)
+	}
+	t.announced = nil
+}
+
+func (t *feedTable) announce(payload []byte) error {
+	in := varints{rest: payload}
+	t.announced = new(decodeAnnouncement(&in))
+	return in.finish()
+}
+
+func (t *feedTable) set(source replication.GroupID, cursor []byte) {
+	if t.cursors == nil {
+		t.cursors = map[replication.GroupID][]byte{}
+	}
+	t.cursors[source] = cursor
+}
+
+func (t *feedTable) encode(out []byte) []byte {
+	out = appendVarints(out, int64(len(t.cursors)))
+	for _, source := range slices.Sorted(maps.Keys(t.cursors)) {
+		out = appendBytes(appendVarints(out, int64(source)), t.cursors[source])
+	}
+	out = appendVarints(out, bit(t.announced != nil))
+	if t.announced != nil {
+		out = append(out, t.announced.encode()...)
+	}
+	return out
+}
+
+func (t *feedTable) decode(in *varints) {
+	for range in.count(0, len(in.rest)) {
+		t.set(replication.GroupID(in.next()), bytes.Clone(in.bytes()))
+	}
+	if in.next() == 1 {
+		t.announced = new(decodeAnnouncement(in))
+	}
+}

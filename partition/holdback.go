@@ -1,0 +1,83 @@
+package partition
+
+import (
+	"math"
+	"sync"
+	"time"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// holdback finds the end of what Settings.Delay lets consumers see. It searches
+// the log only when a batch has come due, and sets a timer only for a reader.
+type holdback struct {
+	mu    sync.Mutex
+	delay time.Duration // for which the rest holds
+	end   int64
+	until int64 // when the batch at end comes due, in Unix nanoseconds; 0 if not known
+	timer *time.Timer
+}
+
+// holdbackRetry is the pause after the log could not be searched.
+const holdbackRetry = 100 * time.Millisecond
+
+// visibleEnd returns how much of the committed log has waited long enough. If
+// that is not all, the watchers will be woken when it grows.
+func (l *leader) visibleEnd(start, end int64) int64 {
+	delay := l.p.settings.Load().Delay
+	if delay <= 0 {
+		return end
+	}
+	h := &l.holdback
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.delay != delay {
+		h.delay, h.end, h.until = delay, 0, 0
+	}
+	now := time.Now()
+	if h.end < start {
+		h.end, h.until = start, 0
+	}
+	if h.end < end && now.UnixNano() >= h.until {
+		if err := h.advance(l.p.group.Log(), end, now); err != nil {
+			_ = l.p.readError(err) // has a damaged replica refilled; until then no more shows
+			h.until = now.Add(holdbackRetry).UnixNano()
+		}
+	}
+	if h.end < end {
+		// Set afresh each time, since a timer does not follow a step of the wall clock.
+		if wait := time.Duration(h.until - now.UnixNano()); h.timer == nil {
+			h.timer = time.AfterFunc(wait, l.p.watchers.wake)
+		} else {
+			h.timer.Reset(wait)
+		}
+	}
+	return min(h.end, end)
+}
+
+func (h *holdback) advance(lg *log.Log, end int64, now time.Time) error {
+	if lg == nil {
+		return log.ErrClosed
+	}
+	hidden, err := appendedAfter(lg, now.Add(-h.delay))
+	if err != nil {
+		return err
+	}
+	if h.end, h.until = max(h.end, min(hidden, end)), 0; h.end == end {
+		return nil
+	}
+	var view log.View
+	defer view.Release()
+	if err := lg.ReadOffset(&view, h.end, end, 1); err != nil {
+		return err
+	}
+	if len(view.Entries) == 0 {
+		h.end = end
+	} else {
+		h.until = int64(plus(time.Duration(view.Entries[0].AppendedAt), h.delay))
+	}
+	return nil
+}
+
+// plus adds two durations that are not negative, and stops at the longest.
+func plus(a, b time.Duration) time.Duration { return min(a, math.MaxInt64-b) + b }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/raftwood/raftwood/internal/proctest"
 	"github.com/raftwood/raftwood/internal/wait"
@@ -40,7 +41,11 @@ func observe(t testing.TB, processes *proctest.Cluster) *cluster {
 // brokers' delays and not its own.
 func (c *cluster) newClient(opts ...kgo.Opt) *kgo.Client {
 	c.t.Helper()
+	byName := kversion.Stable() // the load generator's own requests carry no topic ids
+	byName.SetMaxKeyVersion(kmsg.Produce.Int16(), 12)
+	byName.SetMaxKeyVersion(kmsg.Fetch.Int16(), 12)
 	client, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.MaxVersions(byName),
 		kgo.SeedBrokers(c.Addrs()...),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
 		kgo.MetadataMinAge(20 * time.Millisecond),

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
@@ -58,6 +59,8 @@ func (g *Group) serveCopy(from int32, env envelope, m mesh.Message) (standing, e
 	if err != nil {
 		g.logger.Warn("cannot take a copy", "leader", from, "cause", err)
 		g.discardCopy()
+	} else if g.copy != nil && m.Kind != callCopyBegin {
+		g.copiedAt.Store(int64(time.Since(origin)))
 	}
 	return s, err
 }
@@ -71,7 +74,9 @@ func (g *Group) beginCopy(first uint64, header copyHeader) (uint64, error) {
 	}
 	g.discardCopy()
 	g.copy = &incomingCopy{copyHeader: header}
+	g.copiedAt.Store(int64(time.Since(origin)))
 	if g.cfg.Storage == RecordLog {
+		_ = g.DropHead(first) // only to make room: the leader has dropped as much
 		entries, err := g.createLog(g.dir+copySuffix, first, header.Offset)
 		if err != nil {
 			return 0, err
@@ -168,6 +173,18 @@ func (g *Group) completeCopy() (checkpoint, error) {
 	return c, writeCheckpoint(g.host.cfg.FS, dir, c)
 }
 
+func (g *Group) copyIsIdle() bool { return g.copiedAt.Load() != 0 && !within(&g.copiedAt, copyGrace) }
+
+// abandonIdleCopy frees the disk of a copy whose leader is gone, or that has run
+// out of room.
+func (g *Group) abandonIdleCopy() {
+	g.life.Lock()
+	defer g.life.Unlock()
+	if g.copyIsIdle() {
+		g.discardCopy()
+	}
+}
+
 // discardCopy needs g.life. What it fails to delete goes at the next start.
 func (g *Group) discardCopy() {
 	if g.copy == nil {
@@ -177,5 +194,6 @@ func (g *Group) discardCopy() {
 		_ = g.copy.log.Close()
 	}
 	g.copy = nil
+	g.copiedAt.Store(0)
 	_ = g.host.cfg.FS.RemoveAll(g.dir + copySuffix)
 }

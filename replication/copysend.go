@@ -122,7 +122,7 @@ func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
 		if len(v.Entries) == 0 {
 			break
 		}
-		if c.r.sparesFollower(c.to.node, v.Entries) {
+		if c.sparesFollower(c.to.node, v.Entries) {
 			c.to.release()
 			return errFollowerFull
 		}

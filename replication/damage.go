@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -27,13 +28,29 @@ func (r *replica) reportDamage(err error) {
 	}
 }
 
-// canBeSpared reports whether the other replicas in sync could refill this one.
-func (r *replica) canBeSpared(leader Leadership) bool {
-	others := len(leader.InSync)
-	if slices.Contains(leader.InSync, r.host.cfg.ID) {
-		others--
+// askLeave sets this damaged replica aside, if its leader can do without it.
+func (r *replica) askLeave(leader int32) {
+	head := pack(nil, &envelope{Group: r.cfg.ID, Index: r.runID})
+	if s, err := r.host.ask(r.ctx, leader, mesh.Control, callLeave, head); err == nil && s.OK {
+		r.fail(*r.damage.Load())
 	}
-	return others > len(r.cfg.Voters)-r.majority
+}
+
+// serveLeave lets a follower go if the others in sync could refill it. Only the
+// leader can tell, since several may find damage at once.
+func (r *replica) serveLeave(from int32, run uint64) standing {
+	t := r.tenure.Load()
+	if t == nil || r.damage.Load() != nil {
+		return standing{Presence: running}
+	}
+	t.excusing.Lock()
+	defer t.excusing.Unlock()
+	others := slices.DeleteFunc(t.inSync(), func(node int32) bool { return node == from })
+	granted := len(others) > len(r.cfg.Voters)-r.majority
+	if granted {
+		t.follower(from).excused.Store(run)
+	}
+	return standing{Presence: running, OK: granted}
 }
 
 const (

@@ -2,6 +2,7 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"log/slog"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/log"
 )
 
 const (
@@ -36,6 +38,7 @@ type election struct {
 	votesAwaited atomic.Int32
 	stoodAt      atomic.Int64 // since origin
 	refusedAt    atomic.Int64 // since origin
+	failedAt     atomic.Int64 // since origin
 }
 
 func within(at *atomic.Int64, d time.Duration) bool {
@@ -51,8 +54,26 @@ func (e *election) refused(cause error, logger *slog.Logger) {
 	e.refusedAt.Store(int64(time.Since(origin)))
 }
 
+// noteDiskError takes the result of a leader's read or sync. An error that
+// leaves the log usable may still come every time, and then nothing commits.
+func (r *replica) noteDiskError(err error) {
+	if err == nil || errors.Is(err, log.ErrDamaged) || r.ctx.Err() != nil {
+		return
+	}
+	if !within(&r.election.failedAt, unwillingTime) {
+		r.logger.Error("cannot read or sync the log", "cause", err)
+	}
+	r.election.failedAt.Store(int64(time.Since(origin)))
+}
+
+// diskWorks is false while the disk hangs, or has lately failed a leader.
+func (r *replica) diskWorks() bool {
+	return !r.store.stalled() && r.host.votes.writing.elapsed() <= stallLimit && !within(&r.election.failedAt, unwillingTime)
+}
+
 func (r *replica) willing() bool {
-	return !r.host.resigned.Load() && !r.impaired() && !r.store.stalled() && !within(&r.election.refusedAt, unwillingTime)
+	return !r.host.resigned.Load() && !r.impaired() && r.diskWorks() && !r.ballot.wanting() &&
+		!within(&r.election.refusedAt, unwillingTime)
 }
 
 // impaired reports whether another replica would make a better leader.
@@ -60,8 +81,14 @@ func (r *replica) impaired() bool {
 	return r.damage.Load() != nil || r.host.space.full.Load()
 }
 
+// campaigning ends after a bounded time, since it keeps the others from standing,
+// and a candidate's own vote may hang on its disk.
 func (r *replica) campaigning() bool {
-	return r.raft.State() == raft.Candidate && (r.election.votesAwaited.Load() > 0 || within(&r.election.stoodAt, standingTime))
+	patience := standingTime
+	if r.election.votesAwaited.Load() > 0 {
+		patience = controlTimeout
+	}
+	return r.raft.State() == raft.Candidate && within(&r.election.stoodAt, patience)
 }
 
 // standing is this replica's answer to a canvass.
@@ -144,6 +171,8 @@ func (r *replica) seekLeader() {
 	for pause := firstPause; r.leaderless(); pause = min(pause+pause/2, maxPause) {
 		p, opening := r.takePoll(self)
 		turn, eligible := p.turn(self)
+		// A candidate whose last vote is still not on disk would only get in the way again.
+		eligible = eligible && !r.ballot.wanting() && r.election.votesAwaited.Load() == 0
 		if !eligible || eligibleSince.IsZero() {
 			eligibleSince = time.Now()
 		}

@@ -55,7 +55,12 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 	switch {
 	case resp.Success:
 		r.election.followed.Store(true)
-		return s, r.makeDurable(last)
+		err := r.makeDurable(last)
+		// A commit in the leader's own term covers all earlier ones.
+		if err == nil && r.ballot.wanting() && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
+			err = r.ballot.setWanting(false)
+		}
+		return s, err
 	case resp.Term > env.Term:
 		return s, nil
 	case !resp.NoRetryBackoff:

@@ -32,7 +32,9 @@ type Group struct {
 	copy      *incomingCopy
 	suspicion suspicion
 
-	repairing, rejoining chore
+	copiedAt atomic.Int64 // when the copy last grew, since origin; 0 without one
+
+	repairing, rejoining, abandoning chore
 }
 
 // Open starts this broker's replica of a group. A replica whose data is lost
@@ -169,6 +171,8 @@ func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error
 		return r.serveRejoin(from, env), nil
 	case callTakeOver:
 		return r.serveTakeOver(env), nil
+	case callLeave:
+		return r.serveLeave(from, env.Index), nil
 	case callDropHead:
 		return standing{Presence: running}, r.dropHead(env.Index)
 	default:

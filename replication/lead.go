@@ -97,7 +97,7 @@ func (l *Lead) Propose(e log.Entry) (*Proposal, error) {
 		return nil, ErrNotLeader
 	}
 	if e.Count > 0 {
-		if err := l.tenure.r.admitRecords(); err != nil {
+		if err := l.tenure.admitRecords(); err != nil {
 			return nil, err
 		}
 	}

@@ -21,6 +21,7 @@ const (
 	callRejoin                    // a follower that has restarted gives its Run as Index
 	callTakeOver                  // the leader tells a follower to stand for election
 	callDropHead                  // the leader tells a full follower its first Index
+	callLeave                     // a damaged follower asks to be set aside, and gives its Run as Index
 	callCopyBegin
 	callCopyEntries
 	callCopyState

@@ -3,7 +3,6 @@ package replication
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"time"
 
@@ -20,6 +19,9 @@ const repairPause = time.Second
 // set aside for that.
 func (g *Group) start() error {
 	defer g.host.poke()
+	if err := g.undoSwap(); err != nil {
+		return err
+	}
 	if err := g.host.cfg.FS.RemoveAll(g.dir + copySuffix); err != nil {
 		return err
 	}
@@ -47,8 +49,26 @@ func (g *Group) start() error {
 	}
 }
 
+// undoSwap brings back a replica that had made way for a copy, if the copy never
+// took its place.
+func (g *Group) undoSwap() error {
+	h := g.host
+	if !h.isMissing(g.dir) || h.isMissing(g.dir+trashSuffix) || h.isMissing(g.dir+copySuffix) {
+		return nil
+	}
+	if err := h.cfg.FS.Rename(g.dir+trashSuffix, g.dir); err != nil {
+		return err
+	}
+	return h.cfg.FS.SyncDir(h.groupsDir())
+}
+
 func (g *Group) load() (*store, checkpoint, error) {
 	c, err := readCheckpoint(g.host.cfg.FS, g.dir)
+	if err == nil {
+		// Entries are dropped on the checkpoint's word, and a process may have ended
+		// between a rename and its sync.
+		err = errors.Join(g.host.cfg.FS.SyncDir(g.dir), g.host.cfg.FS.SyncDir(g.host.groupsDir()))
+	}
 	if err != nil {
 		return nil, c, err
 	}
@@ -109,7 +129,11 @@ func (g *Group) setAside(cause error) error {
 	}
 	if len(g.peers) == 1 {
 		// Of two voters, the other holds all that was committed, and cannot be
-		// elected without this one. An empty log cannot win its vote.
+		// elected without this one. An empty log cannot win its vote, unless that one
+		// loses its data too: so this one does not stand until it is refilled.
+		if err := g.ballot.setWanting(true); err != nil {
+			return err
+		}
 		return g.found()
 	}
 	g.blank.Store(true)
@@ -148,10 +172,10 @@ func (g *Group) replace(r *replica, cause error) error {
 	g.discardCopy()
 	_ = g.stop() // it has failed already
 	switch {
-	case errors.Is(cause, log.ErrDamaged), errors.Is(cause, log.ErrFailed) && r.countedUnsynced.Load() && len(g.peers) > 0:
+	case errors.Is(cause, log.ErrDamaged):
 		g.suspicion.damage = cause
-	case errors.Is(cause, log.ErrFailed) && r.segments != nil:
-		g.suspicion.unsyncedFrom = r.store.Bounds().SyncedIndex
+	case errors.Is(cause, log.ErrFailed) && r.countedUnsynced.Load() && len(g.peers) > 0:
+		g.suspicion.counted = r.store.end().index
 	}
 	g.logger.Warn("restarting the replica", "cause", cause)
 	return g.restart()
@@ -160,28 +184,32 @@ func (g *Group) replace(r *replica, cause error) error {
 // suspicion is what a failed replica knew and its files do not show.
 type suspicion struct {
 	damage error
-	// unsyncedFrom starts the entries that a failed sync left in the page
-	// cache. They read well and sync without error, but may not be on disk.
-	unsyncedFrom uint64
+	// counted is the last entry that write caching may have acknowledged before a
+	// sync failed. Opening the log writes its unsynced entries again, but only
+	// those that the kernel still has.
+	counted uint64
 }
 
 func (g *Group) restart() error {
+	if counted := g.suspicion.counted; counted != 0 {
+		entries, err := g.openLog()
+		if err == nil {
+			if entries.Bounds().NextIndex <= counted {
+				g.suspicion.damage = errors.New("a failed sync has lost acknowledged entries")
+			}
+			err = entries.Close()
+		}
+		if err != nil && !errors.Is(err, log.ErrDamaged) {
+			return err
+		}
+		g.suspicion.counted = 0
+	}
 	if damage := g.suspicion.damage; damage != nil {
 		if err := g.setAside(damage); err != nil {
 			return err
 		}
 		g.suspicion = suspicion{}
 		return nil
-	}
-	if from := g.suspicion.unsyncedFrom; from != 0 {
-		entries, err := g.openLog()
-		if err == nil {
-			err = errors.Join(entries.DropTail(from), entries.Close())
-		}
-		if err != nil && !errors.Is(err, log.ErrDamaged) {
-			return fmt.Errorf("cannot drop the entries of a failed sync: %w", err)
-		}
-		g.suspicion = suspicion{}
 	}
 	return g.start()
 }

@@ -60,8 +60,8 @@ type replica struct {
 	rewriting sync.RWMutex // held by a rewrite, and for reading by copies being sent
 	copyToken uint64       // changes with each rewrite
 
-	election      election
-	checkpointing chore
+	election               election
+	checkpointing, leaving chore
 }
 
 func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {

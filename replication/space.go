@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -79,23 +80,25 @@ func (h *Host) reserveSpace() {
 	}
 }
 
-// hasRoomyQuorum reports whether a majority is alive and has room for records.
-func (g *Group) hasRoomyQuorum() bool {
+// hasRoomyQuorum reports whether a majority keeps up and has room for records.
+// Early in a term, followers have yet to show whether they keep up.
+func (t *tenure) hasRoomyQuorum() bool {
+	h, early := t.r.host, time.Since(t.began) < time.Second
 	roomy := 0
-	for _, node := range g.cfg.Voters {
-		if g.host.Alive(node) && !g.host.claims.isFull(node) {
+	for _, node := range t.r.cfg.Voters {
+		if (t.isInSync(node) || early && h.Alive(node)) && !h.claims.isFull(node) {
 			roomy++
 		}
 	}
-	return roomy >= g.majority
+	return roomy >= t.r.majority
 }
 
 // admitRecords says why the group cannot take entries with offsets, if so.
-func (g *Group) admitRecords() error {
-	switch h := g.host; {
+func (t *tenure) admitRecords() error {
+	switch h := t.r.host; {
 	case h.space.full.Load():
 		return fmt.Errorf("%w: the disk of broker %d is full", ErrStorage, h.cfg.ID)
-	case h.claims.anyFull.Load() && !g.hasRoomyQuorum():
+	case h.claims.anyFull.Load() && slices.ContainsFunc(t.r.peers, h.claims.isFull) && !t.hasRoomyQuorum():
 		return fmt.Errorf("%w: too many of the replicas' disks are full", ErrStorage)
 	}
 	return nil
@@ -104,10 +107,10 @@ func (g *Group) admitRecords() error {
 var errFollowerFull = errors.New("its disk is full")
 
 // sparesFollower reports whether entries are withheld to save what room a full
-// follower has left. When commits depend on it they are not, and since new
-// records are then refused, few remain to be sent.
-func (g *Group) sparesFollower(node int32, entries []log.Entry) bool {
-	if !g.host.claims.anyFull.Load() || !g.host.claims.isFull(node) || !g.hasRoomyQuorum() {
+// follower has left. When commits depend on it they are not, but new records
+// are then refused.
+func (t *tenure) sparesFollower(node int32, entries []log.Entry) bool {
+	if claims := &t.r.host.claims; !claims.anyFull.Load() || !claims.isFull(node) || !t.hasRoomyQuorum() {
 		return false
 	}
 	for _, e := range entries {

@@ -21,7 +21,7 @@ type store struct {
 	mu  sync.RWMutex
 	tip tip
 
-	appending, syncing stopwatch
+	appending, syncing, scanning stopwatch
 }
 
 // openStore reads the entries after a checkpoint, so that damage in them comes
@@ -41,7 +41,9 @@ func (s *store) scan(from, to uint64, visit func(log.Entry)) error {
 	v := views.Get().(*log.View)
 	defer views.Put(v)
 	for from < to {
-		if err := s.ReadIndex(v, from, to, readBytes); err != nil {
+		timed := s.scanning.start()
+		err := s.ReadIndex(v, from, to, readBytes)
+		if s.scanning.stop(timed); err != nil {
 			return err
 		}
 		whole := len(v.Entries) > 0 && v.Entries[len(v.Entries)-1].Index == from+uint64(len(v.Entries))-1
@@ -119,12 +121,12 @@ func (s *store) syncThrough(index uint64) error {
 	return s.Sync(index)
 }
 
-// stallLimit is how long a disk may take over one append or sync before its
+// stallLimit is how long a disk may take over one append, read or sync before its
 // replica gives up leadership.
 const stallLimit = 5 * time.Second
 
 func (s *store) stalled() bool {
-	return max(s.appending.elapsed(), s.syncing.elapsed()) > stallLimit
+	return max(s.appending.elapsed(), s.syncing.elapsed(), s.scanning.elapsed()) > stallLimit
 }
 
 // origin turns monotonic clock readings into durations that fit an atomic.

@@ -97,6 +97,9 @@ func (g *Group) review(now time.Time) {
 		h.runChore(&g.repairing, now, repairPause, g.repair)
 		return
 	}
+	if g.copyIsIdle() {
+		h.runChore(&g.abandoning, now, 0, g.abandonIdleCopy)
+	}
 	leader, claimed := h.Leader(g.cfg.ID)
 	following := claimed && g.isVoter(leader.Node)
 	if r == nil {
@@ -106,9 +109,10 @@ func (g *Group) review(now time.Time) {
 		return
 	}
 
-	switch t, damage := r.tenure.Load(), r.damage.Load(); {
-	case damage != nil && r.canBeSpared(leader):
-		r.fail(*damage)
+	if following && r.damage.Load() != nil {
+		r.runChore(&r.leaving, now, rejoinInterval, nil, func() { r.askLeave(leader.Node) })
+	}
+	switch t := r.tenure.Load(); {
 	case t != nil && leader.Term > t.term:
 		t.endLead()
 		r.runChore(&r.election.seeking, now, 0, nil, func() { r.enterTerm(leader.Term) })

@@ -22,8 +22,9 @@ const (
 
 // tenure is one term of Raft leadership.
 type tenure struct {
-	r    *replica
-	term uint64
+	r     *replica
+	term  uint64
+	began time.Time
 	// ctx ends before Raft does anything as a follower. So what was read from
 	// the log before a check of ctx is this term's.
 	ctx    context.Context
@@ -33,6 +34,7 @@ type tenure struct {
 	handingOver atomic.Bool
 	followers   []*follower
 	copied      notify.Broadcast // fires when a follower holds more
+	excusing    sync.Mutex       // held while a damaged follower's leave is decided
 
 	starting, nudging, balancing, relieving chore
 }
@@ -45,6 +47,7 @@ type follower struct {
 	match   atomic.Uint64 // it holds the log through here
 	commit  atomic.Uint64 // it knows that this much is committed
 	run     atomic.Uint64 // the start of its replica that last answered
+	excused atomic.Uint64 // the start of its replica that was given leave
 	telling atomic.Bool   // a call that tells it of a commit is under way
 
 	mu         sync.Mutex
@@ -60,7 +63,7 @@ type follower struct {
 func (r *replica) stateChanged(state raft.RaftState) {
 	var next *tenure
 	if state == raft.Leader {
-		next = &tenure{r: r, term: r.raft.CurrentTerm()}
+		next = &tenure{r: r, term: r.raft.CurrentTerm(), began: time.Now()}
 		next.ctx, next.cancel = context.WithCancel(r.ctx)
 		for _, node := range r.peers {
 			next.followers = append(next.followers, &follower{node: node, retry: make(chan struct{}, 1), backlogEnd: r.store.end().index})
@@ -101,7 +104,7 @@ func (t *tenure) nudge() {
 
 // fit reports whether this leader can get entries committed.
 func (t *tenure) fit() bool {
-	return t.r.hasQuorum(t.r.host.mesh.Alive) && !t.r.store.stalled()
+	return t.r.hasQuorum(t.r.host.mesh.Alive) && t.r.diskWorks()
 }
 
 func (t *tenure) follower(node int32) *follower {
@@ -124,6 +127,9 @@ func (t *tenure) isInSync(node int32) bool {
 		return true
 	}
 	f := t.follower(node)
+	if run := f.excused.Load(); run != 0 && run == f.run.Load() {
+		return false
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return !f.joined.IsZero() && (f.trailing.IsZero() || time.Since(f.trailing) < maxLag) && t.r.host.Alive(node)

@@ -134,6 +134,7 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 	// copy already, so no reply may reach it before this sync is done.
 	last := prev + uint64(sent)
 	syncErr := r.makeDurable(last)
+	r.noteDiskError(syncErr)
 	s, err := readStanding(call.Wait(t.ctx))
 	switch {
 	case err != nil || syncErr != nil:
@@ -175,9 +176,10 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 	if count > 0 {
 		if err := r.store.ReadIndex(v, from, from+uint64(count), limit); err != nil {
 			r.reportDamage(err)
+			r.noteDiskError(err)
 			return nil, 0, err
 		}
-		if entries = v.Entries; r.sparesFollower(f.node, entries) {
+		if entries = v.Entries; t.sparesFollower(f.node, entries) {
 			return nil, 0, errFollowerFull
 		}
 		if len(entries) == 0 || entries[0].Index != from || from < r.store.Bounds().IntactIndex {

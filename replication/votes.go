@@ -17,6 +17,8 @@ type voteBook struct {
 	mu     sync.Mutex
 	queued *voteBatch // not yet being written
 	writer sync.Mutex // held while a batch is written
+
+	writing stopwatch
 }
 
 type voteBatch struct {
@@ -42,6 +44,7 @@ func (b *voteBook) store(group GroupID, record []byte) error {
 
 	b.writer.Lock()
 	defer b.writer.Unlock()
+	defer b.writing.stop(b.writing.start())
 	b.mu.Lock()
 	b.queued = nil
 	b.mu.Unlock()
@@ -87,6 +90,8 @@ type voteState struct {
 	Term     uint64
 	VoteTerm uint64 // 0 before the first vote
 	Votee    int32
+	// Wanting marks a replica that votes, but may lack what it once acknowledged.
+	Wanting bool
 }
 
 // ballot is one group's term and vote. It is Raft's StableStore, but writes
@@ -137,13 +142,25 @@ func (v *ballot) term() uint64 {
 	return state.Term
 }
 
+func (v *ballot) wanting() bool {
+	state, _ := v.unstored()
+	return state.Wanting
+}
+
+func (v *ballot) setWanting(wanting bool) error {
+	v.mu.Lock()
+	v.state.Wanting = wanting
+	v.mu.Unlock()
+	return v.flush()
+}
+
 // follow enters term, if it is later, with the vote spent on its leader. Raft
 // must not be running.
 func (v *ballot) follow(term uint64, leader int32) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if term >= v.state.Term && term > v.state.VoteTerm {
-		v.state = voteState{Term: term, VoteTerm: term, Votee: leader}
+		v.state.Term, v.state.VoteTerm, v.state.Votee = term, term, leader
 	}
 }
 

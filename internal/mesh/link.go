@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/raftwood/raftwood/internal/notify"
 )
 
@@ -40,10 +42,15 @@ type link struct {
 	redial  chan struct{} // poked when the peer dials us
 
 	inbound [lanes]atomic.Pointer[context.CancelFunc] // ends the peer's connection on each lane
+	serving [lanes]*semaphore.Weighted
 }
 
 func newLink(m *Mesh, node int32, addr string) *link {
-	return &link{mesh: m, node: node, addr: addr, redial: make(chan struct{}, 1)}
+	l := &link{mesh: m, node: node, addr: addr, redial: make(chan struct{}, 1)}
+	for lane := range l.serving {
+		l.serving[lane] = semaphore.NewWeighted(servingBytes)
+	}
+	return l
 }
 
 func (l *link) fresh() bool {

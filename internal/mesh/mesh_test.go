@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -22,9 +23,13 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var testCluster = ClusterID{1}
 
 const (
-	kindEcho = 1
-	kindHang = 2
+	kindEcho  = 1
+	kindHang  = 2
+	kindStuck = 3
 )
+
+// unstick ends one call of kindStuck, which outlives its connection.
+var stuck, unstick = make(chan struct{}), make(chan struct{})
 
 // mutedConn drops what is written while muted, as a silent network would.
 type mutedConn struct {
@@ -60,6 +65,10 @@ func startPair(t *testing.T) (first, second *Mesh, muted *atomic.Bool) {
 			Serve: func(ctx context.Context, _ int32, m Message) ([]byte, error) {
 				if m.Kind == kindHang {
 					<-ctx.Done()
+				}
+				if m.Kind == kindStuck {
+					stuck <- struct{}{}
+					<-unstick
 				}
 				return append(bytes.Clone(m.Head), m.Body...), nil
 			},
@@ -105,6 +114,24 @@ func TestCloggedLaneHoldsUpNoOther(t *testing.T) {
 		if _, err := m.Call(t.Context(), 2, lane, kindEcho, nil); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestStuckCallsCountAcrossConnections(t *testing.T) {
+	m, peer, muted := startPair(t)
+	if _, err := m.Send(t.Context(), 2, Data, kindStuck, nil, make([]byte, servingBytes)); err != nil {
+		t.Fatal(err)
+	}
+	<-stuck
+	defer func() { unstick <- struct{}{} }()
+	muted.Store(true)
+	wait.For(t, "the failure", func() bool { return !m.Alive(2) })
+	muted.Store(false)
+	wait.For(t, "new connections", func() bool { return m.Alive(2) && peer.Alive(1) })
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := m.Call(ctx, 2, Data, kindEcho, nil); err == nil {
+		t.Error("a new connection got a new budget")
 	}
 }
 

@@ -16,8 +16,9 @@ const (
 	// maxHandshakes bounds the connections that have not said who they are.
 	// Past it the oldest is dropped, so that silent ones lock nobody out.
 	maxHandshakes = 256
-	// servingBytes bounds the calls being served for one connection, each
-	// counted as at least callBytes. Past it the connection is not read.
+	// servingBytes bounds the calls being served for one lane of a peer, each
+	// counted as at least callBytes. Past it the connection is not read. Calls
+	// that outlive their connection still count, as they do on a hung disk.
 	servingBytes = 32 << 20
 	callBytes    = 1 << 10
 )
@@ -77,12 +78,11 @@ func (m *Mesh) serve(handshake context.Context, conn net.Conn) error {
 		(*endPrevious)()
 	}
 	notify.Poke(l.redial)
-	return m.serveCalls(ctx, h.Node, conn)
+	return m.serveCalls(ctx, h.Node, conn, l.serving[h.Lane])
 }
 
-func (m *Mesh) serveCalls(ctx context.Context, from int32, conn net.Conn) error {
+func (m *Mesh) serveCalls(ctx context.Context, from int32, conn net.Conn, serving *semaphore.Weighted) error {
 	in, out := newFrameReader(conn), newFrameWriter(conn)
-	serving := semaphore.NewWeighted(servingBytes)
 	for {
 		size, err := in.next()
 		if err != nil {
@@ -94,6 +94,7 @@ func (m *Mesh) serveCalls(ctx context.Context, from int32, conn net.Conn) error 
 		}
 		f, err := in.rest(size)
 		if err != nil {
+			serving.Release(weight)
 			return err
 		}
 		answer := func() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/broker"
+	"github.com/raftwood/raftwood/internal/gateway"
 )
 
 const devWelcome = `Three brokers are serving at %[1]s
@@ -35,8 +37,13 @@ func devCommand(addrs []string) *cobra.Command {
 	}
 	dir := cmd.Flags().String("data", "", "`DIR` to keep data in (default: raftwood/dev in $XDG_DATA_HOME or ~/.local/share)")
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
+	zmq := cmd.Flags().Bool("zmq", false, "also run the ZeroMQ gateway: ingest, publish, rpc, and work for the topic \""+devWorkTopic+"\"")
+	zmqPort := cmd.Flags().Uint16("zmq-port", 5555, "first of the gateway's four `PORT`s, or 0 for free ones")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if cmd.Flags().Changed("zmq-port") && !*zmq {
+			return usageError(cmd, errors.New("--zmq-port needs --zmq"))
+		}
 		if *dir == "" {
 			if *dir, err = defaultDevDir(); err != nil {
 				return err
@@ -51,15 +58,44 @@ func devCommand(addrs []string) *cobra.Command {
 			}
 			return err
 		}
+		stop := cluster.Close
+		if *zmq {
+			cfg := devGateway(cluster.Addrs(), int(*zmqPort))
+			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			g, err := gateway.Start(ctx, cfg)
+			if err != nil {
+				if ctx.Err() != nil {
+					err = nil
+				}
+				return errors.Join(err, cluster.Close())
+			}
+			stop = func() error { return errors.Join(g.Close(), cluster.Close()) }
+			fmt.Fprintln(cmd.OutOrStdout(), describeGateway(g))
+		}
 		fmt.Fprintf(cmd.OutOrStdout(), devWelcome, strings.Join(cluster.Addrs(), ","), visible(*dir), invocation(os.Args[0]))
 		<-ctx.Done()
-		if err := cluster.Close(); err != nil {
+		if err := stop(); err != nil {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "Stopped.")
 		return nil
 	}
 	return cmd
+}
+
+const devWorkTopic = "jobs"
+
+func devGateway(brokers []string, firstPort int) gateway.Config {
+	endpoint := func(n int) string {
+		if firstPort == 0 {
+			n = 0
+		}
+		return fmt.Sprintf("tcp://127.0.0.1:%d", firstPort+n)
+	}
+	return gateway.Config{
+		Brokers: brokers, Ingest: endpoint(0), Publish: endpoint(1), RPC: endpoint(3),
+		Work: []gateway.Work{{Topic: devWorkTopic, Endpoint: endpoint(2)}},
+	}
 }
 
 func defaultDevDir() (string, error) {

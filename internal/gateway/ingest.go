@@ -1,0 +1,118 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/producer"
+)
+
+const (
+	// ingestTimeout outlasts an outage. A PUSH peer cannot hear of a failure, so
+	// it is held up instead.
+	ingestTimeout = 24 * time.Hour
+
+	// flushTimeout is how long a shutdown waits for the cluster.
+	flushTimeout = 10 * time.Second
+
+	// maxLanes limits the topics that one connection remembers.
+	maxLanes = 1024
+)
+
+// ingest writes what PUSH peers send.
+type ingest struct {
+	g        *Gateway
+	producer *producer.Producer
+	peers    atomic.Uint32 // how many have connected
+	pending  atomic.Int64  // messages without a result
+}
+
+func startIngest(ctx context.Context, g *Gateway) (service, error) {
+	p, err := producer.New(ctx, producer.Config{
+		Brokers: g.cfg.Brokers, ClientID: clientID, Timeout: ingestTimeout, MaxBatchBytes: g.cfg.MaxMessageBytes,
+	})
+	return &ingest{g: g, producer: p}, err
+}
+
+func (in *ingest) serve(ctx context.Context, c *zmtp.Conn) error {
+	var parser parser
+	lanes := lanes{cluster: in.g.cluster, peer: in.peers.Add(1) - 1, chosen: map[string]*int32{}}
+	done := func(_ producer.Result, err error) {
+		if err == nil {
+			in.g.tally.written.Add(1)
+		} else {
+			lanes.stale.Store(true)
+			in.g.tally.failed.add(1, "endpoint", "ingest", "peer", c.RemoteAddr(), "cause", err)
+		}
+		in.pending.Add(-1)
+	}
+	for ctx.Err() == nil {
+		frames, err := c.Recv()
+		if err != nil {
+			return err
+		}
+		m, err := parser.parse(frames)
+		if err != nil {
+			in.g.tally.malformed.add(1, "endpoint", "ingest", "peer", c.RemoteAddr(), "cause", err)
+			continue
+		}
+		if m.Key == nil {
+			m.Partition = lanes.of(ctx, m.Topic)
+		}
+		in.pending.Add(1)
+		in.producer.SendAsync(ctx, m, done)
+	}
+	return nil
+}
+
+func (*ingest) drain(context.Context) {}
+
+func (in *ingest) close() error {
+	if !closeProducer(in.producer) {
+		return fmt.Errorf("the cluster has not acknowledged %d messages after %v", in.pending.Load(), flushTimeout)
+	}
+	return nil
+}
+
+// closeProducer reports whether every send got its result within flushTimeout.
+// If not, the producer goes on trying.
+func closeProducer(p *producer.Producer) bool {
+	closed := make(chan struct{})
+	go func() {
+		_ = p.Close() // failures go to the callbacks
+		close(closed)
+	}()
+	select {
+	case <-closed:
+		return true
+	case <-time.After(flushTimeout):
+		return false
+	}
+}
+
+// lanes keeps a connection's keyless messages in order, by giving them one
+// partition of each topic. Connections take the partitions in turn.
+type lanes struct {
+	cluster *cluster
+	peer    uint32
+	chosen  map[string]*int32
+	stale   atomic.Bool // a send failed, perhaps as its topic was made again
+}
+
+func (l *lanes) of(ctx context.Context, topic string) *int32 {
+	if l.stale.Load() || len(l.chosen) > maxLanes {
+		l.stale.Store(false)
+		clear(l.chosen)
+	}
+	lane := l.chosen[topic]
+	if lane == nil {
+		// Every topic has a partition 0, and the send reports a lasting fault.
+		count, _ := l.cluster.partitionCount(ctx, topic, true)
+		lane = new(int32(l.peer % uint32(max(count, 1))))
+		l.chosen[topic] = lane
+	}
+	return lane
+}

@@ -1,0 +1,141 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/topic"
+)
+
+const (
+	// surveyInterval is how soon a new topic or partition is noticed.
+	surveyInterval = 500 * time.Millisecond
+
+	// surveyGap keeps a flood of subscriptions from becoming one of requests.
+	surveyGap = 20 * time.Millisecond
+
+	// goneAfter is how many surveys in a row must miss a partition for it to
+	// count as deleted. One broker may not have heard of a new topic yet.
+	goneAfter = 4
+)
+
+// A tail reads the new records of every topic that someone wants. It uses kgo
+// directly, because an SDK consumer's topics are fixed when it is made.
+type tail struct {
+	g       *Gateway
+	reader  *kgo.Client
+	changed chan struct{} // to be poked when more is wanted
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	// These belong to the goroutine that surveys.
+	followed map[place]int // with the surveys in a row that missed it
+	surveyed prefixes      // what was wanted at the last survey
+}
+
+func startTail(ctx context.Context, g *Gateway, wanted func() prefixes, deliver func(string, []*kgo.Record)) (*tail, error) {
+	// An offset goes out of range when retention overtakes it, or its topic is made again.
+	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()))
+	reader, err := client.Connect(ctx, client.Config{Brokers: g.cfg.Brokers, ID: clientID}, opts...)
+	if err != nil {
+		return nil, err
+	}
+	life, stop := context.WithCancel(context.Background())
+	t := &tail{g: g, reader: reader, changed: make(chan struct{}, 1), stop: stop, followed: map[place]int{}}
+	t.running.Go(func() { t.watch(life, wanted) })
+	t.running.Go(func() { t.read(life, deliver) })
+	return t, nil
+}
+
+func (t *tail) close() {
+	t.stop()
+	t.running.Wait()
+	t.reader.Close()
+}
+
+func (t *tail) read(ctx context.Context, deliver func(string, []*kgo.Record)) {
+	for ctx.Err() == nil {
+		t.reader.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
+			if len(p.Records) > 0 {
+				deliver(p.Topic, p.Records)
+			}
+			if p.Err != nil && ctx.Err() == nil && !client.Transient(p.Err) {
+				t.g.tally.unreadable.add(1, "endpoint", "publish", "topic", p.Topic, "cause", p.Err)
+			}
+		})
+	}
+}
+
+func (t *tail) watch(ctx context.Context, wanted func() prefixes) {
+	for pause(ctx, surveyGap) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-t.changed:
+		case <-time.After(surveyInterval):
+		}
+		if err := t.survey(ctx, wanted()); err != nil && ctx.Err() == nil {
+			t.g.tally.unreadable.add(1, "endpoint", "publish", "cause", err)
+		}
+	}
+}
+
+// survey makes the followed partitions those that are wanted.
+func (t *tail) survey(ctx context.Context, wanted prefixes) error {
+	existing, err := t.list(ctx, wanted)
+	if err != nil {
+		return err
+	}
+	left := map[string][]int32{}
+	for at := range t.followed {
+		if t.followed[at]++; existing[at] {
+			t.followed[at] = 0
+		}
+		if !wanted.match(at.topic) || t.followed[at] == goneAfter {
+			left[at.topic] = append(left[at.topic], at.partition)
+			delete(t.followed, at)
+		}
+	}
+	added := map[string]map[int32]kgo.Offset{}
+	for at := range existing {
+		if _, ok := t.followed[at]; ok {
+			continue
+		}
+		start := kgo.NewOffset().AtEnd()
+		if t.surveyed.match(at.topic) {
+			// It was made after the subscription, so all its records are live.
+			start = kgo.NewOffset().AtStart()
+		}
+		if added[at.topic] == nil {
+			added[at.topic] = map[int32]kgo.Offset{}
+		}
+		added[at.topic][at.partition], t.followed[at] = start, 0
+	}
+	t.reader.RemoveConsumePartitions(left)
+	t.reader.AddConsumePartitions(added)
+	t.surveyed = wanted
+	return nil
+}
+
+// list returns the partitions of the wanted topics, without internal ones.
+func (t *tail) list(ctx context.Context, wanted prefixes) (map[place]bool, error) {
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
+	defer cancel()
+	topics, err := t.g.cluster.ListTopics(ctx)
+	existing := map[place]bool{}
+	for name, detail := range topics {
+		if wanted.match(name) && topic.CheckNewName(name) == nil {
+			for partition := range detail.Partitions {
+				existing[place{name, partition}] = true
+			}
+		}
+	}
+	return existing, err
+}

@@ -1,0 +1,119 @@
+package delayq
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+)
+
+// withHeaders reads "name=value" lines. A name alone has a null value.
+func withHeaders(lines string) (r batch.Record) {
+	for line := range strings.SplitSeq(lines, "\n") {
+		if name, value, ok := strings.Cut(line, "="); ok {
+			r = r.WithHeader(name, []byte(value))
+		} else {
+			r = r.WithHeader(name, nil)
+		}
+	}
+	return r
+}
+
+// headerCases gives the cause that a refusal must name, or "" for none.
+var headerCases = map[string]string{
+	"x-delay=0":                 "",
+	"other=1\nX-DELAY= 90 \r":   "",
+	"x-delay=+007":              "",
+	"x-delay=315619200000":      "",
+	"X-Deliver-At=0":            "",
+	"x-cancel=3":                "",
+	"x-delay=315619200001":      "over the limit of 10 years",
+	"x-delay=1" + zeros:         "over the limit of 10 years",
+	"x-delay=-1":                "cannot be negative",
+	"x-deliver-at=-1" + zeros:   "cannot be negative",
+	"x-deliver-at=1" + zeros:    "too large",
+	"x-cancel=-2":               "cannot be negative",
+	"x-delay=1.5":               "not a whole number",
+	"x-delay=90s":               "not a whole number",
+	"x-delay=\x00\x00\x00\x05":  "not a whole number",
+	"x-delay=":                  "not a whole number",
+	"x-delay":                   "not a whole number",
+	"x-delays=5":                "needs one of the headers",
+	"x-delay=1\nx-deliver-at=1": "both x-delay and x-deliver-at",
+	"x-cancel=1\nx-delay=1":     "both x-cancel and x-delay",
+	"x-delay=1\nX-Delay=1":      "x-delay twice",
+
+	fmt.Sprint("x-deliver-at=", someTime+maxDelayMillis): "",
+	fmt.Sprint("x-deliver-at=", someTime*1000):           "must be in Unix milliseconds",
+}
+
+const zeros = "000000000000000000000000000000"
+
+func TestHeadersAreCheckedWithACause(t *testing.T) {
+	for headers, cause := range headerCases {
+		err := admission{maxBytes: 1000}.check(withHeaders(headers), someTime, 0)
+		if cause == "" && err != nil || cause != "" && (!errors.Is(err, kerr.InvalidRecord) || !strings.Contains(err.Error(), cause)) {
+			t.Errorf("%q: got %v, want %q", headers, err, cause)
+		}
+	}
+}
+
+func TestAFullQueueStillTakesCancels(t *testing.T) {
+	a := admission{maxBytes: 1000, requireKeys: true}
+	r := withHeaders("x-delay=1")
+	r.Key = []byte("k")
+	if err := a.check(r, someTime, maxPending); !errors.Is(err, kerr.PolicyViolation) {
+		t.Errorf("a record: %v", err)
+	}
+	if err := a.check(withHeaders("x-cancel=1"), someTime, maxPending); err != nil {
+		t.Errorf("a cancel: %v", err)
+	}
+}
+
+// FuzzHeaders checks that whatever is admitted can be applied, since a failure
+// there would stop every replica, and is then released within the size limit.
+func FuzzHeaders(f *testing.F) {
+	for headers := range headerCases {
+		f.Add(headers, uint16(400))
+	}
+	f.Add("x-delay=1\nx-due-at=1\n=\nx-staged-offset", uint16(220))
+	f.Fuzz(func(t *testing.T, headers string, maxBytes uint16) {
+		r := withHeaders(headers)
+		b, err := batch.Build(batch.None, batch.Producer{ID: -1}, r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		check := func(r batch.Record) error { return admission{maxBytes: int(maxBytes)}.check(r, someTime, 0) }
+		if _, err := batch.Validate(b, batch.Rules{MaxBytes: len(b), Check: check}); err != nil {
+			if !errors.Is(err, kerr.InvalidRecord) && !errors.Is(err, kerr.MessageTooLarge) || len(err.Error()) > 600 {
+				t.Fatalf("refused with %v", err)
+			}
+			return
+		}
+		s := new(state)
+		b.Stamp(1<<62, 1)
+		last := int64(someTime + maxDelayMillis)
+		if err := errors.Join(s.applyBatch(b, someTime*int64(time.Millisecond)), s.applyNote(note{sealThrough: last}.encode())); err != nil {
+			t.Fatal(err)
+		}
+		if i, _ := instructionOf(r); i.header == "x-cancel" {
+			return
+		}
+		var m merger
+		if m.adopt(s); m.next().due < someTime || m.next().due > last {
+			t.Fatalf("it is due at %d", m.next().due)
+		}
+		released, err := m.build(last, int(maxBytes), func(int64) (batch.Record, error) { return r, nil })
+		if err == nil {
+			_, err = batch.Validate(released, batch.Rules{MaxBytes: int(maxBytes)})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	})
+}

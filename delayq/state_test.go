@@ -1,0 +1,64 @@
+package delayq
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/batch"
+)
+
+const someTime = 1_800_000_000_000
+
+// stage applies one batch of n records, appended at a time.
+func stage(t testing.TB, s *state, now int64, n int, header string, value func(i int) int64) {
+	t.Helper()
+	records := make([]batch.Record, n)
+	for i := range records {
+		records[i] = batch.Record{}.WithHeader(header, fmt.Append(nil, value(i)))
+	}
+	b, err := batch.Build(batch.None, batch.Producer{ID: -1}, records...)
+	if err == nil {
+		b.Stamp(s.ledger.end, 1)
+		err = s.applyBatch(b, now*int64(time.Millisecond))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestCancelledRecordsLeaveNothingBehind(t *testing.T) {
+	t.Parallel()
+	const n = maxWins + 1
+	s := new(state)
+	stage(t, s, someTime, n+1, "x-delay", func(int) int64 { return maxDelayMillis })
+	stage(t, s, someTime, 1, "x-cancel", func(int) int64 { return 0 })
+	stage(t, s, someTime, n-1, "x-cancel", func(i int) int64 { return int64(i + 1) })
+	if s.wheel.count != 1 || len(s.ledger.rows) > 2 || s.ledger.First() != n {
+		t.Errorf("%d tickets and %d rows are left, from offset %d", s.wheel.count, len(s.ledger.rows), s.ledger.First())
+	}
+	if first, second := s.outcome(0, n+1), s.outcome(1, n+2); first != Forgotten || second != Cancelled {
+		t.Errorf("the outcomes are %d and %d", first, second)
+	}
+	stage(t, s, someTime+winMillis+1, 1, "x-delay", func(int) int64 { return 0 })
+	if outcome := s.outcome(1, n+2); outcome != Forgotten || s.cancels.won != nil {
+		t.Errorf("after an hour the outcome is %d, and %d are remembered", outcome, len(s.cancels.won))
+	}
+}
+
+func TestDamagedStateIsRefused(t *testing.T) {
+	t.Parallel()
+	s := new(state)
+	stage(t, s, someTime, 10, "x-delay", func(i int) int64 { return int64(i * i * i) })
+	stage(t, s, someTime, 1, "x-cancel", func(int) int64 { return 5 })
+	saved := s.appendTo(nil)
+	for n := 1; n < len(saved); n++ {
+		if _, err := decodeState(saved[:n]); err == nil {
+			t.Fatalf("%d of %d bytes were taken for a state", n, len(saved))
+		}
+	}
+	if _, err := decodeState(put(nil, formatVersion+1)); err == nil || !strings.Contains(err.Error(), "version 2") {
+		t.Errorf("a later version gave %v", err)
+	}
+}

@@ -26,6 +26,12 @@ type Message struct {
 
 	// Partition, if set, overrides the choice by key.
 	Partition *int32
+
+	// Delay, counted from the broker's append, or else DeliverAt keeps the message
+	// out of its topic until then, for up to 10 years. A past DeliverAt means now.
+	// The record's timestamp is then the time of its release. Both need Raftwood.
+	Delay     time.Duration
+	DeliverAt time.Time
 }
 
 // Header is the same type as consumer.Header, so headers can be passed on.
@@ -34,7 +40,8 @@ type Header = struct {
 	Value []byte
 }
 
-// Result says where a message was written.
+// Result says where a message was written. For a delayed one that is the staging
+// topic, and Cancel takes the Result.
 type Result struct {
 	Topic     string
 	Partition int32

@@ -116,10 +116,14 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Result, e
 
 // admit gives m its place in the buffer and in a window.
 func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
+	if m.Topic == "" {
+		return nil, errors.New("neither the message nor the producer names a topic")
+	}
+	if err := m.stage(); err != nil {
+		return nil, err
+	}
 	size := m.size()
 	switch {
-	case m.Topic == "":
-		return nil, errors.New("neither the message nor the producer names a topic")
 	case size > p.cfg.MaxBatchBytes:
 		return nil, fmt.Errorf("the message has %d bytes, and the producer's MaxBatchBytes is %d: %w", size, p.cfg.MaxBatchBytes, kerr.MessageTooLarge)
 	case !m.Time.IsZero() && (m.Time.Unix() < 0 || m.Time.Year() > maxYear):

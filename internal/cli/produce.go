@@ -43,6 +43,8 @@ order matters the same key or partition.`,
 	flags.VarP(&f.separator, "key-separator", "K", `take each line's key from before the first SEP; \t is a tab`)
 	headers := flags.StringArrayP("header", "H", nil, "a header of every record, as `NAME=VALUE`; may be repeated")
 	partition := flags.Int32P("partition", "p", 0, "write to partition `N` (default: chosen by key)")
+	flags.Var((*delayFlag)(&f.template.Delay), "delay", "deliver each record this long after the broker takes it, such as 90s or 7d")
+	flags.Var((*timeFlag)(&f.template.DeliverAt), "at", "deliver the records at this time, such as 2026-01-31T09:00:00Z")
 	acks := choiceFlag(cmd, "acks", "all", "acknowledgements to wait for", acksByName)
 	codec := choiceFlag(cmd, "compression", "none", "codec of the batches", codecsByName)
 	flags.BoolVar(&f.keepEmpty, "keep-empty", false, "write empty lines too")
@@ -55,6 +57,9 @@ order matters the same key or partition.`,
 				return errors.New("give --key or --key-separator, not both")
 			}
 			f.template.Key = []byte(*key)
+		}
+		if flags.Changed("delay") && flags.Changed("at") {
+			return errors.New("give --delay or --at, not both")
 		}
 		if flags.Changed("partition") {
 			f.template.Partition = partition
@@ -83,6 +88,8 @@ order matters the same key or partition.`,
 		summary := "Wrote %s to %s\n"
 		if acks.value() == producer.Ack0 {
 			summary = "Sent %s to %s, unacknowledged\n"
+		} else if f.template.Delay > 0 || !f.template.DeliverAt.IsZero() {
+			summary = "Staged %s for %s\n"
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), summary, plural(written, "record"), visible(args[0]))
 		return nil

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -29,10 +30,10 @@ func topicCreate(r *remote) *cobra.Command {
 	}
 	partitions := cmd.Flags().Int32P("partitions", "p", 3, "number of partitions")
 	replicas := cmd.Flags().Int16P("replicas", "r", 0, "copies of each partition (default: one a broker, up to 3)")
-	pairs := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
+	given := settingsFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
-		settings, err := parseSettings(*pairs)
+		settings, err := given()
 		if err != nil {
 			return err
 		}
@@ -63,12 +64,12 @@ func topicAlter(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(topicNames),
 	}
 	partitions := cmd.Flags().Int32P("partitions", "p", 0, "new number of partitions; it can only grow")
-	pairs := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
+	given := settingsFlags(cmd)
 	resets := cmd.Flags().StringSlice("reset", nil, "`NAME` of a setting to return to its default; may be repeated")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		topic, grow := args[0], cmd.Flags().Changed("partitions")
-		settings, err := parseSettings(*pairs)
+		settings, err := given()
 		if err != nil {
 			return err
 		}
@@ -80,7 +81,7 @@ func topicAlter(r *remote) *cobra.Command {
 			changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: setting})
 		}
 		if len(changes) == 0 && !grow {
-			return usageError(cmd, errors.New("nothing to change: give --partitions, --config or --reset"))
+			return usageError(cmd, errors.New("nothing to change: give --partitions, --config, --delay or --reset"))
 		}
 		subject := fmt.Sprintf("cannot alter topic %q", topic)
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
@@ -141,6 +142,20 @@ func forEach(names []string, fn func(string) error) error {
 		errs = append(errs, fn(n))
 	}
 	return errors.Join(errs...)
+}
+
+// settingsFlags gives cmd the flags that set a topic's settings, and returns a
+// function that reads them.
+func settingsFlags(cmd *cobra.Command) func() (map[string]*string, error) {
+	pairs := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
+	var delay time.Duration
+	cmd.Flags().Var((*delayFlag)(&delay), "delay", "hide each record from consumers for this long, such as 30s; sets delay.ms")
+	return func() (map[string]*string, error) {
+		if cmd.Flags().Changed("delay") {
+			return parseSettings(append(*pairs, fmt.Sprint("delay.ms=", delay.Milliseconds())))
+		}
+		return parseSettings(*pairs)
+	}
 }
 
 func parseSettings(pairs []string) (map[string]*string, error) {

@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
 // offsetsTimeout bounds the wait for partitions that have no leader, where a
@@ -106,7 +108,7 @@ func (a admin) describeTopic(ctx context.Context, topic string) (topicReport, er
 		return topicReport{}, err
 	}
 	var starts, ends kadm.ListedOffsets
-	if !detail.IsInternal { // whose records clients cannot read
+	if holdsRecords(detail) {
 		ctx, cancel := context.WithTimeout(ctx, offsetsTimeout)
 		defer cancel()
 		var lookups sync.WaitGroup
@@ -160,10 +162,16 @@ func (a admin) topic(ctx context.Context, topic string) (kadm.TopicDetail, error
 	return detail, refusal(fmt.Sprintf("topic %q", topic), cmp.Or(err, detail.Err), "")
 }
 
+// holdsRecords is false for the internal topics that clients cannot read or write.
+func holdsRecords(topic kadm.TopicDetail) bool {
+	_, staging := delaymsg.Target(topic.Topic)
+	return staging || !topic.IsInternal
+}
+
 // userTopic is topic, for one whose records clients may read and write.
 func (a admin) userTopic(ctx context.Context, topic string) (kadm.TopicDetail, error) {
 	detail, err := a.topic(ctx, topic)
-	if err == nil && detail.IsInternal {
+	if err == nil && !holdsRecords(detail) {
 		err = fmt.Errorf("topic %q is the cluster's own: clients cannot read or write it", topic)
 	}
 	return detail, err

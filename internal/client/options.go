@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
 // ProduceOptions returns the options of a producer that keeps order within a
@@ -51,10 +53,12 @@ func ConsumeOptions() []kgo.Opt {
 // TopicsByName keeps topic ids from kgo, which would refuse for good to use a
 // topic that is deleted and made again. Its own way back, a purge, restarts
 // sequence numbers, so one purge too many has a broker drop records as retries.
+// The same list of versions lets kgo send a delaymsg.Request.
 func TopicsByName() kgo.Opt {
 	const lastWithoutIDs = 9
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.Metadata.Int16(), lastWithoutIDs)
+	versions.SetMaxKeyVersion(delaymsg.Key, 0)
 	return kgo.MaxVersions(versions)
 }
 

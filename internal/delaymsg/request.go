@@ -1,0 +1,94 @@
+package delaymsg
+
+import (
+	"encoding/json"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Key is the API key of Request, far above Kafka's and its vendors'.
+const Key = 21000
+
+// MaxListed is the most records that one response lists.
+const MaxListed = 1000
+
+// Request asks the leader of a staging partition for its statistics, unless List
+// or Outcome is set. Its body and the response's are JSON.
+type Request struct {
+	api
+	Topic     string        `json:"topic"` // the staging topic
+	Partition int32         `json:"partition"`
+	List      *ListQuery    `json:"list,omitempty"`
+	Outcome   *OutcomeQuery `json:"outcome,omitempty"`
+}
+
+// ListQuery asks for the pending records after a due time and offset.
+type ListQuery struct {
+	AfterDue    int64 `json:"afterDue"`
+	AfterOffset int64 `json:"afterOffset"`
+	Limit       int   `json:"limit"` // 1 to MaxListed
+}
+
+// OutcomeQuery asks what the cancel at one offset did to the record at another.
+type OutcomeQuery struct {
+	Record int64 `json:"record"`
+	Cancel int64 `json:"cancel"`
+}
+
+// The outcomes of a cancel.
+const (
+	Undecided  = "undecided"
+	Cancelled  = "cancelled"
+	NotPending = "not-pending"
+	Forgotten  = "forgotten"
+)
+
+// Response has an error, or the field that was asked for.
+type Response struct {
+	api
+	ErrorCode    int16     `json:"errorCode,omitempty"`
+	ErrorMessage *string   `json:"errorMessage,omitempty"`
+	Stats        Stats     `json:"stats,omitzero"`
+	Pending      []Pending `json:"pending,omitempty"`
+	Outcome      string    `json:"outcome,omitempty"`
+}
+
+// Stats counts the records of one partition.
+type Stats struct {
+	Pending   int64 `json:"pending"`
+	Overdue   int64 `json:"overdue"`
+	Released  int64 `json:"released"`
+	Cancelled int64 `json:"cancelled"`
+	NextDue   int64 `json:"nextDue,omitempty"` // Unix milliseconds
+}
+
+// Pending is a record that awaits its release.
+type Pending struct {
+	Due        int64  `json:"due"` // Unix milliseconds
+	Offset     int64  `json:"offset"`
+	Key        []byte `json:"key"` // cut short if long
+	ValueBytes int    `json:"valueBytes"`
+}
+
+// api is what kmsg asks of both messages.
+type api struct{ version int16 }
+
+func (*api) MaxVersion() int16          { return 0 }
+func (*api) IsFlexible() bool           { return false }
+func (a *api) GetVersion() int16        { return a.version }
+func (a *api) SetVersion(version int16) { a.version = version }
+
+func (*Request) Key() int16                    { return Key }
+func (r *Request) AppendTo(to []byte) []byte   { return appendJSON(to, r) }
+func (r *Request) ReadFrom(body []byte) error  { return json.Unmarshal(body, r) }
+func (r *Request) ResponseKind() kmsg.Response { return &Response{api: r.api} }
+
+func (*Response) Key() int16                   { return Key }
+func (r *Response) AppendTo(to []byte) []byte  { return appendJSON(to, r) }
+func (r *Response) ReadFrom(body []byte) error { return json.Unmarshal(body, r) }
+func (r *Response) RequestKind() kmsg.Request  { return &Request{api: r.api} }
+
+func appendJSON(to []byte, message any) []byte {
+	encoded, _ := json.Marshal(message) // these types cannot fail
+	return append(to, encoded...)
+}

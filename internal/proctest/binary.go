@@ -1,6 +1,8 @@
 package proctest
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,25 +14,36 @@ import (
 	"testing"
 )
 
-// install puts the raftwood program in dir, and returns its path.
-func install(t testing.TB, dir string) string {
+// Program is a build of raftwood. It is kept in memory, since nothing runs after
+// the last test to delete a shared file.
+type Program []byte
+
+// install puts the program in dir, and returns its path.
+func (p Program) install(t testing.TB, dir string) string {
 	t.Helper()
-	program, err := build()
-	if err != nil {
-		t.Fatal(err)
-	}
 	// A child forked meanwhile would hold the file open, and running it would fail with ETXTBSY.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	path := filepath.Join(dir, "raftwood")
-	if err := os.WriteFile(path, program, 0o755); err != nil {
+	if err := os.WriteFile(path, p, 0o755); err != nil {
 		t.Fatal(err)
 	}
 	return path
 }
 
-// build keeps the program in memory, since nothing runs after the last test to delete a shared file.
-var build = sync.OnceValues(func() ([]byte, error) {
+// Edit changes a source file for one build, and leaves it as it is on disk.
+type Edit struct {
+	// Path is absolute, or relative to the module's root.
+	Path string
+	// Old must occur once in the file, and is replaced with New. If it is empty,
+	// New is a whole new file.
+	Old, New string
+}
+
+var buildUnchanged = sync.OnceValues(func() (Program, error) { return Build() })
+
+// Build compiles raftwood with edits.
+func Build(edits ...Edit) (Program, error) {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return nil, fmt.Errorf("find the module: %w", err)
@@ -44,14 +57,45 @@ var build = sync.OnceValues(func() ([]byte, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
+	overlay, err := writeOverlay(root, dir, edits)
+	if err != nil {
+		return nil, err
+	}
 	path := filepath.Join(dir, "raftwood")
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/raftwood")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-overlay", overlay, "-o", path, "./cmd/raftwood")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("build raftwood: %w\n%s", err, out)
 	}
 	return os.ReadFile(path)
-})
+}
+
+// writeOverlay puts the edited files in dir, and returns the path of their list.
+func writeOverlay(root, dir string, edits []Edit) (string, error) {
+	replace := map[string]string{}
+	for i, e := range edits {
+		if !filepath.IsAbs(e.Path) {
+			e.Path = filepath.Join(root, e.Path)
+		}
+		if e.Old != "" {
+			source, err := os.ReadFile(cmp.Or(replace[e.Path], e.Path))
+			if err != nil {
+				return "", err
+			}
+			if n := strings.Count(string(source), e.Old); n != 1 {
+				return "", fmt.Errorf("cannot edit %s: it has %q %d times", e.Path, e.Old, n)
+			}
+			e.New = strings.Replace(string(source), e.Old, e.New, 1)
+		}
+		replace[e.Path] = filepath.Join(dir, fmt.Sprint(i, ".go"))
+		if err := os.WriteFile(replace[e.Path], []byte(e.New), 0o644); err != nil {
+			return "", err
+		}
+	}
+	list, _ := json.Marshal(map[string]any{"Replace": replace}) // strings cannot fail
+	path := filepath.Join(dir, "overlay.json")
+	return path, os.WriteFile(path, list, 0o644)
+}
 
 // dependOnSources opens every source folder. `go test` notes what a test opens,
 // and would otherwise repeat a cached result after the broker has changed.

@@ -45,8 +45,18 @@ func Start(t testing.TB, n int, extraFlags ...string) *Cluster {
 // New is Start without running any broker yet.
 func New(t testing.TB, n int, extraFlags ...string) *Cluster {
 	t.Helper()
+	program, err := buildUnchanged()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return program.New(t, n, extraFlags...)
+}
+
+// New returns a cluster of n brokers that run p, none of them running yet.
+func (p Program) New(t testing.TB, n int, extraFlags ...string) *Cluster {
+	t.Helper()
 	root := t.TempDir()
-	c := &Cluster{t: t, binary: install(t, root)}
+	c := &Cluster{t: t, binary: p.install(t, root)}
 	var raftAddrs, peers []string
 	for i := range n {
 		raftAddrs = append(raftAddrs, ReserveAddr(t))
@@ -63,6 +73,11 @@ func New(t testing.TB, n int, extraFlags ...string) *Cluster {
 	}
 	t.Cleanup(c.close)
 	return c
+}
+
+// AddFlags gives a broker's later runs more flags, which override earlier ones.
+func (c *Cluster) AddFlags(id int32, flags ...string) {
+	c.nodes[id-1].args = append(c.nodes[id-1].args, flags...)
 }
 
 // IDs lists the brokers, running or not.
@@ -111,6 +126,29 @@ func (c *Cluster) Await(id int32) {
 	c.t.Helper()
 	if err := c.nodes[id-1].run.awaitServing(); err != nil {
 		c.t.Fatalf("broker %d: %v", id, err)
+	}
+}
+
+// Serving reports whether a launched broker has begun to serve. It gives an
+// error if the broker has ended by itself.
+func (c *Cluster) Serving(id int32) (bool, error) {
+	run := c.nodes[id-1].run
+	if run.ended() && !run.stopped {
+		return false, fmt.Errorf("broker %d ended by itself: %v", id, run.cmd.ProcessState)
+	}
+	select {
+	case <-run.serving:
+		return !run.stopped, nil
+	default:
+		return false, nil
+	}
+}
+
+// Signal sends a signal that does not end the broker, such as SIGSTOP.
+func (c *Cluster) Signal(id int32, signal syscall.Signal) {
+	c.t.Helper()
+	if err := c.nodes[id-1].run.cmd.Process.Signal(signal); err != nil {
+		c.t.Fatalf("signal broker %d: %v", id, err)
 	}
 }
 

@@ -1,0 +1,158 @@
+package checker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/client"
+)
+
+const (
+	sessionTimeout = 3 * time.Second
+	maxMemberLife  = 20 * time.Second
+)
+
+// group is a consumer group whose members come and go, and a watcher of its
+// committed offsets. Commits bypass kgo, whose retries would hide attempts.
+type group struct {
+	id       string
+	addrs    []string
+	ledgers  []*ledger
+	progress []*progress
+}
+
+func newGroup(addrs []string, ledgers []*ledger) *group {
+	g := &group{id: ledgers[0].topic + "-readers", addrs: addrs, ledgers: ledgers}
+	for _, l := range ledgers {
+		g.progress = append(g.progress, newProgress(l.name))
+	}
+	return g
+}
+
+func (g *group) run(ctx context.Context, members int) {
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	for range members {
+		clients.Go(func() {
+			for Pause(ctx, pace) {
+				life, end := context.WithTimeout(ctx, rand.N(maxMemberLife))
+				g.member(life)
+				end()
+			}
+		})
+	}
+	link := NewLink(g.addrs...)
+	defer link.Close()
+	for Pause(ctx, pace) {
+		_, _ = g.committed(link, rand.IntN(len(g.ledgers))) // an error is no observation
+	}
+}
+
+// member consumes and commits until ctx ends.
+func (g *group) member(ctx context.Context) {
+	cl, err := client.Connect(ctx, client.Config{Brokers: g.addrs}, append(client.ConsumeOptions(),
+		kgo.ConsumerGroup(g.id), kgo.ConsumeTopics(g.ledgers[0].topic), kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(sessionTimeout), kgo.RebalanceTimeout(sessionTimeout), kgo.HeartbeatInterval(sessionTimeout/10),
+		kgo.RequestTimeoutOverhead(replyPatience), kgo.RetryTimeout(replyPatience))...)
+	if err != nil {
+		return
+	}
+	defer cl.Close()
+	link := NewLink(g.addrs...)
+	defer link.Close()
+	uncommitted := map[int32]int64{}
+	for Pause(ctx, 2*pace) {
+		poll, cancel := context.WithTimeout(ctx, 2*pace)
+		fetches := cl.PollFetches(poll)
+		cancel()
+		fetches.EachError(func(_ string, partition int32, err error) {
+			if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
+				g.ledgers[partition].flag(Lost, "a member was told of a truncation: %v", loss)
+			}
+		})
+		for r := range fetches.RecordsAll() {
+			g.ledgers[r.Partition].observe("a member", recordOf(r))
+			g.progress[r.Partition].consume(r.Offset)
+			uncommitted[r.Partition] = r.Offset + 1
+		}
+		for partition, offset := range uncommitted {
+			if g.commit(link, cl, partition, offset) == nil {
+				delete(uncommitted, partition)
+			}
+		}
+	}
+}
+
+func (g *group) commit(link *Link, member *kgo.Client, partition int32, offset int64) error {
+	req := kmsg.NewPtrOffsetCommitRequest()
+	req.Group = g.id
+	req.MemberID, req.Generation = member.GroupMetadata()
+	at := kmsg.NewOffsetCommitRequestTopicPartition()
+	at.Partition, at.Offset = partition, offset
+	req.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: g.ledgers[0].topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{at}}}
+	return g.progress[partition].commit(offset, func() error {
+		resp, err := call[*kmsg.OffsetCommitResponse](link, req)
+		if err != nil {
+			return err
+		}
+		return link.failFor(resp.Topics[0].Partitions[0].ErrorCode)
+	})
+}
+
+func (g *group) committed(link *Link, partition int) (int64, error) {
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Group = g.id
+	req.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: g.ledgers[0].topic, Partitions: []int32{int32(partition)}}}
+	return g.progress[partition].look(func() (int64, error) {
+		resp, err := call[*kmsg.OffsetFetchResponse](link, req)
+		if err == nil {
+			err = link.failFor(resp.ErrorCode)
+		}
+		if err != nil {
+			return noOffset, err
+		}
+		answer := resp.Topics[0].Partitions[0]
+		return answer.Offset, link.failFor(answer.ErrorCode)
+	})
+}
+
+// settle has a new member take the group to the given ends.
+func (g *group) settle(ctx context.Context, ends []int64) error {
+	life, end := context.WithCancel(ctx)
+	var member sync.WaitGroup
+	defer member.Wait()
+	defer end()
+	member.Go(func() {
+		for Pause(life, pace) {
+			g.member(life)
+		}
+	})
+	link := NewLink(g.addrs...)
+	defer link.Close()
+	for partition, end := range ends {
+		if err := Persist(ctx, func() error {
+			offset, err := g.committed(link, partition)
+			if err == nil && offset < end {
+				err = fmt.Errorf("it is at %d of %d", offset, end)
+			}
+			return err
+		}); err != nil {
+			return fmt.Errorf("group %s did not finish %s: %w", g.id, g.ledgers[partition].name, err)
+		}
+	}
+	return nil
+}
+
+func (g *group) judge() (v Verdict) {
+	for i, p := range g.progress {
+		v.Add(p.judge(g.ledgers[i].seen))
+	}
+	return v
+}

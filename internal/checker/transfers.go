@@ -1,0 +1,202 @@
+package checker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/client"
+)
+
+const (
+	tellers            = 3
+	transactionTimeout = 5 * time.Second
+)
+
+// Transfers is the workload of transactions. Each partition of Topic is an
+// account. A transfer writes a leg to each of two, and commits or aborts at
+// random. The books balance if readers see both legs or neither.
+type Transfers struct {
+	Topic Topic
+
+	cluster  Cluster
+	accounts []*audit
+
+	mu        sync.Mutex
+	transfers [][]leg
+}
+
+type leg struct {
+	account *ledger
+	id      ID
+}
+
+// Prepare implements Workload.
+func (w *Transfers) Prepare(ctx context.Context, c Cluster) error {
+	w.cluster = c
+	for _, l := range w.Topic.ledgers() {
+		w.accounts = append(w.accounts, &audit{ledger: l})
+		for range tellers {
+			l.addWriter(true)
+		}
+	}
+	return w.Topic.Create(ctx, c.Addrs)
+}
+
+// Run implements Workload.
+func (w *Transfers) Run(ctx context.Context) {
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	for teller := range tellers {
+		clients.Go(func() {
+			for Pause(ctx, pace) {
+				_ = w.serve(ctx, teller, w.transferAtRandom) // after a failure, a new client fences the old
+			}
+		})
+	}
+	for _, a := range w.accounts {
+		clients.Go(func() {
+			for Pause(ctx, pace) {
+				_ = w.read(ctx, a.ledger, func(r record) bool { a.observe("a reader", r); return true })
+			}
+		})
+	}
+}
+
+// session is one run of a teller's client.
+type session struct {
+	client *kgo.Client
+	teller int
+}
+
+func (w *Transfers) serve(ctx context.Context, teller int, work func(context.Context, session) error) error {
+	life, end := context.WithCancel(ctx)
+	defer end()
+	cl, err := client.Connect(ctx, client.Config{Brokers: w.cluster.Addrs}, kgo.WithContext(life),
+		kgo.TransactionalID(fmt.Sprint(w.Topic.Name, "-teller-", teller)), kgo.TransactionTimeout(transactionTimeout),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+		kgo.ProduceRequestTimeout(replyPatience), kgo.RequestTimeoutOverhead(replyPatience))
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
+	defer context.AfterFunc(ctx, cl.Close)() // a record in flight outlasts its context
+	return work(ctx, session{cl, teller})
+}
+
+func (w *Transfers) transferAtRandom(ctx context.Context, s session) error {
+	for Pause(ctx, pace) {
+		_, err := w.transfer(ctx, s, rand.Perm(len(w.accounts))[:2], rand.IntN(4) > 0)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Transfers) transfer(ctx context.Context, s session, accounts []int, commit bool) ([]leg, error) {
+	if err := s.client.BeginTransaction(); err != nil {
+		return nil, err
+	}
+	var legs []leg
+	var records []*kgo.Record
+	for _, i := range accounts {
+		l := w.accounts[i].ledger
+		id := l.begin(s.teller, 1)[0]
+		legs = append(legs, leg{l, id})
+		records = append(records, &kgo.Record{Topic: l.topic, Partition: l.partition, Key: []byte(id.key()), Value: id.value(l.name)})
+	}
+	w.mu.Lock()
+	w.transfers = append(w.transfers, legs)
+	w.mu.Unlock()
+
+	err := s.client.ProduceSync(ctx, records...).FirstErr()
+	commit = commit && err == nil
+	if err == nil {
+		err = s.client.EndTransaction(ctx, kgo.TransactionEndTry(commit))
+	}
+	for i, leg := range legs {
+		if !commit { // nobody asked for a commit, so none may happen
+			leg.account.finish([]ID{leg.id}, Refused, noOffset)
+		} else if err == nil {
+			leg.account.finish([]ID{leg.id}, Acknowledged, records[i].Offset)
+		}
+	}
+	return legs, err
+}
+
+// read passes an account's committed records to visit until that returns false.
+func (w *Transfers) read(ctx context.Context, l *ledger, visit func(record) bool) error {
+	cl, err := client.Connect(ctx, client.Config{Brokers: w.cluster.Addrs}, append(client.ConsumeOptions(),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.topic: {l.partition: kgo.NewOffset().AtStart()}}),
+		kgo.RequestTimeoutOverhead(replyPatience))...)
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
+	for Pause(ctx, pace) {
+		fetches := cl.PollFetches(ctx)
+		for r := range fetches.RecordsAll() {
+			if !visit(recordOf(r)) {
+				return nil
+			}
+		}
+		if loss, ok := errors.AsType[*kgo.ErrDataLoss](fetches.Err()); ok {
+			l.flag(Lost, "a reader was told of a truncation: %v", loss)
+		}
+	}
+	return ctx.Err()
+}
+
+// Settle implements Workload. Each teller ends with a transfer among all
+// accounts, which follows the end of whatever it left open.
+func (w *Transfers) Settle(ctx context.Context) error {
+	var last []leg
+	for teller := range tellers {
+		if err := Persist(ctx, func() error {
+			return w.serve(ctx, teller, func(ctx context.Context, s session) (err error) {
+				last, err = w.transfer(ctx, s, rand.Perm(len(w.accounts)), true)
+				return err
+			})
+		}); err != nil {
+			return fmt.Errorf("teller %d cannot commit to %s: %w", teller, w.Topic.Name, err)
+		}
+	}
+	return settleEach(last, func(last leg) error {
+		final := contents{holder: "the final read"}
+		if err := w.read(ctx, last.account, func(r record) bool {
+			final.records = append(final.records, r)
+			id, _ := r.identify(last.account.name)
+			return id != last.id
+		}); err != nil {
+			return fmt.Errorf("%s cannot be read as far as %v: %w", last.account.name, last.id, err)
+		}
+		return w.accounts[last.account.partition].settle(ctx, w.cluster.Dirs, final)
+	})
+}
+
+// Judge implements Workload. An aborted read is Revived, and a lost commit Lost.
+func (w *Transfers) Judge() (v Verdict) {
+	sighted := map[*ledger]map[ID]bool{}
+	for _, a := range w.accounts {
+		v.Add(a.judge(a.copies()...))
+		if a.final != nil {
+			sighted[a.ledger] = a.sighted()
+		}
+	}
+	for _, legs := range w.transfers {
+		for _, seen := range legs {
+			for _, other := range legs {
+				if read := sighted[other.account]; sighted[seen.account][seen.id] && read != nil && !read[other.id] {
+					v.flag(Partial, "%s shows %v, but %s lacks %v of the same transfer", seen.account.name, seen.id, other.account.name, other.id)
+				}
+			}
+		}
+	}
+	return v
+}

@@ -1,0 +1,82 @@
+package faults
+
+import (
+	"testing"
+
+	"github.com/raftwood/raftwood/internal/proctest"
+)
+
+// network puts a proxy before each broker's client port, and one on the way
+// from each broker to each other.
+type network struct {
+	ids          []int32
+	listen, raft map[int32]string // where the brokers really are
+	clients      map[int32]*proxy
+	links        map[[2]int32]*proxy // by who dials whom
+}
+
+func newNetwork(t testing.TB, size int) *network {
+	n := &network{listen: map[int32]string{}, raft: map[int32]string{}, clients: map[int32]*proxy{}, links: map[[2]int32]*proxy{}}
+	for id := int32(1); int(id) <= size; id++ {
+		n.ids = append(n.ids, id)
+		n.listen[id], n.raft[id] = proctest.ReserveAddr(t), proctest.ReserveAddr(t)
+		n.clients[id] = startProxy(t, n.listen[id])
+	}
+	for _, from := range n.ids {
+		for _, to := range n.others(from) {
+			n.links[[2]int32{from, to}] = startProxy(t, n.raft[to])
+		}
+	}
+	return n
+}
+
+func (n *network) others(id int32) (ids []int32) {
+	for _, other := range n.ids {
+		if other != id {
+			ids = append(ids, other)
+		}
+	}
+	return ids
+}
+
+func (n *network) link(from, to int32) *proxy { return n.links[[2]int32{from, to}] }
+
+// addrs lists the addresses for clients.
+func (n *network) addrs() (addrs []string) {
+	for _, id := range n.ids {
+		addrs = append(addrs, n.clients[id].addr())
+	}
+	return addrs
+}
+
+// peers gives the Raft addresses as one broker is to know them.
+func (n *network) peers(id int32) map[int32]string {
+	peers := map[int32]string{id: n.raft[id]}
+	for _, other := range n.others(id) {
+		peers[other] = n.link(id, other).addr()
+	}
+	return peers
+}
+
+// silence holds all bytes from one broker to another, whichever of them dialled.
+func (n *network) silence(from, to int32) (release func()) {
+	return together(n.link(from, to).hold(outward), n.link(to, from).hold(back))
+}
+
+// unplug breaks all of a broker's connections. No byte that it sends after the
+// return reaches anyone.
+func (n *network) unplug(id int32) (release func()) {
+	releases := []func(){n.clients[id].refuse()}
+	for _, other := range n.others(id) {
+		releases = append(releases, n.link(id, other).refuse(), n.link(other, id).refuse())
+	}
+	return together(releases...)
+}
+
+func together(steps ...func()) func() {
+	return func() {
+		for _, step := range steps {
+			step()
+		}
+	}
+}

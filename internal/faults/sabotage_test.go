@@ -1,0 +1,97 @@
+//go:build faults
+
+package faults
+
+import (
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/checker"
+	"github.com/raftwood/raftwood/internal/proctest"
+	"github.com/raftwood/raftwood/internal/vfs"
+)
+
+// These tests break the broker on purpose, to show that the checker can fail.
+
+// hastyDisk makes a log behave as if it never called Sync: the segment is not
+// synced, and neither the mark nor the index says that it was.
+type hastyDisk struct {
+	vfs.FS
+	on *atomic.Bool
+}
+
+func (d hastyDisk) Open(path string, mode vfs.Mode) (vfs.File, error) {
+	file, err := d.FS.Open(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	return hastyFile{file, path, d.on}, nil
+}
+
+type hastyFile struct {
+	vfs.File
+	path string
+	on   *atomic.Bool
+}
+
+func (f hastyFile) Sync() error {
+	if f.on.Load() && filepath.Ext(f.path) == ".seg" {
+		return nil
+	}
+	return f.File.Sync()
+}
+
+func (f hastyFile) WriteAt(data []byte, pos int64) (int, error) {
+	if f.on.Load() && (filepath.Base(f.path) == "mark" || filepath.Ext(f.path) == ".idx") {
+		return len(data), nil
+	}
+	return f.File.WriteAt(data, pos)
+}
+
+// expectCaught gives the cluster little time to settle: a sabotaged one may
+// never, and the anomaly does not depend on that.
+func expectCaught(t *testing.T, s *scene, kinds ...checker.Kind) {
+	t.Helper()
+	verdict := s.end(5 * time.Second)
+	for _, kind := range kinds {
+		if verdict.Count(kind) > 0 {
+			t.Logf("caught, as it should be: %v", verdict)
+			return
+		}
+	}
+	t.Errorf("want one of %q, got %v", kinds, verdict)
+}
+
+func TestCheckerCatchesASkippedSync(t *testing.T) {
+	var skip atomic.Bool
+	s := newScene(t, brokers, 1, newTally()).onNodes()
+	s.nodes.wrap = func(fs vfs.FS) vfs.FS { return hastyDisk{fs, &skip} }
+	s.begin(&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 6}})
+	for range 3 {
+		skip.Store(true)
+		for range 20 {
+			s.awaitWrites(s.network.ids...)
+		}
+		s.blackOut(s.network.ids...)
+		skip.Store(false)
+		s.restart(s.network.ids...)
+		s.awaitHealth()
+	}
+	// A lost record's offset goes to another, which shows even without a final read.
+	expectCaught(t, s, checker.Lost, checker.Diverged)
+}
+
+func TestCheckerCatchesASkippedDuplicateCheck(t *testing.T) {
+	program, err := proctest.Build(proctest.Edit{Path: "partition/producers.go", Old: "return s, true, nil", New: "return s, false, nil"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := newScene(t, brokers, 1, newTally()).onProcesses(program)
+	s.begin(&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 6}})
+	for range 2 {
+		s.suffer(fault{name: "lost replies", inject: loseReplies})
+	}
+	expectCaught(t, s, checker.Duplicated)
+}

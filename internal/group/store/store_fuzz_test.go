@@ -1,0 +1,43 @@
+package store
+
+import (
+	"bytes"
+	"testing"
+)
+
+var fuzzSeeds = []Record{
+	&SaveGeneration{Group: "g", Time: 1},
+	&Commit{Group: "g", Topics: []TopicOffsets{{Topic: Topic{Name: "t"}, Offsets: []Offset{{Partition: 1}}}}},
+}
+
+func FuzzRecord(f *testing.F) {
+	for _, r := range fuzzSeeds {
+		f.Add(Encode(r))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r, err := decode(data)
+		if err != nil {
+			return
+		}
+		if again, err := decode(Encode(r)); err != nil || !bytes.Equal(Encode(again), Encode(r)) {
+			t.Errorf("the record encodes otherwise: %v", err)
+		}
+	})
+}
+
+func FuzzSnapshot(f *testing.F) {
+	var s Store
+	for _, r := range fuzzSeeds {
+		r.apply(&s.state)
+		f.Add(s.Snapshot())
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var s, again Store
+		if s.Restore(data) != nil {
+			return
+		}
+		if err := again.Restore(s.Snapshot()); err != nil {
+			t.Errorf("the store cannot read its own snapshot: %v", err)
+		}
+	})
+}

@@ -41,6 +41,10 @@ type Config struct {
 	// Default: Oldest.
 	Start Position
 
+	// ReadUncommitted also delivers the records of open and aborted transactions.
+	// By default a partition is read only up to its oldest open transaction.
+	ReadUncommitted bool
+
 	// ManualCommit leaves it to Commit and CommitAsync to say what is handled.
 	ManualCommit bool
 

@@ -90,7 +90,10 @@ func New(ctx context.Context, cfg Config) (*Consumer, error) {
 }
 
 func (c *Consumer) start(ctx context.Context) (err error) {
-	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.WithContext(c.life))
+	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.WithContext(c.life), kgo.KeepControlRecords())
+	if c.cfg.ReadUncommitted {
+		opts = append(opts, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
+	}
 	if c.cfg.grouped() {
 		opts = append(opts, c.groupOptions()...)
 	}
@@ -115,6 +118,17 @@ func (c *Consumer) Assignment() []TopicPartition {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.assignment()
+}
+
+// Offset returns where the consumer goes on in a partition that it holds. That
+// can lie beyond the last record delivered, as transactions take offsets too.
+func (c *Consumer) Offset(tp TopicPartition) (offset int64, held bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cur := c.cursors[tp]; cur != nil {
+		return cur.next, true
+	}
+	return noOffset, false
 }
 
 func (c *Consumer) assignment() []TopicPartition {

@@ -71,8 +71,8 @@ func (c *Consumer) poll(ctx context.Context, into []Record, limit int) ([]Record
 			c.problems = c.problems[1:]
 			return nil, err
 		}
-		if len(c.fetched) > 0 {
-			return c.deliver(into, min(limit, len(c.fetched))), nil
+		if c.skipMarkers(); len(c.fetched) > 0 {
+			return c.deliver(into, limit), nil
 		}
 		if err := c.fetch(ctx); err != nil && ctx.Err() == nil && !c.closed {
 			return nil, err
@@ -88,22 +88,40 @@ func (c *Consumer) release() {
 	}
 }
 
-func (c *Consumer) deliver(into []Record, n int) []Record {
+func (c *Consumer) deliver(into []Record, limit int) []Record {
 	if into == nil {
-		into = make([]Record, 0, n)
+		into = make([]Record, 0, min(limit, len(c.fetched)))
 	}
-	for _, r := range c.fetched[:n] {
-		cur := c.cursors[TopicPartition{r.Topic, r.Partition}]
-		cur.next = r.Offset + 1
+	for ; limit > 0 && len(c.fetched) > 0; limit-- {
+		r, cur := c.take()
 		if !cur.inHand {
 			cur.inHand = true
 			c.inHand = append(c.inHand, cur)
 		}
 		into = append(into, recordOf(r))
+		c.skipMarkers()
 	}
-	clear(c.fetched[:n])
-	c.fetched, c.holding = c.fetched[n:], true
+	c.holding = true
 	return into
+}
+
+// take moves a cursor past the first fetched record.
+func (c *Consumer) take() (*kgo.Record, *cursor) {
+	r := c.fetched[0]
+	c.fetched[0], c.fetched = nil, c.fetched[1:]
+	cur := c.cursors[TopicPartition{r.Topic, r.Partition}]
+	cur.next = r.Offset + 1
+	return r, cur
+}
+
+// skipMarkers passes the ends of transactions, so that a group which has read
+// everything shows no lag.
+func (c *Consumer) skipMarkers() {
+	for len(c.fetched) > 0 && c.fetched[0].Attrs.IsControl() {
+		if _, cur := c.take(); !cur.inHand {
+			c.settle(cur)
+		}
+	}
 }
 
 // fetch takes what kgo has, waiting until it has something or wake is called.

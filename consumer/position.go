@@ -29,7 +29,7 @@ const (
 // Oldest is the start of a partition: the oldest record that it still holds.
 func Oldest() Position { return Position{} }
 
-// End is just after a partition's newest record.
+// End is just after the newest record of a partition that the consumer may read.
 func End() Position { return Position{kind: atEnd} }
 
 // AtOffset is the given offset, or End if it lies beyond. If it has been
@@ -91,7 +91,7 @@ func (c *Consumer) resolve(ctx context.Context, pos Position, partitions []Topic
 func (c *Consumer) listOffsets(ctx context.Context, timestamp int64, partitions []TopicPartition) (map[TopicPartition]int64, error) {
 	offsets := make(map[TopicPartition]int64, len(partitions))
 	err := client.Retry(ctx, client.Transient, func() error {
-		resp, err := listOffsetsRequest(timestamp, partitions).RequestWith(ctx, c.client)
+		resp, err := c.listOffsetsRequest(timestamp, partitions).RequestWith(ctx, c.client)
 		if err != nil {
 			return err
 		}
@@ -117,9 +117,11 @@ func (c *Consumer) listOffsets(ctx context.Context, timestamp int64, partitions 
 	return offsets, nil
 }
 
-func listOffsetsRequest(timestamp int64, partitions []TopicPartition) *kmsg.ListOffsetsRequest {
+func (c *Consumer) listOffsetsRequest(timestamp int64, partitions []TopicPartition) *kmsg.ListOffsetsRequest {
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.IsolationLevel = 1 // read committed, as fetches do
+	if !c.cfg.ReadUncommitted {
+		req.IsolationLevel = 1
+	}
 	for topic, numbers := range byTopic(partitions) {
 		t := kmsg.NewListOffsetsRequestTopic()
 		t.Topic = topic

@@ -77,6 +77,8 @@ type Config struct {
 
 	// NoAutoCreate makes a send to a missing topic fail instead of creating it.
 	NoAutoCreate bool
+
+	transactional bool
 }
 
 const minBatchBytes = 512
@@ -125,6 +127,9 @@ func (c Config) options(w *witness) ([]kgo.Opt, error) {
 	opts, err := client.ProduceOptions(wireAcks[c.Acks])
 	if err != nil {
 		return nil, err
+	}
+	if c.transactional {
+		opts = nil // kgo's defaults: a batch in doubt is settled, never given up
 	}
 	if w.compressor, err = kgo.DefaultCompressor(codecs[c.Compression]); err != nil {
 		return nil, err

@@ -1,0 +1,218 @@
+package producer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+)
+
+// A failed transaction matches exactly one of ErrAborted and ErrUnknown under
+// errors.Is, and also wraps its cause.
+var (
+	// ErrAborted means that no consumer of committed records will ever see the
+	// transaction's messages.
+	ErrAborted = errors.New("the transaction was aborted")
+
+	// ErrFenced is the cause when another producer has taken the transactional
+	// id, or a transaction has outlasted its timeout. The producer is finished.
+	ErrFenced = errors.New("the producer has been fenced")
+
+	errEnded = errors.New("the transaction has ended")
+)
+
+// TransactionConfig sets up a Transactional. Acks must be AckAll.
+type TransactionConfig struct {
+	Config
+
+	// TransactionalID names one instance of a program, and should outlast its
+	// restarts. A new producer fences the last one with the same id, and aborts
+	// what that left open. It is required.
+	TransactionalID string
+
+	// TransactionTimeout is how long a transaction may stay open, and so how
+	// long a crashed producer can hold consumers up. Default: 1 min; at most 15.
+	TransactionTimeout time.Duration
+}
+
+// Transactional writes messages atomically, to any partitions of any topics. It
+// is safe for concurrent use, and runs one transaction at a time.
+type Transactional struct {
+	producer *Producer
+	timeout  time.Duration
+	turn     *semaphore.Weighted
+	finished error // why no further transaction can begin; guarded by turn
+}
+
+// NewTransactional connects, and returns once the transactions of earlier
+// producers with the same id have ended. The producer outlives ctx.
+func NewTransactional(ctx context.Context, cfg TransactionConfig) (*Transactional, error) {
+	return newTransactional(ctx, cfg, kgo.NewClient)
+}
+
+func newTransactional(ctx context.Context, cfg TransactionConfig, newClient func(...kgo.Opt) (*kgo.Client, error)) (*Transactional, error) {
+	t := &Transactional{timeout: cmp.Or(cfg.TransactionTimeout, time.Minute), turn: semaphore.NewWeighted(1)}
+	switch {
+	case cfg.TransactionalID == "":
+		return nil, errors.New("producer: TransactionalID is empty")
+	case cfg.Acks != AckAll:
+		return nil, errors.New("producer: transactions need Config.Acks to be AckAll")
+	case t.timeout < time.Millisecond || t.timeout > maxTransactionTimeout:
+		return nil, fmt.Errorf("producer: TransactionTimeout is %v: it must be from 1ms to %v", t.timeout, maxTransactionTimeout)
+	}
+	cfg.transactional = true
+	p, err := New(ctx, cfg.Config)
+	if err != nil {
+		return nil, err
+	}
+	// The client that found the cluster hands on its options.
+	p.client.Close()
+	p.client, err = newClient(append(p.client.Opts(), kgo.TransactionalID(cfg.TransactionalID), kgo.TransactionTimeout(t.timeout))...)
+	if err != nil {
+		return nil, fmt.Errorf("producer: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
+	defer cancel()
+	if _, _, err := p.client.ProducerID(ctx); err != nil {
+		p.client.Close()
+		return nil, fmt.Errorf("producer: take the transactional id %.255q: %w", cfg.TransactionalID, err)
+	}
+	t.producer = p
+	return t, nil
+}
+
+const maxTransactionTimeout = 15 * time.Minute
+
+// Transaction is one call of Transact. It is safe for concurrent use.
+type Transaction struct {
+	producer *Producer
+	ctx      context.Context
+	fail     context.CancelCauseFunc
+	done     func(Result, error)
+
+	mu    sync.RWMutex // held for reading by a send
+	ended bool
+}
+
+// Send adds a copy of m to the transaction. It blocks only while the buffer is
+// full. Any message that fails aborts the transaction, so Send's error only
+// says that there is no point in going on.
+func (tx *Transaction) Send(m Message) error {
+	tx.mu.RLock()
+	defer tx.mu.RUnlock()
+	if tx.ended {
+		return errEnded
+	}
+	tx.producer.SendAsync(tx.ctx, m, tx.done)
+	return context.Cause(tx.ctx)
+}
+
+func (tx *Transaction) end() {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	tx.ended = true
+}
+
+// Transact runs fn, and commits all that it sent. It aborts instead if fn
+// fails or panics, if a message fails, or if ctx ends before the commit begins.
+//
+// After ErrUnknown or ErrFenced, close the producer.
+func (t *Transactional) Transact(ctx context.Context, fn func(*Transaction) error) error {
+	return t.transact(ctx, fn, func(ctx context.Context, commit kgo.TransactionEndTry) error {
+		if !commit {
+			if err := t.producer.client.AbortBufferedRecords(ctx); err != nil {
+				return err
+			}
+		}
+		return t.producer.client.EndTransaction(ctx, commit)
+	})
+}
+
+func (t *Transactional) transact(ctx context.Context, fn func(*Transaction) error, end func(context.Context, kgo.TransactionEndTry) error) (err error) {
+	if err := t.turn.Acquire(ctx, 1); err != nil {
+		return outcome(ErrAborted, err)
+	}
+	defer t.turn.Release(1)
+	if t.finished == nil {
+		t.finished = t.producer.client.BeginTransaction()
+	}
+	if t.finished != nil {
+		return outcome(ErrAborted, t.finished)
+	}
+	decide := func(commit kgo.TransactionEndTry) error {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.producer.cfg.Timeout)
+		defer cancel()
+		return end(ctx, commit)
+	}
+	decided := false
+	defer func() {
+		if !decided {
+			t.finished = decide(kgo.TryAbort) // if this fails, the timeout aborts it
+		}
+	}()
+	if err := t.fill(ctx, fn); err != nil {
+		return outcome(ErrAborted, err)
+	}
+	switch err := decide(kgo.TryCommit); {
+	case errors.Is(err, kerr.OperationNotAttempted), errors.Is(err, kerr.TransactionAbortable):
+		return outcome(ErrAborted, err)
+	case err != nil:
+		// Even a refusal may answer the retry of a commit that succeeded.
+		decided, t.finished = true, fmt.Errorf("an earlier commit failed: %w", err)
+		return outcome(ErrUnknown, err)
+	}
+	decided = true
+	return nil
+}
+
+// fill runs fn, and waits until its messages are written.
+func (t *Transactional) fill(ctx context.Context, fn func(*Transaction) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, t.timeout, fmt.Errorf("it outlasted its timeout of %v", t.timeout))
+	defer cancel()
+	tx := &Transaction{producer: t.producer}
+	tx.ctx, tx.fail = context.WithCancelCause(ctx)
+	defer tx.fail(nil)
+	tx.done = func(_ Result, err error) {
+		if err != nil {
+			tx.fail(sendFailure{err})
+		}
+	}
+	err := func() error {
+		defer tx.end()
+		return fn(tx)
+	}()
+	if err != nil {
+		return err
+	}
+	err = t.producer.Flush(tx.ctx)
+	return cmp.Or(context.Cause(tx.ctx), err)
+}
+
+// sendFailure is a failed send without its verdict, which the transaction's replaces.
+type sendFailure struct{ error }
+
+func (f sendFailure) Is(target error) bool {
+	return target != ErrUnknown && target != ErrNotWritten && errors.Is(f.error, target)
+}
+
+func outcome(verdict, cause error) error {
+	if errors.Is(cause, kerr.ProducerFenced) || errors.Is(cause, kerr.InvalidProducerEpoch) {
+		return fmt.Errorf("%w: %w: %w", verdict, ErrFenced, cause)
+	}
+	return fmt.Errorf("%w: %w", verdict, cause)
+}
+
+// Close waits for a transaction under way, and disconnects.
+func (t *Transactional) Close() error {
+	_ = t.turn.Acquire(context.Background(), 1) // which only a context can fail
+	defer t.turn.Release(1)
+	t.finished = ErrClosed
+	t.producer.client.Close() // fails whatever an abort could not wait for
+	return t.producer.Close()
+}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,15 +20,16 @@ const pollRecords = 500
 
 // tail prints the records of a topic.
 type tail struct {
-	remote     *remote
-	topic      string
-	group      string
-	partitions []int32
-	from       position
-	left       int64    // records still wanted
-	backlog    *backlog // nil unless it stops at the end
-	printer    recordPrinter
-	warnings   io.Writer
+	remote      *remote
+	topic       string
+	group       string
+	partitions  []int32
+	from        position
+	uncommitted bool
+	left        int64    // records still wanted
+	backlog     *backlog // nil unless it stops at the end
+	printer     recordPrinter
+	warnings    io.Writer
 }
 
 func consumeCommand() *cobra.Command {
@@ -36,7 +38,8 @@ func consumeCommand() *cobra.Command {
 		Short: "Print a topic's records",
 		Long: `Print a topic's records, one a line, from the oldest on, and wait for more.
 With --group, share the topic with the group's other members, go on from the
-group's offsets, and commit what has been printed.`,
+group's offsets, and commit what has been printed. The records of a transaction
+are printed once it has committed.`,
 		Example: "  raftwood consume greetings\n  raftwood consume orders --from 15m --until-end --json\n  raftwood consume orders --group billing --count 10",
 		Args:    operands,
 	}
@@ -47,6 +50,7 @@ group's offsets, and commit what has been printed.`,
 	flags.Var(&t.from, "from", positionForms+" (default: start)")
 	flags.Int64VarP(&t.left, "count", "n", 0, "stop after `N` records")
 	untilEnd := flags.BoolP("until-end", "e", false, "stop at the end that the topic has now")
+	flags.BoolVar(&t.uncommitted, "read-uncommitted", false, "also print the records of open and aborted transactions")
 	flags.BoolVar(&t.printer.json, "json", false, "print each record as a JSON object, with key, headers, offset and time")
 	flags.VarP(&t.printer.separator, "key-separator", "K", `print each key and SEP before the value; \t is a tab`)
 	cmd.ValidArgsFunction = t.remote.complete(topicNames)
@@ -112,14 +116,47 @@ func (t *tail) inspectTopic(ctx context.Context, a admin) error {
 			t.warn("group %q goes on from its offsets, not from --from; 'raftwood group seek' moves them", t.group)
 		}
 	}
-	if t.backlog != nil {
-		return t.backlog.measure(ctx, a, t.partitions, t.from)
+	if t.backlog == nil {
+		return nil
+	}
+	if err := t.backlog.measure(ctx, a, t.partitions, t.from); err != nil || t.uncommitted {
+		return err
+	}
+	return t.endAtOpenTransactions(ctx, a)
+}
+
+// endAtOpenTransactions keeps --until-end from waiting for them.
+func (t *tail) endAtOpenTransactions(ctx context.Context, a admin) error {
+	stable, err := a.ListCommittedOffsets(ctx, t.topic)
+	for partition, s := range t.backlog.unread {
+		o, ok := stable.Lookup(t.topic, partition)
+		if !ok || o.Err != nil {
+			return refusal(fmt.Sprintf("no stable offset for partition %d of topic %q", partition, t.topic),
+				cmp.Or(o.Err, err, errors.New("the broker left it out")), "")
+		}
+		if o.Offset < s.end {
+			t.warn("partition %d is read only to offset %d, where a transaction is open", partition, o.Offset)
+			s.end = o.Offset
+			t.backlog.advance(partition, s.at)
+		}
 	}
 	return nil
 }
 
+// passMarkers takes from the backlog the offsets that the consumer has skipped.
+func (t *tail) passMarkers(c *consumer.Consumer) {
+	if t.backlog == nil {
+		return
+	}
+	for partition := range t.backlog.unread {
+		if next, held := c.Offset(consumer.TopicPartition{Topic: t.topic, Partition: partition}); held {
+			t.backlog.advance(partition, next)
+		}
+	}
+}
+
 func (t *tail) config() consumer.Config {
-	cfg := consumer.Config{Brokers: t.remote.brokers, Group: t.group, MaxPollRecords: pollRecords}
+	cfg := consumer.Config{Brokers: t.remote.brokers, Group: t.group, MaxPollRecords: pollRecords, ReadUncommitted: t.uncommitted}
 	for _, p := range t.partitions {
 		cfg.Partitions = append(cfg.Partitions, consumer.TopicPartition{Topic: t.topic, Partition: p})
 	}
@@ -166,6 +203,7 @@ func (t *tail) print(ctx context.Context, c *consumer.Consumer) error {
 			}
 			t.backlog.advance(r.Partition, r.Offset+1)
 		}
+		t.passMarkers(c)
 		if err := t.printer.out.Flush(); err != nil {
 			return err
 		}

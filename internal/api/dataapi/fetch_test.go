@@ -26,7 +26,11 @@ func TestFetchEncodesAsKmsgDoesAtEveryVersion(t *testing.T) {
 	for i, offset := range []int64{0, 2, 3} {
 		batch.Batch(batches[i]).Stamp(offset, epoch)
 	}
-	for version := int16(4); version <= 12; version++ {
+	for version := int16(4); version <= 17; version++ {
+		unknown := kerr.UnknownTopicOrPartition.Code
+		if version >= 13 {
+			unknown = kerr.UnknownTopicID.Code
+		}
 		for isolation := range int8(2) {
 			answer := func(partition int32, code int16, start, end int64, records ...[]byte) kmsg.FetchResponseTopicPartition {
 				p := kmsg.NewFetchResponseTopicPartition()
@@ -38,10 +42,10 @@ func TestFetchEncodesAsKmsgDoesAtEveryVersion(t *testing.T) {
 				return p
 			}
 			want := kmsg.FetchResponse{Version: version, Topics: []kmsg.FetchResponseTopic{
-				{Topic: tp.name, Partitions: []kmsg.FetchResponseTopicPartition{
+				{Topic: tp.name, TopicID: tp.id, Partitions: []kmsg.FetchResponseTopicPartition{
 					answer(0, 0, 0, 4, batches...), answer(1, 0, 0, 0), answer(2, kerr.OffsetOutOfRange.Code, 0, 0),
 				}},
-				{Topic: "absent", Partitions: []kmsg.FetchResponseTopicPartition{answer(0, kerr.UnknownTopicOrPartition.Code, -1, -1)}},
+				{Topic: "absent", Partitions: []kmsg.FetchResponseTopicPartition{answer(0, unknown, -1, -1)}},
 			}}
 			req := tp.fetchRequest(1, 0, 9)
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: "absent", Partitions: req.Topics[0].Partitions[:1]})

@@ -51,6 +51,8 @@ func runWithClusters(m *testing.M) (err error) {
 type topic struct {
 	t        *testing.T
 	name     string
+	id       [16]byte
+	cluster  *broker.Cluster
 	conn     *wiretest.Conn
 	addr     string
 	replicas []int32 // the leader first
@@ -60,17 +62,18 @@ var topics atomic.Int32
 
 func newTopic(t *testing.T, cluster *broker.Cluster, partitions int32, settings map[string]string) *topic {
 	t.Helper()
-	tp := &topic{t: t, name: fmt.Sprint("topic-", topics.Add(1))}
+	tp := &topic{t: t, cluster: cluster, name: fmt.Sprint("topic-", topics.Add(1))}
 	brokertest.CreateTopic(t, cluster.Addrs(), tp.name, partitions, settings)
 	// Leadership stays put once the preferred replica has it.
 	seed := wiretest.Dial(t, cluster.Addrs()[0])
 	wait.For(t, "the preferred leader", func() bool {
-		req := &kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{{Topic: &tp.name}}}
-		found := wiretest.Ask[*kmsg.MetadataResponse](seed, req).Topics[0].Partitions
+		req := &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &tp.name}}}
+		described := wiretest.Ask[*kmsg.MetadataResponse](seed, req).Topics[0]
+		found := described.Partitions
 		if len(found) == 0 {
 			return false
 		}
-		tp.replicas = found[0].Replicas
+		tp.id, tp.replicas = described.TopicID, found[0].Replicas
 		return found[0].Leader == tp.replicas[0] && len(found[0].ISR) == len(tp.replicas)
 	})
 	return tp.at(cluster, tp.replicas[0])
@@ -111,7 +114,7 @@ func plain(t *testing.T, values ...string) []byte {
 
 func (tp *topic) produceRequest(partition int32, records []byte) *kmsg.ProduceRequest {
 	partitions := []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: records}}
-	return &kmsg.ProduceRequest{Version: 11, Acks: -1, TimeoutMillis: 40_000, Topics: []kmsg.ProduceRequestTopic{{Topic: tp.name, Partitions: partitions}}}
+	return &kmsg.ProduceRequest{Version: 11, Acks: -1, TimeoutMillis: 40_000, Topics: []kmsg.ProduceRequestTopic{{Topic: tp.name, TopicID: tp.id, Partitions: partitions}}}
 }
 
 func (tp *topic) produce(req *kmsg.ProduceRequest) kmsg.ProduceResponseTopicPartition {
@@ -122,15 +125,42 @@ func (tp *topic) produce(req *kmsg.ProduceRequest) kmsg.ProduceResponseTopicPart
 func (tp *topic) write(partition int32, batches ...[]byte) {
 	tp.t.Helper()
 	for _, b := range batches {
-		wantCode(tp.t, "produce", tp.produce(tp.produceRequest(partition, b)).ErrorCode, nil)
+		tp.atLeader("produce", func() int16 { return tp.produce(tp.produceRequest(partition, b)).ErrorCode })
 	}
+}
+
+// read fetches partition 0 from its leader.
+func (tp *topic) read(offset int64) (fetched kmsg.FetchResponseTopicPartition) {
+	tp.t.Helper()
+	tp.atLeader("fetch", func() int16 {
+		fetched = tp.fetch(tp.fetchRequest(offset))[0]
+		return fetched.ErrorCode
+	})
+	return fetched
+}
+
+// atLeader goes round the replicas while a request finds no leader, since
+// brokers that are starved of CPU move leadership.
+func (tp *topic) atLeader(what string, ask func() (code int16)) {
+	tp.t.Helper()
+	tries := 0
+	wait.For(tp.t, "a leader to "+what, func() bool {
+		code := ask()
+		if code == kerr.NotLeaderForPartition.Code {
+			tries++
+			*tp = *tp.at(tp.cluster, tp.replicas[tries%len(tp.replicas)])
+			return false
+		}
+		wantCode(tp.t, what, code, nil)
+		return true
+	})
 }
 
 // fetchRequest asks for partition i from offsets[i], without waiting.
 func (tp *topic) fetchRequest(offsets ...int64) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
 	req.Version, req.MinBytes = 12, 1
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: tp.name}}
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: tp.name, TopicID: tp.id}}
 	for i, offset := range offsets {
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.FetchOffset, p.PartitionMaxBytes = int32(i), offset, 1<<20

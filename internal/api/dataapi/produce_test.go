@@ -22,7 +22,7 @@ func TestProduceAtEveryVersion(t *testing.T) {
 	t.Parallel()
 	tp := newTopic(t, trio, 1, nil)
 	var stored []string
-	for version := range int16(12) {
+	for version := range int16(14) {
 		value := fmt.Sprint("version ", version)
 		req := tp.produceRequest(0, plain(t, value))
 		req.Version = version
@@ -132,7 +132,7 @@ func TestLargestBatch(t *testing.T) {
 	}
 	tp.write(0, sent)
 	// The base offset and leader epoch are the broker's.
-	if got := tp.fetch(tp.fetchRequest(0))[0].RecordBatches; len(got) != limit || !bytes.Equal(got[16:], sent[16:]) {
+	if got := tp.read(0).RecordBatches; len(got) != limit || !bytes.Equal(got[16:], sent[16:]) {
 		t.Fatalf("got %d other bytes back", len(got))
 	}
 }
@@ -181,7 +181,7 @@ func TestIdempotentProducer(t *testing.T) {
 	t.Parallel()
 	tp := newTopic(t, trio, 1, nil)
 	var ids []int64
-	for version := range int16(5) {
+	for version := range int16(6) {
 		req := kmsg.NewPtrInitProducerIDRequest()
 		req.Version = version
 		got := wiretest.Ask[*kmsg.InitProducerIDResponse](tp.at(trio, int32(version%3+1)).conn, req)
@@ -189,10 +189,6 @@ func TestIdempotentProducer(t *testing.T) {
 			t.Fatalf("version %d gave %+v after ids %v", version, got, ids)
 		}
 		ids = append(ids, got.ProducerID)
-
-		req.TransactionalID = kmsg.StringPtr("txn")
-		got = wiretest.Ask[*kmsg.InitProducerIDResponse](tp.conn, req)
-		wantCode(t, "transactional id", got.ErrorCode, kerr.TransactionalIDAuthorizationFailed)
 	}
 	send := func(sequence int32) kmsg.ProduceResponseTopicPartition {
 		record := batch.Record{Time: 1 << 42, Value: fmt.Append(nil, sequence)}

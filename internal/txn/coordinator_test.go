@@ -1,0 +1,207 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/txn/state"
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const id, minute = "id", 60_000
+
+var near, far = state.Partition{Topic: "near"}, state.Partition{Topic: "far"}
+
+// cluster is three coordinators of one shard on real hosts. The partitions are
+// lists of markers, and far can be taken down.
+type cluster struct {
+	*hosttest.Cluster
+	t           *testing.T
+	members     []*Coordinator
+	farDown     atomic.Bool
+	producerIDs atomic.Int64
+
+	mu      sync.Mutex
+	markers map[state.Partition][]batch.Marker
+}
+
+func startCluster(t *testing.T) *cluster {
+	t.Parallel()
+	c := &cluster{Cluster: hosttest.Start(t, 3), t: t, markers: map[state.Partition][]batch.Marker{}}
+	for _, host := range c.IDs() {
+		m := NewCoordinator(Config{
+			Shards: 1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
+			NextProducerID: func(context.Context) (int64, error) { return c.producerIDs.Add(1), nil },
+		})
+		t.Cleanup(m.Close)
+		_, err := c.Host(host).Open(replication.GroupConfig{
+			ID: 1, Name: "txn", Voters: c.IDs(), Found: true, Storage: replication.StateLog, Machine: m.Machine(0),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.members = append(c.members, m)
+	}
+	return c
+}
+
+func (c *cluster) writeMarkers(_ context.Context, m batch.Marker, partitions []state.Partition) (left []state.Partition) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m.CoordinatorEpoch = 0
+	for _, p := range partitions {
+		if p == far && c.farDown.Load() {
+			left = append(left, p)
+		} else if !slices.Contains(c.markers[p], m) {
+			c.markers[p] = append(c.markers[p], m)
+		}
+	}
+	return left
+}
+
+// awaitMarker returns the only marker of a partition.
+func (c *cluster) awaitMarker(p state.Partition) batch.Marker {
+	c.t.Helper()
+	var markers []batch.Marker
+	wait.For(c.t, "a marker in "+p.Topic, func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		markers = c.markers[p]
+		return len(markers) > 0
+	})
+	if len(markers) > 1 {
+		c.t.Fatalf("%s has the markers %+v", p.Topic, markers)
+	}
+	return markers[0]
+}
+
+// ask repeats a request, as a client would, until a coordinator answers it.
+func ask[T any](c *cluster, request func(*Coordinator) (T, error)) (answer T, err error) {
+	c.t.Helper()
+	wait.For(c.t, "a coordinator", func() bool {
+		return slices.ContainsFunc(c.members, func(m *Coordinator) bool {
+			answer, err = request(m)
+			return !errors.Is(err, kerr.NotCoordinator)
+		})
+	})
+	return answer, err
+}
+
+func (c *cluster) add(p state.Producer, partitions ...state.Partition) (int64, error) {
+	return ask(c, func(m *Coordinator) (int64, error) {
+		return m.Confirm(c.t.Context(), Claim{ID: id, Producer: p, Partitions: partitions, Add: true})
+	})
+}
+
+func (c *cluster) commit(p state.Producer) (state.Producer, error) {
+	return ask(c, func(m *Coordinator) (state.Producer, error) { return m.End(c.t.Context(), id, p, true, true) })
+}
+
+func (c *cluster) begin(timeout int32) state.Producer {
+	c.t.Helper()
+	p, err := ask(c, func(m *Coordinator) (state.Producer, error) { return m.Init(c.t.Context(), id, state.Nobody, timeout) })
+	c.want(err, nil)
+	_, err = c.add(p, near, far)
+	c.want(err, nil)
+	return p
+}
+
+// leader returns the host that serves.
+func (c *cluster) leader() int32 {
+	m, _ := ask(c, func(m *Coordinator) (*Coordinator, error) {
+		_, err := m.Describe(c.t.Context(), id)
+		return m, err
+	})
+	return int32(slices.Index(c.members, m) + 1)
+}
+
+func (c *cluster) want(err, want error) {
+	c.t.Helper()
+	if !errors.Is(err, want) {
+		c.t.Fatalf("got %v, want %v", err, want)
+	}
+}
+
+func TestSuccessorFinishesAHalfMarkedCommit(t *testing.T) {
+	c := startCluster(t)
+	p := c.begin(minute)
+	c.farDown.Store(true)
+	next, err := c.commit(p)
+	c.want(err, nil)
+	marker, old := c.awaitMarker(near), c.leader()
+	c.Stop(old)
+	c.members[old-1].Close()
+
+	// The client never heard, and asks again. Its next transaction must wait.
+	again, err := c.commit(p)
+	if c.want(err, nil); again != next {
+		t.Fatalf("the retry gave %v, not %v", again, next)
+	}
+	_, err = c.add(next, near)
+	c.want(err, kerr.ConcurrentTransactions)
+
+	c.farDown.Store(false)
+	began, err := c.add(next, near)
+	c.want(err, nil)
+	if got := c.awaitMarker(far); got != marker || !got.Commit || began <= got.Decision || c.awaitMarker(near) != marker {
+		t.Fatalf("far got %+v and near %+v, before transaction %d", got, marker, began)
+	}
+}
+
+func TestCutOffLeaderMarksNothing(t *testing.T) {
+	c := startCluster(t)
+	p := c.begin(minute)
+	old := c.leader()
+	c.Isolate(old)
+	_, err := c.members[old-1].End(t.Context(), id, p, true, true)
+	c.want(err, kerr.NotCoordinator)
+	_, err = ask(c, func(m *Coordinator) (state.Producer, error) { return m.End(t.Context(), id, p, false, true) })
+	c.want(err, nil)
+	if c.awaitMarker(near).Commit || c.awaitMarker(far).Commit {
+		t.Fatal("a commit that was never replicated reached a partition")
+	}
+}
+
+func TestSuccessorKeepsTheTimeout(t *testing.T) {
+	c := startCluster(t)
+	p := c.begin(1000)
+	c.Stop(c.leader())
+	if m := c.awaitMarker(far); m.Commit || m.Epoch <= p.Epoch {
+		t.Fatalf("the timeout wrote %+v", m)
+	}
+	_, err := c.commit(p)
+	c.want(err, kerr.ProducerFenced)
+}
+
+func TestFullShardKeepsServingItsIDs(t *testing.T) {
+	c := startCluster(t)
+	p := c.begin(minute)
+	for name, want := range map[string]error{
+		"": kerr.InvalidRequest, "\xff": kerr.InvalidRequest, strings.Repeat("x", MaxIDBytes+1): kerr.InvalidRequest, "new": kerr.PolicyViolation,
+	} {
+		_, err := ask(c, func(m *Coordinator) (state.Producer, error) {
+			if tenure, err := m.tenureOf(id); err == nil {
+				tenure.mu.Lock()
+				tenure.bytes = MaxShardBytes
+				tenure.mu.Unlock()
+			}
+			return m.Init(t.Context(), name, state.Nobody, minute)
+		})
+		c.want(err, want)
+	}
+	next, err := c.commit(p)
+	c.want(err, nil)
+	_, err = c.add(next, near)
+	c.want(err, nil)
+}

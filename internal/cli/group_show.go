@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -23,7 +24,7 @@ func groupList(r *remote) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
 			// Lag can list the groups itself, but would silently leave out those of a broker that failed.
-			names, err := groupNames(ctx, a)
+			names, err := consumerGroups(ctx, a)
 			var lags kadm.DescribedGroupLags
 			if err == nil && len(names) > 0 {
 				lags, err = a.Lag(ctx, names...)
@@ -44,6 +45,13 @@ func groupList(r *remote) *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+// consumerGroups leaves out share groups, which have neither offsets nor lag.
+func consumerGroups(ctx context.Context, a admin) ([]string, error) {
+	groups, err := a.ListGroups(ctx)
+	maps.DeleteFunc(groups, func(_ string, g kadm.ListedGroup) bool { return g.ProtocolType == "share" })
+	return groups.Groups(), err
 }
 
 // totalLag is nil if any part is unknown, since a smaller number would reassure falsely.
@@ -101,7 +109,7 @@ func groupDescribe(r *remote) *cobra.Command {
 				err = kerr.GroupIDNotFound
 			}
 			if err := cmp.Or(err, g.Error()); err != nil {
-				return refusal(fmt.Sprintf("group %q", args[0]), err, "")
+				return refusal(fmt.Sprintf("consumer group %q", args[0]), err, "")
 			}
 			report := reportGroup(g)
 			return show(report, report.draw)

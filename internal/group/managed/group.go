@@ -30,7 +30,7 @@ type State string
 
 const (
 	Empty       State = "Empty"
-	Assigning   State = "Assigning"   // the next heartbeat will set new targets
+	Assigning   State = "Assigning"   // a heartbeat will soon set new targets
 	Reconciling State = "Reconciling" // a member has not reached its target
 	Stable      State = "Stable"
 )
@@ -60,6 +60,9 @@ type Group struct {
 	// stale says that members or subscriptions changed after the targets were set.
 	stale bool
 	view  *view // what the targets were set from; nil after Restore
+	// restUntil holds back the next targets of a large group, so that a crowd of
+	// joins shares one run of the assignor.
+	restUntil time.Time
 
 	unsaved    map[string]bool // ids of members
 	savedEpoch int32

@@ -55,11 +55,11 @@ func (g *Group) Heartbeat(now time.Time, r Request, catalog Catalog, room int) (
 		return Reply{}, err
 	}
 	g.renew(now, m)
-	g.retarget(catalog)
+	g.retarget(now, catalog)
 	changed := g.reconcile(now, m, r)
 
 	reply := Reply{Epoch: m.Epoch, Interval: HeartbeatInterval}
-	if !g.settled(m) {
+	if !g.settled(m) || len(m.Target) == 0 && g.stale {
 		reply.Interval = eagerInterval
 	}
 	// After any failure a client says everything again, and must hear everything.

@@ -15,6 +15,7 @@ const (
 	HeartbeatInterval = time.Second
 	// eagerInterval is for a member on the way to its target.
 	eagerInterval = 200 * time.Millisecond
+	maxRest       = 2 * time.Second // between one set of targets and the next
 
 	MaxMembers    = 5000
 	MaxNameBytes  = 255    // a member id, an instance id, a rack or a topic

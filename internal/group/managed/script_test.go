@@ -109,6 +109,9 @@ func (s *script) beat(member string, epoch int32, options []string) string {
 	if reply.Assignment == nil {
 		return fmt.Sprint(reply.Epoch)
 	}
+	if len(*reply.Assignment) > 100 {
+		return fmt.Sprint(reply.Epoch, " [...]")
+	}
 	var names []string
 	for _, p := range *reply.Assignment {
 		names = append(names, fmt.Sprint(s.names[p.Topic], p.Number))

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/raftwood/raftwood/internal/group/assign"
 )
@@ -119,12 +120,13 @@ func (g *Group) Subscribed(catalog Catalog) map[string]bool {
 
 // retarget starts a new epoch if members, subscriptions or topics call for one.
 // A restored group assigns once to find out, which as a rule changes nothing.
-func (g *Group) retarget(catalog Catalog) {
+func (g *Group) retarget(now time.Time, catalog Catalog) {
 	old := g.view
-	if !g.stale && old != nil && old.version == catalog.Version() {
+	if now.Before(g.restUntil) || !g.stale && old != nil && old.version == catalog.Version() {
 		return
 	}
 	g.view = g.look(catalog)
+	g.restUntil = now.Add(g.view.rest(len(g.members)))
 	if !g.stale && old != nil && slices.Equal(old.topics, g.view.topics) {
 		return
 	}
@@ -150,6 +152,18 @@ func (g *Group) retarget(catalog Catalog) {
 		g.epoch++
 	}
 	g.stale = false
+}
+
+// rest returns several times what setting targets may take, or 0 if that is little.
+func (v *view) rest(members int) time.Duration {
+	steps := members * (1 + len(v.topics))
+	for _, topic := range v.topics {
+		steps += int(topic.Partitions)
+	}
+	if steps < 2000 {
+		return 0
+	}
+	return min(time.Duration(steps)*10*time.Microsecond, maxRest)
 }
 
 func (v *view) subscriptions(members []*member) []assign.Member {

@@ -18,6 +18,8 @@ var probeTopic = checker.Topic{Name: "probe", Partitions: 3}
 const (
 	acksAll    = -1
 	acksLeader = 1
+
+	probePause = 20 * time.Millisecond
 )
 
 func batchOf(value []byte) batch.Batch {
@@ -45,7 +47,8 @@ func (s *scene) probeAll(acks int16, ids ...int32) []error {
 }
 
 // awaitWrites returns when each partition has had a new write acknowledged by
-// one of the brokers. It asks them all, so no client's metadata adds to the time.
+// one of the given brokers. It asks all there are: then no client's metadata adds
+// to the time, and a leader with a bad disk gets a write to fail on.
 func (s *scene) awaitWrites(among ...int32) time.Time {
 	s.t.Helper()
 	var probes sync.WaitGroup
@@ -58,10 +61,12 @@ func (s *scene) awaitWrites(among ...int32) time.Time {
 		ctx, end := context.WithCancelCause(ctx)
 		defer end(nil)
 		partitions = append(partitions, ctx)
-		for _, id := range among {
+		for _, id := range s.network.ids {
 			probes.Go(func() {
-				if checker.Persist(ctx, func() error { return s.probe(id, partition, acksAll) }) == nil {
-					end(acknowledged)
+				for first := true; first || checker.Pause(ctx, probePause); first = false {
+					if s.probe(id, partition, acksAll) == nil && slices.Contains(among, id) {
+						end(acknowledged)
+					}
 				}
 			})
 		}

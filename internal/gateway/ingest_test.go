@@ -1,0 +1,119 @@
+package gateway
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/go-zeromq/zmq4"
+
+	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/producer"
+)
+
+func TestIngestServesTheMessageAfterAMalformedOne(t *testing.T) {
+	t.Parallel()
+	g, topic := start(t, Config{Ingest: anyPort}), newTopic(t, 1)
+	push := dial(t, g, zmq4.Push)
+	malformed := []string{topic, "|v", "no spaces|v", "__consumer_offsets|v", topic + "|k|v|header", topic + "|k|v|=x"}
+	for _, message := range malformed {
+		push.send("%s", message)
+	}
+	for _, rest := range []string{"plain", "", "k|v", "|no key", "k|v|a=1|a=x=y|empty="} {
+		push.send("%s|%s", topic, rest)
+	}
+	var got []string
+	for _, r := range read(t, brokers, topic, 5) {
+		got = append(got, fmt.Sprintf("%t %s %t %s %s", r.Key != nil, r.Key, r.Value != nil, r.Value, r.Headers))
+	}
+	const want = "false  true plain [],false  true  [],true k true v [],false  true no key [],true k true v [{a 1} {a x=y} {empty }]"
+	if strings.Join(got, ",") != want {
+		t.Errorf("got %q", got)
+	}
+	must(t, g.Close())
+	if s := g.Stats(); s != (Stats{Written: 5, Malformed: int64(len(malformed))}) {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestIngestKeepsEachConnectionInOrder(t *testing.T) {
+	t.Parallel()
+	g, topic := start(t, Config{Ingest: anyPort}), rand.Text() // made by its first message
+	const each = 2000
+	pushers := []peer{dial(t, g, zmq4.Push), dial(t, g, zmq4.Push)}
+	for _, value := range numbered(each, 200) {
+		for i, push := range pushers {
+			push.send("%s|%d %s", topic, i, value)
+		}
+	}
+	wait.For(t, "all to be written", func() bool { return g.Stats().Written == 2*each })
+	var next [2]int
+	for _, r := range read(t, brokers, topic, 2*each) {
+		var from, n int
+		if _, err := fmt.Sscan(string(r.Value), &from, &n); err != nil || n != next[from] {
+			t.Fatalf("got %.10q in partition %d, with %v expected", r.Value, r.Partition, next)
+		}
+		next[from]++
+	}
+}
+
+func TestIngestPushesBackWhileTheClusterIsDown(t *testing.T) {
+	t.Parallel()
+	cluster := brokertest.Start(t)
+	brokertest.CreateTopic(t, cluster.Addrs(), "t", 1, nil)
+	g := start(t, Config{Brokers: cluster.Addrs(), Ingest: anyPort})
+	push := dial(t, g, zmq4.Push)
+	must(t, cluster.StopNode(2))
+	must(t, cluster.StopNode(3))
+
+	// The producer's buffer takes 64 of them.
+	const count, buffered = 70, 64
+	go func() {
+		value := make([]byte, 512<<10-1024)
+		for i := range count {
+			if value[0] = byte(i); push.Send([]byte("t"), []byte("k"), value) != nil {
+				return
+			}
+		}
+	}()
+	pending := &g.ports[0].service.(*ingest).pending
+	wait.For(t, "the buffer to fill", func() bool { return pending.Load() > buffered })
+	must(t, cluster.StartNode(t.Context(), 2))
+	wait.For(t, "all to be written", func() bool {
+		if n := pending.Load(); n > buffered+2 {
+			t.Fatalf("the gateway holds %d messages", n)
+		}
+		return g.Stats().Written == count
+	})
+	for i, r := range read(t, cluster.Addrs(), "t", count) {
+		if r.Value[0] != byte(i) {
+			t.Fatalf("record %d is message %d", i, r.Value[0])
+		}
+	}
+}
+
+// BenchmarkIngest writes the same messages through the gateway and through the SDK.
+func BenchmarkIngest(b *testing.B) {
+	value := make([]byte, 256)
+	b.Run("gateway", func(b *testing.B) {
+		g, topic := start(b, Config{Ingest: anyPort}), []byte(newTopic(b, 3))
+		push := dial(b, g, zmq4.Push)
+		b.ResetTimer()
+		for range b.N {
+			_ = push.Queue(topic, value) // Flush repeats the error
+		}
+		must(b, push.Flush())
+		wait.For(b, "all to be written", func() bool { return g.Stats().Written == int64(b.N) })
+	})
+	b.Run("sdk", func(b *testing.B) {
+		p, err := producer.New(b.Context(), producer.Config{Brokers: brokers, Topic: newTopic(b, 3)})
+		must(b, err)
+		b.ResetTimer()
+		for range b.N {
+			p.SendAsync(b.Context(), producer.Message{Value: value}, nil)
+		}
+		must(b, p.Close())
+	})
+}

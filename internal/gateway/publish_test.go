@@ -1,0 +1,81 @@
+package gateway
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/go-zeromq/zmq4"
+
+	"github.com/raftwood/raftwood/internal/wait"
+)
+
+// subscribe returns a peer that is known to get the topic's new records.
+func subscribe(t *testing.T, g *Gateway, prefix, topic string) peer {
+	t.Helper()
+	sub := dial(t, g, zmq4.Sub)
+	sub.send("\x01%s", prefix)
+	first := make(chan string, 1)
+	go func() {
+		frames, _ := sub.Recv()
+		first <- string(bytes.Join(frames, []byte("|")))
+	}()
+	wait.For(t, "a live record", func() bool {
+		write(t, topic, "probe")
+		return len(first) > 0
+	})
+	write(t, topic, "mark")
+	for got := <-first; got != topic+"||mark"; got = sub.receive() {
+		if got != topic+"||probe" {
+			t.Fatalf("got %q", got)
+		}
+	}
+	return sub
+}
+
+func TestPublishSendsLiveRecordsByPrefix(t *testing.T) {
+	t.Parallel()
+	g, topic, other := start(t, Config{Publish: anyPort}), newTopic(t, 1), newTopic(t, 1)
+	write(t, topic, "old")
+	watcher := subscribe(t, g, other, other)
+	sub := subscribe(t, g, topic[:20], topic)
+
+	write(t, other, "not subscribed")
+	watcher.expect("%s||not subscribed", other)
+	write(t, topic+".new", "first", "second")
+	sub.expect("%s.new||first", topic)
+	sub.expect("%s.new||second", topic)
+
+	sub.send("\x00%s", topic[:20])
+	sub.send("\x01%s", other)
+	sub.send("not a subscription")
+	wait.For(t, "the gateway to have read those", func() bool { return g.Stats().Malformed == 1 })
+	write(t, topic, "cancelled")
+	write(t, other, "subscribed")
+	sub.expect("%s||subscribed", other)
+}
+
+func TestPublishDropsOnlyForAStalledSubscriber(t *testing.T) {
+	t.Parallel()
+	g, topic := start(t, Config{Publish: anyPort, HighWaterMark: 50}), newTopic(t, 1)
+	subscribe(t, g, topic, topic)
+	healthy := subscribe(t, g, topic, topic)
+	values := numbered(20, 50_000)
+	wait.For(t, "drops", func() bool {
+		write(t, topic, values...)
+		for _, value := range values {
+			healthy.expect("%s||%s", topic, value)
+		}
+		return g.Stats().Dropped > 0
+	})
+}
+
+func TestPublishLimitsSubscriptions(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{Publish: anyPort})
+	sub := dial(t, g, zmq4.Sub)
+	for _, prefix := range numbered(maxSubscriptions+1, 1) {
+		must(t, sub.Queue([]byte("\x01"+prefix)))
+	}
+	must(t, sub.Flush())
+	wait.For(t, "the peer to be dropped", func() bool { return g.Stats().BadPeers == 1 })
+}

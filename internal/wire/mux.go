@@ -10,6 +10,7 @@ package wire
 import (
 	"context"
 	"fmt"
+	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -29,6 +30,7 @@ type Mux struct {
 // A route has either serve or produce.
 type route struct {
 	minVersion, maxVersion int16
+	request                func() kmsg.Request // makes an empty one, for serve
 	serve                  func(context.Context, Client, kmsg.Request) Body
 	produce                func(context.Context, Client, *kmsg.ProduceRequest) Pending
 }
@@ -62,7 +64,11 @@ func Handle[R kmsg.Request](m *Mux, minVersion, maxVersion int16, fn func(ctx co
 func HandleBody[R kmsg.Request](m *Mux, minVersion, maxVersion int16, fn func(ctx context.Context, c Client, req R) Body) {
 	var kind R // kmsg's Key does not touch its receiver
 	serve := func(ctx context.Context, c Client, req kmsg.Request) Body { return fn(ctx, c, req.(R)) }
-	m.add(kind.Key(), &route{minVersion: minVersion, maxVersion: maxVersion, serve: serve})
+	request := func() kmsg.Request { return kmsg.RequestForKey(kind.Key()) }
+	if request() == nil { // an API of our own
+		request = func() kmsg.Request { return reflect.New(reflect.TypeFor[R]().Elem()).Interface().(R) }
+	}
+	m.add(kind.Key(), &route{minVersion: minVersion, maxVersion: maxVersion, request: request, serve: serve})
 }
 
 // HandleProduce serves and advertises Produce. A connection calls start for

@@ -71,7 +71,7 @@ func (c *conn) startProduce(next *call, p preamble, frame *buffer) error {
 // readRequest decodes any other request into memory of its own.
 func (c *conn) readRequest(next *call, p preamble, frame *buffer) error {
 	defer frame.recycle()
-	next.request = kmsg.RequestForKey(p.key)
+	next.request = p.route.request()
 	if p.version > p.route.maxVersion {
 		next.serve = apiVersionsTooNew
 		next.account.complete(len(frame.bytes))

@@ -23,6 +23,9 @@ func TestDocsListTheAdvertisedVersions(t *testing.T) {
 		documented = append(documented, row[1]+" "+row[2]+" "+row[3])
 	}
 	for _, k := range wiretest.Ask[*kmsg.ApiVersionsResponse](wiretest.Dial(t, trio.Addrs()[0]), &kmsg.ApiVersionsRequest{}).ApiKeys {
+		if k.ApiKey > kmsg.MaxKey {
+			continue // Raftwood's own
+		}
 		// Kafka's own spelling, where kmsg has Go's.
 		name := regexp.MustCompile(`ID$`).ReplaceAllString(kmsg.NameForKey(k.ApiKey), "Id")
 		versions := fmt.Sprint(k.MinVersion)

@@ -86,9 +86,9 @@ func readKeyFile(path string) (keys keyFile, err error) {
 			return nil
 		}
 		into := &keys.bare
-		name, value, _ := strings.Cut(line, "=")
+		name, value, assigns := strings.Cut(line, "=")
 		switch name = strings.TrimSpace(name); {
-		case metadata && strings.ContainsAny(value, `"'`):
+		case metadata && assigns:
 			return nil
 		case name == "public-key":
 			into, line = &keys.public, strings.TrimSpace(value)
@@ -96,7 +96,7 @@ func readKeyFile(path string) (keys keyFile, err error) {
 			into, line = &keys.secret, strings.TrimSpace(value)
 		}
 		// Quotes and spaces are not in the alphabet, so what follows a space is a remark.
-		text := strings.Fields(line + " .")[0]
+		text, _, _ := strings.Cut(strings.ReplaceAll(line, "\t", " "), " ")
 		key, err := zmtp.ParseKey(strings.Trim(text, `"'`))
 		*into = append(*into, key)
 		return err

@@ -69,7 +69,7 @@ func TestKeyFiles(t *testing.T) {
 	certificate, err := os.ReadFile(publicPath)
 	must(t, err)
 	second, revoked := zmtp.NewSecret().Public(), zmtp.NewSecret().Public()
-	list := "metadata\n    name = \"ann\"\n" + string(certificate) + second.Z85() + "  bob's laptop\n#" + revoked.Z85() + "\n"
+	list := "metadata\n    name = Ann A\n" + string(certificate) + second.Z85() + "  bob's laptop\n#" + revoked.Z85() + "\n"
 	for _, text := range asSaved(t, list) {
 		if got, err := ReadPublicKeys(file(t, text)); err != nil || !slices.Equal(got, []zmtp.Key{public, second}) {
 			t.Errorf("%q: got %v, %v", text, got, err)

@@ -3,8 +3,10 @@ package gateway
 import (
 	"crypto/rand"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-zeromq/zmq4"
 
@@ -34,6 +36,29 @@ func TestIngestServesTheMessageAfterAMalformedOne(t *testing.T) {
 	}
 	must(t, g.Close())
 	if s := g.Stats(); s != (Stats{Written: 5, Malformed: int64(len(malformed))}) {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestHeadersDelayARecord(t *testing.T) {
+	t.Parallel()
+	g, topic := start(t, Config{Ingest: anyPort}), rand.Text() // made by its first message
+	push := dial(t, g, zmq4.Push)
+	sent := time.Now().UnixMilli()
+	push.send("%s|k|never|x-delay=3600000", topic)
+	malformed := []string{"x-delay=soon", "x-delay=-1", "x-delay=9223372036855", "x-deliver-at=9223372036854775807", "x-delay=1|x-deliver-at=1"}
+	for _, headers := range malformed {
+		push.send("%s|k|v|%s", topic, headers)
+	}
+	push.send("%s||300|X-Delay=300", topic)
+	push.send("%s|k|500|x-deliver-at=%d", topic, sent+500)
+	for _, r := range read(t, brokers, topic, 2) {
+		if delay, err := strconv.ParseInt(string(r.Value), 10, 64); err != nil || r.Time.UnixMilli() < sent+delay {
+			t.Errorf("%q came after %d ms", r.Value, r.Time.UnixMilli()-sent)
+		}
+	}
+	must(t, g.Close())
+	if s := g.Stats(); s != (Stats{Written: 3, Malformed: int64(len(malformed))}) {
 		t.Errorf("got %+v", s)
 	}
 }

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strconv"
+	"time"
 
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/producer"
 )
@@ -43,10 +46,37 @@ func (p *parser) parse(frames [][]byte) (m producer.Message, err error) {
 		if !ok || len(name) == 0 {
 			return m, fmt.Errorf("the header %.40q is not name=value", frame)
 		}
+		if err := applyDelay(&m, name, value); err != nil {
+			return m, err
+		}
 		p.headers = append(p.headers, producer.Header{Key: string(name), Value: value})
 	}
 	m.Headers = p.headers
 	return m, nil
+}
+
+// applyDelay delays m if the header asks for that.
+func applyDelay(m *producer.Message, name, value []byte) error {
+	relative := delaymsg.Is(name, delaymsg.Delay)
+	if !relative && !delaymsg.Is(name, delaymsg.DeliverAt) {
+		return nil
+	}
+	latest := delaymsg.MaxDelay.Milliseconds()
+	if !relative {
+		latest += time.Now().UnixMilli()
+	}
+	millis, err := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
+	switch {
+	case err != nil || millis < 0 || millis > latest:
+		return fmt.Errorf("%s is %.40q, not a number of milliseconds that ends within 10 years", name, value)
+	case m.Delay != 0 || !m.DeliverAt.IsZero():
+		return fmt.Errorf("a message takes one %s or %s header", delaymsg.Delay, delaymsg.DeliverAt)
+	case relative:
+		m.Delay = time.Duration(millis) * time.Millisecond
+	default:
+		m.DeliverAt = time.UnixMilli(millis)
+	}
+	return nil
 }
 
 // A delivery is a record as subscribers and workers get it: topic, key and value.

@@ -168,7 +168,7 @@ func socketTypeIn(metadata []byte) (string, error) {
 func (c *Conn) expect(want string) ([]byte, error) {
 	flags, size, err := c.readHeader()
 	if err == nil {
-		// JeroMQ leaves the flag off some of these commands.
+		// libzmq does not insist on the flag here, so peers may lack it.
 		err = c.checkFrame(flags|flagCommand, size, 0)
 	}
 	var command []byte

@@ -1,0 +1,120 @@
+//go:build interop
+
+package zeromq
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/gateway"
+	"github.com/raftwood/raftwood/internal/zmtp"
+)
+
+const (
+	pyzmqVersion  = "27.3.0"
+	jeromqVersion = "0.6.0"
+	mavenCopy     = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
+
+	anyPort = "tcp://127.0.0.1:*"
+
+	// patience is generous, since it only decides how soon a broken test fails.
+	patience = 3 * time.Minute
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// run returns the output of a program that is run in dir. A missing program
+// fails the test.
+func run(t *testing.T, dir string, command ...string) string {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, t.Output(), time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%.300s: %v\n%s", strings.Join(command, " "), err, out)
+	}
+	return string(out)
+}
+
+// installed returns a folder in the user's cache, which install fills once.
+func installed(t *testing.T, name string, install func(dir string)) string {
+	t.Helper()
+	cache, err := os.UserCacheDir()
+	must(t, err)
+	dir := filepath.Join(cache, "raftwood-ci", name)
+	if _, err := os.Stat(filepath.Join(dir, "complete")); err != nil {
+		must(t, os.MkdirAll(dir, 0o755))
+		install(dir)
+		must(t, os.WriteFile(filepath.Join(dir, "complete"), nil, 0o644))
+	}
+	return dir
+}
+
+func python(t *testing.T) string {
+	return filepath.Join(installed(t, "pyzmq-"+pyzmqVersion, func(dir string) {
+		run(t, dir, "python3", "-m", "venv", "--clear", dir)
+		run(t, dir, filepath.Join(dir, "bin", "pip"), "install", "--quiet", "pyzmq=="+pyzmqVersion)
+	}), "bin", "python")
+}
+
+func testdata(t *testing.T, name string) string {
+	path, err := filepath.Abs(filepath.Join("testdata", name))
+	must(t, err)
+	return path
+}
+
+// startGateway serves every pattern. It returns the endpoints of ingest, publish,
+// work and rpc.
+func startGateway(t *testing.T, brokers []string, workTopic string, security zmtp.Security) (*gateway.Gateway, []string) {
+	g, err := gateway.Start(t.Context(), gateway.Config{
+		Brokers: brokers, Ingest: anyPort, Publish: anyPort, Work: []gateway.Work{{Topic: workTopic, Endpoint: anyPort}}, RPC: anyPort,
+		Security: security, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	})
+	must(t, err)
+	t.Cleanup(func() { must(t, g.Close()) })
+	var endpoints []string
+	for _, e := range g.Endpoints() {
+		endpoints = append(endpoints, e.Address)
+	}
+	return g, endpoints
+}
+
+// A keyring is a folder with the certificates of "gateway" and "alice".
+type keyring struct {
+	dir           string
+	server, alice zmtp.Key // secret
+}
+
+func newKeyring(t *testing.T) keyring {
+	k := keyring{dir: t.TempDir()}
+	for name, secret := range map[string]*zmtp.Key{"gateway": &k.server, "alice": &k.alice} {
+		path := filepath.Join(k.dir, name)
+		_, err := gateway.WriteKeys(path+".key", path+".key_secret")
+		must(t, err)
+		*secret, err = gateway.ReadSecretKey(path + ".key_secret")
+		must(t, err)
+	}
+	return k
+}
+
+// servers returns the mechanisms that admit alice.
+func (k keyring) servers() map[string]zmtp.Security {
+	return map[string]zmtp.Security{
+		"NULL":  nil,
+		"PLAIN": zmtp.PlainServer(map[string]string{"alice": "sesame"}),
+		"CURVE": zmtp.CurveServer(k.server, []zmtp.Key{k.alice.Public()}),
+	}
+}

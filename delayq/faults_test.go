@@ -1,0 +1,209 @@
+package delayq
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// rig is a queue and its target on three hosts. Host 1 prefers to lead the
+// target and host 2 the queue, so that nothing rests on their being together.
+type rig struct {
+	*testing.T
+	hosts    *hosttest.Cluster
+	replicas map[int32]*replica
+}
+
+type replica struct {
+	*Queue
+	target *partition.Partition
+	stop   func()
+}
+
+func newRig(t *testing.T) *rig {
+	t.Parallel()
+	r := &rig{t, hosttest.Start(t, 3), map[int32]*replica{}}
+	for _, id := range r.hosts.IDs() {
+		r.join(id, true)
+	}
+	return r
+}
+
+func (r *rig) must(err error) {
+	if r.Helper(); err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) join(id int32, found bool) {
+	settings := partition.Settings{SegmentBytes: 2048}
+	target, err := partition.Open(partition.Config{Host: r.hosts.Host(id), Group: 1, Name: "t-0", Replicas: []int32{1, 2, 3}, Found: found})
+	r.must(err)
+	q, err := Open(partition.Config{Host: r.hosts.Host(id), Group: 2, Name: "s-0", Replicas: []int32{2, 3, 1}, Found: found, Settings: settings}, partition.Settings{})
+	r.must(err)
+	ctx, cancel := context.WithCancel(r.Context())
+	var running sync.WaitGroup
+	running.Go(func() { q.Run(ctx, target) })
+	r.replicas[id] = &replica{q, target, func() { cancel(); running.Wait() }}
+	r.Cleanup(r.replicas[id].stop)
+}
+
+func (r *rig) leader(of func(*replica) *partition.Partition) (found int32) {
+	r.Helper()
+	wait.For(r, "a leader", func() bool {
+		for id, one := range r.replicas {
+			if _, err := of(one).Offsets(-1); err == nil {
+				found = id
+			}
+		}
+		return found != 0
+	})
+	return found
+}
+
+func (r *rig) queue() *replica { return r.replicas[r.leader((*replica).Partition)] }
+
+func (r *rig) targetLeader() int32 {
+	return r.leader(func(one *replica) *partition.Partition { return one.target })
+}
+
+// stage commits records given as "value header=number", once even if it retries.
+func (r *rig) stage(from batch.Producer, transactional bool, texts ...string) (offset int64) {
+	r.Helper()
+	var records []batch.Record
+	for _, text := range texts {
+		value, header, _ := strings.Cut(text, " ")
+		record := withHeaders(header)
+		record.Value = []byte(value)
+		records = append(records, record)
+	}
+	wait.For(r, "a write", func() bool {
+		b, err := batch.Build(batch.Snappy, from, records...)
+		if r.must(err); transactional {
+			b.Transactional()
+		}
+		w, err := r.queue().staging.AppendConfirmed(r.Context(), b, partition.AckAll, partition.Confirmation{Began: 1})
+		if err != nil {
+			return false
+		}
+		written, err := w.Wait(r.Context())
+		offset = written.Offset
+		return err == nil
+	})
+	return offset
+}
+
+// expect waits until the queue has only so many records left, and then compares
+// all that the target holds.
+func (r *rig) expect(pending int64, want ...string) {
+	r.Helper()
+	wait.For(r, "the releases", func() bool { s, err := r.queue().Stats(); return err == nil && s.Pending == pending })
+	var got []string
+	var read partition.Records
+	defer read.Release()
+	wait.For(r, "the target's end", func() bool {
+		err := r.replicas[r.targetLeader()].target.Read(partition.ReadRequest{Epoch: -1, Offset: int64(len(got)), MaxBytes: 1 << 20}, &read)
+		for _, b := range read.Batches {
+			r.must(batch.Batch(b).Each(func(record batch.Record) bool { got = append(got, string(record.Value)); return true }))
+		}
+		return err == nil && !read.More
+	})
+	if !slices.Equal(got, want) {
+		r.Fatalf("the target holds %v, want %v", got, want)
+	}
+}
+
+func TestACutOffLeadersReleasesAreMadeAgainOnce(t *testing.T) {
+	r := newRig(t)
+	var texts, want []string
+	for i := range 300 {
+		texts, want = append(texts, fmt.Sprintf("%d x-delay=%d", i, i)), append(want, fmt.Sprint(i))
+	}
+	r.stage(batch.Producer{ID: 1}, false, texts...)
+	old := r.targetLeader()
+	wait.For(r, "a first release", func() bool { return r.replicas[old].target.Cursor(2) != nil })
+	r.hosts.Isolate(old)
+	wait.For(r, "another leader", func() bool { return r.targetLeader() != old })
+	r.expect(0, want...)
+
+	r.hosts.Heal()
+	wait.For(r, "the first replica to lead again", func() bool { return r.targetLeader() == 1 })
+	r.stage(batch.Producer{ID: 2}, false, "last x-delay=0")
+	r.expect(0, append(want, "last")...)
+}
+
+func TestOnlyCommittedTransactionsAreReleased(t *testing.T) {
+	r := newRig(t)
+	end := func(producer int64, commit bool) {
+		wait.For(r, "a marker", func() bool {
+			return r.queue().staging.EndTransaction(r.Context(), batch.Marker{ProducerID: producer, Commit: commit, Decision: 2}) == nil
+		})
+	}
+	far := r.stage(batch.Producer{ID: 1}, false, "far x-delay=3600000")
+	r.stage(batch.Producer{ID: 2}, true, "aborted x-delay=0", fmt.Sprint("- x-cancel=", far))
+	cancel := r.stage(batch.Producer{ID: 3}, true, fmt.Sprint("- x-cancel=", far), "committed x-delay=0")
+	r.stage(batch.Producer{ID: 4}, false, "plain x-delay=0")
+	r.expect(3, "plain")
+	end(2, false)
+	r.expect(2, "plain")
+	if outcome, err := r.queue().Outcome(far, cancel); err == nil && outcome != Undecided {
+		t.Fatalf("before the commit, the outcome is %d", outcome)
+	}
+	end(3, true)
+	r.expect(0, "plain", "committed")
+}
+
+func TestAFarRecordPinsNothingAndSurvivesACopy(t *testing.T) {
+	r := newRig(t)
+	first := r.stage(batch.Producer{ID: 1}, false, "0 x-delay=0", "far x-delay=31536000000")
+	want, padding := []string{"0"}, strings.Repeat("\nh=1234567890", 5)
+	var offsets []int64
+	for i := range 40 {
+		want = append(want, fmt.Sprint(i+1))
+		offsets = append(offsets, r.stage(batch.Producer{ID: int64(i + 2)}, false, fmt.Sprint(i+1, " x-delay=0", padding)))
+	}
+	r.expect(1, want...)
+	var view log.View
+	defer view.Release()
+	wait.For(r, "the released records to leave every disk", func() bool {
+		left := false
+		for _, one := range r.replicas {
+			r.must(one.Sweep(r.Context()))
+			r.must(one.staging.Retain(r.Context()))
+			for _, offset := range offsets[:20] {
+				left = left || one.staging.ReadLocal(&view, offset) != nil || len(view.Entries) > 0
+			}
+		}
+		return !left
+	})
+
+	// The queue's preferred leader loses its disk, is refilled, and leads again.
+	r.replicas[2].stop()
+	r.hosts.Wipe(2)
+	r.hosts.Restart(2)
+	r.join(2, false)
+	var listed []Pending
+	wait.For(r, "the refilled replica to lead", func() bool {
+		var err error
+		listed, err = r.replicas[2].List(time.Time{}, 0, 10)
+		return err == nil
+	})
+	if len(listed) != 1 || listed[0].Offset != first+1 || listed[0].ValueBytes != len("far") {
+		t.Fatalf("it lists %+v", listed)
+	}
+	if bounds, err := r.replicas[2].staging.Offsets(-1); err != nil || bounds.Start != first+1 {
+		t.Fatalf("it spans %+v: %v", bounds, err)
+	}
+	r.stage(batch.Producer{ID: 99}, false, "last x-delay=0")
+	r.expect(1, append(want, "last")...)
+}

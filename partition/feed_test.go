@@ -1,0 +1,68 @@
+package partition
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
+)
+
+func (s *replicaSet) openFeed() (f *Feed, cursor string) {
+	wait.For(s.t, "a feed", func() bool {
+		opened, saved, err := s.leader().OpenFeed(s.t.Context(), 9)
+		f, cursor = opened, string(saved)
+		return err == nil
+	})
+	return f, cursor
+}
+
+func TestAFeedsCursorCommitsWithItsBatch(t *testing.T) {
+	s := start(t, 3, keepAll())
+	fenced, _ := s.openFeed()
+	_, err := fenced.Append(t.Context(), plain("a=1"), []byte("one"))
+	must(t, err)
+	f, cursor := s.openFeed()
+	equal(t, "the cursor of a write that was under way", cursor, "one")
+	_, err = fenced.Append(t.Context(), plain("b=2"), []byte("fenced"))
+	refused(t, err, kerr.ProducerFenced)
+
+	old := s.leaderID()
+	s.hosts.Isolate(old)
+	if w, err := f.Append(t.Context(), plain("c=3"), []byte("lost")); err == nil {
+		if _, err := w.Wait(briefly(t)); err == nil {
+			t.Fatal("a write committed without a majority")
+		}
+	}
+	s.leaderID(old)
+	s.hosts.Heal()
+	s.produce(sequenced(1, 0, 0, "d=4"))
+	s.converge("0:a=1 1:d=4")
+	for _, p := range s.open {
+		equal(t, "the cursor", string(p.Cursor(9)), "one")
+	}
+}
+
+func TestAnAnnouncementCountsOnlyForItsOwnBatch(t *testing.T) {
+	fed, other := plain("a=1"), plain("b=2")
+	announce := command{kind: announceFed, payload: announcement{9, log.Checksum(fed), []byte("c")}.encode()}.entry()
+	entry := func(b []byte) log.Entry { return log.Entry{Count: 1, Data: b, Sum: log.Checksum(b)} }
+	for name, c := range map[string]struct {
+		after []log.Entry
+		want  string
+	}{
+		"its batch":       {[]log.Entry{entry(fed), entry(other)}, "c"},
+		"another batch":   {[]log.Entry{entry(other), entry(fed)}, ""},
+		"another command": {[]log.Entry{command{kind: barrier}.entry(), entry(fed)}, ""},
+	} {
+		var s state
+		for _, e := range append([]log.Entry{announce}, c.after...) {
+			must(t, s.apply(e))
+			var err error
+			s, err = decodeState(s.encode()) // a checkpoint may fall anywhere
+			must(t, err)
+		}
+		equal(t, name, string(s.feeds.cursors[9]), c.want)
+	}
+}

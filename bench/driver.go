@@ -1,135 +1,206 @@
-// Package bench measures a cluster that speaks Kafka's protocol, and checks
-// that every record sent to it comes back once, whole and in order.
+// Package bench measures Raftwood, alone or beside other systems, and checks
+// that every record comes back once, whole and in order.
 //
-// The driver, [Run], takes a [Scenario] and has an agent put its load on the
-// cluster. A collector measures and audits the traffic, and its [Result] is
-// reported.
+// The driver, [Run], starts an agent for each system of a [Scenario] and has it
+// carry each load several times. The [Results] are written for people or programs.
+// docs/logbench.md describes scenario files and the protocol of external agents.
 package bench
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"golang.org/x/sync/errgroup"
+	"github.com/dustin/go-humanize"
 
-	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/bench/internal/agent"
+	"github.com/raftwood/raftwood/bench/internal/load"
+	"github.com/raftwood/raftwood/bench/internal/local"
+	"github.com/raftwood/raftwood/bench/internal/peers"
+	"github.com/raftwood/raftwood/bench/internal/report"
+	"github.com/raftwood/raftwood/bench/internal/scenario"
 )
 
 // Config says what to run, and where.
 type Config struct {
-	Brokers  []string // default 127.0.0.1:9092
-	Scenario Scenario
+	Scenarios []*Scenario
+	Brokers   []string // of the system "cluster"
+	Dir       string   // under which started systems keep their data until the end; default: the temporary folder
 
+	// JVMWarmup is how long a new Kafka cluster is loaded before its first run.
+	// Much under 30 s, it is measured while it still compiles.
+	JVMWarmup time.Duration
+
+	// Log, if set, is told of each step, and gets what agents write to standard error.
+	Log io.Writer
 	// Progress, if set, is called from time to time with the share of the
-	// scenario's time that has passed, from 0 to 1.
+	// present run's time that has passed, and with 1 when the run is over.
 	Progress func(done float64)
 }
 
-const (
-	progressInterval = 100 * time.Millisecond
-	drainInterval    = 10 * time.Millisecond
-
-	// drainPatience is how long nothing may arrive before the rest counts as lost.
-	drainPatience = 15 * time.Second
-)
-
-// Run runs a scenario on a new topic, which it deletes however the run ends.
-// A run that went to its end has a Result, even if it also has an error; any
-// fault in the Result is one.
-func Run(ctx context.Context, cfg Config) (result *Result, err error) {
-	if err := cfg.Scenario.Validate(); err != nil {
+// Run runs the scenarios in order. Within one, the systems take turns. A system
+// stays up from its first run to its last. Faulty records are an error. If any
+// run went to its end there are Results, even with an error.
+func Run(ctx context.Context, cfg Config) (*Results, error) {
+	d := &driver{Config: cfg, agents: map[string]agent.Agent{}, runsLeft: map[string]int{}}
+	if d.Log == nil {
+		d.Log = io.Discard
+	}
+	if d.Progress == nil {
+		d.Progress = func(float64) {}
+	}
+	d.results = &report.Results{Format: report.Format, Started: time.Now(), Machine: local.Machine(cmp.Or(cfg.Dir, os.TempDir()))}
+	err := d.runAll(ctx)
+	if len(d.results.Scenarios) == 0 {
 		return nil, err
 	}
-	cluster := client.Config{Brokers: cfg.Brokers, ID: "logbench"}
-	admin, err := client.Connect(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	defer admin.Close()
-
-	topic := kafkaTopic{kadm.NewClient(admin), "logbench-" + strings.ToLower(rand.Text()[:12])}
-	defer func() { err = errors.Join(err, topic.delete(ctx)) }()
-	if err := topic.create(ctx, &cfg.Scenario); err != nil {
-		return nil, err
-	}
-	agent, err := connectKafkaAgent(ctx, cluster, topic.name, cfg.Scenario)
-	if err != nil {
-		return nil, err
-	}
-	defer agent.close()
-
-	if result, err = measure(ctx, cfg, topic, agent); err != nil {
-		return nil, err
-	}
-	return result, result.err()
+	return &Results{d.results}, errors.Join(err, d.results.Err())
 }
 
-func measure(ctx context.Context, cfg Config, topic kafkaTopic, agent *kafkaAgent) (*Result, error) {
-	c := newCollector(cfg.Scenario)
-	plan := &schedule{scenario: cfg.Scenario, start: time.Now()}
-	group, ctx := errgroup.WithContext(ctx)
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	group.Go(func() error { return agent.receive(running, plan, c) })
-	group.Go(func() error {
-		defer stop()
-		if err := agent.send(ctx, plan, c); err != nil {
+type driver struct {
+	Config
+	dir      string
+	agents   map[string]agent.Agent // that are up, by identity
+	runsLeft map[string]int         // by identity
+	results  *report.Results
+}
+
+// A turn is one run.
+type turn struct {
+	name     string
+	scenario *report.Scenario
+	series   *report.Series
+	system   scenario.System
+	spec     load.Spec
+}
+
+// identity is the same for systems that can share their processes.
+func identity(s scenario.System) string {
+	return fmt.Sprintf("%s %q %q", s.Agent, s.Program, s.Command)
+}
+
+func plan(s *scenario.Scenario) (turns []turn, err error) {
+	points, err := s.Points()
+	if err != nil {
+		return nil, err
+	}
+	results := &report.Scenario{Name: s.Name, Title: s.Title, Goals: s.Goals, Systems: map[string]agent.Info{}}
+	for _, point := range points {
+		series := make([]report.Series, len(s.Systems))
+		for repeat := range s.Repeats {
+			for place := range s.Systems {
+				// The order turns, so that no system always goes first.
+				i := (place + repeat) % len(s.Systems)
+				series[i].Point, series[i].System = point.Label, s.Systems[i].Name
+				name := strings.Join(strings.Fields(s.Name+" "+point.Label+" "+s.Systems[i].Name), " ")
+				turns = append(turns, turn{name, results, &series[i], s.Systems[i], point.Specs[i]})
+			}
+		}
+	}
+	return turns, nil
+}
+
+func (d *driver) runAll(ctx context.Context) (err error) {
+	var turns []turn
+	for i, s := range d.Scenarios {
+		if slices.ContainsFunc(d.Scenarios[:i], func(other *Scenario) bool { return other.s.Name == s.s.Name }) {
+			return fmt.Errorf("two scenarios are named %s", s.s.Name)
+		}
+		more, err := plan(s.s)
+		if err != nil {
 			return err
 		}
-		return drain(ctx, topic, agent, c)
-	})
-	if cfg.Progress != nil {
-		group.Go(func() error {
-			for pause(running, progressInterval) {
-				cfg.Progress(min(plan.elapsed().Seconds()/cfg.Scenario.end().Seconds(), 1))
-			}
-			return nil
-		})
+		turns = append(turns, more...)
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+	for _, t := range turns {
+		d.runsLeft[identity(t.system)]++
 	}
-	return c.result(), nil
-}
-
-// drain waits until every acknowledged record is back, and then until the topic
-// is read to its end, where duplicates may lie.
-func drain(ctx context.Context, topic kafkaTopic, agent *kafkaAgent, c *collector) error {
-	countDown(ctx, c.missing)
-	lookup, cancel := context.WithTimeout(ctx, drainPatience)
-	defer cancel()
-	ends, err := topic.ends(lookup, c.scenario.Partitions)
-	if err != nil {
-		return err
+	if d.dir, err = os.MkdirTemp(d.Dir, "logbench-"); err != nil {
+		return fmt.Errorf("make a folder for data: %w", err)
 	}
-	if unread := countDown(ctx, func() int64 { return agent.unread(ends) }); unread > 0 && ctx.Err() == nil {
-		return fmt.Errorf("the last %d records could not be read within %v", unread, drainPatience)
-	}
-	return ctx.Err()
-}
-
-// countDown waits until left gives 0 or stops falling, and returns its last value.
-func countDown(ctx context.Context, left func() int64) int64 {
-	last, since := left(), time.Now()
-	for last > 0 && time.Since(since) < drainPatience && pause(ctx, drainInterval) {
-		if now := left(); now < last {
-			last, since = now, time.Now()
+	defer func() {
+		for _, a := range d.agents {
+			err = errors.Join(err, a.Close())
+		}
+		err = errors.Join(err, os.RemoveAll(d.dir))
+	}()
+	for i, t := range turns {
+		outcome, err := d.run(ctx, t)
+		if err != nil && len(turns) > 1 {
+			return fmt.Errorf("%s: %w", t.name, err)
+		}
+		if err != nil {
+			return err
+		}
+		if len(turns) > 1 {
+			_, _ = fmt.Fprintf(d.Log, "%3d/%d %4.0fs  %s: %s\n", i+1, len(turns), time.Since(d.results.Started).Seconds(), t.name, report.Brief(outcome))
 		}
 	}
-	return last
+	return nil
 }
 
-// pause reports whether ctx lasted for d.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+func (d *driver) run(ctx context.Context, t turn) (*load.Outcome, error) {
+	if err := d.checkRoom(t); err != nil {
+		return nil, err
 	}
+	id := identity(t.system)
+	if d.agents[id] == nil {
+		a, err := d.start(ctx, t.system)
+		if err != nil {
+			return nil, err
+		}
+		d.agents[id] = a
+	}
+	a := d.agents[id]
+	// The last step stays open while the rest of the records are read back.
+	outcome, err := a.Run(ctx, t.spec, func(done float64) { d.Progress(min(done, 0.999)) })
+	d.Progress(1)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.scenario.Series) == 0 {
+		d.results.Scenarios = append(d.results.Scenarios, t.scenario)
+	}
+	if len(t.series.Runs) == 0 {
+		t.scenario.Series = append(t.scenario.Series, t.series)
+	}
+	t.series.Runs, t.scenario.Systems[t.system.Name] = append(t.series.Runs, outcome), a.Info()
+	if d.runsLeft[id]--; d.runsLeft[id] == 0 {
+		delete(d.agents, id)
+		err = a.Close()
+	}
+	return outcome, err
+}
+
+func (d *driver) start(ctx context.Context, s scenario.System) (agent.Agent, error) {
+	dir, err := os.MkdirTemp(d.dir, s.Name+"-")
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.Agent != peers.Running {
+		_, _ = fmt.Fprintf(d.Log, "Starting %s, with data in %s until the end.\n", s.Name, dir)
+	}
+	if s.Command != nil {
+		return agent.Exec(ctx, s.Command, dir, d.Log)
+	}
+	return peers.Start(ctx, s.Agent, peers.Config{Dir: dir, Program: s.Program, Brokers: d.Brokers, JVMWarmup: d.JVMWarmup, Log: d.Log})
+}
+
+// checkRoom refuses a run whose max-bytes would let it fill the disk.
+func (d *driver) checkRoom(t turn) error {
+	need := 2 * t.spec.MaxBytes * int64(cmp.Or(t.spec.Replicas, local.Nodes))
+	if free, err := local.FreeBytes(d.dir); err == nil && free < need && t.system.Agent != peers.Running {
+		return fmt.Errorf("the run may write %s, but %s has %s free: lower max-bytes", humanize.Bytes(uint64(need)), d.dir, humanize.Bytes(uint64(free)))
+	}
+	return nil
 }

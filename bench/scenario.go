@@ -1,68 +1,77 @@
 package bench
 
 import (
+	"embed"
 	"errors"
 	"fmt"
-	"time"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
-	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/bench/internal/peers"
+	"github.com/raftwood/raftwood/bench/internal/scenario"
 )
 
-// Scenario is a load: one producer and one consumer on a topic of their own.
-// Start from DefaultScenario.
-type Scenario struct {
-	Size       int           // bytes in each record's value
-	Rate       int           // records a second; 0 for as many as the brokers take
-	Acks       producer.Acks // what a send waits for
-	Partitions int
-	Replicas   int               // 0 for 3, or as many as there are brokers
-	Settings   map[string]string // of the topic, such as write.caching
-	Warmup     time.Duration     // run first, checked, and left out of the figures
-	Duration   time.Duration     // measured
-}
+//go:embed scenarios/*.yaml
+var builtIn embed.FS
 
-// DefaultScenario returns a few seconds of 1 KiB records at full speed.
-func DefaultScenario() Scenario {
-	return Scenario{Size: 1 << 10, Partitions: 6, Warmup: time.Second, Duration: 3 * time.Second}
-}
+// A Scenario is some loads, the systems to put them on, and goals for the results.
+type Scenario struct{ s *scenario.Scenario }
 
-const (
-	// batchOverhead is room for a batch's and a record's framing.
-	batchOverhead = 1 << 10
+// NewScenario returns a few seconds of 1 KiB records at full speed, end to end,
+// on the cluster at Config.Brokers.
+func NewScenario(name string) *Scenario { return &Scenario{scenario.New(name)} }
 
-	maxSize       = client.MaxBatchBytes - batchOverhead
-	maxRate       = 1_000_000_000
-	maxPartitions = 100_000
-	maxReplicas   = 100
-	maxDuration   = 7 * 24 * time.Hour
-)
-
-var ackLevels = map[producer.Acks]struct {
-	wire int16
-	name string
-}{producer.AckAll: {-1, "all"}, producer.Ack1: {1, "1"}, producer.Ack0: {0, "0"}}
-
-// Validate names the first setting that is out of range.
-func (s Scenario) Validate() error {
-	_, knownAcks := ackLevels[s.Acks]
-	switch {
-	case s.Size < stampBytes || s.Size > maxSize:
-		return fmt.Errorf("size must be from %d to %d bytes, not %d", stampBytes, maxSize, s.Size)
-	case s.Rate < 0 || s.Rate > maxRate:
-		return fmt.Errorf("rate must be from 0 (no limit) to %d, not %d", maxRate, s.Rate)
-	case !knownAcks:
-		return errors.New("acks must be 0, 1 or all")
-	case s.Partitions < 1 || s.Partitions > maxPartitions:
-		return fmt.Errorf("partitions must be from 1 to %d, not %d", maxPartitions, s.Partitions)
-	case s.Replicas < 0 || s.Replicas > maxReplicas:
-		return fmt.Errorf("replicas must be from 1 to %d, not %d", maxReplicas, s.Replicas)
-	case s.Warmup < 0 || s.Warmup > maxDuration:
-		return fmt.Errorf("warm-up must be from 0 to %v, not %v", maxDuration, s.Warmup)
-	case s.Duration <= 0 || s.Duration > maxDuration:
-		return fmt.Errorf("duration must be above 0 and at most %v, not %v", maxDuration, s.Duration)
+// LoadScenario reads a scenario file, or a built-in scenario by its name.
+func LoadScenario(name string) (*Scenario, error) {
+	file, err := builtIn.Open("scenarios/" + name + ".yaml")
+	if err != nil {
+		file, err = os.Open(name)
 	}
-	return nil
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is no file, nor one of %s", name, strings.Join(BuiltIn(), ", "))
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	s, err := scenario.Parse(stem(name), file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return &Scenario{s}, nil
 }
 
-func (s Scenario) end() time.Duration { return s.Warmup + s.Duration }
+func stem(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
+
+// BuiltIn lists the names of the built-in scenarios.
+func BuiltIn() (names []string) {
+	files, _ := builtIn.ReadDir("scenarios") // embedded
+	for _, file := range files {
+		names = append(names, stem(file.Name()))
+	}
+	return names
+}
+
+// Keys yields the name and a line of help for each key of a load.
+func Keys() iter.Seq2[string, string] {
+	return func(yield func(name, help string) bool) {
+		for _, k := range scenario.Keys {
+			if !yield(k.Name, k.Help) {
+				return
+			}
+		}
+	}
+}
+
+// Set replaces the value of one of the [Keys], and sweeps it if there are several.
+// It also takes "repeats", "systems", and "set" for topic settings as NAME=VALUE.
+func (s *Scenario) Set(key string, values ...string) error { return s.s.Set(key, values...) }
+
+// NeedsBrokers reports whether the scenario runs on the cluster at Config.Brokers.
+func (s *Scenario) NeedsBrokers() bool {
+	return slices.ContainsFunc(s.s.Systems, func(system scenario.System) bool { return system.Agent == peers.Running })
+}

@@ -1,0 +1,80 @@
+package peers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftwood/raftwood/bench/internal/agent"
+	"github.com/raftwood/raftwood/bench/internal/load"
+	"github.com/raftwood/raftwood/bench/internal/local"
+)
+
+// diskChunk is written between syncs.
+const diskChunk = 1 << 20
+
+// A disk is the yardstick for synced writes: it appends the load's bytes to one
+// file a replica, all at once, with no network and no broker.
+type disk struct{ dir string }
+
+func startDisk(_ context.Context, cfg Config) (agent.Agent, error) { return disk{cfg.Dir}, nil }
+
+func (disk) Info() agent.Info {
+	return agent.Info{Version: "plain appends to one file a replica", Sync: "after each MiB"}
+}
+
+func (disk) Close() error { return nil }
+
+func (d disk) Run(ctx context.Context, spec load.Spec, _ func(float64)) (*load.Outcome, error) {
+	if spec.Pattern != load.Produce || spec.Rate > 0 {
+		return nil, errors.New("the disk agent runs only the produce pattern, at full speed")
+	}
+	spec.Replicas = cmp.Or(spec.Replicas, local.Nodes)
+	defer local.Flush(d.dir)
+	files := make([]*os.File, spec.Replicas)
+	for i := range files {
+		f, err := os.Create(filepath.Join(d.dir, fmt.Sprint(i)))
+		if err != nil {
+			return nil, err
+		}
+		defer os.Remove(f.Name())
+		defer f.Close()
+		files[i] = f
+	}
+	chunk := load.Noise(diskChunk, spec.Payload)
+	if _, err := appendSynced(ctx, files, chunk, spec.Warmup, spec.MaxBytes); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	written, err := appendSynced(ctx, files, chunk, spec.Duration, spec.Most()*int64(spec.Size))
+	records := written / int64(spec.Size)
+	return &load.Outcome{Spec: spec, Sent: records, Send: load.Flow{Records: records, Seconds: time.Since(began).Seconds()}}, err
+}
+
+// appendSynced writes for length, or up to most bytes if that is not 0. It returns the mean written to a file.
+func appendSynced(ctx context.Context, files []*os.File, chunk []byte, length time.Duration, most int64) (mean int64, err error) {
+	end, written := time.Now().Add(length), make([]int64, len(files))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, f := range files {
+		group.Go(func() (err error) {
+			for err == nil && written[i] < cmp.Or(most, math.MaxInt64) && time.Now().Before(end) {
+				_, err = f.Write(chunk)
+				err = cmp.Or(err, local.SyncData(f), ctx.Err())
+				written[i] += int64(len(chunk))
+			}
+			return err
+		})
+	}
+	err = group.Wait()
+	for _, n := range written {
+		mean += n
+	}
+	return mean / int64(len(files)), err
+}

@@ -159,6 +159,24 @@ func TestSuccessorFinishesAHalfMarkedCommit(t *testing.T) {
 	}
 }
 
+func TestSuccessorMarksWhatWasAddedWithoutAnEntry(t *testing.T) {
+	c := startCluster(t)
+	p, err := c.commit(c.begin(minute))
+	c.want(err, nil)
+	_, err = c.add(p, near)
+	c.want(err, nil)
+	began, err := c.add(p, far)
+	c.want(err, nil)
+	c.Stop(c.leader())
+	_, err = c.commit(p)
+	c.want(err, nil)
+	wait.For(t, "the second commit in far", func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return slices.ContainsFunc(c.markers[far], func(m batch.Marker) bool { return m.Commit && m.Decision > began })
+	})
+}
+
 func TestCutOffLeaderMarksNothing(t *testing.T) {
 	c := startCluster(t)
 	p := c.begin(minute)

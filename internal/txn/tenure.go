@@ -60,7 +60,7 @@ func newTenure(s *shard, lead *replication.Lead, states map[string]state.State) 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id, st := range states {
-		t.put(id, st, nil)
+		t.put(id, st.Inherited(), nil)
 	}
 	return t
 }
@@ -119,6 +119,9 @@ func (t *tenure) step(id string, r rule, spareID int64) (v view, err error) {
 	}
 	if err := t.checkRoom(v.State, change); err != nil {
 		return view{}, err
+	}
+	if change.Unlogged {
+		return t.put(id, v.With(change), v.basis), nil
 	}
 	data := state.Encode(state.Record{ID: id, Change: change})
 	basis, err := t.lead.Propose(log.Entry{Data: data, Time: -1})

@@ -15,6 +15,9 @@ import (
 // markers that fence it.
 const lastEpoch = math.MaxInt16 - 1
 
+// maxLikely bounds what an idle id remembers.
+const maxLikely = 32
+
 var (
 	// ErrEnding asks for the same call again, once Ending is done.
 	ErrEnding = kafkaerr.New(kerr.ConcurrentTransactions, "the markers of the previous transaction are still being written")
@@ -67,6 +70,8 @@ func (s State) Add(in Input, from Producer, partitions []Partition) (*Change, er
 	c.Updated = in.Now.UnixMilli()
 	if s.Phase != Ongoing {
 		c.Phase, c.Started, c.Previous = Ongoing, c.Updated, Nobody
+	} else if len(s.likelyAmong(added)) == len(added) {
+		c.Head, c.Unlogged = s.Head, true
 	}
 	return c, nil
 }
@@ -137,7 +142,7 @@ func (s State) conclude(in Input, commit, bump bool) (*Change, error) {
 	if len(s.Ending) > 0 {
 		return nil, ErrEnding
 	}
-	c := &Change{Head: s.Head, Decide: true}
+	c := &Change{Head: s.Head, Add: s.likelyAmong(s.Open), Decide: true, Expect: len(s.Open) <= maxLikely}
 	c.Phase, c.Updated, c.Decided, c.Commit = Aborted, in.Now.UnixMilli(), s.Began()+1, commit
 	if commit {
 		c.Phase = Committed
@@ -159,6 +164,10 @@ func (s State) conclude(in Input, commit, bump bool) (*Change, error) {
 func (s State) includes(p Partition) bool {
 	_, found := slices.BinarySearchFunc(s.Open, p, comparePartitions)
 	return found
+}
+
+func (s State) likelyAmong(partitions []Partition) []Partition {
+	return slices.DeleteFunc(slices.Clone(partitions), func(p Partition) bool { return !slices.Contains(s.Likely, p) })
 }
 
 func (s State) check(from Producer) error {

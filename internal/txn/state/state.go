@@ -79,6 +79,10 @@ type State struct {
 	// Ending lists those of the decided one, until all of them hold its marker.
 	// The next transaction can begin meanwhile, but can neither write nor end.
 	Ending []Partition `json:"ending,omitempty"`
+	// Likely lists those of the last one, if they were few. They join an ongoing
+	// transaction without an entry in the log, which spares a steady producer all
+	// syncs but two. See Inherited.
+	Likely []Partition `json:"likely,omitempty"`
 }
 
 // Change takes a State to the next. It holds the outcome of the rules, not the
@@ -87,7 +91,10 @@ type Change struct {
 	Head
 	Add    []Partition `json:"add,omitempty"`
 	Decide bool        `json:"decide,omitempty"` // Open becomes Ending
+	Expect bool        `json:"expect,omitempty"` // with Decide: it also becomes Likely
 	Finish bool        `json:"finish,omitempty"` // Ending is done
+	// Unlogged marks a change that only the leader need know of.
+	Unlogged bool `json:"-"`
 }
 
 // With returns the state after c.
@@ -96,14 +103,27 @@ func (s State) With(c *Change) State {
 	if len(c.Add) > 0 {
 		s.Open = slices.Concat(s.Open, c.Add)
 		slices.SortFunc(s.Open, comparePartitions)
+		s.Open = slices.Compact(s.Open)
 	}
 	if c.Decide {
-		s.Open, s.Ending = nil, s.Open
+		s.Open, s.Ending, s.Likely = nil, s.Open, nil
+	}
+	if c.Expect {
+		s.Likely = s.Ending
 	}
 	if c.Finish {
 		s.Ending = nil
 	}
 	return s
+}
+
+// Inherited returns the state from which a new leader must go on. It cannot know
+// which of the likely partitions have been written to, so it marks them all.
+func (s State) Inherited() State {
+	if s.Phase != Ongoing {
+		return s
+	}
+	return s.With(&Change{Head: s.Head, Add: s.Likely})
 }
 
 // Began numbers the ongoing transaction: above every earlier decision, and
@@ -161,7 +181,7 @@ func (s State) Bytes(id string) int {
 		return 0
 	}
 	size := idOverhead + len(id)
-	for _, partitions := range [][]Partition{s.Open, s.Ending} {
+	for _, partitions := range [][]Partition{s.Open, s.Ending, s.Likely} {
 		for _, p := range partitions {
 			size += partitionOverhead + len(p.Topic)
 		}

@@ -104,6 +104,17 @@ func TestInitByAKnownProducer(t *testing.T) {
 	}
 }
 
+func TestSteadyProducerLogsOneAddition(t *testing.T) {
+	s := ongoing.then(ongoing.Add(start, first, b))
+	s = s.then(s.End(start, first, true, false))
+	for i, partitions := range [][]Partition{a, b, c} {
+		change, _ := s.Add(start, first, partitions)
+		if s = s.With(change); change.Unlogged != (i == 1) {
+			t.Errorf("adding %v gave %+v", partitions, change)
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	for _, ms := range []int32{-1, 0, 900_001} {
 		if _, err := empty.Init(start, Nobody, ms); !errors.Is(err, kerr.InvalidTransactionTimeout) {
@@ -164,7 +175,9 @@ func TestAnyOrderOfRequests(t *testing.T) {
 			}
 			before := s
 			s = s.With(change)
-			store.Apply(Encode(Record{"id", change}))
+			if !change.Unlogged {
+				store.Apply(Encode(Record{"id", change}))
+			}
 			if in.SpareID++; s.Producer != before.Producer {
 				if slices.Contains(known, s.Producer) || s.Producer.Epoch < 0 || s.Producer.Epoch == math.MaxInt16 {
 					t.Fatalf("%v is given out after %v", s.Producer, known)
@@ -220,9 +233,12 @@ func TestAnyOrderOfRequests(t *testing.T) {
 			},
 			"restart": func(t *rapid.T) {
 				err := store.Restore(store.Snapshot())
-				if all, _ := store.All(); err != nil || !reflect.DeepEqual(all["id"], s) {
-					t.Fatalf("%+v is stored for %+v: %v", all["id"], s, err)
+				all, _ := store.All()
+				stored := all["id"].Inherited()
+				if err != nil || !reflect.DeepEqual(stored, s.Inherited()) {
+					t.Fatalf("%+v is stored for %+v: %v", stored, s, err)
 				}
+				s = stored
 			},
 		})
 	})

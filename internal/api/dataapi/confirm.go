@@ -18,7 +18,7 @@ import (
 // zero value confirms nothing.
 type confirmations struct {
 	producer state.Producer
-	opening  map[*partition.Partition]bool
+	opening  map[*partition.Partition]bool // for each replica that was found, whether it needed the answer
 	answer   partition.Confirmation
 }
 
@@ -29,11 +29,16 @@ func (b Backend) confirm(ctx context.Context, req *kmsg.ProduceRequest) (c confi
 	if req.TransactionID == nil {
 		return c
 	}
+	c.opening = map[*partition.Partition]bool{}
 	claim := txn.Claim{ID: *req.TransactionID, Add: req.Version >= produceAdds}
 	for _, t := range req.Topics {
 		for _, in := range t.Partitions {
 			name, part, err := b.find(producedTopic(req, t), in.Partition)
-			if err != nil || !part.NeedsConfirmation(ctx, in.Records) {
+			if err != nil || c.opening[part] {
+				continue
+			}
+			if !part.NeedsConfirmation(ctx, in.Records) {
+				c.opening[part] = false
 				continue
 			}
 			// Found second, this is part or else part has been deleted.
@@ -41,8 +46,8 @@ func (b Backend) confirm(ctx context.Context, req *kmsg.ProduceRequest) (c confi
 			if err != nil {
 				continue
 			}
-			if c.opening == nil {
-				c.opening, c.producer = map[*partition.Partition]bool{}, producerOf(in.Records)
+			if len(claim.Partitions) == 0 {
+				c.producer = producerOf(in.Records)
 			}
 			c.opening[part] = true
 			claim.Partitions = append(claim.Partitions, p)
@@ -57,8 +62,10 @@ func (b Backend) confirm(ctx context.Context, req *kmsg.ProduceRequest) (c confi
 
 // of returns what is confirmed for a batch.
 func (c confirmations) of(part *partition.Partition, data []byte) partition.Confirmation {
-	switch {
-	case !c.opening[part]:
+	switch opening, found := c.opening[part]; {
+	case !found && c.opening != nil: // a refusal for want of confirmation would be final
+		return partition.Confirmation{Err: kafkaerr.New(kerr.NotLeaderForPartition, "the replica was opened while the request was served")}
+	case !opening:
 		return partition.Confirmation{}
 	case len(data) < batch.HeaderBytes || producerOf(data) != c.producer:
 		return partition.Confirmation{Err: kafkaerr.New(kerr.InvalidRecord, "the transactional batches of a request must share one producer id and epoch")}

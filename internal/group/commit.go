@@ -131,10 +131,10 @@ func (t *tenure) checkManagedCommitter(record *store.Commit, r *CommitRequest, t
 	g := t.openManaged(record.Group, managed.Consumer)
 	defer t.settleManaged(g)
 	err := g.AllowCommit(r.MemberID, r.Generation, partitions)
-	switch stale := errors.Is(err, kerr.StaleMemberEpoch); {
-	case transactional && stale:
+	switch {
+	case transactional && errors.Is(err, kerr.StaleMemberEpoch):
 		return kafkaerr.New(kerr.IllegalGeneration, "%v", err)
-	case !transactional && !r.KnowsEpochs && g.Len() > 0 && (err == nil || stale):
+	case !transactional && !r.KnowsEpochs && g.NeedsEpochs(r.MemberID):
 		return kafkaerr.New(kerr.UnsupportedVersion, "a member of this group must commit with version 9 or later")
 	}
 	return err

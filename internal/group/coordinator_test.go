@@ -60,7 +60,7 @@ func TestACutOffCoordinatorLetsGo(t *testing.T) {
 
 	next := c.leader(old)
 	next.expectOffset(t, "offsets", "t", 1)
-	expect(t, "a heartbeat after the failover", next.Heartbeat("g", who, 1), nil)
+	expect(t, "a heartbeat after the failover", next.Heartbeat(t.Context(), "g", who, 1), nil)
 }
 
 func TestLaggingMetadataLosesNoOffsets(t *testing.T) {
@@ -155,11 +155,11 @@ func TestALeadOutlivesItsTenure(t *testing.T) {
 	who := m.joinAlone(t, "g", joining(""))
 	parked := make(chan error)
 	go func() { parked <- m.Join(t.Context(), "g", joining("")).Err }()
-	wait.For(t, "the rebalance", func() bool { return m.Heartbeat("g", who, 1) != nil })
+	wait.For(t, "the rebalance", func() bool { return m.Heartbeat(t.Context(), "g", who, 1) != nil })
 
 	m.tenure().cancel()
 	expect(t, "the parked join", <-parked, kerr.NotCoordinator)
-	expect(t, "a heartbeat in the stored generation", c.leader(nil).Heartbeat("g", who, 1), nil)
+	expect(t, "a heartbeat in the stored generation", c.leader(nil).Heartbeat(t.Context(), "g", who, 1), nil)
 }
 
 func TestSilentMembersLeaveNothingBehind(t *testing.T) {

@@ -27,7 +27,10 @@ func (c *Coordinator) ManagedHeartbeat(ctx context.Context, kind managed.Kind, g
 	if err != nil {
 		return reply, err
 	}
-	if err := cmp.Or(t.shard.checkMetadata(), t.checkBacklog(), t.claim(group, kind, r.Epoch == managed.JoinEpoch)); err != nil {
+	if err = cmp.Or(t.shard.checkMetadata(), t.checkBacklog()); err == nil {
+		err = t.claim(group, kind, r.Epoch == managed.JoinEpoch)
+	}
+	if err != nil {
 		t.mu.Unlock()
 		return reply, err
 	}
@@ -46,7 +49,7 @@ func errNotOfKind(kind managed.Kind) error {
 }
 
 // claim checks that a group is of a kind, or with create that it may become so.
-// A consumer group may take the place of a classic one that has no members.
+// A consumer group may take the place of a classic one.
 func (t *tenure) claim(group string, kind managed.Kind, create bool) error {
 	present, old := t.kind(group), t.live[group]
 	switch {
@@ -63,7 +66,7 @@ func (t *tenure) claim(group string, kind managed.Kind, create bool) error {
 	case old == nil:
 		return t.checkRoomFor(group)
 	case old.State() != classic.Empty:
-		return kafkaerr.New(kerr.GroupIDNotFound, "the group has members that use the classic protocol; stop them all before changing protocol")
+		return t.adopt(old)
 	}
 	old.Reset() // it has only ids that were handed out and never used
 	t.settle(old)
@@ -71,6 +74,40 @@ func (t *tenure) claim(group string, kind managed.Kind, create bool) error {
 		return errSettling
 	}
 	return nil
+}
+
+// adopt converts a classic group that has members. The caller must settle the
+// result. Who owns what is known only between rebalances.
+func (t *tenure) adopt(old *liveGroup) error {
+	if old.State() != classic.Stable || old.writing != nil {
+		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group can change protocol once its rebalance has ended")
+	}
+	adopted, err := managed.Adopt(time.Now(), old.Generation(), t.shard.coordinator.Catalog())
+	if err != nil {
+		return err
+	}
+	t.shard.logger.Info("group is changing to the consumer protocol", "group", old.id)
+	t.charge(&old.upkeep, 0)
+	old.setTimer(time.Time{}, nil)
+	delete(t.live, old.id)
+	t.managed[old.id] = &managedGroup{adopted, upkeep{id: old.id}}
+	return nil
+}
+
+// serveClassic answers a classic member's request if its group is a live
+// consumer group, and has then unlocked t. err stands in place of the answer.
+func (t *tenure) serveClassic(ctx context.Context, group string, answer func(*managedGroup, managed.Catalog)) (served bool, err error) {
+	g := t.managed[group]
+	if g == nil || g.Kind() != managed.Consumer {
+		return false, nil
+	}
+	if t.shard.checkMetadata() != nil || t.checkBacklog() != nil {
+		t.mu.Unlock()
+		return true, errNotCoordinator // the one code that every client retries in all three requests
+	}
+	answer(g, t.shard.coordinator.Catalog())
+	t.settleManaged(g)
+	return true, t.unlockAndAwait(ctx, &g.upkeep)
 }
 
 // claimClassic is claim for a member of the classic protocol.
@@ -83,7 +120,7 @@ func (t *tenure) claimClassic(group string) error {
 	case g.Len() == 0:
 		return errSettling
 	}
-	return kafkaerr.New(kerr.InconsistentGroupProtocol, "the group has members that use the consumer protocol; stop them all before changing protocol")
+	return nil
 }
 
 // ManagedGroup describes a consumer or share group.

@@ -37,7 +37,7 @@ func TestAnEmptyGroupChangesProtocolAndKeepsItsOffsets(t *testing.T) {
 	m := startCluster(t, 1).leader(nil)
 	expect(t, "committing", m.Commit(t.Context(), "g", outsider("t", 5)), nil)
 	who := m.joinAlone(t, "g", joining(""))
-	m.expectBeat(t, managed.Consumer, "x", 0, kerr.GroupIDNotFound)
+	m.expectBeat(t, managed.Consumer, "x", 0, kerr.GroupIDNotFound) // who has no subscription
 	_, err := m.Leave(t.Context(), "g", []classic.Identity{who})
 	expect(t, "leaving", err, nil)
 	m.expectBeat(t, managed.Share, "x", 0, kerr.GroupIDNotFound)
@@ -45,8 +45,8 @@ func TestAnEmptyGroupChangesProtocolAndKeepsItsOffsets(t *testing.T) {
 	m.expectBeat(t, managed.Consumer, "x", 0, nil)
 	m.expectList(t, "[{g consumer Stable consumer}]")
 	m.expectOffset(t, "g", "t", 5)
-	expect(t, "a classic member", m.Join(t.Context(), "g", joining("")).Err, kerr.InconsistentGroupProtocol)
-	expect(t, "a classic heartbeat", m.Heartbeat("g", who, 1), kerr.UnknownMemberID)
+	expect(t, "a member with no subscription", m.Join(t.Context(), "g", joining("")).Err, kerr.InconsistentGroupProtocol)
+	expect(t, "a classic heartbeat", m.Heartbeat(t.Context(), "g", who, 1), kerr.UnknownMemberID)
 	expect(t, "an outsider", m.Commit(t.Context(), "g", outsider("t", 6)), kerr.UnknownMemberID)
 	expect(t, "deleting", m.Delete(t.Context(), []string{"g"})[0], kerr.NonEmptyGroup)
 	doomed := outsider("t", 0).Topics

@@ -45,6 +45,12 @@ func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequ
 		t.mu.Unlock()
 		return classic.JoinReply{Err: err}
 	}
+	if served, err := t.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
+		reply = g.ClassicJoin(time.Now(), r, catalog, MaxShardMemberBytes-t.memberBytes)
+	}); served {
+		reply.Err = cmp.Or(err, reply.Err)
+		return reply
+	}
 	replies := make(chan classic.JoinReply, 1)
 	t.tickets++
 	t.joins[t.tickets] = replies
@@ -60,10 +66,16 @@ func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequ
 }
 
 // Sync returns a member's assignment, once that is committed.
-func (c *Coordinator) Sync(ctx context.Context, group string, r classic.SyncRequest) classic.SyncReply {
+func (c *Coordinator) Sync(ctx context.Context, group string, r classic.SyncRequest) (reply classic.SyncReply) {
 	t, err := c.lockMembership(group)
 	if err != nil {
 		return classic.SyncReply{Err: err}
+	}
+	if served, err := t.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
+		reply = g.ClassicSync(time.Now(), r, catalog)
+	}); served {
+		reply.Err = cmp.Or(err, reply.Err)
+		return reply
 	}
 	replies := make(chan classic.SyncReply, 1)
 	t.tickets++
@@ -73,7 +85,7 @@ func (c *Coordinator) Sync(ctx context.Context, group string, r classic.SyncRequ
 	t.settle(g)
 	t.mu.Unlock()
 
-	reply, err := await(ctx, t, replies)
+	reply, err = await(ctx, t, replies)
 	if err != nil {
 		reply.Err = err
 	}
@@ -82,10 +94,16 @@ func (c *Coordinator) Sync(ctx context.Context, group string, r classic.SyncRequ
 }
 
 // Heartbeat renews a member's session.
-func (c *Coordinator) Heartbeat(group string, who classic.Identity, generation int32) error {
+func (c *Coordinator) Heartbeat(ctx context.Context, group string, who classic.Identity, generation int32) error {
 	t, err := c.lockMembership(group)
 	if err != nil {
 		return err
+	}
+	var refusal error
+	if served, err := t.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
+		refusal = g.ClassicHeartbeat(time.Now(), who, generation, catalog)
+	}); served {
+		return cmp.Or(err, refusal)
 	}
 	defer t.mu.Unlock()
 	g := t.open(group)

@@ -11,8 +11,10 @@ import (
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-// consumerMemberType says that a member does not use the classic protocol.
-const consumerMemberType = 1
+const (
+	classicMemberType  = 0
+	consumerMemberType = 1
+)
 
 func (b Backend) consumerGroupDescribe(_ context.Context, _ wire.Client, req *kmsg.ConsumerGroupDescribeRequest) kmsg.Response {
 	resp := kmsg.NewPtrConsumerGroupDescribeResponse()
@@ -28,9 +30,13 @@ func (b Backend) consumerGroupDescribe(_ context.Context, _ wire.Client, req *km
 			if m.Away {
 				m.Epoch = managed.AwayEpoch
 			}
+			memberType := int8(consumerMemberType)
+			if m.IsClassic() {
+				memberType = classicMemberType
+			}
 			g.Members = append(g.Members, kmsg.ConsumerGroupDescribeResponseGroupMember{
 				MemberID: m.ID, InstanceID: orNull(m.InstanceID), RackID: orNull(m.RackID), MemberEpoch: m.Epoch,
-				ClientID: m.ClientID, ClientHost: m.ClientHost, MemberType: consumerMemberType,
+				ClientID: m.ClientID, ClientHost: m.ClientHost, MemberType: memberType,
 				SubscribedTopics: m.Topics, SubscribedTopicRegex: orNull(m.Pattern),
 				Assignment:       kmsg.Assignment{TopicPartitions: b.named(m.Assigned())},
 				TargetAssignment: kmsg.Assignment{TopicPartitions: b.named(m.Target)},
@@ -41,12 +47,11 @@ func (b Backend) consumerGroupDescribe(_ context.Context, _ wire.Client, req *km
 	return resp
 }
 
-// named is byTopic with names. It leaves out topics that have been deleted.
+// named lists a set by topic, without those that have been deleted.
 func (b Backend) named(set assign.Set) (topics []kmsg.AssignmentTopicPartition) {
-	for _, t := range byTopic(set) {
-		if name, exists := b.Coordinator.Catalog().TopicName(t.TopicID); exists {
-			t.Topic = name
-			topics = append(topics, t)
+	for _, t := range set.ByTopic() {
+		if name, exists := b.Coordinator.Catalog().TopicName(t.ID); exists {
+			topics = append(topics, kmsg.AssignmentTopicPartition{TopicID: t.ID, Topic: name, Partitions: t.Numbers})
 		}
 	}
 	return topics

@@ -43,22 +43,10 @@ func (b Backend) consumerGroupHeartbeat(ctx context.Context, client wire.Client,
 	resp.MemberID, resp.MemberEpoch, resp.HeartbeatIntervalMillis = &r.MemberID, reply.Epoch, int32(reply.Interval.Milliseconds())
 	if reply.Assignment != nil {
 		resp.Assignment = new(kmsg.ConsumerGroupHeartbeatResponseAssignment)
-		for _, t := range byTopic(*reply.Assignment) {
+		for _, t := range reply.Assignment.ByTopic() {
 			resp.Assignment.Topics = append(resp.Assignment.Topics,
-				kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: t.TopicID, Partitions: t.Partitions})
+				kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: t.ID, Partitions: t.Numbers})
 		}
 	}
 	return resp
-}
-
-// byTopic groups a set's partitions. It leaves the topics' names empty.
-func byTopic(set assign.Set) (topics []kmsg.AssignmentTopicPartition) {
-	for i, p := range set {
-		if i == 0 || p.Topic != set[i-1].Topic {
-			topics = append(topics, kmsg.AssignmentTopicPartition{TopicID: p.Topic})
-		}
-		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, p.Number)
-	}
-	return topics
 }

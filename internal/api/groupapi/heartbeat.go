@@ -9,8 +9,8 @@ import (
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) heartbeat(_ context.Context, _ wire.Client, req *kmsg.HeartbeatRequest) kmsg.Response {
+func (b Backend) heartbeat(ctx context.Context, _ wire.Client, req *kmsg.HeartbeatRequest) kmsg.Response {
 	resp := kmsg.NewPtrHeartbeatResponse()
-	resp.ErrorCode = kafkaerr.Code(b.Coordinator.Heartbeat(req.Group, identity(req.MemberID, req.InstanceID), req.Generation))
+	resp.ErrorCode = kafkaerr.Code(b.Coordinator.Heartbeat(ctx, req.Group, identity(req.MemberID, req.InstanceID), req.Generation))
 	return resp
 }

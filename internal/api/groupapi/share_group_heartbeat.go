@@ -23,9 +23,9 @@ func (b Backend) shareGroupHeartbeat(ctx context.Context, client wire.Client, re
 	resp.MemberID, resp.MemberEpoch, resp.HeartbeatIntervalMillis = &req.MemberID, reply.Epoch, int32(reply.Interval.Milliseconds())
 	if reply.Assignment != nil {
 		resp.Assignment = new(kmsg.ShareGroupHeartbeatResponseAssignment)
-		for _, t := range byTopic(*reply.Assignment) {
+		for _, t := range reply.Assignment.ByTopic() {
 			resp.Assignment.TopicPartitions = append(resp.Assignment.TopicPartitions,
-				kmsg.ShareGroupHeartbeatResponseAssignmentTopicPartition{TopicID: t.TopicID, Partitions: t.Partitions})
+				kmsg.ShareGroupHeartbeatResponseAssignmentTopicPartition{TopicID: t.ID, Partitions: t.Numbers})
 		}
 	}
 	return resp

@@ -41,6 +41,24 @@ func (s Set) Has(p Partition) bool {
 	return found
 }
 
+// Run is a set's partitions in one topic.
+type Run struct {
+	ID      [16]byte
+	Numbers []int32
+}
+
+// ByTopic returns the set as the protocol lists it.
+func (s Set) ByTopic() (runs []Run) {
+	for i, p := range s {
+		if i == 0 || p.Topic != s[i-1].Topic {
+			runs = append(runs, Run{ID: p.Topic})
+		}
+		last := &runs[len(runs)-1]
+		last.Numbers = append(last.Numbers, p.Number)
+	}
+	return runs
+}
+
 // Member is what an assignor knows of a member.
 type Member struct {
 	Topics  []int // its subscription, as rising indexes into the topics

@@ -52,7 +52,7 @@ func (g *Group) Join(now time.Time, ticket Ticket, r JoinRequest, room int) {
 }
 
 func (g *Group) join(now time.Time, ticket Ticket, r *JoinRequest, room int) error {
-	if err := r.checkLimits(); err != nil {
+	if err := r.CheckLimits(); err != nil {
 		return err
 	}
 	if !g.accepts(r) {

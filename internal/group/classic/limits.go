@@ -34,7 +34,8 @@ const (
 	pendingOverhead  = 96
 )
 
-func (r *JoinRequest) checkLimits() error {
+// CheckLimits refuses a join that no group could take.
+func (r *JoinRequest) CheckLimits() error {
 	switch {
 	case r.SessionTimeout < MinSessionTimeout || r.SessionTimeout > MaxSessionTimeout:
 		return kafkaerr.New(kerr.InvalidSessionTimeout, "a session timeout of %v is outside %v to %v",

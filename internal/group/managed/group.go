@@ -169,7 +169,7 @@ func (g *Group) wakeBy(deadline time.Time) {
 }
 
 func (g *Group) renew(now time.Time, m *member) {
-	m.expires = now.Add(SessionTimeout)
+	m.expires = now.Add(cmp.Or(m.Classic.SessionTimeout, SessionTimeout))
 	g.wakeBy(m.expires)
 }
 

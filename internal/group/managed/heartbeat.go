@@ -32,6 +32,8 @@ type Request struct {
 	Pattern          *string
 	Assignor         *string
 	Owned            *assign.Set // what the member is reading
+
+	classic Classic // set if this stands for a JoinGroup
 }
 
 // Reply answers a heartbeat.
@@ -96,7 +98,7 @@ func (g *Group) identify(r Request) (*member, error) {
 		switch {
 		case same != nil && same.InstanceID != r.InstanceID:
 			return nil, invalid("the member id is in use with another instance id")
-		case same == nil && static != nil && !static.Away:
+		case same == nil && static != nil && !static.Away && !static.IsClassic(): // which never says goodbye
 			return nil, kafkaerr.New(kerr.UnreleasedInstanceID, "instance id %q belongs to member %q, which has not left", r.InstanceID, static.ID)
 		}
 		return cmp.Or(same, static), nil
@@ -104,6 +106,9 @@ func (g *Group) identify(r Request) (*member, error) {
 	m, err := g.find(r.MemberID, r.InstanceID)
 	if err != nil {
 		return nil, err
+	}
+	if m.IsClassic() && r.classic == (Classic{}) {
+		return nil, errUnknownMember
 	}
 	ungranted := func(p assign.Partition) bool { _, granted := m.grant(p); return !granted }
 	missedReply := r.Epoch == m.PreviousEpoch && (r.Owned == nil || !slices.ContainsFunc(*r.Owned, ungranted))
@@ -121,7 +126,8 @@ func (g *Group) admit(m *member, r Request, room int) (*member, error) {
 	}
 	profile := r.revise(old)
 	resubscribed := m == nil || profile.Pattern != old.Pattern || profile.Assignor != old.Assignor || !slices.Equal(profile.Topics, old.Topics)
-	if !resubscribed && r.Epoch != JoinEpoch && profile.RackID == old.RackID && profile.RebalanceTimeout == old.RebalanceTimeout {
+	if !resubscribed && r.Epoch != JoinEpoch && profile.RackID == old.RackID && profile.RebalanceTimeout == old.RebalanceTimeout &&
+		profile.Classic == old.Classic {
 		return m, nil
 	}
 	if err := g.checkGrowth(m, profile, room); err != nil {
@@ -140,13 +146,18 @@ func (r *Request) revise(p Profile) Profile {
 		p = Profile{ID: r.MemberID, InstanceID: r.InstanceID, ClientID: r.ClientID, ClientHost: r.ClientHost}
 	}
 	if r.Topics != nil {
-		p.Topics = slices.Clone(slices.Compact(slices.Sorted(slices.Values(r.Topics))))
+		p.Topics = sortedNames(r.Topics)
 	}
 	p.RackID = *cmp.Or(r.RackID, &p.RackID)
 	p.RebalanceTimeout = *cmp.Or(r.RebalanceTimeout, &p.RebalanceTimeout)
 	p.Pattern = *cmp.Or(r.Pattern, &p.Pattern)
 	p.Assignor = *cmp.Or(r.Assignor, &p.Assignor)
+	p.Classic = r.classic
 	return p
+}
+
+func sortedNames(names []string) []string {
+	return slices.Clone(slices.Compact(slices.Sorted(slices.Values(names))))
 }
 
 func (g *Group) leave(now time.Time, r Request) error {

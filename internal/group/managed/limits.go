@@ -18,7 +18,8 @@ const (
 	maxRest       = 2 * time.Second // between one set of targets and the next
 
 	MaxMembers    = 5000
-	MaxNameBytes  = 255    // a member id, an instance id, a rack or a topic
+	MaxIDBytes    = 512    // a member id
+	MaxNameBytes  = 255    // an instance id, a rack or a topic
 	MaxTopics     = 10_000 // named by one member
 	MaxPatterns   = 100    // different ones in a group
 	MaxPattern    = 16_000 // bytes as written, and terms once repeats are spelled out
@@ -36,6 +37,7 @@ const (
 
 func (p *Profile) size() int {
 	size := memberOverhead + len(p.ID) + len(p.InstanceID) + len(p.RackID) + len(p.ClientID) + len(p.ClientHost) + len(p.Pattern)
+	size += len(p.Classic.Protocol)
 	for _, name := range p.Topics {
 		size += nameOverhead + len(name)
 	}
@@ -67,8 +69,10 @@ func (r *Request) Check(kind Kind) error {
 	switch {
 	case r.MemberID == "":
 		return invalid("the member id is empty")
-	case tooLong(r.MemberID) || tooLong(r.InstanceID) || r.RackID != nil && tooLong(*r.RackID) || slices.ContainsFunc(r.Topics, tooLong):
-		return invalid("a member id, instance id, rack or topic is over %d bytes", MaxNameBytes)
+	case len(r.MemberID) > MaxIDBytes:
+		return invalid("the member id is over %d bytes", MaxIDBytes)
+	case tooLong(r.InstanceID) || r.RackID != nil && tooLong(*r.RackID) || slices.ContainsFunc(r.Topics, tooLong):
+		return invalid("an instance id, rack or topic is over %d bytes", MaxNameBytes)
 	case len(r.Topics) > MaxTopics:
 		return invalid("a member names %d topics; the limit is %d", len(r.Topics), MaxTopics)
 	case r.Epoch < AwayEpoch || r.Epoch == AwayEpoch && r.InstanceID == "":

@@ -34,7 +34,7 @@ func TestLimits(t *testing.T) {
 		request managed.Request
 		want    error
 	}{
-		"id":      {nil, joining(long, "a"), kerr.InvalidRequest},
+		"id":      {nil, joining(strings.Repeat("n", managed.MaxIDBytes+1), "a"), kerr.InvalidRequest},
 		"topic":   {nil, joining("x", long), kerr.InvalidRequest},
 		"topics":  {nil, joining("x", make([]string, managed.MaxTopics+1)...), kerr.InvalidRequest},
 		"pattern": {nil, pattern(strings.Repeat("a|", managed.MaxPattern)), kerr.InvalidRegularExpression},

@@ -31,6 +31,7 @@ type Profile struct {
 	Topics           []string // sorted
 	Pattern          string
 	Assignor         string
+	Classic          Classic
 }
 
 // Grant is a partition that a member may be reading.
@@ -39,6 +40,8 @@ type Grant struct {
 	Since    int32 // the member's epoch when it was granted
 	Revoking bool  // the member is to give it up, and has not said that it did
 }
+
+func compareGrants(a, b Grant) int { return assign.Compare(a.Partition, b.Partition) }
 
 // Assigned returns the partitions that the member is meant to be reading now.
 func (m *Member) Assigned() assign.Set {

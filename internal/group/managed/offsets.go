@@ -9,6 +9,19 @@ import (
 
 var errStale = kafkaerr.New(kerr.StaleMemberEpoch, "the member is in another epoch")
 
+func (m *Member) errStale() error {
+	if m.IsClassic() {
+		return errGeneration
+	}
+	return errStale
+}
+
+// NeedsEpochs reports whether a member exists and speaks the consumer protocol.
+func (g *Group) NeedsEpochs(memberID string) bool {
+	m := g.members[memberID]
+	return m != nil && !m.IsClassic()
+}
+
 // AllowCommit reports whether a member may commit offsets. A negative epoch
 // commits from outside the group, which only an empty one allows. An earlier
 // epoch will do for partitions that the member has held ever since (KIP-1251),
@@ -21,13 +34,13 @@ func (g *Group) AllowCommit(memberID string, epoch int32, partitions []assign.Pa
 	case m == nil:
 		return errUnknownMember
 	case m.Away || epoch > m.Epoch:
-		return errStale
+		return m.errStale()
 	case epoch == m.Epoch:
 		return nil
 	}
 	for _, p := range partitions {
 		if grant, held := m.grant(p); !held || grant.Since > epoch {
-			return errStale
+			return m.errStale()
 		}
 	}
 	return nil

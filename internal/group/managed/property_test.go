@@ -25,6 +25,8 @@ type client struct {
 	reading      assign.Set
 	unreported   bool // reading has changed since the last heartbeat
 	restate      bool
+	classic      bool
+	eager        bool
 }
 
 func (c *client) drop() { c.epoch, c.told, c.reading = managed.JoinEpoch, nil, nil }
@@ -41,6 +43,10 @@ type simulation struct {
 }
 
 func (s *simulation) beat(c *client, loseReply bool) {
+	if c.classic {
+		s.beatClassic(c, loseReply)
+		return
+	}
 	r := managed.Request{MemberID: c.id, InstanceID: c.instance, Epoch: c.epoch}
 	full := c.restate || c.epoch == managed.JoinEpoch
 	if full {
@@ -78,7 +84,7 @@ func (s *simulation) isMember(c *client) bool {
 // restart gives a client a new life. With an epoch it says goodbye first.
 func (s *simulation) restart(c *client, goodbye int32) {
 	c.drop()
-	if goodbye == managed.LeaveEpoch || goodbye == managed.AwayEpoch && c.instance != "" {
+	if goodbye == managed.LeaveEpoch || goodbye == managed.AwayEpoch && c.instance != "" && !c.classic {
 		want := s.isMember(c)
 		if _, err := s.heartbeat(managed.Request{MemberID: c.id, InstanceID: c.instance, Epoch: goodbye}); (err == nil) != want {
 			s.t.Fatalf("%s left with %v", c.id, err)
@@ -159,6 +165,8 @@ func TestNoPartitionHasTwoOwnersAndGroupsConverge(t *testing.T) {
 				c.obey()
 			case 9:
 				s.restart(c, rapid.Int32Range(-2, 0).Draw(t, "goodbye"))
+				c.classic = s.group.Kind() == managed.Consumer && rapid.Bool().Draw(t, "classic")
+				c.eager = rapid.Bool().Draw(t, "eager")
 			case 10:
 				c.topics, c.restate = rapid.SliceOfN(names, 1, 3).Draw(t, "topics"), true
 				c.assignor = rapid.SampledFrom([]string{"uniform", "range"}).Draw(t, "assignor")

@@ -3,8 +3,6 @@ package managed
 import (
 	"slices"
 	"time"
-
-	"github.com/raftwood/raftwood/internal/group/assign"
 )
 
 // settled reports whether a member has reached its target. One in the group's
@@ -66,7 +64,7 @@ func (g *Group) advance(m *member, knownEpoch int32) {
 	}
 	g.update(m, func() {
 		m.Grants = slices.Concat(m.Grants, fresh)
-		slices.SortFunc(m.Grants, func(a, b Grant) int { return assign.Compare(a.Partition, b.Partition) })
+		slices.SortFunc(m.Grants, compareGrants)
 		if m.Epoch != g.epoch {
 			m.Epoch, m.PreviousEpoch = g.epoch, knownEpoch
 		}

@@ -40,21 +40,24 @@ func TestScripts(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			var s script
-			for i, line := range strings.Split(string(text), "\n") {
-				if line == "" || line[0] == '#' {
-					continue
-				}
-				command, want, _ := strings.Cut(line, "->")
-				if got := s.run(t, strings.Fields(command)); got != strings.TrimSpace(want) {
-					t.Fatalf("%s:%d: %s\ngot: %s", path, i+1, line, got)
-				}
-			}
+			new(script).play(t, path, string(text))
 		})
 	}
 }
 
 type script struct{ *world }
+
+func (s *script) play(t *testing.T, name, text string) {
+	for i, line := range strings.Split(text, "\n") {
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		command, want, _ := strings.Cut(line, "->")
+		if got := s.run(t, strings.Fields(command)); got != strings.TrimSpace(want) {
+			t.Fatalf("%s:%d: %s\ngot: %s", name, i+1, line, got)
+		}
+	}
+}
 
 func (s *script) run(t *testing.T, args []string) string {
 	switch args[0] {

@@ -42,10 +42,11 @@ func (r *SaveChange) fields(c *codec) {
 }
 
 func (c *codec) member(m *managed.Member) {
-	for _, text := range []*string{&m.ID, &m.InstanceID, &m.RackID, &m.ClientID, &m.ClientHost, &m.Pattern, &m.Assignor} {
+	for _, text := range []*string{&m.ID, &m.InstanceID, &m.RackID, &m.ClientID, &m.ClientHost, &m.Pattern, &m.Assignor, &m.Classic.Protocol} {
 		c.string(text)
 	}
 	integer(c, &m.RebalanceTimeout)
+	integer(c, &m.Classic.SessionTimeout)
 	list(c, &m.Topics, c.string)
 	integer(c, &m.Epoch)
 	integer(c, &m.PreviousEpoch)

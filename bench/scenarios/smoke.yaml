@@ -1,7 +1,8 @@
 title: Every pattern, briefly, as a check that it works
-pattern: [produce, consume, end-to-end, fan-out, failover]
-size: 256
-count: 2000000
+pattern: [produce, consume, end-to-end, fan-out, delay, failover]
+size: 1KiB
+delay: 100ms
+window: 1MiB
 warmup: 100ms
 duration: 500ms
 repeats: 1

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -23,7 +24,7 @@ func TestEmbeddedRunLeavesNothing(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	status, stdout, stderr := logbench(t.Context(), "--rate 1000 --warmup 100ms --duration 200ms --data", dir)
-	table := regexp.MustCompile(`(?s)1,024 B .* acks=all, partitions=6, replicas=3\n.*msg/s +MB/s +p50 ms +p95 ms +p99 ms.*produce.*consume.*All 300 records`)
+	table := regexp.MustCompile(`(?s)1,024 B .* acks=all, partitions=6, replicas=3\n.*msg/s +MB/s .*p50 ms +p95 ms +p99 ms.*produce.*consume.*All 300 records`)
 	if status != 0 || !table.MatchString(stdout) || strings.Contains(stderr, "\r") {
 		t.Errorf("status %d\n%s%s", status, stdout, stderr)
 	}
@@ -52,7 +53,11 @@ func TestAgainstRunningBrokers(t *testing.T) {
 		"--duration 20ms --size 16 --acks 0":                     {0, "came back once"},
 		"--duration 20ms --size 2MiB --rate 50 --acks 1":         {0, "came back once"},
 		"--duration 20ms --rate 100 --set max.message.bytes=600": {exitFailed, "2 failed (the first: MESSAGE_TOO_LARGE"},
-		"--replicas 4": {exitFailed, "create a topic"},
+		"--count 5000 --producers 2 --consumers 2 --batch 4KiB":  {0, "All 5,000 records"},
+		"--count 500 --pattern consume --duration 1ms":           {0, "All 500 records"},
+		"--count 500 --pattern fan-out --compression zstd":       {0, "All 500 records"},
+		"--pattern failover":                                     {exitFailed, "brokers that the agent started"},
+		"--replicas 4":                                           {exitFailed, "create a topic"},
 	} {
 		if status, stdout, stderr := logbench(t.Context(), brokers+" "+args); status != want.status || !strings.Contains(stdout+stderr, want.text) {
 			t.Errorf("%s: status %d\n%s%s", args, status, stdout, stderr)
@@ -73,6 +78,26 @@ func TestAgainstRunningBrokers(t *testing.T) {
 		t.Errorf("an interrupted run gave status %d", status)
 	}
 	wait.For(t, "the interrupted run's topic to go", func() bool { return topics() == 0 })
+}
+
+func TestSavedResultsAreReadAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	status, table, stderr := logbench(t.Context(), "run disk-limit --systems disk --count 1 --warmup 0 --results", dir)
+	saved, _ := filepath.Glob(filepath.Join(dir, "disk-limit-*"))
+	if status != 0 || len(saved) != 3 {
+		t.Fatalf("status %d, saved %v\n%s", status, saved, stderr)
+	}
+	json := saved[2]
+	if _, again, stderr := logbench(t.Context(), "report --only disk-limit", json); again != table {
+		t.Errorf("got\n%s%s\nwant\n%s", again, stderr, table)
+	}
+	if status, stdout, stderr := logbench(t.Context(), "compare", json, json); status != 0 || !strings.Contains(stdout, "+0.0%") {
+		t.Errorf("status %d\n%s%s", status, stdout, stderr)
+	}
+	if status, _, stderr := logbench(t.Context(), "compare", json, saved[0]); status != exitFailed || !strings.Contains(stderr, ".csv: not the JSON") {
+		t.Errorf("status %d: %s", status, stderr)
+	}
 }
 
 func TestBadFlagsAreNamed(t *testing.T) {

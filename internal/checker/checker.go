@@ -66,6 +66,7 @@ type Verdict struct {
 	Anomalies                      []Anomaly // the first few of each kind
 	Acknowledged, Refused, Unknown int       // writes
 	Reads, Commits                 int
+	ByTopic                        map[string]int // acknowledged writes
 }
 
 const anomaliesPerKind = 8
@@ -91,6 +92,12 @@ func (v *Verdict) Add(other Verdict) {
 	for _, a := range other.Anomalies {
 		v.flag(a.Kind, "%s", a.Detail)
 	}
+	for topic, n := range other.ByTopic {
+		if v.ByTopic == nil {
+			v.ByTopic = map[string]int{}
+		}
+		v.ByTopic[topic] += n
+	}
 	v.Acknowledged += other.Acknowledged
 	v.Refused += other.Refused
 	v.Unknown += other.Unknown
@@ -100,8 +107,8 @@ func (v *Verdict) Add(other Verdict) {
 
 func (v Verdict) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%d writes acknowledged, %d refused, %d unknown; %d reads; %d commits",
-		v.Acknowledged, v.Refused, v.Unknown, v.Reads, v.Commits)
+	fmt.Fprintf(&out, "%d writes acknowledged %v, %d refused, %d unknown; %d reads; %d commits",
+		v.Acknowledged, v.ByTopic, v.Refused, v.Unknown, v.Reads, v.Commits)
 	for _, a := range v.Anomalies {
 		fmt.Fprintf(&out, "\n  %s: %s", a.Kind, a.Detail)
 	}

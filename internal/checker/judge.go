@@ -32,6 +32,7 @@ func (l *ledger) judge(copies ...contents) Verdict {
 			}
 		}
 	}
+	l.found.ByTopic = map[string]int{l.topic: l.found.Acknowledged}
 	return l.found
 }
 

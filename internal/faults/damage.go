@@ -1,3 +1,5 @@
+//go:build faults
+
 package faults
 
 import (
@@ -8,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -54,14 +57,17 @@ func damage(how harm) func(*scene) injury {
 func rotColdData(s *scene) injury {
 	id := s.pickOne()
 	var sealed []string
-	dirs, _ := replication.LogDirs(s.dir(id))
-	for _, dir := range dirs {
-		if paths, _ := filepath.Glob(filepath.Join(dir, "*.seg")); len(paths) > 1 {
-			sealed = append(sealed, paths[:len(paths)-1]...)
+	s.within(5*time.Second, func() bool {
+		dirs, _ := replication.LogDirs(s.dir(id))
+		for _, dir := range dirs {
+			if paths, _ := filepath.Glob(filepath.Join(dir, "*.seg")); len(paths) > 1 {
+				sealed = append(sealed, paths[:len(paths)-1]...)
+			}
 		}
-	}
+		return len(sealed) > 0
+	})
 	s.harmOne(sealed, flipBit)
-	return injury{working: s.network.ids, heal: func() {}, healed: func() { s.awaitRepair(id) }}
+	return injury{since: time.Now(), working: s.network.ids, heal: func() {}, healed: func() { s.awaitRepair(id) }}
 }
 
 func (s *scene) harmOne(paths []string, how harm) {
@@ -71,14 +77,14 @@ func (s *scene) harmOne(paths []string, how harm) {
 			return
 		}
 	}
+	s.note("  found no file to harm")
 }
 
 // harm reports false if the file is empty or has gone.
 func (s *scene) harm(path string, how harm) bool {
 	data, err := os.ReadFile(path)
 	// Zeros are mostly unused room in a Bolt file.
-	used := slices.IndexFunc(data, func(b byte) bool { return b != 0 })
-	if err != nil || used < 0 {
+	if err != nil || !slices.ContainsFunc(data, func(b byte) bool { return b != 0 }) {
 		return false
 	}
 	at := s.random.IntN(len(data))

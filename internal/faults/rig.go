@@ -1,8 +1,5 @@
-// Package faults breaks a cluster while the checker watches it.
-//
-// There are two rigs. Real processes can be killed, stopped and given a false
-// clock. Brokers inside the test's process run on faultfs, and so can lose their
-// power or their disks. Both are reached through proxies only.
+//go:build faults
+
 package faults
 
 // rig runs brokers. Its methods are called from the test's goroutine.

@@ -1,3 +1,4 @@
-// Package zeromq tests the gateway against pyzmq, and so libzmq, and against
-// JeroMQ. The tests have the build tag interop, and need python3, a JDK and mvn.
+// Package zeromq tests the gateway and its ZMTP layer against libzmq, pyzmq and
+// JeroMQ. The tests have the build tag interop. They need python3, a JDK, mvn, a C
+// compiler and libzmq's headers, and install the rest in the user's cache.
 package zeromq

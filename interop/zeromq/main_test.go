@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,7 +28,7 @@ const (
 	patience = 3 * time.Minute
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -36,7 +37,7 @@ func must(t *testing.T, err error) {
 
 // run returns the output of a program that is run in dir. A missing program
 // fails the test.
-func run(t *testing.T, dir string, command ...string) string {
+func run(t testing.TB, dir string, command ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
@@ -49,9 +50,13 @@ func run(t *testing.T, dir string, command ...string) string {
 	return string(out)
 }
 
+var installing sync.Mutex
+
 // installed returns a folder in the user's cache, which install fills once.
-func installed(t *testing.T, name string, install func(dir string)) string {
+func installed(t testing.TB, name string, install func(dir string)) string {
 	t.Helper()
+	installing.Lock()
+	defer installing.Unlock()
 	cache, err := os.UserCacheDir()
 	must(t, err)
 	dir := filepath.Join(cache, "raftwood-ci", name)
@@ -63,14 +68,27 @@ func installed(t *testing.T, name string, install func(dir string)) string {
 	return dir
 }
 
-func python(t *testing.T) string {
+func python(t testing.TB) string {
 	return filepath.Join(installed(t, "pyzmq-"+pyzmqVersion, func(dir string) {
 		run(t, dir, "python3", "-m", "venv", "--clear", dir)
 		run(t, dir, filepath.Join(dir, "bin", "pip"), "install", "--quiet", "pyzmq=="+pyzmqVersion)
 	}), "bin", "python")
 }
 
-func testdata(t *testing.T, name string) string {
+// java compiles a source file against JeroMQ, and returns the command that runs it.
+func java(t testing.TB, source string) []string {
+	jars := installed(t, "jeromq-"+jeromqVersion, func(dir string) {
+		for _, artifact := range []string{"org.zeromq:jeromq:" + jeromqVersion, "eu.neilalexander:jnacl:1.0.0"} {
+			run(t, dir, "mvn", "--quiet", "--batch-mode", mavenCopy, "-Dartifact="+artifact, "-DoutputDirectory="+dir)
+		}
+	})
+	classes := t.TempDir()
+	path := filepath.Join(jars, "*") + string(filepath.ListSeparator) + classes
+	run(t, ".", "javac", "-cp", path, "-d", classes, source)
+	return []string{"java", "-cp", path, strings.TrimSuffix(filepath.Base(source), ".java")}
+}
+
+func testdata(t testing.TB, name string) string {
 	path, err := filepath.Abs(filepath.Join("testdata", name))
 	must(t, err)
 	return path
@@ -78,7 +96,7 @@ func testdata(t *testing.T, name string) string {
 
 // startGateway serves every pattern. It returns the endpoints of ingest, publish,
 // work and rpc.
-func startGateway(t *testing.T, brokers []string, workTopic string, security zmtp.Security) (*gateway.Gateway, []string) {
+func startGateway(t testing.TB, brokers []string, workTopic string, security zmtp.Security) (*gateway.Gateway, []string) {
 	g, err := gateway.Start(t.Context(), gateway.Config{
 		Brokers: brokers, Ingest: anyPort, Publish: anyPort, Work: []gateway.Work{{Topic: workTopic, Endpoint: anyPort}}, RPC: anyPort,
 		Security: security, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
@@ -98,7 +116,7 @@ type keyring struct {
 	server, alice zmtp.Key // secret
 }
 
-func newKeyring(t *testing.T) keyring {
+func newKeyring(t testing.TB) keyring {
 	k := keyring{dir: t.TempDir()}
 	for name, secret := range map[string]*zmtp.Key{"gateway": &k.server, "alice": &k.alice} {
 		path := filepath.Join(k.dir, name)

@@ -3,16 +3,11 @@
 package zeromq
 
 import (
-	"bufio"
-	"bytes"
 	"net"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-zeromq/zmq4"
 
 	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/gateway"
@@ -25,15 +20,7 @@ func TestPyzmq(t *testing.T) {
 }
 
 func TestJeroMQ(t *testing.T) {
-	jars := installed(t, "jeromq-"+jeromqVersion, func(dir string) {
-		for _, artifact := range []string{"org.zeromq:jeromq:" + jeromqVersion, "eu.neilalexander:jnacl:1.0.0"} {
-			run(t, dir, "mvn", "--quiet", "--batch-mode", mavenCopy, "-Dartifact="+artifact, "-DoutputDirectory="+dir)
-		}
-	})
-	classes := t.TempDir()
-	path := filepath.Join(jars, "*") + string(filepath.ListSeparator) + classes
-	run(t, classes, "javac", "-cp", path, "-d", classes, testdata(t, "Tour.java"))
-	tour(t, "java", "-cp", path, "Tour")
+	tour(t, java(t, testdata(t, "Tour.java"))...)
 }
 
 // tour runs a program that uses every endpoint, under each mechanism, while bad
@@ -62,35 +49,6 @@ func tour(t *testing.T, program ...string) {
 			wait.For(t, "the bad peers to be counted", func() bool { return g.Stats().BadPeers > int64(len(endpoints)) })
 			if s := g.Stats(); s.Malformed != 2 || s.Failed != 0 {
 				t.Errorf("got %+v", s)
-			}
-		})
-	}
-}
-
-func TestOurClientAgainstLibzmq(t *testing.T) {
-	interpreter, keys := python(t), newKeyring(t)
-	for mechanism, security := range map[string]zmtp.Security{
-		"NULL": nil, "PLAIN": zmtp.PlainClient("alice", "sesame"), "CURVE": zmtp.CurveClient(keys.alice, keys.server.Public()),
-	} {
-		t.Run(mechanism, func(t *testing.T) {
-			server := exec.CommandContext(t.Context(), interpreter, testdata(t, "echo.py"), mechanism)
-			server.Dir, server.Stderr = keys.dir, t.Output()
-			out, err := server.StdoutPipe()
-			must(t, err)
-			must(t, server.Start())
-			t.Cleanup(func() { _ = server.Wait() }) // the context has killed it
-			endpoint, err := bufio.NewReader(out).ReadString('\n')
-			must(t, err)
-
-			c, err := zmtp.Dial(t.Context(), endpoint, zmtp.Config{Type: zmq4.Req, Security: security})
-			must(t, err)
-			defer c.Close()
-			for _, size := range []int{0, 255, 256, 200_000} {
-				request := [][]byte{nil, []byte("first"), bytes.Repeat([]byte("x"), size)}
-				must(t, c.Send(request...))
-				if reply, err := c.Recv(); err != nil || !slices.EqualFunc(reply, request, bytes.Equal) {
-					t.Fatalf("%d bytes: got %.20q, %v", size, reply, err)
-				}
 			}
 		})
 	}

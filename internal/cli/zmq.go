@@ -49,7 +49,7 @@ One that other machines can reach needs --passwords, --curve-key or --insecure.`
 	flags.IntVar(&cfg.HighWaterMark, "hwm", gateway.DefaultHighWaterMark, "most records that wait for one subscriber")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		// An unset shell variable must not turn security off, or pick another cluster.
+		// An unset shell variable must not turn security or an endpoint off.
 		for _, name := range []string{"ingest", "publish", "rpc", "passwords", "curve-key", "curve-clients"} {
 			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
 				return fmt.Errorf("--%s is empty", name)

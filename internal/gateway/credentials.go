@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -49,6 +50,9 @@ func eachLine(path string, fn func(line string) error) error {
 	return nil
 }
 
+// ambiguous matches what other files of this shape would not take literally.
+var ambiguous = regexp.MustCompile(`^".*"$|^'.*'$|\s#`)
+
 // ReadPasswords reads lines of USER=PASSWORD.
 func ReadPasswords(path string) (map[string]string, error) {
 	passwords := map[string]string{}
@@ -60,6 +64,8 @@ func ReadPasswords(path string) (map[string]string, error) {
 			return errors.New("expected USER=PASSWORD")
 		case max(len(user), len(password)) > zmtp.MaxCredentialBytes:
 			return fmt.Errorf("a user or a password has at most %d bytes", zmtp.MaxCredentialBytes)
+		case ambiguous.MatchString(password):
+			return errors.New("a password cannot be in quotes or be followed by a # comment; write it alone")
 		case passwords[user] != "":
 			return fmt.Errorf("user %q is listed twice", user)
 		}

@@ -31,8 +31,8 @@ func asSaved(t *testing.T, text string) []string {
 }
 
 func TestPasswordFiles(t *testing.T) {
-	want := map[string]string{"ann": "a=b #c", "zoë": "pässword"}
-	for _, text := range asSaved(t, "ann=a=b #c\n# bob=old\nzoë = pässword\n") {
+	want := map[string]string{"ann": "a=b c#", "zoë": "pässword"}
+	for _, text := range asSaved(t, "ann=a=b c#\n# bob=old\nzoë = pässword\n") {
 		if got, err := ReadPasswords(file(t, text)); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
@@ -40,6 +40,8 @@ func TestPasswordFiles(t *testing.T) {
 	for text, cause := range map[string]string{
 		"# nobody\n":                    "lists no user",
 		"a=1\r\nann:hunter2\r\n":        ":2: expected USER=PASSWORD",
+		"ann=\"hunter2\"":               "in quotes",
+		"ann=hunter2 # new":             "# comment",
 		"ann=\n":                        ":1: expected USER=PASSWORD",
 		"ann=1\nann=hunter2\n":          `:2: user "ann" is listed twice`,
 		"ann=hunter2\xe4\n":             "save the file as UTF-8",

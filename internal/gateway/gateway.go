@@ -18,7 +18,7 @@ import (
 const (
 	clientID = "raftwood-zmq"
 
-	// drainTimeout is how long Close lets peers take what waits for them.
+	// drainTimeout is how long Close lets the messages on their way pass.
 	drainTimeout = 2 * time.Second
 )
 

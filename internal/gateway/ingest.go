@@ -59,16 +59,26 @@ func (in *ingest) serve(ctx context.Context, c *zmtp.Conn) error {
 			in.g.tally.malformed.add(1, "endpoint", "ingest", "peer", c.RemoteAddr(), "cause", err)
 			continue
 		}
+		in.pending.Add(1)
 		if m.Key == nil {
 			m.Partition = lanes.of(ctx, m.Topic)
 		}
-		in.pending.Add(1)
 		in.producer.SendAsync(ctx, m, done)
 	}
 	return nil
 }
 
-func (*ingest) drain(context.Context) {}
+// drain reads on until a lull, so that what peers have sent already is not lost.
+func (in *ingest) drain(ctx context.Context) {
+	const lull = 100 * time.Millisecond
+	for before := int64(-1); ; {
+		written := in.g.tally.written.Load()
+		if written == before && in.pending.Load() == 0 || !pause(ctx, lull) {
+			return
+		}
+		before = written
+	}
+}
 
 func (in *ingest) close() error {
 	if !closeProducer(in.producer) {

@@ -84,6 +84,21 @@ func TestIngestKeepsEachConnectionInOrder(t *testing.T) {
 	}
 }
 
+func TestCloseWritesWhatWasSent(t *testing.T) {
+	t.Parallel()
+	g, topic := start(t, Config{Ingest: anyPort}), newTopic(t, 1)
+	push := dial(t, g, zmq4.Push)
+	const count = 1000
+	for range count {
+		must(t, push.Queue([]byte(topic), []byte("v")))
+	}
+	must(t, push.Flush())
+	must(t, g.Close())
+	if s := g.Stats(); s != (Stats{Written: count}) {
+		t.Errorf("got %+v", s)
+	}
+}
+
 func TestIngestPushesBackWhileTheClusterIsDown(t *testing.T) {
 	t.Parallel()
 	cluster := brokertest.Start(t)

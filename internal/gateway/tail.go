@@ -18,9 +18,9 @@ const (
 	// surveyGap keeps a flood of subscriptions from becoming one of requests.
 	surveyGap = 20 * time.Millisecond
 
-	// goneAfter is how many surveys in a row must miss a partition for it to
-	// count as deleted. One broker may not have heard of a new topic yet.
-	goneAfter = 4
+	// goneAfter is how long a partition must be missing to count as deleted. If
+	// a broker is merely behind, forgetting it would replay all its records.
+	goneAfter = time.Minute
 )
 
 // A tail reads the new records of every topic that someone wants. It uses kgo
@@ -33,8 +33,8 @@ type tail struct {
 	running sync.WaitGroup
 
 	// These belong to the goroutine that surveys.
-	followed map[place]int // with the surveys in a row that missed it
-	surveyed prefixes      // what was wanted at the last survey
+	followed map[place]time.Time // when a survey last saw it
+	surveyed prefixes            // what was wanted at the last survey
 }
 
 func startTail(ctx context.Context, g *Gateway, wanted func() prefixes, deliver func(string, []*kgo.Record)) (*tail, error) {
@@ -45,7 +45,7 @@ func startTail(ctx context.Context, g *Gateway, wanted func() prefixes, deliver 
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.Background())
-	t := &tail{g: g, reader: reader, changed: make(chan struct{}, 1), stop: stop, followed: map[place]int{}}
+	t := &tail{g: g, reader: reader, changed: make(chan struct{}, 1), stop: stop, followed: map[place]time.Time{}}
 	t.running.Go(func() { t.watch(life, wanted) })
 	t.running.Go(func() { t.read(life, deliver) })
 	return t, nil
@@ -90,12 +90,12 @@ func (t *tail) survey(ctx context.Context, wanted prefixes) error {
 	if err != nil {
 		return err
 	}
-	left := map[string][]int32{}
+	left, now := map[string][]int32{}, time.Now()
 	for at := range t.followed {
-		if t.followed[at]++; existing[at] {
-			t.followed[at] = 0
+		if existing[at] {
+			t.followed[at] = now
 		}
-		if !wanted.match(at.topic) || t.followed[at] == goneAfter {
+		if !wanted.match(at.topic) || now.Sub(t.followed[at]) > goneAfter {
 			left[at.topic] = append(left[at.topic], at.partition)
 			delete(t.followed, at)
 		}
@@ -113,7 +113,7 @@ func (t *tail) survey(ctx context.Context, wanted prefixes) error {
 		if added[at.topic] == nil {
 			added[at.topic] = map[int32]kgo.Offset{}
 		}
-		added[at.topic][at.partition], t.followed[at] = start, 0
+		added[at.topic][at.partition], t.followed[at] = start, now
 	}
 	t.reader.RemoveConsumePartitions(left)
 	t.reader.AddConsumePartitions(added)

@@ -57,7 +57,8 @@ func (s *source) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Buffered reports whether bytes have arrived that Recv has not used.
+// Buffered reports whether bytes have arrived that Recv has not used. They need
+// not make up a message.
 func (c *Conn) Buffered() bool { return c.in.Buffered() > 0 }
 
 // Recv returns the frames of the next message, which are valid until the next

@@ -18,6 +18,7 @@ import (
 var (
 	delayRate    = flag.Int("delay-rate", 10_000, "releases a second while lateness is measured")
 	delayWindow  = flag.Duration("delay-window", 20*time.Second, "how long lateness is measured")
+	delayLinger  = flag.Duration("delay-linger", 5*time.Millisecond, "linger of the producer of delayed records; the default is that of Kafka 4's")
 	delayPending = flag.Int("delay-pending", 10_000_000, "far records in BenchmarkDelayManyPending")
 	delayBurst   = flag.Int("delay-burst", 1_000_000, "records in BenchmarkDelaySameInstant")
 )
@@ -26,24 +27,24 @@ var (
 // half, so that they leave in another order than they came.
 func (c *cluster) stagedLateness(topic string) lateness {
 	value := delayValue()
-	return c.measureLateness(topic, *delayRate, *delayWindow, func(i int) *kgo.Record {
+	return c.measureLateness(topic, *delayLinger, *delayWindow, func(i int) *kgo.Record {
 		return stagedRecord(topic, i%delayPartitions, value, delaymsg.DeliverAt, time.Now().UnixMilli()+500+rand.N[int64](1000))
 	}, func(r *kgo.Record) time.Time { return time.UnixMilli(headerNumber(r, delaymsg.DeliverAt)) })
 }
 
 // plainLateness counts from a record's timestamp plus a delay. Timestamps are
 // rounded down to the millisecond, which adds half a one.
-func (c *cluster) plainLateness(topic string, rate int, window, delay time.Duration) lateness {
+func (c *cluster) plainLateness(topic string, linger, window, delay time.Duration) lateness {
 	value := delayValue()
-	return c.measureLateness(topic, rate, window, func(i int) *kgo.Record {
+	return c.measureLateness(topic, linger, window, func(i int) *kgo.Record {
 		return &kgo.Record{Topic: topic, Partition: int32(i % delayPartitions), Value: value}
 	}, func(r *kgo.Record) time.Time { return r.Timestamp.Add(delay) })
 }
 
-// compareWithPlain adds the time from send to receipt on an ordinary topic.
+// compareWithPlain adds the time from send to receipt on an ordinary topic, without linger.
 func (c *cluster) compareWithPlain(late lateness) map[string]float64 {
 	c.createTopic("plain", delayPartitions)
-	plain := c.plainLateness("plain", *delayRate, *delayWindow/2, 0).p99()
+	plain := c.plainLateness("plain", 0, *delayWindow/2, 0).p99()
 	metrics := map[string]float64{"plain-p99-ms": plain, "p99/plain": late.p99() / plain}
 	late.addTo(metrics, "")
 	return metrics
@@ -63,7 +64,7 @@ func BenchmarkDelayStaged(b *testing.B) {
 func BenchmarkDelayTopic(b *testing.B) {
 	c := startCluster(b, replicas)
 	c.createWith("held", delayPartitions, map[string]*string{"delay.ms": new("1000"), "message.timestamp.type": new("LogAppendTime")})
-	report(b, c.compareWithPlain(c.plainLateness("held", *delayRate, *delayWindow, time.Second)))
+	report(b, c.compareWithPlain(c.plainLateness("held", *delayLinger, *delayWindow, time.Second)))
 }
 
 // BenchmarkDelayManyPending stages records that are due within 30 days, in random

@@ -59,8 +59,9 @@ func (l lateness) addTo(metrics map[string]float64, prefix string) {
 
 // measureLateness writes records at a steady rate for a while, in a burst every
 // millisecond, and consumes them from a topic.
-func (c *cluster) measureLateness(topic string, rate int, window time.Duration, record func(i int) *kgo.Record, due func(*kgo.Record) time.Time) lateness {
+func (c *cluster) measureLateness(topic string, linger, window time.Duration, record func(i int) *kgo.Record, due func(*kgo.Record) time.Time) lateness {
 	c.t.Helper()
+	rate := *delayRate
 	total := int(float64(rate) * window.Seconds())
 	warmUp := total / 10 // while the clients connect
 	late := make(lateness, 0, total)
@@ -70,7 +71,7 @@ func (c *cluster) measureLateness(topic string, rate int, window time.Duration, 
 			late = append(late, ms)
 		}
 	})
-	producer := c.newClient(kgo.MaxBufferedRecords(total))
+	producer := c.newClient(kgo.MaxBufferedRecords(total), kgo.ProducerLinger(linger))
 	defer producer.Close()
 	for began, sent := time.Now(), 0; sent < total; time.Sleep(time.Millisecond) {
 		for owed := min(total, int(float64(rate)*time.Since(began).Seconds())); sent < owed; sent++ {

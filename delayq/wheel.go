@@ -44,7 +44,7 @@ func (s slab) each(visit func(ticket)) bool {
 	return true
 }
 
-// pile is an unordered heap of tickets, a few bytes each.
+// pile holds tickets in no order, a few bytes each.
 type pile struct {
 	slabs            []slab
 	last             ticket

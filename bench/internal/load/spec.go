@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// MaxDuration is the longest run, and the Duration of one that only its count ends.
+const MaxDuration = 7 * 24 * time.Hour
+
 // Spec is the load of one run. Its JSON is part of the agent protocol.
 type Spec struct {
 	Pattern     string            `json:"pattern"`

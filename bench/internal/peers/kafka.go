@@ -42,8 +42,9 @@ var kafkaSettings = map[string]string{
 	"socket.receive.buffer.bytes":         "-1",
 	"replica.socket.receive.buffer.bytes": "-1",
 	"replica.fetch.max.bytes":             "4194304",
-	// These free a run's data before the next run, and end a cluster that is thrown away.
-	"log.segment.delete.delay.ms": "0",
+	// These free a run's data before the next run, and end a cluster that is thrown away. The first
+	// is also how often a broker looks for logs to delete, so at 0 it would spin.
+	"log.segment.delete.delay.ms": "300",
 	"log.initial.task.delay.ms":   "0",
 	"controlled.shutdown.enable":  "false",
 }

@@ -141,8 +141,14 @@ func describe(s load.Spec) string {
 	if s.Rate > 0 {
 		rate = humanize.Comma(int64(s.Rate)) + " msg/s"
 	}
-	if s.Count > 0 {
-		length = humanize.Comma(s.Count) + " records"
+	switch count := humanize.Comma(s.Count) + " records"; {
+	case s.Count == 0:
+	case s.Pattern == load.Consume:
+		length += " over " + count
+	case s.Duration == load.MaxDuration:
+		length = count
+	default:
+		length += " or " + count
 	}
 	return fmt.Sprintf("%s: %s B records at %s for %s, acks=%s, partitions=%d, replicas=%d",
 		s.Pattern, humanize.Comma(int64(s.Size)), rate, length, s.Acks, s.Partitions, s.Replicas)

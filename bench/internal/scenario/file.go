@@ -31,6 +31,8 @@ func Parse(name string, file io.Reader) (*Scenario, error) {
 	switch {
 	case limited.N == 0:
 		return nil, fmt.Errorf("the file is over %d bytes", maxFileBytes)
+	case strings.HasPrefix(err.Error(), "yaml: found "): // the library names every line but the first
+		return nil, fmt.Errorf("line 1: %w", err)
 	case err != io.EOF:
 		return nil, err
 	case root.IsZero():

@@ -52,6 +52,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"rate: [20,000]":                       "line 1: rate must be",
 		"acks: 1\nAcks: 0":                     `line 2: "acks" is given twice`,
 		"\nduration: 5":                        "line 2: duration must be a time",
+		"```yaml":                              "line 1",
 		"size: []":                             "line 1: size has no value",
 		"size:":                                "line 1: expected one value",
 		"partitions: 2\nconsumers: 3":          "line 2: consumers must be at most",

@@ -22,10 +22,7 @@ type Key struct {
 	set        func(s *load.Spec, text string) error
 }
 
-const (
-	maxSize     = client.MaxBatchBytes - kafka.BatchOverhead
-	maxDuration = 7 * 24 * time.Hour
-)
+const maxSize = client.MaxBatchBytes - kafka.BatchOverhead
 
 // Keys lists every key. A name in backquotes in the help stands for the value.
 var Keys = []Key{
@@ -38,11 +35,11 @@ var Keys = []Key{
 	key("acks", "`LEVEL` that a send waits for: 0, 1 or all (default all)",
 		oneOf("0", "1", "all", "-1"), func(s *load.Spec, v string) { s.Acks = strings.Replace(v, "-1", "all", 1) }),
 	key("duration", "`TIME` to measure for (default 3s)",
-		timeIn(time.Nanosecond, maxDuration), func(s *load.Spec, v time.Duration) { s.Duration = v }),
+		timeIn(time.Nanosecond, load.MaxDuration), func(s *load.Spec, v time.Duration) { s.Duration = v }),
 	key("count", "`RECORDS` to measure, in place of a duration or within it",
 		numberIn(1, 1e12), func(s *load.Spec, v int64) { s.Count = v }),
 	key("warmup", "`TIME` to run before measuring (default 1s)",
-		timeIn(0, maxDuration), func(s *load.Spec, v time.Duration) { s.Warmup = v }),
+		timeIn(0, load.MaxDuration), func(s *load.Spec, v time.Duration) { s.Warmup = v }),
 	key("max-bytes", "`BYTES` of payload that end the warm-up, and the measured part, early (default: no limit)",
 		bytesIn(0, 1<<50), func(s *load.Spec, v int64) { s.MaxBytes = v }),
 	key("partitions", "`NUMBER` of partitions (default 6)",

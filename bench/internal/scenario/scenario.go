@@ -179,7 +179,7 @@ func specOf(values map[string]string) (load.Spec, error) {
 		spec.Groups = 3
 	}
 	if spec.Count > 0 && values["duration"] == "" && spec.Pattern != load.Consume && spec.Pattern != load.Failover {
-		spec.Duration = maxDuration
+		spec.Duration = load.MaxDuration
 	}
 	switch {
 	case spec.Consumers > spec.Partitions:

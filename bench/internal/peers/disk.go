@@ -17,17 +17,19 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/local"
 )
 
-// diskChunk is written between syncs.
-const diskChunk = 1 << 20
+const (
+	diskChunk = 1 << 20 // is written between syncs
+	maxSpread = 16      // files for one copy
+)
 
-// A disk is the yardstick for synced writes: it appends the load's bytes to one
-// file a replica, all at once, with no network and no broker.
+// A disk is the yardstick for synced writes: it appends the load's bytes once
+// for each replica, all at once, with no network and no broker.
 type disk struct{ dir string }
 
 func startDisk(_ context.Context, cfg Config) (agent.Agent, error) { return disk{cfg.Dir}, nil }
 
 func (disk) Info() agent.Info {
-	return agent.Info{Version: "plain appends to one file a replica", Sync: "after each MiB"}
+	return agent.Info{Version: "plain appends, the faster of one file a copy and one a partition", Sync: "after each MiB"}
 }
 
 func (disk) Close() error { return nil }
@@ -37,25 +39,40 @@ func (d disk) Run(ctx context.Context, spec load.Spec, _ func(float64)) (*load.O
 		return nil, errors.New("the disk agent runs only the produce pattern, at full speed")
 	}
 	spec.Replicas = cmp.Or(spec.Replicas, local.Nodes)
+	// Some disks are fastest with few files, and some with many syncs at once.
+	var best load.Flow
+	for _, spread := range []int{1, min(spec.Partitions, maxSpread)} {
+		flow, err := d.measure(ctx, spec, spread)
+		if err != nil {
+			return nil, err
+		}
+		if float64(flow.Records)*best.Seconds >= float64(best.Records)*flow.Seconds {
+			best = flow
+		}
+	}
+	return &load.Outcome{Spec: spec, Sent: best.Records, Send: best}, nil
+}
+
+// measure takes half of the spec's time, with each copy spread over some files.
+func (d disk) measure(ctx context.Context, spec load.Spec, spread int) (load.Flow, error) {
 	defer local.Flush(d.dir)
-	files := make([]*os.File, spec.Replicas)
+	files := make([]*os.File, spec.Replicas*spread)
 	for i := range files {
 		f, err := os.Create(filepath.Join(d.dir, fmt.Sprint(i)))
 		if err != nil {
-			return nil, err
+			return load.Flow{}, err
 		}
 		defer os.Remove(f.Name())
 		defer f.Close()
 		files[i] = f
 	}
-	chunk := load.Noise(diskChunk, spec.Payload)
-	if _, err := appendSynced(ctx, files, chunk, spec.Warmup, spec.MaxBytes); err != nil {
-		return nil, err
+	chunk, ways := load.Noise(diskChunk, spec.Payload), int64(spread)
+	if _, err := appendSynced(ctx, files, chunk, spec.Warmup/2, (spec.MaxBytes+ways-1)/ways); err != nil {
+		return load.Flow{}, err
 	}
 	began := time.Now()
-	written, err := appendSynced(ctx, files, chunk, spec.Duration, spec.Most()*int64(spec.Size))
-	records := written / int64(spec.Size)
-	return &load.Outcome{Spec: spec, Sent: records, Send: load.Flow{Records: records, Seconds: time.Since(began).Seconds()}}, err
+	written, err := appendSynced(ctx, files, chunk, spec.Duration/2, (spec.Most()*int64(spec.Size)+ways-1)/ways)
+	return load.Flow{Records: written * ways / int64(spec.Size), Seconds: time.Since(began).Seconds()}, err
 }
 
 // appendSynced writes for length, or up to most bytes if that is not 0. It returns the mean written to a file.

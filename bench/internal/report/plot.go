@@ -3,10 +3,7 @@ package report
 import (
 	"bytes"
 	"cmp"
-	"errors"
-	"fmt"
 	"image/color"
-	"io"
 	"math"
 	"slices"
 	"strings"
@@ -35,7 +32,7 @@ func newPlot(title, x, y string) *plot.Plot {
 		style.Font = sans
 	}
 	p.Title.TextStyle.Font.Size, p.Title.Padding = 12, 8
-	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, 6
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.Padding = true, true, 6, 2
 	return p
 }
 
@@ -98,7 +95,7 @@ func (c *curves) draw(p *plot.Plot, dots bool, logY bool) []byte {
 		p.Y.Scale, p.Y.Min, p.Y.Max = plot.LogScale{}, p.Y.Min/1.3, p.Y.Max*2
 		p.Y.Tick.Marker = plot.TickerFunc(roundTicks)
 	} else {
-		p.Y.Min, p.Y.Max = 0, p.Y.Max*1.3
+		p.Y.Min, p.Y.Max, p.Y.Tick.Marker = 0, p.Y.Max*1.3, plot.TickerFunc(evenTicks)
 	}
 	return svg(p, 400, 260)
 }
@@ -108,12 +105,23 @@ func roundTicks(least, most float64) (ticks []plot.Tick) {
 	for power := math.Floor(math.Log10(least)); power <= math.Log10(most); power++ {
 		for _, step := range []float64{1, 2, 5} {
 			if v := step * math.Pow(10, power); v >= least && v <= most {
-				ticks = append(ticks, plot.Tick{Value: v, Label: humanize.CommafWithDigits(v, 3)})
+				ticks = append(ticks, plot.Tick{Value: v, Label: tickLabel(v)})
 			}
 		}
 	}
 	return ticks
 }
+
+// evenTicks marks a few round steps from 0.
+func evenTicks(_, most float64) (ticks []plot.Tick) {
+	step := roundTicks(most/7, most/2)[0].Value // any span of 2.5 times holds one
+	for v := 0.0; v <= most; v += step {
+		ticks = append(ticks, plot.Tick{Value: v, Label: tickLabel(v)})
+	}
+	return ticks
+}
+
+func tickLabel(v float64) string { return humanize.Commaf(math.Round(v*1e4) / 1e4) }
 
 // latencySide says which latency tells most about a series.
 func (s *Series) latencySide() (side, what string, flow func(*load.Outcome) load.Flow) {
@@ -182,61 +190,4 @@ func (sc *Scenario) latencyAgainstLoad() []byte {
 	p := newPlot("Latency against load", "offered msg/s", "p99 ms")
 	p.X.Tick.Marker = plot.TickerFunc(roundTicks)
 	return c.draw(p, true, true)
-}
-
-// WriteSVG plots the headline: the throughput of every valid series that ran at full speed.
-func (r *Results) WriteSVG(w io.Writer) error {
-	picture := r.headline()
-	if picture == nil {
-		return errors.New("the results have no valid run at full speed to plot")
-	}
-	_, err := w.Write(picture)
-	return err
-}
-
-func (r *Results) headline() []byte {
-	const rowHeight = 15
-	p := newPlot("Throughput: the median of the repeats", "MB/s of payload", "")
-	var ticks plot.ConstantTicks
-	var values plotter.XYLabels
-	var systems []string
-	row := 0.0
-	for _, sc := range r.Scenarios {
-		for _, point := range sc.points() {
-			group := fmt.Sprintf("%s, %s B:  ", sc.Name, humanize.Comma(int64(point[0].spec().Size)))
-			if other := strings.TrimPrefix(point[0].without("size"), point[0].System); other != "" {
-				group = strings.Replace(group, ":  ", ","+other+":  ", 1)
-			}
-			for _, s := range point {
-				bar, err := plotter.NewBarChart(plotter.Values{s.throughput()}, rowHeight-4)
-				if err != nil || s.spec().Rate > 0 || s.err() != nil {
-					continue
-				}
-				family, _, _ := strings.Cut(s.System, "-")
-				if !slices.Contains(systems, family) {
-					systems = append(systems, family)
-				}
-				bar.Horizontal, bar.XMin, bar.Width, bar.LineStyle.Width = true, row, rowHeight-4, 0
-				bar.Color = palette[slices.Index(systems, family)%len(palette)]
-				p.Add(bar)
-				ticks = append(ticks, plot.Tick{Value: row, Label: plain(group + s.System)})
-				values.XYs, values.Labels = append(values.XYs, plotter.XY{X: s.throughput(), Y: row}), append(values.Labels, figure(s.throughput()))
-				group, row = "", row-1
-			}
-			if group == "" {
-				row -= 0.6
-			}
-		}
-	}
-	labels, err := plotter.NewLabels(values)
-	if err != nil || len(ticks) == 0 {
-		return nil
-	}
-	for i := range labels.TextStyle {
-		labels.TextStyle[i].Font, labels.TextStyle[i].YAlign = sans, text.YCenter
-	}
-	labels.Offset.X = 4
-	p.Add(labels)
-	p.Y.Tick.Marker, p.Y.Tick.Length, p.Y.Width, p.X.Max = ticks, 0, 0, p.X.Max*1.08
-	return svg(p, 620, vg.Length(-row*rowHeight+75))
 }

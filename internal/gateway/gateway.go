@@ -177,12 +177,13 @@ func duplex(ctx context.Context, c *zmtp.Conn, read, write func(context.Context)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ended := make(chan error, 2)
-	go func() { ended <- read(ctx) }()
-	go func() { ended <- write(ctx) }()
+	var both sync.WaitGroup
+	both.Go(func() { ended <- read(ctx) })
+	both.Go(func() { ended <- write(ctx) })
 	err := <-ended
 	cancel()
 	c.Close()
-	<-ended
+	both.Wait()
 	return err
 }
 

@@ -135,10 +135,11 @@ func TestIngestPushesBackWhileTheClusterIsDown(t *testing.T) {
 }
 
 // BenchmarkIngest writes the same messages through the gateway and through the SDK.
+// The topics have one partition, since the gateway would use no more.
 func BenchmarkIngest(b *testing.B) {
 	value := make([]byte, 256)
 	b.Run("gateway", func(b *testing.B) {
-		g, topic := start(b, Config{Ingest: anyPort}), []byte(newTopic(b, 3))
+		g, topic := start(b, Config{Ingest: anyPort}), []byte(newTopic(b, 1))
 		push := dial(b, g, zmq4.Push)
 		b.ResetTimer()
 		for range b.N {
@@ -148,7 +149,7 @@ func BenchmarkIngest(b *testing.B) {
 		wait.For(b, "all to be written", func() bool { return g.Stats().Written == int64(b.N) })
 	})
 	b.Run("sdk", func(b *testing.B) {
-		p, err := producer.New(b.Context(), producer.Config{Brokers: brokers, Topic: newTopic(b, 3)})
+		p, err := producer.New(b.Context(), producer.Config{Brokers: brokers, Topic: newTopic(b, 1)})
 		must(b, err)
 		b.ResetTimer()
 		for range b.N {

@@ -54,9 +54,9 @@ func TestDelayedMessagesKeepTheirKeysPartition(t *testing.T) {
 	}
 	late := 0
 	for _, r := range read(t, brokers, topic, 2*keys) {
-		if key := string(r.Key); r.Value != nil {
-			if late++; r.Partition != partitions[key] || r.Time.Before(notBefore[key]) {
-				t.Errorf("got partition %d at %v, want %d from %v", r.Partition, r.Time, partitions[key], notBefore[key])
+		if partition, due := partitions[string(r.Key)], notBefore[string(r.Key)]; r.Value != nil {
+			if late++; r.Partition != partition || r.Time.Before(due) {
+				t.Errorf("got partition %d at %v, want %d from %v", r.Partition, r.Time, partition, due)
 			}
 		}
 	}

@@ -116,3 +116,24 @@ func TestWheelExpiresExactlyWhatIsDue(t *testing.T) {
 		})
 	})
 }
+
+// A transaction commits records that sort before one already released, and the
+// target fails over halfway through them.
+func TestLateRecordsDoNotMoveTheCursorBack(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		w, now := newWorld(t), instruction{"x-delay", 0}
+		step := func() {
+			w.replicate(len(w.log))
+			w.release(1)
+			w.deliver(len(w.tail))
+		}
+		w.produce(0, slices.Repeat([]instruction{now}, rapid.IntRange(2, 5).Draw(t, "late")))
+		w.produce(-1, []instruction{now})
+		step()
+		w.end(0, true)
+		step()
+		w.failOver(rapid.IntRange(0, len(w.log)).Draw(t, "applied"))
+		w.drain()
+	})
+}

@@ -1,0 +1,39 @@
+package adminapi
+
+import (
+	"context"
+
+	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// registerInspection adds the requests with which tools survey a cluster.
+func (b Backend) registerInspection(m *wire.Mux) {
+	wire.Handle(m, 0, 5, b.describeLogDirs)
+	wire.Handle(m, 0, 0, b.describeTopicPartitions)
+	wire.Handle(m, 0, 1, b.listConfigResources)
+	wire.Handle(m, 0, 0, listPartitionReassignments)
+	wire.Handle(m, 0, 3, describeACLs)
+	wire.Handle(m, 0, 1, describeClientQuotas)
+}
+
+// listPartitionReassignments lists none, since replicas never move.
+func listPartitionReassignments(context.Context, wire.Client, *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
+	return kmsg.NewPtrListPartitionReassignmentsResponse()
+}
+
+// describeACLs answers as Kafka does without an authorizer. An empty list would
+// mean that nothing is allowed.
+func describeACLs(context.Context, wire.Client, *kmsg.DescribeACLsRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeACLsResponse()
+	resp.ErrorCode, resp.ErrorMessage = kerr.SecurityDisabled.Code, new("there are no ACLs: every client may do everything")
+	return resp
+}
+
+// describeClientQuotas lists none, since no client is throttled.
+func describeClientQuotas(context.Context, wire.Client, *kmsg.DescribeClientQuotasRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeClientQuotasResponse()
+	resp.Entries = []kmsg.DescribeClientQuotasResponseEntry{} // null stands for an error
+	return resp
+}

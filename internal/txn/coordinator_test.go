@@ -36,9 +36,9 @@ type cluster struct {
 	markers map[state.Partition][]batch.Marker
 }
 
-func startCluster(t *testing.T) *cluster {
+func startCluster(t *testing.T, adjust ...func(*replication.Config)) *cluster {
 	t.Parallel()
-	c := &cluster{Cluster: hosttest.Start(t, 3), t: t, markers: map[state.Partition][]batch.Marker{}}
+	c := &cluster{Cluster: hosttest.Start(t, 3, adjust...), t: t, markers: map[state.Partition][]batch.Marker{}}
 	for _, host := range c.IDs() {
 		m := NewCoordinator(Config{
 			Shards: 1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
@@ -222,4 +222,27 @@ func TestFullShardKeepsServingItsIDs(t *testing.T) {
 	c.want(err, nil)
 	_, err = c.add(next, near)
 	c.want(err, nil)
+}
+
+// Ending transactions is what makes room, so no limit may refuse it.
+func TestOverfullShardEndsTransactionsAndRemembersLess(t *testing.T) {
+	c := startCluster(t)
+	p, err := c.commit(c.begin(minute))
+	c.want(err, nil)
+	_, err = c.add(p, near, far)
+	c.want(err, nil)
+	ended, err := ask(c, func(m *Coordinator) (state.State, error) {
+		if tenure, err := m.tenureOf(id); err == nil {
+			tenure.mu.Lock()
+			tenure.bytes = 3 * MaxShardBytes
+			tenure.mu.Unlock()
+		}
+		if _, err := m.End(t.Context(), id, p, true, true); err != nil {
+			return state.State{}, err
+		}
+		return m.Describe(t.Context(), id)
+	})
+	if c.want(err, nil); ended.Phase != state.Committed || len(ended.Likely) > 0 {
+		t.Fatalf("the id is left as %+v", ended)
+	}
 }

@@ -47,6 +47,7 @@ type entry struct {
 type view struct {
 	state.State
 	basis    *replication.Proposal // nil if it was committed before the tenure
+	proposed bool                  // basis is this request's own entry
 	finished chan struct{}         // closed when Ending is done; nil without Ending
 }
 
@@ -83,7 +84,8 @@ func (t *tenure) run() {
 func (t *tenure) serving() bool { return t.ctx.Err() == nil && t.lead.Serving() }
 
 // do applies a rule, and returns once its outcome is committed. A refusal waits
-// too, since it may rest on a change that never commits.
+// too, since it may rest on a change that never commits. An outcome without an
+// entry of its own takes a round trip instead: a successor may have moved on.
 func (t *tenure) do(ctx context.Context, id string, r rule) (view, error) {
 	for spareID := int64(-1); ; {
 		v, err := t.step(id, r, spareID)
@@ -92,7 +94,7 @@ func (t *tenure) do(ctx context.Context, id string, r rule) (view, error) {
 			err = t.awaitMarkers(ctx, v)
 		case errors.Is(err, state.ErrNeedsID):
 			spareID, err = t.nextProducerID(ctx)
-		case !committed(ctx, v.basis):
+		case !committed(ctx, v.basis), !v.proposed && t.lead.Confirm(ctx) != nil:
 			err = errNotCoordinator // every request is safe to send again
 		default:
 			return v, err
@@ -120,6 +122,7 @@ func (t *tenure) step(id string, r rule, spareID int64) (v view, err error) {
 	if err := t.checkRoom(v.State, change); err != nil {
 		return view{}, err
 	}
+	change.Expect = change.Expect && t.bytes < MaxShardBytes // idle ids must not take the room of busy ones
 	if change.Unlogged {
 		return t.put(id, v.With(change), v.basis), nil
 	}
@@ -131,16 +134,18 @@ func (t *tenure) step(id string, r rule, spareID int64) (v view, err error) {
 	t.last = basis
 	t.proposed += int64(len(data))
 	if change.Finish {
-		basis = v.basis // nobody need wait: if it is lost, the markers are only sent again
+		return t.put(id, v.With(change), v.basis), nil // nobody need wait: if it is lost, the markers are only sent again
 	}
-	return t.put(id, v.With(change), basis), nil
+	v = t.put(id, v.With(change), basis)
+	v.proposed = true
+	return v, nil
 }
 
 func (t *tenure) checkRoom(before state.State, c *state.Change) error {
 	switch {
 	case t.proposed-t.shard.applied.Load() > MaxShardBacklogBytes:
 		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the coordinator has too many writes waiting to commit")
-	case before.Phase == state.Unknown && t.bytes >= MaxShardBytes, len(c.Add) > 0 && t.bytes >= 2*MaxShardBytes:
+	case before.Phase == state.Unknown && t.bytes >= MaxShardBytes, len(c.Add) > 0 && !c.Decide && t.bytes >= 2*MaxShardBytes:
 		return kafkaerr.New(kerr.PolicyViolation, "the transactional id's shard is full, with %d ids in %d bytes", len(t.entries), t.bytes)
 	}
 	return nil

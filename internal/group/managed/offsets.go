@@ -25,7 +25,8 @@ func (g *Group) NeedsEpochs(memberID string) bool {
 // AllowCommit reports whether a member may commit offsets. A negative epoch
 // commits from outside the group, which only an empty one allows. An earlier
 // epoch will do for partitions that the member has held ever since (KIP-1251),
-// so that another member's arrival does not fail a transaction.
+// so that another member's arrival does not fail a transaction. One that is
+// revoking is held to that rule too: it may have passed partitions on in this epoch.
 func (g *Group) AllowCommit(memberID string, epoch int32, partitions []assign.Partition) error {
 	m := g.members[memberID]
 	switch {
@@ -35,7 +36,7 @@ func (g *Group) AllowCommit(memberID string, epoch int32, partitions []assign.Pa
 		return errUnknownMember
 	case m.Away || epoch > m.Epoch:
 		return m.errStale()
-	case epoch == m.Epoch:
+	case epoch == m.Epoch && !m.revoking():
 		return nil
 	}
 	for _, p := range partitions {

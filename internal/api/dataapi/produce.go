@@ -104,7 +104,8 @@ func (p *production) append(part *partition.Partition, data []byte, c partition.
 		return nil, kafkaerr.New(kerr.UnsupportedCompressionType, "zstd needs Produce version %d", produceZstd)
 	}
 	if p.deadline.Err() != nil && c.Err == nil {
-		return nil, kafkaerr.New(kerr.RequestTimedOut, "the batch was not written: earlier ones in the request used up its time")
+		// The partition must hear of the refusal, or the producer's next batch could overtake this one.
+		c.Err = kafkaerr.New(kerr.RequestTimedOut, "the batch was not written: earlier ones in the request used up its time")
 	}
 	return part.AppendConfirmed(p.deadline, data, p.acks, c)
 }

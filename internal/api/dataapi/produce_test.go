@@ -202,3 +202,24 @@ func TestIdempotentProducer(t *testing.T) {
 	wantCode(t, "gap", send(5).ErrorCode, kerr.OutOfOrderSequenceNumber)
 	wantValues(t, tp.fetch(tp.fetchRequest(0))[0], "0", "1", "2")
 }
+
+func TestBatchDoesNotOvertakeOneThatRanOutOfTime(t *testing.T) {
+	t.Parallel()
+	tp := newTopic(t, lone, 1, nil)
+	slow := build(t, batch.Gzip, anonymous, slices.Repeat([]batch.Record{{Time: 1 << 42}}, 100_000)...)
+	from := batch.Producer{ID: 1 << 40}
+	next := func() []byte { return build(t, batch.None, from, batch.Record{Time: 1 << 42}) }
+	wait.For(t, "a first batch to be left out", func() bool {
+		from.ID++
+		req := tp.produceRequest(0, slow)
+		req.TimeoutMillis = 1
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Records: next()})
+		message := wiretest.Ask[*kmsg.ProduceResponse](tp.conn, req).Topics[0].Partitions[1].ErrorMessage
+		return message != nil && strings.Contains(*message, "used up its time")
+	})
+	from.Sequence = 1
+	wantCode(t, "the second batch", tp.produce(tp.produceRequest(0, next())).ErrorCode, kerr.OutOfOrderSequenceNumber)
+	for from.Sequence = range 2 {
+		wantCode(t, "the retry", tp.produce(tp.produceRequest(0, next())).ErrorCode, nil)
+	}
+}

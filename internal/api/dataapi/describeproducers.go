@@ -31,6 +31,9 @@ func (b Backend) describeProducers(_ context.Context, _ wire.Client, req *kmsg.D
 
 func (b Backend) producersOf(key topicPartition) (active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer, err error) {
 	part, err := b.Partition(key.topic, key.partition)
+	if isInternal(err) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}

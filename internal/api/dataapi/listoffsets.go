@@ -20,6 +20,8 @@ const (
 	listOffsetsMaxTime = 7 // the first version with maxTime
 )
 
+var notFound = partition.Found{Offset: -1, Time: -1, Epoch: -1}
+
 func (b Backend) listOffsets(_ context.Context, _ wire.Client, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	// Refusing repeats, as Kafka does, also bounds the batches that one request can have decompressed.
 	mentions := make(map[topicPartition]int)
@@ -50,6 +52,12 @@ func (b Backend) listOffsets(_ context.Context, _ wire.Client, req *kmsg.ListOff
 
 func (b Backend) findOffset(req *kmsg.ListOffsetsRequest, topic string, asked kmsg.ListOffsetsRequestTopicPartition) (partition.Found, error) {
 	part, err := b.Partition(topic, asked.Partition)
+	if isInternal(err) {
+		if asked.Timestamp == earliest || asked.Timestamp == latest {
+			return partition.Found{Offset: 0, Time: -1, Epoch: -1}, nil
+		}
+		return notFound, nil
+	}
 	if err != nil {
 		return partition.Found{}, err
 	}
@@ -76,7 +84,7 @@ func (b Backend) findOffset(req *kmsg.ListOffsetsRequest, topic string, asked km
 	case asked.Timestamp == latest:
 		found = partition.Found{Offset: end, Time: -1, Epoch: offsets.Epoch}
 	case found.Offset >= end:
-		found = partition.Found{Offset: -1, Time: -1, Epoch: -1}
+		found = notFound
 	}
 	return found, err
 }

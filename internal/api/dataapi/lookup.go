@@ -36,6 +36,11 @@ func (b Backend) find(ref topicRef, index int32) (name string, part *partition.P
 	return name, part, err
 }
 
+// isInternal reports whether Backend.Partition refused a topic as internal.
+// Requests that only describe records answer that it has none, since tools
+// send them for every topic and give up at the first error.
+func isInternal(err error) bool { return errors.Is(err, kerr.InvalidTopicException) }
+
 // Broker is a broker's address for clients.
 type Broker struct {
 	ID   int32

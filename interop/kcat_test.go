@@ -34,12 +34,14 @@ func lines(from, to int) string {
 }
 
 func TestKcat(t *testing.T) {
+	t.Parallel()
 	k := kcat(brokertest.Start(t).Addrs())
 	t.Run("list", k.testList)
 	t.Run("codecs", k.testCodecs)
 	t.Run("acks", k.testAcks)
 	t.Run("keys and headers", k.testKeysAndHeaders)
 	t.Run("group", k.testGroup)
+	t.Run("transactions", k.testTransactions)
 }
 
 func (k kcat) testList(t *testing.T) {
@@ -130,6 +132,24 @@ func (k kcat) testGroup(t *testing.T) {
 		got := k.run(t, "", "-G", "readers", "-e", "-q", "-X", "auto.offset.reset=earliest", "-X", "partition.assignment.strategy="+assignor, "shared")
 		if strings.Join(slices.Sorted(strings.Lines(got)), "") != sent {
 			t.Fatalf("the %s member got %d lines, not the 300 that were new", assignor, strings.Count(got, "\n"))
+		}
+	}
+}
+
+func (k kcat) testTransactions(t *testing.T) {
+	brokertest.CreateTopic(t, k, "ledger", 1, nil)
+	write := func(line string) { k.run(t, line, "-P", "-t", "ledger", "-X", "transactional.id=clerk") }
+	write("first\n")
+	// kcat cannot be told to abort, but it fences a producer that left a transaction open.
+	stalled := brokertest.Client(t, k, kgo.TransactionalID("clerk"))
+	must(t, stalled.BeginTransaction())
+	must(t, stalled.ProduceSync(t.Context(), &kgo.Record{Topic: "ledger", Value: []byte("aborted")}).FirstErr())
+	write("last\n")
+
+	for level, want := range map[string]string{"read_committed": "first\nlast\n", "read_uncommitted": "first\naborted\nlast\n"} {
+		count := fmt.Sprint(strings.Count(want, "\n"))
+		if got := k.run(t, "", "-C", "-t", "ledger", "-c", count, "-q", "-X", "isolation.level="+level); got != want {
+			t.Errorf("%s gave %q", level, got)
 		}
 	}
 }

@@ -1,0 +1,78 @@
+package shareapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/queue"
+	"github.com/raftwood/raftwood/internal/wire"
+)
+
+type describedTopic = kmsg.DescribeShareGroupOffsetsResponseGroupTopic
+
+func (b Backend) describeOffsets(ctx context.Context, _ wire.Client, req *kmsg.DescribeShareGroupOffsetsRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeShareGroupOffsetsResponse()
+	seen := map[string]bool{} // a repeat would let a small request ask for a huge response
+	for _, g := range req.Groups {
+		if seen[g.GroupID] {
+			continue
+		}
+		seen[g.GroupID] = true
+		all, err := b.Queues.Describe(ctx, g.GroupID)
+		out := kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err)}
+		if err == nil && g.Topics == nil {
+			out.Topics = b.allTopics(all)
+		} else if err == nil {
+			out.Topics = b.namedTopics(all, g.Topics)
+		}
+		resp.Groups = append(resp.Groups, out)
+	}
+	return resp
+}
+
+func (b Backend) allTopics(all []queue.Status) (topics []describedTopic) {
+	img, position := b.Image(), map[[16]byte]int{}
+	for _, s := range all {
+		t, ok := img.TopicByID(s.Topic)
+		if !ok {
+			continue
+		}
+		if _, ok := position[s.Topic]; !ok {
+			position[s.Topic], topics = len(topics), append(topics, describedTopic{Topic: t.Name, TopicID: t.ID})
+		}
+		out := &topics[position[s.Topic]]
+		out.Partitions = append(out.Partitions, described(s))
+	}
+	return topics
+}
+
+// namedTopics gives -1, and no error, where the group has no state.
+func (b Backend) namedTopics(all []queue.Status, asked []kmsg.DescribeShareGroupOffsetsRequestGroupTopic) (topics []describedTopic) {
+	known := map[queue.Partition]queue.Status{}
+	for _, s := range all {
+		known[s.Partition] = s
+	}
+	for _, a := range asked {
+		out := describedTopic{Topic: a.Topic}
+		if t, ok := b.Image().Topic(a.Topic); ok {
+			out.TopicID = t.ID
+		}
+		for _, index := range a.Partitions {
+			p := kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition{Partition: index, StartOffset: -1, LeaderEpoch: -1, Lag: -1}
+			if s, ok := known[queue.Partition{Topic: out.TopicID, Index: index}]; ok {
+				p = described(s)
+			}
+			out.Partitions = append(out.Partitions, p)
+		}
+		topics = append(topics, out)
+	}
+	return topics
+}
+
+func described(s queue.Status) kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition {
+	p := kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition{Partition: s.Index, StartOffset: s.Start, LeaderEpoch: s.Epoch, Lag: s.Lag}
+	s.Put(&p.UnknownTags)
+	return p
+}

@@ -1,0 +1,261 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"hash/maphash"
+	"runtime/debug"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/queue/window"
+	"github.com/raftwood/raftwood/partition"
+)
+
+const (
+	// One fetch reads ahead at most admitReads times, so that a long stretch with
+	// nothing to deliver does not keep the queue locked.
+	readBytes  = 256 << 10
+	admitReads = 16
+	// admitStep is the most that one batch adds to the window at a time.
+	admitStep = 10_000
+	// A batch below excerptFrom bytes is sent whole, however little is wanted.
+	excerptFrom = 1 << 10
+	// maxKeptIndex is the most memory that a queue keeps for its excerpts.
+	maxKeptIndex = 16 << 20
+)
+
+// budget is what is left of one fetch's limits.
+type budget struct {
+	records, bytes int
+	exact          bool // or else the last batch is taken whole
+	spent          bool // the first batch goes out whatever its size
+}
+
+// acquire locks records for a session, and adds them to into. holds says
+// whether the session then has any lock here.
+func (q *queue) acquire(s *Session, b *budget, into *Result) (holds bool, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ctx.Err() != nil {
+		return false, context.Cause(q.ctx)
+	}
+	if q.window == nil {
+		return false, nil
+	}
+	q.advance()
+	defer q.settle()
+	var read partition.Records
+	defer read.Release()
+	offsets, err := q.replica.Offsets(q.epoch)
+	if err != nil {
+		return false, err
+	}
+	q.window.Trim(offsets.Start)
+	if q.settings.ReadCommitted {
+		offsets.End = offsets.Stable
+	}
+	if err = q.admit(s, min(b.records, q.window.FreeLocks()), offsets.End, &read); err == nil {
+		err = q.handOut(s.owner, b, &read, into)
+	}
+	if errors.Is(err, kerr.OffsetOutOfRange) { // retention has just moved the start
+		notify.Poke(s.wake)
+		err = nil
+	}
+	if len(into.Acquired) > 0 || errors.Is(err, errHidden) {
+		err = nil // the next fetch meets it again
+	}
+	return q.window.Holds(s.owner), err
+}
+
+// admit reads on until the window has want records ready.
+func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) error {
+	w := q.window
+	hungry := func() bool { return w.Ready() < want && w.HasRoom() && w.Next() < end }
+	for reads := 0; hungry(); reads++ {
+		if reads == admitReads {
+			notify.Poke(s.wake)
+			break
+		}
+		request := partition.ReadRequest{Epoch: q.epoch, Offset: w.Next(), MaxBytes: readBytes, AtLeastOne: true, Committed: q.settings.ReadCommitted}
+		if err := q.replica.Read(request, read); err != nil || len(read.Batches) == 0 {
+			return err
+		}
+		for i, data := range read.Batches {
+			b := batch.Batch(data)
+			if b.IsControl() || b.Count() == 0 || aborted(read, i) {
+				w.SkipTo(b.LastOffset() + 1)
+			} else if err := q.admitBatch(b); err != nil {
+				return err
+			}
+			if !hungry() || w.Next() <= b.LastOffset() {
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// aborted reports whether a read's batch belongs to an aborted transaction: one
+// of its producer's that began no later, and whose marker has not come between.
+func aborted(read *partition.Records, i int) bool {
+	b := batch.Batch(read.Batches[i])
+	if !b.IsTransactional() {
+		return false
+	}
+	began := int64(-1)
+	for _, a := range read.Aborted {
+		if a.ProducerID == b.Producer().ID && a.FirstOffset <= b.BaseOffset() {
+			began = a.FirstOffset
+		}
+	}
+	return began >= 0 && !slices.ContainsFunc(read.Batches[:i], func(data []byte) bool {
+		marker := batch.Batch(data)
+		return marker.IsControl() && marker.Producer().ID == b.Producer().ID && marker.BaseOffset() >= began
+	})
+}
+
+var keySeed = maphash.MakeSeed()
+
+// admitBatch decodes the records only for their keys, or if some are missing.
+func (q *queue) admitBatch(b batch.Batch) error {
+	w, ordered := q.window, q.settings.OrderByKey
+	from := max(w.Next(), b.BaseOffset())
+	end := min(from+admitStep, b.LastOffset()+1)
+	if !ordered && int64(b.Count()) == b.LastOffset()-b.BaseOffset()+1 {
+		for offset := from; offset < end; offset++ {
+			w.Admit(offset, 0)
+		}
+		return nil
+	}
+	err := b.Each(func(r batch.Record) bool {
+		var key uint64
+		if ordered && r.Key != nil {
+			key = maphash.Bytes(keySeed, r.Key) | 1 // keys that collide only wait for each other
+		}
+		if r.Offset < end {
+			w.Admit(r.Offset, key)
+		}
+		return r.Offset < end
+	})
+	if err == nil {
+		w.SkipTo(end)
+	}
+	return err
+}
+
+// handOut locks ready records, lowest first, and copies their batches.
+func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, into *Result) error {
+	w := q.window
+	for from := int64(0); b.records > 0 && w.FreeLocks() > 0; {
+		first, ok := w.FirstReady(from)
+		if !ok {
+			break
+		}
+		source, err := q.batchAt(first, read)
+		if err != nil {
+			return err
+		}
+		if source == nil || source.BaseOffset() > first { // compaction took it
+			w.Vanish(window.Span{First: first, Last: first})
+			continue
+		}
+		if b.spent && len(source) > b.bytes {
+			break
+		}
+		most := b.records
+		if !b.exact {
+			most = w.FreeLocks()
+		}
+		taken, count := w.Acquire(owner, window.Span{First: first, Last: source.LastOffset()}, most)
+		if len(source) >= excerptFrom && count <= int(source.Count())/2 {
+			source = q.excerpts.cut(source, taken)
+		}
+		from = source.LastOffset() + 1
+		into.Records, into.Acquired = append(into.Records, source...), append(into.Acquired, taken...)
+		b.records, b.bytes, b.spent = b.records-count, b.bytes-len(source), true
+	}
+	return nil
+}
+
+// batchAt returns the first batch that ends at or after an offset, or nil. It
+// reads only if read does not have that batch.
+func (q *queue) batchAt(offset int64, read *partition.Records) (batch.Batch, error) {
+	i, _ := slices.BinarySearchFunc(read.Batches, offset, func(b []byte, offset int64) int {
+		return int(batch.Batch(b).LastOffset() - offset)
+	})
+	if i < len(read.Batches) && (i > 0 || batch.Batch(read.Batches[0]).BaseOffset() <= offset) {
+		return read.Batches[i], nil
+	}
+	err := q.replica.Read(partition.ReadRequest{Epoch: q.epoch, Offset: offset, MaxBytes: readBytes, AtLeastOne: true}, read)
+	switch {
+	case err != nil:
+		return nil, err
+	case offset >= read.End:
+		return nil, errHidden
+	case len(read.Batches) == 0:
+		return nil, nil
+	}
+	return read.Batches[0], nil
+}
+
+// errHidden is for a record that a longer delay.ms has taken out of sight again.
+var errHidden = errors.New("the record is not readable yet")
+
+// excerpts cuts a few records out of a large batch, so that each of many workers
+// is not sent all of it. It keeps the last batch, decompressed.
+type excerpts struct {
+	base  int64
+	index *batch.Index
+}
+
+func (e *excerpts) of(b batch.Batch) (*batch.Index, error) {
+	if e.index != nil && e.base == b.BaseOffset() {
+		return e.index, nil
+	}
+	index, err := batch.Batch(bytes.Clone(b)).Index()
+	if err == nil && len(b)+index.HeapBytes() <= maxKeptIndex {
+		e.base, e.index = b.BaseOffset(), index
+	}
+	return index, err
+}
+
+// cut returns a batch that has at least the records taken.
+func (e *excerpts) cut(b batch.Batch, taken []window.Delivery) batch.Batch {
+	index, err := e.of(b)
+	if err != nil {
+		return b // the client finds the fault, and says so
+	}
+	excerpt := index.Excerpt(func(yield func(first, last int64) bool) {
+		for _, d := range taken {
+			if !yield(d.First, d.Last) {
+				return
+			}
+		}
+	})
+	if len(excerpt) > len(b) {
+		return b
+	}
+	return excerpt
+}
+
+// surviveFaults runs fn, which reads mapped files, where a disk error is a fault.
+func surviveFaults(fn func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		p := recover()
+		if fault, ok := p.(interface {
+			error
+			Addr() uintptr
+		}); ok {
+			err = fault
+		} else if p != nil {
+			panic(p)
+		}
+	}()
+	return fn()
+}

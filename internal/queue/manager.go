@@ -1,0 +1,185 @@
+// Package queue serves share groups, which make a work queue of a topic.
+//
+// The leader of a partition hands out its records and takes their
+// acknowledgements, by the rules of package window. It writes each outcome to
+// the group's shard of an internal topic, which package store keeps, before the
+// worker hears of it.
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
+
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/group"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/queue/store"
+	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// Config is what a Manager needs from its broker. All of it is required.
+type Config struct {
+	Host       *replication.Host
+	Controller *controller.Controller
+	Groups     *group.Coordinator
+	Logger     *slog.Logger
+}
+
+// Manager is one broker's part in all queues. Its errors carry Kafka's codes.
+type Manager struct {
+	Config
+	replica  func(topic string, index int32) (*partition.Partition, error)
+	shards   [controller.QueuesPartitions]shard
+	troubles rate.Sometimes
+	attached atomic.Int64 // partitions, summed over sessions
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	mu       sync.Mutex // guards the rest, and orders new tasks against Close
+	queues   map[queueKey]*queue
+	sessions map[sessionKey]*Session
+	owners   uint64
+}
+
+// Partition is a partition as requests name it.
+type Partition struct {
+	Topic [16]byte
+	Index int32
+}
+
+// NewManager returns a Manager whose shards may be opened.
+func NewManager(cfg Config) *Manager {
+	m := &Manager{
+		Config: cfg, troubles: rate.Sometimes{Interval: 10 * time.Second},
+		queues: map[queueKey]*queue{}, sessions: map[sessionKey]*Session{},
+	}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	return m
+}
+
+// Machine returns the state machine for this broker's replica of a shard.
+func (m *Manager) Machine(shard int32) replication.StateMachine { return &m.shards[shard] }
+
+// Serve starts to answer brokers. replica returns a partition's local replica.
+func (m *Manager) Serve(replica func(topic string, index int32) (*partition.Partition, error)) {
+	m.replica = replica
+	handle(m, commandService, m.serveCommand)
+	handle(m, summaryService, m.serveSummary)
+	handle(m, lifeService, m.serveLife)
+	handle(m, inspectService, m.serveInspect)
+	handle(m, postService, m.servePost)
+	m.tasks.Go(m.keepHouse)
+}
+
+// Close stops serving. Acknowledgements that are not stored yet fail.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	m.cancel()
+	m.mu.Unlock()
+	m.tasks.Wait()
+}
+
+func (m *Manager) complain(message string, args ...any) {
+	m.troubles.Do(func() { m.Logger.Warn(message, args...) })
+}
+
+var (
+	errUnknownTopic = kafkaerr.New(kerr.UnknownTopicID, "no topic has that id")
+	errNotLeader    = kafkaerr.New(kerr.NotLeaderForPartition, "this broker no longer serves the queue's partition")
+)
+
+// place is a partition as the image has it.
+type place struct {
+	store.Partition
+	topic string
+}
+
+func (p place) String() string { return fmt.Sprintf("%s-%d", p.topic, p.Index) }
+
+func (m *Manager) locate(p Partition) (place, error) {
+	t, ok := m.Controller.Image().TopicByID(p.Topic)
+	switch {
+	case !ok:
+		return place{}, errUnknownTopic
+	case t.Internal:
+		return place{}, kafkaerr.New(kerr.TopicAuthorizationFailed, "topic %q is internal", t.Name)
+	case p.Index < 0 || int(p.Index) >= len(t.Partitions):
+		return place{}, kafkaerr.New(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", t.Name, p.Index)
+	}
+	return place{store.Partition{Topic: p.Topic, Index: p.Index, Raft: uint64(t.Partitions[p.Index].Group)}, t.Name}, nil
+}
+
+// led returns a partition that this broker leads.
+func (m *Manager) led(p Partition) (at place, replica *partition.Partition, offsets partition.Offsets, err error) {
+	if at, err = m.locate(p); err != nil {
+		return at, nil, offsets, err
+	}
+	if replica, err = m.replica(at.topic, p.Index); err != nil {
+		return at, nil, offsets, err
+	}
+	if _, err = m.locate(p); err != nil { // the replica may be a namesake's
+		return at, nil, offsets, err
+	}
+	offsets, err = replica.Offsets(-1)
+	return at, replica, offsets, err
+}
+
+// attach returns a group's queue in a partition that this broker leads, and
+// starts it if need be. A session keeps it running until it leaves. Without a
+// session it runs until its dead letters are posted.
+func (m *Manager) attach(group string, p Partition, s *Session) (*queue, error) {
+	at, replica, offsets, err := m.led(p)
+	if err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ctx.Err() != nil {
+		return nil, errNotLeader
+	}
+	key := queueKey{group, at.Raft}
+	old := m.queues[key]
+	if old != nil && (s == nil || old.join(s)) {
+		return old, nil
+	}
+	q := newQueue(m, group, at, replica, offsets.Epoch, s)
+	m.queues[key] = q
+	m.tasks.Go(func() {
+		q.run(old)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.queues[key] == q {
+			delete(m.queues, key)
+		}
+	})
+	return q, nil
+}
+
+// fetchError narrows an error to those that Java's consumer survives in a fetch.
+func fetchError(err error) error {
+	for _, known := range []error{kerr.UnknownTopicID, kerr.UnknownTopicOrPartition, kerr.KafkaStorageError, kerr.TopicAuthorizationFailed} {
+		if errors.Is(err, known) {
+			return err
+		}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.GroupIDNotFound):
+		return kafkaerr.New(kerr.UnknownTopicOrPartition, "%v", err)
+	case errors.Is(err, kerr.PolicyViolation):
+		return kafkaerr.New(kerr.UnknownServerError, "%v", err)
+	}
+	return kafkaerr.New(kerr.NotLeaderForPartition, "%v", err)
+}

@@ -1,0 +1,325 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/queue/store"
+	"github.com/raftwood/raftwood/internal/queue/window"
+	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/partition"
+)
+
+type queueKey struct {
+	group string
+	raft  uint64
+}
+
+// queue is one group in one partition, for as long as this broker leads that
+// and the group has sessions here. Offsets are reset and groups deleted only
+// when there are no members, so the next session finds the new state.
+type queue struct {
+	m       *Manager
+	group   string
+	at      place
+	replica *partition.Partition
+	epoch   int32
+
+	ctx               context.Context // its cause is what clients are told
+	end               context.CancelCauseFunc
+	ended, superseded chan struct{}
+	// Each of the queue's goroutines has a channel to wake it.
+	wakeClock, wakeWriter, wakePostman chan struct{}
+
+	// Set before window is, and not changed after.
+	life        int64
+	born, token uint64
+
+	mu       sync.Mutex
+	window   *window.Window // nil until loaded
+	image    *controller.Image
+	settings topic.QueueSettings
+	sessions map[*Session]struct{} // once empty, it stays so
+	alarm    int64                 // when the clock wakes by itself
+	// gathering is closed once the window's present change is stored, and
+	// storing once the one before is. Either may be nil.
+	gathering, storing chan struct{}
+	excerpts           excerpts
+}
+
+func newQueue(m *Manager, group string, at place, replica *partition.Partition, epoch int32, first *Session) *queue {
+	q := &queue{
+		m: m, group: group, at: at, replica: replica, epoch: epoch, sessions: map[*Session]struct{}{},
+		ended: make(chan struct{}), superseded: make(chan struct{}),
+		wakeClock: make(chan struct{}, 1), wakeWriter: make(chan struct{}, 1), wakePostman: make(chan struct{}, 1),
+	}
+	q.ctx, q.end = context.WithCancelCause(m.ctx)
+	if first != nil {
+		q.sessions[first] = struct{}{}
+	}
+	return q
+}
+
+// join reports false if the queue has ended or is about to.
+func (q *queue) join(s *Session) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.sessions) == 0 || q.ctx.Err() != nil {
+		return false
+	}
+	q.sessions[s] = struct{}{}
+	return true
+}
+
+// leave releases what a session holds.
+func (q *queue) leave(s *Session) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	delete(q.sessions, s)
+	if q.window != nil {
+		q.advance()
+		q.window.Abandon(s.owner)
+		q.settle()
+		q.wakeSessions()
+	}
+	notify.Poke(q.wakeClock)
+}
+
+// run serves until the queue ends. Its predecessor, if any, stores its last
+// change first.
+func (q *queue) run(predecessor *queue) {
+	defer close(q.ended)
+	if predecessor != nil {
+		close(predecessor.superseded)
+		<-predecessor.ended
+	}
+	var helpers sync.WaitGroup
+	helpers.Go(func() {
+		if err := q.load(); err != nil {
+			q.end(err)
+			return
+		}
+		helpers.Go(q.post)
+		q.end(q.write())
+	})
+	q.end(q.keepTime())
+	helpers.Wait()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.wakeSessions()
+	q.window, q.excerpts = nil, excerpts{}
+}
+
+func (q *queue) load() (err error) {
+	if q.life, err = insist(q.ctx, func() (int64, error) { return q.m.life(q.ctx, q.group) }); err != nil {
+		return err
+	}
+	img := q.m.Controller.Image()
+	settings := img.GroupOverrides(q.group).QueueSettings()
+	start, err := q.firstOffset(settings)
+	if err != nil {
+		return err
+	}
+	open := &store.Open{Seek: store.Seek{Partition: q.at.Partition, Start: start}, Epoch: q.epoch}
+	state, err := q.command(store.Command{Open: open})
+	if errors.Is(err, kerr.PolicyViolation) {
+		q.m.complain("cannot start a queue", "group", q.group, "partition", q.at, "error", err)
+	}
+	if err != nil {
+		return err
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.born, q.token, q.settings = state.Born, state.Token, settings
+	q.window = window.New(state.Progress, window.Rules{})
+	q.advance()
+	q.wakeSessions()
+	notify.Poke(q.wakeClock)
+	return nil
+}
+
+// firstOffset is where the queue starts if it is new.
+func (q *queue) firstOffset(s topic.QueueSettings) (int64, error) {
+	offsets, err := q.replica.Offsets(q.epoch)
+	end := offsets.End
+	if s.ReadCommitted {
+		end = offsets.Stable
+	}
+	switch {
+	case s.FromEarliest:
+		return offsets.Start, err
+	case s.FromAgo == 0 || err != nil:
+		return end, err
+	}
+	found, err := q.replica.FindTime(q.epoch, max(0, time.Now().Add(-s.FromAgo).UnixMilli()), s.ReadCommitted)
+	if found.Offset < 0 {
+		return end, err
+	}
+	return found.Offset, err
+}
+
+func (q *queue) command(c store.Command) (*store.State, error) {
+	c.Group, c.Life = []byte(q.group), q.life
+	return insist(q.ctx, func() (*store.State, error) { return q.m.command(q.ctx, c) })
+}
+
+// keepTime passes on new records and deadlines, and returns why the queue ends.
+func (q *queue) keepTime() error {
+	q.replica.Watch(q.wakeClock)
+	defer q.replica.Unwatch(q.wakeClock)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for superseded := q.superseded; ; {
+		select {
+		case <-q.wakeClock:
+		case <-timer.C:
+		case <-superseded:
+			superseded = nil
+		case <-q.ctx.Done():
+			return errNotLeader
+		}
+		if _, err := q.replica.Offsets(q.epoch); err != nil {
+			return err
+		}
+		wait, done := q.tick(superseded == nil)
+		if done {
+			return errNotLeader
+		}
+		timer.Reset(wait)
+	}
+}
+
+func (q *queue) tick(superseded bool) (wait time.Duration, done bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.window == nil {
+		return time.Minute, superseded
+	}
+	now := q.advance()
+	q.alarm = min(q.window.Deadline(), now+time.Minute.Milliseconds())
+	q.settle()
+	q.wakeSessions()
+	letters, _ := q.window.Letters()
+	done = len(q.sessions) == 0 && q.stored() == nil && (len(letters) == 0 || superseded)
+	return time.Duration(q.alarm-now) * time.Millisecond, done
+}
+
+// advance brings the window up to the present time and settings. It needs mu.
+func (q *queue) advance() (now int64) {
+	if img := q.m.Controller.Image(); img != q.image {
+		s := img.GroupOverrides(q.group).QueueSettings()
+		if s.OrderByKey != q.settings.OrderByKey {
+			q.end(kafkaerr.New(kerr.NotLeaderForPartition, "the queue restarts, since its order has changed"))
+		}
+		q.image, q.settings = img, s
+		q.window.Rules = window.Rules{
+			Lock: s.Lock, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
+			DeadLetters: q.deadLetterAddress(),
+		}
+	}
+	now = time.Now().UnixMilli()
+	q.window.Advance(now)
+	return now
+}
+
+// settle follows every use of the window. It needs mu.
+func (q *queue) settle() {
+	if q.window.Changed() && q.gathering == nil {
+		q.gathering = make(chan struct{})
+		notify.Poke(q.wakeWriter)
+	}
+	if q.window.Deadline() < q.alarm {
+		notify.Poke(q.wakeClock)
+	}
+}
+
+// stored returns a channel that closes once all so far is stored, or nil if it
+// is. It needs mu.
+func (q *queue) stored() <-chan struct{} {
+	if q.gathering != nil {
+		return q.gathering
+	}
+	return q.storing
+}
+
+func (q *queue) wakeSessions() {
+	for s := range q.sessions {
+		notify.Poke(s.wake)
+	}
+}
+
+// write stores the window's changes. All that happens during one write shares
+// the next, and the writes of different queues share their shard's syncs.
+func (q *queue) write() error {
+	for number := uint64(1); ; number++ {
+		select {
+		case <-q.wakeWriter:
+		case <-q.ctx.Done():
+			return errNotLeader
+		}
+		q.mu.Lock()
+		change := q.window.TakeChange()
+		q.storing, q.gathering = q.gathering, nil
+		q.mu.Unlock()
+
+		if _, err := q.command(store.Command{Write: &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}}); err != nil {
+			return err
+		}
+
+		q.mu.Lock()
+		ready := q.window.Ready()
+		q.window.Stored()
+		close(q.storing)
+		q.storing = nil
+		q.settle()
+		if q.window.Ready() > ready || change.Posted > 0 {
+			q.wakeSessions()
+		}
+		if len(change.Letters) > 0 {
+			notify.Poke(q.wakePostman)
+		}
+		if len(q.sessions) == 0 {
+			notify.Poke(q.wakeClock)
+		}
+		q.mu.Unlock()
+	}
+}
+
+// acknowledge returns what to wait for before the worker is told.
+func (q *queue) acknowledge(owner window.Owner, acks []window.Ack) (stored <-chan struct{}, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.window == nil || q.ctx.Err() != nil {
+		return nil, errNotLeader
+	}
+	q.advance()
+	err = q.window.Acknowledge(owner, acks)
+	q.settle()
+	q.wakeSessions()
+	return q.stored(), err
+}
+
+// await waits for what acknowledge returned.
+func (q *queue) await(ctx context.Context, stored <-chan struct{}) error {
+	if stored == nil {
+		return nil
+	}
+	select {
+	case <-stored:
+	case <-q.ctx.Done():
+	case <-ctx.Done():
+	}
+	select {
+	case <-stored:
+		return nil
+	default:
+		return kafkaerr.New(kerr.RequestTimedOut, "the acknowledgements for %s were not confirmed, and may yet take effect", q.at)
+	}
+}

@@ -1,0 +1,263 @@
+// Package store is the replicated state of one shard of the queues. Every
+// command is decided when it is applied, so a shard's leader keeps nothing else.
+package store
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/queue/window"
+)
+
+// formatVersion is the first byte of all that Encode returns. JSON follows.
+const formatVersion = 1
+
+// Past either limit a shard takes no new partition. Those it has go on.
+const (
+	MaxPartitions = 50_000
+	MaxRuns       = 1_000_000
+)
+
+// Encode returns a command, a snapshot or a message between brokers.
+func Encode(v any) []byte {
+	data, _ := json.Marshal(v) // every type that is passed can be encoded
+	return append([]byte{formatVersion}, data...)
+}
+
+// Decode reads what Encode returned.
+func Decode(data []byte, into any) error {
+	if len(data) == 0 || data[0] != formatVersion {
+		return fmt.Errorf("queue data has format version %v, and this broker reads version %d", data[:min(len(data), 1)], formatVersion)
+	}
+	return json.Unmarshal(data[1:], into)
+}
+
+// Partition names one life of a partition.
+type Partition struct {
+	Topic [16]byte `json:"topic"`
+	Index int32    `json:"index"`
+	Raft  uint64   `json:"raft"` // its Raft group, which alone identifies it
+}
+
+// State is a group's progress in one partition.
+type State struct {
+	Partition Partition `json:"partition"`
+	// Born is the index of the command that made the state.
+	Born uint64 `json:"born"`
+	// Only the holder of Token may write. It leads the partition in Epoch.
+	Token  uint64 `json:"token"`
+	Epoch  int32  `json:"epoch"`
+	Writes uint64 `json:"writes,omitempty"` // made with Token
+	window.Progress
+}
+
+// Command has one of Open, Write, Seek, Forget and Drop.
+type Command struct {
+	// Group is bytes since JSON would change a name that is not UTF-8.
+	Group []byte `json:"group"`
+	// Life is the group's incarnation. A higher one replaces all its state.
+	Life   int64    `json:"life"`
+	Open   *Open    `json:"open,omitempty"`
+	Write  *Write   `json:"write,omitempty"`
+	Seek   []Seek   `json:"seek,omitempty"`
+	Forget []uint64 `json:"forget,omitempty"` // by Partition.Raft
+	Drop   bool     `json:"drop,omitempty"`   // the whole group
+}
+
+// Seek sets a start, and forgets all attempts. Dead letters stay owed.
+type Seek struct {
+	Partition Partition `json:"partition"`
+	Start     int64     `json:"start"`
+}
+
+// Open fences earlier writers. It seeks only if there is no state yet.
+type Open struct {
+	Seek
+	Epoch int32 `json:"epoch"`
+}
+
+// Write is safe to send again: Number counts a token's writes from 1.
+type Write struct {
+	Raft   uint64 `json:"raft"`
+	Token  uint64 `json:"token"`
+	Number uint64 `json:"number"`
+	window.Change
+}
+
+// ErrFenced refuses a writer that has been replaced.
+var ErrFenced = kafkaerr.New(kerr.FencedStateEpoch, "the queue's state has another writer, or was reset")
+
+type group struct {
+	Name   []byte            `json:"name"`
+	Life   int64             `json:"life"`
+	States map[uint64]*State `json:"states"`
+}
+
+// Store is safe for concurrent use, and its zero value is the founding state.
+type Store struct {
+	mu               sync.Mutex
+	groups           map[string]*group
+	partitions, runs int
+}
+
+// Apply carries out the command at an index. For Open it returns the state.
+func (s *Store) Apply(index uint64, c Command) (*State, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := string(c.Group)
+	g := s.groups[name]
+	if g != nil && c.Life < g.Life {
+		return nil, ErrFenced
+	}
+	if g != nil && (c.Life > g.Life || c.Drop) {
+		s.forget(g, slices.Collect(maps.Keys(g.States)))
+	}
+	if g == nil {
+		if s.groups == nil {
+			s.groups = map[string]*group{}
+		}
+		g = &group{Name: c.Group, States: map[uint64]*State{}}
+		s.groups[name] = g
+	}
+	g.Life = c.Life
+	defer func() {
+		if len(g.States) == 0 {
+			delete(s.groups, name)
+		}
+	}()
+	switch {
+	case c.Open != nil:
+		return s.open(g, index, *c.Open)
+	case c.Write != nil:
+		return nil, s.write(g.States[c.Write.Raft], c.Write)
+	}
+	s.forget(g, c.Forget)
+	for _, seek := range c.Seek {
+		st, err := s.find(g, index, seek)
+		if err != nil {
+			return nil, err
+		}
+		s.runs -= len(st.Runs)
+		st.Start, st.Runs, st.Token = seek.Start, nil, index
+	}
+	return nil, nil
+}
+
+func (s *Store) find(g *group, index uint64, orNew Seek) (*State, error) {
+	st := g.States[orNew.Partition.Raft]
+	if st != nil {
+		return st, nil
+	}
+	if s.partitions >= MaxPartitions || s.runs >= MaxRuns {
+		return nil, kafkaerr.New(kerr.PolicyViolation, "the queue's shard is full, with %d partitions and %d runs of offsets", s.partitions, s.runs)
+	}
+	st = &State{Partition: orNew.Partition, Born: index, Progress: window.Progress{Start: orNew.Start}}
+	g.States[orNew.Partition.Raft] = st
+	s.partitions++
+	return st, nil
+}
+
+func (s *Store) open(g *group, index uint64, o Open) (*State, error) {
+	st, err := s.find(g, index, o.Seek)
+	if err != nil {
+		return nil, err
+	}
+	if o.Epoch < st.Epoch {
+		return nil, ErrFenced
+	}
+	st.Token, st.Epoch, st.Writes = index, o.Epoch, 0
+	opened := *st
+	opened.Progress = st.Clone()
+	return &opened, nil
+}
+
+func (s *Store) write(st *State, w *Write) error {
+	if st == nil || st.Token != w.Token || w.Number > st.Writes+1 {
+		return ErrFenced
+	}
+	if w.Number > st.Writes {
+		s.runs -= len(st.Runs)
+		st.Apply(w.Change)
+		s.runs += len(st.Runs)
+		st.Writes++
+	}
+	return nil
+}
+
+func (s *Store) forget(g *group, partitions []uint64) {
+	for _, raft := range partitions {
+		if st := g.States[raft]; st != nil {
+			s.partitions, s.runs = s.partitions-1, s.runs-len(st.Runs)
+			delete(g.States, raft)
+		}
+	}
+}
+
+// Summary is a State in numbers.
+type Summary struct {
+	Partition                         Partition
+	Epoch                             int32
+	Start, Done, Retrying, Dead, Owed int64
+}
+
+// Groups returns the names of the groups that have state.
+func (s *Store) Groups() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.groups))
+}
+
+// Summarize returns a group's life and its partitions, as of Unix milliseconds.
+func (s *Store) Summarize(name string, now int64) (life int64, all []Summary) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.groups[name]
+	if g == nil {
+		return 0, nil
+	}
+	for _, st := range g.States {
+		done, retrying := st.Count(now)
+		all = append(all, Summary{st.Partition, st.Epoch, st.Start, done, retrying, st.Dead, int64(len(st.Letters))})
+	}
+	slices.SortFunc(all, func(a, b Summary) int { return cmp.Compare(a.Partition.Raft, b.Partition.Raft) })
+	return g.Life, all
+}
+
+// Snapshot returns the whole state. Equal states give equal bytes.
+func (s *Store) Snapshot() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var groups []*group
+	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
+		groups = append(groups, s.groups[name])
+	}
+	return Encode(groups)
+}
+
+// Restore replaces the state with a snapshot's; an empty one is the founding
+// state. On error nothing changes.
+func (s *Store) Restore(snapshot []byte) error {
+	var groups []*group
+	if len(snapshot) > 0 {
+		if err := Decode(snapshot, &groups); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.groups, s.partitions, s.runs = map[string]*group{}, 0, 0
+	for _, g := range groups {
+		s.groups[string(g.Name)] = g
+		for _, st := range g.States {
+			s.partitions, s.runs = s.partitions+1, s.runs+len(st.Runs)
+		}
+	}
+	return nil
+}

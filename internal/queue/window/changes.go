@@ -1,0 +1,44 @@
+package window
+
+func (w *Window) note(s Span, o Outcome) { w.change.Runs = appendRun(w.change.Runs, Run{s, o}) }
+
+// Changed reports whether TakeChange has anything to return.
+func (w *Window) Changed() bool { return !w.change.empty() }
+
+// TakeChange returns all that has happened since the last call, merged. Stored
+// must be called before the next.
+func (w *Window) TakeChange() Change {
+	c := w.change
+	w.change, w.carrying = Change{}, c.Letters
+	w.leaving, w.left = w.left[:0], w.leaving
+	return c
+}
+
+// Stored says that the change last taken is replicated.
+func (w *Window) Stored() {
+	w.letters, w.carrying = append(w.letters, w.carrying...), nil
+	for _, key := range w.left {
+		lane := w.lanes[key][1:]
+		if len(lane) == 0 {
+			delete(w.lanes, key)
+			continue
+		}
+		w.lanes[key] = lane
+		if head := w.within(Span{lane[0], lane[0]}); len(head) > 0 && head[0].phase == blocked {
+			w.schedule(&head[0])
+		}
+	}
+	w.left = w.left[:0]
+}
+
+// Letters returns the dead letters that may be posted, and the number of the
+// first. The slice must not be changed, and stays valid.
+func (w *Window) Letters() (letters []Letter, first int64) { return w.letters, w.posted + 1 }
+
+// Posted says that the letters through a number have arrived.
+func (w *Window) Posted(through int64) {
+	if n := min(through-w.posted, int64(len(w.letters))); n > 0 {
+		w.letters, w.posted = w.letters[n:], w.posted+n
+		w.change.Posted = w.posted
+	}
+}

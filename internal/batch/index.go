@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -42,6 +43,16 @@ func (b Batch) Index() (*Index, error) {
 
 // Record returns the record at an offset, valid for as long as the batch is.
 func (x *Index) Record(offset int64) (r Record, ok bool) {
+	for c := x.near(offset); c.next(&r) && r.Offset <= offset; {
+		if r.Offset == offset {
+			return r, true
+		}
+	}
+	return Record{}, false
+}
+
+// near returns a cursor a few records before an offset.
+func (x *Index) near(offset int64) cursor {
 	i, exact := slices.BinarySearchFunc(x.marks, offset-x.batch.BaseOffset(), func(m indexMark, delta int64) int {
 		return cmp.Compare(int64(m.offsetDelta), delta)
 	})
@@ -49,14 +60,28 @@ func (x *Index) Record(offset int64) (r Record, ok bool) {
 		i--
 	}
 	if i < 0 {
-		return Record{}, false
+		return x.batch.cursor(x.records)
 	}
-	for c := x.batch.cursor(x.records[x.marks[i].position:]); c.next(&r) && r.Offset <= offset; {
-		if r.Offset == offset {
-			return r, true
+	return x.batch.cursor(x.records[x.marks[i].position:])
+}
+
+// Excerpt returns an uncompressed batch of the records in ascending spans of
+// offsets. Like a compacted batch, it keeps the whole range.
+func (x *Index) Excerpt(spans iter.Seq2[int64, int64]) Batch {
+	var (
+		kept  []byte
+		count int32
+		r     Record
+	)
+	for first, last := range spans {
+		for c := x.near(first); c.next(&r) && r.Offset <= last; {
+			if r.Offset >= first {
+				kept, count = append(kept, r.encoded...), count+1
+			}
 		}
 	}
-	return Record{}, false
+	b, _ := assemble(x.batch, None, kept, count, x.batch.MaxTime()) // only compression can fail
+	return b
 }
 
 // HeapBytes is the memory that the index owns.

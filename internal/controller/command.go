@@ -43,6 +43,7 @@ const (
 	addPartitions      changeKind = "add-partitions"       // Topic, Assignment
 	configureTopic     changeKind = "configure-topic"      // Topic, Overrides
 	deleteTopic        changeKind = "delete-topic"         // Topic
+	configureGroup     changeKind = "configure-group"      // Group, Overrides
 	reserveProducerIDs changeKind = "reserve-producer-ids" // Count
 )
 
@@ -50,6 +51,7 @@ type change struct {
 	Kind       changeKind      `json:"kind"`
 	Broker     Broker          `json:"broker,omitzero"`
 	Topic      string          `json:"topic,omitempty"`
+	Group      string          `json:"group,omitempty"`
 	TopicID    uuid.UUID       `json:"topicId,omitzero"`
 	Overrides  topic.Overrides `json:"overrides,omitempty"`
 	Assignment [][]int32       `json:"assignment,omitempty"`
@@ -111,6 +113,8 @@ func (img *Image) change(c change) error {
 		img.brokers[b.ID] = b
 	case reserveProducerIDs:
 		img.nextProducerID += c.Count
+	case configureGroup:
+		img.setGroup(c.Group, c.Overrides)
 	case createTopic:
 		img.put(&Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment)})
 	case addPartitions, configureTopic, deleteTopic:

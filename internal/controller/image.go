@@ -19,6 +19,10 @@ const (
 	TransactionsTopic = "__transaction_state"
 	// TransactionsPartitions is the number of partitions of TransactionsTopic.
 	TransactionsPartitions = 12
+	// QueuesTopic holds the progress of share groups.
+	QueuesTopic = "__share_group_state"
+	// QueuesPartitions is the number of partitions of QueuesTopic.
+	QueuesPartitions = 6
 )
 
 // Broker is a member of the cluster.
@@ -58,6 +62,7 @@ type Image struct {
 	brokers        map[int32]Broker
 	topics         map[string]*Topic
 	names          map[uuid.UUID]string
+	groups         map[string]topic.Overrides // settings, by consumer or share group
 	nextGroup      replication.GroupID
 	nextProducerID int64
 	receipts       []receipt // oldest first
@@ -73,6 +78,7 @@ func foundingImage(clusterID string, founders map[int32]string) *Image {
 	img.nextGroup = controllerGroup + 1
 	img.foundInternal(clusterID, GroupsTopic, GroupsPartitions)
 	img.foundInternal(clusterID, TransactionsTopic, TransactionsPartitions)
+	img.foundInternal(clusterID, QueuesTopic, QueuesPartitions)
 	return img
 }
 
@@ -99,7 +105,7 @@ func (img *Image) foundInternal(clusterID, name string, partitions int) {
 }
 
 func newImage() *Image {
-	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}}
+	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}, groups: map[string]topic.Overrides{}}
 }
 
 // Index rises with every change, and means the same on every broker.
@@ -151,6 +157,7 @@ func (img *Image) Witnessed(broker int32, folder string, p Partition) bool {
 func (img *Image) draft() *Image {
 	next := *img
 	next.brokers, next.topics, next.names = maps.Clone(img.brokers), maps.Clone(img.topics), maps.Clone(img.names)
+	next.groups = maps.Clone(img.groups)
 	return &next
 }
 

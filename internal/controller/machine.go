@@ -3,8 +3,10 @@ package controller
 import (
 	"bytes"
 	"context"
+	"maps"
 	"sync/atomic"
 
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -33,14 +35,15 @@ type publication struct {
 }
 
 type snapshot struct {
-	Version        int                 `json:"version"`
-	Index          uint64              `json:"index"`
-	Brokers        []Broker            `json:"brokers"`
-	Topics         []*Topic            `json:"topics"`
-	NextGroup      replication.GroupID `json:"nextGroup"`
-	NextProducerID int64               `json:"nextProducerId"`
-	Receipts       []receipt           `json:"receipts,omitempty"`
-	Unread         []unreadCommand     `json:"unread,omitempty"`
+	Version        int                        `json:"version"`
+	Index          uint64                     `json:"index"`
+	Brokers        []Broker                   `json:"brokers"`
+	Topics         []*Topic                   `json:"topics"`
+	Groups         map[string]topic.Overrides `json:"groups,omitempty"`
+	NextGroup      replication.GroupID        `json:"nextGroup"`
+	NextProducerID int64                      `json:"nextProducerId"`
+	Receipts       []receipt                  `json:"receipts,omitempty"`
+	Unread         []unreadCommand            `json:"unread,omitempty"`
 }
 
 func newMachine(founding *Image) *machine {
@@ -71,7 +74,7 @@ func (m *machine) Apply(e log.Entry) any {
 func (m *machine) Snapshot() []byte {
 	img := m.applied
 	return encode(snapshot{
-		Version: formatVersion, Index: img.index, Brokers: img.Brokers(), Topics: img.Topics(),
+		Version: formatVersion, Index: img.index, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups,
 		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Unread: m.unread,
 	})
 }
@@ -93,6 +96,7 @@ func (m *machine) Restore(state []byte) error {
 	for _, t := range s.Topics {
 		img.put(t)
 	}
+	maps.Copy(img.groups, s.Groups)
 	m.unread = nil
 	m.advance(img)
 	for _, c := range s.Unread {

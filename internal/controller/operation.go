@@ -27,12 +27,14 @@ const (
 	maxRequestBytes = 8 << 20
 )
 
-// Operation is one change to a topic. Exactly one field is set.
+// Operation is one change to a topic, or to a group's settings. Exactly one field is set.
 type Operation struct {
 	Create    *Create    `json:"create,omitempty"`
 	Grow      *Grow      `json:"grow,omitempty"`
 	Configure *Configure `json:"configure,omitempty"`
 	Delete    *Delete    `json:"delete,omitempty"`
+
+	ConfigureGroup *ConfigureGroup `json:"configureGroup,omitempty"`
 }
 
 // Create makes a topic.
@@ -92,6 +94,8 @@ func (op Operation) check() error {
 		return checkTopicSize(int(op.Grow.Total))
 	case op.Configure != nil:
 		return topic.CheckEdits(op.Configure.Edits)
+	case op.ConfigureGroup != nil:
+		return op.ConfigureGroup.check()
 	case op.Delete != nil:
 		return nil
 	}

@@ -78,6 +78,8 @@ func (p *planner) decide(op Operation) (err error) {
 		c, err = p.grow(op.Grow)
 	case op.Configure != nil:
 		c, err = p.configure(op.Configure)
+	case op.ConfigureGroup != nil:
+		c, err = p.configureGroup(op.ConfigureGroup)
 	default:
 		c, err = p.delete(op.Delete)
 	}

@@ -89,7 +89,7 @@ func TestARequestOverTheLimitCreatesNothing(t *testing.T) {
 
 func TestBrokersFillToTheirLimit(t *testing.T) {
 	s := newSim(2)
-	s.must(t, create("a", MaxPartitionsPerTopic, 2), create("b", MaxReplicasPerBroker-MaxPartitionsPerTopic-GroupsPartitions-TransactionsPartitions-1, 2))
+	s.must(t, create("a", MaxPartitionsPerTopic, 2), create("b", MaxReplicasPerBroker-MaxPartitionsPerTopic-GroupsPartitions-TransactionsPartitions-QueuesPartitions-1, 2))
 	s.must(t, assigned("last", []int32{1}))
 	for _, op := range []Operation{create("c", 2, 1), create("c", 1, 2), assigned("c", []int32{1})} {
 		if err := s.do(op); !errors.Is(err, kerr.PolicyViolation) {

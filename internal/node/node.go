@@ -14,6 +14,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/api/adminapi"
 	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/queue"
 	"github.com/raftwood/raftwood/internal/replicas"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/raftwood/raftwood/replication"
@@ -34,6 +35,7 @@ type Node struct {
 	controller *controller.Controller
 	groups
 	transactions
+	queues   *queue.Manager
 	machines map[string]func(shard int32) replication.StateMachine // by internal topic
 	replicas *replicas.Set
 	server   *wire.Server
@@ -91,6 +93,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.machines = map[string]func(int32) replication.StateMachine{}
 	n.startGroups()
 	n.startTransactions()
+	n.startQueues()
 
 	n.replicas = replicas.Start(replicas.Config{
 		Host: n.host, Controller: n.controller, Machines: n.machines,
@@ -103,6 +106,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.serveGroups(mux)
 	n.serveRecords(mux)
 	n.serveDelays(mux)
+	n.serveQueues(mux)
 	n.server = wire.Serve(n.ports.kafka, mux, n.logger)
 	n.onClose(n.server.Close)
 

@@ -158,11 +158,11 @@ func (q *queue) firstOffset(s topic.QueueSettings) (int64, error) {
 	case s.FromAgo == 0 || err != nil:
 		return end, err
 	}
-	found, err := q.replica.FindTime(q.epoch, max(0, time.Now().Add(-s.FromAgo).UnixMilli()), s.ReadCommitted)
+	found, err := q.replica.FindTime(q.epoch, max(0, time.Now().Add(-s.FromAgo).UnixMilli()))
 	if found.Offset < 0 {
 		return end, err
 	}
-	return found.Offset, err
+	return min(found.Offset, end), err
 }
 
 func (q *queue) command(c store.Command) (*store.State, error) {

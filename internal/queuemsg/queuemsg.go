@@ -23,7 +23,7 @@ const (
 
 // The headers of a dead letter. Numbers are in decimal.
 const (
-	DeadPrefix    = "raftwood-dead-"
+	DeadPrefix    = "x-dead-"
 	DeadQueue     = DeadPrefix + "queue"
 	DeadTopic     = DeadPrefix + "topic"
 	DeadPartition = DeadPrefix + "partition"

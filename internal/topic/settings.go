@@ -14,7 +14,7 @@ import (
 // MaxValueBytes is the length of the longest value of a setting.
 const MaxValueBytes = 4096
 
-// Overrides holds the settings that were given for a topic, by name. Edited
+// Overrides holds the settings that were given for a topic or a group, by name. Edited
 // makes them, so every value is valid and canonical. They are never changed.
 type Overrides map[string]string
 
@@ -47,13 +47,13 @@ type Edit struct {
 
 // CheckEdits finds the faults that do not depend on a topic's other settings.
 func CheckEdits(edits []Edit) error {
-	_, err := Overrides{}.each(edits)
+	_, err := Overrides{}.each("topic", Table, edits)
 	return err
 }
 
 // Edited returns o with all of the edits made, or an error for the client.
 func (o Overrides) Edited(edits []Edit) (Overrides, error) {
-	edited, err := o.each(edits)
+	edited, err := o.each("topic", Table, edits)
 	if err != nil {
 		return nil, err
 	}
@@ -63,26 +63,32 @@ func (o Overrides) Edited(edits []Edit) (Overrides, error) {
 	return edited, nil
 }
 
-func (o Overrides) each(edits []Edit) (Overrides, error) {
+func (o Overrides) each(kind string, table []Setting, edits []Edit) (Overrides, error) {
 	edited := Overrides{}
 	maps.Copy(edited, o)
 	for i, edit := range edits {
 		if slices.ContainsFunc(edits[:i], func(e Edit) bool { return e.Name == edit.Name }) {
 			return nil, kafkaerr.New(kerr.InvalidRequest, "setting %s is given twice", edit.Name)
 		}
-		if err := edited.edit(edit); err != nil {
+		s, known := find(table, edit.Name)
+		if !known {
+			return nil, kafkaerr.New(kerr.InvalidConfig, "unknown %s setting %.100q", kind, edit.Name)
+		}
+		if err := edited.edit(s, edit); err != nil {
 			return nil, err
 		}
 	}
 	return edited, nil
 }
 
-func (o Overrides) edit(edit Edit) error {
-	i := slices.IndexFunc(Table, func(s Setting) bool { return s.Name == edit.Name })
-	if i < 0 {
-		return kafkaerr.New(kerr.InvalidConfig, "unknown topic setting %.100q", edit.Name)
+func find(table []Setting, name string) (Setting, bool) {
+	if i := slices.IndexFunc(table, func(s Setting) bool { return s.Name == name }); i >= 0 {
+		return table[i], true
 	}
-	s := Table[i]
+	return Setting{}, false
+}
+
+func (o Overrides) edit(s Setting, edit Edit) error {
 	if edit.Op == kmsg.IncrementalAlterConfigOpDelete {
 		delete(o, s.Name)
 		return nil

@@ -58,13 +58,21 @@ type item struct {
 	err   error
 }
 
+// subject tells a group from a topic of the same name.
+type subject struct {
+	name  string
+	group bool
+}
+
+func (it item) subject() subject { return subject{it.topic, it.op.ConfigureGroup != nil} }
+
 // submit carries out the sound items, and leaves each item's outcome in err.
 // As in Kafka, a request without a timeout does not wait for leaders.
 func (b Backend) submit(ctx context.Context, items []item, timeoutMillis int32, validateOnly bool) {
-	mentions := map[string]int{}
+	mentions := map[subject]int{}
 	for _, it := range items {
 		if it.err == nil {
-			mentions[it.topic]++
+			mentions[it.subject()]++
 		}
 	}
 	var ops []controller.Operation
@@ -72,7 +80,7 @@ func (b Backend) submit(ctx context.Context, items []item, timeoutMillis int32, 
 	for i := range items {
 		switch it := &items[i]; {
 		case it.err != nil:
-		case mentions[it.topic] > 1:
+		case mentions[it.subject()] > 1:
 			it.err = errRepeated
 		default:
 			ops, sent = append(ops, it.op), append(sent, it)

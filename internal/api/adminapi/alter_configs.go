@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// alterConfigs replaces all of a topic's settings: one that is left out, or
+// alterConfigs replaces all of a topic's or group's settings: one that is left out, or
 // has a null value, goes back to its default.
 func (b Backend) alterConfigs(ctx context.Context, _ wire.Client, req *kmsg.AlterConfigsRequest) kmsg.Response {
 	items := make([]item, len(req.Resources))
@@ -40,8 +40,10 @@ func (b Backend) alterConfigs(ctx context.Context, _ wire.Client, req *kmsg.Alte
 
 func configureItem(kind kmsg.ConfigResourceType, configure *controller.Configure) item {
 	it := item{topic: configure.Topic, op: controller.Operation{Configure: configure}}
-	if kind != kmsg.ConfigResourceTypeTopic {
-		it.err = kafkaerr.New(kerr.InvalidRequest, "only the settings of topics can be changed")
+	if kind == kmsg.ConfigResourceTypeGroupConfig {
+		it.op = controller.Operation{ConfigureGroup: &controller.ConfigureGroup{Group: configure.Topic, Reset: configure.Reset, Edits: configure.Edits}}
+	} else if kind != kmsg.ConfigResourceTypeTopic {
+		it.err = kafkaerr.New(kerr.InvalidRequest, "only the settings of topics and groups can be changed")
 	}
 	return it
 }

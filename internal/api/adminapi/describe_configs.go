@@ -70,8 +70,31 @@ func resourceConfigs(img *controller.Image, r kmsg.DescribeConfigsRequestResourc
 		return topicConfigs(img, r.ResourceName)
 	case kmsg.ConfigResourceTypeBroker:
 		return brokerConfigs(img, r.ResourceName)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return groupConfigs(img, r.ResourceName)
 	}
-	return nil, kafkaerr.New(kerr.InvalidRequest, "only topics and brokers have settings")
+	return nil, kafkaerr.New(kerr.InvalidRequest, "only topics, groups and brokers have settings")
+}
+
+func groupConfigs(img *controller.Image, name string) (configs []config, err error) {
+	if err := controller.CheckGroupName(name); err != nil {
+		return nil, err
+	}
+	for _, s := range topic.GroupTable {
+		configs = append(configs, describeSetting(s, img.GroupOverrides(name), kmsg.ConfigSourceGroupConfig))
+	}
+	return configs, nil
+}
+
+// describeSetting gives from as the source of a value that was set.
+func describeSetting(s topic.Setting, overrides topic.Overrides, from kmsg.ConfigSource) config {
+	value, overridden := overrides.Value(s)
+	c := config{Name: s.Name, Value: &value, IsDefault: !overridden, Source: source(false), ConfigType: s.Values.Type, Documentation: &s.Doc}
+	if overridden {
+		c.Source, c.ConfigSynonyms = from, []synonym{{Name: s.Name, Value: &value, Source: from}}
+	}
+	c.ConfigSynonyms = append(c.ConfigSynonyms, synonym{Name: s.Name, Value: &s.Default, Source: source(false)})
+	return c
 }
 
 func topicConfigs(img *controller.Image, name string) ([]config, error) {
@@ -85,18 +108,11 @@ func topicConfigs(img *controller.Image, name string) ([]config, error) {
 	var configs []config
 	_, staging := delaymsg.Target(t.Name)
 	for _, s := range topic.Table {
-		value, overridden := t.Overrides.Value(s)
-		c := config{
-			Name: s.Name, Value: &value, ReadOnly: t.Internal || staging, IsDefault: !overridden,
-			Source: source(overridden), ConfigType: s.Values.Type, Documentation: &s.Doc,
-		}
+		c := describeSetting(s, t.Overrides, source(true))
+		c.ReadOnly = t.Internal || staging
 		if !s.HasEffect() {
 			c.Documentation = new("No effect. " + s.Doc)
 		}
-		if overridden {
-			c.ConfigSynonyms = []synonym{{Name: s.Name, Value: &value, Source: c.Source}}
-		}
-		c.ConfigSynonyms = append(c.ConfigSynonyms, synonym{Name: s.Name, Value: &s.Default, Source: source(false)})
 		configs = append(configs, c)
 	}
 	return configs, nil

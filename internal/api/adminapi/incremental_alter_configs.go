@@ -1,6 +1,7 @@
 package adminapi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/raftwood/raftwood/internal/controller"
@@ -15,17 +16,19 @@ func (b Backend) incrementalAlterConfigs(ctx context.Context, _ wire.Client, req
 	items := make([]item, len(req.Resources))
 	for i, r := range req.Resources {
 		configure := &controller.Configure{Topic: r.ResourceName}
-		items[i] = configureItem(r.ResourceType, configure)
+		var err error
 		for _, c := range r.Configs {
 			edit := topic.Edit{Name: c.Name, Op: c.Op}
 			if c.Value != nil {
 				edit.Value = *c.Value
 			} else if c.Op != kmsg.IncrementalAlterConfigOpDelete {
-				items[i].err = kafkaerr.New(kerr.InvalidRequest, "setting %.100q has no value", c.Name)
+				err = kafkaerr.New(kerr.InvalidRequest, "setting %.100q has no value", c.Name)
 				break
 			}
 			configure.Edits = append(configure.Edits, edit)
 		}
+		items[i] = configureItem(r.ResourceType, configure)
+		items[i].err = cmp.Or(err, items[i].err)
 	}
 	b.submit(ctx, items, 0, req.ValidateOnly)
 

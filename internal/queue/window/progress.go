@@ -57,8 +57,8 @@ type Address struct {
 
 // Change is a step of a Progress.
 type Change struct {
-	Runs    []Run    `json:"runs,omitempty"`  // a later one overwrites an earlier one
-	Dead    int64    `json:"dead,omitempty"`  // to add
+	Runs    []Run    `json:"runs,omitempty"` // a later one overwrites an earlier one
+	Dead    int64    `json:"dead,omitempty"` // to add
 	Letters []Letter `json:"letters,omitempty"`
 	Posted  int64    `json:"posted,omitempty"` // the number of the last letter that has arrived
 }

@@ -16,7 +16,8 @@ const (
 	// recentBatches is how many requests Kafka's producers keep in flight.
 	recentBatches = 5
 	// A producer is forgotten after this long without a write, or once this many
-	// others have written since. It may then go on at any sequence.
+	// others have written since. It may then go on at any sequence. One with an
+	// open transaction stays, or a repeat of its last marker would end that.
 	producerExpiry = 24 * time.Hour
 	maxProducers   = 10_000
 )
@@ -133,8 +134,8 @@ func (t *producerTable) touch(id, appendedAt int64) *history {
 	p := t.byID[id]
 	switch {
 	case p == nil:
-		if len(t.byID) == maxProducers {
-			t.remove(t.oldest)
+		if len(t.byID) >= maxProducers {
+			t.evict()
 		}
 		p = &producer{id: id}
 		t.push(p)
@@ -146,9 +147,20 @@ func (t *producerTable) touch(id, appendedAt int64) *history {
 	return &p.history
 }
 
+func (t *producerTable) evict() {
+	for p := t.oldest; p != nil; p = p.newer {
+		if !p.inTransaction {
+			t.remove(p)
+			return
+		}
+	}
+}
+
 func (t *producerTable) expire(now int64) {
-	for t.oldest != nil && now-t.oldest.lastWrite > int64(producerExpiry) {
-		t.remove(t.oldest)
+	for p := t.oldest; p != nil && now-p.lastWrite > int64(producerExpiry); p = p.newer {
+		if !p.inTransaction {
+			t.remove(p) // which leaves p.newer as it is
+		}
 	}
 }
 

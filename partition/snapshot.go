@@ -85,7 +85,7 @@ func decodeState(data []byte) (state, error) {
 	for range in.count(0, maxMarks) {
 		c.marks = append(c.marks, mark{end: in.next(), at: in.next()})
 	}
-	for range in.count(0, maxProducers) {
+	for range in.count(0, len(in.rest)) { // open transactions can take it past maxProducers
 		p := &producer{id: in.next(), lastWrite: in.next()}
 		p.epoch, p.next, p.decision = int16(in.next()), in.next(), in.next()
 		p.sequenced, p.inTransaction = in.next() == 1, in.next() == 1

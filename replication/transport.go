@@ -109,6 +109,10 @@ func (r *replica) persist(term uint64, id raft.ServerID, call func(*tenure, *fol
 	}
 }
 
+// appendBytes bounds one call of live replication, unless one entry is larger. With
+// its headers, it fits a follower's buffer of 2 MiB.
+const appendBytes = 2<<20 - 16<<10
+
 var errAbsent = errors.New("its replica is not running")
 
 // needsCopy is a refusal that backs Raft up to the founding index.
@@ -165,7 +169,7 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 	defer views.Put(v)
 	defer v.Release()
 
-	lane, limit := mesh.Data, readBytes
+	lane, limit := mesh.Data, appendBytes
 	// Old entries come off a cold disk, and must not hold up live ones. They are
 	// rate-limited unless commits are waiting for this follower.
 	backlog := count > 0 && from <= r.appliedIndex.Load() && f.inBacklog(from)

@@ -2,6 +2,8 @@ package vfs
 
 import (
 	"math/bits"
+	"os"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -28,10 +30,31 @@ func (f *osFile) Evict(m Mapping, from, to int64) {
 	_ = unix.Fadvise(f.fd, from, to-from, unix.FADV_DONTNEED)
 }
 
+// loadBytes bounds the reading that a sync can find ahead of it in the disk's
+// queue. Asking for exact pieces keeps the kernel from reading further ahead.
+const loadBytes = 256 << 10
+
 func load(region []byte) {
-	if unix.Madvise(region, unix.MADV_POPULATE_READ) == unix.EINVAL {
-		_ = unix.Madvise(region, unix.MADV_WILLNEED) // before Linux 5.14
+	if isResident(region) {
+		return
 	}
+	for piece := range slices.Chunk(region, loadBytes) {
+		_ = unix.Madvise(piece, unix.MADV_WILLNEED)
+		_ = unix.Madvise(piece, unix.MADV_POPULATE_READ) // from Linux 5.14
+	}
+}
+
+// isResident costs a tenth of loading what is there already.
+func isResident(region []byte) bool {
+	var pages [1024]byte
+	for piece := range slices.Chunk(region, len(pages)*os.Getpagesize()) {
+		_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&piece[0])), uintptr(len(piece)), uintptr(unsafe.Pointer(&pages)))
+		absent := func(page byte) bool { return page&1 == 0 }
+		if errno != 0 || slices.ContainsFunc(pages[:(len(piece)-1)/os.Getpagesize()+1], absent) {
+			return false
+		}
+	}
+	return true
 }
 
 var vectorPool = sync.Pool{New: func() any { return new([maxVectors]unix.Iovec) }}

@@ -59,6 +59,34 @@ func BenchmarkDelayStaged(b *testing.B) {
 	report(b, c.compareWithPlain(c.stagedLateness("timers")))
 }
 
+// BenchmarkDelayReleasing is BenchmarkDelayStaged with all records staged before
+// the first is due. The goals are the same.
+func BenchmarkDelayReleasing(b *testing.B) {
+	const topic = "timers"
+	c := startCluster(b, replicas)
+	c.createStaged(topic, delayPartitions, nil)
+	total := int(float64(*delayRate) * delayWindow.Seconds())
+	first, value := time.Now().Add(2*time.Second+time.Duration(total)*10*time.Microsecond), delayValue()
+	dueOrder := rand.Perm(total)
+	c.pour(total, func(i int) *kgo.Record {
+		due := first.Add(time.Duration(dueOrder[i]) * time.Second / time.Duration(*delayRate))
+		return stagedRecord(topic, i%delayPartitions, value, delaymsg.DeliverAt, due.UnixMilli())
+	})
+	late := make(lateness, 0, total)
+	var received atomic.Int64
+	stop := c.follow(topic, delayPartitions, nil, func(r *kgo.Record, now time.Time) {
+		late = append(late, now.Sub(time.UnixMilli(headerNumber(r, delaymsg.DeliverAt))).Seconds()*1000)
+		received.Add(1)
+	})
+	if time.Until(first) < time.Second {
+		b.Fatal("staging took until the records were nearly due")
+	}
+	time.Sleep(time.Until(first.Add(*delayWindow)))
+	wait.For(b, "every record", func() bool { return received.Load() >= int64(total) })
+	stop()
+	report(b, c.compareWithPlain(late))
+}
+
 // BenchmarkDelayTopic is BenchmarkDelayStaged for delay.ms. Goals: p99-ms at
 // most 10, worst-ms at most 100, none early.
 func BenchmarkDelayTopic(b *testing.B) {

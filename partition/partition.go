@@ -127,6 +127,7 @@ func Open(cfg Config) (*Partition, error) {
 		Settings: settings.forGroup(),
 		Machine:  machine{p},
 
+		AlwaysSync:   isMarker,
 		PromptCommit: cfg.Extension != nil,
 	})
 	if err != nil {

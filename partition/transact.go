@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/log"
 )
 
 // Confirmation is a transaction coordinator's answer on whether a producer's
@@ -81,6 +82,10 @@ func (p *Partition) EndTransaction(ctx context.Context, m batch.Marker) error {
 	}
 	return nil
 }
+
+// isMarker picks the entries that no power cut may take: the coordinator does not
+// send a marker again once it has been acknowledged.
+func isMarker(e log.Entry) bool { return e.Count > 0 && batch.Batch(e.Data).IsControl() }
 
 // Producer is what a partition remembers of an idempotent producer.
 type Producer struct {

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
 )
 
 // transactor plays one producer and its coordinator.
@@ -177,6 +180,43 @@ func TestLateMarkerCannotEndTheNextTransaction(t *testing.T) {
 	x.end(false)
 	equal(t, "the log", layout(s.leader()), "0:1 1:commit 2:1 3:abort")
 	s.committedIs("at the end", "0:k=0")
+}
+
+func TestMarkersAreSyncedInSpiteOfWriteCaching(t *testing.T) {
+	settings := keepAll()
+	settings.WriteCaching = true
+	s := start(t, 3, settings)
+	synced := func() (replicas int) {
+		for _, p := range s.open {
+			if b := p.group.Log().Bounds(); b.SyncedIndex == b.NextIndex && b.NextOffset > 0 {
+				replicas++
+			}
+		}
+		return replicas
+	}
+	x := s.transactor(1)
+	x.send("k=0")
+	equal(t, "replicas that synced the record", synced(), 0)
+	x.end(true)
+	wait.For(t, "a majority to have synced the marker", func() bool {
+		count := 0
+		for _, p := range s.open {
+			if p.group.Log().Bounds().SyncedIndex > indexOf(p, 1) {
+				count++
+			}
+		}
+		return count >= 2
+	})
+}
+
+// indexOf returns the index of the entry at an offset, or one beyond any.
+func indexOf(p *Partition, offset int64) uint64 {
+	var view log.View
+	defer view.Release()
+	if p.ReadLocal(&view, offset) != nil || len(view.Entries) == 0 {
+		return math.MaxUint64
+	}
+	return view.Entries[0].Index
 }
 
 func TestMarkerFencesItsEpoch(t *testing.T) {

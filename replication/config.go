@@ -101,7 +101,10 @@ type GroupConfig struct {
 	// message. Otherwise they learn of it with the next entry, or within 100 ms.
 	// A BoltLog always does.
 	PromptCommit bool
-	Machine      StateMachine
+	// AlwaysSync picks the proposals that are synced in spite of WriteCaching, and
+	// with them all that comes before. It may be nil.
+	AlwaysSync func(e log.Entry) bool
+	Machine    StateMachine
 }
 
 // StateMachine is the state that a group's entries build. Calls never overlap,

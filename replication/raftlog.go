@@ -94,6 +94,11 @@ func (r *replica) storeOwn(logs []*raft.Log) error {
 }
 
 func (r *replica) appendEntries(entries []log.Entry) error {
+	for _, e := range entries {
+		if e.Kind == KindProposal && r.cfg.AlwaysSync != nil && r.cfg.AlwaysSync(e) {
+			r.mustSync.Store(e.Index)
+		}
+	}
 	err := r.ballot.flush()
 	if err == nil {
 		err = r.store.extend(entries)
@@ -110,7 +115,9 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 func (r *replica) makeDurable(index uint64) error {
 	if r.settings.Load().WriteCaching {
 		r.countedUnsynced.Store(true)
-		return nil
+		if index = min(index, r.mustSync.Load()); index < r.store.Bounds().SyncedIndex {
+			return nil
+		}
 	}
 	err := r.store.syncThrough(index)
 	r.failIfFatal(err)

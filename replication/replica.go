@@ -43,6 +43,7 @@ type replica struct {
 	tenure          atomic.Pointer[tenure] // nil unless Raft leads
 	damage          atomic.Pointer[error]  // found, and not yet acted on
 	countedUnsynced atomic.Bool            // write caching has let an unsynced entry count
+	mustSync        atomic.Uint64          // the last entry that AlwaysSync picked
 
 	receiving sync.Mutex  // held while a leader's append is served
 	received  []log.Entry // that append's entries

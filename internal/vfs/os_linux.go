@@ -32,7 +32,7 @@ func (f *osFile) Evict(m Mapping, from, to int64) {
 
 // loadBytes bounds the reading that a sync can find ahead of it in the disk's
 // queue. Asking for exact pieces keeps the kernel from reading further ahead.
-const loadBytes = 256 << 10
+const loadBytes = 512 << 10
 
 func load(region []byte) {
 	if isResident(region) {

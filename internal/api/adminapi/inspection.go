@@ -14,6 +14,7 @@ func (b Backend) registerInspection(m *wire.Mux) {
 	wire.Handle(m, 0, 0, b.describeTopicPartitions)
 	wire.Handle(m, 0, 1, b.listConfigResources)
 	wire.Handle(m, 0, 0, listPartitionReassignments)
+	wire.Handle(m, 0, 2, b.electLeaders)
 	wire.Handle(m, 0, 3, describeACLs)
 	wire.Handle(m, 0, 1, describeClientQuotas)
 }

@@ -1,30 +1,32 @@
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
-import java.util.Locale;
 import java.util.function.BooleanSupplier;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.common.GroupType;
 import org.apache.kafka.common.errors.GroupNotEmptyException;
 
-/** Members come and go in the given group protocol, and each record is read once. */
+/** A member in the second given protocol joins one in the first, and leaves. Each record is read once. */
 public class Groups {
     public static void main(String[] args) throws Exception {
         var brokers = new Brokers(args[0]);
-        String protocol = args[1], name = "group-" + protocol;
-        String[] settings = {"group.id", name, "group.protocol", protocol};
+        var name = "group-" + args[1] + "-" + args[2];
+        String[] settings = {"group.id", name, "group.protocol", args[1]};
+        String[] secondSettings = {"group.id", name, "group.protocol", args[2]};
         brokers.create(name, 4);
         var read = Collections.synchronizedList(new ArrayList<String>());
 
         try (var admin = brokers.admin(); var first = new Member(brokers.consumer(settings), name, read)) {
             brokers.send(name, Brokers.numbers(0, 100));
             first.await("one member to read", () -> read.size() >= 100);
-            try (var second = new Member(brokers.consumer(settings), name, read)) {
+            try (var second = new Member(brokers.consumer(secondSettings), name, read)) {
                 second.await("two members to share", () -> first.partitions == 2 && second.partitions == 2);
                 brokers.send(name, Brokers.numbers(100, 200));
                 second.await("two members to read", () -> read.size() >= 200);
 
                 var group = admin.describeConsumerGroups(List.of(name)).all().get().get(name);
-                Brokers.expect("the protocol", group.type().toString().toLowerCase(Locale.ROOT), protocol);
+                var type = List.of(args).contains("consumer") ? GroupType.CONSUMER : GroupType.CLASSIC;
+                Brokers.expect("the protocol", group.type(), type);
                 var sizes = group.members().stream().map(m -> m.assignment().topicPartitions().size()).toList();
                 Brokers.expect("the assignments", sizes, List.of(2, 2));
                 Brokers.expectFailure(

@@ -56,22 +56,52 @@ func (m *Message) stage() error {
 // can be called again.
 func (p *Producer) Cancel(ctx context.Context, sent Result) error {
 	if err := p.cancel(ctx, sent); err != nil {
-		return fmt.Errorf("cancel offset %d in partition %d of %.255q: %w", sent.Offset, sent.Partition, sent.Topic, err)
+		return sent.cancelFailure(err)
 	}
 	return nil
 }
 
-func (p *Producer) cancel(ctx context.Context, sent Result) error {
-	switch _, staging := delaymsg.Target(sent.Topic); {
-	case !staging:
-		return errors.New("the message was not delayed")
-	case sent.Offset < 0 || p.cfg.Acks == Ack0:
-		return errors.New("both the send and the cancel need an acknowledgement")
+// Cancel adds the cancel of a delayed message to the transaction, as Send adds a
+// message. The message stays pending until the commit, and if it comes due first
+// it is delivered and the transaction commits all the same. After the commit,
+// [Producer.Cancel] tells which happened.
+func (tx *Transaction) Cancel(sent Result) error {
+	m, err := sent.cancellation()
+	if err != nil {
+		err = sent.cancelFailure(err)
+		tx.fail(err)
+		return err
 	}
-	cancel, err := p.Send(ctx, Message{
-		Topic: sent.Topic, Partition: &sent.Partition,
-		Headers: []Header{{Key: delaymsg.Cancel, Value: strconv.AppendInt(nil, sent.Offset, 10)}},
-	})
+	return tx.Send(m)
+}
+
+// cancellation returns the message that cancels r's.
+func (r Result) cancellation() (Message, error) {
+	switch _, staging := delaymsg.Target(r.Topic); {
+	case !staging:
+		return Message{}, errors.New("the message was not delayed")
+	case r.Offset < 0:
+		return Message{}, errors.New("the send was not acknowledged")
+	}
+	return Message{
+		Topic: r.Topic, Partition: &r.Partition,
+		Headers: []Header{{Key: delaymsg.Cancel, Value: strconv.AppendInt(nil, r.Offset, 10)}},
+	}, nil
+}
+
+func (r Result) cancelFailure(cause error) error {
+	return fmt.Errorf("cancel offset %d in partition %d of %.255q: %w", r.Offset, r.Partition, r.Topic, cause)
+}
+
+func (p *Producer) cancel(ctx context.Context, sent Result) error {
+	m, err := sent.cancellation()
+	if err != nil {
+		return err
+	}
+	if p.cfg.Acks == Ack0 {
+		return errors.New("a cancel needs an acknowledgement")
+	}
+	cancel, err := p.Send(ctx, m)
 	if err != nil {
 		return err
 	}

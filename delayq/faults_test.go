@@ -1,6 +1,7 @@
 package delayq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -206,4 +207,19 @@ func TestAFarRecordPinsNothingAndSurvivesACopy(t *testing.T) {
 	}
 	r.stage(batch.Producer{ID: 99}, false, "last x-delay=0")
 	r.expect(1, append(want, "last")...)
+}
+
+func TestALastingFailureIsRetriedLessOften(t *testing.T) {
+	r := newRig(t)
+	one := r.replicas[r.targetLeader()]
+	ctx, stop := context.WithTimeout(r.Context(), 30*retryPause)
+	defer stop()
+	leads := map[<-chan struct{}]int{}
+	one.whileLeading(ctx, one.target, one.target, func(context.Context, *partition.Partition) error {
+		ended, err := one.target.AwaitLead(ctx)
+		if leads[ended]++; leads[ended] > 6 {
+			t.Errorf("try %d", leads[ended])
+		}
+		return cmp.Or(err, errGone)
+	})
 }

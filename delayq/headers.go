@@ -78,20 +78,27 @@ type admission struct {
 	requireKeys bool
 }
 
-// check refuses a record at a time, when so many are held already.
-func (a admission) check(r batch.Record, now, held int64) error {
+// usage is what a partition has in memory already.
+type usage struct{ held, openCancels int64 }
+
+// check may refuse a record at a time.
+func (a admission) check(r batch.Record, now int64, used usage) error {
 	i, err := instructionOf(r)
 	size := batch.HeaderBytes + r.BuiltBytes() + addedBytes
 	switch {
-	case err != nil || i.header == delaymsg.Cancel:
+	case err != nil:
 		return err
+	case i.header == delaymsg.Cancel && used.openCancels >= maxOpenCancels:
+		return kafkaerr.New(kerr.PolicyViolation, "open transactions hold the partition's limit of %d cancels", maxOpenCancels)
+	case i.header == delaymsg.Cancel:
+		return nil
 	case i.due(now)-now > maxDelayMillis:
 		return invalid("%s is %d, more than 10 years from now; it must be in Unix milliseconds", i.header, i.value)
 	case a.requireKeys && r.Key == nil:
 		return invalid("it has no key, and the topic that it is for is compacted")
 	case size > a.maxBytes:
 		return kafkaerr.New(kerr.MessageTooLarge, "once released it takes up to %d bytes, and the topic's max.message.bytes is %d", size, a.maxBytes)
-	case held >= maxPending:
+	case used.held >= maxPending:
 		return kafkaerr.New(kerr.PolicyViolation, "the partition holds its limit of %d pending records", maxPending)
 	}
 	return nil

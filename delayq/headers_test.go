@@ -56,7 +56,7 @@ const zeros = "000000000000000000000000000000"
 
 func TestHeadersAreCheckedWithACause(t *testing.T) {
 	for headers, cause := range headerCases {
-		err := admission{maxBytes: 1000}.check(withHeaders(headers), someTime, 0)
+		err := admission{maxBytes: 1000}.check(withHeaders(headers), someTime, usage{})
 		if cause == "" && err != nil || cause != "" && (!errors.Is(err, kerr.InvalidRecord) || !strings.Contains(err.Error(), cause)) {
 			t.Errorf("%q: got %v, want %q", headers, err, cause)
 		}
@@ -67,11 +67,14 @@ func TestAFullQueueStillTakesCancels(t *testing.T) {
 	a := admission{maxBytes: 1000, requireKeys: true}
 	r := withHeaders("x-delay=1")
 	r.Key = []byte("k")
-	if err := a.check(r, someTime, maxPending); !errors.Is(err, kerr.PolicyViolation) {
+	if err := a.check(r, someTime, usage{held: maxPending}); !errors.Is(err, kerr.PolicyViolation) {
 		t.Errorf("a record: %v", err)
 	}
-	if err := a.check(withHeaders("x-cancel=1"), someTime, maxPending); err != nil {
+	if err := a.check(withHeaders("x-cancel=1"), someTime, usage{held: maxPending}); err != nil {
 		t.Errorf("a cancel: %v", err)
+	}
+	if err := a.check(withHeaders("x-cancel=1"), someTime, usage{openCancels: maxOpenCancels}); !errors.Is(err, kerr.PolicyViolation) {
+		t.Errorf("a cancel, when open transactions hold too many: %v", err)
 	}
 }
 
@@ -88,7 +91,7 @@ func FuzzHeaders(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		check := func(r batch.Record) error { return admission{maxBytes: int(maxBytes)}.check(r, someTime, 0) }
+		check := func(r batch.Record) error { return admission{maxBytes: int(maxBytes)}.check(r, someTime, usage{}) }
 		if _, err := batch.Validate(b, batch.Rules{MaxBytes: len(b), Check: check}); err != nil {
 			if !errors.Is(err, kerr.InvalidRecord) && !errors.Is(err, kerr.MessageTooLarge) || len(err.Error()) > 600 {
 				t.Fatalf("refused with %v", err)

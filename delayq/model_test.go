@@ -283,7 +283,7 @@ func (w *world) drain() {
 		w.now = time.UnixMilli(max(again, w.now.UnixMilli()))
 	}
 	w.check()
-	if l := w.leader.ledger; l.held != 0 || len(l.rows) != 0 || l.First() != l.End() || len(w.leader.runs) != 0 {
+	if l := w.leader.ledger; l.held != 0 || len(l.rows) != 0 || l.First() != l.End() || len(w.leader.runs) != 0 || w.leader.openCancels != 0 {
 		w.Fatalf("left at the end: %+v", w.leader)
 	}
 }

@@ -29,8 +29,12 @@ import (
 const (
 	// maxPending limits the records of one partition, and so its memory.
 	maxPending = 50_000_000
-	// retryPause follows a failure to seal or release.
-	retryPause = 20 * time.Millisecond
+	// maxOpenCancels limits the cancels that wait for their transactions to end.
+	maxOpenCancels = 10_000_000
+	// retryPause follows a failure to seal or release. It doubles while that lasts,
+	// since each try can cost a read and a commit, on a disk that may be full.
+	retryPause    = 20 * time.Millisecond
+	maxRetryPause = time.Second
 	// maxSleep bounds how long a step of the wall clock goes unnoticed.
 	maxSleep = time.Second
 )
@@ -42,7 +46,8 @@ type Queue struct {
 	group     replication.GroupID
 	logger    *slog.Logger
 	admission atomic.Pointer[admission]
-	held      atomic.Int64
+
+	held, openCancels atomic.Int64 // as in state, for Check
 
 	// Each holds a token after a change that its loop must look at.
 	wakeSealer, wakeReleaser chan struct{}
@@ -102,7 +107,7 @@ func (q *Queue) Sweep(ctx context.Context) error {
 // that ends with the lead.
 func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partition, work func(context.Context, *partition.Partition) error) {
 	var complained time.Time
-	for {
+	for pause := retryPause; ; {
 		ended, err := led.AwaitLead(ctx)
 		if err != nil {
 			return
@@ -115,12 +120,19 @@ func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partiti
 			case <-lead.Done():
 			}
 		}()
-		err = work(lead, target)
+		began := time.Now()
+		if err = work(lead, target); time.Since(began) > maxRetryPause {
+			pause = retryPause
+		}
 		if lead.Err() == nil && !errors.Is(err, kerr.NotLeaderForPartition) && time.Since(complained) > time.Minute {
 			complained = time.Now()
 			q.logger.Warn("delayed records are held up; trying again", "error", err)
 		}
-		_ = sleep(lead, nil, time.Now().Add(retryPause).UnixMilli())
+		if sleep(lead, nil, time.Now().Add(pause).UnixMilli()) == nil {
+			pause = min(2*pause, maxRetryPause)
+		} else {
+			pause = retryPause
+		}
 		cancel()
 	}
 }
@@ -143,7 +155,7 @@ func sleep(ctx context.Context, wake <-chan struct{}, until int64) error {
 type machine struct{ *Queue }
 
 func (m machine) Check(r batch.Record) error {
-	return m.admission.Load().check(r, time.Now().UnixMilli(), m.held.Load())
+	return m.admission.Load().check(r, time.Now().UnixMilli(), usage{m.held.Load(), m.openCancels.Load()})
 }
 
 func (m machine) ApplyBatch(b batch.Batch, appendedAt int64) error {
@@ -171,6 +183,7 @@ func (m machine) change(apply func() error) error {
 	nextRun, nextDue, idle := m.state.nextRun, m.state.wheel.next(), len(m.state.runs) == 0
 	err := apply()
 	m.held.Store(m.state.ledger.held)
+	m.openCancels.Store(m.state.openCancels)
 	if m.state.nextRun != nextRun {
 		notify.Poke(m.wakeReleaser)
 	}

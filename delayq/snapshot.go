@@ -92,6 +92,7 @@ func decodeState(data []byte) (*state, error) {
 		for range in.count() {
 			g.cancels = append(g.cancels, in.next())
 		}
+		s.openCancels += int64(len(g.cancels))
 		readSlabs(in, g.tickets.add)
 	}
 	for range in.count() {

@@ -22,6 +22,7 @@ type state struct {
 	open    map[int64]*group // transactions, by producer
 	cancels cancels
 
+	openCancels         int64 // in all groups
 	released, cancelled int64
 }
 
@@ -58,7 +59,7 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 		if m.Commit {
 			sealed = s.commit(g, now, sealed)
 		} else {
-			g.tickets.each(func(t ticket) { s.ledger.free(t.offset) })
+			s.abort(g)
 		}
 	} else if err := s.gather(g, b, now); err != nil {
 		return err
@@ -83,8 +84,9 @@ func (s *state) gather(g *group, b batch.Batch, now int64) (refusal error) {
 		case i.header != delaymsg.Cancel:
 			s.ledger.hold(r.Offset)
 			g.tickets.add(ticket{i.due(now), r.Offset})
-		case i.value < r.Offset:
+		case s.ledger.isCancellable(i.value): // which no later offset is yet
 			g.cancels = append(g.cancels, i.value)
+			s.openCancels++
 		}
 		return true
 	})
@@ -94,8 +96,14 @@ func (s *state) gather(g *group, b batch.Batch, now int64) (refusal error) {
 	return refusal
 }
 
+func (s *state) abort(g *group) {
+	s.openCancels -= int64(len(g.cancels))
+	g.tickets.each(func(t ticket) { s.ledger.free(t.offset) })
+}
+
 // commit lets a group take effect, and adds to sealed what is sealed at once.
 func (s *state) commit(g *group, now int64, sealed []ticket) []ticket {
+	s.openCancels -= int64(len(g.cancels))
 	for _, offset := range g.cancels {
 		if s.ledger.claim(offset) {
 			s.ledger.free(offset)

@@ -62,3 +62,30 @@ func TestDamagedStateIsRefused(t *testing.T) {
 		t.Errorf("a later version gave %v", err)
 	}
 }
+
+func TestAnOpenTransactionKeepsOnlyCancelsThatCanWin(t *testing.T) {
+	t.Parallel()
+	s := new(state)
+	stage(t, s, someTime, 10, "x-delay", func(i int) int64 { return int64(i%2) * maxDelayMillis })
+	var records []batch.Record
+	for offset := range 100 {
+		records = append(records, withHeaders(fmt.Sprint("x-cancel=", offset)))
+	}
+	b, err := batch.Build(batch.None, batch.Producer{ID: 1}, records...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct {
+		b    batch.Batch
+		want int64
+	}{{b.Transactional(), 5}, {b, 10}, {batch.Marker{ProducerID: 1, Decision: 1}.Encode(0), 0}} {
+		step.b.Stamp(s.ledger.end, 1)
+		if err := s.applyBatch(step.b, someTime*int64(time.Millisecond)); err != nil {
+			t.Fatal(err)
+		}
+		restored, err := decodeState(s.appendTo(nil))
+		if err != nil || s.openCancels != step.want || restored.openCancels != step.want {
+			t.Fatalf("%d cancels are kept, and %d once restored, want %d: %v", s.openCancels, restored.openCancels, step.want, err)
+		}
+	}
+}

@@ -204,7 +204,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 func TestSDKDoesNotLinkTheBroker(t *testing.T) {
 	t.Parallel()
 	const module = "github.com/raftwood/raftwood/"
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"producer", module+"consumer").Output()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"producer", module+"consumer", module+"worker").Output()
 	if err != nil || !bytes.Contains(out, []byte("franz-go/pkg/kgo")) {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}

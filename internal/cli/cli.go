@@ -30,7 +30,7 @@ func run(devAddrs []string) int {
 	}
 	root.SetFlagErrorFunc(usageError)
 	family(root, devCommand(devAddrs), serveCommand(), topicCommand(), produceCommand(), consumeCommand(),
-		groupCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), logCommand())
+		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), logCommand())
 	if err := root.ExecuteContext(untilSignal()); err != nil {
 		fmt.Fprintln(os.Stderr, "raftwood:", oneLine(err.Error()))
 		return 1

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/worker"
+)
+
+func queueCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "queue", Aliases: []string{"queues"}, Short: "Inspect, configure and consume work queues"}
+	r := newRemote(cmd)
+	return family(cmd, queueList(r), queueDescribe(r), queueAlter(r), queueConsume(r), queueRedrive(r))
+}
+
+func queueAlter(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "alter QUEUE",
+		Short:             "Change the settings of a queue, which need not exist yet",
+		Example:           "  raftwood queue alter mailer --config queue.order=key --config share.delivery.count.limit=10",
+		Args:              operands,
+		ValidArgsFunction: r.complete(queueNames),
+	}
+	set := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
+	reset := cmd.Flags().StringSlice("reset", nil, "`NAME` of a setting to return to its default; may be repeated")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		edits, err := parseSettings(*set)
+		if err != nil {
+			return err
+		}
+		for _, setting := range *reset {
+			if edits[setting] != nil {
+				return fmt.Errorf("%q is both set and reset", setting)
+			}
+			edits[setting] = nil
+		}
+		if len(edits) == 0 {
+			return usageError(cmd, errors.New("give --config or --reset"))
+		}
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			if err := client.SetGroupSettings(ctx, a.raw, args[0], edits); err != nil {
+				return fmt.Errorf("cannot alter queue %q: %w", args[0], err)
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Altered queue", visible(args[0]))
+			return err
+		})
+	}
+	return cmd
+}
+
+func queueConsume(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "consume QUEUE TOPIC...",
+		Short: "Take records as one of a queue's workers, and print them",
+		Long: `Take records as one of a queue's workers. Each is accepted once it has been
+printed. A new queue starts at the oldest record.`,
+		Example:           "  raftwood queue consume mailer emails --count 10",
+		Args:              operands,
+		ValidArgsFunction: r.complete(queueNames),
+	}
+	var printer recordPrinter
+	flags := cmd.Flags()
+	count := flags.IntP("count", "n", 0, "stop after `N` records")
+	reject := flags.Bool("reject", false, "make each record a dead letter, instead of accepting it")
+	flags.BoolVar(&printer.json, "json", false, "print each record as a JSON object, with key, headers, offset and time")
+	flags.VarP(&printer.separator, "key-separator", "K", `print each key and SEP before the value; \t is a tab`)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if flags.Changed("count") && *count < 1 {
+			return fmt.Errorf("--count is %d, but must be at least 1", *count)
+		}
+		err := r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			return forEach(args[1:], func(topic string) error { _, err := a.userTopic(ctx, topic); return err })
+		})
+		if err != nil {
+			return err
+		}
+		printer.out, printer.escape = bufio.NewWriter(cmd.OutOrStdout()), isTerminal(cmd.OutOrStdout())
+		signal.Ignore(syscall.SIGPIPE) // what was printed before a pipe closed is still to be accepted
+		ctx, stop := context.WithCancel(cmd.Context())
+		defer stop()
+		var unprinted error
+		cfg := worker.Config{
+			Brokers: r.brokers, Queue: args[0], Topics: args[1:], Limit: *count,
+			OnError: func(err error) { fmt.Fprintln(cmd.ErrOrStderr(), "warning:", oneLine(err.Error())) },
+		}
+		err = worker.Run(ctx, cfg, func(_ context.Context, record worker.Record) error {
+			if unprinted = errors.Join(printer.print(record.Record), printer.out.Flush()); unprinted != nil {
+				stop()
+			} else if *reject {
+				return worker.Permanent(errors.New("rejected"))
+			}
+			return unprinted
+		})
+		if errors.Is(unprinted, syscall.EPIPE) {
+			return err
+		}
+		return errors.Join(err, unprinted)
+	}
+	return cmd
+}

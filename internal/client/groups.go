@@ -1,0 +1,66 @@
+package client
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+// Refusal returns nil for code 0, and otherwise an error that matches the code
+// and reads as the broker's message, if there is one.
+func Refusal(code int16, message *string) error {
+	if code == 0 || message == nil {
+		return kerr.ErrorForCode(code)
+	}
+	return kafkaerr.New(kerr.TypedErrorForCode(code), "%s", *message)
+}
+
+// GroupSetting is one of a group's settings.
+type GroupSetting struct {
+	Name, Value string
+	Set         bool // or else Value is the default
+}
+
+// GroupSettings returns all the settings of a group, which need not exist.
+func GroupSettings(ctx context.Context, to kmsg.Requestor, group string) (settings []GroupSetting, err error) {
+	req := kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}}}
+	resp, err := req.RequestWith(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range resp.Resources {
+		err = Refusal(r.ErrorCode, r.ErrorMessage)
+		for _, c := range r.Configs {
+			if c.Value != nil {
+				settings = append(settings, GroupSetting{c.Name, *c.Value, c.Source == kmsg.ConfigSourceGroupConfig})
+			}
+		}
+	}
+	return settings, err
+}
+
+// SetGroupSettings changes some of a group's settings. nil restores a default.
+func SetGroupSettings(ctx context.Context, to kmsg.Requestor, group string, edits map[string]*string) error {
+	if len(edits) == 0 {
+		return nil
+	}
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
+	for name, value := range edits {
+		edit := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: value}
+		if value == nil {
+			edit.Op = kmsg.IncrementalAlterConfigOpDelete
+		}
+		resource.Configs = append(resource.Configs, edit)
+	}
+	resp, err := (&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}).RequestWith(ctx, to)
+	if err != nil {
+		return err
+	}
+	for _, r := range resp.Resources {
+		err = Refusal(r.ErrorCode, r.ErrorMessage)
+	}
+	return err
+}

@@ -1,0 +1,161 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/queuemsg"
+)
+
+const (
+	maxConcurrency = 20_000
+	setupTimeout   = 30 * time.Second
+)
+
+// Config sets up Run. Only Queue and Topics are needed.
+type Config struct {
+	// Brokers lists host:port of one or more brokers; the rest are found
+	// through them. Default: 127.0.0.1:9092.
+	Brokers []string
+
+	// ClientID names this program to the brokers. Default: "raftwood".
+	ClientID string
+
+	// Queue names the workers that share Topics. It is a share group.
+	Queue string
+
+	// Topics hold the work. A topic that does not exist is read once it does.
+	Topics []string
+
+	// Concurrency is how many handlers run at once, up to 20,000. Default: 1.
+	Concurrency int
+
+	// Limit ends Run once so many records have been taken. Default: no limit.
+	Limit int
+
+	// DrainTimeout is how long handlers may go on once Run's context has ended.
+	// Then their own contexts end. Default: 30 s.
+	DrainTimeout time.Duration
+
+	// OnError hears of trouble that Run gets over, such as an acknowledgement
+	// lost in a failover. It may be called concurrently. Default: none.
+	OnError func(error)
+
+	// The rest are settings of the queue, and so of all its workers. Run stores
+	// those that are not zero, and leaves the others as they are.
+
+	// MaxAttempts is after how many failures a record is dead. Default: 5.
+	MaxAttempts int
+
+	// Backoff is the wait after a first failure. It doubles with each further
+	// one, up to MaxBackoff. Defaults: 1 s and 5 min.
+	Backoff, MaxBackoff time.Duration
+
+	// DeadLetters is the topic for dead records, created when first needed.
+	// Default: the queue's name and ".dead".
+	DeadLetters string
+
+	// OrderByKey hands out records that share a key one at a time, in order.
+	OrderByKey bool
+
+	// Lock is how long a record stays with a worker that has gone silent.
+	// Default: 30 s.
+	Lock time.Duration
+}
+
+func (c Config) check() error {
+	switch {
+	case c.Queue == "":
+		return errors.New("Config.Queue is empty")
+	case len(c.Topics) == 0 || slices.Contains(c.Topics, ""):
+		return errors.New("Config.Topics needs one or more names")
+	case c.Concurrency < 0 || c.Concurrency > maxConcurrency:
+		return fmt.Errorf("Config.Concurrency is %d, and must be from 0 to %d", c.Concurrency, maxConcurrency)
+	case min(c.Limit, c.MaxAttempts) < 0 || min(c.DrainTimeout, c.Backoff, c.MaxBackoff, c.Lock) < 0:
+		return errors.New("a count or a duration in the Config is negative")
+	}
+	return nil
+}
+
+func (c Config) withDefaults() Config {
+	c.Concurrency, c.DrainTimeout = max(c.Concurrency, 1), cmp.Or(c.DrainTimeout, 30*time.Second)
+	if c.OnError == nil {
+		c.OnError = func(error) {}
+	}
+	return c
+}
+
+// given returns the queue's settings that c has.
+func (c Config) given() map[string]string {
+	settings := map[string]string{}
+	for name, d := range map[string]time.Duration{queuemsg.Backoff: c.Backoff, queuemsg.MaxBackoff: c.MaxBackoff, queuemsg.Lock: c.Lock} {
+		if d > 0 {
+			settings[name] = strconv.FormatInt(d.Milliseconds(), 10)
+		}
+	}
+	if c.MaxAttempts > 0 {
+		settings[queuemsg.MaxAttempts] = strconv.Itoa(c.MaxAttempts)
+	}
+	if c.DeadLetters != "" {
+		settings[queuemsg.DeadLetters] = c.DeadLetters
+	}
+	if c.OrderByKey {
+		settings[queuemsg.Order] = "key"
+	}
+	return settings
+}
+
+var notInTopicName = regexp.MustCompile(`^_|[^A-Za-z0-9._-]`)
+
+// forNewQueue returns the settings in which a queue made here differs from
+// Kafka's defaults, which skip what is waiting and drop what fails.
+func (c Config) forNewQueue() map[string]string {
+	return map[string]string{
+		queuemsg.Start: "earliest", queuemsg.Isolation: "read_committed", queuemsg.Backoff: "1000",
+		queuemsg.DeadLetters: fmt.Sprintf("%.240s.dead", notInTopicName.ReplaceAllString(c.Queue, "-")),
+	}
+}
+
+// configure stores the queue's settings, if they differ.
+func (c Config) configure(ctx context.Context, cl *kgo.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
+	defer cancel()
+	return client.Retry(ctx, client.Transient, func() error {
+		groups, err := (&kmsg.ShareGroupDescribeRequest{GroupIDs: []string{c.Queue}}).RequestWith(ctx, cl)
+		if err != nil {
+			return err
+		}
+		isNew := false
+		for _, g := range groups.Groups {
+			if isNew = g.ErrorCode == kerr.GroupIDNotFound.Code; !isNew && g.ErrorCode != 0 {
+				return client.Refusal(g.ErrorCode, g.ErrorMessage)
+			}
+		}
+		present, err := client.GroupSettings(ctx, cl, c.Queue)
+		if err != nil {
+			return err
+		}
+		given, defaults, edits := c.given(), c.forNewQueue(), map[string]*string{}
+		for _, s := range present {
+			value, wanted := given[s.Name]
+			if !wanted && isNew && !s.Set {
+				value, wanted = defaults[s.Name]
+			}
+			if wanted && value != s.Value {
+				edits[s.Name] = &value
+			}
+		}
+		return client.SetGroupSettings(ctx, cl, c.Queue, edits)
+	})
+}

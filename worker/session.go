@@ -1,0 +1,168 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/notify"
+)
+
+const (
+	// pollWait is how long an idle worker's fetch waits, and so its shutdown.
+	pollWait = 500 * time.Millisecond
+	// limitedWait is pollWait with a Limit, which brokers take turns to fill.
+	limitedWait = 20 * time.Millisecond
+	// maxRenewal keeps the connection, with which the locks would go, from idling.
+	maxRenewal = 5 * time.Second
+)
+
+// session is the worker's dealings with one broker, a request at a time.
+type session struct {
+	*worker
+	broker *kgo.Broker
+	wake   chan struct{}
+
+	// Guarded by worker.mu.
+	wanted map[partition]string // with their topics' names; replaced, never changed
+	held   map[*job]bool        // their locks are believed to stand
+	acks   []ack
+
+	epoch int32
+	known map[partition]string // what the broker's session has
+	lock  time.Duration
+}
+
+type ack struct {
+	part    partition
+	offset  int64
+	verdict kgo.AckStatus
+}
+
+// turn is what one request is to do.
+type turn struct {
+	acks    []ack
+	renews  bool
+	closes  bool
+	wanted  map[partition]string
+	records int // to fetch
+	wait    time.Duration
+}
+
+func newSession(w *worker, broker int32) *session {
+	return &session{worker: w, broker: w.client.Broker(int(broker)), wake: make(chan struct{}, 1), held: map[*job]bool{}}
+}
+
+func (s *session) run() {
+	for failures := 0; ; {
+		t := s.plan()
+		var got int
+		var err error
+		switch {
+		case t.records > 0:
+			got, err = s.fetch(t)
+		case len(t.acks) > 0 || t.closes && s.epoch > 0:
+			err = s.acknowledge(t)
+		case !t.closes:
+			select {
+			case <-s.wake:
+			case <-time.After(t.wait):
+			}
+		}
+		if s.Limit > 0 && got < t.records {
+			s.update(func() { s.taken -= t.records - got })
+			time.Sleep(limitedWait) // so that another session gets the turn
+		}
+		if _, partial := errors.AsType[partitionError](err); err != nil && !partial {
+			s.restart(t, err)
+		}
+		if t.closes {
+			return
+		}
+		if failures++; err == nil {
+			failures = 0
+		} else {
+			notify.Poke(s.stale)
+			time.Sleep(client.Backoff(failures))
+		}
+	}
+}
+
+func (s *session) plan() turn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	t := turn{acks: s.acks, wanted: s.wanted, wait: pollWait, closes: s.draining && len(s.held) == 0}
+	s.acks = nil
+	for j := range s.held {
+		t.wait = min(t.wait, j.renewAt.Sub(now))
+	}
+	if t.renews = t.wait <= 0; t.renews {
+		for j := range s.held {
+			t.acks, j.renewAt = append(t.acks, ack{j.part, j.Offset, kgo.AckRenew}), s.renewal(now)
+		}
+	} else if len(t.wanted) > 0 {
+		t.records = s.room()
+	}
+	if s.Limit > 0 {
+		s.taken, t.wait = s.taken+t.records, min(t.wait, limitedWait)
+	}
+	return t
+}
+
+func (s *session) renewal(now time.Time) time.Time { return now.Add(min(s.lock/3, maxRenewal)) }
+
+// restart gives the session up. The broker releases its records when the next
+// one opens, if it has not yet.
+func (s *session) restart(t turn, cause error) {
+	s.epoch, s.known = 0, nil
+	s.lose(t, cause, func(partition) bool { return true })
+}
+
+// lose drops the work in some partitions, whose locks are gone.
+func (s *session) lose(t turn, cause error, in func(partition) bool) {
+	s.mu.Lock()
+	lost := len(s.acks) + len(s.held)
+	s.acks = slices.DeleteFunc(s.acks, func(a ack) bool { return in(a.part) })
+	for j := range s.held {
+		if in(j.part) {
+			j.cancel()
+			delete(s.held, j)
+		}
+	}
+	lost -= len(s.acks) + len(s.held)
+	s.mu.Unlock()
+	for _, a := range t.acks {
+		if in(a.part) && a.verdict != kgo.AckRenew {
+			lost++
+		}
+	}
+	if lost > 0 {
+		s.OnError(fmt.Errorf("%d of the records taken from queue %q may be delivered again: %w", lost, s.Queue, cause))
+	} else if !client.Transient(cause) && !errors.Is(cause, context.DeadlineExceeded) {
+		s.OnError(fmt.Errorf("queue %q: %w", s.Queue, cause))
+	}
+}
+
+// partitionError is a failure that leaves the session standing.
+type partitionError struct{ error }
+
+// failed deals with one partition's error, and returns the request's so far.
+func (s *session) failed(t turn, p partition, err, earlier error) error {
+	if _, partial := errors.AsType[partitionError](earlier); err == nil || earlier != nil && !partial {
+		return earlier
+	}
+	if errors.Is(err, kerr.InvalidRecordState) {
+		// One lapsed lock fails all that was sent with it. A new session frees
+		// those records now, instead of when their locks run out.
+		return err
+	}
+	s.lose(t, err, func(other partition) bool { return other == p })
+	return partitionError{err}
+}

@@ -1,82 +1,15 @@
 package delayq
 
-import (
-	"cmp"
-	"encoding/binary"
-	"math"
-	"math/bits"
-)
-
-// never is later than any due time. All times are Unix milliseconds.
-const never = math.MaxInt64
-
-// ticket stands for a staged record. Tickets are released in their order.
-type ticket struct{ due, offset int64 }
-
-func (t ticket) compare(u ticket) int {
-	if t.due != u.due {
-		return cmp.Compare(t.due, u.due)
-	}
-	return cmp.Compare(t.offset, u.offset)
-}
-
-// slab holds tickets, each as two varints relative to the one before. A slab is
-// only appended to, so a copy of the slice can be read without a lock.
-type slab []byte
-
-const slabBytes = 16 << 10
-
-// each reports false if the slab is malformed.
-func (s slab) each(visit func(ticket)) bool {
-	var t ticket
-	for len(s) > 0 {
-		due, n := binary.Varint(s)
-		if n <= 0 {
-			return false
-		}
-		offset, m := binary.Varint(s[n:])
-		if m <= 0 {
-			return false
-		}
-		s, t = s[n+m:], ticket{t.due + due, t.offset + offset}
-		visit(t)
-	}
-	return true
-}
-
-// pile holds tickets in no order, a few bytes each.
-type pile struct {
-	slabs            []slab
-	last             ticket
-	earliest, latest int64
-	count            int64
-}
-
-func (p *pile) add(t ticket) {
-	if p.count == 0 {
-		p.slabs, p.earliest, p.latest = []slab{nil}, t.due, t.due
-	} else if len(p.slabs[len(p.slabs)-1]) > slabBytes-2*binary.MaxVarintLen64 {
-		p.slabs, p.last = append(p.slabs, nil), ticket{}
-	}
-	tail := &p.slabs[len(p.slabs)-1]
-	if cap(*tail)-len(*tail) < 2*binary.MaxVarintLen64 {
-		*tail = append(make(slab, 0, min(max(2*cap(*tail), 64), slabBytes)), *tail...)
-	}
-	*tail = binary.AppendVarint(binary.AppendVarint(*tail, t.due-p.last.due), t.offset-p.last.offset)
-	p.last, p.earliest, p.latest = t, min(p.earliest, t.due), max(p.latest, t.due)
-	p.count++
-}
-
-func (p *pile) each(visit func(ticket)) {
-	for _, s := range p.slabs {
-		s.each(visit)
-	}
-}
+import "math/bits"
 
 const (
 	levelBits = 6
 	slots     = 1 << levelBits
 	levels    = (63 + levelBits - 1) / levelBits
+
+	// splitAt bounds the tickets that sink at once, and so the pause that a crowd
+	// of far records can cause to near ones.
+	splitAt = 1 << 15
 )
 
 // wheel holds tickets that are due after now. A slot of level n spans 64^n ms.
@@ -90,34 +23,74 @@ type wheel struct {
 
 type level struct {
 	occupied uint64
-	slots    [slots]*pile
+	slots    [slots]*slot
+}
+
+// slot is a pile until that is crowded. It is then split into the slots of the
+// level below, which later sink whole.
+type slot struct {
+	pile
+	start int64 // of its span
+	finer *level
 }
 
 // add needs a ticket that is due after now.
 func (w *wheel) add(t ticket) {
 	n := (bits.Len64(uint64(t.due^w.now)) - 1) / levelBits
-	if w.levels[n] == nil {
-		w.levels[n] = new(level)
-	}
-	l, slot := w.levels[n], t.due>>(n*levelBits)%slots
-	if l.slots[slot] == nil {
-		l.slots[slot] = new(pile)
-		l.occupied |= 1 << slot
-	}
-	l.slots[slot].add(t)
+	w.level(n).add(n, t)
 	w.count++
 }
 
-// piles yields the occupied slots, earliest first.
+func (w *wheel) level(n int) *level {
+	if w.levels[n] == nil {
+		w.levels[n] = new(level)
+	}
+	return w.levels[n]
+}
+
+// The methods of a level take its number.
+
+func (l *level) add(n int, t ticket) {
+	shift := n * levelBits
+	s := l.slots[t.due>>shift%slots]
+	if s == nil {
+		s = &slot{start: t.due >> shift << shift}
+		l.put(n, s)
+	}
+	if s.count >= splitAt && n > 0 {
+		s.finer = new(level)
+		s.each(func(t ticket) { s.finer.add(n-1, t) })
+		s.pile = pile{}
+	}
+	if s.finer != nil {
+		s.finer.add(n-1, t)
+	} else {
+		s.add(t)
+	}
+}
+
+// put needs the slot's place to be vacant.
+func (l *level) put(n int, s *slot) {
+	i := s.start >> (n * levelBits) % slots
+	l.slots[i] = s
+	l.occupied |= 1 << i
+}
+
+// piles reports false if yield does.
+func (l *level) piles(yield func(*pile) bool) bool {
+	for left := l.occupied; left != 0; left &= left - 1 {
+		if s := l.slots[bits.TrailingZeros64(left)]; s.finer == nil && !yield(&s.pile) || s.finer != nil && !s.finer.piles(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// piles yields those that hold tickets, earliest first.
 func (w *wheel) piles(yield func(*pile) bool) {
 	for _, l := range w.levels {
-		if l == nil {
-			continue
-		}
-		for left := l.occupied; left != 0; left &= left - 1 {
-			if !yield(l.slots[bits.TrailingZeros64(left)]) {
-				return
-			}
+		if l != nil && !l.piles(yield) {
+			return
 		}
 	}
 }
@@ -136,21 +109,34 @@ func (w *wheel) advance(to int64, expire func(ticket)) {
 	if to <= w.now {
 		return
 	}
-	var reached []*pile
+	w.now = to
+	// Lowest first: a slot sinks into levels that have been emptied by then.
 	for n, l := range w.levels {
-		for shift := n * levelBits; l != nil && l.occupied != 0; l.occupied &= l.occupied - 1 {
-			slot := bits.TrailingZeros64(l.occupied)
-			if l.slots[slot].earliest>>shift > to>>shift {
-				break
+		for l != nil && l.occupied != 0 {
+			i := bits.TrailingZeros64(l.occupied)
+			s := l.slots[i]
+			if s.start > to {
+				return
 			}
-			reached, l.slots[slot] = append(reached, l.slots[slot]), nil
+			l.slots[i], l.occupied = nil, l.occupied&^(1<<i)
+			w.sink(n, s, expire)
 		}
 	}
-	w.now = to
-	for _, p := range reached {
-		w.count -= p.count
-		p.each(func(t ticket) {
-			if t.due <= to {
+}
+
+// sink finds a place for the content of a slot of level n.
+func (w *wheel) sink(n int, s *slot, expire func(ticket)) {
+	switch {
+	case s.start > w.now:
+		w.level(n).put(n, s)
+	case s.finer != nil:
+		for left := s.finer.occupied; left != 0; left &= left - 1 {
+			w.sink(n-1, s.finer.slots[bits.TrailingZeros64(left)], expire)
+		}
+	default:
+		w.count -= s.count
+		s.each(func(t ticket) {
+			if t.due <= w.now {
 				expire(t)
 			} else {
 				w.add(t)

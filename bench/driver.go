@@ -47,9 +47,9 @@ type Config struct {
 
 // Run runs the scenarios in order. Within one, the systems take turns. A system
 // stays up from its first run to its last. Faulty records are an error. If any
-// run went to its end there are Results, even with an error.
+// run went to its end or was skipped there are Results, even with an error.
 func Run(ctx context.Context, cfg Config) (*Results, error) {
-	d := &driver{Config: cfg, agents: map[string]agent.Agent{}, runsLeft: map[string]int{}}
+	d := &driver{Config: cfg, agents: map[string]agent.Agent{}, runsLeft: map[string]int{}, absent: map[string]error{}}
 	if d.Log == nil {
 		d.Log = io.Discard
 	}
@@ -69,6 +69,7 @@ type driver struct {
 	dir      string
 	agents   map[string]agent.Agent // that are up, by identity
 	runsLeft map[string]int         // by identity
+	absent   map[string]error       // why an agent did not start, by identity
 	results  *report.Results
 }
 
@@ -133,6 +134,11 @@ func (d *driver) runAll(ctx context.Context) (err error) {
 	}()
 	for i, t := range turns {
 		outcome, err := d.run(ctx, t)
+		if skip, ok := errors.AsType[agent.Skip](err); ok {
+			d.enter(t.scenario)
+			t.scenario.Skip(t.system.Name, string(skip))
+			continue
+		}
 		if err != nil && len(turns) > 1 {
 			return fmt.Errorf("%s: %w", t.name, err)
 		}
@@ -151,9 +157,13 @@ func (d *driver) run(ctx context.Context, t turn) (*load.Outcome, error) {
 		return nil, err
 	}
 	id := identity(t.system)
+	if err := d.absent[id]; err != nil {
+		return nil, err
+	}
 	if d.agents[id] == nil {
 		a, err := d.start(ctx, t.system)
 		if err != nil {
+			d.absent[id] = err
 			return nil, err
 		}
 		d.agents[id] = a
@@ -165,9 +175,7 @@ func (d *driver) run(ctx context.Context, t turn) (*load.Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(t.scenario.Series) == 0 {
-		d.results.Scenarios = append(d.results.Scenarios, t.scenario)
-	}
+	d.enter(t.scenario)
 	if len(t.series.Runs) == 0 {
 		t.scenario.Series = append(t.scenario.Series, t.series)
 	}
@@ -177,6 +185,12 @@ func (d *driver) run(ctx context.Context, t turn) (*load.Outcome, error) {
 		err = a.Close()
 	}
 	return outcome, err
+}
+
+func (d *driver) enter(s *report.Scenario) {
+	if !slices.Contains(d.results.Scenarios, s) {
+		d.results.Scenarios = append(d.results.Scenarios, s)
+	}
 }
 
 func (d *driver) start(ctx context.Context, s scenario.System) (agent.Agent, error) {

@@ -1,5 +1,5 @@
-title: Every pattern, briefly, as a check that it works
-pattern: [produce, consume, end-to-end, fan-out, delay, failover]
+title: Every pattern of the log, briefly, as a check that it works
+pattern: [produce, consume, end-to-end, fan-out, delay, queue, ingest, push-log-sub, failover]
 size: 1KiB
 delay: 100ms
 window: 1MiB

@@ -31,7 +31,7 @@ func measuring(cmd *cobra.Command, results string, load func(args []string) (str
 	o, flags := options{lists: map[string]*string{}}, cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&o.Brokers, "brokers", nil, "`HOST:PORT`s of a running cluster (default: an embedded one)")
-	o.lists["systems"] = flags.String("systems", "", "`NAMES` of the systems to start: raftwood, kafka, nats, disk, or the scenario's own")
+	o.lists["systems"] = flags.String("systems", "", "`NAMES` of the systems to start: raftwood, kafka, nats, disk, zmtp, zmq4, libzmq, pyzmq, jeromq, or the scenario's own")
 	flags.StringVar(&o.Dir, "data", "", "`DIR` under which started brokers write (default: the temporary folder)")
 	for name, help := range bench.Keys() {
 		o.lists[name] = flags.String(name, "", help)

@@ -57,9 +57,9 @@ func (s *source) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Buffered reports whether bytes have arrived that Recv has not used. They need
-// not make up a message.
-func (c *Conn) Buffered() bool { return c.in.Buffered() > 0 }
+// Buffered counts the bytes that have arrived and that Recv has not used. They
+// need not make up a message.
+func (c *Conn) Buffered() int { return c.in.Buffered() }
 
 // Recv returns the frames of the next message, which are valid until the next
 // call. It returns io.EOF if the peer left between messages. After any error the
@@ -69,7 +69,7 @@ func (c *Conn) Buffered() bool { return c.in.Buffered() > 0 }
 // whichever way the peer sent it.
 func (c *Conn) Recv() ([][]byte, error) {
 	c.frames, c.arena = c.frames[:0], c.arena[:0]
-	if cap(c.arena) > bufferBytes && !c.Buffered() {
+	if cap(c.arena) > bufferBytes && c.Buffered() == 0 {
 		c.frames, c.arena, c.boxed = nil, nil, nil
 	}
 	for {

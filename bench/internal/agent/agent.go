@@ -16,6 +16,12 @@ type Agent interface {
 	Close() error
 }
 
+// A Skip is the error of an agent that cannot start on this machine, or cannot
+// take one load. It gives the reason, and the benchmark goes on.
+type Skip string
+
+func (s Skip) Error() string { return string(s) }
+
 // Info is what a reader of the results needs to know of a system.
 type Info struct {
 	Version  string            `json:"version"`

@@ -45,8 +45,8 @@ func (c Cluster) RunJava(ctx context.Context, classPath, dir string, s load.Spec
 		"org.apache.kafka.tools.ProducerPerformance", "--bootstrap-server", strings.Join(c.Brokers, ","), "--topic", t.name,
 		"--num-records", fmt.Sprint(warmup+s.Most()), "--warmup-records", fmt.Sprint(warmup), "--throughput", fmt.Sprint(rate),
 		"--payload-file", payloads, "--command-property", "acks="+s.Acks, fmt.Sprint("batch.size=", s.Batch),
-		fmt.Sprint("max.request.size=", max(batchBytes(s), maxRequestBytes)), fmt.Sprint("linger.ms=", s.Linger.Milliseconds()),
-		fmt.Sprint("buffer.memory=", max(s.Window, 2*batchBytes(s))), "compression.type="+s.Compression)
+		fmt.Sprint("max.request.size=", max(BatchBytes(s), maxRequestBytes)), fmt.Sprint("linger.ms=", s.Linger.Milliseconds()),
+		fmt.Sprint("buffer.memory=", max(s.Window, 2*BatchBytes(s))), "compression.type="+s.Compression)
 	usage := end()
 	if err != nil {
 		return nil, err

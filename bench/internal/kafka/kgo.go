@@ -57,7 +57,7 @@ func (t *topic) kgoSender(ctx context.Context) (load.Sender, error) {
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(codecs[t.spec.Compression]),
 		kgo.ProducerLinger(0), // the generator lingers
-		kgo.ProducerBatchMaxBytes(int32(batchBytes(t.spec))),
+		kgo.ProducerBatchMaxBytes(int32(BatchBytes(t.spec))),
 		kgo.MaxBufferedRecords(2*t.spec.WindowRecords()),
 		kgo.RecordDeliveryTimeout(deliveryTimeout),
 		kgo.UnknownTopicRetries(-1),

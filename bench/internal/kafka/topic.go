@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ const (
 	Lean = "lean"
 	// Kgo is franz-go with the SDK's settings.
 	Kgo = "kgo"
+	// SDK sends with Raftwood's producer, and reads as Lean does.
+	SDK = "sdk"
 	// Java is Kafka's ProducerPerformance.
 	Java = "java"
 )
@@ -48,7 +51,8 @@ const (
 
 var wireAcks = map[string]int16{"all": -1, "1": 1, "0": 0}
 
-func batchBytes(s load.Spec) int { return max(s.Batch, s.Size+BatchOverhead) }
+// BatchBytes is the limit of a batch, which always has room for one record.
+func BatchBytes(s load.Spec) int { return max(s.Batch, s.Size+BatchOverhead) }
 
 // Cluster is a [load.System].
 type Cluster struct {
@@ -64,6 +68,11 @@ type topic struct {
 	spec   load.Spec
 }
 
+// Named is true of every topic that a Cluster opens.
+type Named interface{ Name() string }
+
+func (t *topic) Name() string { return t.name }
+
 // Open returns once every partition has a leader that serves.
 func (c Cluster) Open(ctx context.Context, s *load.Spec) (load.Topic, error) {
 	if err := chooseClient(s); err != nil {
@@ -73,6 +82,12 @@ func (c Cluster) Open(ctx context.Context, s *load.Spec) (load.Topic, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.Pattern == load.Queue {
+		if err := (shared{t}).startAtOldest(ctx); err != nil {
+			return nil, errors.Join(err, load.Discard(ctx, t))
+		}
+		return shared{t}, nil
+	}
 	if c.Processes != nil {
 		return killable{t, c.Processes}, nil
 	}
@@ -80,16 +95,16 @@ func (c Cluster) Open(ctx context.Context, s *load.Spec) (load.Topic, error) {
 }
 
 func chooseClient(s *load.Spec) error {
-	plain := s.Compression == "none" && (s.Pattern == load.Produce || s.Pattern == load.Consume || s.Pattern == load.EndToEnd)
+	plain := s.Compression == "none" && slices.Contains([]string{load.Produce, load.Consume, load.EndToEnd, load.Queue}, s.Pattern)
 	switch {
 	case s.Client == "" && plain:
 		s.Client = Lean
 	case s.Client == "":
 		s.Client = Kgo
-	case s.Client == Lean && !plain:
-		return errors.New("the lean client runs only produce, consume and end-to-end, without compression")
-	case s.Client != Lean && s.Client != Kgo:
-		return fmt.Errorf("the client must be %s, %s or %s, not %q", Lean, Kgo, Java, s.Client)
+	case s.Client != Lean && s.Client != Kgo && s.Client != SDK:
+		return fmt.Errorf("the client must be %s, %s, %s or %s, not %q", Lean, Kgo, SDK, Java, s.Client)
+	case s.Client != Kgo && !plain:
+		return fmt.Errorf("the %s client runs only produce, consume, end-to-end and queue, without compression", s.Client)
 	}
 	return nil
 }
@@ -119,7 +134,7 @@ func (t *topic) create(ctx context.Context, s *load.Spec) error {
 	}
 	t.spec = *s
 	settings := map[string]*string{}
-	if limit := batchBytes(*s); limit > defaultBatchLimit {
+	if limit := BatchBytes(*s); limit > defaultBatchLimit {
 		settings["max.message.bytes"] = new(strconv.Itoa(limit))
 	}
 	if s.Pattern == load.Delay && s.DelayBy == "topic" {
@@ -140,8 +155,11 @@ func (t *topic) create(ctx context.Context, s *load.Spec) error {
 }
 
 func (t *topic) Sender(ctx context.Context) (load.Sender, error) {
-	if t.spec.Client == Lean {
+	switch t.spec.Client {
+	case Lean:
 		return t.leanSender(ctx)
+	case SDK:
+		return t.sdkSender(ctx)
 	}
 	return t.kgoSender(ctx)
 }
@@ -151,7 +169,7 @@ func (t *topic) Receiver(ctx context.Context, _, member int) (load.Receiver, err
 	for p := member; p < t.spec.Partitions; p += t.spec.Consumers {
 		partitions = append(partitions, int32(p))
 	}
-	if t.spec.Client == Lean {
+	if t.spec.Client != Kgo {
 		return t.leanReceiver(ctx, partitions)
 	}
 	return t.kgoReceiver(ctx, partitions)

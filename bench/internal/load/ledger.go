@@ -18,9 +18,7 @@ func (l *ledger) add(seq uint64) {
 		l.gaps.remove(seq)
 		return
 	}
-	for skipped := l.next; skipped < seq; skipped++ {
-		l.gaps.add(skipped)
-	}
+	l.gaps.addRange(l.next, seq)
 	l.next = seq + 1
 }
 
@@ -30,11 +28,16 @@ type seqSet map[uint64]uint64
 func (s seqSet) has(seq uint64) bool { return s[seq/64]&(1<<(seq%64)) != 0 }
 func (s seqSet) remove(seq uint64)   { s[seq/64] &^= 1 << (seq % 64) }
 
-func (s *seqSet) add(seq uint64) {
-	if *s == nil {
-		*s = seqSet{}
+// addRange leaves out to.
+func (s *seqSet) addRange(from, to uint64) {
+	for from < to {
+		if *s == nil {
+			*s = seqSet{}
+		}
+		n := min(to-from, 64-from%64)
+		(*s)[from/64] |= (1<<n - 1) << (from % 64)
+		from += n
 	}
-	(*s)[seq/64] |= 1 << (seq % 64)
 }
 
 func (s seqSet) all(yield func(uint64) bool) {

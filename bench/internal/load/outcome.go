@@ -11,16 +11,18 @@ import (
 
 // Outcome is what a run measured and found. Its JSON is part of the agent protocol.
 type Outcome struct {
-	Spec       Spec    `json:"spec"`             // as run
-	Send       Flow    `json:"send,omitzero"`    // latency is to the acknowledgement
-	Receive    Flow    `json:"receive,omitzero"` // latency is end to end, or a delayed record's lateness
-	Sent       int64   `json:"sent"`             // records, warm-up included
-	Audited    bool    `json:"audited"`          // every record was read back and compared
-	Faults     Faults  `json:"faults"`           // warm-up included
-	FirstError string  `json:"first_error,omitempty"`
-	ConnectMS  float64 `json:"connect_ms,omitempty"` // the mean over the clients
-	OutageMS   float64 `json:"outage_ms,omitempty"`  // the longest that a partition acknowledged nothing
-	Usage      Usage   `json:"usage,omitzero"`
+	Spec        Spec    `json:"spec"`              // as run
+	Send        Flow    `json:"send,omitzero"`     // latency is to the acknowledgement
+	Receive     Flow    `json:"receive,omitzero"`  // latency is end to end, or a delayed record's lateness
+	Sent        int64   `json:"sent"`              // records, warm-up included
+	Audited     bool    `json:"audited"`           // every record was read back and compared
+	Faults      Faults  `json:"faults"`            // warm-up included
+	Dropped     int64   `json:"dropped,omitempty"` // for subscribers, which is no fault; warm-up included
+	FirstError  string  `json:"first_error,omitempty"`
+	ConnectMS   float64 `json:"connect_ms,omitempty"`   // the mean over the clients
+	HandshakeMS float64 `json:"handshake_ms,omitempty"` // from TCP connect to the end of ZMTP's handshake
+	OutageMS    float64 `json:"outage_ms,omitempty"`    // the longest that a partition acknowledged nothing
+	Usage       Usage   `json:"usage,omitzero"`
 }
 
 // Flow is the measured traffic of one direction.

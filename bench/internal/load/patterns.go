@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -17,7 +18,17 @@ const (
 	FanOut   = "fan-out"
 	Delay    = "delay"
 	Failover = "failover"
+	Queue    = "queue"
+	ReqRep   = "req-rep"
+	PubSub   = "pub-sub"
+	PushPull = "push-pull"
+	Pair     = "pair"
+	Ingest   = "ingest"
+	PushSub  = "push-log-sub"
 )
+
+// EchoPatterns are those of ZeroMQ itself.
+var EchoPatterns = []string{ReqRep, PubSub, PushPull, Pair}
 
 // A pattern puts the spec's load on the run's topic, and fills in the outcome.
 var patterns = map[string]func(context.Context, *run) error{
@@ -27,6 +38,13 @@ var patterns = map[string]func(context.Context, *run) error{
 	FanOut:   endToEnd,
 	Delay:    delay,
 	Failover: failover,
+	Queue:    fenced,
+	ReqRep:   fenced,
+	PubSub:   fenced,
+	PushPull: fenced,
+	Pair:     fenced,
+	Ingest:   endToEnd,
+	PushSub:  fenced,
 }
 
 // Patterns lists the names of the patterns.
@@ -45,6 +63,23 @@ func endToEnd(ctx context.Context, r *run) error {
 	return r.exchange(ctx, 0, func(ctx context.Context, s *sending, g *reading) error { return s.measure(ctx, g.catchUp) })
 }
 
+// fenced is end to end, once the receivers have confirmed that they are ready.
+func fenced(ctx context.Context, r *run) error {
+	fencer, ok := r.topic.(Fencer)
+	if !ok {
+		return fmt.Errorf("the system does not run the %s pattern", r.spec.Pattern)
+	}
+	return r.exchange(ctx, 0, func(ctx context.Context, s *sending, g *reading) error {
+		if r.spec.Lossy() {
+			g.fencer = fencer
+		}
+		if err := fencer.Fence(ctx); err != nil {
+			return err
+		}
+		return s.measure(ctx, g.catchUp)
+	})
+}
+
 // exchange has traffic send while every group reads. Records are expected lag after they were sent.
 func (r *run) exchange(ctx context.Context, lag time.Duration, traffic func(context.Context, *sending, *reading) error) error {
 	return r.withSenders(ctx, func(s *sending) error {
@@ -59,7 +94,6 @@ func (r *run) exchange(ctx context.Context, lag time.Duration, traffic func(cont
 // delay measures how late records come out. The system holds them back, and its
 // receivers pass them to [Tap.Delayed].
 func delay(ctx context.Context, r *run) error {
-	r.unordered = r.spec.DelayBy == "record"
 	return r.exchange(ctx, r.spec.Delay, func(ctx context.Context, s *sending, g *reading) error { return s.measure(ctx, g.catchUp) })
 }
 

@@ -51,9 +51,7 @@ func (b *Burst) Answer(n int, err error) {
 		if p.failures += int64(n); p.firstErr == nil {
 			p.firstErr = err
 		}
-		for i := range n {
-			stream.failed.add(b.seq + uint64(b.answered+i))
-		}
+		stream.failed.addRange(b.seq+uint64(b.answered), b.seq+uint64(b.answered+n))
 	case !b.phase.measured:
 	case b.phase.rate == 0:
 		p.meter.record(now-b.issued, now, int64(n))

@@ -19,6 +19,10 @@ type reading struct {
 	audits []*audit
 	began  time.Duration // once the consumers were connected
 	gaveUp bool
+
+	// Where records may be dropped, only a fence tells that no more will come.
+	fencer   Fencer
+	fenceErr error
 }
 
 // read consumes while during runs, and then until the topic is read to its end,
@@ -53,7 +57,11 @@ func (r *run) read(ctx context.Context, groups int, during func(context.Context,
 		return nil, err
 	}
 	for _, a := range g.audits {
-		r.outcome.Faults.Lost += a.missing()
+		if g.fencer != nil {
+			r.outcome.Dropped += a.missing()
+		} else {
+			r.outcome.Faults.Lost += a.missing()
+		}
 		for _, t := range a.taps {
 			r.outcome.Faults.add(t.faults)
 		}
@@ -70,13 +78,20 @@ func (g *reading) sum(of func(*audit) int64) (n int64) {
 
 // catchUp waits until every acknowledged record is back, or none comes any more.
 func (g *reading) catchUp(ctx context.Context) {
-	if !g.gaveUp {
+	switch {
+	case g.gaveUp:
+	case g.fencer != nil:
+		g.fenceErr = g.fencer.Fence(ctx)
+		g.gaveUp = g.fenceErr != nil
+	default:
 		g.gaveUp = g.countDown(ctx, (*audit).missing) > 0
 	}
 }
 
 func (g *reading) drain(ctx context.Context) error {
-	g.catchUp(ctx)
+	if g.catchUp(ctx); g.fenceErr != nil {
+		return g.fenceErr
+	}
 	lookup, cancel := context.WithTimeout(ctx, drainPatience)
 	defer cancel()
 	ends, err := g.run.topic.Ends(lookup)

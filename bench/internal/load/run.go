@@ -49,7 +49,7 @@ func Run(ctx context.Context, system System, spec Spec, hooks Hooks) (_ *Outcome
 	}
 	defer func() { err = errors.Join(err, Discard(ctx, topic)) }()
 
-	r := &run{spec: spec, hooks: hooks, topic: topic, payloads: newPayloads(spec), start: time.Now()}
+	r := &run{spec: spec, hooks: hooks, topic: topic, payloads: newPayloads(spec), start: time.Now(), unordered: !spec.Ordered()}
 	r.streams = make([]stream, spec.Producers*spec.Partitions)
 	err = alongside(ctx, r.reportProgress, func(ctx context.Context) error { return pattern(ctx, r) })
 	if err != nil {

@@ -4,6 +4,7 @@ package load
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -12,28 +13,30 @@ const MaxDuration = 7 * 24 * time.Hour
 
 // Spec is the load of one run. Its JSON is part of the agent protocol.
 type Spec struct {
-	Pattern     string            `json:"pattern"`
-	Size        int               `json:"size"`      // bytes in a record's value
-	Payload     string            `json:"payload"`   // random or text
-	Rate        int               `json:"rate"`      // records a second over all producers; 0 for no limit
-	Count       int64             `json:"count"`     // records to measure; 0 for no limit
-	MaxBytes    int64             `json:"max_bytes"` // of the warm-up, and again of the measured part; 0 for no limit
-	Warmup      time.Duration     `json:"warmup_ns"`
-	Duration    time.Duration     `json:"duration_ns"`
-	Producers   int               `json:"producers"`
-	Consumers   int               `json:"consumers"` // in each group
-	Groups      int               `json:"groups"`
-	Partitions  int               `json:"partitions"`
-	Replicas    int               `json:"replicas"` // 0 for 3, or as many as there are brokers
-	Acks        string            `json:"acks"`     // 0, 1 or all
-	Batch       int               `json:"batch"`    // most bytes in a batch
-	Linger      time.Duration     `json:"linger_ns"`
-	Window      int               `json:"window"` // most bytes that a producer has unanswered
-	Compression string            `json:"compression"`
-	Delay       time.Duration     `json:"delay_ns"`
-	DelayBy     string            `json:"delay_by"`           // record or topic
-	Client      string            `json:"client"`             // one of the agent's clients; empty for its choice
-	Settings    map[string]string `json:"settings,omitempty"` // of the topic
+	Pattern       string            `json:"pattern"`
+	Size          int               `json:"size"`      // bytes in a record's value
+	Payload       string            `json:"payload"`   // random or text
+	Rate          int               `json:"rate"`      // records a second over all producers; 0 for no limit
+	Count         int64             `json:"count"`     // records to measure; 0 for no limit
+	MaxBytes      int64             `json:"max_bytes"` // of the warm-up, and again of the measured part; 0 for no limit
+	Warmup        time.Duration     `json:"warmup_ns"`
+	Duration      time.Duration     `json:"duration_ns"`
+	Producers     int               `json:"producers"`
+	Consumers     int               `json:"consumers"` // in each group
+	Groups        int               `json:"groups"`
+	Partitions    int               `json:"partitions"`
+	Replicas      int               `json:"replicas"` // 0 for 3, or as many as there are brokers
+	Acks          string            `json:"acks"`     // 0, 1 or all
+	Batch         int               `json:"batch"`    // most bytes in a batch
+	Linger        time.Duration     `json:"linger_ns"`
+	Window        int               `json:"window"` // most bytes that a producer has unanswered
+	Compression   string            `json:"compression"`
+	Delay         time.Duration     `json:"delay_ns"`
+	DelayBy       string            `json:"delay_by"`            // record or topic
+	Client        string            `json:"client"`              // one of the agent's clients; empty for its choice
+	Mechanism     string            `json:"mechanism,omitempty"` // of ZeroMQ
+	HighWaterMark int               `json:"hwm,omitempty"`       // of ZeroMQ, in messages; 0 for the server's default
+	Settings      map[string]string `json:"settings,omitempty"`  // of the topic
 }
 
 // Default returns a few seconds of 1 KiB records at full speed.
@@ -43,6 +46,27 @@ func Default() Spec {
 		Producers: 1, Consumers: 1, Groups: 1, Partitions: 6, Acks: "all", Batch: 1_000_000, Window: 16 << 20,
 		Compression: "none", Delay: time.Second, DelayBy: "record",
 	}
+}
+
+// ZeroMQ's security mechanisms.
+const (
+	Null  = "null"
+	Plain = "plain"
+	Curve = "curve"
+)
+
+// Echoed reports whether the pattern runs on an echo server, with no log.
+func (s Spec) Echoed() bool { return slices.Contains(EchoPatterns, s.Pattern) }
+
+// ZeroMQ reports whether the pattern sends by ZeroMQ.
+func (s Spec) ZeroMQ() bool { return s.Echoed() || s.Pattern == Ingest || s.Pattern == PushSub }
+
+// Lossy reports whether the pattern ends at SUB sockets, for which a server may drop records.
+func (s Spec) Lossy() bool { return s.Pattern == PubSub || s.Pattern == PushSub }
+
+// Ordered reports whether the pattern keeps the order of a producer's records in a partition.
+func (s Spec) Ordered() bool {
+	return s.Pattern != Queue && (s.Pattern != PushPull || s.Consumers == 1) && (s.Pattern != Delay || s.DelayBy != "record")
 }
 
 // Most returns how many records the measured part may have, or 0 for any number.
@@ -91,6 +115,13 @@ type Receiver interface {
 	// goroutines takes a tap of its own.
 	Receive(ctx context.Context, newTap func() *Tap) error
 	Close()
+}
+
+// A Fencer is a topic whose receivers are not ready as soon as they are connected.
+type Fencer interface {
+	// Fence returns once every receiver has confirmed that it is ready. In a lossy
+	// pattern, all that was sent before has by then been read or dropped.
+	Fence(ctx context.Context) error
 }
 
 // A Killer is a topic whose brokers can be killed.

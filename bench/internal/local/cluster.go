@@ -68,6 +68,43 @@ func (c *Cluster) Restart(ctx context.Context, i int) error {
 	return p.awaitReady(ctx)
 }
 
+// Join starts a further node, which belongs to the cluster until leave stops it.
+// No run may be under way at either moment.
+func (c *Cluster) Join(ctx context.Context, n Node) (leave func(), err error) {
+	i := len(c.nodes)
+	c.nodes, c.processes = append(c.nodes, n), append(c.processes, nil)
+	leave = func() {
+		if p := c.processes[i]; p != nil {
+			p.stop(syscall.SIGTERM)
+		}
+		c.nodes, c.processes = c.nodes[:i], c.processes[:i]
+	}
+	if err := c.Restart(ctx, i); err != nil {
+		leave()
+		return nil, err
+	}
+	return leave, nil
+}
+
+// ReadyLine returns the line by which node i said that it was ready.
+func (c *Cluster) ReadyLine(i int) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.processes[i].line
+}
+
+// Err describes a node that has ended by itself, if there is one.
+func (c *Cluster) Err() error {
+	for _, p := range c.running() {
+		select {
+		case <-p.exited:
+			return p.failure("ended during the run: " + p.cmd.ProcessState.String())
+		default:
+		}
+	}
+	return nil
+}
+
 // Kill ends node i with SIGKILL.
 func (c *Cluster) Kill(i int) {
 	c.mu.Lock()
@@ -104,14 +141,8 @@ func (c *Cluster) Measure(ctx context.Context, run func(load.Hooks) (*load.Outco
 	const slack, patience, interval = 32 << 20, 15 * time.Second, 50 * time.Millisecond
 	before := diskUsed(c.dir)
 	outcome, err := run(load.Hooks{Watch: c.Watch, Settle: c.settle})
-	for _, p := range c.running() {
-		select {
-		case <-p.exited:
-			if ctx.Err() == nil {
-				return nil, p.failure("ended during the run: " + p.cmd.ProcessState.String())
-			}
-		default:
-		}
+	if died := c.Err(); died != nil && ctx.Err() == nil {
+		return nil, died
 	}
 	if err != nil {
 		return nil, err

@@ -51,12 +51,14 @@ func tail(output []byte) string {
 // A Node is a server to run.
 type Node struct {
 	Args  []string
-	Ready string // is part of the line that it prints once it serves
+	Env   []string // beyond this process's
+	Ready string   // is part of the line that it prints once it serves
 }
 
 type process struct {
 	cmd    *exec.Cmd
 	log    string
+	line   string // that said Ready; set before ready is closed
 	ready  chan struct{}
 	exited chan struct{}
 }
@@ -66,8 +68,8 @@ func (n Node) start(logPath string) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{Command(context.Background(), n.Args...), logPath, make(chan struct{}), make(chan struct{})}
-	p.cmd.Stderr = log
+	p := &process{cmd: Command(context.Background(), n.Args...), log: logPath, ready: make(chan struct{}), exited: make(chan struct{})}
+	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), n.Env...), log
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
 		err = p.cmd.Start()
@@ -80,6 +82,7 @@ func (n Node) start(logPath string) (*process, error) {
 		defer log.Close()
 		for lines := bufio.NewScanner(io.TeeReader(stdout, log)); lines.Scan(); {
 			if strings.Contains(lines.Text(), n.Ready) {
+				p.line = lines.Text()
 				close(p.ready)
 				break
 			}

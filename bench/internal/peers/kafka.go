@@ -42,6 +42,11 @@ var kafkaSettings = map[string]string{
 	"socket.receive.buffer.bytes":         "-1",
 	"replica.socket.receive.buffer.bytes": "-1",
 	"replica.fetch.max.bytes":             "4194304",
+	// Share groups keep their state on three nodes, as by default, and form in less than the default 5 s.
+	"share.coordinator.state.topic.replication.factor": "3",
+	"share.coordinator.state.topic.min.isr":            "2",
+	"group.share.min.heartbeat.interval.ms":            "500",
+	"group.share.heartbeat.interval.ms":                "500",
 	// These free a run's data before the next run, and end a cluster that is thrown away. The first
 	// is also how often a broker looks for logs to delete, so at 0 it would spin.
 	"log.segment.delete.delay.ms": "300",
@@ -61,35 +66,17 @@ logger.start.level=INFO
 
 // kafkaClassPath has Maven fetch Kafka into the user's cache, once.
 func kafkaClassPath(ctx context.Context, log io.Writer) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
+	if err := need(javaPackages, "java", "mvn"); err != nil {
 		return "", err
 	}
-	jars := filepath.Join(cache, "logbench", "kafka-"+kafkaVersion)
-	classPath := filepath.Join(jars, "*")
-	if _, err := os.Stat(jars); err == nil {
-		return classPath, nil
-	}
-	if err := os.MkdirAll(filepath.Dir(jars), 0o755); err != nil {
-		return "", err
-	}
-	work, err := os.MkdirTemp(filepath.Dir(jars), "maven-")
-	if err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(work)
-	if err := os.WriteFile(filepath.Join(work, "pom.xml"), kafkaPOM, 0o644); err != nil {
-		return "", err
-	}
-	_, _ = fmt.Fprintf(log, "Fetching Kafka %s into %s.\n", kafkaVersion, jars)
-	if _, err := local.Output(ctx, work, "mvn", "-B", "-q", "-Dkafka.version="+kafkaVersion, "-DoutputDirectory=jars",
-		"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"); err != nil {
-		return "", fmt.Errorf("fetch Kafka, which needs Maven and Java 17: %w", err)
-	}
-	if err := os.Rename(filepath.Join(work, "jars"), jars); err != nil && !errors.Is(err, os.ErrExist) {
-		return "", err
-	}
-	return classPath, nil
+	jars, err := cached(log, "kafka-"+kafkaVersion, func(dir string) error {
+		err := os.WriteFile(filepath.Join(filepath.Dir(dir), "pom.xml"), kafkaPOM, 0o644)
+		if err == nil {
+			_, err = local.Output(ctx, filepath.Dir(dir), "mvn", "-B", "-q", "-Dkafka.version="+kafkaVersion, "-DoutputDirectory="+dir, mavenDependencies+":copy-dependencies")
+		}
+		return err
+	})
+	return filepath.Join(jars, "*"), err
 }
 
 func startKafka(ctx context.Context, cfg Config) (agent.Agent, error) {
@@ -120,7 +107,7 @@ func startKafka(ctx context.Context, cfg Config) (agent.Agent, error) {
 	}
 	info.Settings["java"], _, _ = strings.Cut(javaVersion, "\n")
 	info.Settings["jvm"], info.Settings["jvm-warmup"] = strings.Join(jvmOptions, " "), cfg.JVMWarmup.String()
-	a := &kafkaAgent{kafka.Cluster{Brokers: clients, Processes: processes}, info, cfg}
+	a := &kafkaAgent{cluster: kafka.Cluster{Brokers: clients, Processes: processes}, info: info, cfg: cfg, coldQueue: cfg.JVMWarmup / 2}
 	if err := warmJVMs(ctx, a, cfg.JVMWarmup); err != nil {
 		return nil, errors.Join(fmt.Errorf("warm up: %w", err), a.Close())
 	}
@@ -174,6 +161,21 @@ func warmJVMs(ctx context.Context, a agent.Agent, length time.Duration) error {
 			return err
 		}
 		if err := outcome.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// warmQueue repeats the first queue's load for a while, since warmJVMs does not reach the code of share groups.
+func (a *kafkaAgent) warmQueue(ctx context.Context, spec load.Spec) error {
+	end := time.Now().Add(a.coldQueue)
+	for a.coldQueue = 0; time.Now().Before(end); {
+		outcome, err := a.Run(ctx, spec, nil)
+		if err == nil {
+			err = outcome.Err()
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -7,16 +7,12 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/raftwood/raftwood/bench/internal/agent"
 	"github.com/raftwood/raftwood/bench/internal/kafka"
 	"github.com/raftwood/raftwood/bench/internal/load"
-	"github.com/raftwood/raftwood/bench/internal/local"
 )
 
 // Running names the agent for a cluster that is already up.
@@ -31,12 +27,19 @@ type Config struct {
 	Log       io.Writer
 }
 
-var starters = map[string]func(context.Context, Config) (agent.Agent, error){
+type starter = func(context.Context, Config) (agent.Agent, error)
+
+var starters = map[string]starter{
 	Running:    joinRunning,
 	"raftwood": startRaftwood,
 	"kafka":    startKafka,
 	"nats":     startNATS,
 	"disk":     startDisk,
+	"zmtp":     echoStarter(goEcho("raftwood"), ""),
+	"zmq4":     echoStarter(goEcho("stock"), "zmq4 checks no password, and has no CURVE"),
+	"libzmq":   echoStarter(libzmqEcho, ""),
+	"pyzmq":    echoStarter(pyzmqEcho, ""),
+	"jeromq":   echoStarter(jeromqEcho, ""),
 }
 
 // Names lists the built-in agents.
@@ -52,6 +55,9 @@ type kafkaAgent struct {
 	cluster kafka.Cluster
 	info    agent.Info
 	cfg     Config
+
+	raftwood  string        // the program, if it runs the brokers
+	coldQueue time.Duration // the warm-up that the first queue needs
 }
 
 func joinRunning(_ context.Context, cfg Config) (agent.Agent, error) {
@@ -59,14 +65,25 @@ func joinRunning(_ context.Context, cfg Config) (agent.Agent, error) {
 		return nil, errors.New("no brokers are given")
 	}
 	info := agent.Info{Version: "a running cluster", Sync: "as the cluster and the topic are set"}
-	return &kafkaAgent{kafka.Cluster{Brokers: cfg.Brokers}, info, cfg}, nil
+	return &kafkaAgent{cluster: kafka.Cluster{Brokers: cfg.Brokers}, info: info, cfg: cfg}, nil
 }
 
 func (a *kafkaAgent) Info() agent.Info { return a.info }
 
 func (a *kafkaAgent) Run(ctx context.Context, spec load.Spec, progress func(float64)) (*load.Outcome, error) {
+	if spec.Echoed() {
+		return nil, fmt.Errorf("the %s pattern needs an echo server: add --systems with any of zmtp, zmq4, libzmq, pyzmq and jeromq", spec.Pattern)
+	}
+	if spec.Pattern == load.Queue {
+		if err := a.warmQueue(ctx, spec); err != nil {
+			return nil, fmt.Errorf("warm up: %w", err)
+		}
+	}
 	run := func(hooks load.Hooks) (*load.Outcome, error) {
-		if hooks.Progress = progress; spec.Client != kafka.Java {
+		if hooks.Progress = progress; spec.ZeroMQ() {
+			return a.runGateway(ctx, spec, hooks)
+		}
+		if spec.Client != kafka.Java {
 			return load.Run(ctx, a.cluster, spec, hooks)
 		}
 		classPath, err := kafkaClassPath(ctx, a.cfg.Log)
@@ -94,22 +111,4 @@ func startNATS(ctx context.Context, cfg Config) (agent.Agent, error) {
 		return nil, err
 	}
 	return agent.Exec(ctx, []string{program}, cfg.Dir, cfg.Log)
-}
-
-// build compiles a folder of the clone that holds the working folder, unless cfg names a program.
-func build(ctx context.Context, cfg Config, folder, name string) (program, version string, err error) {
-	if cfg.Program != "" {
-		return cfg.Program, cfg.Program, nil
-	}
-	root, err := local.Output(ctx, "", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/raftwood/raftwood")
-	source := filepath.Join(strings.TrimSpace(root), folder)
-	if _, missing := os.Stat(source); err != nil || missing != nil {
-		return "", "", errors.Join(ctx.Err(), fmt.Errorf("%s is built from source: run logbench inside a clone of Raftwood, or give the system a program", name))
-	}
-	program = filepath.Join(cfg.Dir, name)
-	if _, err := local.Output(ctx, source, "go", "build", "-buildvcs=false", "-o", program, "."); err != nil {
-		return "", "", err
-	}
-	commit, _ := local.Output(ctx, source, "git", "describe", "--always", "--dirty") // a copy without history has none
-	return program, strings.TrimSpace(commit), nil
 }

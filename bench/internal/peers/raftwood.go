@@ -33,7 +33,7 @@ func startRaftwood(ctx context.Context, cfg Config) (agent.Agent, error) {
 		return nil, err
 	}
 	info := agent.Info{Version: "Raftwood " + version, Sync: "a majority syncs before the acknowledgement, unless the topic has write.caching=true"}
-	return &kafkaAgent{kafka.Cluster{Brokers: clients, Processes: processes}, info, cfg}, nil
+	return &kafkaAgent{cluster: kafka.Cluster{Brokers: clients, Processes: processes}, info: info, cfg: cfg, raftwood: program}, nil
 }
 
 // numbered lists addresses with ids from 1.

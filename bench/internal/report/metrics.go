@@ -33,6 +33,8 @@ func init() {
 	defineFlow("send", sent)
 	defineFlow("receive", received)
 	define("connect-ms", false, func(o *load.Outcome) float64 { return known(o.ConnectMS) })
+	define("handshake-ms", false, func(o *load.Outcome) float64 { return known(o.HandshakeMS) })
+	define("loss-percent", false, lossPercent)
 	define("outage-ms", false, func(o *load.Outcome) float64 { return known(o.OutageMS) })
 	define("broker-cpu-s-per-gb", false, func(o *load.Outcome) float64 { return known(o.Usage.BrokerCPU) / gigabytes(o) })
 	define("broker-memory-mb", false, func(o *load.Outcome) float64 { return known(float64(o.Usage.BrokerMemory)) / 1e6 })
@@ -56,6 +58,14 @@ func defineFlow(side string, flow func(*load.Outcome) load.Flow) {
 			return flow(o).Latency.Percentile(l.percentile)
 		})
 	}
+}
+
+// lossPercent is the share of the measured records that did not reach a group, for a ZeroMQ pattern.
+func lossPercent(o *load.Outcome) float64 {
+	if !o.Spec.ZeroMQ() {
+		return math.NaN()
+	}
+	return 100 * (1 - float64(o.Receive.Records)/float64(o.Send.Records*int64(o.Spec.Groups)))
 }
 
 // gigabytes is the payload that was produced, or for a run that only reads, consumed.

@@ -162,7 +162,7 @@ func (s *Series) without(key string) string {
 }
 
 func (s *Series) throughput() float64 {
-	if sum := s.summary("send-mb-s"); sum.n > 0 {
+	if sum := s.summary("send-mb-s"); sum.n > 0 && !s.spec().ZeroMQ() && s.spec().Pattern != load.Queue {
 		return sum.median
 	}
 	return s.summary("receive-mb-s").median

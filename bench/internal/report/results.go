@@ -37,7 +37,15 @@ type Scenario struct {
 	Title   string                `json:"title,omitempty"`
 	Systems map[string]agent.Info `json:"systems"`
 	Goals   []Goal                `json:"goals,omitempty"`
-	Series  []*Series             `json:"series"` // by point, then system
+	Series  []*Series             `json:"series"`            // by point, then system
+	Skipped []string              `json:"skipped,omitempty"` // a system's name, and why
+}
+
+// Skip notes, once, that a system was left out of some loads or all.
+func (sc *Scenario) Skip(system, reason string) {
+	if note := system + ": " + reason; !slices.Contains(sc.Skipped, note) {
+		sc.Skipped = append(sc.Skipped, note)
+	}
 }
 
 // Series is the repeats of one load on one system.
@@ -150,8 +158,14 @@ func describe(s load.Spec) string {
 	default:
 		length += " or " + count
 	}
-	return fmt.Sprintf("%s: %s B records at %s for %s, acks=%s, partitions=%d, replicas=%d",
-		s.Pattern, humanize.Comma(int64(s.Size)), rate, length, s.Acks, s.Partitions, s.Replicas)
+	text := fmt.Sprintf("%s: %s B records at %s for %s", s.Pattern, humanize.Comma(int64(s.Size)), rate, length)
+	if !s.Echoed() {
+		text += fmt.Sprintf(", acks=%s, partitions=%d, replicas=%d", s.Acks, s.Partitions, s.Replicas)
+	}
+	if s.ZeroMQ() {
+		text += fmt.Sprintf(", %s, hwm=%d", strings.ToUpper(s.Mechanism), s.HighWaterMark)
+	}
+	return text
 }
 
 // particulars gives a series' client and topic settings.

@@ -69,16 +69,18 @@ func sectionOf(point []*Series) section {
 	}
 	var costs []string
 	for _, c := range [][2]string{
-		{"connect-ms", "connect ms"}, {"outage-ms", "outage ms"}, {"broker-cpu-s-per-gb", "CPU s/GB"}, {"broker-memory-mb", "memory MB"},
+		{"connect-ms", "connect ms"}, {"handshake-ms", "handshake ms"}, {"loss-percent", "loss %"}, {"outage-ms", "outage ms"},
+		{"broker-cpu-s-per-gb", "CPU s/GB"}, {"broker-memory-mb", "memory MB"},
 		{"broker-cores", "cores: brokers"}, {"client-cores", "client"}, {"other-cores", "other"},
 	} {
 		if slices.ContainsFunc(point, func(s *Series) bool { return s.summary(c[0]).n > 0 }) {
 			costs, sec.Cost.Head = append(costs, c[0]), append(sec.Cost.Head, c[1])
 		}
 	}
-	var audited int64
+	var audited, dropped int64
 	for _, s := range point {
-		sec.Flows.Rows = slices.Concat(sec.Flows.Rows, s.flowRow("send", "produce (acknowledged)"), s.flowRow("receive", receiveLabel(s.spec())))
+		send, receive := flowLabels(s.spec())
+		sec.Flows.Rows = slices.Concat(sec.Flows.Rows, s.flowRow("send", send), s.flowRow("receive", receive))
 		row := []string{s.System, particulars(s.spec())}
 		for _, name := range costs {
 			row = append(row, figure(s.summary(name).median))
@@ -89,37 +91,52 @@ func sectionOf(point []*Series) section {
 		}
 		for _, run := range s.Runs {
 			if run.Audited {
-				audited += run.Sent
+				audited, dropped = audited+run.Sent, dropped+run.Dropped
 			}
 		}
 	}
 	if len(sec.Verdicts) == 0 && audited > 0 {
-		sec.Verdicts = []string{"All " + humanize.Comma(audited) + " records came back once, whole and " + promise(point[0].spec()) + "."}
+		verdict := "All " + humanize.Comma(audited) + " records came back " + promise(point[0].spec())
+		if dropped > 0 {
+			verdict += ", but for " + humanize.Comma(dropped) + " copies that were dropped for subscribers"
+		}
+		sec.Verdicts = []string{verdict + "."}
 	}
 	return sec
 }
 
-func receiveLabel(s load.Spec) string {
-	switch s.Pattern {
-	case load.Consume:
-		return "consume"
-	case load.Delay:
-		return "consume (lateness)"
+// flowLabels gives no label to a direction that adds nothing to the other.
+func flowLabels(s load.Spec) (send, receive string) {
+	const produce = "produce (acknowledged)"
+	switch {
+	case s.Pattern == load.Consume:
+		return produce, "consume"
+	case s.Pattern == load.Delay:
+		return produce, "consume (lateness)"
+	case s.Pattern == load.Queue:
+		return produce, "take and acknowledge"
+	case s.Pattern == load.ReqRep:
+		return "", "round trip"
+	case s.ZeroMQ():
+		return "send (to the socket)", "receive (end to end)"
 	}
-	return "consume (end to end)"
+	return produce, "consume (end to end)"
 }
 
 func promise(s load.Spec) string {
-	if s.Pattern == load.Delay {
-		return "not early"
+	switch {
+	case s.Pattern == load.Delay:
+		return "once, whole and not early"
+	case !s.Ordered():
+		return "once and whole"
 	}
-	return "in order"
+	return "once, whole and in order"
 }
 
 // flowRow returns no row for a direction that was not measured.
 func (s *Series) flowRow(side, label string) [][]string {
 	rate, spread := s.summary(side+"-msg-s"), "-"
-	if rate.n == 0 {
+	if rate.n == 0 || label == "" {
 		return nil
 	}
 	if rate.n > 1 && rate.median > 0 {
@@ -145,6 +162,9 @@ func (r *Results) WriteTable(w io.Writer) error {
 			for _, verdict := range sec.Verdicts {
 				out.WriteString(plain(verdict) + "\n\n")
 			}
+		}
+		for _, note := range sc.Skipped {
+			out.WriteString("Skipped " + plain(note) + "\n\n")
 		}
 	}
 	_, err := io.WriteString(w, strings.TrimSuffix(out.String()+r.goalTable().String(), "\n"))

@@ -211,7 +211,8 @@ func text(node *yaml.Node) (string, error) {
 	if node.Alias != nil {
 		node = node.Alias
 	}
-	if node.Kind != yaml.ScalarNode || node.Tag == "!!null" {
+	// YAML would take the mechanism null for no value.
+	if node.Kind != yaml.ScalarNode || node.Tag == "!!null" && !strings.EqualFold(node.Value, load.Null) {
 		return "", errors.New("expected one value")
 	}
 	return node.Value, nil

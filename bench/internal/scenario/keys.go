@@ -66,7 +66,11 @@ var Keys = []Key{
 		timeIn(time.Millisecond, time.Hour), func(s *load.Spec, v time.Duration) { s.Delay = v.Truncate(time.Millisecond) }),
 	key("delay-by", "`WHAT` has the delay: record or topic (default record)",
 		oneOf("record", "topic"), func(s *load.Spec, v string) { s.DelayBy = v }),
-	key("client", "`NAME` of the client: lean, kgo or java; for NATS, fast or async (default: the first that fits)",
+	key("mechanism", "`NAME` of ZeroMQ's security: null, plain or curve (default null)",
+		oneOf(load.Null, load.Plain, load.Curve), func(s *load.Spec, v string) { s.Mechanism = v }),
+	key("hwm", "`MESSAGES` in a ZeroMQ server's queue for a peer (default 1000, and 100000 for the gateway)",
+		numberIn(1, 1e8), func(s *load.Spec, v int64) { s.HighWaterMark = int(v) }),
+	key("client", "`NAME` of the client: lean, kgo, sdk or java; for NATS, fast or async (default: the first that fits)",
 		func(text string) (string, error) { return strings.ToLower(text), nil }, func(s *load.Spec, v string) { s.Client = v }),
 }
 

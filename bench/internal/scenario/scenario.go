@@ -2,6 +2,7 @@
 package scenario
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -181,13 +182,36 @@ func specOf(values map[string]string) (load.Spec, error) {
 	if spec.Count > 0 && values["duration"] == "" && spec.Pattern != load.Consume && spec.Pattern != load.Failover {
 		spec.Duration = load.MaxDuration
 	}
-	switch {
-	case spec.Consumers > spec.Partitions:
-		return spec, conflict{"consumers", fmt.Sprintf("must be at most the %d partitions", spec.Partitions)}
-	case spec.Producers*spec.Partitions*spec.Groups > load.MaxStreams:
-		return spec, conflict{"partitions", fmt.Sprintf("times producers times groups must be at most %d", load.MaxStreams)}
-	case spec.Pattern == load.Consume && spec.Rate > 0:
-		return spec, conflict{"rate", "does not apply to the consume pattern"}
+	if spec.ZeroMQ() {
+		spec.Mechanism = cmp.Or(spec.Mechanism, load.Null)
+		if values["partitions"] == "" {
+			spec.Partitions = 1
+		}
 	}
-	return spec, nil
+	return spec, check(spec)
+}
+
+// check names a key that does not go with the others.
+func check(spec load.Spec) error {
+	shared := spec.Pattern == load.PushPull || spec.Pattern == load.Queue
+	onlyOne := func(key string) error { return conflict{key, "must be 1 for the " + spec.Pattern + " pattern"} }
+	switch {
+	case spec.ZeroMQ() && spec.Partitions > 1:
+		return onlyOne("partitions")
+	case spec.Pattern == load.Pair && spec.Producers > 1:
+		return onlyOne("producers")
+	case spec.Lossy() && spec.Consumers > 1:
+		return conflict{"consumers", "must be 1 for the " + spec.Pattern + " pattern, whose subscribers are counted by groups"}
+	case spec.ZeroMQ() && !shared && spec.Consumers > 1:
+		return onlyOne("consumers")
+	case (shared || spec.Pattern == load.ReqRep || spec.Pattern == load.Pair) && spec.Groups > 1:
+		return onlyOne("groups")
+	case !shared && spec.Consumers > spec.Partitions:
+		return conflict{"consumers", fmt.Sprintf("must be at most the %d partitions", spec.Partitions)}
+	case spec.Producers*spec.Partitions*spec.Groups > load.MaxStreams:
+		return conflict{"partitions", fmt.Sprintf("times producers times groups must be at most %d", load.MaxStreams)}
+	case spec.Pattern == load.Consume && spec.Rate > 0:
+		return conflict{"rate", "does not apply to the consume pattern"}
+	}
+	return nil
 }

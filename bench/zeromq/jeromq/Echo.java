@@ -1,7 +1,5 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import java.io.IOException;
-import java.io.OutputStream;
 import java.util.List;
 import org.zeromq.SocketType;
 import org.zeromq.ZContext;
@@ -13,28 +11,25 @@ import org.zeromq.ZMsg;
 public class Echo {
     static final ZContext context = new ZContext();
 
-    public static void main(String[] args) throws IOException {
+    public static void main(String[] args) {
         String mechanism = args[1];
         ZMQ.Socket zap = context.createSocket(SocketType.REP);
         zap.bind("inproc://zeromq.zap.01");
         List<SocketType> types = switch (args[0]) {
-            case "reqrep" -> List.of(SocketType.REP);
+            case "req-rep" -> List.of(SocketType.REP);
             case "pair" -> List.of(SocketType.PAIR);
-            case "pushpull" -> List.of(SocketType.PULL, SocketType.PUSH);
-            case "pubsub" -> List.of(SocketType.SUB, SocketType.PUB);
+            case "push-pull" -> List.of(SocketType.PULL, SocketType.PUSH);
+            case "pub-sub" -> List.of(SocketType.SUB, SocketType.PUB);
             default -> throw new IllegalArgumentException("unknown pattern " + args[0]);
         };
         ZMQ.Socket in = bound(types.get(0), mechanism);
         ZMQ.Socket out = types.size() == 1 ? in : bound(types.get(1), mechanism);
-        System.out.println(in.getLastEndpoint() + " " + out.getLastEndpoint());
+        System.out.println(in.getLastEndpoint() + " " + out.getLastEndpoint() + " JeroMQ "
+            + System.getProperty("jeromq.version") + " on Java " + Runtime.version());
         new Thread(() -> authenticate(zap, mechanism)).start();
-        new Thread(() -> {
-            while (true) {
-                out.send(in.recv());
-            }
-        }).start();
-        System.in.transferTo(OutputStream.nullOutputStream());
-        Runtime.getRuntime().halt(0);
+        while (true) {
+            out.send(in.recv());
+        }
     }
 
     static ZMQ.Socket bound(SocketType type, String mechanism) {

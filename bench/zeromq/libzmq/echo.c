@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define ZMQ_BUILD_DRAFT_API
 #include <zmq.h>
 
 static const char *mechanism;
@@ -55,6 +57,10 @@ static void *bound(void *context, int type) {
     void *socket = zmq_socket(context, type);
     set_int(socket, ZMQ_SNDHWM, atoi(setting("ECHO_HWM")));
     set_int(socket, ZMQ_RCVHWM, atoi(setting("ECHO_HWM")));
+    // Bytes in a read or write, as in Raftwood's layer. A libzmq that was built without drafts keeps its 8 KiB.
+    const int batch = 64 << 10;
+    zmq_setsockopt(socket, ZMQ_IN_BATCH_SIZE, &batch, sizeof batch);
+    zmq_setsockopt(socket, ZMQ_OUT_BATCH_SIZE, &batch, sizeof batch);
     if (type == ZMQ_SUB) check(zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0), "subscribe");
     if (is(mechanism, "PLAIN")) {
         set_int(socket, ZMQ_PLAIN_SERVER, 1);
@@ -69,18 +75,11 @@ static void *bound(void *context, int type) {
     return socket;
 }
 
-static void print_endpoint(void *socket, char end) {
+static void print_endpoint(void *socket) {
     char endpoint[64];
     size_t size = sizeof endpoint;
     check(zmq_getsockopt(socket, ZMQ_LAST_ENDPOINT, endpoint, &size), "get the endpoint");
-    printf("%s%c", endpoint, end);
-    fflush(stdout);
-}
-
-static void *exit_with_input(void *unused) {
-    (void)unused;
-    while (getchar() != EOF) {}
-    _Exit(0);
+    printf("%s ", endpoint);
 }
 
 int main(int argc, char **argv) {
@@ -90,15 +89,18 @@ int main(int argc, char **argv) {
     check(zmq_bind(zap, "inproc://zeromq.zap.01"), "bind");
     pthread_t thread;
     pthread_create(&thread, NULL, authenticate, zap);
-    pthread_create(&thread, NULL, exit_with_input, NULL);
 
-    if (is(argv[1], "reqrep")) in = out = bound(context, ZMQ_REP);
+    if (is(argv[1], "req-rep")) in = out = bound(context, ZMQ_REP);
     else if (is(argv[1], "pair")) in = out = bound(context, ZMQ_PAIR);
-    else if (is(argv[1], "pushpull")) in = bound(context, ZMQ_PULL), out = bound(context, ZMQ_PUSH);
-    else if (is(argv[1], "pubsub")) in = bound(context, ZMQ_SUB), out = bound(context, ZMQ_PUB);
+    else if (is(argv[1], "push-pull")) in = bound(context, ZMQ_PULL), out = bound(context, ZMQ_PUSH);
+    else if (is(argv[1], "pub-sub")) in = bound(context, ZMQ_SUB), out = bound(context, ZMQ_PUB);
     else fail(argv[1], "unknown pattern");
-    print_endpoint(in, ' ');
-    print_endpoint(out, '\n');
+    print_endpoint(in);
+    print_endpoint(out);
+    int major, minor, patch;
+    zmq_version(&major, &minor, &patch);
+    printf("libzmq %d.%d.%d\n", major, minor, patch);
+    fflush(stdout);
 
     zmq_msg_t frame;
     zmq_msg_init(&frame);

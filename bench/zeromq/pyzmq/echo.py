@@ -2,16 +2,15 @@
 
 import os
 import sys
-import threading
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 PATTERNS = {
-    "reqrep": [zmq.REP],
+    "req-rep": [zmq.REP],
     "pair": [zmq.PAIR],
-    "pushpull": [zmq.PULL, zmq.PUSH],
-    "pubsub": [zmq.SUB, zmq.PUB],
+    "push-pull": [zmq.PULL, zmq.PUSH],
+    "pub-sub": [zmq.SUB, zmq.PUB],
 }
 
 
@@ -36,11 +35,6 @@ def bound(context: zmq.Context, kind: int, mechanism: str) -> zmq.Socket:
     return socket
 
 
-def exit_with_input() -> None:
-    sys.stdin.read()
-    os._exit(0)
-
-
 def main(pattern: str, mechanism: str) -> None:
     context = zmq.Context()
     authenticator = ThreadAuthenticator(context)
@@ -49,8 +43,8 @@ def main(pattern: str, mechanism: str) -> None:
     authenticator.configure_curve_callback(credentials_provider=ClientKey())
     sockets = [bound(context, kind, mechanism) for kind in PATTERNS[pattern]]
     source, sink = sockets[0], sockets[-1]
-    print(source.getsockopt_string(zmq.LAST_ENDPOINT), sink.getsockopt_string(zmq.LAST_ENDPOINT), flush=True)
-    threading.Thread(target=exit_with_input, daemon=True).start()
+    endpoints = [socket.getsockopt_string(zmq.LAST_ENDPOINT) for socket in (source, sink)]
+    print(*endpoints, f"pyzmq {zmq.pyzmq_version()} on libzmq {zmq.zmq_version()}", flush=True)
     while True:
         sink.send(source.recv())
 

@@ -5,9 +5,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"log"
 	"os"
+	"runtime/debug"
 	"strconv"
 
 	"github.com/go-zeromq/zmq4"
@@ -20,15 +20,15 @@ func main() {
 	ctx := context.Background()
 	var in, out zmq4.Socket
 	switch os.Args[1] {
-	case "reqrep":
+	case "req-rep":
 		in = bind(zmq4.NewRep(ctx))
 		out = in
 	case "pair":
 		in = bind(zmq4.NewPair(ctx))
 		out = in
-	case "pushpull":
+	case "push-pull":
 		in, out = bind(zmq4.NewPull(ctx)), bind(zmq4.NewPush(ctx))
-	case "pubsub":
+	case "pub-sub":
 		in, out = bind(zmq4.NewSub(ctx)), bind(zmq4.NewPub(ctx))
 		hwm, err := strconv.Atoi(os.Getenv("ECHO_HWM"))
 		check(err)
@@ -37,17 +37,24 @@ func main() {
 	default:
 		log.Fatalf("unknown pattern %q", os.Args[1])
 	}
-	fmt.Printf("tcp://%s tcp://%s\n", in.Addr(), out.Addr())
-	go func() {
-		for {
-			// An error means that a peer has left.
-			if message, err := in.Recv(); err == nil {
-				_ = out.Send(message)
+	fmt.Printf("tcp://%s tcp://%s zmq4 %s\n", in.Addr(), out.Addr(), version())
+	for {
+		// An error means that a peer has left.
+		if message, err := in.Recv(); err == nil {
+			_ = out.Send(message)
+		}
+	}
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range build.Deps {
+			if module.Path == "github.com/go-zeromq/zmq4" {
+				return module.Version
 			}
 		}
-	}()
-	_, err := io.Copy(io.Discard, os.Stdin)
-	check(err)
+	}
+	return ""
 }
 
 func bind(socket zmq4.Socket) zmq4.Socket {

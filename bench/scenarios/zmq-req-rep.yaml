@@ -1,0 +1,14 @@
+title: REQ/REP round trips to each implementation's echo server
+pattern: req-rep
+size: 64
+warmup: 100ms
+duration: 400ms
+systems:
+  zmtp:
+  libzmq:
+  zmq4:
+  pyzmq:
+  jeromq:
+    warmup: 1s
+goals:
+  - receive-msg-s zmtp / libzmq >= 0.8

@@ -38,6 +38,7 @@ func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 4, b.describeConfigs)
 	wire.Handle(m, 0, 2, b.alterConfigs)
 	wire.Handle(m, 0, 1, b.incrementalAlterConfigs)
+	b.registerInspection(m)
 }
 
 // catchUp returns the image to use before saying that a topic is unknown. It

@@ -3,7 +3,6 @@ package adminapi
 import (
 	"context"
 	"slices"
-	"strconv"
 
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/delaymsg"
@@ -69,7 +68,7 @@ func resourceConfigs(img *controller.Image, r kmsg.DescribeConfigsRequestResourc
 	case kmsg.ConfigResourceTypeTopic:
 		return topicConfigs(img, r.ResourceName)
 	case kmsg.ConfigResourceTypeBroker:
-		return brokerConfigs(img, r.ResourceName)
+		return brokerSettings(img, r.ResourceName)
 	case kmsg.ConfigResourceTypeGroupConfig:
 		return groupConfigs(img, r.ResourceName)
 	}
@@ -116,28 +115,6 @@ func topicConfigs(img *controller.Image, name string) ([]config, error) {
 		configs = append(configs, c)
 	}
 	return configs, nil
-}
-
-// brokerConfigs reports how topics are made by default, which clients look up
-// before they create one. The empty name asks for what was set cluster-wide.
-func brokerConfigs(img *controller.Image, name string) ([]config, error) {
-	if name == "" {
-		return nil, nil
-	}
-	brokers := img.Brokers()
-	if !slices.ContainsFunc(brokers, func(b controller.Broker) bool { return strconv.Itoa(int(b.ID)) == name }) {
-		return nil, kafkaerr.New(kerr.InvalidRequest, "broker %.100q is not in the cluster", name)
-	}
-	fixed := func(name, value string, kind kmsg.ConfigType) config {
-		return config{Name: name, Value: &value, ConfigType: kind, ReadOnly: true, IsDefault: true, Source: source(false)}
-	}
-	partitions, replicas := (&controller.Create{Partitions: -1, Replicas: -1}).Size(len(brokers))
-	return []config{
-		fixed("auto.create.topics.enable", "true", kmsg.ConfigTypeBoolean),
-		fixed("default.replication.factor", strconv.Itoa(replicas), kmsg.ConfigTypeInt),
-		fixed("delete.topic.enable", "true", kmsg.ConfigTypeBoolean),
-		fixed("num.partitions", strconv.Itoa(partitions), kmsg.ConfigTypeInt),
-	}, nil
 }
 
 func source(overridden bool) kmsg.ConfigSource {

@@ -1,0 +1,30 @@
+//go:build interop
+
+package interop
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/raftwood/raftwood/internal/brokertest"
+)
+
+const confluentVersion = "2.16.2"
+
+// TestConfluentKafka runs the scenarios of testdata/confluent.py, which check
+// their own results.
+func TestConfluentKafka(t *testing.T) {
+	t.Parallel()
+	venv := installed(t, "confluent-kafka-"+confluentVersion, func(dir string) {
+		run(t, nil, "", "python3", "-m", "venv", "--clear", dir)
+		run(t, nil, "", filepath.Join(dir, "bin", "pip"), "install", "--quiet", "confluent-kafka=="+confluentVersion)
+	})
+	bootstrap := strings.Join(brokertest.Start(t).Addrs(), ",")
+	for _, scenario := range []string{"records", "group classic", "group consumer", "transactions classic", "transactions consumer", "admin"} {
+		t.Run(scenario, func(t *testing.T) {
+			args := append([]string{"testdata/confluent.py", bootstrap}, strings.Fields(scenario)...)
+			run(t, []string{"PYTHONOPTIMIZE="}, "", filepath.Join(venv, "bin", "python"), args...)
+		})
+	}
+}

@@ -19,6 +19,7 @@ const (
 	// AckNone is AckLeader, for a client that wants no reply.
 	AckNone Acks = 0
 	// AckLeader waits for the leader's log, before any sync or replication.
+	// With an Extension it waits for a majority.
 	AckLeader Acks = 1
 	// AckAll waits for a majority, or for Settings.MinInSync replicas if that is more.
 	AckAll Acks = -1
@@ -108,7 +109,9 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirm
 // NOT_ENOUGH_REPLICAS_AFTER_APPEND, after which the write may yet commit.
 func (w *Write) Wait(ctx context.Context) (Written, error) {
 	var err error
-	if w.acks == AckAll || w.retry {
+	// An extension's clients name records by offset, which until the commit may yet
+	// go to another record.
+	if w.acks == AckAll || w.retry || w.acks == AckLeader && w.leader.p.extension != nil {
 		_, err = w.proposal.Committed(ctx, w.copies)
 	} else {
 		err = w.proposal.Appended(ctx)

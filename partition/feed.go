@@ -35,8 +35,9 @@ func (p *Partition) OpenFeed(ctx context.Context, source replication.GroupID) (f
 	f = &Feed{leader: l, source: source}
 	_, fenced := l.feeds[source]
 	l.feeds[source] = f
+	unsettled := fenced && l.backlog.entries.Load() > 0
 	l.leave()
-	if fenced {
+	if unsettled {
 		if err := l.commit(ctx, command{kind: barrier}); err != nil {
 			return nil, nil, p.writeError(err)
 		}
@@ -69,7 +70,11 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write
 	}
 	b.Stamp(l.next.Load(), l.epoch)
 	w := &Write{leader: l, from: b.Producer(), acks: AckAll, stored: storedOf(b)}
-	_, err := l.propose(command{kind: announceFed, payload: announcement{f.source, log.Checksum(b), cursor}.encode()}.entry())
+	// A full disk takes commands, and endless retries would use up its reserve.
+	err := l.lead.AdmitsRecords()
+	if err == nil {
+		_, err = l.propose(command{kind: announceFed, payload: announcement{f.source, log.Checksum(b), cursor}.encode()}.entry())
+	}
 	if err == nil {
 		w.proposal, err = l.proposeBatch(b)
 	}

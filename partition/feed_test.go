@@ -1,12 +1,17 @@
 package partition
 
 import (
+	"errors"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
 )
 
 func (s *replicaSet) openFeed() (f *Feed, cursor string) {
@@ -65,4 +70,36 @@ func TestAnAnnouncementCountsOnlyForItsOwnBatch(t *testing.T) {
 		}
 		equal(t, name, string(s.feeds.cursors[9]), c.want)
 	}
+}
+
+// fullDisk reports no room, and still takes what the reserve is for.
+type fullDisk struct {
+	vfs.FS
+	full *atomic.Bool
+}
+
+func (d fullDisk) Free(path string) (int64, error) {
+	if d.full.Load() {
+		return 0, nil
+	}
+	return d.FS.Free(path)
+}
+
+func TestAFeedThatAFullDiskRefusesWritesNothing(t *testing.T) {
+	disk := fullDisk{vfs.OS, new(atomic.Bool)}
+	s := openOn(t, hosttest.Start(t, 1, func(c *replication.Config) { c.FS = disk }), 1, keepAll())
+	try := func() bool {
+		f, _ := s.openFeed()
+		_, err := f.Append(t.Context(), plain("a=1"), []byte("cursor"))
+		return errors.Is(err, kerr.KafkaStorageError)
+	}
+	disk.full.Store(true)
+	wait.For(t, "a refusal", try)
+	p := s.leader()
+	must(t, p.leader.Load().commit(t.Context(), command{kind: barrier}))
+	before := p.group.Log().Bounds().NextIndex
+	for range 10 {
+		equal(t, "refused", try(), true)
+	}
+	equal(t, "entries written", p.group.Log().Bounds().NextIndex-before, 0)
 }

@@ -81,6 +81,10 @@ func (l *Lead) Confirm(ctx context.Context) error {
 	return nil
 }
 
+// AdmitsRecords returns the error that Propose would give an entry with offsets
+// for want of disk space, if any.
+func (l *Lead) AdmitsRecords() error { return l.tenure.admitRecords() }
+
 // Propose queues an entry, in call order. The caller sets Data and Time, and
 // may set AppendedAt. An entry that takes offsets also has Count, and the
 // Offset that continues the log.

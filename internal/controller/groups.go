@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"maps"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,6 +26,9 @@ type ConfigureGroup struct {
 
 // GroupOverrides returns the settings that were given for a group.
 func (img *Image) GroupOverrides(group string) topic.Overrides { return img.groups[group] }
+
+// ConfiguredGroups returns the groups that have settings, in order.
+func (img *Image) ConfiguredGroups() []string { return slices.Sorted(maps.Keys(img.groups)) }
 
 // CheckGroupName refuses a name under which no settings can be kept.
 func CheckGroupName(group string) error {

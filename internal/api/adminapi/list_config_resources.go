@@ -16,7 +16,7 @@ func (b Backend) listConfigResources(_ context.Context, _ wire.Client, req *kmsg
 	resp := kmsg.NewPtrListConfigResourcesResponse()
 	kinds := slices.Compact(slices.Sorted(slices.Values(req.ResourceTypes)))
 	if len(kinds) == 0 && req.Version >= 1 {
-		kinds = []int8{int8(kmsg.ConfigResourceTypeTopic), int8(kmsg.ConfigResourceTypeBroker)}
+		kinds = []int8{int8(kmsg.ConfigResourceTypeTopic), int8(kmsg.ConfigResourceTypeBroker), int8(kmsg.ConfigResourceTypeGroupConfig)}
 	}
 	img := b.Controller.Image()
 	for _, kind := range kinds {
@@ -31,6 +31,10 @@ func (b Backend) listConfigResources(_ context.Context, _ wire.Client, req *kmsg
 		case kmsg.ConfigResourceTypeBroker:
 			for _, broker := range img.Brokers() {
 				add(strconv.Itoa(int(broker.ID)))
+			}
+		case kmsg.ConfigResourceTypeGroupConfig:
+			for _, name := range img.ConfiguredGroups() {
+				add(name)
 			}
 		case kmsg.ConfigResourceTypeBrokerLogger, kmsg.ConfigResourceTypeClientMetrics:
 		default:

@@ -23,11 +23,9 @@ var leftOut = map[string]string{
 
 	"TestIssueProduceBrokerTooOldFailsRecords": "it skips itself if Produce 2 is listed, which librdkafka needs",
 
-	"TestShareGroup":                     "it belongs to the tests of share groups",
-	"TestShareGroupETL":                  "it belongs to the tests of share groups",
-	"TestShareGroupAckOnClose":           "it belongs to the tests of share groups",
-	"TestShareGroupOffsetsAdmin":         "it belongs to the tests of share groups",
-	"TestConsumeRegexShareSkipsInternal": "it belongs to the tests of share groups",
+	"TestShareGroupETL":          "TestFranzGoShareGroups runs it",
+	"TestShareGroupAckOnClose":   "TestFranzGoShareGroups runs it",
+	"TestShareGroupOffsetsAdmin": "TestFranzGoShareGroups runs it",
 }
 
 // integrationTests lists the tests in each of kgo's files that uses a broker.

@@ -57,7 +57,7 @@ type counting struct {
 	cluster         *proctest.Cluster
 	client          *kgo.Client
 	killApplication func()
-	ended           chan error // of the application
+	ended           chan struct{} // of the application
 
 	sent, counted int
 	counts        map[string]int
@@ -109,9 +109,9 @@ func (c *counting) startApplication() {
 	_, err := cmd.StdinPipe() // which closes if the test dies
 	must(c.t, err)
 	must(c.t, cmd.Start())
-	ended := make(chan error, 1)
+	ended := make(chan struct{})
 	go func() {
-		ended <- cmd.Wait()
+		_ = cmd.Wait() // it has logged why
 		close(ended)
 	}()
 	c.ended, c.killApplication = ended, func() {
@@ -164,8 +164,8 @@ func (c *counting) until(what string, done func() bool) {
 	c.t.Helper()
 	for deadline := time.Now().Add(patience / 2); !done(); {
 		select {
-		case err := <-c.ended:
-			c.t.Fatalf("the application ended by itself: %v", err)
+		case <-c.ended:
+			c.t.Fatal("the application ended by itself")
 		default:
 		}
 		if time.Now().After(deadline) {

@@ -22,7 +22,7 @@ public class Launcher {
     /** Unwinds a program that asks to exit. */
     static class Exited extends Error {}
 
-    // Loggers and Scala keep the streams that they first see, so these serve all calls.
+    // A logger keeps the stream that it first sees, so these serve all calls.
     static final ByteArrayOutputStream stdout = new ByteArrayOutputStream();
     static final ByteArrayOutputStream stderr = new ByteArrayOutputStream();
 

@@ -19,7 +19,8 @@ public class Transactions {
         brokers.send(in.topic(), Brokers.numbers(0, 3));
 
         try (var admin = brokers.admin();
-                var source = brokers.consumer("group.id", id, "group.protocol", protocol, "enable.auto.commit", "false");
+                var source = brokers.consumer(
+                        "group.id", id, "group.protocol", protocol, "enable.auto.commit", "false");
                 var reader = brokers.consumer("isolation.level", "read_committed");
                 var dirtyReader = brokers.consumer();
                 var old = brokers.producer("transactional.id", id);

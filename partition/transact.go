@@ -96,11 +96,9 @@ type Producer struct {
 	TransactionStart int64 // the first offset of its open transaction, or -1
 }
 
-// Producers lists the producers by their last write, oldest first.
-func (p *Partition) Producers() ([]Producer, error) {
-	if _, err := p.serving(-1); err != nil {
-		return nil, err
-	}
+// Producers lists the producers by their last write, oldest first. Unlike the
+// other reads it works on a follower too, which may lag.
+func (p *Partition) Producers() []Producer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var listed []Producer
@@ -114,5 +112,5 @@ func (p *Partition) Producers() ([]Producer, error) {
 		}
 		listed = append(listed, one)
 	}
-	return listed, nil
+	return listed
 }

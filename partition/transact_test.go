@@ -128,8 +128,7 @@ func TestReadCommittedThroughFailoverAndRestart(t *testing.T) {
 	a.end(false)
 	a.send("a=7")
 	s.committedIs("after the abort", "0:p=0 2:b=2 4:p=4")
-	producers, err := s.leader().Producers()
-	must(t, err)
+	producers := s.leader().Producers()
 	producers[0].LastWrite, producers[1].LastWrite = time.Time{}, time.Time{}
 	if want := []Producer{{ID: 2, TransactionStart: -1}, {ID: 1, LastSequence: 2, TransactionStart: 7}}; !slices.Equal(producers, want) {
 		t.Fatalf("got producers %v, want %v", producers, want)

@@ -37,12 +37,11 @@ func (b Backend) producersOf(key topicPartition) (active []kmsg.DescribeProducer
 	if err != nil {
 		return nil, err
 	}
-	producers, err := part.Producers()
-	for _, p := range producers {
+	for _, p := range part.Producers() {
 		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastWrite.UnixMilli(),
 			CoordinatorEpoch: -1, CurrentTxnStartOffset: p.TransactionStart,
 		})
 	}
-	return active, err
+	return active, nil
 }

@@ -39,12 +39,12 @@ func startIngest(ctx context.Context, g *Gateway) (service, error) {
 
 func (in *ingest) serve(ctx context.Context, c *zmtp.Conn) error {
 	var parser parser
-	lanes := lanes{cluster: in.g.cluster, peer: in.peers.Add(1) - 1, chosen: map[string]*int32{}}
+	lanes := lanes{count: in.g.cluster.partitionCount, peer: in.peers.Add(1) - 1, chosen: map[string]lane{}}
 	done := func(_ producer.Result, err error) {
 		if err == nil {
 			in.g.tally.written.Add(1)
 		} else {
-			lanes.stale.Store(true)
+			lanes.failures.Add(1)
 			in.g.tally.failed.add(1, "endpoint", "ingest", "peer", c.RemoteAddr(), "cause", err)
 		}
 		in.pending.Add(-1)
@@ -106,23 +106,32 @@ func closeProducer(p *producer.Producer) bool {
 // lanes keeps a connection's keyless messages in order, by giving them one
 // partition of each topic. Connections take the partitions in turn.
 type lanes struct {
-	cluster *cluster
-	peer    uint32
-	chosen  map[string]*int32
-	stale   atomic.Bool // a send failed, perhaps as its topic was made again
+	count    func(ctx context.Context, topic string, create bool) (int32, error)
+	peer     uint32
+	chosen   map[string]lane
+	failures atomic.Int64 // of sends; the cause may be that a topic was made again
 }
 
+type lane struct {
+	partition *int32
+	failures  int64 // when it was last checked
+}
+
+// of moves a topic's lane only if its partition is known to have gone.
 func (l *lanes) of(ctx context.Context, topic string) *int32 {
-	if l.stale.Load() || len(l.chosen) > maxLanes {
-		l.stale.Store(false)
+	chosen, known := l.chosen[topic]
+	failures := l.failures.Load()
+	if known && chosen.failures == failures {
+		return chosen.partition
+	}
+	// Every topic has a partition 0, and the send reports a lasting fault.
+	count, err := l.count(ctx, topic, true)
+	if !known || err == nil && *chosen.partition >= count {
+		chosen.partition = new(int32(l.peer % uint32(max(count, 1))))
+	}
+	if !known && len(l.chosen) >= maxLanes {
 		clear(l.chosen)
 	}
-	lane := l.chosen[topic]
-	if lane == nil {
-		// Every topic has a partition 0, and the send reports a lasting fault.
-		count, _ := l.cluster.partitionCount(ctx, topic, true)
-		lane = new(int32(l.peer % uint32(max(count, 1))))
-		l.chosen[topic] = lane
-	}
-	return lane
+	l.chosen[topic] = lane{chosen.partition, failures}
+	return chosen.partition
 }

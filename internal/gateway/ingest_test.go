@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"strconv"
@@ -130,6 +131,24 @@ func TestIngestPushesBackWhileTheClusterIsDown(t *testing.T) {
 	for i, r := range read(t, cluster.Addrs(), "t", count) {
 		if r.Value[0] != byte(i) {
 			t.Fatalf("record %d is message %d", i, r.Value[0])
+		}
+	}
+}
+
+func TestALaneStaysWhileItsPartitionExists(t *testing.T) {
+	var count int32
+	l := lanes{peer: 5, chosen: map[string]lane{}, count: func(context.Context, string, bool) (int32, error) {
+		if count == 0 {
+			return 0, context.DeadlineExceeded
+		}
+		return count, nil
+	}}
+	// The topic has 3 partitions, is out of reach, has grown, and is made again with 2.
+	for _, step := range [][2]int32{{3, 2}, {0, 2}, {4, 2}, {2, 1}} {
+		count = step[0]
+		l.failures.Add(1)
+		if got := *l.of(t.Context(), "t"); got != step[1] {
+			t.Errorf("with %d partitions: got %d, want %d", count, got, step[1])
 		}
 	}
 }

@@ -91,17 +91,6 @@ func TestSystemsTakeTurnsAndStartOnce(t *testing.T) {
 	}
 }
 
-func TestFailoverOnRealProcesses(t *testing.T) {
-	t.Parallel()
-	results, err := runFile(t.Context(), t, Config{}, "pattern: failover\nrate: 2000\nwarmup: 0s\nduration: 600ms\nrepeats: 1\nsystems: raftwood")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if o := results.r.Scenarios[0].Series[0].Runs[0]; o.Receive.Records != 1200 || o.OutageMS == 0 {
-		t.Errorf("received %d, with an outage of %v ms", o.Receive.Records, o.OutageMS)
-	}
-}
-
 func TestBuiltInScenariosLoad(t *testing.T) {
 	for _, name := range BuiltIn() {
 		if _, err := LoadScenario(name); err != nil {

@@ -50,17 +50,22 @@ func TestDropsAtTheHighWaterMarkAreALossRateAndNoFault(t *testing.T) {
 	}
 }
 
-func TestPatternsThroughTheLog(t *testing.T) {
+// One cluster serves all, since building and starting it is most of the time.
+func TestPatternsOnRealProcesses(t *testing.T) {
 	t.Parallel()
 	results, err := runFile(t.Context(), t, Config{}, brief+`systems:
   ingest: {agent: raftwood, pattern: ingest, mechanism: plain}
   sub: {agent: raftwood, pattern: push-log-sub, mechanism: curve, groups: 2}
   sdk: {agent: raftwood, client: sdk, partitions: 2}
-  queue: {agent: raftwood, pattern: queue, consumers: 3, partitions: 2}`)
+  queue: {agent: raftwood, pattern: queue, consumers: 3, partitions: 2}
+  failover: {agent: raftwood, pattern: failover, rate: 500, duration: 600ms}`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	checkAllArrived(t, results, 4)
+	checkAllArrived(t, results, 5)
+	if results.r.Scenarios[0].Series[4].Runs[0].OutageMS == 0 {
+		t.Error("the failover had no outage")
+	}
 }
 
 func TestMissingToolchainIsSkipped(t *testing.T) {
@@ -81,6 +86,7 @@ func TestMissingToolchainIsSkipped(t *testing.T) {
 }
 
 func TestLoadsThatDoNotFitAPatternAreRefused(t *testing.T) {
+	t.Parallel()
 	for args, want := range map[[3]string]string{
 		{"pair", "producers", "2"}:     "producers must be 1",
 		{"pub-sub", "consumers", "2"}:  "counted by groups",

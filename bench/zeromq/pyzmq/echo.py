@@ -19,7 +19,7 @@ class ClientKey:
         return key.decode() == os.environ["ECHO_CLIENT_KEY"]
 
 
-def bound(context: zmq.Context, kind: int, mechanism: str) -> zmq.Socket:
+def bound(context: zmq.SyncContext, kind: int, mechanism: str) -> zmq.SyncSocket:
     socket = context.socket(kind)
     socket.hwm = int(os.environ["ECHO_HWM"])
     if kind == zmq.SUB:

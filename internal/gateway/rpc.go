@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/zmtp"
@@ -41,6 +42,12 @@ var verbs = map[string]verb{
 	"commit":     commit,
 	"committed":  committed,
 	"partitions": partitions,
+
+	"take":        take,
+	"acknowledge": settling("acknowledge", kgo.AckAccept),
+	"release":     settling("release", kgo.AckRelease),
+	"reject":      settling("reject", kgo.AckReject),
+	"renew":       settling("renew", kgo.AckRenew),
 }
 
 // rpc answers REQ and DEALER peers.
@@ -56,7 +63,8 @@ type rpc struct {
 // A session is one peer, and holds what lasts from one request to the next.
 type session struct {
 	*rpc
-	parser parser
+	parser parser // the reader's
+	taker  *taker // the answers'; nil before a take
 }
 
 type call struct {
@@ -76,6 +84,7 @@ func (r *rpc) serve(ctx context.Context, c *zmtp.Conn) error {
 		func(ctx context.Context) error { return s.read(ctx, c, calls) },
 		func(ctx context.Context) error { return s.reply(ctx, c, calls) })
 	r.unanswered.Add(-len(calls))
+	s.leaveQueue()
 	return err
 }
 
@@ -194,6 +203,8 @@ func codeOf(err error) string {
 		return "not-written"
 	case errors.Is(err, producer.ErrUnknown):
 		return "maybe-written"
+	case errors.Is(err, errNotHeld):
+		return "not-held"
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return "not-found"
 	case errors.Is(err, kerr.OffsetOutOfRange):

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/topic"
 )
@@ -74,6 +77,38 @@ func (a *arguments) options(names ...string) map[string]string {
 	}
 	a.rest = nil
 	return options
+}
+
+// wants are the options of a request for records.
+type wants struct {
+	limit   int
+	wait    time.Duration
+	headers bool
+}
+
+// wants takes the remaining frames as changes to w.
+func (a *arguments) wants(w wants, mostRecords int64) wants {
+	options := a.options("max", "wait", "headers")
+	w.limit = int(a.number("max", cmp.Or(options["max"], strconv.Itoa(w.limit)), 1, mostRecords))
+	var err error
+	if w.wait, err = time.ParseDuration(cmp.Or(options["wait"], w.wait.String())); err != nil || w.wait < 0 || w.wait > maxFetchWait {
+		a.fail("the wait %.40q is not a duration such as 500ms, up to %v", options["wait"], maxFetchWait)
+	}
+	if w.headers, err = strconv.ParseBool(cmp.Or(options["headers"], "false")); err != nil {
+		a.fail("headers is %.40q, not true or false", options["headers"])
+	}
+	return w
+}
+
+// appendRecord adds the key and the value, and the headers if they are wanted.
+func (w wants) appendRecord(frames [][]byte, r *kgo.Record) [][]byte {
+	if frames = append(frames, r.Key, r.Value); w.headers {
+		frames = append(frames, strconv.AppendInt(nil, int64(len(r.Headers)), 10))
+		for _, h := range r.Headers {
+			frames = append(frames, fmt.Appendf(nil, "%s=%s", h.Key, h.Value))
+		}
+	}
+	return frames
 }
 
 func (a *arguments) end() error {

@@ -35,7 +35,7 @@ func TestRPC(t *testing.T) {
 		{"|commit|T|T.absent|0|0", "|error|not-found|*"},
 		{"|produce|T|" + strings.Repeat("v", 1<<20-40), "|error|not-written|*"},
 		{"", "|error|bad-request|the request is empty"},
-		{"|PRODUCE|T|v", `|error|bad-request|unknown verb "PRODUCE"; the verbs are commit, *`},
+		{"|PRODUCE|T|v", `|error|bad-request|unknown verb "PRODUCE"; the verbs are acknowledge, commit, *`},
 		{"|produce|T", "|error|bad-request|a message is *"},
 		{"|fetch|__consumer_offsets|0|0", `|error|bad-request|topic name "__consumer_offsets" is reserved*`},
 		{"|fetch|T|0", "|error|bad-request|the offset is missing; the frames are: fetch, *"},

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,11 +63,9 @@ func partitions(_ context.Context, s *session, args [][]byte) (answer, error) {
 }
 
 type fetchRequest struct {
-	at      place
-	offset  int64 // or atEnd or atOldest
-	limit   int
-	wait    time.Duration
-	headers bool
+	at     place
+	offset int64 // or atEnd or atOldest
+	wants
 }
 
 func fetch(_ context.Context, s *session, args [][]byte) (answer, error) {
@@ -82,15 +79,7 @@ func fetch(_ context.Context, s *session, args [][]byte) (answer, error) {
 	default:
 		req.offset = a.number("offset", from, 0, math.MaxInt64)
 	}
-	options := a.options("max", "wait", "headers")
-	req.limit = int(a.number("max", cmp.Or(options["max"], "100"), 1, maxFetchRecords))
-	var err error
-	if req.wait, err = time.ParseDuration(cmp.Or(options["wait"], "0")); err != nil || req.wait < 0 || req.wait > maxFetchWait {
-		a.fail("the wait %.40q is not a duration such as 500ms, up to %v", options["wait"], maxFetchWait)
-	}
-	if req.headers, err = strconv.ParseBool(cmp.Or(options["headers"], "false")); err != nil {
-		a.fail("headers is %.40q, not true or false", options["headers"])
-	}
+	req.wants = a.wants(wants{limit: 100}, maxFetchRecords)
 	return func(ctx context.Context) ([][]byte, error) {
 		records, next, err := req.run(ctx, s.g.cluster)
 		if err != nil {
@@ -142,14 +131,10 @@ func (f fetchRequest) frames(records []*kgo.Record, next int64) [][]byte {
 			next = r.Offset
 			break
 		}
-		frames = append(frames, strconv.AppendInt(nil, r.Offset, 10), r.Key, r.Value)
-		size += len(r.Key) + len(r.Value)
-		if f.headers {
-			frames = append(frames, strconv.AppendInt(nil, int64(len(r.Headers)), 10))
-			for _, h := range r.Headers {
-				frames = append(frames, fmt.Appendf(nil, "%s=%s", h.Key, h.Value))
-				size += len(h.Key) + len(h.Value)
-			}
+		start := len(frames)
+		frames = f.appendRecord(append(frames, strconv.AppendInt(nil, r.Offset, 10)), r)
+		for _, frame := range frames[start:] {
+			size += len(frame)
 		}
 	}
 	frames[0] = strconv.AppendInt(nil, next, 10)

@@ -25,6 +25,7 @@ public class Tour {
             ingestToWork(push, args[7]);
             live(push, args[6]);
             requests(args[8]);
+            queue(args[8]);
         }
     }
 
@@ -77,6 +78,25 @@ public class Tour {
         send(dealer, "partitions", topic);
         expect(receive(dealer), "", "ok", "6");
         expect(receive(dealer), "ok", "1");
+    }
+
+    static void queue(String endpoint) {
+        ZMQ.Socket req = connect(SocketType.REQ, endpoint);
+        String jobs = topic + ".jobs";
+        send(req, "produce", jobs, "k", "job");
+        expect(receive(req).subList(0, 1), "ok");
+        String receipt = null;
+        List<String> verdicts = List.of("release", "acknowledge");
+        for (int i = 0; i < verdicts.size(); i++) {
+            send(req, "take", jobs, jobs, "wait=30s");
+            List<String> taken = receive(req);
+            receipt = taken.get(1);
+            expect(taken, "ok", receipt, "" + (i + 1), "k", "job");
+            send(req, verdicts.get(i), receipt);
+            expect(receive(req), "ok");
+        }
+        send(req, "acknowledge", receipt);
+        expect(receive(req).subList(0, 2), "error", "not-held");
     }
 
     static ZMQ.Socket connect(SocketType type, String endpoint) {

@@ -110,6 +110,24 @@ def requests(stored: list[list[bytes]]) -> None:
         expect(dealer.recv_multipart(), [b"id%d" % i, b"", b"ok", b"0", b"%d" % (len(stored) + 1 + i)])
 
 
+def queue(stored: list[list[bytes]]) -> None:
+    req = connected(zmq.REQ, rpc)
+
+    def call(*frames: bytes) -> list[bytes]:
+        req.send_multipart(frames)
+        return req.recv_multipart()
+
+    take = b"take", topic + b".queue", topic, b"wait=30s", b"max=2"
+    status, first, *one, second, attempt, key, value = call(*take)
+    expect([status, one, [attempt, key, value]], [b"ok", [b"1", *stored[0][1:]], [b"1", *stored[1][1:]]])
+    expect(call(b"acknowledge", first), [b"ok"])
+    expect(call(b"acknowledge", first)[:2], [b"error", b"not-held"])
+    expect(call(b"release", second), [b"ok"])
+    while (reply := call(*take))[1:3] != [second, b"2"]:
+        expect(reply[2::4], [b"1"] * len(reply[1::4]))
+        expect(call(b"acknowledge", *reply[1::4]), [b"ok"])
+
+
 def heartbeats() -> None:
     """Waits for a reply through several heartbeat timeouts, which only PONGs can bridge."""
     req = secured(zmq.REQ)
@@ -124,5 +142,6 @@ bad_peers()
 sent = ingest_to_work(pusher)
 live(pusher)
 requests(sent)
+queue(sent)
 heartbeats()
 context.destroy()

@@ -1,0 +1,108 @@
+package gateway
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/go-zeromq/zmq4"
+
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/queuemsg"
+	"github.com/raftwood/raftwood/internal/wait"
+)
+
+// newQueue returns the name of a topic with these values, and of a queue that retries at once.
+func newQueue(t *testing.T, g *Gateway, lockMillis string, values ...string) string {
+	t.Helper()
+	name := newTopic(t, 1)
+	write(t, name, values...)
+	must(t, client.SetGroupSettings(t.Context(), g.cluster.raw, name, map[string]*string{queuemsg.Backoff: new("0"), queuemsg.Lock: &lockMillis}))
+	return name
+}
+
+// take expects one record, as attempt|key|value, and returns its receipt.
+func (p peer) take(queue, want string) string {
+	p.t.Helper()
+	p.send("|take|%s|%[1]s|wait=50s", queue)
+	reply := p.receive()
+	receipt, got, _ := strings.Cut(strings.TrimPrefix(reply, "|ok|"), "|")
+	if got != want {
+		p.t.Fatalf("got %q, want %q", reply, want)
+	}
+	return receipt
+}
+
+func (p peer) call(want, format string, args ...any) {
+	p.t.Helper()
+	p.send(format, args...)
+	if got := p.receive(); got != want && (want == "|ok" || !strings.HasPrefix(got, want)) {
+		p.t.Fatalf("%s: got %q, want %q", format, got, want)
+	}
+}
+
+func TestTakeAndEachVerdict(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{RPC: anyPort})
+	queue, req, other := newQueue(t, g, "60000", "a", "b"), dial(t, g, zmq4.Req), dial(t, g, zmq4.Req)
+	receipt := req.take(queue, "1||a")
+	req.call("|error|refused|", "|take|%s|%[1]s", queue)
+	other.call("|error|not-held|", "|acknowledge|%s", receipt)
+	req.call("|error|not-held|", "|acknowledge|%s|0:9:X", receipt)
+	req.call("|ok", "|renew|%s", receipt)
+	req.call("|ok", "|release|%s", receipt)
+
+	receipt = req.take(queue, "2||a")
+	req.call("|ok", "|acknowledge|%s", receipt)
+	req.call("|error|not-held|", "|acknowledge|%s", receipt)
+
+	// Nothing was fetched ahead for the first peer.
+	other.call("|ok", "|reject|%s", other.take(queue, "1||b"))
+	if dead := read(t, brokers, queue+".dead", 1); string(dead[0].Value) != "b" {
+		t.Errorf("the dead letter is %q", dead[0].Value)
+	}
+	req.call("|ok", "|take|%s|%[1]s|wait=0", queue)
+
+	req.call("|error|not-found|", "|take|%s|%[1]s.absent", queue)
+	req.call("|error|bad-request|the max", "|take|%s|%[1]s|max=1001", queue)
+	req.call("|error|bad-request|the receipt is missing", "|release")
+}
+
+func TestTakeOfSeveralWithHeaders(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{RPC: anyPort})
+	queue, req := newQueue(t, g, "60000"), dial(t, g, zmq4.Req)
+	for range 3 {
+		req.call("|ok|0|", "|produce|%s|k|v|a=1", queue)
+	}
+	req.send("|take|%s|%[1]s|max=2|headers=true|wait=50s", queue)
+	frames := strings.Split(req.receive(), "|")
+	if len(frames) != 14 || strings.Join(frames[9:], "|") != "1|k|v|1|a=1" {
+		t.Fatalf("got %q", frames)
+	}
+	req.call("|ok", "|acknowledge|%s|%s", frames[8], frames[2])
+	if receipt := req.take(queue, "1|k|v"); !strings.HasPrefix(receipt, "0:2:") {
+		t.Errorf("the third record's receipt is %s", receipt)
+	}
+}
+
+func TestARecordOutlivesAPeerThatLeaves(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{RPC: anyPort})
+	queue, leaver, next := newQueue(t, g, "3600000", "a"), dial(t, g, zmq4.Req), dial(t, g, zmq4.Req)
+	stale := leaver.take(queue, "1||a")
+	leaver.call("|ok", "|renew|%s", stale)
+	leaver.Close()
+	next.take(queue, "2||a")
+	next.call("|error|not-held|", "|acknowledge|%s", stale)
+}
+
+func TestALapsedRecordIsNotAcceptedByTheNextTake(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{RPC: anyPort})
+	queue, req := newQueue(t, g, "500", "a"), dial(t, g, zmq4.Req)
+	req.take(queue, "1||a")
+	wait.For(t, "the record to come again", func() bool {
+		req.send("|take|%s|%[1]s|wait=50s", queue)
+		return strings.HasSuffix(req.receive(), "||a")
+	})
+}

@@ -1,0 +1,60 @@
+package store_test
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+
+	"github.com/raftwood/raftwood/internal/queue/store"
+	"github.com/raftwood/raftwood/internal/queue/window"
+)
+
+func TestWritersAreFenced(t *testing.T) {
+	t.Parallel()
+	const group = "not UTF-8: \xff"
+	p := store.Partition{Raft: 7}
+	open := func(life int64, epoch int32, start int64) store.Command {
+		return store.Command{Life: life, Open: &store.Open{Seek: store.Seek{Partition: p, Start: start}, Epoch: epoch}}
+	}
+	// A token is the index of its Open, which is its place in the steps.
+	kill := func(life int64, token, number uint64, offset int64) store.Command {
+		run := window.Run{Span: window.Span{First: offset, Last: offset}, Outcome: window.Outcome{Done: true}}
+		return store.Command{Life: life, Write: &store.Write{Raft: p.Raft, Token: token, Number: number, Change: window.Change{Runs: []window.Run{run}, Dead: 1}}}
+	}
+	s := new(store.Store)
+	for i, step := range []struct {
+		what        string
+		command     store.Command
+		fenced      bool
+		start, dead int64
+	}{
+		{"the first open", open(1, 2, 10), false, 10, 0},
+		{"a write", kill(1, 1, 1, 10), false, 11, 1},
+		{"its repeat", kill(1, 1, 1, 10), false, 11, 1},
+		{"a write out of turn", kill(1, 1, 3, 11), true, 11, 1},
+		{"a new leader", open(1, 3, 99), false, 11, 1},
+		{"the old leader's write", kill(1, 1, 2, 11), true, 11, 1},
+		{"the old leader's open", open(1, 2, 0), true, 11, 1},
+		{"the new leader's write", kill(1, 5, 1, 11), false, 12, 2},
+		{"a seek", store.Command{Life: 1, Seek: []store.Seek{{Partition: p, Start: 3}}}, false, 3, 2},
+		{"a write from before it", kill(1, 5, 2, 3), true, 3, 2},
+		{"a group made again", open(2, 3, 50), false, 50, 0},
+		{"the deleted group's open", open(1, 4, 0), true, 50, 0},
+		{"the deleted group's removal", store.Command{Life: 1, Drop: true}, true, 50, 0},
+	} {
+		step.command.Group = []byte(group)
+		if _, err := s.Apply(uint64(i+1), step.command); errors.Is(err, store.ErrFenced) != step.fenced {
+			t.Fatalf("%s gave %v", step.what, err)
+		}
+		snapshot := s.Snapshot()
+		if s = new(store.Store); s.Restore(snapshot) != nil || !bytes.Equal(s.Snapshot(), snapshot) {
+			t.Fatalf("the snapshot after %s does not restore", step.what)
+		}
+		if _, all := s.Summarize(group, 0); all[0].Start != step.start || all[0].Dead != step.dead {
+			t.Fatalf("after %s: %+v", step.what, all)
+		}
+	}
+	if _, err := s.Apply(99, store.Command{Group: []byte(group), Life: 2, Forget: []uint64{p.Raft}}); err != nil || len(s.Groups()) > 0 {
+		t.Fatalf("forgetting its last partition left %q, %v", s.Groups(), err)
+	}
+}

@@ -2,26 +2,16 @@ package worker
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
-const (
-	maxConcurrency = 20_000
-	setupTimeout   = 30 * time.Second
-)
+const maxConcurrency = 20_000
 
 // Config sets up Run. Only Queue and Topics are needed.
 type Config struct {
@@ -114,48 +104,4 @@ func (c Config) given() map[string]string {
 		settings[queuemsg.Order] = "key"
 	}
 	return settings
-}
-
-var notInTopicName = regexp.MustCompile(`^_|[^A-Za-z0-9._-]`)
-
-// forNewQueue returns the settings in which a queue made here differs from
-// Kafka's defaults, which skip what is waiting and drop what fails.
-func (c Config) forNewQueue() map[string]string {
-	return map[string]string{
-		queuemsg.Start: "earliest", queuemsg.Isolation: "read_committed", queuemsg.Backoff: "1000",
-		queuemsg.DeadLetters: fmt.Sprintf("%.240s.dead", notInTopicName.ReplaceAllString(c.Queue, "-")),
-	}
-}
-
-// configure stores the queue's settings, if they differ.
-func (c Config) configure(ctx context.Context, cl *kgo.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
-	defer cancel()
-	return client.Retry(ctx, client.Transient, func() error {
-		groups, err := (&kmsg.ShareGroupDescribeRequest{GroupIDs: []string{c.Queue}}).RequestWith(ctx, cl)
-		if err != nil {
-			return err
-		}
-		isNew := false
-		for _, g := range groups.Groups {
-			if isNew = g.ErrorCode == kerr.GroupIDNotFound.Code; !isNew && g.ErrorCode != 0 {
-				return client.Refusal(g.ErrorCode, g.ErrorMessage)
-			}
-		}
-		present, err := client.GroupSettings(ctx, cl, c.Queue)
-		if err != nil {
-			return err
-		}
-		given, defaults, edits := c.given(), c.forNewQueue(), map[string]*string{}
-		for _, s := range present {
-			value, wanted := given[s.Name]
-			if !wanted && isNew && !s.Set {
-				value, wanted = defaults[s.Name]
-			}
-			if wanted && value != s.Value {
-				edits[s.Name] = &value
-			}
-		}
-		return client.SetGroupSettings(ctx, cl, c.Queue, edits)
-	})
 }

@@ -158,9 +158,9 @@ func (s *session) failed(t turn, p partition, err, earlier error) error {
 	if _, partial := errors.AsType[partitionError](earlier); err == nil || earlier != nil && !partial {
 		return earlier
 	}
-	if errors.Is(err, kerr.InvalidRecordState) {
-		// One lapsed lock fails all that was sent with it. A new session frees
-		// those records now, instead of when their locks run out.
+	if errors.Is(err, kerr.InvalidRecordState) || errors.Is(err, kerr.InvalidRequest) {
+		// One lapsed lock fails all that was sent with it, also if its record came again
+		// and is named twice. A new session frees them now, instead of when their locks run out.
 		return err
 	}
 	s.lose(t, err, func(other partition) bool { return other == p })

@@ -60,7 +60,7 @@ type worker struct {
 	handler Handler
 
 	handlerCtx context.Context // the parent of each job's
-	drain      context.CancelCauseFunc
+	drain      context.CancelFunc
 	stale      chan struct{} // says that a leader has moved
 	running    sync.WaitGroup
 
@@ -96,7 +96,7 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 	cl, err := client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID})
 	if err == nil {
 		defer cl.Close()
-		err = cfg.configure(ctx, cl)
+		err = client.PrepareQueue(ctx, cl, cfg.Queue, cfg.given())
 	}
 	if err == nil {
 		w := &worker{
@@ -116,8 +116,8 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 
 func (w *worker) run(ctx context.Context) (err error) {
 	lasting := context.WithoutCancel(ctx)
-	ctx, w.drain = context.WithCancelCause(ctx)
-	defer w.drain(nil)
+	ctx, w.drain = context.WithCancel(ctx)
+	defer w.drain()
 	var abort context.CancelFunc
 	w.handlerCtx, abort = context.WithCancel(lasting)
 	defer abort()
@@ -129,7 +129,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	membership, leave := context.WithCancel(lasting)
 	others.Go(func() {
 		err = w.belong(membership)
-		w.drain(nil)
+		w.drain()
 	})
 
 	<-ctx.Done()
@@ -172,10 +172,12 @@ func (w *worker) room() int {
 // work runs one handler after another.
 func (w *worker) work() {
 	for j := w.next(); j != nil; j = w.next() {
-		began, err := time.Now(), j.ctx.Err()
-		if err == nil {
-			err = w.handler(j.ctx, j.Record)
+		if j.ctx.Err() != nil {
+			w.update(func() { w.answer(j, kgo.AckRelease); w.taken-- })
+			continue
 		}
+		began := time.Now()
+		err := w.handler(j.ctx, j.Record)
 		j.cancel()
 		verdict := kgo.AckAccept
 		if _, hopeless := errors.AsType[permanent](err); hopeless {
@@ -202,20 +204,25 @@ func (w *worker) next() *job {
 	return j
 }
 
-func (w *worker) finish(j *job, verdict kgo.AckStatus, took time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+// answer ends a job. It needs mu.
+func (w *worker) answer(j *job, verdict kgo.AckStatus) {
+	w.open--
 	if s := j.from; s.held[j] {
 		delete(s.held, j)
 		s.acks = append(s.acks, ack{j.part, j.Offset, verdict})
 	}
-	if w.open--; took < quick {
+}
+
+func (w *worker) finish(j *job, verdict kgo.AckStatus, took time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.answer(j, verdict); took < quick {
 		w.ahead = min(w.ahead+1, w.Concurrency)
 	} else {
 		w.ahead /= 2
 	}
 	if w.handled++; w.handled == w.Limit {
-		w.drain(nil)
+		w.drain()
 	}
 	w.wakeSessions()
 }

@@ -44,7 +44,7 @@ func (q *queue) acquire(s *Session, b *budget, into *Result) (holds bool, err er
 	if q.ctx.Err() != nil {
 		return false, context.Cause(q.ctx)
 	}
-	if q.window == nil {
+	if q.window == nil || q.sessions[s] > q.checked {
 		return false, nil
 	}
 	q.advance()

@@ -23,8 +23,7 @@ type queueKey struct {
 }
 
 // queue is one group in one partition, for as long as this broker leads that
-// and the group has sessions here. Offsets are reset and groups deleted only
-// when there are no members, so the next session finds the new state.
+// and the group has sessions here.
 type queue struct {
 	m       *Manager
 	group   string
@@ -46,8 +45,12 @@ type queue struct {
 	window   *window.Window // nil until loaded
 	image    *controller.Image
 	settings topic.QueueSettings
-	sessions map[*Session]struct{} // once empty, it stays so
-	alarm    int64                 // when the clock wakes by itself
+	// A session can outlive its membership, and keep the queue running while its
+	// offsets are reset or its group is deleted. So each session that joins gets a
+	// number, and no record until a write made since has shown the state current.
+	sessions                 map[*Session]int // once empty, it stays so
+	joins, checking, checked int
+	alarm                    int64 // when the clock wakes by itself
 	// gathering is closed once the window's present change is stored, and
 	// storing once the one before is. Either may be nil.
 	gathering, storing chan struct{}
@@ -56,13 +59,13 @@ type queue struct {
 
 func newQueue(m *Manager, group string, at place, replica *partition.Partition, epoch int32, first *Session) *queue {
 	q := &queue{
-		m: m, group: group, at: at, replica: replica, epoch: epoch, sessions: map[*Session]struct{}{},
+		m: m, group: group, at: at, replica: replica, epoch: epoch, sessions: map[*Session]int{},
 		ended: make(chan struct{}), superseded: make(chan struct{}),
 		wakeClock: make(chan struct{}, 1), wakeWriter: make(chan struct{}, 1), wakePostman: make(chan struct{}, 1),
 	}
 	q.ctx, q.end = context.WithCancelCause(m.ctx)
 	if first != nil {
-		q.sessions[first] = struct{}{}
+		q.sessions[first] = 0
 	}
 	return q
 }
@@ -74,7 +77,9 @@ func (q *queue) join(s *Session) bool {
 	if len(q.sessions) == 0 || q.ctx.Err() != nil {
 		return false
 	}
-	q.sessions[s] = struct{}{}
+	q.joins++
+	q.sessions[s] = q.joins
+	notify.Poke(q.wakeClock)
 	return true
 }
 
@@ -118,7 +123,7 @@ func (q *queue) run(predecessor *queue) {
 }
 
 func (q *queue) load() (err error) {
-	if q.life, err = insist(q.ctx, func() (int64, error) { return q.m.life(q.ctx, q.group) }); err != nil {
+	if q.life, err = q.presentLife(); err != nil {
 		return err
 	}
 	img := q.m.Controller.Image()
@@ -143,6 +148,10 @@ func (q *queue) load() (err error) {
 	q.wakeSessions()
 	notify.Poke(q.wakeClock)
 	return nil
+}
+
+func (q *queue) presentLife() (int64, error) {
+	return insist(q.ctx, func() (int64, error) { return q.m.life(q.ctx, q.group) })
 }
 
 // firstOffset is where the queue starts if it is new.
@@ -227,99 +236,4 @@ func (q *queue) advance() (now int64) {
 	now = time.Now().UnixMilli()
 	q.window.Advance(now)
 	return now
-}
-
-// settle follows every use of the window. It needs mu.
-func (q *queue) settle() {
-	if q.window.Changed() && q.gathering == nil {
-		q.gathering = make(chan struct{})
-		notify.Poke(q.wakeWriter)
-	}
-	if q.window.Deadline() < q.alarm {
-		notify.Poke(q.wakeClock)
-	}
-}
-
-// stored returns a channel that closes once all so far is stored, or nil if it
-// is. It needs mu.
-func (q *queue) stored() <-chan struct{} {
-	if q.gathering != nil {
-		return q.gathering
-	}
-	return q.storing
-}
-
-func (q *queue) wakeSessions() {
-	for s := range q.sessions {
-		notify.Poke(s.wake)
-	}
-}
-
-// write stores the window's changes. All that happens during one write shares
-// the next, and the writes of different queues share their shard's syncs.
-func (q *queue) write() error {
-	for number := uint64(1); ; number++ {
-		select {
-		case <-q.wakeWriter:
-		case <-q.ctx.Done():
-			return errNotLeader
-		}
-		q.mu.Lock()
-		change := q.window.TakeChange()
-		q.storing, q.gathering = q.gathering, nil
-		q.mu.Unlock()
-
-		if _, err := q.command(store.Command{Write: &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}}); err != nil {
-			return err
-		}
-
-		q.mu.Lock()
-		ready := q.window.Ready()
-		q.window.Stored()
-		close(q.storing)
-		q.storing = nil
-		q.settle()
-		if q.window.Ready() > ready || change.Posted > 0 {
-			q.wakeSessions()
-		}
-		if len(change.Letters) > 0 {
-			notify.Poke(q.wakePostman)
-		}
-		if len(q.sessions) == 0 {
-			notify.Poke(q.wakeClock)
-		}
-		q.mu.Unlock()
-	}
-}
-
-// acknowledge returns what to wait for before the worker is told.
-func (q *queue) acknowledge(owner window.Owner, acks []window.Ack) (stored <-chan struct{}, err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.window == nil || q.ctx.Err() != nil {
-		return nil, errNotLeader
-	}
-	q.advance()
-	err = q.window.Acknowledge(owner, acks)
-	q.settle()
-	q.wakeSessions()
-	return q.stored(), err
-}
-
-// await waits for what acknowledge returned.
-func (q *queue) await(ctx context.Context, stored <-chan struct{}) error {
-	if stored == nil {
-		return nil
-	}
-	select {
-	case <-stored:
-	case <-q.ctx.Done():
-	case <-ctx.Done():
-	}
-	select {
-	case <-stored:
-		return nil
-	default:
-		return kafkaerr.New(kerr.RequestTimedOut, "the acknowledgements for %s were not confirmed, and may yet take effect", q.at)
-	}
 }

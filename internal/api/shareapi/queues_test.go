@@ -193,7 +193,7 @@ func testAdmin(f *fixture) {
 		m := f.join()
 		m.expect(want...)
 		m.ack(nil, kgo.AckAccept, 2)
-		m.close()
+		m.ack(nil, kgo.AckRelease, 1) // the session stays, as that of a hung worker would
 	}
 	drain("0", "1", "2")
 	f.code("a seek", f.seek(1).ErrorCode, nil)
@@ -217,7 +217,7 @@ func testAdmin(f *fixture) {
 	f.code("a seek with a member", f.seek(0).ErrorCode, kerr.NonEmptyGroup)
 
 	m := f.join()
-	m.expect("0'", "1'")
+	m.expect("1'")
 	_, err = admin.DeleteTopic(f.ctx, f.name)
 	f.must(err)
 	wait.For(f, "the topic to go", func() bool { return m.fetch(1, 0).ErrorCode == kerr.UnknownTopicID.Code })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
@@ -28,9 +29,10 @@ type partition struct {
 // membership is the worker's place in its share group.
 type membership struct {
 	*worker
-	epoch    int32
-	assigned []partition
-	routed   bool // every assigned partition is with its leader's session
+	coordinator *kgo.Broker // nil after any failure
+	epoch       int32
+	assigned    []partition
+	routed      bool // every assigned partition is with its leader's session
 }
 
 // belong keeps the worker in its group, and its sessions on the right
@@ -52,7 +54,9 @@ func (w *worker) belong(ctx context.Context) error {
 			if _, coded := errors.AsType[*kerr.Error](err); coded && !kerr.IsRetriable(err) {
 				return err
 			}
-			beat.Reset(next)
+			if beat.Reset(next); err != nil {
+				m.coordinator = nil
+			}
 		case <-stale:
 			m.routed = false
 			continue
@@ -70,9 +74,14 @@ func (m *membership) heartbeat(ctx context.Context) (next time.Duration, err err
 	const retry = 200 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
+	if m.coordinator == nil {
+		if m.coordinator, err = client.Coordinator(ctx, m.client, m.Queue); err != nil {
+			return retry, err
+		}
+	}
 	// Naming the topics each time also has the assignment sent again, should a reply be lost.
 	req := kmsg.ShareGroupHeartbeatRequest{GroupID: m.Queue, MemberID: m.member, MemberEpoch: m.epoch, SubscribedTopicNames: m.Topics}
-	resp, err := req.RequestWith(ctx, m.client)
+	resp, err := req.RequestWith(ctx, m.coordinator)
 	if err != nil {
 		return retry, err
 	}

@@ -11,7 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/worker"
 )
 
@@ -151,4 +155,36 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
+}
+
+// New partitions reach a worker only through its heartbeats.
+func TestWorkerFollowsItsCoordinator(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	cluster := brokertest.Start(t)
+	brokertest.CreateTopic(t, cluster.Addrs(), "jobs", 1, nil)
+	cl := brokertest.Client(t, cluster.Addrs(), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	send := func(partition int32) error {
+		return cl.ProduceSync(ctx, &kgo.Record{Topic: "jobs", Partition: partition, Value: []byte{'0' + byte(partition)}}).FirstErr()
+	}
+	moveOn := sync.OnceValue(func() error {
+		admin := kadm.NewClient(brokertest.Client(t, cluster.Addrs()))
+		stopped := cluster.StopNode(admin.FindGroupCoordinators(ctx, "q")["q"].NodeID)
+		_, err := admin.CreatePartitions(ctx, 1, "jobs")
+		cl = brokertest.Client(t, cluster.Addrs(), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		return errors.Join(stopped, err, send(1))
+	})
+	if err := send(0); err != nil {
+		t.Fatal(err)
+	}
+	run(ctx, t, worker.Config{Brokers: cluster.Addrs(), Queue: "q", Topics: []string{"jobs"}}, func(_ context.Context, r worker.Record) error {
+		if err := moveOn(); err != nil {
+			t.Error(err)
+			cancel()
+		} else if r.Partition == 1 {
+			cancel()
+		}
+		return nil
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafkaerr"
@@ -63,4 +64,18 @@ func SetGroupSettings(ctx context.Context, to kmsg.Requestor, group string, edit
 		err = Refusal(r.ErrorCode, r.ErrorMessage)
 	}
 	return err
+}
+
+// Coordinator asks which broker coordinates a group now. For the requests of
+// share groups, kgo's own routing keeps to a coordinator that has died.
+func Coordinator(ctx context.Context, cl *kgo.Client, group string) (*kgo.Broker, error) {
+	resp, err := (&kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{group}}).RequestWith(ctx, cl)
+	if err != nil {
+		return nil, err
+	}
+	if len(resp.Coordinators) == 0 {
+		return nil, kerr.CoordinatorNotAvailable
+	}
+	found := resp.Coordinators[0]
+	return cl.Broker(int(found.NodeID)), Refusal(found.ErrorCode, found.ErrorMessage)
 }

@@ -32,7 +32,11 @@ func PrepareQueue(ctx context.Context, cl *kgo.Client, queue string, given map[s
 	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
 	defer cancel()
 	return Retry(ctx, Transient, func() error {
-		groups, err := (&kmsg.ShareGroupDescribeRequest{GroupIDs: []string{queue}}).RequestWith(ctx, cl)
+		coordinator, err := Coordinator(ctx, cl, queue)
+		if err != nil {
+			return err
+		}
+		groups, err := (&kmsg.ShareGroupDescribeRequest{GroupIDs: []string{queue}}).RequestWith(ctx, coordinator)
 		if err != nil {
 			return err
 		}

@@ -97,10 +97,33 @@ func (c *cluster) mortalWorker(ctx context.Context, queue string, book *jobBook)
 	}
 }
 
+func (c *cluster) coordinator(queue string) (found *kgo.Broker) {
+	wait.For(c.t, "a coordinator", func() bool {
+		var err error
+		found, err = client.Coordinator(c.t.Context(), c.client, queue)
+		return err == nil
+	})
+	return found
+}
+
+// expel spares the test the 45 s for which a dead member keeps its partitions.
+func (c *cluster) expel(queue string) {
+	wait.For(c.t, "the members to leave", func() bool {
+		resp, err := (&kmsg.ShareGroupDescribeRequest{GroupIDs: []string{queue}}).RequestWith(c.t.Context(), c.coordinator(queue))
+		if err != nil || resp.Groups[0].ErrorCode != 0 {
+			return false
+		}
+		for _, m := range resp.Groups[0].Members {
+			_, _ = (&kmsg.ShareGroupHeartbeatRequest{GroupID: queue, MemberID: m.MemberID, MemberEpoch: -1}).RequestWith(c.t.Context(), c.coordinator(queue))
+		}
+		return len(resp.Groups[0].Members) == 0
+	})
+}
+
 // unfinished counts a queue's records and dead letters that are still open.
 func (c *cluster) unfinished(queue string) (open int64, known bool) {
 	req := kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: queue}}}
-	resp, err := req.RequestWith(c.t.Context(), c.client)
+	resp, err := req.RequestWith(c.t.Context(), c.coordinator(queue))
 	if err != nil || len(resp.Groups[0].Topics) == 0 {
 		return 0, false
 	}
@@ -165,6 +188,7 @@ func TestQueuesOutlastKills(t *testing.T) {
 		c.Kill(id)
 		reach(jobs - perRound/2)
 		killWorker()
+		c.expel("kgo")
 		killWorker = hire()
 		c.Restart(id)
 		c.await(jobsTopic, "replicas in sync", inSync)

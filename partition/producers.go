@@ -20,6 +20,9 @@ const (
 	// open transaction stays, or a repeat of its last marker would end that.
 	producerExpiry = 24 * time.Hour
 	maxProducers   = 10_000
+	// maxAgeStep is the most that producers age from one entry to the next, so that
+	// neither an outage nor a jump of the clock makes their retries look new.
+	maxAgeStep = time.Hour
 )
 
 // stored is where one of a producer's batches went.
@@ -113,6 +116,7 @@ type producer struct {
 	history
 	id           int64
 	lastWrite    int64 // the entry's AppendedAt
+	since        int64 // the table's age then
 	older, newer *producer
 }
 
@@ -120,6 +124,7 @@ type producer struct {
 type producerTable struct {
 	byID           map[int64]*producer
 	oldest, newest *producer
+	age, agedAt    int64 // a clock of limited steps, and the AppendedAt of its last
 }
 
 func (t *producerTable) history(id int64) history {
@@ -143,7 +148,7 @@ func (t *producerTable) touch(id, appendedAt int64) *history {
 		t.remove(p)
 		t.push(p)
 	}
-	p.lastWrite = appendedAt
+	p.lastWrite, p.since = appendedAt, t.age
 	return &p.history
 }
 
@@ -157,7 +162,8 @@ func (t *producerTable) evict() {
 }
 
 func (t *producerTable) expire(now int64) {
-	for p := t.oldest; p != nil && now-p.lastWrite > int64(producerExpiry); p = p.newer {
+	t.age, t.agedAt = t.age+min(now-t.agedAt, int64(maxAgeStep)), now
+	for p := t.oldest; p != nil && t.age-p.since > int64(producerExpiry); p = p.newer {
 		if !p.inTransaction {
 			t.remove(p) // which leaves p.newer as it is
 		}

@@ -28,9 +28,9 @@ func TestProducerWithAnOpenTransactionIsNeverForgotten(t *testing.T) {
 	}
 	remembered("at the cap")
 	equal(t, "producers at the cap", len(s.producers.byID), maxProducers)
-	applyFrom(t, &s, -1, -1, 2*producerExpiry)
-	remembered("after an outage")
-	equal(t, "producers after an outage", len(s.producers.byID), 1)
+	passTime(t, &s, 2*producerExpiry)
+	remembered("after two days")
+	equal(t, "producers after two days", len(s.producers.byID), 1)
 
 	// Opening batches that were in flight together can pass the cap.
 	for id := range int64(maxProducers) {

@@ -20,9 +20,9 @@ func (s *state) encode() []byte {
 	for _, m := range c.marks {
 		out = appendVarints(out, m.end, m.at)
 	}
-	out = appendVarints(out, int64(len(s.producers.byID)))
+	out = appendVarints(out, s.producers.age, s.producers.agedAt, int64(len(s.producers.byID)))
 	for p := s.producers.oldest; p != nil; p = p.newer {
-		out = appendVarints(out, p.id, p.lastWrite, int64(p.epoch), p.next, p.decision, bit(p.sequenced), bit(p.inTransaction), int64(p.size))
+		out = appendVarints(out, p.id, p.lastWrite, p.since, int64(p.epoch), p.next, p.decision, bit(p.sequenced), bit(p.inTransaction), int64(p.size))
 		for _, b := range p.recent[:p.size] {
 			out = appendVarints(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)
 		}
@@ -85,8 +85,9 @@ func decodeState(data []byte) (state, error) {
 	for range in.count(0, maxMarks) {
 		c.marks = append(c.marks, mark{end: in.next(), at: in.next()})
 	}
+	s.producers.age, s.producers.agedAt = in.next(), in.next()
 	for range in.count(0, len(in.rest)) { // open transactions can take it past maxProducers
-		p := &producer{id: in.next(), lastWrite: in.next()}
+		p := &producer{id: in.next(), lastWrite: in.next(), since: in.next()}
 		p.epoch, p.next, p.decision = int16(in.next()), in.next(), in.next()
 		p.sequenced, p.inTransaction = in.next() == 1, in.next() == 1
 		p.size = in.count(0, recentBatches)

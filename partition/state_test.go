@@ -18,6 +18,21 @@ func applyFrom(t *testing.T, s *state, id int64, sequence int32, at time.Duratio
 	must(t, s.apply(log.Entry{Offset: s.end, Count: 1, AppendedAt: int64(at), Data: b}))
 }
 
+// passTime applies an anonymous batch at each of the largest steps up to a time.
+func passTime(t *testing.T, s *state, until time.Duration) {
+	for at := time.Duration(s.producers.agedAt); at < until; {
+		at = min(at+maxAgeStep, until)
+		applyFrom(t, s, -1, -1, at)
+	}
+}
+
+func TestAJumpOfTheClockForgetsNoProducer(t *testing.T) {
+	var s state
+	applyFrom(t, &s, 7, 0, 0)
+	applyFrom(t, &s, -1, -1, 365*producerExpiry)
+	equal(t, "batches remembered", s.producers.history(7).size, 1)
+}
+
 func TestProducersExpireAndAreCapped(t *testing.T) {
 	var s state
 	known := func(id int64) bool { return s.producers.history(id).size > 0 }
@@ -28,6 +43,7 @@ func TestProducersExpireAndAreCapped(t *testing.T) {
 	s, err := decodeState(s.encode())
 	must(t, err)
 
+	passTime(t, &s, producerExpiry)
 	applyFrom(t, &s, maxProducers, 0, producerExpiry)
 	if !known(0) || known(1) || !known(2) || len(s.producers.byID) != maxProducers {
 		t.Fatal("the cap did not take the producer that has been silent longest")

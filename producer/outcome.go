@@ -93,7 +93,8 @@ func (w *witness) timedOut(after time.Duration) error {
 	if err := w.dialErr.Load(); err != nil {
 		return fmt.Errorf("no acknowledgement within %v: %w", after, *err)
 	}
-	return fmt.Errorf("no acknowledgement within %v", after)
+	// kgo retries these refusals without saying which it got.
+	return fmt.Errorf("no acknowledgement within %v: the partition may lack a leader, replicas in sync or disk space", after)
 }
 
 func failure(topic string, verdict, cause error) error {

@@ -71,8 +71,6 @@ func TestJavaTools(t *testing.T) {
 			if at := slices.Index(args, "<"); at >= 0 {
 				stdin, args = ts.ReadFile(args[at+1]), args[:at]
 			}
-			turn.Lock()
-			defer turn.Unlock()
 			r, err := jvm.call(stdin, main, args...)
 			ts.Check(err)
 			_, _ = fmt.Fprint(ts.Stdout(), r.Stdout)
@@ -85,6 +83,9 @@ func TestJavaTools(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/tools", Cmds: commands,
 		Setup: func(env *testscript.Env) error {
+			// Scripts take turns: they share the JVM, and some look at every topic.
+			turn.Lock()
+			env.Defer(turn.Unlock)
 			env.Setenv("AT", "--bootstrap-server="+bootstrap)
 			return nil
 		},

@@ -46,9 +46,13 @@ func Permanent(err error) error {
 	return permanent{err}
 }
 
-// quick is how soon handlers must return for records to be fetched ahead. Slower
-// ones gain nothing by it, and would keep those records from idle workers.
-const quick = 100 * time.Millisecond
+// Each handler has up to maxAhead records fetched ahead, to bridge the wait for
+// an acknowledgement's sync, but no more than it gets through in aheadTime.
+// Slow ones would gain nothing, and keep those records from idle workers.
+const (
+	maxAhead  = 4
+	aheadTime = 100 * time.Millisecond
+)
 
 // worker speaks the protocol itself, over kgo's connections. kgo's own share
 // consumer accepts all open records at each poll, so one slow handler would
@@ -216,10 +220,11 @@ func (w *worker) answer(j *job, verdict kgo.AckStatus) {
 func (w *worker) finish(j *job, verdict kgo.AckStatus, took time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.answer(j, verdict); took < quick {
-		w.ahead = min(w.ahead+1, w.Concurrency)
+	w.answer(j, verdict)
+	if most := w.Concurrency * int(aheadTime/max(took, aheadTime/maxAhead)); w.ahead < most {
+		w.ahead++
 	} else {
-		w.ahead /= 2
+		w.ahead = max(most, w.ahead/2)
 	}
 	if w.handled++; w.handled == w.Limit {
 		w.drain()

@@ -138,8 +138,8 @@ func TestRefusals(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer c.Close()
-	for range c.Records(ctx) {
-		break
+	if _, err := c.Poll(ctx); err != nil {
+		t.Fatal(err)
 	}
 	for want, edit := range map[string]func(*worker.Config){
 		"Config.Queue is empty":       func(c *worker.Config) { c.Queue = "" },

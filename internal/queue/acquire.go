@@ -37,14 +37,14 @@ type budget struct {
 }
 
 // acquire locks records for a session, and adds them to into. holds says
-// whether the session then has any lock here.
-func (q *queue) acquire(s *Session, b *budget, into *Result) (holds bool, err error) {
+// whether the session then has any lock here. See vouch for current.
+func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (holds bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.ctx.Err() != nil {
 		return false, context.Cause(q.ctx)
 	}
-	if q.window == nil || q.sessions[s] > q.checked {
+	if q.window == nil || !current || q.sessions[s] > q.checked {
 		return false, nil
 	}
 	q.advance()

@@ -126,14 +126,7 @@ func (q *queue) load() (err error) {
 	if q.life, err = q.presentLife(); err != nil {
 		return err
 	}
-	img := q.m.Controller.Image()
-	settings := img.GroupOverrides(q.group).QueueSettings()
-	start, err := q.firstOffset(settings)
-	if err != nil {
-		return err
-	}
-	open := &store.Open{Seek: store.Seek{Partition: q.at.Partition, Start: start}, Epoch: q.epoch}
-	state, err := q.command(store.Command{Open: open})
+	state, err := q.open()
 	if errors.Is(err, kerr.PolicyViolation) {
 		q.m.complain("cannot start a queue", "group", q.group, "partition", q.at, "error", err)
 	}
@@ -142,12 +135,34 @@ func (q *queue) load() (err error) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.born, q.token, q.settings = state.Born, state.Token, settings
+	q.born, q.token, q.settings = state.Born, state.Token, q.presentSettings()
 	q.window = window.New(state.Progress, window.Rules{})
 	q.advance()
 	q.wakeSessions()
 	notify.Poke(q.wakeClock)
 	return nil
+}
+
+// open takes over the state, or makes it. A start is chosen only once, so it
+// waits for settings that this broker may not have heard of yet.
+func (q *queue) open() (*store.State, error) {
+	open := &store.Open{Seek: store.Seek{Partition: q.at.Partition}, Epoch: q.epoch, IfExists: true}
+	state, err := q.command(store.Command{Open: open})
+	if state != nil || err != nil {
+		return state, err
+	}
+	if err := q.m.Controller.Sync(q.ctx); err != nil {
+		return nil, err
+	}
+	if open.Start, err = q.firstOffset(q.presentSettings()); err != nil {
+		return nil, err
+	}
+	open.IfExists = false
+	return q.command(store.Command{Open: open})
+}
+
+func (q *queue) presentSettings() topic.QueueSettings {
+	return q.m.Controller.Image().GroupOverrides(q.group).QueueSettings()
 }
 
 func (q *queue) presentLife() (int64, error) {

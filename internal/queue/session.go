@@ -154,6 +154,8 @@ type Acks struct {
 	Partition
 	Acks []window.Ack
 	Err  error
+	// storedBy is the queue that has stored them.
+	storedBy *queue
 }
 
 // ackPatience is how long acknowledgements wait to be stored.
@@ -180,7 +182,10 @@ func (s *Session) Acknowledge(all []Acks, mayRenew bool) {
 	defer cancel()
 	for i := range all {
 		if a := &all[i]; a.Err == nil && stored[i] != nil {
-			a.Err = s.queues[a.Partition].await(ctx, stored[i])
+			q := s.queues[a.Partition]
+			if a.Err = q.await(ctx, stored[i]); a.Err == nil {
+				a.storedBy = q
+			}
 		}
 	}
 }
@@ -201,13 +206,18 @@ type Result struct {
 }
 
 // Fetch waits for records, and locks them. It returns the partitions that have
-// records or an error.
-func (s *Session) Fetch(ctx context.Context, l Limits) []Result {
+// records or an error. acks are those of the same request, after Acknowledge.
+func (s *Session) Fetch(ctx context.Context, l Limits, acks []Acks) []Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.turn++
+	current := map[*queue]bool{}
+	for _, a := range acks {
+		current[a.storedBy] = true
+	}
 	for began := time.Now(); s.ctx.Err() == nil; {
-		results, holds := s.acquire(budget{records: l.Records, bytes: l.Bytes, exact: l.Exact})
+		s.vouch(ctx, current)
+		results, holds := s.acquire(budget{records: l.Records, bytes: l.Bytes, exact: l.Exact}, current)
 		if holds {
 			// A worker cannot acknowledge while its fetch waits, and what it waits for
 			// may depend on that. The longer it has held records, the less hurry.
@@ -229,7 +239,7 @@ func (s *Session) Fetch(ctx context.Context, l Limits) []Result {
 	return nil
 }
 
-func (s *Session) acquire(b budget) (results []Result, holdsAny bool) {
+func (s *Session) acquire(b budget, current map[*queue]bool) (results []Result, holdsAny bool) {
 	for i := 0; i < len(s.wanted) && b.records > 0; i++ {
 		r := Result{Partition: s.wanted[(s.turn+i)%len(s.wanted)]}
 		q := s.queues[r.Partition]
@@ -239,7 +249,7 @@ func (s *Session) acquire(b budget) (results []Result, holdsAny bool) {
 		if q != nil {
 			var holds bool
 			s.queues[r.Partition] = q
-			if holds, r.Err = q.acquire(s, &b, &r); r.Err != nil && q.ctx.Err() != nil {
+			if holds, r.Err = q.acquire(s, current[q], &b, &r); r.Err != nil && q.ctx.Err() != nil {
 				s.queues[r.Partition] = nil // the next fetch starts afresh
 			}
 			holdsAny = holdsAny || holds

@@ -59,7 +59,7 @@ func (b Backend) fetchInto(ctx context.Context, req *kmsg.ShareFetchRequest, res
 	if req.ShareSessionEpoch == queue.CloseEpoch {
 		session.Close()
 	} else if limits.Records > 0 {
-		results = session.Fetch(ctx, limits)
+		results = session.Fetch(ctx, limits, acks)
 	}
 	resp.AcquisitionLockTimeoutMillis = int32(session.Lock().Milliseconds())
 	b.fill(resp, named, acks, results)

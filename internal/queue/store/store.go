@@ -81,6 +81,8 @@ type Seek struct {
 type Open struct {
 	Seek
 	Epoch int32 `json:"epoch"`
+	// IfExists makes no state, and returns nil if there is none.
+	IfExists bool `json:"ifExists,omitempty"`
 }
 
 // Write is safe to send again: Number counts a token's writes from 1.
@@ -165,6 +167,9 @@ func (s *Store) find(g *group, index uint64, orNew Seek) (*State, error) {
 }
 
 func (s *Store) open(g *group, index uint64, o Open) (*State, error) {
+	if o.IfExists && g.States[o.Partition.Raft] == nil {
+		return nil, nil
+	}
 	st, err := s.find(g, index, o.Seek)
 	if err != nil {
 		return nil, err
@@ -198,6 +203,22 @@ func (s *Store) forget(g *group, partitions []uint64) {
 			delete(g.States, raft)
 		}
 	}
+}
+
+// Claim is a writer's token for a partition, which is named by Partition.Raft.
+type Claim struct{ Raft, Token uint64 }
+
+// Fenced returns the positions of the claims with which a Write would be refused.
+func (s *Store) Fenced(name string, claims []Claim) (fenced []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.groups[name]
+	for i, c := range claims {
+		if g == nil || g.States[c.Raft] == nil || g.States[c.Raft].Token != c.Token {
+			fenced = append(fenced, i)
+		}
+	}
+	return fenced
 }
 
 // Summary is a State in numbers.

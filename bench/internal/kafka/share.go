@@ -81,7 +81,9 @@ func (q shared) Ends(ctx context.Context) ([]int64, error) {
 			return err
 		}
 		for partition, end := range ends {
-			if at, _ := groups[q.name].Offsets.Lookup(q.name, int32(partition)); end > 0 && at.StartOffset < end {
+			// Kafka stores a start that trails the last acknowledgement, but counts that in the lag.
+			at, found := groups[q.name].Offsets.Lookup(q.name, int32(partition))
+			if end > 0 && (!found || at.StartOffset < end && at.Lag != 0) {
 				return fmt.Errorf("%w: partition %d is done to offset %d of %d", errNotYet, partition, at.StartOffset, end)
 			}
 		}

@@ -59,7 +59,7 @@ func newTaker(ctx context.Context, g *Gateway, from source) (*taker, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
-	if err := prepareQueue(ctx, g.cluster.raw, from.queue); err != nil {
+	if err := client.PrepareQueue(ctx, g.cluster.raw, from.queue, nil); err != nil {
 		return nil, err
 	}
 	life, abort := context.WithCancel(context.Background())

@@ -10,6 +10,7 @@
 #include <zmq.h>
 
 static const char *mechanism;
+static int batch_kib = 8; // in one read or write
 
 static void fail(const char *what, const char *cause) {
     fprintf(stderr, "%s: %s\n", what, cause);
@@ -57,10 +58,10 @@ static void *bound(void *context, int type) {
     void *socket = zmq_socket(context, type);
     set_int(socket, ZMQ_SNDHWM, atoi(setting("ECHO_HWM")));
     set_int(socket, ZMQ_RCVHWM, atoi(setting("ECHO_HWM")));
-    // Bytes in a read or write, as in Raftwood's layer. A libzmq that was built without drafts keeps its 8 KiB.
+    // As in Raftwood's layer. A libzmq that was built without drafts refuses these.
     const int batch = 64 << 10;
     zmq_setsockopt(socket, ZMQ_IN_BATCH_SIZE, &batch, sizeof batch);
-    zmq_setsockopt(socket, ZMQ_OUT_BATCH_SIZE, &batch, sizeof batch);
+    if (zmq_setsockopt(socket, ZMQ_OUT_BATCH_SIZE, &batch, sizeof batch) == 0) batch_kib = batch >> 10;
     if (type == ZMQ_SUB) check(zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0), "subscribe");
     if (is(mechanism, "PLAIN")) {
         set_int(socket, ZMQ_PLAIN_SERVER, 1);
@@ -99,7 +100,7 @@ int main(int argc, char **argv) {
     print_endpoint(out);
     int major, minor, patch;
     zmq_version(&major, &minor, &patch);
-    printf("libzmq %d.%d.%d\n", major, minor, patch);
+    printf("libzmq %d.%d.%d, in reads and writes of %d KiB\n", major, minor, patch, batch_kib);
     fflush(stdout);
 
     zmq_msg_t frame;

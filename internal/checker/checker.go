@@ -50,6 +50,7 @@ const (
 	Unreadable  Kind = "unreadable"      // a replica's files are missing or damaged
 	Rewound     Kind = "rewound"         // an acknowledged commit went back
 	Skipped     Kind = "skipped"         // a group passed a record that no member saw
+	Redelivered Kind = "redelivered"     // handed out after a confirmed accept or reject
 	Early       Kind = "early"           // released before it was due
 	Partial     Kind = "partial"         // only some of a transaction is visible
 	Unavailable Kind = "did not recover" // after healing
@@ -66,6 +67,7 @@ type Verdict struct {
 	Anomalies                      []Anomaly // the first few of each kind
 	Acknowledged, Refused, Unknown int       // writes
 	Reads, Commits                 int
+	Deliveries, Ends, DeadLetters  int            // of queues; an end is a confirmed accept or reject
 	ByTopic                        map[string]int // acknowledged writes
 }
 
@@ -103,12 +105,15 @@ func (v *Verdict) Add(other Verdict) {
 	v.Unknown += other.Unknown
 	v.Reads += other.Reads
 	v.Commits += other.Commits
+	v.Deliveries += other.Deliveries
+	v.Ends += other.Ends
+	v.DeadLetters += other.DeadLetters
 }
 
 func (v Verdict) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%d writes acknowledged %v, %d refused, %d unknown; %d reads; %d commits",
-		v.Acknowledged, v.ByTopic, v.Refused, v.Unknown, v.Reads, v.Commits)
+	fmt.Fprintf(&out, "%d writes acknowledged %v, %d refused, %d unknown; %d reads; %d commits; %d deliveries, %d confirmed ends, %d dead letters",
+		v.Acknowledged, v.ByTopic, v.Refused, v.Unknown, v.Reads, v.Commits, v.Deliveries, v.Ends, v.DeadLetters)
 	for _, a := range v.Anomalies {
 		fmt.Fprintf(&out, "\n  %s: %s", a.Kind, a.Detail)
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -17,11 +18,11 @@ const (
 	maxResponseBytes = 64 << 20
 )
 
-// versions are the last ones without tagged fields, whose response header is
-// just the correlation id.
+// versions are the last ones without tagged fields, where there are such.
 var versions = map[kmsg.Key]int16{
 	kmsg.Produce: 8, kmsg.Fetch: 11, kmsg.ListOffsets: 5, kmsg.Metadata: 8,
 	kmsg.OffsetCommit: 7, kmsg.OffsetFetch: 5, kmsg.InitProducerID: 1,
+	kmsg.ShareGroupHeartbeat: 1, kmsg.ShareGroupDescribe: 1, kmsg.DescribeShareGroupOffsets: 0,
 }
 
 var errNotSent = errors.New("the request was not sent")
@@ -78,7 +79,11 @@ func (l *Link) receive(req kmsg.Request) (kmsg.Response, error) {
 	if _, err := io.ReadFull(l.conn, body); err != nil {
 		return nil, l.fail(err)
 	}
-	return resp, l.fail(resp.ReadFrom(body[idBytes:]))
+	rest := kbin.Reader{Src: body[idBytes:]}
+	if resp.IsFlexible() {
+		kmsg.SkipTags(&rest)
+	}
+	return resp, l.fail(resp.ReadFrom(rest.Src))
 }
 
 func (l *Link) fail(err error) error {

@@ -46,9 +46,16 @@ func (f feed) request(ids []ID, from batch.Producer, acks int16) *kmsg.ProduceRe
 
 // writeOnce tries each batch once, without sequence numbers.
 func (f feed) writeOnce(ctx context.Context, acks int16) {
+	f.writeWhen(ctx, acks, func() bool { return true })
+}
+
+func (f feed) writeWhen(ctx context.Context, acks int16, wanted func() bool) {
 	link, writer := NewLink(f.addrs...), f.addWriter(false)
 	defer link.Close()
 	for Pause(ctx, pace) {
+		if !wanted() {
+			continue
+		}
 		ids := f.begin(writer, 1+rand.IntN(maxBatchRecords))
 		offset, err := link.Produce(f.request(ids, noProducer, acks))
 		outcome := outcomeOf(err)

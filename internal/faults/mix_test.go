@@ -30,6 +30,7 @@ func workloads(skew time.Duration) []checker.Workload {
 		&checker.Records{Topic: checker.Topic{Name: "compacted", Partitions: 1, SegmentBytes: 32 << 10, Cleaning: checker.Cleaning{Compact: true}}},
 		&checker.Transfers{Topic: checker.Topic{Name: "accounts", Partitions: 3, SegmentBytes: 256 << 10}},
 		&checker.Staged{Topic: checker.Topic{Name: "delayed", Partitions: 2, SegmentBytes: 256 << 10}, Skew: skew},
+		&checker.Queues{Topic: checker.Topic{Name: "jobs", Partitions: 2, SegmentBytes: 256 << 10}},
 	}
 }
 

@@ -149,3 +149,20 @@ func (p *proxy) refuse() (release func()) {
 	})
 	return sync.OnceFunc(func() { p.change(func() { p.refusals-- }) })
 }
+
+// end is one side of a proxy's connections.
+type end bool
+
+const callers, callees end = true, false
+
+// hangUpOn breaks one end of each connection. While the way to the other is held,
+// that one learns nothing.
+func (p *proxy) hangUpOn(e end) {
+	p.change(func() {
+		for conn := range p.conns {
+			if end(conn.LocalAddr().String() == p.addr()) == e {
+				_ = conn.Close()
+			}
+		}
+	})
+}

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 // modelRecord is what the plain model knows of a staged record.

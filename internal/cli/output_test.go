@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/consumer"
+	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 func printed(t interface{ Fatal(...any) }, p recordPrinter, r consumer.Record) string {

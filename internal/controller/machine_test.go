@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+	_ "github.com/raftwood/raftwood/internal/seeded"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"

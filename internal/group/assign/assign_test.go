@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 // scene draws topics and members whose current partitions are arbitrary: some

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
+
+	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 // client is a simulated consumer, which follows the protocol as real ones do.

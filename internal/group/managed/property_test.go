@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/group/assign"
 	"github.com/raftwood/raftwood/internal/group/managed"
+	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 // client follows the protocol as Java's does: it sends only what has changed,
@@ -106,6 +107,9 @@ func (s *simulation) checkOwners() {
 				s.t.Fatalf("%s and %s both own %v", other, c.id, p)
 			}
 			owners[p] = c.id
+			if _, exists := s.TopicName(p.Topic); c.classic && !exists {
+				continue // it knows topics by name, so it can neither claim nor commit this one
+			}
 			if err := s.group.AllowCommit(c.id, c.epoch, []assign.Partition{p}); err != nil {
 				s.t.Fatalf("%+v cannot commit %v: %v", c, p, err)
 			}

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/internal/group/classic"
+	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 var (

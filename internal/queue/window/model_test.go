@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/internal/queue/window"
+	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 // fate is what the model knows of one offset.

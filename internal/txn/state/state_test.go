@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
+
+	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 const timeout = 1000

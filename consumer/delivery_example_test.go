@@ -35,10 +35,10 @@ func Example_atMostOnce() {
 
 // Act first, then commit: a crash in between repeats the record.
 func Example_atLeastOnce() {
-	publish("invoices", "invoice 17")
+	publish("receipts", "invoice 17")
 
 	ctx := context.Background()
-	c, err := consumer.New(ctx, consumer.Config{Brokers: brokers, Topics: []string{"invoices"}, Group: "archive"})
+	c, err := consumer.New(ctx, consumer.Config{Brokers: brokers, Topics: []string{"receipts"}, Group: "archive"})
 	if err != nil {
 		log.Panic(err)
 	}

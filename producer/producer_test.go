@@ -208,7 +208,10 @@ func TestSDKDoesNotLinkTheBroker(t *testing.T) {
 	if err != nil || !bytes.Contains(out, []byte("franz-go/pkg/kgo")) {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
-	allowed := map[string]bool{"producer": true, "consumer": true, "internal/client": true}
+	allowed := map[string]bool{
+		"producer": true, "consumer": true, "worker": true,
+		"internal/client": true, "internal/delaymsg": true, "internal/queuemsg": true, "internal/kafkaerr": true, "internal/notify": true,
+	}
 	for pkg := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(pkg, module)
 		if isOwn && !allowed[own] || strings.Contains(pkg, "hashicorp") || strings.Contains(pkg, "bolt") {

@@ -39,7 +39,7 @@ One that other machines can reach needs --passwords, --curve-key or --insecure.`
 	flags.StringVar(&cfg.Ingest, "ingest", "", "`EP` where PUSH peers write records")
 	flags.StringVar(&cfg.Publish, "publish", "", "`EP` where SUB peers get live records")
 	flags.StringArrayVar(&work, "work", nil, "`TOPIC=EP` where PULL peers share a topic's records (repeatable)")
-	flags.StringVar(&cfg.RPC, "rpc", "", "`EP` where REQ and DEALER peers produce, fetch and commit")
+	flags.StringVar(&cfg.RPC, "rpc", "", "`EP` where REQ and DEALER peers produce, fetch, commit and work off queues")
 	flags.StringVar(&files.passwords, "passwords", "", "use PLAIN, with the lines USER=PASSWORD of `FILE`")
 	flags.StringVar(&files.key, "curve-key", "", "use CURVE, with the gateway's secret key in `FILE`")
 	flags.StringVar(&files.clients, "curve-clients", "", "`FILE` of the public keys that CURVE admits")

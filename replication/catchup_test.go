@@ -213,7 +213,7 @@ func TestReportedDamageSetsTheReplicaAside(t *testing.T) {
 	c.groups[leader].ReportDamage(errors.Join(errors.New("a read failed"), log.ErrDamaged))
 	<-lead.Done()
 	c.write(10)
-	c.converge()
+	c.awaitRefilled(leader)
 	if _, err := os.Stat(c.dir(leader) + ".damaged/checkpoint"); err != nil {
 		t.Errorf("the damaged replica was not kept: %v", err)
 	}

@@ -2,8 +2,6 @@ package vfs
 
 import (
 	"math/bits"
-	"os"
-	"slices"
 	"sync"
 	"unsafe"
 
@@ -11,6 +9,7 @@ import (
 )
 
 func (f *osFile) Sync() error {
+	syncs.Add(1)
 	for {
 		if err := unix.Fdatasync(f.fd); err != unix.EINTR {
 			return f.wrap("sync", err)
@@ -28,33 +27,6 @@ func (f *osFile) Evict(m Mapping, from, to int64) {
 	from &^= largestFolio - 1
 	_ = unix.Madvise(m[from:to], unix.MADV_DONTNEED)
 	_ = unix.Fadvise(f.fd, from, to-from, unix.FADV_DONTNEED)
-}
-
-// loadBytes bounds the reading that a sync can find ahead of it in the disk's
-// queue. Asking for exact pieces keeps the kernel from reading further ahead.
-const loadBytes = 512 << 10
-
-func load(region []byte) {
-	if isResident(region) {
-		return
-	}
-	for piece := range slices.Chunk(region, loadBytes) {
-		_ = unix.Madvise(piece, unix.MADV_WILLNEED)
-		_ = unix.Madvise(piece, unix.MADV_POPULATE_READ) // from Linux 5.14
-	}
-}
-
-// isResident costs a tenth of loading what is there already.
-func isResident(region []byte) bool {
-	var pages [1024]byte
-	for piece := range slices.Chunk(region, len(pages)*os.Getpagesize()) {
-		_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&piece[0])), uintptr(len(piece)), uintptr(unsafe.Pointer(&pages)))
-		absent := func(page byte) bool { return page&1 == 0 }
-		if errno != 0 || slices.ContainsFunc(pages[:(len(piece)-1)/os.Getpagesize()+1], absent) {
-			return false
-		}
-	}
-	return true
 }
 
 var vectorPool = sync.Pool{New: func() any { return new([maxVectors]unix.Iovec) }}

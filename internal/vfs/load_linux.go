@@ -15,15 +15,20 @@ import (
 // queue. Asking for exact pieces keeps the kernel from reading further ahead.
 const loadBytes = 256 << 10
 
-// maxLoadRest keeps one slow read from holding up the next as long again.
-const maxLoadRest = 20 * time.Millisecond
+const (
+	// For this long after a sync, the next one is taken to be on its way.
+	syncingWindow = 100 * time.Millisecond
+	// maxLoadRest keeps one slow read from holding up the next as long again.
+	maxLoadRest = 20 * time.Millisecond
+)
 
 var (
-	syncs atomic.Uint64 // begun by this process
-
-	loading   sync.Mutex // one piece is read at a time
-	syncsSeen uint64     // when the last piece had been read; guarded by loading
+	started  = time.Now()
+	syncedAt atomic.Int64 // when this process last began a sync, since started
+	loading  sync.Mutex   // one piece is read at a time
 )
+
+func noteSync() { syncedAt.Store(int64(time.Since(started))) }
 
 // load takes at most half of the disk's time while files are being synced.
 func load(region []byte) {
@@ -38,8 +43,7 @@ func load(region []byte) {
 		began := time.Now()
 		_ = unix.Madvise(piece, unix.MADV_WILLNEED)
 		_ = unix.Madvise(piece, unix.MADV_POPULATE_READ) // from Linux 5.14
-		if seen := syncs.Load(); seen != syncsSeen {
-			syncsSeen = seen
+		if time.Since(started)-time.Duration(syncedAt.Load()) < syncingWindow {
 			time.Sleep(min(time.Since(began), maxLoadRest))
 		}
 		loading.Unlock()

@@ -9,7 +9,7 @@ import (
 )
 
 func (f *osFile) Sync() error {
-	syncs.Add(1)
+	noteSync()
 	for {
 		if err := unix.Fdatasync(f.fd); err != unix.EINTR {
 			return f.wrap("sync", err)

@@ -33,6 +33,7 @@ type Node struct {
 	logger     *slog.Logger
 	host       *replication.Host
 	controller *controller.Controller
+	coordinators
 	groups
 	transactions
 	queues   *queue.Manager
@@ -159,18 +160,6 @@ func (n *Node) topicID(topic string, partition int32) (id [16]byte, exists bool)
 		return id, false
 	}
 	return t.ID, true
-}
-
-// locate finds the leader of a partition of an internal topic.
-func (n *Node) locate(topic string, shard int32) (node int32, host string, port int32, ok bool) {
-	img := n.controller.Image()
-	t, _ := img.Topic(topic)
-	leader, ok := n.host.Leader(t.Partitions[shard].Group)
-	if !ok {
-		return -1, "", -1, false
-	}
-	b, _ := img.Broker(leader.Node)
-	return b.ID, b.Host, b.Port, b.Host != ""
 }
 
 // Addr returns the address that clients are told.

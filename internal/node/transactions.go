@@ -2,8 +2,6 @@ package node
 
 import (
 	"context"
-	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -18,14 +16,7 @@ import (
 )
 
 // transactions is the node's share of the transactional ids.
-type transactions struct {
-	relay *relay.Relay
-	// electionMissed is when a wait for a coordinator last ran out.
-	electionMissed atomic.Pointer[time.Time]
-}
-
-// electionPatience outlasts the election after a broker has gone silent.
-const electionPatience = 1500 * time.Millisecond
+type transactions struct{ relay *relay.Relay }
 
 // startTransactions comes before any replica is opened.
 func (n *Node) startTransactions() {
@@ -98,24 +89,13 @@ func (n *Node) confirmOffsets(ctx context.Context, transactionalID string, produ
 	})
 }
 
-// locateTransaction finds the coordinator of a transactional id. It waits out an
-// election, since some clients fail their transaction rather than ask again.
-// Once that has been in vain it does not, so a request for many ids waits once.
+// locateTransaction finds the coordinator of a transactional id.
 func (n *Node) locateTransaction(transactionalID string) (node int32, host string, port int32, err error) {
 	shard, err := n.relay.Coordinator.Shard(transactionalID)
 	if err != nil {
 		return -1, "", -1, err
 	}
 	node, host, port, ok := n.locate(controller.TransactionsTopic, shard)
-	if missed := n.electionMissed.Load(); !ok && (missed == nil || time.Since(*missed) > 2*electionPatience) {
-		for began := time.Now(); !ok && time.Since(began) < electionPatience; {
-			time.Sleep(electionPatience / 100)
-			node, host, port, ok = n.locate(controller.TransactionsTopic, shard)
-		}
-		if !ok {
-			n.electionMissed.Store(new(time.Now()))
-		}
-	}
 	if !ok {
 		return -1, "", -1, kafkaerr.New(kerr.CoordinatorNotAvailable, "the transactional id's shard is electing a leader")
 	}

@@ -58,6 +58,7 @@ func decodeCursor(data []byte) (cursor, error) {
 // merger puts the sealed tickets that a cursor has not covered into order. It
 // belongs to one lead of the target, and runs ahead of its commits.
 type merger struct {
+	built   dueTimes // of the last batch
 	cursor  cursor
 	adopted int64 // the runs numbered below it are in heads, or done
 	heads   runHeap

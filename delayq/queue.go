@@ -46,6 +46,7 @@ type Queue struct {
 	group     replication.GroupID
 	logger    *slog.Logger
 	admission atomic.Pointer[admission]
+	onRelease func(records int, late time.Duration)
 
 	held, openCancels atomic.Int64 // as in state, for Check
 

@@ -59,6 +59,7 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 		if err != nil {
 			return err
 		}
+		q.reportRelease(m.built)
 		if err := window.add(ctx, w, len(b)); err != nil {
 			return err
 		}
@@ -69,6 +70,7 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 func (m *merger) build(now int64, maxBytes int, read func(offset int64) (batch.Record, error)) (batch.Batch, error) {
 	var b batch.Builder
 	var due, offset [20]byte
+	m.built = m.built[:0]
 	for t := m.next(); t.due <= now; t = m.next() {
 		r, err := read(t.offset)
 		if err != nil {
@@ -80,6 +82,7 @@ func (m *merger) build(now int64, maxBytes int, read func(offset int64) (batch.R
 		b.Add(r,
 			batch.Header{Name: delaymsg.DueAt, Value: strconv.AppendInt(due[:0], t.due, 10)},
 			batch.Header{Name: delaymsg.StagedOffset, Value: strconv.AppendInt(offset[:0], t.offset, 10)})
+		m.built.add(t.due)
 		m.pop()
 	}
 	return b.Finish(now), nil

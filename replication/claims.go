@@ -45,6 +45,7 @@ type claims struct {
 	version uint64         // of our own table and disk
 
 	anyFull atomic.Bool
+	won     atomic.Uint64 // terms in which this broker has made a claim
 }
 
 func newClaims(self int32) claims {
@@ -64,6 +65,9 @@ func (c *claims) publish(group GroupID, term uint64, inSync []int32) {
 	if term == 0 {
 		delete(c.tables[c.self], group)
 	} else {
+		if c.tables[c.self][group].Term != term {
+			c.won.Add(1)
+		}
 		c.tables[c.self][group] = Leadership{Node: c.self, Term: term, InSync: inSync}
 	}
 	c.version++

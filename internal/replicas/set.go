@@ -36,6 +36,8 @@ type Config struct {
 	// replica. Zero means 2 s.
 	CleanEvery time.Duration
 	Logger     *slog.Logger
+	// Released, if set, is given to OnRelease of each delay queue.
+	Released func(records int, late time.Duration)
 }
 
 // Set is the replicas of one broker.

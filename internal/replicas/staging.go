@@ -31,6 +31,7 @@ func (r *replica) openPartition(cfg partition.Config) (p *partition.Partition, e
 	if r.queue, err = delayq.Open(cfg, r.target.Overrides.Settings()); err != nil {
 		return nil, err
 	}
+	r.queue.OnRelease(r.set.cfg.Released)
 	return r.queue.Partition(), nil
 }
 

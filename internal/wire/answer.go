@@ -43,6 +43,7 @@ func (r *responder) answer(next *call) {
 
 func (r *responder) finishProduce(next *call) {
 	outcome := next.pending.Wait(r.ctx)
+	r.measure(next, outcome.answer())
 	if !outcome.Retained {
 		next.frame.recycle()
 	}
@@ -65,10 +66,12 @@ func (r *responder) runHandler(next *call) {
 	body := next.serve(r.attended, next.client, next.request)
 	r.answering.stop()
 	if body == nil {
+		r.measure(next, errNoResponse)
 		r.close(errNoResponse)
 		return
 	}
 	defer body.Release()
+	r.measure(next, body)
 	r.add(next, body)
 	r.flush()
 }

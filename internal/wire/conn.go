@@ -56,6 +56,7 @@ type call struct {
 	request       kmsg.Request
 	account       *account
 	charged       int
+	age           stopwatch
 
 	serve   func(context.Context, Client, kmsg.Request) Body
 	pending Pending

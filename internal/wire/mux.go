@@ -25,6 +25,7 @@ type Client struct {
 type Mux struct {
 	routes   map[int16]*route
 	features []feature
+	meter    Meter
 }
 
 // A route has either serve or produce.

@@ -38,6 +38,7 @@ func (c *conn) readRequests() error {
 			return err
 		}
 		next := &call{correlationID: int32(binary.BigEndian.Uint32(frame.bytes[4:])), account: a}
+		next.age.start()
 		if err := read(next, p, frame); err != nil {
 			return fmt.Errorf("%s version %d: %w", kmsg.NameForKey(p.key), p.version, err)
 		}

@@ -25,6 +25,7 @@ type Backend struct {
 	TopicName    func(id [16]byte) (name string, exists bool)
 	Leader       func(topic string, partition int32) (leader Leader, known bool)
 	Transactions *relay.Relay
+	Traffic      Traffic // optional
 }
 
 // Register adds Produce, Fetch, ListOffsets, OffsetForLeaderEpoch,

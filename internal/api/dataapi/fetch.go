@@ -80,7 +80,9 @@ func (b Backend) fetch(ctx context.Context, _ wire.Client, req *kmsg.FetchReques
 	}
 	f.read()
 	for i := range f.sources {
-		if s := &f.sources[i]; s.err != nil && req.Version >= fetchLeaderHints {
+		s := &f.sources[i]
+		s.countRead(b.Traffic)
+		if s.err != nil && req.Version >= fetchLeaderHints {
 			s.leader = b.redirect(s.err, s.topic, s.asked.Partition, &f.leaders)
 		}
 	}

@@ -50,6 +50,7 @@ type production struct {
 type queuedBatch struct {
 	write  *partition.Write
 	topic  string
+	batch  batch.Batch
 	answer *kmsg.ProduceResponseTopicPartition
 }
 
@@ -76,7 +77,7 @@ func (b *Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceR
 			answer := &answers[j]
 			answer.Default()
 			answer.Partition = in.Partition
-			q := queuedBatch{answer: answer}
+			q := queuedBatch{answer: answer, batch: in.Records}
 			name, part, err := b.find(producedTopic(req, t), in.Partition)
 			if q.topic = name; err == nil {
 				q.write, err = p.append(part, in.Records, confirmed.of(part, in.Records))
@@ -122,7 +123,7 @@ func (p *production) Ready() bool {
 		if err != nil {
 			return false
 		}
-		p.waiting[0].succeed(written)
+		p.succeed(p.waiting[0], written)
 	}
 	return true
 }
@@ -133,7 +134,7 @@ func (p *production) Wait(context.Context) wire.Outcome {
 	for _, q := range p.waiting {
 		written, err := q.write.Wait(p.deadline)
 		if err == nil {
-			q.succeed(written)
+			p.succeed(q, written)
 			continue
 		}
 		p.fail(q, err)
@@ -154,7 +155,8 @@ func (p *production) Wait(context.Context) wire.Outcome {
 	return outcome
 }
 
-func (q queuedBatch) succeed(w partition.Written) {
+func (p *production) succeed(q queuedBatch, w partition.Written) {
+	p.countWritten(q)
 	q.answer.BaseOffset, q.answer.LogAppendTime, q.answer.LogStartOffset = w.Offset, w.AppendTime, w.StartOffset
 }
 

@@ -4,10 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
 // formatVersion leads every cursor, note and saved state. The rest is varints.
-const formatVersion = 1
+const formatVersion = formats.Delays
 
 var errMalformed = errors.New("it is malformed")
 

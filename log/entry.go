@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
 // MaxEntryBytes is the greatest length of an entry's Data.
@@ -36,7 +38,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func Checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
 
 const (
-	formatVersion = 1
+	formatVersion = formats.Log
 	headerBytes   = 60
 
 	flagRewritten = 1 << 0

@@ -4,9 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
-const commandVersion = 1
+const commandVersion = formats.PartitionCommand
 
 // command is the data of an entry that takes no offset: the version and kind as
 // a byte each, two varints, and any payload.

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
-const stateVersion = 1
+const stateVersion = formats.PartitionState
 
 // encode writes the version as a byte and the rest as varints. Producers go in
 // the order in which they expire.

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/log"
 )
 
 // formatVersion covers every record and small file that this package stores.
-const formatVersion = 1
+const formatVersion = formats.Replication
 
 // errVersion is not damage: the data is whole, and must be left alone.
 var errVersion = errors.New("it was written by a later version of Raftwood")

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/bench"
+	"github.com/raftwood/raftwood/internal/version"
 )
 
 // arena is the scenarios that hold Raftwood's goals. Kafka's come together, so that it starts once.
@@ -54,6 +55,7 @@ A list of values, such as --size 100,1KiB, runs each.`,
 		scenarios, err := loadAll(arena)
 		return "arena", scenarios, err
 	}), reportCommand(), compareCommand())
+	version.AddTo(root)
 	return root
 }
 

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/raftwood/raftwood/internal/version"
 )
 
 var errInterrupted = errors.New("interrupted")
@@ -29,8 +31,9 @@ func run(devAddrs []string) int {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	family(root, devCommand(devAddrs), serveCommand(), topicCommand(), produceCommand(), consumeCommand(),
+	family(root, devCommand(devAddrs), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), logCommand())
+	version.AddTo(root)
 	if err := root.ExecuteContext(untilSignal()); err != nil {
 		fmt.Fprintln(os.Stderr, "raftwood:", oneLine(err.Error()))
 		return 1

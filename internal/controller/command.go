@@ -7,11 +7,12 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/topic"
 )
 
 // formatVersion is carried by commands, snapshots and calls between brokers.
-const formatVersion = 1
+const formatVersion = formats.Controller
 
 // maxReceipts is how many other requests may pass between a request and its
 // retry before the retry is taken for a new request.

@@ -8,10 +8,12 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
 const (
-	protocolVersion  = 1
+	protocolVersion  = formats.PeerProtocol
 	handshakeTimeout = 3 * time.Second
 	maxGreetingBytes = 64 << 10
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
 // Apply carries out an encoded record, and keeps no reference to it. Once one
@@ -31,7 +33,7 @@ type snapshot struct {
 	records         [][]byte
 }
 
-const snapshotVersion = 1
+const snapshotVersion = formats.GroupState
 
 func (s *snapshot) fields(c *codec) {
 	integer(c, &s.metadataVersion)

@@ -6,9 +6,11 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
-const recordVersion = 1
+const recordVersion = formats.GroupRecord
 
 // Encode returns a record as it is stored: a byte for the format version, a
 // byte for its type, then its fields. Integers and lengths are zigzag varints.

@@ -12,12 +12,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue/window"
 )
 
 // formatVersion is the first byte of all that Encode returns. JSON follows.
-const formatVersion = 1
+const formatVersion = formats.Queues
 
 // Past either limit a shard takes no new partition. Those it has go on.
 const (

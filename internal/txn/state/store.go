@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
 // formatVersion is the first byte of all that Encode returns. JSON follows.
-const formatVersion = 1
+const formatVersion = formats.Transactions
 
 // Encode returns a record, a snapshot or a message between brokers.
 func Encode(v any) []byte {

@@ -1,0 +1,36 @@
+// Package formats numbers the formats that a broker stores, or speaks to other
+// brokers. Whoever raises one keeps reading the older ones, and adds a fixture
+// in internal/release.
+package formats
+
+// The versions that this build writes.
+const (
+	Log              = 1 // segments, indexes, manifests and marks
+	Replication      = 1 // the identity, checkpoints and Bolt records
+	Controller       = 1
+	PartitionState   = 1
+	PartitionCommand = 1
+	GroupState       = 1
+	GroupRecord      = 1
+	Transactions     = 1
+	Queues           = 1
+	Delays           = 1
+	PeerProtocol     = 1
+)
+
+// All returns the versions by the names under which they are shown.
+func All() map[string]int {
+	return map[string]int{
+		"log":               Log,
+		"replication":       Replication,
+		"controller":        Controller,
+		"partition_state":   PartitionState,
+		"partition_command": PartitionCommand,
+		"group_state":       GroupState,
+		"group_record":      GroupRecord,
+		"transactions":      Transactions,
+		"queues":            Queues,
+		"delays":            Delays,
+		"peer_protocol":     PeerProtocol,
+	}
+}

@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 // recheckAfter is how long a backlog may bring no records before it is doubted.
@@ -16,7 +18,7 @@ const recheckAfter = time.Second
 // began. A nil backlog has no end.
 type backlog struct {
 	topic, group string
-	unread       map[int32]*span // only partitions with something left
+	unread       map[int32]*inspect.Span // only partitions with something left
 }
 
 func (b *backlog) cleared() bool { return b != nil && len(b.unread) == 0 }
@@ -29,13 +31,13 @@ func (b *backlog) advance(partition int32, next int64) {
 		return
 	}
 	s := b.unread[partition]
-	if s.at = max(s.at, next); s.at >= s.end {
+	if s.At = max(s.At, next); s.At >= s.End {
 		delete(b.unread, partition)
 	}
 }
 
 func (b *backlog) measure(ctx context.Context, a admin, partitions []int32, from position) error {
-	spans, err := a.locate(ctx, b.topic, partitions, from)
+	spans, err := inspect.Locate(ctx, a.Client, b.topic, partitions, from.Position)
 	if err != nil {
 		return err
 	}
@@ -43,13 +45,13 @@ func (b *backlog) measure(ctx context.Context, a admin, partitions []int32, from
 	if err != nil {
 		return err
 	}
-	b.unread = map[int32]*span{}
+	b.unread = map[int32]*inspect.Span{}
 	for _, s := range spans {
-		if o, ok := committed[s.partition]; ok && o.At >= 0 {
-			s.at = o.At
+		if o, ok := committed[s.Partition]; ok && o.At >= 0 {
+			s.At = o.At
 		}
-		b.unread[s.partition] = &s
-		b.advance(s.partition, s.start)
+		b.unread[s.Partition] = &s
+		b.advance(s.Partition, s.Start)
 	}
 	return nil
 }
@@ -72,12 +74,12 @@ func (b *backlog) recheck(ctx context.Context, a admin) error {
 	for partition, o := range committed {
 		b.advance(partition, o.At)
 	}
-	detail, err := a.topic(ctx, b.topic)
+	detail, err := inspect.Topic(ctx, a.Client, b.topic)
 	if err != nil {
 		return err
 	}
 	for partition, s := range b.unread {
-		b.advance(partition, a.nextRecord(ctx, detail, partition, s.at))
+		b.advance(partition, a.nextRecord(ctx, detail, partition, s.At))
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 const pollRecords = 500
@@ -47,7 +48,7 @@ are printed once it has committed.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&t.group, "group", "g", "", "read as a member of `GROUP`")
 	flags.Int32SliceVarP(&t.partitions, "partition", "p", nil, "read only partition `N`; may be repeated")
-	flags.Var(&t.from, "from", positionForms+" (default: start)")
+	flags.Var(&t.from, "from", inspect.PositionForms+" (default: start)")
 	flags.Int64VarP(&t.left, "count", "n", 0, "stop after `N` records")
 	untilEnd := flags.BoolP("until-end", "e", false, "stop at the end that the topic has now")
 	flags.BoolVar(&t.uncommitted, "read-uncommitted", false, "also print the records of open and aborted transactions")
@@ -107,11 +108,11 @@ func (t *tail) inspectTopic(ctx context.Context, a admin) error {
 		return err
 	}
 	for _, p := range t.partitions {
-		if err := checkPartition(detail, p); err != nil {
+		if err := inspect.CheckPartition(detail, p); err != nil {
 			return err
 		}
 	}
-	if t.group != "" && t.from.text != "" {
+	if t.group != "" && t.from.Text != "" {
 		if committed, err := a.FetchOffsets(ctx, t.group); err == nil && len(committed[t.topic]) > 0 {
 			t.warn("group %q goes on from its offsets, not from --from; 'raftwood group seek' moves them", t.group)
 		}
@@ -134,10 +135,10 @@ func (t *tail) endAtOpenTransactions(ctx context.Context, a admin) error {
 			return refusal(fmt.Sprintf("no stable offset for partition %d of topic %q", partition, t.topic),
 				cmp.Or(o.Err, err, errors.New("the broker left it out")), "")
 		}
-		if o.Offset < s.end {
+		if o.Offset < s.End {
 			t.warn("partition %d is read only to offset %d, where a transaction is open", partition, o.Offset)
-			s.end = o.Offset
-			t.backlog.advance(partition, s.at)
+			s.End = o.Offset
+			t.backlog.advance(partition, s.At)
 		}
 	}
 	return nil
@@ -163,13 +164,13 @@ func (t *tail) config() consumer.Config {
 	if len(cfg.Partitions) == 0 {
 		cfg.Topics, cfg.NoGroup = []string{t.topic}, t.group == ""
 	}
-	switch t.from.kind {
-	case atEnd:
+	switch t.from.Kind {
+	case inspect.AtEnd:
 		cfg.Start = consumer.End()
-	case atOffset:
-		cfg.Start = consumer.AtOffset(t.from.offset)
-	case atTime:
-		cfg.Start = consumer.AtTime(t.from.time)
+	case inspect.AtOffset:
+		cfg.Start = consumer.AtOffset(t.from.Offset)
+	case inspect.AtTime:
+		cfg.Start = consumer.AtTime(t.from.Time)
 	}
 	return cfg
 }

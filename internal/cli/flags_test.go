@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 func TestParsePosition(t *testing.T) {
@@ -17,15 +19,15 @@ func TestParsePosition(t *testing.T) {
 		"2026-01-30t08:15:01.250z":  "2026-01-30T08:15:01.250Z",
 		"2026-01-30T08:15:00-05:00": "2026-01-30T13:15:00.000Z",
 	} {
-		if p, err := parsePosition(text, now); err != nil || p.kind != atTime || formatTime(p.time) != want {
+		if p, err := inspect.ParsePosition(text, now); err != nil || p.Kind != inspect.AtTime || formatTime(p.Time) != want {
 			t.Errorf("%q: got %+v, %v; want %s", text, p, err, want)
 		}
 	}
-	if p, err := parsePosition("0", now); err != nil || p.kind != atOffset {
+	if p, err := inspect.ParsePosition("0", now); err != nil || p.Kind != inspect.AtOffset {
 		t.Errorf("0 is an offset, not %+v, %v", p, err)
 	}
 	for _, text := range []string{"", "-1", "01/02/2026", "99999999999999999999", "2026-02-30"} {
-		if p, err := parsePosition(text, now); err == nil {
+		if p, err := inspect.ParsePosition(text, now); err == nil {
 			t.Errorf("%q was taken for %+v", text, p)
 		}
 	}

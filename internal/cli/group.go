@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 func groupCommand() *cobra.Command {
@@ -43,7 +45,7 @@ no live members. With --topic it need not exist yet.`,
 		Args:              operands,
 		ValidArgsFunction: r.complete(groupNames),
 	}
-	cmd.Flags().Var(&s.to, "to", positionForms+" (required)")
+	cmd.Flags().Var(&s.to, "to", inspect.PositionForms+" (required)")
 	cmd.Flags().StringSliceVarP(&s.topics, "topic", "t", nil, "only this `TOPIC` (default: all that the group has offsets in)")
 	cmd.Flags().Int32SliceVarP(&s.partitions, "partition", "p", nil, "only partition `N`; may be repeated")
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the moves, but make none")
@@ -88,16 +90,16 @@ func (s seek) plan(ctx context.Context, a admin) ([]move, error) {
 	}
 	var moves []move
 	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		spans, err := a.locate(ctx, topic, s.partitions, s.to)
+		spans, err := inspect.Locate(ctx, a.Client, topic, s.partitions, s.to.Position)
 		if err != nil {
 			return nil, err
 		}
 		for _, sp := range spans {
-			if sp.at < sp.start || sp.at > sp.end {
-				return nil, fmt.Errorf("offset %d is outside partition %d of topic %q, which runs from %d to %d", sp.at, sp.partition, topic, sp.start, sp.end)
+			if sp.At < sp.Start || sp.At > sp.End {
+				return nil, fmt.Errorf("offset %d is outside partition %d of topic %q, which runs from %d to %d", sp.At, sp.Partition, topic, sp.Start, sp.End)
 			}
-			m := move{Topic: topic, Partition: sp.partition, To: sp.at}
-			if old, ok := committed.Lookup(topic, sp.partition); ok {
+			m := move{Topic: topic, Partition: sp.Partition, To: sp.At}
+			if old, ok := committed.Lookup(topic, sp.Partition); ok {
 				m.From = known(old.At)
 			}
 			moves = append(moves, m)

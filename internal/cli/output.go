@@ -15,6 +15,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 func isTerminal(stream any) bool {
@@ -74,14 +76,6 @@ func cellText(cell any) string {
 	return visible(s)
 }
 
-// known returns nil for the negative numbers by which Kafka's protocol says "none".
-func known[N int32 | int64](n N) *N {
-	if n < 0 {
-		return nil
-	}
-	return &n
-}
-
 // listing gives cmd the --json flag, and returns a function that prints a
 // result: as JSON, or as the table that draw fills.
 func listing(cmd *cobra.Command) func(result any, draw func(table)) error {
@@ -125,24 +119,8 @@ func writeJSON(w io.Writer, value any, indent string) error {
 	}
 }
 
-// binaryValue is the JSON form of bytes that are not UTF-8.
-type binaryValue struct {
-	Base64 []byte `json:"base64"`
-}
+type name = inspect.Name
 
-// lossless returns a value for JSON from which b can be recovered exactly: null,
-// a string or a binaryValue.
-func lossless(b []byte) any {
-	switch {
-	case b == nil:
-		return nil
-	case utf8.Valid(b):
-		return string(b)
-	}
-	return binaryValue{b}
-}
+func known[N int32 | int64](n N) *N { return inspect.Known(n) }
 
-// name is text that a client chose, and that need not be UTF-8.
-type name string
-
-func (n name) MarshalJSON() ([]byte, error) { return json.Marshal(lossless([]byte(n))) }
+var refusal = inspect.Refusal

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/inspect"
 	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
@@ -63,7 +64,7 @@ func TestJSONIsLosslessAndInert(t *testing.T) {
 		}
 		for _, field := range []json.RawMessage{got.Key, got.Value, got.Headers[0].Key, got.Headers[0].Value} {
 			var text string
-			var binary binaryValue
+			var binary inspect.Binary
 			if json.Unmarshal(field, &binary) != nil && json.Unmarshal(field, &text) != nil || !bytes.Equal(append(binary.Base64, text...), want) {
 				t.Fatalf("%q became %s", want, field)
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/inspect"
 	"github.com/raftwood/raftwood/producer"
 )
 
@@ -105,12 +106,12 @@ func (f *feed) inspectTopic(ctx context.Context, a admin) error {
 		return nil
 	}
 	if err == nil && f.template.Partition != nil {
-		err = checkPartition(detail, *f.template.Partition)
+		err = inspect.CheckPartition(detail, *f.template.Partition)
 	}
 	if err != nil {
 		return err
 	}
-	settings, err := a.settings(ctx, f.template.Topic)
+	settings, err := inspect.Settings(ctx, a.Client, f.template.Topic)
 	for _, s := range settings {
 		if s.Name == "max.message.bytes" {
 			f.limit, err = strconv.Atoi(s.Value)

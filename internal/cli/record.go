@@ -5,11 +5,12 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z07:00"
 
-// recordBody is the JSON form of a record. Key and Value come from lossless.
+// recordBody is the JSON form of a record. Key and Value come from inspect.Lossless.
 type recordBody struct {
 	Offset  int64          `json:"offset"`
 	Time    string         `json:"time"`
@@ -26,9 +27,9 @@ type recordHeader struct {
 func formatTime(t time.Time) string { return t.UTC().Format(timeLayout) }
 
 func newRecordBody(r consumer.Record) recordBody {
-	body := recordBody{r.Offset, formatTime(r.Time), lossless(r.Key), lossless(r.Value), []recordHeader{}}
+	body := recordBody{r.Offset, formatTime(r.Time), inspect.Lossless(r.Key), inspect.Lossless(r.Value), []recordHeader{}}
 	for _, h := range r.Headers {
-		body.Headers = append(body.Headers, recordHeader{name(h.Key), lossless(h.Value)})
+		body.Headers = append(body.Headers, recordHeader{name(h.Key), inspect.Lossless(h.Value)})
 	}
 	return body
 }

@@ -1,25 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
-	"sync"
-	"time"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/internal/inspect"
 )
-
-// offsetsTimeout bounds the wait for partitions that have no leader, where a
-// listing is of more use with gaps than not at all.
-const offsetsTimeout = 3 * time.Second
 
 type topicSummary struct {
 	Name       string `json:"name"`
@@ -55,29 +43,6 @@ func topicList(r *remote) *cobra.Command {
 	return cmd
 }
 
-type topicReport struct {
-	Name       string            `json:"name"`
-	ID         string            `json:"id"`
-	Partitions []partitionReport `json:"partitions"`
-	Settings   []settingReport   `json:"settings"`
-}
-
-type partitionReport struct {
-	Partition int32   `json:"partition"`
-	Leader    *int32  `json:"leader"`
-	Epoch     *int32  `json:"epoch"`
-	Replicas  []int32 `json:"replicas"`
-	InSync    []int32 `json:"in_sync"`
-	Start     *int64  `json:"start"`
-	End       *int64  `json:"end"`
-}
-
-type settingReport struct {
-	Name    string `json:"name"`
-	Value   string `json:"value"`
-	Default bool   `json:"default"`
-}
-
 func topicDescribe(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "describe TOPIC",
@@ -88,45 +53,17 @@ func topicDescribe(r *remote) *cobra.Command {
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			report, err := a.describeTopic(ctx, args[0])
+			report, err := inspect.DescribeTopic(ctx, a.Client, args[0])
 			if err != nil {
 				return err
 			}
-			return show(report, report.draw)
+			return show(report, func(t table) { drawTopic(t, report) })
 		})
 	}
 	return cmd
 }
 
-func (a admin) describeTopic(ctx context.Context, topic string) (topicReport, error) {
-	detail, err := a.topic(ctx, topic)
-	if err != nil {
-		return topicReport{}, err
-	}
-	report := topicReport{Name: topic, ID: uuid.UUID(detail.ID).String()}
-	if report.Settings, err = a.settings(ctx, topic); err != nil {
-		return topicReport{}, err
-	}
-	var starts, ends kadm.ListedOffsets
-	if holdsRecords(detail) {
-		ctx, cancel := context.WithTimeout(ctx, offsetsTimeout)
-		defer cancel()
-		var lookups sync.WaitGroup
-		lookups.Go(func() { starts, _ = a.ListStartOffsets(ctx, topic) })
-		lookups.Go(func() { ends, _ = a.ListEndOffsets(ctx, topic) })
-		lookups.Wait()
-	}
-	for _, p := range detail.Partitions.Sorted() {
-		report.Partitions = append(report.Partitions, partitionReport{
-			Partition: p.Partition, Leader: known(p.Leader), Epoch: known(p.LeaderEpoch),
-			Replicas: p.Replicas, InSync: append([]int32{}, p.ISR...),
-			Start: listedOffset(starts, topic, p.Partition), End: listedOffset(ends, topic, p.Partition),
-		})
-	}
-	return report, nil
-}
-
-func (r topicReport) draw(t table) {
+func drawTopic(t table, r inspect.TopicReport) {
 	t.row("Topic", r.Name)
 	t.row("ID", r.ID)
 	t.row()
@@ -145,48 +82,6 @@ func (r topicReport) draw(t table) {
 	}
 }
 
-func listedOffset(offsets kadm.ListedOffsets, topic string, partition int32) *int64 {
-	if o, ok := offsets.Lookup(topic, partition); ok && o.Err == nil {
-		return known(o.Offset)
-	}
-	return nil
-}
-
-// topic describes one topic, without creating it.
-func (a admin) topic(ctx context.Context, topic string) (kadm.TopicDetail, error) {
-	details, err := a.ListTopicsWithInternal(ctx, topic)
-	detail, found := details[topic]
-	if err == nil && !found {
-		err = kerr.UnknownTopicOrPartition
-	}
-	return detail, refusal(fmt.Sprintf("topic %q", topic), cmp.Or(err, detail.Err), "")
-}
-
-// holdsRecords is false for the internal topics that clients cannot read or write.
-func holdsRecords(topic kadm.TopicDetail) bool {
-	_, staging := delaymsg.Target(topic.Topic)
-	return staging || !topic.IsInternal
-}
-
-// userTopic is topic, for one whose records clients may read and write.
 func (a admin) userTopic(ctx context.Context, topic string) (kadm.TopicDetail, error) {
-	detail, err := a.topic(ctx, topic)
-	if err == nil && !holdsRecords(detail) {
-		err = fmt.Errorf("topic %q is the cluster's own: clients cannot read or write it", topic)
-	}
-	return detail, err
-}
-
-func (a admin) settings(ctx context.Context, topic string) ([]settingReport, error) {
-	described, err := a.DescribeTopicConfigs(ctx, topic)
-	resource, missing := described.On(topic, nil)
-	if err := cmp.Or(err, missing, resource.Err); err != nil {
-		return nil, refusal(fmt.Sprintf("topic %q", topic), err, resource.ErrMessage)
-	}
-	settings := []settingReport{}
-	for _, c := range resource.Configs {
-		settings = append(settings, settingReport{c.Key, c.MaybeValue(), c.Source != kmsg.ConfigSourceDynamicTopicConfig})
-	}
-	slices.SortFunc(settings, func(a, b settingReport) int { return cmp.Compare(a.Name, b.Name) })
-	return settings, nil
+	return inspect.UserTopic(ctx, a.Client, topic)
 }

@@ -1,0 +1,41 @@
+package inspect
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Refusal words a broker's error about subject. The broker's own message names
+// the cause better than the code's general description, where there is one.
+func Refusal(subject string, err error, message string) error {
+	if err == nil {
+		return nil
+	}
+	code, ok := errors.AsType[*kerr.Error](err)
+	_, worded := errors.AsType[refused](err)
+	switch {
+	case !ok || worded:
+		return fmt.Errorf("%s: %w", subject, err)
+	case code == kerr.UnknownTopicOrPartition || code == kerr.GroupIDNotFound:
+		message = "it does not exist"
+	case code == kerr.InvalidTopicException && message == "":
+		message = "not a valid name"
+	case code == kerr.NonEmptyGroup:
+		message = "it has live members; stop them first"
+	case message == "":
+		message = code.Description
+	}
+	return refused{fmt.Sprintf("%s: %s (%s)", subject, message, code.Message), code}
+}
+
+// refused still matches its code under errors.Is, but does not print the code's description.
+type refused struct {
+	text string
+	code *kerr.Error
+}
+
+func (r refused) Error() string { return r.text }
+
+func (r refused) Unwrap() error { return r.code }

@@ -40,12 +40,17 @@ type changeKind string
 
 const (
 	registerBroker     changeKind = "register-broker"      // Broker
-	createTopic        changeKind = "create-topic"         // Topic, TopicID, Overrides, Assignment
-	addPartitions      changeKind = "add-partitions"       // Topic, Assignment
+	createTopic        changeKind = "create-topic"         // Topic, TopicID, Overrides, Assignment, Pinned
+	addPartitions      changeKind = "add-partitions"       // Topic, Assignment, Pinned
 	configureTopic     changeKind = "configure-topic"      // Topic, Overrides
 	deleteTopic        changeKind = "delete-topic"         // Topic
 	configureGroup     changeKind = "configure-group"      // Group, Overrides
 	reserveProducerIDs changeKind = "reserve-producer-ids" // Count
+	placePartition     changeKind = "place-partition"      // Topic, Placed
+	placeQuorum        changeKind = "place-quorum"         // Placed
+	drainBroker        changeKind = "drain-broker"         // Broker's ID and Draining
+	removeBroker       changeKind = "remove-broker"        // Broker's ID
+	noteEven           changeKind = "note-even"
 )
 
 type change struct {
@@ -57,6 +62,8 @@ type change struct {
 	Overrides  topic.Overrides `json:"overrides,omitempty"`
 	Assignment [][]int32       `json:"assignment,omitempty"`
 	Count      int64           `json:"count,omitempty"`
+	Pinned     bool            `json:"pinned,omitempty"`
+	Placed     *placed         `json:"placed,omitempty"`
 }
 
 var errOvertaken = errors.New("another change came first")
@@ -106,18 +113,22 @@ func (img *Image) after(index uint64, data []byte) (*Image, error) {
 func (img *Image) change(c change) error {
 	switch c.Kind {
 	case registerBroker:
-		b := c.Broker
-		b.FolderSince = img.index
-		if old, ok := img.brokers[b.ID]; ok && old.Folder == b.Folder {
-			b.FolderSince = old.FolderSince
-		}
-		img.brokers[b.ID] = b
+		img.register(c.Broker)
+	case drainBroker:
+		img.drain(c.Broker.ID, c.Broker.Draining)
+	case removeBroker:
+		img.remove(c.Broker.ID)
+	case noteEven:
+		img.roster.Uneven = false
+	case placePartition, placeQuorum:
+		return img.place(c)
 	case reserveProducerIDs:
 		img.nextProducerID += c.Count
 	case configureGroup:
 		img.setGroup(c.Group, c.Overrides)
 	case createTopic:
-		img.put(&Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment)})
+		img.put(&Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment, c.Pinned)})
+		img.shareMoves(c.Topic)
 	case addPartitions, configureTopic, deleteTopic:
 		return img.changeTopic(c)
 	default:
@@ -134,7 +145,7 @@ func (img *Image) changeTopic(c change) error {
 	t := *old
 	switch c.Kind {
 	case addPartitions:
-		t.Partitions = slices.Concat(t.Partitions, img.newPartitions(c.Assignment))
+		t.Partitions = slices.Concat(t.Partitions, img.newPartitions(c.Assignment, c.Pinned))
 		img.put(&t)
 	case configureTopic:
 		t.Overrides = c.Overrides

@@ -32,6 +32,11 @@ type Broker struct {
 	// has first registered.
 	Host string `json:"host,omitempty"`
 	Port int32  `json:"port,omitempty"`
+	Rack string `json:"rack,omitempty"`
+	// Raft is where the other brokers reach it. It is empty for a broker alone.
+	Raft string `json:"raft,omitempty"`
+	// Draining is set from its decommission until it has left.
+	Draining bool `json:"draining,omitempty"`
 	// Folder identifies the broker's data folder, and FolderSince is the index
 	// at which that folder registered: 0 for a founder's.
 	Folder      string `json:"folder"`
@@ -52,6 +57,7 @@ type Partition struct {
 	Group    replication.GroupID `json:"group"`             // never reused
 	Replicas []int32             `json:"replicas"`          // the preferred leader first
 	Created  uint64              `json:"created,omitempty"` // the index that made it
+	Placement
 }
 
 // Image is the cluster's metadata as of one index of the controller's log.
@@ -66,6 +72,8 @@ type Image struct {
 	nextGroup      replication.GroupID
 	nextProducerID int64
 	receipts       []receipt // oldest first
+	roster         roster
+	copied         map[string]*Topic // the topics whose partitions a draft may change in place
 }
 
 // foundingImage is the state before the first command. Every replica derives
@@ -75,6 +83,7 @@ func foundingImage(clusterID string, founders map[int32]string) *Image {
 	for id, folder := range founders {
 		img.brokers[id] = Broker{ID: id, Folder: folder}
 	}
+	img.roster.Quorum = Partition{Group: controllerGroup, Replicas: slices.Sorted(maps.Keys(founders))}
 	img.nextGroup = controllerGroup + 1
 	img.foundInternal(clusterID, GroupsTopic, GroupsPartitions)
 	img.foundInternal(clusterID, TransactionsTopic, TransactionsPartitions)
@@ -100,7 +109,7 @@ func (img *Image) foundInternal(clusterID, name string, partitions int) {
 		ID:         uuid.NewSHA1(uuid.Nil, []byte(clusterID+"/"+name)),
 		Internal:   true,
 		Overrides:  topic.Overrides{"cleanup.policy": "compact"},
-		Partitions: img.newPartitions(assignment),
+		Partitions: img.newPartitions(assignment, false),
 	})
 }
 
@@ -146,11 +155,12 @@ func (img *Image) Issued(group replication.GroupID) bool {
 }
 
 // Witnessed reports whether folder has been the broker's data folder ever
-// since p was created. Only then does finding no trace of p in that folder
-// prove that the broker has never voted or acknowledged anything for it.
+// since p was created on it, and p has not moved. Only then does finding no trace
+// of p in that folder prove that the broker has never voted or acknowledged
+// anything for it, and that its first voters are still its voters.
 func (img *Image) Witnessed(broker int32, folder string, p Partition) bool {
 	b, ok := img.brokers[broker]
-	return ok && b.Folder == folder && p.Created >= b.FolderSince
+	return ok && b.Folder == folder && p.Created >= b.FolderSince && !p.Moved && slices.Contains(p.Replicas, broker)
 }
 
 // draft returns a copy that may be changed until it is published.
@@ -158,6 +168,7 @@ func (img *Image) draft() *Image {
 	next := *img
 	next.brokers, next.topics, next.names = maps.Clone(img.brokers), maps.Clone(img.topics), maps.Clone(img.names)
 	next.groups = maps.Clone(img.groups)
+	next.copied = map[string]*Topic{}
 	return &next
 }
 
@@ -166,10 +177,10 @@ func (img *Image) put(t *Topic) {
 	img.names[t.ID] = t.Name
 }
 
-func (img *Image) newPartitions(assignment [][]int32) []Partition {
+func (img *Image) newPartitions(assignment [][]int32, pinned bool) []Partition {
 	partitions := make([]Partition, len(assignment))
 	for i, replicas := range assignment {
-		partitions[i] = Partition{Group: img.nextGroup, Replicas: replicas, Created: img.index}
+		partitions[i] = Partition{Group: img.nextGroup, Replicas: replicas, Created: img.index, Placement: Placement{Pinned: pinned}}
 		img.nextGroup++
 	}
 	return partitions

@@ -22,6 +22,7 @@ const producerIDBlock = 1000
 type request struct {
 	Version      int         `json:"version"`
 	Register     *Broker     `json:"register,omitempty"`
+	Joining      bool        `json:"joining,omitempty"` // Register is not yet a member
 	ProducerIDs  bool        `json:"producerIds,omitempty"`
 	Operations   []Operation `json:"operations,omitempty"`
 	ID           string      `json:"id,omitempty"` // the same for every try of Operations
@@ -52,7 +53,11 @@ func (req request) answer(img *Image, alive func(int32) bool) (command, reply) {
 	rep := reply{Version: formatVersion}
 	switch {
 	case req.Register != nil:
-		cmd.Changes = []change{{Kind: registerBroker, Broker: *req.Register}}
+		if err := img.checkRegistration(*req.Register, req.Joining); err != nil {
+			rep.Refusals = []refusal{{0, kafkaerr.Code(err), *kafkaerr.Message(err)}}
+		} else {
+			cmd.Changes = []change{{Kind: registerBroker, Broker: *req.Register}}
+		}
 	case req.ProducerIDs:
 		cmd.Changes = []change{{Kind: reserveProducerIDs, Count: producerIDBlock}}
 		rep.FirstProducerID, rep.ProducerIDs = img.nextProducerID, producerIDBlock
@@ -112,13 +117,17 @@ func (c *Controller) decide(ctx context.Context, lead *replication.Lead, req req
 		// A deposed leader must not refuse on the strength of an old image.
 		return rep, lead.Confirm(ctx)
 	}
+	return rep, commit(ctx, lead, cmd)
+}
+
+func commit(ctx context.Context, lead *replication.Lead, cmd command) error {
 	proposal, err := lead.Propose(log.Entry{Time: -1, Data: encode(cmd)})
 	if err != nil {
-		return reply{}, err
+		return err
 	}
 	result, err := proposal.Committed(ctx, 0)
 	if err == nil {
 		err, _ = result.(error)
 	}
-	return rep, err
+	return err
 }

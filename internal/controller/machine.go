@@ -38,6 +38,7 @@ type snapshot struct {
 	Version        int                        `json:"version"`
 	Index          uint64                     `json:"index"`
 	Brokers        []Broker                   `json:"brokers"`
+	Roster         roster                     `json:"roster"`
 	Topics         []*Topic                   `json:"topics"`
 	Groups         map[string]topic.Overrides `json:"groups,omitempty"`
 	NextGroup      replication.GroupID        `json:"nextGroup"`
@@ -76,6 +77,7 @@ func (m *machine) Snapshot() []byte {
 	return encode(snapshot{
 		Version: formatVersion, Index: img.index, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups,
 		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Unread: m.unread,
+		Roster: img.roster,
 	})
 }
 
@@ -90,6 +92,7 @@ func (m *machine) Restore(state []byte) error {
 	}
 	img := newImage()
 	img.index, img.nextGroup, img.nextProducerID, img.receipts = s.Index, s.NextGroup, s.NextProducerID, s.Receipts
+	img.roster = s.Roster
 	for _, b := range s.Brokers {
 		img.brokers[b.ID] = b
 	}

@@ -260,7 +260,7 @@ func TestFoundingStateIsFixed(t *testing.T) {
 	groups, _ := newSim(3).image().Topic(GroupsTopic)
 	const want = "[{1 [1 2 3] 0} {2 [2 3 1] 0} {3 [3 1 2] 0} {4 [1 3 2] 0} {5 [2 1 3] 0} {6 [3 2 1] 0} " +
 		"{7 [1 2 3] 0} {8 [2 3 1] 0} {9 [3 1 2] 0} {10 [1 3 2] 0} {11 [2 1 3] 0} {12 [3 2 1] 0}]"
-	if got := fmt.Sprint(groups.Partitions); got != want {
+	if got := strings.ReplaceAll(fmt.Sprint(groups.Partitions), fmt.Sprint(" ", Placement{}), ""); got != want {
 		t.Errorf("got %s", got)
 	}
 }

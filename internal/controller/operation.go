@@ -27,7 +27,7 @@ const (
 	maxRequestBytes = 8 << 20
 )
 
-// Operation is one change to a topic, or to a group's settings. Exactly one field is set.
+// Operation is one change to a topic, a group's settings or a broker. Exactly one field is set.
 type Operation struct {
 	Create    *Create    `json:"create,omitempty"`
 	Grow      *Grow      `json:"grow,omitempty"`
@@ -35,6 +35,8 @@ type Operation struct {
 	Delete    *Delete    `json:"delete,omitempty"`
 
 	ConfigureGroup *ConfigureGroup `json:"configureGroup,omitempty"`
+	Reassign       *Reassign       `json:"reassign,omitempty"`
+	Decommission   *Decommission   `json:"decommission,omitempty"`
 }
 
 // Create makes a topic.
@@ -96,7 +98,7 @@ func (op Operation) check() error {
 		return topic.CheckEdits(op.Configure.Edits)
 	case op.ConfigureGroup != nil:
 		return op.ConfigureGroup.check()
-	case op.Delete != nil:
+	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil:
 		return nil
 	}
 	return kafkaerr.New(kerr.InvalidRequest, "the controller does not know this operation")

@@ -11,6 +11,7 @@ type spread struct {
 	// heirs counts partitions by first and second replica: the second takes
 	// over when the first dies.
 	heirs map[[2]int32]int
+	racks racks // what place keeps replicas apart by
 }
 
 func newSpread() spread {
@@ -30,15 +31,16 @@ func (s spread) count(replicas []int32, n int) {
 
 func (s spread) countAll(partitions []Partition) {
 	for _, p := range partitions {
-		s.count(p.Replicas, 1)
+		s.count(p.Goal(), 1)
 	}
 }
 
 func (s spread) replicas(id int32) int { return s.leads[id] + s.follows[id] }
 
 // place chooses replicas among brokers for n more partitions of a topic that
-// already has the given ones. It evens out the topic first, since its
-// partitions share a load, and lets the cluster's totals settle every tie.
+// already has the given ones. Within the racks that a partition has least of,
+// it evens out the topic first, since its partitions share a load, and lets the
+// cluster's totals settle every tie.
 func (s spread) place(brokers []int32, existing []Partition, n, replicas int) [][]int32 {
 	own := newSpread()
 	own.countAll(existing)
@@ -58,13 +60,14 @@ func (s spread) placeOne(own spread, brokers []int32, replicas int) []int32 {
 	chosen := make([]int32, 0, replicas)
 	at := 0 // the leader's position in brokers, from which ties go round
 	choose := func(cost func(id int32) [3]int) {
-		best, least := -1, [3]int{}
+		best, least := -1, [4]int{}
 		for i := range brokers {
 			i = (at + i) % len(brokers)
 			if slices.Contains(chosen, brokers[i]) {
 				continue
 			}
-			if c := cost(brokers[i]); best < 0 || slices.Compare(c[:], least[:]) < 0 {
+			load := cost(brokers[i])
+			if c := [4]int{s.racks.shared(brokers[i], chosen, noBroker), load[0], load[1], load[2]}; best < 0 || slices.Compare(c[:], least[:]) < 0 {
 				best, least = i, c
 			}
 		}

@@ -24,6 +24,7 @@ type planner struct {
 // nil or the reason why it is refused. It skips those that earlier has done.
 func plan(img *Image, alive func(int32) bool, ops []Operation, earlier *receipt) ([]change, []error) {
 	p := &planner{draft: img.draft(), alive: alive, load: newSpread()}
+	p.load.racks = img.racks()
 	errs := make([]error, len(ops))
 	added := 0
 	for i, op := range ops {
@@ -33,7 +34,7 @@ func plan(img *Image, alive func(int32) bool, ops []Operation, earlier *receipt)
 			}
 		}
 	}
-	if added > 0 {
+	if added > 0 || slices.ContainsFunc(ops, func(op Operation) bool { return op.Reassign != nil }) {
 		for _, t := range img.topics {
 			p.load.countAll(t.Partitions)
 		}
@@ -58,12 +59,12 @@ func (p *planner) added(op Operation) int {
 			if target, ok := p.draft.Target(op.Create.Topic); ok {
 				return len(target.Partitions)
 			}
-			partitions, _ := op.Create.Size(len(p.draft.brokers))
+			partitions, _ := op.Create.Size(DefaultReplicas)
 			return partitions
 		}
 	case op.Grow != nil:
 		if t, exists := p.draft.Topic(op.Grow.Topic); exists {
-			return p.copies(t.Name) * max(0, int(op.Grow.Total)-len(t.Partitions))
+			return p.draft.copies(t.Name) * max(0, int(op.Grow.Total)-len(t.Partitions))
 		}
 	}
 	return 0
@@ -72,6 +73,10 @@ func (p *planner) added(op Operation) int {
 func (p *planner) decide(op Operation) (err error) {
 	var c change
 	switch {
+	case op.Reassign != nil:
+		return p.record(p.reassign(op.Reassign))
+	case op.Decommission != nil:
+		return p.record(p.decommission(op.Decommission))
 	case op.Create != nil:
 		c, err = p.create(op.Create)
 	case op.Grow != nil:
@@ -83,10 +88,15 @@ func (p *planner) decide(op Operation) (err error) {
 	default:
 		c, err = p.delete(op.Delete)
 	}
-	if err != nil {
-		return err
+	return p.record(p.withStaging(c), err)
+}
+
+// record applies an operation's changes to the draft, unless it was refused.
+func (p *planner) record(changes []change, refusal error) error {
+	if refusal != nil {
+		return refusal
 	}
-	for _, c := range p.withStaging(c) {
+	for _, c := range changes {
 		if err := p.draft.change(c); err != nil {
 			return err
 		}
@@ -109,9 +119,9 @@ func (p *planner) create(op *Create) (change, error) {
 	if err != nil {
 		return change{}, err
 	}
-	partitions, replicas := op.Size(len(p.draft.brokers))
+	partitions, replicas := op.Size(len(p.draft.Staying()))
 	assignment, err := p.assign(nil, partitions, replicas, 1, op.Assignment)
-	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: overrides, Assignment: assignment}, err
+	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: overrides, Assignment: assignment, Pinned: len(op.Assignment) > 0}, err
 }
 
 func (p *planner) grow(op *Grow) (change, error) {
@@ -123,8 +133,8 @@ func (p *planner) grow(op *Grow) (change, error) {
 	if added < 1 {
 		return change{}, kafkaerr.New(kerr.InvalidPartitions, "topic %q has %d partitions, so %d is no increase", t.Name, len(t.Partitions), op.Total)
 	}
-	assignment, err := p.assign(t.Partitions, added, len(t.Partitions[0].Replicas), p.copies(t.Name), op.Assignment)
-	return change{Kind: addPartitions, Topic: t.Name, Assignment: assignment}, err
+	assignment, err := p.assign(t.Partitions, added, len(t.Partitions[0].Goal()), p.draft.copies(t.Name), op.Assignment)
+	return change{Kind: addPartitions, Topic: t.Name, Assignment: assignment, Pinned: len(op.Assignment) > 0}, err
 }
 
 func (p *planner) configure(op *Configure) (change, error) {
@@ -176,8 +186,8 @@ func (p *planner) assign(existing []Partition, n, replicas, copies int, manual [
 			return nil, err
 		}
 	} else {
-		if replicas > len(p.draft.brokers) {
-			return nil, kafkaerr.New(kerr.InvalidReplicationFactor, "replication factor %d is more than the number of brokers, %d", replicas, len(p.draft.brokers))
+		if staying := len(p.draft.Staying()); replicas > staying {
+			return nil, kafkaerr.New(kerr.InvalidReplicationFactor, "replication factor %d is more than the number of brokers, %d", replicas, staying)
 		}
 		brokers, room := p.candidates(replicas), 0
 		for _, id := range brokers {
@@ -215,7 +225,7 @@ func (p *planner) charge(assignment [][]int32, copies int) error {
 // have one for each replica.
 func (p *planner) candidates(replicas int) []int32 {
 	var live, down []int32
-	for _, b := range p.draft.Brokers() {
+	for _, b := range p.draft.Staying() {
 		if p.alive(b.ID) {
 			live = append(live, b.ID)
 		} else {
@@ -240,6 +250,9 @@ func (p *planner) checkAssignment(assignment [][]int32, partitions, replicas int
 		for i, id := range ids {
 			if _, ok := p.draft.Broker(id); !ok {
 				return kafkaerr.New(kerr.InvalidReplicaAssignment, "broker %d is not in the cluster", id)
+			}
+			if p.draft.draining(id) {
+				return kafkaerr.New(kerr.InvalidReplicaAssignment, "broker %d is being decommissioned", id)
 			}
 			if slices.Contains(ids[:i], id) {
 				return kafkaerr.New(kerr.InvalidReplicaAssignment, "broker %d is assigned twice to one partition", id)

@@ -33,6 +33,17 @@ func (p *planner) createStaging(op *Create, target string) (change, error) {
 	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: t.Overrides.ForStaging(), Assignment: assignment}, p.charge(assignment, 1)
 }
 
+// shareMoves lets a topic that a draft has just created, if it is a staging topic,
+// join in the moves of its target.
+func (img *Image) shareMoves(name string) {
+	if target, ok := img.Target(name); ok {
+		for i, fed := range target.Partitions {
+			staged := &img.topics[name].Partitions[i]
+			staged.Target, staged.Guests = fed.Target, fed.Guests
+		}
+	}
+}
+
 // withStaging returns c, and the like change to its topic's staging topic.
 func (p *planner) withStaging(c change) []change {
 	staging := delaymsg.Staging(c.Topic)
@@ -47,8 +58,8 @@ func (p *planner) withStaging(c change) []change {
 }
 
 // copies returns how many topics gain a partition when this one does.
-func (p *planner) copies(topic string) int {
-	if _, exists := p.draft.Topic(delaymsg.Staging(topic)); exists {
+func (img *Image) copies(topic string) int {
+	if _, exists := img.Topic(delaymsg.Staging(topic)); exists {
 		return 2
 	}
 	return 1

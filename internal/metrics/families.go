@@ -1,0 +1,65 @@
+package metrics
+
+// A family is one metric. Every one also has the label broker.
+type family struct {
+	name   string // after "raftwood_"
+	kind   kind
+	help   string
+	labels []string
+}
+
+type kind string
+
+const (
+	counter   kind = "counter"
+	gauge     kind = "gauge"
+	histogram kind = "histogram"
+)
+
+// families is filled before the program starts, and never changed.
+var families []*family
+
+func define(name string, k kind, help string, labels ...string) *family {
+	f := &family{name, k, help, labels}
+	families = append(families, f)
+	return f
+}
+
+var flowFamilies = [flowCounters]*family{
+	recordsIn:  define("produced_records_total", counter, "Records that producers have written through this broker.", "topic"),
+	bytesIn:    define("produced_bytes_total", counter, "Bytes of the batches that producers have written through this broker.", "topic"),
+	recordsOut: define("fetched_records_total", counter, "Records sent to consumers and workers.", "topic"),
+	bytesOut:   define("fetched_bytes_total", counter, "Bytes of the batches sent to consumers and workers.", "topic"),
+}
+
+var (
+	requestCount    = define("requests_total", counter, "Requests served.", "api")
+	requestErrors   = define("request_errors_total", counter, "Requests answered with an error, by the first one in the answer.", "api", "error")
+	requestDuration = define("request_duration_seconds", histogram, "Time from reading a request to having its answer.", "api")
+	commitDuration  = define("commit_duration_seconds", histogram, "Time from reading a produce request with acks=all to its commit.")
+	connections     = define("connections", gauge, "Open connections on the client port.")
+
+	ready            = define("ready", gauge, "1 while the broker is ready for clients.")
+	brokers          = define("brokers", gauge, "Brokers in the cluster.")
+	liveBrokers      = define("live_brokers", gauge, "Brokers that this one can reach, itself included.")
+	controllerLed    = define("controller_has_leader", gauge, "1 while this broker knows a leader of the controller.")
+	elections        = define("elections_total", counter, "Times that this broker has become the leader of a partition or of the controller.")
+	replicaCount     = define("replicas", gauge, "Replicas assigned to this broker.")
+	leaderCount      = define("leaders", gauge, "Partitions that this broker leads.")
+	outOfSync        = define("out_of_sync_replicas", gauge, "This broker's replicas that no leader lists as in sync.")
+	underReplicated  = define("under_replicated_partitions", gauge, "Partitions led here that have a replica out of sync.")
+	underMinInSync   = define("under_min_in_sync_partitions", gauge, "Partitions led here with too few replicas in sync for acks=all.")
+	offline          = define("offline_partitions", gauge, "Partitions of the whole cluster for which this broker knows no leader.")
+	syncDuration     = define("sync_duration_seconds", histogram, "Time to sync a file of a log or a checkpoint.")
+	diskFree         = define("disk_free_bytes", gauge, "Room on the disk of the data folder.")
+	diskFull         = define("disk_full", gauge, "1 while records are refused for lack of room.")
+	logBytes         = define("log_bytes", gauge, "Size of the logs of this broker's replicas.", "topic")
+	consumerLag      = define("consumer_lag_records", gauge, "Offsets between a group's commits and the ends of the partitions.", "group", "topic")
+	queueDepth       = define("queue_depth_records", gauge, "Offsets that a queue has not finished.", "group", "topic")
+	queueInFlight    = define("queue_in_flight_records", gauge, "Records that workers hold.", "group", "topic")
+	queueDead        = define("queue_dead_records", gauge, "Records that a queue has given up on.", "group", "topic")
+	delayPending     = define("delay_pending_records", gauge, "Delayed records that await release, in staging partitions led here.", "topic")
+	delayOverdue     = define("delay_overdue_records", gauge, "Pending records whose time has come.", "topic")
+	delayLateness    = define("delay_lateness_seconds", histogram, "Time from a delayed record's due time to its append to its topic.")
+	omittedGroupData = define("omitted_backlogs", gauge, "Lags and queue depths left out of this scrape, as unknown or over the limit.")
+)

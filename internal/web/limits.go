@@ -1,0 +1,75 @@
+package web
+
+import (
+	"bytes"
+	"crypto/tls"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// A crowd bounds the open connections. At the limit, the one that has been
+// without a request for longest makes way, so that quiet peers cannot keep a
+// health check out. If all are busy, the newcomer is refused.
+type crowd struct {
+	limit int
+
+	mu    sync.Mutex
+	quiet map[net.Conn]time.Time // since when; zero during a request
+}
+
+func newCrowd(limit int) *crowd { return &crowd{limit: limit, quiet: map[net.Conn]time.Time{}} }
+
+func (c *crowd) track(conn net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch _, known := c.quiet[conn]; {
+	case state == http.StateNew:
+		if c.quiet[conn] = time.Now(); len(c.quiet) > c.limit {
+			c.evict(conn)
+		}
+	case !known:
+	case state == http.StateActive:
+		c.quiet[conn] = time.Time{}
+	case state == http.StateIdle:
+		c.quiet[conn] = time.Now()
+	default:
+		delete(c.quiet, conn)
+	}
+}
+
+func (c *crowd) evict(newcomer net.Conn) {
+	victim := newcomer
+	for conn, since := range c.quiet {
+		if conn != newcomer && !since.IsZero() && (victim == newcomer || since.Before(c.quiet[victim])) {
+			victim = conn
+		}
+	}
+	delete(c.quiet, victim)
+	if secure, ok := victim.(*tls.Conn); ok {
+		victim = secure.NetConn() // TLS would wait to say goodbye
+	}
+	_ = victim.Close()
+}
+
+// rationedLog takes net/http's complaints, with which clients could flood the log.
+func rationedLog(logger *slog.Logger) *log.Logger {
+	return log.New(rationed{logger, rate.NewLimiter(rate.Every(10*time.Second), 5)}, "", 0)
+}
+
+type rationed struct {
+	logger *slog.Logger
+	ration *rate.Limiter
+}
+
+func (r rationed) Write(line []byte) (int, error) {
+	if r.ration.Allow() {
+		r.logger.Warn("an HTTP connection failed", "cause", string(bytes.TrimSpace(line)))
+	}
+	return len(line), nil
+}

@@ -1,0 +1,81 @@
+package web
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// maxScrapes is how many requests for metrics are served at once.
+const maxScrapes = 4
+
+const allSites = math.MaxInt
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/healthz", readOnly(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))
+	mux.Handle("/readyz", readOnly(s.withSites(allSites, serveReadiness)))
+	mux.Handle("/metrics", readOnly(s.withSites(allSites, newScraper().serve)))
+	mux.Handle("/", s.withSites(1, func(w http.ResponseWriter, r *http.Request, sites []*site) { sites[0].Console.ServeHTTP(w, r) }))
+	return mux
+}
+
+func readOnly(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			w.Header().Set("Allow", "GET, HEAD")
+			http.Error(w, "only GET and HEAD are served here", http.StatusMethodNotAllowed)
+			return
+		}
+		serve(w, r)
+	}
+}
+
+// serveReadiness gives no reason, since anybody may ask. It refuses an unknown
+// query, or a misspelt one would let a rolling restart go on too early.
+func serveReadiness(w http.ResponseWriter, r *http.Request, sites []*site) {
+	caughtUp := r.URL.RawQuery != ""
+	if caughtUp && !slices.Contains([]string{"caught-up", "caught-up=", "caught-up=1", "caught-up=true"}, r.URL.RawQuery) {
+		http.Error(w, "the only query is ?caught-up", http.StatusBadRequest)
+		return
+	}
+	if slices.ContainsFunc(sites, func(s *site) bool { return !s.Ready() || caughtUp && !s.CaughtUp() }) {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+type scraper struct {
+	process *prometheus.Registry // its figures come once, however many brokers there are
+	turns   chan struct{}
+}
+
+func newScraper() scraper {
+	s := scraper{prometheus.NewRegistry(), make(chan struct{}, maxScrapes)}
+	s.process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return s
+}
+
+func (s scraper) serve(w http.ResponseWriter, r *http.Request, sites []*site) {
+	if !sites[0].Admit(w, r) {
+		return
+	}
+	select {
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+	default:
+		http.Error(w, fmt.Sprintf("%d scrapes are under way, which is the limit", maxScrapes), http.StatusServiceUnavailable)
+		return
+	}
+	all := prometheus.Gatherers{s.process}
+	for _, site := range sites {
+		all = append(all, site.Metrics)
+	}
+	promhttp.HandlerFor(all, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+}

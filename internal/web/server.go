@@ -1,0 +1,94 @@
+// Package web is the HTTP port: metrics, health checks and the console, behind
+// the limits and the guards that they share. It starts before its brokers, so
+// that health is answered while they wait for their peers.
+package web
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	maxConnections = 256
+	maxHeaderBytes = 16 << 10
+	maxBodyBytes   = 4 << 20
+
+	headerTimeout = 5 * time.Second // also for a TLS handshake
+	readTimeout   = 15 * time.Second
+	writeTimeout  = time.Minute
+	idleTimeout   = 2 * time.Minute
+)
+
+// Config describes a Server. All of it is optional.
+type Config struct {
+	// Names are the host names that requests may give, beside localhost and IP addresses.
+	Names  []string
+	TLS    *tls.Config
+	Logger *slog.Logger
+}
+
+// Server serves one port for one broker, or for all those of a process. A nil
+// Server has no address, and closes without error.
+type Server struct {
+	addr    string
+	http    *http.Server
+	serving sync.WaitGroup
+
+	mu    sync.Mutex
+	sites []*site // by broker id; replaced, never changed
+}
+
+// Serve takes over l, and serves it until Close.
+func Serve(l net.Listener, cfg Config) (*Server, error) {
+	names, err := parseNames(cfg.Names)
+	if err != nil {
+		_ = l.Close()
+		return nil, err
+	}
+	logger := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	s := &Server{addr: l.Addr().String()}
+	s.http = &http.Server{
+		Handler:           guard(names, s.routes()),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       readTimeout,
+		WriteTimeout:      writeTimeout,
+		IdleTimeout:       idleTimeout,
+		ConnState:         newCrowd(maxConnections).track,
+		ErrorLog:          rationedLog(logger),
+		Protocols:         new(http.Protocols),
+	}
+	s.http.Protocols.SetHTTP1(true) // so that the limit on connections also bounds requests
+	if cfg.TLS != nil {
+		l = tls.NewListener(l, cfg.TLS)
+	}
+	s.serving.Go(func() {
+		if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+			logger.Error("the HTTP port has failed", "error", err)
+		}
+	})
+	return s, nil
+}
+
+// Addr returns the bound HOST:PORT.
+func (s *Server) Addr() string {
+	if s == nil {
+		return ""
+	}
+	return s.addr
+}
+
+// Close closes the port and its connections.
+func (s *Server) Close() error {
+	if s == nil {
+		return nil
+	}
+	defer s.serving.Wait()
+	return s.http.Close()
+}

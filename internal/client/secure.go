@@ -1,0 +1,123 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/raftwood/raftwood/credentials"
+	"github.com/raftwood/raftwood/internal/certs"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+// OrEnvironment returns c, or if that is nil the environment's credentials.
+func OrEnvironment(c *credentials.Credentials) (*credentials.Credentials, error) {
+	if c != nil {
+		return c, nil
+	}
+	return credentials.Load("")
+}
+
+// Secure returns the options with which a client uses c, or if that is nil the
+// environment's credentials.
+func Secure(c *credentials.Credentials) (opts []kgo.Opt, err error) {
+	if c, err = OrEnvironment(c); err != nil {
+		return nil, err
+	}
+	if c.TLS != nil {
+		opts = append(opts, kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) { return Dial(ctx, address, c) }))
+	}
+	mechanism, err := Mechanism(c)
+	if mechanism != nil {
+		opts = append(opts, kgo.SASL(mechanism))
+	}
+	return opts, err
+}
+
+// Dial connects to a broker, with TLS if c says so. It does not log in.
+func Dial(ctx context.Context, address string, c *credentials.Credentials) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
+	if err != nil || c.TLS == nil {
+		return conn, err
+	}
+	return certs.Handshake(ctx, conn, address, c.TLS)
+}
+
+// Mechanism returns how c logs in, or nil if it does not.
+func Mechanism(c *credentials.Credentials) (sasl.Mechanism, error) {
+	switch {
+	case c.User == "" && c.Password == nil && c.Mechanism == "":
+		return nil, nil
+	case c.User == "" || c.Password == nil:
+		return nil, errors.New("credentials: a login needs both a user and a password")
+	}
+	login := func(context.Context) (scram.Auth, error) { return scram.Auth{User: c.User, Pass: c.Password()}, nil }
+	switch strings.ToUpper(cmp.Or(c.Mechanism, "SCRAM-SHA-512")) {
+	case "SCRAM-SHA-512":
+		return scram.Sha512(login), nil
+	case "SCRAM-SHA-256":
+		return scram.Sha256(login), nil
+	case "PLAIN":
+		if c.TLS == nil {
+			return nil, errors.New("credentials: the mechanism PLAIN would show the password to the network, so it needs TLS")
+		}
+		return plain.Plain(func(context.Context) (plain.Auth, error) { return plain.Auth{User: c.User, Pass: c.Password()}, nil }), nil
+	}
+	return nil, errors.New("credentials: the mechanism must be SCRAM-SHA-512, SCRAM-SHA-256 or PLAIN")
+}
+
+// Denied reports whether err is a refusal of the client's certificate, login or
+// rights, or the client's of a broker's certificate. No retry mends those.
+func Denied(err error) bool {
+	code, _ := errors.AsType[*kerr.Error](err)
+	switch code {
+	case kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed:
+		return true
+	}
+	return LockedOut(err)
+}
+
+// LockedOut reports whether err kept a connection from being set up, for a
+// cause that lies in credentials.
+func LockedOut(err error) bool {
+	_, mismatch := errors.AsType[certs.Mismatch](err)
+	return mismatch || errors.Is(err, kerr.SaslAuthenticationFailed) ||
+		errors.Is(err, kerr.UnsupportedSaslMechanism) || errors.Is(err, kerr.IllegalSaslState)
+}
+
+// ExplainRefusal words the failure of cl's first request in terms of its
+// credentials. It returns nil if they do not seem to be the cause.
+func ExplainRefusal(cl *kgo.Client, err error) error {
+	mechanisms, _ := cl.OptValue(kgo.SASL).([]sasl.Mechanism)
+	// kgo tells these cases apart only in its text.
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	if mismatch, ok := errors.AsType[certs.Mismatch](err); ok {
+		return mismatch
+	}
+	switch {
+	case errors.Is(err, certs.ErrHungUp):
+		return certs.ErrHungUp
+	case says("TLS alert"):
+		return certs.Mismatch("it requires TLS, and the credentials set neither tls-ca nor tls")
+	case len(mechanisms) == 0 && says("is SASL missing"):
+		return errors.New("it hung up after the greeting, as it does when it requires a login; the credentials set no user and password")
+	case len(mechanisms) == 0:
+		return nil
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return fmt.Errorf("the login failed: %w", err)
+	case errors.Is(err, kerr.UnsupportedSaslMechanism):
+		return kafkaerr.New(kerr.UnsupportedSaslMechanism, "it does not take a login by %s", mechanisms[0].Name())
+	case errors.Is(err, kerr.IllegalSaslState):
+		return kafkaerr.New(kerr.IllegalSaslState, "it takes no login, and the credentials set a user")
+	}
+	return nil
+}

@@ -34,6 +34,11 @@ type Config struct {
 	// CopyRate limits the bytes per second sent to replicas that are catching
 	// up by copy. Zero means the default.
 	CopyRate int64
+	// TLS encrypts the ports, and makes brokers authenticate each other.
+	TLS TLS
+	// Insecure allows a port off loopback that has no authentication. Start
+	// otherwise refuses one.
+	Insecure bool
 	// Logger receives the broker's log. Nil means silence.
 	Logger *slog.Logger
 }
@@ -45,7 +50,7 @@ type Node struct{ node *node.Node }
 // in any order: a new cluster waits for all of its peers, an existing one for
 // a majority. ctx bounds that wait and has no effect afterwards.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
-	ports, err := node.Bind(cmp.Or(cfg.Listen, freePort), cfg.Advertise, cmp.Or(cfg.Raft, cfg.Peers[cfg.ID]))
+	ports, err := cfg.guard().Bind(cmp.Or(cfg.Listen, freePort), cfg.Advertise, cmp.Or(cfg.Raft, cfg.Peers[cfg.ID]))
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,10 @@ type ClusterConfig struct {
 	// Listen has each broker's HOST:PORT for clients. Nil means free loopback
 	// ports. Brokers always reach each other on free loopback ports.
 	Listen []string
+	// TLS and Insecure are as in Config. All brokers use the one certificate,
+	// whose hosts must include 127.0.0.1.
+	TLS      TLS
+	Insecure bool
 	// Logger receives the brokers' logs. Nil means silence.
 	Logger *slog.Logger
 }
@@ -48,8 +52,9 @@ type Cluster struct {
 }
 
 type member struct {
-	cfg  node.Config
-	addr string
+	cfg   node.Config
+	addr  string
+	guard node.Guard
 
 	changing sync.Mutex // held while starting or stopping
 	running  atomic.Pointer[node.Node]
@@ -71,7 +76,7 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 			peers[id] = p.RaftAddr()
 		}
 		dir := filepath.Join(cfg.Dir, fmt.Sprintf("broker-%d", id))
-		c.members = append(c.members, &member{addr: p.Addr(), cfg: node.Config{ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger}})
+		c.members = append(c.members, &member{addr: p.Addr(), guard: p.Guard(), cfg: node.Config{ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger}})
 	}
 
 	starts, startCtx := errgroup.WithContext(ctx)
@@ -106,7 +111,7 @@ func (cfg ClusterConfig) bind() ([]*node.Ports, error) {
 	}
 	var ports []*node.Ports
 	for _, listen := range cfg.Listen {
-		p, err := node.Bind(listen, "", raft)
+		p, err := cfg.guard().Bind(listen, "", raft)
 		if err != nil {
 			for _, p := range ports {
 				p.Close()
@@ -217,7 +222,7 @@ func (c *Cluster) StartNode(ctx context.Context, id int32) error {
 	case m.running.Load() != nil:
 		return fmt.Errorf("broker %d is already running", id)
 	}
-	ports, err := node.Bind(m.addr, "", m.cfg.Peers[id])
+	ports, err := m.guard.Bind(m.addr, "", m.cfg.Peers[id])
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (c *Consumer) start(ctx context.Context) (err error) {
 	if c.cfg.grouped() {
 		opts = append(opts, c.groupOptions()...)
 	}
-	if c.client, err = client.Connect(ctx, client.Config{Brokers: c.cfg.Brokers, ID: c.cfg.ClientID}, opts...); err != nil {
+	if c.client, err = client.Connect(ctx, client.Config{Brokers: c.cfg.Brokers, ID: c.cfg.ClientID, Credentials: c.cfg.Credentials}, opts...); err != nil {
 		return err
 	}
 	var running context.Context

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
 )
 
@@ -44,6 +45,10 @@ type Config struct {
 	// Brokers lists host:port of one or more brokers; the rest are found
 	// through them. Default: 127.0.0.1:9092.
 	Brokers []string
+
+	// Credentials give the login and TLS. Default: those of the environment, as
+	// credentials.Load reads them.
+	Credentials *credentials.Credentials
 
 	// ClientID names this program to the brokers. Default: "raftwood".
 	ClientID string

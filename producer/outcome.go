@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/client"
 )
 
 // Every failed send matches exactly one of ErrNotWritten and ErrUnknown under
@@ -86,7 +88,7 @@ func isRefusal(err error) bool {
 		kerr.CorruptMessage, kerr.UnsupportedCompressionType:
 		return true
 	}
-	return false
+	return client.Denied(err) && !client.LockedOut(err)
 }
 
 func (w *witness) timedOut(after time.Duration) error {

@@ -71,7 +71,7 @@ func New(ctx context.Context, cfg Config) (*Producer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
 	}
-	if p.client, err = client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID}, opts...); err != nil {
+	if p.client, err = client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials}, opts...); err != nil {
 		return nil, err
 	}
 	return p, nil

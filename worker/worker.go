@@ -97,7 +97,7 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 	if err := cfg.check(); err != nil {
 		return err
 	}
-	cl, err := client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID})
+	cl, err := client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials})
 	if err == nil {
 		defer cl.Close()
 		err = client.PrepareQueue(ctx, cl, cfg.Queue, cfg.given())

@@ -12,7 +12,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-"sync"
+	"sync"
 	"time"
 )
 
@@ -103,9 +103,9 @@ type Identity struct {
 	check   func(*tls.Certificate) error
 	renewed func(*tls.Certificate, error)
 
-	mu   sync.Mutex
-	seen [2]os.FileInfo
-	pair *tls.Certificate
+	mu    sync.Mutex
+	seen  [2]os.FileInfo
+	pair  *tls.Certificate
 	stale bool // the files were refused, and are tried again
 }
 

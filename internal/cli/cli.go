@@ -32,7 +32,7 @@ func run(devAddrs []string) int {
 	}
 	root.SetFlagErrorFunc(usageError)
 	family(root, devCommand(devAddrs), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
-		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), logCommand())
+		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), certsCommand(), logCommand())
 	version.AddTo(root)
 	if err := root.ExecuteContext(untilSignal()); err != nil {
 		fmt.Fprintln(os.Stderr, "raftwood:", oneLine(err.Error()))

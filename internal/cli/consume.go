@@ -157,7 +157,10 @@ func (t *tail) passMarkers(c *consumer.Consumer) {
 }
 
 func (t *tail) config() consumer.Config {
-	cfg := consumer.Config{Brokers: t.remote.brokers, Group: t.group, MaxPollRecords: pollRecords, ReadUncommitted: t.uncommitted}
+	cfg := consumer.Config{
+		Brokers: t.remote.brokers, Credentials: t.remote.credentials,
+		Group: t.group, MaxPollRecords: pollRecords, ReadUncommitted: t.uncommitted,
+	}
 	for _, p := range t.partitions {
 		cfg.Partitions = append(cfg.Partitions, consumer.TopicPartition{Topic: t.topic, Partition: p})
 	}

@@ -33,7 +33,7 @@ func (r *remote) withStaging(ctx context.Context, topic string, fn func(context.
 			return err
 		}
 		s := staging{Staging: found}
-		if s.client, err = client.Connect(ctx, client.Config{Brokers: r.brokers}, client.TopicsByName()); err != nil {
+		if s.client, err = client.Connect(ctx, client.Config{Brokers: r.brokers, Credentials: r.credentials}, client.TopicsByName()); err != nil {
 			return err
 		}
 		defer s.client.Close()
@@ -61,7 +61,7 @@ func delayCancel(r *remote) *cobra.Command {
 				if s.Partitions == 0 {
 					return fmt.Errorf("topic %q has no delayed records", args[0])
 				}
-				p, err := producer.New(ctx, producer.Config{Brokers: r.brokers, NoAutoCreate: true})
+				p, err := producer.New(ctx, producer.Config{Brokers: r.brokers, Credentials: r.credentials, NoAutoCreate: true})
 				if err != nil {
 					return err
 				}

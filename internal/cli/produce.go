@@ -73,7 +73,8 @@ order matters the same key or partition.`,
 			return err
 		}
 		f.producer, err = producer.New(ctx, producer.Config{
-			Brokers: r.brokers, Acks: acks.value(), Compression: codec.value(), MaxBatchBytes: max(f.limit, 512),
+			Brokers: r.brokers, Credentials: r.credentials,
+			Acks: acks.value(), Compression: codec.value(), MaxBatchBytes: max(f.limit, 512),
 		})
 		if err != nil {
 			return err

@@ -47,7 +47,7 @@ those topics see the records again.`,
 		d.queue = args[0]
 		err := r.do(cmd.Context(), d.survey)
 		if err == nil && len(d.ends) > 0 {
-			err = d.run(cmd.Context(), r.brokers)
+			err = d.run(cmd.Context(), r)
 		}
 		if d.omitted > 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "warning: passed over %s without the original record\n", plural(d.omitted, "letter"))
@@ -96,13 +96,17 @@ func (d *redrive) survey(ctx context.Context, a admin) error {
 	return nil
 }
 
-func (d *redrive) run(ctx context.Context, brokers []string) error {
-	session, err := kgo.NewGroupTransactSession(
-		kgo.SeedBrokers(brokers...), kgo.ClientID("raftwood"), kgo.RetryBackoffFn(client.Backoff),
+func (d *redrive) run(ctx context.Context, r *remote) error {
+	secure, err := r.options()
+	if err != nil {
+		return err
+	}
+	session, err := kgo.NewGroupTransactSession(append(secure,
+		kgo.SeedBrokers(r.brokers...), kgo.ClientID("raftwood"), kgo.RetryBackoffFn(client.Backoff),
 		kgo.TransactionalID(d.group()), kgo.ConsumerGroup(d.group()), kgo.ConsumeTopics(d.topic),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(200*time.Millisecond),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(client.MaxBatchBytes/4),
-	)
+	)...)
 	if err != nil {
 		return err
 	}

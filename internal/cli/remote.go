@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/client"
 )
 
 const (
@@ -23,11 +25,15 @@ const (
 )
 
 // remote is the cluster that a command's --brokers flag names.
-type remote struct{ brokers []string }
+type remote struct {
+	brokers []string
+	credentialFlag
+}
 
 func newRemote(cmd *cobra.Command) *remote {
 	r := new(remote)
 	cmd.PersistentFlags().StringSliceVarP(&r.brokers, "brokers", "b", []string{defaultBroker}, "`HOST:PORT` of one or more brokers, with commas between")
+	r.addTo(cmd.PersistentFlags())
 	return r
 }
 
@@ -45,22 +51,26 @@ func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) 
 	if r.brokers = slices.DeleteFunc(r.brokers, func(addr string) bool { return addr == "" }); len(r.brokers) == 0 {
 		return errors.New("--brokers is empty")
 	}
-	client, err := kgo.NewClient(
+	secure, err := r.options()
+	if err != nil {
+		return err
+	}
+	cl, err := kgo.NewClient(append(secure,
 		kgo.SeedBrokers(r.brokers...),
 		kgo.ClientID("raftwood"),
 		kgo.DialTimeout(reachTimeout),
 		kgo.MetadataMinAge(10*time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(tries) * 25 * time.Millisecond }),
-	)
+	)...)
 	if err != nil {
 		return fmt.Errorf("--brokers: %w", err)
 	}
-	defer client.Close()
+	defer cl.Close()
 
 	limited, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	if err = r.reach(limited, client); err == nil {
-		err = fn(limited, admin{kadm.NewClient(client), client})
+	if err = r.reach(limited, cl); err == nil {
+		err = fn(limited, admin{kadm.NewClient(cl), cl})
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -71,19 +81,15 @@ func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) 
 	return err
 }
 
-// reach tries every address at once, so that a dead one delays nothing.
-func (r *remote) reach(ctx context.Context, client *kgo.Client) (err error) {
+// reach waits for a first answer from any broker.
+func (r *remote) reach(ctx context.Context, cl *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
-	seeds := client.SeedBrokers()
-	results := make(chan error, len(seeds))
-	for _, seed := range seeds {
-		go func() { results <- ping(ctx, seed) }()
-	}
-	for range seeds {
-		if err = <-results; err == nil {
-			return nil
-		}
+	err := client.Reach(ctx, cl)
+	if _, refused := errors.AsType[*client.RefusedError](err); refused {
+		return r.withHint(err)
+	} else if err == nil {
+		return nil
 	}
 	if dial, ok := errors.AsType[*net.OpError](err); ctx.Err() != nil {
 		err = fmt.Errorf("no answer within %v", reachTimeout)

@@ -27,7 +27,8 @@ runs alone, and opens only its client port.
 
 SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it at once.`,
 		Example: `  raftwood serve --id 1 --data /var/lib/raftwood --listen 10.0.0.1:9092 \
-    --raft 10.0.0.1:7000 --peers 1=10.0.0.1:7000,2=10.0.0.2:7000,3=10.0.0.3:7000`,
+    --raft 10.0.0.1:7000 --peers 1=10.0.0.1:7000,2=10.0.0.2:7000,3=10.0.0.3:7000 \
+    --tls-cert broker-1.crt --tls-key broker-1.key --tls-ca ca.crt --tls-mutual`,
 		Args:              operands,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -40,6 +41,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 	flags.StringVar(&cfg.Raft, "raft", "", "`HOST:PORT` to serve other brokers on (default: its entry in --peers)")
 	flags.StringVar(&peers, "peers", "", "Raft addresses of all brokers, this one too, as `ID=HOST:PORT,...`")
 	flags.StringVar(&copyRate, "copy-rate", "", "most `BYTES` a second for refilling replicas, such as 50MB")
+	addTLSFlags(flags, &cfg)
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -58,8 +60,11 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 				return err
 			}
 		}
+		if err := checkTLSFlags(flags, cfg); err != nil {
+			return err
+		}
 		cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-		return serve(cmd, cfg)
+		return withRemedy(serve(cmd, cfg))
 	}
 	return cmd
 }

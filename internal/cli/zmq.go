@@ -22,6 +22,7 @@ func zmqCommand() *cobra.Command {
 	var work []string
 	var maxMessage string
 	var files securityFiles
+	var login credentialFlag
 	cmd := family(&cobra.Command{
 		Use:   "zmq",
 		Short: "Run a gateway for ZeroMQ programs",
@@ -36,6 +37,7 @@ One that other machines can reach needs --passwords, --curve-key or --insecure.`
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVarP(&cfg.Brokers, "brokers", "b", []string{defaultBroker}, "`HOST:PORT` of one or more brokers, with commas between")
+	login.addTo(flags)
 	flags.StringVar(&cfg.Ingest, "ingest", "", "`EP` where PUSH peers write records")
 	flags.StringVar(&cfg.Publish, "publish", "", "`EP` where SUB peers get live records")
 	flags.StringArrayVar(&work, "work", nil, "`TOPIC=EP` where PULL peers share a topic's records (repeatable)")
@@ -49,11 +51,8 @@ One that other machines can reach needs --passwords, --curve-key or --insecure.`
 	flags.IntVar(&cfg.HighWaterMark, "hwm", gateway.DefaultHighWaterMark, "most records that wait for one subscriber")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		// An unset shell variable must not turn security or an endpoint off.
-		for _, name := range []string{"ingest", "publish", "rpc", "passwords", "curve-key", "curve-clients"} {
-			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
-				return fmt.Errorf("--%s is empty", name)
-			}
+		if err := notEmpty(flags, "ingest", "publish", "rpc", "passwords", "curve-key", "curve-clients"); err != nil {
+			return err
 		}
 		switch {
 		case strings.TrimSpace(strings.Join(cfg.Brokers, "")) == "":
@@ -78,6 +77,10 @@ One that other machines can reach needs --passwords, --curve-key or --insecure.`
 		if cfg.Security, err = files.load(); err != nil {
 			return err
 		}
+		if err := login.load(); err != nil {
+			return err
+		}
+		cfg.Credentials = login.credentials
 		cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		return runGateway(cmd.Context(), cmd.OutOrStdout(), cfg)
 	}

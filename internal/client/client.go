@@ -3,14 +3,19 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/credentials"
 )
 
 const (
@@ -32,6 +37,7 @@ const (
 
 	dialTimeout    = 3 * time.Second
 	connectTimeout = 15 * time.Second
+	secondLook     = 2 * time.Second
 	requestRetries = 60
 )
 
@@ -39,6 +45,8 @@ const (
 type Config struct {
 	Brokers []string // host:port; empty means DefaultBroker
 	ID      string   // the client id that brokers see; empty means "raftwood"
+
+	Credentials *credentials.Credentials // nil means the environment's
 }
 
 func (c Config) brokers() []string {
@@ -60,7 +68,11 @@ func Connect(ctx context.Context, cfg Config, extra ...kgo.Opt) (*kgo.Client, er
 	if cfg.ID == "" {
 		cfg.ID = "raftwood"
 	}
-	cl, err := kgo.NewClient(append([]kgo.Opt{
+	secure, err := Secure(cfg.Credentials)
+	if err != nil {
+		return nil, err
+	}
+	cl, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(cfg.brokers()...),
 		kgo.ClientID(cfg.ID),
 		kgo.DialTimeout(dialTimeout),
@@ -72,7 +84,7 @@ func Connect(ctx context.Context, cfg Config, extra ...kgo.Opt) (*kgo.Client, er
 		kgo.DisableClientMetrics(),
 		// A broker that dies just after accepting is no sign of a wrong setting.
 		kgo.AlwaysRetryEOF(),
-	}, extra...)...)
+	}, secure, extra)...)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +107,44 @@ func Ping(ctx context.Context, cl *kgo.Client) error {
 		err = errors.New("no answer within " + connectTimeout.String())
 	}
 	seeds, _ := cl.OptValue(kgo.SeedBrokers).([]string)
+	refusal := explainRefusal(cl, strings.Join(seeds, ","), err)
+	if refusal == nil && len(seeds) > 1 {
+		// kgo reports only on the last broker, which may be the one that is down.
+		brief, cancel := context.WithTimeout(bounded, secondLook)
+		defer cancel()
+		if again, ok := errors.AsType[*RefusedError](Reach(brief, cl)); ok {
+			refusal = again
+		}
+	}
+	if refusal != nil {
+		return refusal
+	}
 	return fmt.Errorf("no broker is reachable at %s: %w", strings.Join(seeds, ","), err)
+}
+
+// Reach tries every seed at once, so that a dead one delays nothing. If none
+// serves cl, it prefers a RefusedError to other failures.
+func Reach(ctx context.Context, cl *kgo.Client) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	addresses, _ := cl.OptValue(kgo.SeedBrokers).([]string)
+	seeds := cl.SeedBrokers()
+	results := make(chan error, len(seeds))
+	for _, seed := range seeds {
+		go func() {
+			// Unlike ApiVersions, this needs the login if there is one.
+			_, err := seed.Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
+			results <- err
+		}()
+	}
+	var refusal error
+	for range seeds {
+		if err = <-results; err == nil {
+			return nil
+		}
+		refusal = cmp.Or(refusal, explainRefusal(cl, strings.Join(addresses, ","), err))
+	}
+	return cmp.Or(refusal, err)
 }
 
 // Backoff returns the pause after the given number of failures in a row.

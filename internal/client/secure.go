@@ -94,9 +94,29 @@ func LockedOut(err error) bool {
 		errors.Is(err, kerr.UnsupportedSaslMechanism) || errors.Is(err, kerr.IllegalSaslState)
 }
 
-// ExplainRefusal words the failure of cl's first request in terms of its
-// credentials. It returns nil if they do not seem to be the cause.
-func ExplainRefusal(cl *kgo.Client, err error) error {
+// RefusedError means that a broker is there, but that it and the client's
+// credentials do not agree.
+type RefusedError struct {
+	brokers string
+	cause   error
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("cannot connect to the broker at %s: %v", e.brokers, e.cause)
+}
+
+func (e *RefusedError) Unwrap() error { return e.cause }
+
+// explainRefusal returns a RefusedError for the failure of cl's first request,
+// or nil if credentials do not seem to be the cause.
+func explainRefusal(cl *kgo.Client, brokers string, err error) error {
+	if cause := causeOfRefusal(cl, err); cause != nil {
+		return &RefusedError{brokers, cause}
+	}
+	return nil
+}
+
+func causeOfRefusal(cl *kgo.Client, err error) error {
 	mechanisms, _ := cl.OptValue(kgo.SASL).([]sasl.Mechanism)
 	// kgo tells these cases apart only in its text.
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }

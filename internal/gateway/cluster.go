@@ -32,11 +32,11 @@ type cluster struct {
 	raw *kgo.Client
 }
 
-func connect(ctx context.Context, brokers []string) (*cluster, error) {
+func connect(ctx context.Context, cfg client.Config) (*cluster, error) {
 	const lastFetchByName = 12
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), lastFetchByName)
-	raw, err := client.Connect(ctx, client.Config{Brokers: brokers, ID: clientID}, kgo.MaxVersions(versions))
+	raw, err := client.Connect(ctx, cfg, kgo.MaxVersions(versions))
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/zmtp"
@@ -24,6 +25,9 @@ var ErrExposed = errors.New("other machines could use it with no password or key
 // Config says what a gateway serves. An empty endpoint is not served.
 type Config struct {
 	Brokers []string
+	// Credentials are the gateway's own, so all its peers have the same rights.
+	// Default: the environment's.
+	Credentials *credentials.Credentials
 
 	Ingest  string // for PUSH peers
 	Publish string // for SUB peers
@@ -55,6 +59,10 @@ func (c Config) withDefaults() Config {
 	c.HighWaterMark = cmp.Or(c.HighWaterMark, DefaultHighWaterMark)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c
+}
+
+func (c Config) client() client.Config {
+	return client.Config{Brokers: c.Brokers, Credentials: c.Credentials, ID: clientID}
 }
 
 func (c Config) validate() error {

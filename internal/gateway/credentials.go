@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/raftwood/raftwood/internal/certs"
 	"github.com/raftwood/raftwood/internal/zmtp"
 )
 
@@ -146,23 +147,11 @@ func WriteKeys(publicPath, secretPath string) (zmtp.Key, error) {
 	secret := zmtp.NewSecret()
 	public := fmt.Sprintf("curve\n    public-key = %q\n", secret.Public().Z85())
 	both := fmt.Sprintf("%s    secret-key = %q\n", public, secret.Z85())
-	if err := writeNew(secretPath, "# A ZeroMQ CURVE key pair. Keep this file to yourself.\n"+both, 0o600); err != nil {
+	if err := certs.WriteNew(secretPath, []byte("# A ZeroMQ CURVE key pair. Keep this file to yourself.\n"+both), 0o600); err != nil {
 		return zmtp.Key{}, err
 	}
-	if err := writeNew(publicPath, "# A ZeroMQ CURVE public key.\n"+public, 0o644); err != nil {
+	if err := certs.WriteNew(publicPath, []byte("# A ZeroMQ CURVE public key.\n"+public), 0o644); err != nil {
 		return zmtp.Key{}, errors.Join(err, os.Remove(secretPath))
 	}
 	return secret.Public(), nil
-}
-
-func writeNew(path, content string, mode os.FileMode) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(content)
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		os.Remove(path)
-	}
-	return err
 }

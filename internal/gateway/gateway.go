@@ -72,7 +72,7 @@ func Start(ctx context.Context, cfg Config) (*Gateway, error) {
 	}
 	g := &Gateway{cfg: cfg, tally: newTally(cfg.Logger)}
 	g.close = sync.OnceValue(g.shutDown)
-	if g.cluster, err = connect(ctx, cfg.Brokers); err != nil {
+	if g.cluster, err = connect(ctx, cfg.client()); err != nil {
 		return nil, err
 	}
 	for _, p := range ports {

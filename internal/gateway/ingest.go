@@ -32,7 +32,8 @@ type ingest struct {
 
 func startIngest(ctx context.Context, g *Gateway) (service, error) {
 	p, err := producer.New(ctx, producer.Config{
-		Brokers: g.cfg.Brokers, ClientID: clientID, Timeout: ingestTimeout, MaxBatchBytes: g.cfg.MaxMessageBytes,
+		Brokers: g.cfg.Brokers, Credentials: g.cfg.Credentials, ClientID: clientID,
+		Timeout: ingestTimeout, MaxBatchBytes: g.cfg.MaxMessageBytes,
 	})
 	return &ingest{g: g, producer: p}, err
 }

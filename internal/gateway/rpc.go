@@ -73,7 +73,9 @@ type call struct {
 }
 
 func startRPC(ctx context.Context, g *Gateway) (service, error) {
-	p, err := producer.New(ctx, producer.Config{Brokers: g.cfg.Brokers, ClientID: clientID, MaxBatchBytes: g.cfg.MaxMessageBytes})
+	p, err := producer.New(ctx, producer.Config{
+		Brokers: g.cfg.Brokers, Credentials: g.cfg.Credentials, ClientID: clientID, MaxBatchBytes: g.cfg.MaxMessageBytes,
+	})
 	return &rpc{g: g, producer: p}, err
 }
 

@@ -40,7 +40,7 @@ type tail struct {
 func startTail(ctx context.Context, g *Gateway, wanted func() prefixes, deliver func(string, []*kgo.Record)) (*tail, error) {
 	// An offset goes out of range when retention overtakes it, or its topic is made again.
 	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()))
-	reader, err := client.Connect(ctx, client.Config{Brokers: g.cfg.Brokers, ID: clientID}, opts...)
+	reader, err := client.Connect(ctx, g.cfg.client(), opts...)
 	if err != nil {
 		return nil, err
 	}

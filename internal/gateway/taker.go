@@ -65,7 +65,7 @@ func newTaker(ctx context.Context, g *Gateway, from source) (*taker, error) {
 	life, abort := context.WithCancel(context.Background())
 	t := &taker{source: from, abort: abort, tag: rand.Text()[:8], held: map[string]*kgo.Record{}}
 	var err error
-	t.client, err = client.Connect(ctx, client.Config{Brokers: g.cfg.Brokers, ID: clientID},
+	t.client, err = client.Connect(ctx, g.cfg.client(),
 		kgo.WithContext(life), kgo.ShareGroup(from.queue), kgo.ConsumeTopics(from.topic), kgo.ShareAckCallback(t.answered),
 		// Strict, kgo fetches only during a poll.
 		kgo.ShareMaxRecords(int32(from.limit)), kgo.ShareMaxRecordsStrict(),

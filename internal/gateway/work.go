@@ -60,7 +60,8 @@ func (d *dealer) deal(ctx context.Context) error {
 	h := &hand{}
 	var err error
 	h.Consumer, err = consumer.New(ctx, consumer.Config{
-		Brokers: d.g.cfg.Brokers, ClientID: clientID, Topics: []string{d.topic}, Group: workGroupPrefix + d.topic,
+		Brokers: d.g.cfg.Brokers, Credentials: d.g.cfg.Credentials, ClientID: clientID,
+		Topics: []string{d.topic}, Group: workGroupPrefix + d.topic,
 		ManualCommit: true, MaxPollRecords: workBatch, Timeout: clusterTimeout, OnRevoked: h.left, OnLost: h.left,
 	})
 	if err != nil {

@@ -72,7 +72,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	}
 	n.host, err = replication.Start(ctx, replication.Config{
 		ID: cfg.ID, Dir: cfg.Dir, Listener: n.ports.raft, Peers: cfg.Peers,
-		FS: cfg.FS, Dial: cfg.Dial, Logger: n.logger, CopyRate: cfg.CopyRate,
+		FS: cfg.FS, Dial: n.ports.tls.DialPeers(cfg.Dial), Logger: n.logger, CopyRate: cfg.CopyRate,
 	})
 	if err != nil {
 		return err

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+
+	"github.com/raftwood/raftwood/internal/certs"
 )
 
 // Ports holds a node's listeners. They are bound before anything else happens,
@@ -16,22 +18,34 @@ type Ports struct {
 	// What clients are told.
 	host string
 	port uint16
+
+	guard Guard
+	tls   *certs.Broker
+}
+
+// Bind is Guard.Bind for ports on loopback with no TLS.
+func Bind(listen, advertise, raft string) (*Ports, error) {
+	return Guard{}.Bind(listen, advertise, raft)
 }
 
 // Bind listens for clients on listen, and for peers on raft unless that is
 // empty. Clients are told advertise or, if that is empty, the bound address.
-func Bind(listen, advertise, raft string) (*Ports, error) {
+// An exposed port is refused before any is opened.
+func (g Guard) Bind(listen, advertise, raft string) (*Ports, error) {
 	host, _, err := net.SplitHostPort(listen)
 	if err != nil {
 		return nil, fmt.Errorf("listen address %q is not HOST:PORT", listen)
 	}
-	p := &Ports{host: host}
+	p := &Ports{host: host, guard: g}
 	if advertise != "" {
 		if p.host, p.port, err = splitReachable("advertised", advertise); err != nil {
 			return nil, err
 		}
 	} else if wildcard(host) {
 		return nil, fmt.Errorf("listen address %s names no host that clients could connect to: give an address to advertise", listen)
+	}
+	if p.tls, err = g.prepare(listen, p.host, raft); err != nil {
+		return nil, err
 	}
 
 	if p.kafka, err = bind("clients", listen); err != nil {
@@ -40,11 +54,13 @@ func Bind(listen, advertise, raft string) (*Ports, error) {
 	if advertise == "" {
 		p.port = uint16(p.kafka.Addr().(*net.TCPAddr).Port)
 	}
+	p.kafka = p.tls.ListenForClients(p.kafka)
 	if raft != "" {
 		if p.raft, err = bind("peers", raft); err != nil {
 			p.Close()
 			return nil, err
 		}
+		p.raft = p.tls.ListenForPeers(p.raft)
 	}
 	return p, nil
 }

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -10,9 +9,24 @@ import (
 	"github.com/raftwood/raftwood/internal/certs"
 )
 
-// ErrExposed means that a port would be open to other machines with no
+// ExposedError means that a port would be open to other machines with no
 // authentication, and that Guard.Insecure does not allow it.
-var ErrExposed = errors.New("other machines could use it with no authentication")
+type ExposedError struct {
+	Port, Address string
+	ForPeers      bool
+}
+
+// Fact is the error without its remedy.
+func (e *ExposedError) Fact() string {
+	return fmt.Sprintf("other machines could use the %s port, %s, with no authentication", e.Port, e.Address)
+}
+
+func (e *ExposedError) Error() string {
+	if e.ForPeers {
+		return e.Fact() + "; set TLS, or allow that with Insecure"
+	}
+	return e.Fact() + "; set Auth or TLS.Mutual, or allow that with Insecure"
+}
 
 // Guard says what protects a node's ports. The zero value has nothing, and so
 // allows loopback only.
@@ -27,11 +41,12 @@ type Guard struct {
 func (g Guard) CheckHTTP(address string) error { return g.checkForClients("HTTP", address) }
 
 func (g Guard) checkForClients(port, address string) error {
-	return g.check(port, address, g.Login || g.TLS.Mutual, "turn on authentication or mutual TLS")
+	return g.check(ExposedError{Port: port, Address: address}, g.Login || g.TLS.Mutual)
 }
 
 // check refuses a port that is neither protected nor on loopback.
-func (g Guard) check(port, address string, protected bool, remedy string) error {
+func (g Guard) check(exposed ExposedError, protected bool) error {
+	port, address := exposed.Port, exposed.Address
 	if protected || g.Insecure || address == "" {
 		return nil
 	}
@@ -48,7 +63,7 @@ func (g Guard) check(port, address string, protected bool, remedy string) error 
 			return nil
 		}
 	}
-	return fmt.Errorf("%s port %s: %w; %s, or allow it as insecure", port, address, ErrExposed, remedy)
+	return &exposed
 }
 
 // prepare checks a node's addresses and reads its certificates, before any port
@@ -57,7 +72,7 @@ func (g Guard) prepare(listen, host, raft string) (*certs.Broker, error) {
 	if err := g.checkForClients("client", listen); err != nil {
 		return nil, err
 	}
-	if err := g.check("Raft", raft, g.TLS.Cert != "", "give the brokers certificates"); err != nil {
+	if err := g.check(ExposedError{Port: "Raft", Address: raft, ForPeers: true}, g.TLS.Cert != ""); err != nil {
 		return nil, err
 	}
 	return certs.Open(g.TLS, []string{host}, raft != "", g.Logger)

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftwood/raftwood/internal/certs"
+)
+
+const maxCertificateDays = 3650
+
+func certsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "certs DIR",
+		Short: "Make a cluster's TLS certificates",
+		Long: `Make certificates for brokers and users in DIR, and an authority that signs them
+if DIR has none. Run it again to add more. It never replaces a file.
+
+A broker's hosts are all the names and addresses by which clients and other
+brokers reach it. Whoever has ca.key can act as any broker or user: keep it off
+the brokers.`,
+		Example: `  raftwood certs tls --broker 1=10.0.0.1 --broker 2=10.0.0.2 --broker 3=10.0.0.3 --user admin
+  raftwood certs tls --broker 4=10.0.0.4,four.example.com`,
+		Args: operands,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	brokers := flags.StringArray("broker", nil, "a broker, as `ID=HOST,...` (repeatable)")
+	users := flags.StringSlice("user", nil, "`NAME` of a user who gets a client certificate (repeatable)")
+	days := flags.Int("days", 730, "how long the certificates are valid")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		switch {
+		case len(*brokers)+len(*users) == 0:
+			return usageError(cmd, errors.New("give one or more of --broker and --user"))
+		case *days < 1 || *days > maxCertificateDays:
+			return fmt.Errorf("--days is %d, but must be from 1 to %d", *days, maxCertificateDays)
+		}
+		order := certs.Order{Users: *users, Life: time.Duration(*days) * 24 * time.Hour}
+		if order.Brokers, err = parseBrokerHosts(*brokers); err != nil {
+			return err
+		}
+		files, err := certs.Issue(args[0], order)
+		if err != nil {
+			return err
+		}
+		t := table{tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)}
+		t.row("FILE", "EXPIRES")
+		for _, f := range files {
+			expires := "-"
+			if !f.Expires.IsZero() {
+				expires = f.Expires.UTC().Format(time.DateOnly)
+			}
+			t.row(f.Path, expires)
+		}
+		return t.w.Flush()
+	}
+	return cmd
+}
+
+func parseBrokerHosts(entries []string) (map[int32][]string, error) {
+	brokers := map[int32][]string{}
+	for _, entry := range entries {
+		idText, list, _ := strings.Cut(entry, "=")
+		id, err := strconv.ParseInt(strings.TrimSpace(idText), 10, 32)
+		hosts := strings.Fields(strings.ReplaceAll(list, ",", " "))
+		switch {
+		case err != nil || id < 0 || len(hosts) == 0:
+			return nil, fmt.Errorf("--broker: %q is not ID=HOST,HOST", entry)
+		case strings.Contains(list, "="):
+			return nil, fmt.Errorf("--broker: %q names several brokers; give each a --broker of its own", entry)
+		case brokers[int32(id)] != nil:
+			return nil, fmt.Errorf("--broker names broker %d twice", id)
+		}
+		brokers[int32(id)] = hosts
+	}
+	return brokers, nil
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/raftwood/raftwood/broker"
+	"github.com/raftwood/raftwood/internal/node"
+)
+
+func addTLSFlags(flags *pflag.FlagSet, cfg *broker.Config) {
+	flags.StringVar(&cfg.TLS.Cert, "tls-cert", "", "`FILE` of this broker's certificate, which puts TLS on every port")
+	flags.StringVar(&cfg.TLS.Key, "tls-key", "", "`FILE` of that certificate's key")
+	flags.StringVar(&cfg.TLS.CA, "tls-ca", "", "`FILE` of the authority that signs brokers' and clients' certificates")
+	flags.BoolVar(&cfg.TLS.Mutual, "tls-mutual", false, "admit only clients with a certificate")
+	flags.BoolVar(&cfg.Insecure, "insecure", false, "let other machines use a port that has no authentication")
+}
+
+// notEmpty keeps a shell variable that is not set from turning a feature off.
+func notEmpty(flags *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+func checkTLSFlags(flags *pflag.FlagSet, cfg broker.Config) error {
+	if err := notEmpty(flags, "tls-cert", "tls-key", "tls-ca"); err != nil {
+		return err
+	}
+	if cfg.TLS != (broker.TLS{}) && (cfg.TLS.Cert == "" || cfg.TLS.Key == "") {
+		return errors.New("TLS needs both --tls-cert and --tls-key")
+	}
+	return nil
+}
+
+// withRemedy adds the flags that mend an exposed port.
+func withRemedy(err error) error {
+	exposed, ok := errors.AsType[*node.ExposedError](err)
+	if !ok {
+		return err
+	}
+	remedy := "--auth or --tls-mutual"
+	if exposed.ForPeers {
+		remedy = "--tls-cert, --tls-key and --tls-ca (see 'raftwood certs')"
+	}
+	return fmt.Errorf("%s; give %s, or allow that with --insecure", exposed.Fact(), remedy)
+}

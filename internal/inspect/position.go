@@ -26,6 +26,9 @@ type Position struct {
 	Kind   PositionKind
 	Offset int64
 	Time   time.Time
+
+	// Committed puts the end where a transaction is open.
+	Committed bool
 }
 
 type PositionKind int
@@ -84,7 +87,11 @@ func Locate(ctx context.Context, a *kadm.Client, topic string, partitions []int3
 		// Negative times mean something else to a broker.
 		byTime, timeErr = a.ListOffsetsAfterMilli(ctx, max(0, p.Time.UnixMilli()), topic)
 	}
-	ends, endErr := a.ListEndOffsets(ctx, topic)
+	listEnds := a.ListEndOffsets
+	if p.Committed {
+		listEnds = a.ListCommittedOffsets
+	}
+	ends, endErr := listEnds(ctx, topic)
 
 	var spans []Span
 	for _, n := range slices.Compact(slices.Sorted(slices.Values(partitions))) {

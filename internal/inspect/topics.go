@@ -57,12 +57,7 @@ func DescribeTopic(ctx context.Context, a *kadm.Client, topic string) (TopicRepo
 	}
 	var starts, ends kadm.ListedOffsets
 	if HoldsRecords(detail) {
-		ctx, cancel := context.WithTimeout(ctx, offsetsTimeout)
-		defer cancel()
-		var lookups sync.WaitGroup
-		lookups.Go(func() { starts, _ = a.ListStartOffsets(ctx, topic) })
-		lookups.Go(func() { ends, _ = a.ListEndOffsets(ctx, topic) })
-		lookups.Wait()
+		starts, ends = Offsets(ctx, a, topic)
 	}
 	for _, p := range detail.Partitions.Sorted() {
 		report.Partitions = append(report.Partitions, PartitionReport{
@@ -72,6 +67,20 @@ func DescribeTopic(ctx context.Context, a *kadm.Client, topic string) (TopicRepo
 		})
 	}
 	return report, nil
+}
+
+// Offsets returns the starts and ends of the topics, with gaps where it gets none.
+func Offsets(ctx context.Context, a *kadm.Client, topics ...string) (starts, ends kadm.ListedOffsets) {
+	if len(topics) == 0 { // which kadm takes for all
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, offsetsTimeout)
+	defer cancel()
+	var lookups sync.WaitGroup
+	lookups.Go(func() { starts, _ = a.ListStartOffsets(ctx, topics...) })
+	lookups.Go(func() { ends, _ = a.ListEndOffsets(ctx, topics...) })
+	lookups.Wait()
+	return starts, ends
 }
 
 func listedOffset(offsets kadm.ListedOffsets, topic string, partition int32) *int64 {

@@ -26,6 +26,7 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/peers"
 	"github.com/raftwood/raftwood/bench/internal/report"
 	"github.com/raftwood/raftwood/bench/internal/scenario"
+	"github.com/raftwood/raftwood/credentials"
 )
 
 // Config says what to run, and where.
@@ -33,6 +34,9 @@ type Config struct {
 	Scenarios []*Scenario
 	Brokers   []string // of the system "cluster"
 	Dir       string   // under which started systems keep their data until the end; default: the temporary folder
+
+	// Credentials are for the system "cluster" alone. Default: the environment's.
+	Credentials *credentials.Credentials
 
 	// JVMWarmup is how long a new Kafka cluster is loaded before its first run.
 	// Much under 30 s, it is measured while it still compiles.
@@ -207,7 +211,9 @@ func (d *driver) start(ctx context.Context, s scenario.System) (agent.Agent, err
 	if s.Command != nil {
 		return agent.Exec(ctx, s.Command, dir, d.Log)
 	}
-	return peers.Start(ctx, s.Agent, peers.Config{Dir: dir, Program: s.Program, Brokers: d.Brokers, JVMWarmup: d.JVMWarmup, Log: d.Log})
+	return peers.Start(ctx, s.Agent, peers.Config{
+		Dir: dir, Program: s.Program, Brokers: d.Brokers, Credentials: d.Credentials, JVMWarmup: d.JVMWarmup, Log: d.Log,
+	})
 }
 
 // checkRoom refuses a run whose max-bytes would let it fill the disk.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/raftwood/raftwood/bench"
 	"github.com/raftwood/raftwood/broker"
+	"github.com/raftwood/raftwood/credentials"
 )
 
 type options struct {
@@ -24,6 +25,7 @@ type options struct {
 	settings []string
 	results  string
 	profile  string
+	login    string // the file of credentials
 }
 
 // measuring has cmd run the scenarios that load returns, and save the results under the name that it gives.
@@ -31,6 +33,7 @@ func measuring(cmd *cobra.Command, results string, load func(args []string) (str
 	o, flags := options{lists: map[string]*string{}}, cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&o.Brokers, "brokers", nil, "`HOST:PORT`s of a running cluster (default: an embedded one)")
+	flags.StringVar(&o.login, "credentials", "", "`FILE` with a login and TLS settings for --brokers (default: the RAFTWOOD_CLIENT_ variables)")
 	o.lists["systems"] = flags.String("systems", "", "`NAMES` of the systems to start: raftwood, kafka, nats, disk, zmtp, zmq4, libzmq, pyzmq, jeromq, or the scenario's own")
 	flags.StringVar(&o.Dir, "data", "", "`DIR` under which started brokers write (default: the temporary folder)")
 	for name, help := range bench.Keys() {
@@ -60,7 +63,7 @@ func measuring(cmd *cobra.Command, results string, load func(args []string) (str
 }
 
 // override puts the flags that were given into every scenario.
-func (o *options) override(given func(flag string) bool) error {
+func (o *options) override(given func(flag string) bool) (err error) {
 	for _, s := range o.Scenarios {
 		for name, list := range o.lists {
 			if given(name) {
@@ -80,8 +83,14 @@ func (o *options) override(given func(flag string) bool) error {
 		return errors.New("--brokers is empty")
 	case given("brokers") && !o.needsBrokers():
 		return errors.New("--brokers is for the system named cluster: add --systems cluster")
+	case given("credentials") && o.login == "":
+		return errors.New("--credentials is empty")
+	case given("credentials") && !given("brokers"):
+		return errors.New("--credentials needs --brokers")
+	case given("brokers"):
+		o.Credentials, err = credentials.Load(o.login)
 	}
-	return nil
+	return err
 }
 
 func (o *options) needsBrokers() bool {
@@ -126,7 +135,7 @@ func (o *options) run(ctx context.Context, stderr io.Writer) (_ *bench.Results, 
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
 	_, _ = fmt.Fprintf(stderr, "Three embedded brokers, with data in %s until the end.\n", dir)
-	o.Brokers = cluster.Addrs()
+	o.Brokers, o.Credentials = cluster.Addrs(), new(credentials.Credentials)
 	return bench.Run(ctx, o.Config)
 }
 

@@ -66,5 +66,5 @@ func TopicsByName() kgo.Opt {
 // that the same request may succeed later.
 func Transient(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
-	return network || kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err)
+	return (network || kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err)) && !Denied(err)
 }

@@ -21,6 +21,9 @@ func (c Cluster) RunJava(ctx context.Context, classPath, dir string, s load.Spec
 	if s.Pattern != load.Produce || s.Most() == 0 || s.Producers != 1 {
 		return nil, errors.New("the java client needs the produce pattern, one producer, and a count or max-bytes")
 	}
+	if c.Credentials != nil && (c.Credentials.User != "" || c.Credentials.TLS != nil) {
+		return nil, errors.New("the java client takes no credentials: use lean, kgo or sdk")
+	}
 	payloads := filepath.Join(dir, "payloads.txt")
 	if err := os.WriteFile(payloads, payloadLines(s), 0o644); err != nil {
 		return nil, err

@@ -92,11 +92,11 @@ func (t *topic) dialOnce(ctx context.Context, partitions []int32) (links []*link
 	linked := 0
 	for _, broker := range meta.Brokers {
 		if mine := led[broker.NodeID]; len(mine) > 0 {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(broker.Host, fmt.Sprint(broker.Port)))
+			l, err := t.connect(ctx, net.JoinHostPort(broker.Host, fmt.Sprint(broker.Port)), mine)
 			if err != nil {
 				return links, err
 			}
-			links = append(links, &link{conn, bufio.NewReader(conn), mine})
+			links = append(links, l)
 			linked += len(mine)
 		}
 	}

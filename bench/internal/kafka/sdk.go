@@ -18,7 +18,8 @@ type sdkSender struct {
 
 func (t *topic) sdkSender(ctx context.Context) (load.Sender, error) {
 	p, err := producer.New(ctx, producer.Config{
-		Brokers: t.config.Brokers, ClientID: clientID, Topic: t.name, Acks: sdkAcks[t.spec.Acks],
+		Brokers: t.config.Brokers, Credentials: t.config.Credentials,
+		ClientID: clientID, Topic: t.name, Acks: sdkAcks[t.spec.Acks],
 		MaxBatchBytes: BatchBytes(t.spec), Timeout: deliveryTimeout, NoAutoCreate: true,
 	})
 	return &sdkSender{ctx, p, make([]byte, t.spec.Size)}, err

@@ -2,6 +2,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/bench/internal/local"
+	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
 )
 
@@ -56,8 +58,9 @@ func BatchBytes(s load.Spec) int { return max(s.Batch, s.Size+BatchOverhead) }
 
 // Cluster is a [load.System].
 type Cluster struct {
-	Brokers   []string
-	Processes *local.Cluster // if they were started here; node i is broker i+1
+	Brokers     []string
+	Credentials *credentials.Credentials // nil for none: the environment's are not used
+	Processes   *local.Cluster           // if they were started here; node i is broker i+1
 }
 
 type topic struct {
@@ -110,7 +113,8 @@ func chooseClient(s *load.Spec) error {
 }
 
 func (c Cluster) open(ctx context.Context, s *load.Spec) (*topic, error) {
-	t := &topic{config: client.Config{Brokers: c.Brokers, ID: clientID}, name: "logbench-" + strings.ToLower(rand.Text()[:12])}
+	config := client.Config{Brokers: c.Brokers, ID: clientID, Credentials: cmp.Or(c.Credentials, new(credentials.Credentials))}
+	t := &topic{config: config, name: "logbench-" + strings.ToLower(rand.Text()[:12])}
 	admin, err := client.Connect(ctx, t.config)
 	if err != nil {
 		return nil, err

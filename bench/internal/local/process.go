@@ -9,9 +9,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/settings"
 )
 
 const (
@@ -48,6 +51,12 @@ func tail(output []byte) string {
 	return strings.TrimRight("\n"+strings.Join(lines[max(len(lines)-tailLines, 0):], "\n"), "\n")
 }
 
+// environ is this process's environment without the settings and credentials
+// that are meant for other brokers and clients than a benchmark's.
+func environ() []string {
+	return slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, settings.BrokerPrefix) })
+}
+
 // A Node is a server to run.
 type Node struct {
 	Args  []string
@@ -69,7 +78,7 @@ func (n Node) start(logPath string) (*process, error) {
 		return nil, err
 	}
 	p := &process{cmd: Command(context.Background(), n.Args...), log: logPath, ready: make(chan struct{}), exited: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), n.Env...), log
+	p.cmd.Env, p.cmd.Stderr = append(environ(), n.Env...), log
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
 		err = p.cmd.Start()

@@ -51,7 +51,7 @@ func (a *echoAgent) Run(ctx context.Context, spec load.Spec, progress func(float
 		return nil, a.nullOnly
 	}
 	spec.HighWaterMark = cmp.Or(spec.HighWaterMark, zeroMQHighWaterMark)
-	keys := newCredentials()
+	keys := newSecrets()
 	processes, err := local.Start(ctx, a.dir, []local.Node{{
 		Args: append(slices.Clip(a.command), spec.Pattern, strings.ToUpper(spec.Mechanism)),
 		Env: []string{
@@ -96,18 +96,18 @@ func runSockets(ctx context.Context, system socketSystem, spec load.Spec, hooks 
 
 const plainUser = "bench"
 
-// credentials last for one run.
-type credentials struct {
+// secrets last for one run.
+type secrets struct {
 	password       string
 	server, client zmtp.Key // secret
 }
 
-func newCredentials() credentials {
-	return credentials{rand.Text(), zmtp.NewSecret(), zmtp.NewSecret()}
+func newSecrets() secrets {
+	return secrets{rand.Text(), zmtp.NewSecret(), zmtp.NewSecret()}
 }
 
 // security returns the client's side of a mechanism.
-func (c credentials) security(mechanism string) zmtp.Security {
+func (c secrets) security(mechanism string) zmtp.Security {
 	switch mechanism {
 	case load.Plain:
 		return zmtp.PlainClient(plainUser, c.password)

@@ -32,7 +32,7 @@ func (a *kafkaAgent) runGateway(ctx context.Context, spec load.Spec, hooks load.
 	if err != nil {
 		return nil, err
 	}
-	keys := newCredentials()
+	keys := newSecrets()
 	security, err := keys.gatewayFlags(dir, spec.Mechanism)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (a *kafkaAgent) runGateway(ctx context.Context, spec load.Spec, hooks load.
 }
 
 // gatewayFlags writes the files that a mechanism needs into dir. For CURVE it replaces the server's key.
-func (c *credentials) gatewayFlags(dir, mechanism string) (_ []string, err error) {
+func (c *secrets) gatewayFlags(dir, mechanism string) (_ []string, err error) {
 	admitted, secret := filepath.Join(dir, "admitted"), filepath.Join(dir, "secret")
 	switch mechanism {
 	case load.Plain:

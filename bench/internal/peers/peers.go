@@ -13,6 +13,8 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/agent"
 	"github.com/raftwood/raftwood/bench/internal/kafka"
 	"github.com/raftwood/raftwood/bench/internal/load"
+	"github.com/raftwood/raftwood/credentials"
+	"github.com/raftwood/raftwood/internal/client"
 )
 
 // Running names the agent for a cluster that is already up.
@@ -20,11 +22,12 @@ const Running = "cluster"
 
 // Config is what an agent is started with.
 type Config struct {
-	Dir       string   // empty, and the agent's alone
-	Program   string   // in place of the one that the agent would build
-	Brokers   []string // of the running cluster
-	JVMWarmup time.Duration
-	Log       io.Writer
+	Dir         string                   // empty, and the agent's alone
+	Program     string                   // in place of the one that the agent would build
+	Brokers     []string                 // of the running cluster
+	Credentials *credentials.Credentials // for it; nil for the environment's
+	JVMWarmup   time.Duration
+	Log         io.Writer
 }
 
 type starter = func(context.Context, Config) (agent.Agent, error)
@@ -64,8 +67,12 @@ func joinRunning(_ context.Context, cfg Config) (agent.Agent, error) {
 	if len(cfg.Brokers) == 0 {
 		return nil, errors.New("no brokers are given")
 	}
+	login, err := client.OrEnvironment(cfg.Credentials)
+	if err != nil {
+		return nil, err
+	}
 	info := agent.Info{Version: "a running cluster", Sync: "as the cluster and the topic are set"}
-	return &kafkaAgent{cluster: kafka.Cluster{Brokers: cfg.Brokers}, info: info, cfg: cfg}, nil
+	return &kafkaAgent{cluster: kafka.Cluster{Brokers: cfg.Brokers, Credentials: login}, info: info, cfg: cfg}, nil
 }
 
 func (a *kafkaAgent) Info() agent.Info { return a.info }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 
 	"github.com/raftwood/raftwood/internal/node"
+	"github.com/raftwood/raftwood/internal/web"
 )
 
 const freePort = "127.0.0.1:0"
@@ -34,6 +35,12 @@ type Config struct {
 	// CopyRate limits the bytes per second sent to replicas that are catching
 	// up by copy. Zero means the default.
 	CopyRate int64
+	// HTTP is the HOST:PORT for metrics, health checks and the console. Without
+	// it no such port is opened. It answers while Start still waits.
+	HTTP string
+	// HTTPNames are the host names by which that port is reached, beside IP
+	// addresses, localhost and the hosts of HTTP and Advertise. Others are refused.
+	HTTPNames []string
 	// TLS encrypts the ports, and makes brokers authenticate each other.
 	TLS TLS
 	// Insecure allows a port off loopback that has no authentication. Start
@@ -44,7 +51,10 @@ type Config struct {
 }
 
 // Node is a running broker.
-type Node struct{ node *node.Node }
+type Node struct {
+	node *node.Node
+	web  *web.Server
+}
 
 // Start starts a broker, and returns once it serves clients. Brokers may start
 // in any order: a new cluster waits for all of its peers, an existing one for
@@ -54,15 +64,24 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n, err := node.Start(ctx, node.Config{ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, CopyRate: cfg.CopyRate, Logger: cfg.Logger}, ports)
+	server, err := ports.OpenHTTP(cfg.HTTP, cfg.HTTPNames, cfg.Logger)
 	if err != nil {
+		ports.Close()
 		return nil, err
 	}
-	return &Node{n}, nil
+	n, err := node.Start(ctx, node.Config{ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, CopyRate: cfg.CopyRate, Logger: cfg.Logger, Web: server}, ports)
+	if err != nil {
+		_ = server.Close()
+		return nil, err
+	}
+	return &Node{n, server}, nil
 }
 
 // Addr returns the HOST:PORT that clients should connect to.
 func (n *Node) Addr() string { return n.node.Addr() }
+
+// HTTPAddr returns the HOST:PORT to which the HTTP port is bound, or "" without one.
+func (n *Node) HTTPAddr() string { return n.web.Addr() }
 
 // Failed yields an error if the broker finds that it cannot go on, such as when
 // its folder belongs to another cluster. The caller should then call Close.
@@ -70,4 +89,7 @@ func (n *Node) Failed() <-chan error { return n.node.Failed() }
 
 // Close hands the broker's leadership to other brokers, and stops it. Later
 // calls return the same result.
-func (n *Node) Close() error { return n.node.Close() }
+func (n *Node) Close() error {
+	defer n.web.Close() // health is answered to the last
+	return n.node.Close()
+}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/node"
+	"github.com/raftwood/raftwood/internal/web"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -35,6 +36,10 @@ type ClusterConfig struct {
 	// Listen has each broker's HOST:PORT for clients. Nil means free loopback
 	// ports. Brokers always reach each other on free loopback ports.
 	Listen []string
+	// HTTP and HTTPNames are as in Config. The one port shows the metrics of all
+	// running brokers, and is ready when they all are.
+	HTTP      string
+	HTTPNames []string
 	// TLS and Insecure are as in Config. All brokers use the one certificate,
 	// whose hosts must include 127.0.0.1.
 	TLS      TLS
@@ -47,6 +52,7 @@ type ClusterConfig struct {
 // concurrent use.
 type Cluster struct {
 	members []*member
+	web     *web.Server
 	closed  context.Context
 	close   context.CancelFunc
 }
@@ -68,6 +74,10 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{}
+	if c.web, err = ports[0].OpenHTTP(cfg.HTTP, cfg.HTTPNames, cfg.Logger); err != nil {
+		closeAll(ports)
+		return nil, err
+	}
 	c.closed, c.close = context.WithCancel(context.Background())
 	peers := map[int32]string{}
 	for i, p := range ports {
@@ -76,7 +86,7 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 			peers[id] = p.RaftAddr()
 		}
 		dir := filepath.Join(cfg.Dir, fmt.Sprintf("broker-%d", id))
-		c.members = append(c.members, &member{addr: p.Addr(), guard: p.Guard(), cfg: node.Config{ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger}})
+		c.members = append(c.members, &member{addr: p.Addr(), guard: p.Guard(), cfg: node.Config{ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger, Web: c.web}})
 	}
 
 	starts, startCtx := errgroup.WithContext(ctx)
@@ -113,14 +123,18 @@ func (cfg ClusterConfig) bind() ([]*node.Ports, error) {
 	for _, listen := range cfg.Listen {
 		p, err := cfg.guard().Bind(listen, "", raft)
 		if err != nil {
-			for _, p := range ports {
-				p.Close()
-			}
+			closeAll(ports)
 			return nil, err
 		}
 		ports = append(ports, p)
 	}
 	return ports, nil
+}
+
+func closeAll(ports []*node.Ports) {
+	for _, p := range ports {
+		p.Close()
+	}
 }
 
 func (m *member) start(ctx context.Context, ports *node.Ports) error {
@@ -175,6 +189,9 @@ func (c *Cluster) Addrs() []string {
 	}
 	return addrs
 }
+
+// HTTPAddr returns the HOST:PORT to which the HTTP port is bound, or "" without one.
+func (c *Cluster) HTTPAddr() string { return c.web.Addr() }
 
 func (c *Cluster) member(id int32) (*member, error) {
 	if id < 1 || int(id) > len(c.members) {
@@ -235,6 +252,7 @@ func (c *Cluster) StartNode(ctx context.Context, id int32) error {
 // Close stops all brokers. Their data stays.
 func (c *Cluster) Close() error {
 	c.close()
+	defer c.web.Close()
 	errs := make([]error, len(c.members))
 	var stops sync.WaitGroup
 	for i, m := range c.members {

@@ -19,10 +19,10 @@ var errInterrupted = errors.New("interrupted")
 
 // Main runs the command that os.Args names, and returns the exit status.
 func Main() int {
-	return run([]string{defaultBroker, "127.0.0.1:9093", "127.0.0.1:9094"})
+	return run([]string{defaultBroker, "127.0.0.1:9093", "127.0.0.1:9094"}, "127.0.0.1:8080")
 }
 
-func run(devAddrs []string) int {
+func run(devAddrs []string, devHTTP string) int {
 	root := &cobra.Command{
 		Use:           "raftwood",
 		Short:         "A partitioned commit log, replicated by Raft, that speaks Kafka's protocol",
@@ -31,7 +31,7 @@ func run(devAddrs []string) int {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	family(root, devCommand(devAddrs), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
+	family(root, devCommand(devAddrs, devHTTP), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), certsCommand(), logCommand())
 	version.AddTo(root)
 	if err := root.ExecuteContext(untilSignal()); err != nil {

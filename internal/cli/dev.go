@@ -12,11 +12,12 @@ import (
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/internal/gateway"
+	"github.com/raftwood/raftwood/internal/node"
 )
 
 const devWelcome = `Three brokers are serving at %[1]s
 Data is kept in %[2]s
-
+%[4]s
 Try, in another terminal:
 
   echo hello | %[3]s produce greetings
@@ -27,7 +28,8 @@ Try, in another terminal:
 Kafka clients can connect too. Ctrl-C stops the cluster.
 `
 
-func devCommand(addrs []string) *cobra.Command {
+func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
+	cfg := broker.ClusterConfig{Listen: addrs}
 	cmd := &cobra.Command{
 		Use:               "dev",
 		Short:             "Run three brokers on this machine, for development",
@@ -37,6 +39,8 @@ func devCommand(addrs []string) *cobra.Command {
 	}
 	dir := cmd.Flags().String("data", "", "`DIR` to keep data in (default: raftwood/dev in $XDG_DATA_HOME or ~/.local/share)")
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
+	cmd.Flags().StringVar(&cfg.HTTP, "http", defaultHTTP, "`HOST:PORT` to serve the console and metrics on, or off")
+	addHTTPNamesFlag(cmd.Flags(), &cfg.HTTPNames)
 	zmq := cmd.Flags().Bool("zmq", false, "also run the ZeroMQ gateway: ingest, publish, rpc, and work for the topic \""+devWorkTopic+"\"")
 	zmqPort := cmd.Flags().Uint16("zmq-port", 5555, "first of the gateway's four `PORT`s, or 0 for free ones")
 
@@ -44,25 +48,31 @@ func devCommand(addrs []string) *cobra.Command {
 		if cmd.Flags().Changed("zmq-port") && !*zmq {
 			return usageError(cmd, errors.New("--zmq-port needs --zmq"))
 		}
+		if strings.EqualFold(cfg.HTTP, "off") {
+			cfg.HTTP = ""
+		}
+		if err := checkHTTPFlags(cfg.HTTP, cfg.HTTPNames); err != nil {
+			return err
+		}
 		if *dir == "" {
 			if *dir, err = defaultDevDir(); err != nil {
 				return err
 			}
 		}
 		ctx := cmd.Context()
-		logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError}))
-		cluster, err := broker.StartCluster(ctx, broker.ClusterConfig{Dir: *dir, Listen: addrs, Logger: logger})
+		cfg.Dir, cfg.Logger = *dir, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError}))
+		cluster, err := broker.StartCluster(ctx, cfg)
 		if err != nil {
 			if ctx.Err() != nil {
 				return nil
 			}
-			return err
+			return withDevRemedy(err)
 		}
 		stop := cluster.Close
 		if *zmq {
-			cfg := devGateway(cluster.Addrs(), int(*zmqPort))
-			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-			g, err := gateway.Start(ctx, cfg)
+			zmqConfig := devGateway(cluster.Addrs(), int(*zmqPort))
+			zmqConfig.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			g, err := gateway.Start(ctx, zmqConfig)
 			if err != nil {
 				if ctx.Err() != nil {
 					err = nil
@@ -72,7 +82,7 @@ func devCommand(addrs []string) *cobra.Command {
 			stop = func() error { return errors.Join(g.Close(), cluster.Close()) }
 			fmt.Fprintln(cmd.OutOrStdout(), describeGateway(g))
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), devWelcome, strings.Join(cluster.Addrs(), ","), visible(*dir), invocation(os.Args[0]))
+		fmt.Fprintf(cmd.OutOrStdout(), devWelcome, strings.Join(cluster.Addrs(), ","), visible(*dir), invocation(os.Args[0]), describeHTTP(cluster.HTTPAddr()))
 		<-ctx.Done()
 		if err := stop(); err != nil {
 			return err
@@ -81,6 +91,24 @@ func devCommand(addrs []string) *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+func describeHTTP(addr string) string {
+	if addr == "" {
+		return ""
+	}
+	return fmt.Sprintf("The console is at http://%s, and metrics at /metrics\n", addr)
+}
+
+// withDevRemedy names the flags of dev that get round a failure to start.
+func withDevRemedy(err error) error {
+	if exposed, ok := errors.AsType[*node.ExposedError](err); ok {
+		return errors.New(exposed.Fact() + "; dev serves this machine only")
+	}
+	if _, ok := errors.AsType[node.HTTPPortError](err); ok {
+		return fmt.Errorf("%w; choose another with --http HOST:PORT, or none with --http off", err)
+	}
+	return err
 }
 
 const devWorkTopic = "jobs"

@@ -41,6 +41,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 	flags.StringVar(&cfg.Raft, "raft", "", "`HOST:PORT` to serve other brokers on (default: its entry in --peers)")
 	flags.StringVar(&peers, "peers", "", "Raft addresses of all brokers, this one too, as `ID=HOST:PORT,...`")
 	flags.StringVar(&copyRate, "copy-rate", "", "most `BYTES` a second for refilling replicas, such as 50MB")
+	addHTTPFlags(flags, &cfg)
 	addTLSFlags(flags, &cfg)
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
 
@@ -59,6 +60,9 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 			if cfg.Peers, err = parsePeers(peers, cfg.ID); err != nil {
 				return err
 			}
+		}
+		if err := checkHTTPFlags(cfg.HTTP, cfg.HTTPNames); err != nil {
+			return err
 		}
 		if err := checkTLSFlags(flags, cfg); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/web"
 )
 
 // Config describes a node, apart from its Ports.
@@ -20,6 +21,7 @@ type Config struct {
 	Peers    map[int32]string // Raft addresses, its own included; empty when alone
 	CopyRate int64            // bytes per second; 0 for the default
 	Logger   *slog.Logger     // nil for silence
+	Web      *web.Server      // where the node shows itself; nil for nowhere
 
 	// FS and Dial replace the disk and the network between brokers, and
 	// CleanEvery the pace of retention and compaction. All are optional.

@@ -36,6 +36,7 @@ type Node struct {
 	coordinators
 	groups
 	transactions
+	monitoring
 	queues   *queue.Manager
 	machines map[string]func(shard int32) replication.StateMachine // by internal topic
 	replicas *replicas.Set
@@ -70,6 +71,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	if len(cfg.Peers) == 0 && n.ports.raft != nil {
 		cfg.Peers = map[int32]string{cfg.ID: n.ports.RaftAddr()}
 	}
+	cfg.FS = n.startMeter(cfg.FS)
 	n.host, err = replication.Start(ctx, replication.Config{
 		ID: cfg.ID, Dir: cfg.Dir, Listener: n.ports.raft, Peers: cfg.Peers,
 		FS: cfg.FS, Dial: n.ports.tls.DialPeers(cfg.Dial), Logger: n.logger, CopyRate: cfg.CopyRate,
@@ -98,7 +100,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 
 	n.replicas = replicas.Start(replicas.Config{
 		Host: n.host, Controller: n.controller, Machines: n.machines,
-		CleanEvery: cfg.CleanEvery, Logger: n.logger,
+		CleanEvery: cfg.CleanEvery, Logger: n.logger, Released: n.meter.Released,
 	})
 	n.onClose(n.replicas.Close)
 
@@ -108,11 +110,13 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.serveRecords(mux)
 	n.serveDelays(mux)
 	n.serveQueues(mux)
+	n.serveMetrics(mux, cfg)
 	n.server = wire.Serve(n.ports.kafka, mux, n.logger)
 	n.onClose(n.server.Close)
 
 	select {
 	case <-n.replicas.Opened():
+		n.attach(cfg.Web)
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("opening replicas: %w", context.Cause(ctx))
@@ -195,6 +199,7 @@ func (n *Node) Halt() error { return n.stop(false) }
 
 func (n *Node) stop(resign bool) error {
 	n.closing.Do(func() {
+		n.stopping.Store(true)
 		if resign {
 			ctx, cancel := context.WithTimeout(context.Background(), resignPatience)
 			defer cancel()

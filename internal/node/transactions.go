@@ -33,7 +33,7 @@ func (n *Node) serveRecords(mux *wire.Mux) {
 	n.relay.Replica = n.replicas.Partition
 	n.relay.Serve()
 	dataapi.Register(mux, dataapi.Backend{
-		Partition: n.replicas.Partition, TopicName: n.topicName, Leader: n.leaderOf, Transactions: n.relay,
+		Partition: n.replicas.Partition, TopicName: n.topicName, Leader: n.leaderOf, Transactions: n.relay, Traffic: n.meter,
 	})
 	txnapi.Register(mux, txnapi.Backend{
 		Coordinator: n.relay.Coordinator, NextProducerID: n.controller.NextProducerID,

@@ -68,6 +68,7 @@ func Serve(l net.Listener, cfg Config) (*Server, error) {
 	if cfg.TLS != nil {
 		l = tls.NewListener(l, cfg.TLS)
 	}
+	logger.Info("serving HTTP", "address", s.addr)
 	s.serving.Go(func() {
 		if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 			logger.Error("the HTTP port has failed", "error", err)

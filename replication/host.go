@@ -33,6 +33,7 @@ type Host struct {
 	claims   claims
 	services sync.Map // name to serviceFunc
 
+	turns       sync.Map // node to *turns
 	copyRate    *rate.Limiter
 	checkpoints chan struct{} // bounds background checkpoints
 	handovers   chan struct{} // bounds handovers for balance

@@ -54,11 +54,13 @@ func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *
 	return err
 }
 
-// AppendEntries sends as many of the entries as fit one frame, and shortens
+// AppendEntries sends as many of the entries as fit one frame, and changes
 // req.Entries to those: Raft reads it afterwards to see how far the follower got.
 func (r raftTransport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	return r.persist(req.Term, id, func(t *tenure, f *follower) error {
+		turn := t.awaitTurn(f, req)
 		s, sent, err := t.sendAppend(f, req.PrevLogEntry, req.PrevLogTerm, len(req.Entries))
+		turn.end(sent > 0)
 		if err == nil {
 			req.Entries = req.Entries[:sent]
 			*resp = raft.AppendEntriesResponse{Term: s.Term, Success: s.OK, LastLog: s.Index, NoRetryBackoff: true}

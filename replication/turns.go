@@ -1,0 +1,120 @@
+package replication
+
+import (
+	"container/list"
+	"context"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// turnsPerCore is how many synced appends a core can keep going when each
+	// takes turnUnit. A slower peer or disk gets more, in proportion.
+	turnsPerCore = 3
+	turnUnit     = 2 * time.Millisecond
+	// turnPatience bounds a wait, so that calls that hang cannot stop the others.
+	turnPatience = 500 * time.Millisecond
+)
+
+// turns limits the synced appends that are under way to one peer. More of them
+// would only queue for the cores or the disk, each with the little that it had
+// when it began. A group that queues here instead goes on gathering entries,
+// and sends them all for the price of one sync.
+type turns struct {
+	least int
+
+	mu      sync.Mutex
+	taken   int
+	waiting list.List // of chan struct{}, oldest first
+	// quickest is the shortest call. Only calls that had the peer to themselves
+	// raise it, so load does not.
+	quickest time.Duration
+}
+
+// turn is a place among the calls that are under way. It must be ended.
+type turn struct {
+	turns *turns
+	began time.Time
+	first bool // no other was under way then
+}
+
+func (h *Host) turnsTo(node int32) *turns {
+	known, ok := h.turns.Load(node)
+	if !ok {
+		known, _ = h.turns.LoadOrStore(node, &turns{least: turnsPerCore * runtime.GOMAXPROCS(0)})
+	}
+	return known.(*turns)
+}
+
+func (q *turns) limit() int { return q.least * max(1, int(q.quickest/turnUnit)) }
+
+// take waits for a turn. It takes one regardless after turnPatience, or when ctx ends.
+func (q *turns) take(ctx context.Context) turn {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.taken < q.limit() {
+		q.taken++
+		return turn{turns: q, began: time.Now(), first: q.taken == 1}
+	}
+	given := make(chan struct{}, 1)
+	place := q.waiting.PushBack(given)
+	q.mu.Unlock()
+	select {
+	case <-given:
+	case <-time.After(turnPatience):
+	case <-ctx.Done():
+	}
+	q.mu.Lock()
+	if place.Value != nil {
+		q.admit(place)
+	}
+	return turn{turns: q, began: time.Now()}
+}
+
+func (q *turns) admit(place *list.Element) {
+	q.taken++
+	q.waiting.Remove(place).(chan struct{}) <- struct{}{}
+	place.Value = nil
+}
+
+// end passes the turn on. synced says whether the call did a whole append's work.
+func (t turn) end(synced bool) {
+	q := t.turns
+	if q == nil {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch took := time.Since(t.began); {
+	case !synced:
+	case q.quickest == 0 || took < q.quickest:
+		q.quickest = took
+	case t.first && q.taken == 1:
+		q.quickest = min(took, q.quickest+q.quickest/16)
+	}
+	for q.taken--; q.taken < q.limit() && q.waiting.Len() > 0; {
+		q.admit(q.waiting.Front())
+	}
+}
+
+// awaitTurn holds back a live append that will be synced, and then adds to req
+// the entries that have come meanwhile.
+func (t *tenure) awaitTurn(f *follower, req *raft.AppendEntriesRequest) turn {
+	r := t.r
+	if len(req.Entries) == 0 || r.cfg.Storage != RecordLog || r.settings.Load().WriteCaching || f.inBacklog(req.PrevLogEntry+1) {
+		return turn{}
+	}
+	taken := r.host.turnsTo(f.node).take(t.ctx)
+	next, last := req.PrevLogEntry+uint64(len(req.Entries))+1, r.raft.LastIndex()
+	// What another follower has been sent is synced here, and costs no second sync.
+	if synced := r.store.Bounds().SyncedIndex; synced >= next {
+		last = min(last, synced-1)
+	}
+	for last = min(last, req.PrevLogEntry+maxBatchEntries); next <= last; next++ {
+		req.Entries = append(req.Entries, &raft.Log{Index: next})
+	}
+	return taken
+}

@@ -1,0 +1,97 @@
+package replication
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// crowd has many callers make calls of a length that may depend on how many are
+// under way, and returns the most that were at once in its second half.
+func crowd(q *turns, length func(underWay int) time.Duration) (most int) {
+	var mu sync.Mutex
+	var callers sync.WaitGroup
+	underWay, began := 0, time.Now()
+	for range 60 {
+		callers.Go(func() {
+			for time.Since(began) < 2*time.Second {
+				turn := q.take(context.Background())
+				mu.Lock()
+				if underWay++; time.Since(began) > time.Second {
+					most = max(most, underWay)
+				}
+				pause := length(underWay)
+				mu.Unlock()
+				time.Sleep(pause)
+				mu.Lock()
+				underWay--
+				mu.Unlock()
+				turn.end(true)
+			}
+		})
+	}
+	callers.Wait()
+	return most
+}
+
+func TestTurnsWidenForADistantPeerButNotForABusyOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		busy := func(underWay int) time.Duration { return time.Duration(underWay) * turnUnit }
+		distant := func(int) time.Duration { return 10 * turnUnit }
+		q := &turns{least: 4}
+		if most := crowd(q, busy); most != 4 {
+			t.Errorf("a busy peer had %d calls at once, not 4", most)
+		}
+		for range 50 {
+			turn := q.take(t.Context())
+			time.Sleep(distant(1))
+			turn.end(true)
+		}
+		if most := crowd(q, distant); most != 40 {
+			t.Errorf("a peer that became ten times as distant had %d calls at once, not 40", most)
+		}
+		if q.taken != 0 || q.waiting.Len() != 0 {
+			t.Errorf("%d turns are still taken, and %d awaited", q.taken, q.waiting.Len())
+		}
+	})
+}
+
+func TestTurnsComeInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := &turns{least: 1}
+		held, order := q.take(t.Context()), make(chan int, 5)
+		for i := range cap(order) {
+			go func() {
+				defer q.take(t.Context()).end(false)
+				order <- i
+			}()
+			synctest.Wait()
+		}
+		held.end(false)
+		for want := range cap(order) {
+			if got := <-order; got != want {
+				t.Fatalf("caller %d had turn %d", got, want)
+			}
+		}
+	})
+}
+
+func TestAHungCallHoldsUpOthersOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := &turns{least: 1}
+		q.take(t.Context())
+		began := time.Now()
+		q.take(t.Context()).end(false)
+		if waited := time.Since(began); waited != turnPatience {
+			t.Errorf("waited %v", waited)
+		}
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		q.take(ended).end(false)
+		if waited := time.Since(began); waited != turnPatience || q.taken != 1 {
+			t.Errorf("after a cancelled wait, %v have passed and %d turns are taken", waited, q.taken)
+		}
+	})
+}

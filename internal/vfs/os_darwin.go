@@ -1,10 +1,25 @@
 package vfs
 
-import "golang.org/x/sys/unix"
+import (
+	"fmt"
 
-// Sync is os.File.Sync, which on macOS is F_FULLFSYNC: a plain fsync there
-// leaves the data in the drive's cache.
-func (f *osFile) Sync() error { return f.File.Sync() }
+	"golang.org/x/sys/unix"
+)
+
+// Sync is F_FULLFSYNC, since a plain fsync leaves the data in the drive's cache.
+// os.File.Sync, which Bolt and SyncDir use, asks for the same, but makes do with
+// fsync where a file system has no other. This fails there, and with it the start.
+func (f *osFile) Sync() error {
+	for {
+		switch _, err := unix.FcntlInt(uintptr(f.fd), unix.F_FULLFSYNC, 0); err {
+		case unix.EINTR:
+		case unix.ENOTSUP:
+			return f.wrap("sync", fmt.Errorf("its file system has no full sync, so use a local disk: %w", err))
+		default:
+			return f.wrap("sync", err)
+		}
+	}
+}
 
 // Reserve does nothing, since APFS places data only when it is written.
 func (f *osFile) Reserve(_, _ int64) {}

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, faults]
+  build-tags: [interop, faults, release]
 linters:
   default: standard
   exclusions:

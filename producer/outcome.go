@@ -10,8 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/raftwood/raftwood/internal/client"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Every failed send matches exactly one of ErrNotWritten and ErrUnknown under
@@ -41,10 +40,20 @@ type witness struct {
 	compressor kgo.Compressor // nil for none
 	attempts   atomic.Uint64
 	dialErr    atomic.Pointer[error] // of the latest dial; nil if it succeeded
+	latest     atomic.Int32          // what has happened since the latest attempt
 }
+
+// A topic's metadata can deny a right too, and kgo then fails a batch that may
+// be on its way. So a denial is the attempt's own only if no metadata has come.
+const (
+	metadataCame = iota
+	attemptSent
+	attemptAnswered
+)
 
 func (w *witness) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
 	w.attempts.Add(1)
+	w.latest.Store(attemptSent)
 	if w.compressor == nil {
 		return src, kgo.CodecNone
 	}
@@ -66,13 +75,22 @@ func (w *witness) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.C
 	w.dialErr.Store(&err)
 }
 
+func (w *witness) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+	if kmsg.Key(key) == kmsg.Metadata {
+		w.latest.Store(metadataCame)
+	} else if kmsg.Key(key) == kmsg.Produce && err == nil {
+		w.latest.CompareAndSwap(attemptSent, attemptAnswered)
+	}
+}
+
 // verdict returns ErrNotWritten or ErrUnknown for a send that kgo has failed.
 func (w *witness) verdict(s *send, cause error) error {
 	attempts := w.attempts.Load()
 	neverSent := !s.batched || attempts == s.attemptsAtBatching
 	// With a single attempt since the producer was idle, the refusal answers
 	// that attempt: not a retry, nor a batch ahead in the pipeline.
-	refusedOutright := attempts == s.attemptsAtIdle+1 && isRefusal(cause)
+	denied := errors.Is(cause, kerr.TopicAuthorizationFailed) && w.latest.Load() == attemptAnswered
+	refusedOutright := attempts == s.attemptsAtIdle+1 && (isRefusal(cause) || denied)
 	if neverSent || refusedOutright {
 		return ErrNotWritten
 	}
@@ -88,7 +106,7 @@ func isRefusal(err error) bool {
 		kerr.CorruptMessage, kerr.UnsupportedCompressionType:
 		return true
 	}
-	return client.Denied(err) && !client.LockedOut(err)
+	return false
 }
 
 func (w *witness) timedOut(after time.Duration) error {

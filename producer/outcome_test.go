@@ -61,6 +61,8 @@ func TestVerdictFollowsEveryAttempt(t *testing.T) {
 	}{
 		"refused":                    {[]int16{invalid}, producer.ErrNotWritten},
 		"refused after a time-out":   {[]int16{timedOut, invalid}, producer.ErrUnknown},
+		"denied":                     {[]int16{kerr.TopicAuthorizationFailed.Code}, producer.ErrNotWritten},
+		"denied after a time-out":    {[]int16{timedOut, kerr.TopicAuthorizationFailed.Code}, producer.ErrUnknown},
 		"no leader after a time-out": {[]int16{timedOut, kerr.NotLeaderForPartition.Code}, producer.ErrUnknown},
 		"only time-outs":             {[]int16{timedOut}, producer.ErrUnknown},
 		"no answer":                  {nil, producer.ErrUnknown},

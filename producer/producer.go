@@ -28,6 +28,7 @@ type Producer struct {
 	cfg      Config
 	client   *kgo.Client
 	witness  witness
+	permits  *permits
 	buffer   *semaphore.Weighted
 	finished func(*kgo.Record, error) // p.finish, bound once
 	inFlight atomic.Int64
@@ -71,6 +72,12 @@ func New(ctx context.Context, cfg Config) (*Producer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
 	}
+	if cfg.Credentials, err = client.OrEnvironment(cfg.Credentials); err != nil {
+		return nil, err
+	}
+	if cfg.Credentials.User != "" || cfg.Credentials.TLS != nil {
+		p.permits = new(permits)
+	}
 	if p.client, err = client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials}, opts...); err != nil {
 		return nil, err
 	}
@@ -96,8 +103,9 @@ func (p *Producer) Send(ctx context.Context, m Message) (Result, error) {
 	return result, err
 }
 
-// SendAsync buffers m and returns. It blocks only while the buffer is full, and
-// ctx bounds only that wait.
+// SendAsync buffers m and returns. It blocks only while the buffer is full and,
+// with credentials, for up to a second at a topic's first message, to ask for the
+// right to write. ctx bounds only those waits.
 //
 // done is called exactly once. If m cannot be buffered, that happens before
 // SendAsync returns. Otherwise it happens on a goroutine of the producer, one
@@ -118,6 +126,9 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Result, e
 func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
 	if m.Topic == "" {
 		return nil, errors.New("neither the message nor the producer names a topic")
+	}
+	if err := p.permits.check(ctx, p.client, m.Topic); err != nil {
+		return nil, err
 	}
 	if err := m.stage(); err != nil {
 		return nil, err
@@ -164,6 +175,8 @@ func (p *Producer) finish(r *kgo.Record, err error) {
 		verdict := p.witness.verdict(s, err)
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = p.witness.timedOut(p.cfg.Timeout)
+		} else if errors.Is(err, kerr.TopicAuthorizationFailed) {
+			p.permits.forget()
 		}
 		result, err = failed(r.Topic), failure(r.Topic, verdict, cmp.Or(s.misplaced, err))
 	} else if p.cfg.Acks == Ack0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/broker"
+	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/gateway"
 	"github.com/raftwood/raftwood/internal/node"
 )
@@ -121,7 +122,8 @@ func devGateway(brokers []string, firstPort int) gateway.Config {
 		return fmt.Sprintf("tcp://127.0.0.1:%d", firstPort+n)
 	}
 	return gateway.Config{
-		Brokers: brokers, Ingest: endpoint(0), Publish: endpoint(1), RPC: endpoint(3),
+		Brokers: brokers, Credentials: new(credentials.Credentials), // those of the environment are for another cluster
+		Ingest: endpoint(0), Publish: endpoint(1), RPC: endpoint(3),
 		Work: []gateway.Work{{Topic: devWorkTopic, Endpoint: endpoint(2)}},
 	}
 }

@@ -15,9 +15,12 @@ type checkpoint struct {
 	state []byte
 }
 
-var foundingCheckpoint = checkpoint{tip: tip{terms: foundingTerms, index: foundingIndex}}
+func foundingCheckpoint(voters []int32) checkpoint {
+	c := foundingRoster(voters)
+	return checkpoint{tip: tip{terms: foundingTerms, index: foundingIndex, roster: c, former: c}}
+}
 
-// checkpointHeader precedes the terms and the state.
+// checkpointHeader precedes the terms, the roster and the state.
 type checkpointHeader struct {
 	Index      uint64
 	Offset     int64
@@ -27,7 +30,7 @@ type checkpointHeader struct {
 
 func (c checkpoint) encode() []byte {
 	header := checkpointHeader{Index: c.index, Offset: c.offset, AppendedAt: c.appendedAt, Terms: uint32(len(c.terms))}
-	return seal(append(pack(pack(nil, &header), c.terms), c.state...))
+	return seal(append(c.roster.encode(pack(pack(nil, &header), c.terms)), c.state...))
 }
 
 func decodeCheckpoint(sealed []byte) (checkpoint, error) {
@@ -38,7 +41,11 @@ func decodeCheckpoint(sealed []byte) (checkpoint, error) {
 	}
 	c := checkpoint{tip: tip{index: header.Index, offset: header.Offset, appendedAt: header.AppendedAt}}
 	if err == nil {
-		c.terms, c.state, err = unpackSlice[termStart](data, header.Terms)
+		c.terms, data, err = unpackSlice[termStart](data, header.Terms)
+	}
+	if err == nil {
+		c.roster, c.state, err = decodeRoster(data)
+		c.former = c.roster
 	}
 	if err == nil && (len(c.terms) == 0 || c.terms[0].Index > c.index) {
 		err = fmt.Errorf("no term covers index %d", c.index)

@@ -14,8 +14,10 @@ import (
 type Leadership struct {
 	Node int32
 	Term uint64
-	// InSync lists the replicas that are keeping up. It must not be changed.
+	// InSync lists the voters that are keeping up. It must not be changed.
 	InSync []int32
+	// Settled is the epoch of the last Placement that the group has reached.
+	Settled uint64
 }
 
 // Leader returns who serves a group, whether or not this broker holds it. It
@@ -58,17 +60,17 @@ func newClaims(self int32) claims {
 	}
 }
 
-// publish sets this broker's claim on a group, or withdraws it if term is 0.
-func (c *claims) publish(group GroupID, term uint64, inSync []int32) {
+// publish sets this broker's claim on a group, or withdraws it if l.Term is 0.
+func (c *claims) publish(group GroupID, l Leadership) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if term == 0 {
+	if l.Node = c.self; l.Term == 0 {
 		delete(c.tables[c.self], group)
 	} else {
-		if c.tables[c.self][group].Term != term {
+		if c.tables[c.self][group].Term != l.Term {
 			c.won.Add(1)
 		}
-		c.tables[c.self][group] = Leadership{Node: c.self, Term: term, InSync: inSync}
+		c.tables[c.self][group] = l
 	}
 	c.version++
 	c.changed.Fire()
@@ -104,9 +106,10 @@ type tableHeader struct {
 
 // claimHeader precedes a claim's in-sync list on the wire.
 type claimHeader struct {
-	Group  GroupID
-	Term   uint64
-	InSync uint32
+	Group   GroupID
+	Term    uint64
+	Settled uint64
+	InSync  uint32
 }
 
 // serve waits until our table differs from the version that the caller has,
@@ -137,7 +140,7 @@ func (c *claims) encodeAfter(seen uint64) []byte {
 	}
 	table := pack(nil, &tableHeader{Version: c.version, Full: c.full[c.self]})
 	for group, l := range c.tables[c.self] {
-		table = pack(pack(table, &claimHeader{Group: group, Term: l.Term, InSync: uint32(len(l.InSync))}), l.InSync)
+		table = pack(pack(table, &claimHeader{Group: group, Term: l.Term, Settled: l.Settled, InSync: uint32(len(l.InSync))}), l.InSync)
 	}
 	return table
 }
@@ -150,14 +153,16 @@ func decodeClaims(node int32, data []byte) (head tableHeader, table map[GroupID]
 		if data, err = unpack(data, &header); err == nil {
 			inSync, data, err = unpackSlice[int32](data, header.InSync)
 		}
-		table[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync}
+		table[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync, Settled: header.Settled}
 	}
 	return head, table, err
 }
 
-// followClaims keeps a peer's table current, and empty while it is down.
+// followClaims keeps a peer's table current, and empty while it is down. It
+// ends when the peer is removed.
 func (h *Host) followClaims(node int32) {
 	var head tableHeader
+	h.awaitPeer(node)
 	for h.ctx.Err() == nil {
 		var table map[GroupID]Leadership
 		reply, err := h.mesh.Call(h.ctx, node, mesh.Control, callClaims, pack(nil, head.Version))
@@ -176,7 +181,10 @@ func (h *Host) followClaims(node int32) {
 		// must not cost a table for each group.
 		time.Sleep(time.Millisecond + time.Duration(len(table))*50*time.Microsecond)
 		if err != nil {
-			_ = h.mesh.AwaitAlive(h.ctx, node) // fails only when the host closes
+			if h.stopFollowing(node) {
+				return
+			}
+			h.awaitPeer(node)
 		}
 	}
 }

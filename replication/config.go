@@ -1,9 +1,12 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/vfs"
@@ -16,9 +19,16 @@ type Config struct {
 	Dir string
 	// Listener takes the peers' connections. It is nil for a broker alone.
 	Listener net.Listener
-	// Peers holds every broker's Raft address, this one's included. It is
-	// empty for a broker alone.
+	// Peers holds the Raft address of each founder, this one's included. It is
+	// empty for a broker alone, and for one that joins. These addresses win over
+	// the stored ones, and brokers that have left are ignored.
 	Peers map[int32]string
+	// Join is the Raft address of any member of the cluster that a blank folder is
+	// to join. It is ignored once the folder is in a cluster.
+	Join string
+	// Advertise is the Raft address at which the others reach this broker. The
+	// default is its own in Peers, or else the Listener's.
+	Advertise string
 	// CopyRate limits, in bytes a second, what this broker sends to replicas
 	// that are catching up. The default is 128 MiB.
 	CopyRate int64
@@ -30,7 +40,7 @@ type Config struct {
 	Logger *slog.Logger
 	// FS is the operating system's by default.
 	FS vfs.FS
-	// Dial is plain TCP by default.
+	// Dial is plain TCP by default. node is -1 for the address in Join.
 	Dial func(ctx context.Context, node int32, addr string) (net.Conn, error)
 }
 
@@ -40,8 +50,11 @@ const (
 )
 
 func (c Config) withDefaults() Config {
+	if c.Advertise = cmp.Or(c.Advertise, c.Peers[c.ID]); c.Advertise == "" && c.Listener != nil {
+		c.Advertise = c.Listener.Addr().String()
+	}
 	if len(c.Peers) == 0 {
-		c.Peers = map[int32]string{c.ID: ""}
+		c.Peers = map[int32]string{c.ID: c.Advertise}
 	}
 	if c.CopyRate <= 0 {
 		c.CopyRate = defaultCopyRate
@@ -56,6 +69,14 @@ func (c Config) withDefaults() Config {
 		c.FS = vfs.OS
 	}
 	return c
+}
+
+func (c Config) peerIDs() []int32 { return slices.Sorted(maps.Keys(c.Peers)) }
+
+// fits reports whether Peers can describe a cluster. Once its members have changed,
+// any flags that were ever right must do.
+func (c Config) fits(m Members) bool {
+	return m.Version > 0 || c.Join != "" || slices.Equal(m.ids(), c.peerIDs())
 }
 
 // GroupID names a Raft group throughout a cluster. It must never be reused.
@@ -87,13 +108,15 @@ type GroupConfig struct {
 	ID GroupID
 	// Name appears in the replica's folder name and in log lines.
 	Name string
-	// Voters are the brokers that hold the group, in order of preference for
-	// leadership. Leadership returns to the first whenever it is in sync.
+	// Voters are those of the last Placement that settled, or those that the group
+	// was created with, in order of preference for leadership. A replica that has
+	// data goes by its own log instead, and a newcomer is not among them.
 	Voters []int32
 	// Found says that this data folder was there when the group was created.
 	// With no trace of the group, the replica then starts as a new voter.
 	// Otherwise it may have forgotten votes and entries, and takes no part
-	// until the leader has refilled it.
+	// until the leader has refilled it. It must be false once any replica of the
+	// group may have been deleted.
 	Found    bool
 	Storage  Storage
 	Settings Settings
@@ -128,6 +151,8 @@ const (
 	kindFiller uint8 = 0
 	// KindProposal is the Kind of the entries that Propose writes.
 	KindProposal uint8 = 1
+	// kindRoster marks an entry that says who holds the group.
+	kindRoster uint8 = 2
 )
 
 // foundingIndex, in term 1, stands for a group's founding state. No log holds

@@ -134,6 +134,9 @@ func (g *Group) endCopy(leader int32, term uint64) error {
 	}
 	// The vote may be recorded only while no older data stands in the folder.
 	g.ballot.follow(term, leader)
+	if g.blank.Load() {
+		g.ballot.setWanting(g.copy.Paired, leader)
+	}
 	g.ballot.history = recorded
 	if err := g.ballot.flush(); err != nil {
 		return err

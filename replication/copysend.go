@@ -24,6 +24,9 @@ type copyHeader struct {
 	Offset int64
 	// Intact is the sender's first index that no rewrite has touched.
 	Intact uint64
+	// Paired says that the sender cannot commit without the receiver. A blank one
+	// may then have acknowledged more than the copy holds.
+	Paired bool
 }
 
 func newToken() uint64 { return rand.Uint64() }
@@ -59,7 +62,12 @@ func (c *outgoingCopy) send(resume uint64) error {
 	bounds := r.store.Bounds()
 	withLog := r.cfg.Storage == RecordLog
 	c.head = pack(nil, &envelope{Group: r.cfg.ID, Term: c.term, Index: bounds.FirstIndex})
-	c.head = pack(c.head, &copyHeader{Attempt: newToken(), Token: r.copyToken, Offset: bounds.FirstOffset, Intact: bounds.IntactIndex})
+	holders := r.roster()
+	header := copyHeader{
+		Attempt: newToken(), Token: r.copyToken, Offset: bounds.FirstOffset, Intact: bounds.IntactIndex,
+		Paired: holders.Paired && holders.votes(c.to.node),
+	}
+	c.head = pack(c.head, &header)
 	c.head = slices.Clip(c.head)
 
 	began, err := c.call(callCopyBegin, c.head)
@@ -67,7 +75,10 @@ func (c *outgoingCopy) send(resume uint64) error {
 		c.to.release()
 		return err
 	}
-	if began.Presence == blank {
+	if began.Index <= bounds.FirstIndex {
+		c.to.copiedBytes.Store(0)
+	}
+	if began.Presence == blank && !header.Paired {
 		if err := c.outliveAcknowledgements(); err != nil {
 			c.to.release()
 			return err
@@ -106,7 +117,7 @@ func (c *outgoingCopy) outliveAcknowledgements() error {
 	if err := l.enqueue(p); err != nil {
 		return err
 	}
-	_, err := p.Committed(c.ctx, 0)
+	_, err := p.Committed(c.to.ctx, 0)
 	return err
 }
 
@@ -130,6 +141,9 @@ func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
 		if _, err := c.call(callCopyEntries, head, body...); err != nil {
 			return err
 		}
+		for _, data := range body {
+			c.to.copiedBytes.Add(int64(len(data)) + entryHeaderBytes)
+		}
 		from = v.Entries[len(v.Entries)-1].Index + 1
 		v.Release()
 	}
@@ -139,11 +153,11 @@ func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
 func (c *outgoingCopy) call(kind uint8, head []byte, body ...[]byte) (standing, error) {
 	host := c.r.host
 	if c.r.hasQuorum(c.isInSync) {
-		if err := host.throttle(c.ctx, body...); err != nil {
+		if err := host.throttle(c.to.ctx, body...); err != nil {
 			return standing{}, err
 		}
 	}
-	s, err := host.ask(c.ctx, c.to.node, mesh.Bulk, kind, head, body...)
+	s, err := host.ask(c.to.ctx, c.to.node, mesh.Bulk, kind, head, body...)
 	switch {
 	case err != nil:
 		return s, err

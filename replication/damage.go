@@ -3,7 +3,6 @@ package replication
 import (
 	"errors"
 	"io/fs"
-	"slices"
 
 	"golang.org/x/time/rate"
 
@@ -45,10 +44,10 @@ func (r *replica) serveLeave(from int32, run uint64) standing {
 	}
 	t.excusing.Lock()
 	defer t.excusing.Unlock()
-	others := slices.DeleteFunc(t.inSync(), func(node int32) bool { return node == from })
-	granted := len(others) > len(r.cfg.Voters)-r.majority
+	c, f := r.roster(), t.follower(from)
+	granted := f != nil && (!c.votes(from) || len(without(t.inSync(), from)) > len(c.voters)-c.majority())
 	if granted {
-		t.follower(from).excused.Store(run)
+		f.excused.Store(run)
 	}
 	return standing{Presence: running, OK: granted}
 }

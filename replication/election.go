@@ -95,14 +95,15 @@ func (r *replica) campaigning() bool {
 func (r *replica) standing(asker int32) standing {
 	end := r.store.end()
 	s := standing{Presence: running, Willing: r.willing(), Term: r.ballot.term(), Index: end.index, LogTerm: end.term()}
+	s.Run, s.Placed = r.runID, r.wanted.Load().Epoch
 	leader, claimed := r.host.Leader(r.cfg.ID)
 	t := r.tenure.Load()
 	s.Led = claimed && leader.Node != asker || t != nil && t.fit() || r.campaigning()
 	return s
 }
 
-// canvass yields the standings of the peers that answer, as they do.
-func (r *replica) canvass(ctx context.Context) iter.Seq2[int32, standing] {
+// canvass yields the standings of the other voters in c, as they answer.
+func (r *replica) canvass(ctx context.Context, c *roster) iter.Seq2[int32, standing] {
 	type answer struct {
 		node int32
 		standing
@@ -111,14 +112,15 @@ func (r *replica) canvass(ctx context.Context) iter.Seq2[int32, standing] {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		head := pack(nil, &envelope{Group: r.cfg.ID})
-		answers := make(chan answer, len(r.peers))
-		for _, node := range r.peers {
+		peers := without(c.voters, r.host.cfg.ID)
+		answers := make(chan answer, len(peers))
+		for _, node := range peers {
 			go func() {
 				s, _ := r.host.ask(ctx, node, mesh.Control, callCanvass, head) // no answer counts as absent
 				answers <- answer{node, s}
 			}()
 		}
-		for range r.peers {
+		for range peers {
 			if a := <-answers; !yield(a.node, a.standing) {
 				return
 			}
@@ -164,12 +166,16 @@ func (p poll) turn(self int) (int, bool) {
 // turns by preference, so votes do not split.
 func (r *replica) seekLeader() {
 	const firstPause, maxPause = 4 * time.Millisecond, 250 * time.Millisecond
-	self := slices.Index(r.cfg.Voters, r.host.cfg.ID)
 	r.host.seekers.Add(1)
 	defer r.host.seekers.Add(-1)
 	var eligibleSince time.Time
 	for pause := firstPause; r.leaderless(); pause = min(pause+pause/2, maxPause) {
-		p, opening := r.takePoll(self)
+		c := r.roster()
+		self := slices.Index(c.voters, r.host.cfg.ID)
+		if self < 0 {
+			return
+		}
+		p, opening := r.takePoll(c, self)
 		turn, eligible := p.turn(self)
 		// A candidate whose last vote is still not on disk would only get in the way again.
 		eligible = eligible && !r.ballot.wanting() && r.election.votesAwaited.Load() == 0
@@ -194,8 +200,8 @@ func (r *replica) seekLeader() {
 }
 
 // takePoll also reports whether a preferred replica is likely about to start.
-func (r *replica) takePoll(self int) (p poll, opening bool) {
-	p = make(poll, len(r.cfg.Voters))
+func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
+	p = make(poll, len(c.voters))
 	if r.campaigning() {
 		return p, false
 	}
@@ -210,8 +216,11 @@ func (r *replica) takePoll(self int) (p poll, opening bool) {
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, canvassTimeout)
 	defer cancel()
-	for node, s := range r.canvass(ctx) {
-		at := slices.Index(r.cfg.Voters, node)
+	for node, s := range r.canvass(ctx, c) {
+		at := slices.Index(c.voters, node)
+		if s.Presence == blank && c.Paired {
+			s.Presence = running // see RequestVote
+		}
 		p[at] = s
 		opening = opening || at < self && s.Presence == absent && r.host.Alive(node) && time.Since(r.started) < openingTime
 	}
@@ -221,7 +230,7 @@ func (r *replica) takePoll(self int) (p poll, opening bool) {
 
 func (r *replica) leaderless() bool {
 	_, claimed := r.host.Leader(r.cfg.ID)
-	return !claimed && r.tenure.Load() == nil && r.hasQuorum(r.host.Alive)
+	return !claimed && r.tenure.Load() == nil && r.roster().votes(r.host.cfg.ID) && r.hasQuorum(r.host.Alive)
 }
 
 // campaign stands for election in a term after the given one.

@@ -98,9 +98,38 @@ func (h *Host) moveAside(dir, suffix string) error {
 	return h.cfg.FS.SyncDir(h.groupsDir())
 }
 
-// erase deletes all trace of a group.
+// beginErasing keeps a group from being opened until endErasing. It is false if the
+// group is open, or is being erased already.
+func (h *Host) beginErasing(id GroupID) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.groups[id] != nil || h.erasing[id] {
+		return false
+	}
+	h.erasing[id] = true
+	return true
+}
+
+func (h *Host) endErasing(id GroupID) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.erasing, id)
+}
+
+// erase deletes all trace of a group that is not open. The group may come back to
+// this broker, and must not then find a part of its log that passes for the whole.
 func (h *Host) erase(id GroupID, dir string) error {
-	for _, suffix := range []string{"", copySuffix, damagedSuffix, trashSuffix} {
+	if !h.beginErasing(id) {
+		return nil
+	}
+	defer h.endErasing(id)
+	if err := h.cfg.FS.RemoveAll(dir + copySuffix); err != nil {
+		return err
+	}
+	if err := h.moveAside(dir, trashSuffix); err != nil {
+		return err
+	}
+	for _, suffix := range []string{damagedSuffix, trashSuffix} {
 		if err := h.cfg.FS.RemoveAll(dir + suffix); err != nil {
 			return err
 		}
@@ -108,8 +137,8 @@ func (h *Host) erase(id GroupID, dir string) error {
 	return h.votes.forget(id)
 }
 
-// Prune deletes the data of the groups that are neither open nor kept. Those
-// groups must not be opened meanwhile.
+// Prune deletes the data of the groups that are neither open nor kept.
+// Opening one of them meanwhile fails with ErrBusy.
 func (h *Host) Prune(keep func(GroupID) bool) error {
 	names, err := h.cfg.FS.ReadDir(h.groupsDir())
 	if err != nil {

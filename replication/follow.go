@@ -38,6 +38,13 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 		}
 		logs[i] = raft.Log{Index: e.Index, Term: e.Term, Type: raft.LogCommand, Extensions: fromLeader}
 		req.Entries[i] = &logs[i]
+		if e.Kind == kindRoster {
+			c, err := rosterIn(e)
+			if err != nil {
+				return standing{}, err
+			}
+			c.describe(&logs[i])
+		}
 	}
 
 	r.receiving.Lock()
@@ -58,7 +65,8 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 		err := r.makeDurable(last)
 		// A commit in the leader's own term covers all earlier ones.
 		if err == nil && r.ballot.wanting() && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
-			err = r.ballot.setWanting(false)
+			r.ballot.setWanting(false, 0)
+			err = r.ballot.flush()
 		}
 		return s, err
 	case resp.Term > env.Term:
@@ -109,12 +117,16 @@ func (g *Group) rejoin(leader int32, term, run uint64) {
 }
 
 func (r *replica) serveRejoin(from int32, env envelope) standing {
+	if !r.roster().holds(from) {
+		return standing{Presence: running}
+	}
 	r.enterTerm(env.Term)
 	if t := r.tenure.Load(); t != nil {
-		f := t.follower(from)
-		if f.calls.Load() > 0 {
+		switch f := t.follower(from); {
+		case f == nil:
+		case f.calls.Load() > 0:
 			notify.Poke(f.retry)
-		} else if f.run.Load() != env.Index {
+		case f.run.Load() != env.Index:
 			f.lost(r.store.end().index)
 			r.host.poke()
 		}

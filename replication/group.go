@@ -18,8 +18,7 @@ type Group struct {
 	cfg      GroupConfig
 	dir      string
 	logger   *slog.Logger
-	peers    []int32 // the other voters
-	majority int
+	wanted   atomic.Pointer[Placement]
 	settings atomic.Pointer[Settings]
 
 	replica atomic.Pointer[replica] // nil unless running
@@ -38,26 +37,21 @@ type Group struct {
 }
 
 // Open starts this broker's replica of a group. A replica whose data is lost
-// or damaged opens too, and is refilled from its peers.
+// or damaged opens too, as does a newcomer's, and is filled from its peers.
 func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	cfg.Voters = slices.Clone(cfg.Voters)
 	cfg.PromptCommit = cfg.PromptCommit || cfg.Storage == BoltLog
-	if !slices.Contains(cfg.Voters, h.cfg.ID) {
-		return nil, fmt.Errorf("group %s: broker %d is not among its voters %v", cfg.Name, h.cfg.ID, cfg.Voters)
+	cfg.Found = cfg.Found && slices.Contains(cfg.Voters, h.cfg.ID)
+	if err := checkHolders(cfg.Voters, nil); err != nil {
+		return nil, fmt.Errorf("group %s: %w", cfg.Name, err)
 	}
 	dir, err := h.groupDir(cfg)
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{
-		host:     h,
-		cfg:      cfg,
-		dir:      dir,
-		logger:   h.cfg.Logger.With("group", cfg.Name),
-		peers:    slices.DeleteFunc(slices.Clone(cfg.Voters), func(node int32) bool { return node == h.cfg.ID }),
-		majority: len(cfg.Voters)/2 + 1,
-	}
+	g := &Group{host: h, cfg: cfg, dir: dir, logger: h.cfg.Logger.With("group", cfg.Name)}
 	g.settings.Store(&cfg.Settings)
+	g.wanted.Store(new(Placement))
 
 	g.life.Lock()
 	defer g.life.Unlock()
@@ -83,6 +77,9 @@ func (h *Host) register(g *Group) error {
 	}
 	if h.groups[g.cfg.ID] != nil {
 		return fmt.Errorf("group %s is already open", g.cfg.Name)
+	}
+	if h.erasing[g.cfg.ID] {
+		return fmt.Errorf("group %s is being deleted: %w", g.cfg.Name, ErrBusy)
 	}
 	h.groups[g.cfg.ID] = g
 	return nil
@@ -133,20 +130,6 @@ func (g *Group) Delete() error {
 	return g.host.erase(g.cfg.ID, g.dir)
 }
 
-func (g *Group) isVoter(node int32) bool { return slices.Contains(g.peers, node) }
-
-// hasQuorum reports whether this broker and the peers for which up holds are a
-// majority.
-func (g *Group) hasQuorum(up func(node int32) bool) bool {
-	count := 1
-	for _, node := range g.peers {
-		if count < g.majority && up(node) {
-			count++
-		}
-	}
-	return count >= g.majority
-}
-
 // serve answers a peer's call. m.Head starts after the envelope.
 func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error) {
 	if m.Kind >= callCopyBegin {
@@ -160,6 +143,9 @@ func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error
 		return standing{Presence: absent}, nil
 	}
 	defer r.users.Done()
+	if (m.Kind == callVote || m.Kind == callCanvass) && g.ballot.shuns(from) {
+		return standing{Presence: absent}, nil
+	}
 	switch m.Kind {
 	case callAppend:
 		return r.serveAppend(from, env, m)

@@ -22,11 +22,12 @@ func (r *replica) handOver(ctx context.Context, heirs []int32) {
 	defer cancel()
 	env := pack(nil, &envelope{Group: r.cfg.ID, Term: t.term})
 	for _, heir := range heirs {
-		if !t.isInSync(heir) {
+		f := t.follower(heir)
+		if f == nil || !r.roster().votes(heir) || !t.isInSync(heir) {
 			continue
 		}
 		if s, err := r.host.ask(ctx, heir, mesh.Control, callCanvass, env); err == nil && s.Willing {
-			t.yieldTo(ctx, t.follower(heir), env)
+			t.yieldTo(ctx, f, env)
 			return
 		}
 	}
@@ -63,7 +64,7 @@ func (t *tenure) yieldTo(ctx context.Context, heir *follower, env []byte) {
 }
 
 func (r *replica) serveTakeOver(env envelope) standing {
-	ok := env.Term == r.ballot.term() && r.willing()
+	ok := env.Term == r.ballot.term() && r.willing() && r.roster().votes(r.host.cfg.ID)
 	if ok {
 		r.campaign(env.Term)
 	}

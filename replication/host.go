@@ -24,7 +24,6 @@ import (
 // Host runs one broker's replicas. Its methods are safe for concurrent use.
 type Host struct {
 	cfg      Config
-	nodes    []int32 // every broker, sorted
 	lock     *flock.Flock
 	identity atomic.Pointer[identity]
 	votes    voteBook
@@ -33,7 +32,12 @@ type Host struct {
 	claims   claims
 	services sync.Map // name to serviceFunc
 
-	turns       sync.Map // node to *turns
+	turns sync.Map // node to *turns
+
+	directory  directory
+	admit      atomic.Pointer[func(context.Context, Applicant) error]
+	invitation atomic.Pointer[greeting] // of a member that lists this blank broker
+
 	copyRate    *rate.Limiter
 	checkpoints chan struct{} // bounds background checkpoints
 	handovers   chan struct{} // bounds handovers for balance
@@ -42,8 +46,9 @@ type Host struct {
 	space       space
 	resigned    atomic.Bool
 
-	mu     sync.RWMutex
-	groups map[GroupID]*Group
+	mu      sync.RWMutex
+	groups  map[GroupID]*Group
+	erasing map[GroupID]bool
 
 	wake   chan struct{} // asks the supervisor for a round
 	failed chan error
@@ -54,13 +59,14 @@ type Host struct {
 }
 
 // Start locks the data folder and connects to the peers. With a new folder it
-// blocks until it finds the cluster, or until all peers are there to found
-// one. It closes cfg.Listener on failure and at Close.
+// blocks until it finds or has joined the cluster, or until all peers are there to
+// found one. It closes cfg.Listener on failure and at Close.
 func Start(ctx context.Context, cfg Config) (*Host, error) {
 	cfg = cfg.withDefaults()
 	h := &Host{
 		cfg:         cfg,
-		nodes:       slices.Sorted(maps.Keys(cfg.Peers)),
+		directory:   directory{heard: map[int32]string{}, following: map[int32]bool{}},
+		erasing:     map[GroupID]bool{},
 		lock:        flock.New(filepath.Join(cfg.Dir, "lock")),
 		cache:       log.NewCache(0),
 		claims:      newClaims(cfg.ID),
@@ -75,11 +81,12 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	h.close = sync.OnceValue(h.shutDown)
 	h.mesh = mesh.New(mesh.Config{
-		ID: cfg.ID, Listener: cfg.Listener, Peers: cfg.Peers, Dial: cfg.Dial, Logger: cfg.Logger,
-		Greeting: func() []byte { return h.identity.Load().encode() },
-		Serve:    h.serve,
-		Changed:  h.poke,
+		ID: cfg.ID, Listener: cfg.Listener, Dial: cfg.Dial, Logger: cfg.Logger,
+		Greeted: h.serveGreeting,
+		Serve:   h.serve,
+		Changed: h.poke,
 	})
+	h.Handle(progressService, h.serveProgress)
 	if err := h.start(ctx); err != nil {
 		_ = h.Close()
 		return nil, err
@@ -88,10 +95,10 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 }
 
 func (h *Host) start(ctx context.Context) error {
-	if !slices.Contains(h.nodes, h.cfg.ID) {
-		return fmt.Errorf("broker %d is not among the peers %v", h.cfg.ID, h.nodes)
+	if !slices.Contains(h.cfg.peerIDs(), h.cfg.ID) {
+		return fmt.Errorf("broker %d is not among the peers %v", h.cfg.ID, h.cfg.peerIDs())
 	}
-	if len(h.nodes) > 1 && h.cfg.Listener == nil {
+	if (len(h.cfg.Peers) > 1 || h.cfg.Join != "") && h.cfg.Listener == nil {
 		return errors.New("a broker with peers needs a Raft address")
 	}
 	if err := vfs.MkdirAll(h.cfg.FS, h.groupsDir()); err != nil {
@@ -115,11 +122,10 @@ func (h *Host) start(ctx context.Context) error {
 		return err
 	}
 	h.mesh.Join(mesh.ClusterID(h.identity.Load().Cluster))
-	for _, node := range h.nodes {
-		if node != h.cfg.ID {
-			h.tasks.Go(func() { h.followClaims(node) })
-		}
-	}
+	h.directory.mu.Lock()
+	h.directory.connected = true
+	h.connect()
+	h.directory.mu.Unlock()
 	h.tasks.Go(h.supervise)
 	h.tasks.Go(h.watchSpace)
 	h.tasks.Go(h.scrub)
@@ -144,8 +150,8 @@ func (h *Host) Founders() map[int32]string { return maps.Clone(h.identity.Load()
 // Alive reports whether a broker is this one, or one that answers.
 func (h *Host) Alive(node int32) bool { return h.mesh.Alive(node) }
 
-// Failed delivers an error if the broker cannot go on, because its folder
-// belongs to another cluster than its peers'.
+// Failed delivers an error if the broker cannot go on, because it has been
+// removed, or its folder belongs to another cluster than its peers'.
 func (h *Host) Failed() <-chan error { return h.failed }
 
 // Resign hands every leadership to an in-sync follower where there is one, and
@@ -154,7 +160,7 @@ func (h *Host) Resign(ctx context.Context) {
 	h.resigned.Store(true)
 	_ = h.eachGroup(func(g *Group) error {
 		if r := g.replica.Load(); r != nil && ctx.Err() == nil {
-			r.handOver(ctx, r.peers)
+			r.handOver(ctx, r.peers())
 		}
 		return nil
 	})
@@ -164,9 +170,11 @@ func (h *Host) Resign(ctx context.Context) {
 func (h *Host) Close() error { return h.close() }
 
 func (h *Host) shutDown() error {
+	h.directory.mu.Lock()
 	h.mu.Lock()
 	h.stop()
 	h.mu.Unlock()
+	h.directory.mu.Unlock()
 	h.mesh.Close()
 	h.tasks.Wait()
 	err := h.eachGroup((*Group).Close)

@@ -1,16 +1,13 @@
 package replication
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"math"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -25,14 +22,15 @@ const (
 	identityKey = math.MaxUint64
 )
 
-// identity says whose a data folder is. It is also a broker's greeting.
+// identity says whose a data folder is.
 type identity struct {
 	Node int32 `json:"node"`
 	// Folder is drawn anew whenever the votes are lost.
 	Folder string `json:"folder"`
-	// Cluster is zero, and Founders empty, until the cluster is founded.
+	// Cluster is zero, and the rest empty, until the broker is in one.
 	Cluster  uuid.UUID        `json:"cluster"`
 	Founders map[int32]string `json:"founders,omitempty"`
+	Members  Members          `json:"members"`
 }
 
 func (id *identity) encode() []byte {
@@ -69,8 +67,14 @@ func (h *Host) openVotes() (*identity, error) {
 	if id.Node != h.cfg.ID {
 		return nil, fmt.Errorf("the data folder %s belongs to broker %d, not to broker %d", h.cfg.Dir, id.Node, h.cfg.ID)
 	}
-	if founders := slices.Sorted(maps.Keys(id.Founders)); len(founders) > 0 && !slices.Equal(founders, h.nodes) {
-		return nil, fmt.Errorf("the data folder %s belongs to another cluster, of brokers %v and not %v", h.cfg.Dir, founders, h.nodes)
+	if err := id.checkNotRemoved(); err != nil {
+		return nil, err
+	}
+	if id.Cluster != uuid.Nil && !h.cfg.fits(id.Members) {
+		return nil, fmt.Errorf("the data folder %s belongs to another cluster, of brokers %v and not %v", h.cfg.Dir, id.Members.ids(), h.cfg.peerIDs())
+	}
+	if len(id.Members.Addrs) > 1 && h.cfg.Listener == nil {
+		return nil, fmt.Errorf("the data folder %s belongs to a cluster of brokers %v, so this broker needs a Raft address", h.cfg.Dir, id.Members.ids())
 	}
 	if lost {
 		id.Folder = uuid.NewString()
@@ -101,62 +105,9 @@ func (h *Host) storeIdentity(id *identity) error {
 	return vfs.WriteFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile), seal(id.encode()))
 }
 
-// enterCluster learns the cluster's id from any peer that has it. Only when
-// every peer answers that it has none does the lowest id found a cluster, so a
-// broker that lost its folder never founds a second one.
-func (h *Host) enterCluster(ctx context.Context) error {
-	const pause, reportEvery = 20 * time.Millisecond, 10 * time.Second
-	id := *h.identity.Load()
-	report := time.Now().Add(time.Second)
-	for id.Cluster == uuid.Nil {
-		folders := map[int32]string{id.Node: id.Folder}
-		var silent []error
-		for _, node := range h.nodes {
-			if node == id.Node {
-				continue
-			}
-			peer, err := h.greet(ctx, node)
-			if err != nil {
-				silent = append(silent, fmt.Errorf("broker %d at %s: %w", node, h.cfg.Peers[node], err))
-			} else if folders[node] = peer.Folder; peer.Cluster != uuid.Nil {
-				id.Cluster, id.Founders = peer.Cluster, peer.Founders
-			}
-		}
-		if id.Cluster == uuid.Nil && len(silent) == 0 && id.Node == h.nodes[0] {
-			id.Cluster, id.Founders = uuid.New(), folders
-		}
-		if id.Cluster != uuid.Nil {
-			return h.adopt(&id)
-		}
-		if time.Now().After(report) {
-			report = time.Now().Add(reportEvery)
-			h.cfg.Logger.Info("waiting for all brokers, to found the cluster", "missing", silent)
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return fmt.Errorf("the cluster was not founded: %w", context.Cause(ctx))
-		}
+func (id *identity) checkNotRemoved() error {
+	if slices.Contains(id.Members.Removed, id.Node) {
+		return fmt.Errorf("broker %d was %w; to use this machine again, join with a new id and an empty data folder", id.Node, ErrRemoved)
 	}
 	return nil
-}
-
-func (h *Host) adopt(id *identity) error {
-	if founders := slices.Sorted(maps.Keys(id.Founders)); !slices.Equal(founders, h.nodes) {
-		return fmt.Errorf("the peers form a cluster of brokers %v, not %v", founders, h.nodes)
-	}
-	if err := h.storeIdentity(id); err != nil {
-		return err
-	}
-	h.identity.Store(id)
-	return nil
-}
-
-func (h *Host) greet(ctx context.Context, node int32) (identity, error) {
-	var peer identity
-	greeting, err := h.mesh.Greet(ctx, node)
-	if err == nil {
-		err = json.Unmarshal(greeting, &peer)
-	}
-	return peer, err
 }

@@ -115,6 +115,7 @@ func (recorder) Lead(*Lead)              {}
 func loneFollower(t *testing.T) (*Host, recorder) {
 	dir := t.TempDir()
 	id := identity{Node: 1, Cluster: [16]byte{1}, Founders: map[int32]string{1: "", 2: "", 3: ""}}
+	id.Members.Addrs = id.Founders
 	book := openBook(t, filepath.Join(dir, votesFile))
 	if err := errors.Join(book.file.put(map[uint64][]byte{identityKey: id.encode()}), book.file.close()); err != nil {
 		t.Fatal(err)
@@ -207,7 +208,7 @@ func FuzzEntries(f *testing.F) {
 }
 
 func FuzzCheckpoint(f *testing.F) {
-	payload, _ := unseal(checkpoint{tip: foundingCheckpoint.tip, state: []byte("state")}.encode())
+	payload, _ := unseal(checkpoint{tip: foundingCheckpoint([]int32{1, 2}).tip, state: []byte("state")}.encode())
 	f.Add(payload)
 	f.Add(bytes.Repeat([]byte{0xff}, 40))
 	f.Fuzz(func(t *testing.T, payload []byte) {
@@ -219,7 +220,7 @@ func FuzzCheckpoint(f *testing.F) {
 
 func FuzzClaims(f *testing.F) {
 	c := newClaims(1)
-	c.publish(3, 4, []int32{1, 2})
+	c.publish(3, Leadership{Term: 4, InSync: []int32{1, 2}, Settled: 5})
 	f.Add(c.encodeAfter(0))
 	f.Add(bytes.Repeat([]byte{0xff}, 40))
 	f.Fuzz(func(t *testing.T, data []byte) {

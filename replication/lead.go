@@ -25,6 +25,7 @@ type Lead struct {
 	serving    atomic.Bool
 	announced  atomic.Bool
 	inSync     atomic.Pointer[[]int32]
+	shown      atomic.Pointer[roster] // the committed roster as of the last announcement
 
 	appended, committed notify.Broadcast
 
@@ -51,7 +52,7 @@ func (l *Lead) Done() <-chan struct{} { return l.done }
 // NextOffset returns the log's next offset when the Lead began.
 func (l *Lead) NextOffset() int64 { return l.nextOffset }
 
-// InSync lists the replicas that are keeping up, this one included. The slice
+// InSync lists the voters that are keeping up, this one included. The slice
 // must not be changed.
 func (l *Lead) InSync() []int32 { return *l.inSync.Load() }
 
@@ -66,16 +67,16 @@ func (l *Lead) Serving() bool {
 // machine holds every proposal that was acknowledged before the call.
 func (l *Lead) Confirm(ctx context.Context) error {
 	r := l.tenure.r
-	agreed := 1
-	for _, s := range r.canvass(ctx) {
+	c, agreed := r.roster(), 1
+	for _, s := range r.canvass(ctx, c) {
 		if s.Presence == running && s.Term <= l.Term() {
 			agreed++
 		}
-		if agreed >= r.majority {
+		if agreed >= c.majority() {
 			break
 		}
 	}
-	if agreed < r.majority || !l.serving.Load() {
+	if agreed < c.majority() || !l.serving.Load() {
 		return ErrNotLeader
 	}
 	return nil
@@ -187,18 +188,21 @@ func (l *Lead) applied(e log.Entry, result any) {
 		inSync := l.tenure.inSync()
 		l.inSync.Store(&inSync)
 		l.tenure.r.cfg.Machine.Lead(l)
-		l.announce(inSync)
+		l.announce()
 	}
 }
 
 // announce tells the cluster that this replica serves.
-func (l *Lead) announce(inSync []int32) {
+func (l *Lead) announce() {
+	c := l.tenure.r.committedRoster.Load()
+	inSync := l.tenure.inSync()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r := l.tenure.r; !l.ended {
 		l.inSync.Store(&inSync)
+		l.shown.Store(c)
 		l.announced.Store(true)
-		r.host.claims.publish(r.cfg.ID, l.Term(), inSync)
+		r.host.claims.publish(r.cfg.ID, Leadership{Term: l.Term(), InSync: inSync, Settled: c.Settled})
 	}
 }
 
@@ -236,7 +240,7 @@ func (l *Lead) end() {
 	close(l.done)
 	r := l.tenure.r
 	if l.announced.Load() {
-		r.host.claims.publish(r.cfg.ID, 0, nil)
+		r.host.claims.publish(r.cfg.ID, Leadership{})
 	}
 	l.tenure.lead.CompareAndSwap(l, nil)
 	l.appended.Fire()

@@ -46,7 +46,7 @@ type presence uint8
 const (
 	absent  presence = iota // not open, or stopped by a fault
 	blank                   // waiting to be refilled
-	running                 // a voter
+	running                 // a voter or a learner
 )
 
 // standing is a replica's answer to a call.
@@ -59,6 +59,7 @@ type standing struct {
 	Index    uint64 // its last index, or where the caller should go on from
 	LogTerm  uint64
 	Run      uint64 // drawn each time the replica starts
+	Placed   uint64 // the epoch of the newest Placement that its broker knows
 }
 
 // ask makes a call about a group.
@@ -94,7 +95,7 @@ func (h *Host) serve(ctx context.Context, from int32, m mesh.Message) ([]byte, e
 	}
 	m.Head = rest
 	var s standing
-	if g := h.group(env.Group); g != nil && g.isVoter(from) {
+	if g := h.group(env.Group); g != nil {
 		if s, err = g.serve(from, env, m); err != nil {
 			return nil, err
 		}

@@ -30,12 +30,14 @@ func (p *Proposal) Appended(ctx context.Context) error {
 }
 
 // Committed waits until the entry is committed and applied, and then until at
-// least copies replicas hold it. It returns what Apply returned.
+// least copies voters hold it. It returns what Apply returned.
 func (p *Proposal) Committed(ctx context.Context, copies int) (result any, err error) {
 	if err := p.await(ctx, &p.lead.committed, func() bool { return p.committed }); err != nil {
 		return nil, err
 	}
-	if t := p.lead.tenure; copies > t.r.majority {
+	// The commit vouches for a majority, but perhaps of another roster's voters.
+	t := p.lead.tenure
+	if c := t.r.roster(); copies > c.majority() || c.Index > p.index {
 		if err := p.await(ctx, &t.copied, func() bool { return t.copies(p.index) >= copies }); err != nil {
 			return nil, err
 		}

@@ -29,11 +29,15 @@ func (r raftLog) LastIndex() (uint64, error) {
 // GetLog reads memory only, since Raft panics on an error here. It never finds
 // the founding index, so a leader that backs up to it sends a copy.
 func (r raftLog) GetLog(index uint64, into *raft.Log) error {
-	term := r.store.end().termAt(index)
+	end := r.store.end()
+	term := end.termAt(index)
 	if term == 0 || index == foundingIndex {
 		return raft.ErrLogNotFound
 	}
 	*into = raft.Log{Index: index, Term: term, Type: raft.LogCommand}
+	if index == end.roster.Index {
+		end.roster.describe(into) // raftSnapshots gives the one before
+	}
 	return nil
 }
 
@@ -45,10 +49,15 @@ func (r raftLog) StoreLogs(logs []*raft.Log) error {
 		return errStopped
 	}
 	var err error
-	if logs[0].Extensions != nil {
+	switch {
+	case logs[0].Extensions != nil:
 		err = r.appendEntries(r.received[len(r.received)-len(logs):])
-	} else if err = r.storeOwn(logs); err == nil && len(r.peers) == 0 {
-		err = r.makeDurable(logs[len(logs)-1].Index)
+	case logs[0].Type == raft.LogConfiguration: // Raft stores these alone
+		err = r.storeRoster(logs[0])
+	default:
+		if err = r.storeOwn(logs); err == nil && len(r.roster().voters) == 1 {
+			err = r.makeDurable(logs[len(logs)-1].Index)
+		}
 	}
 	// After a cut, Raft takes the log's new end only from a successful append.
 	if err != nil && r.raft.LastIndex() != r.store.end().index {
@@ -95,7 +104,7 @@ func (r *replica) storeOwn(logs []*raft.Log) error {
 
 func (r *replica) appendEntries(entries []log.Entry) error {
 	for _, e := range entries {
-		if e.Kind == KindProposal && r.cfg.AlwaysSync != nil && r.cfg.AlwaysSync(e) {
+		if e.Kind == kindRoster || e.Kind == KindProposal && r.cfg.AlwaysSync != nil && r.cfg.AlwaysSync(e) {
 			r.mustSync.Store(e.Index)
 		}
 	}
@@ -166,17 +175,24 @@ func (r *replica) applyThrough(index uint64) {
 		lead = t.lead.Load()
 	}
 	var weight int64
-	err := r.store.scan(r.applied.index+1, index+1, func(e log.Entry) {
+	err := r.store.scan(r.applied.index+1, index+1, func(e log.Entry) error {
+		if err := r.applied.advance(e); err != nil {
+			return err
+		}
 		var result any
 		if e.Kind == KindProposal {
 			result = r.cfg.Machine.Apply(e)
 		}
-		r.applied.advance(e)
 		r.appliedIndex.Store(e.Index)
+		if e.Kind == kindRoster {
+			r.committedRoster.Store(r.applied.roster)
+			r.host.poke()
+		}
 		weight += int64(len(e.Data)) + entryWeight
 		if lead != nil {
 			lead.applied(e, result)
 		}
+		return nil
 	})
 	if err != nil {
 		r.fail(err)
@@ -186,29 +202,29 @@ func (r *replica) applyThrough(index uint64) {
 	}
 	r.unsavedWeight.Add(weight)
 	if lead != nil && r.cfg.PromptCommit {
-		for _, f := range lead.tenure.followers {
+		for _, f := range lead.tenure.followers() {
 			lead.tenure.tellCommit(f)
 		}
 	}
 }
 
-// raftSnapshots tells Raft the voters and what has been applied. Raft reads
+// raftSnapshots tells Raft the roster and what has been applied. Raft reads
 // them when it starts, and to learn where a follower stands after a copy.
 type raftSnapshots struct{ *replica }
 
 func (r raftSnapshots) meta() *raft.SnapshotMeta {
-	index := r.appliedIndex.Load()
-	meta := &raft.SnapshotMeta{
+	index, end := r.appliedIndex.Load(), r.store.end()
+	c := end.roster
+	if c.Index > index {
+		c = end.former
+	}
+	return &raft.SnapshotMeta{
 		Version:            raft.SnapshotVersionMax,
 		Index:              index,
-		Term:               r.store.end().termAt(index),
-		ConfigurationIndex: foundingIndex,
+		Term:               end.termAt(index),
+		Configuration:      c.forRaft(),
+		ConfigurationIndex: c.Index,
 	}
-	for _, node := range r.cfg.Voters {
-		server := raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(nameOf(node)), Address: raft.ServerAddress(nameOf(node))}
-		meta.Configuration.Servers = append(meta.Configuration.Servers, server)
-	}
-	return meta
 }
 
 func (r raftSnapshots) List() ([]*raft.SnapshotMeta, error) {

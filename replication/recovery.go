@@ -41,7 +41,7 @@ func (g *Group) start() error {
 		return g.found()
 	case lost:
 		return g.setAside(err)
-	case g.ballot.history == recorded, len(g.peers) == 0, neverTookPart && s.tip.index == foundingIndex:
+	case g.ballot.history == recorded, g.isAlone(s.tip.roster.voters), neverTookPart && s.tip.index == foundingIndex:
 		return g.run(s, c)
 	default:
 		_ = s.Close()
@@ -90,11 +90,14 @@ func (g *Group) found() error {
 	if err != nil {
 		return err
 	}
-	if err := writeCheckpoint(g.host.cfg.FS, g.dir, foundingCheckpoint); err != nil {
+	c := foundingCheckpoint(g.cfg.Voters)
+	if err := writeCheckpoint(g.host.cfg.FS, g.dir, c); err != nil {
 		_ = entries.Close()
 		return err
 	}
-	return g.run(&store{entryLog: entries, tip: foundingCheckpoint.tip}, foundingCheckpoint)
+	s := &store{entryLog: entries}
+	s.setEnd(c.tip)
+	return g.run(s, c)
 }
 
 func (g *Group) run(s *store, c checkpoint) error {
@@ -111,14 +114,17 @@ func (g *Group) run(s *store, c checkpoint) error {
 	return nil
 }
 
+func (g *Group) isAlone(voters []int32) bool { return len(voters) == 1 && voters[0] == g.host.cfg.ID }
+
 // setAside takes a stopped replica's data out of use.
 func (g *Group) setAside(cause error) error {
-	if len(g.peers) == 0 {
+	g.discardCopy()
+	if g.isAlone(g.cfg.Voters) {
 		g.logger.Error("the only replica is damaged or lost, and stays offline", "folder", g.dir, "cause", cause)
+		g.blank.Store(true) // in case the group has grown since
 		g.offline.Store(false)
 		return nil
 	}
-	g.discardCopy()
 	if err := g.host.moveAside(g.dir, damagedSuffix); err != nil {
 		return err
 	}
@@ -126,15 +132,6 @@ func (g *Group) setAside(cause error) error {
 		g.logger.Info("the replica is missing, and will be refilled from its peers", "cause", cause)
 	} else {
 		g.logger.Error("set the replica aside, to be refilled from its peers", "folder", g.dir+damagedSuffix, "cause", cause)
-	}
-	if len(g.peers) == 1 {
-		// Of two voters, the other holds all that was committed, and cannot be
-		// elected without this one. An empty log cannot win its vote, unless that one
-		// loses its data too: so this one does not stand until it is refilled.
-		if err := g.ballot.setWanting(true); err != nil {
-			return err
-		}
-		return g.found()
 	}
 	g.blank.Store(true)
 	g.offline.Store(false)
@@ -174,7 +171,7 @@ func (g *Group) replace(r *replica, cause error) error {
 	switch {
 	case errors.Is(cause, log.ErrDamaged):
 		g.suspicion.damage = cause
-	case errors.Is(cause, log.ErrFailed) && r.countedUnsynced.Load() && len(g.peers) > 0:
+	case errors.Is(cause, log.ErrFailed) && r.countedUnsynced.Load() && len(r.roster().voters) > 1:
 		g.suspicion.counted = r.store.end().index
 	}
 	g.logger.Warn("restarting the replica", "cause", cause)

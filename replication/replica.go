@@ -45,6 +45,9 @@ type replica struct {
 	countedUnsynced atomic.Bool            // write caching has let an unsynced entry count
 	mustSync        atomic.Uint64          // the last entry that AlwaysSync picked
 
+	proposedRoster  atomic.Pointer[roster] // for the change that Raft was last asked for
+	committedRoster atomic.Pointer[roster] // the last one applied
+
 	receiving sync.Mutex  // held while a leader's append is served
 	received  []log.Entry // that append's entries
 	ownBatch  []log.Entry // scratch for Raft's main goroutine
@@ -61,8 +64,8 @@ type replica struct {
 	rewriting sync.RWMutex // held by a rewrite, and for reading by copies being sent
 	copyToken uint64       // changes with each rewrite
 
-	election               election
-	checkpointing, leaving chore
+	election                       election
+	checkpointing, leaving, moving chore
 }
 
 func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
@@ -81,6 +84,7 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 	}
 	r.segments, _ = s.entryLog.(*log.Log)
 	r.appliedIndex.Store(c.index)
+	r.committedRoster.Store(c.roster)
 	r.checkpointing.began = r.started
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 
@@ -113,6 +117,14 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 	}))
 	return r, nil
 }
+
+// roster returns the roster in force, which may not be committed yet.
+func (r *replica) roster() *roster { return r.store.roster.Load() }
+
+// peers returns the voters other than this replica, in order of preference.
+func (r *replica) peers() []int32 { return without(r.roster().voters, r.host.cfg.ID) }
+
+func (r *replica) hasQuorum(up func(node int32) bool) bool { return r.roster().hasQuorum(up) }
 
 // enter keeps the replica's files open until users.Done. It is false once the
 // replica is stopping.
@@ -180,9 +192,10 @@ func nodeOf(name string) int32 {
 	return int32(node)
 }
 
+// headerOf gives no id. With one, Raft refuses a candidate that is not a voter in
+// this replica's roster, and a replica that had missed a change could never vote.
 func headerOf(node int32) raft.RPCHeader {
-	name := []byte(nameOf(node))
-	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: name, Addr: name}
+	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, Addr: []byte(nameOf(node))}
 }
 
 // pace waits until limiter allows bytes, which may exceed its burst.

@@ -84,13 +84,9 @@ func (h *Host) reserveSpace() {
 // Early in a term, followers have yet to show whether they keep up.
 func (t *tenure) hasRoomyQuorum() bool {
 	h, early := t.r.host, time.Since(t.began) < time.Second
-	roomy := 0
-	for _, node := range t.r.cfg.Voters {
-		if (t.isInSync(node) || early && h.Alive(node)) && !h.claims.isFull(node) {
-			roomy++
-		}
-	}
-	return roomy >= t.r.majority
+	return t.r.hasQuorum(func(node int32) bool {
+		return (t.isInSync(node) || early && h.Alive(node)) && !h.claims.isFull(node)
+	})
 }
 
 // admitRecords says why the group cannot take entries with offsets, if so.
@@ -98,7 +94,7 @@ func (t *tenure) admitRecords() error {
 	switch h := t.r.host; {
 	case h.space.full.Load():
 		return fmt.Errorf("%w: the disk of broker %d is full", ErrStorage, h.cfg.ID)
-	case h.claims.anyFull.Load() && slices.ContainsFunc(t.r.peers, h.claims.isFull) && !t.hasRoomyQuorum():
+	case h.claims.anyFull.Load() && slices.ContainsFunc(t.r.roster().voters, h.claims.isFull) && !t.hasRoomyQuorum():
 		return fmt.Errorf("%w: too many of the replicas' disks are full", ErrStorage)
 	}
 	return nil
@@ -127,9 +123,9 @@ func (t *tenure) sparesFollower(node int32, entries []log.Entry) bool {
 func (t *tenure) relieveFullFollowers() {
 	r := t.r
 	head := pack(nil, &envelope{Group: r.cfg.ID, Term: t.term, Index: r.store.Bounds().FirstIndex})
-	for _, node := range r.peers {
-		if r.host.claims.isFull(node) {
-			_, _ = r.host.ask(t.ctx, node, mesh.Control, callDropHead, head) // the next review asks again
+	for _, f := range t.followers() {
+		if r.host.claims.isFull(f.node) {
+			_, _ = r.host.ask(t.ctx, f.node, mesh.Control, callDropHead, head) // the next review asks again
 		}
 	}
 }

@@ -20,6 +20,8 @@ type store struct {
 
 	mu  sync.RWMutex
 	tip tip
+	// roster is the tip's, for readers that take no lock.
+	roster atomic.Pointer[roster]
 
 	appending, syncing, scanning stopwatch
 }
@@ -32,12 +34,14 @@ func openStore(entries entryLog, from tip) (*store, error) {
 		return nil, fmt.Errorf("the log holds entries %d to %d, and its checkpoint is at %d: %w",
 			bounds.FirstIndex, bounds.NextIndex-1, from.index, log.ErrDamaged)
 	}
-	s := &store{entryLog: entries, tip: from}
-	return s, s.scan(from.index+1, bounds.NextIndex, s.tip.advance)
+	s := &store{entryLog: entries}
+	err := s.scan(from.index+1, bounds.NextIndex, from.advance)
+	s.setEnd(from)
+	return s, err
 }
 
 // scan visits the entries from one index up to another. All must be there.
-func (s *store) scan(from, to uint64, visit func(log.Entry)) error {
+func (s *store) scan(from, to uint64, visit func(log.Entry) error) error {
 	v := views.Get().(*log.View)
 	defer views.Put(v)
 	for from < to {
@@ -52,7 +56,10 @@ func (s *store) scan(from, to uint64, visit func(log.Entry)) error {
 			return fmt.Errorf("an entry at or after %d is missing: %w", from, log.ErrDamaged)
 		}
 		for _, e := range v.Entries {
-			visit(e)
+			if err := visit(e); err != nil {
+				v.Release()
+				return err
+			}
 		}
 		from += uint64(len(v.Entries))
 		v.Release()
@@ -62,11 +69,19 @@ func (s *store) scan(from, to uint64, visit func(log.Entry)) error {
 
 var views = sync.Pool{New: func() any { return new(log.View) }}
 
-func (t *tip) advance(e log.Entry) {
+func (t *tip) advance(e log.Entry) error {
+	if e.Kind == kindRoster {
+		next, err := rosterIn(e)
+		if err != nil {
+			return err
+		}
+		t.roster, t.former = next, t.roster
+	}
 	if e.Term != t.term() {
 		t.terms = append(t.terms[:len(t.terms):len(t.terms)], termStart{Term: e.Term, Index: e.Index, Offset: e.Offset})
 	}
 	t.index, t.offset, t.appendedAt = e.Index, e.Offset+int64(e.Count), e.AppendedAt
+	return nil
 }
 
 func (s *store) end() tip {
@@ -78,7 +93,9 @@ func (s *store) end() tip {
 func (s *store) setEnd(t tip) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tip = t
+	if s.tip = t; s.roster.Load() != t.roster {
+		s.roster.Store(t.roster)
+	}
 }
 
 var errOutOfSequence = errors.New("an entry does not continue the log")
@@ -91,7 +108,9 @@ func (s *store) extend(entries []log.Entry) error {
 			return fmt.Errorf("%w: index %d and offset %d come after index %d and before offset %d",
 				errOutOfSequence, e.Index, e.Offset, t.index, t.offset)
 		}
-		t.advance(e)
+		if err := t.advance(e); err != nil {
+			return err
+		}
 	}
 	defer s.appending.stop(s.appending.start())
 	if err := s.Append(entries); err != nil {
@@ -105,7 +124,13 @@ func (s *store) extend(entries []log.Entry) error {
 func (s *store) cut(from uint64) error {
 	t := s.end()
 	t.terms, t.index = t.terms.through(from-1), from-1
-	if err := s.scan(from, from+1, func(e log.Entry) { t.offset = e.Offset }); err != nil {
+	if from <= t.former.Index {
+		return errDiverged
+	}
+	if from <= t.roster.Index {
+		t.roster = t.former
+	}
+	if err := s.scan(from, from+1, func(e log.Entry) error { t.offset = e.Offset; return nil }); err != nil {
 		return err
 	}
 	defer s.appending.stop(s.appending.start())

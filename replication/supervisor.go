@@ -48,8 +48,8 @@ func (h *Host) supervise() {
 		case <-h.ctx.Done():
 			return
 		}
-		if h.mesh.Foreign() > len(h.nodes)/2 && len(h.failed) == 0 {
-			h.failed <- fmt.Errorf("the data folder %s belongs to another cluster than its peers", h.cfg.Dir)
+		if h.mesh.Foreign() > len(h.identity.Load().Members.Addrs)/2 {
+			h.failWith(fmt.Errorf("the data folder %s belongs to another cluster than its peers", h.cfg.Dir))
 		}
 		now := time.Now()
 		groups = h.listGroups(groups[:0])
@@ -101,7 +101,7 @@ func (g *Group) review(now time.Time) {
 		h.runChore(&g.abandoning, now, 0, g.abandonIdleCopy)
 	}
 	leader, claimed := h.Leader(g.cfg.ID)
-	following := claimed && g.isVoter(leader.Node)
+	following := claimed && leader.Node != h.cfg.ID
 	if r == nil {
 		if following && g.blank.Load() {
 			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, 0, 0) })
@@ -147,10 +147,11 @@ func (t *tenure) review(now time.Time) {
 	}
 
 	announced := l.InSync()
-	changed := false
-	for _, f := range t.followers {
+	c := r.roster()
+	changed := l.shown.Load() != r.committedRoster.Load()
+	for _, f := range t.followers() {
 		inSync := t.isInSync(f.node)
-		changed = changed || inSync != slices.Contains(announced, f.node)
+		changed = changed || (inSync && c.votes(f.node)) != slices.Contains(announced, f.node)
 		switch {
 		case f.calls.Load() > 0:
 		case !r.host.Alive(f.node):
@@ -162,14 +163,16 @@ func (t *tenure) review(now time.Time) {
 		}
 	}
 	if changed {
-		l.announce(t.inSync())
+		l.announce()
 	}
 	if r.host.claims.anyFull.Load() && r.cfg.Storage == RecordLog {
 		r.runChore(&t.relieving, now, relieveInterval, nil, t.relieveFullFollowers)
 	}
+	// A change of leader would start a newcomer's copy again.
+	moving := t.reviewRoster(now)
 	if r.impaired() {
-		r.runChore(&t.balancing, now, settleTime, r.host.handovers, func() { r.handOver(r.ctx, r.peers) })
-	} else if preferred := r.cfg.Voters[0]; preferred != r.host.cfg.ID && t.isInSync(preferred) && t.follower(preferred).joinedBefore(now.Add(-settleTime)) {
-		r.runChore(&t.balancing, now, 2*settleTime, r.host.handovers, func() { r.handOver(r.ctx, r.cfg.Voters[:1]) })
+		r.runChore(&t.balancing, now, settleTime, r.host.handovers, func() { r.handOver(r.ctx, r.peers()) })
+	} else if f := t.follower(c.voters[0]); f != nil && !moving && t.isInSync(f.node) && f.joinedBefore(now.Add(-settleTime)) {
+		r.runChore(&t.balancing, now, 2*settleTime, r.host.handovers, func() { r.handOver(r.ctx, c.voters[:1]) })
 	}
 }

@@ -32,31 +32,11 @@ type tenure struct {
 
 	lead        atomic.Pointer[Lead] // nil between Leads
 	handingOver atomic.Bool
-	followers   []*follower
+	enlisted    atomic.Pointer[[]*follower]
 	copied      notify.Broadcast // fires when a follower holds more
 	excusing    sync.Mutex       // held while a damaged follower's leave is decided
 
 	starting, nudging, balancing, relieving chore
-}
-
-// follower is what the leader knows of another voter.
-type follower struct {
-	node    int32
-	retry   chan struct{} // ends the pause after a failed call
-	calls   atomic.Int32  // Raft's calls to it that are under way
-	match   atomic.Uint64 // it holds the log through here
-	commit  atomic.Uint64 // it knows that this much is committed
-	run     atomic.Uint64 // the start of its replica that last answered
-	excused atomic.Uint64 // the start of its replica that was given leave
-	telling atomic.Bool   // a call that tells it of a commit is under way
-
-	mu         sync.Mutex
-	joined     time.Time // when it came into sync; zero until then
-	trailing   time.Time // since when it has lacked goal; zero if it does not
-	goal       uint64
-	backlogEnd uint64 // entries up to here were written while it was away
-	keepFrom   uint64 // a copy needs the log from here, until keepUntil
-	keepUntil  time.Time
 }
 
 // stateChanged runs on Raft's main goroutine, except for a shutdown.
@@ -65,9 +45,8 @@ func (r *replica) stateChanged(state raft.RaftState) {
 	if state == raft.Leader {
 		next = &tenure{r: r, term: r.raft.CurrentTerm(), began: time.Now()}
 		next.ctx, next.cancel = context.WithCancel(r.ctx)
-		for _, node := range r.peers {
-			next.followers = append(next.followers, &follower{node: node, retry: make(chan struct{}, 1), backlogEnd: r.store.end().index})
-		}
+		next.enlisted.Store(new([]*follower))
+		next.enlist(r.roster(), nil)
 		r.logger.Debug("elected", "term", next.term)
 	}
 	if last := r.tenure.Swap(next); last != nil {
@@ -107,15 +86,45 @@ func (t *tenure) fit() bool {
 	return t.r.hasQuorum(t.r.host.mesh.Alive) && t.r.diskWorks()
 }
 
-func (t *tenure) follower(node int32) *follower {
-	return t.followers[slices.Index(t.r.peers, node)]
+// enlist makes the followers those of c, which replaces former in this tenure or,
+// if that is nil, begins it. It runs on Raft's main goroutine.
+func (t *tenure) enlist(c, former *roster) {
+	var followers []*follower
+	for _, node := range without(c.holders(), t.r.host.cfg.ID) {
+		f := t.follower(node)
+		if f == nil {
+			f = &follower{node: node, retry: make(chan struct{}, 1), backlogEnd: t.r.store.end().index}
+			f.ctx, f.dismiss = context.WithCancel(t.ctx)
+			if former != nil {
+				f.address = addressAfter(former, node)
+			}
+		}
+		followers = append(followers, f)
+	}
+	for _, f := range *t.enlisted.Swap(&followers) {
+		if !c.holds(f.node) {
+			f.dismiss()
+		}
+	}
 }
 
-// copies counts the replicas that hold a committed entry.
+func (t *tenure) followers() []*follower { return *t.enlisted.Load() }
+
+// follower returns nil for the leader, and for a broker outside the roster.
+func (t *tenure) follower(node int32) *follower {
+	for _, f := range t.followers() {
+		if f.node == node {
+			return f
+		}
+	}
+	return nil
+}
+
+// copies counts the voters that hold a committed entry.
 func (t *tenure) copies(index uint64) int {
-	count := 1
-	for _, f := range t.followers {
-		if f.match.Load() >= index {
+	c, count := t.r.roster(), 1
+	for _, f := range t.followers() {
+		if f.match.Load() >= index && c.votes(f.node) {
 			count++
 		}
 	}
@@ -127,6 +136,9 @@ func (t *tenure) isInSync(node int32) bool {
 		return true
 	}
 	f := t.follower(node)
+	if f == nil {
+		return false
+	}
 	if run := f.excused.Load(); run != 0 && run == f.run.Load() {
 		return false
 	}
@@ -136,14 +148,14 @@ func (t *tenure) isInSync(node int32) bool {
 }
 
 func (t *tenure) inSync() []int32 {
-	return slices.DeleteFunc(slices.Clone(t.r.cfg.Voters), func(node int32) bool { return !t.isInSync(node) })
+	return slices.DeleteFunc(slices.Clone(t.r.roster().voters), func(node int32) bool { return !t.isInSync(node) })
 }
 
 // needed returns the first index that a follower in good standing still needs.
 // Dropping or rewriting it would cost that follower a copy of the whole log.
 func (t *tenure) needed() uint64 {
 	first := uint64(math.MaxUint64)
-	for _, f := range t.followers {
+	for _, f := range t.followers() {
 		inSync := t.isInSync(f.node)
 		f.mu.Lock()
 		if inSync || time.Now().Before(f.keepUntil) && t.r.host.Alive(f.node) {
@@ -152,58 +164,4 @@ func (t *tenure) needed() uint64 {
 		f.mu.Unlock()
 	}
 	return first
-}
-
-// chase sets the log's present end as the follower's goal, unless it has one.
-func (f *follower) chase(end uint64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.trailing.IsZero() {
-		f.trailing, f.goal = time.Now(), end
-	}
-}
-
-// advance records an acknowledgement, and reports whether it puts the follower
-// in sync: it has reached its goal within maxLag.
-func (f *follower) advance(match uint64) (joins bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.match.Store(match)
-	if f.trailing.IsZero() || match < f.goal {
-		return false
-	}
-	if time.Since(f.trailing) >= maxLag {
-		f.joined = time.Time{}
-	} else if joins = f.joined.IsZero(); joins {
-		f.joined = time.Now()
-	}
-	f.trailing = time.Time{}
-	return joins
-}
-
-// lost forgets where the follower stands. end is the log's last index.
-func (f *follower) lost(end uint64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.joined, f.trailing, f.backlogEnd = time.Time{}, time.Time{}, end
-	f.match.Store(0)
-	f.commit.Store(0)
-}
-
-func (f *follower) keep(from uint64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.keepFrom, f.keepUntil = from, time.Now().Add(copyGrace)
-}
-
-func (f *follower) inBacklog(index uint64) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return index <= f.backlogEnd
-}
-
-func (f *follower) joinedBefore(t time.Time) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return !f.joined.IsZero() && f.joined.Before(t)
 }

@@ -48,6 +48,9 @@ type tip struct {
 	index      uint64 // the last entry's
 	offset     int64  // the next
 	appendedAt int64  // the last entry's
+	// roster is the log's last. former is committed, and is roster again if the
+	// log is cut before that.
+	roster, former *roster
 }
 
 func (t tip) term() uint64 { return t.terms[len(t.terms)-1].Term }

@@ -49,15 +49,19 @@ func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *
 		return err
 	}
 	env := envelope{Group: r.cfg.ID, Term: req.Term, Index: req.LastLogIndex, LogTerm: req.LastLogTerm}
+	end := r.store.end()
 	s, err := r.host.ask(r.ctx, nodeOf(string(id)), mesh.Control, callVote, pack(nil, &env))
-	resp.Term, resp.Granted = s.Term, s.OK
+	// One of a pair holds all that was committed, and could never refill the other
+	// if it needed that one's vote.
+	survives := s.Presence == blank && end.roster.Paired && end.index == req.LastLogIndex && end.term() == req.LastLogTerm
+	resp.Term, resp.Granted = s.Term, s.OK || survives
 	return err
 }
 
 // AppendEntries sends as many of the entries as fit one frame, and changes
 // req.Entries to those: Raft reads it afterwards to see how far the follower got.
-func (r raftTransport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	return r.persist(req.Term, id, func(t *tenure, f *follower) error {
+func (r raftTransport) AppendEntries(id raft.ServerID, address raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	return r.persist(req.Term, id, address, func(t *tenure, f *follower) error {
 		turn := t.awaitTurn(f, req)
 		s, sent, err := t.sendAppend(f, req.PrevLogEntry, req.PrevLogTerm, len(req.Entries))
 		turn.end(sent > 0)
@@ -70,8 +74,8 @@ func (r raftTransport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req
 }
 
 // InstallSnapshot sends a copy that reaches at least as far as Raft expects.
-func (r raftTransport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
-	return r.persist(req.Term, id, func(t *tenure, f *follower) error {
+func (r raftTransport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
+	return r.persist(req.Term, id, address, func(t *tenure, f *follower) error {
 		s, err := t.sendCopy(f, req.LastLogIndex+1)
 		*resp = raft.InstallSnapshotResponse{Term: s.Term, Success: s.OK}
 		return err
@@ -79,14 +83,17 @@ func (r raftTransport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, r
 }
 
 // persist retries a call to a follower for as long as the term's leadership
-// lasts. Raft would answer an error by backing off for up to 10 s.
-func (r *replica) persist(term uint64, id raft.ServerID, call func(*tenure, *follower) error) error {
+// lasts and the roster holds it. Raft would answer an error by backing off for up to 10 s.
+func (r *replica) persist(term uint64, id raft.ServerID, address raft.ServerAddress, call func(*tenure, *follower) error) error {
 	const firstPause, maxPause = 20 * time.Millisecond, time.Second
 	t := r.tenure.Load()
 	if t == nil || t.term != term {
 		return ErrNotLeader
 	}
 	f := t.follower(nodeOf(string(id)))
+	if f == nil || f.address != "" && f.address != address {
+		return ErrNotLeader
+	}
 	f.calls.Add(1)
 	defer func() {
 		if f.calls.Add(-1); r.cfg.PromptCommit {
@@ -95,7 +102,7 @@ func (r *replica) persist(term uint64, id raft.ServerID, call func(*tenure, *fol
 	}()
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
 		err := call(t, f)
-		if t.ctx.Err() != nil {
+		if t.ctx.Err() != nil || f.ctx.Err() != nil {
 			return ErrNotLeader
 		}
 		if err == nil {
@@ -104,7 +111,11 @@ func (r *replica) persist(term uint64, id raft.ServerID, call func(*tenure, *fol
 		r.logger.Debug("a call to a follower failed", "follower", f.node, "cause", err)
 		f.lost(r.store.end().index)
 		r.host.poke()
-		if !sleep(t.ctx, pause, f.retry) || r.host.mesh.AwaitAlive(t.ctx, f.node) != nil {
+		if !sleep(f.ctx, pause, f.retry) {
+			return ErrNotLeader
+		}
+		// A placement can name a broker just before the list of members does.
+		if r.host.mesh.AwaitAlive(f.ctx, f.node) != nil && f.ctx.Err() != nil {
 			return ErrNotLeader
 		}
 		f.lost(r.store.end().index)
@@ -141,7 +152,7 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 	last := prev + uint64(sent)
 	syncErr := r.makeDurable(last)
 	r.noteDiskError(syncErr)
-	s, err := readStanding(call.Wait(t.ctx))
+	s, err := readStanding(call.Wait(f.ctx))
 	switch {
 	case err != nil || syncErr != nil:
 		return s, 0, errors.Join(err, syncErr)
@@ -194,14 +205,14 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 	}
 	head, body := encodeEntries(pack(make([]byte, 0, 64+len(entries)*entryHeaderBytes), &env), entries)
 	if backlog && r.hasQuorum(t.isInSync) {
-		if err := r.host.throttle(t.ctx, body...); err != nil {
+		if err := r.host.throttle(f.ctx, body...); err != nil {
 			return nil, 0, err
 		}
 	}
-	if t.ctx.Err() != nil {
+	if t.ctx.Err() != nil || f.ctx.Err() != nil {
 		return nil, 0, ErrNotLeader
 	}
-	call, err := r.host.mesh.Send(t.ctx, f.node, lane, callAppend, head, body...)
+	call, err := r.host.mesh.Send(f.ctx, f.node, lane, callAppend, head, body...)
 	return call, len(entries), err
 }
 

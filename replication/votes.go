@@ -90,8 +90,10 @@ type voteState struct {
 	Term     uint64
 	VoteTerm uint64 // 0 before the first vote
 	Votee    int32
-	// Wanting marks a replica that votes, but may lack what it once acknowledged.
+	// Wanting marks a replica that may lack what it once acknowledged. It votes
+	// only for Partner, which has all of that.
 	Wanting bool
+	Partner int32
 }
 
 // ballot is one group's term and vote. It is Raft's StableStore, but writes
@@ -147,11 +149,15 @@ func (v *ballot) wanting() bool {
 	return state.Wanting
 }
 
-func (v *ballot) setWanting(wanting bool) error {
+func (v *ballot) shuns(candidate int32) bool {
+	state, _ := v.unstored()
+	return state.Wanting && candidate != state.Partner
+}
+
+func (v *ballot) setWanting(wanting bool, partner int32) {
 	v.mu.Lock()
-	v.state.Wanting = wanting
-	v.mu.Unlock()
-	return v.flush()
+	defer v.mu.Unlock()
+	v.state.Wanting, v.state.Partner = wanting, partner
 }
 
 // follow enters term, if it is later, with the vote spent on its leader. Raft

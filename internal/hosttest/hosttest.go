@@ -18,17 +18,20 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// Cluster is a set of hosts with the ids 1 to n. It is stopped at the end of
-// the test.
+// Cluster is a set of hosts whose founders have the ids 1 to n. It is stopped at
+// the end of the test.
 type Cluster struct {
-	t       testing.TB
-	root    string
-	ids     []int32
-	adjust  []func(*replication.Config)
-	network *network
+	t        testing.TB
+	root     string
+	founders []int32
+	adjust   []func(*replication.Config)
+	network  *network
 
-	mu    sync.Mutex
-	hosts map[int32]*replication.Host
+	mu        sync.Mutex
+	hosts     map[int32]*replication.Host
+	ids       []int32
+	joinedVia map[int32]int32
+	members   replication.Members
 }
 
 // Start founds a cluster. Each adjust function may change a host's
@@ -36,9 +39,11 @@ type Cluster struct {
 func Start(t testing.TB, n int, adjust ...func(*replication.Config)) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, root: t.TempDir(), adjust: adjust, network: newNetwork(), hosts: map[int32]*replication.Host{}}
-	for id := range int32(n) {
-		c.ids = append(c.ids, id+1)
+	c.joinedVia, c.members.Addrs = map[int32]int32{}, map[int32]string{}
+	for id := int32(1); id <= int32(n); id++ {
+		c.ids, c.members.Addrs[id] = append(c.ids, id), addressOf(id)
 	}
+	c.founders = c.IDs()
 	t.Cleanup(func() {
 		for _, id := range c.ids {
 			c.Stop(id)
@@ -60,9 +65,14 @@ func (c *Cluster) start(id int32) error {
 		return err
 	}
 	c.network.place(id, listener.Addr().String())
-	cfg := replication.Config{ID: id, Dir: c.Dir(id), Listener: listener, Peers: map[int32]string{}, Dial: c.network.dialer(id)}
-	for _, peer := range c.ids {
-		cfg.Peers[peer] = "host" + strconv.Itoa(int(peer)) // the dialer knows the port
+	cfg := replication.Config{ID: id, Dir: c.Dir(id), Listener: listener, Advertise: addressOf(id), Dial: c.network.dialer(id)}
+	if via, joins := c.joinedVia[id]; joins {
+		cfg.Join = addressOf(via)
+	} else {
+		cfg.Peers = map[int32]string{}
+		for _, peer := range c.founders {
+			cfg.Peers[peer] = addressOf(peer)
+		}
 	}
 	if os.Getenv("RAFTWOOD_TEST_LOG") != "" {
 		cfg.Logger = slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug})).With("host", id)
@@ -74,8 +84,10 @@ func (c *Cluster) start(id int32) error {
 	defer cancel()
 	host, err := replication.Start(ctx, cfg)
 	if err != nil {
+		c.network.place(id, "")
 		return err
 	}
+	host.HandleJoins(c.admit)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.hosts[id] = host
@@ -112,11 +124,16 @@ func (c *Cluster) Stop(id int32) {
 // Restart starts a host again, with no group open.
 func (c *Cluster) Restart(id int32) *replication.Host {
 	c.t.Helper()
-	c.Stop(id)
-	if err := c.start(id); err != nil {
+	if err := c.TryRestart(id); err != nil {
 		c.t.Fatal(err)
 	}
 	return c.Host(id)
+}
+
+// TryRestart is Restart for a host that may refuse to start.
+func (c *Cluster) TryRestart(id int32) error {
+	c.Stop(id)
+	return c.start(id)
 }
 
 // Wipe stops a host and deletes its data folder.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strconv"
 	"sync"
 )
 
@@ -11,28 +12,32 @@ type pair [2]int32
 
 func pairOf(a, b int32) pair { return pair{min(a, b), max(a, b)} }
 
-// network finds hosts by id, so that each start can take a new free port.
+func addressOf(id int32) string { return "host" + strconv.Itoa(int(id)) }
+
+// network finds hosts by name, so that each start can take a new free port.
 type network struct {
 	mu    sync.Mutex
+	ids   map[string]int32 // by addressOf
 	addrs map[int32]string
 	cuts  map[pair]bool
 	conns map[pair][]net.Conn
 }
 
 func newNetwork() *network {
-	return &network{addrs: map[int32]string{}, cuts: map[pair]bool{}, conns: map[pair][]net.Conn{}}
+	return &network{ids: map[string]int32{}, addrs: map[int32]string{}, cuts: map[pair]bool{}, conns: map[pair][]net.Conn{}}
 }
 
 func (n *network) place(id int32, addr string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.addrs[id] = addr
+	n.ids[addressOf(id)], n.addrs[id] = id, addr
 }
 
 func (n *network) dialer(from int32) func(context.Context, int32, string) (net.Conn, error) {
-	return func(ctx context.Context, to int32, _ string) (net.Conn, error) {
+	return func(ctx context.Context, _ int32, addr string) (net.Conn, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
+		to := n.ids[addr]
 		between := pairOf(from, to)
 		if n.addrs[to] == "" || n.cuts[between] {
 			return nil, errors.New("no route")

@@ -134,7 +134,7 @@ func newFrameWriter(conn net.Conn) *frameWriter {
 	return &frameWriter{conn: conn, turn: make(chan struct{}, 1)}
 }
 
-// write sends a frame with one vectored write. A failed write closes the
+// write sends a frame. A failed write closes the
 // connection, since part of the frame may have left.
 func (w *frameWriter) write(ctx context.Context, id uint64, kind uint8, head []byte, body [][]byte) error {
 	bodyBytes := 0
@@ -158,10 +158,9 @@ func (w *frameWriter) write(ctx context.Context, id uint64, kind uint8, head []b
 
 	w.pieces = append(append(w.pieces[:0], w.header[:], head), body...)
 	defer clear(w.pieces)
-	pieces := net.Buffers(w.pieces)
 	_ = w.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, err := pieces.WriteTo(w.conn); err != nil {
-		_ = w.conn.Close()
+	if err := writePieces(w.conn, w.pieces); err != nil {
+		hangUp(w.conn)
 		return err
 	}
 	return nil

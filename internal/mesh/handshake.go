@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/formats"
@@ -15,15 +16,32 @@ import (
 const (
 	protocolVersion  = formats.PeerProtocol
 	handshakeTimeout = 3 * time.Second
-	maxGreetingBytes = 64 << 10
 
-	// greetingLane asks for the peer's greeting, after which it hangs up.
-	greetingLane Lane = 255
+	// strangerLane answers the hello of a broker that is not a peer.
+	strangerLane Lane = 254
 )
 
 var magic = [8]byte{'r', 'a', 'f', 't', 'w', 'o', 'o', 'd'}
 
-var errForeign = errors.New("it belongs to another cluster")
+// Why a handshake fails.
+var (
+	// ErrNotRaft reports that something else listens at an address.
+	ErrNotRaft = errors.New("it is not a Raftwood broker's Raft port")
+	// ErrVersion reports a broker of a release that this one cannot talk to.
+	ErrVersion = errors.New("it speaks another version of the Raft transport")
+
+	errForeign = errors.New("it belongs to another cluster")
+	errHungUp  = failure{ErrNotRaft, "it hung up without a greeting, as a client port does, or a Raft port that wants TLS"}
+)
+
+// failure is a kind of error in other words.
+type failure struct {
+	kind error
+	text string
+}
+
+func (f failure) Error() string      { return f.text }
+func (f failure) Is(kind error) bool { return kind == f.kind }
 
 // hello opens a connection in both directions, the dialer's first. Its layout
 // is the same in every protocol version.
@@ -47,7 +65,7 @@ func readHello(conn net.Conn) (hello, error) {
 		return h, err
 	}
 	if h.Magic != magic {
-		return h, errors.New("it is not a Raftwood broker's Raft port")
+		return h, ErrNotRaft
 	}
 	return h, nil
 }
@@ -57,57 +75,52 @@ func (m *Mesh) admit(h hello) error {
 	ours := *m.cluster.Load()
 	switch {
 	case h.Version != protocolVersion:
-		return fmt.Errorf("it speaks Raft transport version %d, and this broker version %d", h.Version, protocolVersion)
+		return failure{ErrVersion, fmt.Sprintf("it speaks Raft transport version %d, and this broker version %d", h.Version, protocolVersion)}
 	case h.Lane == greetingLane:
 		return nil
-	case h.Lane >= lanes:
+	case h.Lane >= lanes && h.Lane != strangerLane:
 		return fmt.Errorf("lane %d is unknown", h.Lane)
 	case h.Cluster == ClusterID{} || ours == ClusterID{}:
 		return errors.New("the cluster is still being founded")
 	case h.Cluster != ours:
 		return errForeign
+	case h.Lane == strangerLane:
+		return errors.New("it does not know this broker as a member")
 	}
 	return nil
 }
 
-// connect dials a peer and shakes hands. The connection keeps the handshake's
+// connect dials a broker and shakes hands. The connection keeps the handshake's
 // deadline.
-func (l *link) connect(ctx context.Context, lane Lane) (net.Conn, error) {
+func (m *Mesh) connect(ctx context.Context, node int32, addr string, lane Lane) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, err := l.mesh.cfg.Dial(ctx, l.node, l.addr)
+	conn, err := m.cfg.Dial(ctx, node, addr)
 	if err != nil {
 		return nil, err
 	}
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if err := l.shakeHands(conn, lane); err != nil {
-		_ = conn.Close()
+	defer context.AfterFunc(ctx, func() { hangUp(conn) })()
+	if err := m.shakeHands(conn, node, lane); err != nil {
+		hangUp(conn)
 		return nil, err
 	}
 	return conn, nil
 }
 
-func (l *link) shakeHands(conn net.Conn, lane Lane) error {
-	if err := l.mesh.sendHello(conn, lane); err != nil {
+func (m *Mesh) shakeHands(conn net.Conn, node int32, lane Lane) error {
+	if err := m.sendHello(conn, lane); err != nil {
 		return err
 	}
 	h, err := readHello(conn)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
+		return errHungUp
+	}
 	if err != nil {
 		return err
 	}
-	if h.Node != l.node {
+	if h.Node != node && node != AnyNode {
 		return fmt.Errorf("broker %d answers there", h.Node)
 	}
-	return l.mesh.admit(h)
-}
-
-// Greet returns a peer's greeting. It works before Join.
-func (m *Mesh) Greet(ctx context.Context, node int32) ([]byte, error) {
-	conn, err := m.links[node].connect(ctx, greetingLane)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	return io.ReadAll(io.LimitReader(conn, maxGreetingBytes))
+	return m.admit(h)
 }

@@ -33,7 +33,10 @@ type session [lanes]*caller
 type link struct {
 	mesh *Mesh
 	node int32
-	addr string
+	addr atomic.Pointer[string] // for the next session
+	// ctx ends when the peer is removed, or the mesh closes.
+	ctx    context.Context
+	remove context.CancelFunc
 
 	session atomic.Pointer[session] // nil while the peer is down
 	heard   atomic.Int64            // when the last answered ping was sent, since origin
@@ -45,8 +48,9 @@ type link struct {
 	serving [lanes]*semaphore.Weighted
 }
 
-func newLink(m *Mesh, node int32, addr string) *link {
-	l := &link{mesh: m, node: node, addr: addr, redial: make(chan struct{}, 1)}
+func newLink(m *Mesh, node int32) *link {
+	l := &link{mesh: m, node: node, redial: make(chan struct{}, 1)}
+	l.ctx, l.remove = context.WithCancel(m.ctx)
 	for lane := range l.serving {
 		l.serving[lane] = semaphore.NewWeighted(servingBytes)
 	}
@@ -57,13 +61,13 @@ func (l *link) fresh() bool {
 	return l.session.Load() != nil && time.Since(origin)-time.Duration(l.heard.Load()) < lease
 }
 
-// maintain reconnects until the mesh closes, and logs each new cause once.
+// maintain reconnects for as long as the link lasts, and logs each new cause once.
 func (l *link) maintain() {
 	m := l.mesh
 	pause, logged := minRedial, ""
 	for {
 		wasUp, err := l.run()
-		if m.ctx.Err() != nil {
+		if l.ctx.Err() != nil {
 			return
 		}
 		if wasUp {
@@ -74,14 +78,14 @@ func (l *link) maintain() {
 		}
 		if cause := rootCause(err).Error(); cause != logged {
 			logged = cause
-			m.cfg.Logger.Info("peer is down", "peer", l.node, "address", l.addr, "cause", cause)
+			m.cfg.Logger.Info("peer is down", "peer", l.node, "address", *l.addr.Load(), "cause", cause)
 		}
 		select {
 		case <-time.After(pause):
 			pause = min(2*pause, maxRedial)
 		case <-l.redial:
 			time.Sleep(minRedial) // or two brokers that cannot connect would spur each other on
-		case <-m.ctx.Done():
+		case <-l.ctx.Done():
 			return
 		}
 	}
@@ -98,24 +102,24 @@ func rootCause(err error) error {
 // run opens a session and returns when it has failed.
 func (l *link) run() (wasUp bool, err error) {
 	m := l.mesh
-	ctx, fail := context.WithCancelCause(m.ctx)
+	ctx, fail := context.WithCancelCause(l.ctx)
 	defer fail(nil)
 	var s session
 	for lane := range s {
 		l.heard.Store(int64(time.Since(origin)))
-		conn, err := l.connect(ctx, Lane(lane))
+		conn, err := m.connect(ctx, l.node, *l.addr.Load(), Lane(lane))
 		if err != nil {
 			return false, err
 		}
 		_ = conn.SetDeadline(time.Time{})
-		context.AfterFunc(ctx, func() { _ = conn.Close() })
+		context.AfterFunc(ctx, func() { hangUp(conn) })
 		s[lane] = newCaller(conn)
 		m.tasks.Go(func() { fail(s[lane].readReplies()) })
 	}
 	l.foreign.Store(false)
 	l.session.Store(&s)
 	l.up.Fire()
-	m.cfg.Logger.Info("peer is up", "peer", l.node, "address", l.addr)
+	m.cfg.Logger.Info("peer is up", "peer", l.node, "address", *l.addr.Load())
 	m.cfg.Changed()
 	defer m.cfg.Changed()
 	defer l.session.Store(nil)

@@ -14,6 +14,10 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/raftwood/raftwood/internal/notify"
 )
 
 // Lane names one of the connections to a peer. Traffic on one lane never
@@ -48,13 +52,12 @@ type Message struct {
 // Config describes one broker's place in the mesh.
 type Config struct {
 	ID       int32
-	Listener net.Listener     // nil when there are no peers
-	Peers    map[int32]string // addresses; ID's own is ignored
+	Listener net.Listener // nil when there are no peers
 	Dial     func(ctx context.Context, node int32, addr string) (net.Conn, error)
 	Logger   *slog.Logger
 
-	// Greeting is told to any broker that asks, of whatever cluster.
-	Greeting func() []byte
+	// Greeted answers the greeting of any broker, of whatever cluster.
+	Greeted func(ctx context.Context, greeting []byte) ([]byte, error)
 	// Serve answers a call, on a goroutine of its own. The message is valid
 	// until it returns, so the reply must not point into it. ctx ends with the
 	// connection.
@@ -65,9 +68,10 @@ type Config struct {
 
 // Mesh is one broker's end of all its peer connections.
 type Mesh struct {
-	cfg     Config
-	links   map[int32]*link
-	cluster atomic.Pointer[ClusterID]
+	cfg       Config
+	links     atomic.Pointer[map[int32]*link] // replaced whole
+	greetings *semaphore.Weighted
+	cluster   atomic.Pointer[ClusterID]
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -81,14 +85,10 @@ func New(cfg Config) *Mesh {
 			return new(net.Dialer).DialContext(ctx, "tcp", addr)
 		}
 	}
-	m := &Mesh{cfg: cfg, links: map[int32]*link{}}
+	m := &Mesh{cfg: cfg, greetings: semaphore.NewWeighted(maxHandshakes)}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.cluster.Store(new(ClusterID))
-	for node, addr := range cfg.Peers {
-		if node != cfg.ID {
-			m.links[node] = newLink(m, node, addr)
-		}
-	}
+	m.links.Store(new(map[int32]*link))
 	return m
 }
 
@@ -99,13 +99,36 @@ func (m *Mesh) Listen() {
 	}
 }
 
-// Join connects to the peers that belong to cluster, and keeps reconnecting.
-func (m *Mesh) Join(cluster ClusterID) {
-	m.cluster.Store(&cluster)
-	for _, l := range m.links {
-		m.tasks.Go(l.maintain)
+// Join sets the cluster whose brokers can be peers. It comes before SetPeers.
+func (m *Mesh) Join(cluster ClusterID) { m.cluster.Store(&cluster) }
+
+// SetPeers connects to the brokers at these addresses, and keeps reconnecting. All
+// others are cut off and refused. A peer that is up stays so when its address
+// changes. Calls must not overlap one another, or Close.
+func (m *Mesh) SetPeers(peers map[int32]string) {
+	links := map[int32]*link{}
+	for node, addr := range peers {
+		if node == m.cfg.ID {
+			continue
+		}
+		l := m.link(node)
+		if l == nil {
+			l = newLink(m, node)
+			defer m.tasks.Go(l.maintain) // once it can be found
+		}
+		if old := l.addr.Swap(&addr); old != nil && *old != addr {
+			notify.Poke(l.redial)
+		}
+		links[node] = l
+	}
+	for node, l := range *m.links.Swap(&links) {
+		if links[node] == nil {
+			l.remove()
+		}
 	}
 }
+
+func (m *Mesh) link(node int32) *link { return (*m.links.Load())[node] }
 
 // Close closes the listener and all connections, and waits for Serve calls.
 func (m *Mesh) Close() {
@@ -118,7 +141,7 @@ func (m *Mesh) Close() {
 
 // Alive reports whether node is this broker or a peer not known to have failed.
 func (m *Mesh) Alive(node int32) bool {
-	l := m.links[node]
+	l := m.link(node)
 	return node == m.cfg.ID || l != nil && l.session.Load() != nil
 }
 
@@ -126,14 +149,14 @@ func (m *Mesh) Alive(node int32) bool {
 // is false after a pause of this process, before the detector has run again,
 // and it turns false before a cut-off peer's detector gives up on us.
 func (m *Mesh) Fresh(node int32) bool {
-	l := m.links[node]
+	l := m.link(node)
 	return node == m.cfg.ID || l != nil && l.fresh()
 }
 
 // Foreign counts the peers that last answered for another cluster.
 func (m *Mesh) Foreign() int {
 	count := 0
-	for _, l := range m.links {
+	for _, l := range *m.links.Load() {
 		if l.foreign.Load() {
 			count++
 		}
@@ -141,9 +164,9 @@ func (m *Mesh) Foreign() int {
 	return count
 }
 
-// AwaitAlive blocks until the peer is alive or ctx ends.
+// AwaitAlive blocks until the peer is alive or removed, or ctx ends.
 func (m *Mesh) AwaitAlive(ctx context.Context, node int32) error {
-	l := m.links[node]
+	l := m.link(node)
 	if l == nil {
 		return fmt.Errorf("broker %d is not a peer: %w", node, ErrUnreachable)
 	}
@@ -154,6 +177,8 @@ func (m *Mesh) AwaitAlive(ctx context.Context, node int32) error {
 		}
 		select {
 		case <-up:
+		case <-l.ctx.Done():
+			return fmt.Errorf("broker %d is no peer any more: %w", node, ErrUnreachable)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -163,7 +188,7 @@ func (m *Mesh) AwaitAlive(ctx context.Context, node int32) error {
 // Send writes a call whose body is the given pieces, and is done with head and
 // body when it returns. The caller must Wait for the result.
 func (m *Mesh) Send(ctx context.Context, node int32, lane Lane, kind uint8, head []byte, body ...[]byte) (*Call, error) {
-	if l := m.links[node]; l != nil {
+	if l := m.link(node); l != nil {
 		if s := l.session.Load(); s != nil {
 			return s[lane].send(ctx, kind, head, body)
 		}

@@ -59,9 +59,9 @@ func startPair(t *testing.T) (first, second *Mesh, muted *atomic.Bool) {
 	}
 	for i, listener := range listeners {
 		cfg := Config{
-			ID: int32(i + 1), Listener: listener, Peers: peers, Logger: slog.New(slog.DiscardHandler),
-			Greeting: func() []byte { return []byte("hello") },
-			Changed:  func() {},
+			ID: int32(i + 1), Listener: listener, Logger: slog.New(slog.DiscardHandler),
+			Greeted: func(_ context.Context, greeting []byte) ([]byte, error) { return greeting, nil },
+			Changed: func() {},
 			Serve: func(ctx context.Context, _ int32, m Message) ([]byte, error) {
 				if m.Kind == kindHang {
 					<-ctx.Done()
@@ -83,6 +83,7 @@ func startPair(t *testing.T) (first, second *Mesh, muted *atomic.Bool) {
 		t.Cleanup(m.Close)
 		m.Listen()
 		m.Join(testCluster)
+		m.SetPeers(peers)
 		meshes = append(meshes, m)
 	}
 	wait.For(t, "the links", func() bool { return meshes[0].Alive(2) && meshes[1].Alive(1) })

@@ -42,7 +42,7 @@ func (m *Mesh) accept() {
 		handshakes[slot] = drop
 		m.tasks.Go(func() {
 			defer drop()
-			defer conn.Close()
+			defer hangUp(conn)
 			if err := m.serve(handshake, conn); err != nil {
 				m.cfg.Logger.Debug("closed a connection to the Raft port", "from", conn.RemoteAddr(), "cause", err)
 			}
@@ -51,29 +51,30 @@ func (m *Mesh) accept() {
 }
 
 func (m *Mesh) serve(handshake context.Context, conn net.Conn) error {
-	hangUp := func() { _ = conn.Close() }
-	endHandshake := context.AfterFunc(handshake, hangUp)
+	endHandshake := context.AfterFunc(handshake, func() { hangUp(conn) })
 	h, err := readHello(conn)
 	if err != nil {
 		return err
 	}
 	// Even a broker that is refused gets our hello, from which it learns why.
-	if err := errors.Join(m.sendHello(conn, h.Lane), m.admit(h)); err != nil {
+	l, lane := m.link(h.Node), h.Lane
+	if l == nil && lane < lanes {
+		lane = strangerLane
+	}
+	if err := errors.Join(m.sendHello(conn, lane), m.admit(h)); err != nil {
 		return err
 	}
-	l := m.links[h.Node]
+	if h.Lane == greetingLane {
+		return m.serveGreeting(conn, endHandshake)
+	}
 	if l == nil {
 		return fmt.Errorf("broker %d is not a peer", h.Node)
 	}
-	if h.Lane == greetingLane {
-		_, err := conn.Write(m.cfg.Greeting())
-		return err
-	}
 	endHandshake()
 
-	ctx, cancel := context.WithCancel(m.ctx)
+	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
-	context.AfterFunc(ctx, hangUp)
+	context.AfterFunc(ctx, func() { hangUp(conn) })
 	if endPrevious := l.inbound[h.Lane].Swap(&cancel); endPrevious != nil {
 		(*endPrevious)()
 	}
@@ -101,7 +102,7 @@ func (m *Mesh) serveCalls(ctx context.Context, from int32, conn net.Conn, servin
 			defer serving.Release(weight)
 			kind, reply := m.answer(ctx, from, f)
 			if err := out.write(ctx, f.id, kind, reply, nil); err != nil {
-				_ = conn.Close()
+				hangUp(conn)
 			}
 		}
 		if f.Kind == kindPing {

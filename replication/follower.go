@@ -1,0 +1,91 @@
+package replication
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// follower is what the leader knows of another voter, or of a learner.
+type follower struct {
+	node    int32
+	address raft.ServerAddress // Raft's for it, if this tenure added it
+	// ctx ends with the tenure, or before the entry that removes it can be sent.
+	ctx     context.Context
+	dismiss context.CancelFunc
+
+	retry   chan struct{} // ends the pause after a failed call
+	calls   atomic.Int32  // Raft's calls to it that are under way
+	match   atomic.Uint64 // it holds the log through here
+	commit  atomic.Uint64 // it knows that this much is committed
+	run     atomic.Uint64 // the start of its replica that last answered
+	excused atomic.Uint64 // the start of its replica that was given leave
+	telling atomic.Bool   // a call that tells it of a commit is under way
+
+	copiedBytes atomic.Int64 // of the last copy sent to it
+
+	mu         sync.Mutex
+	joined     time.Time // when it came into sync; zero until then
+	trailing   time.Time // since when it has lacked goal; zero if it does not
+	goal       uint64
+	backlogEnd uint64 // entries up to here were written while it was away
+	keepFrom   uint64 // a copy needs the log from here, until keepUntil
+	keepUntil  time.Time
+}
+
+// chase sets the log's present end as the follower's goal, unless it has one.
+func (f *follower) chase(end uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.trailing.IsZero() {
+		f.trailing, f.goal = time.Now(), end
+	}
+}
+
+// advance records an acknowledgement, and reports whether it puts the follower
+// in sync: it has reached its goal within maxLag.
+func (f *follower) advance(match uint64) (joins bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.match.Store(match)
+	if f.trailing.IsZero() || match < f.goal {
+		return false
+	}
+	if time.Since(f.trailing) >= maxLag {
+		f.joined = time.Time{}
+	} else if joins = f.joined.IsZero(); joins {
+		f.joined = time.Now()
+	}
+	f.trailing = time.Time{}
+	return joins
+}
+
+// lost forgets where the follower stands. end is the log's last index.
+func (f *follower) lost(end uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.joined, f.trailing, f.backlogEnd = time.Time{}, time.Time{}, end
+	f.match.Store(0)
+	f.commit.Store(0)
+}
+
+func (f *follower) keep(from uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.keepFrom, f.keepUntil = from, time.Now().Add(copyGrace)
+}
+
+func (f *follower) inBacklog(index uint64) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return index <= f.backlogEnd
+}
+
+func (f *follower) joinedBefore(t time.Time) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return !f.joined.IsZero() && f.joined.Before(t)
+}

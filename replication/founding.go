@@ -1,0 +1,98 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// enterCluster gives a blank folder its cluster, by a join or with its peers.
+func (h *Host) enterCluster(ctx context.Context) error {
+	const reportEvery = 10 * time.Second
+	if h.identity.Load().Cluster != uuid.Nil {
+		return nil
+	}
+	try, pause := h.tryPeers, 20*time.Millisecond
+	waiting, failure := "waiting for all brokers, to found the cluster", "the cluster was not founded"
+	if h.cfg.Join != "" {
+		try, pause = (&applicant{Host: h}).try, 100*time.Millisecond
+		waiting, failure = "waiting to join the cluster", "cannot join the cluster at "+h.cfg.Join
+	}
+	var obstacle error
+	for report := time.Now().Add(time.Second); ; {
+		cluster, err := try(ctx)
+		switch {
+		case err == nil:
+			return h.adopt(cluster)
+		case errors.Is(err, ErrRefused):
+			return fmt.Errorf("%s: %w", failure, err)
+		case obstacle == nil || ctx.Err() == nil:
+			obstacle = err
+		}
+		if time.Now().After(report) {
+			report = time.Now().Add(reportEvery)
+			h.cfg.Logger.Info(waiting, "cause", obstacle)
+		}
+		if !sleep(ctx, pause, nil) {
+			return fmt.Errorf("%s: %w: %w", failure, context.Cause(ctx), obstacle)
+		}
+	}
+}
+
+// tryPeers learns the cluster from any peer that has one. Only when every peer
+// answers that it has none does the lowest id found a cluster, so a broker that
+// lost its folder never founds a second one.
+func (h *Host) tryPeers(ctx context.Context) (*identity, error) {
+	ours, peers := h.greeting(), h.cfg.peerIDs()
+	// A founder whose peers have all left is found by the brokers that replaced them.
+	if inviter := h.invitation.Load(); inviter != nil && slices.ContainsFunc(peers, func(node int32) bool {
+		return slices.Contains(inviter.Members.Removed, node)
+	}) {
+		return &inviter.identity, nil
+	}
+	folders := map[int32]string{h.cfg.ID: ours.Folder}
+	var obstacles []error
+	for _, node := range without(peers, h.cfg.ID) {
+		peer, err := h.greet(ctx, node, h.cfg.Peers[node], ours)
+		switch {
+		case err == nil && peer.Cluster != uuid.Nil:
+			return &peer.identity, nil
+		case err == nil && peer.Joining:
+			err = errors.New("it is trying to join a cluster")
+		}
+		if folders[node] = peer.Folder; err != nil {
+			obstacles = append(obstacles, fmt.Errorf("broker %d at %s: %w", node, h.cfg.Peers[node], err))
+		}
+	}
+	if len(obstacles) > 0 {
+		return nil, errors.Join(obstacles...)
+	}
+	if h.cfg.ID != peers[0] {
+		return nil, fmt.Errorf("broker %d has yet to found it", peers[0])
+	}
+	return &identity{Cluster: uuid.New(), Founders: folders, Members: Members{Addrs: maps.Clone(h.cfg.Peers)}}, nil
+}
+
+// adopt makes this folder part of another broker's cluster, or of a new one.
+func (h *Host) adopt(cluster *identity) error {
+	h.directory.mu.Lock()
+	defer h.directory.mu.Unlock()
+	id := *h.identity.Load()
+	id.Cluster, id.Founders, id.Members = cluster.Cluster, cluster.Founders, cluster.Members
+	if err := id.checkNotRemoved(); err != nil {
+		return err
+	}
+	if !id.Members.has(id.Node) || !h.cfg.fits(id.Members) {
+		return fmt.Errorf("the peers form a cluster of brokers %v, not %v; a new broker must join it", id.Members.ids(), h.cfg.peerIDs())
+	}
+	if err := h.storeIdentity(&id); err != nil {
+		return err
+	}
+	h.identity.Store(&id)
+	return nil
+}

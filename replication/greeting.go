@@ -1,0 +1,113 @@
+package replication
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// greetingPause separates the greetings to a member that is down.
+const greetingPause = time.Second
+
+// greeting is what two brokers tell each other outside the mesh's sessions, and
+// so before they know each other as members.
+type greeting struct {
+	identity
+	Addr string `json:"addr,omitempty"`
+	// Joining marks a broker with a blank folder that will never found a cluster.
+	Joining bool `json:"joining,omitempty"`
+	// Applies asks the other broker to have this one admitted.
+	Applies bool `json:"applies,omitempty"`
+	// Objection answers an application that has failed, for good if Final.
+	Objection string `json:"objection,omitempty"`
+	Final     bool   `json:"final,omitempty"`
+}
+
+func (h *Host) greeting() greeting {
+	g := greeting{identity: *h.identity.Load(), Addr: h.cfg.Advertise}
+	g.Joining = g.Cluster == uuid.Nil && h.cfg.Join != ""
+	g.Members = h.Members()
+	return g
+}
+
+func (g greeting) encode() []byte {
+	encoded, _ := json.Marshal(g) // no field can fail
+	return encoded
+}
+
+// greet exchanges greetings with the broker at addr.
+func (h *Host) greet(ctx context.Context, node int32, addr string, ours greeting) (greeting, error) {
+	var theirs greeting
+	reply, err := h.mesh.Greet(ctx, node, addr, ours.encode())
+	if err != nil {
+		return theirs, err
+	}
+	if err := json.Unmarshal(reply, &theirs); err != nil {
+		return theirs, fmt.Errorf("its greeting cannot be read: %w", err)
+	}
+	h.learnFrom(theirs)
+	return theirs, nil
+}
+
+func (h *Host) serveGreeting(ctx context.Context, request []byte) ([]byte, error) {
+	var theirs greeting
+	if err := json.Unmarshal(request, &theirs); err != nil {
+		return nil, err
+	}
+	h.learnFrom(theirs)
+	if theirs.Applies && h.identity.Load().Cluster != uuid.Nil {
+		return h.answerApplicant(ctx, Applicant{ID: theirs.Node, Addr: theirs.Addr, Folder: theirs.Folder}).encode(), nil
+	}
+	return h.greeting().encode(), nil
+}
+
+// learnFrom takes from a fellow member a newer list, and its own new address.
+func (h *Host) learnFrom(peer greeting) {
+	switch own := h.identity.Load().Cluster; {
+	case peer.Cluster == uuid.Nil || peer.Node == h.cfg.ID:
+		return
+	case own == uuid.Nil:
+		if peer.Members.Version > 0 && peer.Members.Addrs[h.cfg.ID] == h.cfg.Advertise {
+			h.invitation.Store(&peer)
+		}
+		return
+	case own != peer.Cluster:
+		return
+	}
+	if err := h.SetMembers(peer.Members); err != nil && h.ctx.Err() == nil {
+		h.cfg.Logger.Warn("took a newer list of brokers from a peer", "peer", peer.Node, "cause", err)
+	}
+	d := &h.directory
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if h.identity.Load().Members.has(peer.Node) && isReachable(peer.Addr) && !h.Alive(peer.Node) && h.ctx.Err() == nil {
+		d.heard[peer.Node] = peer.Addr
+		h.connect()
+	}
+}
+
+// isReachable is false for an address that names every interface, and so no host.
+func isReachable(addr string) bool {
+	host, _, err := net.SplitHostPort(addr)
+	return addr != "" && (err != nil || host != "" && !net.ParseIP(host).IsUnspecified())
+}
+
+// awaitPeer greets a member, and waits a while for it to be up. One of the two may
+// lack the list that names the other, or have moved.
+func (h *Host) awaitPeer(node int32) {
+	ctx, cancel := context.WithTimeout(h.ctx, greetingPause)
+	defer cancel()
+	ours := h.greeting()
+	h.tasks.Go(func() {
+		ctx, cancel := context.WithTimeout(h.ctx, controlTimeout)
+		defer cancel()
+		_, _ = h.greet(ctx, node, ours.Members.Addrs[node], ours) // the mesh logs why it is down
+	})
+	if h.mesh.AwaitAlive(ctx, node) != nil && h.identity.Load().Members.has(node) {
+		<-ctx.Done()
+	}
+}

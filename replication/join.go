@@ -1,0 +1,122 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+)
+
+// ErrRefused marks the error of a join that trying again cannot mend.
+var ErrRefused = errors.New("refused")
+
+// admissionTimeout bounds one try at a join. The applicant then asks again.
+const admissionTimeout = 8 * time.Second
+
+// Applicant is a broker with a blank folder that asks to be a member.
+type Applicant struct {
+	ID int32
+	// Addr is its Raft address, at which it has answered.
+	Addr string
+	// Folder is its Host.Folder.
+	Folder string
+}
+
+// HandleJoins makes admit decide on the applicants that ask this broker. One is in
+// once SetMembers lists it here, and asks again until then, unless the error wraps
+// ErrRefused. admit never sees the id of a removed or live broker, nor a member
+// that has come back at its own address.
+func (h *Host) HandleJoins(admit func(context.Context, Applicant) error) { h.admit.Store(&admit) }
+
+func (h *Host) answerApplicant(ctx context.Context, a Applicant) greeting {
+	ctx, cancel := context.WithTimeout(ctx, admissionTimeout)
+	defer cancel()
+	err := h.consider(ctx, a)
+	answer := h.greeting()
+	if err != nil {
+		answer.Objection, answer.Final = err.Error(), errors.Is(err, ErrRefused)
+	}
+	return answer
+}
+
+func (h *Host) consider(ctx context.Context, a Applicant) error {
+	members := h.Members()
+	switch addr := members.Addrs[a.ID]; {
+	case slices.Contains(members.Removed, a.ID):
+		return nil // the list tells it
+	case a.ID < 0 || !isReachable(a.Addr):
+		return fmt.Errorf("%w: a broker cannot have the id %d and the Raft address %q", ErrRefused, a.ID, a.Addr)
+	case addr == a.Addr && a.ID != h.cfg.ID:
+		return nil
+	case h.Alive(a.ID):
+		return fmt.Errorf("%w: the id %d belongs to the running broker at %s", ErrRefused, a.ID, addr)
+	}
+	if _, err := h.greet(ctx, a.ID, a.Addr, h.greeting()); err != nil {
+		return fmt.Errorf("broker %d cannot reach this broker at %s: %w", h.cfg.ID, a.Addr, err)
+	}
+	admit := h.admit.Load()
+	if admit == nil {
+		return fmt.Errorf("broker %d is still starting", h.cfg.ID)
+	}
+	return (*admit)(ctx, a)
+}
+
+// applicant is a blank broker's side of a join.
+type applicant struct {
+	*Host
+	// hangUps counts the tries in a row that found something other than a Raft
+	// port. A broker that is just stopping looks the same, once.
+	hangUps int
+}
+
+func (a *applicant) try(ctx context.Context) (*identity, error) {
+	const maxHangUps = 3
+	if !isReachable(a.cfg.Advertise) {
+		return nil, fmt.Errorf("%w: the Raft address %s names no host that the other brokers could connect to", ErrRefused, a.cfg.Advertise)
+	}
+	// The members look for one of theirs, so it finds them though its contact is gone.
+	if inviter := a.invitation.Load(); inviter != nil {
+		return &inviter.identity, nil
+	}
+	ours := a.greeting()
+	ours.Applies = true
+	peer, err := a.greet(ctx, mesh.AnyNode, a.cfg.Join, ours)
+	if a.hangUps++; !errors.Is(err, mesh.ErrNotRaft) {
+		a.hangUps = 0
+	}
+	switch {
+	case a.hangUps >= maxHangUps, errors.Is(err, mesh.ErrVersion):
+		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
+	case err != nil:
+		return nil, err
+	case peer.Folder == ours.Folder:
+		return nil, fmt.Errorf("%w: that is this broker's own address, and not a member's", ErrRefused)
+	case peer.Joining:
+		return nil, fmt.Errorf("%w: broker %d there is not a member of a cluster, and is trying to join one itself", ErrRefused, peer.Node)
+	case peer.Cluster == uuid.Nil:
+		return nil, fmt.Errorf("broker %d there is not a member of a cluster yet, and waits for its peers to found one", peer.Node)
+	case peer.checkNotRemoved() != nil:
+		return nil, fmt.Errorf("%w: broker %d there is not a member any more", ErrRefused, peer.Node)
+	case peer.Final:
+		return nil, refusal(peer.Objection)
+	case peer.Objection != "":
+		return nil, errors.New(peer.Objection)
+	case peer.Members.Addrs[a.cfg.ID] != a.cfg.Advertise && !slices.Contains(peer.Members.Removed, a.cfg.ID):
+		return nil, fmt.Errorf("broker %d does not list this broker yet", peer.Node)
+	}
+	if !isReachable(peer.Addr) {
+		peer.Members.Addrs[peer.Node] = a.cfg.Join
+	}
+	return &peer.identity, nil
+}
+
+// refusal is the text of another broker's ErrRefused.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) Unwrap() error   { return ErrRefused }

@@ -1,0 +1,150 @@
+package replication
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Placement says which brokers should hold a group.
+type Placement struct {
+	// Epoch grows with each of a group's placements. 0 is the founding one.
+	Epoch uint64
+	// Voters are in order of preference for leadership.
+	Voters []int32
+	// NonVoters apply every entry, and count for no majority.
+	NonVoters []int32
+}
+
+// Place tells this broker's replica where its group should be. Whichever replica
+// leads then moves the group there, so every holder must be told, and told again
+// after each Open. A placement no newer than the last is ignored. Place never
+// blocks, and returns ErrBusy if the group is not open.
+//
+// The move is over when Leadership.Settled is p.Epoch. Until the newest placement
+// has settled, each broker named by any since the last that did may be a voter,
+// and must keep its replica. A broker must not delete its replica on the word of
+// a placement older than one that it has passed to Place.
+func (h *Host) Place(group GroupID, p Placement) error {
+	if err := checkHolders(p.Voters, p.NonVoters); err != nil {
+		return fmt.Errorf("cannot place group %d: %w", group, err)
+	}
+	g := h.group(group)
+	if g == nil {
+		return fmt.Errorf("group %d is not open: %w", group, ErrBusy)
+	}
+	p.Voters, p.NonVoters = slices.Clone(p.Voters), slices.Clone(p.NonVoters)
+	for old := g.wanted.Load(); p.Epoch > old.Epoch; old = g.wanted.Load() {
+		if g.wanted.CompareAndSwap(old, &p) {
+			h.poke()
+		}
+	}
+	return nil
+}
+
+// reviewRoster starts the next step of a move, and reports whether one is under
+// way. The tenure must be serving, which shows that an entry of its own term is
+// committed.
+func (t *tenure) reviewRoster(now time.Time) (moving bool) {
+	r, self := t.r, t.r.host.cfg.ID
+	c, want := r.roster(), r.wanted.Load()
+	moving = max(want.Epoch, c.Epoch) > c.Settled
+	switch {
+	case !moving && !c.lacksPairing(), c.Index > r.appliedIndex.Load():
+	case c.toward(*want, self, t.isInSync) != nil:
+		r.runChore(&r.moving, now, 0, nil, t.takeStep)
+	case c.mustLeave(*want, self):
+		r.runChore(&t.balancing, now, rejoinInterval, r.host.handovers, func() { r.handOver(r.ctx, without(want.Voters, self)) })
+	}
+	return moving
+}
+
+func (t *tenure) takeStep() {
+	r := t.r
+	c, want := r.roster(), r.wanted.Load()
+	next := c.toward(*want, r.host.cfg.ID, func(node int32) bool {
+		return t.isInSync(node) && (c.votes(node) || t.mayVote(node, want.Epoch))
+	})
+	if next == nil || c.Index > r.appliedIndex.Load() {
+		sleep(t.ctx, reviewInterval, nil)
+		return
+	}
+	r.proposedRoster.Store(next)
+	t.askRaftFor(c, next)
+	// Raft answers this stale request only after it has dealt with the change, whose
+	// own future might never be answered if the replica stops.
+	r.submit(&raft.RequestVoteRequest{RPCHeader: headerOf(r.host.cfg.ID)})
+	if r.roster() == c {
+		sleep(t.ctx, reviewInterval, nil)
+	}
+}
+
+// mayVote asks a learner whether its broker knows of the placement. One that does
+// not might yet delete the replica, on the word of an earlier one.
+func (t *tenure) mayVote(node int32, epoch uint64) bool {
+	s, err := t.r.host.ask(t.ctx, node, mesh.Control, callCanvass, pack(nil, &envelope{Group: t.r.cfg.ID}))
+	f := t.follower(node)
+	return err == nil && f != nil && s.Presence == running && s.Willing && s.Placed >= epoch && s.Run == f.run.Load()
+}
+
+// askRaftFor has Raft number an entry for next, unless c has been replaced. Raft
+// itself takes no change before the last, and an entry of its term, are committed.
+func (t *tenure) askRaftFor(c, next *roster) {
+	const patience = time.Second
+	r := t.r
+	for _, node := range slices.Concat(c.holders(), next.learners) {
+		id := raft.ServerID(nameOf(node))
+		switch {
+		case !next.holds(node):
+			r.raft.RemoveServer(id, c.Index, patience)
+		case !c.holds(node):
+			r.raft.AddNonvoter(id, addressAfter(c, node), c.Index, patience)
+		case next.votes(node) && !c.votes(node):
+			address := raft.ServerAddress(id)
+			if f := t.follower(node); f != nil && f.address != "" {
+				address = f.address
+			}
+			r.raft.AddVoter(id, address, c.Index, patience)
+		default:
+			continue
+		}
+		return
+	}
+	self := nameOf(r.host.cfg.ID)
+	r.raft.AddVoter(raft.ServerID(self), raft.ServerAddress(self), c.Index, patience) // changes nothing that Raft knows
+}
+
+// addressAfter is Raft's address for a learner that the roster after c adds. It
+// tells Raft's calls from the last ones of an earlier stay.
+func addressAfter(c *roster, node int32) raft.ServerAddress {
+	return raft.ServerAddress(fmt.Sprintf("%d after %d", node, c.Index))
+}
+
+// storeRoster writes the entry that Raft has numbered for the proposed roster. It
+// is synced at once, since a majority may shrink to this replica alone.
+func (r *replica) storeRoster(l *raft.Log) error {
+	end, next := r.store.end(), *r.proposedRoster.Load()
+	next.Index = l.Index
+	data := next.encode(nil)
+	err := r.appendEntries([]log.Entry{{
+		Index: l.Index, Term: l.Term, Kind: kindRoster, Offset: end.offset, Time: -1,
+		AppendedAt: max(time.Now().UnixNano(), end.appendedAt), Data: data, Sum: log.Checksum(data),
+	}})
+	if err == nil {
+		err = r.makeDurable(l.Index)
+	}
+	if err != nil {
+		r.fail(err) // Raft takes up the change all the same
+		return err
+	}
+	if t := r.tenure.Load(); t != nil {
+		t.enlist(&next, end.roster)
+	}
+	r.logger.Debug("changing the replicas", "epoch", next.Epoch, "voters", next.voters, "learners", next.learners)
+	return nil
+}

@@ -1,0 +1,131 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// roster says who holds a group. As Raft's configurations do, it takes effect on
+// a replica as soon as it is in that replica's log. It is immutable.
+type roster struct {
+	rosterHeader
+	voters   []int32 // in order of preference
+	learners []int32 // are sent the log, and count for nothing
+}
+
+// rosterHeader precedes the voters and the learners, each a count and the ids.
+type rosterHeader struct {
+	// Index is that of the entry that holds the roster.
+	Index uint64
+	// Epoch is that of the Placement being worked towards, and Settled that of
+	// the last one reached.
+	Epoch, Settled uint64
+	// Paired says that there are two voters, and that neither can be elected or
+	// commit anything without the other. That does not follow from their number:
+	// one of them may have missed a change. So it is set only once no other roster
+	// can come back, and a committed entry clears it before the voters change.
+	Paired bool
+}
+
+func foundingRoster(voters []int32) *roster {
+	return &roster{rosterHeader: rosterHeader{Index: foundingIndex, Paired: len(voters) == 2}, voters: voters}
+}
+
+func (c *roster) votes(node int32) bool { return slices.Contains(c.voters, node) }
+
+func (c *roster) holds(node int32) bool { return c.votes(node) || slices.Contains(c.learners, node) }
+
+func (c *roster) holders() []int32 { return slices.Concat(c.voters, c.learners) }
+
+func (c *roster) majority() int { return len(c.voters)/2 + 1 }
+
+// hasQuorum reports whether up holds for a majority of the voters.
+func (c *roster) hasQuorum(up func(node int32) bool) bool {
+	missing := c.majority()
+	for _, node := range c.voters {
+		if missing > 0 && up(node) {
+			missing--
+		}
+	}
+	return missing == 0
+}
+
+func without(nodes []int32, node int32) []int32 {
+	return slices.DeleteFunc(slices.Clone(nodes), func(other int32) bool { return other == node })
+}
+
+func (c *roster) encode(to []byte) []byte {
+	to = pack(to, &c.rosterHeader)
+	for _, nodes := range [][]int32{c.voters, c.learners} {
+		to = pack(pack(to, uint32(len(nodes))), nodes)
+	}
+	return to
+}
+
+// decodeRoster reads a roster from the start of data, and returns the rest.
+func decodeRoster(data []byte) (*roster, []byte, error) {
+	c := new(roster)
+	data, err := unpack(data, &c.rosterHeader)
+	for _, nodes := range []*[]int32{&c.voters, &c.learners} {
+		var count uint32
+		if err == nil {
+			data, err = unpack(data, &count)
+		}
+		if err == nil {
+			*nodes, data, err = unpackSlice[int32](data, count)
+		}
+	}
+	if err == nil {
+		err = checkHolders(c.voters, c.learners)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("roster: %w", err)
+	}
+	return c, data, nil
+}
+
+func checkHolders(voters, others []int32) error {
+	if len(voters) == 0 {
+		return errors.New("there is no voter")
+	}
+	all := slices.Concat(voters, others)
+	if slices.Sort(all); len(slices.Compact(all)) < len(voters)+len(others) {
+		return fmt.Errorf("a broker is named twice in %v", slices.Concat(voters, others))
+	}
+	return nil
+}
+
+// rosterIn returns the roster that an entry of kindRoster holds.
+func rosterIn(e log.Entry) (*roster, error) {
+	c, rest, err := decodeRoster(e.Data)
+	if err == nil && (len(rest) > 0 || c.Index != e.Index) {
+		err = errors.New("its roster is out of place")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("entry %d: %w: %w", e.Index, err, log.ErrDamaged)
+	}
+	return c, nil
+}
+
+// forRaft returns the roster as Raft knows it.
+func (c *roster) forRaft() raft.Configuration {
+	var servers []raft.Server
+	for _, node := range c.holders() {
+		server := raft.Server{Suffrage: raft.Nonvoter, ID: raft.ServerID(nameOf(node)), Address: raft.ServerAddress(nameOf(node))}
+		if c.votes(node) {
+			server.Suffrage = raft.Voter
+		}
+		servers = append(servers, server)
+	}
+	return raft.Configuration{Servers: servers}
+}
+
+// describe makes l the entry that holds the roster.
+func (c *roster) describe(l *raft.Log) {
+	l.Type, l.Data = raft.LogConfiguration, raft.EncodeConfiguration(c.forRaft())
+}

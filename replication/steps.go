@@ -1,0 +1,111 @@
+package replication
+
+import "slices"
+
+// toward returns the roster that comes next on the way to want, or nil if there
+// is none for now. It differs from c, which must be committed, in one broker at
+// most. fit reports whether a voter keeps up, or a learner is ready to vote.
+//
+// The leader is never removed: see mustLeave.
+func (c *roster) toward(want Placement, leader int32, fit func(node int32) bool) *roster {
+	if want.Epoch > c.Settled && want.Epoch >= c.Epoch {
+		if next := c.step(want, leader, fit); next != nil {
+			return next
+		}
+	}
+	if c.lacksPairing() {
+		next := *c
+		next.Paired = true
+		return &next
+	}
+	return nil
+}
+
+func (c *roster) lacksPairing() bool { return len(c.voters) == 2 && !c.Paired }
+
+func (c *roster) step(want Placement, leader int32, fit func(int32) bool) *roster {
+	next := *c
+	if want.Epoch > c.Epoch {
+		// From here on, a leader that knows only an older placement stays still.
+		next.Epoch, next.voters = want.Epoch, want.order(c.voters)
+		return &next
+	}
+	wanted := slices.Concat(want.Voters, want.NonVoters)
+	for _, node := range c.learners {
+		if !slices.Contains(wanted, node) {
+			next.learners = without(c.learners, node)
+			return &next
+		}
+	}
+	for _, node := range wanted {
+		if !c.holds(node) {
+			next.learners = append(slices.Clone(c.learners), node)
+			return &next
+		}
+	}
+	if slices.Equal(c.voters, want.Voters) {
+		next.Settled, next.Paired = want.Epoch, len(c.voters) == 2
+		return &next
+	}
+	if !c.hasVoters(want) {
+		return c.promotion(want, fit)
+	}
+	return c.removal(want, leader, fit)
+}
+
+func (c *roster) hasVoters(want Placement) bool {
+	return !slices.ContainsFunc(want.Voters, func(node int32) bool { return !c.votes(node) })
+}
+
+// mustLeave reports whether all that remains of a move waits for the leader to
+// hand over.
+func (c *roster) mustLeave(want Placement, leader int32) bool {
+	return want.Epoch == c.Epoch && want.Epoch > c.Settled && !slices.Contains(want.Voters, leader) && c.hasVoters(want)
+}
+
+func (c *roster) promotion(want Placement, fit func(int32) bool) *roster {
+	for _, node := range want.Voters {
+		if !c.votes(node) && fit(node) {
+			next := *c
+			next.voters, next.learners = want.order(append(slices.Clone(c.voters), node)), without(c.learners, node)
+			next.Paired = len(c.voters) == 1 // only this leader could lead under the old roster
+			return c.changeVoters(&next, fit)
+		}
+	}
+	return nil
+}
+
+// removal takes a voter out altogether, even one that is to stay as a non-voter.
+// If it held the entry that ends its vote before the others did, it could neither
+// stand nor vote for them.
+func (c *roster) removal(want Placement, leader int32, fit func(int32) bool) *roster {
+	if !slices.Contains(want.Voters, leader) {
+		return nil
+	}
+	leaving := c.voters[len(want.Voters):]
+	unfit := slices.IndexFunc(leaving, func(node int32) bool { return !fit(node) })
+	next := *c
+	next.voters, next.Paired = without(c.voters, leaving[max(unfit, 0)]), false
+	return c.changeVoters(&next, fit)
+}
+
+// changeVoters returns next, or what must come before it, unless the group would
+// then stop committing.
+func (c *roster) changeVoters(next *roster, fit func(int32) bool) *roster {
+	if !next.hasQuorum(fit) || !c.hasQuorum(fit) {
+		return nil
+	}
+	if c.Paired {
+		unpaired := *c
+		unpaired.Paired = false
+		return &unpaired
+	}
+	return next
+}
+
+// order returns the voters that p wants, in its order, and then the others.
+func (p Placement) order(voters []int32) []int32 {
+	wanted := slices.DeleteFunc(slices.Clone(p.Voters), func(node int32) bool { return !slices.Contains(voters, node) })
+	others := slices.DeleteFunc(slices.Clone(voters), func(node int32) bool { return slices.Contains(p.Voters, node) })
+	return append(wanted, others...)
+}

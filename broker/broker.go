@@ -43,6 +43,12 @@ type Config struct {
 	HTTPNames []string
 	// TLS encrypts the ports, and makes brokers authenticate each other.
 	TLS TLS
+	// Auth makes clients log in, and denies whatever no ACL allows. AdminPassword
+	// and TLS.Mutual each imply it.
+	Auth bool
+	// AdminPassword, of 8 bytes or more, is that of the user "admin", who may do
+	// everything. It is never stored, so give it to every broker at every start.
+	AdminPassword string
 	// Insecure allows a port off loopback that has no authentication. Start
 	// otherwise refuses one.
 	Insecure bool
@@ -69,7 +75,10 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 		ports.Close()
 		return nil, err
 	}
-	n, err := node.Start(ctx, node.Config{ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, CopyRate: cfg.CopyRate, Logger: cfg.Logger, Web: server}, ports)
+	n, err := node.Start(ctx, node.Config{
+		ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, CopyRate: cfg.CopyRate, Logger: cfg.Logger, Web: server,
+		AdminPassword: cfg.AdminPassword,
+	}, ports)
 	if err != nil {
 		_ = server.Close()
 		return nil, err

@@ -44,6 +44,9 @@ type ClusterConfig struct {
 	// whose hosts must include 127.0.0.1.
 	TLS      TLS
 	Insecure bool
+	// Auth and AdminPassword are as in Config.
+	Auth          bool
+	AdminPassword string
 	// Logger receives the brokers' logs. Nil means silence.
 	Logger *slog.Logger
 }
@@ -86,7 +89,9 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 			peers[id] = p.RaftAddr()
 		}
 		dir := filepath.Join(cfg.Dir, fmt.Sprintf("broker-%d", id))
-		c.members = append(c.members, &member{addr: p.Addr(), guard: p.Guard(), cfg: node.Config{ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger, Web: c.web}})
+		c.members = append(c.members, &member{addr: p.Addr(), guard: p.Guard(), cfg: node.Config{
+			ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger, Web: c.web, AdminPassword: cfg.AdminPassword,
+		}})
 	}
 
 	starts, startCtx := errgroup.WithContext(ctx)

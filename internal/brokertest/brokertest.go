@@ -20,9 +20,18 @@ const patience = 45 * time.Second
 // Start runs three brokers on free ports and temporary folders until t ends.
 func Start(t testing.TB) *broker.Cluster {
 	t.Helper()
+	return StartWith(t, broker.ClusterConfig{})
+}
+
+// StartWith is Start for a cluster of any other kind.
+func StartWith(t testing.TB, cfg broker.ClusterConfig) *broker.Cluster {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	cluster, err := broker.StartCluster(ctx, broker.ClusterConfig{Dir: t.TempDir()})
+	if cfg.Dir == "" {
+		cfg.Dir = t.TempDir()
+	}
+	cluster, err := broker.StartCluster(ctx, cfg)
 	if err != nil {
 		t.Fatalf("starting a cluster: %v", err)
 	}

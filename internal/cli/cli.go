@@ -32,7 +32,8 @@ func run(devAddrs []string, devHTTP string) int {
 	}
 	root.SetFlagErrorFunc(usageError)
 	family(root, devCommand(devAddrs, devHTTP), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
-		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), certsCommand(), logCommand())
+		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), userCommand(), aclCommand(),
+		certsCommand(), logCommand())
 	version.AddTo(root)
 	if err := root.ExecuteContext(untilSignal()); err != nil {
 		fmt.Fprintln(os.Stderr, "raftwood:", oneLine(err.Error()))

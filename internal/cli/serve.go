@@ -42,6 +42,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 	flags.StringVar(&peers, "peers", "", "Raft addresses of all brokers, this one too, as `ID=HOST:PORT,...`")
 	flags.StringVar(&copyRate, "copy-rate", "", "most `BYTES` a second for refilling replicas, such as 50MB")
 	addHTTPFlags(flags, &cfg)
+	addAuthFlags(flags, &cfg)
 	addTLSFlags(flags, &cfg)
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
 
@@ -65,6 +66,9 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 			return err
 		}
 		if err := checkTLSFlags(flags, cfg); err != nil {
+			return err
+		}
+		if cfg.AdminPassword, err = adminPassword(flags); err != nil {
 			return err
 		}
 		cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))

@@ -17,9 +17,9 @@ import (
 
 const configFlag = "config"
 
-// notForServe matches the variables of clients and of tests, and those that
-// Kubernetes sets for a service whose name starts with "raftwood".
-var notForServe = regexp.MustCompile(`^(` + settings.ClientPrefix + `|RAFTWOOD_TEST_|` +
+// notForServe matches the variables of clients and of tests, the one without a flag,
+// and those that Kubernetes sets for a service whose name starts with "raftwood".
+var notForServe = regexp.MustCompile(`^(` + settings.ClientPrefix + `|RAFTWOOD_TEST_|` + adminPasswordVariable + `=|` +
 	`\w+_(SERVICE_HOST|SERVICE_PORT\w*|PORT_\d+_\w+)=|\w+_PORT=(tcp|udp)://)`)
 
 // withSettings lets every flag of cmd also come from an environment variable or,

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/topic"
 )
@@ -46,6 +47,7 @@ const (
 	deleteTopic        changeKind = "delete-topic"         // Topic
 	configureGroup     changeKind = "configure-group"      // Group, Overrides
 	reserveProducerIDs changeKind = "reserve-producer-ids" // Count
+	editAccess         changeKind = "edit-access"          // Access
 	placePartition     changeKind = "place-partition"      // Topic, Placed
 	placeQuorum        changeKind = "place-quorum"         // Placed
 	drainBroker        changeKind = "drain-broker"         // Broker's ID and Draining
@@ -62,6 +64,7 @@ type change struct {
 	Overrides  topic.Overrides `json:"overrides,omitempty"`
 	Assignment [][]int32       `json:"assignment,omitempty"`
 	Count      int64           `json:"count,omitempty"`
+	Access     *access.Edit    `json:"access,omitempty"`
 	Pinned     bool            `json:"pinned,omitempty"`
 	Placed     *placed         `json:"placed,omitempty"`
 }
@@ -124,6 +127,8 @@ func (img *Image) change(c change) error {
 		return img.place(c)
 	case reserveProducerIDs:
 		img.nextProducerID += c.Count
+	case editAccess:
+		img.policy = img.policy.With(*c.Access)
 	case configureGroup:
 		img.setGroup(c.Group, c.Overrides)
 	case createTopic:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/topic"
 )
@@ -19,9 +20,10 @@ const (
 
 // ConfigureGroup changes a group's settings, whether or not the group exists.
 type ConfigureGroup struct {
-	Group string       `json:"group"`
-	Reset bool         `json:"reset,omitempty"` // edit the defaults, not the present settings
-	Edits []topic.Edit `json:"edits,omitempty"`
+	Group string           `json:"group"`
+	Reset bool             `json:"reset,omitempty"` // edit the defaults, not the present settings
+	Edits []topic.Edit     `json:"edits,omitempty"`
+	By    *access.Identity `json:"by,omitempty"` // nil if no ACL applies to who asks
 }
 
 // GroupOverrides returns the settings that were given for a group.
@@ -52,6 +54,7 @@ func (p *planner) configureGroup(op *ConfigureGroup) (change, error) {
 		overrides = nil
 	}
 	overrides, err := overrides.EditedGroup(op.Edits)
+	op.noteSponsor(overrides)
 	if !known && len(overrides) > 0 && len(p.draft.groups) >= MaxConfiguredGroups {
 		err = kafkaerr.New(kerr.PolicyViolation, "%d groups have settings, which is the limit", MaxConfiguredGroups)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -69,6 +70,7 @@ type Image struct {
 	topics         map[string]*Topic
 	names          map[uuid.UUID]string
 	groups         map[string]topic.Overrides // settings, by consumer or share group
+	policy         *access.Policy
 	nextGroup      replication.GroupID
 	nextProducerID int64
 	receipts       []receipt // oldest first
@@ -114,7 +116,7 @@ func (img *Image) foundInternal(clusterID, name string, partitions int) {
 }
 
 func newImage() *Image {
-	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}, groups: map[string]topic.Overrides{}}
+	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}, groups: map[string]topic.Overrides{}, policy: new(access.Policy)}
 }
 
 // Index rises with every change, and means the same on every broker.

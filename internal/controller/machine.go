@@ -2,10 +2,12 @@ package controller
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"sync/atomic"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -41,6 +43,7 @@ type snapshot struct {
 	Roster         roster                     `json:"roster"`
 	Topics         []*Topic                   `json:"topics"`
 	Groups         map[string]topic.Overrides `json:"groups,omitempty"`
+	Policy         *access.Policy             `json:"policy"`
 	NextGroup      replication.GroupID        `json:"nextGroup"`
 	NextProducerID int64                      `json:"nextProducerId"`
 	Receipts       []receipt                  `json:"receipts,omitempty"`
@@ -77,7 +80,7 @@ func (m *machine) Snapshot() []byte {
 	return encode(snapshot{
 		Version: formatVersion, Index: img.index, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups,
 		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Unread: m.unread,
-		Roster: img.roster,
+		Roster: img.roster, Policy: img.policy,
 	})
 }
 
@@ -92,7 +95,7 @@ func (m *machine) Restore(state []byte) error {
 	}
 	img := newImage()
 	img.index, img.nextGroup, img.nextProducerID, img.receipts = s.Index, s.NextGroup, s.NextProducerID, s.Receipts
-	img.roster = s.Roster
+	img.roster, img.policy = s.Roster, cmp.Or(s.Policy, img.policy)
 	for _, b := range s.Brokers {
 		img.brokers[b.ID] = b
 	}

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,7 +28,8 @@ const (
 	maxRequestBytes = 8 << 20
 )
 
-// Operation is one change to a topic, a group's settings or a broker. Exactly one field is set.
+// Operation is one change to a topic, a group's settings, a broker, or users and ACLs.
+// Exactly one field is set.
 type Operation struct {
 	Create    *Create    `json:"create,omitempty"`
 	Grow      *Grow      `json:"grow,omitempty"`
@@ -37,6 +39,7 @@ type Operation struct {
 	ConfigureGroup *ConfigureGroup `json:"configureGroup,omitempty"`
 	Reassign       *Reassign       `json:"reassign,omitempty"`
 	Decommission   *Decommission   `json:"decommission,omitempty"`
+	Access         *access.Edit    `json:"access,omitempty"`
 }
 
 // Create makes a topic.
@@ -98,7 +101,7 @@ func (op Operation) check() error {
 		return topic.CheckEdits(op.Configure.Edits)
 	case op.ConfigureGroup != nil:
 		return op.ConfigureGroup.check()
-	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil:
+	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil, op.Access != nil:
 		return nil
 	}
 	return kafkaerr.New(kerr.InvalidRequest, "the controller does not know this operation")

@@ -75,6 +75,8 @@ func (p *planner) decide(op Operation) (err error) {
 	switch {
 	case op.Reassign != nil:
 		return p.record(p.reassign(op.Reassign))
+	case op.Access != nil:
+		return p.record(p.editAccess(op.Access))
 	case op.Decommission != nil:
 		return p.record(p.decommission(op.Decommission))
 	case op.Create != nil:

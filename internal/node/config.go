@@ -22,6 +22,8 @@ type Config struct {
 	CopyRate int64            // bytes per second; 0 for the default
 	Logger   *slog.Logger     // nil for silence
 	Web      *web.Server      // where the node shows itself; nil for nowhere
+	// AdminPassword is empty for none. Whether clients must log in is up to the Ports.
+	AdminPassword string
 
 	// FS and Dial replace the disk and the network between brokers, and
 	// CleanEvery the pace of retention and compaction. All are optional.
@@ -31,6 +33,9 @@ type Config struct {
 }
 
 func (cfg Config) check(ports *Ports) error {
+	if err := cfg.checkAdminPassword(); err != nil {
+		return err
+	}
 	switch {
 	case cfg.ID < 0:
 		return fmt.Errorf("broker id %d is negative", cfg.ID)

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/api/adminapi"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/queue"
@@ -33,6 +34,7 @@ type Node struct {
 	logger     *slog.Logger
 	host       *replication.Host
 	controller *controller.Controller
+	gate       *access.Gate
 	coordinators
 	groups
 	transactions
@@ -93,6 +95,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 
+	n.startGate(cfg.AdminPassword)
 	n.machines = map[string]func(int32) replication.StateMachine{}
 	n.startGroups()
 	n.startTransactions()
@@ -105,14 +108,15 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.onClose(n.replicas.Close)
 
 	mux := wire.NewMux()
-	adminapi.Register(mux, adminapi.Backend{Controller: n.controller, Host: n.host})
+	adminapi.Register(mux, adminapi.Backend{Controller: n.controller, Host: n.host, Protocol: n.protocol()})
 	n.serveGroups(mux)
 	n.serveRecords(mux)
 	n.serveDelays(mux)
 	n.serveQueues(mux)
 	n.serveMetrics(mux, cfg)
-	n.server = wire.Serve(n.ports.kafka, mux, n.logger)
-	n.onClose(n.server.Close)
+	if err := n.serveClients(mux); err != nil {
+		return err
+	}
 
 	select {
 	case <-n.replicas.Opened():

@@ -9,7 +9,7 @@ import (
 
 // startQueues comes after startGroups, and before any replica is opened.
 func (n *Node) startQueues() {
-	n.queues = queue.NewManager(queue.Config{Host: n.host, Controller: n.controller, Groups: n.coordinator, Logger: n.logger})
+	n.queues = queue.NewManager(queue.Config{Host: n.host, Controller: n.controller, Groups: n.coordinator, Gate: n.gate, Logger: n.logger})
 	n.machines[controller.QueuesTopic] = n.queues.Machine
 }
 

@@ -23,7 +23,7 @@ func (n *Node) startTransactions() {
 	n.relay = &relay.Relay{Host: n.host, Image: n.controller.Image, EndOffsets: n.endOffsets}
 	n.relay.Coordinator = txn.NewCoordinator(txn.Config{
 		Shards: controller.TransactionsPartitions, Logger: n.logger,
-		NextProducerID: n.controller.NextProducerID, WriteMarkers: n.relay.WriteMarkers,
+		NextProducerID: n.transactionalProducerID, WriteMarkers: n.relay.WriteMarkers,
 	})
 	n.machines[controller.TransactionsTopic] = n.relay.Coordinator.Machine
 	n.onClose(func() error { n.relay.Coordinator.Close(); return nil })

@@ -49,6 +49,9 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 	}
 	q.advance()
 	defer q.settle()
+	if q.halted != nil {
+		return false, q.halted
+	}
 	var read partition.Records
 	defer read.Release()
 	offsets, err := q.replica.Offsets(q.epoch)

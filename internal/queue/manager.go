@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/time/rate"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
@@ -31,6 +32,7 @@ type Config struct {
 	Host       *replication.Host
 	Controller *controller.Controller
 	Groups     *group.Coordinator
+	Gate       *access.Gate
 	Logger     *slog.Logger
 }
 

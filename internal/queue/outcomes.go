@@ -90,7 +90,9 @@ func (q *queue) acknowledge(owner window.Owner, acks []window.Ack) (stored <-cha
 		return nil, errNotLeader
 	}
 	q.advance()
-	err = q.window.Acknowledge(owner, acks)
+	if err = q.halted; err == nil {
+		err = q.window.Acknowledge(owner, acks)
+	}
 	q.settle()
 	q.wakeSessions()
 	return q.stored(), err

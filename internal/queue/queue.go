@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -45,6 +46,7 @@ type queue struct {
 	window   *window.Window // nil until loaded
 	image    *controller.Image
 	settings topic.QueueSettings
+	halted   error // see checkSponsor
 	// A session can outlive its membership, and keep the queue running while its
 	// offsets are reset or its group is deleted. So each session that joins gets a
 	// number, and no record until a write made since has shown the state current.
@@ -246,6 +248,9 @@ func (q *queue) advance() (now int64) {
 		q.window.Rules = window.Rules{
 			Lock: s.Lock, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
 			DeadLetters: q.deadLetterAddress(),
+		}
+		if q.halted = q.checkSponsor(); q.halted != nil { // no record may die meanwhile
+			q.window.Rules.MaxAttempts, q.window.Rules.DeadLetters = math.MaxInt16, window.Address{}
 		}
 	}
 	now = time.Now().UnixMilli()

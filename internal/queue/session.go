@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue/window"
@@ -29,18 +30,19 @@ const (
 	CloseEpoch = -1
 )
 
-type sessionKey struct{ group, member string }
+type sessionKey struct{ user, group, member string }
 
 // Session is one worker's dealings with this broker. It owns the worker's
 // locks, and ends with the connection that opened it.
 type Session struct {
-	m     *Manager
-	key   sessionKey
-	owner window.Owner
-	wake  chan struct{}
-	ctx   context.Context
-	end   context.CancelFunc
-	epoch int32 // the next one; guarded by m.mu
+	m      *Manager
+	key    sessionKey
+	rights *access.Rights // of the connection that opened it
+	owner  window.Owner
+	wake   chan struct{}
+	ctx    context.Context
+	end    context.CancelFunc
+	epoch  int32 // the next one; guarded by m.mu
 
 	mu sync.Mutex // held for a whole request
 	// queues has every partition that the session has named. A forgotten one
@@ -55,13 +57,13 @@ var errNoSession = kafkaerr.New(kerr.ShareSessionNotFound, "the member has no sh
 
 // Session returns the session for a request with an epoch. A new one replaces
 // the member's last, and lasts no longer than connection.
-func (m *Manager) Session(connection context.Context, groupID, member string, epoch int32) (*Session, error) {
+func (m *Manager) Session(connection context.Context, rights *access.Rights, groupID, member string, epoch int32) (*Session, error) {
 	if groupID == "" || len(groupID) > group.MaxGroupIDBytes || member == "" || len(member) > maxMemberBytes {
 		return nil, kafkaerr.New(kerr.InvalidRequest, "a group id has 1 to %d bytes, and a member id 1 to %d", group.MaxGroupIDBytes, maxMemberBytes)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	key := sessionKey{groupID, member}
+	key := sessionKey{rights.User, groupID, member}
 	s := m.sessions[key]
 	switch {
 	case epoch == OpenEpoch && s == nil && len(m.sessions) >= MaxSessions:
@@ -71,11 +73,11 @@ func (m *Manager) Session(connection context.Context, groupID, member string, ep
 			s.end()
 		}
 		m.owners++
-		s = &Session{m: m, key: key, owner: window.Owner(m.owners), wake: make(chan struct{}, 1), epoch: 1, queues: map[Partition]*queue{}}
+		s = &Session{m: m, key: key, rights: rights, owner: window.Owner(m.owners), wake: make(chan struct{}, 1), epoch: 1, queues: map[Partition]*queue{}}
 		s.ctx, s.end = context.WithCancel(connection)
 		context.AfterFunc(s.ctx, s.Close)
 		m.sessions[key] = s
-	case s == nil || s.ctx.Err() != nil:
+	case s == nil || s.ctx.Err() != nil || rights.Restricted() && rights.Addr != s.rights.Addr:
 		return nil, errNoSession
 	case epoch == s.epoch:
 		s.epoch = s.epoch%math.MaxInt32 + 1
@@ -172,6 +174,9 @@ func (s *Session) Acknowledge(all []Acks, mayRenew bool) {
 		if a.Err = window.CheckAcks(a.Acks, mayRenew); a.Err != nil || len(a.Acks) == 0 {
 			continue
 		}
+		if a.Err = s.check(a.Partition); a.Err != nil {
+			continue
+		}
 		if q := s.queues[a.Partition]; q != nil && q.ctx.Err() == nil {
 			stored[i], a.Err = q.acknowledge(s.owner, a.Acks)
 		} else if _, _, _, a.Err = s.m.led(a.Partition); a.Err == nil {
@@ -243,7 +248,9 @@ func (s *Session) acquire(b budget, current map[*queue]bool) (results []Result, 
 	for i := 0; i < len(s.wanted) && b.records > 0; i++ {
 		r := Result{Partition: s.wanted[(s.turn+i)%len(s.wanted)]}
 		q := s.queues[r.Partition]
-		if q == nil {
+		if r.Err = s.check(r.Partition); r.Err != nil {
+			q = nil
+		} else if q == nil {
 			q, r.Err = s.m.attach(s.key.group, r.Partition, s)
 		}
 		if q != nil {

@@ -36,7 +36,7 @@ const (
 // Config is what a Coordinator needs from its broker. All of it is required.
 type Config struct {
 	Shards         int
-	NextProducerID func(context.Context) (int64, error)
+	NextProducerID func(ctx context.Context, transactionalID string) (int64, error)
 	// WriteMarkers tries once to commit a marker in each partition, and returns
 	// those that may still lack it.
 	WriteMarkers func(context.Context, batch.Marker, []state.Partition) []state.Partition

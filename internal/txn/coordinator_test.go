@@ -42,7 +42,7 @@ func startCluster(t *testing.T, adjust ...func(*replication.Config)) *cluster {
 	for _, host := range c.IDs() {
 		m := NewCoordinator(Config{
 			Shards: 1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
-			NextProducerID: func(context.Context) (int64, error) { return c.producerIDs.Add(1), nil },
+			NextProducerID: func(context.Context, string) (int64, error) { return c.producerIDs.Add(1), nil },
 		})
 		t.Cleanup(m.Close)
 		_, err := c.Host(host).Open(replication.GroupConfig{

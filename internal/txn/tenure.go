@@ -93,7 +93,7 @@ func (t *tenure) do(ctx context.Context, id string, r rule) (view, error) {
 		case errors.Is(err, state.ErrEnding):
 			err = t.awaitMarkers(ctx, v)
 		case errors.Is(err, state.ErrNeedsID):
-			spareID, err = t.nextProducerID(ctx)
+			spareID, err = t.nextProducerID(ctx, id)
 		case !committed(ctx, v.basis), !v.proposed && t.lead.Confirm(ctx) != nil:
 			err = errNotCoordinator // every request is safe to send again
 		default:
@@ -194,10 +194,10 @@ func (t *tenure) awaitMarkers(ctx context.Context, v view) error {
 	return errNotCoordinator
 }
 
-func (t *tenure) nextProducerID(ctx context.Context) (int64, error) {
+func (t *tenure) nextProducerID(ctx context.Context, transactionalID string) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	id, err := t.shard.coordinator.cfg.NextProducerID(ctx)
+	id, err := t.shard.coordinator.cfg.NextProducerID(ctx, transactionalID)
 	if err != nil {
 		return -1, kafkaerr.New(kerr.CoordinatorLoadInProgress, "no producer id is to be had: %v", err)
 	}

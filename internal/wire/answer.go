@@ -26,8 +26,13 @@ func (c *conn) answerFrom(first *call) {
 	// Bodies are copied from mapped files, where a disk error is a fault.
 	debug.SetPanicOnFault(true)
 	r := responder{conn: c}
-	for next := first; next != nil; next = c.dequeue() {
-		r.answer(next)
+	for next := first; next != nil; {
+		answered := next
+		r.answer(answered)
+		next = c.dequeue()
+		if answered.changesPasswords() && answered.client.Rights.Lapsed() { // a review has spared it
+			c.close(errLapsed)
+		}
 	}
 }
 
@@ -74,6 +79,9 @@ func (r *responder) runHandler(next *call) {
 	r.measure(next, body)
 	r.add(next, body)
 	r.flush()
+	if next.fatal != nil {
+		r.close(next.fatal)
+	}
 }
 
 func (r *responder) add(to *call, body Body) {
@@ -98,13 +106,13 @@ func (r *responder) flush() {
 	if r.ctx.Err() != nil {
 		return
 	}
-	done := r.server.unsent.add(r.conn, reply.heapBytes())
+	done := r.server.unsent.add(r.conn, reply.heapBytes(r.encrypted()))
 	defer done()
 	r.answering.start()
 	defer r.answering.stop()
 	err := r.socket.SetWriteDeadline(time.Now().Add(r.server.limits.write))
 	if err == nil {
-		err = reply.writeTo(r.socket)
+		err = reply.writeTo(r.socket, r.encrypted())
 	}
 	if err != nil {
 		r.close(err)

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/access"
 )
 
 // hangUpCheck is how often a connection that is not being read is checked for
@@ -27,7 +29,9 @@ type conn struct {
 	server *Server
 	socket net.Conn
 	in     *bufio.Reader
+	host   string
 	client Client // the reader's; ID is that of the last request
+	login  login
 
 	ctx   context.Context // ends when the socket is closed, with the reason
 	close context.CancelCauseFunc
@@ -61,6 +65,7 @@ type call struct {
 	serve   func(context.Context, Client, kmsg.Request) Body
 	pending Pending
 	frame   *buffer // holds the records of pending
+	fatal   error   // closes the connection after the answer
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
@@ -70,7 +75,8 @@ func newConn(s *Server, socket net.Conn) *conn {
 		in:       bufio.NewReaderSize(socket, readBufferBytes),
 		progress: make(chan struct{}, 1),
 	}
-	c.client.Host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
+	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
+	c.client.Host = c.host
 	c.ctx, c.close = context.WithCancelCause(s.ctx)
 	c.attended, c.abandon = context.WithCancel(c.ctx)
 	c.produceAccount = account{budget: s.produceBudget, holder: c}
@@ -79,7 +85,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 }
 
 func (c *conn) serve() {
-	closeLater := context.AfterFunc(c.ctx, func() { c.socket.Close() })
+	closeLater := context.AfterFunc(c.ctx, c.closeSocket)
 	err := c.readRequests()
 	c.abandon()
 	c.responder.Wait()
@@ -87,14 +93,16 @@ func (c *conn) serve() {
 	c.close(err)
 	c.produceAccount.settle()
 	c.requestAccount.settle()
-	c.socket.Close()
+	c.server.lobby.leave(c)
+	c.server.guests.remove(c)
+	c.closeSocket()
 	if cause := context.Cause(c.ctx); !isRoutine(cause) {
 		c.server.warn("closed a client connection", "client", c.socket.RemoteAddr(), "cause", cause)
 	}
 }
 
 func isRoutine(err error) bool {
-	for _, routine := range []error{io.EOF, errIdle, context.Canceled, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE} {
+	for _, routine := range []error{io.EOF, errIdle, context.Canceled, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE, access.ErrWrongPassword} {
 		if errors.Is(err, routine) {
 			return true
 		}

@@ -52,8 +52,11 @@ func (c *conn) readPreamble(deadline time.Time) (preamble, error) {
 		return preamble{}, err
 	}
 	size := binary.BigEndian.Uint32(head)
+	if startsTLS(head) {
+		return preamble{}, errors.New("the client speaks TLS, and this port does not")
+	}
 	if size < minHeaderBytes || size > maxProduceBytes {
-		return preamble{}, fmt.Errorf("a request of %d bytes is outside %d to %d; is the client set to use TLS or another protocol?", size, minHeaderBytes, maxProduceBytes)
+		return preamble{}, fmt.Errorf("a request of %d bytes is outside %d to %d; is the client set to use another protocol?", size, minHeaderBytes, maxProduceBytes)
 	}
 	if head, err = c.peek(sizeBytes+4, deadline); err != nil {
 		return preamble{}, err

@@ -10,7 +10,7 @@ import (
 // hungUp reports whether the peer has closed its side, which a read would
 // reveal only after the requests that are still unread.
 func hungUp(socket net.Conn) bool {
-	sys, ok := socket.(syscall.Conn)
+	sys, ok := transport(socket).(syscall.Conn)
 	if !ok {
 		return false
 	}

@@ -38,11 +38,13 @@ func maxBytes(key int16) int {
 // limits holds the bounds that tests shrink.
 type limits struct {
 	connections int // more are closed on arrival
+	strangers   int // connections that have yet to log in
 
 	produceBytes  int // shared by produce requests, from first byte to result
 	requestBytes  int // shared by all other requests, so that producers cannot hold up consumers
 	responseBytes int // heap shared by responses that are being written
 
+	login    time.Duration // to log in
 	idle     time.Duration // between requests
 	frame    time.Duration // to send a request, once begun
 	write    time.Duration // to take a response
@@ -51,9 +53,11 @@ type limits struct {
 
 var defaultLimits = limits{
 	connections:   16384,
+	strangers:     1024,
 	produceBytes:  128 << 20,
 	requestBytes:  64 << 20,
 	responseBytes: 128 << 20,
+	login:         10 * time.Second,
 	idle:          10 * time.Minute,
 	frame:         time.Minute,
 	write:         time.Minute,

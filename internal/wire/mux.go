@@ -13,12 +13,16 @@ import (
 	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/access"
 )
 
 // Client says who sent a request.
 type Client struct {
 	ID   string // as the request's header gives it; not to be trusted
 	Host string // the peer's IP address
+	// Rights is nil only for ApiVersions, which may come before the login.
+	Rights *access.Rights
 }
 
 // Mux holds a handler for each API. Register them all before [Serve].
@@ -26,19 +30,21 @@ type Mux struct {
 	routes   map[int16]*route
 	features []feature
 	meter    Meter
+	gate     *access.Gate
 }
 
-// A route has either serve or produce.
+// A route has one of serve, produce and sasl.
 type route struct {
 	minVersion, maxVersion int16
 	request                func() kmsg.Request // makes an empty one, for serve
 	serve                  func(context.Context, Client, kmsg.Request) Body
 	produce                func(context.Context, Client, *kmsg.ProduceRequest) Pending
+	sasl                   func(*conn, kmsg.Request) (kmsg.Response, error)
 }
 
 // NewMux returns a Mux that answers only ApiVersions.
 func NewMux() *Mux {
-	m := &Mux{routes: make(map[int16]*route)}
+	m := &Mux{routes: make(map[int16]*route), gate: unguarded}
 	Handle(m, 0, maxAPIVersionsVersion, m.apiVersions)
 	return m
 }
@@ -99,6 +105,9 @@ type Outcome struct {
 }
 
 func (m *Mux) add(key int16, r *route) {
+	if m.gate != unguarded {
+		panic(fmt.Sprintf("wire: the handler of %s comes after Guard", kmsg.NameForKey(key)))
+	}
 	if _, taken := m.routes[key]; taken {
 		panic(fmt.Sprintf("wire: %s has two handlers", kmsg.NameForKey(key)))
 	}

@@ -17,6 +17,9 @@ const maxKeptClientID = 256
 // says why. What it leaves charged to an account is settled afterwards.
 func (c *conn) readRequests() error {
 	defer c.survive()
+	if err := c.greet(); err != nil {
+		return err
+	}
 	for {
 		if err := c.awaitRequest(); err != nil {
 			return err
@@ -25,7 +28,16 @@ func (c *conn) readRequests() error {
 			return err
 		}
 		deadline := time.Now().Add(c.server.limits.frame)
+		if c.login.bare {
+			if err := c.answerBareMessage(deadline); err != nil {
+				return err
+			}
+			continue
+		}
 		p, err := c.readPreamble(deadline)
+		if err == nil {
+			err = c.admit(p)
+		}
 		if err != nil {
 			return err
 		}
@@ -96,6 +108,9 @@ func (c *conn) readRequest(next *call, p preamble, frame *buffer) error {
 	}
 	next.account.complete(allowed - decoded)
 	next.serve, next.charged = p.route.serve, len(frame.bytes)+decoded
+	if p.route.sasl != nil {
+		c.serveSASL(next, p.route.sasl)
+	}
 	return nil
 }
 
@@ -109,6 +124,7 @@ func (c *conn) readHeader(next *call, frame []byte, flexible bool) ([]byte, erro
 	if !r.Ok() {
 		return nil, errMalformed
 	}
+	c.client.Rights = c.login.rights
 	next.client = c.client
 	if string(id) != c.client.ID {
 		next.client.ID = string(id)

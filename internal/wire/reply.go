@@ -86,27 +86,36 @@ func (r *Reply) addFrame(correlationID int32, taggedHeader bool, body Body) erro
 	return nil
 }
 
-func (r *Reply) scratchBytes() int { return bufferBytes(min(len(r.Bytes)+r.copyable, scratchBytes)) }
+func (r *Reply) scratchBytes(encrypted bool) int {
+	copied := r.copyable
+	if encrypted {
+		copied = r.spliced
+	}
+	return bufferBytes(min(len(r.Bytes)+copied, scratchBytes))
+}
 
 // heapBytes estimates what writing the reply keeps alive.
-func (r *Reply) heapBytes() int {
+func (r *Reply) heapBytes(encrypted bool) int {
 	if len(r.splices) == 0 {
 		return cap(r.Bytes)
 	}
-	return cap(r.Bytes) + r.scratchBytes() + r.parts*splicedPartBytes
+	return cap(r.Bytes) + r.scratchBytes(encrypted) + r.parts*splicedPartBytes
 }
 
-func (r *Reply) writeTo(socket io.Writer) error {
+func (r *Reply) writeTo(socket io.Writer, encrypted bool) error {
 	if len(r.splices) == 0 {
 		_, err := socket.Write(r.Bytes)
 		return err
 	}
-	scratch := newBuffer(r.scratchBytes())
+	scratch := newBuffer(r.scratchBytes(encrypted))
 	defer scratch.recycle()
 	if r.vector == nil {
 		r.vector = make(net.Buffers, 0, maxVector)
 	}
-	g := gatherer{socket: socket, scratch: scratch.bytes[:0], vector: r.vector}
+	g := gatherer{socket: socket, scratch: scratch.bytes[:0], vector: r.vector, copyBelow: copyBelow}
+	if encrypted { // TLS has no vectored write, and would make a system call of each part
+		g.copyBelow = tlsRecordBytes
+	}
 	sent := 0
 	for _, s := range r.splices {
 		g.add(r.Bytes[sent:s.at])
@@ -132,15 +141,16 @@ func (r *Reply) recycle() {
 
 // A gatherer turns many parts into few vectored writes.
 type gatherer struct {
-	socket  io.Writer
-	vector  net.Buffers
-	scratch []byte // the small parts since the last write
-	listed  int    // how much of scratch is in vector
-	err     error
+	socket    io.Writer
+	copyBelow int
+	vector    net.Buffers
+	scratch   []byte // the small parts since the last write
+	listed    int    // how much of scratch is in vector
+	err       error
 }
 
 func (g *gatherer) add(part []byte) {
-	small := len(part) < copyBelow
+	small := len(part) < g.copyBelow
 	if small && len(part) > cap(g.scratch)-len(g.scratch) || len(g.vector)+3 > maxVector {
 		g.flush()
 	}

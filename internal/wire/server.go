@@ -24,6 +24,8 @@ type Server struct {
 
 	produceBudget, requestBudget *budget
 	unsent                       backlog
+	lobby                        *lobby
+	guests                       guests
 	connections                  atomic.Int64
 	warnings                     *rate.Limiter // so that clients cannot flood the log
 
@@ -50,6 +52,7 @@ func serve(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
 		produceBudget: newBudget(lim.produceBytes, maxProduceBytes+maxOverhead, lim.patience),
 		requestBudget: newBudget(lim.requestBytes, max(maxRequestBytes+maxDecodedBytes(maxRequestBytes), 2*maxSyncBytes+maxOverhead), lim.patience),
 		unsent:        backlog{limit: lim.responseBytes},
+		lobby:         newLobby(lim.strangers, lim.login),
 		warnings:      rate.NewLimiter(1, 10),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())

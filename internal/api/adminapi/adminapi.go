@@ -26,6 +26,8 @@ const (
 type Backend struct {
 	Controller *controller.Controller
 	Host       *replication.Host
+	// Protocol is Kafka's name for what the client port speaks, such as SASL_SSL.
+	Protocol string
 }
 
 // Register adds the handlers to m.

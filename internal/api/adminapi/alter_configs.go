@@ -3,6 +3,7 @@ package adminapi
 import (
 	"context"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/topic"
@@ -13,7 +14,7 @@ import (
 
 // alterConfigs replaces all of a topic's or group's settings: one that is left out, or
 // has a null value, goes back to its default.
-func (b Backend) alterConfigs(ctx context.Context, _ wire.Client, req *kmsg.AlterConfigsRequest) kmsg.Response {
+func (b Backend) alterConfigs(ctx context.Context, client wire.Client, req *kmsg.AlterConfigsRequest) kmsg.Response {
 	items := make([]item, len(req.Resources))
 	for i, r := range req.Resources {
 		configure := &controller.Configure{Topic: r.ResourceName, Reset: true}
@@ -24,7 +25,7 @@ func (b Backend) alterConfigs(ctx context.Context, _ wire.Client, req *kmsg.Alte
 			}
 			configure.Edits = append(configure.Edits, edit)
 		}
-		items[i] = configureItem(r.ResourceType, configure)
+		items[i] = b.configureItem(client.Rights, r.ResourceType, configure)
 	}
 	b.submit(ctx, items, 0, req.ValidateOnly)
 
@@ -38,10 +39,14 @@ func (b Backend) alterConfigs(ctx context.Context, _ wire.Client, req *kmsg.Alte
 	return resp
 }
 
-func configureItem(kind kmsg.ConfigResourceType, configure *controller.Configure) item {
+func (b Backend) configureItem(rights *access.Rights, kind kmsg.ConfigResourceType, configure *controller.Configure) item {
 	it := item{topic: configure.Topic, op: controller.Operation{Configure: configure}}
+	if it.err = checkSettings(rights, access.AlterConfigs, kind, configure.Topic); it.err != nil {
+		return it
+	}
 	if kind == kmsg.ConfigResourceTypeGroupConfig {
 		it.op = controller.Operation{ConfigureGroup: &controller.ConfigureGroup{Group: configure.Topic, Reset: configure.Reset, Edits: configure.Edits}}
+		it.err = b.sponsor(rights, it.op.ConfigureGroup)
 	} else if kind != kmsg.ConfigResourceTypeTopic {
 		it.err = kafkaerr.New(kerr.InvalidRequest, "only the settings of topics and groups can be changed")
 	}

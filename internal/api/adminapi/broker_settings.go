@@ -40,7 +40,7 @@ var topicDefaults = map[string]string{
 
 // brokerSettings reports a broker's behaviour under the names that Kafka has
 // for it. The empty name asks for what was set cluster-wide, which is nothing.
-func brokerSettings(img *controller.Image, name string) ([]config, error) {
+func brokerSettings(img *controller.Image, name, protocol string) ([]config, error) {
 	if name == "" {
 		return nil, nil
 	}
@@ -49,18 +49,18 @@ func brokerSettings(img *controller.Image, name string) ([]config, error) {
 	if at < 0 {
 		return nil, kafkaerr.New(kerr.InvalidRequest, "broker %.100q is not in the cluster", name)
 	}
-	configs := slices.Concat(identitySettings(brokers[at]), creationSettings(len(brokers)), coordinatorSettings(img))
+	configs := slices.Concat(identitySettings(brokers[at], protocol), creationSettings(len(brokers)), coordinatorSettings(img))
 	slices.SortFunc(configs, func(a, b config) int { return cmp.Compare(a.Name, b.Name) })
 	return configs, nil
 }
 
-func identitySettings(b controller.Broker) []config {
+func identitySettings(b controller.Broker, protocol string) []config {
 	configs := []config{
 		fixed("broker.id", kmsg.ConfigTypeInt, b.ID),
 		fixed("node.id", kmsg.ConfigTypeInt, b.ID),
 	}
 	if b.Host != "" {
-		configs = append(configs, fixed("advertised.listeners", kmsg.ConfigTypeList, "PLAINTEXT://"+net.JoinHostPort(b.Host, fmt.Sprint(b.Port))))
+		configs = append(configs, fixed("advertised.listeners", kmsg.ConfigTypeList, protocol+"://"+net.JoinHostPort(b.Host, fmt.Sprint(b.Port))))
 	}
 	for i := range configs {
 		configs[i].IsDefault, configs[i].Source = false, kmsg.ConfigSourceStaticBrokerConfig

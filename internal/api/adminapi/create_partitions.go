@@ -3,20 +3,21 @@ package adminapi
 import (
 	"context"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (b Backend) createPartitions(ctx context.Context, _ wire.Client, req *kmsg.CreatePartitionsRequest) kmsg.Response {
+func (b Backend) createPartitions(ctx context.Context, c wire.Client, req *kmsg.CreatePartitionsRequest) kmsg.Response {
 	items := make([]item, len(req.Topics))
 	for i, t := range req.Topics {
 		grow := &controller.Grow{Topic: t.Topic, Total: t.Count}
 		for _, a := range t.Assignment {
 			grow.Assignment = append(grow.Assignment, a.Replicas)
 		}
-		items[i] = item{topic: t.Topic, op: controller.Operation{Grow: grow}}
+		items[i] = item{topic: t.Topic, op: controller.Operation{Grow: grow}, err: c.Rights.Check(access.Alter, access.Topic, t.Topic)}
 	}
 	b.submit(ctx, items, req.TimeoutMillis, req.ValidateOnly)
 

@@ -1,9 +1,11 @@
 package adminapi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/topic"
@@ -12,11 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (b Backend) createTopics(ctx context.Context, _ wire.Client, req *kmsg.CreateTopicsRequest) kmsg.Response {
+func (b Backend) createTopics(ctx context.Context, c wire.Client, req *kmsg.CreateTopicsRequest) kmsg.Response {
 	items := make([]item, len(req.Topics))
 	for i, t := range req.Topics {
 		create, err := newCreate(t)
-		items[i] = item{topic: t.Topic, op: controller.Operation{Create: create}, err: err}
+		items[i] = item{topic: t.Topic, op: controller.Operation{Create: create}, err: cmp.Or(c.Rights.CheckCreate(t.Topic), err)}
 	}
 	b.submit(ctx, items, req.TimeoutMillis, req.ValidateOnly)
 
@@ -27,6 +29,9 @@ func (b Backend) createTopics(ctx context.Context, _ wire.Client, req *kmsg.Crea
 		out.Topic, out.ErrorCode, out.ErrorMessage = it.topic, kafkaerr.Code(it.err), kafkaerr.Message(it.err)
 		if it.err == nil {
 			describeCreated(&out, it.op.Create, img)
+			if !c.Rights.Allows(access.DescribeConfigs, access.Topic, it.topic) {
+				out.NumPartitions, out.ReplicationFactor, out.Configs, out.ConfigErrorCode = -1, -1, nil, kerr.TopicAuthorizationFailed.Code
+			}
 			if !req.ValidateOnly {
 				out.TopicID = it.op.Create.ID
 			}

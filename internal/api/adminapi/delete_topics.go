@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (b Backend) deleteTopics(ctx context.Context, _ wire.Client, req *kmsg.DeleteTopicsRequest) kmsg.Response {
+func (b Backend) deleteTopics(ctx context.Context, c wire.Client, req *kmsg.DeleteTopicsRequest) kmsg.Response {
 	topics := req.Topics
 	for _, name := range req.TopicNames { // before version 6
 		topics = append(topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
@@ -28,6 +28,11 @@ func (b Backend) deleteTopics(ctx context.Context, _ wire.Client, req *kmsg.Dele
 		}
 	}
 	before := b.Controller.Image()
+	for i := range items {
+		if it := &items[i]; it.err == nil {
+			it.err = checkDelete(c.Rights, before, it.op.Delete)
+		}
+	}
 	b.submit(ctx, items, req.TimeoutMillis, false)
 
 	resp := kmsg.NewPtrDeleteTopicsResponse()
@@ -37,7 +42,7 @@ func (b Backend) deleteTopics(ctx context.Context, _ wire.Client, req *kmsg.Dele
 			ErrorCode: kafkaerr.Code(it.err), ErrorMessage: kafkaerr.Message(it.err),
 		}
 		if op := it.op.Delete; op != nil {
-			if t, ok := (topicRef{op.Topic, op.ID}).find(before); ok {
+			if t, ok := (topicRef{op.Topic, op.ID}).find(before); ok && c.Rights.Sees(t.Name) {
 				out.Topic, out.TopicID = &t.Name, t.ID
 			}
 		}

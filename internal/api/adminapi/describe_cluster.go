@@ -3,6 +3,7 @@ package adminapi
 import (
 	"context"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -14,7 +15,7 @@ const (
 	controllerEndpoints = 2
 )
 
-func (b Backend) describeCluster(_ context.Context, _ wire.Client, req *kmsg.DescribeClusterRequest) kmsg.Response {
+func (b Backend) describeCluster(_ context.Context, c wire.Client, req *kmsg.DescribeClusterRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	if req.Version >= 1 && req.EndpointType != brokerEndpoints {
 		resp.ErrorCode = kerr.UnsupportedEndpointType.Code
@@ -23,6 +24,9 @@ func (b Backend) describeCluster(_ context.Context, _ wire.Client, req *kmsg.Des
 		}
 		resp.ErrorMessage = new("the cluster has only broker endpoints")
 		return resp
+	}
+	if req.IncludeClusterAuthorizedOperations {
+		resp.ClusterAuthorizedOperations = c.Rights.Operations(access.Cluster, access.ClusterName)
 	}
 	brokers := b.Controller.LiveBrokers()
 	resp.ClusterID, resp.ControllerID = b.Host.ClusterID(), controllerID(brokers)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
@@ -18,11 +19,11 @@ type (
 	synonym = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
 )
 
-func (b Backend) describeConfigs(ctx context.Context, _ wire.Client, req *kmsg.DescribeConfigsRequest) kmsg.Response {
+func (b Backend) describeConfigs(ctx context.Context, client wire.Client, req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	img := b.Controller.Image()
 	if slices.ContainsFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool {
 		_, known := img.Topic(r.ResourceName)
-		return r.ResourceType == kmsg.ConfigResourceTypeTopic && !known
+		return r.ResourceType == kmsg.ConfigResourceTypeTopic && !known && client.Rights.Allows(access.DescribeConfigs, access.Topic, r.ResourceName)
 	}) {
 		img = b.catchUp(ctx)
 	}
@@ -41,7 +42,7 @@ func (b Backend) describeConfigs(ctx context.Context, _ wire.Client, req *kmsg.D
 		}
 		seen[key] = true
 
-		configs, err := resourceConfigs(img, r)
+		configs, err := b.resourceConfigs(client.Rights, img, r)
 		out := kmsg.DescribeConfigsResponseResource{
 			ResourceType: r.ResourceType, ResourceName: r.ResourceName,
 			ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err),
@@ -63,12 +64,15 @@ func (b Backend) describeConfigs(ctx context.Context, _ wire.Client, req *kmsg.D
 	return resp
 }
 
-func resourceConfigs(img *controller.Image, r kmsg.DescribeConfigsRequestResource) ([]config, error) {
+func (b Backend) resourceConfigs(rights *access.Rights, img *controller.Image, r kmsg.DescribeConfigsRequestResource) ([]config, error) {
+	if err := checkSettings(rights, access.DescribeConfigs, r.ResourceType, r.ResourceName); err != nil {
+		return nil, err
+	}
 	switch r.ResourceType {
 	case kmsg.ConfigResourceTypeTopic:
 		return topicConfigs(img, r.ResourceName)
 	case kmsg.ConfigResourceTypeBroker:
-		return brokerSettings(img, r.ResourceName)
+		return brokerSettings(img, r.ResourceName, b.Protocol)
 	case kmsg.ConfigResourceTypeGroupConfig:
 		return groupConfigs(img, r.ResourceName)
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,9 +17,9 @@ import (
 const maxPagePartitions = 2000
 
 // describeTopicPartitions is Metadata in pages, by name and then by partition.
-func (b Backend) describeTopicPartitions(ctx context.Context, _ wire.Client, req *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
+func (b Backend) describeTopicPartitions(ctx context.Context, c wire.Client, req *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
 	img := b.Controller.Image()
-	names := pagedNames(req, img)
+	names := pagedNames(c.Rights, req, img)
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
 	var from kmsg.DescribeTopicPartitionsRequestCursor
 	if req.Cursor != nil {
@@ -31,7 +33,7 @@ func (b Backend) describeTopicPartitions(ctx context.Context, _ wire.Client, req
 		}
 		names = names[at:]
 	}
-	if slices.ContainsFunc(names, func(name string) bool { _, ok := img.Topic(name); return !ok }) {
+	if slices.ContainsFunc(names, func(name string) bool { _, ok := img.Topic(name); return !ok && c.Rights.Sees(name) }) {
 		img = b.catchUp(ctx)
 	}
 
@@ -45,6 +47,10 @@ func (b Backend) describeTopicPartitions(ctx context.Context, _ wire.Client, req
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
+		if err := c.Rights.Check(access.Describe, access.Topic, name); err != nil {
+			resp.Topics = append(resp.Topics, undescribed(name, kafkaerr.Code(err)))
+			continue
+		}
 		t, ok := img.Topic(name)
 		if !ok {
 			resp.Topics = append(resp.Topics, undescribed(name, absence(name, nil)))
@@ -56,7 +62,9 @@ func (b Backend) describeTopicPartitions(ctx context.Context, _ wire.Client, req
 		}
 		page := rest[:min(room, len(rest))]
 		room -= len(page)
-		resp.Topics = append(resp.Topics, described(t, page))
+		out := described(t, page)
+		out.AuthorizedOperations = c.Rights.Operations(access.Topic, name)
+		resp.Topics = append(resp.Topics, out)
 		if len(page) < len(rest) {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: rest[len(page)].Partition}
 			break
@@ -66,14 +74,12 @@ func (b Backend) describeTopicPartitions(ctx context.Context, _ wire.Client, req
 }
 
 // pagedNames returns the topics that are asked for, in order and once each.
-func pagedNames(req *kmsg.DescribeTopicPartitionsRequest, img *controller.Image) (names []string) {
+func pagedNames(rights *access.Rights, req *kmsg.DescribeTopicPartitionsRequest, img *controller.Image) (names []string) {
 	for _, t := range req.Topics {
 		names = append(names, t.Topic)
 	}
 	if len(names) == 0 {
-		for _, t := range img.Topics() {
-			names = append(names, t.Name)
-		}
+		return visibleTopics(rights, img)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

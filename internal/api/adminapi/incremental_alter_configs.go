@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (b Backend) incrementalAlterConfigs(ctx context.Context, _ wire.Client, req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
+func (b Backend) incrementalAlterConfigs(ctx context.Context, client wire.Client, req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
 	items := make([]item, len(req.Resources))
 	for i, r := range req.Resources {
 		configure := &controller.Configure{Topic: r.ResourceName}
@@ -27,8 +27,8 @@ func (b Backend) incrementalAlterConfigs(ctx context.Context, _ wire.Client, req
 			}
 			configure.Edits = append(configure.Edits, edit)
 		}
-		items[i] = configureItem(r.ResourceType, configure)
-		items[i].err = cmp.Or(err, items[i].err)
+		items[i] = b.configureItem(client.Rights, r.ResourceType, configure)
+		items[i].err = cmp.Or(items[i].err, err)
 	}
 	b.submit(ctx, items, 0, req.ValidateOnly)
 

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/raftwood/raftwood/internal/wire"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -15,21 +14,12 @@ func (b Backend) registerInspection(m *wire.Mux) {
 	wire.Handle(m, 0, 1, b.listConfigResources)
 	wire.Handle(m, 0, 0, listPartitionReassignments)
 	wire.Handle(m, 0, 2, b.electLeaders)
-	wire.Handle(m, 0, 3, describeACLs)
 	wire.Handle(m, 0, 1, describeClientQuotas)
 }
 
 // listPartitionReassignments lists none, since replicas never move.
 func listPartitionReassignments(context.Context, wire.Client, *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
 	return kmsg.NewPtrListPartitionReassignmentsResponse()
-}
-
-// describeACLs answers as Kafka does without an authorizer. An empty list would
-// mean that nothing is allowed.
-func describeACLs(context.Context, wire.Client, *kmsg.DescribeACLsRequest) kmsg.Response {
-	resp := kmsg.NewPtrDescribeACLsResponse()
-	resp.ErrorCode, resp.ErrorMessage = kerr.SecurityDisabled.Code, new("there are no ACLs: every client may do everything")
-	return resp
 }
 
 // describeClientQuotas lists none, since no client is throttled.

@@ -1,11 +1,13 @@
 package adminapi
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
@@ -36,21 +38,24 @@ func (r topicRef) find(img *controller.Image) (*controller.Topic, bool) {
 	return img.Topic(r.name)
 }
 
-func (b Backend) metadata(ctx context.Context, _ wire.Client, req *kmsg.MetadataRequest) kmsg.Response {
+func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.MetadataRequest) kmsg.Response {
 	img := b.Controller.Image()
-	refs := requestedTopics(req, img)
-	missing := func(r topicRef) bool { _, ok := r.find(img); return !ok }
+	refs := requestedTopics(c.Rights, req, img)
+	missing := func(r topicRef) bool { _, ok := r.find(img); return !ok && (r.id != uuid.Nil || c.Rights.Sees(r.name)) }
 
 	var refused map[string]error
 	if slices.ContainsFunc(refs, missing) {
 		img = b.catchUp(ctx)
 		// Before version 4 a client could not forbid it.
-		refused = b.autoCreate(ctx, img, creatable(img, refs, req.AllowAutoTopicCreation || req.Version < 4))
+		refused = b.autoCreate(ctx, c.Rights, img, creatable(c.Rights, img, refs, req.AllowAutoTopicCreation || req.Version < 4))
 		img = b.Controller.Image()
 	}
 
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID = new(b.Host.ClusterID())
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = c.Rights.Operations(access.Cluster, access.ClusterName)
+	}
 	live := map[int32]bool{}
 	brokers := b.Controller.LiveBrokers()
 	resp.ControllerID = controllerID(brokers)
@@ -60,18 +65,22 @@ func (b Backend) metadata(ctx context.Context, _ wire.Client, req *kmsg.Metadata
 	}
 	for _, ref := range refs {
 		out := kmsg.NewMetadataResponseTopic()
-		if t, ok := ref.find(img); ok {
+		denial := ref.check(c.Rights, img)
+		if t, ok := ref.find(img); ok && denial == nil {
 			// The flag keeps a subscription by pattern from reading staged records early.
 			_, staging := delaymsg.Target(t.Name)
 			out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.Internal || staging
 			out.Partitions = b.partitions(t, live)
+			if req.IncludeTopicAuthorizedOperations {
+				out.AuthorizedOperations = c.Rights.Operations(access.Topic, t.Name)
+			}
 		} else if ref.id != uuid.Nil {
-			out.TopicID, out.ErrorCode = ref.id, kerr.UnknownTopicID.Code
+			out.TopicID, out.ErrorCode = ref.id, kafkaerr.Code(cmp.Or(denial, errUnknownTopicID))
 			if req.Version < 12 { // where the name cannot be null
 				out.Topic = new("")
 			}
 		} else {
-			out.Topic, out.ErrorCode = &ref.name, absence(ref.name, refused[ref.name])
+			out.Topic, out.ErrorCode = &ref.name, absence(ref.name, cmp.Or(denial, refused[ref.name]))
 		}
 		resp.Topics = append(resp.Topics, out)
 	}
@@ -80,10 +89,10 @@ func (b Backend) metadata(ctx context.Context, _ wire.Client, req *kmsg.Metadata
 
 // requestedTopics returns each topic once, so that repeating a large one does
 // not multiply the response.
-func requestedTopics(req *kmsg.MetadataRequest, img *controller.Image) (refs []topicRef) {
+func requestedTopics(rights *access.Rights, req *kmsg.MetadataRequest, img *controller.Image) (refs []topicRef) {
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		for _, t := range img.Topics() {
-			refs = append(refs, topicRef{name: t.Name})
+		for _, name := range visibleTopics(rights, img) {
+			refs = append(refs, topicRef{name: name})
 		}
 		return refs
 	}
@@ -102,12 +111,12 @@ func requestedTopics(req *kmsg.MetadataRequest, img *controller.Image) (refs []t
 }
 
 // creatable returns the names that a request may create, each staging topic
-// after its target. That of an existing topic needs no permission.
-func creatable(img *controller.Image, refs []topicRef, allowed bool) (names []string) {
+// after its target. That of an existing topic is made even if the request forbids it.
+func creatable(rights *access.Rights, img *controller.Image, refs []topicRef, allowed bool) (names []string) {
 	for _, ref := range refs {
 		target, staging := delaymsg.Target(ref.name)
 		switch _, hasTarget := img.Target(ref.name); {
-		case ref.id != uuid.Nil || !allowed && !hasTarget:
+		case ref.id != uuid.Nil || !allowed && !hasTarget || !rights.Sees(ref.name):
 		case staging && topic.CheckNewName(ref.name) == nil:
 			names = append(names, target, ref.name)
 		default:
@@ -119,7 +128,7 @@ func creatable(img *controller.Image, refs []topicRef, allowed bool) (names []st
 
 // autoCreate makes the named topics that img lacks, and returns by name why
 // any of them might not be there afterwards.
-func (b Backend) autoCreate(ctx context.Context, img *controller.Image, names []string) map[string]error {
+func (b Backend) autoCreate(ctx context.Context, rights *access.Rights, img *controller.Image, names []string) map[string]error {
 	refused := map[string]error{}
 	var ops []controller.Operation
 	for _, name := range names {
@@ -127,6 +136,9 @@ func (b Backend) autoCreate(ctx context.Context, img *controller.Image, names []
 			continue
 		}
 		if refused[name] = topic.CheckNewName(name); refused[name] != nil {
+			continue
+		}
+		if refused[name] = checkAutoCreate(rights, name, img); refused[name] != nil {
 			continue
 		}
 		refused[name] = kerr.LeaderNotAvailable

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/txn"
@@ -25,7 +26,7 @@ type confirmations struct {
 // confirm asks the coordinator, once, about all the partitions in which a
 // request would open its transaction. It holds up the connection's later
 // requests, which must not overtake this one.
-func (b Backend) confirm(ctx context.Context, req *kmsg.ProduceRequest) (c confirmations) {
+func (b Backend) confirm(ctx context.Context, rights *access.Rights, req *kmsg.ProduceRequest) (c confirmations) {
 	if req.TransactionID == nil {
 		return c
 	}
@@ -33,7 +34,7 @@ func (b Backend) confirm(ctx context.Context, req *kmsg.ProduceRequest) (c confi
 	claim := txn.Claim{ID: *req.TransactionID, Add: req.Version >= produceAdds}
 	for _, t := range req.Topics {
 		for _, in := range t.Partitions {
-			name, part, err := b.find(producedTopic(req, t), in.Partition)
+			name, part, err := b.destination(rights, req, t, in)
 			if err != nil || c.opening[part] {
 				continue
 			}

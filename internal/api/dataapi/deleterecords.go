@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
@@ -15,7 +16,7 @@ import (
 // concurrentDeletes lets the partitions of one request share their round trips.
 const concurrentDeletes = 32
 
-func (b Backend) deleteRecords(ctx context.Context, _ wire.Client, req *kmsg.DeleteRecordsRequest) kmsg.Response {
+func (b Backend) deleteRecords(ctx context.Context, c wire.Client, req *kmsg.DeleteRecordsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
 	defer cancel()
 	var deletes errgroup.Group
@@ -32,7 +33,7 @@ func (b Backend) deleteRecords(ctx context.Context, _ wire.Client, req *kmsg.Del
 					}
 				}()
 				start := int64(-1)
-				part, err := b.Partition(t.Topic, asked.Partition)
+				part, err := b.partitionFor(c.Rights, access.Delete, t.Topic, asked.Partition)
 				if err == nil {
 					start, err = part.DeleteRecords(ctx, asked.Offset)
 				}

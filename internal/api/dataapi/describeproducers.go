@@ -5,12 +5,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
 // describeProducers answers a repeated partition once, which bounds the response.
-func (b Backend) describeProducers(_ context.Context, _ wire.Client, req *kmsg.DescribeProducersRequest) kmsg.Response {
+func (b Backend) describeProducers(_ context.Context, c wire.Client, req *kmsg.DescribeProducersRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeProducersResponse()
 	seen := map[topicPartition]bool{}
 	for _, t := range req.Topics {
@@ -18,7 +19,7 @@ func (b Backend) describeProducers(_ context.Context, _ wire.Client, req *kmsg.D
 		for _, index := range t.Partitions {
 			if key := (topicPartition{t.Topic, index}); !seen[key] {
 				seen[key] = true
-				active, err := b.producersOf(key)
+				active, err := b.producersOf(c.Rights, key)
 				topic.Partitions = append(topic.Partitions, kmsg.DescribeProducersResponseTopicPartition{
 					Partition: index, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err), ActiveProducers: active,
 				})
@@ -29,8 +30,8 @@ func (b Backend) describeProducers(_ context.Context, _ wire.Client, req *kmsg.D
 	return resp
 }
 
-func (b Backend) producersOf(key topicPartition) (active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer, err error) {
-	part, err := b.Partition(key.topic, key.partition)
+func (b Backend) producersOf(rights *access.Rights, key topicPartition) (active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer, err error) {
+	part, err := b.partitionFor(rights, access.Read, key.topic, key.partition)
 	if isInternal(err) {
 		return nil, nil
 	}

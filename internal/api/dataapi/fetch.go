@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/raftwood/raftwood/partition"
@@ -69,14 +70,15 @@ type source struct {
 	records *partition.Records // nil if there are none
 }
 
-func (b Backend) fetch(ctx context.Context, _ wire.Client, req *kmsg.FetchRequest) wire.Body {
+func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchRequest) wire.Body {
 	f := &fetch{req: req}
 	if req.SessionEpoch != 0 && req.SessionEpoch != -1 { // continues a session, and we open none
 		f.errorCode = kerr.FetchSessionIDNotFound.Code
 		return f
 	}
-	if allFound := f.resolve(b); allFound {
+	if allFound := f.resolve(b, c.Rights); allFound {
 		f.await(ctx)
+		f.recheck(c.Rights)
 	}
 	f.read()
 	for i := range f.sources {
@@ -91,7 +93,7 @@ func (b Backend) fetch(ctx context.Context, _ wire.Client, req *kmsg.FetchReques
 
 // resolve lists the partitions. As in Kafka, one that is named twice is
 // answered once, in its first place and on its last terms.
-func (f *fetch) resolve(b Backend) (allFound bool) {
+func (f *fetch) resolve(b Backend, rights *access.Rights) (allFound bool) {
 	count := 0
 	for _, t := range f.req.Topics {
 		count += len(t.Partitions)
@@ -113,7 +115,7 @@ func (f *fetch) resolve(b Backend) (allFound bool) {
 				places[key] = place
 				s := source{ref: key.topicRef, committed: f.req.IsolationLevel == readCommitted}
 				s.offsets = partition.Offsets{Start: -1, End: -1, Stable: -1}
-				s.topic, s.partition, s.err = b.find(s.ref, asked.Partition)
+				s.topic, s.partition, s.err = b.find(rights, access.Read, s.ref, asked.Partition)
 				allFound = allFound && s.err == nil
 				f.sources = append(f.sources, s)
 			}

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/raftwood/raftwood/partition"
@@ -22,7 +23,7 @@ const (
 
 var notFound = partition.Found{Offset: -1, Time: -1, Epoch: -1}
 
-func (b Backend) listOffsets(_ context.Context, _ wire.Client, req *kmsg.ListOffsetsRequest) kmsg.Response {
+func (b Backend) listOffsets(_ context.Context, c wire.Client, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	// Refusing repeats, as Kafka does, also bounds the batches that one request can have decompressed.
 	mentions := make(map[topicPartition]int)
 	for _, t := range req.Topics {
@@ -38,7 +39,7 @@ func (b Backend) listOffsets(_ context.Context, _ wire.Client, req *kmsg.ListOff
 			answer.Partition = asked.Partition
 			if mentions[topicPartition{t.Topic, asked.Partition}] > 1 {
 				answer.ErrorCode = kerr.InvalidRequest.Code
-			} else if found, err := b.findOffset(req, t.Topic, asked); err != nil {
+			} else if found, err := b.findOffset(c.Rights, req, t.Topic, asked); err != nil {
 				answer.ErrorCode = kafkaerr.Code(err)
 			} else {
 				answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Time, found.Epoch
@@ -50,8 +51,8 @@ func (b Backend) listOffsets(_ context.Context, _ wire.Client, req *kmsg.ListOff
 	return resp
 }
 
-func (b Backend) findOffset(req *kmsg.ListOffsetsRequest, topic string, asked kmsg.ListOffsetsRequestTopicPartition) (partition.Found, error) {
-	part, err := b.Partition(topic, asked.Partition)
+func (b Backend) findOffset(rights *access.Rights, req *kmsg.ListOffsetsRequest, topic string, asked kmsg.ListOffsetsRequestTopicPartition) (partition.Found, error) {
+	part, err := b.partitionFor(rights, access.Describe, topic, asked.Partition)
 	if isInternal(err) {
 		if asked.Timestamp == earliest || asked.Timestamp == latest {
 			return partition.Found{Offset: 0, Time: -1, Epoch: -1}, nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/partition"
 )
@@ -20,14 +21,14 @@ type topicRef struct {
 var errUnknownTopicID = kafkaerr.New(kerr.UnknownTopicID, "no topic has that id")
 
 // find returns a topic's name, and the local replica of one of its partitions.
-func (b Backend) find(ref topicRef, index int32) (name string, part *partition.Partition, err error) {
+func (b Backend) find(rights *access.Rights, op access.Operation, ref topicRef, index int32) (name string, part *partition.Partition, err error) {
 	if !ref.byID {
-		part, err = b.Partition(ref.name, index)
+		part, err = b.partitionFor(rights, op, ref.name, index)
 		return ref.name, part, err
 	}
 	name, ok := b.TopicName(ref.id)
 	if ok {
-		part, err = b.Partition(name, index)
+		part, err = b.partitionFor(rights, op, name, index)
 		_, ok = b.TopicName(ref.id) // or else the replica may be a namesake's
 	}
 	if !ok {

@@ -5,17 +5,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) offsetForLeaderEpoch(_ context.Context, _ wire.Client, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+func (b Backend) offsetForLeaderEpoch(_ context.Context, c wire.Client, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, t := range req.Topics {
 		topic := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
 		for _, asked := range t.Partitions {
 			answer := kmsg.NewOffsetForLeaderEpochResponseTopicPartition()
-			part, err := b.Partition(t.Topic, asked.Partition)
+			part, err := b.partitionFor(c.Rights, access.Describe, t.Topic, asked.Partition)
 			if err == nil {
 				answer.LeaderEpoch, answer.EndOffset, err = part.EpochEnd(asked.CurrentLeaderEpoch, asked.LeaderEpoch)
 			}

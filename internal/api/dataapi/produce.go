@@ -54,7 +54,7 @@ type queuedBatch struct {
 	answer *kmsg.ProduceResponseTopicPartition
 }
 
-func (b *Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceRequest) wire.Pending {
+func (b *Backend) produce(ctx context.Context, c wire.Client, req *kmsg.ProduceRequest) wire.Pending {
 	p := &production{backend: b, acks: partition.Acks(req.Acks)}
 	limit := maxWait
 	if p.acks == partition.AckAll { // as in Kafka, the timeout is for replication
@@ -62,7 +62,7 @@ func (b *Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceR
 	}
 	p.deadline, p.cancel = context.WithTimeout(ctx, limit)
 
-	confirmed := b.confirm(p.deadline, req)
+	confirmed := b.confirm(p.deadline, c.Rights, req)
 	batches := 0
 	for _, t := range req.Topics {
 		batches += len(t.Partitions)
@@ -78,7 +78,7 @@ func (b *Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceR
 			answer.Default()
 			answer.Partition = in.Partition
 			q := queuedBatch{answer: answer, batch: in.Records}
-			name, part, err := b.find(producedTopic(req, t), in.Partition)
+			name, part, err := b.destination(c.Rights, req, t, in)
 			if q.topic = name; err == nil {
 				q.write, err = p.append(part, in.Records, confirmed.of(part, in.Records))
 			}
@@ -90,10 +90,6 @@ func (b *Backend) produce(ctx context.Context, _ wire.Client, req *kmsg.ProduceR
 		}
 	}
 	return p
-}
-
-func producedTopic(req *kmsg.ProduceRequest, t kmsg.ProduceRequestTopic) topicRef {
-	return topicRef{t.Topic, t.TopicID, req.Version >= produceTopicIDs}
 }
 
 func (p *production) append(part *partition.Partition, data []byte, c partition.Confirmation) (*partition.Write, error) {

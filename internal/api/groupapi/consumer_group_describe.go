@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/group/assign"
 	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
@@ -16,15 +17,15 @@ const (
 	consumerMemberType = 1
 )
 
-func (b Backend) consumerGroupDescribe(_ context.Context, _ wire.Client, req *kmsg.ConsumerGroupDescribeRequest) kmsg.Response {
+func (b Backend) consumerGroupDescribe(_ context.Context, c wire.Client, req *kmsg.ConsumerGroupDescribeRequest) kmsg.Response {
 	resp := kmsg.NewPtrConsumerGroupDescribeResponse()
 	for _, id := range distinct(req.Groups) {
-		found, err := b.Coordinator.DescribeManaged(managed.Consumer, id)
+		found, err := b.describeManaged(c.Rights, managed.Consumer, id)
 		g := kmsg.NewConsumerGroupDescribeResponseGroup()
 		g.Group, g.ErrorCode, g.ErrorMessage = id, kafkaerr.Code(err), kafkaerr.Message(err)
 		g.State, g.Epoch, g.AssignmentEpoch, g.AssignorName = string(found.State), found.Epoch, found.Epoch, found.Assignor
 		if req.IncludeAuthorizedOperations && err == nil {
-			g.AuthorizedOperations = groupOperations
+			g.AuthorizedOperations = c.Rights.Operations(access.Group, id)
 		}
 		for _, m := range found.Members {
 			if m.Away {

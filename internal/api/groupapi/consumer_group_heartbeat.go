@@ -33,7 +33,7 @@ func (b Backend) consumerGroupHeartbeat(ctx context.Context, client wire.Client,
 		}
 		r.Owned = new(assign.NewSet(owned))
 	}
-	reply, err := b.Coordinator.ManagedHeartbeat(ctx, managed.Consumer, req.Group, r)
+	reply, err := b.managedHeartbeat(ctx, client.Rights, managed.Consumer, req.Group, r)
 
 	resp := kmsg.NewPtrConsumerGroupHeartbeatResponse()
 	if err != nil {

@@ -5,13 +5,21 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) deleteGroups(ctx context.Context, _ wire.Client, req *kmsg.DeleteGroupsRequest) kmsg.Response {
+func (b Backend) deleteGroups(ctx context.Context, c wire.Client, req *kmsg.DeleteGroupsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDeleteGroupsResponse()
-	groups := distinct(req.Groups)
+	var groups []string
+	for _, id := range distinct(req.Groups) {
+		if err := c.Rights.Check(access.Delete, access.Group, id); err != nil {
+			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: kafkaerr.Code(err)})
+		} else {
+			groups = append(groups, id)
+		}
+	}
 	for i, err := range b.Coordinator.Delete(ctx, groups) {
 		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: groups[i], ErrorCode: kafkaerr.Code(err)})
 	}

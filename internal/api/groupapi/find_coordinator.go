@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
@@ -15,16 +16,16 @@ const (
 	keyTransaction = 1
 )
 
-func (b Backend) findCoordinator(_ context.Context, _ wire.Client, req *kmsg.FindCoordinatorRequest) kmsg.Response {
+func (b Backend) findCoordinator(_ context.Context, c wire.Client, req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	if req.Version < 4 {
-		found := b.coordinatorOf(req.CoordinatorType, req.CoordinatorKey)
+		found := b.coordinatorOf(c.Rights, req.CoordinatorType, req.CoordinatorKey)
 		resp.ErrorCode, resp.ErrorMessage = found.ErrorCode, found.ErrorMessage
 		resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
 		return resp
 	}
 	for _, key := range distinct(req.CoordinatorKeys) {
-		resp.Coordinators = append(resp.Coordinators, b.coordinatorOf(req.CoordinatorType, key))
+		resp.Coordinators = append(resp.Coordinators, b.coordinatorOf(c.Rights, req.CoordinatorType, key))
 	}
 	return resp
 }
@@ -34,13 +35,17 @@ var (
 	errKeyType  = kafkaerr.New(kerr.InvalidRequest, "this broker has no coordinators of that type")
 )
 
-func (b Backend) coordinatorOf(keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+func (b Backend) coordinatorOf(rights *access.Rights, keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	found, err := kmsg.FindCoordinatorResponseCoordinator{Key: key}, errKeyType
 	switch keyType {
 	case keyGroup:
-		found.NodeID, found.Host, found.Port, err = b.locateGroup(key)
+		if err = rights.Check(access.Describe, access.Group, key); err == nil {
+			found.NodeID, found.Host, found.Port, err = b.locateGroup(key)
+		}
 	case keyTransaction:
-		found.NodeID, found.Host, found.Port, err = b.LocateTransaction(key)
+		if err = rights.Check(access.Describe, access.TransactionalID, key); err == nil {
+			found.NodeID, found.Host, found.Port, err = b.LocateTransaction(key)
+		}
 	}
 	if err != nil {
 		return kmsg.FindCoordinatorResponseCoordinator{

@@ -165,7 +165,7 @@ func TestDescribeGroups(t *testing.T) {
 		}
 		operations := int32(math.MinInt32)
 		if version >= 3 {
-			operations = 1<<3 | 1<<6 | 1<<8
+			operations = 1<<3 | 1<<6 | 1<<8 | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 		}
 		equal(t, "operations", got.AuthorizedOperations, operations)
 	})

@@ -8,12 +8,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) offsetCommit(ctx context.Context, _ wire.Client, req *kmsg.OffsetCommitRequest) kmsg.Response {
+func (b Backend) offsetCommit(ctx context.Context, c wire.Client, req *kmsg.OffsetCommitRequest) kmsg.Response {
 	// Only versions 2 to 4 carry a retention. Clients send huge ones for "keep".
 	retentionMillis := min(max(req.RetentionTimeMillis, -1), math.MaxInt64/int64(time.Millisecond))
 	commit := group.CommitRequest{
@@ -33,10 +34,15 @@ func (b Backend) offsetCommit(ctx context.Context, _ wire.Client, req *kmsg.Offs
 			commit.Topics[i].Topic, _ = b.Coordinator.Catalog().TopicName(t.TopicID)
 		}
 	}
-	err := b.Coordinator.Commit(ctx, req.Group, commit)
+	topics := commit.Topics
+	err := c.Rights.Check(access.Read, access.Group, req.Group)
+	if err == nil {
+		commit.Topics = readable(c.Rights, topics)
+		err = b.Coordinator.Commit(ctx, req.Group, commit)
+	}
 
 	resp := kmsg.NewPtrOffsetCommitResponse()
-	for _, t := range commit.Topics {
+	for _, t := range topics {
 		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.ID}
 		for _, o := range t.Offsets {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{

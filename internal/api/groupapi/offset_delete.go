@@ -10,7 +10,7 @@ import (
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) offsetDelete(ctx context.Context, _ wire.Client, req *kmsg.OffsetDeleteRequest) kmsg.Response {
+func (b Backend) offsetDelete(ctx context.Context, c wire.Client, req *kmsg.OffsetDeleteRequest) kmsg.Response {
 	topics := make([]group.TopicOffsets, len(req.Topics))
 	for i, t := range req.Topics {
 		topics[i].Topic = t.Topic
@@ -19,7 +19,7 @@ func (b Backend) offsetDelete(ctx context.Context, _ wire.Client, req *kmsg.Offs
 		}
 	}
 	resp := kmsg.NewPtrOffsetDeleteResponse()
-	if err := b.Coordinator.DeleteOffsets(ctx, req.Group, topics); err != nil {
+	if err := b.Coordinator.DeleteOffsets(ctx, req.Group, readable(c.Rights, topics)); err != nil {
 		resp.ErrorCode = kafkaerr.Code(err)
 		return resp
 	}

@@ -6,16 +6,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) offsetFetch(ctx context.Context, _ wire.Client, req *kmsg.OffsetFetchRequest) kmsg.Response {
+func (b Backend) offsetFetch(ctx context.Context, c wire.Client, req *kmsg.OffsetFetchRequest) kmsg.Response {
 	reader := b.Coordinator.NewReader()
 	reader.RequireStable = req.RequireStable
 	if req.Version < 8 {
-		return b.fetchOneGroup(ctx, reader, req)
+		return b.fetchOneGroup(ctx, c.Rights, reader, req)
 	}
 	resp := kmsg.NewPtrOffsetFetchResponse()
 	seen := map[string]bool{}
@@ -25,12 +26,15 @@ func (b Backend) offsetFetch(ctx context.Context, _ wire.Client, req *kmsg.Offse
 			continue
 		}
 		seen[g.Group] = true
-		resp.Groups = append(resp.Groups, b.fetchBatchedGroup(ctx, reader, g, req.Version >= 10))
+		resp.Groups = append(resp.Groups, b.fetchBatchedGroup(ctx, c.Rights, reader, g, req.Version >= 10))
 	}
 	return resp
 }
 
-func (b Backend) fetchBatchedGroup(ctx context.Context, reader *group.Reader, req kmsg.OffsetFetchRequestGroup, byID bool) kmsg.OffsetFetchResponseGroup {
+func (b Backend) fetchBatchedGroup(ctx context.Context, rights *access.Rights, reader *group.Reader, req kmsg.OffsetFetchRequestGroup, byID bool) kmsg.OffsetFetchResponseGroup {
+	if err := rights.Check(access.Describe, access.Group, req.Group); err != nil {
+		return kmsg.OffsetFetchResponseGroup{Group: req.Group, ErrorCode: kafkaerr.Code(err)}
+	}
 	fetch := group.FetchRequest{Group: req.Group, MemberID: orEmpty(req.MemberID), Epoch: req.MemberEpoch}
 	if req.Topics != nil { // nil asks for all, unlike empty
 		fetch.Topics = make([]group.Partitions, len(req.Topics))
@@ -45,8 +49,15 @@ func (b Backend) fetchBatchedGroup(ctx context.Context, reader *group.Reader, re
 
 	resp := kmsg.OffsetFetchResponseGroup{Group: req.Group, ErrorCode: kafkaerr.Code(err)}
 	for i, t := range found {
-		if byID && req.Topics != nil && (t.Topic == "" || t.ID != req.Topics[i].TopicID) {
-			t = unknownTopic(req.Topics[i])
+		switch {
+		case byID && req.Topics != nil && (t.Topic == "" || t.ID != req.Topics[i].TopicID):
+			t = refusedTopic(req.Topics[i], kerr.UnknownTopicID)
+		case req.Topics == nil && !rights.Sees(t.Topic):
+			continue
+		case req.Topics != nil:
+			if err := rights.Check(access.Describe, access.Topic, t.Topic); err != nil {
+				t = refusedTopic(req.Topics[i], err)
+			}
 		}
 		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.ID}
 		for _, o := range t.Offsets {
@@ -60,16 +71,16 @@ func (b Backend) fetchBatchedGroup(ctx context.Context, reader *group.Reader, re
 	return resp
 }
 
-func unknownTopic(req kmsg.OffsetFetchRequestGroupTopic) group.TopicOffsets {
-	topic := group.TopicOffsets{ID: req.TopicID}
+func refusedTopic(req kmsg.OffsetFetchRequestGroupTopic, err error) group.TopicOffsets {
+	topic := group.TopicOffsets{Topic: req.Topic, ID: req.TopicID}
 	for _, partition := range req.Partitions {
-		topic.Offsets = append(topic.Offsets, group.Offset{Partition: partition, Offset: -1, LeaderEpoch: -1, Err: kerr.UnknownTopicID})
+		topic.Offsets = append(topic.Offsets, group.Offset{Partition: partition, Offset: -1, LeaderEpoch: -1, Err: err})
 	}
 	return topic
 }
 
 // fetchOneGroup answers the versions before batching, as a batch of one.
-func (b Backend) fetchOneGroup(ctx context.Context, reader *group.Reader, req *kmsg.OffsetFetchRequest) kmsg.Response {
+func (b Backend) fetchOneGroup(ctx context.Context, rights *access.Rights, reader *group.Reader, req *kmsg.OffsetFetchRequest) kmsg.Response {
 	batched := kmsg.OffsetFetchRequestGroup{Group: req.Group}
 	if req.Topics != nil || req.Version < 2 {
 		batched.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
@@ -77,7 +88,7 @@ func (b Backend) fetchOneGroup(ctx context.Context, reader *group.Reader, req *k
 	for i, t := range req.Topics {
 		batched.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	found := b.fetchBatchedGroup(ctx, reader, batched, false)
+	found := b.fetchBatchedGroup(ctx, rights, reader, batched, false)
 
 	resp := kmsg.NewPtrOffsetFetchResponse()
 	resp.ErrorCode = found.ErrorCode

@@ -5,20 +5,21 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) shareGroupDescribe(_ context.Context, _ wire.Client, req *kmsg.ShareGroupDescribeRequest) kmsg.Response {
+func (b Backend) shareGroupDescribe(_ context.Context, c wire.Client, req *kmsg.ShareGroupDescribeRequest) kmsg.Response {
 	resp := kmsg.NewPtrShareGroupDescribeResponse()
 	for _, id := range distinct(req.GroupIDs) {
-		found, err := b.Coordinator.DescribeManaged(managed.Share, id)
+		found, err := b.describeManaged(c.Rights, managed.Share, id)
 		g := kmsg.NewShareGroupDescribeResponseGroup()
 		g.GroupID, g.ErrorCode, g.ErrorMessage = id, kafkaerr.Code(err), kafkaerr.Message(err)
 		g.GroupState, g.GroupEpoch, g.AssignmentEpoch, g.Assignor = string(found.State), found.Epoch, found.Epoch, found.Assignor
 		if req.IncludeAuthorizedOperations && err == nil {
-			g.AuthorizedOperations = groupOperations
+			g.AuthorizedOperations = c.Rights.Operations(access.Group, id)
 		}
 		for _, m := range found.Members {
 			member := kmsg.ShareGroupDescribeResponseGroupMember{

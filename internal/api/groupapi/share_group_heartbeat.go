@@ -11,7 +11,7 @@ import (
 )
 
 func (b Backend) shareGroupHeartbeat(ctx context.Context, client wire.Client, req *kmsg.ShareGroupHeartbeatRequest) kmsg.Response {
-	reply, err := b.Coordinator.ManagedHeartbeat(ctx, managed.Share, req.GroupID, managed.Request{
+	reply, err := b.managedHeartbeat(ctx, client.Rights, managed.Share, req.GroupID, managed.Request{
 		MemberID: req.MemberID, Epoch: req.MemberEpoch, ClientID: client.ID, ClientHost: client.Host,
 		RackID: req.RackID, Topics: req.SubscribedTopicNames,
 	})

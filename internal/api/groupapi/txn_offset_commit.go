@@ -8,12 +8,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) txnOffsetCommit(ctx context.Context, _ wire.Client, req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
+func (b Backend) txnOffsetCommit(ctx context.Context, c wire.Client, req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
 	commit := group.CommitRequest{
 		Identity:   identity(req.MemberID, req.InstanceID),
 		Generation: req.Generation,
@@ -32,10 +33,18 @@ func (b Backend) txnOffsetCommit(ctx context.Context, _ wire.Client, req *kmsg.T
 		began, err := b.ConfirmOffsets(ctx, req.TransactionalID, req.ProducerID, req.ProducerEpoch, shard, req.Version >= 5)
 		return began, relayRefusal(err, req.Version)
 	}
-	err := b.Coordinator.Stage(ctx, req.Group, group.Transaction{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch, Confirm: confirm}, commit)
+	topics := commit.Topics
+	err := c.Rights.Check(access.Write, access.TransactionalID, req.TransactionalID)
+	if err == nil {
+		err = c.Rights.Check(access.Read, access.Group, req.Group)
+	}
+	if err == nil {
+		commit.Topics = readable(c.Rights, topics)
+		err = b.Coordinator.Stage(ctx, req.Group, group.Transaction{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch, Confirm: confirm}, commit)
+	}
 
 	resp := kmsg.NewPtrTxnOffsetCommitResponse()
-	for _, t := range commit.Topics {
+	for _, t := range topics {
 		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic}
 		for _, o := range t.Offsets {
 			topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{

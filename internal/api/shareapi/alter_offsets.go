@@ -5,22 +5,25 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
-func (b Backend) alterOffsets(ctx context.Context, _ wire.Client, req *kmsg.AlterShareGroupOffsetsRequest) kmsg.Response {
+func (b Backend) alterOffsets(ctx context.Context, c wire.Client, req *kmsg.AlterShareGroupOffsetsRequest) kmsg.Response {
 	resp := kmsg.NewPtrAlterShareGroupOffsetsResponse()
 	var seeks []*queue.Seek
 	for _, asked := range req.Topics {
-		out, unknown := kmsg.AlterShareGroupOffsetsResponseTopic{Topic: asked.Topic}, controller.UnknownTopic(asked.Topic)
-		if t, ok := b.Image().Topic(asked.Topic); ok {
-			out.TopicID, unknown = t.ID, nil
+		out, refusal := kmsg.AlterShareGroupOffsetsResponseTopic{Topic: asked.Topic}, c.Rights.Check(access.Read, access.Topic, asked.Topic)
+		if t, ok := b.Image().Topic(asked.Topic); ok && refusal == nil {
+			out.TopicID = t.ID
+		} else if refusal == nil {
+			refusal = controller.UnknownTopic(asked.Topic)
 		}
 		for _, p := range asked.Partitions {
-			seeks = append(seeks, &queue.Seek{Partition: queue.Partition{Topic: out.TopicID, Index: p.Partition}, Start: p.StartOffset, Err: unknown})
+			seeks = append(seeks, &queue.Seek{Partition: queue.Partition{Topic: out.TopicID, Index: p.Partition}, Start: p.StartOffset, Err: refusal})
 		}
 		resp.Topics = append(resp.Topics, out)
 	}

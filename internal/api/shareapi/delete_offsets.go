@@ -6,18 +6,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
 var errNoOffsets = kafkaerr.New(kerr.UnknownTopicOrPartition, "the group has no offsets in a topic of that name")
 
-func (b Backend) deleteOffsets(ctx context.Context, _ wire.Client, req *kmsg.DeleteShareGroupOffsetsRequest) kmsg.Response {
+func (b Backend) deleteOffsets(ctx context.Context, c wire.Client, req *kmsg.DeleteShareGroupOffsetsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDeleteShareGroupOffsetsResponse()
 	doomed := map[[16]byte]bool{}
 	for _, asked := range req.Topics {
 		out := kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: asked.Topic}
-		if t, ok := b.Image().Topic(asked.Topic); ok {
+		if err := c.Rights.Check(access.Read, access.Topic, asked.Topic); err != nil {
+			out.ErrorCode, out.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)
+		} else if t, ok := b.Image().Topic(asked.Topic); ok {
 			out.TopicID, doomed[t.ID] = t.ID, true
 		}
 		resp.Topics = append(resp.Topics, out)
@@ -27,7 +30,7 @@ func (b Backend) deleteOffsets(ctx context.Context, _ wire.Client, req *kmsg.Del
 		resp.ErrorCode, resp.ErrorMessage, resp.Topics = kafkaerr.Code(err), kafkaerr.Message(err), nil
 	}
 	for i := range resp.Topics {
-		if t := &resp.Topics[i]; !had[t.TopicID] {
+		if t := &resp.Topics[i]; t.ErrorCode == 0 && !had[t.TopicID] {
 			t.ErrorCode, t.ErrorMessage = kafkaerr.Code(errNoOffsets), kafkaerr.Message(errNoOffsets)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue"
 	"github.com/raftwood/raftwood/internal/wire"
@@ -12,7 +13,7 @@ import (
 
 type describedTopic = kmsg.DescribeShareGroupOffsetsResponseGroupTopic
 
-func (b Backend) describeOffsets(ctx context.Context, _ wire.Client, req *kmsg.DescribeShareGroupOffsetsRequest) kmsg.Response {
+func (b Backend) describeOffsets(ctx context.Context, c wire.Client, req *kmsg.DescribeShareGroupOffsetsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeShareGroupOffsetsResponse()
 	seen := map[string]bool{} // a repeat would let a small request ask for a huge response
 	for _, g := range req.Groups {
@@ -20,23 +21,27 @@ func (b Backend) describeOffsets(ctx context.Context, _ wire.Client, req *kmsg.D
 			continue
 		}
 		seen[g.GroupID] = true
-		all, err := b.Queues.Describe(ctx, g.GroupID)
+		var all []queue.Status
+		err := c.Rights.Check(access.Describe, access.Group, g.GroupID)
+		if err == nil {
+			all, err = b.Queues.Describe(ctx, g.GroupID)
+		}
 		out := kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err)}
 		if err == nil && g.Topics == nil {
-			out.Topics = b.allTopics(all)
+			out.Topics = b.allTopics(c.Rights, all)
 		} else if err == nil {
-			out.Topics = b.namedTopics(all, g.Topics)
+			out.Topics = b.namedTopics(c.Rights, all, g.Topics)
 		}
 		resp.Groups = append(resp.Groups, out)
 	}
 	return resp
 }
 
-func (b Backend) allTopics(all []queue.Status) (topics []describedTopic) {
+func (b Backend) allTopics(rights *access.Rights, all []queue.Status) (topics []describedTopic) {
 	img, position := b.Image(), map[[16]byte]int{}
 	for _, s := range all {
 		t, ok := img.TopicByID(s.Topic)
-		if !ok {
+		if !ok || !rights.Sees(t.Name) {
 			continue
 		}
 		if _, ok := position[s.Topic]; !ok {
@@ -49,18 +54,20 @@ func (b Backend) allTopics(all []queue.Status) (topics []describedTopic) {
 }
 
 // namedTopics gives -1, and no error, where the group has no state.
-func (b Backend) namedTopics(all []queue.Status, asked []kmsg.DescribeShareGroupOffsetsRequestGroupTopic) (topics []describedTopic) {
+func (b Backend) namedTopics(rights *access.Rights, all []queue.Status, asked []kmsg.DescribeShareGroupOffsetsRequestGroupTopic) (topics []describedTopic) {
 	known := map[queue.Partition]queue.Status{}
 	for _, s := range all {
 		known[s.Partition] = s
 	}
 	for _, a := range asked {
 		out := describedTopic{Topic: a.Topic}
-		if t, ok := b.Image().Topic(a.Topic); ok {
+		denial := rights.Check(access.Describe, access.Topic, a.Topic)
+		if t, ok := b.Image().Topic(a.Topic); ok && denial == nil {
 			out.TopicID = t.ID
 		}
 		for _, index := range a.Partitions {
 			p := kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition{Partition: index, StartOffset: -1, LeaderEpoch: -1, Lag: -1}
+			p.ErrorCode, p.ErrorMessage = kafkaerr.Code(denial), kafkaerr.Message(denial)
 			if s, ok := known[queue.Partition{Topic: out.TopicID, Index: index}]; ok {
 				p = described(s)
 			}

@@ -14,11 +14,11 @@ import (
 
 var errCannotOpen = kafkaerr.New(kerr.InvalidShareSessionEpoch, "only ShareFetch opens a session")
 
-func (b Backend) shareAcknowledge(ctx context.Context, _ wire.Client, req *kmsg.ShareAcknowledgeRequest) kmsg.Response {
+func (b Backend) shareAcknowledge(ctx context.Context, c wire.Client, req *kmsg.ShareAcknowledgeRequest) kmsg.Response {
 	resp := kmsg.NewPtrShareAcknowledgeResponse()
 	session, err := (*queue.Session)(nil), errCannotOpen
 	if req.ShareSessionEpoch != queue.OpenEpoch {
-		session, err = b.Queues.Session(ctx, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch)
+		session, err = b.Queues.Session(ctx, c.Rights, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch)
 	}
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/api/dataapi"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue"
@@ -23,14 +24,14 @@ const (
 	recordLimit    = 1
 )
 
-func (b Backend) shareFetch(ctx context.Context, _ wire.Client, req *kmsg.ShareFetchRequest) kmsg.Response {
+func (b Backend) shareFetch(ctx context.Context, c wire.Client, req *kmsg.ShareFetchRequest) kmsg.Response {
 	resp := kmsg.NewPtrShareFetchResponse()
-	err := b.fetchInto(ctx, req, resp)
+	err := b.fetchInto(ctx, c.Rights, req, resp)
 	resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)
 	return resp
 }
 
-func (b Backend) fetchInto(ctx context.Context, req *kmsg.ShareFetchRequest, resp *kmsg.ShareFetchResponse) error {
+func (b Backend) fetchInto(ctx context.Context, rights *access.Rights, req *kmsg.ShareFetchRequest, resp *kmsg.ShareFetchResponse) error {
 	named, forgotten, acks := partitionsOf(req)
 	switch {
 	case req.ShareSessionEpoch == queue.OpenEpoch && len(acks) > 0:
@@ -40,7 +41,7 @@ func (b Backend) fetchInto(ctx context.Context, req *kmsg.ShareFetchRequest, res
 	case req.IsRenewAck && (req.MaxBytes != 0 || req.MinBytes != 0 || req.MaxRecords != 0 || req.MaxWaitMillis != 0):
 		return kafkaerr.New(kerr.InvalidRequest, "a request that renews cannot fetch: its limits and its wait must be 0")
 	}
-	session, err := b.Queues.Session(ctx, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch)
+	session, err := b.Queues.Session(ctx, rights, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch)
 	if err != nil {
 		return err
 	}

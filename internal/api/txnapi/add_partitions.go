@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/txn"
 	"github.com/raftwood/raftwood/internal/txn/state"
@@ -14,14 +15,21 @@ import (
 )
 
 // addPartitions adds all of the partitions or none.
-func (b Backend) addPartitions(ctx context.Context, _ wire.Client, req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
+func (b Backend) addPartitions(ctx context.Context, c wire.Client, req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
 	claim := txn.Claim{ID: req.TransactionalID, Producer: state.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, Add: true}
 	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
-	var outcome error
+	denial := c.Rights.Check(access.Write, access.TransactionalID, req.TransactionalID)
+	outcome := denial
 	for _, t := range req.Topics {
 		topic := kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}
 		for _, index := range t.Partitions {
-			p, err := b.Partition(t.Topic, index)
+			p, err := state.Partition{}, denial
+			if err == nil {
+				err = c.Rights.Check(access.Write, access.Topic, t.Topic)
+			}
+			if err == nil {
+				p, err = b.Partition(t.Topic, index)
+			}
 			if err != nil {
 				outcome = kerr.OperationNotAttempted
 			}

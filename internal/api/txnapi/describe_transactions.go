@@ -5,25 +5,30 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/txn/state"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
 // describeTransactions answers a repeated id once, which bounds the response.
-func (b Backend) describeTransactions(ctx context.Context, _ wire.Client, req *kmsg.DescribeTransactionsRequest) kmsg.Response {
+func (b Backend) describeTransactions(ctx context.Context, c wire.Client, req *kmsg.DescribeTransactionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
 	seen := map[string]bool{}
 	for _, id := range req.TransactionalIDs {
 		if !seen[id] {
 			seen[id] = true
-			resp.TransactionStates = append(resp.TransactionStates, b.describe(ctx, id))
+			resp.TransactionStates = append(resp.TransactionStates, b.describe(ctx, c.Rights, id))
 		}
 	}
 	return resp
 }
 
-func (b Backend) describe(ctx context.Context, id string) kmsg.DescribeTransactionsResponseTransactionState {
-	s, err := b.Coordinator.Describe(ctx, id)
+func (b Backend) describe(ctx context.Context, rights *access.Rights, id string) kmsg.DescribeTransactionsResponseTransactionState {
+	s, err := state.State{}, rights.Check(access.Describe, access.TransactionalID, id)
+	if err == nil {
+		s, err = b.Coordinator.Describe(ctx, id)
+	}
 	if err != nil {
 		return kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: kafkaerr.Code(err)}
 	}
@@ -33,6 +38,9 @@ func (b Backend) describe(ctx context.Context, id string) kmsg.DescribeTransacti
 		ProducerID: s.Producer.ID, ProducerEpoch: s.Producer.Epoch,
 	}
 	for i, p := range partitions {
+		if !rights.Allows(access.Describe, access.Topic, p.Topic) {
+			continue
+		}
 		if i == 0 || p.Topic != partitions[i-1].Topic {
 			d.Topics = append(d.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: p.Topic})
 		}

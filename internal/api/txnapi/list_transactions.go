@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/txn/state"
 	"github.com/raftwood/raftwood/internal/wire"
@@ -17,7 +18,7 @@ import (
 
 const maxPatternBytes = 1024
 
-func (b Backend) listTransactions(ctx context.Context, _ wire.Client, req *kmsg.ListTransactionsRequest) kmsg.Response {
+func (b Backend) listTransactions(ctx context.Context, c wire.Client, req *kmsg.ListTransactionsRequest) kmsg.Response {
 	matches, err := idMatcher(req.TransactionalIDPattern)
 	if err != nil {
 		return &kmsg.ListTransactionsResponse{ErrorCode: kerr.InvalidRegularExpression.Code}
@@ -40,6 +41,7 @@ func (b Backend) listTransactions(ctx context.Context, _ wire.Client, req *kmsg.
 		switch {
 		case ctx.Err() != nil:
 			return nil
+		case !c.Rights.Allows(access.Describe, access.TransactionalID, id):
 		case len(wanted) > 0 && !wanted[name]:
 		case len(req.ProducerIDFilters) > 0 && !producerWanted:
 		case req.DurationFilterMillis >= 0 && now-s.Started <= req.DurationFilterMillis:

@@ -54,6 +54,7 @@ type Group struct {
 	instances map[string]*member
 	owned     map[assign.Partition]bool // empty in a share group
 	patterns  map[string]int            // how many members subscribe by each
+	guarded   bool                      // members come with viewers
 	bytes     int
 	wake      time.Time
 

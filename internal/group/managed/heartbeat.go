@@ -32,6 +32,7 @@ type Request struct {
 	Pattern          *string
 	Assignor         *string
 	Owned            *assign.Set // what the member is reading
+	Viewer           Viewer      // nil if no topic is hidden from anyone
 
 	classic Classic // set if this stands for a JoinGroup
 }
@@ -57,6 +58,7 @@ func (g *Group) Heartbeat(now time.Time, r Request, catalog Catalog, room int) (
 		return Reply{}, err
 	}
 	g.renew(now, m)
+	g.watch(m, r.Viewer)
 	g.retarget(now, catalog)
 	changed := g.reconcile(now, m, r)
 

@@ -68,6 +68,7 @@ func (m *Member) revoking() bool {
 
 type member struct {
 	Member
+	viewer   Viewer
 	expires  time.Time
 	revokeBy time.Time // heeded only while it is revoking
 }

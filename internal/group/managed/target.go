@@ -127,7 +127,8 @@ func (g *Group) retarget(now time.Time, catalog Catalog) {
 	}
 	g.view = g.look(catalog)
 	g.restUntil = now.Add(g.view.rest(len(g.members)))
-	if !g.stale && old != nil && slices.Equal(old.topics, g.view.topics) {
+	rightsMatter := g.guarded && len(g.patterns) > 0
+	if !g.stale && old != nil && slices.Equal(old.topics, g.view.topics) && !rightsMatter {
 		return
 	}
 	// Static members keep their place in a range, whatever ids they come back with.
@@ -139,7 +140,7 @@ func (g *Group) retarget(now time.Time, catalog Catalog) {
 		assignor = consumerAssignors[g.Assignor()]
 	}
 	changed := g.stale
-	for i, target := range assignor(g.view.topics, g.view.subscriptions(members)) {
+	for i, target := range assignor(g.view.topics, g.view.subscriptions(members, g.guarded)) {
 		if m := members[i]; !slices.Equal(target, m.Target) {
 			changed = true
 			g.update(m, func() { m.Target = target })
@@ -166,7 +167,7 @@ func (v *view) rest(members int) time.Duration {
 	return min(time.Duration(steps)*10*time.Microsecond, maxRest)
 }
 
-func (v *view) subscriptions(members []*member) []assign.Member {
+func (v *view) subscriptions(members []*member, guarded bool) []assign.Member {
 	byPattern := map[string][]int{}
 	for pattern, names := range v.matches {
 		byPattern[pattern] = v.indexes(names)
@@ -174,6 +175,9 @@ func (v *view) subscriptions(members []*member) []assign.Member {
 	subscriptions := make([]assign.Member, len(members))
 	for i, m := range members {
 		topics := byPattern[m.Pattern]
+		if guarded {
+			topics = v.visible(m, topics)
+		}
 		if len(m.Topics) > 0 {
 			topics = append(v.indexes(m.Topics), topics...)
 			slices.Sort(topics)

@@ -1,0 +1,84 @@
+package access
+
+import (
+	"context"
+	"hash/maphash"
+	"log/slog"
+	"net/netip"
+	"runtime"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+)
+
+// Config describes a broker's gate. Its zero value lets everyone do everything.
+type Config struct {
+	// Required makes clients log in, and denies what no ACL allows.
+	Required bool
+	// AdminPassword, unless empty, has passed [CheckPassword].
+	AdminPassword string
+	// Policy returns the newest one. It must be cheap.
+	Policy func() *Policy
+	Logger *slog.Logger
+}
+
+// Gate checks logins. It is safe for concurrent use.
+type Gate struct {
+	required bool
+	policy   func() *Policy
+	admin    Passwords
+	logger   *slog.Logger
+	denials  *rate.Limiter // so that clients cannot flood the log
+
+	seed    maphash.Seed
+	turns   [turnstiles]chan struct{}
+	hashing *semaphore.Weighted
+}
+
+// NewGate keeps only salted keys of the password.
+func NewGate(cfg Config) *Gate {
+	g := &Gate{
+		required: cfg.Required, policy: cfg.Policy, logger: cfg.Logger, denials: rate.NewLimiter(1, 10),
+		seed: maphash.MakeSeed(), hashing: semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0)/4, 1))),
+	}
+	if g.policy == nil {
+		empty := new(Policy)
+		g.policy = func() *Policy { return empty }
+	}
+	if g.logger == nil {
+		g.logger = slog.New(slog.DiscardHandler)
+	}
+	for i := range g.turns {
+		g.turns[i] = make(chan struct{}, 1)
+	}
+	if cfg.AdminPassword != "" {
+		g.admin = Passwords{}
+		for _, m := range Mechanisms {
+			salt, salted := m.saltAnew(cfg.AdminPassword)
+			g.admin[m] = m.credential(usualIterations, salt, salted)
+		}
+	}
+	return g
+}
+
+// Required reports whether authentication is on.
+func (g *Gate) Required() bool { return g.required }
+
+// Identify returns the identity of a user at an IP address.
+func Identify(user, host string) Identity {
+	addr, _ := netip.ParseAddr(host)
+	return Identity{user, addr.Unmap().WithZone("")}
+}
+
+// Rights returns those of someone whom the caller vouches for.
+func (g *Gate) Rights(who Identity) *Rights { return &Rights{Identity: who, gate: g} }
+
+// Authorize checks a password, and then a right. A wrong password is
+// SASL_AUTHENTICATION_FAILED, and is slowed like that of any login.
+func (g *Gate) Authorize(ctx context.Context, user, password, host string, op Operation, kind Kind, name string) error {
+	rights, err := g.checkPassword(ctx, Identify(user, host), password)
+	if err != nil {
+		return err
+	}
+	return rights.Check(op, kind, name)
+}

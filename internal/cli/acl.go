@@ -1,0 +1,224 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/access"
+)
+
+func aclCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "acl", Aliases: []string{"acls"}, Short: "Say what users may do", Long: aclHelp()}
+	r := newRemote(cmd)
+	allow := aclAdd(r, false, &cobra.Command{
+		Use: "allow USER OPERATIONS", Short: "Allow a user some operations",
+		Example: "  raftwood acl allow shop write --topic orders\n  raftwood acl allow billing read --topic orders --group billing\n" +
+			"  raftwood acl allow alice all --topic alice. --group alice. --prefix",
+	})
+	deny := aclAdd(r, true, &cobra.Command{
+		Use: "deny USER OPERATIONS", Short: "Deny a user some operations, whatever else allows them",
+		Example: "  raftwood acl deny '*' delete --topic ledger",
+	})
+	return family(cmd, allow, deny, aclList(r), aclRemove(r))
+}
+
+func countACLs(n int) string { return english.Plural(n, "ACL", "ACLs") }
+
+// aclsOf is the filter for all ACLs of a user, or with nil of everyone.
+func aclsOf(user *string) kmsg.DeleteACLsRequestFilter {
+	f := kmsg.DeleteACLsRequestFilter{
+		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
+		Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+	}
+	if user != nil {
+		f.Principal = new(access.PrincipalPrefix + *user)
+	}
+	return f
+}
+
+func parsedACL(c kmsg.DeleteACLsResponseResultMatchingACL) access.ACL {
+	return access.ACL{
+		Kind: c.ResourceType, Name: c.ResourceName, Prefixed: c.ResourcePatternType == kmsg.ACLResourcePatternTypePrefixed,
+		User: strings.TrimPrefix(c.Principal, access.PrincipalPrefix), Host: c.Host, Operation: c.Operation, Deny: c.PermissionType == kmsg.ACLPermissionTypeDeny,
+	}
+}
+
+// describeACLs also warns if they bind nobody.
+func (a admin) describeACLs(ctx context.Context, cmd *cobra.Command, user *string) (acls []access.ACL, err error) {
+	f := aclsOf(user)
+	resp, err := (&kmsg.DescribeACLsRequest{
+		ResourceType: f.ResourceType, ResourcePatternType: f.ResourcePatternType, Principal: f.Principal, Operation: f.Operation, PermissionType: f.PermissionType,
+	}).RequestWith(ctx, a.raw)
+	if err != nil {
+		return nil, err
+	}
+	if resp.ErrorCode != 0 && resp.ErrorCode != kerr.SecurityDisabled.Code {
+		return nil, answered("cannot list ACLs", resp.ErrorCode, resp.ErrorMessage)
+	}
+	if resp.ErrorMessage != nil && *resp.ErrorMessage != "" {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", oneLine(*resp.ErrorMessage))
+	}
+	for _, r := range resp.Resources {
+		for _, e := range r.ACLs {
+			acls = append(acls, parsedACL(kmsg.DeleteACLsResponseResultMatchingACL{
+				ResourceType: r.ResourceType, ResourceName: r.ResourceName, ResourcePatternType: r.ResourcePatternType,
+				Principal: e.Principal, Host: e.Host, Operation: e.Operation, PermissionType: e.PermissionType,
+			}))
+		}
+	}
+	return acls, nil
+}
+
+func (a admin) deleteACLs(ctx context.Context, filters ...kmsg.DeleteACLsRequestFilter) (removed []access.ACL, err error) {
+	resp, err := (&kmsg.DeleteACLsRequest{Filters: filters}).RequestWith(ctx, a.raw)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range resp.Results {
+		if err := answered("cannot remove ACLs", r.ErrorCode, r.ErrorMessage); err != nil {
+			return nil, err
+		}
+		for _, m := range r.MatchingACLs {
+			removed = append(removed, parsedACL(m))
+		}
+	}
+	return removed, nil
+}
+
+// sentence words an ACL, as in "allow alice: read on topic orders".
+func sentence(a access.ACL) string {
+	resource := access.Word(a.Kind) + " " + visible(a.Name)
+	if a.Kind == access.Cluster {
+		resource = "the cluster"
+	} else if a.Prefixed {
+		resource = "every " + access.Word(a.Kind) + " that starts with " + visible(a.Name)
+	}
+	if a.Host != access.Any {
+		resource += ", from " + visible(a.Host)
+	}
+	return fmt.Sprintf("%s %s: %s on %s", access.Word(a.Permission()), visible(a.User), access.Word(a.Operation), resource)
+}
+
+func aclAdd(r *remote, deny bool, cmd *cobra.Command) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction, cmd.Long = operands, cobra.NoFileCompletions, cmd.Short+".\n\n"+aclHelp()
+	flags := newACLFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		acls, err := flags.acls(args[0], args[1], deny)
+		if err != nil {
+			return err
+		}
+		req := kmsg.NewPtrCreateACLsRequest()
+		for _, acl := range acls {
+			req.Creations = append(req.Creations, acl.Creation())
+		}
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			if _, err := a.describeACLs(ctx, cmd, &acls[0].User); err != nil && !errors.Is(err, kerr.ClusterAuthorizationFailed) {
+				return err
+			}
+			resp, err := req.RequestWith(ctx, a.raw)
+			if err != nil {
+				return err
+			}
+			for i, result := range resp.Results[:min(len(resp.Results), len(acls))] {
+				if err := answered("cannot "+sentence(acls[i]), result.ErrorCode, result.ErrorMessage); err != nil {
+					return err
+				}
+				fmt.Fprintln(cmd.OutOrStdout(), "Added", sentence(acls[i]))
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+func aclRemove(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "remove USER OPERATIONS", Aliases: []string{"rm", "delete"}, Short: "Undo an 'acl allow' that had the same arguments",
+		Example: "  raftwood acl remove shop write --topic orders\n  raftwood acl remove '*' delete --topic ledger --deny",
+		Args:    operands, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := newACLFlags(cmd)
+	deny := cmd.Flags().Bool("deny", false, "undo an 'acl deny' instead")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		acls, err := flags.acls(args[0], args[1], *deny)
+		if err != nil {
+			return err
+		}
+		var filters []kmsg.DeleteACLsRequestFilter
+		for _, acl := range acls {
+			c := acl.Creation()
+			filters = append(filters, kmsg.DeleteACLsRequestFilter{
+				ResourceType: c.ResourceType, ResourceName: &c.ResourceName, ResourcePatternType: c.ResourcePatternType,
+				Principal: &c.Principal, Host: &c.Host, Operation: c.Operation, PermissionType: c.PermissionType,
+			})
+		}
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			removed, err := a.deleteACLs(ctx, filters...)
+			if err != nil {
+				return err
+			}
+			for _, acl := range acls {
+				if slices.Contains(removed, acl) {
+					fmt.Fprintln(cmd.OutOrStdout(), "Removed", sentence(acl))
+				} else {
+					err = errors.Join(err, fmt.Errorf("there is no ACL to %s", sentence(acl)))
+				}
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+type aclSummary struct {
+	User       name   `json:"user"`
+	Permission string `json:"permission"`
+	Operation  string `json:"operation"`
+	Kind       string `json:"kind"`
+	Name       name   `json:"name"`
+	Pattern    string `json:"pattern"`
+	Host       name   `json:"host"`
+}
+
+func aclList(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List ACLs, or those that bear on a user or on some resources",
+		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	user := cmd.Flags().String("user", "", "only those that bear on this `USER`")
+	only := newResourceFlags(cmd)
+	show := listing(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			all, err := a.describeACLs(ctx, cmd, nil)
+			if err != nil {
+				return err
+			}
+			acls, resources := []aclSummary{}, only.resources()
+			for _, acl := range all {
+				covers := func(r access.ACL) bool { return r.Kind == acl.Kind && acl.Covers(r.Name) }
+				if (*user == "" || acl.User == *user || acl.User == access.Any) && (len(resources) == 0 || slices.ContainsFunc(resources, covers)) {
+					acls = append(acls, aclSummary{
+						name(acl.User), access.Word(acl.Permission()), access.Word(acl.Operation),
+						access.Word(acl.Kind), name(acl.Name), access.Word(acl.Pattern()), name(acl.Host),
+					})
+				}
+			}
+			return show(acls, func(t table) {
+				t.row("USER", "PERMISSION", "OPERATION", "KIND", "NAME", "PATTERN", "HOST")
+				for _, acl := range acls {
+					t.row(acl.User, acl.Permission, acl.Operation, acl.Kind, acl.Name, acl.Pattern, acl.Host)
+				}
+			})
+		})
+	}
+	return cmd
+}

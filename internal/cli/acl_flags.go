@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/topic"
+)
+
+var namedKinds = []access.Kind{access.Topic, access.Group, access.TransactionalID}
+
+func aclHelp() string {
+	help := "USER is a name, or '*' for every user. OPERATIONS is 'all', or some of these with commas between:\n"
+	for _, kind := range slices.Concat(namedKinds, []access.Kind{access.Cluster}) {
+		var words []string
+		for _, op := range access.Operations[kind] {
+			words = append(words, access.Word(op))
+		}
+		help += fmt.Sprintf("\n  --%-17s %s", access.Word(kind), strings.Join(words, ", "))
+	}
+	return help
+}
+
+// resourceFlags names resources.
+type resourceFlags struct {
+	names   map[access.Kind]*[]string
+	cluster bool
+}
+
+func newResourceFlags(cmd *cobra.Command) *resourceFlags {
+	f := &resourceFlags{names: map[access.Kind]*[]string{}}
+	cmd.Flags().SortFlags = false
+	for _, kind := range namedKinds {
+		usage := fmt.Sprintf("`NAME` of a %s, or '*' for all; may be repeated", strings.ReplaceAll(access.Word(kind), "-", " "))
+		f.names[kind] = cmd.Flags().StringArray(access.Word(kind), nil, usage)
+	}
+	cmd.Flags().BoolVar(&f.cluster, "cluster", false, "the cluster itself")
+	return f
+}
+
+// resources returns ACLs that have only a kind and a name.
+func (f *resourceFlags) resources() (all []access.ACL) {
+	for _, kind := range namedKinds {
+		for _, name := range *f.names[kind] {
+			all = append(all, access.ACL{Kind: kind, Name: name})
+		}
+	}
+	if f.cluster {
+		all = append(all, access.ACL{Kind: access.Cluster, Name: access.ClusterName})
+	}
+	return all
+}
+
+// aclFlags is all of some ACLs but their user and operations.
+type aclFlags struct {
+	*resourceFlags
+	cmd    *cobra.Command
+	prefix bool
+	host   string
+}
+
+func newACLFlags(cmd *cobra.Command) *aclFlags {
+	f := &aclFlags{resourceFlags: newResourceFlags(cmd), cmd: cmd}
+	cmd.Flags().BoolVar(&f.prefix, "prefix", false, "take each NAME for all names that start with it")
+	cmd.Flags().StringVar(&f.host, "host", access.Any, "only for clients at this IP `ADDRESS`, or in a network such as 10.0.0.0/8")
+	return f
+}
+
+// acls gives each resource those of the operations that it has. It refuses
+// whatever would be left without effect.
+func (f *aclFlags) acls(user, operations string, deny bool) (acls []access.ACL, err error) {
+	resources := f.resources()
+	if len(resources) == 0 {
+		return nil, usageError(f.cmd, errors.New("missing --topic, --group, --transactional-id or --cluster"))
+	}
+	for word := range strings.SplitSeq(operations, ",") {
+		op, _ := kmsg.ParseACLOperation(word)
+		before := len(acls)
+		for _, a := range resources {
+			a.User, a.Host, a.Operation, a.Deny = strings.TrimPrefix(user, access.PrincipalPrefix), f.host, op, deny
+			a.Prefixed = f.prefix && a.Kind != access.Cluster
+			if op == access.All || slices.Contains(access.Operations[a.Kind], op) {
+				acls = append(acls, a)
+			}
+		}
+		if len(acls) == before {
+			return nil, usageError(f.cmd, fmt.Errorf("%q is not an operation on a %s", word, access.Word(resources[0].Kind)))
+		}
+	}
+	for _, r := range resources {
+		if !slices.ContainsFunc(acls, func(a access.ACL) bool { return a.Kind == r.Kind }) {
+			return nil, usageError(f.cmd, fmt.Errorf("a %s has none of the operations %q", access.Word(r.Kind), operations))
+		}
+	}
+	for _, a := range acls {
+		if err := checkACL(a); err != nil {
+			return nil, err
+		}
+	}
+	return acls, nil
+}
+
+func checkACL(a access.ACL) error {
+	if err := a.Check(); err != nil || a.Name == access.Any && !a.Prefixed {
+		return err
+	}
+	if strings.HasSuffix(a.Name, "*") {
+		return fmt.Errorf("%q is not a pattern: give the start of the names with --prefix, or '*' alone for all", a.Name)
+	}
+	if a.Kind == access.Topic && !a.Prefixed {
+		return topic.CheckName(a.Name)
+	}
+	return nil
+}

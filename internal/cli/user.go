@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/access"
+)
+
+func userCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "user", Aliases: []string{"users"}, Short: "Create, list and delete users, and change their passwords"}
+	r := newRemote(cmd)
+	create := userPassword(r, false, &cobra.Command{
+		Use: "create USER", Aliases: []string{"add"}, Short: "Create a user, who has no rights until an ACL gives some",
+		Example: "  raftwood user create alice\n  raftwood user create billing --password-file billing.secret",
+	})
+	passwd := userPassword(r, true, &cobra.Command{Use: "passwd USER", Short: "Change a user's password, which ends the user's connections"})
+	return family(cmd, create, passwd, userList(r), userDelete(r))
+}
+
+// answered words the code and message of a response.
+func answered(subject string, code int16, message *string) error {
+	if message == nil {
+		message = new(string)
+	}
+	return refusal(subject, kerr.ErrorForCode(code), *message)
+}
+
+func aboutUser(user string) string { return "user " + visible(user) }
+
+// describeUsers returns all users, or those of the names that exist.
+func (a admin) describeUsers(ctx context.Context, names ...string) (users []kmsg.DescribeUserSCRAMCredentialsResponseResult, err error) {
+	req := kmsg.NewPtrDescribeUserSCRAMCredentialsRequest()
+	for _, name := range names {
+		req.Users = append(req.Users, kmsg.DescribeUserSCRAMCredentialsRequestUser{Name: name})
+	}
+	resp, err := req.RequestWith(ctx, a.raw)
+	if err != nil {
+		return nil, err
+	}
+	for _, u := range resp.Results {
+		if u.ErrorCode == 0 {
+			users = append(users, u)
+		}
+	}
+	return users, answered("cannot look users up", resp.ErrorCode, resp.ErrorMessage)
+}
+
+func (a admin) alterUser(ctx context.Context, req *kmsg.AlterUserSCRAMCredentialsRequest) error {
+	resp, err := req.RequestWith(ctx, a.raw)
+	if err != nil {
+		return err
+	}
+	for _, r := range resp.Results {
+		err = errors.Join(err, answered(aboutUser(r.User), r.ErrorCode, r.ErrorMessage))
+	}
+	return err
+}
+
+// userPassword makes cmd set the password of a user that exists, or of one that does not.
+func userPassword(r *remote, exists bool, cmd *cobra.Command) *cobra.Command {
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 1 { // which must not be quoted
+			return usageError(cmd, errors.New("give only the user's name; a password is never an argument"))
+		}
+		return operands(cmd, args)
+	}
+	getPassword := newPassword(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		user := args[0]
+		if err := access.CheckUser(user); err != nil {
+			return err
+		}
+		password, err := getPassword()
+		if err != nil {
+			return err
+		}
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			switch found, err := a.describeUsers(ctx, user); {
+			case err != nil:
+				return err
+			case exists && len(found) == 0:
+				return fmt.Errorf("%s does not exist", aboutUser(user))
+			case !exists && len(found) > 0:
+				return fmt.Errorf("%s exists already; 'raftwood user passwd' changes its password", aboutUser(user))
+			}
+			if err := a.alterUser(ctx, access.PasswordRequest(user, password)); err != nil {
+				return err
+			}
+			done := "Created"
+			if exists {
+				done = "Changed the password of"
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), done, aboutUser(user))
+			return nil
+		})
+	}
+	return cmd
+}
+
+type userSummary struct {
+	Name       name     `json:"name"`
+	Mechanisms []string `json:"mechanisms"`
+}
+
+func userList(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List the users that have a stored password",
+		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	show := listing(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			found, err := a.describeUsers(ctx)
+			if err != nil {
+				return err
+			}
+			users := []userSummary{}
+			for _, u := range found {
+				summary := userSummary{Name: name(u.User)}
+				for _, c := range u.CredentialInfos {
+					summary.Mechanisms = append(summary.Mechanisms, access.Mechanism(c.Mechanism).String())
+				}
+				users = append(users, summary)
+			}
+			return show(users, func(t table) {
+				t.row("USER", "MECHANISMS")
+				for _, u := range users {
+					t.row(u.Name, strings.Join(u.Mechanisms, ","))
+				}
+			})
+		})
+	}
+	return cmd
+}
+
+func userDelete(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "delete USER", Aliases: []string{"rm"}, Short: "Delete a user's password and ACLs, and end its connections",
+		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		user := args[0]
+		if err := access.CheckUser(user); err != nil {
+			return err
+		}
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			found, err := a.describeUsers(ctx, user)
+			if err != nil {
+				return err
+			}
+			for _, u := range found {
+				req := kmsg.NewPtrAlterUserSCRAMCredentialsRequest()
+				for _, c := range u.CredentialInfos {
+					req.Deletions = append(req.Deletions, kmsg.AlterUserSCRAMCredentialsRequestDeletion{Name: user, Mechanism: c.Mechanism})
+				}
+				if err := a.alterUser(ctx, req); err != nil {
+					return err
+				}
+			}
+			removed, err := a.deleteACLs(ctx, aclsOf(&user))
+			switch {
+			case err != nil:
+				return fmt.Errorf("%s has no password now, but may still have ACLs: %w", aboutUser(user), err)
+			case len(found) == 0 && len(removed) == 0:
+				return fmt.Errorf("%s does not exist", aboutUser(user))
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s and its %s\n", aboutUser(user), countACLs(len(removed)))
+			return nil
+		})
+	}
+	return cmd
+}

@@ -10,7 +10,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var errLineTooLong = errors.New("line too long")
+var (
+	errLineTooLong = errors.New("line too long")
+	errOnlyCR      = errors.New(`the input's lines end with CR alone; convert them with tr '\r' '\n'`)
+)
 
 // eachLine calls fn for each line of r, numbered from 1 and without its LF or
 // CRLF. The line is never nil, and valid only during the call. It stops at the first error,
@@ -37,6 +40,8 @@ func eachLine(r io.Reader, limit int, fn func(number int64, line []byte) error) 
 		}
 		text := bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
 		switch {
+		case number == 1 && (err == io.EOF || err == bufio.ErrBufferFull) && bytes.ContainsRune(text, '\r'):
+			return number, errOnlyCR // or all of them would become one
 		case len(text) > limit:
 			return number, errLineTooLong
 		case err != nil && err != io.EOF:

@@ -24,6 +24,9 @@ func TestEachLine(t *testing.T) {
 	}{
 		{name: "nothing", input: strings.NewReader("")},
 		{name: "line ends", input: strings.NewReader("a\r\n\nb\rc\nd"), want: []string{"a", "", "b\rc", "d"}},
+		{name: "CR alone", input: strings.NewReader("a\rb\r"), failAt: 1, err: errOnlyCR},
+		{name: "CR alone, over the limit", input: strings.NewReader(strings.Repeat("a\r", limit)), failAt: 1, err: errOnlyCR},
+		{name: "CR inside the only line", input: strings.NewReader("a\rb\n"), want: []string{"a\rb"}},
 		{name: "UTF-8 mark", input: strings.NewReader("\xef\xbb\xbfa\xff\n\xef\xbb\xbfb"), want: []string{"a\xff", "\xef\xbb\xbfb"}},
 		{name: "UTF-16 mark", input: strings.NewReader("\xff\xfe\xe9\x00\r\x00\n\x00b\x00"), want: []string{"é", "b"}},
 		{name: "no mark", input: strings.NewReader("\xf0\xff\x00\n"), want: []string{"\xf0\xff\x00"}},

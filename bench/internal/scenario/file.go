@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/bench/internal/peers"
@@ -20,9 +23,13 @@ const maxFileBytes = 1 << 20
 // Parse reads a scenario in YAML. An error names the line of the mistake.
 func Parse(name string, file io.Reader) (*Scenario, error) {
 	limited := &io.LimitedReader{R: file, N: maxFileBytes + 1}
-	documents := yaml.NewDecoder(limited)
+	source, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, err
+	}
+	documents := yaml.NewDecoder(bytes.NewReader(source))
 	var root, second yaml.Node
-	err := documents.Decode(&root)
+	err = documents.Decode(&root)
 	if err == nil {
 		if err = documents.Decode(&second); err == nil {
 			err = at(&second, errors.New("a file holds one scenario"))
@@ -31,10 +38,8 @@ func Parse(name string, file io.Reader) (*Scenario, error) {
 	switch {
 	case limited.N == 0:
 		return nil, fmt.Errorf("the file is over %d bytes", maxFileBytes)
-	case strings.HasPrefix(err.Error(), "yaml: found "): // the library names every line but the first
-		return nil, fmt.Errorf("line 1: %w", err)
 	case err != io.EOF:
-		return nil, err
+		return nil, explain(source, err)
 	case root.IsZero():
 		return nil, errors.New("the file is empty")
 	}
@@ -55,6 +60,31 @@ func Parse(name string, file io.Reader) (*Scenario, error) {
 		err = at(nodes[c.key], err)
 	}
 	return s, err
+}
+
+// slips are what editors and web pages leave in a file, and YAML's errors do not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile("^```"), "a Markdown fence is not YAML; remove it"},
+	{regexp.MustCompile(`^ *\t\s*[^\s#]`), "it is indented with a tab; use spaces"},
+	{regexp.MustCompile(`^[\s-]*([\w.-]+:?)?\x{a0}`), "it has a no-break space; use an ordinary one"},
+}
+
+// explain rewords an error in the syntax of source.
+func explain(source []byte, err error) error {
+	for i, line := range bytes.Split(source, []byte("\n")) {
+		for _, slip := range slips {
+			if slip.pattern.Match(line) {
+				return fmt.Errorf("line %d: %s", i+1, slip.cause)
+			}
+		}
+	}
+	if strings.HasPrefix(err.Error(), "yaml: found ") { // the library names every line but the first
+		return fmt.Errorf("line 1: %w", err)
+	}
+	return err
 }
 
 func (s *Scenario) read(key string, node *yaml.Node) (err error) {

@@ -62,7 +62,7 @@ func (s scrape) backlogs() {
 		s.put(queueInFlight, float64(b.inFlight), labels...)
 		s.put(queueDead, float64(b.dead), labels...)
 	})
-	s.put(omittedGroupData, float64(omitted))
+	s.put(omittedBacklogs, float64(omitted))
 }
 
 // report passes the largest backlogs that are known to put, and counts the others.

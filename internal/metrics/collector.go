@@ -140,5 +140,6 @@ func (s scrape) state() {
 	s.put(outOfSync, float64(c.outOfSync))
 	s.put(underReplicated, float64(c.underReplicated))
 	s.put(underMinInSync, float64(c.underMinInSync))
+	s.put(moving, float64(c.moving))
 	s.put(offline, float64(c.offline))
 }

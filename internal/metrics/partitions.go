@@ -13,7 +13,7 @@ import (
 type census struct {
 	replicas, outOfSync                      int
 	leaders, underReplicated, underMinInSync int
-	offline                                  int
+	moving, offline                          int
 }
 
 func (b *Broker) census(img *controller.Image) (c census) {
@@ -24,7 +24,7 @@ func (b *Broker) census(img *controller.Image) (c census) {
 			leader, led := b.Host.Leader(p.Group)
 			if slices.Contains(p.Replicas, self) {
 				c.replicas++
-				if !slices.Contains(leader.InSync, self) {
+				if !slices.Contains(leader.InSync, self) && slices.Contains(p.Goal(), self) {
 					c.outOfSync++
 				}
 			}
@@ -32,7 +32,11 @@ func (b *Broker) census(img *controller.Image) (c census) {
 				c.offline++
 			} else if leader.Node == self {
 				c.leaders++
-				if slices.ContainsFunc(p.Replicas, func(id int32) bool { return !slices.Contains(leader.InSync, id) }) {
+				if p.Moving() {
+					c.moving++
+				}
+				// A move swaps replicas before the image says so, so only their number tells.
+				if len(leader.InSync) < min(len(p.Replicas), len(p.Goal())) {
 					c.underReplicated++
 				}
 				if len(leader.InSync) < minInSync {

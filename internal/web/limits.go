@@ -18,6 +18,7 @@ import (
 // health check out. If all are busy, the newcomer is refused.
 type crowd struct {
 	limit int
+	open  sync.WaitGroup
 
 	mu    sync.Mutex
 	quiet map[net.Conn]time.Time // since when; zero during a request
@@ -30,16 +31,18 @@ func (c *crowd) track(conn net.Conn, state http.ConnState) {
 	defer c.mu.Unlock()
 	switch _, known := c.quiet[conn]; {
 	case state == http.StateNew:
+		c.open.Add(1)
 		if c.quiet[conn] = time.Now(); len(c.quiet) > c.limit {
 			c.evict(conn)
 		}
-	case !known:
+	case state == http.StateClosed || state == http.StateHijacked:
+		c.open.Done()
+		delete(c.quiet, conn)
+	case !known: // evicted
 	case state == http.StateActive:
 		c.quiet[conn] = time.Time{}
 	case state == http.StateIdle:
 		c.quiet[conn] = time.Now()
-	default:
-		delete(c.quiet, conn)
 	}
 }
 

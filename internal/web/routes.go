@@ -20,9 +20,24 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/healthz", readOnly(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))
 	mux.Handle("/readyz", readOnly(s.withSites(allSites, serveReadiness)))
-	mux.Handle("/metrics", readOnly(s.withSites(allSites, newScraper().serve)))
-	mux.Handle("/", s.withSites(1, func(w http.ResponseWriter, r *http.Request, sites []*site) { sites[0].Console.ServeHTTP(w, r) }))
+	mux.Handle("/metrics", s.certified(readOnly(s.withSites(allSites, newScraper().serve))))
+	mux.Handle("/", s.certified(s.withSites(1, serveConsole)))
 	return mux
+}
+
+// certified demands the client certificate that the handshake let pass.
+func (s *Server) certified(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if s.mutual && len(r.TLS.VerifiedChains) == 0 {
+			http.Error(w, "this broker admits only clients that show a certificate", http.StatusForbidden)
+			return
+		}
+		serve(w, r)
+	}
+}
+
+func serveConsole(w http.ResponseWriter, r *http.Request, sites []*site) {
+	sites[0].Console.ServeHTTP(w, r)
 }
 
 func readOnly(serve http.HandlerFunc) http.HandlerFunc {

@@ -28,7 +28,8 @@ const (
 // Config describes a Server. All of it is optional.
 type Config struct {
 	// Names are the host names that requests may give, beside localhost and IP addresses.
-	Names  []string
+	Names []string
+	// If TLS requires a client certificate, the health checks are exempt.
 	TLS    *tls.Config
 	Logger *slog.Logger
 }
@@ -37,7 +38,9 @@ type Config struct {
 // Server has no address, and closes without error.
 type Server struct {
 	addr    string
+	mutual  bool
 	http    *http.Server
+	crowd   *crowd
 	serving sync.WaitGroup
 
 	mu    sync.Mutex
@@ -52,7 +55,14 @@ func Serve(l net.Listener, cfg Config) (*Server, error) {
 		return nil, err
 	}
 	logger := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	s := &Server{addr: l.Addr().String()}
+	s := &Server{addr: l.Addr().String(), crowd: newCrowd(maxConnections)}
+	if cfg.TLS != nil {
+		secure := cfg.TLS.Clone()
+		if s.mutual = secure.ClientAuth == tls.RequireAndVerifyClientCert; s.mutual {
+			secure.ClientAuth = tls.VerifyClientCertIfGiven
+		}
+		l = tls.NewListener(l, secure)
+	}
 	s.http = &http.Server{
 		Handler:           guard(names, s.routes()),
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -60,14 +70,11 @@ func Serve(l net.Listener, cfg Config) (*Server, error) {
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
 		IdleTimeout:       idleTimeout,
-		ConnState:         newCrowd(maxConnections).track,
+		ConnState:         s.crowd.track,
 		ErrorLog:          rationedLog(logger),
 		Protocols:         new(http.Protocols),
 	}
 	s.http.Protocols.SetHTTP1(true) // so that the limit on connections also bounds requests
-	if cfg.TLS != nil {
-		l = tls.NewListener(l, cfg.TLS)
-	}
 	logger.Info("serving HTTP", "address", s.addr)
 	s.serving.Go(func() {
 		if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
@@ -90,6 +97,8 @@ func (s *Server) Close() error {
 	if s == nil {
 		return nil
 	}
-	defer s.serving.Wait()
-	return s.http.Close()
+	err := s.http.Close()
+	s.serving.Wait()
+	s.crowd.open.Wait()
+	return err
 }

@@ -214,7 +214,7 @@ func TestSDKDoesNotLinkTheBroker(t *testing.T) {
 	}
 	for pkg := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(pkg, module)
-		if isOwn && !allowed[own] || strings.Contains(pkg, "hashicorp") || strings.Contains(pkg, "bolt") {
+		if isOwn && !allowed[own] || strings.Contains(pkg, "hashicorp") || strings.Contains(pkg, "bolt") || strings.Contains(pkg, "prometheus") {
 			t.Errorf("the SDK links %s", pkg)
 		}
 	}

@@ -55,7 +55,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"start": startDaemon, "await": awaitFile, "signal": signalDaemon, "finish": finishDaemon,
-			"eventually": eventually, "write": writeFile, "damage": damage, "digest": digest, "trim": trim,
+			"eventually": eventually, "write": writeFile, "damage": damage, "digest": digest, "trim": trim, "get": getHTTP,
 		},
 	})
 }

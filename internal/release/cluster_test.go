@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/node"
@@ -75,7 +76,7 @@ func open(t *testing.T, dir string, brokers int32) *cluster {
 func brokerDir(dir string, id int32) string { return filepath.Join(dir, fmt.Sprint("broker-", id)) }
 
 func (c *cluster) bind(id int32) *node.Ports {
-	ports, err := node.Bind("127.0.0.1:0", "", "127.0.0.1:0")
+	ports, err := node.Guard{Login: true}.Bind("127.0.0.1:0", "", "127.0.0.1:0")
 	must(c.t, err)
 	c.t.Cleanup(ports.Close)
 	c.raft.Store(id, ports.RaftAddr())
@@ -84,7 +85,7 @@ func (c *cluster) bind(id int32) *node.Ports {
 
 func (c *cluster) config(id int32) node.Config {
 	return node.Config{
-		ID: id, Dir: brokerDir(c.dir, id), CleanEvery: 20 * time.Millisecond,
+		ID: id, Dir: brokerDir(c.dir, id), CleanEvery: 20 * time.Millisecond, AdminPassword: brokertest.Password,
 		// A replica that cannot be read is logged as an error, and then refilled.
 		Logger: slog.New(slog.NewTextHandler(failing{c.t}, &slog.HandlerOptions{Level: slog.LevelError})),
 		// The addresses stored in a fixture may be another program's by now.
@@ -106,7 +107,7 @@ func (f failing) Write(line []byte) (int, error) {
 
 func (c *cluster) client(opts ...kgo.Opt) *kgo.Client {
 	return brokertest.Client(c.t, []string{c.nodes[0].Addr()}, append([]kgo.Opt{
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.FetchMaxWait(20 * time.Millisecond),
+		brokertest.As(access.Admin), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.FetchMaxWait(20 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.RequestRetries(2000),
 	}, opts...)...)
 }

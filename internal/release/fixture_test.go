@@ -35,6 +35,7 @@ type contents struct {
 	Transactions map[string]transaction
 	Delays       delays
 	Queue        queue
+	Users        map[string]user
 }
 
 // write fills dir in rounds. Each round adds some of everything, so that every
@@ -42,7 +43,7 @@ type contents struct {
 func write(t *testing.T, dir string) *contents {
 	want := &contents{
 		Written: time.Now().UTC(), Brokers: founders,
-		Topics: map[string]*topic{}, Groups: map[string]*group{}, Transactions: map[string]transaction{},
+		Topics: map[string]*topic{}, Groups: map[string]*group{}, Transactions: map[string]transaction{}, Users: map[string]user{},
 	}
 	c := open(t, dir, founders)
 	want.Cluster = c.metadata().Cluster
@@ -56,6 +57,7 @@ func write(t *testing.T, dir string) *contents {
 		c.writeTransactions(want, round)
 		c.writeDelays(want, round)
 		c.writeQueue(want, round)
+		c.writeUsers(want, round)
 	}
 	c.writeBacklog(want)
 	c.close()
@@ -78,6 +80,7 @@ func check(t *testing.T, archive, stated []byte) {
 	same(t, "the number of brokers", int32(len(m.Brokers)), want.Brokers)
 	// In this order, since later checks write what earlier ones would see.
 	c.checkRetries(want)
+	c.checkUsers(want)
 	c.checkGroups(want)
 	c.checkTransactions(want)
 	c.checkDelays(want)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"sync/atomic"
 
 	"github.com/raftwood/raftwood/internal/metrics"
@@ -61,5 +60,3 @@ func (n *Node) ready() bool {
 	inTouch := n.controller.HasLeader() || len(n.controller.LiveBrokers()) > len(n.controller.Image().Brokers())/2
 	return inTouch && !n.stopping.Load() && !n.host.DiskFull()
 }
-
-func (n *Node) admitScrape(http.ResponseWriter, *http.Request) bool { return true }

@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -57,5 +58,24 @@ func TestEveryServeFlagHasThreeSources(t *testing.T) {
 func TestIDWithLeadingZeroIsDecimal(t *testing.T) {
 	if got := flagAfter(t, "id", "--id", "010"); got != "10" {
 		t.Errorf("--id 010 gave %s", got)
+	}
+}
+
+func TestDeployedFilesNameRealFlags(t *testing.T) {
+	flags := serveCommand().Flags()
+	variable := regexp.MustCompile(`RAFTWOOD_(\w+)(?:: |=)"?([^"\s]+)`)
+	for file, setting := range map[string]*regexp.Regexp{
+		"raftwood.conf": regexp.MustCompile(`(?m)^#?([\w-]+) = (.*)`), "compose.yaml": variable, "Dockerfile": variable,
+	} {
+		text, err := os.ReadFile(filepath.Join("../../deploy", file))
+		found := setting.FindAllStringSubmatch(string(text), -1)
+		if len(found) == 0 {
+			t.Errorf("%s has no settings: %v", file, err)
+		}
+		for _, match := range found {
+			if err := flags.Set(strings.ReplaceAll(strings.ToLower(match[1]), "_", "-"), match[2]); err != nil {
+				t.Errorf("%s: %v", file, err)
+			}
+		}
 	}
 }

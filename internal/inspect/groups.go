@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -13,33 +14,47 @@ import (
 type GroupSummary struct {
 	Name    Name   `json:"name"`
 	State   string `json:"state"`
-	Members int    `json:"members"`
+	Members *int64 `json:"members"`
 	Lag     *int64 `json:"lag"`
 }
 
-// Groups lists the consumer groups, by name.
+// Groups lists the consumer groups, by name. Members and lag are unknown where
+// the user may not describe the group, or one of its topics.
 func Groups(ctx context.Context, a *kadm.Client) ([]GroupSummary, error) {
 	// Lag can list the groups itself, but would silently leave out those of a broker that failed.
-	names, err := consumerGroups(ctx, a)
-	var lags kadm.DescribedGroupLags
-	if err == nil && len(names) > 0 {
-		lags, err = a.Lag(ctx, names...)
+	listed, err := a.ListGroups(ctx)
+	// Share groups have neither offsets nor lag.
+	maps.DeleteFunc(listed, func(_ string, g kadm.ListedGroup) bool { return g.ProtocolType == "share" })
+	lags := kadm.DescribedGroupLags{}
+	if err == nil && len(listed) > 0 {
+		err = addLags(ctx, a, listed.Groups(), lags)
 	}
 	if err != nil {
 		return nil, Refusal("cannot list groups", err, "")
 	}
 	groups := []GroupSummary{}
-	for _, g := range lags.Sorted() {
-		groups = append(groups, GroupSummary{Name(g.Group), g.State, len(g.Members), totalLag(g)})
+	for _, l := range listed.Sorted() {
+		summary := GroupSummary{Name: Name(l.Group), State: l.State}
+		if g, ok := lags[l.Group]; ok && g.DescribeErr == nil {
+			summary.State, summary.Members, summary.Lag = g.State, new(int64(len(g.Members))), totalLag(g)
+		}
+		groups = append(groups, summary)
 	}
 	return groups, nil
 }
 
-// consumerGroups leaves out share groups, which have neither offsets nor lag.
-func consumerGroups(ctx context.Context, a *kadm.Client) ([]string, error) {
-	groups, err := a.ListGroups(ctx)
-	maps.DeleteFunc(groups, func(_ string, g kadm.ListedGroup) bool { return g.ProtocolType == "share" })
-	return groups.Groups(), err
+// addLags passes over the groups that are denied. One denial fails a whole call
+// of Lag, so it halves the list until it has found them.
+func addLags(ctx context.Context, a *kadm.Client, groups []string, into kadm.DescribedGroupLags) error {
+	lags, err := a.Lag(ctx, groups...)
+	if !errors.Is(err, kerr.GroupAuthorizationFailed) && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		maps.Copy(into, lags)
+		return err
+	}
+	if half := len(groups) / 2; half > 0 {
+		return cmp.Or(addLags(ctx, a, groups[:half], into), addLags(ctx, a, groups[half:], into))
+	}
+	return nil
 }
 
 // totalLag is nil if any part is unknown, since a smaller number would reassure falsely.

@@ -57,7 +57,8 @@ type QueueReport struct {
 	Changed    []string          `json:"-"` // the settings that are not defaults
 }
 
-// Queues lists the queues, by name.
+// Queues lists by name the queues that the user may describe, and that are not
+// deleted meanwhile.
 func Queues(ctx context.Context, cl *kgo.Client) ([]QueueSummary, error) {
 	names, err := QueueNames(ctx, cl)
 	if err != nil {
@@ -67,7 +68,7 @@ func Queues(ctx context.Context, cl *kgo.Client) ([]QueueSummary, error) {
 	for _, queue := range names {
 		if report, err := countQueue(ctx, cl, queue); err == nil {
 			queues = append(queues, report.QueueSummary)
-		} else if err != kerr.GroupIDNotFound { // which is one just deleted
+		} else if !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.GroupAuthorizationFailed) {
 			return nil, Refusal(fmt.Sprintf("queue %q", queue), err, "")
 		}
 	}

@@ -1,0 +1,27 @@
+// The routes that these call are internal to the console. An integer of more
+// than 15 digits comes as a string, so that it stays exact.
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+async function call(path, options) {
+  let response;
+  try {
+    response = await fetch(`api/${path}`, options);
+  } catch {
+    throw new Refusal(0, "the broker that serves this console does not answer");
+  }
+  const body = await response.json().catch(() => null);
+  if (response.ok && body) return body;
+  if (response.status === 401 && path !== "login") dispatchEvent(new Event("loggedout"));
+  throw new Refusal(response.status, body?.error ?? `the broker answered with status ${response.status}`);
+}
+
+export const get = (path, signal) => call(path, { signal });
+
+export const post = (path, body, signal) =>
+  call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body), signal });

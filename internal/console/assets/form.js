@@ -1,0 +1,48 @@
+import { h } from "./dom.js";
+import { sentence } from "./parts.js";
+
+// form hands its fields' values to submit, one try at a time, and shows what that throws.
+export function form(selector, fields, buttons, submit) {
+  const problem = h("p.banner", { role: "alert" });
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (node.ariaBusy) return;
+    node.ariaBusy = "true";
+    problem.replaceChildren();
+    try {
+      await submit(Object.fromEntries(new FormData(node)));
+    } catch (error) {
+      problem.textContent = sentence(error.message);
+    }
+    node.ariaBusy = null;
+  }
+  const node = h(selector, { onsubmit }, fields, problem, buttons);
+  return node;
+}
+
+// modal shows content until it is closed, or the view changes.
+export function modal(selector, label, content) {
+  const node = h(selector, { "aria-label": label }, content);
+  node.addEventListener("close", () => node.remove());
+  document.body.append(node);
+  node.showModal();
+  return node;
+}
+
+// ask shows a form in a dialog, which closes once submit has succeeded.
+export function ask({ title, fields, action, dismiss = "Cancel", submit }) {
+  const buttons = h("div.actions", h("button", { type: "button", onclick: () => node.close() }, dismiss), h("button.primary", action));
+  const node = modal("dialog", title, form("form.stack", [h("h2", title), fields], buttons, async (values) => {
+    await submit(values);
+    node.close();
+  }));
+}
+
+// pairs reads lines of NAME=VALUE.
+export function pairs(text, what) {
+  return text.split(/\r?\n/).filter((line) => line.trim()).map((line) => {
+    const [name, value] = line.split(/=(.*)/s);
+    if (value === undefined || !name.trim()) throw new Error(`${what}: "${line.slice(0, 80)}" is not NAME=VALUE`);
+    return [name.trim(), value];
+  });
+}

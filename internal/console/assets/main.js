@@ -1,0 +1,72 @@
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { failure, state } from "./parts.js";
+import { current, href } from "./route.js";
+import { sidebar } from "./shell.js";
+import { forget } from "./traffic.js";
+import { delays } from "./views/delays.js";
+import { group, groups } from "./views/groups.js";
+import { login } from "./views/login.js";
+import { overview } from "./views/overview.js";
+import { queue, queues } from "./views/queues.js";
+import { topic } from "./views/topic.js";
+import { topics } from "./views/topics.js";
+
+// A view takes its route, with a signal that aborts when it is left, and returns its nodes.
+const sections = new Map([
+  ["", { label: "Overview", all: overview, icon: "M1.5 8.5h3l2-5.5 3 10 2-4.5h3" }],
+  ["topics", { label: "Topics", all: topics, one: topic, icon: "M2.5 4h9M2.5 8h11M2.5 12h7" }],
+  ["groups", { label: "Groups", all: groups, one: group, icon: "M2.5 2.5h4v4h-4zM9.5 2.5h4v4h-4zM2.5 9.5h4v4h-4zM9.5 9.5h4v4h-4z" }],
+  ["queues", { label: "Queues", all: queues, one: queue, icon: "M2 9l2-6h8l2 6v4H2zM2 9h3.5l1 1.5h3l1-1.5H14" }],
+  ["delays", { label: "Delays", all: delays, icon: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3l2 1.5" }],
+]);
+
+const app = document.getElementById("app");
+let main = null; // while nobody is logged in
+let leaving = new AbortController();
+
+function leave() {
+  leaving.abort();
+  leaving = new AbortController();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
+}
+
+function show() {
+  if (!main) return;
+  leave();
+  const route = { ...current(), signal: leaving.signal }, section = sections.get(route.section);
+  const view = route.encoded ? section?.one : section?.all;
+  main.replaceChildren(h("div.stack", view ? view(route) : h("div.panel", state("Not found", "The console has no such page."))));
+  document.title = [route.name.slice(0, 80), section?.label, "Raftwood"].filter(Boolean).join(" · ");
+  for (const a of app.querySelectorAll(".side nav a")) a.ariaCurrent = a.hash === href(route.section) ? "page" : null;
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+function enter({ user }) {
+  main = h("main", { tabindex: -1 });
+  app.replaceChildren(h("div.shell", sidebar(sections, user), main));
+  show();
+}
+
+function askLogin(notice) {
+  leave();
+  forget();
+  main = null;
+  document.title = "Log in · Raftwood";
+  app.replaceChildren(login(notice, enter));
+  app.querySelector("input").focus();
+}
+
+addEventListener("hashchange", show);
+addEventListener("loggedout", () => main && askLogin("Your session has ended."));
+addEventListener("keydown", (event) => {
+  const filter = app.querySelector("input[type=search]");
+  if (event.key !== "/" || !filter || event.target.closest("input, textarea, select, dialog")) return;
+  event.preventDefault();
+  filter.focus();
+});
+
+get("session").then(
+  (session) => (session.login && !session.user ? askLogin() : enter(session)),
+  (error) => app.replaceChildren(failure(error)));

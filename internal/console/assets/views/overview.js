@@ -1,0 +1,55 @@
+import { get } from "../api.js";
+import { line } from "../bytes.js";
+import { chart } from "../chart.js";
+import { h, patch } from "../dom.js";
+import { absent, byteRate, count, latency, rate, span } from "../format.js";
+import { badge, bar, heading, most, stats } from "../parts.js";
+import { poll } from "../poll.js";
+import { countColumn, table } from "../table.js";
+import { note, past } from "../traffic.js";
+
+export function overview({ signal }) {
+  let cluster;
+  const id = h("span.muted.mono"), figures = h("div");
+  const rates = (b) => past.points.at(-1)?.brokers.get(b.id);
+  const uptime = (b) => past.sample?.brokers.find((s) => s.id === b.id)?.uptime;
+  const brokers = table({
+    title: "Brokers", empty: ["No brokers"],
+    columns: [
+      { label: "Id", key: (b) => b.id, cell: (b) => h("b", b.id) },
+      { label: "State", cell: (b) => (b.up ? badge("Up", "good") : badge("Down", "bad")) },
+      { label: "Address", kind: "wide", cell: (b) => h("span.mono", b.address ? line(b.address) : absent) },
+      countColumn("Uptime", uptime, (b) => (uptime(b) ? span(uptime(b) * 1000) : absent)),
+      countColumn("In", (b) => rates(b)?.bytesIn, (b) => byteRate(rates(b)?.bytesIn)),
+      countColumn("Out", (b) => rates(b)?.bytesOut, (b) => byteRate(rates(b)?.bytesOut)),
+      countColumn("Replicas", (b) => b.replicas),
+      countColumn("Leads", (b) => b.leads, (b) => bar(b.leads, most(cluster.brokers, (each) => each.leads))),
+    ],
+  });
+  const charts = [
+    chart("Records", { recordsIn: "In", recordsOut: "Out" }, rate, 10),
+    chart("Bytes", { bytesIn: "In", bytesOut: "Out" }, byteRate, 1000),
+    chart("Produce latency", { produce50: "p50", produce99: "p99" }, latency, 0.001),
+    chart("Disk sync time", { sync50: "p50", sync99: "p99" }, latency, 0.001),
+  ];
+
+  const live = poll(signal, h("div.pair", charts.map((c) => c.node)), async () => {
+    note(await get("traffic", signal));
+    for (const c of charts) c.set(past.points);
+    if (cluster) brokers.set(cluster.brokers);
+  }, 1000);
+
+  const status = poll(signal, [figures, live.node, brokers.node], async () => {
+    cluster = await get("cluster", signal);
+    const up = cluster.brokers.filter((b) => b.up).length;
+    patch(id, "cluster ", line(cluster.id));
+    patch(figures, stats(
+      ["Brokers up", `${up} of ${cluster.brokers.length}`, up < cluster.brokers.length && "bad"],
+      ["Topics", count(cluster.topics)],
+      ["Partitions", count(cluster.partitions)],
+      ["Under-replicated", count(cluster.under_replicated), cluster.under_replicated && "warn"],
+      ["Leaderless", count(cluster.leaderless), cluster.leaderless && "bad"]));
+    brokers.set(cluster.brokers);
+  });
+  return [heading("Overview", id), status.node];
+}

@@ -1,0 +1,96 @@
+import { get } from "../api.js";
+import { line, searchable, textOf } from "../bytes.js";
+import { h, patch } from "../dom.js";
+import { absent, count } from "../format.js";
+import { heading, link, state, stats, tally, trail } from "../parts.js";
+import { poll } from "../poll.js";
+import { href } from "../route.js";
+import { countColumn, table } from "../table.js";
+import { records } from "./records.js";
+import { settingValue } from "./topic.js";
+
+const states = [["Waiting", "waiting"], ["In flight", "inFlight"], ["Retrying", "retrying", "warn"], ["Dead", "dead", "bad"]];
+const stateColumns = states.map(([label, key, tone]) => countColumn(label, (q) => q[key], (q) => tally(q[key], tone)));
+
+export function queues({ signal }) {
+  const list = table({
+    search: (q) => searchable(q.queue),
+    empty: ["No queues", "A queue appears once a worker joins it, if you may see it."],
+    columns: [
+      { label: "Queue", kind: "wide", key: (q) => searchable(q.queue), cell: (q) => link("queues", q.queue) },
+      countColumn("Workers", (q) => q.workers),
+      ...stateColumns,
+    ],
+  });
+  return [heading("Queues"), poll(signal, list.node, async () => list.set(await get("queues", signal))).node];
+}
+
+const tabs = new Map([["", ["Partitions", partitions]], ["dead", ["Dead letters", deadLetters]], ["settings", ["Settings", settings]]]);
+
+export function queue(route) {
+  const chosen = tabs.has(route.tab) ? route.tab : "", figures = h("div");
+  const body = tabs.get(chosen)[1](route);
+  const tab = ([id, [label]]) => h("a", { href: href("queues", route.bytes, id), "aria-current": id === chosen && "page" }, label);
+  const nav = h("nav.tabs", { "aria-label": "Queue" }, [...tabs].map(tab));
+  return [heading(trail("Queues", route)), poll(route.signal, [figures, nav, body.node], async () => {
+    const q = await get(`queue?name=${route.encoded}`, route.signal);
+    patch(figures, stats(
+      ["Workers", count(q.workers)],
+      ...states.map(([label, key, tone]) => [label, count(q[key]), q[key] && tone]),
+      ...(q.deadLettersOwed ? [["Letters not yet written", count(q.deadLettersOwed), "warn"]] : [])));
+    body.set(q);
+  }).node];
+}
+
+function partitions() {
+  const list = table({
+    empty: ["No partitions", "The queue has read from none yet, or from none that you may see."],
+    columns: [
+      { label: "Topic", kind: "wide", key: (p) => p.topic, cell: (p) => link("topics", p.topic) },
+      countColumn("Partition", (p) => p.partition),
+      countColumn("Start", (p) => p.start),
+      ...stateColumns,
+    ],
+  });
+  return { node: list.node, set: (q) => list.set(q.partitions) };
+}
+
+const mayNotConfigure = ["Not allowed", "This needs the right DescribeConfigs on the group."];
+
+function settings() {
+  const list = table({
+    empty: mayNotConfigure,
+    columns: [
+      { label: "Setting", cell: ([name]) => h("span.mono", name) },
+      { label: "Value", kind: "wide", cell: ([name, value]) => settingValue(name, value) },
+    ],
+  });
+  return { node: list.node, set: (q) => list.set(Object.entries(q.settings).filter(([name]) => !/heartbeat|session/.test(name))) };
+}
+
+// Whoever may write to the topic can write these headers, so none is trusted.
+const note = (r, name) => r.headers.findLast(({ key }) => textOf(key) === `x-dead-${name}`)?.value;
+const noteColumn = (label, name, kind = "clip") => ({ label, kind, cell: (r) => (note(r, name) ? line(note(r, name)) : absent) });
+
+function origin(r) {
+  const [topic, partition, offset] = ["topic", "partition", "offset"].map((name) => note(r, name) && textOf(note(r, name)));
+  return topic ? h("a", { href: href("topics", topic, "", { record: `${partition}:${offset}` }) }, line(`${topic} ${partition}:${offset}`)) : absent;
+}
+
+function deadLetters(route) {
+  const node = h("div.stack");
+  const columns = [noteColumn("Queue", "queue"), { label: "From", kind: "clip", cell: origin }, noteColumn("Cause", "cause"), noteColumn("Attempts", "attempts", "number.clip")];
+  let shown;
+  function set(q) {
+    const topic = q.settings["queue.dead.letter.topic"];
+    if (topic && topic === shown) return;
+    shown = topic;
+    if (topic == null) patch(node, h("div.panel", state(...mayNotConfigure)));
+    else if (!topic) patch(node, h("div.panel", state("No dead-letter topic", "This queue only counts its dead records.")));
+    else {
+      const letters = records(route, topic, { columns, empty: ["No dead letters"], mayBeMissing: true });
+      node.replaceChildren(h("p.muted", "Letters are kept in ", link("topics", topic), ". To send them back, run ", h("span.mono", "raftwood queue redrive"), "."), letters.node);
+    }
+  }
+  return { node, set };
+}

@@ -1,0 +1,43 @@
+import { get } from "../api.js";
+import { bytesOf, hexDump, indented, isCut, line, textOf, visible } from "../bytes.js";
+import { h, patch } from "../dom.js";
+import { modal } from "../form.js";
+import { count, size, time } from "../format.js";
+import { failure, state } from "../parts.js";
+import { remember } from "../route.js";
+
+// inspect opens the record at PARTITION:OFFSET in a drawer.
+export async function inspect(topic, id) {
+  const body = h("div.stack", state("Loading…"));
+  const top = h("div.row", h("h2", "Record ", line(id)), h("button.small.push", { onclick: () => drawer.close() }, "Close"));
+  const drawer = modal("dialog.drawer", "Record", h("div.stack", top, body));
+  remember({ record: id });
+  drawer.addEventListener("close", () => remember({ record: null }));
+  let r;
+  try {
+    r = await get(`record?${new URLSearchParams({ topic, id })}`);
+  } catch (error) {
+    return body.replaceChildren(failure(error));
+  }
+  const facts = (pairs) => h("dl.facts", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  body.replaceChildren(
+    facts([["Topic", line(topic)], ["Partition", r.partition], ["Offset", r.offset], ["Time", time(r.time)]]),
+    content("Key", r.key),
+    content("Value", r.value),
+    h("h2", "Headers"),
+    h("div.mono", r.headers.length ? facts(r.headers.map(({ key, value }) => [line(key), line(value)])) : h("span.muted", "none")),
+    h("p.muted", r.headerCount > r.headers.length && `The first ${count(r.headers.length)} of ${count(r.headerCount)}.`));
+}
+
+// content offers the forms that the bytes can be read in.
+function content(title, value) {
+  if (!value?.size) return h("div.row", h("h2", title), h("span.mono", line(value)));
+  const node = h("div.stack"), bytes = bytesOf(value), text = textOf(value), json = text && indented(text);
+  const forms = Object.entries({ JSON: json, Text: text, Hex: hexDump(bytes) }).filter(([, shown]) => shown);
+  const draw = ([chosen, shown]) => patch(node,
+    h("div.row", h("h2", title), h("span.muted", isCut(value) ? `the first ${size(bytes.length)} of ${size(value.size)}` : size(value.size)),
+      h("span.push"), forms.map((form) => h("button.small", { "aria-pressed": String(form[0] === chosen), onclick: () => draw(form) }, form[0]))),
+    h("pre.content", { tabindex: 0, "aria-label": title }, visible(shown, true)));
+  draw(forms[0]);
+  return node;
+}

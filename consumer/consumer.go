@@ -23,6 +23,7 @@ import (
 type Consumer struct {
 	cfg        Config
 	client     *kgo.Client
+	lockout    lockout
 	life       context.Context // ends when Close has said its last word to the brokers
 	end        context.CancelFunc
 	stop       context.CancelFunc // stops the background goroutine
@@ -90,7 +91,8 @@ func New(ctx context.Context, cfg Config) (*Consumer, error) {
 }
 
 func (c *Consumer) start(ctx context.Context) (err error) {
-	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.WithContext(c.life), kgo.KeepControlRecords())
+	c.lockout.consumer = c
+	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.WithContext(c.life), kgo.KeepControlRecords(), kgo.WithHooks(&c.lockout))
 	if c.cfg.ReadUncommitted {
 		opts = append(opts, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
 	}

@@ -143,7 +143,7 @@ func (c *Consumer) fetch(ctx context.Context) error {
 	fetches.EachPartition(c.accept)
 	c.client.AllowRebalance()
 
-	if len(c.fetched) > 0 || ctx.Err() != nil || !errors.Is(waiting.Err(), context.DeadlineExceeded) {
+	if len(c.fetched) > 0 || ctx.Err() != nil || !c.lockout.seen.Swap(false) && !errors.Is(waiting.Err(), context.DeadlineExceeded) {
 		return nil
 	}
 	c.mu.Unlock()

@@ -127,7 +127,13 @@ func (s *session) restart(t turn, cause error) {
 
 // lose drops the work in some partitions, whose locks are gone.
 func (s *session) lose(t turn, cause error, in func(partition) bool) {
+	// One broker that refuses the credentials is no reason to leave the others.
+	denied := client.Denied(cause) && !client.LockedOut(cause)
 	s.mu.Lock()
+	if denied {
+		s.denial = cause
+		s.drain()
+	}
 	lost := len(s.acks) + len(s.held)
 	s.acks = slices.DeleteFunc(s.acks, func(a ack) bool { return in(a.part) })
 	for j := range s.held {
@@ -145,7 +151,7 @@ func (s *session) lose(t turn, cause error, in func(partition) bool) {
 	}
 	if lost > 0 {
 		s.OnError(fmt.Errorf("%d of the records taken from queue %q may be delivered again: %w", lost, s.Queue, cause))
-	} else if !client.Transient(cause) && !errors.Is(cause, context.DeadlineExceeded) {
+	} else if !denied && !client.Transient(cause) && !errors.Is(cause, context.DeadlineExceeded) {
 		s.OnError(fmt.Errorf("queue %q: %w", s.Queue, cause))
 	}
 }

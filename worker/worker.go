@@ -6,6 +6,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -78,6 +79,7 @@ type worker struct {
 	handled  int
 	draining bool
 	closed   bool
+	denial   error // of a right, which ends Run
 }
 
 type job struct {
@@ -143,7 +145,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	w.update(func() { w.closed = true })
 	leave()
 	others.Wait()
-	return err
+	return cmp.Or(err, w.denial)
 }
 
 // update makes a change that every goroutine must look at.

@@ -126,7 +126,7 @@ func causeOfRefusal(cl *kgo.Client, err error) error {
 	switch {
 	case errors.Is(err, certs.ErrHungUp):
 		return certs.ErrHungUp
-	case says("TLS alert"):
+	case says("tls alert record"):
 		return certs.Mismatch("it requires TLS, and the credentials set neither tls-ca nor tls")
 	case len(mechanisms) == 0 && says("is SASL missing"):
 		return errors.New("it hung up after the greeting, as it does when it requires a login; the credentials set no user and password")

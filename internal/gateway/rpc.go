@@ -207,6 +207,8 @@ func codeOf(err error) string {
 		return "maybe-written"
 	case errors.Is(err, errNotHeld):
 		return "not-held"
+	case client.Denied(err):
+		return "denied"
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return "not-found"
 	case errors.Is(err, kerr.OffsetOutOfRange):

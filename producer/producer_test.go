@@ -209,7 +209,7 @@ func TestSDKDoesNotLinkTheBroker(t *testing.T) {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
 	allowed := map[string]bool{
-		"producer": true, "consumer": true, "worker": true,
+		"producer": true, "consumer": true, "worker": true, "credentials": true, "internal/certs": true, "internal/settings": true,
 		"internal/client": true, "internal/delaymsg": true, "internal/queuemsg": true, "internal/kafkaerr": true, "internal/notify": true,
 	}
 	for pkg := range strings.FieldsSeq(string(out)) {

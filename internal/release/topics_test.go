@@ -94,7 +94,7 @@ func (c *cluster) createTopic(want *contents, name string, partitions, replicas 
 
 func (c *cluster) createTopics(want *contents) {
 	c.createTopic(want, "codecs", 2, 3, "min.insync.replicas", "2")
-	c.createTopic(want, "trimmed", 1, 3, "segment.bytes", "1024", "delay.ms", "1")
+	c.createTopic(want, "trimmed", 1, 3, "segment.bytes", "1024")
 	c.createTopic(want, "compacted", 1, 3, "cleanup.policy", "compact", "delete.retention.ms", century,
 		"min.cleanable.dirty.ratio", "0", "max.compaction.lag.ms", "1", "segment.bytes", "1024")
 	c.createTopic(want, "stamped", 1, 1, "message.timestamp.type", "LogAppendTime", "write.caching", "true").BrokerTimes = true

@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftwood/raftwood/bench/internal/agent"
 	"github.com/raftwood/raftwood/bench/internal/load"
+	"github.com/raftwood/raftwood/credentials"
 )
 
 // TestMain makes the test program an external agent when it is started as one.
@@ -40,6 +41,8 @@ func (scripted) Run(ctx context.Context, spec load.Spec, progress func(float64))
 		o.Faults.Lost = 7
 	case "refuses":
 		return nil, errors.New("not today")
+	case "tells":
+		return nil, fmt.Errorf("I was given %q %q %+v", os.Args, os.Environ(), spec)
 	case "chats":
 		fmt.Println("hello")
 	}
@@ -78,6 +81,16 @@ func TestExternalAgentIsStoppedHoweverItsRunEnds(t *testing.T) {
 		if _, open := os.Stat(closed); open != nil || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %s; stopping: %v", client, err, want, open)
 		}
+	}
+}
+
+func TestCredentialsDoNotReachAnAgent(t *testing.T) {
+	t.Parallel()
+	const secret = "opensesame"
+	cfg := Config{Credentials: &credentials.Credentials{User: "alice", Password: func() string { return secret }}}
+	_, err := runFile(t.Context(), t, cfg, fmt.Sprintf("client: tells\nsystems: {mine: {command: [%q, %q]}}", os.Args[0], filepath.Join(t.TempDir(), "closed")))
+	if told := fmt.Sprint(err); !strings.Contains(told, "I was given") || strings.Contains(told, secret) {
+		t.Errorf("got %.200s", told)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 func TestCredentials(t *testing.T) {
 	set := certstest.New(t)
 	addrs := brokertest.StartWith(t, broker.ClusterConfig{
-		Size: 1, AdminPassword: brokertest.Password, TLS: broker.TLS{Cert: set.BrokerCert, Key: set.BrokerKey},
+		Size: 1, AdminPassword: brokertest.Password, TLS: broker.TLS{Cert: set.BrokerCert, Key: set.BrokerKey, CA: set.CA},
 	}).Addrs()
 	const wrong = "not the password"
 	t.Setenv("RAFTWOOD_CLIENT_USER", "admin")
@@ -28,8 +28,9 @@ func TestCredentials(t *testing.T) {
 	var shown string
 	remote := " --brokers " + addrs[0]
 	for args, want := range map[string]string{
-		remote:                   "the login failed",
-		"--credentials " + login: "needs --brokers",
+		remote: "the login failed",
+		"--credentials " + set.User(t, "bob") + remote:               "start with logbench-\n",
+		"--credentials " + login:                                     "needs --brokers",
 		"--credentials " + login + remote + " --client lean,kgo,sdk": "came back once",
 		"": "came back once", // the embedded cluster gets no credentials
 	} {

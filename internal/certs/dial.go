@@ -4,10 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"runtime/debug"
 	"syscall"
 	"time"
 )
@@ -62,23 +60,6 @@ func (c dialed) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write fails if p is a mapping that cannot be read, as a plain socket would.
-// Here it is this process that reads p, and not the kernel.
-func (c dialed) Write(p []byte) (n int, err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
-			_ = c.NetConn().Close()
-			err = fmt.Errorf("write: %w", syscall.EFAULT)
-		default:
-			panic(cause)
-		}
-	}()
-	return c.Conn.Write(p)
-}
-
 // Close sends no closing alert, which could wait on a peer that has stopped
-// reading. Both protocols frame their messages, so a cut is noticed without it.
+// reading. Messages are framed, so a cut is noticed without it.
 func (c dialed) Close() error { return c.NetConn().Close() }

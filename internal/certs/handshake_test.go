@@ -10,11 +10,9 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
-	"github.com/edsrzf/mmap-go"
 	"go.uber.org/goleak"
 
 	"github.com/raftwood/raftwood/internal/wait"
@@ -245,21 +243,4 @@ func TestARenewedCertificateIsUsedOnceItIsWhole(t *testing.T) {
 	must(t, os.Rename(f.path("broker-2.key"), f.path("broker-5.key")))
 	serves("broker 2")
 	log.await(t, "is renewed")
-}
-
-func TestWritingFromALostMappingIsAnError(t *testing.T) {
-	f := newFolder(t)
-	b, _ := open(t, f.config("broker-1"))
-	conn, err := b.DialPeers(nil)(t.Context(), 1, serve(t, b.ListenForPeers))
-	must(t, err)
-	file, err := os.Create(f.path("segment"))
-	must(t, err)
-	defer file.Close()
-	must(t, file.Truncate(1<<16))
-	mapping, err := mmap.Map(file, mmap.RDONLY, 0)
-	must(t, errors.Join(err, file.Truncate(0)))
-	if _, err := conn.Write(mapping); !errors.Is(err, syscall.EFAULT) {
-		t.Errorf("got %v", err)
-	}
-	must(t, mapping.Unmap())
 }

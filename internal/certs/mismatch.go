@@ -22,7 +22,7 @@ var alerts = map[string]Mismatch{
 	"tls: certificate required":          "it requires a client certificate, and none is set",
 	"tls: unknown certificate authority": "it does not trust the authority that signed our certificate",
 	"tls: expired certificate":           "it finds our certificate expired, or not yet valid",
-	"tls: bad certificate":               "it refused our certificate, and can tell why",
+	"tls: bad certificate":               "it refused our certificate; the cause shows on that side",
 }
 
 // explain returns a Mismatch if err is one, and otherwise err.

@@ -51,6 +51,8 @@ const (
 	fetchBytes          = 16 << 20
 )
 
+var errMayNotCreate = errors.New("the user may not create topics whose names start with logbench-")
+
 var wireAcks = map[string]int16{"all": -1, "1": 1, "0": 0}
 
 // BatchBytes is the limit of a batch, which always has room for one record.
@@ -120,7 +122,10 @@ func (c Cluster) open(ctx context.Context, s *load.Spec) (*topic, error) {
 		return nil, err
 	}
 	t.client, t.admin = admin, kadm.NewClient(admin)
-	if err := t.create(ctx, s); err != nil {
+	if err := t.create(ctx, s); errors.Is(err, errMayNotCreate) {
+		admin.Close()
+		return nil, err
+	} else if err != nil {
 		return nil, errors.Join(err, load.Discard(ctx, t))
 	}
 	return t, nil
@@ -148,6 +153,9 @@ func (t *topic) create(ctx context.Context, s *load.Spec) error {
 		settings[name] = &value
 	}
 	resp, err := t.admin.CreateTopic(ctx, int32(s.Partitions), int16(s.Replicas), settings, t.name)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return errMayNotCreate
+	}
 	if err != nil && resp.ErrMessage != "" {
 		return fmt.Errorf("create a topic: %s", resp.ErrMessage)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
 )
@@ -101,9 +100,4 @@ func (r *remote) reach(ctx context.Context, cl *kgo.Client) error {
 		hint = "; start a cluster with 'raftwood dev', or name one with --brokers"
 	}
 	return fmt.Errorf("cannot reach a broker at %s: %w%s", strings.Join(r.brokers, ","), err, hint)
-}
-
-func ping(ctx context.Context, broker *kgo.Broker) error {
-	_, err := broker.Request(ctx, kmsg.NewPtrApiVersionsRequest())
-	return err
 }

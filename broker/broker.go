@@ -29,9 +29,14 @@ type Config struct {
 	// Raft is the HOST:PORT on which to listen for other brokers. The default
 	// is this broker's entry in Peers. Without either, no such port is opened.
 	Raft string
-	// Peers gives the Raft address of every broker by id, this one included.
-	// Without it the broker runs alone.
+	// Peers gives the Raft address of every broker that founds the cluster, by id,
+	// this one included. Without it or Join the broker runs alone.
 	Peers map[int32]string
+	// Join is the Raft address of any broker of a cluster that this one is to join.
+	// It needs Raft, excludes Peers, and is used only while Dir is empty.
+	Join string
+	// Rack names the brokers that fail together, so that replicas are kept apart.
+	Rack string
 	// CopyRate limits the bytes per second sent to replicas that are catching
 	// up by copy. Zero means the default.
 	CopyRate int64
@@ -56,6 +61,10 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// ErrDecommissioned is wrapped by the error from Failed, or from Start, of a broker
+// that has been taken out of its cluster.
+var ErrDecommissioned = node.ErrDecommissioned
+
 // Node is a running broker.
 type Node struct {
 	node *node.Node
@@ -76,7 +85,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n, err := node.Start(ctx, node.Config{
-		ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, CopyRate: cfg.CopyRate, Logger: cfg.Logger, Web: server,
+		ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, Join: cfg.Join, Rack: cfg.Rack, CopyRate: cfg.CopyRate, Logger: cfg.Logger, Web: server,
 		AdminPassword: cfg.AdminPassword,
 	}, ports)
 	if err != nil {
@@ -93,7 +102,8 @@ func (n *Node) Addr() string { return n.node.Addr() }
 func (n *Node) HTTPAddr() string { return n.web.Addr() }
 
 // Failed yields an error if the broker finds that it cannot go on, such as when
-// its folder belongs to another cluster. The caller should then call Close.
+// its folder belongs to another cluster or it has been decommissioned. The caller
+// should then call Close.
 func (n *Node) Failed() <-chan error { return n.node.Failed() }
 
 // Close hands the broker's leadership to other brokers, and stops it. Later

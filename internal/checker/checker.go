@@ -14,7 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Cluster says where the brokers are. Both lists have an item for each.
+// Cluster says where the brokers are. Both lists have an item for each, by id
+// from 1, and may include brokers that join later or have left.
 type Cluster struct {
 	Addrs []string // for clients
 	Dirs  []string // data folders

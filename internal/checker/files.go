@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -85,11 +87,15 @@ type audit struct {
 
 // settle takes the final read, and waits until each replica holds the last
 // value in it, and so all that came before.
-func (a *audit) settle(ctx context.Context, dirs []string, final contents) error {
+func (a *audit) settle(ctx context.Context, cluster Cluster, final contents) error {
 	a.final = &final
 	var last ID
 	if n := len(final.records); n > 0 {
 		last, _ = final.records[n-1].identify(a.name) // judge reports a bad one
+	}
+	var dirs []string
+	if err := Persist(ctx, func() (err error) { dirs, err = cluster.holders(a.topic, a.partition); return err }); err != nil {
+		return err
 	}
 	for _, dir := range dirs {
 		if err := Persist(ctx, func() error {
@@ -104,6 +110,29 @@ func (a *audit) settle(ctx context.Context, dirs []string, final contents) error
 		a.settled = append(a.settled, dir)
 	}
 	return nil
+}
+
+// holders returns the data folders of a partition's replicas, which must not be moving.
+func (c Cluster) holders(topic string, partition int32) (dirs []string, err error) {
+	link := NewLink(c.Addrs...)
+	defer link.Close()
+	var view *kmsg.MetadataResponse
+	for range c.Addrs {
+		if view, err = link.Describe(); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(view.Topics, func(t kmsg.MetadataResponseTopic) bool { return *t.Topic == topic })
+	if at < 0 {
+		return nil, fmt.Errorf("topic %s is gone", topic)
+	}
+	for _, id := range view.Topics[at].Partitions[partition].Replicas {
+		dirs = append(dirs, c.Dirs[id-1])
+	}
+	return dirs, nil
 }
 
 // copies returns the final read, and the files of the stopped brokers.

@@ -135,7 +135,7 @@ func (w *Queues) work(life context.Context, q *workQueue, verdict func() kgo.Ack
 // Settle implements Workload.
 func (w *Queues) Settle(ctx context.Context) error {
 	if err := settleEach(w.audits, func(a *audit) error {
-		return newIdempotentWriter(directFeed(a.ledger, w.cluster.Addrs)).settle(ctx, w.cluster.Dirs, a)
+		return newIdempotentWriter(directFeed(a.ledger, w.cluster.Addrs)).settle(ctx, w.cluster, a)
 	}); err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (w *Records) Run(ctx context.Context) {
 // Settle implements Workload.
 func (w *Records) Settle(ctx context.Context) error {
 	err := settleEach(w.writers, func(writer *idempotentWriter) error {
-		return writer.settle(ctx, w.cluster.Dirs, w.audits[writer.partition])
+		return writer.settle(ctx, w.cluster, w.audits[writer.partition])
 	})
 	if err != nil || w.group == nil {
 		return err
@@ -68,7 +68,7 @@ func (w *Records) Settle(ctx context.Context) error {
 
 // settle finishes the writer's batches, writes a last value, and audits the
 // partition up to that.
-func (w *idempotentWriter) settle(ctx context.Context, dirs []string, a *audit) error {
+func (w *idempotentWriter) settle(ctx context.Context, c Cluster, a *audit) error {
 	if err := w.flush(ctx); err != nil {
 		return fmt.Errorf("%s does not take an idempotent producer's retry: %w", w.name, err)
 	}
@@ -80,7 +80,7 @@ func (w *idempotentWriter) settle(ctx context.Context, dirs []string, a *audit) 
 	if err != nil {
 		return fmt.Errorf("%s cannot be read to its end: %w", w.name, err)
 	}
-	return a.settle(ctx, dirs, final)
+	return a.settle(ctx, c, final)
 }
 
 // Judge implements Workload.

@@ -127,7 +127,7 @@ func (w *Staged) Run(ctx context.Context) {
 func (w *Staged) Settle(ctx context.Context) error {
 	return settleEach(w.schedules, func(s *schedule) error {
 		s.closing = true
-		return s.writer.settle(ctx, w.cluster.Dirs, &s.audit)
+		return s.writer.settle(ctx, w.cluster, &s.audit)
 	})
 }
 

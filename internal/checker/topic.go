@@ -10,7 +10,7 @@ import (
 	"github.com/raftwood/raftwood/internal/client"
 )
 
-// Topic describes a topic with a replica of each partition on every broker.
+// Topic describes a topic with three replicas, or one on every broker if there are fewer.
 type Topic struct {
 	Name         string
 	Partitions   int32
@@ -35,7 +35,7 @@ func (t Topic) Create(ctx context.Context, addrs []string) error {
 		return err
 	}
 	defer cl.Close()
-	if resp, err := kadm.NewClient(cl).CreateTopic(ctx, t.Partitions, int16(len(addrs)), settings, t.Name); err != nil {
+	if resp, err := kadm.NewClient(cl).CreateTopic(ctx, t.Partitions, -1, settings, t.Name); err != nil {
 		return fmt.Errorf("create topic %s: %w %s", t.Name, err, resp.ErrMessage)
 	}
 	return nil

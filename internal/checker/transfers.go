@@ -176,7 +176,7 @@ func (w *Transfers) Settle(ctx context.Context) error {
 		}); err != nil {
 			return fmt.Errorf("%s cannot be read as far as %v: %w", last.account.name, last.id, err)
 		}
-		return w.accounts[last.account.partition].settle(ctx, w.cluster.Dirs, final)
+		return w.accounts[last.account.partition].settle(ctx, w.cluster, final)
 	})
 }
 

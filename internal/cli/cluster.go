@@ -2,19 +2,21 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 func clusterCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster"}
+	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster, and remove brokers"}
 	r := newRemote(cmd)
 	status := &cobra.Command{
 		Use:               "status",
-		Short:             "Show the brokers, and the health of the partitions",
-		Long:              "Show the brokers, and the health of the partitions. The counts include the cluster's own topics.",
+		Short:             "Show the brokers, the health of the partitions, and moves",
+		Long:              "Show the brokers, the health of the partitions, and moves. The counts include the cluster's own topics.",
 		Args:              operands,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -28,23 +30,39 @@ func clusterCommand() *cobra.Command {
 			return show(report, func(t table) { drawCluster(t, report) })
 		})
 	}
-	return family(cmd, status)
+	return family(cmd, status, decommissionCommand(r))
 }
 
 func drawCluster(t table, r inspect.ClusterReport) {
 	t.row("Cluster", r.ID)
 	t.row("Controller", r.Controller)
+	t.row("Voters", r.Voters)
 	t.row("Topics", r.Topics)
 	t.row("Partitions", r.Partitions)
 	t.row("Leaderless", r.Leaderless)
 	t.row("Under-replicated", r.UnderReplicated)
+	t.row("Moving", r.Moving)
 	t.row()
-	t.row("BROKER", "ADDRESS", "STATE", "LEADS", "REPLICAS")
+	t.row("BROKER", "ADDRESS", "STATE", "RACK", "LEADS", "REPLICAS")
 	for _, b := range r.Brokers {
 		state := "down"
 		if b.Up {
 			state = "up"
 		}
-		t.row(b.ID, b.Address, state, b.Leads, b.Replicas)
+		if b.Draining {
+			state += ",draining"
+		}
+		t.row(b.ID, b.Address, state, b.Rack, b.Leads, b.Replicas)
+	}
+	if len(r.Moves) == 0 {
+		return
+	}
+	t.row()
+	t.row("TOPIC", "PARTITION", "FROM", "TO", "COPIED", "SIZE")
+	for _, m := range r.Moves {
+		t.row(m.Topic, m.Partition, m.From, m.To, humanize.IBytes(uint64(m.Copied)), humanize.IBytes(uint64(m.Bytes)))
+	}
+	if rest := r.Moving - len(r.Moves); rest > 0 {
+		t.row(fmt.Sprintf("and %d more", rest))
 	}
 }

@@ -57,6 +57,7 @@ func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) 
 	cl, err := kgo.NewClient(append(secure,
 		kgo.SeedBrokers(r.brokers...),
 		kgo.ClientID("raftwood"),
+		client.OwnRequests(),
 		kgo.DialTimeout(reachTimeout),
 		kgo.MetadataMinAge(10*time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(tries) * 25 * time.Millisecond }),

@@ -21,9 +21,9 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run one broker",
-		Long: `Run one broker. Brokers of a cluster get the same --peers, and may start in any
-order; the very first start waits for all of them. Without --peers the broker
-runs alone, and opens only its client port.
+		Long: `Run one broker. The brokers that found a cluster get the same --peers, and may
+start in any order; the very first start waits for all of them. Later ones get
+--join and --raft. With neither --peers nor --join the broker runs alone.
 
 SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it at once.`,
 		Example: `  raftwood serve --id 1 --data /var/lib/raftwood --listen 10.0.0.1:9092 \
@@ -39,8 +39,9 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 	flags.StringVar(&cfg.Listen, "listen", defaultBroker, "`HOST:PORT` to serve clients on")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` that clients are told to use (default: --listen)")
 	flags.StringVar(&cfg.Raft, "raft", "", "`HOST:PORT` to serve other brokers on (default: its entry in --peers)")
-	flags.StringVar(&peers, "peers", "", "Raft addresses of all brokers, this one too, as `ID=HOST:PORT,...`")
-	flags.StringVar(&copyRate, "copy-rate", "", "most `BYTES` a second for refilling replicas, such as 50MB")
+	flags.StringVar(&peers, "peers", "", "Raft addresses of the founding brokers, this one too, as `ID=HOST:PORT,...`")
+	addJoinFlags(flags, &cfg)
+	flags.StringVar(&copyRate, "copy-rate", "", "most `BYTES` a second for refilling and moving replicas, such as 50MB")
 	addHTTPFlags(flags, &cfg)
 	addAuthFlags(flags, &cfg)
 	addTLSFlags(flags, &cfg)
@@ -54,6 +55,9 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 			return fmt.Errorf("--id is %d, but an id cannot be negative", cfg.ID)
 		}
 		if cfg.CopyRate, err = parseRate(copyRate); err != nil {
+			return err
+		}
+		if err := checkJoinFlags(flags, cfg); err != nil {
 			return err
 		}
 		// An empty list is refused, or an unset shell variable would found a cluster of one.
@@ -91,6 +95,10 @@ func serve(cmd *cobra.Command, cfg broker.Config) error {
 	select {
 	case <-ctx.Done():
 	case err = <-node.Failed():
+	}
+	if errors.Is(err, broker.ErrDecommissioned) {
+		cfg.Logger.Info("stopping; the data folder can be deleted", "cause", err)
+		err = nil
 	}
 	return errors.Join(err, node.Close())
 }

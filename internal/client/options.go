@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
@@ -53,13 +54,23 @@ func ConsumeOptions() []kgo.Opt {
 // TopicsByName keeps topic ids from kgo, which would refuse for good to use a
 // topic that is deleted and made again. Its own way back, a purge, restarts
 // sequence numbers, so one purge too many has a broker drop records as retries.
-// The same list of versions lets kgo send a delaymsg.Request.
+// It includes OwnRequests.
 func TopicsByName() kgo.Opt {
 	const lastWithoutIDs = 9
-	versions := kversion.Stable()
+	versions := ownVersions()
 	versions.SetMaxKeyVersion(kmsg.Metadata.Int16(), lastWithoutIDs)
-	versions.SetMaxKeyVersion(delaymsg.Key, 0)
 	return kgo.MaxVersions(versions)
+}
+
+// OwnRequests lets kgo send Raftwood's own requests.
+func OwnRequests() kgo.Opt { return kgo.MaxVersions(ownVersions()) }
+
+func ownVersions() *kversion.Versions {
+	versions := kversion.Stable()
+	for _, key := range []int16{delaymsg.Key, clustermsg.LayoutKey, clustermsg.DecommissionKey} {
+		versions.SetMaxKeyVersion(key, 0)
+	}
+	return versions
 }
 
 // Transient reports whether err is what a restart or an election causes, so

@@ -31,7 +31,7 @@ type sight struct {
 //
 // It comes to rest because each of its own moves, drains apart, lowers the first
 // of these that it changes: the pairs of a partition's replicas that share a rack,
-// the unevenness of each topic's replicas, of all replicas, of each topic's
+// and the unevenness of each topic's replicas, of all replicas, of each topic's
 // leaders, and of all leaders. None of them depends on which brokers are up.
 type balancer struct {
 	sight
@@ -43,6 +43,7 @@ type balancer struct {
 	// topics leaves out the staging topics, which go where their targets go.
 	topics []*topicLoad
 	total  spread        // of the goals in topics
+	size   int           // their replicas
 	held   map[int32]int // of all goals
 
 	copying  int           // moves that count towards MaxMoves
@@ -58,6 +59,7 @@ type topicLoad struct {
 	name       string
 	internal   bool
 	partitions int32
+	size       int // its replicas
 	copies     int // 2 with a staging topic
 }
 
@@ -68,7 +70,9 @@ func balance(img *Image, s sight) []change {
 	b.chooseVoters()
 	b.each(b.repair)
 	if b.draft.roster.Uneven && !b.deferred {
-		b.evenReplicas()
+		if b.shareTopics(); !b.deferred {
+			b.evenReplicas()
+		}
 		if b.copying == 0 {
 			b.evenLeaders()
 		}
@@ -90,7 +94,7 @@ func newBalancer(img *Image, s sight) *balancer {
 		if _, staging := delaymsg.Target(t.Name); staging {
 			continue
 		}
-		load := &topicLoad{newSpread(), t.Name, t.Internal, int32(len(t.Partitions)), img.copies(t.Name)}
+		load := &topicLoad{spread: newSpread(), name: t.Name, internal: t.Internal, partitions: int32(len(t.Partitions)), copies: img.copies(t.Name)}
 		b.topics = append(b.topics, load)
 		for _, p := range t.Partitions {
 			b.count(load, p.Goal(), 1)
@@ -102,6 +106,7 @@ func newBalancer(img *Image, s sight) *balancer {
 func (b *balancer) count(t *topicLoad, replicas []int32, n int) {
 	t.count(replicas, n)
 	b.total.count(replicas, n)
+	t.size, b.size = t.size+n*len(replicas), b.size+n*len(replicas)
 	for _, id := range replicas {
 		b.held[id] += n * t.copies
 	}

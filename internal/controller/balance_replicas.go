@@ -2,81 +2,9 @@ package controller
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
-
-// repair makes the moves that are wanted however even the cluster is.
-func (b *balancer) repair(t *topicLoad, index int32, p Partition) {
-	target := p.Goal()
-	drained := slices.ContainsFunc(p.Replicas, b.draft.draining)
-	if (!p.Pinned || drained) && slices.ContainsFunc(p.Adding(), b.lost) {
-		target = p.Replicas
-	}
-	size := len(target)
-	if t.internal && !p.Pinned {
-		size = min(max(size, DefaultReplicas), b.staying)
-	}
-	switch {
-	case size != len(target) || slices.ContainsFunc(target, b.draft.draining):
-		target = b.refill(t, target, size)
-	case len(b.racks) > 0 && b.free(p):
-		target = b.separate(t, target)
-	}
-	if target != nil && !slices.Equal(target, p.Goal()) && majority(p.Replicas, b.alive) {
-		b.move(t, index, target)
-	}
-}
-
-// refill returns size replicas, with others in the places of those on draining
-// brokers. It is nil if too few brokers are up.
-func (b *balancer) refill(t *topicLoad, replicas []int32, size int) []int32 {
-	kept := slices.DeleteFunc(slices.Clone(replicas), b.draft.draining)
-	for at := 0; len(kept) < size; at++ {
-		if at < len(replicas) && !b.draft.draining(replicas[at]) {
-			continue
-		}
-		taker, ok := b.bestTaker(t, kept, noBroker)
-		if !ok {
-			return nil
-		}
-		kept = slices.Insert(kept, at, taker)
-	}
-	return kept
-}
-
-// separate returns the replicas with one of them in a less crowded rack, if there is one.
-func (b *balancer) separate(t *topicLoad, replicas []int32) []int32 {
-	for _, from := range slices.Backward(replicas) {
-		if b.racks.shared(from, replicas, from) == 0 {
-			continue
-		}
-		if to, ok := b.bestTaker(t, replicas, from); ok && b.racks.gain(replicas, from, to) > 0 {
-			return replaced(replicas, from, to)
-		}
-	}
-	return replicas
-}
-
-// bestTaker picks a broker to stand beside the replicas, of which one may be leaving.
-func (b *balancer) bestTaker(t *topicLoad, replicas []int32, leaving int32) (int32, bool) {
-	takers := slices.DeleteFunc(without(b.takers, replicas), func(id int32) bool { return !b.fits(t, id) })
-	if len(takers) == 0 {
-		return noBroker, false
-	}
-	return slices.MinFunc(takers, func(x, y int32) int {
-		return cmp.Or(b.racks.shared(x, replicas, leaving)-b.racks.shared(y, replicas, leaving), b.replicaLoad(t, x).compare(b.replicaLoad(t, y)))
-	}), true
-}
-
-func (b *balancer) fits(t *topicLoad, broker int32) bool {
-	return b.held[broker]+t.copies <= MaxReplicasPerBroker
-}
-
-func replaced(replicas []int32, from, to int32) []int32 {
-	replicas = slices.Clone(replicas)
-	replicas[slices.Index(replicas, from)] = to
-	return replicas
-}
 
 // burden is how many replicas or leaders a broker has: of one topic, and of all.
 // The topic comes first, since its partitions share a load.
@@ -93,69 +21,90 @@ func (b *balancer) replicaLoad(t *topicLoad, broker int32) burden {
 	return burden{t.replicas(broker), b.total.replicas(broker)}
 }
 
-// evenReplicas evens out each topic before the totals, which would otherwise be
-// levelled by moves that a later topic's make needless.
-func (b *balancer) evenReplicas() {
-	for _, withinTopic := range []bool{true, false} {
-		for _, t := range b.topics {
-			for b.copying < MaxMoves && b.shiftReplica(t, withinTopic) {
-			}
-		}
-		if b.deferred || b.copying >= MaxMoves {
-			return
-		}
-	}
+// shift is a replica that another broker could take.
+type shift struct {
+	topic    *topicLoad
+	index    int32
+	from, to int32
 }
 
-// shiftReplica makes the move that does most for a topic, and reports whether it did.
-func (b *balancer) shiftReplica(t *topicLoad, withinTopic bool) bool {
-	order := slices.SortedStableFunc(slices.Values(b.takers), func(x, y int32) int { return b.replicaLoad(t, x).compare(b.replicaLoad(t, y)) })
-	var movable map[int32][]int32
-	for _, from := range slices.Backward(order) {
-		for _, to := range order {
-			heavy, light := b.replicaLoad(t, from), b.replicaLoad(t, to)
-			if !heavy.exceeds(light) || withinTopic && heavy.own-light.own < 2 {
-				break
-			}
-			if movable == nil {
-				movable = b.freeBy(t, func(p Partition) []int32 { return p.Replicas })
-			}
-			if index, ok := b.pickReplica(t, movable[from], from, to); ok {
-				return b.move(t, index, replaced(b.draft.partition(t.name, index).Replicas, from, to))
-			}
-		}
-	}
-	return false
+func (b *balancer) shift(s shift) bool {
+	return b.move(s.topic, s.index, replaced(b.draft.partition(s.topic.name, s.index).Replicas, s.from, s.to))
 }
 
-// freeBy lists a topic's free partitions under each of some of their brokers.
-func (b *balancer) freeBy(t *topicLoad, brokers func(Partition) []int32) map[int32][]int32 {
-	lists := map[int32][]int32{}
-	for i, p := range b.draft.topics[t.name].Partitions {
-		if b.free(p) {
-			for _, id := range brokers(p) {
-				lists[id] = append(lists[id], int32(i))
-			}
-		}
-	}
-	return lists
-}
-
-// pickReplica chooses a partition that can go from one broker to another. It
-// prefers one that takes its leadership along if, and only if, that helps.
-func (b *balancer) pickReplica(t *topicLoad, among []int32, from, to int32) (best int32, found bool) {
-	if !b.fits(t, to) {
-		return 0, false
-	}
-	wantLead := b.leadLoad(t, from).exceeds(b.leadLoad(t, to))
-	for _, index := range among {
-		replicas := b.draft.partition(t.name, index).Replicas
-		if slices.Contains(replicas, to) || b.racks.gain(replicas, from, to) < 0 {
+// shareTopics gives each newcomer its part of every topic. The other brokers do not
+// swap replicas for the sake of a topic: that would copy far more than it is worth.
+func (b *balancer) shareTopics() {
+	for _, to := range b.draft.roster.Newcomers {
+		if !slices.Contains(b.takers, to) {
 			continue
 		}
-		if best, found = index, true; (replicas[0] == from) == wantLead {
-			break
+		for _, t := range b.topics {
+			gives := func(t *topicLoad, from int32) bool { return t.replicas(from) >= t.replicas(to)+2 }
+			for t.replicas(to) < t.size/b.staying {
+				if !b.hasRoom([]int32{to}) {
+					b.deferred = true
+					break
+				}
+				if s, found := b.bestShift(to, gives, t); !found || !b.shift(s) {
+					break
+				}
+			}
+		}
+	}
+}
+
+// evenReplicas fills the emptiest brokers first, since what went to any other might
+// have to move again.
+func (b *balancer) evenReplicas() {
+	byTotal := func(x, y int32) int { return b.total.replicas(x) - b.total.replicas(y) }
+	open, ceiling := slices.Clone(b.takers), math.MaxInt
+	for len(open) > 0 && b.copying < MaxMoves {
+		to := slices.MinFunc(open, byTotal)
+		total := b.total.replicas(to)
+		if total > ceiling || b.total.replicas(slices.MaxFunc(b.takers, byTotal)) < total+2 {
+			return
+		}
+		s, found := b.bestShift(to, func(t *topicLoad, from int32) bool {
+			return b.total.replicas(from) >= total+2 && t.replicas(from) > t.replicas(to)
+		}, b.topics...)
+		if found && b.shift(s) {
+			continue
+		}
+		if open = without(open, []int32{to}); found {
+			ceiling = min(ceiling, total+MaxMovesPerBroker)
+		}
+	}
+}
+
+// bestShift finds a replica for a broker, of one of the topics and on a broker that gives.
+func (b *balancer) bestShift(to int32, gives func(t *topicLoad, from int32) bool, topics ...*topicLoad) (best shift, found bool) {
+	var most [4]int
+	for _, t := range topics {
+		if !b.fits(t, to) {
+			continue
+		}
+		for i, p := range b.draft.topics[t.name].Partitions {
+			for at, from := range p.Replicas {
+				if p.Holds(to) || b.racks.gain(p.Replicas, from, to) < 0 || !gives(t, from) {
+					continue
+				}
+				// A giver that falls below the average would be given another in turn.
+				// Leadership should go along if, and only if, that helps.
+				total, leadsWell := b.total.replicas(from), (at == 0) == b.leadLoad(t, from).exceeds(b.leadLoad(t, to))
+				merit := [4]int{oneIf(total*b.staying > b.size), t.replicas(from) - t.replicas(to), total, oneIf(leadsWell)}
+				if (!found || slices.Compare(merit[:], most[:]) > 0) && b.free(p) {
+					best, most, found = shift{t, int32(i), from, to}, merit, true
+				}
+			}
 		}
 	}
 	return best, found
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }

@@ -26,7 +26,7 @@ func (b *balancer) chooseVoters() {
 	})
 	// The best voter is up, has its rack to itself, and has a low id.
 	byMerit := func(x, y int32) int {
-		down := func(id int32) int { return len(without([]int32{id}, b.takers)) }
+		down := func(id int32) int { return oneIf(!slices.Contains(b.takers, id)) }
 		return cmp.Or(down(x)-down(y), b.racks.shared(x, voters, x)-b.racks.shared(y, voters, y), cmp.Compare(x, y))
 	}
 	want := votersAmong(b.staying)

@@ -3,6 +3,7 @@ package controller
 import (
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/kafkaerr"
@@ -19,8 +20,18 @@ type roster struct {
 	Removed []int32 `json:"removed,omitempty"`
 	// Changed is the index at which a broker last came, left or changed its Raft address.
 	Changed uint64 `json:"changed,omitempty"`
-	// Uneven is set by a change of brokers, until the balancer has answered it.
-	Uneven bool `json:"uneven,omitempty"`
+	// Uneven is set by a change of brokers, until the balancer has answered it. Newcomers
+	// have joined meanwhile, or have been kept after all.
+	Uneven    bool    `json:"uneven,omitempty"`
+	Newcomers []int32 `json:"newcomers,omitempty"`
+}
+
+// RackOrNull returns the rack as Kafka's protocol has it.
+func (b Broker) RackOrNull() *string {
+	if b.Rack == "" {
+		return nil
+	}
+	return &b.Rack
 }
 
 // Quorum returns the placement of the controller itself. Its replicas are the voters.
@@ -65,7 +76,15 @@ func (img *Image) register(b Broker) {
 	if !known || old.Raft != b.Raft {
 		img.roster.Changed = img.index
 	}
-	img.roster.Uneven = img.roster.Uneven || !known || old.Host != "" && old.Rack != b.Rack
+	if !known {
+		img.roster.welcome(b.ID)
+	} else if old.Host != "" && old.Rack != b.Rack {
+		img.roster.Uneven = true
+	}
+}
+
+func (r *roster) welcome(id int32) {
+	r.Uneven, r.Newcomers = true, append(without(r.Newcomers, []int32{id}), id)
 }
 
 // drain applies a drainBroker to a draft.
@@ -73,6 +92,9 @@ func (img *Image) drain(id int32, draining bool) {
 	b := img.brokers[id]
 	b.Draining = draining
 	img.brokers[id], img.roster.Uneven = b, true
+	if !draining {
+		img.roster.welcome(id)
+	}
 }
 
 // remove applies a removeBroker to a draft.
@@ -125,8 +147,8 @@ func (p *planner) checkDrain(id int32) error {
 			switch {
 			case staging:
 			case len(part.Goal()) > others && (!t.Internal || part.Pinned):
-				return kafkaerr.New(kerr.InvalidReplicationFactor, "%s-%d has %d replicas, and only %d brokers would stay: add a broker first, or reassign it to fewer",
-					t.Name, i, len(part.Goal()), others)
+				return kafkaerr.New(kerr.InvalidReplicationFactor, "%s-%d has %d replicas, and only %s would stay: add a broker first, or reassign it to fewer",
+					t.Name, i, len(part.Goal()), english.Plural(others, "broker", ""))
 			case part.Holds(id) && !p.alive(id) && !majority(part.Replicas, p.alive):
 				return kafkaerr.New(kerr.NotEnoughReplicas, "%s-%d cannot be copied, since too many of its brokers, %v, are down: start them, or delete the topic", t.Name, i, part.Replicas)
 			}

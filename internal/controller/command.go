@@ -122,7 +122,7 @@ func (img *Image) change(c change) error {
 	case removeBroker:
 		img.remove(c.Broker.ID)
 	case noteEven:
-		img.roster.Uneven = false
+		img.roster.Uneven, img.roster.Newcomers = false, nil
 	case placePartition, placeQuorum:
 		return img.place(c)
 	case reserveProducerIDs:

@@ -4,14 +4,17 @@
 // The metadata is the state of one Raft group. Every broker reads its own
 // copy, an immutable Image, and sends changes to the group's leader. The
 // leader checks and places them, and commits the outcome. Partitions elect
-// their own leaders, so they keep serving while the controller has none.
+// their own leaders, so they keep serving while the controller has none. The
+// leader also runs the balancer, which moves replicas when brokers come and go.
 package controller
 
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/raftwood/raftwood/replication"
@@ -29,6 +32,8 @@ type Controller struct {
 	group    *replication.Group
 	machine  *machine
 	deciding *semaphore.Weighted
+	stop     context.CancelFunc
+	tasks    sync.WaitGroup
 
 	producerIDs struct {
 		lock      *semaphore.Weighted
@@ -37,7 +42,7 @@ type Controller struct {
 }
 
 // Open starts this broker's replica. Its image may be stale until Register.
-func Open(host *replication.Host) (*Controller, error) {
+func Open(host *replication.Host, logger *slog.Logger) (*Controller, error) {
 	founders := host.Founders()
 	c := &Controller{
 		host:     host,
@@ -60,11 +65,20 @@ func Open(host *replication.Host) (*Controller, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the controller's log: %w", err)
 	}
+	host.HandleJoins(c.admit)
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	c.tasks.Go(func() { c.tellHost(ctx, logger) })
+	c.tasks.Go(func() { (&driver{Controller: c, logger: logger, downSince: map[int32]time.Time{}}).run(ctx) })
 	return c, nil
 }
 
 // Close stops the replica.
-func (c *Controller) Close() error { return c.group.Close() }
+func (c *Controller) Close() error {
+	c.stop()
+	c.tasks.Wait()
+	return c.group.Close()
+}
 
 // Failed yields an error if the log holds a command that this release cannot
 // apply. The image then stays as it is, and the broker must stop.
@@ -90,18 +104,24 @@ func (c *Controller) LiveBrokers() []Broker {
 	return slices.DeleteFunc(c.Image().Brokers(), func(b Broker) bool { return b.Host == "" || !c.host.Alive(b.ID) })
 }
 
-// Register records this broker's data folder and the address that clients are
-// told. On return, the image holds all that was committed before the call.
-func (c *Controller) Register(ctx context.Context, host string, port int32) error {
+// Register records this broker's data folder, rack and addresses; host and port are
+// what clients are told. On return, the image holds all that was committed before the call.
+func (c *Controller) Register(ctx context.Context, host string, port int32, rack string) error {
 	if err := c.Sync(ctx); err != nil {
 		return err
 	}
 	known, _ := c.Image().Broker(c.host.ID())
-	self := Broker{ID: c.host.ID(), Host: host, Port: port, Folder: c.host.Folder(), FolderSince: known.FolderSince}
+	self := Broker{
+		ID: c.host.ID(), Host: host, Port: port, Rack: rack, Raft: c.host.Addr(),
+		Folder: c.host.Folder(), FolderSince: known.FolderSince, Draining: known.Draining,
+	}
 	if known == self {
 		return nil
 	}
-	_, err := c.ask(ctx, request{Register: &self})
+	rep, err := c.ask(ctx, request{Register: &self})
+	if err == nil && len(rep.Refusals) > 0 { // a member is refused for one reason only
+		err = fmt.Errorf("broker %d: %w", self.ID, replication.ErrRemoved)
+	}
 	return err
 }
 

@@ -18,7 +18,9 @@ type Placement struct {
 	// Pinned says that an operator chose the replicas, so only a drain changes them.
 	Pinned bool    `json:"pinned,omitempty"`
 	Target []int32 `json:"target,omitempty"` // nil unless it is moving
-	Aim    Aim     `json:"aim,omitzero"`     // zero until its first move begins
+	// Requested says that an operator began the move, so the balancer never gives it up.
+	Requested bool `json:"requested,omitempty"`
+	Aim       Aim  `json:"aim,omitzero"` // zero until its first move begins
 	// Guests hold a replica for the move, and are not in Replicas.
 	Guests []int32 `json:"guests,omitempty"`
 	// Moved says that a move has ended, so no broker may found the group any more.
@@ -87,7 +89,7 @@ func (p Partition) aiming(learners []int32) Partition {
 
 // arrived returns p after its move.
 func (p Partition) arrived() Partition {
-	p.Replicas, p.Target, p.Guests = p.Goal(), nil, nil
+	p.Replicas, p.Target, p.Guests, p.Requested = p.Goal(), nil, nil, false
 	p.Moved = p.Aim.Epoch > 0
 	return p
 }
@@ -150,10 +152,10 @@ func (img *Image) staged(topic string, index int32) (Partition, bool) {
 
 // retarget returns the changes that send a partition, and the one that feeds
 // it, to other replicas.
-func (img *Image) retarget(topic string, index int32, target []int32, pin bool) []change {
+func (img *Image) retarget(topic string, index int32, target []int32, byOperator bool) []change {
 	p := img.partition(topic, index)
-	if p.Pinned = p.Pinned || pin; p.Moving() || !slices.Equal(target, p.Replicas) {
-		p.Target = target
+	if p.Pinned = p.Pinned || byOperator; p.Moving() || !slices.Equal(target, p.Replicas) {
+		p.Target, p.Requested = target, p.Requested || byOperator
 	}
 	changes := []change{placing(topic, index, p)}
 	if staged, ok := img.staged(topic, index); ok {

@@ -52,6 +52,8 @@ type injury struct {
 	// verify checks what else must hold meanwhile. It is optional.
 	verify func()
 	heal   func()
+	// finish may wait for the cluster, since it follows the healing of all faults. It is optional.
+	finish func()
 	// healed checks what must hold once all faults are healed. It is optional.
 	healed func()
 }
@@ -87,6 +89,9 @@ var allFaults = []fault{
 	{"5,000 bad connections", realProcesses, crowd, 0, load},
 	{"producer faster than the disk", faultyDisks, outrunDisk, 0, load},
 }
+
+// slowFaults are left out of a short run unless it names them.
+var slowFaults = []fault{{"join and decommission", realProcesses, visit, 0, lives}}
 
 // possible returns the faults that the scene's rig can have.
 func (s *scene) possible(among []fault) []fault {
@@ -125,6 +130,11 @@ func (s *scene) suffer(faults ...fault) {
 		s.note("healing: %s", faults[i].name)
 		injuries[i].heal()
 		s.linger(maxHold / 4)
+	}
+	for _, hurt := range injuries {
+		if hurt.finish != nil {
+			hurt.finish()
+		}
 	}
 	s.awaitHealth()
 	for _, hurt := range injuries {

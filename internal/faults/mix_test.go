@@ -41,7 +41,11 @@ func TestMix(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	chosen := slices.DeleteFunc(slices.Clone(allFaults), func(f fault) bool { return !only.MatchString(f.name) })
+	chosen := slices.Clone(allFaults)
+	if *durationFlag > 0 || *onlyFlag != "" {
+		chosen = append(chosen, slowFaults...)
+	}
+	chosen = slices.DeleteFunc(chosen, func(f fault) bool { return !only.MatchString(f.name) })
 	if len(chosen) == 0 {
 		t.Fatalf("no fault matches %q", only)
 	}

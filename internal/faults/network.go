@@ -11,7 +11,8 @@ import (
 // network puts a proxy before each broker's client port, and one on the way
 // from each broker to each other.
 type network struct {
-	ids          []int32
+	ids          []int32          // the members
+	machines     []int32          // with those that are yet to join, and those that have left
 	listen, raft map[int32]string // where the brokers really are
 	clients      map[int32]*proxy
 	links        map[[2]int32]*proxy // by who dials whom
@@ -19,17 +20,22 @@ type network struct {
 
 func newNetwork(t testing.TB, size int) *network {
 	n := &network{listen: map[int32]string{}, raft: map[int32]string{}, clients: map[int32]*proxy{}, links: map[[2]int32]*proxy{}}
-	for id := int32(1); int(id) <= size; id++ {
-		n.ids = append(n.ids, id)
-		n.listen[id], n.raft[id] = proctest.ReserveAddr(t), proctest.ReserveAddr(t)
-		n.clients[id] = startProxy(t, n.listen[id])
-	}
-	for _, from := range n.ids {
-		for _, to := range n.others(from) {
-			n.links[[2]int32{from, to}] = startProxy(t, n.raft[to])
-		}
+	for range size {
+		n.ids = append(n.ids, n.addMachine(t))
 	}
 	return n
+}
+
+// addMachine returns the id of a broker that has its addresses, and is no member yet.
+func (n *network) addMachine(t testing.TB) int32 {
+	id := int32(len(n.machines) + 1)
+	n.listen[id], n.raft[id] = proctest.ReserveAddr(t), proctest.ReserveAddr(t)
+	n.clients[id] = startProxy(t, n.listen[id])
+	for _, other := range n.machines {
+		n.links[[2]int32{id, other}], n.links[[2]int32{other, id}] = startProxy(t, n.raft[other]), startProxy(t, n.raft[id])
+	}
+	n.machines = append(n.machines, id)
+	return id
 }
 
 func (n *network) others(id int32) (ids []int32) {

@@ -4,6 +4,7 @@ package faults
 
 import (
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,10 +22,13 @@ var (
 	offsetSource string
 	//go:embed testdata/clock.go.txt
 	clockSource string
+	//go:embed testdata/detour.go.txt
+	detourSource string
 )
 
 // buildForFaults gives the broker a wall clock that a test can set, by editing
-// package time itself, and a scrub that comes round within a test's life.
+// package time itself, a scrub that comes round within a test's life, and a way
+// through the proxies to brokers that are not among its --peers.
 var buildForFaults = sync.OnceValues(func() (proctest.Program, error) {
 	goRoot, err := exec.Command("go", "env", "GOROOT").Output()
 	if err != nil {
@@ -32,11 +36,14 @@ var buildForFaults = sync.OnceValues(func() (proctest.Program, error) {
 	}
 	timePackage := filepath.Join(strings.TrimSpace(string(goRoot)), "src", "time")
 	const readClock = "\tsec, nsec, mono := runtimeNow()\n"
+	const setDefaults = "func (c Config) withDefaults() Config {\n"
 	return proctest.Build(
 		proctest.Edit{Path: filepath.Join(timePackage, "time.go"), Old: readClock, New: readClock + "\tsec += WallOffset.Load()\n"},
 		proctest.Edit{Path: filepath.Join(timePackage, "offset.go"), New: offsetSource},
 		proctest.Edit{Path: "cmd/raftwood/clock.go", New: clockSource},
 		proctest.Edit{Path: "replication/config.go", Old: "defaultScrubPause = time.Hour", New: "defaultScrubPause = 2 * time.Second"},
+		proctest.Edit{Path: "replication/config.go", Old: setDefaults, New: setDefaults + "\tc.Dial = detour(c.Dir)\n"},
+		proctest.Edit{Path: "replication/detour.go", New: detourSource},
 	)
 })
 
@@ -67,8 +74,30 @@ func (p *processes) output(id int32) string         { return p.Output(id) }
 
 // setClock puts a broker's wall clock so far ahead, from now on and in later runs.
 func (p *processes) setClock(id int32, ahead time.Duration) {
-	path := p.Dir(id) + ".clock"
-	err := os.WriteFile(path+".tmp", fmt.Append(nil, int64(ahead.Seconds())), 0o644)
+	p.tell(id, ".clock", fmt.Append(nil, int64(ahead.Seconds())))
+}
+
+// addMachine makes ready a broker that will join, and has all links to it pass their proxies.
+func (p *processes) addMachine(n *network) int32 {
+	id := n.addMachine(p.t)
+	p.AddFlags(p.Add(), "--listen", n.listen[id], "--advertise", n.clients[id].addr(), "--raft", n.raft[id])
+	for _, from := range n.machines {
+		detours := map[string]string{}
+		for _, to := range n.machines {
+			if to != from {
+				detours[n.raft[to]] = n.link(from, to).addr()
+			}
+		}
+		encoded, _ := json.Marshal(detours) // strings cannot fail
+		p.tell(from, ".detours", encoded)
+	}
+	return id
+}
+
+// tell replaces a file that the edited program looks for beside its data folder.
+func (p *processes) tell(id int32, suffix string, content []byte) {
+	path := p.Dir(id) + suffix
+	err := os.WriteFile(path+".tmp", content, 0o644)
 	if err == nil {
 		err = os.Rename(path+".tmp", path)
 	}

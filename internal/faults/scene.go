@@ -59,14 +59,16 @@ func (s *scene) onNodes() *scene {
 
 // begin founds the cluster and starts the workloads.
 func (s *scene) begin(workloads ...checker.Workload) {
-	cluster := checker.Cluster{Addrs: s.network.addrs()}
+	var cluster checker.Cluster
+	for _, id := range s.network.machines {
+		cluster.Addrs, cluster.Dirs = append(cluster.Addrs, s.network.clients[id].addr()), append(cluster.Dirs, s.dir(id))
+	}
 	for _, id := range s.network.ids {
 		s.launch(id)
-		cluster.Dirs = append(cluster.Dirs, s.dir(id))
 	}
 	s.awaitInSync()
 	for _, topic := range []checker.Topic{probeTopic, floodTopic} {
-		if err := topic.Create(s.t.Context(), cluster.Addrs); err != nil {
+		if err := topic.Create(s.t.Context(), s.network.addrs()); err != nil {
 			s.t.Fatal(err)
 		}
 	}
@@ -103,7 +105,7 @@ func (s *scene) keepEvidence() {
 		return
 	}
 	err = os.WriteFile(filepath.Join(kept, "journal"), []byte(s.journal.String()), 0o644)
-	for _, id := range s.network.ids {
+	for _, id := range s.network.machines {
 		folder := filepath.Join(kept, filepath.Base(s.dir(id)))
 		err = errors.Join(err, os.WriteFile(folder+".log", []byte(s.output(id)), 0o644), os.CopyFS(folder, os.DirFS(s.dir(id))))
 	}

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net"
 	"slices"
@@ -10,23 +11,37 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/clustermsg"
 )
 
+// ClusterReport has no voters or moves for a user who may not describe the cluster.
 type ClusterReport struct {
-	ID              string          `json:"id"`
-	Controller      *int32          `json:"controller"`
-	Topics          int             `json:"topics"`
-	Partitions      int             `json:"partitions"`
-	Leaderless      int             `json:"leaderless"`
-	UnderReplicated int             `json:"under_replicated"`
-	Brokers         []*BrokerReport `json:"brokers"`
+	ID              string  `json:"id"`
+	Controller      *int32  `json:"controller"`
+	Voters          []int32 `json:"voters"` // of the controller
+	Topics          int     `json:"topics"`
+	Partitions      int     `json:"partitions"`
+	Leaderless      int     `json:"leaderless"`
+	UnderReplicated int     `json:"under_replicated"`
+	// Balancing says that a change of brokers has not been answered in full. Moves
+	// lists some of the partitions that Moving counts.
+	Balancing bool              `json:"balancing"`
+	Moving    int               `json:"moving"`
+	Moves     []clustermsg.Move `json:"moves"`
+	Brokers   []*BrokerReport   `json:"brokers"`
 }
 
+// BrokerReport is one member.
 type BrokerReport struct {
 	ID       int32  `json:"id"`
 	Address  string `json:"address"`
+	Raft     string `json:"raft"`
+	Rack     string `json:"rack"`
+	Draining bool   `json:"draining"`
 	Up       bool   `json:"up"`
 	Leads    int    `json:"leads"`
 	Replicas int    `json:"replicas"`
@@ -41,31 +56,58 @@ func Cluster(ctx context.Context, cl *kgo.Client) (ClusterReport, error) {
 	if err != nil {
 		return ClusterReport{}, Refusal("cannot describe the cluster", err, "")
 	}
-	report := summarize(metadata)
+	layout, err := Layout(ctx, cl)
+	if err != nil && !errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		return ClusterReport{}, err
+	}
+	var moves kadm.ListPartitionReassignmentsResponses
+	if err != nil {
+		layout.Leader = -1
+	} else if layout.Moving > 0 {
+		if moves, err = kadm.NewClient(cl).ListPartitionReassignments(ctx, metadata.Topics.TopicsSet()); err != nil {
+			return ClusterReport{}, Refusal("cannot list the moves", err, "")
+		}
+	}
+	report := summarize(metadata, layout, moves)
 	probe(ctx, cl, report.Brokers)
 	return report, nil
 }
 
-func summarize(metadata kadm.Metadata) ClusterReport {
-	report := ClusterReport{ID: metadata.Cluster, Controller: Known(metadata.Controller), Topics: len(metadata.Topics)}
+func summarize(metadata kadm.Metadata, layout clustermsg.Layout, moves kadm.ListPartitionReassignmentsResponses) ClusterReport {
+	report := ClusterReport{
+		ID: metadata.Cluster, Controller: Known(layout.Leader), Voters: []int32{}, Topics: len(metadata.Topics),
+		Balancing: layout.Balancing, Moving: layout.Moving, Moves: append([]clustermsg.Move{}, layout.Moves...),
+	}
 	brokers := map[int32]*BrokerReport{}
+	member := func(id int32) *BrokerReport { // metadata leaves out brokers that are down
+		if brokers[id] == nil {
+			brokers[id] = &BrokerReport{ID: id}
+		}
+		return brokers[id]
+	}
 	for _, b := range metadata.Brokers {
-		brokers[b.NodeID] = &BrokerReport{ID: b.NodeID, Address: net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))}
+		if member(b.NodeID).Address = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))); b.Rack != nil {
+			member(b.NodeID).Rack = *b.Rack
+		}
+	}
+	for _, b := range layout.Brokers {
+		m := member(b.ID)
+		if m.Raft, m.Rack, m.Draining = b.Raft, b.Rack, b.Draining; b.Voter {
+			report.Voters = append(report.Voters, b.ID)
+		}
 	}
 	metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
 		report.Partitions++
+		// While it moves, a partition lists both the brokers that it leaves and the new ones.
+		move := moves[p.Topic][p.Partition]
 		if p.Leader < 0 {
 			report.Leaderless++
-		} else if len(p.ISR) < len(p.Replicas) {
+		} else if len(p.ISR) < len(p.Replicas)-max(len(move.AddingReplicas), len(move.RemovingReplicas)) {
 			report.UnderReplicated++
 		}
 		for _, id := range p.Replicas {
-			if brokers[id] == nil { // metadata leaves out brokers that are down
-				brokers[id] = &BrokerReport{ID: id}
-			}
-			brokers[id].Replicas++
-			if id == p.Leader {
-				brokers[id].Leads++
+			if member(id).Replicas++; id == p.Leader {
+				member(id).Leads++
 			}
 		}
 	})

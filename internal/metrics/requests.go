@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
@@ -47,8 +48,13 @@ func (r *requests) eachFailure(yield func(failure, uint64) bool) {
 }
 
 func apiName(key int16) string {
-	if key == delaymsg.Key {
+	switch key {
+	case delaymsg.Key:
 		return "Delays"
+	case clustermsg.LayoutKey:
+		return "Layout"
+	case clustermsg.DecommissionKey:
+		return "Decommission"
 	}
 	return kmsg.NameForKey(key)
 }

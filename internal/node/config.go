@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,9 +20,11 @@ type Config struct {
 	ID       int32
 	Dir      string
 	Peers    map[int32]string // Raft addresses, its own included; empty when alone
-	CopyRate int64            // bytes per second; 0 for the default
-	Logger   *slog.Logger     // nil for silence
-	Web      *web.Server      // where the node shows itself; nil for nowhere
+	Join     string           // the Raft address of a member, in place of Peers
+	Rack     string
+	CopyRate int64        // bytes per second; 0 for the default
+	Logger   *slog.Logger // nil for silence
+	Web      *web.Server  // where the node shows itself; nil for nowhere
 	// AdminPassword is empty for none. Whether clients must log in is up to the Ports.
 	AdminPassword string
 
@@ -33,7 +36,7 @@ type Config struct {
 }
 
 func (cfg Config) check(ports *Ports) error {
-	if err := cfg.checkAdminPassword(); err != nil {
+	if err := cmp.Or(cfg.checkAdminPassword(), cfg.checkPlace(ports)); err != nil {
 		return err
 	}
 	switch {

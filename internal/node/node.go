@@ -61,7 +61,7 @@ func Start(ctx context.Context, cfg Config, ports *Ports) (*Node, error) {
 	n.onClose(func() error { ports.Close(); return nil })
 	if err := n.start(ctx, cfg); err != nil {
 		_ = n.Halt()
-		return nil, err
+		return nil, worded(cfg.ID, err)
 	}
 	return n, nil
 }
@@ -70,12 +70,9 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	if err := cfg.check(n.ports); err != nil {
 		return err
 	}
-	if len(cfg.Peers) == 0 && n.ports.raft != nil {
-		cfg.Peers = map[int32]string{cfg.ID: n.ports.RaftAddr()}
-	}
 	cfg.FS = n.startMeter(cfg.FS)
 	n.host, err = replication.Start(ctx, replication.Config{
-		ID: cfg.ID, Dir: cfg.Dir, Listener: n.ports.raft, Peers: cfg.Peers,
+		ID: cfg.ID, Dir: cfg.Dir, Listener: n.ports.raft, Peers: cfg.Peers, Join: cfg.Join, Advertise: cfg.raftAddr(n.ports),
 		FS: cfg.FS, Dial: n.ports.tls.DialPeers(cfg.Dial), Logger: n.logger, CopyRate: cfg.CopyRate,
 	})
 	if err != nil {
@@ -83,7 +80,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	}
 	n.onClose(n.host.Close)
 
-	if n.controller, err = controller.Open(n.host); err != nil {
+	if n.controller, err = controller.Open(n.host, n.logger); err != nil {
 		return err
 	}
 	n.onClose(n.controller.Close)
@@ -91,7 +88,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	n.watch(abort)
-	if err := n.register(ctx); err != nil {
+	if err := n.register(ctx, cfg.Rack); err != nil {
 		return err
 	}
 
@@ -142,17 +139,17 @@ func (n *Node) watch(abort context.CancelCauseFunc) {
 		case <-stop:
 			return
 		}
-		n.failed <- err
+		n.failed <- worded(n.host.ID(), err)
 		abort(err)
 	})
 }
 
-func (n *Node) register(ctx context.Context) error {
+func (n *Node) register(ctx context.Context, rack string) error {
 	notice := time.AfterFunc(quorumNotice, func() { n.logger.Info("waiting for a majority of the brokers") })
 	defer notice.Stop()
-	err := n.controller.Register(ctx, n.ports.host, int32(n.ports.port))
-	if err == nil {
-		return nil
+	err := n.controller.Register(ctx, n.ports.host, int32(n.ports.port), rack)
+	if err == nil || errors.Is(err, replication.ErrRemoved) {
+		return err
 	}
 	select {
 	case fatal := <-n.failed:

@@ -13,8 +13,9 @@ import (
 // so that a port in use is found before the data folder is touched, and so that
 // a cluster on free ports can learn its addresses.
 type Ports struct {
-	kafka net.Listener
-	raft  net.Listener // nil when none was asked for
+	kafka    net.Listener
+	raft     net.Listener // nil when none was asked for
+	raftHost string       // as it was given
 	// What clients are told.
 	host string
 	port uint16
@@ -61,6 +62,7 @@ func (g Guard) Bind(listen, advertise, raft string) (*Ports, error) {
 			return nil, err
 		}
 		p.raft = p.tls.ListenForPeers(p.raft)
+		p.raftHost, _, _ = net.SplitHostPort(raft) // it has been bound
 	}
 	return p, nil
 }

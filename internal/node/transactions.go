@@ -59,7 +59,7 @@ func (n *Node) leaderOf(topic string, index int32) (dataapi.Leader, bool) {
 	}
 	leader, ok := n.host.Leader(t.Partitions[index].Group)
 	b, _ := img.Broker(leader.Node)
-	return dataapi.Leader{Broker: dataapi.Broker{ID: b.ID, Host: b.Host, Port: b.Port}, Epoch: int32(leader.Term)}, ok && b.Host != ""
+	return dataapi.Leader{Broker: dataapi.Broker{ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack}, Epoch: int32(leader.Term)}, ok && b.Host != ""
 }
 
 func (n *Node) writablePartition(topic string, index int32) (state.Partition, error) {

@@ -18,9 +18,9 @@ import (
 // Cluster is a set of brokers with ids from 1. Methods that start or stop a
 // broker may fail the test, and must be called from its goroutine.
 type Cluster struct {
-	t      testing.TB
-	binary string
-	nodes  []*node
+	t            testing.TB
+	root, binary string
+	nodes        []*node
 }
 
 type node struct {
@@ -28,6 +28,7 @@ type node struct {
 	args      []string
 	output    transcript // of every run
 	run       *process   // the latest; nil before the first
+	mayExit   bool
 }
 
 // Start runs n brokers on free loopback ports, and returns once all serve and
@@ -56,24 +57,37 @@ func New(t testing.TB, n int, extraFlags ...string) *Cluster {
 func (p Program) New(t testing.TB, n int, extraFlags ...string) *Cluster {
 	t.Helper()
 	root := t.TempDir()
-	c := &Cluster{t: t, binary: p.install(t, root)}
+	c := &Cluster{t: t, root: root, binary: p.install(t, root)}
 	var raftAddrs, peers []string
 	for i := range n {
 		raftAddrs = append(raftAddrs, ReserveAddr(t))
 		peers = append(peers, fmt.Sprintf("%d=%s", i+1, raftAddrs[i]))
 	}
 	for i := range n {
-		nd := &node{addr: ReserveAddr(t), dir: filepath.Join(root, fmt.Sprint("broker-", i+1))}
-		nd.args = []string{"serve", "--id", fmt.Sprint(i + 1), "--data", nd.dir, "--listen", nd.addr}
+		id := c.Add()
 		if n > 1 {
-			nd.args = append(nd.args, "--raft", raftAddrs[i], "--peers", strings.Join(peers, ","))
+			c.AddFlags(id, "--raft", raftAddrs[i], "--peers", strings.Join(peers, ","))
 		}
-		nd.args = append(nd.args, extraFlags...)
-		c.nodes = append(c.nodes, nd)
+		c.AddFlags(id, extraFlags...)
 	}
 	t.Cleanup(c.close)
 	return c
 }
+
+// Add returns the id of one more broker, which is not running and has no peers.
+func (c *Cluster) Add() int32 {
+	id := int32(len(c.nodes) + 1)
+	nd := &node{addr: ReserveAddr(c.t), dir: filepath.Join(c.root, fmt.Sprint("broker-", id))}
+	nd.args = []string{"serve", "--id", fmt.Sprint(id), "--data", nd.dir, "--listen", nd.addr}
+	c.nodes = append(c.nodes, nd)
+	return id
+}
+
+// AllowExit lets a broker end by itself from now on.
+func (c *Cluster) AllowExit(id int32) { c.nodes[id-1].mayExit = true }
+
+// Exited reports whether a broker's latest run has ended.
+func (c *Cluster) Exited(id int32) bool { return c.nodes[id-1].run.ended() }
 
 // AddFlags gives a broker's later runs more flags, which override earlier ones.
 func (c *Cluster) AddFlags(id int32, flags ...string) {
@@ -183,7 +197,7 @@ func (c *Cluster) Restart(id int32) {
 // Kill sends SIGKILL, and returns once the broker has gone.
 func (c *Cluster) Kill(id int32) {
 	c.t.Helper()
-	if _, err := c.nodes[id-1].run.stop(syscall.SIGKILL); err != nil {
+	if _, err := c.nodes[id-1].run.stop(syscall.SIGKILL); err != nil && !c.nodes[id-1].mayExit {
 		c.t.Fatalf("kill broker %d: %v", id, err)
 	}
 }
@@ -210,7 +224,7 @@ func (c *Cluster) close() {
 		if nd.run.stopped && nd.run.ended() {
 			continue
 		}
-		if _, err := nd.run.stop(syscall.SIGKILL); err != nil {
+		if _, err := nd.run.stop(syscall.SIGKILL); err != nil && !nd.mayExit {
 			c.t.Errorf("broker %d: %v", i+1, err)
 		}
 	}

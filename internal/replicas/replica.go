@@ -17,20 +17,24 @@ import (
 // replica, which must fit into a file name together with its numbers.
 const maxFolderTopicBytes = 200
 
-var errDeleted = errors.New("the topic was deleted")
+var errDeleted = errors.New("the replica is no longer wanted")
 
 // replica is the local copy of one partition, from its assignment to its end.
 type replica struct {
-	controller.Partition
+	Group replication.GroupID
 	set   *Set
 	name  string
 	index int32
 	found bool
+	// placed is the partition as of the image that reconcile last saw. A newer image
+	// could make this broker a voter while an older one has the replica deleted.
+	placed atomic.Pointer[controller.Partition]
 
 	ctx    context.Context // ends with errDeleted, or with the Set
 	end    context.CancelCauseFunc
 	tried  chan struct{} // closed after the first attempt to open
 	opened chan struct{} // closed after one that succeeds
+	gone   chan struct{} // closed once it has let go of its folder
 
 	// Only a staging partition has these. queue is set before partition is.
 	target *controller.Topic // as it was at the assignment
@@ -57,16 +61,18 @@ type store interface {
 func (s *Set) newReplica(img *controller.Image, a assignment) *replica {
 	p := a.topic.Partitions[a.index]
 	r := &replica{
-		Partition: p,
-		set:       s,
-		name:      fmt.Sprintf("%.*s-%d", maxFolderTopicBytes, a.topic.Name, a.index),
-		index:     a.index,
-		found:     img.Witnessed(s.cfg.Host.ID(), s.cfg.Host.Folder(), p),
-		tried:     make(chan struct{}),
-		opened:    make(chan struct{}),
+		Group:  p.Group,
+		set:    s,
+		name:   fmt.Sprintf("%.*s-%d", maxFolderTopicBytes, a.topic.Name, a.index),
+		index:  a.index,
+		found:  img.Witnessed(s.cfg.Host.ID(), s.cfg.Host.Folder(), p),
+		tried:  make(chan struct{}),
+		opened: make(chan struct{}),
+		gone:   make(chan struct{}),
 	}
 	r.target, _ = img.Target(a.topic.Name)
 	r.topic.Store(a.topic)
+	r.placed.Store(&p)
 	r.ctx, r.end = context.WithCancelCause(s.ctx)
 	return r
 }
@@ -95,6 +101,7 @@ func (r *replica) live(turn <-chan struct{}, next chan<- struct{}) {
 		return
 	}
 
+	r.aim()
 	close(r.opened)
 	r.runQueue()
 	<-r.ctx.Done()
@@ -110,15 +117,17 @@ func (r *replica) open() (store, error) {
 	if err := r.ctx.Err(); err != nil {
 		return nil, err
 	}
-	cfg, t := r.set.cfg, r.topic.Load()
+	r.set.pruning.RLock()
+	defer r.set.pruning.RUnlock()
+	cfg, t, voters := r.set.cfg, r.topic.Load(), r.placed.Load().Replicas
 	if machine := cfg.Machines[t.Name]; machine != nil {
 		return cfg.Host.Open(replication.GroupConfig{
-			ID: r.Group, Name: r.name, Voters: r.Replicas, Found: r.found,
+			ID: r.Group, Name: r.name, Voters: voters, Found: r.found,
 			Storage: replication.StateLog, Machine: machine(r.index),
 		})
 	}
 	p, err := r.openPartition(partition.Config{
-		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: r.Replicas, Found: r.found,
+		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: voters, Found: r.found,
 		Settings: t.Overrides.Settings(), Logger: cfg.Logger,
 	})
 	if err != nil {
@@ -129,12 +138,26 @@ func (r *replica) open() (store, error) {
 	return p, nil
 }
 
+// place passes on a change in the partition's aim.
+func (r *replica) place(p *controller.Partition) {
+	if r.placed.Swap(p).Aim.Epoch != p.Aim.Epoch {
+		r.aim()
+	}
+}
+
+func (r *replica) aim() {
+	_ = r.set.cfg.Host.Place(r.Group, r.placed.Load().Aim.Placed()) // one that is not open yet is told when it is
+}
+
 func (r *replica) release(opened store) {
 	s := r.set
 	if errors.Is(context.Cause(r.ctx), errDeleted) {
 		if err := opened.Delete(); err != nil {
 			s.cfg.Logger.Error("cannot delete a replica; trying again", "partition", r.name, "error", err)
 			s.suspectOrphans()
+		}
+		if machine := s.cfg.Machines[r.topic.Load().Name]; machine != nil {
+			_ = machine(r.index).Restore(nil) // frees the shard's memory; only a snapshot can fail
 		}
 	} else if err := opened.Close(); err != nil {
 		s.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/controller"
@@ -51,6 +52,13 @@ type Set struct {
 	orphans  chan struct{} // signalled when unwanted data may be left on disk
 	opened   chan struct{}
 
+	// A partition can come back to a broker that it has left. So its new replica waits
+	// for the old one in leaving, and none opens while pruning is held.
+	leaving sync.Map // replication.GroupID to *replica
+	pruning sync.RWMutex
+	// reconciled is the image of the latest reconcile.
+	reconciled atomic.Pointer[controller.Image]
+
 	mu        sync.Mutex
 	closeErrs []error
 }
@@ -65,7 +73,6 @@ func Start(cfg Config) *Set {
 		opened:  make(chan struct{}),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.suspectOrphans()
 	s.running.Go(s.follow)
 	s.running.Go(s.pruneOrphans)
 	s.startCleaners()
@@ -123,6 +130,7 @@ func (s *Set) all(yield func(*replica) bool) {
 func (s *Set) follow() {
 	img, newer := s.cfg.Controller.Watch()
 	first := s.reconcile(img)
+	s.suspectOrphans()
 	s.running.Go(func() {
 		for _, r := range first {
 			<-r.tried
@@ -142,15 +150,18 @@ func (s *Set) follow() {
 
 // reconcile sets off the work that img calls for, and returns the new replicas.
 func (s *Set) reconcile(img *controller.Image) (added []*replica) {
+	s.reconciled.Store(img)
 	wanted := s.wanted(img)
 	for r := range s.all {
 		if unwanted(img, wanted, r.Group) {
 			s.replicas.Delete(r.Group)
+			s.leaving.Store(r.Group, r)
 			r.end(errDeleted)
 		}
 	}
 	for group, a := range wanted {
 		if r, ok := s.replica(group); ok {
+			r.place(&a.topic.Partitions[a.index])
 			r.configure(a.topic)
 		} else {
 			added = append(added, s.newReplica(img, a))
@@ -165,7 +176,15 @@ func (s *Set) reconcile(img *controller.Image) (added []*replica) {
 	for _, r := range added {
 		s.replicas.Store(r.Group, r)
 		mine, next := turn, make(chan struct{})
-		s.running.Go(func() { r.live(mine, next) })
+		former, returning := s.leaving.Load(r.Group)
+		s.running.Go(func() {
+			if returning {
+				<-former.(*replica).gone
+			}
+			r.live(mine, next)
+			close(r.gone)
+			s.leaving.CompareAndDelete(r.Group, r)
+		})
 		turn = next
 	}
 	return added
@@ -181,7 +200,7 @@ func (s *Set) wanted(img *controller.Image) map[replication.GroupID]assignment {
 	wanted := map[replication.GroupID]assignment{}
 	for _, t := range img.Topics() {
 		for i, p := range t.Partitions {
-			if slices.Contains(p.Replicas, s.cfg.Host.ID()) {
+			if p.Holds(s.cfg.Host.ID()) {
 				wanted[p.Group] = assignment{t, int32(i)}
 			}
 		}
@@ -202,7 +221,7 @@ func (s *Set) suspectOrphans() {
 	}
 }
 
-// pruneOrphans removes the data of topics that were deleted while this broker
+// pruneOrphans removes the replicas that were deleted or moved away while this broker
 // was down, and whatever a failed open or delete has left behind.
 func (s *Set) pruneOrphans() {
 	var trouble complaint
@@ -212,14 +231,20 @@ func (s *Set) pruneOrphans() {
 		case <-s.ctx.Done():
 			return
 		}
-		img := s.cfg.Controller.Image()
-		wanted := s.wanted(img)
-		err := s.cfg.Host.Prune(func(group replication.GroupID) bool { return !unwanted(img, wanted, group) })
-		trouble.note(s.cfg.Logger, "cannot remove the data of deleted topics", err)
+		err := s.prune()
+		trouble.note(s.cfg.Logger, "cannot remove the data of unwanted replicas", err)
 		if err != nil && pause(s.ctx, retryEvery) {
 			s.suspectOrphans()
 		}
 	}
+}
+
+func (s *Set) prune() error {
+	s.pruning.Lock()
+	defer s.pruning.Unlock()
+	img := s.reconciled.Load()
+	wanted := s.wanted(img)
+	return s.cfg.Host.Prune(func(group replication.GroupID) bool { return !unwanted(img, wanted, group) })
 }
 
 // pause sleeps for d, and reports false if ctx ended first.

@@ -41,6 +41,7 @@ func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 2, b.alterConfigs)
 	wire.Handle(m, 0, 1, b.incrementalAlterConfigs)
 	b.registerInspection(m)
+	b.registerMoves(m)
 }
 
 // catchUp returns the image to use before saying that a topic is unknown. It
@@ -59,6 +60,8 @@ type item struct {
 	topic string // what no other item of the request may also have
 	op    controller.Operation
 	err   error
+	// needless says that there is nothing to do.
+	needless bool
 }
 
 // subject tells a group from a topic of the same name.
@@ -82,7 +85,7 @@ func (b Backend) submit(ctx context.Context, items []item, timeoutMillis int32, 
 	var sent []*item
 	for i := range items {
 		switch it := &items[i]; {
-		case it.err != nil:
+		case it.err != nil || it.needless:
 		case mentions[it.subject()] > 1:
 			it.err = errRepeated
 		default:
@@ -90,15 +93,18 @@ func (b Backend) submit(ctx context.Context, items []item, timeoutMillis int32, 
 		}
 	}
 
-	timeout := defaultTimeout
-	if timeoutMillis > 0 {
-		timeout = min(time.Duration(timeoutMillis)*time.Millisecond, maxTimeout)
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeoutOf(timeoutMillis))
 	defer cancel()
 	for i, err := range b.Controller.Submit(ctx, ops, controller.Options{ValidateOnly: validateOnly, AwaitLeaders: timeoutMillis > 0}) {
 		sent[i].err = err
 	}
+}
+
+func timeoutOf(millis int32) time.Duration {
+	if millis <= 0 {
+		return defaultTimeout
+	}
+	return min(time.Duration(millis)*time.Millisecond, maxTimeout)
 }
 
 var errRepeated = kafkaerr.New(kerr.InvalidRequest, "the request names this topic more than once")

@@ -49,7 +49,7 @@ func brokerSettings(img *controller.Image, name, protocol string) ([]config, err
 	if at < 0 {
 		return nil, kafkaerr.New(kerr.InvalidRequest, "broker %.100q is not in the cluster", name)
 	}
-	configs := slices.Concat(identitySettings(brokers[at], protocol), creationSettings(len(brokers)), coordinatorSettings(img))
+	configs := slices.Concat(identitySettings(brokers[at], protocol), creationSettings(len(img.Staying())), coordinatorSettings(img))
 	slices.SortFunc(configs, func(a, b config) int { return cmp.Compare(a.Name, b.Name) })
 	return configs, nil
 }
@@ -61,6 +61,9 @@ func identitySettings(b controller.Broker, protocol string) []config {
 	}
 	if b.Host != "" {
 		configs = append(configs, fixed("advertised.listeners", kmsg.ConfigTypeList, protocol+"://"+net.JoinHostPort(b.Host, fmt.Sprint(b.Port))))
+	}
+	if b.Rack != "" {
+		configs = append(configs, fixed("broker.rack", kmsg.ConfigTypeString, b.Rack))
 	}
 	for i := range configs {
 		configs[i].IsDefault, configs[i].Source = false, kmsg.ConfigSourceStaticBrokerConfig

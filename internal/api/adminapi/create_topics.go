@@ -60,7 +60,7 @@ func newCreate(t kmsg.CreateTopicsRequestTopic) (*controller.Create, error) {
 }
 
 func describeCreated(out *kmsg.CreateTopicsResponseTopic, create *controller.Create, img *controller.Image) {
-	partitions, replicas := create.Size(len(img.Brokers()))
+	partitions, replicas := create.Size(len(img.Staying()))
 	overrides, err := topic.Overrides{}.Edited(create.Settings)
 	if target, staging := img.Target(create.Topic); staging {
 		partitions, replicas, overrides = len(target.Partitions), len(target.Partitions[0].Replicas), target.Overrides.ForStaging()

@@ -31,7 +31,7 @@ func (b Backend) describeCluster(_ context.Context, c wire.Client, req *kmsg.Des
 	brokers := b.Controller.LiveBrokers()
 	resp.ClusterID, resp.ControllerID = b.Host.ClusterID(), controllerID(brokers)
 	for _, broker := range brokers {
-		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port})
+		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull()})
 	}
 	return resp
 }

@@ -12,14 +12,8 @@ func (b Backend) registerInspection(m *wire.Mux) {
 	wire.Handle(m, 0, 5, b.describeLogDirs)
 	wire.Handle(m, 0, 0, b.describeTopicPartitions)
 	wire.Handle(m, 0, 1, b.listConfigResources)
-	wire.Handle(m, 0, 0, listPartitionReassignments)
 	wire.Handle(m, 0, 2, b.electLeaders)
 	wire.Handle(m, 0, 1, describeClientQuotas)
-}
-
-// listPartitionReassignments lists none, since replicas never move.
-func listPartitionReassignments(context.Context, wire.Client, *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
-	return kmsg.NewPtrListPartitionReassignmentsResponse()
 }
 
 // describeClientQuotas lists none, since no client is throttled.

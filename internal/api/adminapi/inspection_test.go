@@ -136,15 +136,6 @@ func TestBrokerSettings(t *testing.T) {
 	}
 }
 
-func TestNoReassignments(t *testing.T) {
-	eachVersion(t, kmsg.ListPartitionReassignments, func(t *testing.T, v int16, _ string) {
-		resp := ask[*kmsg.ListPartitionReassignmentsResponse](t, v, v, kmsg.NewPtrListPartitionReassignmentsRequest())
-		if resp.ErrorCode != 0 || len(resp.Topics) > 0 {
-			t.Errorf("got %+v", resp)
-		}
-	})
-}
-
 func TestNoACLs(t *testing.T) {
 	eachVersion(t, kmsg.DescribeACLs, func(t *testing.T, v int16, _ string) {
 		expect(t, "describing", ask[*kmsg.DescribeACLsResponse](t, v, v, kmsg.NewPtrDescribeACLsRequest()).ErrorCode, kerr.SecurityDisabled)

@@ -61,7 +61,7 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 	resp.ControllerID = controllerID(brokers)
 	for _, broker := range brokers {
 		live[broker.ID] = true
-		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port})
+		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull()})
 	}
 	for _, ref := range refs {
 		out := kmsg.NewMetadataResponseTopic()
@@ -174,13 +174,13 @@ func (b Backend) partitions(t *controller.Topic, live map[int32]bool) []kmsg.Met
 	partitions := make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
 		out := kmsg.NewMetadataResponseTopicPartition()
-		out.Partition, out.Replicas = int32(i), p.Replicas
+		out.Partition, out.Replicas = int32(i), p.Assigned()
 		if l, ok := b.Host.Leader(p.Group); ok && live[l.Node] {
 			out.Leader, out.LeaderEpoch, out.ISR = l.Node, int32(l.Term), l.InSync
 		} else {
 			out.Leader, out.ErrorCode = -1, kerr.LeaderNotAvailable.Code
 		}
-		for _, id := range p.Replicas {
+		for _, id := range out.Replicas {
 			if !live[id] {
 				out.OfflineReplicas = append(out.OfflineReplicas, id)
 			}

@@ -50,7 +50,11 @@ func (f *fetch) AppendTo(r *wire.Reply) {
 			e.int32(b.ID)
 			e.string(b.Host)
 			e.int32(b.Port)
-			e.length(-1) // no rack
+			if b.Rack == "" {
+				e.length(-1)
+			} else {
+				e.string(b.Rack)
+			}
 			e.noTags()
 		}
 	})

@@ -47,6 +47,16 @@ type Broker struct {
 	ID   int32
 	Host string
 	Port int32
+	Rack string
+}
+
+// RackOrNull returns the rack as Metadata has it. A client that finds the two to
+// differ takes the broker for another, and connects again.
+func (b Broker) RackOrNull() *string {
+	if b.Rack == "" {
+		return nil
+	}
+	return &b.Rack
 }
 
 // Leader is who serves a partition.

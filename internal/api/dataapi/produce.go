@@ -139,7 +139,7 @@ func (p *production) Wait(context.Context) wire.Outcome {
 		}
 	}
 	for _, b := range p.leaders {
-		p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port})
+		p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: b.RackOrNull()})
 	}
 	outcome := wire.Outcome{Retained: p.retained}
 	switch {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/wire"
 )
@@ -55,7 +56,7 @@ func clusterRules(m table) {
 	onCluster[*kmsg.DescribeACLsRequest](m, access.Describe)
 	onCluster[*kmsg.DescribeUserSCRAMCredentialsRequest](m, access.Describe)
 	onCluster[*kmsg.ListPartitionReassignmentsRequest](m, access.Describe)
-	onCluster[*kmsg.DescribeQuorumRequest](m, access.Describe)
+	onCluster[*clustermsg.LayoutRequest](m, access.Describe)
 	onCluster[*kmsg.DescribeClientQuotasRequest](m, access.DescribeConfigs)
 	onCluster[*kmsg.ListConfigResourcesRequest](m, access.DescribeConfigs)
 	onCluster[*kmsg.CreateACLsRequest](m, access.Alter)
@@ -63,7 +64,7 @@ func clusterRules(m table) {
 	onCluster[*kmsg.AlterUserSCRAMCredentialsRequest](m, access.Alter)
 	onCluster[*kmsg.ElectLeadersRequest](m, access.Alter)
 	onCluster[*kmsg.AlterPartitionAssignmentsRequest](m, access.Alter)
-	onCluster[*kmsg.UnregisterBrokerRequest](m, access.Alter)
+	onCluster[*clustermsg.DecommissionRequest](m, access.Alter)
 }
 
 // groupRules leaves it to the handlers to check the topics that a request also names.

@@ -51,7 +51,7 @@ func (b Backend) shareAcknowledge(ctx context.Context, c wire.Client, req *kmsg.
 		resp.Topics, acks = append(resp.Topics, topic), acks[len(t.Partitions):]
 	}
 	for _, l := range leaders {
-		resp.NodeEndpoints = append(resp.NodeEndpoints, kmsg.ShareAcknowledgeResponseNodeEndpoint{NodeID: l.ID, Host: l.Host, Port: l.Port})
+		resp.NodeEndpoints = append(resp.NodeEndpoints, kmsg.ShareAcknowledgeResponseNodeEndpoint{NodeID: l.ID, Host: l.Host, Port: l.Port, Rack: l.RackOrNull()})
 	}
 	return resp
 }

@@ -125,6 +125,6 @@ func (b Backend) fill(resp *kmsg.ShareFetchResponse, named []queue.Partition, ac
 		}
 	}
 	for _, l := range leaders {
-		resp.NodeEndpoints = append(resp.NodeEndpoints, kmsg.ShareFetchResponseNodeEndpoint{NodeID: l.ID, Host: l.Host, Port: l.Port})
+		resp.NodeEndpoints = append(resp.NodeEndpoints, kmsg.ShareFetchResponseNodeEndpoint{NodeID: l.ID, Host: l.Host, Port: l.Port, Rack: l.RackOrNull()})
 	}
 }

@@ -1,0 +1,139 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/raftwood/raftwood/replication"
+)
+
+const (
+	// steerEvery is the least pause between two rounds of the balancer.
+	steerEvery = 50 * time.Millisecond
+	// lookEvery is how often a balancer with nothing to do sees who is up.
+	lookEvery = 500 * time.Millisecond
+	// lostAfter outlasts a restart.
+	lostAfter = time.Minute
+)
+
+// driver runs the balancer while this broker leads the controller. All that it
+// has decided is in the image, so the next leader simply goes on.
+type driver struct {
+	*Controller
+	logger    *slog.Logger
+	downSince map[int32]time.Time
+	// resting is the last image that called for nothing and had nothing moving, and
+	// restingWith who was down then.
+	resting     *Image
+	restingWith map[int32]time.Time
+}
+
+func (d *driver) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		began := time.Now()
+		img, newer := d.Watch()
+		d.observe(img, began)
+		lead := d.machine.lead.Load()
+		if lead == nil || !lead.Serving() || img == d.resting && maps.Equal(d.downSince, d.restingWith) {
+			pause(ctx, lookEvery, newer)
+			continue
+		}
+		if err := d.round(ctx, lead); err != nil {
+			d.logger.Debug("a round of balancing came to nothing", "error", err)
+		}
+		// However large the cluster, rounds leave most of the time to requests.
+		pause(ctx, min(max(steerEvery, 4*time.Since(began)), attemptTimeout), nil)
+	}
+}
+
+func (d *driver) observe(img *Image, now time.Time) {
+	maps.DeleteFunc(d.downSince, func(id int32, _ time.Time) bool {
+		_, member := img.brokers[id]
+		return !member || d.host.Alive(id)
+	})
+	for id := range img.brokers {
+		if _, noted := d.downSince[id]; !noted && !d.host.Alive(id) {
+			d.downSince[id] = now
+		}
+	}
+}
+
+func (d *driver) round(ctx context.Context, lead *replication.Lead) error {
+	d.resting = nil
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	if err := d.deciding.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer d.deciding.Release(1)
+
+	img := d.Image()
+	changes := balance(img, sight{alive: d.alive, lost: d.lost, reached: d.reached})
+	if len(changes) == 0 {
+		if !img.moving() {
+			d.resting, d.restingWith = img, maps.Clone(d.downSince)
+		}
+		return nil
+	}
+	if err := commit(ctx, lead, command{Version: formatVersion, Base: img.index, Changes: changes}); err != nil {
+		return err
+	}
+	d.report(img, changes)
+	return nil
+}
+
+func (d *driver) alive(id int32) bool {
+	_, down := d.downSince[id]
+	return !down && d.host.Alive(id)
+}
+
+func (d *driver) lost(id int32) bool {
+	since, down := d.downSince[id]
+	return down && time.Since(since) > lostAfter
+}
+
+func (d *driver) reached(p Partition) bool {
+	leader, ok := d.host.Leader(p.Group)
+	return ok && leader.Settled == p.Aim.Epoch
+}
+
+// report logs what changes have completed.
+func (d *driver) report(before *Image, changes []change) {
+	for _, c := range changes {
+		switch {
+		case c.Kind == removeBroker:
+			d.logger.Info("a broker is decommissioned", "id", c.Broker.ID)
+		case c.Kind == noteEven:
+			d.logger.Info("replicas and leaders are balanced")
+		case c.Placed == nil || c.Placed.Moving():
+		case c.Kind == placeQuorum && before.Quorum().Moving():
+			d.logger.Info("the controller has other voters", "voters", c.Placed.Replicas)
+		case c.Kind == placePartition:
+			d.logger.Info("a move has ended", "topic", c.Topic, "partition", c.Placed.Index,
+				"from", before.partition(c.Topic, c.Placed.Index).Replicas, "to", c.Placed.Replicas)
+		}
+	}
+}
+
+// moving reports whether any move is recorded.
+func (img *Image) moving() bool {
+	for _, t := range img.topics {
+		for _, p := range t.Partitions {
+			if p.Moving() {
+				return true
+			}
+		}
+	}
+	return img.Quorum().Moving()
+}
+
+// pause sleeps for d, or until ctx ends or wake closes.
+func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+}

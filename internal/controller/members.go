@@ -1,0 +1,56 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/raftwood/raftwood/replication"
+)
+
+// membersRetry is the pause after the list of brokers could not be stored.
+const membersRetry = time.Second
+
+// Placed returns the aim as the host takes it. The host ignores the zero Aim.
+func (a Aim) Placed() replication.Placement {
+	return replication.Placement{Epoch: a.Epoch, Voters: a.Voters, NonVoters: a.Learners}
+}
+
+// tellHost keeps the host's list of brokers, and the controller's own group, in
+// step with the image.
+func (c *Controller) tellHost(ctx context.Context, logger *slog.Logger) {
+	for ctx.Err() == nil {
+		img, newer := c.Watch()
+		err := c.host.SetMembers(img.members())
+		if err == nil {
+			err = c.host.Place(controllerGroup, img.Quorum().Aim.Placed())
+		}
+		if err != nil {
+			logger.Error("cannot record the cluster's brokers; trying again", "error", err)
+			pause(ctx, membersRetry, nil)
+			continue
+		}
+		select {
+		case <-newer:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (img *Image) members() replication.Members {
+	members := replication.Members{Version: img.roster.Changed, Addrs: map[int32]string{}, Removed: img.Removed()}
+	for id, b := range img.brokers {
+		members.Addrs[id] = b.Raft
+	}
+	return members
+}
+
+// admit makes a member of a broker that has asked this one to let it join.
+func (c *Controller) admit(ctx context.Context, a replication.Applicant) error {
+	rep, err := c.ask(ctx, request{Register: &Broker{ID: a.ID, Raft: a.Addr, Folder: a.Folder}, Joining: true})
+	if err == nil && len(rep.Refusals) > 0 {
+		return fmt.Errorf("%w: %s", replication.ErrRefused, rep.Refusals[0].Message)
+	}
+	return err
+}

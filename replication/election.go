@@ -91,14 +91,15 @@ func (r *replica) campaigning() bool {
 	return r.raft.State() == raft.Candidate && within(&r.election.stoodAt, patience)
 }
 
-// standing is this replica's answer to a canvass.
-func (r *replica) standing(asker int32) standing {
+// standing is this replica's answer to a canvass. A tenure older than the asker's log
+// is over, though the followers that could tell it so may all have left.
+func (r *replica) standing(asker int32, askersLogTerm uint64) standing {
 	end := r.store.end()
 	s := standing{Presence: running, Willing: r.willing(), Term: r.ballot.term(), Index: end.index, LogTerm: end.term()}
 	s.Run, s.Placed = r.runID, r.wanted.Load().Epoch
 	leader, claimed := r.host.Leader(r.cfg.ID)
 	t := r.tenure.Load()
-	s.Led = claimed && leader.Node != asker || t != nil && t.fit() || r.campaigning()
+	s.Led = claimed && leader.Node != asker || t != nil && t.term >= askersLogTerm && t.fit() || r.campaigning()
 	return s
 }
 
@@ -111,7 +112,7 @@ func (r *replica) canvass(ctx context.Context, c *roster) iter.Seq2[int32, stand
 	return func(yield func(int32, standing) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		head := pack(nil, &envelope{Group: r.cfg.ID})
+		head := pack(nil, &envelope{Group: r.cfg.ID, LogTerm: r.store.end().term()})
 		peers := without(c.voters, r.host.cfg.ID)
 		answers := make(chan answer, len(peers))
 		for _, node := range peers {
@@ -224,7 +225,7 @@ func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
 		p[at] = s
 		opening = opening || at < self && s.Presence == absent && r.host.Alive(node) && time.Since(r.started) < openingTime
 	}
-	p[self] = r.standing(r.host.cfg.ID)
+	p[self] = r.standing(r.host.cfg.ID, 0)
 	return p, opening
 }
 

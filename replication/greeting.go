@@ -76,6 +76,10 @@ func (h *Host) learnFrom(peer greeting) {
 		}
 		return
 	case own != peer.Cluster:
+		if h.hasFoundedAgain(peer) {
+			h.failWith(fmt.Errorf("broker %d at %s counts this broker as a member of another cluster; to return to it, empty the data folder %s and join that address",
+				peer.Node, peer.Addr, h.cfg.Dir))
+		}
 		return
 	}
 	if err := h.SetMembers(peer.Members); err != nil && h.ctx.Err() == nil {
@@ -88,6 +92,13 @@ func (h *Host) learnFrom(peer greeting) {
 		d.heard[peer.Node] = peer.Addr
 		h.connect()
 	}
+}
+
+// hasFoundedAgain recognises a broker that began alone, was joined by others, and
+// lost its folder. With no peers to ask, it has founded a second cluster.
+func (h *Host) hasFoundedAgain(peer greeting) bool {
+	_, founded := peer.Founders[h.cfg.ID]
+	return founded && len(peer.Founders) == 1 && peer.Members.Addrs[h.cfg.ID] == h.cfg.Advertise && len(h.identity.Load().Members.Addrs) == 1
 }
 
 // isReachable is false for an address that names every interface, and so no host.

@@ -152,7 +152,7 @@ func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error
 	case callVote:
 		return r.serveVote(from, env)
 	case callCanvass:
-		return r.standing(from), nil
+		return r.standing(from, env.LogTerm), nil
 	case callRejoin:
 		return r.serveRejoin(from, env), nil
 	case callTakeOver:

@@ -17,7 +17,7 @@ const (
 	callClaims                    // the version of the callee's claims last seen
 	callAppend                    // entries after Index and LogTerm, and Commit
 	callVote                      // the candidate's last Index and LogTerm
-	callCanvass                   // asks for the standing and nothing else
+	callCanvass                   // asks for the standing, and gives the caller's LogTerm
 	callRejoin                    // a follower that has restarted gives its Run as Index
 	callTakeOver                  // the leader tells a follower to stand for election
 	callDropHead                  // the leader tells a full follower its first Index

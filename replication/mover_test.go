@@ -50,12 +50,14 @@ func (m *mover) inform() {
 	m.t.Helper()
 	for _, id := range m.IDs() {
 		if host := m.Host(id); host != nil && !slices.Contains(m.uninformed, id) {
-			if err := m.reconcile(host); err != nil {
+			if err := m.reconcile(host); err != nil && !m.isOff(id) {
 				m.t.Fatal(err)
 			}
 		}
 	}
 }
+
+func (m *mover) isOff(id int32) bool { return m.disks[id] != nil && m.disks[id].Off() }
 
 func (m *mover) reconcile(host *replication.Host) (err error) {
 	id := host.ID()
@@ -145,6 +147,7 @@ func (m *mover) crash(ids ...int32) {
 		m.Stop(id)
 		m.groups[id], m.machines[id] = nil, new(list)
 		if disk := m.disks[id]; disk != nil {
+			disk.CutAfter(-1)
 			if err := disk.Reboot(); err != nil {
 				m.t.Fatal(err)
 			}

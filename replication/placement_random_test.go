@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -50,7 +51,7 @@ func (h *history) act() {
 	if leader, ok := h.anyLeader(); h.random.IntN(2) == 0 && ok {
 		victim = leader
 	}
-	switch voters, nonVoters := 1+h.random.IntN(4), h.random.IntN(2); h.random.IntN(14) {
+	switch voters, nonVoters := 1+h.random.IntN(4), h.random.IntN(2); h.random.IntN(16) {
 	case 0, 1, 2:
 		h.place(ids[:voters], ids[voters:voters+nonVoters]...)
 	case 3:
@@ -70,6 +71,12 @@ func (h *history) act() {
 		if group := h.groups[victim]; group != nil {
 			_ = group.DropHead(1 << 60) // a blank replica has none
 		}
+	case 10:
+		if disk := h.disks[victim]; disk != nil && h.Host(victim) != nil {
+			disk.CutAfter(h.random.IntN(30))
+		}
+	case 11:
+		h.wipe(victim)
 	default:
 		h.mend()
 	}
@@ -78,7 +85,34 @@ func (h *history) act() {
 func (h *history) mend() {
 	h.Heal()
 	h.uninformed = nil
+	for id, disk := range h.disks {
+		if disk.CutAfter(-1); disk.Off() {
+			h.crash(id)
+		}
+	}
 	h.revive(h.IDs()...)
+}
+
+// wipe loses a folder, once the group is whole and so can afford that.
+func (h *history) wipe(id int32) {
+	h.mend()
+	h.settle()
+	h.awaitAgreement()
+	if len(h.settled.Voters) > 1 {
+		h.crash(id)
+		h.Wipe(id)
+		if h.disks[id] != nil {
+			h.disks[id] = faultfs.New(h.t.TempDir(), h.random.Uint64())
+		}
+		h.revive(id)
+	}
+}
+
+func (h *history) awaitAgreement() {
+	wait.For(h.t, "a write", func() bool { return h.tryWrite(h.t.Context(), h.leader()) })
+	h.compareReplicas()
+	h.written = h.longest
+	h.converge(h.holders...)
 }
 
 func (h *history) anyLeader() (int32, bool) {
@@ -128,10 +162,7 @@ func (h *history) compareReplicas() {
 func (h *history) finish() {
 	h.mend()
 	h.settle()
-	wait.For(h.t, "a last write", func() bool { return h.tryWrite(h.t.Context(), h.leader()) })
-	h.compareReplicas()
-	h.written = h.longest
-	h.converge(h.holders...)
+	h.awaitAgreement()
 	for _, value := range h.acknowledged {
 		if !slices.Contains(h.written, value) {
 			h.t.Fatalf("%s was acknowledged, and is lost", value)

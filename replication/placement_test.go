@@ -38,7 +38,9 @@ func TestLearnerCountsForNothingUntilItHasCaughtUp(t *testing.T) {
 	t.Parallel()
 	m := startMover(t, 3, replication.RecordLog, on(1, 2), func(cfg *replication.Config) { cfg.CopyRate = 1 })
 	m.padding = 64 << 10
-	m.write(40)
+	for range 40 { // each in a segment of its own, so that the copy goes in small parts
+		m.write(1)
+	}
 	m.place(on(1, 2, 3))
 	m.awaitRoster(on(1, 2), 3)
 	wait.For(t, "the copy's first part", func() bool { p := m.progress(); return p.Lacking[3] < p.Bytes*3/4 })
@@ -83,7 +85,7 @@ func TestDeadVoterIsReplacedAndComesBackHarmless(t *testing.T) {
 	m.uninformed = on(3)
 	m.Isolate(3)
 	m.move(on(1, 2, 4))
-	term := m.machines[m.leader()].serving().Term()
+	term := m.machines[m.leader(1)].serving().Term()
 	m.Heal()
 	m.expectNoLeader(3)
 	m.write(5)

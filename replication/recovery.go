@@ -120,7 +120,7 @@ func (g *Group) isAlone(voters []int32) bool { return len(voters) == 1 && voters
 func (g *Group) setAside(cause error) error {
 	g.discardCopy()
 	if g.isAlone(g.cfg.Voters) {
-		g.logger.Error("the only replica is damaged or lost, and stays offline", "folder", g.dir, "cause", cause)
+		g.logger.Error("the only known replica is damaged or lost, and stays offline unless another broker leads its group", "folder", g.dir, "cause", cause)
 		g.blank.Store(true) // in case the group has grown since
 		g.offline.Store(false)
 		return nil

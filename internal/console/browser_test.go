@@ -271,6 +271,6 @@ func useOpenCluster(b *tab, cluster *broker.Cluster) {
 	b.click("Topic")
 	b.click("Topic")
 	b.until("document.querySelector('tbody a').textContent === 'many-1119'")
-	b.do(chromedp.KeyEvent("/Y-100"))
+	b.do(chromedp.KeyEvent("/" + kb.Backspace + "Y-100")) // chromedp types the slash even so
 	b.until("document.querySelectorAll('tbody tr').length === 10 && location.hash === '#/topics?q=Y-100'")
 }

@@ -11,9 +11,12 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/internal/console"
+	"github.com/raftwood/raftwood/internal/inspect"
 	"github.com/raftwood/raftwood/internal/wait"
 )
 
@@ -183,5 +186,52 @@ func testExcerpts(t *testing.T, s site, v visitor) {
 		if c.Key != nil || c.Value.Size != len(value) || !bytes.Equal(c.Value.Base64, value[:c.bytes]) || len(c.Headers) != c.headers || c.HeaderCount != 1000 {
 			t.Errorf("got %d bytes of %d, and %d headers of %d", len(c.Value.Base64), c.Value.Size, len(c.Headers), c.HeaderCount)
 		}
+	}
+}
+
+// testOutage stops a broker for good.
+func testOutage(t *testing.T, s site, v visitor) {
+	_, err := s.admin.CreateTopic(t.Context(), 3, 1, nil, "fragile")
+	check(t, err)
+	for p := range int32(3) {
+		s.produce(t, "fragile", &kgo.Record{Partition: p, Value: []byte("x")})
+	}
+	ends := ask[page](t, v, "records", fields{"topic": "fragile", "from": "end"}).Ends
+	check(t, s.StopNode(3))
+	wait.For(t, "the list to show the outage", func() bool {
+		_, got := v.call(t, "topics", nil)
+		return strings.Contains(got, `"fragile","internal":false,"partitions":3,"replicas":1,"leaderless":1,"underReplicated":0,"offsets":null`)
+	})
+	v.want(t, "cluster", nil, 200, `"up":false`)
+	v.want(t, "topic?name=fragile", nil, 200, `"leader":null`, `"end":1`)
+	v.want(t, "records", fields{"topic": "fragile", "from": "end", "since": ends}, 200, `"records":[]`, `"ends":{"0":1,"1":1,"2":1}`, `"leaderless":1`)
+	if got := values(ask[page](t, v, "records", fields{"topic": "fragile", "from": "start"})); got != "x x" {
+		t.Errorf("two partitions are up, but got %q", got)
+	}
+}
+
+func testBudget(t *testing.T, s site, _ visitor) {
+	const partitions, each = 6, 8
+	s.createTopic(t, "heavy", partitions)
+	var want []int64
+	for offset := range int64(each) {
+		var round []*kgo.Record
+		for p := range int32(partitions) {
+			value := make([]byte, 40_000) // two do not fit in a fetch
+			_, _ = rand.NewChaCha8([32]byte{}).Read(value)
+			round = append(round, &kgo.Record{Partition: p, Value: value})
+		}
+		s.produce(t, "heavy", round...)
+		want = append(want, offset)
+	}
+	detail, err := inspect.Topic(t.Context(), s.admin, "heavy")
+	check(t, err)
+	raw := brokertest.Client(t, s.Addrs(), brokertest.As(access.Admin), kgo.MaxVersions(kversion.V3_0_0())) // which fetches by name
+	for _, newestFirst := range []bool{false, true} {
+		got, pages, err := console.ReadWithin(t.Context(), raw, detail, slices.Repeat([]int64{each}, partitions), 400_000, newestFirst)
+		if err != nil || pages < 3 || slices.ContainsFunc(got, func(offsets []int64) bool { return !slices.Equal(offsets, want) }) {
+			t.Errorf("newest first is %v: got %v in %d pages, and %v", newestFirst, got, pages, err)
+		}
+		slices.Reverse(want)
 	}
 }

@@ -22,8 +22,9 @@ func TestRoutes(t *testing.T) {
 		test func(*testing.T, site, visitor)
 	}{
 		{"cluster", testCluster}, {"topics", testTopics}, {"send", testSend}, {"groups", testGroups}, {"queues", testQueues}, {"delays", testDelays},
-		{"paging", testPaging}, {"live", testLive}, {"transactions", testTransactions}, {"excerpts", testExcerpts},
-		{"guards", testGuards}, {"rights", testRights}, {"sessions", testSessions}, // last, so that there is much to keep from a user
+		{"paging", testPaging}, {"live", testLive}, {"transactions", testTransactions}, {"excerpts", testExcerpts}, {"budget", testBudget},
+		{"guards", testGuards}, {"rights", testRights}, {"sessions", testSessions}, // late, so that there is much to keep from a user
+		{"outage", testOutage},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(t, s, admin) })
 	}

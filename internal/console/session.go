@@ -14,7 +14,13 @@ import (
 	"github.com/raftwood/raftwood/producer"
 )
 
-const clientID = "raftwood-console"
+const (
+	clientID = "raftwood-console"
+
+	// requestRetries is low, since a view that shows what is down is of more use
+	// than one that waits for it. The page asks again.
+	requestRetries = 5
+)
 
 // A session is one user's way into the cluster. It keeps the password, in
 // memory only, since each new connection logs in.
@@ -48,7 +54,7 @@ func (s *session) connect(ctx context.Context) (_ *kgo.Client, err error) {
 		versions := kversion.Stable()
 		versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), lastFetchByName)
 		versions.SetMaxKeyVersion(delaymsg.Key, 0)
-		s.client, err = client.Connect(ctx, s.to, kgo.MaxVersions(versions))
+		s.client, err = client.Connect(ctx, s.to, kgo.MaxVersions(versions), kgo.RequestRetries(requestRetries))
 	}
 	return s.client, err
 }

@@ -35,8 +35,8 @@ export const stats = (...figures) =>
 export const tally = (n, tone = "") => h(`span.${n ? tone : "muted"}`, count(n));
 
 export const bar = (n, most) => [
-  tally(n),
   h("svg.bar", { "aria-hidden": "true" }, h("rect", { height: "100%", width: `${n && most ? (100 * n) / most : 0}%` })),
+  h("span.beside", tally(n)),
 ];
 
 export const most = (rows, pick) => rows.reduce((top, row) => Math.max(top, pick(row) ?? 0), 0);

@@ -13,7 +13,9 @@ export const countColumn = (label, key, cell = (row) => count(key(row))) => ({ l
 // grid draws rows. head may change how a column's header is drawn.
 export function grid(columns, rows, { head = (column) => [column.label], open } = {}) {
   const cells = (row) => columns.map((column) => h(`td.${column.kind ?? ""}`, [column.cell(row)]));
-  const opener = (row) => (event) => !event.target.closest("a") && getSelection().isCollapsed && open(row);
+  const opener = (row) => (event) => {
+    if (!event.target.closest("a") && getSelection().isCollapsed) open(row);
+  };
   const header = (column) => {
     const [label, sorted] = head(column);
     return h(`th.${column.kind === "number" ? "number" : ""}`, { scope: "col", "aria-sort": sorted }, label);

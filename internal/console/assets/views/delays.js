@@ -29,7 +29,7 @@ export function pending({ signal, name, query }) {
   const node = h("div.stack"), tokens = [""];
   const cancel = (r) => ask({
     title: `Cancel record ${r.id}?`, action: "Cancel record", dismiss: "Keep it",
-    fields: h("p", `It is due at ${time(r.due)}, and would never be delivered to ${topic}.`),
+    fields: [h("p", `It is due at ${time(r.due)}. Once cancelled, it is never delivered to ${topic}.`), h("p.content.mono", "Key: ", line(r.key))],
     async submit() {
       await post("cancel", { topic, id: r.id });
       toast(`Cancelled ${r.id}.`);

@@ -12,16 +12,18 @@ export function overview({ signal }) {
   let cluster;
   const id = h("span.muted.mono"), figures = h("div");
   const rates = (b) => past.points.at(-1)?.brokers.get(b.id);
+  const rateColumn = (label, name) => ({ label, kind: "number", cell: (b) => h("span.beside", byteRate(rates(b)?.[name])) });
   const uptime = (b) => past.sample?.brokers.find((s) => s.id === b.id)?.uptime;
   const brokers = table({
-    title: "Brokers", empty: ["No brokers"],
+    title: "Brokers", tools: h("span.muted.push", "Counts cover the topics that you may see, internal ones too."), empty: ["No brokers"],
     columns: [
       { label: "Id", key: (b) => b.id, cell: (b) => h("b", b.id) },
-      { label: "State", cell: (b) => (b.up ? badge("Up", "good") : badge("Down", "bad")) },
-      { label: "Address", kind: "wide", cell: (b) => h("span.mono", b.address ? line(b.address) : absent) },
+      { label: "State", cell: (b) => [b.up ? badge("Up", "good") : badge("Down", "bad"), " ", b.draining && badge("Draining", "warn")] },
+      { label: "Address", kind: "wide", cell: (b) => [h("span.mono", b.address ? line(b.address) : absent), b.rack ? h("span.muted", " in rack ", line(b.rack)) : null] },
+      { label: "Controller", cell: (b) => (cluster.voters?.includes(b.id) ? (b.id === cluster.controller ? "Leader" : h("span.muted", "Voter")) : absent) },
       countColumn("Uptime", uptime, (b) => (uptime(b) ? span(uptime(b) * 1000) : absent)),
-      countColumn("In", (b) => rates(b)?.bytesIn, (b) => byteRate(rates(b)?.bytesIn)),
-      countColumn("Out", (b) => rates(b)?.bytesOut, (b) => byteRate(rates(b)?.bytesOut)),
+      rateColumn("In", "bytesIn"),
+      rateColumn("Out", "bytesOut"),
       countColumn("Replicas", (b) => b.replicas),
       countColumn("Leads", (b) => b.leads, (b) => bar(b.leads, most(cluster.brokers, (each) => each.leads))),
     ],
@@ -48,7 +50,8 @@ export function overview({ signal }) {
       ["Topics", count(cluster.topics)],
       ["Partitions", count(cluster.partitions)],
       ["Under-replicated", count(cluster.under_replicated), cluster.under_replicated && "warn"],
-      ["Leaderless", count(cluster.leaderless), cluster.leaderless && "bad"]));
+      ["Leaderless", count(cluster.leaderless), cluster.leaderless && "bad"],
+      ...(cluster.moving ? [["Moving", count(cluster.moving)]] : [])));
     brokers.set(cluster.brokers);
   });
   return [heading("Overview", id), status.node];

@@ -70,7 +70,7 @@ function settings() {
 
 // Whoever may write to the topic can write these headers, so none is trusted.
 const note = (r, name) => r.headers.findLast(({ key }) => textOf(key) === `x-dead-${name}`)?.value;
-const noteColumn = (label, name, kind = "clip") => ({ label, kind, cell: (r) => (note(r, name) ? line(note(r, name)) : absent) });
+const noted = (r, name) => (note(r, name) ? line(note(r, name)) : absent);
 
 function origin(r) {
   const [topic, partition, offset] = ["topic", "partition", "offset"].map((name) => note(r, name) && textOf(note(r, name)));
@@ -79,7 +79,13 @@ function origin(r) {
 
 function deadLetters(route) {
   const node = h("div.stack");
-  const columns = [noteColumn("Queue", "queue"), { label: "From", kind: "clip", cell: origin }, noteColumn("Cause", "cause"), noteColumn("Attempts", "attempts", "number.clip")];
+  // Queues may share a dead-letter topic.
+  const stranger = (r) => note(r, "queue") && searchable(note(r, "queue")) !== route.name && h("span.muted", " by ", noted(r, "queue"));
+  const columns = [
+    { label: "From", kind: "clip", cell: origin },
+    { label: "Cause", kind: "clip", cell: (r) => [noted(r, "cause"), stranger(r)] },
+    { label: "Attempts", kind: "number", cell: (r) => noted(r, "attempts") },
+  ];
   let shown;
   function set(q) {
     const topic = q.settings["queue.dead.letter.topic"];

@@ -85,6 +85,8 @@ function controls(query, changed) {
   return node;
 }
 
+const gaps = (page) => h("p.banner", page.leaderless > 0 && `Left out for want of a leader: ${plural(page.leaderless, "partition")}.`);
+
 function pages({ signal, from, read, draw }, empty) {
   const node = h("section.panel"), cursors = [null];
   const [back, on] = from === "end" ? ["Newer", "Older"] : ["Older", "Newer"];
@@ -93,7 +95,8 @@ function pages({ signal, from, read, draw }, empty) {
     const turn = (...to) => () => (cursors.splice(depth - 1, Infinity, ...to), loaded.refresh());
     const here = cursors[depth - 1];
     patch(node,
-      page.records.length ? draw(page.records) : page.next ? state("No records in this stretch") : state(...empty),
+      gaps(page),
+      page.records.length ? draw(page.records) : page.next || page.leaderless ? state("Nothing to show here") : state(...empty),
       h("footer", (page.next || depth > 1) && [
         h("span", `${plural(page.records.length, "record")}${page.left ? `, and ${count(page.left)} offsets to go` : ""}`),
         page.partial && h("span.warn", "Too much to read at once: some partitions come on later pages."),
@@ -115,6 +118,7 @@ function tail({ signal, read, draw }) {
     rows = [...page.records, ...rows].slice(0, liveRows);
     patch(node,
       h("header", h("span.good", "● Live"), h("span.muted", passed ? `Too fast to show all: ${count(passed)} offsets passed over.` : "New records appear at the top.")),
+      gaps(page),
       rows.length ? draw(rows) : state("Waiting for records"));
   }, 1000);
 }

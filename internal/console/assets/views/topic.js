@@ -31,7 +31,7 @@ const behind = (p) => Number(p.leader != null && p.in_sync.length < p.replicas.l
 
 function replica(p, id) {
   const [tone, title] = id === p.leader ? ["good", "leader"] : p.in_sync.includes(id) ? ["muted", "in sync"] : ["bad", "out of sync"];
-  return h(`span.chip.${tone}`, { title }, tone === "bad" ? h("s", id) : id, h("span.unseen", ` ${title}`));
+  return h(`span.chip.${tone}`, { title }, id, h("span.unseen", ` ${title}`));
 }
 
 function partitions({ signal, bytes, encoded }) {

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, faults, release]
+  build-tags: [interop, faults, release, browser]
 linters:
   default: standard
   exclusions:

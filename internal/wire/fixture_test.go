@@ -23,8 +23,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // fixture is a server whose handlers do what a request's topic or group says.
 type fixture struct {
 	*Server
-	t      testing.TB
-	commit chan struct{} // closed to let "hold" requests go on
+	t        testing.TB
+	handlers *Mux
+	commit   chan struct{} // closed to let "hold" requests go on
 
 	started, finished atomic.Int64 // produces
 	blocked           atomic.Int64 // heartbeats, at present
@@ -37,6 +38,7 @@ func start(t testing.TB, adjust func(*limits)) *fixture {
 	return startOn(t, adjust, func(_ *fixture, l net.Listener) net.Listener { return l })
 }
 
+// startOn lets wrap also add to the fixture's mux.
 func startOn(t testing.TB, adjust func(*limits), wrap func(*fixture, net.Listener) net.Listener) *fixture {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -48,6 +50,7 @@ func startOn(t testing.TB, adjust func(*limits), wrap func(*fixture, net.Listene
 	}
 	f := &fixture{t: t, commit: make(chan struct{})}
 	m := NewMux()
+	f.handlers = m
 	HandleProduce(m, 0, 11, f.produce)
 	Handle(m, 1, 4, f.heartbeat)
 	Handle(m, 0, 9, func(_ context.Context, c Client, req *kmsg.JoinGroupRequest) kmsg.Response {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -160,7 +161,7 @@ func FuzzFraming(f *testing.F) {
 		c := wiretest.Dial(t, server.listener.Addr().String())
 		go func() { // the server may close first
 			_, _ = c.Write(input)
-			_ = c.CloseWrite()
+			_ = c.Conn.(*net.TCPConn).CloseWrite()
 		}()
 		for {
 			var size uint32

@@ -22,7 +22,7 @@ const patience = 45 * time.Second
 
 // Conn fails its test on any error.
 type Conn struct {
-	*net.TCPConn
+	net.Conn
 	t              testing.TB
 	sent, answered int32 // correlation ids
 }
@@ -34,11 +34,17 @@ func Dial(t testing.TB, addr string) *Conn {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return Over(t, socket)
+}
+
+// Over is Dial for a connection that is made already, such as one with TLS.
+func Over(t testing.TB, socket net.Conn) *Conn {
+	t.Helper()
 	t.Cleanup(func() { socket.Close() })
 	if err := socket.SetDeadline(time.Now().Add(patience)); err != nil {
 		t.Fatal(err)
 	}
-	return &Conn{TCPConn: socket.(*net.TCPConn), t: t}
+	return &Conn{Conn: socket, t: t}
 }
 
 // Frame encodes a request, at the version that it has.

@@ -47,12 +47,19 @@ type view struct {
 	version uint64
 	topics  []assign.Topic      // in order of name
 	matches map[string][]string // by pattern, sorted
+	// visible is, in a guarded group, those of its matches that each member gets.
+	visible map[*member][]string
 }
 
 // look reuses the matches that are still good.
 func (g *Group) look(catalog Catalog) *view {
-	v := &view{version: catalog.Version(), matches: map[string][]string{}}
+	v := &view{version: catalog.Version(), matches: map[string][]string{}, visible: map[*member][]string{}}
 	names := map[string]bool{}
+	include := func(more []string) {
+		for _, name := range more {
+			names[name] = true
+		}
+	}
 	for pattern := range g.patterns {
 		var known bool
 		if g.view != nil && g.view.version == v.version {
@@ -61,13 +68,15 @@ func (g *Group) look(catalog Catalog) *view {
 		if !known {
 			v.matches[pattern] = match(pattern, catalog.Names())
 		}
-		for _, name := range v.matches[pattern] {
-			names[name] = true
+		if !g.guarded {
+			include(v.matches[pattern])
 		}
 	}
 	for _, m := range g.members {
-		for _, name := range m.Topics {
-			names[name] = true
+		include(m.Topics)
+		if g.guarded && m.Pattern != "" { // an assignor needs a subscriber for every topic
+			v.visible[m] = m.visible(v.matches[m.Pattern], catalog)
+			include(v.visible[m])
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
@@ -140,7 +149,7 @@ func (g *Group) retarget(now time.Time, catalog Catalog) {
 		assignor = consumerAssignors[g.Assignor()]
 	}
 	changed := g.stale
-	for i, target := range assignor(g.view.topics, g.view.subscriptions(members, g.guarded)) {
+	for i, target := range assignor(g.view.topics, g.view.subscriptions(members)) {
 		if m := members[i]; !slices.Equal(target, m.Target) {
 			changed = true
 			g.update(m, func() { m.Target = target })
@@ -167,7 +176,7 @@ func (v *view) rest(members int) time.Duration {
 	return min(time.Duration(steps)*10*time.Microsecond, maxRest)
 }
 
-func (v *view) subscriptions(members []*member, guarded bool) []assign.Member {
+func (v *view) subscriptions(members []*member) []assign.Member {
 	byPattern := map[string][]int{}
 	for pattern, names := range v.matches {
 		byPattern[pattern] = v.indexes(names)
@@ -175,8 +184,8 @@ func (v *view) subscriptions(members []*member, guarded bool) []assign.Member {
 	subscriptions := make([]assign.Member, len(members))
 	for i, m := range members {
 		topics := byPattern[m.Pattern]
-		if guarded {
-			topics = v.visible(m, topics)
+		if names, narrowed := v.visible[m]; narrowed {
+			topics = v.indexes(names)
 		}
 		if len(m.Topics) > 0 {
 			topics = append(v.indexes(m.Topics), topics...)

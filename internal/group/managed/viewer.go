@@ -7,7 +7,7 @@ import (
 )
 
 // A Viewer says which topics a member may know of. A pattern matches only those.
-// Its answers change only together with the catalog's version.
+// A change in its answers is followed by a new version of the catalog.
 type Viewer interface {
 	Sees(topic string) bool
 }
@@ -15,19 +15,20 @@ type Viewer interface {
 // watch takes the viewer that came with a heartbeat. It is not stored, so after a
 // failover each member brings it anew.
 func (g *Group) watch(m *member, viewer Viewer) {
-	if viewer != m.viewer && m.Pattern != "" {
+	if viewer != m.viewer && m.Pattern != "" || viewer != nil && !g.guarded {
 		g.view = nil // the targets are worked out again, which as a rule changes nothing
 	}
 	m.viewer, g.guarded = viewer, g.guarded || viewer != nil
 }
 
-// visible narrows the matches of a member's pattern, given as places in v.topics.
-// One that is yet to be heard from keeps the topics that it has.
-func (v *view) visible(m *member, matches []int) []int {
-	return slices.DeleteFunc(slices.Clone(matches), func(i int) bool {
+// visible narrows the matches of the member's pattern. One that is yet to be heard
+// from keeps the topics that it has.
+func (m *member) visible(matches []string, catalog Catalog) []string {
+	return slices.DeleteFunc(slices.Clone(matches), func(name string) bool {
 		if m.viewer != nil {
-			return !m.viewer.Sees(v.topics[i].Name)
+			return !m.viewer.Sees(name)
 		}
-		return !slices.ContainsFunc(m.Target, func(p assign.Partition) bool { return p.Topic == v.topics[i].ID })
+		topic, _ := catalog.Topic(name)
+		return !slices.ContainsFunc(m.Target, func(p assign.Partition) bool { return p.Topic == topic.ID })
 	})
 }

@@ -31,6 +31,9 @@ type Placement struct {
 // and must keep its replica. A broker must not delete its replica on the word of
 // a placement older than one that it has passed to Place.
 func (h *Host) Place(group GroupID, p Placement) error {
+	if p.Epoch == 0 {
+		return nil
+	}
 	if err := checkHolders(p.Voters, p.NonVoters); err != nil {
 		return fmt.Errorf("cannot place group %d: %w", group, err)
 	}

@@ -31,14 +31,14 @@ const (
 
 // cluster runs the brokers of a fixture, on other ports each time.
 type cluster struct {
-	t      *testing.T
-	ctx    context.Context
-	dir    string
-	nodes  []*node.Node
-	raft   sync.Map // addresses by id
-	raw    *kgo.Client
-	byName *kgo.Client // for requests about delays
-	admin  *kadm.Client
+	t     *testing.T
+	ctx   context.Context
+	dir   string
+	nodes []*node.Node
+	raft  sync.Map // addresses by id
+	raw   *kgo.Client
+	own   *kgo.Client // for the requests that Kafka does not have
+	admin *kadm.Client
 }
 
 func open(t *testing.T, dir string, brokers int32) *cluster {
@@ -46,17 +46,14 @@ func open(t *testing.T, dir string, brokers int32) *cluster {
 	t.Cleanup(cancel)
 	c := &cluster{t: t, ctx: ctx, dir: dir, nodes: make([]*node.Node, brokers)}
 	t.Cleanup(c.halt)
-	ports, peers := map[int32]*node.Ports{}, map[int32]string{}
+	ports := map[int32]*node.Ports{}
 	for id := int32(1); id <= brokers; id++ {
 		ports[id] = c.bind(id)
-		peers[id] = ports[id].RaftAddr()
 	}
 	starts, ctx := errgroup.WithContext(ctx)
 	for id := range ports {
-		cfg := c.config(id)
-		cfg.Peers = peers
 		starts.Go(func() (err error) {
-			c.nodes[id-1], err = node.Start(ctx, cfg, ports[id])
+			c.nodes[id-1], err = node.Start(ctx, c.config(id), ports[id])
 			return err
 		})
 	}
@@ -67,7 +64,7 @@ func open(t *testing.T, dir string, brokers int32) *cluster {
 			return slices.ContainsFunc(c.nodes, func(b *node.Node) bool { return !a.Lists(b) })
 		})
 	})
-	c.raw, c.byName = c.client(), c.client(client.TopicsByName())
+	c.raw, c.own = c.client(), c.client(client.TopicsByName())
 	c.admin = kadm.NewClient(c.raw)
 	c.awaitInSync()
 	return c
@@ -84,7 +81,16 @@ func (c *cluster) bind(id int32) *node.Ports {
 }
 
 func (c *cluster) config(id int32) node.Config {
+	peers, join := map[int32]string{}, ""
+	for founder := int32(1); founder <= founders; founder++ {
+		addr, _ := c.raft.Load(founder)
+		peers[founder] = addr.(string)
+	}
+	if id > founders {
+		peers, join = nil, peers[1]
+	}
 	return node.Config{
+		Peers: peers, Join: join, Rack: fmt.Sprint("rack-", id%founders),
 		ID: id, Dir: brokerDir(c.dir, id), CleanEvery: 20 * time.Millisecond, AdminPassword: brokertest.Password,
 		// A replica that cannot be read is logged as an error, and then refilled.
 		Logger: slog.New(slog.NewTextHandler(failing{c.t}, &slog.HandlerOptions{Level: slog.LevelError})),
@@ -92,6 +98,8 @@ func (c *cluster) config(id int32) node.Config {
 		Dial: func(ctx context.Context, peer int32, addr string) (net.Conn, error) {
 			if current, known := c.raft.Load(peer); known {
 				addr = current.(string)
+			} else if addr != join {
+				return nil, fmt.Errorf("broker %d does not run", peer)
 			}
 			return new(net.Dialer).DialContext(ctx, "tcp", addr)
 		},

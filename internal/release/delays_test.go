@@ -48,7 +48,7 @@ func (want *contents) noteRelease(target string, s staged, due int64) {
 }
 
 func (c *cluster) askDelays(target string, list *delaymsg.ListQuery) *delaymsg.Response {
-	resp, err := client.AskDelays(c.ctx, c.byName, delaymsg.Request{Topic: delaymsg.Staging(target), List: list})
+	resp, err := client.AskDelays(c.ctx, c.own, delaymsg.Request{Topic: delaymsg.Staging(target), List: list})
 	must(c.t, err)
 	return resp
 }

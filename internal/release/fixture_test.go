@@ -28,7 +28,8 @@ type contents struct {
 	// Written is when the writing began. Checks allow for what has expired since.
 	Written      time.Time
 	Cluster      string
-	Brokers      int32
+	Brokers      int32 // with ids from 1; those after the founders have joined
+	Removed      []int32
 	Topics       map[string]*topic
 	Retries      []retry
 	Groups       map[string]*group
@@ -50,7 +51,9 @@ func write(t *testing.T, dir string) *contents {
 	c.createTopics(want)
 	for round := range 2 {
 		if round > 0 {
+			c.writeJoin(want)
 			c.checkpoint()
+			c.writeRemoval(want)
 		}
 		c.writeRecords(want, round)
 		c.writeGroups(want, round)
@@ -75,9 +78,8 @@ func check(t *testing.T, archive, stated []byte) {
 	verifyLogs(t, dir, want.Brokers)
 
 	c := open(t, dir, want.Brokers)
-	m := c.metadata()
-	same(t, "the cluster's id", m.Cluster, want.Cluster)
-	same(t, "the number of brokers", int32(len(m.Brokers)), want.Brokers)
+	same(t, "the cluster's id", c.metadata().Cluster, want.Cluster)
+	c.awaitRest(want)
 	// In this order, since later checks write what earlier ones would see.
 	c.checkRetries(want)
 	c.checkUsers(want)

@@ -59,6 +59,9 @@ func (b *balancer) shareTopics() {
 func (b *balancer) evenReplicas() {
 	byTotal := func(x, y int32) int { return b.total.replicas(x) - b.total.replicas(y) }
 	open, ceiling := slices.Clone(b.takers), math.MaxInt
+	if len(b.takers) < b.staying { // the brokers that are down will want their part
+		ceiling = b.size/b.staying - 1
+	}
 	for len(open) > 0 && b.copying < MaxMoves {
 		to := slices.MinFunc(open, byTotal)
 		total := b.total.replicas(to)

@@ -12,9 +12,12 @@ import (
 // membersRetry is the pause after the list of brokers could not be stored.
 const membersRetry = time.Second
 
-// Placed returns the aim as the host takes it. The host ignores the zero Aim.
-func (a Aim) Placed() replication.Placement {
-	return replication.Placement{Epoch: a.Epoch, Voters: a.Voters, NonVoters: a.Learners}
+// Tell passes p's aim, if it has one, to this broker's replica.
+func (p Partition) Tell(host *replication.Host) error {
+	if p.Aim.Epoch == 0 {
+		return nil
+	}
+	return host.Place(p.Group, replication.Placement{Epoch: p.Aim.Epoch, Voters: p.Aim.Voters, NonVoters: p.Aim.Learners})
 }
 
 // tellHost keeps the host's list of brokers, and the controller's own group, in
@@ -24,7 +27,7 @@ func (c *Controller) tellHost(ctx context.Context, logger *slog.Logger) {
 		img, newer := c.Watch()
 		err := c.host.SetMembers(img.members())
 		if err == nil {
-			err = c.host.Place(controllerGroup, img.Quorum().Aim.Placed())
+			err = img.Quorum().Tell(c.host)
 		}
 		if err != nil {
 			logger.Error("cannot record the cluster's brokers; trying again", "error", err)

@@ -146,7 +146,7 @@ func (r *replica) place(p *controller.Partition) {
 }
 
 func (r *replica) aim() {
-	_ = r.set.cfg.Host.Place(r.Group, r.placed.Load().Aim.Placed()) // one that is not open yet is told when it is
+	_ = r.placed.Load().Tell(r.set.cfg.Host) // one that is not open yet is told when it is
 }
 
 func (r *replica) release(opened store) {

@@ -57,15 +57,16 @@ func ConsumeOptions() []kgo.Opt {
 // It includes OwnRequests.
 func TopicsByName() kgo.Opt {
 	const lastWithoutIDs = 9
-	versions := ownVersions()
+	versions := OwnVersions()
 	versions.SetMaxKeyVersion(kmsg.Metadata.Int16(), lastWithoutIDs)
 	return kgo.MaxVersions(versions)
 }
 
 // OwnRequests lets kgo send Raftwood's own requests.
-func OwnRequests() kgo.Opt { return kgo.MaxVersions(ownVersions()) }
+func OwnRequests() kgo.Opt { return kgo.MaxVersions(OwnVersions()) }
 
-func ownVersions() *kversion.Versions {
+// OwnVersions returns the list behind OwnRequests, for a caller to narrow.
+func OwnVersions() *kversion.Versions {
 	versions := kversion.Stable()
 	for _, key := range []int16{delaymsg.Key, clustermsg.LayoutKey, clustermsg.DecommissionKey} {
 		versions.SetMaxKeyVersion(key, 0)

@@ -189,7 +189,7 @@ func testExcerpts(t *testing.T, s site, v visitor) {
 	}
 }
 
-// testOutage stops a broker for good.
+// testOutage stops brokers for good.
 func testOutage(t *testing.T, s site, v visitor) {
 	_, err := s.admin.CreateTopic(t.Context(), 3, 1, nil, "fragile")
 	check(t, err)
@@ -208,6 +208,12 @@ func testOutage(t *testing.T, s site, v visitor) {
 	if got := values(ask[page](t, v, "records", fields{"topic": "fragile", "from": "start"})); got != "x x" {
 		t.Errorf("two partitions are up, but got %q", got)
 	}
+
+	check(t, s.StopNode(2))
+	wait.For(t, "the overview of a cluster without a majority", func() bool {
+		_, got := v.call(t, "cluster", nil)
+		return strings.Count(got, `"up":false`) == 2
+	})
 }
 
 func testBudget(t *testing.T, s site, _ visitor) {

@@ -6,11 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/producer"
 )
 
@@ -51,9 +49,8 @@ func (s *session) connect(ctx context.Context) (_ *kgo.Client, err error) {
 	}
 	if s.client == nil {
 		const lastFetchByName = 12
-		versions := kversion.Stable()
+		versions := client.OwnVersions()
 		versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), lastFetchByName)
-		versions.SetMaxKeyVersion(delaymsg.Key, 0)
 		s.client, err = client.Connect(ctx, s.to, kgo.MaxVersions(versions), kgo.RequestRetries(requestRetries))
 	}
 	return s.client, err

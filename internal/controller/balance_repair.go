@@ -21,7 +21,7 @@ func (b *balancer) repair(t *topicLoad, index int32, p Partition) {
 	case len(b.racks) > 0 && b.free(p):
 		target = b.separate(t, target)
 	}
-	if target != nil && !slices.Equal(target, p.Goal()) && majority(p.Replicas, b.alive) {
+	if target != nil && !slices.Equal(target, p.Goal()) && majority(p.Replicas, b.alive) && majority(target, b.alive) {
 		b.move(t, index, target)
 	}
 }

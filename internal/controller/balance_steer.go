@@ -26,7 +26,7 @@ func (b *balancer) steerAll() {
 // as learners until the partition that it feeds has left them too.
 func (b *balancer) steer(t *topicLoad, index int32, p Partition) {
 	newcomers := without(p.Target, p.holders())
-	if len(newcomers) > 0 && !b.viable(p) {
+	if len(newcomers) > 0 && !b.viable(p) || !p.aimsAtGoal() && !majority(p.Target, b.alive) {
 		return
 	}
 	if !b.hasRoom(newcomers) {
@@ -56,9 +56,10 @@ func (b *balancer) steer(t *topicLoad, index int32, p Partition) {
 	}
 }
 
-// viable reports whether enough brokers are up for p's move to get on.
+// viable reports whether enough brokers are up for p's move to get on, and for p to
+// work after it.
 func (b *balancer) viable(p Partition) bool {
-	return majority(p.Replicas, b.alive) && !slices.ContainsFunc(p.Adding(), func(id int32) bool { return !b.alive(id) })
+	return majority(p.Replicas, b.alive) && majority(p.Goal(), b.alive) && !slices.ContainsFunc(p.Adding(), func(id int32) bool { return !b.alive(id) })
 }
 
 // occupy counts n times the room that p's move takes.

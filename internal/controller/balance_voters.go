@@ -43,7 +43,7 @@ func (b *balancer) chooseVoters() {
 	if slices.Equal(voters, q.Goal()) && b.free(q) {
 		voters = b.separateVoters(voters)
 	}
-	if !slices.Equal(voters, q.Goal()) {
+	if !slices.Equal(voters, q.Goal()) && majority(voters, b.alive) {
 		q.Target = voters
 		b.apply(change{Kind: placeQuorum, Placed: &placed{Partition: q}})
 	}

@@ -81,6 +81,23 @@ func TestADrainGoesRoundAReceiverThatIsLost(t *testing.T) {
 	}
 }
 
+func TestNoMoveCostsAPartitionItsMajority(t *testing.T) {
+	w := newWorld(t, "", "", "")
+	w.must(t, assigned("a", []int32{1, 2}), reassign("a", 0, 1, 2, 3))
+	w.rest()
+	w.down[3] = true
+	w.must(t, reassign("a", 0, 3), decommission(2))
+	w.rest()
+	w.each(func(name string, index int32, p Partition) {
+		if !majority(w.group(p).voters, w.alive) {
+			t.Errorf("%s-%d was left with voters %v", name, index, w.group(p).voters)
+		}
+	})
+	w.down[3] = false
+	w.rest()
+	w.checkRest()
+}
+
 func TestAnIDBelongsToOneBroker(t *testing.T) {
 	w := newWorld(t, "", "", "", "")
 	w.must(t, decommission(4))

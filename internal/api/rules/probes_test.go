@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
@@ -18,8 +19,13 @@ type names struct {
 
 // request fills every list of a request with one element, and every name with one of n.
 func (n names) request(key kmsg.Key, version int16) kmsg.Request {
-	if key == delaymsg.Key {
+	switch key {
+	case delaymsg.Key:
 		return &delaymsg.Request{Topic: delaymsg.Staging(n.topic)}
+	case clustermsg.LayoutKey:
+		return new(clustermsg.LayoutRequest)
+	case clustermsg.DecommissionKey:
+		return &clustermsg.DecommissionRequest{Broker: new(int32(99))}
 	}
 	req := key.Request()
 	n.fill("", reflect.ValueOf(req).Elem())
@@ -188,8 +194,8 @@ var probes = []probe{
 	needs(kmsg.ElectLeaders, cluster(access.Alter)),
 	needs(kmsg.ListPartitionReassignments, cluster(describe)),
 	needs(kmsg.AlterPartitionAssignments, cluster(access.Alter)),
-	needs(kmsg.UnregisterBroker, cluster(access.Alter)),
-	needs(kmsg.DescribeQuorum, cluster(describe)),
+	needs(clustermsg.DecommissionKey, cluster(access.Alter)),
+	needs(clustermsg.LayoutKey, cluster(describe)),
 	variant(func(_ names, r *kmsg.DescribeACLsRequest) {
 		*r = kmsg.DescribeACLsRequest{Version: r.Version, ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1} // any
 	}, cluster(describe)),

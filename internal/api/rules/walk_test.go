@@ -74,7 +74,7 @@ func (s *site) state(n names) (responses []string) {
 		name := p.key.Name()
 		reads := strings.Contains(name, "Describe") || strings.HasPrefix(name, "List") ||
 			slices.Contains([]kmsg.Key{kmsg.Metadata, kmsg.Fetch, kmsg.OffsetFetch, delaymsg.Key}, p.key)
-		if api, served := apis[p.key]; served && reads && p.key != kmsg.DescribeLogDirs && p.key != kmsg.DescribeQuorum { // which change by themselves
+		if api, served := apis[p.key]; served && reads && p.key != kmsg.DescribeLogDirs { // which changes by itself
 			responses = append(responses, fmt.Sprintf("%s: %q", name, ask(s.admin, p.request(n, api.MaxVersion)).AppendTo(nil)))
 		}
 	}

@@ -123,7 +123,7 @@ func (t *tail) inspectTopic(ctx context.Context, a admin) error {
 	if err := t.backlog.measure(ctx, a, t.partitions, t.from); err != nil || t.uncommitted {
 		return err
 	}
-	return t.endAtOpenTransactions(ctx, a)
+	return inspect.ThroughElection(ctx, func() error { return t.endAtOpenTransactions(ctx, a) })
 }
 
 // endAtOpenTransactions keeps --until-end from waiting for them.

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/inspect"
 	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
@@ -81,16 +82,18 @@ func (d *redrive) survey(ctx context.Context, a admin) error {
 	} else if err != nil {
 		return err
 	}
-	starts, startsErr := a.ListStartOffsets(ctx, d.topic)
-	ends, endsErr := a.ListCommittedOffsets(ctx, d.topic)
+	spans, err := inspect.Locate(ctx, a.Client, d.topic, nil, inspect.Position{Committed: true})
+	if err != nil {
+		return err
+	}
 	done, err := a.FetchOffsets(ctx, d.group())
-	if err := cmp.Or(startsErr, endsErr, starts.Error(), ends.Error(), err); err != nil {
+	if err != nil {
 		return err
 	}
 	d.ends = map[int32]int64{}
-	for p, end := range ends[d.topic] {
-		if end.Offset > max(starts[d.topic][p].Offset, done[d.topic][p].At) {
-			d.ends[p] = end.Offset
+	for _, s := range spans {
+		if s.End > max(s.Start, done[d.topic][s.Partition].At) {
+			d.ends[s.Partition] = s.End
 		}
 	}
 	return nil

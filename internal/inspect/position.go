@@ -72,7 +72,15 @@ type Span struct {
 
 // Locate finds a position in the given partitions of a topic, or in all of them.
 // An offset may lie outside its span.
-func Locate(ctx context.Context, a *kadm.Client, topic string, partitions []int32, p Position) ([]Span, error) {
+func Locate(ctx context.Context, a *kadm.Client, topic string, partitions []int32, p Position) (spans []Span, err error) {
+	err = ThroughElection(ctx, func() error {
+		spans, err = locate(ctx, a, topic, partitions, p)
+		return err
+	})
+	return spans, err
+}
+
+func locate(ctx context.Context, a *kadm.Client, topic string, partitions []int32, p Position) ([]Span, error) {
 	detail, err := UserTopic(ctx, a, topic)
 	if err != nil {
 		return nil, err

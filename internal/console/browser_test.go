@@ -201,7 +201,7 @@ func seeGroupsAndQueues(b *tab, s site) {
 
 func seeOverview(b *tab, s site) {
 	b.click("Overview")
-	b.sees("3 of 3", s.Addrs()[2])
+	b.sees("3 of 3", s.Addrs()[2], "Leader\t", "Voter")
 	wait.For(b.t, "the charts to show traffic", func() bool {
 		s.produce(b.t, "orders", kgo.StringRecord("traffic"))
 		drawn, _ := eval[bool](b, `[...document.querySelectorAll('.legend')].every((e) => /[1-9]/.test(e.querySelector('b').textContent))`)
@@ -211,6 +211,7 @@ func seeOverview(b *tab, s site) {
 	b.click("Theme: system")
 	b.click("Theme: light")
 	b.until("getComputedStyle(document.documentElement).colorScheme === 'dark'")
+	b.expectRefusals("502 /api/") // of a request that the stop cuts off
 	check(b.t, s.StopNode(3))
 	b.sees("2 of 3", "Down")
 	b.looked("overview-dark")
@@ -273,4 +274,10 @@ func useOpenCluster(b *tab, cluster *broker.Cluster) {
 	b.until("document.querySelector('tbody a').textContent === 'many-1119'")
 	b.do(chromedp.KeyEvent("/" + kb.Backspace + "Y-100")) // chromedp types the slash even so
 	b.until("document.querySelectorAll('tbody tr').length === 10 && location.hash === '#/topics?q=Y-100'")
+
+	b.expectRefusals("503 /api/")
+	b.open("#/", "1 of 1")
+	check(b.t, cluster.StopNode(1))
+	b.sees("Out of date", "1 of 1")
+	b.looked("out-of-date")
 }

@@ -143,10 +143,23 @@ func (v visitor) call(t *testing.T, route string, body any, edits ...func(*http.
 func (v visitor) want(t *testing.T, route string, body any, status int, parts ...string) string {
 	t.Helper()
 	resp, answer := v.call(t, route, body)
-	if resp.StatusCode != status || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(answer, part) }) {
+	if resp.StatusCode != status || !containsAll(answer, parts) {
 		t.Fatalf("%s with %.200s: got %d %.600s; want %d with %q", route, fmt.Sprint(body), resp.StatusCode, answer, status, parts)
 	}
 	return answer
+}
+
+// await is want for what brokers learn at different moments.
+func (v visitor) await(t *testing.T, route string, body any, parts ...string) {
+	t.Helper()
+	wait.For(t, fmt.Sprintf("%q from %s", parts, route), func() bool {
+		resp, answer := v.call(t, route, body)
+		return resp.StatusCode == http.StatusOK && containsAll(answer, parts)
+	})
+}
+
+func containsAll(text string, parts []string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
 }
 
 func ask[T any](t *testing.T, v visitor, route string, body any) (result T) {

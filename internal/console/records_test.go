@@ -198,12 +198,9 @@ func testOutage(t *testing.T, s site, v visitor) {
 	}
 	ends := ask[page](t, v, "records", fields{"topic": "fragile", "from": "end"}).Ends
 	check(t, s.StopNode(3))
-	wait.For(t, "the list to show the outage", func() bool {
-		_, got := v.call(t, "topics", nil)
-		return strings.Contains(got, `"fragile","internal":false,"partitions":3,"replicas":1,"leaderless":1,"underReplicated":0,"offsets":null`)
-	})
-	v.want(t, "cluster", nil, 200, `"up":false`)
-	v.want(t, "topic?name=fragile", nil, 200, `"leader":null`, `"end":1`)
+	v.await(t, "topics", nil, `"fragile","internal":false,"partitions":3,"replicas":1,"leaderless":1,"underReplicated":0,"offsets":null`)
+	v.await(t, "cluster", nil, `"up":false`)
+	v.await(t, "topic?name=fragile", nil, `"leader":null`, `"end":1`)
 	v.want(t, "records", fields{"topic": "fragile", "from": "end", "since": ends}, 200, `"records":[]`, `"ends":{"0":1,"1":1,"2":1}`, `"leaderless":1`)
 	if got := values(ask[page](t, v, "records", fields{"topic": "fragile", "from": "start"})); got != "x x" {
 		t.Errorf("two partitions are up, but got %q", got)

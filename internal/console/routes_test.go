@@ -61,9 +61,7 @@ func testTopics(t *testing.T, s site, v visitor) {
 	v.want(t, "topics", made, 200)
 	s.produce(t, "made", &kgo.Record{}, &kgo.Record{}, &kgo.Record{Partition: 1})
 	v.want(t, "topic?name=made", nil, 200, `{"name":"retention.ms","value":"5000000","default":false}`, `"start":0,"end":2`, `"start":0,"end":1`)
-	wait.For(t, "the topic in the list", func() bool {
-		return strings.Contains(v.want(t, "topics", nil, 200), `"made","internal":false,"partitions":2,"replicas":3,"leaderless":0,"underReplicated":0,"offsets":3`)
-	})
+	v.await(t, "topics", nil, `"made","internal":false,"partitions":2,"replicas":3,"leaderless":0,"underReplicated":0,"offsets":3`)
 
 	v.want(t, "topics", made, 409, "already exists")
 	v.want(t, "topics", fields{"name": markup, "partitions": 1}, 400, "ASCII letters")
@@ -124,7 +122,7 @@ func testQueues(t *testing.T, s site, v visitor) {
 	s.produce(t, "jobs", kgo.StringRecord("poison"))
 	v.want(t, "records", fields{"topic": "dead", "from": "end", "mayBeMissing": true}, 200, `"records":[]`)
 	s.rejectAll(t, "mailers", "jobs", 1)
-	v.want(t, "queues", nil, 200, `"queue":"mailers"`, `"dead":1`)
+	v.await(t, "queues", nil, `"queue":"mailers"`, `"dead":1`)
 	v.want(t, "queue?name=mailers", nil, 200, `"queue.dead.letter.topic":"dead"`, `"topic":"jobs"`)
 	if got := values(ask[page](t, v, "records", fields{"topic": "dead", "from": "end"})); got != "poison" {
 		t.Errorf("the dead letters are %q", got)
@@ -141,7 +139,7 @@ func testDelays(t *testing.T, s site, v visitor) {
 		more = append(more, &kgo.Record{Headers: []kgo.RecordHeader{{Key: "x-delay", Value: []byte("999999999")}}})
 	}
 	s.produce(t, "__delay.later", more...)
-	v.want(t, "delays", nil, 200, `{"topic":"later","counts":{"partition":0,"pending":51,`)
+	v.await(t, "delays", nil, `{"topic":"later","counts":{"partition":0,"pending":51,`)
 	first := ask[inspect.PendingPage](t, v, "pending?topic=later", nil)
 	second := ask[inspect.PendingPage](t, v, "pending?topic=later&after="+first.Next, nil)
 	if len(first.Records) != 50 || first.Records[0].Key != "first" || len(second.Records) != 1 || second.Records[0].ID != "0:50" {

@@ -18,7 +18,8 @@ async function call(path, options) {
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
   if (response.status === 401 && path !== "login") dispatchEvent(new Event("loggedout"));
-  throw new Refusal(response.status, body?.error ?? `the broker answered with status ${response.status}`);
+  const unworded = response.status === 503 ? "the broker is starting, or has stopped" : `the broker answered with status ${response.status}`;
+  throw new Refusal(response.status, body?.error ?? unworded);
 }
 
 export const get = (path, signal) => call(path, { signal });

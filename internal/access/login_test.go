@@ -1,0 +1,120 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+const password = "open sesame"
+
+func withUser(t *testing.T, user string, m Mechanism, iterations int, salt string) *Policy {
+	c, err := NewCredential(m, iterations, []byte(salt), m.salted(password, []byte(salt), iterations))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return edited(t, new(Policy), Edit{Passwords: []Password{{user, m, &c}}})
+}
+
+// challenge returns a login that has given its name, and the salt and iterations that it was told.
+func challenge(t *testing.T, g *Gate, user, host string) (*Login, string) {
+	l, err := g.Begin(SHA256.String(), host, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	answer, _, err := l.Step(t.Context(), []byte("n,,n="+user+",r=nonce"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, salting, _ := strings.Cut(string(answer), ",")
+	return l, salting
+}
+
+func TestAMissingUserLooksLikeARealOne(t *testing.T) {
+	p := withUser(t, "real", SHA256, 5000, "twelve bytes")
+	one, another := gateOf(&p), gateOf(&p)
+	_, real := challenge(t, one, "real", "")
+	_, ghost := challenge(t, one, "ghost", "")
+	_, again := challenge(t, another, "ghost", "")
+	_, phantom := challenge(t, one, "phantom", "")
+	if ghost != again || ghost == phantom || len(ghost) != len(real) || !strings.HasSuffix(ghost, ",i=5000") {
+		t.Errorf("real %s, ghost %s and at another broker %s, phantom %s", real, ghost, again, phantom)
+	}
+	p = withUser(t, "real", SHA256, 5000, "twelve bytes")
+	if _, elsewhere := challenge(t, one, "ghost", ""); elsewhere == ghost {
+		t.Error("a decoy is the same in another cluster, so anyone could work it out")
+	}
+}
+
+func TestGuessesTakeTurnsWhoeverTheUserIs(t *testing.T) {
+	p := withUser(t, "real", SHA256, minIterations, "salt")
+	synctest.Test(t, func(t *testing.T) {
+		g := gateOf(&p)
+		guess := func(ctx context.Context, user string) {
+			l, _ := challenge(t, g, user, "10.0.0.1")
+			if _, rights, err := l.Step(ctx, []byte("c=biws,r=nonce,p=AAAA")); rights != nil || err != ErrWrongPassword {
+				t.Errorf("a guess at %s gave %v", user, err)
+			}
+		}
+		for _, user := range []string{"real", "ghost", Admin} {
+			began := time.Now()
+			var guesses sync.WaitGroup
+			for range 8 {
+				guesses.Go(func() { guess(t.Context(), user) })
+			}
+			guesses.Wait()
+			if took := time.Since(began); took != 8*FailureDelay {
+				t.Errorf("8 guesses at %s took %v", user, took)
+			}
+		}
+
+		began := time.Now()
+		impatient, hangUp := context.WithTimeout(t.Context(), time.Millisecond)
+		defer hangUp()
+		guess(impatient, "real")
+		err := g.Authorize(t.Context(), "real", password, "10.0.0.1", Describe, Cluster, ClusterName)
+		if took := time.Since(began); took != FailureDelay || !errors.Is(err, kerr.ClusterAuthorizationFailed) {
+			t.Errorf("after a guesser hung up, the right password took %v and gave %v", took, err)
+		}
+	})
+}
+
+func TestMalformedLoginsAreRefusedWithoutBeingQuoted(t *testing.T) {
+	p := withUser(t, "real", SHA256, minIterations, "salt")
+	for mechanism, messages := range map[string][]string{
+		plain:           {"", password, "real\x00" + password, "admin\x00real\x00" + password, "\x00real\x00" + password + "\x00"},
+		SHA256.String(): {"", password, "n,," + password + ",r=x", "n,a=admin,n=real,r=x", "p=tls-unique,,n=real,r=x", "n,,n=a=" + password + ",r=x"},
+	} {
+		for _, message := range messages {
+			l, _ := gateOf(&p).Begin(mechanism, "", true)
+			if answer, rights, err := l.Step(t.Context(), []byte(message)); answer != nil || rights != nil || err != errMalformed {
+				t.Errorf("%s %q gave %q, %v", mechanism, message, answer, err)
+			}
+		}
+	}
+}
+
+func TestALoginFailsIfItsUserIsDeletedHalfway(t *testing.T) {
+	p := withUser(t, "real", SHA256, minIterations, "salt")
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := SHA256.hash().NewClient("real", password, "")
+		conversation := client.NewConversation()
+		l, _ := gateOf(&p).Begin(SHA256.String(), "", false)
+		first, _ := conversation.Step("")
+		answer, _, _ := l.Step(t.Context(), []byte(first))
+		final, err := conversation.Step(string(answer))
+		if err != nil {
+			t.Fatal(err)
+		}
+		p = edited(t, p, Edit{Passwords: []Password{{User: "real", Mechanism: SHA256}}})
+		if _, rights, err := l.Step(t.Context(), []byte(final)); rights != nil || err != ErrWrongPassword {
+			t.Errorf("got %v", err)
+		}
+	})
+}

@@ -127,9 +127,13 @@ func NewCredential(m Mechanism, iterations int, salt, salted []byte) (Credential
 }
 
 func (m Mechanism) credential(iterations int, salt, salted []byte) Credential {
-	stored := m.hash()()
-	stored.Write(m.sign(salted, "Client Key"))
-	return Credential{Iterations: iterations, Salt: salt, StoredKey: stored.Sum(nil), ServerKey: m.sign(salted, "Server Key")}
+	return Credential{Iterations: iterations, Salt: salt, StoredKey: m.digest(m.sign(salted, "Client Key")), ServerKey: m.sign(salted, "Server Key")}
+}
+
+func (m Mechanism) digest(data []byte) []byte {
+	h := m.hash()()
+	h.Write(data)
+	return h.Sum(nil)
 }
 
 func (m Mechanism) sign(key []byte, text string) []byte {

@@ -17,8 +17,8 @@ import (
 const (
 	plain = "PLAIN"
 
-	// FailureDelay is how long a wrong guess keeps its turnstile shut.
-	FailureDelay = 250 * time.Millisecond
+	// failureDelay is how long a wrong guess keeps its turnstile shut.
+	failureDelay = 250 * time.Millisecond
 	// turnstiles is how many there are to share among all pairs of user and address.
 	turnstiles = 1024
 )
@@ -46,6 +46,7 @@ type Login struct {
 	// For SCRAM only.
 	conversation *scram.ServerConversation
 	claimed      *Rights // once the client has given a name
+	opening      opening
 }
 
 // Begin starts a login from an IP address.
@@ -71,6 +72,7 @@ func (l *Login) lookUp(m Mechanism, user string) scram.StoredCredentials {
 	p := l.gate.policy()
 	l.claimed = l.gate.claim(p, Identify(user, l.host))
 	c := l.gate.credential(p, m, user)
+	l.opening = opening{mechanism: m, credential: c}
 	return scram.StoredCredentials{KeyFactors: scram.KeyFactors{Salt: string(c.Salt), Iters: c.Iterations}, StoredKey: c.StoredKey, ServerKey: c.ServerKey}
 }
 
@@ -87,11 +89,15 @@ func (l *Login) Step(ctx context.Context, message []byte) (answer []byte, rights
 		if as := l.conversation.AuthzID(); err != nil || as != "" && as != l.claimed.User {
 			return nil, nil, errMalformed
 		}
+		l.opening.clientFirst, l.opening.serverFirst = string(message), text
 		return []byte(text), nil, nil
 	}
-	err = l.gate.try(ctx, l.claimed, func() bool {
-		text, _ = l.conversation.Step(string(message))
-		return l.conversation.Valid()
+	err = l.gate.try(ctx, l.claimed, func() (right bool) {
+		if text, _ = l.conversation.Step(string(message)); l.conversation.Valid() {
+			return true
+		}
+		text, right = l.opening.finishRepeatedNonce(string(message))
+		return right
 	})
 	if err != nil {
 		return nil, nil, err
@@ -161,7 +167,7 @@ func (g *Gate) try(ctx context.Context, claimed *Rights, guess func() bool) erro
 	case <-ctx.Done():
 		return ErrWrongPassword
 	}
-	reopens := time.Now().Add(FailureDelay)
+	reopens := time.Now().Add(failureDelay)
 	if guess() && !claimed.Lapsed() {
 		<-turn
 		return nil

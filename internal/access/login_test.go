@@ -2,6 +2,8 @@ package access
 
 import (
 	"context"
+	"crypto/subtle"
+	"encoding/base64"
 	"errors"
 	"strings"
 	"sync"
@@ -69,7 +71,7 @@ func TestGuessesTakeTurnsWhoeverTheUserIs(t *testing.T) {
 				guesses.Go(func() { guess(t.Context(), user) })
 			}
 			guesses.Wait()
-			if took := time.Since(began); took != 8*FailureDelay {
+			if took := time.Since(began); took != 8*failureDelay {
 				t.Errorf("8 guesses at %s took %v", user, took)
 			}
 		}
@@ -79,7 +81,7 @@ func TestGuessesTakeTurnsWhoeverTheUserIs(t *testing.T) {
 		defer hangUp()
 		guess(impatient, "real")
 		err := g.Authorize(t.Context(), "real", password, "10.0.0.1", Describe, Cluster, ClusterName)
-		if took := time.Since(began); took != FailureDelay || !errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		if took := time.Since(began); took != failureDelay || !errors.Is(err, kerr.ClusterAuthorizationFailed) {
 			t.Errorf("after a guesser hung up, the right password took %v and gave %v", took, err)
 		}
 	})
@@ -98,6 +100,39 @@ func TestMalformedLoginsAreRefusedWithoutBeingQuoted(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOldLibrdkafkaRepeatsItsNonce(t *testing.T) {
+	p := withUser(t, "real", SHA256, minIterations, "salt")
+	encoded := base64.StdEncoding.EncodeToString
+	begin := func() (*Login, string) {
+		l, _ := gateOf(&p).Begin(SHA256.String(), "", false)
+		serverFirst, _, _ := l.Step(t.Context(), []byte("n,,n=real,r=mine"))
+		return l, string(serverFirst)
+	}
+	finish := func(serverFirst, password string) (clientFinal []byte, serverFinal string) {
+		nonce, _, _ := strings.Cut(serverFirst[len("r="):], ",")
+		head, salted := "c=biws,r=mine"+nonce, SHA256.salted(password, []byte("salt"), minIterations)
+		signed, proof := "n=real,r=mine,"+serverFirst+","+head, SHA256.sign(salted, "Client Key")
+		subtle.XORBytes(proof, proof, SHA256.sign(SHA256.digest(proof), signed))
+		return []byte(head + ",p=" + encoded(proof)), "v=" + encoded(SHA256.sign(SHA256.sign(salted, "Server Key"), signed))
+	}
+	synctest.Test(t, func(t *testing.T) {
+		l, serverFirst := begin()
+		right, want := finish(serverFirst, password)
+		if answer, rights, err := l.Step(t.Context(), right); rights == nil || string(answer) != want {
+			t.Errorf("the right password gave %q, %v", answer, err)
+		}
+		l, _ = begin()
+		if _, _, err := l.Step(t.Context(), right); err != ErrWrongPassword {
+			t.Errorf("a replay gave %v", err)
+		}
+		l, serverFirst = begin()
+		wrong, _ := finish(serverFirst, "another")
+		if _, _, err := l.Step(t.Context(), wrong); err != ErrWrongPassword {
+			t.Errorf("a wrong password gave %v", err)
+		}
+	})
 }
 
 func TestALoginFailsIfItsUserIsDeletedHalfway(t *testing.T) {

@@ -114,9 +114,9 @@ func visit(s *scene) injury {
 		s.restart(id)
 	}
 	s.join(guest)
-	s.awaitServing(guest)
 	bounce()
 	return injury{heal: func() {}, finish: func() {
+		s.awaitServing(guest)
 		s.decommission(guest)
 		bounce()
 		s.awaitLeaving(guest)

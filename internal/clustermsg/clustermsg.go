@@ -85,7 +85,7 @@ func (*versioned) MaxVersion() int16          { return 0 }
 
 func (*LayoutRequest) Key() int16                  { return LayoutKey }
 func (*LayoutRequest) AppendTo(to []byte) []byte   { return append(to, "{}"...) }
-func (r *LayoutRequest) ReadFrom(b []byte) error   { return json.Unmarshal(b, r) }
+func (*LayoutRequest) ReadFrom(b []byte) error     { return json.Unmarshal(b, new(struct{})) }
 func (*LayoutRequest) ResponseKind() kmsg.Response { return &Response{key: LayoutKey} }
 
 func (*DecommissionRequest) Key() int16                  { return DecommissionKey }

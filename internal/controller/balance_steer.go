@@ -33,7 +33,7 @@ func (b *balancer) steer(t *topicLoad, index int32, p Partition) {
 		b.deferred = true
 		return
 	}
-	next := p
+	var next Partition
 	staged, fed := b.draft.staged(t.name, index)
 	switch {
 	case fed && !staged.aimsAtGoal():

@@ -19,10 +19,11 @@ import (
 
 // join launches a new machine's broker, and does not wait for it to serve.
 func (s *scene) join(id int32) {
-	via := s.network.ids[s.random.IntN(len(s.network.ids))]
-	for s.down[via] {
-		via = s.network.ids[s.random.IntN(len(s.network.ids))]
-	}
+	contacts := slices.DeleteFunc(slices.Clone(s.network.ids), func(id int32) bool {
+		serving, _ := s.serving(id)
+		return !serving
+	})
+	via := contacts[s.random.IntN(len(contacts))]
 	s.note("broker %d joins through broker %d", id, via)
 	s.processes.AddFlags(id, "--join", s.network.raft[via])
 	s.launch(id)
@@ -51,19 +52,13 @@ func (s *scene) askLayout(what string, ask func(context.Context, *kgo.Client) (c
 	return layout
 }
 
-func anyLayout(clustermsg.Layout) error { return nil }
-
-func (s *scene) layout() clustermsg.Layout {
-	return s.askLayout("the layout", inspect.Layout, anyLayout)
-}
-
 // decommission returns once the drain has begun.
 func (s *scene) decommission(id int32) {
 	s.note("broker %d is decommissioned", id)
 	s.processes.AllowExit(id)
 	s.askLayout("a decommission to begin", func(ctx context.Context, cl *kgo.Client) (clustermsg.Layout, error) {
 		return inspect.Decommission(ctx, cl, id, false)
-	}, anyLayout)
+	}, func(clustermsg.Layout) error { return nil })
 }
 
 // awaitLeaving returns once a broker has left and, unless it is dead, has said so and exited.

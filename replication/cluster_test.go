@@ -3,8 +3,11 @@ package replication_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
+	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -17,7 +20,13 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait on timers, so more of them fit than there are cores.
+	if err := flag.Set("test.parallel", strconv.Itoa(3*runtime.GOMAXPROCS(0))); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // list is a state machine that remembers the start of every proposal.
 type list struct {

@@ -45,7 +45,9 @@ func (r *replica) serveLeave(from int32, run uint64) standing {
 	t.excusing.Lock()
 	defer t.excusing.Unlock()
 	c, f := r.roster(), t.follower(from)
-	granted := f != nil && (!c.votes(from) || len(without(t.inSync(), from)) > len(c.voters)-c.majority())
+	// In mid-step, two voters lack the mark that lets one refill the other.
+	steady := c.Index <= r.appliedIndex.Load() && !c.lacksPairing()
+	granted := f != nil && (!c.votes(from) || steady && len(without(t.inSync(), from)) > len(c.voters)-c.majority())
 	if granted {
 		f.excused.Store(run)
 	}

@@ -1,5 +1,7 @@
 package replication
 
+import "sync"
+
 // HangVotes stands for a disk on which the sync of the votes file does not return.
 func HangVotes(h *Host) (release func()) {
 	h.votes.writer.Lock()
@@ -9,3 +11,30 @@ func HangVotes(h *Host) (release func()) {
 		h.votes.writer.Unlock()
 	}
 }
+
+// Freeze keeps a host from reviewing its groups or answering for them, as a pause
+// of its process does.
+func Freeze(h *Host) (thaw func()) {
+	h.mu.Lock()
+	return sync.OnceFunc(h.mu.Unlock)
+}
+
+// HangAppends keeps a follower from taking its leader's entries.
+func HangAppends(g *Group) (release func()) {
+	r := g.replica.Load()
+	r.receiving.Lock()
+	return sync.OnceFunc(r.receiving.Unlock)
+}
+
+// AskLeave has a damaged follower ask now what it would ask within a moment.
+func AskLeave(g *Group, leader int32) {
+	if r := g.replica.Load(); r != nil {
+		r.askLeave(leader)
+	}
+}
+
+// Fail stops a replica, as a fault does.
+func Fail(g *Group, cause error) { g.replica.Load().fail(cause) }
+
+// IsBlank reports whether a replica waits to be refilled.
+func IsBlank(g *Group) bool { return g.blank.Load() }

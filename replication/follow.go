@@ -112,12 +112,16 @@ func (r *replica) serveVote(from int32, env envelope) (standing, error) {
 
 // rejoin asks the leader to send this replica what it lacks. An idle leader
 // would not notice that a follower has restarted or lost its data.
-func (g *Group) rejoin(leader int32, term, run uint64) {
-	_, _ = g.host.ask(g.host.ctx, leader, mesh.Control, callRejoin, pack(nil, &envelope{Group: g.cfg.ID, Term: term, Index: run}))
+func (g *Group) rejoin(leader int32, env envelope) {
+	env.Group = g.cfg.ID
+	_, _ = g.host.ask(g.host.ctx, leader, mesh.Control, callRejoin, pack(nil, &env))
 }
 
 func (r *replica) serveRejoin(from int32, env envelope) standing {
 	if !r.roster().holds(from) {
+		// A removed replica's term proves nothing. An entry of a later term shows that
+		// this leader is the one who has missed a change.
+		r.enterTerm(env.LogTerm)
 		return standing{Presence: running}
 	}
 	r.enterTerm(env.Term)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -94,11 +96,12 @@ func (h *Host) learnFrom(peer greeting) {
 	}
 }
 
-// hasFoundedAgain recognises a broker that began alone, was joined by others, and
-// lost its folder. With no peers to ask, it has founded a second cluster.
+// hasFoundedAgain recognises founders that were joined by others, and then all lost
+// their folders. With nobody else to ask, they have founded a second cluster.
 func (h *Host) hasFoundedAgain(peer greeting) bool {
-	_, founded := peer.Founders[h.cfg.ID]
-	return founded && len(peer.Founders) == 1 && peer.Members.Addrs[h.cfg.ID] == h.cfg.Advertise && len(h.identity.Load().Members.Addrs) == 1
+	own := h.identity.Load().Members
+	return !own.has(peer.Node) && slices.Equal(own.ids(), slices.Sorted(maps.Keys(peer.Founders))) &&
+		peer.Members.Addrs[h.cfg.ID] == h.cfg.Advertise
 }
 
 // isReachable is false for an address that names every interface, and so no host.

@@ -30,6 +30,7 @@ type Group struct {
 	ballot    *ballot
 	copy      *incomingCopy
 	suspicion suspicion
+	voters    []int32 // as the last replica to stop knew them, or else as configured
 
 	copiedAt atomic.Int64 // when the copy last grew, since origin; 0 without one
 
@@ -49,7 +50,7 @@ func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{host: h, cfg: cfg, dir: dir, logger: h.cfg.Logger.With("group", cfg.Name)}
+	g := &Group{host: h, cfg: cfg, dir: dir, voters: cfg.Voters, logger: h.cfg.Logger.With("group", cfg.Name)}
 	g.settings.Store(&cfg.Settings)
 	g.wanted.Store(new(Placement))
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/raftwood/raftwood/internal/hosttest"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
@@ -63,6 +65,27 @@ func TestLoneFounderThatLostItsFolderStops(t *testing.T) {
 	c.Wipe(1)
 	if err := <-c.Restart(1).Failed(); !strings.Contains(err.Error(), "a member of another cluster") || len(c.Host(2).Failed()) > 0 {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestFoundersThatAllLostTheirFoldersStop(t *testing.T) {
+	t.Parallel()
+	c := hosttest.Start(t, 2)
+	c.Join(3, 1)
+	c.Wipe(1)
+	c.Wipe(2)
+	var starts errgroup.Group
+	for _, id := range on(1, 2) {
+		starts.Go(func() error { return c.TryRestart(id) })
+	}
+	if err := starts.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	for _, id := range on(1, 2) {
+		wait.For(t, "the second cluster to stop", func() bool { return len(c.Host(id).Failed()) > 0 })
+		if err := <-c.Host(id).Failed(); !strings.Contains(err.Error(), "a member of another cluster") {
+			t.Errorf("host %d got %v", id, err)
+		}
 	}
 }
 

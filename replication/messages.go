@@ -18,7 +18,7 @@ const (
 	callAppend                    // entries after Index and LogTerm, and Commit
 	callVote                      // the candidate's last Index and LogTerm
 	callCanvass                   // asks for the standing, and gives the caller's LogTerm
-	callRejoin                    // a follower that has restarted gives its Run as Index
+	callRejoin                    // a follower that has restarted gives its Run as Index, and its LogTerm
 	callTakeOver                  // the leader tells a follower to stand for election
 	callDropHead                  // the leader tells a full follower its first Index
 	callLeave                     // a damaged follower asks to be set aside, and gives its Run as Index

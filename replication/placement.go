@@ -60,31 +60,43 @@ func (t *tenure) reviewRoster(now time.Time) (moving bool) {
 	switch {
 	case !moving && !c.lacksPairing(), c.Index > r.appliedIndex.Load():
 	case c.toward(*want, self, t.isInSync) != nil:
-		r.runChore(&r.moving, now, 0, nil, t.takeStep)
+		r.runChore(&r.moving, now, 0, nil, func() {
+			if !t.takeStep() {
+				sleep(t.ctx, reviewInterval, nil)
+			}
+		})
 	case c.mustLeave(*want, self):
 		r.runChore(&t.balancing, now, rejoinInterval, r.host.handovers, func() { r.handOver(r.ctx, without(want.Voters, self)) })
 	}
 	return moving
 }
 
-func (t *tenure) takeStep() {
+// takeStep appends the next roster, and reports false if that must wait.
+func (t *tenure) takeStep() bool {
+	t.excusing.Lock()
+	defer t.excusing.Unlock()
 	r := t.r
 	c, want := r.roster(), r.wanted.Load()
 	next := c.toward(*want, r.host.cfg.ID, func(node int32) bool {
+		if node == r.host.cfg.ID && r.damage.Load() != nil && c.hasVoters(*want) {
+			return false // the voters that are to leave may be the only whole ones
+		}
 		return t.isInSync(node) && (c.votes(node) || t.mayVote(node, want.Epoch))
 	})
 	if next == nil || c.Index > r.appliedIndex.Load() {
-		sleep(t.ctx, reviewInterval, nil)
-		return
+		return false
 	}
 	r.proposedRoster.Store(next)
 	t.askRaftFor(c, next)
 	// Raft answers this stale request only after it has dealt with the change, whose
 	// own future might never be answered if the replica stops.
 	r.submit(&raft.RequestVoteRequest{RPCHeader: headerOf(r.host.cfg.ID)})
-	if r.roster() == c {
-		sleep(t.ctx, reviewInterval, nil)
+	if len(next.voters) > len(c.voters) {
+		// Raft sends the entry before it counts the new voter, and drops an answer
+		// that comes in between.
+		t.nudge()
 	}
+	return r.roster() != c
 }
 
 // mayVote asks a learner whether its broker knows of the placement. One that does

@@ -119,7 +119,7 @@ func (g *Group) isAlone(voters []int32) bool { return len(voters) == 1 && voters
 // setAside takes a stopped replica's data out of use.
 func (g *Group) setAside(cause error) error {
 	g.discardCopy()
-	if g.isAlone(g.cfg.Voters) {
+	if g.isAlone(g.voters) {
 		g.logger.Error("the only known replica is damaged or lost, and stays offline unless another broker leads its group", "folder", g.dir, "cause", cause)
 		g.blank.Store(true) // in case the group has grown since
 		g.offline.Store(false)
@@ -144,6 +144,7 @@ func (g *Group) stop() error {
 		return nil
 	}
 	r.halt()
+	g.voters = r.roster().voters
 	return r.store.Close()
 }
 

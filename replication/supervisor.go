@@ -104,7 +104,7 @@ func (g *Group) review(now time.Time) {
 	following := claimed && leader.Node != h.cfg.ID
 	if r == nil {
 		if following && g.blank.Load() {
-			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, 0, 0) })
+			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, envelope{}) })
 		}
 		return
 	}
@@ -121,7 +121,9 @@ func (g *Group) review(now time.Time) {
 	case following:
 		// A leader of an earlier term than ours steps down when it hears of it.
 		if term := g.ballot.term(); !r.election.followed.Load() || term > leader.Term {
-			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, term, r.runID) })
+			h.runChore(&g.rejoining, now, rejoinInterval, func() {
+				g.rejoin(leader.Node, envelope{Term: term, Index: r.runID, LogTerm: r.store.end().term()})
+			})
 		}
 	case r.leaderless():
 		r.runChore(&r.election.seeking, now, 0, nil, r.seekLeader)

@@ -34,7 +34,7 @@ type tenure struct {
 	handingOver atomic.Bool
 	enlisted    atomic.Pointer[[]*follower]
 	copied      notify.Broadcast // fires when a follower holds more
-	excusing    sync.Mutex       // held while a damaged follower's leave is decided
+	excusing    sync.Mutex       // held while a damaged follower's leave or the next roster is decided
 
 	starting, nudging, balancing, relieving chore
 }

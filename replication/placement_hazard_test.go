@@ -1,0 +1,157 @@
+package replication_test
+
+import (
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	metrics "github.com/hashicorp/go-metrics/compat"
+
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// addLearner takes a move under host 1 as far as a learner that is in sync. goOn
+// returns once the next roster is in the leader's log.
+func (m *mover) addLearner(from, to []int32, learner int32) (goOn func()) {
+	m.t.Helper()
+	m.holders = append(slices.Clone(m.holders), learner)
+	m.inform()
+	m.uninformed = on(learner)
+	m.place(to)
+	m.awaitRoster(from, learner)
+	wait.For(m.t, "followers in sync", func() bool { p := m.progress(); return p.Lacking[2] == 0 && p.Lacking[learner] == 0 })
+	return func() {
+		before := m.groups[1].Log().Bounds().NextIndex
+		m.uninformed = nil
+		m.inform()
+		wait.For(m.t, "the next roster", func() bool { return slices.Contains(kindsFrom(m.t, m.groups[1].Log(), before), 2) })
+	}
+}
+
+// slowDispatch stalls a leader's Raft between waking its followers' senders and
+// whatever comes next, as a busy machine can. Raft's metrics are the only hook there.
+type slowDispatch struct{ metrics.BlackholeSink }
+
+func (*slowDispatch) AddSampleWithLabels(key []string, _ float32, _ []metrics.Label) {
+	if slices.Contains(key, "dispatchLog") {
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+func setRaftMetrics(t *testing.T, sink metrics.MetricSink) {
+	if _, err := metrics.NewGlobal(&metrics.Config{FilterDefault: true, TimerGranularity: time.Millisecond}, sink); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Raft discards an acknowledgement of a promotion that comes before it counts the
+// new voter. The hook is global, so this test runs alone.
+func TestIdleGroupCommitsAPromotionThatIsAnsweredEarly(t *testing.T) {
+	m := startMover(t, 4, replication.StateLog, on(1, 2, 3))
+	m.awaitLeader(1)
+	m.crash(3)
+	promote := m.addLearner(on(1, 2, 3), on(1, 2, 4), 4)
+	setRaftMetrics(t, new(slowDispatch))
+	defer setRaftMetrics(t, new(metrics.BlackholeSink))
+	release := replication.HangAppends(m.groups[2]) // or the old majority would commit it
+	defer release()
+	promote()
+	<-shortly(t).Done()
+	release()
+	m.settle()
+}
+
+// Host 1 wakes with its links and its claim intact, and knows none of the other voters.
+func TestClaimOfAForgottenLeaderHoldsUpNoElection(t *testing.T) {
+	t.Parallel()
+	m := startMover(t, 5, replication.StateLog, on(1, 2, 3))
+	m.awaitLeader(1)
+	m.write(1)
+	m.converge(1, 2, 3)
+	stale := m.machines[1].serving()
+	thaw := replication.Freeze(m.Host(1))
+	defer thaw()
+	m.uninformed = on(1)
+	m.Isolate(1)
+	m.place(on(4, 5, 1))
+	m.settle()
+	m.crash(4, 5)
+	m.Heal()
+	wait.For(t, "the links", func() bool { return m.Host(1).Alive(2) && m.Host(1).Alive(3) })
+	thaw()
+	m.Restart(4)
+	m.Restart(5)
+	m.awaitLeader(1)
+	m.inform()
+	wait.For(t, "host 1 to step down", func() bool { return !stale.Serving() })
+	m.write(1)
+	m.converge(1, 4, 5)
+}
+
+// Without the mark of a pair, the other voter could not refill it.
+func TestDamagedVoterStaysWhileAPairIsUnmarked(t *testing.T) {
+	t.Parallel()
+	m := startMover(t, 3, replication.RecordLog, on(1, 2))
+	m.awaitLeader(1)
+	m.write(5)
+	unmark := m.addLearner(on(1, 2), on(1, 2, 3), 3)
+	release := replication.HangAppends(m.groups[2])
+	defer release()
+	unmark()
+	m.groups[2].ReportDamage(log.ErrDamaged)
+	replication.AskLeave(m.groups[2], 1)
+	release()
+	wait.For(t, "the damaged replica to be set aside", func() bool { return exists(m.dir(2) + ".damaged") })
+	m.settle()
+	m.converge()
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func TestDamagedLeaderKeepsTheReplicaThatCouldRefillIt(t *testing.T) {
+	t.Parallel()
+	m := startMover(t, 2, replication.RecordLog, on(1, 2))
+	m.awaitLeader(1)
+	m.write(5)
+	m.awaitInSync(2)
+	m.Host(2).Resign(t.Context()) // it will not take over, as with a full disk
+	m.groups[1].ReportDamage(log.ErrDamaged)
+	m.place(on(1))
+	for range 5 {
+		if <-shortly(t).Done(); m.hasSettled() {
+			t.Fatal("the only whole replica was deleted")
+		}
+	}
+	m.crash(2)
+	m.revive(2)
+	m.settle()
+	m.converge(1)
+}
+
+func TestDamageIsJudgedByTheVotersOfToday(t *testing.T) {
+	t.Parallel()
+	m := startMover(t, 3, replication.RecordLog, on(1))
+	m.write(5)
+	m.move(on(1, 2, 3))
+	m.awaitInSync(3)
+	m.awaitLeader(1)
+	failed := m.groups[1].Log()
+	replication.Fail(m.groups[1], log.ErrDamaged)
+	wait.For(t, "a refill", func() bool { l := m.groups[1].Log(); return l != nil && l != failed })
+	if !exists(m.dir(1) + ".damaged") {
+		t.Error("one of three replicas was not set aside")
+	}
+
+	m.move(on(2))
+	replication.Fail(m.groups[2], log.ErrDamaged)
+	wait.For(t, "the replica to stop", func() bool { return replication.IsBlank(m.groups[2]) })
+	if !exists(m.dir(2)) {
+		t.Error("the only replica was set aside")
+	}
+}

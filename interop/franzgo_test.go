@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/internal/brokertest"
 )
 
@@ -17,9 +18,7 @@ const kgoPackage = "github.com/twmb/franz-go/pkg/kgo"
 
 // leftOut gives the reason for each integration test that is not run here.
 var leftOut = map[string]string{
-	"TestSCRAMAuth":               "there is no SASL",
-	"TestSCRAMAuthBadCredentials": "there is no SASL",
-	"TestOAuthAuth":               "there is no SASL",
+	"TestOAuthAuth": "there is no OAUTHBEARER",
 
 	"TestIssueProduceBrokerTooOldFailsRecords": "it skips itself if Produce 2 is listed, which librdkafka needs",
 
@@ -60,8 +59,11 @@ func TestFranzGo(t *testing.T) {
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return leftOut[name] != "" })
 
+	locked := brokertest.StartWith(t, broker.ClusterConfig{Size: 1, AdminPassword: brokertest.Password}).Addrs()
+	brokertest.AddUser(t, locked, "franz")
 	env := []string{
 		"KGO_SEEDS=" + strings.Join(brokertest.Start(t).Addrs(), ","),
+		"KGO_TEST_SCRAM_SEEDS=" + locked[0], "KGO_TEST_SCRAM=franz:" + brokertest.Password,
 		"KGO_TEST_RF=3", "KGO_TEST_RECORDS=20000", "KGO_TEST_MAX_TOPIC_PARTS=4", "KGO_LOG_LEVEL=none",
 	}
 	// Most of their time goes in waiting, so more run at once than there are cores.

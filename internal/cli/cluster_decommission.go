@@ -120,7 +120,9 @@ func (m *drainMeter) show(b clustermsg.Broker, layout clustermsg.Layout) {
 		return
 	}
 	if m.bar == nil {
-		m.bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(m.w), progressbar.OptionClearOnFinish(), progressbar.OptionSetWidth(20))
+		// Replicas differ too much in size for the time left to be guessed.
+		m.bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(m.w), progressbar.OptionClearOnFinish(),
+			progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(false))
 	}
 	done := float64(m.total - b.Replicas)
 	for _, move := range layout.Moves {

@@ -70,7 +70,12 @@ func (c *roster) encode(to []byte) []byte {
 // decodeRoster reads a roster from the start of data, and returns the rest.
 func decodeRoster(data []byte) (*roster, []byte, error) {
 	c := new(roster)
+	whole := data
 	data, err := unpack(data, &c.rosterHeader)
+	// Paired is the header's last byte, and unpack takes any but 0 for true.
+	if err == nil && whole[len(whole)-len(data)-1] > 1 {
+		err = errors.New("its paired flag is neither 0 nor 1")
+	}
 	for _, nodes := range []*[]int32{&c.voters, &c.learners} {
 		var count uint32
 		if err == nil {

@@ -101,8 +101,8 @@ func (r *replica) live(turn <-chan struct{}, next chan<- struct{}) {
 		return
 	}
 
-	r.aim()
 	close(r.opened)
+	r.aim()
 	r.runQueue()
 	<-r.ctx.Done()
 	r.inUse.Lock()
@@ -145,8 +145,14 @@ func (r *replica) place(p *controller.Partition) {
 	}
 }
 
+// aim does nothing until r is open. Before that, the host may still have the group of
+// an earlier stay, which would be made a voter and then deleted.
 func (r *replica) aim() {
-	_ = r.placed.Load().Tell(r.set.cfg.Host) // one that is not open yet is told when it is
+	select {
+	case <-r.opened:
+		_ = r.placed.Load().Tell(r.set.cfg.Host) // fails only once r has ended
+	default:
+	}
 }
 
 func (r *replica) release(opened store) {

@@ -8,7 +8,8 @@ import (
 
 const (
 	// MaxMoves is how many partitions are copied at once, and MaxMovesPerBroker how
-	// many of them to one broker. Moves that wait for a broker that is down do not count.
+	// many of them to one broker. Only moves that can get on count, so those that
+	// wait never wait for each other.
 	MaxMoves          = 32
 	MaxMovesPerBroker = 8
 	// maxReorders is about how many preferred leaders change at once.
@@ -22,6 +23,8 @@ type sight struct {
 	alive func(broker int32) bool
 	// lost reports whether a broker has been down so long that moves to it are given up.
 	lost func(broker int32) bool
+	// stranded reports whether a moving partition has had no leader for as long.
+	stranded func(Partition) bool
 	// reached reports whether a group has committed its aim.
 	reached func(Partition) bool
 }

@@ -29,7 +29,7 @@ func (b *balancer) steer(t *topicLoad, index int32, p Partition) {
 	if len(newcomers) > 0 && !b.viable(p) || !p.aimsAtGoal() && !majority(p.Target, b.alive) {
 		return
 	}
-	if !b.hasRoom(newcomers) {
+	if len(newcomers) > 0 && !b.hasRoom(p.Adding()) {
 		b.deferred = true
 		return
 	}
@@ -56,26 +56,25 @@ func (b *balancer) steer(t *topicLoad, index int32, p Partition) {
 	}
 }
 
-// viable reports whether enough brokers are up for p's move to get on, and for p to
-// work after it.
+// viable reports whether p's move can get on, and enough brokers are up for p to work
+// after it.
 func (b *balancer) viable(p Partition) bool {
-	return majority(p.Replicas, b.alive) && majority(p.Goal(), b.alive) && !slices.ContainsFunc(p.Adding(), func(id int32) bool { return !b.alive(id) })
+	return !b.stranded(p) && majority(p.Replicas, b.alive) && majority(p.Goal(), b.alive) && !slices.ContainsFunc(p.Adding(), func(id int32) bool { return !b.alive(id) })
 }
 
 // occupy counts n times the room that p's move takes.
 func (b *balancer) occupy(p Partition, n int) {
-	if !p.Moving() || !majority(p.Replicas, b.alive) {
+	if !p.Moving() || !b.viable(p) {
 		return
 	}
-	receivers := slices.DeleteFunc(slices.Clone(p.Guests), func(id int32) bool { return !b.alive(id) })
+	b.moving += n
+	receivers := p.Adding()
+	if len(receivers) == 0 || len(without(receivers, p.Guests)) > 0 { // nothing to copy, or it waits its turn
+		return
+	}
+	b.copying += n
 	for _, id := range receivers {
 		b.incoming[id] += n
-	}
-	if len(receivers) > 0 {
-		b.copying += n
-	}
-	if b.viable(p) {
-		b.moving += n
 	}
 }
 

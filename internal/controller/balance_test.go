@@ -23,8 +23,9 @@ type world struct {
 }
 
 type modelGroup struct {
-	voters  []int32
-	settled uint64
+	voters     []int32
+	settled    uint64
+	leaderless bool // for good, whoever is up
 }
 
 // newWorld founds a cluster with a broker for each rack name.
@@ -67,9 +68,10 @@ func (w *world) plan() bool {
 	before := w.image()
 	w.each(func(_ string, _ int32, p Partition) { w.group(p) })
 	changes := balance(before, sight{
-		alive:   w.alive,
-		lost:    func(id int32) bool { return w.down[id] && !w.patient },
-		reached: func(p Partition) bool { return w.group(p).settled == p.Aim.Epoch },
+		alive:    w.alive,
+		lost:     func(id int32) bool { return w.down[id] && !w.patient },
+		stranded: func(p Partition) bool { return w.group(p).leaderless && !w.patient },
+		reached:  func(p Partition) bool { return w.group(p).settled == p.Aim.Epoch },
 	})
 	if len(changes) > 0 {
 		if err := w.commit(encode(command{Version: formatVersion, Base: before.index, Changes: changes})); err != nil {
@@ -84,7 +86,7 @@ func (w *world) plan() bool {
 func (w *world) replicate(chosen func() bool) (changed bool) {
 	w.each(func(name string, _ int32, p Partition) {
 		g := w.group(p)
-		if g.settled == p.Aim.Epoch || !majority(g.voters, w.alive) || !chosen() {
+		if g.settled == p.Aim.Epoch || g.leaderless || !majority(g.voters, w.alive) || !chosen() {
 			return
 		}
 		switch missing, extra := without(p.Aim.Voters, g.voters), without(g.voters, p.Aim.Voters); {

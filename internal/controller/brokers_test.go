@@ -151,3 +151,15 @@ func TestNewPartitionsSpanTheRacks(t *testing.T) {
 		}
 	}
 }
+
+func TestALateAdmissionUndoesNoRegistration(t *testing.T) {
+	s := newSim(1)
+	admission := request{Register: &Broker{ID: 2, Raft: "r:1", Folder: "f"}, Joining: true}
+	s.send(admission)
+	s.send(request{Register: &Broker{ID: 2, Host: "h", Port: 1, Rack: "a", Raft: "r:1", Folder: "f"}})
+	want, _ := s.image().Broker(2)
+	refusals := s.send(admission).Refusals
+	if got, _ := s.image().Broker(2); got != want || len(refusals) > 0 {
+		t.Errorf("the broker is %+v, and was %+v: %v", got, want, refusals)
+	}
+}

@@ -69,7 +69,7 @@ func Open(host *replication.Host, logger *slog.Logger) (*Controller, error) {
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
 	c.tasks.Go(func() { c.tellHost(ctx, logger) })
-	c.tasks.Go(func() { (&driver{Controller: c, logger: logger, downSince: map[int32]time.Time{}}).run(ctx) })
+	c.tasks.Go(func() { (&driver{Controller: c, lookout: lookout{peers: host}, logger: logger}).run(ctx) })
 	return c, nil
 }
 

@@ -14,16 +14,14 @@ const (
 	steerEvery = 50 * time.Millisecond
 	// lookEvery is how often a balancer with nothing to do sees who is up.
 	lookEvery = 500 * time.Millisecond
-	// lostAfter outlasts a restart.
-	lostAfter = time.Minute
 )
 
 // driver runs the balancer while this broker leads the controller. All that it
 // has decided is in the image, so the next leader simply goes on.
 type driver struct {
 	*Controller
-	logger    *slog.Logger
-	downSince map[int32]time.Time
+	lookout
+	logger *slog.Logger
 	// resting is the last image that called for nothing and had nothing moving, and
 	// restingWith who was down then.
 	resting     *Image
@@ -34,9 +32,10 @@ func (d *driver) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		began := time.Now()
 		img, newer := d.Watch()
-		d.observe(img, began)
+		d.noteBrokers(img, began)
 		lead := d.machine.lead.Load()
 		if lead == nil || !lead.Serving() || img == d.resting && maps.Equal(d.downSince, d.restingWith) {
+			d.leaderlessSince = nil // only rounds keep it true
 			pause(ctx, lookEvery, newer)
 			continue
 		}
@@ -45,18 +44,6 @@ func (d *driver) run(ctx context.Context) {
 		}
 		// However large the cluster, rounds leave most of the time to requests.
 		pause(ctx, min(max(steerEvery, 4*time.Since(began)), attemptTimeout), nil)
-	}
-}
-
-func (d *driver) observe(img *Image, now time.Time) {
-	maps.DeleteFunc(d.downSince, func(id int32, _ time.Time) bool {
-		_, member := img.brokers[id]
-		return !member || d.host.Alive(id)
-	})
-	for id := range img.brokers {
-		if _, noted := d.downSince[id]; !noted && !d.host.Alive(id) {
-			d.downSince[id] = now
-		}
 	}
 }
 
@@ -70,10 +57,10 @@ func (d *driver) round(ctx context.Context, lead *replication.Lead) error {
 	defer d.deciding.Release(1)
 
 	img := d.Image()
-	changes := balance(img, sight{alive: d.alive, lost: d.lost, reached: d.reached})
+	changes := balance(img, d.look(img, time.Now()))
 	if len(changes) == 0 {
 		if !img.moving() {
-			d.resting, d.restingWith = img, maps.Clone(d.downSince)
+			d.resting, d.restingWith = img, d.downSince
 		}
 		return nil
 	}
@@ -82,21 +69,6 @@ func (d *driver) round(ctx context.Context, lead *replication.Lead) error {
 	}
 	d.report(img, changes)
 	return nil
-}
-
-func (d *driver) alive(id int32) bool {
-	_, down := d.downSince[id]
-	return !down && d.host.Alive(id)
-}
-
-func (d *driver) lost(id int32) bool {
-	since, down := d.downSince[id]
-	return down && time.Since(since) > lostAfter
-}
-
-func (d *driver) reached(p Partition) bool {
-	leader, ok := d.host.Leader(p.Group)
-	return ok && leader.Settled == p.Aim.Epoch
 }
 
 // report logs what changes have completed.

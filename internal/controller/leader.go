@@ -55,7 +55,8 @@ func (req request) answer(img *Image, alive func(int32) bool) (command, reply) {
 	case req.Register != nil:
 		if err := img.checkRegistration(*req.Register, req.Joining); err != nil {
 			rep.Refusals = []refusal{{0, kafkaerr.Code(err), *kafkaerr.Message(err)}}
-		} else {
+		} else if registered := img.brokers[req.Register.ID].Host != ""; !req.Joining || !registered {
+			// An admission names no host or rack, so a late one must not replace them.
 			cmd.Changes = []change{{Kind: registerBroker, Broker: *req.Register}}
 		}
 	case req.ProducerIDs:

@@ -1,0 +1,81 @@
+package controller
+
+import (
+	"time"
+
+	"github.com/raftwood/raftwood/replication"
+)
+
+// lostAfter outlasts a restart.
+const lostAfter = time.Minute
+
+// peers is what a host knows of the other brokers.
+type peers interface {
+	Alive(node int32) bool
+	Leader(replication.GroupID) (replication.Leadership, bool)
+}
+
+// lookout remembers since when brokers have been down, and moves without a leader.
+type lookout struct {
+	peers           peers
+	downSince       map[int32]time.Time
+	leaderlessSince map[replication.GroupID]time.Time
+}
+
+// noteBrokers replaces downSince, so an earlier one can be compared with it.
+func (l *lookout) noteBrokers(img *Image, now time.Time) {
+	down := map[int32]time.Time{}
+	for id := range img.brokers {
+		if !l.peers.Alive(id) {
+			down[id] = since(l.downSince, id, now)
+		}
+	}
+	l.downSince = down
+}
+
+// noteMoves counts a partition as leaderless when the one that feeds it is, too.
+func (l *lookout) noteMoves(img *Image, now time.Time) {
+	leaderless := map[replication.GroupID]time.Time{}
+	for _, t := range img.topics {
+		owner, staging := img.Target(t.Name)
+		if !staging {
+			owner = t
+		}
+		for i, p := range t.Partitions {
+			if !p.Moving() {
+				continue
+			}
+			if _, led := l.peers.Leader(p.Group); !led {
+				group := owner.Partitions[i].Group
+				leaderless[group] = since(l.leaderlessSince, group, now)
+			}
+		}
+	}
+	l.leaderlessSince = leaderless
+}
+
+func since[K comparable](noted map[K]time.Time, key K, now time.Time) time.Time {
+	if then, ok := noted[key]; ok {
+		return then
+	}
+	return now
+}
+
+// look returns a sight in which the brokers that are down are those of downSince,
+// whatever happens while the balancer thinks.
+func (l *lookout) look(img *Image, now time.Time) sight {
+	l.noteBrokers(img, now)
+	l.noteMoves(img, now)
+	return sight{
+		alive: func(id int32) bool {
+			_, down := l.downSince[id]
+			return !down
+		},
+		lost:     func(id int32) bool { return now.Sub(since(l.downSince, id, now)) > lostAfter },
+		stranded: func(p Partition) bool { return now.Sub(since(l.leaderlessSince, p.Group, now)) > lostAfter },
+		reached: func(p Partition) bool {
+			leader, ok := l.peers.Leader(p.Group)
+			return ok && leader.Settled == p.Aim.Epoch
+		},
+	}
+}

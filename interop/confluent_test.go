@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/internal/proctest"
 )
 
 const confluentVersion = "2.16.2"
@@ -16,7 +17,7 @@ const confluentVersion = "2.16.2"
 // their own results.
 func TestConfluentKafka(t *testing.T) {
 	t.Parallel()
-	venv := installed(t, "confluent-kafka-"+confluentVersion, func(dir string) {
+	venv := proctest.Installed(t, "confluent-kafka-"+confluentVersion, func(dir string) {
 		run(t, nil, "", "python3", "-m", "venv", "--clear", dir)
 		run(t, nil, "", filepath.Join(dir, "bin", "pip"), "install", "--quiet", "confluent-kafka=="+confluentVersion)
 	})

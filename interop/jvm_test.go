@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/proctest"
 )
 
 const (
@@ -27,12 +29,12 @@ var smallJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m
 // classPath has Maven fetch Kafka, and compiles testdata/java against it.
 func classPath(t *testing.T) string {
 	const pom = "testdata/java/pom.xml"
-	jars := filepath.Join(installed(t, "kafka-"+kafkaVersion+"-"+digest(t, pom), func(dir string) {
+	jars := filepath.Join(proctest.Installed(t, "kafka-"+kafkaVersion+"-"+digest(t, pom), func(dir string) {
 		run(t, nil, "", "mvn", "--quiet", "--batch-mode", "--file", pom, mavenCopy, "-Dkafka.version="+kafkaVersion, "-DoutputDirectory="+dir)
 	}), "*")
 	sources, err := filepath.Glob("testdata/java/*.java")
 	must(t, err)
-	classes := installed(t, "classes-"+kafkaVersion+"-"+digest(t, sources...), func(dir string) {
+	classes := proctest.Installed(t, "classes-"+kafkaVersion+"-"+digest(t, sources...), func(dir string) {
 		args := []string{"-encoding", "UTF-8", "-proc:none", "-cp", jars, "-d", dir}
 		for _, option := range smallJVM {
 			args = append(args, "-J"+option)

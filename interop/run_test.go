@@ -6,9 +6,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 )
@@ -36,22 +34,4 @@ func run(t *testing.T, env []string, input, program string, args ...string) stri
 		t.Fatalf("%s %s: %v\n%s%s", program, strings.Join(args, " "), err, &stdout, &stderr)
 	}
 	return stdout.String()
-}
-
-var installing sync.Mutex
-
-// installed returns a folder in the user's cache, which install fills once.
-func installed(t *testing.T, name string, install func(dir string)) string {
-	t.Helper()
-	installing.Lock()
-	defer installing.Unlock()
-	cache, err := os.UserCacheDir()
-	must(t, err)
-	dir := filepath.Join(cache, "raftwood-ci", name)
-	if _, err := os.Stat(filepath.Join(dir, "complete")); err != nil {
-		must(t, os.MkdirAll(dir, 0o755))
-		install(dir)
-		must(t, os.WriteFile(filepath.Join(dir, "complete"), nil, 0o644))
-	}
-	return dir
 }

@@ -184,9 +184,6 @@ func TestTermsMapToOffsetsThroughRestartAndDroppedEntries(t *testing.T) {
 		if found, end, ok := c.groups[1].TermEnd(term); !ok || found != term || end != int64(10*(i+1)) {
 			t.Errorf("term %d ends as %d at %d", term, found, end)
 		}
-		if got := c.groups[1].TermAt(int64(10*i + 9)); got != term {
-			t.Errorf("offset %d is in term %d, want %d", 10*i+9, got, term)
-		}
 	}
 }
 

@@ -82,14 +82,3 @@ func (g *Group) TermEnd(term uint64) (found uint64, endOffset int64, ok bool) {
 		return t.terms[at].Term, t.terms[at+1].Offset, true
 	}
 }
-
-// TermAt returns the term in which an offset was written, or is next to be. It
-// is 0 while the replica is not running.
-func (g *Group) TermAt(offset int64) uint64 {
-	r := g.replica.Load()
-	if r == nil {
-		return 0
-	}
-	t := r.store.end().terms
-	return t[max(0, t.last(func(s termStart) bool { return s.Offset <= offset }))].Term
-}

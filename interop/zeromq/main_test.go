@@ -5,15 +5,14 @@ package zeromq
 import (
 	"context"
 	"log/slog"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/gateway"
+	"github.com/raftwood/raftwood/internal/proctest"
 	"github.com/raftwood/raftwood/internal/zmtp"
 )
 
@@ -50,26 +49,8 @@ func run(t testing.TB, dir string, command ...string) string {
 	return string(out)
 }
 
-var installing sync.Mutex
-
-// installed returns a folder in the user's cache, which install fills once.
-func installed(t testing.TB, name string, install func(dir string)) string {
-	t.Helper()
-	installing.Lock()
-	defer installing.Unlock()
-	cache, err := os.UserCacheDir()
-	must(t, err)
-	dir := filepath.Join(cache, "raftwood-ci", name)
-	if _, err := os.Stat(filepath.Join(dir, "complete")); err != nil {
-		must(t, os.MkdirAll(dir, 0o755))
-		install(dir)
-		must(t, os.WriteFile(filepath.Join(dir, "complete"), nil, 0o644))
-	}
-	return dir
-}
-
 func python(t testing.TB) string {
-	return filepath.Join(installed(t, "pyzmq-"+pyzmqVersion, func(dir string) {
+	return filepath.Join(proctest.Installed(t, "pyzmq-"+pyzmqVersion, func(dir string) {
 		run(t, dir, "python3", "-m", "venv", "--clear", dir)
 		run(t, dir, filepath.Join(dir, "bin", "pip"), "install", "--quiet", "pyzmq=="+pyzmqVersion)
 	}), "bin", "python")
@@ -77,7 +58,7 @@ func python(t testing.TB) string {
 
 // java compiles a source file against JeroMQ, and returns the command that runs it.
 func java(t testing.TB, source string) []string {
-	jars := installed(t, "jeromq-"+jeromqVersion, func(dir string) {
+	jars := proctest.Installed(t, "jeromq-"+jeromqVersion, func(dir string) {
 		for _, artifact := range []string{"org.zeromq:jeromq:" + jeromqVersion, "eu.neilalexander:jnacl:1.0.0"} {
 			run(t, dir, "mvn", "--quiet", "--batch-mode", mavenCopy, "-Dartifact="+artifact, "-DoutputDirectory="+dir)
 		}

@@ -30,16 +30,20 @@ type Gate struct {
 	logger   *slog.Logger
 	denials  *rate.Limiter // so that clients cannot flood the log
 
-	seed    maphash.Seed
-	turns   [turnstiles]chan struct{}
-	hashing *semaphore.Weighted
+	seed     maphash.Seed
+	guessing turnstiles[uint64] // by the hash of an Identity, whose name may be long
+	// A password passes hashingFrom to queue for hashing, so that addresses take turns.
+	hashingFrom turnstiles[netip.Addr]
+	hashing     *semaphore.Weighted
 }
 
 // NewGate keeps only salted keys of the password.
 func NewGate(cfg Config) *Gate {
+	hashers := max(runtime.GOMAXPROCS(0)/4, 1)
 	g := &Gate{
 		required: cfg.Required, policy: cfg.Policy, logger: cfg.Logger, denials: rate.NewLimiter(1, 10),
-		seed: maphash.MakeSeed(), hashing: semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0)/4, 1))),
+		seed: maphash.MakeSeed(), guessing: turnstiles[uint64]{width: 1},
+		hashingFrom: turnstiles[netip.Addr]{width: hashers}, hashing: semaphore.NewWeighted(int64(hashers)),
 	}
 	if g.policy == nil {
 		empty := new(Policy)
@@ -47,9 +51,6 @@ func NewGate(cfg Config) *Gate {
 	}
 	if g.logger == nil {
 		g.logger = slog.New(slog.DiscardHandler)
-	}
-	for i := range g.turns {
-		g.turns[i] = make(chan struct{}, 1)
 	}
 	if cfg.AdminPassword != "" {
 		g.admin = Passwords{}

@@ -19,8 +19,6 @@ const (
 
 	// failureDelay is how long a wrong guess keeps its turnstile shut.
 	failureDelay = 250 * time.Millisecond
-	// turnstiles is how many there are to share among all pairs of user and address.
-	turnstiles = 1024
 )
 
 // Errors of a login never quote the client: it may have put its password anywhere.
@@ -121,6 +119,11 @@ func (g *Gate) checkPassword(ctx context.Context, who Identity, password string)
 		m = SHA256
 	}
 	err := g.try(ctx, claimed, func() bool {
+		leave := g.hashingFrom.enter(ctx, who.Addr)
+		if leave == nil {
+			return false
+		}
+		defer leave()
 		if g.hashing.Acquire(ctx, 1) != nil {
 			return false
 		}
@@ -161,19 +164,17 @@ func (g *Gate) credential(p *Policy, m Mechanism, user string) Credential {
 // wrong one holds up the next, so neither hanging up early nor opening more
 // connections makes guessing faster. It takes equally long whoever the user is.
 func (g *Gate) try(ctx context.Context, claimed *Rights, guess func() bool) error {
-	turn := g.turns[maphash.Comparable(g.seed, claimed.Identity)%turnstiles]
-	select {
-	case turn <- struct{}{}:
-	case <-ctx.Done():
+	leave := g.guessing.enter(ctx, maphash.Comparable(g.seed, claimed.Identity))
+	if leave == nil {
 		return ErrWrongPassword
 	}
 	reopens := time.Now().Add(failureDelay)
 	if guess() && !claimed.Lapsed() {
-		<-turn
+		leave()
 		return nil
 	}
 	reopened := make(chan struct{})
-	time.AfterFunc(time.Until(reopens), func() { <-turn; close(reopened) })
+	time.AfterFunc(time.Until(reopens), func() { leave(); close(reopened) })
 	if g.denials.Allow() {
 		user := "(unknown)" // what it gave may be a password
 		if claimed.passwords != nil || claimed.User == Admin {

@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/semaphore"
 )
 
 const password = "open sesame"
@@ -83,6 +85,83 @@ func TestGuessesTakeTurnsWhoeverTheUserIs(t *testing.T) {
 		err := g.Authorize(t.Context(), "real", password, "10.0.0.1", Describe, Cluster, ClusterName)
 		if took := time.Since(began); took != failureDelay || !errors.Is(err, kerr.ClusterAuthorizationFailed) {
 			t.Errorf("after a guesser hung up, the right password took %v and gave %v", took, err)
+		}
+	})
+}
+
+// stallHashing leaves the gate one place for hashing, and takes that.
+func stallHashing(g *Gate) {
+	g.hashing, g.hashingFrom.width = semaphore.NewWeighted(1), 1
+	g.hashing.TryAcquire(1)
+}
+
+func TestGuessesFromOneAddressHoldUpNoOtherLogin(t *testing.T) {
+	p := withUser(t, "real", SHA256, minIterations, "salt")
+	synctest.Test(t, func(t *testing.T) {
+		g := gateOf(&p)
+		stallHashing(g)
+		crowd, leave := context.WithCancel(t.Context())
+		for i := range 6000 {
+			go g.checkPassword(crowd, Identify(fmt.Sprint("ghost", i), "10.0.0.1"), password)
+		}
+		synctest.Wait()
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		for i := range 10 {
+			client, _ := SHA256.hash().NewClient("real", password, "")
+			conversation := client.NewConversation()
+			l, _ := g.Begin(SHA256.String(), fmt.Sprint("10.0.1.", i), false)
+			first, _ := conversation.Step("")
+			answer, _, _ := l.Step(ctx, []byte(first))
+			final, _ := conversation.Step(string(answer))
+			if _, _, err := l.Step(ctx, []byte(final)); err != nil {
+				t.Errorf("the right password gave %v", err)
+				break
+			}
+		}
+
+		leave()
+		time.Sleep(2 * failureDelay)
+		synctest.Wait()
+		if left := len(g.guessing.inUse) + len(g.hashingFrom.inUse); left > 0 {
+			t.Errorf("%d turnstiles outlast their logins", left)
+		}
+	})
+}
+
+func TestAddressesTakeTurnsAtHashing(t *testing.T) {
+	p := withUser(t, "real", SHA256, minIterations, "salt")
+	var crowd Edit
+	for i := range 20 {
+		crowd.Passwords = append(crowd.Passwords, Password{fmt.Sprint("user", i), SHA256, new(p.Users["real"][SHA256])})
+	}
+	p = edited(t, p, crowd)
+	synctest.Test(t, func(t *testing.T) {
+		g := gateOf(&p)
+		stallHashing(g)
+		admitted := make(chan string, 21)
+		login := func(user, host string) {
+			if _, err := g.checkPassword(t.Context(), Identify(user, host), password); err == nil {
+				admitted <- host
+			}
+		}
+		for _, member := range crowd.Passwords {
+			go login(member.User, "10.0.0.1")
+		}
+		synctest.Wait()
+		go login("real", "10.0.0.2")
+		synctest.Wait()
+		go g.hashing.Acquire(t.Context(), 1) // stalls it again, right after that login
+		synctest.Wait()
+
+		g.hashing.Release(1)
+		synctest.Wait()
+		if n := len(admitted); n != 2 {
+			t.Fatalf("%d passwords were hashed in one round, want one for each address", n)
+		}
+		if <-admitted == <-admitted {
+			t.Error("one address had both turns")
 		}
 	})
 }

@@ -101,7 +101,7 @@ func (it *item) judgeThrottles(edits []kmsg.IncrementalAlterConfigsRequestResour
 			err = kafkaerr.New(kerr.InvalidConfig, "%s cannot be set: each broker's --copy-rate limits moves", e.Name)
 		}
 	}
-	denied := errors.Is(it.err, kerr.ClusterAuthorizationFailed) || errors.Is(it.err, kerr.TopicAuthorizationFailed)
+	denied := errors.Is(it.err, kerr.ClusterAuthorizationFailed) || errors.Is(it.err, kerr.TopicAuthorizationFailed) || errors.Is(it.err, kerr.GroupAuthorizationFailed)
 	if len(edits) > 0 && !denied && it.op.ConfigureGroup == nil {
 		it.needless, it.err = true, err
 	}

@@ -121,6 +121,20 @@ func TestOneRefusedTopicLeavesTheRestOfARequest(t *testing.T) {
 	}
 }
 
+func TestDeletingAThrottleNeedsTheRightToAlter(t *testing.T) {
+	t.Parallel()
+	s := visit(t, shared)
+	c := s.user("unthrottler")
+	for kind, want := range map[kmsg.ConfigResourceType]*kerr.Error{
+		kmsg.ConfigResourceTypeTopic: denied, kmsg.ConfigResourceTypeGroupConfig: kerr.GroupAuthorizationFailed, kmsg.ConfigResourceTypeBroker: kerr.ClusterAuthorizationFailed,
+	} {
+		s.expect(c, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kind, ResourceName: "1",
+			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "leader.replication.throttled.rate", Op: kmsg.IncrementalAlterConfigOpDelete}},
+		}}}, want)
+	}
+}
+
 func TestAuthorizedOperationsAreReported(t *testing.T) {
 	t.Parallel()
 	s := visit(t, shared)

@@ -37,11 +37,11 @@ func (b Backend) describe(ctx context.Context, rights *access.Rights, id string)
 		TransactionalID: id, State: name, TimeoutMillis: s.Timeout, StartTimestamp: s.Started,
 		ProducerID: s.Producer.ID, ProducerEpoch: s.Producer.Epoch,
 	}
-	for i, p := range partitions {
+	for _, p := range partitions {
 		if !rights.Allows(access.Describe, access.Topic, p.Topic) {
 			continue
 		}
-		if i == 0 || p.Topic != partitions[i-1].Topic {
+		if n := len(d.Topics); n == 0 || p.Topic != d.Topics[n-1].Topic {
 			d.Topics = append(d.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: p.Topic})
 		}
 		t := &d.Topics[len(d.Topics)-1]

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
 func aclCommand() *cobra.Command {
@@ -203,6 +204,11 @@ func aclList(r *remote) *cobra.Command {
 				return err
 			}
 			acls, resources := []aclSummary{}, only.resources()
+			for i, r := range resources {
+				if r.Kind == access.Topic { // a staging topic has its target's
+					resources[i].Name, _ = delaymsg.Target(r.Name)
+				}
+			}
 			for _, acl := range all {
 				covers := func(r access.ACL) bool { return r.Kind == acl.Kind && acl.Covers(r.Name) }
 				if (*user == "" || acl.User == *user || acl.User == access.Any) && (len(resources) == 0 || slices.ContainsFunc(resources, covers)) {

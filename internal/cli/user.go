@@ -143,7 +143,7 @@ func userList(r *remote) *cobra.Command {
 
 func userDelete(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "delete USER", Aliases: []string{"rm"}, Short: "Delete a user's password and ACLs, and end its connections",
+		Use: "delete USER", Aliases: []string{"rm"}, Short: "Delete a user's password and the ACLs that allow it anything, and end its connections",
 		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -156,6 +156,10 @@ func userDelete(r *remote) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			acls, err := a.describeACLs(ctx, cmd, &user)
+			if err != nil {
+				return err
+			}
 			for _, u := range found {
 				req := kmsg.NewPtrAlterUserSCRAMCredentialsRequest()
 				for _, c := range u.CredentialInfos {
@@ -165,14 +169,24 @@ func userDelete(r *remote) *cobra.Command {
 					return err
 				}
 			}
-			removed, err := a.deleteACLs(ctx, aclsOf(&user))
+			// Denials stay: a certificate outlives its user, and would gain what they keep from it.
+			allowances := aclsOf(&user)
+			allowances.PermissionType = kmsg.ACLPermissionTypeAllow
+			removed, err := a.deleteACLs(ctx, allowances)
 			switch {
 			case err != nil:
 				return fmt.Errorf("%s has no password now, but may still have ACLs: %w", aboutUser(user), err)
-			case len(found) == 0 && len(removed) == 0:
+			case len(found)+len(acls) == 0:
 				return fmt.Errorf("%s does not exist", aboutUser(user))
+			case len(found)+len(removed) == 0:
+				return fmt.Errorf("%s has only denials, which 'raftwood acl remove --deny' lifts", aboutUser(user))
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s and its %s\n", aboutUser(user), countACLs(len(removed)))
+			for _, acl := range acls {
+				if acl.Deny {
+					fmt.Fprintln(cmd.OutOrStdout(), "Kept", sentence(acl))
+				}
+			}
 			return nil
 		})
 	}

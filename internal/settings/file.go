@@ -20,8 +20,12 @@ const maxFileBytes = 64 << 10
 var (
 	lineBreak = regexp.MustCompile(`\r\n?|\n`)
 	keyShape  = regexp.MustCompile(`^[a-z][a-z0-9-]{0,63}$`)
-	comment   = regexp.MustCompile(`[\s\p{Zs}]#`)
+	// padded is the shape of a password in base64, which must not be quoted as a key.
+	padded  = regexp.MustCompile(`^[\w-]+==?$`)
+	comment = regexp.MustCompile(`[\s\p{Zs}]#`)
 )
+
+var errNoEntry = errors.New(`expected "key = value", or a comment that starts with #`)
 
 // ReadFile returns the entries of the file at path, in order. A key that is
 // repeated or not among keys is an error.
@@ -46,6 +50,8 @@ func ReadFile(path string, keys []string) ([]Entry, error) {
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("%s: %w", source, err)
+		case !slices.Contains(keys, key) && padded.MatchString(line) && hint(key, keys) == "":
+			return nil, fmt.Errorf("%s: %w", source, errNoEntry)
 		case !slices.Contains(keys, key):
 			return nil, fmt.Errorf("%s: unknown key %q%s", source, key, hint(key, keys))
 		case lineOf[key] != 0:
@@ -78,7 +84,7 @@ func parseLine(line string) (key, value string, err error) {
 	key, value, found := strings.Cut(line, "=")
 	key = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "_", "-")
 	if !found || !keyShape.MatchString(key) {
-		return "", "", errors.New(`expected "key = value", or a comment that starts with #`)
+		return "", "", errNoEntry
 	}
 	if value, err = parseValue(value); err != nil {
 		return "", "", fmt.Errorf("the value of %q %w", key, err)

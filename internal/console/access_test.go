@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/broker"
@@ -130,6 +131,30 @@ func testSessions(t *testing.T, s site, _ visitor) {
 		return resp.StatusCode == 401
 	})
 	v.want(t, "session", nil, 200, `"user":""`)
+}
+
+// The views that pass over partial failures must not pass over this one. Each
+// has a session of its own, since the first refusal ends it.
+func testDeletedUser(t *testing.T, s site, _ visitor) {
+	brokertest.AddUser(t, s.Addrs(), "leaver", brokertest.Allow(access.Topic, "*", access.All),
+		brokertest.Allow(access.Group, "*", access.All), brokertest.Allow(access.Cluster, access.ClusterName, access.All))
+	views := map[string]visitor{}
+	for _, route := range []string{"cluster", "traffic", "topics", "groups", "queues", "delays"} {
+		views[route] = s.login(t, "leaver")
+		views[route].want(t, route, nil, 200)
+	}
+	deleted, err := s.admin.AlterUserSCRAMs(t.Context(), []kadm.DeleteSCRAM{
+		{User: "leaver", Mechanism: kadm.ScramSha256}, {User: "leaver", Mechanism: kadm.ScramSha512},
+	}, nil)
+	check(t, err)
+	check(t, deleted.Error())
+	for route, v := range views {
+		wait.For(t, "the end of the session that asks for "+route, func() bool {
+			resp, _ := v.call(t, route, nil)
+			return resp.StatusCode == 401
+		})
+		v.want(t, "session", nil, 200, `"user":""`)
+	}
 }
 
 func TestWithoutAuthenticationThereIsNoLogin(t *testing.T) {

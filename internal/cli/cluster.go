@@ -27,6 +27,9 @@ func clusterCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if len(report.Voters) == 0 {
+				fmt.Fprintln(cmd.ErrOrStderr(), "Without describe on the cluster, the counts cover only the topics that this user may describe.")
+			}
 			return show(report, func(t table) { drawCluster(t, report) })
 		})
 	}

@@ -17,11 +17,19 @@ type feed struct {
 	separator  separator
 	keepEmpty  bool
 	tombstones bool
-	limit      int // bytes in a batch, and so in a line
+	limit      int  // bytes in a batch, and so in a line
+	limitKnown bool // or else it is the default, for a user who may not see the topic's
 	producer   *producer.Producer
 
 	sending sync.Mutex // held from checking the context to handing a record over
 	tally   tally
+}
+
+func (f *feed) tooLong() error {
+	if f.limitKnown {
+		return fmt.Errorf("it is longer than the topic's max.message.bytes, %d", f.limit)
+	}
+	return fmt.Errorf("it is longer than %d bytes, the limit for a user without describe-configs on the topic", f.limit)
 }
 
 // run sends the lines of in until they end, one fails or ctx ends. It then waits
@@ -37,7 +45,7 @@ func (f *feed) run(ctx context.Context, in io.Reader, typed bool) (int64, error)
 			return f.send(feeding, stop, number, line)
 		})
 		if errors.Is(err, errLineTooLong) {
-			err = fmt.Errorf("it is longer than the topic's max.message.bytes, %d", f.limit)
+			err = f.tooLong()
 		}
 		if err != nil && feeding.Err() == nil {
 			f.tally.record(number, err)

@@ -104,6 +104,7 @@ func (f *feed) inspectTopic(ctx context.Context, a admin) error {
 	f.limit = defaultBatchBytes
 	detail, err := a.userTopic(ctx, f.template.Topic)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		f.limitKnown = true
 		return nil
 	}
 	if err == nil && f.template.Partition != nil {
@@ -113,9 +114,13 @@ func (f *feed) inspectTopic(ctx context.Context, a admin) error {
 		return err
 	}
 	settings, err := inspect.Settings(ctx, a.Client, f.template.Topic)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) { // writing needs no right to see them
+		return nil
+	}
 	for _, s := range settings {
 		if s.Name == "max.message.bytes" {
 			f.limit, err = strconv.Atoi(s.Value)
+			f.limitKnown = true
 		}
 	}
 	return err

@@ -46,8 +46,11 @@ func topicCreate(r *remote) *cobra.Command {
 				if err != nil {
 					return refusal(fmt.Sprintf("cannot create topic %q", topic), err, made.ErrMessage)
 				}
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Created topic %s: %s, %s\n", visible(topic),
-					plural(int(made.NumPartitions), "partition"), plural(int(made.ReplicationFactor), "replica"))
+				var shape string
+				if made.NumPartitions > 0 { // which only a user with describe-configs is told
+					shape = ": " + plural(int(made.NumPartitions), "partition") + ", " + plural(int(made.ReplicationFactor), "replica")
+				}
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Created topic %s%s\n", visible(topic), shape)
 				return err
 			})
 		})

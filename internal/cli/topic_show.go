@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -57,6 +58,9 @@ func topicDescribe(r *remote) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if report.Settings == nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), "The settings are left out: they need describe-configs on the topic.")
+			}
 			return show(report, func(t table) { drawTopic(t, report) })
 		})
 	}
@@ -70,6 +74,9 @@ func drawTopic(t table, r inspect.TopicReport) {
 	t.row("PARTITION", "LEADER", "EPOCH", "REPLICAS", "IN-SYNC", "START", "END")
 	for _, p := range r.Partitions {
 		t.row(p.Partition, p.Leader, p.Epoch, p.Replicas, p.InSync, p.Start, p.End)
+	}
+	if r.Settings == nil {
+		return
 	}
 	t.row()
 	t.row("SETTING", "VALUE", "SOURCE")

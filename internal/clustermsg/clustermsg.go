@@ -44,12 +44,21 @@ type Layout struct {
 	Leader  int32    `json:"leader"` // of the controller; -1 for none
 	Brokers []Broker `json:"brokers"`
 	Removed []int32  `json:"removed,omitempty"`
+	Health
 	// Balancing says that the balancer has yet to answer a change of brokers.
 	Balancing bool `json:"balancing,omitempty"`
 	// Moving counts the partitions that are moving or wait their turn, and Moves
 	// lists some, those that are being copied first.
 	Moving int    `json:"moving,omitempty"`
 	Moves  []Move `json:"moves,omitempty"`
+}
+
+// Health counts partitions by their state, as the answering broker sees them.
+type Health struct {
+	Topics          int `json:"topics"`
+	Partitions      int `json:"partitions"`
+	Leaderless      int `json:"leaderless"`
+	UnderReplicated int `json:"under_replicated"`
 }
 
 // Broker is a member of the cluster.
@@ -60,6 +69,7 @@ type Broker struct {
 	Up       bool   `json:"up,omitempty"` // as the answering broker sees it
 	Voter    bool   `json:"voter,omitempty"`
 	Draining bool   `json:"draining,omitempty"`
+	Leads    int    `json:"leads"`
 	Replicas int    `json:"replicas"`
 }
 

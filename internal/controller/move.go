@@ -45,6 +45,12 @@ func (p Partition) Goal() []int32 {
 	return p.Replicas
 }
 
+// UnderReplicated reports whether inSync lacks a replica. A move swaps replicas
+// before the image says so, so only their number tells.
+func (p Partition) UnderReplicated(inSync []int32) bool {
+	return len(inSync) < min(len(p.Replicas), len(p.Goal()))
+}
+
 // Holds reports whether a broker must keep a replica of p.
 func (p Partition) Holds(broker int32) bool {
 	return slices.Contains(p.Replicas, broker) || slices.Contains(p.Guests, broker)

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -18,15 +19,13 @@ import (
 	"github.com/raftwood/raftwood/internal/clustermsg"
 )
 
-// ClusterReport has no voters or moves for a user who may not describe the cluster.
+// ClusterReport has no voters or moves for a user who may not describe the cluster,
+// and then counts only the topics that the user may describe.
 type ClusterReport struct {
-	ID              string  `json:"id"`
-	Controller      *int32  `json:"controller"`
-	Voters          []int32 `json:"voters"` // of the controller
-	Topics          int     `json:"topics"`
-	Partitions      int     `json:"partitions"`
-	Leaderless      int     `json:"leaderless"`
-	UnderReplicated int     `json:"under_replicated"`
+	ID         string  `json:"id"`
+	Controller *int32  `json:"controller"`
+	Voters     []int32 `json:"voters"` // of the controller
+	clustermsg.Health
 	// Balancing says that a change of brokers has not been answered in full. Moves
 	// lists some of the partitions that Moving counts.
 	Balancing bool              `json:"balancing"`
@@ -50,32 +49,47 @@ type BrokerReport struct {
 // probeTimeout is how long a broker has to answer before it counts as down.
 const probeTimeout = 4 * time.Second
 
-// Cluster describes the brokers, and the partitions that the user may see.
+// Cluster describes the brokers, and the health of the partitions.
 func Cluster(ctx context.Context, cl *kgo.Client) (ClusterReport, error) {
 	metadata, err := kadm.NewClient(cl).Metadata(ctx)
 	if err != nil {
 		return ClusterReport{}, Refusal("cannot describe the cluster", err, "")
 	}
 	layout, err := Layout(ctx, cl)
-	if err != nil && !errors.Is(err, kerr.ClusterAuthorizationFailed) {
+	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		layout = visibleLayout(metadata)
+	} else if err != nil {
 		return ClusterReport{}, err
 	}
-	var moves kadm.ListPartitionReassignmentsResponses
-	if err != nil {
-		layout.Leader = -1
-	} else if layout.Moving > 0 {
-		if moves, err = kadm.NewClient(cl).ListPartitionReassignments(ctx, metadata.Topics.TopicsSet()); err != nil {
-			return ClusterReport{}, Refusal("cannot list the moves", err, "")
-		}
-	}
-	report := summarize(metadata, layout, moves)
+	report := summarize(metadata, layout)
 	probe(ctx, cl, report.Brokers)
 	return report, nil
 }
 
-func summarize(metadata kadm.Metadata, layout clustermsg.Layout, moves kadm.ListPartitionReassignmentsResponses) ClusterReport {
+// visibleLayout makes do with metadata, in which a replica on its way counts as out of sync.
+func visibleLayout(metadata kadm.Metadata) clustermsg.Layout {
+	layout := clustermsg.Layout{Leader: -1, Health: clustermsg.Health{Topics: len(metadata.Topics)}}
+	held, leads := map[int32]int{}, map[int32]int{}
+	metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
+		layout.Partitions++
+		if p.Leader < 0 {
+			layout.Leaderless++
+		} else if leads[p.Leader]++; len(p.ISR) < len(p.Replicas) {
+			layout.UnderReplicated++
+		}
+		for _, id := range p.Replicas {
+			held[id]++
+		}
+	})
+	for id, n := range held {
+		layout.Brokers = append(layout.Brokers, clustermsg.Broker{ID: id, Leads: leads[id], Replicas: n})
+	}
+	return layout
+}
+
+func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	report := ClusterReport{
-		ID: metadata.Cluster, Controller: Known(layout.Leader), Voters: []int32{}, Topics: len(metadata.Topics),
+		ID: metadata.Cluster, Controller: Known(layout.Leader), Voters: []int32{}, Health: layout.Health,
 		Balancing: layout.Balancing, Moving: layout.Moving, Moves: append([]clustermsg.Move{}, layout.Moves...),
 	}
 	brokers := map[int32]*BrokerReport{}
@@ -92,25 +106,11 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout, moves kadm.List
 	}
 	for _, b := range layout.Brokers {
 		m := member(b.ID)
-		if m.Raft, m.Rack, m.Draining = b.Raft, b.Rack, b.Draining; b.Voter {
+		m.Raft, m.Rack, m.Draining, m.Leads, m.Replicas = b.Raft, cmp.Or(b.Rack, m.Rack), b.Draining, b.Leads, b.Replicas
+		if b.Voter {
 			report.Voters = append(report.Voters, b.ID)
 		}
 	}
-	metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
-		report.Partitions++
-		// While it moves, a partition lists both the brokers that it leaves and the new ones.
-		move := moves[p.Topic][p.Partition]
-		if p.Leader < 0 {
-			report.Leaderless++
-		} else if len(p.ISR) < len(p.Replicas)-max(len(move.AddingReplicas), len(move.RemovingReplicas)) {
-			report.UnderReplicated++
-		}
-		for _, id := range p.Replicas {
-			if member(id).Replicas++; id == p.Leader {
-				member(id).Leads++
-			}
-		}
-	})
 	for _, id := range slices.Sorted(maps.Keys(brokers)) {
 		report.Brokers = append(report.Brokers, brokers[id])
 	}

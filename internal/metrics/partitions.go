@@ -35,8 +35,7 @@ func (b *Broker) census(img *controller.Image) (c census) {
 				if p.Moving() {
 					c.moving++
 				}
-				// A move swaps replicas before the image says so, so only their number tells.
-				if len(leader.InSync) < min(len(p.Replicas), len(p.Goal())) {
+				if p.UnderReplicated(leader.InSync) {
 					c.underReplicated++
 				}
 				if len(leader.InSync) < minInSync {

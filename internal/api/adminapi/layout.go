@@ -46,10 +46,17 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 	if leader, ok := b.Host.Leader(quorum.Group); ok {
 		layout.Leader = leader.Node
 	}
-	held := map[int32]int{}
+	held, leads := map[int32]int{}, map[int32]int{}
 	var begun, waiting []move
 	for _, t := range img.Topics() {
+		layout.Topics++
+		layout.Partitions += len(t.Partitions)
 		for i, p := range t.Partitions {
+			if leader, ok := b.Host.Leader(p.Group); !ok || !b.Host.Alive(leader.Node) {
+				layout.Leaderless++
+			} else if leads[leader.Node]++; p.UnderReplicated(leader.InSync) {
+				layout.UnderReplicated++
+			}
 			for _, id := range slices.Concat(p.Replicas, p.Guests) {
 				held[id]++
 			}
@@ -63,7 +70,8 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 	for _, broker := range img.Brokers() {
 		layout.Brokers = append(layout.Brokers, clustermsg.Broker{
 			ID: broker.ID, Rack: broker.Rack, Raft: broker.Raft, Up: b.Host.Alive(broker.ID),
-			Voter: slices.Contains(quorum.Replicas, broker.ID), Draining: broker.Draining, Replicas: held[broker.ID],
+			Voter: slices.Contains(quorum.Replicas, broker.ID), Draining: broker.Draining,
+			Leads: leads[broker.ID], Replicas: held[broker.ID],
 		})
 	}
 	layout.Moving = len(begun) + len(waiting)

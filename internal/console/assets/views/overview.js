@@ -10,12 +10,12 @@ import { note, past } from "../traffic.js";
 
 export function overview({ signal }) {
   let cluster;
-  const id = h("span.muted.mono"), figures = h("div");
+  const id = h("span.muted.mono"), scope = h("span.muted.push"), figures = h("div");
   const rates = (b) => past.points.at(-1)?.brokers.get(b.id);
   const rateColumn = (label, name) => ({ label, kind: "number", cell: (b) => h("span.beside", byteRate(rates(b)?.[name])) });
   const uptime = (b) => past.sample?.brokers.find((s) => s.id === b.id)?.uptime;
   const brokers = table({
-    title: "Brokers", tools: h("span.muted.push", "Counts cover the topics that you may see, internal ones too."), empty: ["No brokers"],
+    title: "Brokers", tools: scope, empty: ["No brokers"],
     columns: [
       { label: "Id", key: (b) => b.id, cell: (b) => h("b", b.id) },
       { label: "State", cell: (b) => [b.up ? badge("Up", "good") : badge("Down", "bad"), " ", b.draining && badge("Draining", "warn")] },
@@ -44,6 +44,7 @@ export function overview({ signal }) {
   const status = poll(signal, [figures, live.node, brokers.node], async () => {
     cluster = await get("cluster", signal);
     const up = cluster.brokers.filter((b) => b.up).length;
+    patch(scope, cluster.voters.length ? "Counts include the internal topics." : "Counts cover only the topics that you may see.");
     patch(id, "cluster ", line(cluster.id));
     patch(figures, stats(
       ["Brokers up", `${up} of ${cluster.brokers.length}`, up < cluster.brokers.length && "bad"],

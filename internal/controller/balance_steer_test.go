@@ -1,8 +1,11 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 	"testing"
+
+	"pgregory.net/rapid"
 )
 
 // A move that waits must hold no room, or those that fill it all wait for each other.
@@ -63,4 +66,32 @@ func TestPartitionsThatCannotElectHoldUpNoOthers(t *testing.T) {
 	if p := w.image().partition("b", 0); p.Moving() {
 		t.Errorf("b-0 never arrives: %+v", p)
 	}
+}
+
+// With more moves than there is room for, a broker that dies for good can still be replaced.
+func TestCrowdedMovesOutliveADeadBroker(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const partitions = MaxMoves + MaxMovesPerBroker
+		w := newWorld(t, make([]string, 7)...)
+		w.must(t, create("a", partitions, 3), create("__delay.a", -1, -1))
+		w.rest()
+		ids := slices.Sorted(maps.Keys(w.image().brokers))
+		for range rapid.IntRange(1, 3).Draw(t, "plans") {
+			targets := rapid.SliceOfN(rapid.Permutation(ids), 1, 4).Draw(t, "targets")
+			var ops []Operation
+			for i := range partitions {
+				ops = append(ops, reassign("a", i, targets[i%len(targets)][:3]...))
+			}
+			w.must(t, ops...)
+			for turn := range rapid.IntRange(1, 6).Draw(t, "rounds") {
+				w.plan()
+				w.replicate(func() bool { turn++; return turn%3 > 0 })
+			}
+		}
+		dead := rapid.SampledFrom(ids).Draw(t, "dead")
+		w.down[dead], w.patient = true, false
+		w.must(t, decommission(dead))
+		w.rest()
+		w.checkRest()
+	})
 }

@@ -150,7 +150,11 @@ func (p *planner) checkDrain(id int32) error {
 				return kafkaerr.New(kerr.InvalidReplicationFactor, "%s-%d has %d replicas, and only %s would stay: add a broker first, or reassign it to fewer",
 					t.Name, i, len(part.Goal()), english.Plural(others, "broker", ""))
 			case part.Holds(id) && !p.alive(id) && !majority(part.Replicas, p.alive):
-				return kafkaerr.New(kerr.NotEnoughReplicas, "%s-%d cannot be copied, since too many of its brokers, %v, are down: start them, or delete the topic", t.Name, i, part.Replicas)
+				remedy := "start them"
+				if !t.Internal {
+					remedy += ", or delete the topic"
+				}
+				return kafkaerr.New(kerr.NotEnoughReplicas, "%s-%d cannot be copied, since too many of its brokers, %v, are down: %s", t.Name, i, part.Replicas, remedy)
 			}
 		}
 	}

@@ -45,6 +45,11 @@ func TestRefusedMovesAndDrains(t *testing.T) {
 	if err := w.do(decommission(2)); err == nil || !strings.Contains(err.Error(), "a-0 has 3 replicas, and only 2 brokers would stay") {
 		t.Errorf("draining too many: %v", err)
 	}
+	pair := newWorld(t, "", "")
+	pair.down[2] = true
+	if err := pair.do(decommission(2)); err == nil || !strings.HasSuffix(err.Error(), "are down: start them") {
+		t.Errorf("an internal topic cannot be deleted: %v", err)
+	}
 	if err := newWorld(t, "").do(decommission(1)); err == nil || !strings.Contains(err.Error(), "last one") {
 		t.Errorf("draining the last: %v", err)
 	}

@@ -49,7 +49,7 @@ func TestAPartitionNeverReturnsToADoomedReplica(t *testing.T) {
 	two := startSet(ctx, t, 2, one.cfg.Host.Addr())
 	submit := func(op controller.Operation) {
 		t.Helper()
-		must(t, one.cfg.Controller.Submit(ctx, []controller.Operation{op}, controller.Options{AwaitLeaders: true})[0])
+		must(t, one.cfg.Controller.Submit(ctx, []controller.Operation{op}, controller.Options{})[0])
 	}
 	placed := func(s *Set) controller.Partition {
 		topic, _ := s.reconciled.Load().Topic("a")
@@ -63,6 +63,7 @@ func TestAPartitionNeverReturnsToADoomedReplica(t *testing.T) {
 	arrived := func() bool { return !placed(two).Moving() }
 
 	submit(controller.Operation{Create: &controller.Create{Topic: "a", ID: uuid.New(), Partitions: -1, Replicas: -1, Assignment: [][]int32{{2}}}})
+	wait.For(t, "the replica to open", func() bool { _, err := two.Partition("a", 0); return err == nil })
 	doomed, _ := two.replica(placed(two).Group)
 	func() {
 		doomed.inUse.RLock() // as a slow cleaner would

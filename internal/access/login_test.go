@@ -102,7 +102,7 @@ func TestGuessesFromOneAddressHoldUpNoOtherLogin(t *testing.T) {
 		stallHashing(g)
 		crowd, leave := context.WithCancel(t.Context())
 		for i := range 6000 {
-			go g.checkPassword(crowd, Identify(fmt.Sprint("ghost", i), "10.0.0.1"), password)
+			go func() { _, _ = g.checkPassword(crowd, Identify(fmt.Sprint("ghost", i), "10.0.0.1"), password) }()
 		}
 		synctest.Wait()
 
@@ -152,7 +152,7 @@ func TestAddressesTakeTurnsAtHashing(t *testing.T) {
 		synctest.Wait()
 		go login("real", "10.0.0.2")
 		synctest.Wait()
-		go g.hashing.Acquire(t.Context(), 1) // stalls it again, right after that login
+		go func() { _ = g.hashing.Acquire(t.Context(), 1) }() // stalls it again, right after that login
 		synctest.Wait()
 
 		g.hashing.Release(1)
@@ -160,7 +160,7 @@ func TestAddressesTakeTurnsAtHashing(t *testing.T) {
 		if n := len(admitted); n != 2 {
 			t.Fatalf("%d passwords were hashed in one round, want one for each address", n)
 		}
-		if <-admitted == <-admitted {
+		if first, second := <-admitted, <-admitted; first == second {
 			t.Error("one address had both turns")
 		}
 	})

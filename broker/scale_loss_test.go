@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/inspect"
 	"github.com/raftwood/raftwood/internal/proctest"
@@ -52,9 +53,11 @@ func TestOneOfTwoBrokersIsRebuiltFromTheOther(t *testing.T) {
 	_, err := inspect.Decommission(patient(t), f.client, 1, false)
 	must(t, err)
 	select {
-	case <-f.running[1].Failed():
+	case err = <-f.running[1].Failed():
 	case <-patient(t).Done():
-		t.Fatal("broker 1 is never drained")
+	}
+	if !errors.Is(err, broker.ErrDecommissioned) {
+		t.Fatalf("broker 1 ended with %v", err)
 	}
 	f.stop(1)
 	expectValues(t, f.addrs(), "orders", "a", "b")

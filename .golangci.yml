@@ -1,6 +1,7 @@
 version: "2"
 run:
   build-tags: [interop, faults, release, browser]
+  allow-serial-runners: true
 linters:
   default: standard
   exclusions:

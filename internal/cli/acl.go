@@ -118,6 +118,9 @@ func aclAdd(r *remote, deny bool, cmd *cobra.Command) *cobra.Command {
 		}
 		req := kmsg.NewPtrCreateACLsRequest()
 		for _, acl := range acls {
+			if err := checkName(acl); err != nil {
+				return err
+			}
 			req.Creations = append(req.Creations, acl.Creation())
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {

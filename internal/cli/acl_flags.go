@@ -99,16 +99,18 @@ func (f *aclFlags) acls(user, operations string, deny bool) (acls []access.ACL, 
 		}
 	}
 	for _, a := range acls {
-		if err := checkACL(a); err != nil {
+		if err := a.Check(); err != nil {
 			return nil, err
 		}
 	}
 	return acls, nil
 }
 
-func checkACL(a access.ACL) error {
-	if err := a.Check(); err != nil || a.Name == access.Any && !a.Prefixed {
-		return err
+// checkName refuses a name that is valid but surely a mistake. Other tools can
+// create such ACLs, so removal must take them.
+func checkName(a access.ACL) error {
+	if a.Name == access.Any && !a.Prefixed {
+		return nil
 	}
 	if strings.HasSuffix(a.Name, "*") {
 		return fmt.Errorf("%q is not a pattern: give the start of the names with --prefix, or '*' alone for all", a.Name)

@@ -155,15 +155,14 @@ func (r *replica) aim() {
 	}
 }
 
+// release leaves an internal partition's state in memory, since a read that its
+// last Lead vouched for may still be under way, and must not find it empty.
 func (r *replica) release(opened store) {
 	s := r.set
 	if errors.Is(context.Cause(r.ctx), errDeleted) {
 		if err := opened.Delete(); err != nil {
 			s.cfg.Logger.Error("cannot delete a replica; trying again", "partition", r.name, "error", err)
 			s.suspectOrphans()
-		}
-		if machine := s.cfg.Machines[r.topic.Load().Name]; machine != nil {
-			_ = machine(r.index).Restore(nil) // frees the shard's memory; only a snapshot can fail
 		}
 	} else if err := opened.Close(); err != nil {
 		s.mu.Lock()

@@ -48,7 +48,9 @@ type Manager struct {
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 
-	mu       sync.Mutex // guards the rest, and orders new tasks against Close
+	// mu guards the rest, and orders new tasks against Close. Every request takes
+	// it, so its holder never waits for a queue's, which is held across disk reads.
+	mu       sync.Mutex
 	queues   map[queueKey]*queue
 	sessions map[sessionKey]*Session
 	owners   uint64
@@ -146,17 +148,28 @@ func (m *Manager) attach(group string, p Partition, s *Session) (*queue, error) 
 	if err != nil {
 		return nil, err
 	}
+	return m.joinOrStart(queueKey{group, at.Raft}, s, func() *queue { return newQueue(m, group, at, replica, offsets.Epoch, s) })
+}
+
+func (m *Manager) joinOrStart(key queueKey, s *Session, fresh func() *queue) (*queue, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	var old *queue
+	for m.queues[key] != old {
+		if old = m.queues[key]; old == nil {
+			break
+		}
+		m.mu.Unlock()
+		joined := s == nil || old.join(s)
+		m.mu.Lock()
+		if joined {
+			return old, nil
+		}
+	}
 	if m.ctx.Err() != nil {
 		return nil, errNotLeader
 	}
-	key := queueKey{group, at.Raft}
-	old := m.queues[key]
-	if old != nil && (s == nil || old.join(s)) {
-		return old, nil
-	}
-	q := newQueue(m, group, at, replica, offsets.Epoch, s)
+	q := fresh()
 	m.queues[key] = q
 	m.tasks.Go(func() {
 		q.run(old)

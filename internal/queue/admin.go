@@ -105,6 +105,46 @@ func (m *Manager) idleLife(ctx context.Context, group string, create bool) (int6
 	return life, err
 }
 
+// resetTries is how often a reset may be overtaken by the last writes of
+// workers that have left.
+const resetTries = 5
+
+// reset commits the Seek or Forget that plan makes, if the group has no members.
+// The command may arrive late, or twice, so it names the state as it was before
+// the group was found empty. The shard refuses it if a worker has come since.
+func (m *Manager) reset(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
+	life, err := m.idleLife(ctx, group, create)
+	if err != nil {
+		return err
+	}
+	for range resetTries {
+		summaries, err := m.summarize(ctx, group, life)
+		if err != nil {
+			return err
+		}
+		present, err := m.idleLife(ctx, group, create)
+		if err != nil {
+			return err
+		}
+		if present != life {
+			life = present
+			continue
+		}
+		c, err := plan(summaries)
+		if err != nil {
+			return err
+		}
+		c.Group, c.Life, c.Seen = []byte(group), life, new(uint64)
+		for _, s := range summaries {
+			*c.Seen = max(*c.Seen, s.Used)
+		}
+		if _, err := m.command(ctx, c); !errors.Is(err, kerr.NonEmptyGroup) {
+			return err
+		}
+	}
+	return store.ErrUsed
+}
+
 // Seek is a new start in one partition, and its outcome.
 type Seek struct {
 	Partition
@@ -115,11 +155,10 @@ type Seek struct {
 // Seek moves a group that has no members, and creates it if need be. It skips
 // the seeks that have an Err, and sets that of those it refuses.
 func (m *Manager) Seek(ctx context.Context, group string, seeks []*Seek) error {
-	life, err := m.idleLife(ctx, group, true)
-	if err != nil {
-		return err
-	}
-	c := store.Command{Group: []byte(group), Life: life}
+	return m.reset(ctx, group, true, func([]store.Summary) (store.Command, error) { return m.planSeeks(seeks) })
+}
+
+func (m *Manager) planSeeks(seeks []*Seek) (c store.Command, err error) {
 	for _, s := range seeks {
 		at, err := m.locate(s.Partition)
 		switch {
@@ -133,30 +172,23 @@ func (m *Manager) Seek(ctx context.Context, group string, seeks []*Seek) error {
 		}
 	}
 	if len(c.Seek) > store.MaxPartitions {
-		return kafkaerr.New(kerr.PolicyViolation, "the request names more than %d partitions", store.MaxPartitions)
+		return c, kafkaerr.New(kerr.PolicyViolation, "the request names more than %d partitions", store.MaxPartitions)
 	}
-	_, err = m.command(ctx, c)
-	return err
+	return c, nil
 }
 
 // Forget deletes the state of a group without members in some topics, and
 // returns those in which it had any.
 func (m *Manager) Forget(ctx context.Context, group string, topics map[[16]byte]bool) (had map[[16]byte]bool, err error) {
-	life, err := m.idleLife(ctx, group, false)
-	if err != nil {
-		return nil, err
-	}
-	summaries, err := m.summarize(ctx, group, life)
-	if err != nil {
-		return nil, err
-	}
-	c, had := store.Command{Group: []byte(group), Life: life}, map[[16]byte]bool{}
-	for _, s := range summaries {
-		if topics[s.Partition.Topic] {
-			had[s.Partition.Topic], c.Forget = true, append(c.Forget, s.Partition.Raft)
+	err = m.reset(ctx, group, false, func(summaries []store.Summary) (c store.Command, _ error) {
+		had = map[[16]byte]bool{}
+		for _, s := range summaries {
+			if topics[s.Partition.Topic] {
+				had[s.Partition.Topic], c.Forget = true, append(c.Forget, s.Partition.Raft)
+			}
 		}
-	}
-	_, err = m.command(ctx, c)
+		return c, nil
+	})
 	return had, err
 }
 

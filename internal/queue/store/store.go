@@ -56,6 +56,9 @@ type State struct {
 	Token  uint64 `json:"token"`
 	Epoch  int32  `json:"epoch"`
 	Writes uint64 `json:"writes,omitempty"` // made with Token
+	// Used is the index of the last Open, Seek or Write, but for a Write that only
+	// notes dead letters as posted.
+	Used uint64 `json:"used,omitempty"`
 	window.Progress
 }
 
@@ -70,6 +73,9 @@ type Command struct {
 	Seek   []Seek   `json:"seek,omitempty"`
 	Forget []uint64 `json:"forget,omitempty"` // by Partition.Raft
 	Drop   bool     `json:"drop,omitempty"`   // the whole group
+	// Seen makes Seek and Forget conditional: if a state that they name has a
+	// higher Used, nothing changes and the error is ErrUsed.
+	Seen *uint64 `json:"seen,omitempty"`
 }
 
 // Seek sets a start, and forgets all attempts. Dead letters stay owed.
@@ -96,6 +102,9 @@ type Write struct {
 
 // ErrFenced refuses a writer that has been replaced.
 var ErrFenced = kafkaerr.New(kerr.FencedStateEpoch, "the queue's state has another writer, or was reset")
+
+// ErrUsed refuses a Seek or Forget that has been overtaken.
+var ErrUsed = kafkaerr.New(kerr.NonEmptyGroup, "workers are using the queue")
 
 type group struct {
 	Name   []byte            `json:"name"`
@@ -139,7 +148,9 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 	case c.Open != nil:
 		return s.open(g, index, *c.Open)
 	case c.Write != nil:
-		return nil, s.write(g.States[c.Write.Raft], c.Write)
+		return nil, s.write(g.States[c.Write.Raft], index, c.Write)
+	case g.overtook(c):
+		return nil, ErrUsed
 	}
 	s.forget(g, c.Forget)
 	for _, seek := range c.Seek {
@@ -148,9 +159,14 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 			return nil, err
 		}
 		s.runs -= len(st.Runs)
-		st.Start, st.Runs, st.Token = seek.Start, nil, index
+		st.Start, st.Runs, st.Token, st.Used = seek.Start, nil, index, index
 	}
 	return nil, nil
+}
+
+func (g *group) overtook(c Command) bool {
+	used := func(raft uint64) bool { return c.Seen != nil && g.States[raft] != nil && g.States[raft].Used > *c.Seen }
+	return slices.ContainsFunc(c.Forget, used) || slices.ContainsFunc(c.Seek, func(s Seek) bool { return used(s.Partition.Raft) })
 }
 
 func (s *Store) find(g *group, index uint64, orNew Seek) (*State, error) {
@@ -178,13 +194,13 @@ func (s *Store) open(g *group, index uint64, o Open) (*State, error) {
 	if o.Epoch < st.Epoch {
 		return nil, ErrFenced
 	}
-	st.Token, st.Epoch, st.Writes = index, o.Epoch, 0
+	st.Token, st.Epoch, st.Writes, st.Used = index, o.Epoch, 0, index
 	opened := *st
 	opened.Progress = st.Clone()
 	return &opened, nil
 }
 
-func (s *Store) write(st *State, w *Write) error {
+func (s *Store) write(st *State, index uint64, w *Write) error {
 	if st == nil || st.Token != w.Token || w.Number > st.Writes+1 {
 		return ErrFenced
 	}
@@ -193,6 +209,9 @@ func (s *Store) write(st *State, w *Write) error {
 		st.Apply(w.Change)
 		s.runs += len(st.Runs)
 		st.Writes++
+		if len(w.Runs) > 0 || w.Posted == 0 {
+			st.Used = index
+		}
 	}
 	return nil
 }
@@ -227,6 +246,7 @@ type Summary struct {
 	Partition                         Partition
 	Epoch                             int32
 	Start, Done, Retrying, Dead, Owed int64
+	Used                              uint64
 }
 
 // Groups returns the names of the groups that have state.
@@ -246,7 +266,7 @@ func (s *Store) Summarize(name string, now int64) (life int64, all []Summary) {
 	}
 	for _, st := range g.States {
 		done, retrying := st.Count(now)
-		all = append(all, Summary{st.Partition, st.Epoch, st.Start, done, retrying, st.Dead, int64(len(st.Letters))})
+		all = append(all, Summary{st.Partition, st.Epoch, st.Start, done, retrying, st.Dead, int64(len(st.Letters)), st.Used})
 	}
 	slices.SortFunc(all, func(a, b Summary) int { return cmp.Compare(a.Partition.Raft, b.Partition.Raft) })
 	return g.Life, all

@@ -58,3 +58,40 @@ func TestWritersAreFenced(t *testing.T) {
 		t.Fatalf("forgetting its last partition left %q, %v", s.Groups(), err)
 	}
 }
+
+func TestALateResetUndoesNoWork(t *testing.T) {
+	t.Parallel()
+	idle, p := store.Partition{Raft: 6}, store.Partition{Raft: 7}
+	open := store.Command{Open: &store.Open{Seek: store.Seek{Partition: p, Start: 10}}}
+	write := func(c window.Change) store.Command {
+		return store.Command{Write: &store.Write{Raft: p.Raft, Token: 1, Number: 1, Change: c}}
+	}
+	accept := window.Change{Runs: []window.Run{{Span: window.Span{First: 10, Last: 10}, Outcome: window.Outcome{Done: true}}}}
+	for name, c := range map[string]struct {
+		meanwhile store.Command
+		want      error
+	}{
+		"a worker starts the queue": {open, store.ErrUsed},
+		"a worker joins it":         {write(window.Change{}), store.ErrUsed},
+		"a worker accepts":          {write(accept), store.ErrUsed},
+		"a later seek":              {store.Command{Seek: []store.Seek{{Partition: p, Start: 5}}}, store.ErrUsed},
+		"letters are posted":        {write(window.Change{Posted: 1}), nil},
+		"another partition starts":  {store.Command{Open: &store.Open{Seek: store.Seek{Partition: store.Partition{Raft: 8}}}}, nil},
+	} {
+		for _, reset := range []store.Command{{Seek: []store.Seek{{Partition: idle}, {Partition: p}}}, {Forget: []uint64{p.Raft}}} {
+			s := new(store.Store)
+			_, opening := s.Apply(1, open)
+			_, seen := s.Summarize("", 0)
+			reset.Seen = &seen[0].Used
+			_, err := s.Apply(2, c.meanwhile)
+			before := s.Snapshot()
+			if err := errors.Join(opening, err, s.Restore(before)); err != nil {
+				t.Fatal(err)
+			}
+			_, err = s.Apply(3, reset)
+			if changed := !bytes.Equal(s.Snapshot(), before); !errors.Is(err, c.want) || changed != (c.want == nil) {
+				t.Errorf("%s: the reset gave %v, and changed the state: %t", name, err, changed)
+			}
+		}
+	}
+}

@@ -89,6 +89,21 @@ func (m *Manager) serveInspect(_ context.Context, in inspection, _ []byte) (find
 	return found, err
 }
 
+// Begin drops what deleted groups of the same name have left, and so fences the
+// queues that their sessions keep running. Otherwise a member that joins with
+// such a session would work in a state that is about to go. The group's
+// coordinator calls it for each member that joins.
+func (m *Manager) Begin(ctx context.Context, group string) error {
+	life, err := m.Groups.ShareIncarnation(ctx, group, false)
+	if err == nil {
+		_, err = m.command(ctx, store.Command{Group: []byte(group), Life: life})
+	}
+	if err != nil {
+		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the queue's state is not ready: %v", err)
+	}
+	return nil
+}
+
 // idleLife returns the life of a group that has no members.
 func (m *Manager) idleLife(ctx context.Context, group string, create bool) (int64, error) {
 	if group == "" {
@@ -201,7 +216,7 @@ func (m *Manager) deleted(p store.Partition) bool {
 const (
 	tidyEvery = 2 * time.Second
 	// Looking for deleted groups takes a call for each, so it is done less often.
-	// Their state is never used meanwhile, since a new group has another life.
+	// A new group never uses their state meanwhile: see Begin.
 	groupRounds = 30
 )
 

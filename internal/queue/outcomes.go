@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -55,8 +54,8 @@ func (q *queue) write() error {
 		q.mu.Unlock()
 
 		if joined {
-			if life, err := q.presentLife(); err != nil || life != q.life {
-				return cmp.Or(err, store.ErrFenced)
+			if err := q.checkLife(); err != nil {
+				return err
 			}
 		}
 		if _, err := q.command(store.Command{Write: &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}}); err != nil {

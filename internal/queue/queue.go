@@ -135,6 +135,10 @@ func (q *queue) load() (err error) {
 	if err != nil {
 		return err
 	}
+	// A shard forgets the life of a group without state, so it lets a late Open in.
+	if err := q.checkLife(); err != nil {
+		return err
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.born, q.token, q.settings = state.Born, state.Token, q.presentSettings()
@@ -169,6 +173,15 @@ func (q *queue) presentSettings() topic.QueueSettings {
 
 func (q *queue) presentLife() (int64, error) {
 	return insist(q.ctx, func() (int64, error) { return q.m.life(q.ctx, q.group) })
+}
+
+// checkLife fails if the queue's group has been deleted.
+func (q *queue) checkLife() error {
+	life, err := q.presentLife()
+	if err == nil && life != q.life {
+		return store.ErrFenced
+	}
+	return err
 }
 
 // firstOffset is where the queue starts if it is new.

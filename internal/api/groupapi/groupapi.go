@@ -20,6 +20,8 @@ type Backend struct {
 	// ConfirmOffsets is [group.Transaction.Confirm]. With add it first makes the
 	// shard part of the transaction.
 	ConfirmOffsets func(ctx context.Context, transactionalID string, producerID int64, epoch int16, shard int32, add bool) (began int64, err error)
+	// BeginQueue must succeed before a member hears that it has joined a share group.
+	BeginQueue func(ctx context.Context, group string) error
 }
 
 // Register adds the handlers to m.

@@ -15,6 +15,9 @@ func (b Backend) shareGroupHeartbeat(ctx context.Context, client wire.Client, re
 		MemberID: req.MemberID, Epoch: req.MemberEpoch, ClientID: client.ID, ClientHost: client.Host,
 		RackID: req.RackID, Topics: req.SubscribedTopicNames,
 	})
+	if err == nil && req.MemberEpoch == managed.JoinEpoch {
+		err = b.BeginQueue(ctx, req.GroupID)
+	}
 	resp := kmsg.NewPtrShareGroupHeartbeatResponse()
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)

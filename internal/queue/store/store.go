@@ -62,7 +62,7 @@ type State struct {
 	window.Progress
 }
 
-// Command has one of Open, Write, Seek, Forget and Drop.
+// Command has at most one of Open, Write, Seek, Forget and Drop.
 type Command struct {
 	// Group is bytes since JSON would change a name that is not UTF-8.
 	Group []byte `json:"group"`

@@ -19,7 +19,7 @@ type command struct {
 	// For planCompaction, the plan's horizon. For compacted, the offset of the
 	// first tombstone that was kept.
 	tombstones int64
-	payload    []byte // of extensionNote and announceFed
+	payload    []byte // of the kinds from extensionNote on
 }
 
 type commandKind byte
@@ -34,6 +34,7 @@ const (
 	compacted
 	extensionNote
 	announceFed
+	forgetFed
 )
 
 func (c command) encode() []byte {
@@ -48,7 +49,7 @@ func decodeCommand(data []byte) (command, error) {
 		return command{}, fmt.Errorf("it has version %d, and this build reads version %d", data[0], commandVersion)
 	}
 	kind := commandKind(data[1])
-	if kind < barrier || kind > announceFed {
+	if kind < barrier || kind > forgetFed {
 		return command{}, fmt.Errorf("its kind %d is unknown to this build", kind)
 	}
 	in := varints{rest: data[2:]}

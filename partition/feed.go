@@ -16,7 +16,7 @@ import (
 
 // Feed appends records that come from another group, exactly once. With each
 // batch goes a cursor, which says how far the source has got. The two commit
-// together or not at all, and the last cursor is kept for ever.
+// together or not at all, and the last cursor is kept until Forget.
 type Feed struct {
 	leader *leader
 	source replication.GroupID
@@ -53,6 +53,49 @@ func (p *Partition) Cursor(source replication.GroupID) []byte {
 	return p.state.feeds.cursors[source]
 }
 
+// Sources returns the sources that have a Cursor, in no order.
+func (p *Partition) Sources() []replication.GroupID {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.state.feeds.cursors))
+}
+
+// Forget ends the Feed and drops its source's cursor. The partition then knows
+// no repeat from that source.
+func (f *Feed) Forget(ctx context.Context) error {
+	l, p := f.leader, f.leader.p
+	if err := l.enter(ctx, 0); err != nil {
+		return p.writeError(err)
+	}
+	if l.feeds[f.source] != f {
+		l.leave()
+		return f.replaced()
+	}
+	// While the source has an entry in feeds, OpenFeed waits for this command.
+	ending := new(Feed)
+	l.feeds[f.source] = ending
+	proposal, err := l.propose(command{kind: forgetFed, payload: appendVarints(nil, int64(f.source))}.entry())
+	l.leave()
+	if err == nil {
+		_, err = proposal.Committed(ctx, 0)
+	}
+	if err == nil {
+		err = l.enter(ctx, 0)
+	}
+	if err != nil {
+		return p.writeError(err)
+	}
+	defer l.leave()
+	if l.feeds[f.source] == ending {
+		delete(l.feeds, f.source)
+	}
+	return nil
+}
+
+func (f *Feed) replaced() error {
+	return kafkaerr.New(kerr.ProducerFenced, "the feed into %s has failed or been replaced", f.leader.p.name)
+}
+
 // Append queues a well-formed batch without a producer, and keeps it. No setting
 // can refuse it. If one write fails, so do all later ones. After an error from
 // Append, open another Feed.
@@ -66,7 +109,7 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write
 	}
 	defer l.leave()
 	if l.feeds[f.source] != f {
-		return nil, kafkaerr.New(kerr.ProducerFenced, "the feed into %s has failed or been replaced", p.name)
+		return nil, f.replaced()
 	}
 	b.Stamp(l.next.Load(), l.epoch)
 	w := &Write{leader: l, from: b.Producer(), acks: AckAll, stored: storedOf(b)}
@@ -119,6 +162,12 @@ func (t *feedTable) settle(e log.Entry) {
 func (t *feedTable) announce(payload []byte) error {
 	in := varints{rest: payload}
 	t.announced = new(decodeAnnouncement(&in))
+	return in.finish()
+}
+
+func (t *feedTable) forget(payload []byte) error {
+	in := varints{rest: payload}
+	delete(t.cursors, replication.GroupID(in.next()))
 	return in.finish()
 }
 

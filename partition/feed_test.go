@@ -49,6 +49,26 @@ func TestAFeedsCursorCommitsWithItsBatch(t *testing.T) {
 	}
 }
 
+func TestOnlyTheLatestFeedForgetsItsCursor(t *testing.T) {
+	s := start(t, 3, keepAll())
+	fenced, _ := s.openFeed()
+	_, err := fenced.Append(t.Context(), plain("a=1"), []byte("one"))
+	must(t, err)
+	f, _ := s.openFeed()
+	refused(t, fenced.Forget(t.Context()), kerr.ProducerFenced)
+	equal(t, "sources", len(s.leader().Sources()), 1)
+
+	must(t, f.Forget(t.Context()))
+	equal(t, "feeds in memory", len(f.leader.feeds), 0)
+	_, err = f.Append(t.Context(), plain("b=2"), []byte("late"))
+	refused(t, err, kerr.ProducerFenced)
+	s.produce(plain("c=3"))
+	s.converge("0:a=1 1:c=3")
+	for _, p := range s.open {
+		equal(t, "sources", len(p.Sources()), 0)
+	}
+}
+
 func TestAnAnnouncementCountsOnlyForItsOwnBatch(t *testing.T) {
 	fed, other := plain("a=1"), plain("b=2")
 	announce := command{kind: announceFed, payload: announcement{9, log.Checksum(fed), []byte("c")}.encode()}.entry()

@@ -39,6 +39,8 @@ func (s *state) apply(e log.Entry) error {
 		s.compaction.adopt(plan{index: e.Index, end: c.offset, horizon: c.tombstones}, s.end, e.AppendedAt)
 	case announceFed:
 		return s.feeds.announce(c.payload)
+	case forgetFed:
+		return s.feeds.forget(c.payload)
 	}
 	return nil
 }

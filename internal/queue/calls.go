@@ -17,6 +17,7 @@ const (
 	commandService = "queue.command" // to a shard of the queues
 	summaryService = "queue.summary" // to a shard of the queues
 	vouchService   = "queue.vouch"   // to a shard of the queues
+	goneService    = "queue.gone"    // to a shard of the queues
 	lifeService    = "queue.life"    // to a shard of the groups
 	inspectService = "queue.inspect" // to a queue's partition
 	postService    = "queue.post"    // to a dead-letter partition

@@ -2,10 +2,7 @@ package queue
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -19,7 +16,6 @@ import (
 	"github.com/raftwood/raftwood/internal/queue/window"
 	"github.com/raftwood/raftwood/internal/queuemsg"
 	"github.com/raftwood/raftwood/partition"
-	"github.com/raftwood/raftwood/replication"
 )
 
 const (
@@ -33,16 +29,16 @@ const (
 // A parcel is consecutive dead letters of one queue. Their partition stores the
 // number of the last together with them, and so knows a letter that comes again.
 type parcel struct {
-	To      Partition           `json:"to"`
-	Sender  replication.GroupID `json:"sender"`
-	Born    uint64              `json:"born"` // numbers start anew with each state
-	First   int64               `json:"first"`
-	Records batch.Batch         `json:"records"`
+	To Partition `json:"to"`
+	sender
+	First   int64       `json:"first"`
+	Records batch.Batch `json:"records"`
 }
 
+// postmark is a sender's cursor in a dead-letter partition.
 type postmark struct {
-	Born uint64 `json:"born"`
-	Last int64  `json:"last"`
+	sender
+	Last int64 `json:"last"`
 }
 
 // deadLetterAddress keeps one partition's letters together. A record that dies
@@ -112,10 +108,8 @@ func (q *queue) send(letters []window.Letter, first int64) (last int64, err erro
 		return 0, err
 	}
 	index := to.Partition % int32(len(target.Partitions)) // it may have been made again, smaller
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d/%s", q.at.Raft, q.group))
 	return call[int64](q.ctx, q.m, target.Partitions[index].Group, postService, parcel{
-		To: Partition{target.ID, index}, Born: q.born, First: first, Records: b.Finish(time.Now().UnixMilli()),
-		Sender: replication.GroupID(binary.BigEndian.Uint64(sum[:]) | 1<<63), // above every real group
+		To: Partition{target.ID, index}, sender: sender{[]byte(q.group), q.at.Raft, q.born}, First: first, Records: b.Finish(time.Now().UnixMilli()),
 	})
 }
 
@@ -181,7 +175,7 @@ func (m *Manager) servePost(ctx context.Context, p parcel, _ []byte) (int64, err
 	if err != nil {
 		return 0, err
 	}
-	feed, cursor, err := target.OpenFeed(ctx, p.Sender)
+	feed, cursor, err := target.OpenFeed(ctx, p.source())
 	if err != nil {
 		return 0, err
 	}
@@ -190,6 +184,10 @@ func (m *Manager) servePost(ctx context.Context, p parcel, _ []byte) (int64, err
 		if err := store.Decode(cursor, &mark); err != nil {
 			return 0, err
 		}
+	} else if gone, err := m.gone(ctx, p.sender); err != nil {
+		return 0, err
+	} else if gone { // its cursor may have been dropped, so these may be repeats
+		return math.MaxInt64, feed.Forget(ctx)
 	}
 	switch {
 	case mark.Born > p.Born: // the sender's state has been deleted
@@ -197,10 +195,13 @@ func (m *Manager) servePost(ctx context.Context, p parcel, _ []byte) (int64, err
 	case mark.Born == p.Born && mark.Last >= p.First:
 		return mark.Last, nil
 	}
-	mark = postmark{p.Born, p.First + int64(records.Count()) - 1}
+	mark = postmark{p.sender, p.First + int64(records.Count()) - 1}
 	write, err := feed.Append(ctx, records, store.Encode(mark))
 	if err == nil {
 		_, err = write.Wait(ctx)
+	}
+	if err == nil && cursor == nil {
+		m.dropCursors(ctx, target)
 	}
 	return mark.Last, err
 }

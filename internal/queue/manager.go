@@ -81,6 +81,7 @@ func (m *Manager) Serve(replica func(topic string, index int32) (*partition.Part
 	handle(m, commandService, m.serveCommand)
 	handle(m, summaryService, m.serveSummary)
 	handle(m, vouchService, m.serveVouch)
+	handle(m, goneService, m.serveGone)
 	handle(m, lifeService, m.serveLife)
 	handle(m, inspectService, m.serveInspect)
 	handle(m, postService, m.servePost)

@@ -241,6 +241,16 @@ func (s *Store) Fenced(name string, claims []Claim) (fenced []int) {
 	return fenced
 }
 
+// Born returns that of a state, which is named by Partition.Raft, or 0 if there is none.
+func (s *Store) Born(name string, raft uint64) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g := s.groups[name]; g != nil && g.States[raft] != nil {
+		return g.States[raft].Born
+	}
+	return 0
+}
+
 // Summary is a State in numbers.
 type Summary struct {
 	Partition                         Partition

@@ -42,6 +42,8 @@ type Config struct {
 	FS vfs.FS
 	// Dial is plain TCP by default. node is -1 for the address in Join.
 	Dial func(ctx context.Context, node int32, addr string) (net.Conn, error)
+
+	copyGrace time.Duration // shorter in tests
 }
 
 const (
@@ -62,6 +64,7 @@ func (c Config) withDefaults() Config {
 	if c.ScrubPause <= 0 {
 		c.ScrubPause = defaultScrubPause
 	}
+	c.copyGrace = cmp.Or(c.copyGrace, copyGrace)
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}

@@ -52,7 +52,6 @@ func (g *Group) serveCopy(from int32, env envelope, m mesh.Message) (standing, e
 		g.copy.state = append(g.copy.state, m.Body...)
 	case m.Kind == callCopyEnd:
 		err = g.endCopy(from, env.Term)
-		g.discardCopy()
 	default:
 		err = fmt.Errorf("call %d is unknown", m.Kind)
 	}
@@ -117,7 +116,10 @@ func (g *Group) endCopy(leader int32, term uint64) error {
 	if err != nil {
 		return err
 	}
-	// From here on, a failure leaves the supervisor to start whatever is there.
+	// From here on, a failure leaves the supervisor to start whatever is there. The
+	// copy's folder must stay until then, since undoSwap goes by it.
+	paired := g.copy.Paired
+	g.forgetCopy()
 	g.offline.Store(true)
 	if r := g.replica.Load(); r != nil {
 		_ = g.stop() // a log that fails to close is checked when it is opened
@@ -135,7 +137,7 @@ func (g *Group) endCopy(leader int32, term uint64) error {
 	// The vote may be recorded only while no older data stands in the folder.
 	g.ballot.follow(term, leader)
 	if g.blank.Load() {
-		g.ballot.setWanting(g.copy.Paired, leader)
+		g.ballot.setWanting(paired, leader)
 	}
 	g.ballot.history = recorded
 	if err := g.ballot.flush(); err != nil {
@@ -176,7 +178,9 @@ func (g *Group) completeCopy() (checkpoint, error) {
 	return c, writeCheckpoint(g.host.cfg.FS, dir, c)
 }
 
-func (g *Group) copyIsIdle() bool { return g.copiedAt.Load() != 0 && !within(&g.copiedAt, copyGrace) }
+func (g *Group) copyIsIdle() bool {
+	return g.copiedAt.Load() != 0 && !within(&g.copiedAt, g.host.cfg.copyGrace)
+}
 
 // abandonIdleCopy frees the disk of a copy whose leader is gone, or that has run
 // out of room.
@@ -196,7 +200,11 @@ func (g *Group) discardCopy() {
 	if g.copy.log != nil {
 		_ = g.copy.log.Close()
 	}
+	g.forgetCopy()
+	_ = g.host.cfg.FS.RemoveAll(g.dir + copySuffix)
+}
+
+func (g *Group) forgetCopy() {
 	g.copy = nil
 	g.copiedAt.Store(0)
-	_ = g.host.cfg.FS.RemoveAll(g.dir + copySuffix)
 }

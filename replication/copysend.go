@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -130,6 +131,11 @@ func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
 			c.r.reportDamage(err)
 			return err
 		}
+		// Retention may have decided before keep. A read skips what is gone, and the
+		// receiver would take the hole for the work of a rewrite.
+		if from < c.r.store.Bounds().FirstIndex {
+			return errors.New("entries were dropped before they could be sent")
+		}
 		if len(v.Entries) == 0 {
 			break
 		}
@@ -151,13 +157,12 @@ func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
 }
 
 func (c *outgoingCopy) call(kind uint8, head []byte, body ...[]byte) (standing, error) {
-	host := c.r.host
-	if c.r.hasQuorum(c.isInSync) {
-		if err := host.throttle(c.to.ctx, body...); err != nil {
+	if len(body) > 0 && c.r.hasQuorum(c.isInSync) {
+		if err := c.awaitRate(body); err != nil {
 			return standing{}, err
 		}
 	}
-	s, err := host.ask(c.to.ctx, c.to.node, mesh.Bulk, kind, head, body...)
+	s, err := c.r.host.ask(c.to.ctx, c.to.node, mesh.Bulk, kind, head, body...)
 	switch {
 	case err != nil:
 		return s, err
@@ -167,6 +172,33 @@ func (c *outgoingCopy) call(kind uint8, head []byte, body ...[]byte) (standing, 
 		return s, errAbsent
 	}
 	return s, nil
+}
+
+// awaitRate waits until the copy rate allows body. Among many copies that can take
+// longer than either side keeps an idle one, so an empty call keeps it alive.
+func (c *outgoingCopy) awaitRate(body [][]byte) error {
+	ctx, cancel := context.WithCancel(c.to.ctx)
+	defer cancel()
+	allowed := make(chan error, 1)
+	go func() { allowed <- c.r.host.throttle(ctx, body...) }()
+	for {
+		select {
+		case err := <-allowed:
+			return err
+		case <-time.After(c.r.host.cfg.copyGrace / 4):
+			c.to.keepLonger()
+			if _, err := c.call(callCopyState, c.head); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// keepLonger renews keep.
+func (f *follower) keepLonger() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.keepUntil = time.Now().Add(copyGrace)
 }
 
 // release lets go of the log that keep has held.

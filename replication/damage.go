@@ -45,9 +45,9 @@ func (r *replica) serveLeave(from int32, run uint64) standing {
 	t.excusing.Lock()
 	defer t.excusing.Unlock()
 	c, f := r.roster(), t.follower(from)
-	// In mid-step, two voters lack the mark that lets one refill the other.
-	steady := c.Index <= r.appliedIndex.Load() && !c.lacksPairing()
-	granted := f != nil && (!c.votes(from) || steady && len(without(t.inSync(), from)) > len(c.voters)-c.majority())
+	// A refill needs a commit without the follower, or the mark of a pair.
+	spared := c.Paired || c.hasQuorum(func(node int32) bool { return node != from && t.isInSync(node) })
+	granted := f != nil && (!c.votes(from) || spared && c.Index <= r.appliedIndex.Load())
 	if granted {
 		f.excused.Store(run)
 	}

@@ -1,6 +1,9 @@
 package replication
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // HangVotes stands for a disk on which the sync of the votes file does not return.
 func HangVotes(h *Host) (release func()) {
@@ -38,3 +41,6 @@ func Fail(g *Group, cause error) { g.replica.Load().fail(cause) }
 
 // IsBlank reports whether a replica waits to be refilled.
 func IsBlank(g *Group) bool { return g.blank.Load() }
+
+// SetCopyGrace shortens the time for which a receiver keeps a copy that does not grow.
+func SetCopyGrace(cfg *Config, d time.Duration) { cfg.copyGrace = d }

@@ -155,3 +155,22 @@ func TestDamageIsJudgedByTheVotersOfToday(t *testing.T) {
 		t.Error("the only replica was set aside")
 	}
 }
+
+// A move that replaces a dead broker passes through four voters. A refill needs a
+// commit by three of them.
+func TestDamagedVoterStaysWhileOneOfFourIsDown(t *testing.T) {
+	t.Parallel()
+	m := startMover(t, 4, replication.RecordLog, on(1, 2, 3, 4))
+	m.awaitLeader(1)
+	m.write(5)
+	m.awaitInSync(4)
+	m.crash(4)
+	m.awaitInSync(3)
+	m.groups[3].ReportDamage(log.ErrDamaged)
+	replication.AskLeave(m.groups[3], 1)
+	m.place(on(1, 2, 3))
+	m.settle()
+	wait.For(t, "the damaged replica to be set aside", func() bool { return exists(m.dir(3) + ".damaged") })
+	m.write(1)
+	m.converge(1, 2, 3)
+}

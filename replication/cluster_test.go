@@ -200,9 +200,14 @@ func (c *cluster) converge(ids ...int32) {
 		ids = c.IDs()
 	}
 	for _, id := range ids {
+		var got []string
 		wait.For(c.t, fmt.Sprintf("host %d to apply the %d values written", id, len(c.written)), func() bool {
-			return slices.Equal(c.machines[id].applied(), c.written)
+			got = c.machines[id].applied()
+			return len(got) >= len(c.written)
 		})
+		if !slices.Equal(got, c.written) {
+			c.t.Fatalf("host %d applied %v, want %v", id, got, c.written)
+		}
 	}
 }
 

@@ -78,7 +78,7 @@ func TestCutOffLeaderStopsServingAndLosesItsTail(t *testing.T) {
 			t.Errorf("a new write gave %v, want ErrNotLeader", err)
 		}
 		for _, id := range c.others(old) {
-			c.open(id)
+			c.restart(id) // its host may hold an append that left before the cut
 		}
 		c.write(20, c.others(old)...)
 		c.Heal()

@@ -15,6 +15,8 @@ import (
 	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/checker"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/clustermsg"
+	"github.com/raftwood/raftwood/internal/inspect"
 	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
@@ -152,6 +154,12 @@ func TestQueueStartsByItsLatestSettings(t *testing.T) {
 		q.create()
 		queues = append(queues, q)
 	}
+	s.askLayout("the controller's preferred leader", inspect.Layout, func(l clustermsg.Layout) error {
+		if l.Leader != controller {
+			return fmt.Errorf("broker %d leads", l.Leader)
+		}
+		return nil
+	})
 	heal := s.silenceBothWays(behind, controller)
 	defer heal()
 	for _, q := range queues {

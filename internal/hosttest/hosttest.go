@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -55,6 +56,13 @@ func Start(t testing.TB, n int, adjust ...func(*replication.Config)) *Cluster {
 	}
 	if err := all.Wait(); err != nil {
 		t.Fatal(err)
+	}
+	// A group elects once a majority is linked, and would lose its leader if a
+	// test then stopped one of those two.
+	for _, id := range c.ids {
+		for _, peer := range c.ids {
+			wait.For(t, "every link", func() bool { return c.Host(id).Alive(peer) })
+		}
 	}
 	return c
 }

@@ -4,6 +4,7 @@ package hosttest
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -57,14 +58,24 @@ func Start(t testing.TB, n int, adjust ...func(*replication.Config)) *Cluster {
 	if err := all.Wait(); err != nil {
 		t.Fatal(err)
 	}
-	// A group elects once a majority is linked, and would lose its leader if a
-	// test then stopped one of those two.
 	for _, id := range c.ids {
-		for _, peer := range c.ids {
-			wait.For(t, "every link", func() bool { return c.Host(id).Alive(peer) })
-		}
+		c.awaitLinks(id)
 	}
 	return c
+}
+
+// awaitLinks waits until a host and the running ones that it can reach see each
+// other, or have failed. A leader elected before that may be replaced at once.
+func (c *Cluster) awaitLinks(id int32) {
+	c.t.Helper()
+	host := c.Host(id)
+	for _, other := range c.ids {
+		if peer := c.Host(other); peer != nil && !c.network.isCut(id, other) {
+			wait.For(c.t, fmt.Sprintf("a link between hosts %d and %d", id, other), func() bool {
+				return host.Alive(other) && peer.Alive(id) || len(host.Failed())+len(peer.Failed()) > 0
+			})
+		}
+	}
 }
 
 func (c *Cluster) start(id int32) error {
@@ -129,16 +140,17 @@ func (c *Cluster) Stop(id int32) {
 	}
 }
 
-// Restart starts a host again, with no group open.
+// Restart starts a host again, with no group open, and waits for its links.
 func (c *Cluster) Restart(id int32) *replication.Host {
 	c.t.Helper()
 	if err := c.TryRestart(id); err != nil {
 		c.t.Fatal(err)
 	}
+	c.awaitLinks(id)
 	return c.Host(id)
 }
 
-// TryRestart is Restart for a host that may refuse to start.
+// TryRestart is Restart for a host that may refuse to start, or find no links.
 func (c *Cluster) TryRestart(id int32) error {
 	c.Stop(id)
 	return c.start(id)

@@ -61,6 +61,12 @@ func (n *network) cut(a, b int32) {
 	delete(n.conns, between)
 }
 
+func (n *network) isCut(a, b int32) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.cuts[pairOf(a, b)]
+}
+
 func (n *network) heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()

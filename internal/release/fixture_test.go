@@ -18,7 +18,7 @@ const (
 	archiveSuffix   = ".tar.zst"
 	maxFixtureBytes = 300_000
 	// fewestFixtures is raised with each new fixture, so that none can go missing.
-	fewestFixtures = 0
+	fewestFixtures = 1
 )
 
 // contents states what a fixture holds. It is made from what the writer sent and

@@ -59,6 +59,7 @@ func decodeCursor(data []byte) (cursor, error) {
 // belongs to one lead of the target, and runs ahead of its commits.
 type merger struct {
 	built   dueTimes // of the last batch
+	builtAt int64
 	cursor  cursor
 	adopted int64 // the runs numbered below it are in heads, or done
 	heads   runHeap

@@ -16,6 +16,9 @@ const (
 	// releaseWindowBytes is how much is appended between two waits for a commit. It
 	// keeps a flood of due records from standing before the target's own producers.
 	releaseWindowBytes = 1 << 20
+	// releaseGap is the least time between releases, in milliseconds, unless records
+	// are overdue. A sync for every millisecond would make all of them later.
+	releaseGap = 5
 	// shedEvery is how often idle payloads are closed, in milliseconds.
 	shedEvery = 2000
 )
@@ -42,7 +45,7 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 			staged.shed()
 			shedAt = now + shedEvery
 		}
-		if until := m.next().due; until > now {
+		if until := m.releaseAt(); until > now {
 			if len(staged.open) > 0 {
 				until = min(until, shedAt)
 			}
@@ -66,11 +69,20 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 	}
 }
 
+// releaseAt returns when to build the next batch, which may be never.
+func (m *merger) releaseAt() int64 {
+	due := m.next().due
+	if due <= m.builtAt {
+		return due
+	}
+	return max(due, m.builtAt+releaseGap)
+}
+
 // build pops at least one ticket, and more while they are due and fit.
 func (m *merger) build(now int64, maxBytes int, read func(offset int64) (batch.Record, error)) (batch.Batch, error) {
 	var b batch.Builder
 	var due, offset [20]byte
-	m.built = m.built[:0]
+	m.built, m.builtAt = m.built[:0], now
 	for t := m.next(); t.due <= now; t = m.next() {
 		r, err := read(t.offset)
 		if err != nil {

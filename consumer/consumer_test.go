@@ -137,6 +137,7 @@ func TestTopicThatAppearsLater(t *testing.T) {
 	f := newFixture(t, 1, 0)
 	f.name += "-later"
 	grouped, alone := f.open(consumer.Config{}), f.open(consumer.Config{NoGroup: true, Start: consumer.End()})
+	brokertest.CreateTopic(t, brokers, f.name, 1, nil)
 	_, err := writer.Send(f.ctx, producer.Message{Topic: f.name, Value: []byte("0")})
 	f.must(err)
 	f.expect(grouped, 0)

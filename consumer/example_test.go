@@ -10,8 +10,11 @@ import (
 	"github.com/raftwood/raftwood/producer"
 )
 
-// publish writes values to partition 0 of a topic.
+// publish writes values to a new topic with one partition.
 func publish(topic string, values ...string) {
+	if _, err := admin.CreateTopic(context.Background(), 1, -1, nil, topic); err != nil {
+		log.Fatal(err)
+	}
 	for _, value := range values {
 		m := producer.Message{Topic: topic, Partition: new(int32(0)), Value: []byte(value)}
 		if _, err := writer.Send(context.Background(), m); err != nil {

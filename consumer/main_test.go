@@ -51,7 +51,8 @@ func runWithCluster(m *testing.M) (err error) {
 	}
 	defer cl.Close()
 	admin = kadm.NewClient(cl)
-	if writer, err = producer.New(ctx, producer.Config{Brokers: brokers}); err != nil {
+	// A refresh of its metadata must not bring back a topic that a test has deleted.
+	if writer, err = producer.New(ctx, producer.Config{Brokers: brokers, NoAutoCreate: true}); err != nil {
 		return err
 	}
 	m.Run()

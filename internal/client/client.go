@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -131,11 +132,7 @@ func Reach(ctx context.Context, cl *kgo.Client) (err error) {
 	seeds := cl.SeedBrokers()
 	results := make(chan error, len(seeds))
 	for _, seed := range seeds {
-		go func() {
-			// Unlike ApiVersions, this needs the login if there is one.
-			_, err := seed.Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
-			results <- err
-		}()
+		go func() { results <- probe(ctx, cl, seed) }()
 	}
 	var refusal error
 	for range seeds {
@@ -145,6 +142,20 @@ func Reach(ctx context.Context, cl *kgo.Client) (err error) {
 		refusal = cmp.Or(refusal, explainRefusal(cl, strings.Join(addresses, ","), err))
 	}
 	return cmp.Or(refusal, err)
+}
+
+// probe asks twice if the first failure names no cause. kgo reports a failure
+// before it closes the connection, so the next request can die with that one.
+func probe(ctx context.Context, cl *kgo.Client, seed *kgo.Broker) (err error) {
+	for range 2 {
+		// Unlike ApiVersions, this needs the login if there is one.
+		_, err = seed.Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
+		failure, _ := errors.AsType[net.Error](err)
+		if err == nil || failure != nil && failure.Timeout() || causeOfRefusal(cl, err) != nil {
+			break
+		}
+	}
+	return err
 }
 
 // Backoff returns the pause after the given number of failures in a row.

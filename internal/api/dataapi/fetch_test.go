@@ -138,13 +138,20 @@ func TestPartitionNamedTwiceIsAnsweredOnce(t *testing.T) {
 func TestLongPollWakesOnCommit(t *testing.T) {
 	t.Parallel()
 	tp := newTopic(t, trio, 1, nil)
-	consumer := tp.reconnected().conn
-	for offset := range int64(20) {
-		req := tp.fetchRequest(offset)
-		req.MaxWaitMillis = forEver
-		consumer.Send(req)
-		tp.write(0, plain(t, fmt.Sprint(offset)))
-		wantValues(t, wiretest.Receive[*kmsg.FetchResponse](consumer, req).Topics[0].Partitions[0], fmt.Sprint(offset))
+	var offset int64
+	for range 20 {
+		tp.atLeader("long poll", nil, func() int16 {
+			consumer, req, value := tp.reconnected().conn, tp.fetchRequest(offset), fmt.Sprint(offset)
+			req.MaxWaitMillis = forEver
+			consumer.Send(req)
+			tp.write(0, plain(t, value))
+			offset++
+			got := wiretest.Receive[*kmsg.FetchResponse](consumer, req).Topics[0].Partitions[0]
+			if got.ErrorCode == 0 {
+				wantValues(t, got, value)
+			}
+			return got.ErrorCode
+		})
 	}
 }
 
@@ -167,7 +174,7 @@ func TestLongPollWaitsForMinBytesAcrossPartitions(t *testing.T) {
 
 func TestLongPollDoesNotSitOnAnError(t *testing.T) {
 	t.Parallel()
-	tp := newTopic(t, trio, 1, nil)
+	tp := newTopic(t, lone, 1, nil)
 	poll := func(offsets ...int64) *kmsg.FetchRequest {
 		req := tp.fetchRequest(offsets...)
 		req.MaxWaitMillis = forEver
@@ -176,9 +183,12 @@ func TestLongPollDoesNotSitOnAnError(t *testing.T) {
 	wantCode(t, "past the end", tp.fetch(poll(1))[0].ErrorCode, kerr.OffsetOutOfRange)
 	wantCode(t, "negative", tp.fetch(poll(-1))[0].ErrorCode, kerr.OffsetOutOfRange)
 	wantCode(t, "unknown", tp.fetch(poll(0, 0))[1].ErrorCode, kerr.UnknownTopicOrPartition)
-	wantCode(t, "follower", tp.at(trio, tp.replicas[1]).fetch(poll(0))[0].ErrorCode, kerr.NotLeaderForPartition)
+	follower := newFollower(t)
+	req := follower.fetchRequest(0)
+	req.MaxWaitMillis = forEver
+	wantCode(t, "follower", follower.fetch(req)[0].ErrorCode, kerr.NotLeaderForPartition)
 
-	req := poll(0)
+	req = poll(0)
 	tp.conn.Send(req)
 	deletion := &kmsg.DeleteTopicsRequest{Version: 4, TopicNames: []string{tp.name}, TimeoutMillis: forEver}
 	wantCode(t, "delete", wiretest.Ask[*kmsg.DeleteTopicsResponse](tp.reconnected().conn, deletion).Topics[0].ErrorCode, nil)

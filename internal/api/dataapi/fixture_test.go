@@ -22,7 +22,8 @@ import (
 	"github.com/raftwood/raftwood/internal/wiretest"
 )
 
-// The tests share two clusters. In the lone one, a single broker leads every partition.
+// The tests share two clusters. In the lone one, a single broker leads every partition,
+// and never refuses as a leader in the trio does when a stall outlasts its lease.
 var trio, lone *broker.Cluster
 
 func TestMain(m *testing.M) {
@@ -79,6 +80,13 @@ func newTopic(t *testing.T, cluster *broker.Cluster, partitions int32, settings 
 	return tp.at(cluster, tp.replicas[0])
 }
 
+// newFollower is a new topic in the trio, as seen through a follower.
+func newFollower(t *testing.T) *topic {
+	t.Helper()
+	tp := newTopic(t, trio, 1, nil)
+	return tp.at(trio, tp.replicas[1])
+}
+
 // at returns the topic as seen through another broker.
 func (tp *topic) at(cluster *broker.Cluster, node int32) *topic {
 	other := *tp
@@ -125,14 +133,14 @@ func (tp *topic) produce(req *kmsg.ProduceRequest) kmsg.ProduceResponseTopicPart
 func (tp *topic) write(partition int32, batches ...[]byte) {
 	tp.t.Helper()
 	for _, b := range batches {
-		tp.atLeader("produce", func() int16 { return tp.produce(tp.produceRequest(partition, b)).ErrorCode })
+		tp.atLeader("produce", nil, func() int16 { return tp.produce(tp.produceRequest(partition, b)).ErrorCode })
 	}
 }
 
 // read fetches partition 0 from its leader.
 func (tp *topic) read(offset int64) (fetched kmsg.FetchResponseTopicPartition) {
 	tp.t.Helper()
-	tp.atLeader("fetch", func() int16 {
+	tp.atLeader("fetch", nil, func() int16 {
 		fetched = tp.fetch(tp.fetchRequest(offset))[0]
 		return fetched.ErrorCode
 	})
@@ -141,7 +149,7 @@ func (tp *topic) read(offset int64) (fetched kmsg.FetchResponseTopicPartition) {
 
 // atLeader goes round the replicas while a request finds no leader, since
 // brokers that are starved of CPU move leadership.
-func (tp *topic) atLeader(what string, ask func() (code int16)) {
+func (tp *topic) atLeader(what string, want error, ask func() (code int16)) {
 	tp.t.Helper()
 	tries := 0
 	wait.For(tp.t, "a leader to "+what, func() bool {
@@ -151,7 +159,7 @@ func (tp *topic) atLeader(what string, ask func() (code int16)) {
 			*tp = *tp.at(tp.cluster, tp.replicas[tries%len(tp.replicas)])
 			return false
 		}
-		wantCode(tp.t, what, code, nil)
+		wantCode(tp.t, what, code, want)
 		return true
 	})
 }

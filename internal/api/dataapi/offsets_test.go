@@ -15,7 +15,7 @@ import (
 
 func TestListOffsetsAtEveryVersion(t *testing.T) {
 	t.Parallel()
-	tp := newTopic(t, trio, 1, map[string]string{"retention.ms": "-1"})
+	tp := newTopic(t, lone, 1, map[string]string{"retention.ms": "-1"})
 	tp.write(0,
 		build(t, batch.None, anonymous, batch.Record{Time: 100}, batch.Record{Time: 300}, batch.Record{Time: 200}),
 		build(t, batch.Gzip, anonymous, batch.Record{Time: 250}, batch.Record{Time: 900}, batch.Record{Time: 400}))
@@ -40,7 +40,7 @@ func TestListOffsetsAtEveryVersion(t *testing.T) {
 	twice := tp.listRequest(0)
 	twice.Topics = append(twice.Topics, twice.Topics...)
 	wantCode(t, "named twice", tp.list(twice).ErrorCode, kerr.InvalidRequest)
-	got := tp.at(trio, tp.replicas[1]).end()
+	got := newFollower(t).end()
 	if wantCode(t, "follower", got.ErrorCode, kerr.NotLeaderForPartition); got.Offset != -1 {
 		t.Fatalf("an error came with offset %d", got.Offset)
 	}
@@ -48,7 +48,7 @@ func TestListOffsetsAtEveryVersion(t *testing.T) {
 
 func TestDeleteRecordsAtEveryVersion(t *testing.T) {
 	t.Parallel()
-	tp := newTopic(t, trio, 1, nil)
+	tp := newTopic(t, lone, 1, nil)
 	tp.write(0, plain(t, "a"), plain(t, "b"), plain(t, "c"), plain(t, "d"))
 	deleteBefore := func(tp *topic, version int16, offset int64) kmsg.DeleteRecordsResponseTopicPartition {
 		partitions := []kmsg.DeleteRecordsRequestTopicPartition{{Offset: offset}}
@@ -64,7 +64,7 @@ func TestDeleteRecordsAtEveryVersion(t *testing.T) {
 	}
 	wantValues(t, tp.fetch(tp.fetchRequest(3))[0], "d")
 	wantCode(t, "past the end", deleteBefore(tp, 2, 5).ErrorCode, kerr.OffsetOutOfRange)
-	wantCode(t, "follower", deleteBefore(tp.at(trio, tp.replicas[1]), 2, 4).ErrorCode, kerr.NotLeaderForPartition)
+	wantCode(t, "follower", deleteBefore(newFollower(t), 2, 0).ErrorCode, kerr.NotLeaderForPartition)
 	if back, all := deleteBefore(tp, 2, 1).LowWatermark, deleteBefore(tp, 2, -1).LowWatermark; back != 3 || all != 4 {
 		t.Fatalf("the start went to %d and then %d, want 3 and 4", back, all)
 	}

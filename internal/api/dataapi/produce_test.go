@@ -20,7 +20,7 @@ import (
 
 func TestProduceAtEveryVersion(t *testing.T) {
 	t.Parallel()
-	tp := newTopic(t, trio, 1, nil)
+	tp := newTopic(t, lone, 1, nil)
 	var stored []string
 	for version := range int16(14) {
 		value := fmt.Sprint("version ", version)
@@ -42,29 +42,48 @@ func TestProduceAtEveryVersion(t *testing.T) {
 
 func TestPipelinedProducesKeepTheirOrderAtAnyAcks(t *testing.T) {
 	t.Parallel()
-	tp := newTopic(t, trio, 1, nil)
+	if refused := pipeline(newTopic(t, lone, 1, nil), 1, 0, -1); refused > 0 {
+		t.Fatalf("%d writes were refused", refused)
+	}
+}
+
+// There is no acks=0 here, since its refusal would close the connection.
+func TestPipelinedProducesKeepTheirOrderWhileReplicating(t *testing.T) {
+	t.Parallel()
+	wait.For(t, "a pipeline with no refusal", func() bool { return pipeline(newTopic(t, trio, 1, nil), 1, -1) == 0 })
+}
+
+// pipeline sends writes without waiting, at each of acks in turn, and checks that
+// the topic holds in order all but those refused for want of a leader.
+func pipeline(tp *topic, acks ...int16) (refused int) {
+	t := tp.t
+	value := func(i int) string { return fmt.Sprint(i, strings.Repeat("x", i)) }
 	var reqs []kmsg.Request
-	var values []string
-	for i := range 600 { // enough to reuse request buffers while others await replication
-		values = append(values, fmt.Sprint(i, strings.Repeat("x", i)))
-		req := tp.produceRequest(0, plain(t, values[i]))
-		req.Acks = int16(1 - i%3)
+	for i := range 600 { // enough to reuse request buffers while others await their commit
+		req := tp.produceRequest(0, plain(t, value(i)))
+		req.Acks = acks[i%len(acks)]
 		reqs = append(reqs, req)
 	}
 	tp.conn.Send(reqs...)
+	var stored []string
 	for i, req := range reqs {
-		if req.(*kmsg.ProduceRequest).Acks == 0 {
+		if acks[i%len(acks)] == 0 {
 			tp.conn.Skip()
-		} else if got := wiretest.Receive[*kmsg.ProduceResponse](tp.conn, req).Topics[0].Partitions[0]; got.ErrorCode != 0 || got.BaseOffset != int64(i) {
+		} else if got := wiretest.Receive[*kmsg.ProduceResponse](tp.conn, req).Topics[0].Partitions[0]; got.ErrorCode == kerr.NotLeaderForPartition.Code {
+			continue
+		} else if got.ErrorCode != 0 || got.BaseOffset != int64(len(stored)) {
 			t.Fatalf("request %d gave %+v", i, got)
 		}
+		stored = append(stored, value(i))
 	}
-	wantValues(t, tp.fetch(tp.fetchRequest(0))[0], values...)
+	tp.write(0, plain(t, "last")) // commits all before it
+	wantValues(t, tp.read(0), append(stored, "last")...)
+	return len(reqs) - len(stored)
 }
 
 func TestAcksZero(t *testing.T) {
 	t.Parallel()
-	tp := newTopic(t, trio, 1, nil)
+	tp := newTopic(t, lone, 1, nil)
 	req := tp.produceRequest(0, plain(t, "unanswered"))
 	req.Acks = 0
 	leaving := tp.reconnected().conn
@@ -72,14 +91,16 @@ func TestAcksZero(t *testing.T) {
 	leaving.Close()
 	wait.For(t, "all that was sent before closing", func() bool { return tp.end().Offset == 500 })
 
-	follower := tp.at(trio, tp.replicas[1]).conn
-	follower.Send(req)
-	follower.AwaitClose()
+	follower := newFollower(t)
+	req = follower.produceRequest(0, plain(t, "refused"))
+	req.Acks = 0
+	follower.conn.Send(req)
+	follower.conn.AwaitClose()
 }
 
 func TestRefusedBatches(t *testing.T) {
 	t.Parallel()
-	tp := newTopic(t, trio, 1, nil)
+	tp := newTopic(t, lone, 1, nil)
 	good := plain(t, "good")
 	flipped := slices.Clone(good)
 	flipped[len(flipped)-2] ^= 1
@@ -111,7 +132,8 @@ func TestRefusedBatches(t *testing.T) {
 			t.Errorf("%s gave %+v", name, got)
 		}
 	}
-	wantCode(t, "follower", tp.at(trio, tp.replicas[1]).produce(tp.produceRequest(0, good)).ErrorCode, kerr.NotLeaderForPartition)
+	follower := newFollower(t)
+	wantCode(t, "follower", follower.produce(follower.produceRequest(0, good)).ErrorCode, kerr.NotLeaderForPartition)
 
 	// A refused batch does not take its neighbour with it, and none was stored.
 	req := tp.produceRequest(7, good)
@@ -148,7 +170,7 @@ func TestEveryCodecIsStoredAsSent(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	stored := split(t, tp.fetch(tp.fetchRequest(0))[0].RecordBatches)
+	stored := split(t, tp.read(0).RecordBatches)
 	if len(stored) != len(codecs) {
 		t.Fatalf("%d batches are stored", len(stored))
 	}
@@ -190,17 +212,21 @@ func TestIdempotentProducer(t *testing.T) {
 		}
 		ids = append(ids, got.ProducerID)
 	}
-	send := func(sequence int32) kmsg.ProduceResponseTopicPartition {
+	send := func(sequence int32, want error) (got kmsg.ProduceResponseTopicPartition) {
 		record := batch.Record{Time: 1 << 42, Value: fmt.Append(nil, sequence)}
-		return tp.produce(tp.produceRequest(0, build(t, batch.None, batch.Producer{ID: ids[0], Sequence: sequence}, record)))
+		tp.atLeader(fmt.Sprint("produce sequence ", sequence), want, func() int16 {
+			got = tp.produce(tp.produceRequest(0, build(t, batch.None, batch.Producer{ID: ids[0], Sequence: sequence}, record)))
+			return got.ErrorCode
+		})
+		return got
 	}
 	for _, sequence := range []int32{0, 1, 0, 1, 2} {
-		if got := send(sequence); got.ErrorCode != 0 || got.BaseOffset != int64(sequence) {
+		if got := send(sequence, nil); got.BaseOffset != int64(sequence) {
 			t.Fatalf("sequence %d gave %+v", sequence, got)
 		}
 	}
-	wantCode(t, "gap", send(5).ErrorCode, kerr.OutOfOrderSequenceNumber)
-	wantValues(t, tp.fetch(tp.fetchRequest(0))[0], "0", "1", "2")
+	send(5, kerr.OutOfOrderSequenceNumber)
+	wantValues(t, tp.read(0), "0", "1", "2")
 }
 
 func TestBatchDoesNotOvertakeOneThatRanOutOfTime(t *testing.T) {

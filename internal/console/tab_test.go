@@ -159,7 +159,8 @@ func (b *tab) looked(view string) {
 	faults, err := eval[[]string](b, `[
 		document.querySelector('body script, body img:not(.brand img)') && 'text became an element',
 		document.documentElement.scrollWidth > innerWidth && 'the page is wider than the window',
-		/undefined|NaN|\[object/.test(document.body.innerText) && 'a value is missing',
+		// A random id may have NaN inside it.
+		document.body.innerText.match(/.*(undefined|(?<![\w-])NaN|\[object).*/)?.[0].replace(/^/, 'a value is missing: '),
 		[...document.querySelectorAll('input, select, textarea')].some((e) => !e.labels.length && !e.ariaLabel) && 'a field has no label',
 	].filter(Boolean)`)
 	if err != nil || len(faults) > 0 {

@@ -18,6 +18,10 @@ var ErrRefused = errors.New("refused")
 // admissionTimeout bounds one try at a join. The applicant then asks again.
 const admissionTimeout = 8 * time.Second
 
+// restartPatience is how long an applicant bears with a contact that does not look
+// like a Raft port, as one behind a proxy does not while its broker restarts.
+const restartPatience = 5 * time.Second
+
 // Applicant is a broker with a blank folder that asks to be a member.
 type Applicant struct {
 	ID int32
@@ -69,13 +73,11 @@ func (h *Host) consider(ctx context.Context, a Applicant) error {
 // applicant is a blank broker's side of a join.
 type applicant struct {
 	*Host
-	// hangUps counts the tries in a row that found something other than a Raft
-	// port. A broker that is just stopping looks the same, once.
-	hangUps int
+	// strangeSince is when tries began to find only something other than a Raft port.
+	strangeSince time.Time
 }
 
 func (a *applicant) try(ctx context.Context) (*identity, error) {
-	const maxHangUps = 3
 	if !isReachable(a.cfg.Advertise) {
 		return nil, fmt.Errorf("%w: the Raft address %s names no host that the other brokers could connect to", ErrRefused, a.cfg.Advertise)
 	}
@@ -86,11 +88,14 @@ func (a *applicant) try(ctx context.Context) (*identity, error) {
 	ours := a.greeting()
 	ours.Applies = true
 	peer, err := a.greet(ctx, mesh.AnyNode, a.cfg.Join, ours)
-	if a.hangUps++; !errors.Is(err, mesh.ErrNotRaft) {
-		a.hangUps = 0
+	strange := errors.Is(err, mesh.ErrNotRaft)
+	if !strange {
+		a.strangeSince = time.Time{}
+	} else if a.strangeSince.IsZero() {
+		a.strangeSince = time.Now()
 	}
 	switch {
-	case a.hangUps >= maxHangUps, errors.Is(err, mesh.ErrVersion):
+	case strange && time.Since(a.strangeSince) >= restartPatience, errors.Is(err, mesh.ErrVersion):
 		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
 	case err != nil:
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -187,6 +188,31 @@ func answering(t *testing.T, reply string) string {
 		}
 	}()
 	return listener.Addr().String()
+}
+
+// hangingUp turns connections away, as a proxy does whose broker is down.
+type hangingUp struct {
+	net.Listener
+	left atomic.Int32
+}
+
+func (l *hangingUp) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil || l.left.Add(-1) < 0 {
+			return conn, err
+		}
+		_, _ = conn.Read(make([]byte, 64))
+		_ = conn.Close()
+	}
+}
+
+func TestJoinOutlastsARestartBehindAProxy(t *testing.T) {
+	t.Parallel()
+	proxy := &hangingUp{Listener: listen(t)}
+	proxy.left.Store(5)
+	member := mustStart(t, replication.Config{ID: 1, Listener: proxy})
+	awaitLinks(t, member, mustStart(t, replication.Config{ID: 2, Join: member.Addr()}))
 }
 
 func TestJoinThatCannotWorkSaysWhy(t *testing.T) {

@@ -140,6 +140,28 @@ func TestFailureAtAcksZeroClosesAfterEarlierResponses(t *testing.T) {
 	c.AwaitClose()
 }
 
+// closeWatcher calls closing before it closes.
+type closeWatcher struct {
+	net.Listener
+	closing func()
+}
+
+func (l closeWatcher) Close() error {
+	l.closing()
+	return l.Listener.Close()
+}
+
+func TestClientsAreServedForAsLongAsTheyCanConnect(t *testing.T) {
+	startOn(t, nil, func(f *fixture, l net.Listener) net.Listener {
+		return closeWatcher{l, func() {
+			c, req := f.dial(), produce("ok", 10)
+			defer c.Close()
+			c.Send(req)
+			assertProduced(t, c, req)
+		}}
+	})
+}
+
 func TestAllThatWasSentBeforeClosingIsProduced(t *testing.T) {
 	f := start(t, nil)
 	c := f.dial()

@@ -63,8 +63,10 @@ func serve(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
 // Close closes the listener and every connection, and waits for the handlers
 // to return.
 func (s *Server) Close() error {
-	s.stop()
+	// The listener goes first, or a client could reconnect in between. franz-go fails
+	// its sends for good when a new connection ends with no answer.
 	err := s.listener.Close()
+	s.stop()
 	s.running.Wait()
 	if errors.Is(err, net.ErrClosed) {
 		return nil

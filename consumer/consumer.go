@@ -56,7 +56,7 @@ type cursor struct {
 	committed int64 // what the group has stored; noOffset for nothing or not known
 	inHand    bool  // listed in Consumer.inHand
 	moved     bool  // kgo must be set to next, and what it fetches until then is stale
-	stranded  bool  // kgo has stopped at an offset out of range
+	stranded  bool  // kgo has found that the log no longer has next
 }
 
 const noOffset = -1

@@ -3,11 +3,13 @@ package consumer_test
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/consumer"
@@ -158,6 +160,36 @@ func TestTopicMadeAgain(t *testing.T) {
 		}
 		f.expect(c, 0, 1)
 	})
+}
+
+// With a new leader epoch, the client learns of the shorter log before it fetches.
+func TestTopicMadeAgainInALaterEpoch(t *testing.T) {
+	f := newFixture(t, 1, 0)
+	cluster := brokertest.StartWith(t, broker.ClusterConfig{Size: 1})
+	create := func(records int) {
+		brokertest.CreateTopic(t, cluster.Addrs(), f.name, 1, nil)
+		client := brokertest.Client(t, cluster.Addrs(), kgo.DefaultProduceTopic(f.name))
+		for offset := range records {
+			f.must(client.ProduceSync(f.ctx, kgo.StringRecord(strconv.Itoa(offset))).FirstErr())
+		}
+	}
+	create(5)
+	c, err := consumer.New(f.ctx, consumer.Config{Brokers: cluster.Addrs(), Partitions: []consumer.TopicPartition{f.partition(0)}})
+	f.must(err)
+	defer func() { f.must(c.Close()) }()
+	f.expect(c, 0, 1, 2, 3, 4)
+
+	c.Pause()
+	_, err = kadm.NewClient(brokertest.Client(t, cluster.Addrs())).DeleteTopic(f.ctx, f.name)
+	f.must(err)
+	create(2)
+	f.must(cluster.StopNode(1))
+	f.must(cluster.StartNode(f.ctx, 1))
+	c.Resume()
+	if _, err := c.Poll(f.ctx); err == nil || !strings.Contains(err.Error(), "no longer had offset 5") {
+		f.Errorf("got %v", err)
+	}
+	f.expect(c, 0, 1)
 }
 
 func TestCloseEndsAPoll(t *testing.T) {

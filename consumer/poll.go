@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -166,6 +167,13 @@ func (c *Consumer) accept(p kgo.FetchTopicPartition) {
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		if cur != nil {
 			cur.stranded = true
+		}
+	case errors.As(err, new(*kgo.ErrDataLoss)):
+		// kgo goes on from the end of the last epoch that it read, which in a topic made
+		// again would skip records.
+		if cur != nil {
+			cur.stranded = true
+			c.fetched = slices.DeleteFunc(c.fetched, func(r *kgo.Record) bool { return TopicPartition{r.Topic, r.Partition} == tp })
 		}
 	case p.Topic == "":
 		c.report(fmt.Errorf("group %q: %w", c.cfg.Group, err))

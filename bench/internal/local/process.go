@@ -98,6 +98,7 @@ func (n Node) start(logPath string) (*process, error) {
 		}
 		_, _ = io.Copy(log, stdout)
 		_ = p.cmd.Wait() // the state is in cmd
+		endedNodesCPU.Add(int64(p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()))
 	}()
 	return p, nil
 }

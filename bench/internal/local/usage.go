@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -52,7 +53,12 @@ func (c *Cluster) Watch() func() load.Usage {
 	}
 }
 
-// ownCPU includes the children that have ended, such as a client that is another program.
+// endedNodesCPU is the nanoseconds that nodes used in their whole lives, which
+// the kernel adds to this process's account of its children when they end.
+var endedNodesCPU atomic.Int64
+
+// ownCPU includes the children that have ended, such as a client that is another
+// program, but no nodes.
 func ownCPU() (seconds float64) {
 	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
 		var used syscall.Rusage
@@ -60,7 +66,7 @@ func ownCPU() (seconds float64) {
 			seconds += time.Duration(used.Utime.Nano() + used.Stime.Nano()).Seconds()
 		}
 	}
-	return seconds
+	return seconds - time.Duration(endedNodesCPU.Load()).Seconds()
 }
 
 const ticksPerSecond = 100 // USER_HZ

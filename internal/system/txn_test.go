@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/raftwood/raftwood/internal/wait"
@@ -66,16 +67,35 @@ func (ts *tellers) transact(value string, commit bool, at func(step int)) {
 	at(3)
 }
 
+// learnOfDeath waits until no survivor lists the victim, and the client has
+// dropped it. franz-go fails a transaction with "unknown broker" if it drops its
+// coordinator between routing AddPartitionsToTxn and sending it.
+func learnOfDeath(c *cluster, client *kgo.Client, victim int32) {
+	c.t.Helper()
+	forgets := func(asked kmsg.Requestor) {
+		wait.For(c.t, "the metadata to leave out the dead broker", func() bool {
+			resp, err := kmsg.NewPtrMetadataRequest().RequestWith(c.t.Context(), asked)
+			return err == nil && !slices.ContainsFunc(resp.Brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == victim })
+		})
+	}
+	for _, id := range c.IDs() {
+		if id != victim {
+			forgets(client.Broker(int(id)))
+		}
+	}
+	forgets(client)
+}
+
 // Every broker leads a partition, so the coordinator's death is also a leader's.
 func TestTransactionsSurviveKillsAtEachStep(t *testing.T) {
 	t.Parallel()
-	const id = "teller-1"
+	const id, originalID = "teller-1", "teller-23"
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	c := startCluster(t, 3)
 	c.createTopic(transfersTopic, transfersPartitions)
 	ts := &tellers{t: t, ctx: ctx, clients: map[string]*kgo.Client{}}
-	for id, versions := range map[string]*kversion.Versions{id: kversion.Stable(), "teller-23": kversion.V3_6_0()} {
+	for id, versions := range map[string]*kversion.Versions{id: kversion.Stable(), originalID: kversion.V3_6_0()} {
 		ts.clients[id] = c.newClient(kgo.TransactionalID(id), kgo.TransactionTimeout(2*time.Minute), kgo.MaxVersions(versions), kgo.RequestRetries(1000))
 	}
 	ts.transact("first", true, func(int) {})
@@ -96,6 +116,9 @@ func TestTransactionsSurviveKillsAtEachStep(t *testing.T) {
 		ts.transact(fmt.Sprint("round ", round), kill.commit, func(step int) {
 			if step == kill.step {
 				c.Kill(victim)
+				if step < 2 { // partitions are still to be added
+					learnOfDeath(c, ts.clients[originalID], victim)
+				}
 			}
 		})
 		c.Restart(victim)

@@ -88,11 +88,21 @@ func (r *rig) stage(from batch.Producer, transactional bool, texts ...string) (o
 		record.Value = []byte(value)
 		records = append(records, record)
 	}
-	wait.For(r, "a write", func() bool {
+	return r.stageBatch(func() (batch.Batch, error) {
 		b, err := batch.Build(batch.Snappy, from, records...)
-		if r.must(err); transactional {
+		if err == nil && transactional {
 			b.Transactional()
 		}
+		return b, err
+	})
+}
+
+// stageBatch builds a batch for each try, since the partition keeps it.
+func (r *rig) stageBatch(build func() (batch.Batch, error)) (offset int64) {
+	r.Helper()
+	wait.For(r, "a write", func() bool {
+		b, err := build()
+		r.must(err)
 		w, err := r.queue().staging.AppendConfirmed(r.Context(), b, partition.AckAll, partition.Confirmation{Began: 1})
 		if err != nil {
 			return false

@@ -8,6 +8,7 @@ import (
 	"sort"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/partition"
 )
@@ -23,9 +24,10 @@ var errGone = errors.New("the log no longer has it")
 // payloads reads staged records by offset. Records come due in any order, so it
 // keeps their batches open: otherwise each would cost a check of its whole batch.
 type payloads struct {
-	from  *partition.Partition
-	open  []*openBatch // by offset
-	bytes int
+	from    *partition.Partition
+	open    []*openBatch // by offset
+	bytes   int
+	scratch []byte // holds the last record read
 }
 
 type openBatch struct {
@@ -35,17 +37,25 @@ type openBatch struct {
 	used       bool // since the last shed
 }
 
-// read returns a record that is valid until the next call of any method.
-func (p *payloads) read(offset int64) (batch.Record, error) {
+// read returns a record that is valid until the next call of any method. It is a
+// checked copy: a file can be damaged while its batch is open, and a release
+// would give the damage a right checksum.
+func (p *payloads) read(offset int64) (r batch.Record, err error) {
 	b, err := p.batchAt(offset)
 	if err == nil {
 		b.used = true
-		if r, ok := b.index.Record(offset); ok {
-			return r, nil
-		}
-		err = errGone
+		err = vfs.SurviveFaults(func() (err error) {
+			var ok bool
+			if r, ok, err = b.index.Record(offset, &p.scratch); err == nil && !ok {
+				return errGone
+			}
+			return err
+		})
 	}
-	return batch.Record{}, fmt.Errorf("read the staged record at offset %d: %w", offset, err)
+	if err != nil {
+		return batch.Record{}, fmt.Errorf("read the staged record at offset %d: %w", offset, err)
+	}
+	return r, nil
 }
 
 func (p *payloads) place(offset int64) int {
@@ -66,7 +76,14 @@ func (p *payloads) batchAt(offset int64) (*openBatch, error) {
 	}
 	e := b.view.Entries[0]
 	b.first, b.end = e.Offset, e.Offset+int64(e.Count)
-	if b.index, err = batch.Batch(e.Data).Index(); err != nil {
+	err = vfs.SurviveFaults(func() (err error) {
+		// The index vouches for the bytes that it saw, so they are checked after it.
+		if b.index, err = batch.Batch(e.Data).Index(); err == nil && log.Checksum(e.Data) != e.Sum {
+			return log.ErrDamaged
+		}
+		return err
+	})
+	if err != nil {
 		b.view.Release()
 		return nil, err
 	}
@@ -88,6 +105,7 @@ func (p *payloads) release(b *openBatch) {
 // shed closes the batches that have not been read since the last call. An open
 // batch keeps its segment's disk space, even once that is deleted.
 func (p *payloads) shed() {
+	p.scratch = nil
 	p.open = slices.DeleteFunc(p.open, func(b *openBatch) bool {
 		idle := !b.used
 		if b.used = false; idle {

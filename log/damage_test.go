@@ -41,6 +41,19 @@ func TestEveryFlippedBitIsFound(t *testing.T) {
 	}
 }
 
+func TestRewriteHidesNoFlipThatFollowsItsCheck(t *testing.T) {
+	t.Parallel()
+	for _, kept := range []bool{true, false} {
+		f := newFixture(t)
+		f.addSegments(1, 1, 10)
+		f.add(1, 10)
+		wantError(t, f.Rewrite(context.Background(), 0, all, func(e Entry) ([]byte, bool, error) {
+			flipBit(t, f.dataPath(1), headerBytes)
+			return e.Data[:5], kept, nil
+		}), ErrDamaged)
+	}
+}
+
 func TestOpenFindsLostFiles(t *testing.T) {
 	t.Parallel()
 	cutTo := func(size int64) func(string) error {

@@ -115,11 +115,15 @@ func (m *merge) add(src source) error {
 			}
 			return m.out.add(old)
 		}
+		changed := storedEntry{Entry: old.Entry, rewritten: true}
+		changed.Data, changed.Sum = data, Checksum(data)
+		// The new checksum would hide damage done to the file since the scan's check.
+		if Checksum(old.Data) != old.Sum {
+			return m.log.damaged(fileName(src.ID, dataSuffix), "the data of entry %d changed while it was read", old.Index)
+		}
 		if err := m.begin(start); err != nil || !ok {
 			return err
 		}
-		changed := storedEntry{Entry: old.Entry, rewritten: true}
-		changed.Data, changed.Sum = data, Checksum(data)
 		return m.out.add(&changed)
 	})
 }

@@ -3,21 +3,32 @@ package batch
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"hash/crc32"
 	"iter"
 	"slices"
 )
 
-// indexStride is how many records share one mark of an Index.
-const indexStride = 16
+// A stretch of an Index holds at most this much, unless it is a single record.
+const (
+	stretchRecords = 16
+	stretchBytes   = 4 << 10
+)
+
+var errChanged = errors.New("the batch's bytes have changed since it was checked")
 
 // Index finds single records of a batch without reading those before them.
 type Index struct {
-	batch   Batch
-	records []byte
-	marks   []indexMark
+	batch     Batch // a copy of the header alone
+	records   []byte
+	stretches []stretch
 }
 
-type indexMark struct{ offsetDelta, position int32 }
+// stretch is some records in a row, which end where the next stretch begins.
+type stretch struct {
+	offsetDelta, position int32
+	sum                   uint32
+}
 
 // Index reads the batch once. The result borrows b, and owns the records if
 // they were compressed.
@@ -30,43 +41,69 @@ func (b Batch) Index() (*Index, error) {
 		records = bytes.Clone(records)
 		held.release()
 	}
-	x := &Index{batch: b, records: records}
-	c := b.cursor(records)
+	x := &Index{batch: bytes.Clone(b[:HeaderBytes]), records: records}
+	c := x.batch.cursor(records)
 	var r Record
-	for c.next(&r) {
-		if (c.read-1)%indexStride == 0 {
-			x.marks = append(x.marks, indexMark{int32(r.Offset - c.baseOffset), int32(len(records) - len(c.rest) - len(r.encoded))})
+	for start, count := 0, 0; c.next(&r); count++ {
+		if end := len(records) - len(c.rest); count%stretchRecords == 0 || end-start > stretchBytes {
+			start, count = end-len(r.encoded), 0
+			x.stretches = append(x.stretches, stretch{offsetDelta: int32(r.Offset - c.baseOffset), position: int32(start)})
 		}
+	}
+	for i := range x.stretches {
+		x.stretches[i].sum = crc32.Checksum(x.bytesOf(i), castagnoli)
 	}
 	return x, c.err()
 }
 
-// Record returns the record at an offset, valid for as long as the batch is.
-func (x *Index) Record(offset int64) (r Record, ok bool) {
-	for c := x.near(offset); c.next(&r) && r.Offset <= offset; {
-		if r.Offset == offset {
-			return r, true
-		}
+func (x *Index) bytesOf(i int) []byte {
+	if i+1 == len(x.stretches) {
+		return x.records[x.stretches[i].position:]
 	}
-	return Record{}, false
+	return x.records[x.stretches[i].position:x.stretches[i+1].position]
 }
 
-// near returns a cursor a few records before an offset.
-func (x *Index) near(offset int64) cursor {
-	i, exact := slices.BinarySearchFunc(x.marks, offset-x.batch.BaseOffset(), func(m indexMark, delta int64) int {
-		return cmp.Compare(int64(m.offsetDelta), delta)
+// Record copies the record at an offset into scratch. It fails if the bytes are
+// not those that were indexed, as a mapped file's may not be.
+func (x *Index) Record(offset int64, scratch *[]byte) (r Record, ok bool, err error) {
+	i := x.stretchAt(offset)
+	if i < 0 {
+		return Record{}, false, nil
+	}
+	*scratch = append((*scratch)[:0], x.bytesOf(i)...)
+	if crc32.Checksum(*scratch, castagnoli) != x.stretches[i].sum {
+		return Record{}, false, errChanged
+	}
+	for c := x.batch.cursor(*scratch); c.next(&r) && r.Offset <= offset; {
+		if r.Offset == offset {
+			return r, true, nil
+		}
+	}
+	return Record{}, false, nil
+}
+
+// stretchAt returns the last stretch that begins at or before an offset, or -1.
+func (x *Index) stretchAt(offset int64) int {
+	i, exact := slices.BinarySearchFunc(x.stretches, offset-x.batch.BaseOffset(), func(s stretch, delta int64) int {
+		return cmp.Compare(int64(s.offsetDelta), delta)
 	})
 	if !exact {
 		i--
 	}
-	if i < 0 {
-		return x.batch.cursor(x.records)
+	return i
+}
+
+// near returns a cursor a few records before an offset.
+func (x *Index) near(offset int64) cursor {
+	if i := x.stretchAt(offset); i >= 0 {
+		return x.batch.cursor(x.records[x.stretches[i].position:])
 	}
-	return x.batch.cursor(x.records[x.marks[i].position:])
+	return x.batch.cursor(x.records)
 }
 
 // Excerpt returns an uncompressed batch of the records in ascending spans of
-// offsets. Like a compacted batch, it keeps the whole range.
+// offsets. Like a compacted batch, it keeps the whole range. It checks nothing,
+// so the indexed batch must not be a mapping.
 func (x *Index) Excerpt(spans iter.Seq2[int64, int64]) Batch {
 	var (
 		kept  []byte
@@ -86,8 +123,9 @@ func (x *Index) Excerpt(spans iter.Seq2[int64, int64]) Batch {
 
 // HeapBytes is the memory that the index owns.
 func (x *Index) HeapBytes() int {
+	owned := len(x.batch) + 12*cap(x.stretches)
 	if x.batch.Codec() == None {
-		return 8 * cap(x.marks)
+		return owned
 	}
-	return 8*cap(x.marks) + len(x.records)
+	return owned + len(x.records)
 }

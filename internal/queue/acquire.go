@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"hash/maphash"
-	"runtime/debug"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -220,7 +219,12 @@ func (e *excerpts) of(b batch.Batch) (*batch.Index, error) {
 	if e.index != nil && e.base == b.BaseOffset() {
 		return e.index, nil
 	}
-	index, err := batch.Batch(bytes.Clone(b)).Index()
+	// The copy is checked, since what is cut from it gets a new checksum.
+	copied, err := batch.Parse(bytes.Clone(b))
+	if err != nil {
+		return nil, err
+	}
+	index, err := copied.Index()
 	if err == nil && len(b)+index.HeapBytes() <= maxKeptIndex {
 		e.base, e.index = b.BaseOffset(), index
 	}
@@ -244,21 +248,4 @@ func (e *excerpts) cut(b batch.Batch, taken []window.Delivery) batch.Batch {
 		return b
 	}
 	return excerpt
-}
-
-// surviveFaults runs fn, which reads mapped files, where a disk error is a fault.
-func surviveFaults(fn func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		p := recover()
-		if fault, ok := p.(interface {
-			error
-			Addr() uintptr
-		}); ok {
-			err = fault
-		} else if p != nil {
-			panic(p)
-		}
-	}()
-	return fn()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/raftwood/raftwood/internal/queue/store"
 	"github.com/raftwood/raftwood/internal/queue/window"
 	"github.com/raftwood/raftwood/internal/queuemsg"
+	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/partition"
 )
 
@@ -90,7 +91,7 @@ func (q *queue) send(letters []window.Letter, first int64) (last int64, err erro
 		return 0, err
 	}
 	var b batch.Builder
-	err = surviveFaults(func() error {
+	err = vfs.SurviveFaults(func() error {
 		var read partition.Records
 		defer read.Release()
 		var cache excerpts
@@ -125,7 +126,9 @@ func (q *queue) enclose(b *batch.Builder, l window.Letter, read *partition.Recor
 		if err != nil {
 			return err
 		}
-		r, found = index.Record(l.Offset)
+		if r, found, err = index.Record(l.Offset, new([]byte)); err != nil {
+			return err
+		}
 	}
 	text := func(name, value string) batch.Header { return batch.Header{Name: name, Value: []byte(value)} }
 	number := func(name string, n int64) batch.Header { return text(name, strconv.FormatInt(n, 10)) }

@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"os"
+	"runtime/debug"
 
 	"github.com/edsrzf/mmap-go"
 )
@@ -24,4 +25,21 @@ func (m Mapping) Load(from, to int) {
 func (m Mapping) Unmap() error {
 	region := mmap.MMap(m)
 	return region.Unmap()
+}
+
+// SurviveFaults runs fn, which reads mapped files, where a disk error is a fault.
+func SurviveFaults(fn func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		p := recover()
+		if fault, ok := p.(interface {
+			error
+			Addr() uintptr
+		}); ok {
+			err = fault
+		} else if p != nil {
+			panic(p)
+		}
+	}()
+	return fn()
 }

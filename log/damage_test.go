@@ -54,6 +54,25 @@ func TestRewriteHidesNoFlipThatFollowsItsCheck(t *testing.T) {
 	}
 }
 
+func TestACopyOutlastsDamageToItsFile(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.addSegments(1, 3, 5000)
+	f.add(1, 10)
+	view := View{Copy: true}
+	defer view.Release()
+	must(t, f.ReadIndex(&view, 1, 4, 1<<20))
+	flipBit(t, f.dataPath(1), headerBytes)
+	wantError(t, f.ReadIndex(&View{Copy: true}, 1, 4, 1<<20), ErrDamaged)
+	must(t, os.Truncate(f.dataPath(1), 0))
+	wantError(t, f.ReadIndex(&View{Copy: true}, 1, 4, 1<<20), ErrDamaged)
+	for i := range uint64(3) {
+		if !sameEntry(view.Entries[i], testEntry(i+1, 5000)) {
+			t.Errorf("the copy of entry %d changed", i+1)
+		}
+	}
+}
+
 func TestOpenFindsLostFiles(t *testing.T) {
 	t.Parallel()
 	cutTo := func(size int64) func(string) error {

@@ -1,6 +1,9 @@
 package log
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 // maxViewEntries bounds the memory of a View when entries have little or no data.
 const maxViewEntries = 16 << 10
@@ -9,13 +12,30 @@ const maxViewEntries = 16 << 10
 // reused: a read first releases whatever it holds. It must not be copied while
 // it holds entries.
 //
-// Each entry's Data points into a read-only mapping. It stays valid until
-// Release, whatever happens to the log meanwhile.
+// Each entry's Data stays valid until Release, whatever happens to the log
+// meanwhile. It points into a read-only mapping, so damage to the file shows in
+// it even after the read's check.
 type View struct {
 	Entries []Entry
+	// Copy makes reads copy the data and check the copy, which no later damage
+	// reaches. It is for callers that build something lasting on the data.
+	Copy bool
 
 	cache  *Cache
 	handle *handle
+	copies *[]byte
+}
+
+var copyPool = sync.Pool{New: func() any { return new([]byte) }}
+
+func (v *View) copyOf(data []byte) []byte {
+	if v.copies == nil {
+		v.copies = copyPool.Get().(*[]byte)
+		*v.copies = (*v.copies)[:0]
+	}
+	start := len(*v.copies)
+	*v.copies = append(*v.copies, data...)
+	return slices.Clip((*v.copies)[start:])
 }
 
 // Release empties the view. Its entries' Data must not be touched afterwards.
@@ -25,6 +45,10 @@ func (v *View) Release() {
 	if v.handle != nil {
 		v.cache.release(v.handle)
 		v.cache, v.handle = nil, nil
+	}
+	if v.copies != nil {
+		copyPool.Put(v.copies)
+		v.copies = nil
 	}
 }
 
@@ -108,7 +132,14 @@ func (l *Log) read(v *View, q query, maxBytes int, judge func(*Entry) verdict) e
 			if verdict == skip {
 				continue
 			}
-			if verdict == stop || len(e.Data) > room && len(v.Entries) > 0 || !s.checkData() {
+			if verdict == stop || len(e.Data) > room && len(v.Entries) > 0 {
+				return true
+			}
+			if v.Copy {
+				s.loadData()
+				e.Data = v.copyOf(e.Data)
+			}
+			if !s.checkData() {
 				return true
 			}
 			v.Entries = append(v.Entries, *e)

@@ -28,8 +28,9 @@ type scanner struct {
 	loaded   int64
 	step     int64
 
-	entry storedEntry
-	err   error
+	header [headerBytes]byte // a copy, so that what is checked is what is decoded
+	entry  storedEntry
+	err    error
 }
 
 func (l *Log) newScanner(id uint64, h *handle, from, to int64) scanner {
@@ -47,7 +48,8 @@ func (s *scanner) next() bool {
 	}
 	start := s.position + headerBytes
 	s.load(s.position, start)
-	header := s.data[s.position:start]
+	header := s.header[:]
+	copy(header, s.data[s.position:start])
 	switch version := headerVersion(header, s.seed, s.position); version {
 	case formatVersion:
 	case 0:
@@ -67,7 +69,7 @@ func (s *scanner) next() bool {
 
 // checkData checks the current entry's data against its Sum.
 func (s *scanner) checkData() bool {
-	s.load(s.position-int64(len(s.entry.Data)), s.position)
+	s.loadData()
 	if Checksum(s.entry.Data) != s.entry.Sum {
 		return s.damaged("the data of entry %d at position %d has a wrong checksum", s.entry.Index, s.position-s.entry.storedBytes())
 	}
@@ -86,6 +88,8 @@ func (s *scanner) damaged(format string, args ...any) bool {
 	s.err = s.log.damaged(fileName(s.id, dataSuffix), format, args...)
 	return false
 }
+
+func (s *scanner) loadData() { s.load(s.position-int64(len(s.entry.Data)), s.position) }
 
 func (s *scanner) load(from, to int64) {
 	if to <= s.loaded || from >= s.warm {

@@ -141,7 +141,7 @@ func (p *Partition) forgetAborted(below int64, revision int) {
 // recall reads from a newly opened log which of the plans it has been through.
 func (c *cleaner) recall(lg *log.Log, plans ...plan) error {
 	c.done, c.clean, c.firstTombstone = 0, 0, noTombstone
-	var view log.View
+	view := log.View{Copy: true}
 	defer view.Release()
 	for _, p := range plans {
 		if p.index == 0 {

@@ -99,3 +99,23 @@ func TestReplicasConvergeUnderLoad(t *testing.T) {
 	cleaners.Wait()
 	s.converge(strings.Join(compactModel(m.records, true), " "))
 }
+
+func TestADamagedKeySupersedesNothing(t *testing.T) {
+	s := start(t, 1, keepAll())
+	s.produce(plain("user-11=sound"))
+	s.produce(plain("user-10=other"))
+	keys, flip := newKeyMap(), sync.OnceFunc(func() { s.hosts.FlipBit(1, []byte("user-10"), len("user-1")) })
+	_, err := keys.load(t.Context(), s.leader().group.Log(), 0, 2, 10, func(batch.Batch) bool { flip(); return false })
+	must(t, err)
+	equal(t, "superseded", keys.supersedes(batch.Record{Key: []byte("user-11")}), false)
+}
+
+func TestAFaultWhileListingAbortedLeavesNoLock(t *testing.T) {
+	p := new(Partition)
+	p.state.transactions.abortedCount = 1
+	defer func() {
+		equal(t, "panicked", recover() != nil, true)
+		equal(t, "unlocked", p.mu.TryLock(), true)
+	}()
+	p.listAborted(&Records{Batches: [][]byte{nil}}, 0)
+}

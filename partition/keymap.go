@@ -62,7 +62,7 @@ func (m *keyMap) load(ctx context.Context, lg *log.Log, from, to int64, maxKeys 
 		return true
 	}
 
-	var view log.View
+	view := log.View{Copy: true} // a damaged key would supersede a sound record
 	defer view.Release()
 	for ; from < to; view.Release() {
 		if err := ctx.Err(); err != nil {

@@ -49,6 +49,7 @@ type ReadRequest struct {
 	MaxBytes   int
 	AtLeastOne bool // return the first batch even if it exceeds MaxBytes
 	Committed  bool // stop at the stable offset, and list the aborted transactions
+	Copy       bool // see log.View
 }
 
 // Aborted names a transaction whose records a consumer must skip, from its
@@ -58,8 +59,8 @@ type Aborted struct{ ProducerID, FirstOffset int64 }
 // Records is the result of a Read. The zero value is ready for use.
 type Records struct {
 	Offsets
-	// Batches point into the log's mapping, and are valid until Release. The first
-	// may begin before the offset asked for or, after compaction, beyond it.
+	// Batches are valid until Release. The first may begin before the offset asked
+	// for or, after compaction, beyond it.
 	Batches [][]byte
 	Bytes   int
 	// More says that committed records follow, so waiting would gain nothing.
@@ -120,6 +121,7 @@ func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
 	if lg == nil {
 		return log.ErrClosed
 	}
+	into.view.Copy = r.Copy
 	if err := lg.ReadOffset(&into.view, r.Offset, end, max(r.MaxBytes, 1)); err != nil {
 		return err
 	}
@@ -137,7 +139,7 @@ func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
 // listAborted reports false if the batches may be older than the state.
 func (p *Partition) listAborted(in *Records, revision int) bool {
 	p.mu.Lock()
-	current := revision == p.revision
+	defer p.mu.Unlock() // reading the mapping can panic
 	if t := &p.state.transactions; t.abortedCount > 0 {
 		for _, data := range in.Batches {
 			// A batch that compaction has emptied can outlast its marker.
@@ -146,10 +148,9 @@ func (p *Partition) listAborted(in *Records, revision int) bool {
 			}
 		}
 	}
-	p.mu.Unlock()
 	slices.SortFunc(in.Aborted, func(a, b Aborted) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 	in.Aborted = slices.Compact(in.Aborted)
-	return current
+	return revision == p.revision
 }
 
 func endOf(e log.Entry) int64 { return e.Offset + int64(e.Count) }

@@ -35,6 +35,8 @@ type list struct {
 	replayed int // since the last Restore
 	lead     *replication.Lead
 	next     int64
+
+	beforeApply func(log.Entry)
 }
 
 const valueBytes = 12
@@ -52,6 +54,9 @@ func (l *list) Restore(state []byte) error {
 func (l *list) Apply(e log.Entry) any {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.beforeApply != nil {
+		l.beforeApply(e)
+	}
 	l.values = append(l.values, string(e.Data[:valueBytes]))
 	l.replayed++
 	return len(l.values)

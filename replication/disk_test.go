@@ -11,6 +11,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -185,4 +186,15 @@ func TestFailedSyncIsNotAcknowledgedOrTrustedLater(t *testing.T) {
 	}
 	c.write(1)
 	c.converge(1, 3)
+}
+
+func TestDamageDuringAnApplyReachesNoState(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, replication.StateLog)
+	m := c.machines[1]
+	m.mu.Lock()
+	m.beforeApply = func(e log.Entry) { c.FlipBit(1, e.Data, 0) }
+	m.mu.Unlock()
+	c.write(1)
+	c.converge()
 }

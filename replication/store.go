@@ -10,8 +10,9 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// readBytes bounds one read of the log, unless a single entry is larger.
-const readBytes = 4 << 20
+// readBytes bounds one read of a scan, unless a single entry is larger. Its copy
+// then stays in the processor's cache.
+const readBytes = 256 << 10
 
 // store is a replica's log together with the table of its terms. Only Raft's
 // main goroutine appends and truncates.
@@ -42,8 +43,8 @@ func openStore(entries entryLog, from tip) (*store, error) {
 
 // scan visits the entries from one index up to another. All must be there.
 func (s *store) scan(from, to uint64, visit func(log.Entry) error) error {
-	v := views.Get().(*log.View)
-	defer views.Put(v)
+	v := scanViews.Get().(*log.View)
+	defer scanViews.Put(v)
 	for from < to {
 		timed := s.scanning.start()
 		err := s.ReadIndex(v, from, to, readBytes)
@@ -67,7 +68,11 @@ func (s *store) scan(from, to uint64, visit func(log.Entry) error) error {
 	return nil
 }
 
-var views = sync.Pool{New: func() any { return new(log.View) }}
+var (
+	views = sync.Pool{New: func() any { return new(log.View) }}
+	// State is built on what a scan visits, and a checkpoint would hide its damage.
+	scanViews = sync.Pool{New: func() any { return &log.View{Copy: true} }}
+)
 
 func (t *tip) advance(e log.Entry) error {
 	if e.Kind == kindRoster {

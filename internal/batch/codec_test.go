@@ -166,3 +166,13 @@ func TestFilter(t *testing.T) {
 		}
 	}
 }
+
+func TestAFaultInADecoderReturnsItsBudget(t *testing.T) {
+	defer func() {
+		if recover() == nil || !budget.TryAcquire(expandBudget) {
+			t.Fatal("the budget is not whole after a fault")
+		}
+		budget.Release(expandBudget)
+	}()
+	_, _, _ = tiers[0].decode(func(_, _ []byte) ([]byte, error) { panic("fault") }, nil)
+}

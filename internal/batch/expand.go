@@ -58,6 +58,21 @@ func (b *buffer) release() {
 	budget.Release(int64(b.tier.size + decoderBytes))
 }
 
+// decode returns a buffer only if it holds all of src. Otherwise its share of the
+// budget goes back, even if src is a mapping that faults.
+func (t *tier) decode(with func(dst, src []byte) ([]byte, error), src []byte) (records []byte, held *buffer, err error) {
+	b := t.acquire()
+	defer func() {
+		if held == nil {
+			b.release()
+		}
+	}()
+	if records, err = with(b.bytes, src); err != nil || len(records) > MaxRecordsBytes {
+		return nil, nil, err
+	}
+	return records, b, nil
+}
+
 // expand returns the uncompressed records, valid until held is released.
 func (b Batch) expand() (records []byte, held *buffer, err error) {
 	src := b[HeaderBytes:]
@@ -69,12 +84,9 @@ func (b Batch) expand() (records []byte, held *buffer, err error) {
 	}
 	codec := &codecs[b.Codec()]
 	for i := range tiers {
-		held = tiers[i].acquire()
-		records, err = codec.decode(held.bytes, src)
-		if err == nil && len(records) <= MaxRecordsBytes {
+		if records, held, err = tiers[i].decode(codec.decode, src); held != nil {
 			return records, held, nil
 		}
-		held.release()
 		if err != nil && !errors.Is(err, errNoRoom) {
 			return nil, nil, kafkaerr.New(kerr.InvalidRecord, "the batch's %s data is malformed: %v", codec.name, err)
 		}

@@ -74,6 +74,14 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 	return q.window.Holds(s.owner), err
 }
 
+// readFrom takes copies, since the batches decide which records count as done, and
+// what is cut from them gets a new checksum.
+func (q *queue) readFrom(offset int64, committed bool, into *partition.Records) error {
+	return q.replica.Read(partition.ReadRequest{
+		Epoch: q.epoch, Offset: offset, MaxBytes: readBytes, AtLeastOne: true, Committed: committed, Copy: true,
+	}, into)
+}
+
 // admit reads on until the window has want records ready.
 func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) error {
 	w := q.window
@@ -83,8 +91,7 @@ func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) 
 			notify.Poke(s.wake)
 			break
 		}
-		request := partition.ReadRequest{Epoch: q.epoch, Offset: w.Next(), MaxBytes: readBytes, AtLeastOne: true, Committed: q.settings.ReadCommitted}
-		if err := q.replica.Read(request, read); err != nil || len(read.Batches) == 0 {
+		if err := q.readFrom(w.Next(), q.settings.ReadCommitted, read); err != nil || len(read.Batches) == 0 {
 			return err
 		}
 		for i, data := range read.Batches {
@@ -193,7 +200,7 @@ func (q *queue) batchAt(offset int64, read *partition.Records) (batch.Batch, err
 	if i < len(read.Batches) && (i > 0 || batch.Batch(read.Batches[0]).BaseOffset() <= offset) {
 		return read.Batches[i], nil
 	}
-	err := q.replica.Read(partition.ReadRequest{Epoch: q.epoch, Offset: offset, MaxBytes: readBytes, AtLeastOne: true}, read)
+	err := q.readFrom(offset, false, read)
 	switch {
 	case err != nil:
 		return nil, err
@@ -219,12 +226,7 @@ func (e *excerpts) of(b batch.Batch) (*batch.Index, error) {
 	if e.index != nil && e.base == b.BaseOffset() {
 		return e.index, nil
 	}
-	// The copy is checked, since what is cut from it gets a new checksum.
-	copied, err := batch.Parse(bytes.Clone(b))
-	if err != nil {
-		return nil, err
-	}
-	index, err := copied.Index()
+	index, err := batch.Batch(bytes.Clone(b)).Index()
 	if err == nil && len(b)+index.HeapBytes() <= maxKeptIndex {
 		e.base, e.index = b.BaseOffset(), index
 	}

@@ -1,20 +1,50 @@
 package queue
 
 import (
-	"bytes"
 	"testing"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/hosttest"
 	"github.com/raftwood/raftwood/internal/queue/window"
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/partition"
 )
 
-func TestAnExcerptHidesNoDamage(t *testing.T) {
-	b, err := batch.Build(batch.None, batch.Producer{ID: -1}, batch.Record{Value: []byte("first")}, batch.Record{Value: []byte("second")})
-	if err != nil {
-		t.Fatal(err)
+func TestDamageAfterAReadReachesNoExcerptOrLetter(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
-	b[bytes.Index(b, []byte("first"))] ^= 1
-	if _, err := batch.Parse(new(excerpts).cut(b, make([]window.Delivery, 1))); err == nil {
-		t.Error("a damaged record was given a right checksum")
+	hosts := hosttest.Start(t, 1)
+	p, err := partition.Open(partition.Config{Host: hosts.Host(1), Group: 1, Name: "jobs-0", Replicas: hosts.IDs(), Found: true})
+	must(err)
+	wait.For(t, "a leader", func() bool { _, err := p.Offsets(-1); return err == nil })
+	b, err := batch.Build(batch.None, batch.Producer{ID: -1}, batch.Record{Value: []byte("first")}, batch.Record{Value: []byte("second")})
+	must(err)
+	write, err := p.Append(t.Context(), b, partition.AckAll)
+	must(err)
+	_, err = write.Wait(t.Context())
+	must(err)
+
+	q := &queue{replica: p, epoch: -1}
+	var read partition.Records
+	defer read.Release()
+	source, err := q.batchAt(1, &read)
+	must(err)
+	hosts.FlipBit(1, source, 7) // the base offset, which the batch's own checksum leaves out
+	hosts.FlipBit(1, []byte("second"), 0)
+
+	var letters batch.Builder
+	must(q.enclose(&letters, window.Letter{Offset: 1}, &read, new(excerpts)))
+	taken := window.Delivery{}
+	taken.First, taken.Last = 1, 1
+	for name, got := range map[string]batch.Batch{"letter": letters.Finish(0), "excerpt": q.excerpts.cut(source, []window.Delivery{taken})} {
+		values := ""
+		must(got.Each(func(r batch.Record) bool { values += string(r.Value); return true }))
+		if values != "second" {
+			t.Errorf("the %s holds %q", name, values)
+		}
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/raftwood/raftwood/internal/queue/store"
 	"github.com/raftwood/raftwood/internal/queue/window"
 	"github.com/raftwood/raftwood/internal/queuemsg"
-	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/partition"
 )
 
@@ -90,22 +89,18 @@ func (q *queue) send(letters []window.Letter, first int64) (last int64, err erro
 	if err != nil {
 		return 0, err
 	}
-	var b batch.Builder
-	err = vfs.SurviveFaults(func() error {
-		var read partition.Records
-		defer read.Release()
-		var cache excerpts
-		for _, l := range letters {
-			if l.To != to || b.Bytes() >= parcelBytes {
-				break
-			}
-			if err := q.enclose(&b, l, &read, &cache); err != nil {
-				return err
-			}
+	var (
+		b     batch.Builder
+		read  partition.Records
+		cache excerpts
+	)
+	for _, l := range letters {
+		if err != nil || l.To != to || b.Bytes() >= parcelBytes {
+			break
 		}
-		return nil
-	})
-	if err != nil {
+		err = q.enclose(&b, l, &read, &cache)
+	}
+	if read.Release(); err != nil {
 		return 0, err
 	}
 	index := to.Partition % int32(len(target.Partitions)) // it may have been made again, smaller

@@ -26,6 +26,9 @@ type View struct {
 	copies *[]byte
 }
 
+// maxPooledCopy keeps a rare huge entry from pinning its size in memory.
+const maxPooledCopy = 4 << 20
+
 var copyPool = sync.Pool{New: func() any { return new([]byte) }}
 
 func (v *View) copyOf(data []byte) []byte {
@@ -46,10 +49,10 @@ func (v *View) Release() {
 		v.cache.release(v.handle)
 		v.cache, v.handle = nil, nil
 	}
-	if v.copies != nil {
+	if v.copies != nil && cap(*v.copies) <= maxPooledCopy {
 		copyPool.Put(v.copies)
-		v.copies = nil
 	}
+	v.copies = nil
 }
 
 // ReadIndex fills v with entries for which from <= Index < to, in order, with at

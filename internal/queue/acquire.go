@@ -226,7 +226,12 @@ func (e *excerpts) of(b batch.Batch) (*batch.Index, error) {
 	if e.index != nil && e.base == b.BaseOffset() {
 		return e.index, nil
 	}
-	index, err := batch.Batch(bytes.Clone(b)).Index()
+	// The producer's own checksum is checked, since what is cut out gets a new one.
+	copied, err := batch.Parse(bytes.Clone(b))
+	if err != nil {
+		return nil, err
+	}
+	index, err := copied.Index()
 	if err == nil && len(b)+index.HeapBytes() <= maxKeptIndex {
 		e.base, e.index = b.BaseOffset(), index
 	}

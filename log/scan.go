@@ -1,10 +1,6 @@
 package log
 
-import (
-	"runtime/debug"
-
-	"github.com/raftwood/raftwood/internal/vfs"
-)
+import "github.com/raftwood/raftwood/internal/vfs"
 
 const (
 	// warmBytes at the end of a log are taken to be in memory.
@@ -103,17 +99,10 @@ func (s *scanner) load(from, to int64) {
 
 // guard runs fn, and turns a fault in the mapping of a segment's file into ErrDamaged.
 func (l *Log) guard(id uint64, suffix string, fn func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
-			err = l.damaged(fileName(id, suffix), "the file is cut off or cannot be read")
-		default:
-			panic(r)
-		}
-	}()
-	return fn()
+	if fault := vfs.SurviveFaults(func() error { err = fn(); return nil }); fault != nil {
+		return l.damaged(fileName(id, suffix), "the file is cut off or cannot be read")
+	}
+	return err
 }
 
 // scanAll calls visit for each entry in the first size bytes of a segment, after

@@ -77,9 +77,7 @@ func (m machine) Apply(e log.Entry) any {
 		err = m.extend(e)
 	}
 	if err != nil {
-		// Only a newer build can have proposed it. Going on would let a checkpoint
-		// pass over the command, and this replica would differ for ever.
-		panic(fmt.Sprintf("partition %s cannot apply the entry at index %d: %v", m.name, e.Index, err))
+		return fmt.Errorf("%w: %w", replication.ErrUnknownEntry, err)
 	}
 	if l := m.leader.Load(); l != nil {
 		l.backlog.remove(len(e.Data))

@@ -129,7 +129,11 @@ func (b *boltFile) put(records map[uint64][]byte) error {
 	for key, payload := range records {
 		logs = append(logs, &raft.Log{Index: key, Data: seal(payload)})
 	}
-	return b.update(func() error { return b.store.StoreLogs(logs) })
+	return b.putSealed(logs)
+}
+
+func (b *boltFile) putSealed(records []*raft.Log) error {
+	return b.update(func() error { return b.store.StoreLogs(records) })
 }
 
 // remove deletes the keys from first through last.

@@ -97,13 +97,17 @@ func (r *replica) checkpointDue(now time.Time) bool {
 	return r.unsavedWeight.Load() > max(limit, r.savedBytes.Load())
 }
 
-// capture returns the state as of the last entry applied.
-func (r *replica) capture() checkpoint {
+// capture returns the state as of the last entry applied. It fails after an unknown
+// entry, of which the state may hold a part.
+func (r *replica) capture() (checkpoint, error) {
 	r.applying.Lock()
 	defer r.applying.Unlock()
+	if r.outdated.Load() {
+		return checkpoint{}, errStopped
+	}
 	c := checkpoint{tip: r.applied, state: r.cfg.Machine.Snapshot()}
 	c.terms = c.terms.from(r.store.Bounds().FirstIndex - 1)
-	return c
+	return c, nil
 }
 
 // saveThrough makes sure that a stored checkpoint covers an applied index.
@@ -114,7 +118,10 @@ func (r *replica) saveThrough(index uint64) error {
 		return nil
 	}
 	weight := r.unsavedWeight.Load()
-	c := r.capture()
+	c, err := r.capture()
+	if err != nil {
+		return err
+	}
 	if err := r.store.syncThrough(c.index); err != nil {
 		r.failIfFatal(err)
 		return err

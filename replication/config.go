@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
 )
@@ -35,6 +36,9 @@ type Config struct {
 	// ScrubPause separates the passes that check all stored data. The default is
 	// an hour.
 	ScrubPause time.Duration
+	// MaxLevel is the newest feature level that this broker says it supports. The
+	// default is the build's.
+	MaxLevel formats.Level
 
 	// Logger is silent by default.
 	Logger *slog.Logger
@@ -64,6 +68,7 @@ func (c Config) withDefaults() Config {
 	if c.ScrubPause <= 0 {
 		c.ScrubPause = defaultScrubPause
 	}
+	c.MaxLevel = cmp.Or(c.MaxLevel, formats.NewestLevel)
 	c.copyGrace = cmp.Or(c.copyGrace, copyGrace)
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
@@ -140,7 +145,8 @@ type StateMachine interface {
 	// if state is empty. It is called whenever the replica starts.
 	Restore(state []byte) error
 	// Apply is called for each committed proposal, in order, on every replica.
-	// e.Data is valid only during the call. The proposer gets the result.
+	// e.Data is valid only during the call. The proposer gets the result. If that
+	// wraps ErrUnknownEntry, the replica stops and the state is never stored.
 	Apply(e log.Entry) any
 	// Snapshot returns the state as of the last Apply.
 	Snapshot() []byte

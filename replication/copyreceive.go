@@ -33,7 +33,7 @@ func (g *Group) serveCopy(from int32, env envelope, m mesh.Message) (standing, e
 	defer g.life.Unlock()
 	s := standing{Presence: running, OK: true}
 	switch {
-	case g.closed || g.offline.Load():
+	case g.closed || g.offline.Load() || g.outdated.Load():
 		return standing{Presence: absent}, nil
 	case g.ballot.term() > env.Term:
 		return standing{Presence: running, Term: g.ballot.term()}, nil

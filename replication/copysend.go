@@ -85,7 +85,10 @@ func (c *outgoingCopy) send(resume uint64) error {
 			return err
 		}
 	}
-	state := r.capture()
+	state, err := r.capture()
+	if err != nil {
+		return err
+	}
 	r.logger.Info("sending a copy", "follower", c.to.node, "through", state.index)
 	if withLog {
 		if err := c.sendEntries(began.Index, state.index+1, resume); err != nil {

@@ -27,3 +27,8 @@ var (
 	// ErrBusy means that nothing was done, and that a later try may succeed.
 	ErrBusy = errors.New("the replica is busy")
 )
+
+// ErrUnknownEntry is wrapped by a state machine's result for an entry that it
+// cannot read. To skip the entry would set this replica apart from the others, so
+// it stops before the entry and keeps its data, for a release that can go on.
+var ErrUnknownEntry = errors.New("this release does not know the entry")

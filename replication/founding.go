@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,6 +57,7 @@ func (h *Host) tryPeers(ctx context.Context) (*identity, error) {
 		return &inviter.identity, nil
 	}
 	folders := map[int32]string{h.cfg.ID: ours.Folder}
+	level := h.cfg.MaxLevel
 	var obstacles []error
 	for _, node := range without(peers, h.cfg.ID) {
 		peer, err := h.greet(ctx, node, h.cfg.Peers[node], ours)
@@ -65,6 +67,7 @@ func (h *Host) tryPeers(ctx context.Context) (*identity, error) {
 		case err == nil && peer.Joining:
 			err = errors.New("it is trying to join a cluster")
 		}
+		level = min(level, peer.Supports)
 		if folders[node] = peer.Folder; err != nil {
 			obstacles = append(obstacles, fmt.Errorf("broker %d at %s: %w", node, h.cfg.Peers[node], err))
 		}
@@ -75,7 +78,7 @@ func (h *Host) tryPeers(ctx context.Context) (*identity, error) {
 	if h.cfg.ID != peers[0] {
 		return nil, fmt.Errorf("broker %d has yet to found it", peers[0])
 	}
-	return &identity{Cluster: uuid.New(), Founders: folders, Members: Members{Addrs: maps.Clone(h.cfg.Peers)}}, nil
+	return &identity{Cluster: uuid.New(), Founders: folders, Members: Members{Addrs: maps.Clone(h.cfg.Peers)}, Level: level}, nil
 }
 
 // adopt makes this folder part of another broker's cluster, or of a new one.
@@ -83,8 +86,8 @@ func (h *Host) adopt(cluster *identity) error {
 	h.directory.mu.Lock()
 	defer h.directory.mu.Unlock()
 	id := *h.identity.Load()
-	id.Cluster, id.Founders, id.Members = cluster.Cluster, cluster.Founders, cluster.Members
-	if err := id.checkNotRemoved(); err != nil {
+	id.Cluster, id.Founders, id.Members, id.Level = cluster.Cluster, cluster.Founders, cluster.Members, cluster.Level
+	if err := cmp.Or(id.checkNotRemoved(), id.checkLevel(h.cfg.MaxLevel)); err != nil {
 		return err
 	}
 	if !id.Members.has(id.Node) || !h.cfg.fits(id.Members) {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
 // greetingPause separates the greetings to a member that is down.
@@ -20,6 +22,8 @@ const greetingPause = time.Second
 type greeting struct {
 	identity
 	Addr string `json:"addr,omitempty"`
+	// Supports is the newest feature level of the broker's release, or 0 for the first.
+	Supports formats.Level `json:"supports,omitempty"`
 	// Joining marks a broker with a blank folder that will never found a cluster.
 	Joining bool `json:"joining,omitempty"`
 	// Applies asks the other broker to have this one admitted.
@@ -30,7 +34,7 @@ type greeting struct {
 }
 
 func (h *Host) greeting() greeting {
-	g := greeting{identity: *h.identity.Load(), Addr: h.cfg.Advertise}
+	g := greeting{identity: *h.identity.Load(), Addr: h.cfg.Advertise, Supports: h.cfg.MaxLevel}
 	g.Joining = g.Cluster == uuid.Nil && h.cfg.Join != ""
 	g.Members = h.Members()
 	return g
@@ -62,7 +66,7 @@ func (h *Host) serveGreeting(ctx context.Context, request []byte) ([]byte, error
 	}
 	h.learnFrom(theirs)
 	if theirs.Applies && h.identity.Load().Cluster != uuid.Nil {
-		return h.answerApplicant(ctx, Applicant{ID: theirs.Node, Addr: theirs.Addr, Folder: theirs.Folder}).encode(), nil
+		return h.answerApplicant(ctx, Applicant{ID: theirs.Node, Addr: theirs.Addr, Folder: theirs.Folder, supports: theirs.Supports}).encode(), nil
 	}
 	return h.greeting().encode(), nil
 }

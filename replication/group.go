@@ -24,6 +24,8 @@ type Group struct {
 	replica atomic.Pointer[replica] // nil unless running
 	blank   atomic.Bool             // waiting to be refilled
 	offline atomic.Bool             // could not start; the supervisor retries
+	// outdated is set for good once a replica has stopped at an ErrUnknownEntry.
+	outdated atomic.Bool
 
 	life      sync.Mutex // held to start and stop replicas, and guards the fields below
 	closed    bool

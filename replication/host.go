@@ -87,6 +87,7 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 		Changed: h.poke,
 	})
 	h.Handle(progressService, h.serveProgress)
+	h.Handle(levelService, h.serveLevel)
 	if err := h.start(ctx); err != nil {
 		_ = h.Close()
 		return nil, err

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +11,9 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+	"github.com/hashicorp/raft"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
 )
@@ -31,6 +34,8 @@ type identity struct {
 	Cluster  uuid.UUID        `json:"cluster"`
 	Founders map[int32]string `json:"founders,omitempty"`
 	Members  Members          `json:"members"`
+	// Level is the cluster's feature level, or 0 for the first.
+	Level formats.Level `json:"level,omitempty"`
 }
 
 func (id *identity) encode() []byte {
@@ -67,7 +72,7 @@ func (h *Host) openVotes() (*identity, error) {
 	if id.Node != h.cfg.ID {
 		return nil, fmt.Errorf("the data folder %s belongs to broker %d, not to broker %d", h.cfg.Dir, id.Node, h.cfg.ID)
 	}
-	if err := id.checkNotRemoved(); err != nil {
+	if err := cmp.Or(id.checkNotRemoved(), id.checkLevel(h.cfg.MaxLevel)); err != nil {
 		return nil, err
 	}
 	if id.Cluster != uuid.Nil && !h.cfg.fits(id.Members) {
@@ -98,11 +103,16 @@ func (h *Host) readVotes(path string) ([]byte, error) {
 }
 
 func (h *Host) storeIdentity(id *identity) error {
-	if err := h.votes.file.put(map[uint64][]byte{identityKey: id.encode()}); err != nil {
+	version := plainVersion
+	if id.featureLevel() > formats.Level1 {
+		version = leveledVersion
+	}
+	sealed := sealAs(version, id.encode())
+	if err := h.votes.file.putSealed([]*raft.Log{{Index: identityKey, Data: sealed}}); err != nil {
 		return err
 	}
 	// This also syncs the folder, and so the votes file's name.
-	return vfs.WriteFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile), seal(id.encode()))
+	return vfs.WriteFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile), sealed)
 }
 
 func (id *identity) checkNotRemoved() error {

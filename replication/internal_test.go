@@ -186,7 +186,7 @@ func TestDamagedEntryIsRefused(t *testing.T) {
 }
 
 func TestLaterFormatIsNotDamage(t *testing.T) {
-	sealed := []byte{formatVersion + 1, 0, 'x'}
+	sealed := []byte{byte(leveledVersion) + 1, 0, 'x'}
 	sealed = pack(sealed, log.Checksum(sealed))
 	if _, err := unseal(sealed); !errors.Is(err, errVersion) || errors.Is(err, log.ErrDamaged) {
 		t.Errorf("got %v", err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/mesh"
 )
 
@@ -29,6 +30,8 @@ type Applicant struct {
 	Addr string
 	// Folder is its Host.Folder.
 	Folder string
+
+	supports formats.Level
 }
 
 // HandleJoins makes admit decide on the applicants that ask this broker. One is in
@@ -49,6 +52,9 @@ func (h *Host) answerApplicant(ctx context.Context, a Applicant) greeting {
 }
 
 func (h *Host) consider(ctx context.Context, a Applicant) error {
+	if err := h.identity.Load().checkLevel(a.supports); err != nil {
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
 	members := h.Members()
 	switch addr := members.Addrs[a.ID]; {
 	case slices.Contains(members.Removed, a.ID):

@@ -176,12 +176,9 @@ func (r *replica) applyThrough(index uint64) {
 	}
 	var weight int64
 	err := r.store.scan(r.applied.index+1, index+1, func(e log.Entry) error {
-		if err := r.applied.advance(e); err != nil {
+		result, err := r.apply(e)
+		if err != nil {
 			return err
-		}
-		var result any
-		if e.Kind == KindProposal {
-			result = r.cfg.Machine.Apply(e)
 		}
 		r.appliedIndex.Store(e.Index)
 		if e.Kind == kindRoster {
@@ -206,6 +203,23 @@ func (r *replica) applyThrough(index uint64) {
 			lead.tenure.tellCommit(f)
 		}
 	}
+}
+
+// apply takes the state past one entry. It needs r.applying.
+func (r *replica) apply(e log.Entry) (result any, err error) {
+	switch e.Kind {
+	case kindFiller, kindRoster:
+	case KindProposal:
+		result = r.cfg.Machine.Apply(e)
+	default:
+		result = fmt.Errorf("%w: its kind is %d", ErrUnknownEntry, e.Kind)
+	}
+	if err, _ := result.(error); errors.Is(err, ErrUnknownEntry) {
+		r.outdated.Store(true)
+		r.logger.Error("stopping the replica until this broker is upgraded", "index", e.Index, "cause", err)
+		return nil, err
+	}
+	return result, r.applied.advance(e)
 }
 
 // raftSnapshots tells Raft the roster and what has been applied. Raft reads

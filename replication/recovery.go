@@ -170,6 +170,9 @@ func (g *Group) replace(r *replica, cause error) error {
 	g.discardCopy()
 	_ = g.stop() // it has failed already
 	switch {
+	case g.outdated.Load():
+		g.offline.Store(false)
+		return nil
 	case errors.Is(cause, log.ErrDamaged):
 		g.suspicion.damage = cause
 	case errors.Is(cause, log.ErrFailed) && r.countedUnsynced.Load() && len(r.roster().voters) > 1:

@@ -9,15 +9,22 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// formatVersion covers every record and small file that this package stores.
-const formatVersion = formats.Replication
+// The versions of the records and small files that this package stores.
+const (
+	plainVersion uint16 = 1
+	// leveledVersion is that of an identity with a feature level. A release of level 1
+	// would ignore the level, but refuses the version, and with it the data folder.
+	leveledVersion uint16 = formats.Replication
+)
 
 // errVersion is not damage: the data is whole, and must be left alone.
 var errVersion = errors.New("it was written by a later version of Raftwood")
 
-// seal wraps payload as: version (2 bytes), payload, CRC-32C of both.
-func seal(payload []byte) []byte {
-	sealed := binary.LittleEndian.AppendUint16(make([]byte, 0, len(payload)+6), formatVersion)
+func seal(payload []byte) []byte { return sealAs(plainVersion, payload) }
+
+// sealAs wraps payload as: version (2 bytes), payload, CRC-32C of both.
+func sealAs(version uint16, payload []byte) []byte {
+	sealed := binary.LittleEndian.AppendUint16(make([]byte, 0, len(payload)+6), version)
 	sealed = append(sealed, payload...)
 	return binary.LittleEndian.AppendUint32(sealed, log.Checksum(sealed))
 }
@@ -28,7 +35,7 @@ func unseal(sealed []byte) ([]byte, error) {
 	if end < 2 || log.Checksum(sealed[:end]) != binary.LittleEndian.Uint32(sealed[end:]) {
 		return nil, fmt.Errorf("bad checksum: %w", log.ErrDamaged)
 	}
-	if version := binary.LittleEndian.Uint16(sealed); version != formatVersion {
+	if version := binary.LittleEndian.Uint16(sealed); version != plainVersion && version != leveledVersion {
 		return nil, fmt.Errorf("format version %d: %w", version, errVersion)
 	}
 	return sealed[2:end], nil

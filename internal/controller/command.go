@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +13,13 @@ import (
 	"github.com/raftwood/raftwood/internal/topic"
 )
 
-// formatVersion is carried by commands, snapshots and calls between brokers.
-const formatVersion = formats.Controller
+const (
+	// formatVersion is carried by commands, snapshots and calls between brokers.
+	formatVersion = 1
+	// leveledVersion takes its place in a snapshot that has a feature level, which a
+	// release of level 1 would otherwise ignore.
+	leveledVersion = formats.Controller
+)
 
 // maxReceipts is how many other requests may pass between a request and its
 // retry before the retry is taken for a new request.
@@ -53,6 +59,7 @@ const (
 	drainBroker        changeKind = "drain-broker"         // Broker's ID and Draining
 	removeBroker       changeKind = "remove-broker"        // Broker's ID
 	noteEven           changeKind = "note-even"
+	raiseLevel         changeKind = "raise-level" // Level
 )
 
 type change struct {
@@ -67,11 +74,12 @@ type change struct {
 	Access     *access.Edit    `json:"access,omitempty"`
 	Pinned     bool            `json:"pinned,omitempty"`
 	Placed     *placed         `json:"placed,omitempty"`
+	Level      formats.Level   `json:"level,omitempty"`
 }
 
 var errOvertaken = errors.New("another change came first")
 
-// decode reads anything that carries formatVersion.
+// decode reads anything that carries a version. It refuses a field that it would drop.
 func decode(what string, data []byte, into any) error {
 	var header struct {
 		Version int `json:"version"`
@@ -79,10 +87,12 @@ func decode(what string, data []byte, into any) error {
 	if err := json.Unmarshal(data, &header); err != nil {
 		return fmt.Errorf("unreadable controller %s: %w", what, err)
 	}
-	if header.Version != formatVersion {
-		return fmt.Errorf("controller %s has version %d, and this release reads only version %d", what, header.Version, formatVersion)
+	if header.Version < formatVersion || header.Version > leveledVersion {
+		return fmt.Errorf("controller %s has version %d, and this release reads versions %d to %d", what, header.Version, formatVersion, leveledVersion)
 	}
-	if err := json.Unmarshal(data, into); err != nil {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
 		return fmt.Errorf("unreadable controller %s: %w", what, err)
 	}
 	return nil
@@ -123,6 +133,8 @@ func (img *Image) change(c change) error {
 		img.remove(c.Broker.ID)
 	case noteEven:
 		img.roster.Uneven, img.roster.Newcomers = false, nil
+	case raiseLevel:
+		return img.raise(c.Level)
 	case placePartition, placeQuorum:
 		return img.place(c)
 	case reserveProducerIDs:

@@ -70,6 +70,7 @@ func Open(host *replication.Host, logger *slog.Logger) (*Controller, error) {
 	ctx, c.stop = context.WithCancel(context.Background())
 	c.tasks.Go(func() { c.tellHost(ctx, logger) })
 	c.tasks.Go(func() { (&driver{Controller: c, lookout: lookout{peers: host}, logger: logger}).run(ctx) })
+	c.tasks.Go(func() { c.raiseLevels(ctx, logger) })
 	return c, nil
 }
 
@@ -115,14 +116,16 @@ func (c *Controller) Register(ctx context.Context, host string, port int32, rack
 		ID: c.host.ID(), Host: host, Port: port, Rack: rack, Raft: c.host.Addr(),
 		Folder: c.host.Folder(), FolderSince: known.FolderSince, Draining: known.Draining,
 	}
-	if known == self {
-		return nil
+	if known != self {
+		rep, err := c.ask(ctx, request{Register: &self})
+		if err != nil {
+			return err
+		}
+		if len(rep.Refusals) > 0 { // a member is refused for one reason only
+			return fmt.Errorf("broker %d: %w", self.ID, replication.ErrRemoved)
+		}
 	}
-	rep, err := c.ask(ctx, request{Register: &self})
-	if err == nil && len(rep.Refusals) > 0 { // a member is refused for one reason only
-		err = fmt.Errorf("broker %d: %w", self.ID, replication.ErrRemoved)
-	}
-	return err
+	return c.awaitFoundingLevel(ctx)
 }
 
 // Sync waits until the image holds all that was committed before the call.

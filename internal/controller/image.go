@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -66,6 +67,7 @@ type Partition struct {
 // *Topic is shared between images for as long as the topic stays the same.
 type Image struct {
 	index          uint64
+	level          formats.Level // 0 for the first
 	brokers        map[int32]Broker
 	topics         map[string]*Topic
 	names          map[uuid.UUID]string

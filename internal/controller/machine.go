@@ -1,13 +1,14 @@
 package controller
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"sync/atomic"
 
 	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -17,15 +18,14 @@ import (
 type machine struct {
 	founding *Image
 	applied  *Image
-	// unread holds the first command that this release could not apply, and
-	// all after it. Snapshots carry them, for a release that can.
-	unread []unreadCommand
 
 	published atomic.Pointer[publication]
 	lead      atomic.Pointer[replication.Lead]
 	failed    chan error
 }
 
+// unreadCommand is one that a release of level 1 could not apply, or that came after
+// such a one. That release stored them in its snapshots.
 type unreadCommand struct {
 	Index uint64 `json:"index"`
 	Data  []byte `json:"data"`
@@ -39,6 +39,7 @@ type publication struct {
 type snapshot struct {
 	Version        int                        `json:"version"`
 	Index          uint64                     `json:"index"`
+	Level          formats.Level              `json:"level,omitempty"`
 	Brokers        []Broker                   `json:"brokers"`
 	Roster         roster                     `json:"roster"`
 	Topics         []*Topic                   `json:"topics"`
@@ -58,42 +59,47 @@ func newMachine(founding *Image) *machine {
 
 // Apply returns nil, or the error that kept the command from taking effect.
 func (m *machine) Apply(e log.Entry) any {
-	if len(m.unread) > 0 {
-		m.unread = append(m.unread, unreadCommand{e.Index, bytes.Clone(e.Data)})
-		return errOvertaken
-	}
 	next, err := m.applied.after(e.Index, e.Data)
 	if next == nil {
-		m.unread = []unreadCommand{{e.Index, bytes.Clone(e.Data)}}
-		select {
-		case m.failed <- err:
-		default:
-		}
-		return err
+		return m.fail(fmt.Errorf("%w: %w", replication.ErrUnknownEntry, err))
 	}
 	m.advance(next)
 	return err
 }
 
+// fail tells the broker that its image can go no further, and returns err.
+func (m *machine) fail(err error) error {
+	select {
+	case m.failed <- err:
+	default:
+	}
+	return err
+}
+
 func (m *machine) Snapshot() []byte {
-	img := m.applied
+	img, version := m.applied, formatVersion
+	if img.level != 0 {
+		version = leveledVersion
+	}
 	return encode(snapshot{
-		Version: formatVersion, Index: img.index, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups,
-		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Unread: m.unread,
-		Roster: img.roster, Policy: img.policy,
+		Version: version, Index: img.index, Level: img.level, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups,
+		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Roster: img.roster, Policy: img.policy,
 	})
 }
 
 func (m *machine) Restore(state []byte) error {
 	if len(state) == 0 {
-		m.applied, m.unread = m.founding, nil
+		m.applied = m.founding
 		return nil
 	}
 	var s snapshot
 	if err := decode("snapshot", state, &s); err != nil {
-		return err
+		return m.fail(err)
 	}
 	img := newImage()
+	if err := img.raise(s.Level); err != nil {
+		return m.fail(err)
+	}
 	img.index, img.nextGroup, img.nextProducerID, img.receipts = s.Index, s.NextGroup, s.NextProducerID, s.Receipts
 	img.roster, img.policy = s.Roster, cmp.Or(s.Policy, img.policy)
 	for _, b := range s.Brokers {
@@ -103,11 +109,13 @@ func (m *machine) Restore(state []byte) error {
 		img.put(t)
 	}
 	maps.Copy(img.groups, s.Groups)
-	m.unread = nil
-	m.advance(img)
 	for _, c := range s.Unread {
-		m.Apply(log.Entry{Index: c.Index, Data: c.Data})
+		var err error
+		if img, err = img.after(c.Index, c.Data); img == nil {
+			return m.fail(err)
+		}
 	}
+	m.advance(img)
 	return nil
 }
 

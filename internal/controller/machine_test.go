@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/formats"
 	_ "github.com/raftwood/raftwood/internal/seeded"
 	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
@@ -227,31 +228,59 @@ func TestARestoredReplicaKeepsItsImageWhileItReplays(t *testing.T) {
 	}
 }
 
-func TestUnknownFormatsAreRefusedAndKept(t *testing.T) {
+func TestUnknownCommandsStopTheBroker(t *testing.T) {
 	for data, mention := range map[string]string{
-		`{"version":2,"changes":7}`:                  "version 2",
-		`{"version":1,"changes":[{"kind":"merge"}]}`: `"merge"`,
-		`{"version":1`:                               "unreadable",
+		`{"version":3,"changes":7}`:                                      "version 3",
+		`{"version":1,"changes":[{"kind":"merge"}]}`:                     `"merge"`,
+		`{"version":1,"changes":[{"kind":"note-even","quota":5}]}`:       `"quota"`,
+		`{"version":1,"changes":[{"kind":"raise-level","level":32767}]}`: "level 32767",
+		`{"version":1`: "unreadable",
 	} {
 		s := newSim(1)
-		later, _ := request{Operations: []Operation{create("a", 1, 1)}}.answer(s.image(), s.alive)
-		_ = s.commit([]byte(data))
-		if err := s.commit(encode(later)); err == nil || s.image().index != 0 {
-			t.Errorf("%s: later commands were applied", data)
+		if err := s.commit([]byte(data)); !errors.Is(err, replication.ErrUnknownEntry) || s.image().index != 0 {
+			t.Errorf("%s: the image is at %d, after %v", data, s.image().index, err)
 		}
-
-		restarted := newSim(1)
-		if err := restarted.Restore(s.Snapshot()); err != nil || len(restarted.unread) != 2 {
-			t.Errorf("%s: a snapshot kept %d of 2 commands: %v", data, len(restarted.unread), err)
-		}
-		for _, s := range []*sim{s, restarted} {
-			if len(s.failed) == 0 || !strings.Contains((<-s.failed).Error(), mention) {
-				t.Errorf("%s: no failure that mentions %s", data, mention)
-			}
+		if len(s.failed) == 0 || !strings.Contains((<-s.failed).Error(), mention) {
+			t.Errorf("%s: no failure that mentions %s", data, mention)
 		}
 	}
-	if err := newSim(1).Restore([]byte(`{"version":2}`)); err == nil || !strings.Contains(err.Error(), "version 2") {
-		t.Errorf("a snapshot of version 2: %v", err)
+}
+
+func TestUnknownSnapshotsStopTheBroker(t *testing.T) {
+	for data, mention := range map[string]string{
+		`{"version":3}`:               "version 3",
+		`{"version":2,"quotas":[]}`:   `"quotas"`,
+		`{"version":2,"level":32767}`: "level 32767",
+	} {
+		s := newSim(1)
+		if err := s.Restore([]byte(data)); err == nil || !strings.Contains(err.Error(), mention) || len(s.failed) == 0 {
+			t.Errorf("%s: %v", data, err)
+		}
+	}
+}
+
+// A release of level 1 stops at the command that raises the level, and keeps it and
+// all after it in its snapshot.
+func TestCommandsThatAnOlderReleaseKeptAreApplied(t *testing.T) {
+	s := newSim(1)
+	var older snapshot
+	if err := decode("snapshot", s.Snapshot(), &older); err != nil || older.Version != 1 {
+		t.Fatalf("a snapshot at level 1 has version %d: %v", older.Version, err)
+	}
+	if err := s.commit(encode(command{Version: formatVersion, Changes: []change{{Kind: raiseLevel, Level: formats.Level2}}})); err != nil {
+		t.Fatal(err)
+	}
+	s.must(t, create("a", 1, 1))
+	for _, e := range s.log {
+		older.Unread = append(older.Unread, unreadCommand{e.Index, e.Data})
+	}
+
+	upgraded := newSim(1)
+	if err := upgraded.Restore(encode(older)); err != nil {
+		t.Fatal(err)
+	}
+	if got := upgraded.Snapshot(); !bytes.Equal(got, s.Snapshot()) || !bytes.HasPrefix(got, []byte(`{"version":2,`)) {
+		t.Errorf("got %s\nwant %s", got, s.Snapshot())
 	}
 }
 

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -20,14 +21,14 @@ func (p Partition) Tell(host *replication.Host) error {
 	return host.Place(p.Group, replication.Placement{Epoch: p.Aim.Epoch, Voters: p.Aim.Voters, NonVoters: p.Aim.Learners})
 }
 
-// tellHost keeps the host's list of brokers, and the controller's own group, in
-// step with the image.
+// tellHost keeps the host's list of brokers and feature level, and the controller's
+// own group, in step with the image.
 func (c *Controller) tellHost(ctx context.Context, logger *slog.Logger) {
 	for ctx.Err() == nil {
 		img, newer := c.Watch()
 		err := c.host.SetMembers(img.members())
 		if err == nil {
-			err = img.Quorum().Tell(c.host)
+			err = errors.Join(img.Quorum().Tell(c.host), c.host.SetFeatureLevel(img.FeatureLevel()))
 		}
 		if err != nil {
 			logger.Error("cannot record the cluster's brokers; trying again", "error", err)

@@ -3,11 +3,12 @@
 // in internal/release.
 package formats
 
-// The versions that this build writes.
+// The newest versions that this build writes. It writes one above 1 only once the
+// cluster's Level allows that.
 const (
 	Log              = 1 // segments, indexes, manifests and marks
-	Replication      = 1 // the identity, checkpoints and Bolt records
-	Controller       = 1
+	Replication      = 2 // the identity, checkpoints and Bolt records
+	Controller       = 2
 	PartitionState   = 1
 	PartitionCommand = 1
 	GroupState       = 1

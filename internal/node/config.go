@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/internal/web"
 )
@@ -28,11 +29,13 @@ type Config struct {
 	// AdminPassword is empty for none. Whether clients must log in is up to the Ports.
 	AdminPassword string
 
-	// FS and Dial replace the disk and the network between brokers, and
-	// CleanEvery the pace of retention and compaction. All are optional.
+	// FS and Dial replace the disk and the network between brokers, CleanEvery the
+	// pace of retention and compaction, and MaxLevel the newest feature level that
+	// the broker supports. All are optional.
 	FS         vfs.FS
 	Dial       func(ctx context.Context, node int32, addr string) (net.Conn, error)
 	CleanEvery time.Duration
+	MaxLevel   formats.Level
 }
 
 func (cfg Config) check(ports *Ports) error {

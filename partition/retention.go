@@ -48,6 +48,13 @@ func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int6
 // on any replica deletes the segments below the start. It also frees memory
 // that an idle partition does not need. Call it every few seconds.
 func (p *Partition) Retain(ctx context.Context) error {
+	return p.RetainUnless(ctx, func(expired int64) int64 { return expired })
+}
+
+// RetainUnless is Retain for a partition whose readers may still need old records.
+// Before it deletes by age up to an offset, it asks hold for the first offset that
+// must stay. The limit on size does not ask.
+func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) int64) error {
 	p.watchers.shed()
 	p.refusals.shed()
 	l := p.leader.Load()
@@ -59,49 +66,59 @@ func (p *Partition) Retain(ctx context.Context) error {
 		return nil
 	}
 	if l != nil && l.lead.Serving() {
-		if err := l.expire(ctx, lg); err != nil {
+		if err := l.expire(ctx, lg, hold); err != nil {
 			return p.cleaningError(err)
 		}
 	}
 	return p.cleaningError(p.dropSegments(lg))
 }
 
-func (l *leader) expire(ctx context.Context, lg *log.Log) error {
+// Expired returns the offset at which the partition would start if nothing held
+// retention by age back.
+func (p *Partition) Expired() (int64, error) {
+	lg := p.group.Log()
+	if lg == nil {
+		return -1, p.notLeader()
+	}
+	start, end := p.bounds()
+	expired, err := expiredByAge(lg, start, p.settings.Load(), time.Now())
+	if err != nil {
+		return -1, p.readError(err)
+	}
+	return min(expired, end), nil
+}
+
+func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int64) int64) error {
 	settings := l.p.settings.Load()
 	start, end := l.p.bounds()
 	if !settings.Delete || start == end {
 		return nil
 	}
 	end = l.visibleEnd(start, end)
-	now := time.Now()
-	expired := expiredSegments(lg.Segments(), start, settings, now)
-	if settings.Compact && settings.Retention >= 0 {
-		// Compaction keeps merging old records into segments with new ones.
-		offset, err := expiredBatches(lg, start, settings, now)
-		if err != nil {
-			return err
-		}
-		expired = max(expired, offset)
+	oversize := min(oversizeSegments(lg.Segments(), start, settings.RetentionBytes), end)
+	expired, err := expiredByAge(lg, start, settings, time.Now())
+	if err != nil {
+		return err
 	}
-	if expired = min(expired, end); expired <= start {
+	if expired = min(expired, end); expired > max(start, oversize) {
+		expired = min(expired, hold(expired))
+	}
+	// hold may take long, and the settings may have been changed to keep more.
+	if expired = max(expired, oversize); expired <= start || l.p.settings.Load() != settings {
 		return nil
 	}
 	return l.commit(ctx, command{kind: moveStart, offset: expired})
 }
 
-// expiredSegments returns the offset after the oldest segments that are past
-// either limit. As in Kafka, the log never shrinks below RetentionBytes for its
-// size alone.
-func expiredSegments(segments []log.Segment, start int64, settings *Settings, now time.Time) int64 {
+// oversizeSegments returns the offset after the oldest segments that a limit on
+// size leaves no room for. As in Kafka, the log never shrinks below the limit.
+func oversizeSegments(segments []log.Segment, start, limit int64) int64 {
 	var remaining int64
 	for _, s := range segments {
 		remaining += s.Bytes
 	}
 	for _, s := range segments {
-		remaining -= s.Bytes
-		tooLarge := settings.RetentionBytes >= 0 && remaining >= settings.RetentionBytes
-		tooOld := settings.Retention >= 0 && now.Sub(newestIn(s, settings.Delay)) > settings.Retention
-		if s.NextOffset > start && !tooLarge && !tooOld {
+		if remaining -= s.Bytes; limit < 0 || remaining < limit {
 			break
 		}
 		start = max(start, s.NextOffset)
@@ -109,7 +126,43 @@ func expiredSegments(segments []log.Segment, start int64, settings *Settings, no
 	return start
 }
 
-// newestIn returns the time from which a segment's retention counts.
+// expiredByAge returns the offset after the oldest records whose timestamps and
+// appends both lie before the retention period.
+func expiredByAge(lg *log.Log, start int64, settings *Settings, now time.Time) (int64, error) {
+	if !settings.Delete || settings.Retention < 0 {
+		return start, nil
+	}
+	expired := expiredSegments(lg.Segments(), start, settings, now)
+	if expired > start {
+		// A segment's last append cannot tell, since every election appends an entry.
+		recent, err := appendedAfter(lg, now.Add(-settings.Retention))
+		if err != nil {
+			return start, err
+		}
+		expired = max(start, min(expired, recent))
+	}
+	if !settings.Compact {
+		return expired, nil
+	}
+	// Compaction keeps merging old records into segments with new ones.
+	offset, err := expiredBatches(lg, start, settings, now)
+	return max(expired, offset), err
+}
+
+// expiredSegments returns the offset after the oldest segments that are past the
+// retention period by newestIn.
+func expiredSegments(segments []log.Segment, start int64, settings *Settings, now time.Time) int64 {
+	for _, s := range segments {
+		if s.NextOffset > start && now.Sub(newestIn(s, settings.Delay)) <= settings.Retention {
+			break
+		}
+		start = max(start, s.NextOffset)
+	}
+	return start
+}
+
+// newestIn returns a segment's greatest credible timestamp or, with a delay, when
+// the last of it became readable.
 func newestIn(s log.Segment, delay time.Duration) time.Time {
 	appended := time.Unix(0, s.LastAppendedAt)
 	if delay > 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -21,18 +22,55 @@ func TestExpiredSegments(t *testing.T) {
 	const day = 24 * time.Hour
 	old, recent := now.Add(-2*day).UnixMilli(), now.UnixMilli()
 	for name, c := range map[string]struct {
-		segments    []log.Segment
-		bytes, want int64
+		segments []log.Segment
+		want     int64
 	}{
-		"stops at a recent one":        {[]log.Segment{segment(10, old, 0), segment(20, recent, 0), segment(30, old, 0)}, -1, 10},
-		"takes the last":               {[]log.Segment{segment(10, old, 0), segment(20, old, 0)}, -1, 20},
-		"passes one below the start":   {[]log.Segment{segment(5, recent, 0), segment(20, old, 0)}, -1, 20},
-		"no timestamps":                {[]log.Segment{segment(10, -1, 2*day), segment(20, -1, 0)}, -1, 10},
-		"far future":                   {[]log.Segment{segment(10, math.MaxInt64, 2*day), segment(20, math.MaxInt64, 0)}, -1, 10},
-		"a clock a little ahead":       {[]log.Segment{segment(10, now.Add(time.Minute-day).UnixMilli(), day+time.Minute)}, -1, 5},
-		"size leaves at least a limit": {[]log.Segment{segment(10, recent, 0), segment(20, recent, 0), segment(30, recent, 0)}, 101, 10},
+		"stops at a recent one":      {[]log.Segment{segment(10, old, 0), segment(20, recent, 0), segment(30, old, 0)}, 10},
+		"takes the last":             {[]log.Segment{segment(10, old, 0), segment(20, old, 0)}, 20},
+		"passes one below the start": {[]log.Segment{segment(5, recent, 0), segment(20, old, 0)}, 20},
+		"no timestamps":              {[]log.Segment{segment(10, -1, 2*day), segment(20, -1, 0)}, 10},
+		"far future":                 {[]log.Segment{segment(10, math.MaxInt64, 2*day), segment(20, math.MaxInt64, 0)}, 10},
+		"a clock a little ahead":     {[]log.Segment{segment(10, now.Add(time.Minute-day).UnixMilli(), day+time.Minute)}, 5},
 	} {
-		equal(t, name, expiredSegments(c.segments, 5, &Settings{Retention: day, RetentionBytes: c.bytes}, now), c.want)
+		equal(t, name, expiredSegments(c.segments, 5, &Settings{Retention: day}, now), c.want)
+	}
+	three := []log.Segment{segment(10, recent, 0), segment(20, recent, 0), segment(30, recent, 0)}
+	equal(t, "size leaves at least a limit", oversizeSegments(three, 5, 101), 10)
+	equal(t, "no limit on size", oversizeSegments(three, 5, -1), 5)
+}
+
+func TestRetentionNeverCountsFromBeforeTheAppend(t *testing.T) {
+	for name, compact := range map[string]bool{"delete": false, "compact,delete": true} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, 1, Settings{Delete: true, Compact: compact, Retention: time.Hour, RetentionBytes: -1})
+			var old batch.Builder
+			old.Add(batch.Record{Key: []byte("a"), Value: []byte("1")})
+			s.produce(old.Finish(time.Now().AddDate(0, 0, -10).UnixMilli()))
+			s.clean()
+			equal(t, "records", consume(t, s.leader()), "0:a=1")
+
+			s.configure(func(s *Settings) { s.Retention = time.Millisecond })
+			s.converge("")
+		})
+	}
+}
+
+func TestOnlyRetentionByAgeIsHeldBack(t *testing.T) {
+	s := start(t, 1, Settings{Delete: true, Retention: 0, RetentionBytes: -1, SegmentBytes: 1024})
+	for i := range 6 {
+		s.produce(plain(fmt.Sprint(i, "=", strings.Repeat("v", 600))))
+	}
+	p := s.leader()
+	wait.For(t, "all to expire", func() bool { expired, err := p.Expired(); return err == nil && expired == 6 })
+	retain := func() int64 {
+		must(t, p.RetainUnless(t.Context(), func(int64) int64 { return 1 }))
+		start, _ := p.bounds()
+		return start
+	}
+	equal(t, "start under a hold", retain(), 1)
+	s.configure(func(s *Settings) { s.RetentionBytes = 1024 })
+	if start := retain(); start <= 1 || start == 6 {
+		t.Fatalf("the limit on size moved the start to %d", start)
 	}
 }
 

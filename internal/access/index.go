@@ -107,13 +107,14 @@ func merge(list []grant, a ACL) []grant {
 	return list
 }
 
-// allowed returns what a user at an address may do to a resource.
-func (x *index) allowed(user string, addr netip.Addr, kind Kind, name string) operationSet {
-	var sum grant
+// sum joins the ACLs that bear on a user at an address and on a resource.
+func (x *index) sum(user string, addr netip.Addr, kind Kind, name string) (sum grant) {
 	x.users[user].collect(&sum, addr, kind, name)
 	x.everyone.collect(&sum, addr, kind, name)
-	return sum.allow &^ sum.deny
+	return sum
 }
+
+func (g grant) allowed() operationSet { return g.allow &^ g.deny }
 
 func (g *grants) collect(sum *grant, addr netip.Addr, kind Kind, name string) {
 	if g == nil {
@@ -141,7 +142,7 @@ func (g *grant) include(list []grant, addr netip.Addr) {
 // allowsSome reports whether there can be a topic to which the user may do op.
 func (x *index) allowsSome(user string, addr netip.Addr, op Operation) bool {
 	const unnamed = "\x00" // ends a name that no literal ACL has
-	allows := func(name string) bool { return x.allowed(user, addr, Topic, name).has(op) }
+	allows := func(name string) bool { return x.sum(user, addr, Topic, name).allowed().has(op) }
 	for _, g := range []*grants{x.users[user], x.everyone} {
 		if g == nil {
 			continue

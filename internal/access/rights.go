@@ -47,15 +47,29 @@ func (r *Rights) Allows(op Operation, kind Kind, name string) bool {
 // allowed gives a staging topic the ACLs of its target. Reading it shows records
 // before their time, so that is only for those who could also cancel them.
 func (r *Rights) allowed(kind Kind, name string) operationSet {
-	staging := false
-	if kind == Topic {
-		name, staging = delaymsg.Target(name)
-	}
-	ops := r.gate.policy().indexed().allowed(r.User, r.Addr, kind, name)
-	if staging && !ops.has(Write) {
+	ops := r.sum(kind, name).allowed()
+	if _, staging := delaymsg.Target(name); kind == Topic && staging && !ops.has(Write) {
 		ops &^= 1 << Read
 	}
 	return ops
+}
+
+func (r *Rights) sum(kind Kind, name string) grant {
+	if kind == Topic {
+		name, _ = delaymsg.Target(name)
+	}
+	return r.gate.policy().indexed().sum(r.User, r.Addr, kind, name)
+}
+
+// denied reports whether a denial, and not just the lack of an allowance, forbids op.
+func (r *Rights) denied(op Operation, kind Kind, name string) bool {
+	return r.Restricted() && r.sum(kind, name).deny.has(op)
+}
+
+// Lists reports whether a listing may show a group to the client. Describe on
+// the cluster shows all but those that are denied.
+func (r *Rights) Lists(group string) bool {
+	return r.Allows(Describe, Group, group) || r.Allows(Describe, Cluster, ClusterName) && !r.denied(Describe, Group, group)
 }
 
 var denials = map[Kind]*kerr.Error{

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -79,14 +80,27 @@ func cellText(cell any) string {
 // listing gives cmd the --json flag, and returns a function that prints a
 // result: as JSON, or as the table that draw fills.
 func listing(cmd *cobra.Command) func(result any, draw func(table)) error {
+	show := partialListing(cmd)
+	return func(result any, draw func(table)) error { return show(result, nil, draw) }
+}
+
+// partialListing is listing for a result that comes with an error, which it
+// returns. It still prints a result that is only incomplete.
+func partialListing(cmd *cobra.Command) func(result any, err error, draw func(table)) error {
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	return func(result any, draw func(table)) error {
+	return func(result any, err error, draw func(table)) error {
+		if err != nil && !inspect.IsIncomplete(err) {
+			return err
+		}
 		if *asJSON {
-			return writeJSON(cmd.OutOrStdout(), result, "  ")
+			if err != nil {
+				result = inspect.Partial{Why: err.Error(), Report: result}
+			}
+			return errors.Join(err, writeJSON(cmd.OutOrStdout(), result, "  "))
 		}
 		t := table{tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)}
 		draw(t)
-		return t.w.Flush()
+		return errors.Join(err, t.w.Flush())
 	}
 }
 

@@ -38,7 +38,14 @@ func (m *metadata) Topic(name string) (assign.Topic, bool) {
 	return assign.Topic{Name: name, ID: [16]byte{m.ids[name]}, Partitions: 2}, m.ids[name] != 0
 }
 
-func (*metadata) TopicName([16]byte) (string, bool) { panic("only the handlers ask") }
+func (m *metadata) TopicName(id [16]byte) (string, bool) {
+	for name, known := range m.ids {
+		if known != 0 && id == [16]byte{known} {
+			return name, true
+		}
+	}
+	return "", false
+}
 
 var founding = &metadata{1, map[string]byte{"t": 1}}
 

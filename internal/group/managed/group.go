@@ -81,7 +81,7 @@ func Restore(now time.Time, stored Change) *Group {
 		m := g.add(details)
 		g.renew(now, m)
 		if m.revoking() {
-			g.awaitRevocation(now, m)
+			m.revokeBy = g.startRebalanceTimeout(now, m)
 		}
 	}
 	clear(g.unsaved)
@@ -138,43 +138,4 @@ func (g *Group) State() State {
 		}
 	}
 	return Stable
-}
-
-// Wake returns when to call Tick, which may be early. The zero time means never.
-func (g *Group) Wake() time.Time { return g.wake }
-
-// Tick removes the members that have been silent for a session, or have kept a
-// revoked partition past their rebalance timeout. It returns their ids.
-func (g *Group) Tick(now time.Time) (expelled []string) {
-	g.wake = time.Time{}
-	for id, m := range g.members {
-		deadline := m.expires
-		if m.revoking() && m.revokeBy.Before(deadline) {
-			deadline = m.revokeBy
-		}
-		if deadline.After(now) {
-			g.wakeBy(deadline)
-		} else {
-			g.expel(m)
-			expelled = append(expelled, id)
-		}
-	}
-	slices.Sort(expelled)
-	return expelled
-}
-
-func (g *Group) wakeBy(deadline time.Time) {
-	if g.wake.IsZero() || deadline.Before(g.wake) {
-		g.wake = deadline
-	}
-}
-
-func (g *Group) renew(now time.Time, m *member) {
-	m.expires = now.Add(cmp.Or(m.Classic.SessionTimeout, SessionTimeout))
-	g.wakeBy(m.expires)
-}
-
-func (g *Group) awaitRevocation(now time.Time, m *member) {
-	m.revokeBy = now.Add(m.RebalanceTimeout)
-	g.wakeBy(m.revokeBy)
 }

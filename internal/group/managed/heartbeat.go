@@ -58,9 +58,10 @@ func (g *Group) Heartbeat(now time.Time, r Request, catalog Catalog, room int) (
 		return Reply{}, err
 	}
 	g.renew(now, m)
+	m.joinBy, m.syncBy = time.Time{}, time.Time{}
 	g.watch(m, r.Viewer)
 	g.retarget(now, catalog)
-	changed := g.reconcile(now, m, r)
+	changed := g.reconcile(now, m, r, catalog)
 
 	reply := Reply{Epoch: m.Epoch, Interval: HeartbeatInterval}
 	if !g.settled(m) || len(m.Target) == 0 && g.stale {
@@ -100,7 +101,8 @@ func (g *Group) identify(r Request) (*member, error) {
 		switch {
 		case same != nil && same.InstanceID != r.InstanceID:
 			return nil, invalid("the member id is in use with another instance id")
-		case same == nil && static != nil && !static.Away && !static.IsClassic(): // which never says goodbye
+		case same != nil || static == nil || static.Away:
+		case !static.IsClassic() && r.classic == (Classic{}): // in the classic protocol, a newcomer fences the holder
 			return nil, kafkaerr.New(kerr.UnreleasedInstanceID, "instance id %q belongs to member %q, which has not left", r.InstanceID, static.ID)
 		}
 		return cmp.Or(same, static), nil

@@ -71,6 +71,12 @@ type member struct {
 	viewer   Viewer
 	expires  time.Time
 	revokeBy time.Time // heeded only while it is revoking
+	// unreported says that the member's last report had none of the partitions that
+	// it was then told to give up. A client that never heard of them sees no change
+	// and does not report again, so at revokeBy they are freed and it stays.
+	unreported bool
+	// joinBy and syncBy are zero unless a classic member owes that request.
+	joinBy, syncBy time.Time
 }
 
 func (g *Group) add(details Member) *member {

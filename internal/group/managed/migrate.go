@@ -2,6 +2,7 @@ package managed
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,15 +27,20 @@ func (m *Member) IsClassic() bool { return m.Classic != Classic{} }
 
 const consumerProtocolType = "consumer"
 
-var errGeneration = kafkaerr.New(kerr.IllegalGeneration, "the member is in another generation")
+var (
+	errGeneration = kafkaerr.New(kerr.IllegalGeneration, "the member is in another generation")
+	errNotPlain   = cannotAdopt("are not plain consumers")
+)
+
+func cannotAdopt(reason string) error {
+	return kafkaerr.New(kerr.GroupIDNotFound, "the group's classic members %s; stop them all before changing protocol", reason)
+}
 
 // Adopt returns the consumer group that carries on from a stable classic one.
 // Its first Change is the whole state.
 func Adopt(now time.Time, old classic.Generation, catalog Catalog) (*Group, error) {
-	refusal := kafkaerr.New(kerr.GroupIDNotFound,
-		"the group's classic members are not plain consumers, or use a custom assignor; stop them all before changing protocol")
 	if old.ProtocolType != consumerProtocolType {
-		return nil, refusal
+		return nil, errNotPlain
 	}
 	whole := Change{Kind: Consumer, Epoch: old.Number}
 	taken := map[assign.Partition]bool{}
@@ -43,8 +49,11 @@ func Adopt(now time.Time, old classic.Generation, catalog Catalog) (*Group, erro
 		var subscription kmsg.ConsumerMemberMetadata
 		var assignment kmsg.ConsumerMemberAssignment
 		if subscription.ReadFrom(m.Metadata(old.Protocol)) != nil ||
-			len(m.Assignment) > 0 && assignment.ReadFrom(m.Assignment) != nil || len(assignment.UserData) > 0 {
-			return nil, refusal
+			len(m.Assignment) > 0 && assignment.ReadFrom(m.Assignment) != nil {
+			return nil, errNotPlain
+		}
+		if len(assignment.UserData) > 0 {
+			return nil, cannotAdopt(fmt.Sprintf("use the assignor %q, which puts user data in assignments", old.Protocol))
 		}
 		member := Member{Epoch: old.Number, Profile: Profile{
 			ID: m.MemberID, InstanceID: m.InstanceID, ClientID: m.ClientID, ClientHost: m.ClientHost,
@@ -56,7 +65,7 @@ func Adopt(now time.Time, old classic.Generation, catalog Catalog) (*Group, erro
 		member.Target = assign.NewSet(member.Target)
 		for _, p := range member.Target {
 			if taken[p] {
-				return nil, refusal
+				return nil, cannotAdopt("share a partition")
 			}
 			taken[p] = true
 			member.Grants = append(member.Grants, Grant{Partition: p, Since: old.Number})
@@ -114,6 +123,8 @@ func (g *Group) ClassicJoin(now time.Time, join classic.JoinRequest, catalog Cat
 	if err != nil {
 		return classic.JoinReply{Err: err}
 	}
+	m := g.members[r.MemberID]
+	m.syncBy = g.startRebalanceTimeout(now, m)
 	return classic.JoinReply{MemberID: r.MemberID, Generation: reply.Epoch, ProtocolType: consumerProtocolType, Protocol: r.classic.Protocol}
 }
 
@@ -171,6 +182,7 @@ func (g *Group) ClassicSync(now time.Time, r classic.SyncRequest, catalog Catalo
 	if err != nil {
 		return classic.SyncReply{Err: err}
 	}
+	m.syncBy = time.Time{}
 	var assignment kmsg.ConsumerMemberAssignment
 	for _, topic := range m.Assigned().ByTopic() {
 		if name, exists := catalog.TopicName(topic.ID); exists {
@@ -188,9 +200,12 @@ func (g *Group) ClassicHeartbeat(now time.Time, who classic.Identity, generation
 	}
 	g.retarget(now, catalog)
 	if !m.revoking() && slices.ContainsFunc(m.Grants, m.unwanted) {
-		g.revoke(now, m) // which starts the time that it has for joining
+		g.revoke(now, m)
 	}
 	if m.Epoch != g.epoch || m.revoking() || slices.ContainsFunc(m.Target, func(p assign.Partition) bool { return !g.owned[p] }) {
+		if m.joinBy.IsZero() {
+			m.joinBy = g.startRebalanceTimeout(now, m)
+		}
 		return kafkaerr.New(kerr.RebalanceInProgress, "the member must join again")
 	}
 	return nil

@@ -2,6 +2,7 @@ package managed_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,7 +45,7 @@ func (s *simulation) beatClassic(c *client, loseReply bool) {
 		join.MemberID = ""
 	}
 	joined := s.group.ClassicJoin(s.now, join, s, managed.MaxGroupBytes)
-	if c.restate = loseReply || joined.Err != nil; joined.Err != nil && !errors.Is(joined.Err, kerr.UnreleasedInstanceID) {
+	if c.restate = loseReply || joined.Err != nil; joined.Err != nil {
 		s.t.Fatalf("%+v: %v", c, joined.Err)
 	}
 	if c.restate {
@@ -79,11 +80,11 @@ func TestAdoption(t *testing.T) {
 		return err
 	}
 	for what, err := range map[string]error{
-		"another type": adopt("connect", member("x", nil, nil, "")),
-		"user data":    adopt("consumer", member("x", nil, nil, "tasks")),
-		"two owners":   adopt("consumer", member("x", nil, []int32{0}, ""), member("y", nil, []int32{0}, "")),
+		"not plain consumers": adopt("connect", member("x", nil, nil, "")),
+		`assignor "p"`:        adopt("consumer", member("x", nil, nil, "tasks")),
+		"share a partition":   adopt("consumer", member("x", nil, []int32{0}, ""), member("y", nil, []int32{0}, "")),
 	} {
-		if !errors.Is(err, kerr.GroupIDNotFound) {
+		if !errors.Is(err, kerr.GroupIDNotFound) || !strings.Contains(err.Error(), what) {
 			t.Errorf("%s: got %v", what, err)
 		}
 	}

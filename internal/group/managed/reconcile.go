@@ -14,20 +14,32 @@ func (g *Group) settled(m *member) bool {
 // reconcile moves a member as far towards its target as is safe, and reports
 // whether its assignment changed. It enters the group's epoch only once it has
 // given up what it must, and is granted only partitions that nobody holds.
-func (g *Group) reconcile(now time.Time, m *member, r Request) (changed bool) {
+func (g *Group) reconcile(now time.Time, m *member, r Request, catalog Catalog) (changed bool) {
 	if g.settled(m) {
 		return false
 	}
 	mayBeReading := func(grant Grant) bool {
 		return g.kind == Consumer && r.Epoch != JoinEpoch && (r.Owned == nil || r.Owned.Has(grant.Partition))
 	}
-	if slices.ContainsFunc(m.Grants, func(grant Grant) bool { return grant.Revoking && mayBeReading(grant) }) {
+	// A client reports a partition only once it has taken it up. So one that it
+	// may have heard of is free only after it has been told to give that up.
+	mayTakeUp := func(grant Grant) bool {
+		if g.kind != Consumer || m.IsClassic() || grant.Revoking || r.Epoch < grant.Since {
+			return false
+		}
+		_, exists := catalog.TopicName(grant.Topic)
+		return exists
+	}
+	withheld := func(grant Grant) bool { return grant.Revoking && mayBeReading(grant) }
+	if slices.ContainsFunc(m.Grants, withheld) {
+		m.unreported = m.unreported && r.Owned == nil
 		return false
 	}
 	before := m.Assigned()
-	g.release(m, func(grant Grant) bool { return m.unwanted(grant) && !mayBeReading(grant) })
+	g.release(m, func(grant Grant) bool { return m.unwanted(grant) && !mayBeReading(grant) && !mayTakeUp(grant) })
 	if slices.ContainsFunc(m.Grants, m.unwanted) {
 		g.revoke(now, m)
+		m.unreported = !slices.ContainsFunc(m.Grants, withheld)
 	} else {
 		g.advance(m, r.Epoch)
 	}
@@ -49,7 +61,7 @@ func (g *Group) revoke(now time.Time, m *member) {
 		grants[i].Revoking = m.unwanted(grants[i])
 	}
 	g.update(m, func() { m.Grants = grants })
-	g.awaitRevocation(now, m)
+	m.revokeBy, m.unreported = g.startRebalanceTimeout(now, m), false
 }
 
 func (g *Group) advance(m *member, knownEpoch int32) {

@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/group/assign"
+	"github.com/raftwood/raftwood/internal/group/classic"
 	"github.com/raftwood/raftwood/internal/group/managed"
 )
 
@@ -25,6 +28,9 @@ import (
 //	topic NAME PARTITIONS   makes or grows a topic, or with 0 deletes it
 //	beat MEMBER EPOCH [topics=A,B] [pattern=P] [assignor=A] [owned=a0,a1]
 //	                        a join has a rebalance timeout of 10s, and owns nothing unless it says so
+//	join MEMBER             JoinGroup for topic a by an eager member, with a rebalance timeout of 10s
+//	sync MEMBER GENERATION
+//	heartbeat MEMBER GENERATION
 //	commit MEMBER EPOCH PARTITIONS
 //	wait DURATION           gives the members that timed out
 //	state
@@ -67,6 +73,14 @@ func (s *script) run(t *testing.T, args []string) string {
 		s.setTopic(args[1], s.number(args[2]))
 	case "beat":
 		return s.beat(args[1], s.number(args[2]), args[3:])
+	case "join":
+		return s.join(args[1])
+	case "sync":
+		defer s.save()
+		return errorName(s.group.ClassicSync(s.now, classic.SyncRequest{Identity: identity(args[1]), Generation: s.number(args[2])}, s).Err)
+	case "heartbeat":
+		defer s.save()
+		return errorName(s.group.ClassicHeartbeat(s.now, identity(args[1]), s.number(args[2]), s))
 	case "commit":
 		return errorName(s.group.AllowCommit(args[1], s.number(args[2]), s.partitions(args[3])))
 	case "wait":
@@ -83,6 +97,28 @@ func (s *script) run(t *testing.T, args []string) string {
 		t.Fatalf("no command %q", args[0])
 	}
 	return ""
+}
+
+func identity(member string) (who classic.Identity) {
+	who.MemberID, who.InstanceID, _ = strings.Cut(member, "/")
+	return who
+}
+
+func (s *script) join(member string) string {
+	defer s.save()
+	who := identity(member)
+	r := classic.JoinRequest{
+		Identity: who, SessionTimeout: time.Minute, RebalanceTimeout: 10 * time.Second, ProtocolType: "consumer",
+		Protocols: []classic.Protocol{{Name: "range", Metadata: (&kmsg.ConsumerMemberMetadata{Topics: []string{"a"}}).AppendTo(nil)}},
+	}
+	if !slices.ContainsFunc(s.group.Members(), func(m managed.Member) bool { return m.ID == who.MemberID }) {
+		r.MemberID, r.NewID = "", who.MemberID
+	}
+	reply := s.group.ClassicJoin(s.now, r, s, managed.MaxGroupBytes)
+	if reply.Err != nil {
+		return errorName(reply.Err)
+	}
+	return fmt.Sprint(reply.Generation)
 }
 
 func (s *script) beat(member string, epoch int32, options []string) string {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/group/assign"
@@ -17,6 +16,7 @@ type Catalog interface {
 	Version() uint64
 	Topic(name string) (assign.Topic, bool)
 	TopicName(id [16]byte) (string, bool)
+	// Names lists the topics that a pattern may match.
 	Names() []string
 }
 
@@ -87,10 +87,6 @@ func (g *Group) look(catalog Catalog) *view {
 	return v
 }
 
-// reservedPrefix starts the names of the brokers' own topics. A pattern matches
-// those only if it spells this out, so that ".*" means the users' topics.
-const reservedPrefix = "__"
-
 // match returns, sorted, the names that a pattern matches from end to end.
 func match(pattern string, names []string) (matched []string) {
 	re, err := regexp.Compile(pattern)
@@ -99,8 +95,7 @@ func match(pattern string, names []string) (matched []string) {
 	}
 	re.Longest()
 	for _, name := range names {
-		hidden := strings.HasPrefix(name, reservedPrefix) && !strings.Contains(pattern, reservedPrefix)
-		if !hidden && re.FindString(name) == name {
+		if re.FindString(name) == name {
 			matched = append(matched, name)
 		}
 	}

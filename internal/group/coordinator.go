@@ -48,7 +48,9 @@ type Config struct {
 	MetadataVersion func() uint64
 	// Catalog returns the topics in that copy.
 	Catalog func() managed.Catalog
-	Logger  *slog.Logger
+	// LedElsewhere reports whether another broker serves a shard. It may wait for an election.
+	LedElsewhere func(shard int32) bool
+	Logger       *slog.Logger
 }
 
 // Coordinator serves the groups of whichever shards this broker leads. Its

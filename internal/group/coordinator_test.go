@@ -12,8 +12,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/group/classic"
 	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
 )
 
 // The numbers are spelled out because stored groups depend on them.
@@ -249,4 +251,17 @@ func bulky(size int) CommitRequest {
 		r.Topics[0].Offsets = append(r.Topics[0].Offsets, Offset{Partition: partition, Metadata: metadata})
 	}
 	return r
+}
+
+func TestAShardStopsAtAnUnknownEntry(t *testing.T) {
+	c := startCluster(t, 1)
+	m := c.leader(nil)
+	lead := m.tenure().lead
+	_, err := lead.Propose(log.Entry{Data: []byte{formats.GroupRecord, 99}, Time: -1})
+	expect(t, "proposing", err, nil)
+	wait.For(t, "the shard to have no leader", func() bool {
+		_, led := c.Host(m.id).Leader(1)
+		return !led
+	})
+	expect(t, "committing", m.Commit(t.Context(), "g", outsider("t", 1)), kerr.NotCoordinator)
 }

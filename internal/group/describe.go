@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
 const classicType = "classic"
@@ -19,10 +22,31 @@ type Summary struct {
 
 // List returns the groups that this broker coordinates, in order of id.
 func (c *Coordinator) List() []Summary {
-	var groups []Summary
+	groups, _ := c.list()
+	return groups
+}
+
+// ListForClient is List as this broker's part of a list of all groups. It also gives
+// an error if a shard is in no broker's part, so that the list cannot be whole.
+func (c *Coordinator) ListForClient() ([]Summary, error) {
+	elsewhere := make([]bool, len(c.shards))
+	for _, s := range c.shards { // first, since this broker may win an election
+		elsewhere[s.index] = c.cfg.LedElsewhere(s.index)
+	}
+	groups, unserved := c.list()
+	for _, shard := range unserved {
+		if !elsewhere[shard] {
+			return groups, kafkaerr.New(kerr.CoordinatorLoadInProgress, "shard %d of the groups has no leader", shard)
+		}
+	}
+	return groups, nil
+}
+
+func (c *Coordinator) list() (groups []Summary, unserved []int32) {
 	for _, s := range c.shards {
 		t, err := s.lock()
 		if err != nil {
+			unserved = append(unserved, s.index)
 			continue
 		}
 		for id, g := range t.live {
@@ -40,7 +64,7 @@ func (c *Coordinator) List() []Summary {
 		t.mu.Unlock()
 	}
 	slices.SortFunc(groups, func(a, b Summary) int { return cmp.Compare(a.Group, b.Group) })
-	return groups
+	return groups, unserved
 }
 
 // Describe returns a group's state and members. One that does not exist, or is

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 
@@ -27,11 +28,10 @@ func (s *shard) Restore(state []byte) error { return s.store.Restore(state) }
 func (s *shard) Snapshot() []byte           { return s.store.Snapshot() }
 
 func (s *shard) Apply(e log.Entry) any {
-	s.applied.Add(weight(e.Data))
-	readable := s.store.Err() == nil
-	if err := s.store.Apply(e.Data); err != nil && readable {
-		s.logger.Error("this broker cannot coordinate the shard's groups until it is upgraded", "error", err)
+	if err := s.store.Apply(e.Data); err != nil {
+		return fmt.Errorf("%w: %w", replication.ErrUnknownEntry, err)
 	}
+	s.applied.Add(weight(e.Data))
 	return nil
 }
 
@@ -73,9 +73,6 @@ func (s *shard) lock() (*tenure, error) {
 	t := s.tenure.Load()
 	if t == nil {
 		return nil, errNotCoordinator
-	}
-	if err := s.store.Err(); err != nil {
-		return nil, kafkaerr.New(kerr.CoordinatorNotAvailable, "%v", err)
 	}
 	t.mu.Lock()
 	if t.ctx.Err() != nil || !t.lead.Serving() {

@@ -14,9 +14,6 @@ const sweepInterval = 10 * time.Minute
 // It awaits nothing: what does not commit, the next leader's sweep finds again.
 func (t *tenure) sweep(now time.Time) {
 	s := t.shard
-	if s.store.Err() != nil {
-		return
-	}
 	if topics := s.store.Topics(); s.checkMetadata() == nil {
 		for _, topic := range topics {
 			if !s.topicExists(topic) {

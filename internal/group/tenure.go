@@ -56,9 +56,6 @@ func newTenure(s *shard, lead *replication.Lead) *tenure {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id, generation := range s.store.Generations() {
-		if s.store.Err() != nil {
-			break
-		}
 		if kind := t.kind(id); kind != "" {
 			t.settleManaged(t.openManaged(id, kind))
 		} else if len(generation.Members) > 0 {

@@ -42,3 +42,11 @@ func (n *Node) shardLeader(topic string, shard int32) (node int32, host string, 
 	b, _ := img.Broker(leader.Node)
 	return b.ID, b.Host, b.Port, b.Host != ""
 }
+
+// ledElsewhere returns a test of whether another broker leads a shard of a topic.
+func (n *Node) ledElsewhere(topic string) func(shard int32) bool {
+	return func(shard int32) bool {
+		node, _, _, ok := n.locate(topic, shard)
+		return ok && node != n.host.ID()
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"github.com/raftwood/raftwood/internal/api/groupapi"
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/group/assign"
 	"github.com/raftwood/raftwood/internal/group/managed"
@@ -19,6 +20,7 @@ type groups struct{ coordinator *group.Coordinator }
 func (n *Node) startGroups() {
 	n.coordinator = group.NewCoordinator(group.Config{
 		Shards: controller.GroupsPartitions, TopicID: n.topicID, Logger: n.logger,
+		LedElsewhere:    n.ledElsewhere(controller.GroupsTopic),
 		MetadataVersion: func() uint64 { return n.controller.Image().Index() },
 		Catalog:         func() managed.Catalog { return catalog{n.controller.Image()} },
 	})
@@ -62,9 +64,13 @@ func (c catalog) TopicName(id [16]byte) (string, bool) {
 	return t.Name, true
 }
 
+// Names leaves out the coordinators' topics, which no client can read, and the
+// staging topics, whose records are not due.
 func (c catalog) Names() (names []string) {
 	for _, t := range c.image.Topics() {
-		names = append(names, t.Name)
+		if _, staging := delaymsg.Target(t.Name); !staging && !t.Internal {
+			names = append(names, t.Name)
+		}
 	}
 	return names
 }

@@ -24,6 +24,7 @@ func (n *Node) startTransactions() {
 	n.relay.Coordinator = txn.NewCoordinator(txn.Config{
 		Shards: controller.TransactionsPartitions, Logger: n.logger,
 		NextProducerID: n.transactionalProducerID, WriteMarkers: n.relay.WriteMarkers,
+		LedElsewhere: n.ledElsewhere(controller.TransactionsTopic),
 	})
 	n.machines[controller.TransactionsTopic] = n.relay.Coordinator.Machine
 	n.onClose(func() error { n.relay.Coordinator.Close(); return nil })

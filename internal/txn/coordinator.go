@@ -6,6 +6,7 @@ package txn
 
 import (
 	"context"
+	"fmt"
 	"hash/crc32"
 	"log/slog"
 	"sync"
@@ -40,6 +41,8 @@ type Config struct {
 	// WriteMarkers tries once to commit a marker in each partition, and returns
 	// those that may still lack it.
 	WriteMarkers func(context.Context, batch.Marker, []state.Partition) []state.Partition
+	// LedElsewhere reports whether another broker serves a shard. It may wait for an election.
+	LedElsewhere func(shard int32) bool
 	Logger       *slog.Logger
 }
 
@@ -111,24 +114,21 @@ type shard struct {
 }
 
 func (s *shard) Apply(e log.Entry) any {
+	if err := s.Store.Apply(e.Data); err != nil {
+		return fmt.Errorf("%w: %w", replication.ErrUnknownEntry, err)
+	}
 	s.applied.Add(int64(len(e.Data)))
-	s.Store.Apply(e.Data)
 	return nil
 }
 
 func (s *shard) Lead(lead *replication.Lead) {
-	states, err := s.All()
-	if err != nil {
-		s.logger.Error("this broker cannot coordinate the shard's transactions until it is upgraded", "error", err)
-		return
-	}
 	c := s.coordinator
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() != nil {
 		return
 	}
-	t := newTenure(s, lead, states)
+	t := newTenure(s, lead, s.All())
 	s.tenure.Store(t)
 	c.tenures.Go(func() {
 		t.run()

@@ -16,6 +16,7 @@ import (
 	"github.com/raftwood/raftwood/internal/hosttest"
 	"github.com/raftwood/raftwood/internal/txn/state"
 	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -245,4 +246,20 @@ func TestOverfullShardEndsTransactionsAndRemembersLess(t *testing.T) {
 	if c.want(err, nil); ended.Phase != state.Committed || len(ended.Likely) > 0 {
 		t.Fatalf("the id is left as %+v", ended)
 	}
+}
+
+func TestAShardStopsAtAnUnknownEntry(t *testing.T) {
+	c := startCluster(t)
+	wait.For(t, "the preferred leader", func() bool { return c.leader() == 1 })
+	m := c.members[0]
+	newer := state.Encode(map[string]any{"id": id, "newer": true})
+	wait.For(t, "the preferred leader's replica to stop", func() bool {
+		if tenure, err := m.tenureOf(id); err == nil {
+			_, _ = tenure.lead.Propose(log.Entry{Data: newer, Time: -1}) // again, if the Lead has ended
+		}
+		_, running := c.Host(1).LogBytes(1)
+		return !running
+	})
+	_, err := m.Describe(t.Context(), id)
+	c.want(err, kerr.NotCoordinator)
 }

@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -89,23 +90,36 @@ func (c *Coordinator) Describe(ctx context.Context, id string) (state.State, err
 	return v.State, err
 }
 
-// List returns the state of every id in the shards that this broker leads.
-func (c *Coordinator) List(ctx context.Context) (map[string]state.State, error) {
-	listed := map[string]state.State{}
-	for _, s := range c.shards {
-		t := s.tenure.Load()
-		if t == nil {
-			continue
+// List returns the state of every id in the shards that this broker serves. It
+// also gives an error if a shard is served by no broker, so that a list gathered
+// from all of them cannot be whole.
+func (c *Coordinator) List(ctx context.Context) (listed map[string]state.State, err error) {
+	listed = map[string]state.State{}
+	for i, s := range c.shards {
+		elsewhere := c.cfg.LedElsewhere(int32(i)) // first, since this broker may win an election
+		states, served := s.list(ctx)
+		if !served && !elsewhere {
+			err = kafkaerr.New(kerr.CoordinatorLoadInProgress, "shard %d of the transactions has no leader", i)
 		}
-		t.mu.Lock()
-		for id, e := range t.entries {
-			listed[id] = e.State
-		}
-		last := t.last
-		t.mu.Unlock()
-		if !t.serving() || !committed(ctx, last) {
-			return nil, kafkaerr.New(kerr.CoordinatorLoadInProgress, "a shard is changing its leader")
-		}
+		maps.Copy(listed, states)
 	}
-	return listed, nil
+	return listed, err
+}
+
+func (s *shard) list(ctx context.Context) (states map[string]state.State, served bool) {
+	t := s.tenure.Load()
+	if t == nil {
+		return nil, false
+	}
+	t.mu.Lock()
+	states = make(map[string]state.State, len(t.entries))
+	for id, e := range t.entries {
+		states[id] = e.State
+	}
+	last := t.last
+	t.mu.Unlock()
+	if !t.serving() || !committed(ctx, last) {
+		return nil, false
+	}
+	return states, true
 }

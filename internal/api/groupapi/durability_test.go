@@ -1,6 +1,7 @@
 package groupapi_test
 
 import (
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"strings"
@@ -147,4 +148,31 @@ func shardBytes(folder string) (size int64) {
 		return nil
 	})
 	return size
+}
+
+func TestABrokerWithoutAQuorumSaysThatItsListsArePartial(t *testing.T) {
+	t.Parallel()
+	cluster := startIn(t, t.TempDir())
+	addr := cluster.Addrs()[0]
+	awaitCodes := func(want int16) {
+		t.Helper()
+		wait.For(t, fmt.Sprint("both lists to have code ", want), func() bool {
+			return ask[*kmsg.ListGroupsResponse](t, addr, 5, kmsg.NewPtrListGroupsRequest()).ErrorCode == want &&
+				ask[*kmsg.ListTransactionsResponse](t, addr, 1, kmsg.NewPtrListTransactionsRequest()).ErrorCode == want
+		})
+	}
+	stop := func(id int32) {
+		t.Helper()
+		if err := cluster.StopNode(id); err != nil {
+			t.Fatal(err)
+		}
+	}
+	stop(3)
+	awaitCodes(0)
+	stop(2)
+	awaitCodes(kerr.CoordinatorLoadInProgress.Code)
+	if err := cluster.StartNode(t.Context(), 2); err != nil {
+		t.Fatal(err)
+	}
+	awaitCodes(0)
 }

@@ -6,16 +6,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
 func (b Backend) listGroups(_ context.Context, c wire.Client, req *kmsg.ListGroupsRequest) kmsg.Response {
-	resp := kmsg.NewPtrListGroupsResponse()
+	groups, err := b.Coordinator.ListForClient()
+	resp := &kmsg.ListGroupsResponse{ErrorCode: kafkaerr.Code(err)}
 	wantType, wantState := matcher(req.TypesFilter), matcher(req.StatesFilter)
-	seesAll := c.Rights.Allows(access.Describe, access.Cluster, access.ClusterName)
-	for _, g := range b.Coordinator.List() {
-		if wantType(g.Type) && wantState(g.State) && (seesAll || c.Rights.Allows(access.Describe, access.Group, g.Group)) {
+	for _, g := range groups {
+		if wantType(g.Type) && wantState(g.State) && c.Rights.Lists(g.Group) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
 				Group: g.Group, ProtocolType: g.ProtocolType, GroupState: g.State, GroupType: g.Type,
 			})

@@ -6,6 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
 // consumerJoin subscribes to "a".
@@ -115,4 +118,23 @@ func TestShareGroupMembership(t *testing.T) {
 		expect(t, "deleting", remove(), nil)
 		expect(t, "a deleted group", describe().ErrorCode, kerr.GroupIDNotFound)
 	})
+}
+
+func TestAPatternMatchesNoStagingOrInternalTopic(t *testing.T) {
+	t.Parallel()
+	useShared(t)
+	topic := fresh()
+	brokertest.CreateTopic(t, shared.Addrs(), topic, 1, nil)
+	brokertest.CreateTopic(t, shared.Addrs(), delaymsg.Staging(topic), -1, nil)
+	g := locate(t, shared, fresh())
+	g.commit(delaymsg.Staging(topic), 0) // so the coordinator knows it
+	join := g.consumerJoin("x")
+	join.SubscribedTopicNames, join.SubscribedTopicRegex = nil, new("__.*|.*"+topic)
+	g.consumerBeat(1, join, nil)
+	described := ask[*kmsg.ConsumerGroupDescribeResponse](t, g.addr, 1, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{g.id}})
+	var assigned []string
+	for _, t := range described.Groups[0].Members[0].Assignment.TopicPartitions {
+		assigned = append(assigned, t.Topic)
+	}
+	equal(t, "the topics", fmt.Sprint(assigned), fmt.Sprint([]string{topic}))
 }

@@ -43,7 +43,7 @@ func (b Backend) managedHeartbeat(ctx context.Context, rights *access.Rights, ki
 	if err := checkSubscription(rights, r.Topics); err != nil {
 		return managed.Reply{}, err
 	}
-	if rights.Enforced() {
+	if rights.Enforced() || rights.Restricted() {
 		r.Viewer = rights
 	}
 	return b.Coordinator.ManagedHeartbeat(ctx, kind, id, r)

@@ -32,7 +32,7 @@ type Request struct {
 	Pattern          *string
 	Assignor         *string
 	Owned            *assign.Set // what the member is reading
-	Viewer           Viewer      // nil if no topic is hidden from anyone
+	Viewer           Viewer      // nil if no topic is hidden from the member
 
 	classic Classic // set if this stands for a JoinGroup
 }

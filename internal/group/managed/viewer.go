@@ -12,9 +12,16 @@ type Viewer interface {
 	Sees(topic string) bool
 }
 
+type seesAll struct{}
+
+func (seesAll) Sees(string) bool { return true }
+
 // watch takes the viewer that came with a heartbeat. It is not stored, so after a
 // failover each member brings it anew.
 func (g *Group) watch(m *member, viewer Viewer) {
+	if viewer == nil && g.guarded { // others have viewers, or this member had one
+		viewer = seesAll{}
+	}
 	if viewer != m.viewer && m.Pattern != "" || viewer != nil && !g.guarded {
 		g.view = nil // the targets are worked out again, which as a rule changes nothing
 	}

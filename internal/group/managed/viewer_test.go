@@ -47,3 +47,16 @@ func TestMembersKeepToWhatTheySeeThroughAFailover(t *testing.T) {
 		t.Error("the failover caused a rebalance")
 	}
 }
+
+func TestAMemberThatLosesItsViewerSeesEverything(t *testing.T) {
+	s := script{newWorld(t, managed.Consumer)}
+	s.setTopic("a", 1)
+	s.setTopic("b", 1)
+	_, err := s.heartbeat(managed.Request{
+		MemberID: "x", Viewer: seesOnly("a"), Pattern: new(".*"), RebalanceTimeout: new(time.Minute), Owned: new(assign.Set),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.play(t, "no viewer", "beat x 1 -> 2 [a0 b0]")
+}

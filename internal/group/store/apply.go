@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,19 +8,15 @@ import (
 	"github.com/raftwood/raftwood/internal/formats"
 )
 
-// Apply carries out an encoded record, and keeps no reference to it. Once one
-// cannot be decoded, it and all later ones are refused with the same error.
+// Apply carries out an encoded record, and keeps no reference to it. One that
+// cannot be decoded gives an error, and changes nothing.
 func (s *Store) Apply(data []byte) error {
 	record, err := decode(data)
+	if err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil {
-		s.err = err
-	}
-	if s.err != nil {
-		s.unread = append(s.unread, bytes.Clone(data))
-		return s.err
-	}
 	record.apply(&s.state)
 	return nil
 }
@@ -57,7 +52,6 @@ func (s *Store) Snapshot() []byte {
 			snap.records = append(snap.records, Encode(stage))
 		}
 	}
-	snap.records = append(snap.records, s.unread...)
 	c := codec{buf: []byte{snapshotVersion}}
 	snap.fields(&c)
 	return c.buf
@@ -85,7 +79,7 @@ func (s *Store) Restore(data []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.state, s.unread, s.err = restored, nil, nil
+	s.state = restored
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/group/managed"
 )
 
 const recordVersion = formats.GroupRecord
@@ -33,6 +34,9 @@ func decode(data []byte) (Record, error) {
 	}
 	if err := read(data[2:], r.fields); err != nil {
 		return nil, fmt.Errorf("group record of type %d: %w", data[1], err)
+	}
+	if save, ok := r.(*SaveChange); ok && save.Change.Kind != managed.Consumer && save.Change.Kind != managed.Share {
+		return nil, fmt.Errorf("group record is for a %q group, which this broker does not know", save.Change.Kind)
 	}
 	return r, nil
 }

@@ -60,10 +60,6 @@ type groupState struct {
 type Store struct {
 	mu sync.RWMutex
 	state
-	// unread holds the first record that could not be decoded and all after it.
-	// Snapshots carry them, so that a newer version can still apply them.
-	unread [][]byte
-	err    error
 }
 
 type state struct {
@@ -72,13 +68,6 @@ type state struct {
 	offsetBytes     int
 	metadataVersion uint64
 	incarnations    int64 // how many managed groups were ever made
-}
-
-// Err reports a record that could not be read, since when the state is stale.
-func (s *Store) Err() error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.err
 }
 
 // MetadataVersion returns the highest that any Commit has carried. Cluster

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/internal/group/classic"
+	"github.com/raftwood/raftwood/internal/group/managed"
 	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
@@ -88,17 +89,18 @@ func TestRecordFormat(t *testing.T) {
 	}
 }
 
-func TestAnUnknownRecordIsRefusedButKept(t *testing.T) {
-	for want, unknown := range map[string][]byte{"format version 2": {2, 1, 0xab}, "type 99": {1, 99, 0xab}} {
-		var s Store
-		later := Encode(commit("g", orders, 0, 0))
-		for _, err := range []error{s.Apply(unknown), s.Apply(later), s.Err(), new(Store).Restore(s.Snapshot())} {
-			if err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want an error about %s", err, want)
-			}
-		}
-		if snapshot := s.Snapshot(); s.Len() != 0 || !bytes.Contains(snapshot, unknown) || !bytes.Contains(snapshot, later) {
-			t.Errorf("%d groups, and the snapshot %x", s.Len(), snapshot)
+func TestAnUnknownRecordChangesNothing(t *testing.T) {
+	var s Store
+	apply(t, &s, commit("g", orders, 0, 0))
+	before := s.Snapshot()
+	for want, unknown := range map[string][]byte{
+		"format version 2": {2, 1, 0xab},
+		"type 99":          {1, 99, 0xab},
+		"its length":       append(Encode(commit("g", orders, 1, 0)), 0), // a field too many
+		`"streams" group`:  Encode(&SaveChange{Group: "g", Change: managed.Change{Kind: "streams"}}),
+	} {
+		if err := s.Apply(unknown); err == nil || !strings.Contains(err.Error(), want) || !bytes.Equal(s.Snapshot(), before) {
+			t.Errorf("got %v, want an error about %s and no change", err, want)
 		}
 	}
 	if err := new(Store).Restore([]byte{2}); err == nil || !strings.Contains(err.Error(), "format version 2") {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,6 +37,13 @@ func (s State) then(change *Change, err error) State {
 }
 
 func (s State) finished() State { return s.With(s.Finish()) }
+
+func record(t rapid.TB, store *Store, change *Change) {
+	t.Helper()
+	if err := store.Apply(Encode(Record{"id", change})); err != nil {
+		t.Fatal(err)
+	}
+}
 
 var (
 	empty   = State{}.then(State{}.Init(start, Nobody, timeout))
@@ -136,26 +144,34 @@ func TestLimits(t *testing.T) {
 func TestUnusedIDIsForgotten(t *testing.T) {
 	var store Store
 	created, _ := State{}.Init(start, Nobody, timeout)
-	store.Apply(Encode(Record{"id", created}))
+	record(t, &store, created)
 	if change, _ := empty.Expire(Input{Now: start.Now.Add(Retention - time.Millisecond)}); change != nil {
 		t.Fatal("it expired early")
 	}
 	change, _ := empty.Expire(Input{Now: start.Now.Add(Retention)})
-	store.Apply(Encode(Record{"id", change}))
-	if all, err := store.All(); len(all) > 0 || err != nil {
-		t.Fatalf("the store holds %v, %v", all, err)
+	record(t, &store, change)
+	if all := store.All(); len(all) > 0 {
+		t.Fatalf("the store holds %v", all)
 	}
 }
 
-func TestNewerRecordIsKeptUnread(t *testing.T) {
-	var store, restored Store
-	newer := []byte{formatVersion + 1, '?'}
-	store.Apply(newer)
-	if err := restored.Restore(store.Snapshot()); err != nil {
-		t.Fatal(err)
+func TestAnUnknownRecordChangesNothing(t *testing.T) {
+	var store Store
+	created, _ := State{}.Init(start, Nobody, timeout)
+	record(t, &store, created)
+	before := store.Snapshot()
+	for want, unknown := range map[string]string{
+		"format version":   "\x7f{}",
+		`field "prepared"`: string(rune(formatVersion)) + `{"id":"id","phase":2,"prepared":true}`,
+		"phase 9":          string(rune(formatVersion)) + `{"id":"id","phase":9}`,
+		"after its end":    string(rune(formatVersion)) + `{"id":"id","phase":2}{}`,
+	} {
+		if err := store.Apply([]byte(unknown)); err == nil || !strings.Contains(err.Error(), want) || !bytes.Equal(store.Snapshot(), before) {
+			t.Errorf("got %v, want an error about %s and no change", err, want)
+		}
 	}
-	if _, err := restored.All(); err == nil || !bytes.Equal(restored.Unread[0], newer) {
-		t.Fatalf("got %v and %q", err, restored.Unread)
+	if err := store.Restore([]byte(string(rune(formatVersion)) + `{"states":{"id":{"prepared":true}}}`)); err == nil {
+		t.Error("a snapshot lost a field")
 	}
 }
 
@@ -178,7 +194,7 @@ func TestAnyOrderOfRequests(t *testing.T) {
 			before := s
 			s = s.With(change)
 			if !change.Unlogged {
-				store.Apply(Encode(Record{"id", change}))
+				record(t, &store, change)
 			}
 			if in.SpareID++; s.Producer != before.Producer {
 				if slices.Contains(known, s.Producer) || s.Producer.Epoch < 0 || s.Producer.Epoch == math.MaxInt16 {
@@ -235,8 +251,7 @@ func TestAnyOrderOfRequests(t *testing.T) {
 			},
 			"restart": func(t *rapid.T) {
 				err := store.Restore(store.Snapshot())
-				all, _ := store.All()
-				stored := all["id"].Inherited()
+				stored := store.All()["id"].Inherited()
 				if err != nil || !reflect.DeepEqual(stored, s.Inherited()) {
 					t.Fatalf("%+v is stored for %+v: %v", stored, s, err)
 				}

@@ -19,12 +19,20 @@ func Encode(v any) []byte {
 	return append([]byte{formatVersion}, data...)
 }
 
-// Decode reads what Encode returned.
+// Decode reads what Encode returned. It refuses a field that it does not know.
 func Decode(data []byte, into any) error {
 	if len(data) == 0 || data[0] != formatVersion {
 		return fmt.Errorf("transaction data has format version %v, and this broker reads version %d", data[:min(len(data), 1)], formatVersion)
 	}
-	return json.Unmarshal(data[1:], into)
+	decoder := json.NewDecoder(bytes.NewReader(data[1:]))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return fmt.Errorf("transaction data: %w", err)
+	}
+	if extra := int64(len(data)-1) - decoder.InputOffset(); extra > 0 {
+		return fmt.Errorf("transaction data has %d bytes after its end", extra)
+	}
+	return nil
 }
 
 // Record is an entry of a shard's log.
@@ -38,47 +46,40 @@ type Record struct {
 type Store struct {
 	mu sync.Mutex
 	contents
-	err error
 }
 
 type contents struct {
 	States map[string]State `json:"states,omitempty"`
-	// Unread holds the first record that could not be decoded and all after it.
-	// Snapshots carry them, so that a newer version can still apply them.
-	Unread [][]byte `json:"unread,omitempty"`
 }
 
-// Apply carries out an encoded Record, and keeps no reference to it.
-func (s *Store) Apply(data []byte) {
+// Apply carries out an encoded Record, and keeps no reference to it. One that
+// cannot be decoded gives an error, and changes nothing.
+func (s *Store) Apply(data []byte) error {
+	r := Record{Change: new(Change)}
+	if err := Decode(data, &r); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.apply(data)
-}
-
-func (s *Store) apply(data []byte) {
-	r := Record{Change: new(Change)}
-	if s.err == nil {
-		s.err = Decode(data, &r)
-	}
-	switch {
-	case s.err != nil:
-		s.Unread = append(s.Unread, bytes.Clone(data))
-	case r.Phase == Unknown:
+	switch r.Phase {
+	case Unknown:
 		delete(s.States, r.ID)
-	default:
+	case Empty, Ongoing, Committed, Aborted:
 		if s.States == nil {
 			s.States = map[string]State{}
 		}
 		s.States[r.ID] = s.States[r.ID].With(r.Change)
+	default:
+		return fmt.Errorf("transaction record has phase %d, which this broker does not know", r.Phase)
 	}
+	return nil
 }
 
-// All returns the state of every id. It fails if a record could not be read,
-// since when they are stale.
-func (s *Store) All() (map[string]State, error) {
+// All returns the state of every id.
+func (s *Store) All() map[string]State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.Clone(s.States), s.err
+	return maps.Clone(s.States)
 }
 
 // Snapshot returns the whole state. Equal states give equal bytes.
@@ -99,9 +100,6 @@ func (s *Store) Restore(snapshot []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.contents, s.err = contents{States: restored.States}, nil
-	for _, data := range restored.Unread {
-		s.apply(data)
-	}
+	s.contents = restored
 	return nil
 }

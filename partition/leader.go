@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -171,6 +172,13 @@ func (l *leader) proposeBatch(b batch.Batch) (*replication.Proposal, error) {
 		l.next.Store(offset)
 	}
 	return proposal, err
+}
+
+// gap returns the batch for offsets that a power cut may have taken.
+func gap(e log.Entry) []byte {
+	b := batch.Gap(e.Count, time.Now().UnixMilli())
+	b.Stamp(e.Offset, int32(e.Term))
+	return b
 }
 
 // history returns the producer's history, uncommitted batches included. It needs

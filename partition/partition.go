@@ -127,7 +127,8 @@ func Open(cfg Config) (*Partition, error) {
 		Settings: settings.forGroup(),
 		Machine:  machine{p},
 
-		AlwaysSync:   isMarker,
+		AlwaysSync:   isTransactional,
+		Gap:          gap,
 		PromptCommit: cfg.Extension != nil,
 	})
 	if err != nil {

@@ -83,9 +83,9 @@ func (p *Partition) EndTransaction(ctx context.Context, m batch.Marker) error {
 	return nil
 }
 
-// isMarker picks the entries that no power cut may take: the coordinator does not
-// send a marker again once it has been acknowledged.
-func isMarker(e log.Entry) bool { return e.Count > 0 && batch.Batch(e.Data).IsControl() }
+// isTransactional picks the batches that no power cut may take. A transaction would
+// commit without its lost records, and the coordinator sends no marker twice.
+func isTransactional(e log.Entry) bool { return batch.Batch(e.Data).IsTransactional() }
 
 // Producer is what a partition remembers of an idempotent producer.
 type Producer struct {

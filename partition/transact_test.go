@@ -181,31 +181,20 @@ func TestLateMarkerCannotEndTheNextTransaction(t *testing.T) {
 	s.committedIs("at the end", "0:k=0")
 }
 
-func TestMarkersAreSyncedInSpiteOfWriteCaching(t *testing.T) {
+func TestTransactionsAreSyncedInSpiteOfWriteCaching(t *testing.T) {
 	settings := keepAll()
 	settings.WriteCaching = true
-	s := start(t, 3, settings)
-	synced := func() (replicas int) {
-		for _, p := range s.open {
-			if b := p.group.Log().Bounds(); b.SyncedIndex == b.NextIndex && b.NextOffset > 0 {
-				replicas++
-			}
-		}
-		return replicas
+	s := start(t, 1, settings)
+	synced := func(offset int64) bool {
+		return s.leader().group.Log().Bounds().SyncedIndex > indexOf(s.leader(), offset)
 	}
+	s.produce(plain("k=0"))
+	equal(t, "a plain record is synced", synced(0), false)
 	x := s.transactor(1)
-	x.send("k=0")
-	equal(t, "replicas that synced the record", synced(), 0)
+	x.send("k=1")
+	equal(t, "a transaction's record is synced", synced(1), true)
 	x.end(true)
-	wait.For(t, "a majority to have synced the marker", func() bool {
-		count := 0
-		for _, p := range s.open {
-			if p.group.Log().Bounds().SyncedIndex > indexOf(p, 1) {
-				count++
-			}
-		}
-		return count >= 2
-	})
+	equal(t, "its marker is synced", synced(2), true)
 }
 
 // indexOf returns the index of the entry at an offset, or one beyond any.

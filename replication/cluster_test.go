@@ -100,20 +100,34 @@ type cluster struct {
 	padding  int      // added to each value
 	written  []string // the values that were committed
 	serial   int
+	// wrap, if set, stands between a group and its list.
+	wrap func(id int32, l *list) replication.StateMachine
 }
 
 func startCluster(t *testing.T, n int, storage replication.Storage, adjust ...func(*replication.Config)) *cluster {
+	t.Helper()
+	c := newCluster(t, n, storage, adjust...)
+	c.openAll()
+	return c
+}
+
+// newCluster starts the hosts, and opens no group yet.
+func newCluster(t *testing.T, n int, storage replication.Storage, adjust ...func(*replication.Config)) *cluster {
 	t.Helper()
 	c := &cluster{Cluster: hosttest.Start(t, n, adjust...), t: t, groups: map[int32]*replication.Group{}, machines: map[int32]*list{}}
 	c.config = replication.GroupConfig{
 		ID: groupID, Name: "list", Voters: c.IDs(), Storage: storage,
 		Settings: replication.Settings{Limits: log.Limits{SegmentBytes: 64 << 10}},
 	}
+	return c
+}
+
+func (c *cluster) openAll() {
+	c.t.Helper()
 	for _, id := range c.IDs() {
 		c.open(id)
 	}
 	c.leader()
-	return c
 }
 
 func (c *cluster) open(id int32) {
@@ -121,6 +135,9 @@ func (c *cluster) open(id int32) {
 	host, cfg := c.Host(id), c.config
 	c.machines[id] = new(list)
 	cfg.Machine, cfg.Found = c.machines[id], host.Founders()[id] == host.Folder()
+	if c.wrap != nil {
+		cfg.Machine = c.wrap(id, c.machines[id])
+	}
 	group, err := host.Open(cfg)
 	if err != nil {
 		c.t.Fatal(err)

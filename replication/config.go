@@ -47,7 +47,7 @@ type Config struct {
 	// Dial is plain TCP by default. node is -1 for the address in Join.
 	Dial func(ctx context.Context, node int32, addr string) (net.Conn, error)
 
-	copyGrace time.Duration // shorter in tests
+	copyGrace, uncleanWait, cacheIdleTime time.Duration // shorter in tests
 }
 
 const (
@@ -70,6 +70,8 @@ func (c Config) withDefaults() Config {
 	}
 	c.MaxLevel = cmp.Or(c.MaxLevel, formats.NewestLevel)
 	c.copyGrace = cmp.Or(c.copyGrace, copyGrace)
+	c.uncleanWait = cmp.Or(c.uncleanWait, uncleanWait)
+	c.cacheIdleTime = cmp.Or(c.cacheIdleTime, cacheIdleTime)
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -106,8 +108,8 @@ const (
 type Settings struct {
 	// Limits apply to a RecordLog.
 	Limits log.Limits
-	// WriteCaching counts a replica's copy before it is synced, so a power
-	// cut can lose committed entries.
+	// WriteCaching counts a replica's copy of an entry that takes offsets before it is
+	// synced, so a power cut on a majority can lose the last of those.
 	WriteCaching bool
 }
 
@@ -132,10 +134,14 @@ type GroupConfig struct {
 	// message. Otherwise they learn of it with the next entry, or within 100 ms.
 	// A BoltLog always does.
 	PromptCommit bool
-	// AlwaysSync picks the proposals that are synced in spite of WriteCaching, and
-	// with them all that comes before. It may be nil.
+	// AlwaysSync picks the entries with offsets that are synced in spite of WriteCaching,
+	// and with them all that comes before. It may be nil.
 	AlwaysSync func(e log.Entry) bool
-	Machine    StateMachine
+	// Gap returns the data of a proposal that takes e's offsets and holds no record. A
+	// leader writes one over the offsets that a power cut may have taken. If Gap is nil,
+	// those offsets are used again.
+	Gap     func(e log.Entry) []byte
+	Machine StateMachine
 }
 
 // StateMachine is the state that a group's entries build. Calls never overlap,

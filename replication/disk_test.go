@@ -125,7 +125,10 @@ func TestNothingCommitsBeforeAFollowerHasSynced(t *testing.T) {
 func TestWriteCachingCommitsWithoutSyncs(t *testing.T) {
 	t.Parallel()
 	c, d := startOnFaultyDisks(t, 3, 1)
+	c.write(1) // after the election's entries, which are always synced
+	c.converge()
 	for _, id := range c.IDs() {
+		wait.For(t, "a sync", func() bool { b := c.groups[id].Log().Bounds(); return b.SyncedIndex == b.NextIndex })
 		c.groups[id].Configure(replication.Settings{WriteCaching: true})
 		hangSyncs(t, d[id])
 	}

@@ -29,6 +29,9 @@ const (
 	// unwillingTime is how long a replica whose disk refused a write leaves
 	// leadership to others.
 	unwillingTime = 3 * time.Second
+	// uncleanWait is how long an unclean election waits for voters that are down, when a
+	// majority has lost its power. Machines that lose it together come back one by one.
+	uncleanWait = 30 * time.Second
 )
 
 // election is a replica's part in finding a leader.
@@ -36,9 +39,10 @@ type election struct {
 	seeking      chore
 	followed     atomic.Bool // a leader's append has been taken
 	votesAwaited atomic.Int32
-	stoodAt      atomic.Int64 // since origin
-	refusedAt    atomic.Int64 // since origin
-	failedAt     atomic.Int64 // since origin
+	uncleanTerm  atomic.Uint64 // the last in which it stood in an unclean election
+	stoodAt      atomic.Int64  // since origin
+	refusedAt    atomic.Int64  // since origin
+	failedAt     atomic.Int64  // since origin
 }
 
 func within(at *atomic.Int64, d time.Duration) bool {
@@ -72,7 +76,7 @@ func (r *replica) diskWorks() bool {
 }
 
 func (r *replica) willing() bool {
-	return !r.host.resigned.Load() && !r.impaired() && r.diskWorks() && !r.ballot.wanting() &&
+	return !r.host.resigned.Load() && !r.impaired() && r.diskWorks() && !r.ballot.wanting() && !r.ballot.unclean() &&
 		!within(&r.election.refusedAt, unwillingTime)
 }
 
@@ -96,7 +100,7 @@ func (r *replica) campaigning() bool {
 func (r *replica) standing(asker int32, askersLogTerm uint64) standing {
 	end := r.store.end()
 	s := standing{Presence: running, Willing: r.willing(), Term: r.ballot.term(), Index: end.index, LogTerm: end.term()}
-	s.Run, s.Placed = r.runID, r.wanted.Load().Epoch
+	s.Run, s.Placed, s.Unclean = r.runID, r.wanted.Load().Epoch, r.ballot.unclean()
 	leader, claimed := r.host.Leader(r.cfg.ID)
 	t := r.tenure.Load()
 	s.Led = claimed && leader.Node != asker || t != nil && t.term >= askersLogTerm && t.fit() || r.campaigning()
@@ -129,38 +133,6 @@ func (r *replica) canvass(ctx context.Context, c *roster) iter.Seq2[int32, stand
 	}
 }
 
-// poll is the standing of each voter, in order of preference.
-type poll []standing
-
-// wouldWin reports whether a majority would vote for the replica at i.
-func (p poll) wouldWin(i int) bool {
-	votes := 0
-	for _, voter := range p {
-		if voter.Presence == running && (voter.LogTerm < p[i].LogTerm || voter.LogTerm == p[i].LogTerm && voter.Index <= p[i].Index) {
-			votes++
-		}
-	}
-	return p[i].Presence == running && votes > len(p)/2
-}
-
-// turn returns how many replicas should stand before the one at self. It is
-// false if that one should not stand at all.
-func (p poll) turn(self int) (int, bool) {
-	if slices.ContainsFunc(p, func(s standing) bool { return s.Led }) || !p.wouldWin(self) {
-		return 0, false
-	}
-	ahead := 0
-	for i, s := range p {
-		if i != self && p.wouldWin(i) && (s.Willing && !p[self].Willing || s.Willing == p[self].Willing && i < self) {
-			ahead++
-		}
-	}
-	if !p[self].Willing {
-		ahead++
-	}
-	return ahead, true
-}
-
 // seekLeader runs while the group has no leader that this replica can see. It
 // raises no term until a majority says that it has none either and would vote
 // for this replica, so a replica that is cut off disturbs nobody. Replicas take
@@ -170,6 +142,7 @@ func (r *replica) seekLeader() {
 	r.host.seekers.Add(1)
 	defer r.host.seekers.Add(-1)
 	var eligibleSince time.Time
+	missing := missingVoters{replica: r}
 	for pause := firstPause; r.leaderless(); pause = min(pause+pause/2, maxPause) {
 		c := r.roster()
 		self := slices.Index(c.voters, r.host.cfg.ID)
@@ -179,7 +152,7 @@ func (r *replica) seekLeader() {
 		p, opening := r.takePoll(c, self)
 		turn, eligible := p.turn(self)
 		// A candidate whose last vote is still not on disk would only get in the way again.
-		eligible = eligible && !r.ballot.wanting() && r.election.votesAwaited.Load() == 0
+		eligible = eligible && !r.ballot.wanting() && r.election.votesAwaited.Load() == 0 && !missing.mustWait(c, p)
 		if !eligible || eligibleSince.IsZero() {
 			eligibleSince = time.Now()
 		}
@@ -188,7 +161,7 @@ func (r *replica) seekLeader() {
 			for _, s := range p {
 				term = max(term, s.Term)
 			}
-			r.campaign(term)
+			r.campaign(term, p.isUnclean())
 			pause = max(pause, standingTime)
 		}
 		// In a mass election, polls must leave room for the votes, and for the pings
@@ -198,6 +171,32 @@ func (r *replica) seekLeader() {
 			return
 		}
 	}
+}
+
+// missingVoters is the wait of an unclean election for the voters that are down.
+type missingVoters struct {
+	*replica
+	logged    bool
+	lostSince time.Time // when a majority was first seen to have lost records
+}
+
+// mustWait reports whether a voter that is down may hold records that no other does.
+func (m *missingVoters) mustWait(c *roster, p poll) bool {
+	if !p.isUnclean() || p.allAnswered() {
+		return false
+	}
+	if !m.logged {
+		m.logged = true
+		m.logger.Warn("after a power cut, waiting for replicas that may hold more records",
+			"brokers", slices.DeleteFunc(slices.Clone(c.voters), func(node int32) bool { return p[slices.Index(c.voters, node)].Presence != absent }))
+	}
+	if !p.majorityHasLost() {
+		return true
+	}
+	if m.lostSince.IsZero() {
+		m.lostSince = time.Now()
+	}
+	return time.Since(m.lostSince) < m.host.cfg.uncleanWait
 }
 
 // takePoll also reports whether a preferred replica is likely about to start.
@@ -235,12 +234,15 @@ func (r *replica) leaderless() bool {
 }
 
 // campaign stands for election in a term after the given one.
-func (r *replica) campaign(after uint64) {
+func (r *replica) campaign(after uint64, unclean bool) {
 	if r.raft.State() == raft.Candidate {
 		// Raft ignores TimeoutNow while it waits for votes.
 		after = max(after, r.ballot.term()+1)
 	}
 	r.enterTerm(after)
+	if unclean {
+		r.election.uncleanTerm.Store(r.ballot.term() + 1)
+	}
 	r.election.stoodAt.Store(int64(time.Since(origin)))
 	r.submit(&raft.TimeoutNowRequest{RPCHeader: headerOf(r.host.cfg.ID)})
 }

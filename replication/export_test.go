@@ -44,3 +44,22 @@ func IsBlank(g *Group) bool { return g.blank.Load() }
 
 // SetCopyGrace shortens the time for which a receiver keeps a copy that does not grow.
 func SetCopyGrace(cfg *Config, d time.Duration) { cfg.copyGrace = d }
+
+// SetCacheTimes shortens, unless given 0, the wait of an unclean election and the time
+// after which an idle log is synced.
+func SetCacheTimes(cfg *Config, uncleanWait, idle time.Duration) {
+	cfg.uncleanWait, cfg.cacheIdleTime = uncleanWait, idle
+}
+
+// IsUnclean reports whether a replica may lack records that it acknowledged.
+func IsUnclean(g *Group) bool { return g.ballot.unclean() }
+
+// HasCached reports whether a power cut would leave a replica unclean.
+func HasCached(g *Group) bool {
+	g.ballot.mu.Lock()
+	defer g.ballot.mu.Unlock()
+	return g.ballot.stored.CachedIn != 0
+}
+
+// IsOutdated reports whether a replica has stopped at an entry that it does not know.
+func IsOutdated(g *Group) bool { return g.outdated.Load() && g.replica.Load() == nil }

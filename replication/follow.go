@@ -64,8 +64,9 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 		r.election.followed.Store(true)
 		err := r.makeDurable(last)
 		// A commit in the leader's own term covers all earlier ones.
-		if err == nil && r.ballot.wanting() && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
+		if err == nil && (r.ballot.wanting() || r.ballot.unclean()) && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
 			r.ballot.setWanting(false, 0)
+			r.ballot.noteCaughtUp()
 			err = r.ballot.flush()
 		}
 		return s, err
@@ -107,7 +108,7 @@ func (r *replica) serveVote(from int32, env envelope) (standing, error) {
 	if !ok {
 		return standing{}, errStopped
 	}
-	return standing{Presence: running, OK: resp.Granted, Term: resp.Term}, r.ballot.flush()
+	return standing{Presence: running, OK: resp.Granted, Term: resp.Term, Unclean: r.ballot.unclean()}, r.ballot.flush()
 }
 
 // rejoin asks the leader to send this replica what it lacks. An idle leader

@@ -66,6 +66,7 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 	h := &Host{
 		cfg:         cfg,
 		directory:   directory{heard: map[int32]string{}, following: map[int32]bool{}},
+		votes:       voteBook{boot: cfg.FS.Boot()},
 		erasing:     map[GroupID]bool{},
 		lock:        flock.New(filepath.Join(cfg.Dir, "lock")),
 		cache:       log.NewCache(0),

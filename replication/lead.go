@@ -185,6 +185,7 @@ func (l *Lead) applied(e log.Entry, result any) {
 	}
 	l.mu.Unlock()
 	if begins {
+		l.tenure.r.ballot.noteCaughtUp()
 		inSync := l.tenure.inSync()
 		l.inSync.Store(&inSync)
 		l.tenure.r.cfg.Machine.Lead(l)

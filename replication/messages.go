@@ -60,7 +60,11 @@ type standing struct {
 	LogTerm  uint64
 	Run      uint64 // drawn each time the replica starts
 	Placed   uint64 // the epoch of the newest Placement that its broker knows
+	// Unclean says that it may lack records that it acknowledged. It is sent only if set.
+	Unclean bool
 }
+
+const uncleanBytes = 1
 
 // ask makes a call about a group.
 func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, head []byte, body ...[]byte) (standing, error) {
@@ -75,7 +79,7 @@ func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, 
 func readStanding(reply []byte, err error) (standing, error) {
 	var s standing
 	if err == nil {
-		_, err = unpack(reply, &s)
+		err = unpackExtended(reply, &s, uncleanBytes)
 	}
 	return s, err
 }
@@ -100,7 +104,7 @@ func (h *Host) serve(ctx context.Context, from int32, m mesh.Message) ([]byte, e
 			return nil, err
 		}
 	}
-	return pack(nil, &s), nil
+	return packExtended(&s, uncleanBytes), nil
 }
 
 const entryHeaderBytes = 53

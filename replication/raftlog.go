@@ -67,21 +67,28 @@ func (r raftLog) StoreLogs(logs []*raft.Log) error {
 }
 
 // storeOwn writes the entries that Raft has numbered as leader. Each takes the
-// next queued proposal, or is a filler if there is none.
+// next queued proposal, or is a filler if there is none. An unclean leader's first
+// is a gap.
 func (r *replica) storeOwn(logs []*raft.Log) error {
 	var lead *Lead
 	var proposals []*Proposal
+	end, now := r.store.end(), time.Now().UnixNano()
+	gaps := 0
 	if t := r.tenure.Load(); t != nil {
+		if t.unclean && end.term() < t.term && r.cfg.Gap != nil {
+			gaps = 1
+		}
 		if lead = t.lead.Load(); lead != nil {
-			proposals = lead.take(len(logs))
+			proposals = lead.take(len(logs) - gaps)
 		}
 	}
-	end, now := r.store.end(), time.Now().UnixNano()
 	entries := r.ownBatch[:0]
 	for i, l := range logs {
 		e := log.Entry{Kind: kindFiller, Time: -1, Sum: log.Checksum(nil)}
-		if i < len(proposals) {
-			e = proposals[i].entry
+		if i < gaps {
+			e = r.gapAt(end.offset, l.Term)
+		} else if i-gaps < len(proposals) {
+			e = proposals[i-gaps].entry
 		}
 		if e.Count == 0 {
 			e.Offset = end.offset
@@ -97,15 +104,15 @@ func (r *replica) storeOwn(logs []*raft.Log) error {
 	clear(entries)
 	r.ownBatch = entries
 	if lead != nil {
-		lead.stored(proposals, logs[0].Index, err)
+		lead.stored(proposals, logs[0].Index+uint64(gaps), err)
 	}
 	return err
 }
 
 func (r *replica) appendEntries(entries []log.Entry) error {
 	for _, e := range entries {
-		if e.Kind == kindRoster || e.Kind == KindProposal && r.cfg.AlwaysSync != nil && r.cfg.AlwaysSync(e) {
-			r.mustSync.Store(e.Index)
+		if !r.mayCache(e) {
+			r.cache.mustSync.Store(e.Index)
 		}
 	}
 	err := r.ballot.flush()
@@ -117,19 +124,6 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 		r.election.refused(err, r.logger)
 		r.failIfFatal(err)
 	}
-	return err
-}
-
-// makeDurable must return before this replica's copy of an entry is counted.
-func (r *replica) makeDurable(index uint64) error {
-	if r.settings.Load().WriteCaching {
-		r.countedUnsynced.Store(true)
-		if index = min(index, r.mustSync.Load()); index < r.store.Bounds().SyncedIndex {
-			return nil
-		}
-	}
-	err := r.store.syncThrough(index)
-	r.failIfFatal(err)
 	return err
 }
 

@@ -101,6 +101,9 @@ func (g *Group) found() error {
 }
 
 func (g *Group) run(s *store, c checkpoint) error {
+	if g.ballot.unclean() {
+		g.logger.Warn("the machine went down with records in its write cache; this replica's vote waits until it has caught up")
+	}
 	g.ballot.follow(s.tip.term(), g.host.cfg.ID)
 	r, err := startReplica(g, s, c)
 	if err != nil {
@@ -145,7 +148,10 @@ func (g *Group) stop() error {
 	}
 	r.halt()
 	g.voters = r.roster().voters
-	return r.store.Close()
+	if err := r.store.Close(); err != nil || !g.ballot.hasCached() {
+		return err
+	}
+	return g.ballot.noteSynced()
 }
 
 // repair replaces a replica that has failed, or retries one that is offline.
@@ -175,7 +181,7 @@ func (g *Group) replace(r *replica, cause error) error {
 		return nil
 	case errors.Is(cause, log.ErrDamaged):
 		g.suspicion.damage = cause
-	case errors.Is(cause, log.ErrFailed) && r.countedUnsynced.Load() && len(r.roster().voters) > 1:
+	case errors.Is(cause, log.ErrFailed) && r.cache.countedAt.Load() != 0:
 		g.suspicion.counted = r.store.end().index
 	}
 	g.logger.Warn("restarting the replica", "cause", cause)
@@ -195,10 +201,14 @@ func (g *Group) restart() error {
 	if counted := g.suspicion.counted; counted != 0 {
 		entries, err := g.openLog()
 		if err == nil {
-			if entries.Bounds().NextIndex <= counted {
+			switch {
+			case entries.Bounds().NextIndex > counted:
+			case g.isAlone(g.voters):
+				err = g.ballot.noteCacheLost()
+			default:
 				g.suspicion.damage = errors.New("a failed sync has lost acknowledged entries")
 			}
-			err = entries.Close()
+			err = errors.Join(err, entries.Close())
 		}
 		if err != nil && !errors.Is(err, log.ErrDamaged) {
 			return err

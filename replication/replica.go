@@ -40,10 +40,9 @@ type replica struct {
 	gate   sync.RWMutex // orders users.Add before users.Wait
 	users  sync.WaitGroup
 
-	tenure          atomic.Pointer[tenure] // nil unless Raft leads
-	damage          atomic.Pointer[error]  // found, and not yet acted on
-	countedUnsynced atomic.Bool            // write caching has let an unsynced entry count
-	mustSync        atomic.Uint64          // the last entry that AlwaysSync picked
+	tenure atomic.Pointer[tenure] // nil unless Raft leads
+	damage atomic.Pointer[error]  // found, and not yet acted on
+	cache  writeCache
 
 	proposedRoster  atomic.Pointer[roster] // for the change that Raft was last asked for
 	committedRoster atomic.Pointer[roster] // the last one applied

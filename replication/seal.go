@@ -1,9 +1,11 @@
 package replication
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/log"
@@ -54,6 +56,21 @@ func pack(to []byte, value any) []byte {
 func unpack(data []byte, value any) ([]byte, error) {
 	n, err := binary.Decode(data, binary.LittleEndian, value)
 	return data[n:], err
+}
+
+// packExtended is pack for a value whose last bytes are a field of feature level 2. It
+// leaves them out if they are zero, which gives the form of level 1.
+func packExtended(value any, extension int) []byte {
+	return bytes.TrimSuffix(pack(nil, value), make([]byte, extension))
+}
+
+// unpackExtended reads either form that packExtended gives.
+func unpackExtended(data []byte, value any, extension int) error {
+	if len(data) == binary.Size(value)-extension {
+		data = append(slices.Clip(data), make([]byte, extension)...)
+	}
+	_, err := unpack(data, value)
+	return err
 }
 
 // unpackSlice reads count values, allocating no more than data can fill.

@@ -128,6 +128,9 @@ func (g *Group) review(now time.Time) {
 	case r.leaderless():
 		r.runChore(&r.election.seeking, now, 0, nil, r.seekLeader)
 	}
+	if r.cacheIsIdle() {
+		r.runChore(&r.cache.flushing, now, repairPause, h.checkpoints, r.flushCache)
+	}
 	if r.checkpointDue(now) {
 		r.runChore(&r.checkpointing, now, 0, h.checkpoints, r.saveInBackground)
 	}

@@ -13,6 +13,7 @@ import (
 // syncs and not a few for each group.
 type voteBook struct {
 	file *boltFile
+	boot uint64 // see vfs.FS
 
 	mu     sync.Mutex
 	queued *voteBatch // not yet being written
@@ -69,7 +70,7 @@ func (b *voteBook) load(group GroupID) (*ballot, error) {
 	case err != nil:
 		return nil, err
 	default:
-		if _, err := unpack(record, &v.state); err != nil {
+		if err := unpackExtended(record, &v.state, cachedInBytes); err != nil {
 			return nil, err
 		}
 		v.stored = v.state
@@ -94,7 +95,12 @@ type voteState struct {
 	// only for Partner, which has all of that.
 	Wanting bool
 	Partner int32
+	// CachedIn is the boot of the machine in which the replica acknowledged entries that
+	// it has not synced, or 0. It is left out of the record if it is 0.
+	CachedIn uint64
 }
+
+const cachedInBytes = 8
 
 // ballot is one group's term and vote. It is Raft's StableStore, but writes
 // stay in memory until flush, which stores them as one record. So a vote's two
@@ -124,13 +130,14 @@ func (v *ballot) flush() error {
 	if !dirty {
 		return nil
 	}
-	if err := v.book.store(v.group, pack(nil, state)); err != nil {
-		return err
+	err := v.book.store(v.group, packExtended(state, cachedInBytes))
+	if err != nil {
+		state = voteState{} // either record may be on the disk
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.stored = state
-	return nil
+	return err
 }
 
 func (v *ballot) unstored() (state voteState, dirty bool) {

@@ -5,6 +5,7 @@ package proctest
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -89,9 +90,19 @@ func (c *Cluster) AllowExit(id int32) { c.nodes[id-1].mayExit = true }
 // Exited reports whether a broker's latest run has ended.
 func (c *Cluster) Exited(id int32) bool { return c.nodes[id-1].run.ended() }
 
-// AddFlags gives a broker's later runs more flags, which override earlier ones.
+// AddFlags gives a broker's later runs more flags. One with a value replaces an earlier
+// one of its name.
 func (c *Cluster) AddFlags(id int32, flags ...string) {
-	c.nodes[id-1].args = append(c.nodes[id-1].args, flags...)
+	nd := c.nodes[id-1]
+	for i := 0; i < len(flags); i++ {
+		at := slices.Index(nd.args, flags[i])
+		if at >= 0 && strings.HasPrefix(flags[i], "--") && i+1 < len(flags) && !strings.HasPrefix(flags[i+1], "--") {
+			i++
+			nd.args[at+1] = flags[i]
+		} else {
+			nd.args = append(nd.args, flags[i])
+		}
+	}
 }
 
 // IDs lists the brokers, running or not.

@@ -30,3 +30,5 @@ func (f *osFile) Evict(Mapping, int64, int64) {}
 func load(region []byte) { _ = unix.Madvise(region, unix.MADV_WILLNEED) }
 
 func pwritev(fd int, bufs [][]byte, pos int64) (int, error) { return unix.Pwritev(fd, bufs, pos) }
+
+func bootID() (string, error) { return unix.Sysctl("kern.bootsessionuuid") }

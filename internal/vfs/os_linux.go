@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"math/bits"
+	"os"
 	"sync"
 	"unsafe"
 
@@ -46,4 +47,9 @@ func pwritev(fd int, bufs [][]byte, pos int64) (int, error) {
 		return 0, errno
 	}
 	return int(n), nil
+}
+
+func bootID() (string, error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return string(id), err
 }

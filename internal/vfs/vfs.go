@@ -31,6 +31,9 @@ type FS interface {
 	SyncDir(dir string) error
 	// Free returns the bytes that can still be written to the disk that holds dir.
 	Free(dir string) (int64, error)
+	// Boot returns a number other than 0 that changes whenever unsynced writes may have
+	// been lost: with each start of the machine, and not of the process.
+	Boot() uint64
 }
 
 // File is an open file. Its methods may be called concurrently, except Close.

@@ -41,14 +41,16 @@ type Op struct {
 
 // FS is a vfs.FS with faults. Its syncs only keep accounts, so they are fast.
 type FS struct {
-	mu     sync.Mutex
-	random *rand.Rand
-	inject func(Op) error
-	full   bool
+	mu       sync.Mutex
+	random   *rand.Rand
+	inject   func(Op) error
+	full     bool
+	losesAll bool
 
-	off   bool
-	cutIn int // changes until the power fails; 0 is never
-	boots int
+	off     bool
+	cutIn   int // changes until the power fails; 0 is never
+	boots   int
+	reboots uint64
 
 	root      *node
 	limbo     *node // holds what is unborn or removed
@@ -85,6 +87,13 @@ func (f *FS) SetFull(full bool) {
 	f.full = full
 }
 
+// LoseAllUnsynced makes every Reboot drop all unsynced writes, and not a random part.
+func (f *FS) LoseAllUnsynced() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.losesAll = true
+}
+
 // Free implements vfs.FS.
 func (f *FS) Free(dir string) (int64, error) {
 	f.mu.Lock()
@@ -93,6 +102,13 @@ func (f *FS) Free(dir string) (int64, error) {
 		return 0, nil
 	}
 	return vfs.OS.Free(dir)
+}
+
+// Boot implements vfs.FS. Only Reboot changes it.
+func (f *FS) Boot() uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.reboots + 1
 }
 
 // Cut cuts the power now. Files stay as they are, and mappings stay valid, until Reboot.
@@ -134,10 +150,11 @@ func (f *FS) Reboot() error {
 	defer f.mu.Unlock()
 	var err error
 	for _, n := range f.written {
-		err = errors.Join(err, n.loseWrites(f.random))
+		err = errors.Join(err, n.loseWrites(f.random, f.losesAll))
 	}
 	err = errors.Join(err, f.loseMoves())
 	f.root.children, f.written = nil, nil
+	f.reboots++
 	f.restart()
 	return err
 }

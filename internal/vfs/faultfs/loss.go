@@ -70,8 +70,8 @@ func (n *node) syncFailed() {
 }
 
 // loseWrites takes the file back to its last sync, then lets some of what
-// followed happen after all.
-func (n *node) loseWrites(random *rand.Rand) error {
+// followed happen after all, unless all is to be lost.
+func (n *node) loseWrites(random *rand.Rand, all bool) error {
 	if len(n.pending) == 0 && len(n.stale) == 0 {
 		return nil
 	}
@@ -92,11 +92,11 @@ func (n *node) loseWrites(random *rand.Rand) error {
 	}
 	d.truncate(size)
 
-	switch random.IntN(4) {
-	case 0: // nothing
-	case 1:
+	switch outcome := random.IntN(4); {
+	case all || outcome == 0:
+	case outcome == 1:
 		d.replay(n.pending)
-	case 2:
+	case outcome == 2:
 		d.replayPrefix(n.pending, random)
 	default:
 		d.replayScattered(n.pending, random)

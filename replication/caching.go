@@ -1,0 +1,140 @@
+package replication
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Write caching lets a replica acknowledge records before it has synced them, so a
+// power cut can make it forget what it acknowledged. Three rules limit the harm to
+// those records. docs/architecture.md has the argument.
+//
+//   - A replica notes in its ballot that it has such records. If it starts in another
+//     boot of the machine with that note, it is unclean until it has caught up.
+//   - The votes of unclean replicas count only in an unclean election, which is held
+//     when no clean majority can be had. See poll.
+//   - The winner of an unclean election skips the offsets that lost records may have had.
+
+const (
+	// syncedEvery is the span of offsets after which a batch is synced all the same. So
+	// all lost records lie before the next multiple of it.
+	syncedEvery = 10_000_000
+	// cacheIdleTime is when Linux has written a file back by itself.
+	cacheIdleTime = 30 * time.Second
+)
+
+// writeCache tracks the entries that a replica has acknowledged without a sync.
+type writeCache struct {
+	mu        sync.Mutex    // held while the ballot's note changes
+	mustSync  atomic.Uint64 // the last entry that may not be cached
+	countedAt atomic.Int64  // when an unsynced entry last counted, since origin
+	flushing  chore
+}
+
+// mayCache reports whether write caching applies to an entry.
+func (r *replica) mayCache(e log.Entry) bool {
+	return e.Count > 0 && e.Offset+int64(e.Count) < nextSyncedOffset(e.Offset) && (r.cfg.AlwaysSync == nil || !r.cfg.AlwaysSync(e))
+}
+
+func nextSyncedOffset(after int64) int64 { return (after/syncedEvery + 1) * syncedEvery }
+
+// makeDurable must return before this replica's copy of an entry is counted.
+func (r *replica) makeDurable(index uint64) error {
+	if r.settings.Load().WriteCaching {
+		synced := r.store.Bounds().SyncedIndex
+		if index < synced || min(index, r.cache.mustSync.Load()) < synced && r.countUnsynced() == nil {
+			return nil
+		}
+	}
+	err := r.store.syncThrough(index)
+	r.failIfFatal(err)
+	return err
+}
+
+// countUnsynced returns nil once an unsynced entry may be acknowledged.
+func (r *replica) countUnsynced() error {
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	r.cache.countedAt.Store(int64(time.Since(origin)))
+	if r.host.FeatureLevel() < formats.Level2 {
+		return nil
+	}
+	return r.ballot.noteCached()
+}
+
+func (r *replica) cacheIsIdle() bool {
+	return !within(&r.cache.countedAt, r.host.cfg.cacheIdleTime) && r.ballot.hasCached()
+}
+
+// flushCache syncs an idle log, so that a later power cut leaves the replica clean.
+func (r *replica) flushCache() {
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	if !r.cacheIsIdle() {
+		return
+	}
+	err := r.store.syncThrough(r.store.end().index)
+	if r.failIfFatal(err); err == nil {
+		_ = r.ballot.noteSynced() // the next flush of the ballot tries again
+	}
+}
+
+// gapAt returns the first entry of an unclean leader's term. As the first, it commits
+// before any replica can take itself for clean again.
+func (r *replica) gapAt(offset int64, term uint64) log.Entry {
+	e := log.Entry{Kind: KindProposal, Term: term, Offset: offset, Count: int32(nextSyncedOffset(offset) - offset), Time: -1}
+	e.Data = r.cfg.Gap(e)
+	e.Sum = log.Checksum(e.Data)
+	r.logger.Error("a power cut may have taken acknowledged records, so their offsets are skipped", "from", offset, "next", offset+int64(e.Count))
+	return e
+}
+
+// The ballot's part. Its CachedIn is 0, the present boot, or an earlier one.
+
+func (v *ballot) hasCached() bool {
+	state, _ := v.unstored()
+	return state.CachedIn == v.book.boot
+}
+
+// unclean reports whether the replica may lack records that it has acknowledged.
+func (v *ballot) unclean() bool {
+	state, _ := v.unstored()
+	return state.CachedIn != 0 && state.CachedIn != v.book.boot
+}
+
+func (v *ballot) noteCached() error {
+	v.replaceCachedIn(0, v.book.boot)
+	return v.flush()
+}
+
+func (v *ballot) noteSynced() error {
+	v.replaceCachedIn(v.book.boot, 0)
+	return v.flush()
+}
+
+// noteCacheLost makes the replica unclean, as a power cut would.
+func (v *ballot) noteCacheLost() error {
+	v.replaceCachedIn(v.book.boot, ^v.book.boot)
+	return v.flush()
+}
+
+// noteCaughtUp makes the replica clean. It must hold all that is committed.
+func (v *ballot) noteCaughtUp() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.state.CachedIn != 0 {
+		v.state.CachedIn = v.book.boot
+	}
+}
+
+func (v *ballot) replaceCachedIn(old, boot uint64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.state.CachedIn == old {
+		v.state.CachedIn = boot
+	}
+}

@@ -1,0 +1,72 @@
+package replication
+
+import "slices"
+
+// poll is the standing of each voter, in order of preference.
+//
+// An unclean voter may have forgotten records that it acknowledged, so its vote
+// proves nothing about a candidate's log. While a clean majority runs, the unclean
+// take no part. Otherwise the election is unclean, and only the longest log may win.
+type poll []standing
+
+func (p poll) count(holds func(standing) bool) (n int) {
+	for _, s := range p {
+		if holds(s) {
+			n++
+		}
+	}
+	return n
+}
+
+// isUnclean reports whether no leader can be elected without an unclean voter.
+func (p poll) isUnclean() bool {
+	return slices.ContainsFunc(p, func(s standing) bool { return s.Unclean }) &&
+		p.count(func(s standing) bool { return s.Presence == running && !s.Unclean }) <= len(p)/2
+}
+
+func (p poll) allAnswered() bool {
+	return !slices.ContainsFunc(p, func(s standing) bool { return s.Presence == absent })
+}
+
+// majorityHasLost reports whether a majority is unclean or blank. Records may then be
+// gone whoever else comes back, so there is no waiting for the others without end.
+func (p poll) majorityHasLost() bool {
+	return p.count(func(s standing) bool { return s.Unclean || s.Presence == blank }) > len(p)/2
+}
+
+// wouldWin reports whether the replica at i may be elected, and would be.
+func (p poll) wouldWin(i int) bool {
+	candidate, unclean := p[i], p.isUnclean()
+	if candidate.Presence != running || candidate.Unclean && !unclean {
+		return false
+	}
+	votes := 0
+	for _, voter := range p {
+		switch {
+		case voter.Presence != running || voter.Unclean && !unclean:
+		case voter.LogTerm < candidate.LogTerm || voter.LogTerm == candidate.LogTerm && voter.Index <= candidate.Index:
+			votes++
+		case unclean:
+			return false
+		}
+	}
+	return votes > len(p)/2
+}
+
+// turn returns how many replicas should stand before the one at self. It is
+// false if that one should not stand at all.
+func (p poll) turn(self int) (int, bool) {
+	if slices.ContainsFunc(p, func(s standing) bool { return s.Led }) || !p.wouldWin(self) {
+		return 0, false
+	}
+	ahead := 0
+	for i, s := range p {
+		if i != self && p.wouldWin(i) && (s.Willing && !p[self].Willing || s.Willing == p[self].Willing && i < self) {
+			ahead++
+		}
+	}
+	if !p[self].Willing {
+		ahead++
+	}
+	return ahead, true
+}

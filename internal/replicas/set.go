@@ -39,6 +39,9 @@ type Config struct {
 	Logger     *slog.Logger
 	// Released, if set, is given to OnRelease of each delay queue.
 	Released func(records int, late time.Duration)
+	// Retain, if set, is called in place of a partition's own Retain, so that queues
+	// can hold it back.
+	Retain func(ctx context.Context, topic [16]byte, index int32, p *partition.Partition) error
 }
 
 // Set is the replicas of one broker.

@@ -3,10 +3,10 @@ package adminapi
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/group"
@@ -22,20 +22,22 @@ import (
 // topicDefaults gives, for a topic setting, the broker setting in which Kafka
 // keeps its default.
 var topicDefaults = map[string]string{
-	"cleanup.policy":                 "log.cleanup.policy",
-	"compression.type":               "compression.type",
-	"delete.retention.ms":            "log.cleaner.delete.retention.ms",
-	"max.compaction.lag.ms":          "log.cleaner.max.compaction.lag.ms",
-	"max.message.bytes":              "message.max.bytes",
-	"message.timestamp.type":         "log.message.timestamp.type",
-	"min.cleanable.dirty.ratio":      "log.cleaner.min.cleanable.ratio",
-	"min.compaction.lag.ms":          "log.cleaner.min.compaction.lag.ms",
-	"min.insync.replicas":            "min.insync.replicas",
-	"retention.bytes":                "log.retention.bytes",
-	"retention.ms":                   "log.retention.ms",
-	"segment.bytes":                  "log.segment.bytes",
-	"segment.ms":                     "log.roll.ms",
-	"unclean.leader.election.enable": "unclean.leader.election.enable",
+	"cleanup.policy":                  "log.cleanup.policy",
+	"compression.type":                "compression.type",
+	"delete.retention.ms":             "log.cleaner.delete.retention.ms",
+	"max.compaction.lag.ms":           "log.cleaner.max.compaction.lag.ms",
+	"max.message.bytes":               "message.max.bytes",
+	"message.timestamp.after.max.ms":  "log.message.timestamp.after.max.ms",
+	"message.timestamp.before.max.ms": "log.message.timestamp.before.max.ms",
+	"message.timestamp.type":          "log.message.timestamp.type",
+	"min.cleanable.dirty.ratio":       "log.cleaner.min.cleanable.ratio",
+	"min.compaction.lag.ms":           "log.cleaner.min.compaction.lag.ms",
+	"min.insync.replicas":             "min.insync.replicas",
+	"retention.bytes":                 "log.retention.bytes",
+	"retention.ms":                    "log.retention.ms",
+	"segment.bytes":                   "log.segment.bytes",
+	"segment.ms":                      "log.roll.ms",
+	"unclean.leader.election.enable":  "unclean.leader.election.enable",
 }
 
 // brokerSettings reports a broker's behaviour under the names that Kafka has
@@ -101,13 +103,13 @@ func coordinatorSettings(img *controller.Image) []config {
 		fixed("group.max.size", integer, classic.MaxMembers),
 		fixed("group.min.session.timeout.ms", integer, classic.MinSessionTimeout.Milliseconds()),
 		fixed("offset.metadata.max.bytes", integer, group.MaxOffsetMetadataBytes),
-		fixed("offsets.retention.minutes", integer, int(group.OffsetRetention/time.Minute)),
+		fixed("offsets.retention.minutes", integer, math.MaxInt32), // Kafka has no value for "never"
 		fixed("offsets.topic.num.partitions", integer, len(offsets.Partitions)),
 		fixed("offsets.topic.replication.factor", short, len(offsets.Partitions[0].Replicas)),
 		fixed("transaction.max.timeout.ms", integer, state.MaxTimeout.Milliseconds()),
 		fixed("transaction.state.log.num.partitions", integer, len(transactions.Partitions)),
 		fixed("transaction.state.log.replication.factor", short, len(transactions.Partitions[0].Replicas)),
-		fixed("transactional.id.expiration.ms", integer, state.Retention.Milliseconds()),
+		fixed("transactional.id.expiration.ms", integer, math.MaxInt32),
 	}
 }
 

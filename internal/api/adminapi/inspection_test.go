@@ -126,7 +126,7 @@ func TestBrokerSettings(t *testing.T) {
 		"advertised.listeners":             "PLAINTEXT://" + addrs[1],
 		"message.max.bytes":                values["max.message.bytes"],
 		"log.retention.ms":                 values["retention.ms"],
-		"offsets.retention.minutes":        "10080",
+		"offsets.retention.minutes":        "2147483647",
 		"offsets.topic.replication.factor": "3",
 		"transaction.max.timeout.ms":       "900000",
 	} {

@@ -57,7 +57,9 @@ func (b Backend) sponsor(rights *access.Rights, op *controller.ConfigureGroup) e
 	if !rights.Restricted() {
 		return nil
 	}
-	op.By = &rights.Identity
+	if rights.Enforced() { // a client that need not log in answers for nothing later
+		op.By = &rights.Identity
+	}
 	for _, e := range op.Edits {
 		if e.Name == queuemsg.DeadLetters && e.Op == kmsg.IncrementalAlterConfigOpSet && topic.CheckName(e.Value) == nil {
 			if err := queue.CheckDeadLetters(rights, b.Controller.Image(), e.Value); err != nil {

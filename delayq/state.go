@@ -1,6 +1,8 @@
 package delayq
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -42,9 +44,17 @@ type group struct {
 // there are live ones.
 const purgeSlack = 1024
 
+// applyBatch changes nothing if it fails.
 func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 	// Rounding up keeps a delay from ending early by a fraction of a millisecond.
 	now := (appendedAt + int64(time.Millisecond) - 1) / int64(time.Millisecond)
+	m, isMarker := b.Marker()
+	var asked requests
+	if !isMarker {
+		if err := asked.read(b, now); err != nil {
+			return err
+		}
+	}
 	sealed := s.seal(now)
 	s.cancels.expire(now)
 	s.ledger.end = b.LastOffset() + 1
@@ -54,15 +64,14 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 	if g == nil || !b.IsTransactional() {
 		g = new(group)
 	}
-	if m, ok := b.Marker(); ok {
+	s.gather(g, &asked)
+	if isMarker {
 		delete(s.open, producer)
 		if m.Commit {
 			sealed = s.commit(g, now, sealed)
 		} else {
 			s.abort(g)
 		}
-	} else if err := s.gather(g, b, now); err != nil {
-		return err
 	} else if !b.IsTransactional() {
 		sealed = s.commit(g, now, sealed)
 	} else {
@@ -75,25 +84,41 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 	return nil
 }
 
-func (s *state) gather(g *group, b batch.Batch, now int64) (refusal error) {
+// requests is what the records of one batch ask for.
+type requests struct {
+	tickets pile
+	cancels []int64 // of earlier offsets
+}
+
+func (q *requests) read(b batch.Batch, now int64) (unknown error) {
 	err := b.Each(func(r batch.Record) bool {
-		var i instruction
-		switch i, refusal = instructionOf(r); {
-		case refusal != nil:
-			return false
+		i, err := instructionOf(r)
+		switch {
+		case err != nil:
+			unknown = fmt.Errorf("cannot read the staged record at offset %d: %w", r.Offset, err)
 		case i.header != delaymsg.Cancel:
-			s.ledger.hold(r.Offset)
-			g.tickets.add(ticket{i.due(now), r.Offset})
-		case s.ledger.isCancellable(i.value): // which no later offset is yet
-			g.cancels = append(g.cancels, i.value)
+			q.tickets.add(ticket{i.due(now), r.Offset})
+		case i.value < r.Offset:
+			q.cancels = append(q.cancels, i.value)
+		}
+		return err == nil
+	})
+	return cmp.Or(err, unknown)
+}
+
+func (s *state) gather(g *group, asked *requests) {
+	asked.tickets.each(func(t ticket) { s.ledger.hold(t.offset) })
+	if g.tickets.count == 0 {
+		g.tickets = asked.tickets
+	} else {
+		asked.tickets.each(g.tickets.add)
+	}
+	for _, offset := range asked.cancels {
+		if s.ledger.isCancellable(offset) {
+			g.cancels = append(g.cancels, offset)
 			s.openCancels++
 		}
-		return true
-	})
-	if err != nil {
-		return err
 	}
-	return refusal
 }
 
 func (s *state) abort(g *group) {
@@ -149,6 +174,7 @@ type note struct {
 
 func (n note) encode() []byte { return n.delivered.appendTo(put(nil, formatVersion, n.sealThrough)) }
 
+// applyNote changes nothing if it fails.
 func (s *state) applyNote(data []byte) error {
 	in := decode(data)
 	n := note{sealThrough: in.next(), delivered: readCursor(in)}

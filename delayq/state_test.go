@@ -1,6 +1,7 @@
 package delayq
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -86,6 +87,29 @@ func TestAnOpenTransactionKeepsOnlyCancelsThatCanWin(t *testing.T) {
 		restored, err := decodeState(s.appendTo(nil))
 		if err != nil || s.openCancels != step.want || restored.openCancels != step.want {
 			t.Fatalf("%d cancels are kept, and %d once restored, want %d: %v", s.openCancels, restored.openCancels, step.want, err)
+		}
+	}
+}
+
+func TestWhatIsNotUnderstoodChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := new(state)
+	stage(t, s, someTime, 3, "x-delay", func(i int) int64 { return int64(i+1) * 10 })
+	before := s.appendTo(nil)
+	later := int64(someTime + 1000)
+
+	b, err := batch.Build(batch.None, batch.Producer{ID: 1}, withHeaders("x-delay=5"), withHeaders("x-cancel=2"), withHeaders("x-every=60000"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.Stamp(s.ledger.end, 1)
+	for what, apply := range map[string]func() error{
+		"a new instruction":   func() error { return s.applyBatch(b, later*int64(time.Millisecond)) },
+		"a later note":        func() error { return s.applyNote(put(nil, formatVersion+1, later, 0)) },
+		"a note's next field": func() error { return s.applyNote(put(note{sealThrough: later}.encode(), 7)) },
+	} {
+		if err := apply(); err == nil || !bytes.Equal(s.appendTo(nil), before) {
+			t.Fatalf("%s gave %v, or changed the state", what, err)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/group/assign"
 	"github.com/raftwood/raftwood/internal/group/managed"
@@ -20,7 +21,8 @@ func readable(rights *access.Rights, topics []group.TopicOffsets) []group.TopicO
 		if t.Topic == "" { // an unknown id, which the coordinator refuses
 			return false
 		}
-		err := rights.Check(access.Read, access.Topic, t.Topic)
+		target, _ := delaymsg.Target(t.Topic) // a client's pattern may match a staging topic, which then looks empty
+		err := rights.Check(access.Read, access.Topic, target)
 		for i := range t.Offsets {
 			t.Offsets[i].Err = err
 		}

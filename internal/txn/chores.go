@@ -49,10 +49,10 @@ func (t *tenure) expire(id string) (done bool) {
 	timedOut := false
 	_, err := t.do(t.ctx, id, func(s state.State, in state.Input) (*state.Change, error) {
 		change, err := s.Expire(in)
-		if e := t.entries[id]; e != nil && change == nil && err == nil {
+		if e := t.entries[id]; e != nil && s.Phase == state.Ongoing && change == nil && err == nil {
 			e.timer.Reset(time.Until(s.Deadline())) // the wall clock may have gone back
 		}
-		timedOut = change != nil && change.Decide
+		timedOut = change != nil
 		return change, err
 	})
 	if err == nil && timedOut {

@@ -27,8 +27,9 @@ import (
 // Limits beyond those on one id, which package state gives.
 const (
 	MaxIDBytes = 1024
-	// MaxShardBytes of state make a shard refuse new ids. It refuses further
-	// partitions only at twice that, so that the ids it has can go on working.
+	// MaxShardBytes of state make a shard refuse a new id, unless idle ones make
+	// room. It refuses further partitions only at twice that, so that the ids it has
+	// can go on working.
 	MaxShardBytes = 32 << 20
 	// MaxShardBacklogBytes of uncommitted writes make a shard tell clients to retry.
 	MaxShardBacklogBytes = 4 << 20
@@ -49,9 +50,10 @@ type Config struct {
 // Coordinator serves the ids of whichever shards this broker leads. Its errors
 // carry Kafka's codes.
 type Coordinator struct {
-	cfg      Config
-	shards   []*shard
-	refusals rate.Sometimes
+	cfg           Config
+	shards        []*shard
+	refusals      rate.Sometimes
+	maxShardBytes int // MaxShardBytes, but in tests
 
 	mu      sync.Mutex // orders the start of a tenure against Close
 	ctx     context.Context
@@ -61,7 +63,7 @@ type Coordinator struct {
 
 // NewCoordinator returns a coordinator that leads no shard yet.
 func NewCoordinator(cfg Config) *Coordinator {
-	c := &Coordinator{cfg: cfg, refusals: rate.Sometimes{Interval: 10 * time.Second}}
+	c := &Coordinator{cfg: cfg, maxShardBytes: MaxShardBytes, refusals: rate.Sometimes{Interval: 10 * time.Second}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for i := range cfg.Shards {
 		c.shards = append(c.shards, &shard{coordinator: c, logger: cfg.Logger.With("shard", i)})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -38,6 +37,10 @@ type cluster struct {
 }
 
 func startCluster(t *testing.T, adjust ...func(*replication.Config)) *cluster {
+	return newCluster(t, MaxShardBytes, adjust...)
+}
+
+func newCluster(t *testing.T, maxShardBytes int, adjust ...func(*replication.Config)) *cluster {
 	t.Parallel()
 	c := &cluster{Cluster: hosttest.Start(t, 3, adjust...), t: t, markers: map[state.Partition][]batch.Marker{}}
 	for _, host := range c.IDs() {
@@ -45,6 +48,7 @@ func startCluster(t *testing.T, adjust ...func(*replication.Config)) *cluster {
 			Shards: 1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
 			NextProducerID: func(context.Context, string) (int64, error) { return c.producerIDs.Add(1), nil },
 		})
+		m.maxShardBytes = maxShardBytes
 		t.Cleanup(m.Close)
 		_, err := c.Host(host).Open(replication.GroupConfig{
 			ID: 1, Name: "txn", Voters: c.IDs(), Found: true, Storage: replication.StateLog, Machine: m.Machine(0),
@@ -201,28 +205,6 @@ func TestSuccessorKeepsTheTimeout(t *testing.T) {
 	}
 	_, err := c.commit(p)
 	c.want(err, kerr.ProducerFenced)
-}
-
-func TestFullShardKeepsServingItsIDs(t *testing.T) {
-	c := startCluster(t)
-	p := c.begin(minute)
-	for name, want := range map[string]error{
-		"": kerr.InvalidRequest, "\xff": kerr.InvalidRequest, strings.Repeat("x", MaxIDBytes+1): kerr.InvalidRequest, "new": kerr.PolicyViolation,
-	} {
-		_, err := ask(c, func(m *Coordinator) (state.Producer, error) {
-			if tenure, err := m.tenureOf(id); err == nil {
-				tenure.mu.Lock()
-				tenure.bytes = MaxShardBytes
-				tenure.mu.Unlock()
-			}
-			return m.Init(t.Context(), name, state.Nobody, minute)
-		})
-		c.want(err, want)
-	}
-	next, err := c.commit(p)
-	c.want(err, nil)
-	_, err = c.add(next, near)
-	c.want(err, nil)
 }
 
 // Ending transactions is what makes room, so no limit may refuse it.

@@ -1,12 +1,17 @@
 package txn
 
 import (
+	"cmp"
+	"container/list"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/txn/state"
@@ -31,6 +36,10 @@ type tenure struct {
 	// has the order of the checks. It is never held while waiting.
 	mu       sync.Mutex
 	entries  map[string]*entry
+	idle     list.List // the ids that are Idle, longest first
+	lastDrop *replication.Proposal
+	dropped  int // ids, for the log
+	dropLog  rate.Sometimes
 	bytes    int
 	last     *replication.Proposal
 	proposed int64 // what shard.applied will be once all is applied
@@ -39,7 +48,8 @@ type tenure struct {
 // entry is one transactional id.
 type entry struct {
 	view
-	timer *time.Timer // for State.Deadline
+	timer *time.Timer   // for State.Deadline; nil unless a transaction is ongoing
+	idle  *list.Element // nil unless it is in tenure.idle
 }
 
 // view is an id as one request saw it. Nothing of it may reach a client before
@@ -57,11 +67,13 @@ type rule func(state.State, state.Input) (*state.Change, error)
 // newTenure carries on whatever the last leader left unfinished.
 func newTenure(s *shard, lead *replication.Lead, states map[string]state.State) *tenure {
 	t := &tenure{shard: s, lead: lead, entries: make(map[string]*entry, len(states)), proposed: s.applied.Load()}
+	t.dropLog.Interval = time.Minute
 	t.ctx, t.cancel = context.WithCancel(s.coordinator.ctx)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for id, st := range states {
-		t.put(id, st.Inherited(), nil)
+	byLastUse := func(a, b string) int { return cmp.Compare(states[a].Updated, states[b].Updated) }
+	for _, id := range slices.SortedFunc(maps.Keys(states), byLastUse) {
+		t.put(id, states[id].Inherited(), nil)
 	}
 	return t
 }
@@ -75,7 +87,7 @@ func (t *tenure) run() {
 	t.mu.Lock()
 	t.cancel()
 	for _, e := range t.entries {
-		e.timer.Stop()
+		e.stopTimer()
 	}
 	t.mu.Unlock()
 	t.chores.Wait()
@@ -114,25 +126,24 @@ func (t *tenure) step(id string, r rule, spareID int64) (v view, err error) {
 	}
 	if e := t.entries[id]; e != nil {
 		v = e.view
+	} else {
+		v.basis = t.lastDrop // which may be why the id is unknown
 	}
 	change, err := r(v.State, state.Input{Now: time.Now(), SpareID: spareID})
 	if change == nil {
 		return v, err
 	}
-	if err := t.checkRoom(v.State, change); err != nil {
+	if err := t.findRoom(id, v.State, change); err != nil {
 		return view{}, err
 	}
-	change.Expect = change.Expect && t.bytes < MaxShardBytes // idle ids must not take the room of busy ones
+	change.Expect = change.Expect && t.bytes < t.shard.coordinator.maxShardBytes // idle ids must not take the room of busy ones
 	if change.Unlogged {
 		return t.put(id, v.With(change), v.basis), nil
 	}
-	data := state.Encode(state.Record{ID: id, Change: change})
-	basis, err := t.lead.Propose(log.Entry{Data: data, Time: -1})
+	basis, err := t.propose(id, change)
 	if err != nil {
-		return view{}, errNotCoordinator
+		return view{}, err
 	}
-	t.last = basis
-	t.proposed += int64(len(data))
 	if change.Finish {
 		return t.put(id, v.With(change), v.basis), nil // nobody need wait: if it is lost, the markers are only sent again
 	}
@@ -141,21 +152,23 @@ func (t *tenure) step(id string, r rule, spareID int64) (v view, err error) {
 	return v, nil
 }
 
-func (t *tenure) checkRoom(before state.State, c *state.Change) error {
-	switch {
-	case t.proposed-t.shard.applied.Load() > MaxShardBacklogBytes:
-		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the coordinator has too many writes waiting to commit")
-	case before.Phase == state.Unknown && t.bytes >= MaxShardBytes, len(c.Add) > 0 && !c.Decide && t.bytes >= 2*MaxShardBytes:
-		return kafkaerr.New(kerr.PolicyViolation, "the transactional id's shard is full, with %d ids in %d bytes", len(t.entries), t.bytes)
+// propose needs mu.
+func (t *tenure) propose(id string, change *state.Change) (*replication.Proposal, error) {
+	data := state.Encode(state.Record{ID: id, Change: change})
+	proposal, err := t.lead.Propose(log.Entry{Data: data, Time: -1})
+	if err != nil {
+		return nil, errNotCoordinator
 	}
-	return nil
+	t.last = proposal
+	t.proposed += int64(len(data))
+	return proposal, nil
 }
 
 // put sets an id's state, and starts what that calls for. It needs mu.
 func (t *tenure) put(id string, s state.State, basis *replication.Proposal) view {
 	e := t.entries[id]
 	if e == nil {
-		e = &entry{timer: time.AfterFunc(state.Retention, func() { t.deadlinePassed(id) })}
+		e = new(entry)
 		t.entries[id] = e
 	}
 	t.bytes += s.Bytes(id) - e.Bytes(id)
@@ -169,13 +182,27 @@ func (t *tenure) put(id string, s state.State, basis *replication.Proposal) view
 		close(e.finished)
 		e.finished = nil
 	}
-	if s.Phase == state.Unknown {
-		e.timer.Stop()
+	if e.idle != nil {
+		t.idle.Remove(e.idle)
+		e.idle = nil
+	}
+	e.stopTimer()
+	switch {
+	case s.Phase == state.Unknown:
 		delete(t.entries, id)
-	} else {
-		e.timer.Reset(time.Until(s.Deadline()))
+	case s.Phase == state.Ongoing:
+		e.timer = time.AfterFunc(time.Until(s.Deadline()), func() { t.deadlinePassed(id) })
+	case s.Idle():
+		e.idle = t.idle.PushBack(id)
 	}
 	return e.view
+}
+
+func (e *entry) stopTimer() {
+	if e.timer != nil {
+		e.timer.Stop()
+		e.timer = nil
+	}
 }
 
 // awaitMarkers returns once v's decided transaction has ended in every partition.

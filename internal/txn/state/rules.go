@@ -34,12 +34,15 @@ type Input struct {
 
 // Init starts a client's use of the id, and aborts what is open. A new client
 // is Nobody, and fences all before it. One that names itself gets a new epoch
-// only if it has not been replaced.
+// only if it has not been replaced, which nobody can tell of an id that was dropped.
 func (s State) Init(in Input, from Producer, timeout int32) (*Change, error) {
 	switch {
 	case timeout <= 0 || int64(timeout) > MaxTimeout.Milliseconds():
 		return nil, kafkaerr.New(kerr.InvalidTransactionTimeout, "the transaction timeout is %d ms, and must be from 1 to %d", timeout, MaxTimeout.Milliseconds())
-	case s.Phase == Unknown || from == Nobody || from == s.Producer:
+	case from == Nobody:
+	case s.Phase == Unknown:
+		return nil, kafkaerr.New(kerr.ProducerFenced, "the transactional id has been dropped since producer %d held it; start a new producer", from.ID)
+	case from == s.Producer:
 	case from == s.Previous:
 		return nil, nil
 	default:
@@ -123,18 +126,12 @@ func (s State) End(in Input, from Producer, commit, bump bool) (*Change, error) 
 // Finish notes that the partitions in Ending hold their markers.
 func (s State) Finish() *Change { return &Change{Head: s.Head, Finish: true} }
 
-// Expire aborts a transaction that is past its timeout, or forgets an id that
-// has long been unused.
+// Expire aborts a transaction that is past its timeout.
 func (s State) Expire(in Input) (*Change, error) {
-	switch {
-	case s.Phase == Unknown || in.Now.Before(s.Deadline()):
+	if s.Phase != Ongoing || in.Now.Before(s.Deadline()) {
 		return nil, nil
-	case s.Phase == Ongoing:
-		return s.conclude(in, false, true)
-	case len(s.Ending) > 0:
-		return nil, ErrEnding
 	}
-	return &Change{}, nil
+	return s.conclude(in, false, true)
 }
 
 // conclude decides whatever is open.

@@ -85,8 +85,8 @@ type State struct {
 	Likely []Partition `json:"likely,omitempty"`
 }
 
-// Change takes a State to the next. It holds the outcome of the rules, not the
-// request, so replicas agree even if their rules differ.
+// Change takes a State to the next, and the zero one drops the id. It holds the
+// outcome of the rules, not the request, so replicas agree even if their rules differ.
 type Change struct {
 	Head
 	Add    []Partition `json:"add,omitempty"`
@@ -99,6 +99,9 @@ type Change struct {
 
 // With returns the state after c.
 func (s State) With(c *Change) State {
+	if c.Phase == Unknown {
+		return State{}
+	}
 	s.Head = c.Head
 	if len(c.Add) > 0 {
 		s.Open = slices.Concat(s.Open, c.Add)
@@ -139,13 +142,12 @@ func (s State) Marker(coordinatorEpoch int32) batch.Marker {
 	}
 }
 
-// Deadline is when Expire has something to do.
-func (s State) Deadline() time.Time {
-	if s.Phase == Ongoing {
-		return time.UnixMilli(s.Started + int64(s.Timeout))
-	}
-	return time.UnixMilli(s.Updated).Add(Retention)
-}
+// Deadline is when the ongoing transaction times out.
+func (s State) Deadline() time.Time { return time.UnixMilli(s.Started + int64(s.Timeout)) }
+
+// Idle reports whether the id exists, and has no transaction that is open or
+// whose markers are still to be written. Only such an id may be dropped.
+func (s State) Idle() bool { return s.Phase != Unknown && s.Phase != Ongoing && len(s.Ending) == 0 }
 
 // Names lists Kafka's names for states. The last two never occur here.
 var Names = []string{

@@ -141,17 +141,12 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-func TestUnusedIDIsForgotten(t *testing.T) {
-	var store Store
-	created, _ := State{}.Init(start, Nobody, timeout)
-	record(t, &store, created)
-	if change, _ := empty.Expire(Input{Now: start.Now.Add(Retention - time.Millisecond)}); change != nil {
-		t.Fatal("it expired early")
-	}
-	change, _ := empty.Expire(Input{Now: start.Now.Add(Retention)})
-	record(t, &store, change)
-	if all := store.All(); len(all) > 0 {
-		t.Fatalf("the store holds %v", all)
+func TestOnlyAnOpenTransactionExpires(t *testing.T) {
+	committed := ongoing.then(ongoing.End(start, first, true, true))
+	for _, s := range []State{{}, empty, committed, committed.finished()} {
+		if change, err := s.Expire(Input{Now: start.Now.AddDate(100, 0, 0)}); change != nil || err != nil {
+			t.Errorf("%+v gave %+v, %v", s, change, err)
+		}
 	}
 }
 

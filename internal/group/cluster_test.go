@@ -3,8 +3,11 @@ package group
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -54,6 +57,24 @@ type member struct {
 	*Coordinator
 	id       int32
 	metadata atomic.Pointer[metadata]
+	log      logBuffer
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(line)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }
 
 type cluster struct {
@@ -69,7 +90,7 @@ func startCluster(t *testing.T, size int) *cluster {
 		m := &member{id: id}
 		m.metadata.Store(founding)
 		m.Coordinator = NewCoordinator(Config{
-			Shards: 1,
+			Shards: 1, Logger: slog.New(slog.NewTextHandler(&m.log, nil)),
 			TopicID: func(topic string, partition int32) ([16]byte, bool) {
 				id := m.metadata.Load().ids[topic]
 				return [16]byte{id}, id != 0 && partition >= 0

@@ -41,7 +41,7 @@ type CommitRequest struct {
 	// KnowsEpochs says that the client can be a member of a managed group, and
 	// understands the errors that came with those.
 	KnowsEpochs bool
-	Retention   time.Duration // negative for OffsetRetention
+	Retention   time.Duration // negative for as long as the topic
 	Topics      []TopicOffsets
 }
 
@@ -74,10 +74,21 @@ func (t *tenure) proposeCommit(group string, r *CommitRequest) (*replication.Pro
 	if record == nil {
 		return nil, err
 	}
-	if !t.shard.store.Fits(record, MaxShardOffsetBytes) {
-		return nil, errOffsetsFull
+	if err := t.checkOffsetRoom(record, t.shard.store.Fits); err != nil {
+		return nil, err
 	}
 	return t.proposeOffsets(record)
+}
+
+func (t *tenure) checkOffsetRoom(record *store.Commit, fits func(c *store.Commit, limit int) bool) error {
+	if fits(record, crowdedOffsetBytes) {
+		return nil
+	}
+	t.sweepSoon()
+	if !fits(record, MaxShardOffsetBytes) {
+		return errOffsetsFull
+	}
+	return nil
 }
 
 // admitCommit returns no record and no error if there is nothing to store.
@@ -93,6 +104,7 @@ func (t *tenure) admitCommit(group string, r *CommitRequest, transactional bool)
 	if err := t.checkRoomFor(group); err != nil {
 		return nil, err
 	}
+	t.noteUse(group)
 	return record, nil
 }
 
@@ -143,9 +155,9 @@ func (t *tenure) checkManagedCommitter(record *store.Commit, r *CommitRequest, t
 // commitRecord gathers the offsets that can be stored, and sets Err on the rest.
 func (t *tenure) commitRecord(now time.Time, group string, r *CommitRequest) *store.Commit {
 	cfg := &t.shard.coordinator.cfg
-	retention := r.Retention
-	if retention < 0 {
-		retention = OffsetRetention
+	retention := r.Retention.Milliseconds()
+	if r.Retention < 0 {
+		retention = store.Forever
 	}
 	record := &store.Commit{Group: group}
 	for _, topic := range r.Topics {
@@ -164,7 +176,7 @@ func (t *tenure) commitRecord(now time.Time, group string, r *CommitRequest) *st
 				kept.ID = id
 				kept.Offsets = append(kept.Offsets, store.Offset{
 					Partition: o.Partition, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,
-					Time: now.UnixMilli(), Retention: retention.Milliseconds(),
+					Time: now.UnixMilli(), Retention: retention,
 				})
 			}
 		}

@@ -99,29 +99,6 @@ func TestLaggingMetadataLosesNoOffsets(t *testing.T) {
 	next.expectOffset(t, "g", "t", 6)
 }
 
-func TestOffsetsExpireOnlyWithoutMembers(t *testing.T) {
-	m := startCluster(t, 1).leader(nil)
-	for _, group := range []string{"idle", "stable", "joining"} {
-		expect(t, "committing", m.Commit(t.Context(), group, outsider("t", 1)), nil)
-	}
-	m.joinAlone(t, "stable", joining(""))
-	expect(t, "joining", m.Join(t.Context(), "joining", joining("")).Err, nil)
-	sweep := func(after time.Duration) {
-		m.tenure().sweep(time.Now().Add(after))
-		expect(t, "committing behind the sweep", m.Commit(t.Context(), "other", outsider("t", 1)), nil)
-	}
-
-	sweep(7*24*time.Hour - time.Hour)
-	m.expectOffset(t, "idle", "t", 1)
-	sweep(7 * 24 * time.Hour)
-	m.expectOffset(t, "idle", "t", -1)
-	m.expectOffset(t, "stable", "t", 1)
-	m.expectOffset(t, "joining", "t", 1)
-	if state, _, _ := m.Describe("idle"); state != classic.Dead {
-		t.Errorf("the expired group is %s", state)
-	}
-}
-
 func TestAFencedMembersCommitsComeFirst(t *testing.T) {
 	m := startCluster(t, 1).leader(nil)
 	old := m.joinAlone(t, "g", joining("i"))

@@ -87,6 +87,7 @@ func (t *tenure) write(g *liveGroup, record store.Record, save uint64) {
 func (t *tenure) writeMembership(g *upkeep, record store.Record, stored func(finish func())) {
 	done := make(chan struct{})
 	g.writing = done
+	t.noteUse(g.id)
 	proposal, err := t.propose(store.Encode(record))
 	if err != nil {
 		t.cancel()

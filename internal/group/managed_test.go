@@ -101,7 +101,7 @@ func TestAShareGroupKeepsItsNameUntilItIsDeleted(t *testing.T) {
 	first := incarnation(false, nil)
 	m.expectBeat(t, managed.Share, "x", -1, nil)
 
-	m.tenure().sweep(time.Now().Add(2 * OffsetRetention))
+	m.tenure().sweep(time.Now().Add(century))
 	expect(t, "a write behind the sweep", m.Commit(t.Context(), "other", outsider("t", 1)), nil)
 	m.expectList(t, "[{g share Empty share} {other classic Empty }]")
 	m.expectBeat(t, managed.Consumer, "x", 0, kerr.GroupIDNotFound)

@@ -18,11 +18,14 @@ import (
 // replicated, and is thrown away whole when the Lead ends or refuses a write
 // of membership.
 type tenure struct {
-	shard  *shard
-	lead   *replication.Lead
-	ctx    context.Context // ends with the tenure
-	cancel context.CancelFunc
-	writes sync.WaitGroup
+	shard    *shard
+	lead     *replication.Lead
+	ctx      context.Context // ends with the tenure
+	cancel   context.CancelFunc
+	writes   sync.WaitGroup
+	sweeping sync.Mutex // held through a sweep, and taken before mu
+	// crowded asks for a sweep before the next is due.
+	crowded chan struct{}
 
 	// mu guards the rest. A request is checked and proposed under it, so the log
 	// has the order of the checks: a fenced member's commit cannot land after
@@ -37,6 +40,9 @@ type tenure struct {
 	joins       map[classic.Ticket]chan<- classic.JoinReply
 	syncs       map[classic.Ticket]chan<- classic.SyncReply
 	confirming  map[int64][]*confirming // by producer id
+	// used is nil except while a sweep chooses groups to drop, when it gathers
+	// those that are written to.
+	used map[string]bool
 }
 
 // newTenure carries on every group that has members. None of the Lead's
@@ -45,6 +51,7 @@ func newTenure(s *shard, lead *replication.Lead) *tenure {
 	t := &tenure{
 		shard:      s,
 		lead:       lead,
+		crowded:    make(chan struct{}, 1),
 		proposed:   s.applied.Load(),
 		live:       map[string]*liveGroup{},
 		managed:    map[string]*managedGroup{},
@@ -70,10 +77,16 @@ func (t *tenure) run() {
 	defer t.end()
 	sweeps := time.NewTicker(sweepInterval)
 	defer sweeps.Stop()
-	for {
-		t.sweep(time.Now())
+	t.sweep(time.Now())
+	for crowded, rested := t.crowded, (<-chan time.Time)(nil); ; {
 		select {
 		case <-sweeps.C:
+			t.sweep(time.Now())
+		case <-crowded:
+			t.sweep(time.Now())
+			crowded, rested = nil, time.After(sweepPause)
+		case <-rested:
+			crowded = t.crowded
 		case <-t.lead.Done():
 			return
 		case <-t.ctx.Done():
@@ -133,7 +146,14 @@ func (t *tenure) exists(group string) bool {
 // checkRoomFor refuses a new group once the stored or the live ones have
 // reached the limit.
 func (t *tenure) checkRoomFor(group string) error {
-	if t.exists(group) || max(t.shard.store.Len(), len(t.live)+len(t.managed)) < MaxShardGroups {
+	if t.exists(group) {
+		return nil
+	}
+	stored := t.shard.store.Len()
+	if stored >= crowdedGroups {
+		t.sweepSoon()
+	}
+	if max(stored, len(t.live)+len(t.managed)) < MaxShardGroups {
 		return nil
 	}
 	return kafkaerr.New(kerr.PolicyViolation, "the group's shard holds %d groups, which is the limit", MaxShardGroups)

@@ -74,8 +74,8 @@ func (t *tenure) proposeStage(group string, producer, began int64, r *CommitRequ
 	if record == nil {
 		return nil, err
 	}
-	if !t.shard.store.FitsStaged(record, MaxShardOffsetBytes) {
-		return nil, errOffsetsFull
+	if err := t.checkOffsetRoom(record, t.shard.store.FitsStaged); err != nil {
+		return nil, err
 	}
 	return t.proposeOffsets(&store.Stage{Producer: producer, Began: began, Commit: *record})
 }

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/raftwood/raftwood/internal/group/classic"
-	"github.com/raftwood/raftwood/internal/group/managed"
 )
 
 // Offset is a group's committed position in one partition.
@@ -21,7 +20,7 @@ type Offset struct {
 	Metadata    string
 	Time        int64 // of the commit, Unix ms
 	// Retention is how many ms the offset lasts after both its commit and the
-	// departure of the group's last member.
+	// departure of the group's last member. It is Forever unless the client asked.
 	Retention int64
 }
 
@@ -139,20 +138,6 @@ func (s *Store) Topics() []Topic {
 	return slices.Collect(maps.Keys(topics))
 }
 
-// Expired returns the groups that have offsets to expire at now, and those
-// that have had neither members nor offsets since before unusedSince.
-func (s *Store) Expired(now, unusedSince int64) []string {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var expired []string
-	for id, g := range s.groups {
-		if !g.inUse() && (len(g.topics) == 0 && g.savedAt < unusedSince || g.anyExpired(now)) {
-			expired = append(expired, id)
-		}
-	}
-	return expired
-}
-
 // Fits reports whether c would keep the memory that offsets take within limit,
 // or at least not add to it.
 func (s *Store) Fits(c *Commit, limit int) bool {
@@ -193,25 +178,4 @@ func (g *groupState) offsets() []TopicOffsets {
 		topics = append(topics, TopicOffsets{Topic{name, t.id}, offsets})
 	}
 	return topics
-}
-
-// inUse reports whether members or an open transaction keep a group from
-// expiring. A share group never expires, since its records wait for a worker.
-func (g *groupState) inUse() bool {
-	return len(g.generation.Members)+len(g.roster.members)+len(g.staged) > 0 || g.roster.kind == managed.Share
-}
-
-func (g *groupState) expired(o Offset, now int64) bool {
-	return now-max(o.Time, g.savedAt) >= o.Retention
-}
-
-func (g *groupState) anyExpired(now int64) bool {
-	for _, t := range g.topics {
-		for _, o := range t.offsets {
-			if g.expired(o, now) {
-				return true
-			}
-		}
-	}
-	return false
 }

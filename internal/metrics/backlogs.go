@@ -32,8 +32,8 @@ func (a subscription) compare(b subscription) int {
 // A backlog is what a group has yet to do in a topic. One that is unknown in any
 // partition is left out, since a smaller number would reassure falsely.
 type backlog struct {
-	records, inFlight, dead int64
-	unknown                 bool
+	records, inFlight, dead, lost, held int64
+	unknown                             bool
 }
 
 type backlogs map[subscription]backlog
@@ -61,6 +61,8 @@ func (s scrape) backlogs() {
 		s.put(queueDepth, float64(b.records), labels...)
 		s.put(queueInFlight, float64(b.inFlight), labels...)
 		s.put(queueDead, float64(b.dead), labels...)
+		s.put(queueLost, float64(b.lost), labels...)
+		s.put(queueHeld, float64(b.held), labels...)
 	})
 	s.put(omittedBacklogs, float64(omitted))
 }
@@ -127,7 +129,7 @@ func (s scrape) lags(ctx context.Context, groups []string) backlogs {
 func (s scrape) depths(ctx context.Context, groups []string) backlogs {
 	all := backlogs{}
 	for _, id := range groups {
-		partitions, err := s.Queues.Describe(ctx, id)
+		partitions, err := s.Queues.Describe(ctx, id, nil)
 		if err != nil {
 			all[subscription{group: id}] = backlog{unknown: true}
 			continue
@@ -135,7 +137,7 @@ func (s scrape) depths(ctx context.Context, groups []string) backlogs {
 		for _, p := range partitions {
 			if t, exists := s.image.TopicByID(p.Topic); exists {
 				b := all[subscription{id, t.Name}]
-				all[subscription{id, t.Name}] = backlog{b.records + p.Lag, b.inFlight + p.InFlight, b.dead + p.Dead, b.unknown || p.Lag < 0}
+				all[subscription{id, t.Name}] = backlog{b.records + p.Lag, b.inFlight + p.InFlight, b.dead + p.Dead, b.lost + p.Lost, b.held + p.Held, b.unknown || p.Lag < 0}
 			}
 		}
 	}

@@ -44,7 +44,7 @@ func TestADeadLetterPartitionDropsTheCursorsOfDeletedQueues(t *testing.T) {
 		cfg := worker.Config{Brokers: []string{n.Addr()}, Queue: queue, Topics: []string{"jobs"}, DeadLetters: "dead", Limit: 1}
 		check(worker.Run(ctx, cfg, func(context.Context, worker.Record) error { return worker.Permanent(errors.New("no")) }))
 		wait.For(t, "the letter of "+queue, func() bool {
-			all, err := n.queues.Describe(ctx, queue)
+			all, err := n.queues.Describe(ctx, queue, nil)
 			return err == nil && len(all) == 1 && all[0].Dead == 1 && all[0].Owed == 0
 		})
 		dead, err := n.replicas.Partition("dead", 0)

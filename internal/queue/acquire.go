@@ -130,29 +130,55 @@ func aborted(read *partition.Records, i int) bool {
 
 var keySeed = maphash.MakeSeed()
 
+// whole reports whether every offset of a batch has its record.
+func whole(b batch.Batch) bool { return int64(b.Count()) == b.LastOffset()-b.BaseOffset()+1 }
+
 // admitBatch decodes the records only for their keys, or if some are missing.
 func (q *queue) admitBatch(b batch.Batch) error {
 	w, ordered := q.window, q.settings.OrderByKey
-	from := max(w.Next(), b.BaseOffset())
-	end := min(from+admitStep, b.LastOffset()+1)
-	if !ordered && int64(b.Count()) == b.LastOffset()-b.BaseOffset()+1 {
-		for offset := from; offset < end; offset++ {
+	from, end := max(w.Next(), b.BaseOffset()), b.LastOffset()+1
+	if !ordered && whole(b) {
+		for offset := from; offset < min(from+admitStep, end); offset++ {
 			w.Admit(offset, 0)
 		}
 		return nil
 	}
+	admitted := 0
 	err := b.Each(func(r batch.Record) bool {
+		if r.Offset < from {
+			return true
+		}
+		if admitted++; admitted > admitStep {
+			end = r.Offset
+			return false
+		}
 		var key uint64
 		if ordered && r.Key != nil {
 			key = maphash.Bytes(keySeed, r.Key) | 1 // keys that collide only wait for each other
 		}
-		if r.Offset < end {
-			w.Admit(r.Offset, key)
-		}
-		return r.Offset < end
+		w.Admit(r.Offset, key)
+		return true
 	})
 	if err == nil {
 		w.SkipTo(end)
+	}
+	return err
+}
+
+// dropCompacted finishes the ready records, from an offset through the end of the
+// next batch, that compaction has removed since they were admitted.
+func (q *queue) dropCompacted(from int64, next batch.Batch) error {
+	if whole(next) {
+		q.window.Vanish(window.Span{First: from, Last: next.BaseOffset() - 1})
+		return nil
+	}
+	err := next.Each(func(r batch.Record) bool {
+		q.window.Vanish(window.Span{First: from, Last: r.Offset - 1})
+		from = max(from, r.Offset+1)
+		return true
+	})
+	if err == nil {
+		q.window.Vanish(window.Span{First: from, Last: next.LastOffset()})
 	}
 	return err
 }
@@ -169,8 +195,14 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 		if err != nil {
 			return err
 		}
-		if source == nil || source.BaseOffset() > first { // compaction took it
-			w.Vanish(window.Span{First: first, Last: first})
+		if source == nil { // compaction took all the rest
+			w.Vanish(window.Span{First: first, Last: read.End - 1})
+			continue
+		}
+		if err := q.dropCompacted(first, source); err != nil {
+			return err
+		}
+		if first, ok = w.FirstReady(first); !ok || first > source.LastOffset() {
 			continue
 		}
 		if b.spent && len(source) > b.bytes {

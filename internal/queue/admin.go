@@ -3,91 +3,15 @@ package queue
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue/store"
-	"github.com/raftwood/raftwood/internal/queuemsg"
 	"github.com/raftwood/raftwood/replication"
 )
-
-// inspections is how many partitions are asked about at once.
-const inspections = 32
-
-// Status is a group's standing in one partition.
-type Status struct {
-	Partition
-	Start int64
-	Epoch int32
-	Lag   int64 // the offsets not finished, or -1 if the partition has no leader
-	queuemsg.Counts
-}
-
-type inspection struct {
-	Group     []byte    `json:"group"`
-	Partition Partition `json:"partition"`
-	Start     bool      `json:"start,omitempty"` // run the queue, if it is not running
-}
-
-type findings struct{ Start, End, Locked int64 }
-
-// Describe returns the partitions in which a group has state. Like Seek and
-// Forget, it is for the group's coordinator.
-func (m *Manager) Describe(ctx context.Context, group string) ([]Status, error) {
-	life, err := m.Groups.ShareIncarnation(ctx, group, false)
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	summaries, err := m.summarize(ctx, group, life)
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	var calls errgroup.Group
-	calls.SetLimit(inspections)
-	summaries = slices.DeleteFunc(summaries, func(s store.Summary) bool { return m.deleted(s.Partition) })
-	all := make([]Status, len(summaries))
-	for i, s := range summaries {
-		status := &all[i]
-		*status = Status{Partition{s.Partition.Topic, s.Partition.Index}, s.Start, s.Epoch, -1, queuemsg.Counts{Retrying: s.Retrying, Dead: s.Dead, Owed: s.Owed}}
-		calls.Go(func() error {
-			if found, err := m.inspect(ctx, group, s.Partition, false); err == nil {
-				status.Start, status.InFlight = max(s.Start, found.Start), found.Locked
-				status.Lag = max(0, min(found.End-s.Start-s.Done, found.End-found.Start))
-			}
-			return nil
-		})
-	}
-	return all, errors.Join(err, calls.Wait())
-}
-
-func (m *Manager) inspect(ctx context.Context, group string, p store.Partition, start bool) (findings, error) {
-	return call[findings](ctx, m, replication.GroupID(p.Raft), inspectService, inspection{[]byte(group), Partition{p.Topic, p.Index}, start})
-}
-
-func (m *Manager) serveInspect(_ context.Context, in inspection, _ []byte) (findings, error) {
-	at, _, offsets, err := m.led(in.Partition)
-	if err == nil && in.Start {
-		_, err = m.attach(string(in.Group), in.Partition, nil)
-	}
-	found := findings{Start: offsets.Start, End: offsets.End}
-	m.mu.Lock()
-	q := m.queues[queueKey{string(in.Group), at.Raft}]
-	m.mu.Unlock()
-	if q != nil {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		if q.window != nil {
-			found.Locked = int64(q.window.Locked())
-		}
-	}
-	return found, err
-}
 
 // Begin drops what deleted groups of the same name have left, and so fences the
 // queues that their sessions keep running. Otherwise a member that joins with
@@ -170,10 +94,11 @@ type Seek struct {
 // Seek moves a group that has no members, and creates it if need be. It skips
 // the seeks that have an Err, and sets that of those it refuses.
 func (m *Manager) Seek(ctx context.Context, group string, seeks []*Seek) error {
-	return m.reset(ctx, group, true, func([]store.Summary) (store.Command, error) { return m.planSeeks(seeks) })
+	return m.reset(ctx, group, true, func([]store.Summary) (store.Command, error) { return m.planSeeks(ctx, group, seeks) })
 }
 
-func (m *Manager) planSeeks(seeks []*Seek) (c store.Command, err error) {
+func (m *Manager) planSeeks(ctx context.Context, group string, seeks []*Seek) (c store.Command, err error) {
+	var partitions []store.Partition
 	for _, s := range seeks {
 		at, err := m.locate(s.Partition)
 		switch {
@@ -184,10 +109,16 @@ func (m *Manager) planSeeks(seeks []*Seek) (c store.Command, err error) {
 			s.Err = kafkaerr.New(kerr.InvalidRequest, "the start offset %d is negative", s.Start)
 		default:
 			c.Seek = append(c.Seek, store.Seek{Partition: at.Partition, Start: s.Start})
+			partitions = append(partitions, at.Partition)
 		}
 	}
 	if len(c.Seek) > store.MaxPartitions {
 		return c, kafkaerr.New(kerr.PolicyViolation, "the request names more than %d partitions", store.MaxPartitions)
+	}
+	for i, found := range m.inspectAll(ctx, group, partitions, nil) {
+		if found != nil { // or else what was deleted long ago would count as lost
+			c.Seek[i].Start = max(c.Seek[i].Start, found.Start)
+		}
 	}
 	return c, nil
 }
@@ -216,7 +147,8 @@ func (m *Manager) deleted(p store.Partition) bool {
 const (
 	tidyEvery = 2 * time.Second
 	// Looking for deleted groups takes a call for each, so it is done less often.
-	// A new group never uses their state meanwhile: see Begin.
+	// A new group never uses their state meanwhile: see Begin. Those that may hold
+	// retention back are looked at in every round.
 	groupRounds = 30
 )
 
@@ -226,9 +158,15 @@ func (m *Manager) keepHouse() {
 		for i := range m.shards {
 			if s := &m.shards[i]; s.serving() != nil {
 				for _, group := range s.Groups() {
-					m.tidy(s, group, round%groupRounds == 0)
+					_, holder := m.holders.LoadAndDelete(group)
+					m.tidy(s, group, holder || round%groupRounds == 0)
 				}
 			}
+		}
+		if round%groupRounds == 0 {
+			m.holders.Clear()
+			m.subscriptions.Clear()
+			m.forgetDeletedTopics()
 		}
 	}
 }
@@ -247,7 +185,7 @@ func (m *Manager) tidy(s *shard, group string, checkLife bool) {
 		if m.deleted(summary.Partition) {
 			c.Forget = append(c.Forget, summary.Partition.Raft)
 		} else if _, led := m.Host.Leader(replication.GroupID(summary.Partition.Raft)); led && summary.Owed > 0 && !c.Drop {
-			_, _ = m.inspect(m.ctx, group, summary.Partition, true)
+			_, _ = m.inspect(m.ctx, summary.Partition, inspection{Group: c.Group, Start: true})
 		}
 	}
 	if c.Drop || len(c.Forget) > 0 {

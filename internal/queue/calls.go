@@ -18,6 +18,7 @@ const (
 	summaryService = "queue.summary" // to a shard of the queues
 	vouchService   = "queue.vouch"   // to a shard of the queues
 	goneService    = "queue.gone"    // to a shard of the queues
+	holdsService   = "queue.holds"   // to a shard of the queues
 	lifeService    = "queue.life"    // to a shard of the groups
 	inspectService = "queue.inspect" // to a queue's partition
 	postService    = "queue.post"    // to a dead-letter partition
@@ -56,33 +57,32 @@ func call[Out any](ctx context.Context, m *Manager, to replication.GroupID, serv
 	defer cancel()
 	request := store.Encode(in)
 	for {
-		var r reply[Out]
-		err := m.callOnce(ctx, to, service, request, &r)
-		if err == nil && r.Message == nil {
-			return r.Value, nil
-		}
-		if err == nil {
-			code := kerr.TypedErrorForCode(r.Code)
-			if err = kafkaerr.New(code, "%s", *r.Message); !code.Retriable {
-				return r.Value, err
-			}
+		out, final, err := attempt[Out](ctx, m, to, service, request)
+		if final {
+			return out, err
 		}
 		if !pause(ctx, retryPause) {
-			return r.Value, kafkaerr.New(kerr.CoordinatorNotAvailable, "%s got no answer: %v", service, err)
+			return out, kafkaerr.New(kerr.CoordinatorNotAvailable, "%s got no answer: %v", service, err)
 		}
 	}
 }
 
-func (m *Manager) callOnce(ctx context.Context, to replication.GroupID, service string, request []byte, into any) error {
+// attempt asks the leader once. final says that its answer is a verdict.
+func attempt[Out any](ctx context.Context, m *Manager, to replication.GroupID, service string, request []byte) (out Out, final bool, err error) {
 	leader, ok := m.Host.Leader(to)
 	if !ok {
-		return errors.New("a leader is being elected")
+		return out, false, errors.New("a leader is being elected")
 	}
+	var r reply[Out]
 	data, err := m.Host.Call(ctx, leader.Node, service, request)
-	if err != nil {
-		return err
+	if err == nil {
+		err = store.Decode(data, &r)
 	}
-	return store.Decode(data, into)
+	if err != nil || r.Message == nil {
+		return r.Value, err == nil, err
+	}
+	code := kerr.TypedErrorForCode(r.Code)
+	return r.Value, !code.Retriable, kafkaerr.New(code, "%s", *r.Message)
 }
 
 // insist repeats a call until it has a verdict or ctx ends.

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
@@ -145,21 +144,6 @@ func (q *queue) enclose(b *batch.Builder, l window.Letter, read *partition.Recor
 		b.Add(r, append(headers, number(queuemsg.DeadTime, r.Time))...)
 	}
 	return nil
-}
-
-// ensureTopic creates a dead-letter topic that does not exist.
-func (m *Manager) ensureTopic(ctx context.Context, name string) (*controller.Topic, error) {
-	if t, ok := m.Controller.Image().Topic(name); ok {
-		return t, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	create := &controller.Create{Topic: name, ID: uuid.New(), Partitions: -1, Replicas: -1}
-	err := m.Controller.Submit(ctx, []controller.Operation{{Create: create}}, controller.Options{})[0]
-	if t, ok := m.Controller.Image().Topic(name); ok {
-		return t, nil
-	}
-	return nil, errors.Join(controller.UnknownTopic(name), err)
 }
 
 // servePost appends a parcel unless it has some of the letters already, and

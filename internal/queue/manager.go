@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/internal/access"
@@ -23,6 +24,7 @@ import (
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue/store"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/partition"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -43,6 +45,12 @@ type Manager struct {
 	shards   [controller.QueuesPartitions]shard
 	troubles rate.Sometimes
 	attached atomic.Int64 // partitions, summed over sessions
+	serving  atomic.Bool  // replica is set
+
+	intakes       singleflight.Group
+	subscriptions sync.Map // the subscription values that Subscribe has dealt with lately
+	retentions    sync.Map // topic id to *retention
+	holders       sync.Map // the groups that serveHolds has named since tidy saw them
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -78,10 +86,12 @@ func (m *Manager) Machine(shard int32) replication.StateMachine { return &m.shar
 // Serve starts to answer brokers. replica returns a partition's local replica.
 func (m *Manager) Serve(replica func(topic string, index int32) (*partition.Partition, error)) {
 	m.replica = replica
+	m.serving.Store(true)
 	handle(m, commandService, m.serveCommand)
 	handle(m, summaryService, m.serveSummary)
 	handle(m, vouchService, m.serveVouch)
 	handle(m, goneService, m.serveGone)
+	handle(m, holdsService, m.serveHolds)
 	handle(m, lifeService, m.serveLife)
 	handle(m, inspectService, m.serveInspect)
 	handle(m, postService, m.servePost)
@@ -98,6 +108,10 @@ func (m *Manager) Close() {
 
 func (m *Manager) complain(message string, args ...any) {
 	m.troubles.Do(func() { m.Logger.Warn(message, args...) })
+}
+
+func (m *Manager) settings(group string) topic.QueueSettings {
+	return m.Controller.Image().GroupOverrides(group).QueueSettings()
 }
 
 var (
@@ -143,7 +157,7 @@ func (m *Manager) led(p Partition) (at place, replica *partition.Partition, offs
 
 // attach returns a group's queue in a partition that this broker leads, and
 // starts it if need be. A session keeps it running until it leaves. Without a
-// session it runs until its dead letters are posted.
+// session it runs until its losses are counted and its dead letters posted.
 func (m *Manager) attach(group string, p Partition, s *Session) (*queue, error) {
 	at, replica, offsets, err := m.led(p)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/internal/queue/store"
@@ -58,8 +59,15 @@ func (q *queue) write() error {
 				return err
 			}
 		}
+		lost := change.Lost
+		if q.m.Controller.Image().FeatureLevel() < formats.Level2 {
+			change.Lost = 0 // the first release would drop the field
+		}
 		if _, err := q.command(store.Command{Write: &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}}); err != nil {
 			return err
+		}
+		if lost > 0 {
+			q.m.Logger.Warn("records were deleted before a queue had finished them", "group", q.group, "partition", q.at, "offsets", lost)
 		}
 
 		q.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/internal/queue/store"
@@ -26,11 +27,12 @@ type queueKey struct {
 // queue is one group in one partition, for as long as this broker leads that
 // and the group has sessions here.
 type queue struct {
-	m       *Manager
-	group   string
-	at      place
-	replica *partition.Partition
-	epoch   int32
+	m          *Manager
+	group      string
+	at         place
+	replica    *partition.Partition
+	epoch      int32
+	unattended bool // it was started without a session
 
 	ctx               context.Context // its cause is what clients are told
 	end               context.CancelCauseFunc
@@ -61,7 +63,7 @@ type queue struct {
 
 func newQueue(m *Manager, group string, at place, replica *partition.Partition, epoch int32, first *Session) *queue {
 	q := &queue{
-		m: m, group: group, at: at, replica: replica, epoch: epoch, sessions: map[*Session]int{},
+		m: m, group: group, at: at, replica: replica, epoch: epoch, unattended: first == nil, sessions: map[*Session]int{},
 		ended: make(chan struct{}), superseded: make(chan struct{}),
 		wakeClock: make(chan struct{}, 1), wakeWriter: make(chan struct{}, 1), wakePostman: make(chan struct{}, 1),
 	}
@@ -141,34 +143,12 @@ func (q *queue) load() (err error) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.born, q.token, q.settings = state.Born, state.Token, q.presentSettings()
+	q.born, q.token, q.settings = state.Born, state.Token, q.m.settings(q.group)
 	q.window = window.New(state.Progress, window.Rules{})
 	q.advance()
 	q.wakeSessions()
 	notify.Poke(q.wakeClock)
 	return nil
-}
-
-// open takes over the state, or makes it. A start is chosen only once, so it
-// waits for settings that this broker may not have heard of yet.
-func (q *queue) open() (*store.State, error) {
-	open := &store.Open{Seek: store.Seek{Partition: q.at.Partition}, Epoch: q.epoch, IfExists: true}
-	state, err := q.command(store.Command{Open: open})
-	if state != nil || err != nil {
-		return state, err
-	}
-	if err := q.m.Controller.Sync(q.ctx); err != nil {
-		return nil, err
-	}
-	if open.Start, err = q.firstOffset(q.presentSettings()); err != nil {
-		return nil, err
-	}
-	open.IfExists = false
-	return q.command(store.Command{Open: open})
-}
-
-func (q *queue) presentSettings() topic.QueueSettings {
-	return q.m.Controller.Image().GroupOverrides(q.group).QueueSettings()
 }
 
 func (q *queue) presentLife() (int64, error) {
@@ -182,26 +162,6 @@ func (q *queue) checkLife() error {
 		return store.ErrFenced
 	}
 	return err
-}
-
-// firstOffset is where the queue starts if it is new.
-func (q *queue) firstOffset(s topic.QueueSettings) (int64, error) {
-	offsets, err := q.replica.Offsets(q.epoch)
-	end := offsets.End
-	if s.ReadCommitted {
-		end = offsets.Stable
-	}
-	switch {
-	case s.FromEarliest:
-		return offsets.Start, err
-	case s.FromAgo == 0 || err != nil:
-		return end, err
-	}
-	found, err := q.replica.FindTime(q.epoch, max(0, time.Now().Add(-s.FromAgo).UnixMilli()))
-	if found.Offset < 0 {
-		return end, err
-	}
-	return min(found.Offset, end), err
 }
 
 func (q *queue) command(c store.Command) (*store.State, error) {
@@ -224,10 +184,11 @@ func (q *queue) keepTime() error {
 		case <-q.ctx.Done():
 			return errNotLeader
 		}
-		if _, err := q.replica.Offsets(q.epoch); err != nil {
+		offsets, err := q.replica.Offsets(q.epoch)
+		if err != nil {
 			return err
 		}
-		wait, done := q.tick(superseded == nil)
+		wait, done := q.tick(offsets.Start, superseded == nil)
 		if done {
 			return errNotLeader
 		}
@@ -235,13 +196,14 @@ func (q *queue) keepTime() error {
 	}
 }
 
-func (q *queue) tick(superseded bool) (wait time.Duration, done bool) {
+func (q *queue) tick(start int64, superseded bool) (wait time.Duration, done bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.window == nil {
 		return time.Minute, superseded
 	}
 	now := q.advance()
+	q.window.Trim(start)
 	q.alarm = min(q.window.Deadline(), now+time.Minute.Milliseconds())
 	q.settle()
 	q.wakeSessions()
@@ -260,7 +222,7 @@ func (q *queue) advance() (now int64) {
 		q.image, q.settings = img, s
 		q.window.Rules = window.Rules{
 			Lock: s.Lock, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
-			DeadLetters: q.deadLetterAddress(),
+			DeadLetters: q.deadLetterAddress(), CountCrashes: img.FeatureLevel() >= formats.Level2,
 		}
 		if q.halted = q.checkSponsor(); q.halted != nil { // no record may die meanwhile
 			q.window.Rules.MaxAttempts, q.window.Rules.DeadLetters = math.MaxInt16, window.Address{}

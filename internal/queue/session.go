@@ -56,8 +56,9 @@ type Session struct {
 var errNoSession = kafkaerr.New(kerr.ShareSessionNotFound, "the member has no share session on this broker")
 
 // Session returns the session for a request with an epoch. A new one replaces
-// the member's last, and lasts no longer than connection.
-func (m *Manager) Session(connection context.Context, rights *access.Rights, groupID, member string, epoch int32) (*Session, error) {
+// the member's last, and lasts no longer than connection. See
+// queuemsg.PromiseStages for reporting, which matters only to a new one.
+func (m *Manager) Session(connection context.Context, rights *access.Rights, groupID, member string, epoch int32, reporting bool) (*Session, error) {
 	if groupID == "" || len(groupID) > group.MaxGroupIDBytes || member == "" || len(member) > maxMemberBytes {
 		return nil, kafkaerr.New(kerr.InvalidRequest, "a group id has 1 to %d bytes, and a member id 1 to %d", group.MaxGroupIDBytes, maxMemberBytes)
 	}
@@ -74,6 +75,9 @@ func (m *Manager) Session(connection context.Context, rights *access.Rights, gro
 		}
 		m.owners++
 		s = &Session{m: m, key: key, rights: rights, owner: window.Owner(m.owners), wake: make(chan struct{}, 1), epoch: 1, queues: map[Partition]*queue{}}
+		if reporting {
+			s.owner |= window.Reporting
+		}
 		s.ctx, s.end = context.WithCancel(connection)
 		context.AfterFunc(s.ctx, s.Close)
 		m.sessions[key] = s
@@ -109,7 +113,7 @@ func (s *Session) Close() {
 
 // Lock returns how long the group's locks last.
 func (s *Session) Lock() time.Duration {
-	return s.m.Controller.Image().GroupOverrides(s.key.group).QueueSettings().Lock
+	return s.m.settings(s.key.group).Lock
 }
 
 // Want changes the partitions that Fetch reads. After an error the session has ended.

@@ -39,10 +39,8 @@ type applied struct {
 
 func (s *shard) Apply(e log.Entry) any {
 	var c store.Command
-	if err := store.Decode(e.Data, &c); err != nil {
-		// Only a newer build can have proposed it. Going on would let a checkpoint
-		// pass over the command, and this replica would differ for ever.
-		panic(fmt.Sprintf("a shard of the queues cannot apply the entry at index %d: %v", e.Index, err))
+	if err := store.DecodeExactly(e.Data, &c); err != nil {
+		return fmt.Errorf("%w: %w", replication.ErrUnknownEntry, err)
 	}
 	if t := s.tenure.Load(); t != nil {
 		t.backlog.Add(-int64(len(e.Data)))

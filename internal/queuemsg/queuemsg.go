@@ -2,12 +2,6 @@
 // beyond Kafka's protocol.
 package queuemsg
 
-import (
-	"encoding/binary"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
-)
-
 // The settings of a group that bear on its queue.
 const (
 	Start       = "share.auto.offset.reset"
@@ -34,26 +28,3 @@ const (
 	// DeadOmitted says why the letter lacks the original's key, value and headers.
 	DeadOmitted = DeadPrefix + "omitted"
 )
-
-// countsTag is far above the tags that Kafka hands out.
-const countsTag = 10_000
-
-// Counts go with each partition of a DescribeShareGroupOffsets response, in a
-// tagged field that other clients pass over. Fields are only ever added.
-type Counts struct{ InFlight, Retrying, Dead, Owed int64 }
-
-// Put adds c to a partition's tags.
-func (c Counts) Put(tags *kmsg.Tags) {
-	data, _ := binary.Append(nil, binary.BigEndian, c) // its size is fixed
-	tags.Set(countsTag, data)
-}
-
-// CountsOf returns what Put added, or zeros.
-func CountsOf(tags *kmsg.Tags) (c Counts) {
-	tags.Each(func(tag uint32, data []byte) {
-		if tag == countsTag {
-			_, _ = binary.Decode(data, binary.BigEndian, &c)
-		}
-	})
-	return c
-}

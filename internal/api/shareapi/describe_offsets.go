@@ -24,7 +24,7 @@ func (b Backend) describeOffsets(ctx context.Context, c wire.Client, req *kmsg.D
 		var all []queue.Status
 		err := c.Rights.Check(access.Describe, access.Group, g.GroupID)
 		if err == nil {
-			all, err = b.Queues.Describe(ctx, g.GroupID)
+			all, err = b.Queues.Describe(ctx, g.GroupID, b.idsOf(g.Topics))
 		}
 		out := kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err)}
 		if err == nil && g.Topics == nil {
@@ -35,6 +35,20 @@ func (b Backend) describeOffsets(ctx context.Context, c wire.Client, req *kmsg.D
 		resp.Groups = append(resp.Groups, out)
 	}
 	return resp
+}
+
+// idsOf returns nil for nil, which asks for all topics.
+func (b Backend) idsOf(asked []kmsg.DescribeShareGroupOffsetsRequestGroupTopic) map[[16]byte]bool {
+	if asked == nil {
+		return nil
+	}
+	ids := map[[16]byte]bool{}
+	for _, a := range asked {
+		if t, ok := b.Image().Topic(a.Topic); ok {
+			ids[t.ID] = true
+		}
+	}
+	return ids
 }
 
 func (b Backend) allTopics(rights *access.Rights, all []queue.Status) (topics []describedTopic) {

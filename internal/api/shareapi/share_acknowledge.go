@@ -18,7 +18,7 @@ func (b Backend) shareAcknowledge(ctx context.Context, c wire.Client, req *kmsg.
 	resp := kmsg.NewPtrShareAcknowledgeResponse()
 	session, err := (*queue.Session)(nil), errCannotOpen
 	if req.ShareSessionEpoch != queue.OpenEpoch {
-		session, err = b.Queues.Session(ctx, c.Rights, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch)
+		session, err = b.Queues.Session(ctx, c.Rights, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch, false)
 	}
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)
@@ -29,7 +29,7 @@ func (b Backend) shareAcknowledge(ctx context.Context, c wire.Client, req *kmsg.
 		for _, p := range t.Partitions {
 			a := queue.Acks{Partition: queue.Partition{Topic: t.TopicID, Index: p.Partition}}
 			for _, batch := range p.AcknowledgementBatches {
-				a.Acks = append(a.Acks, ack(batch.FirstOffset, batch.LastOffset, batch.AcknowledgeTypes))
+				a.Acks = append(a.Acks, ack(kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch(batch)))
 			}
 			acks = append(acks, a)
 		}

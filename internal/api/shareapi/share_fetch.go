@@ -12,6 +12,7 @@ import (
 	"github.com/raftwood/raftwood/internal/api/dataapi"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue"
+	"github.com/raftwood/raftwood/internal/queuemsg"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
@@ -41,7 +42,7 @@ func (b Backend) fetchInto(ctx context.Context, rights *access.Rights, req *kmsg
 	case req.IsRenewAck && (req.MaxBytes != 0 || req.MinBytes != 0 || req.MaxRecords != 0 || req.MaxWaitMillis != 0):
 		return kafkaerr.New(kerr.InvalidRequest, "a request that renews cannot fetch: its limits and its wait must be 0")
 	}
-	session, err := b.Queues.Session(ctx, rights, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch)
+	session, err := b.Queues.Session(ctx, rights, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch, queuemsg.PromisesStages(&req.UnknownTags))
 	if err != nil {
 		return err
 	}
@@ -72,7 +73,7 @@ func partitionsOf(req *kmsg.ShareFetchRequest) (named, forgotten []queue.Partiti
 		for _, p := range t.Partitions {
 			a := queue.Acks{Partition: queue.Partition{Topic: t.TopicID, Index: p.Partition}}
 			for _, batch := range p.AcknowledgementBatches {
-				a.Acks = append(a.Acks, ack(batch.FirstOffset, batch.LastOffset, batch.AcknowledgeTypes))
+				a.Acks = append(a.Acks, ack(batch))
 			}
 			if named = append(named, a.Partition); len(a.Acks) > 0 {
 				acks = append(acks, a)
@@ -120,8 +121,9 @@ func (b Backend) fill(resp *kmsg.ShareFetchResponse, named []queue.Partition, ac
 			out.Records = r.Records
 		}
 		for _, d := range r.Acquired {
-			out.AcquiredRecords = append(out.AcquiredRecords,
-				kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{FirstOffset: d.First, LastOffset: d.Last, DeliveryCount: d.Attempt})
+			acquired := kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{FirstOffset: d.First, LastOffset: d.Last, DeliveryCount: d.Attempt}
+			d.Crashes.Put(&acquired.UnknownTags)
+			out.AcquiredRecords = append(out.AcquiredRecords, acquired)
 		}
 	}
 	for _, l := range leaders {

@@ -8,11 +8,13 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/api/dataapi"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/queue"
 	"github.com/raftwood/raftwood/internal/queue/window"
+	"github.com/raftwood/raftwood/internal/queuemsg"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
@@ -53,8 +55,8 @@ func (b Backend) redirect(err error, p queue.Partition, listed *[]dataapi.Broker
 	return leader.ID, leader.Epoch
 }
 
-func ack(first, last int64, types []int8) window.Ack {
-	return window.Ack{Span: window.Span{First: first, Last: last}, Verdicts: types}
+func ack(b kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch) window.Ack {
+	return window.Ack{Span: window.Span{First: b.FirstOffset, Last: b.LastOffset}, Verdicts: b.AcknowledgeTypes, Stage: queuemsg.StageOf(&b.UnknownTags)}
 }
 
 func orEmpty(s *string) string {

@@ -3,42 +3,21 @@
 package store
 
 import (
-	"cmp"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue/window"
 )
-
-// formatVersion is the first byte of all that Encode returns. JSON follows.
-const formatVersion = formats.Queues
 
 // Past either limit a shard takes no new partition. Those it has go on.
 const (
 	MaxPartitions = 50_000
 	MaxRuns       = 1_000_000
 )
-
-// Encode returns a command, a snapshot or a message between brokers.
-func Encode(v any) []byte {
-	data, _ := json.Marshal(v) // every type that is passed can be encoded
-	return append([]byte{formatVersion}, data...)
-}
-
-// Decode reads what Encode returned.
-func Decode(data []byte, into any) error {
-	if len(data) == 0 || data[0] != formatVersion {
-		return fmt.Errorf("queue data has format version %v, and this broker reads version %d", data[:min(len(data), 1)], formatVersion)
-	}
-	return json.Unmarshal(data[1:], into)
-}
 
 // Partition names one life of a partition.
 type Partition struct {
@@ -225,63 +204,6 @@ func (s *Store) forget(g *group, partitions []uint64) {
 	}
 }
 
-// Claim is a writer's token for a partition, which is named by Partition.Raft.
-type Claim struct{ Raft, Token uint64 }
-
-// Fenced returns the positions of the claims with which a Write would be refused.
-func (s *Store) Fenced(name string, claims []Claim) (fenced []int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	g := s.groups[name]
-	for i, c := range claims {
-		if g == nil || g.States[c.Raft] == nil || g.States[c.Raft].Token != c.Token {
-			fenced = append(fenced, i)
-		}
-	}
-	return fenced
-}
-
-// Born returns that of a state, which is named by Partition.Raft, or 0 if there is none.
-func (s *Store) Born(name string, raft uint64) uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if g := s.groups[name]; g != nil && g.States[raft] != nil {
-		return g.States[raft].Born
-	}
-	return 0
-}
-
-// Summary is a State in numbers.
-type Summary struct {
-	Partition                         Partition
-	Epoch                             int32
-	Start, Done, Retrying, Dead, Owed int64
-	Used                              uint64
-}
-
-// Groups returns the names of the groups that have state.
-func (s *Store) Groups() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Sorted(maps.Keys(s.groups))
-}
-
-// Summarize returns a group's life and its partitions, as of Unix milliseconds.
-func (s *Store) Summarize(name string, now int64) (life int64, all []Summary) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	g := s.groups[name]
-	if g == nil {
-		return 0, nil
-	}
-	for _, st := range g.States {
-		done, retrying := st.Count(now)
-		all = append(all, Summary{st.Partition, st.Epoch, st.Start, done, retrying, st.Dead, int64(len(st.Letters)), st.Used})
-	}
-	slices.SortFunc(all, func(a, b Summary) int { return cmp.Compare(a.Partition.Raft, b.Partition.Raft) })
-	return g.Life, all
-}
-
 // Snapshot returns the whole state. Equal states give equal bytes.
 func (s *Store) Snapshot() []byte {
 	s.mu.Lock()
@@ -298,7 +220,7 @@ func (s *Store) Snapshot() []byte {
 func (s *Store) Restore(snapshot []byte) error {
 	var groups []*group
 	if len(snapshot) > 0 {
-		if err := Decode(snapshot, &groups); err != nil {
+		if err := DecodeExactly(snapshot, &groups); err != nil {
 			return err
 		}
 	}

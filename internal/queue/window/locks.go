@@ -4,12 +4,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
 // Delivery is neighbouring records that are handed out for the same time.
 type Delivery struct {
 	Span
 	Attempt int16
+	Crashes queuemsg.Crashes
 }
 
 // FirstReady returns the first offset, at or after from, that could be handed out.
@@ -37,14 +39,14 @@ func (w *Window) Acquire(owner Owner, s Span, most int) (taken []Delivery, count
 		if r.phase != ready {
 			continue
 		}
-		r.owner, r.until = owner, w.now+w.Rules.Lock.Milliseconds()
+		r.owner, r.until, r.stage = owner, w.now+w.Rules.Lock.Milliseconds(), 0
 		r.attempts++
 		w.move(r, locked)
 		count++
-		if n := len(taken) - 1; n >= 0 && taken[n].Last+1 == r.offset && taken[n].Attempt == r.attempts {
+		if n := len(taken) - 1; n >= 0 && taken[n].Last+1 == r.offset && taken[n].Attempt == r.attempts && taken[n].Crashes == r.crashes {
 			taken[n].Last++
 		} else {
-			taken = append(taken, Delivery{Span{r.offset, r.offset}, r.attempts})
+			taken = append(taken, Delivery{Span{r.offset, r.offset}, r.attempts, r.crashes})
 		}
 	}
 	return taken, count
@@ -73,6 +75,7 @@ const (
 type Ack struct {
 	Span
 	Verdicts []int8
+	Stage    queuemsg.Stage
 }
 
 // CheckAcks finds the faults that do not depend on a window.
@@ -113,11 +116,16 @@ func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 		for i := range records {
 			switch r := &records[i]; a.Verdicts[min(i, len(a.Verdicts)-1)] {
 			case Release:
-				w.fail(r)
+				if a.Stage == queuemsg.Unstarted {
+					w.refund(r)
+				} else {
+					r.crashes = 0 // its worker has lived to tell
+					w.fail(r)
+				}
 			case Reject:
 				w.bury(r, true)
 			case Renew:
-				r.until = w.now + w.Rules.Lock.Milliseconds()
+				r.until, r.stage = w.now+w.Rules.Lock.Milliseconds(), a.Stage
 				w.deadline = min(w.deadline, r.until)
 			default:
 				w.finish(r)
@@ -131,8 +139,40 @@ func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 func (w *Window) Abandon(owner Owner) {
 	for i := 0; w.Holds(owner); i++ {
 		if r := &w.records[i]; r.phase == locked && r.owner == owner {
-			w.fail(r)
+			w.forfeit(r)
 		}
+	}
+}
+
+// maxCrashes is the highest limit on attempts.
+const maxCrashes = 10_000
+
+// forfeit ends a lock whose owner has vanished. Any of the records that it held may
+// have killed it, so a Reporting owner's cost no attempt until one that ran alone
+// is shown to be the cause. That one then pays for all its crashes but the first,
+// at which nobody knew whether it had started.
+func (w *Window) forfeit(r *record) {
+	if r.owner&Reporting == 0 || !w.Rules.CountCrashes {
+		w.fail(r)
+		return
+	}
+	if r.crashes == 0 || r.stage == queuemsg.Started || r.stage == queuemsg.StartedAlone {
+		r.crashes = min(r.crashes+1, maxCrashes)
+	}
+	if r.stage == queuemsg.StartedAlone {
+		r.attempts = max(r.attempts, int16(r.crashes)-1)
+		w.fail(r)
+	} else {
+		w.refund(r)
+	}
+}
+
+// refund takes an attempt back, and has the record go out again at once.
+func (w *Window) refund(r *record) {
+	if r.attempts--; r.offset < w.floor {
+		w.lose(r)
+	} else {
+		w.retry(r, 0)
 	}
 }
 
@@ -140,17 +180,26 @@ func (w *Window) Abandon(owner Owner) {
 func (w *Window) fail(r *record) {
 	switch {
 	case r.offset < w.floor:
-		w.finish(r)
+		w.lose(r)
 	case r.attempts >= w.Rules.MaxAttempts:
 		w.bury(r, false)
 	default:
-		r.until = 0 // so that retries without a wait merge into runs
-		if wait := w.Rules.backoff(r.attempts); wait > 0 {
-			r.until = w.now + wait
-		}
-		w.note(Span{r.offset, r.offset}, Outcome{Attempts: r.attempts, Due: r.until})
-		w.schedule(r)
+		w.retry(r, w.Rules.backoff(r.attempts))
 	}
+}
+
+func (w *Window) retry(r *record, wait int64) {
+	r.until = 0 // so that retries without a wait merge into runs
+	if wait > 0 {
+		r.until = w.now + wait
+	}
+	w.note(Span{r.offset, r.offset}, Outcome{Attempts: r.attempts, Due: r.until, Crashes: r.crashes})
+	w.schedule(r)
+}
+
+func (w *Window) lose(r *record) {
+	w.change.Lost++
+	w.finish(r)
 }
 
 func (w *Window) bury(r *record, rejected bool) {

@@ -3,6 +3,8 @@ package window
 import (
 	"slices"
 	"sort"
+
+	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
 // Progress is what is replicated of a queue's partition. Locks are not.
@@ -13,6 +15,8 @@ type Progress struct {
 	Runs []Run `json:"runs,omitempty"`
 	// Dead counts the records that were given up, with or without a letter.
 	Dead int64 `json:"dead,omitempty"`
+	// Lost counts the offsets that were deleted before they were finished.
+	Lost int64 `json:"lost,omitempty"`
 	// Letters are still owed to their topics. The first has the number Posted+1.
 	Letters []Letter `json:"letters,omitempty"`
 	Posted  int64    `json:"posted,omitempty"`
@@ -35,9 +39,10 @@ type Run struct {
 
 // Outcome is either Done, or a retry.
 type Outcome struct {
-	Done     bool  `json:"d,omitempty"`
-	Attempts int16 `json:"a,omitempty"`
-	Due      int64 `json:"t,omitempty"` // Unix milliseconds
+	Done     bool             `json:"d,omitempty"`
+	Attempts int16            `json:"a,omitempty"`
+	Due      int64            `json:"t,omitempty"` // Unix milliseconds
+	Crashes  queuemsg.Crashes `json:"c,omitempty"`
 }
 
 // Letter is a record that must be copied to a dead-letter topic.
@@ -59,6 +64,7 @@ type Address struct {
 type Change struct {
 	Runs    []Run    `json:"runs,omitempty"` // a later one overwrites an earlier one
 	Dead    int64    `json:"dead,omitempty"` // to add
+	Lost    int64    `json:"lost,omitempty"` // to add
 	Letters []Letter `json:"letters,omitempty"`
 	Posted  int64    `json:"posted,omitempty"` // the number of the last letter that has arrived
 }
@@ -89,7 +95,7 @@ func (p *Progress) Apply(c Change) {
 		p.Start = max(p.Start, p.Runs[0].Last+1)
 		p.Runs = p.Runs[1:]
 	}
-	p.Dead += c.Dead
+	p.Dead, p.Lost = p.Dead+c.Dead, p.Lost+c.Lost
 	p.Letters = append(p.Letters, c.Letters...)
 	if n := min(c.Posted-p.Posted, int64(len(p.Letters))); n > 0 {
 		p.Letters, p.Posted = p.Letters[n:], p.Posted+n

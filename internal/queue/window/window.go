@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sort"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
 const (
@@ -28,6 +30,8 @@ type Rules struct {
 	// Backoff follows the first attempt, and doubles up to MaxBackoff.
 	Backoff, MaxBackoff time.Duration
 	DeadLetters         Address // without a topic, dead records are dropped
+	// CountCrashes allows Outcome.Crashes, without which no owner counts as Reporting.
+	CountCrashes bool
 }
 
 func (r Rules) backoff(attempts int16) int64 {
@@ -37,6 +41,9 @@ func (r Rules) backoff(attempts int16) int64 {
 
 // Owner identifies a worker's session.
 type Owner uint64
+
+// Reporting is set in the Owner of a worker that has called queuemsg.PromiseStages.
+const Reporting Owner = 1 << 63
 
 type phase uint8
 
@@ -55,6 +62,8 @@ type record struct {
 	key      uint64 // 0 if it is in no lane
 	owner    Owner
 	attempts int16
+	crashes  queuemsg.Crashes
+	stage    queuemsg.Stage // as its owner has reported it
 	phase    phase
 }
 
@@ -106,7 +115,7 @@ func (w *Window) Advance(now int64) {
 		case r.until > now:
 			w.deadline = min(w.deadline, max(r.until, now+tick))
 		case r.phase == locked:
-			w.fail(r)
+			w.forfeit(r)
 		default:
 			w.move(r, ready)
 		}
@@ -147,7 +156,7 @@ func (w *Window) Admit(offset int64, key uint64) {
 	w.count[finished]++
 	r := &w.records[len(w.records)-1]
 	if len(w.inherited) > 0 && w.inherited[0].First <= offset {
-		r.attempts, r.until = w.inherited[0].Attempts, w.inherited[0].Due
+		r.attempts, r.until, r.crashes = w.inherited[0].Attempts, w.inherited[0].Due, w.inherited[0].Crashes
 	}
 	if key != 0 {
 		w.lanes[key] = append(w.lanes[key], offset)
@@ -180,8 +189,8 @@ func (w *Window) passFinished() {
 	}
 }
 
-// Trim follows the log's start. Records below it that are locked may still be
-// acknowledged, but none comes back.
+// Trim follows the log's start, and counts what is unfinished below it as lost.
+// Records there that are locked may still be acknowledged, but none comes back.
 func (w *Window) Trim(start int64) {
 	if start <= w.floor {
 		return
@@ -189,7 +198,16 @@ func (w *Window) Trim(start int64) {
 	w.floor = start
 	for i := range w.records[:w.search(start)] {
 		if r := &w.records[i]; r.phase != finished && r.phase != locked {
-			w.finish(r)
+			w.lose(r)
+		}
+	}
+	w.change.Lost += max(0, start-w.next)
+	for _, r := range w.inherited {
+		if r.First >= start {
+			break
+		}
+		if r.Done {
+			w.change.Lost -= min(r.Last+1, start) - r.First
 		}
 	}
 	w.SkipTo(start)

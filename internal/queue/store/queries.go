@@ -1,0 +1,110 @@
+package store
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Claim is a writer's token for a partition, which is named by Partition.Raft.
+type Claim struct{ Raft, Token uint64 }
+
+// Fenced returns the positions of the claims with which a Write would be refused.
+func (s *Store) Fenced(name string, claims []Claim) (fenced []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.groups[name]
+	for i, c := range claims {
+		if g == nil || g.States[c.Raft] == nil || g.States[c.Raft].Token != c.Token {
+			fenced = append(fenced, i)
+		}
+	}
+	return fenced
+}
+
+// Born returns that of a state, which is named by Partition.Raft, or 0 if there is none.
+func (s *Store) Born(name string, raft uint64) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g := s.groups[name]; g != nil && g.States[raft] != nil {
+		return g.States[raft].Born
+	}
+	return 0
+}
+
+// Summary is a State in numbers.
+type Summary struct {
+	Partition                               Partition
+	Epoch                                   int32
+	Start, Done, Retrying, Dead, Owed, Lost int64
+	LettersBack                             int64 // how far before Start the first owed letter lies
+	Born, Used                              uint64
+}
+
+// Groups returns the names of the groups that have state.
+func (s *Store) Groups() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.groups))
+}
+
+// Summarize returns a group's life and its partitions, as of Unix milliseconds.
+func (s *Store) Summarize(name string, now int64) (life int64, all []Summary) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.groups[name]
+	if g == nil {
+		return 0, nil
+	}
+	for _, st := range g.States {
+		done, retrying := st.Count(now)
+		all = append(all, Summary{
+			Partition: st.Partition, Epoch: st.Epoch, Start: st.Start, Done: done, Retrying: retrying, Dead: st.Dead,
+			Owed: int64(len(st.Letters)), Lost: st.Lost, LettersBack: st.Start - st.needed(), Born: st.Born, Used: st.Used,
+		})
+	}
+	slices.SortFunc(all, func(a, b Summary) int { return cmp.Compare(a.Partition.Raft, b.Partition.Raft) })
+	return g.Life, all
+}
+
+// Holds is one group's needs in a topic, by partition. A partition in which it has
+// no state yet is left out, and its zero Hold is right: it may need every record.
+type Holds struct {
+	Group      []byte         `json:"group"`
+	Partitions map[int32]Hold `json:"partitions"`
+}
+
+// Hold has the first offset that is unfinished, and the first that is unfinished
+// or owed as a dead letter.
+type Hold struct {
+	Start  int64 `json:"s"`
+	Needed int64 `json:"n"`
+}
+
+// Holds returns those of the groups that have state in a topic.
+func (s *Store) Holds(topic [16]byte) (all []Holds) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, g := range s.groups {
+		var partitions map[int32]Hold
+		for _, st := range g.States {
+			if st.Partition.Topic != topic {
+				continue
+			}
+			if partitions == nil {
+				partitions = map[int32]Hold{}
+				all = append(all, Holds{g.Name, partitions})
+			}
+			partitions[st.Partition.Index] = Hold{st.Start, st.needed()}
+		}
+	}
+	return all
+}
+
+func (st *State) needed() int64 {
+	first := st.Start
+	for _, l := range st.Letters {
+		first = min(first, l.Offset)
+	}
+	return first
+}

@@ -46,7 +46,7 @@ func newCluster(t *testing.T, maxShardBytes int, adjust ...func(*replication.Con
 	for _, host := range c.IDs() {
 		m := NewCoordinator(Config{
 			Shards: 1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
-			NextProducerID: func(context.Context, string) (int64, error) { return c.producerIDs.Add(1), nil },
+			NextProducerID: func(context.Context, string) (int64, error) { return c.producerIDs.Add(1) - 1, nil },
 		})
 		m.maxShardBytes = maxShardBytes
 		t.Cleanup(m.Close)

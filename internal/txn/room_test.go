@@ -133,3 +133,11 @@ func TestBadIDsAreRefused(t *testing.T) {
 		c.want(err, kerr.InvalidRequest)
 	}
 }
+
+func TestANewClientMayLeaveItsProducerIDZero(t *testing.T) {
+	c := startCluster(t)
+	p, err := c.init(id, state.Producer{})
+	if c.want(err, nil); p.ID <= 0 {
+		t.Fatalf("it was given %v", p)
+	}
+}

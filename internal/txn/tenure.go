@@ -225,6 +225,9 @@ func (t *tenure) nextProducerID(ctx context.Context, transactionalID string) (in
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	id, err := t.shard.coordinator.cfg.NextProducerID(ctx, transactionalID)
+	if id == 0 && err == nil { // which Init could not tell from a field left unset
+		id, err = t.shard.coordinator.cfg.NextProducerID(ctx, transactionalID)
+	}
 	if err != nil {
 		return -1, kafkaerr.New(kerr.CoordinatorLoadInProgress, "no producer id is to be had: %v", err)
 	}

@@ -29,7 +29,7 @@ var (
 // the request has already been carried out.
 type Input struct {
 	Now     time.Time
-	SpareID int64 // a producer id that has never been used, or -1
+	SpareID int64 // a positive producer id that has never been used, or -1
 }
 
 // Init starts a client's use of the id, and aborts what is open. A new client
@@ -40,6 +40,7 @@ func (s State) Init(in Input, from Producer, timeout int32) (*Change, error) {
 	case timeout <= 0 || int64(timeout) > MaxTimeout.Milliseconds():
 		return nil, kafkaerr.New(kerr.InvalidTransactionTimeout, "the transaction timeout is %d ms, and must be from 1 to %d", timeout, MaxTimeout.Milliseconds())
 	case from == Nobody:
+	case s.Phase == Unknown && from == Producer{}: // a new kafka-go client leaves both fields zero
 	case s.Phase == Unknown:
 		return nil, kafkaerr.New(kerr.ProducerFenced, "the transactional id has been dropped since producer %d held it; start a new producer", from.ID)
 	case from == s.Producer:

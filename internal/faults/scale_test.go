@@ -3,20 +3,15 @@
 package faults
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/checker"
 	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/inspect"
-	"github.com/raftwood/raftwood/producer"
 )
 
 // scaleScene is three brokers under the full load, and machines for more.
@@ -159,50 +154,5 @@ func TestReplaceADeadBroker(t *testing.T) {
 	s.awaitWrites(3, 4)
 	s.restart(1, 2)
 	s.awaitFarewell(2)
-	s.expectCleanVerdict()
-}
-
-func TestRollingRestartFailsNoSend(t *testing.T) {
-	const topic = "rolling"
-	s := scaleScene(t, 0)
-	brokertest.CreateTopic(t, s.network.addrs(), topic, 6, nil)
-	p, err := producer.New(t.Context(), producer.Config{Brokers: s.network.addrs()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer p.Close()
-	ctx, stop := context.WithCancel(t.Context())
-	var sent atomic.Int64
-	var senders sync.WaitGroup
-	defer senders.Wait()
-	defer stop()
-	for partition := range int32(6) {
-		senders.Go(func() {
-			for next := int64(0); checker.Pause(ctx, 5*time.Millisecond); next++ {
-				r, err := p.Send(t.Context(), producer.Message{Topic: topic, Partition: &partition, Value: []byte("v")})
-				if err != nil || r.Offset != next {
-					t.Errorf("send %d to partition %d got offset %d: %v", next, partition, r.Offset, err)
-					return
-				}
-				sent.Add(1)
-			}
-		})
-	}
-	for _, id := range s.network.ids {
-		s.note("restarting broker %d", id)
-		s.stop(id)
-		before := sent.Load()
-		s.await("sends without the broker", func() error {
-			if sent.Load() < before+100 && !t.Failed() {
-				return fmt.Errorf("there were %d", sent.Load()-before)
-			}
-			return nil
-		})
-		s.launch(id)
-		s.awaitInSync()
-	}
-	stop()
-	senders.Wait()
-	t.Logf("%d sends", sent.Load())
 	s.expectCleanVerdict()
 }

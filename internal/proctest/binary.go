@@ -44,11 +44,10 @@ var buildUnchanged = sync.OnceValues(func() (Program, error) { return Build() })
 
 // Build compiles raftwood with edits.
 func Build(edits ...Edit) (Program, error) {
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	root, err := moduleRoot()
 	if err != nil {
-		return nil, fmt.Errorf("find the module: %w", err)
+		return nil, err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	if err := dependOnSources(root); err != nil {
 		return nil, err
 	}
@@ -68,6 +67,14 @@ func Build(edits ...Edit) (Program, error) {
 		return nil, fmt.Errorf("build raftwood: %w\n%s", err, out)
 	}
 	return os.ReadFile(path)
+}
+
+func moduleRoot() (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the module: %w", err)
+	}
+	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
 }
 
 // writeOverlay puts the edited files in dir, and returns the path of their list.

@@ -26,6 +26,7 @@ type Cluster struct {
 
 type node struct {
 	addr, dir string
+	binary    string
 	args      []string
 	output    transcript // of every run
 	run       *process   // the latest; nil before the first
@@ -78,11 +79,14 @@ func (p Program) New(t testing.TB, n int, extraFlags ...string) *Cluster {
 // Add returns the id of one more broker, which is not running and has no peers.
 func (c *Cluster) Add() int32 {
 	id := int32(len(c.nodes) + 1)
-	nd := &node{addr: ReserveAddr(c.t), dir: filepath.Join(c.root, fmt.Sprint("broker-", id))}
+	nd := &node{binary: c.binary, addr: ReserveAddr(c.t), dir: filepath.Join(c.root, fmt.Sprint("broker-", id))}
 	nd.args = []string{"serve", "--id", fmt.Sprint(id), "--data", nd.dir, "--listen", nd.addr}
 	c.nodes = append(c.nodes, nd)
 	return id
 }
+
+// Install has a broker's later runs use another build.
+func (c *Cluster) Install(id int32, p Program) { c.nodes[id-1].binary = p.install(c.t, c.t.TempDir()) }
 
 // AllowExit lets a broker end by itself from now on.
 func (c *Cluster) AllowExit(id int32) { c.nodes[id-1].mayExit = true }
@@ -139,7 +143,7 @@ func (c *Cluster) Launch(id int32) {
 	if nd.run != nil && !nd.run.ended() {
 		c.t.Fatalf("broker %d is already running", id)
 	}
-	run, err := spawn(c.binary, nd.args, &nd.output)
+	run, err := spawn(nd.binary, nd.args, &nd.output)
 	if err != nil {
 		c.t.Fatalf("start broker %d: %v", id, err)
 	}

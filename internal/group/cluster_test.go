@@ -5,9 +5,9 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -57,24 +57,7 @@ type member struct {
 	*Coordinator
 	id       int32
 	metadata atomic.Pointer[metadata]
-	log      logBuffer
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(line []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(line)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
+	logPath  string
 }
 
 type cluster struct {
@@ -87,10 +70,13 @@ func startCluster(t *testing.T, size int) *cluster {
 	t.Parallel()
 	c := &cluster{Cluster: hosttest.Start(t, size), t: t}
 	for _, id := range c.IDs() {
-		m := &member{id: id}
+		m := &member{id: id, logPath: filepath.Join(t.TempDir(), "log")}
+		logFile, err := os.Create(m.logPath)
+		expect(t, "making the log", err, nil)
+		t.Cleanup(func() { _ = logFile.Close() })
 		m.metadata.Store(founding)
 		m.Coordinator = NewCoordinator(Config{
-			Shards: 1, Logger: slog.New(slog.NewTextHandler(&m.log, nil)),
+			Shards: 1, Logger: slog.New(slog.NewTextHandler(logFile, nil)),
 			TopicID: func(topic string, partition int32) ([16]byte, bool) {
 				id := m.metadata.Load().ids[topic]
 				return [16]byte{id}, id != 0 && partition >= 0
@@ -99,7 +85,7 @@ func startCluster(t *testing.T, size int) *cluster {
 			Catalog:         func() managed.Catalog { return m.metadata.Load() },
 		})
 		t.Cleanup(m.Close)
-		_, err := c.Host(id).Open(replication.GroupConfig{
+		_, err = c.Host(id).Open(replication.GroupConfig{
 			ID: 1, Name: "groups", Voters: c.IDs(), Found: true, Storage: replication.StateLog, Machine: m.Machine(0),
 		})
 		if err != nil {

@@ -32,9 +32,6 @@ const (
 	MaxShardOffsetBytes = 32 << 20
 	// MaxShardBacklogBytes of uncommitted writes make a shard tell clients to retry.
 	MaxShardBacklogBytes = 4 << 20
-
-	// OffsetRetention is how long offsets outlast their group's last member.
-	OffsetRetention = 7 * 24 * time.Hour
 )
 
 // Config is what a Coordinator needs from its broker. All but Logger are required.

@@ -2,6 +2,7 @@ package group
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -136,7 +137,9 @@ func TestACrowdedShardDropsItsLongestIdleGroups(t *testing.T) {
 	if len(m.shards[0].store.Unstable("in a transaction")) == 0 {
 		t.Error("a transaction lost its offsets")
 	}
-	if log := m.log.String(); strings.Count(log, "dropping an idle group") != excess+1 || !strings.Contains(log, " group=0 ") {
+	logged, err := os.ReadFile(m.logPath)
+	expect(t, "reading the log", err, nil)
+	if log := string(logged); strings.Count(log, "dropping an idle group") != excess+1 || !strings.Contains(log, " group=0 ") {
 		t.Errorf("the log does not name each group that was dropped: %.500s", log)
 	}
 }

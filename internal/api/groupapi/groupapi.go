@@ -5,7 +5,9 @@ package groupapi
 import (
 	"context"
 
+	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/group"
+	"github.com/raftwood/raftwood/internal/group/assign"
 	"github.com/raftwood/raftwood/internal/group/classic"
 	"github.com/raftwood/raftwood/internal/wire"
 )
@@ -22,6 +24,8 @@ type Backend struct {
 	ConfirmOffsets func(ctx context.Context, transactionalID string, producerID int64, epoch int16, shard int32, add bool) (began int64, err error)
 	// BeginQueue must succeed before a member hears that it has joined a share group.
 	BeginQueue func(ctx context.Context, group string) error
+	// SubscribeQueue comes before a member of a share group hears of its partitions.
+	SubscribeQueue func(ctx context.Context, rights *access.Rights, group string, joins bool, named []string, assigned *assign.Set)
 }
 
 // Register adds the handlers to m.

@@ -18,6 +18,9 @@ func (b Backend) shareGroupHeartbeat(ctx context.Context, client wire.Client, re
 	if err == nil && req.MemberEpoch == managed.JoinEpoch {
 		err = b.BeginQueue(ctx, req.GroupID)
 	}
+	if err == nil && req.MemberEpoch >= managed.JoinEpoch {
+		b.SubscribeQueue(ctx, client.Rights, req.GroupID, req.MemberEpoch == managed.JoinEpoch, req.SubscribedTopicNames, reply.Assignment)
+	}
 	resp := kmsg.NewPtrShareGroupHeartbeatResponse()
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)

@@ -72,7 +72,7 @@ func (p *Partition) planner(lg *log.Log) *planner {
 	return &planner{
 		compactionState: p.state.compaction, start: p.state.start, stable: p.state.stable(), end: p.state.end,
 		revision: p.revision,
-		settings: p.settings.Load(), log: lg, now: time.Now(),
+		settings: p.settings.Load(), log: lg, now: p.Now(),
 	}
 }
 

@@ -34,7 +34,7 @@ func (l *leader) visibleEnd(start, end int64) int64 {
 	if h.delay != delay {
 		h.delay, h.end, h.until = delay, 0, 0
 	}
-	now := time.Now()
+	now := l.p.Now()
 	if h.end < start {
 		h.end, h.until = start, 0
 	}

@@ -44,6 +44,8 @@ type Config struct {
 	Logger *slog.Logger
 	// FS is the operating system's by default.
 	FS vfs.FS
+	// WallClock is time.Now by default.
+	WallClock func() time.Time
 	// Dial is plain TCP by default. node is -1 for the address in Join.
 	Dial func(ctx context.Context, node int32, addr string) (net.Conn, error)
 
@@ -72,6 +74,9 @@ func (c Config) withDefaults() Config {
 	c.copyGrace = cmp.Or(c.copyGrace, copyGrace)
 	c.uncleanWait = cmp.Or(c.uncleanWait, uncleanWait)
 	c.cacheIdleTime = cmp.Or(c.cacheIdleTime, cacheIdleTime)
+	if c.WallClock == nil {
+		c.WallClock = time.Now
+	}
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}

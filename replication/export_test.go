@@ -63,3 +63,10 @@ func HasCached(g *Group) bool {
 
 // IsOutdated reports whether a replica has stopped at an entry that it does not know.
 func IsOutdated(g *Group) bool { return g.outdated.Load() && g.replica.Load() == nil }
+
+// KnownClocks counts the peers whose clock a host has read.
+func KnownClocks(h *Host) int {
+	h.clocks.reading.Lock()
+	defer h.clocks.reading.Unlock()
+	return len(h.clocks.peers)
+}

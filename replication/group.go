@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
@@ -103,6 +104,9 @@ func (g *Group) Log() *log.Log {
 	}
 	return nil
 }
+
+// Now is Host.Now.
+func (g *Group) Now() time.Time { return g.host.Now() }
 
 // Configure changes the settings.
 func (g *Group) Configure(settings Settings) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
@@ -30,6 +31,7 @@ type Host struct {
 	mesh     *mesh.Mesh
 	cache    *log.Cache
 	claims   claims
+	clocks   clocks
 	services sync.Map // name to serviceFunc
 
 	turns sync.Map // node to *turns
@@ -67,6 +69,7 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 		cfg:         cfg,
 		directory:   directory{heard: map[int32]string{}, following: map[int32]bool{}},
 		votes:       voteBook{boot: cfg.FS.Boot()},
+		clocks:      clocks{peers: map[int32]time.Time{}, changed: make(chan struct{}, 1)},
 		erasing:     map[GroupID]bool{},
 		lock:        flock.New(filepath.Join(cfg.Dir, "lock")),
 		cache:       log.NewCache(0),
@@ -80,14 +83,16 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 		failed:      make(chan error, 1),
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
+	h.clocks.last.Store(&clockReading{own: atOrigin(cfg.WallClock())})
 	h.close = sync.OnceValue(h.shutDown)
 	h.mesh = mesh.New(mesh.Config{
 		ID: cfg.ID, Listener: cfg.Listener, Dial: cfg.Dial, Logger: cfg.Logger,
 		Greeted: h.serveGreeting,
 		Serve:   h.serve,
-		Changed: h.poke,
+		Changed: func() { h.poke(); notify.Poke(h.clocks.changed) },
 	})
 	h.Handle(progressService, h.serveProgress)
+	h.Handle(clockService, h.serveClock)
 	h.Handle(levelService, h.serveLevel)
 	if err := h.start(ctx); err != nil {
 		_ = h.Close()
@@ -130,6 +135,7 @@ func (h *Host) start(ctx context.Context) error {
 	h.directory.mu.Unlock()
 	h.tasks.Go(h.supervise)
 	h.tasks.Go(h.watchSpace)
+	h.tasks.Go(h.watchClocks)
 	h.tasks.Go(h.scrub)
 	return nil
 }

@@ -148,7 +148,7 @@ func (r *replica) storeRoster(l *raft.Log) error {
 	data := next.encode(nil)
 	err := r.appendEntries([]log.Entry{{
 		Index: l.Index, Term: l.Term, Kind: kindRoster, Offset: end.offset, Time: -1,
-		AppendedAt: max(time.Now().UnixNano(), end.appendedAt), Data: data, Sum: log.Checksum(data),
+		AppendedAt: max(r.Now().UnixNano(), end.appendedAt), Data: data, Sum: log.Checksum(data),
 	}})
 	if err == nil {
 		err = r.makeDurable(l.Index)

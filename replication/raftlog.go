@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -72,7 +71,7 @@ func (r raftLog) StoreLogs(logs []*raft.Log) error {
 func (r *replica) storeOwn(logs []*raft.Log) error {
 	var lead *Lead
 	var proposals []*Proposal
-	end, now := r.store.end(), time.Now().UnixNano()
+	end, now := r.store.end(), r.Now().UnixNano()
 	gaps := 0
 	if t := r.tenure.Load(); t != nil {
 		if t.unclean && end.term() < t.term && r.cfg.Gap != nil {

@@ -30,11 +30,12 @@ type Config struct {
 	AdminPassword string
 
 	// FS and Dial replace the disk and the network between brokers, CleanEvery the
-	// pace of retention and compaction, and MaxLevel the newest feature level that
-	// the broker supports. All are optional.
+	// pace of retention and compaction, MaxLevel the newest feature level that the
+	// broker supports, and WallClock the time by which records age. All are optional.
 	FS         vfs.FS
 	Dial       func(ctx context.Context, node int32, addr string) (net.Conn, error)
 	CleanEvery time.Duration
+	WallClock  func() time.Time
 	MaxLevel   formats.Level
 }
 

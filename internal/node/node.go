@@ -73,7 +73,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	cfg.FS = n.startMeter(cfg.FS)
 	n.host, err = replication.Start(ctx, replication.Config{
 		ID: cfg.ID, Dir: cfg.Dir, Listener: n.ports.raft, Peers: cfg.Peers, Join: cfg.Join, Advertise: cfg.raftAddr(n.ports),
-		FS: cfg.FS, Dial: n.ports.tls.DialPeers(cfg.Dial), Logger: n.logger, CopyRate: cfg.CopyRate, MaxLevel: cfg.MaxLevel,
+		FS: cfg.FS, Dial: n.ports.tls.DialPeers(cfg.Dial), Logger: n.logger, CopyRate: cfg.CopyRate, MaxLevel: cfg.MaxLevel, WallClock: cfg.WallClock,
 	})
 	if err != nil {
 		return err

@@ -1,0 +1,136 @@
+package replication
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/mesh"
+)
+
+const (
+	// clockService answers with a broker's wall clock, in Unix nanoseconds.
+	clockService = "replication.clock"
+	// clockInterval separates two readings of the peers' clocks.
+	clockInterval = 5 * time.Second
+	// clockTolerance is how far a broker's clock may be from the majority's and still be used.
+	clockTolerance = time.Second
+)
+
+// clocks holds the brokers' wall clocks, each as its reading at origin. They advance with
+// this process's monotonic clock, so they stay good while a peer is down.
+type clocks struct {
+	changed chan struct{} // a peer has come up
+
+	reading  sync.Mutex // held while the peers are asked, and guards the two below
+	peers    map[int32]time.Time
+	outvoted bool
+
+	last atomic.Pointer[clockReading]
+}
+
+type clockReading struct {
+	own time.Time
+	// A majority of all clocks are at or after earliest, and one is at or before latest.
+	// Both are zero if too few peers are known to outvote this broker.
+	earliest, latest time.Time
+}
+
+// Now returns the cluster's wall clock: this broker's own, unless a majority of the
+// brokers' clocks lie more than a second to one side of it. So one wrong clock neither
+// expires records nor makes them due.
+func (h *Host) Now() time.Time {
+	last := h.clocks.last.Load()
+	own, elapsed := h.cfg.WallClock(), time.Since(origin)
+	if own.Sub(last.own.Add(elapsed)).Abs() > clockTolerance/2 {
+		// The clock was set, or the machine slept. Only the peers can tell whether
+		// their clocks moved too.
+		last = h.readClocks(last)
+		own, elapsed = h.cfg.WallClock(), time.Since(origin)
+	}
+	return last.correct(own, elapsed)
+}
+
+func (r *clockReading) correct(own time.Time, elapsed time.Duration) time.Time {
+	if r.latest.IsZero() {
+		return own
+	}
+	if latest := r.latest.Add(elapsed); own.Sub(latest) > clockTolerance {
+		return latest
+	}
+	if earliest := r.earliest.Add(elapsed); earliest.Sub(own) > clockTolerance {
+		return earliest
+	}
+	return own
+}
+
+func (h *Host) watchClocks() {
+	for sleep(h.ctx, clockInterval, h.clocks.changed) {
+		h.readClocks(nil)
+	}
+}
+
+// readClocks asks the live peers, unless stale is given and has been replaced meanwhile.
+func (h *Host) readClocks(stale *clockReading) *clockReading {
+	c := &h.clocks
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if last := c.last.Load(); stale != nil && last != stale {
+		return last
+	}
+	next, members := &clockReading{own: atOrigin(h.cfg.WallClock())}, h.identity.Load().Members
+	nodes := without(members.ids(), h.cfg.ID)
+	readings := make([]time.Time, len(nodes))
+	var calls sync.WaitGroup
+	for i, node := range nodes {
+		calls.Go(func() { readings[i] = h.readClock(node) })
+	}
+	calls.Wait()
+	for i, node := range nodes {
+		if !readings[i].IsZero() {
+			c.peers[node] = readings[i]
+		}
+	}
+	maps.DeleteFunc(c.peers, func(node int32, _ time.Time) bool { return !members.has(node) })
+
+	peers := slices.SortedFunc(maps.Values(c.peers), time.Time.Compare)
+	if majority := (len(peers)+1)/2 + 1; majority <= len(peers) {
+		next.earliest, next.latest = peers[len(peers)-majority], peers[majority-1]
+	}
+	c.last.Store(next)
+	if ahead := next.own.Sub(next.correct(next.own, 0)); (ahead != 0) != c.outvoted {
+		if c.outvoted = !c.outvoted; c.outvoted {
+			h.cfg.Logger.Error("this machine's clock disagrees with most brokers', so theirs is used", "ahead by", ahead.Round(time.Millisecond))
+		} else {
+			h.cfg.Logger.Info("this machine's clock agrees with the others again")
+		}
+	}
+	return next
+}
+
+// readClock returns the zero time unless the peer answers soon enough to be judged by.
+func (h *Host) readClock(node int32) time.Time {
+	const patience = clockTolerance / 2
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(h.ctx, patience)
+	defer cancel()
+	var nanoseconds int64
+	reply, err := h.mesh.Call(ctx, node, mesh.Control, callService, []byte(clockService+"\x00"))
+	if err == nil {
+		_, err = unpack(reply, &nanoseconds)
+	}
+	if err != nil || time.Since(began) > patience {
+		return time.Time{}
+	}
+	return atOrigin(time.Unix(0, nanoseconds))
+}
+
+// atOrigin returns what a wall clock that now shows t showed at origin.
+func atOrigin(t time.Time) time.Time { return t.Round(0).Add(-time.Since(origin)) }
+
+func (h *Host) serveClock(context.Context, int32, []byte) ([]byte, error) {
+	return pack(nil, h.cfg.WallClock().UnixNano()), nil
+}

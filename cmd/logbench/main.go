@@ -10,6 +10,8 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"github.com/raftwood/raftwood/internal/flagcheck"
 )
 
 const (
@@ -30,7 +32,10 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	cmd.SetArgs(args)
 	cmd.SetOut(stdout)
 	cmd.SetErr(stderr)
-	err := cmd.ExecuteContext(ctx)
+	err := flagcheck.Repeats(cmd, args)
+	if err == nil {
+		err = cmd.ExecuteContext(ctx)
+	}
 	switch {
 	case err == nil:
 		return 0

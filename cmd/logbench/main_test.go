@@ -102,7 +102,8 @@ func TestSavedResultsAreReadAgain(t *testing.T) {
 
 func TestBadFlagsAreNamed(t *testing.T) {
 	t.Parallel()
-	for _, args := range []string{"--acks 2", "--size 15", "--size 65MiB", "--size big", "--rate -1", "--partitions 0", "--duration 0s", "--set x", "--brokers="} {
+	for _, args := range []string{"--acks 2", "--size 15", "--size 65MiB", "--size big", "--rate -1", "--partitions 0", "--duration 0s", "--set x", "--brokers=",
+		"--size 100 --size 200", "--set retention.ms=1 --set retention.ms=2"} {
 		flag := regexp.MustCompile(`[a-z]+`).FindString(args)
 		if status, _, stderr := logbench(t.Context(), args); status != exitFailed || !strings.Contains(stderr, flag) || strings.Count(stderr, "\n") != 1 {
 			t.Errorf("%s: status %d: %s", args, status, stderr)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/raftwood/raftwood/internal/flagcheck"
 	"github.com/raftwood/raftwood/internal/version"
 )
 
@@ -35,7 +36,11 @@ func run(devAddrs []string, devHTTP string) int {
 		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), userCommand(), aclCommand(),
 		certsCommand(), logCommand())
 	version.AddTo(root)
-	if err := root.ExecuteContext(untilSignal()); err != nil {
+	err := flagcheck.Repeats(root, os.Args[1:])
+	if err == nil {
+		err = root.ExecuteContext(untilSignal())
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "raftwood:", oneLine(err.Error()))
 		return 1
 	}

@@ -64,10 +64,13 @@ func (s *Scenario) Set(name string, values ...string) error {
 		}
 		return nil
 	case "set":
-		for _, setting := range values {
+		for i, setting := range values {
 			name, value, ok := strings.Cut(setting, "=")
 			if !ok {
 				return fmt.Errorf("set takes NAME=VALUE, not %q", setting)
+			}
+			if slices.ContainsFunc(values[:i], func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") }) {
+				return fmt.Errorf("set gives %q twice", name)
 			}
 			s.settings[name] = value
 		}

@@ -52,6 +52,8 @@ const (
 const (
 	// Admin is the user to whom no ACL applies.
 	Admin = "admin"
+	// Anonymous is the user, in ACLs, of a client that has not had to log in.
+	Anonymous = "ANONYMOUS"
 	// ClusterName is the name of the one resource of kind Cluster.
 	ClusterName = "kafka-cluster"
 	// Any stands for every user, host or literal name.
@@ -111,12 +113,18 @@ func (a ACL) Covers(name string) bool {
 	return a.Name == name || a.Name == Any
 }
 
+// Concerns reports whether the ACL bears on a user.
+func (a ACL) Concerns(user string) bool {
+	named, _ := commonNames(a.User)
+	return a.User == user || a.User == Any || a.Deny && slices.Contains(named, user)
+}
+
 func compareACLs(a, b ACL) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Pattern(), b.Pattern()),
 		cmp.Compare(a.User, b.User), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Permission(), b.Permission()))
 }
 
-// Check refuses an ACL that is malformed, and a denial that would not do what it says.
+// Check refuses an ACL that no cluster can hold. [Gate.CheckNew] refuses more.
 func (a ACL) Check() error {
 	_, staging := delaymsg.Target(a.Name)
 	_, hostErr := parseHosts(a.Host)
@@ -128,7 +136,7 @@ func (a ACL) Check() error {
 	case a.Kind == Cluster && (a.Name != ClusterName || a.Prefixed):
 		return invalid("the cluster's resource has the literal name %s", ClusterName)
 	case a.Kind == Topic && staging:
-		return invalid("a staging topic has no ACLs of its own: those of the topic that it feeds apply")
+		return invalid("%s", stagingRule)
 	case a.Operation < All || a.Operation > IdempotentWrite:
 		return invalid("an ACL cannot have the operation %s", Word(a.Operation))
 	case hostErr != nil:
@@ -141,7 +149,10 @@ func (a ACL) Check() error {
 	return nil
 }
 
-const userNameRule = "a user's name is 1 to 255 bytes of UTF-8, without control characters or spaces at its ends, and is not *"
+const (
+	stagingRule  = "a staging topic has no ACLs of its own: those of the topic that it feeds apply"
+	userNameRule = "a user's name is 1 to 255 bytes of UTF-8, without control characters or spaces at its ends, and is not *"
+)
 
 func isUserName(name string) bool {
 	return name != "" && name != Any && len(name) <= maxUserBytes && utf8.ValidString(name) &&

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
@@ -13,7 +14,8 @@ import (
 
 // Config describes a broker's gate. Its zero value lets everyone do everything.
 type Config struct {
-	// Required makes clients log in, and denies what no ACL allows.
+	// Required makes clients log in, and denies what no ACL allows. Denials bind
+	// without it too.
 	Required bool
 	// AdminPassword, unless empty, has passed [CheckPassword].
 	AdminPassword string
@@ -28,6 +30,7 @@ type Gate struct {
 	policy   func() *Policy
 	admin    Passwords
 	logger   *slog.Logger
+	denying  atomic.Bool   // see hasHadDenials
 	denials  *rate.Limiter // so that clients cannot flood the log
 
 	seed     maphash.Seed
@@ -64,6 +67,15 @@ func NewGate(cfg Config) *Gate {
 
 // Required reports whether authentication is on.
 func (g *Gate) Required() bool { return g.required }
+
+// hasHadDenials stays true once it is, since a group that has hidden topics from
+// its members goes on asking what each may see.
+func (g *Gate) hasHadDenials() bool {
+	if !g.denying.Load() && g.policy().indexed().denies {
+		g.denying.Store(true)
+	}
+	return g.denying.Load()
+}
 
 // Identify returns the identity of a user at an IP address.
 func Identify(user, host string) Identity {

@@ -9,6 +9,8 @@ import (
 // operationSet has a bit for each Operation, as in Kafka's responses.
 type operationSet int32
 
+const everything operationSet = -1
+
 func (s operationSet) has(op Operation) bool { return s&(1<<op) != 0 }
 
 // index arranges a policy so that a decision takes a few map look-ups, however
@@ -16,6 +18,10 @@ func (s operationSet) has(op Operation) bool { return s&(1<<op) != 0 }
 type index struct {
 	users    map[string]*grants
 	everyone *grants
+	denies   bool // some ACL is a denial
+	// hostBound has the users, and Any, with an ACL for some hosts only. The
+	// value says whether one of those is a denial.
+	hostBound map[string]bool
 	// usual is how most passwords are salted, for decoys to copy.
 	usual map[Mechanism]salting
 }
@@ -35,18 +41,41 @@ type grant struct {
 }
 
 func newIndex(s stored) index {
-	x := index{users: map[string]*grants{}, usual: map[Mechanism]salting{}}
+	x := index{users: map[string]*grants{}, hostBound: map[string]bool{}, usual: map[Mechanism]salting{}}
 	for _, a := range s.ACLs {
-		if x.users[a.User] == nil {
-			x.users[a.User] = new(grants)
+		x.add(a.User, a)
+		if a.Deny && s.Users[a.User] == nil {
+			// No new ACL can name a certificate's subject, but a stored denial must bind.
+			users, _ := commonNames(a.User)
+			for _, user := range users {
+				x.add(user, a)
+			}
 		}
-		x.users[a.User].add(a)
 	}
 	x.everyone = x.users[Any]
 	for _, m := range Mechanisms {
 		x.usual[m] = usualSalting(s.Users, m)
 	}
 	return x
+}
+
+func (x *index) add(user string, a ACL) {
+	if x.users[user] == nil {
+		x.users[user] = new(grants)
+	}
+	x.users[user].add(a)
+	if x.denies = x.denies || a.Deny; a.Host != Any {
+		x.hostBound[user] = x.hostBound[user] || a.Deny
+	}
+}
+
+// namesHosts reports whether a user's rights may depend on its address, by
+// denials or else also by allowances.
+func (x *index) namesHosts(user string, allowances bool) bool {
+	return slices.ContainsFunc([]string{user, Any}, func(name string) bool {
+		denial, bound := x.hostBound[name]
+		return denial || bound && allowances
+	})
 }
 
 func usualSalting(users map[string]Passwords, m Mechanism) salting {
@@ -83,7 +112,7 @@ func (g *grants) add(a ACL) {
 	}
 }
 
-// merge adds an ACL to the grants for its resource, which come in order of host.
+// merge adds an ACL to the grants for its resource, joining it to the last if that has the same hosts.
 func merge(list []grant, a ACL) []grant {
 	hosts, _ := parseHosts(a.Host)
 	if len(list) == 0 || list[len(list)-1].hosts != hosts {
@@ -91,7 +120,7 @@ func merge(list []grant, a ACL) []grant {
 	}
 	last, ops := &list[len(list)-1], operationSet(1<<a.Operation)
 	if a.Operation == All {
-		ops = -1
+		ops = everything
 	}
 	if a.Deny {
 		last.deny |= ops

@@ -50,7 +50,7 @@ func (r *Rights) ProducerID(serial int64) int64 {
 // batch of a transaction, to another transactional id. It allocates only when
 // that is not the one that it saw last.
 func (r *Rights) CheckProducer(id int64, transactionalID *string) error {
-	if id>>serialBits <= 0 || !r.Restricted() {
+	if id>>serialBits <= 0 || !r.gate.required || r.User == Admin {
 		return nil
 	}
 	last, domain, owner, code := &r.ownMark, userDomain, r.User, kerr.ClusterAuthorizationFailed

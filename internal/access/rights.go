@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"sync/atomic"
@@ -17,6 +18,9 @@ type Identity struct {
 	Addr netip.Addr `json:"addr"`
 }
 
+// principal is the name by which ACLs know the client.
+func (who Identity) principal() string { return cmp.Or(who.User, Anonymous) }
+
 // Rights answers what one client may do, by the newest policy. It is safe for
 // concurrent use.
 type Rights struct {
@@ -30,14 +34,20 @@ type Rights struct {
 	ownMark, transactionMark atomic.Pointer[mark]
 }
 
-// Enforced reports whether ACLs apply to anyone.
+// Enforced reports whether authentication is on. While it is off, a client may
+// do all that is not denied.
 func (r *Rights) Enforced() bool { return r.gate.required }
 
 // Sees reports whether the client may know of a topic.
 func (r *Rights) Sees(topic string) bool { return r.Allows(Describe, Topic, topic) }
 
-// Restricted reports whether ACLs apply to the client.
-func (r *Rights) Restricted() bool { return r.gate.required && r.User != Admin }
+// Restricted is false if the client is sure to be allowed everything.
+func (r *Rights) Restricted() bool {
+	if r.gate.required {
+		return r.User != Admin
+	}
+	return r.gate.hasHadDenials()
+}
 
 // Allows reports whether the client may do op to a resource. It allocates nothing.
 func (r *Rights) Allows(op Operation, kind Kind, name string) bool {
@@ -54,11 +64,17 @@ func (r *Rights) allowed(kind Kind, name string) operationSet {
 	return ops
 }
 
-func (r *Rights) sum(kind Kind, name string) grant {
+func (r *Rights) sum(kind Kind, name string) (sum grant) {
 	if kind == Topic {
 		name, _ = delaymsg.Target(name)
 	}
-	return r.gate.policy().indexed().sum(r.User, r.Addr, kind, name)
+	if r.User != Admin {
+		sum = r.gate.policy().indexed().sum(r.principal(), r.Addr, kind, name)
+	}
+	if !r.gate.required {
+		sum.allow = everything
+	}
+	return sum
 }
 
 // denied reports whether a denial, and not just the lack of an allowance, forbids op.
@@ -84,20 +100,24 @@ func (r *Rights) Check(op Operation, kind Kind, name string) error {
 		return nil
 	}
 	if r.gate.denials.Allow() {
-		r.gate.logger.Info("denied a request", "user", r.User, "client", r.Addr, "operation", Word(op), "kind", Word(kind), "name", name[:min(len(name), maxResourceBytes)])
+		r.gate.logger.Info("denied a request", "user", r.principal(), "client", r.Addr, "operation", Word(op), "kind", Word(kind), "name", name[:min(len(name), maxResourceBytes)])
 	}
 	if kind == Topic || kind == Cluster {
-		return kafkaerr.New(denials[kind], "user %q has no %s right on the %s", r.User, Word(op), Word(kind))
+		return kafkaerr.New(denials[kind], "user %q has no %s right on the %s", r.principal(), Word(op), Word(kind))
 	}
-	return kafkaerr.New(denials[kind], "user %q has no %s right on %s %.100q", r.User, Word(op), Word(kind), name)
+	return kafkaerr.New(denials[kind], "user %q has no %s right on %s %.100q", r.principal(), Word(op), Word(kind), name)
 }
 
 // CheckCluster is Check for the cluster.
 func (r *Rights) CheckCluster(op Operation) error { return r.Check(op, Cluster, ClusterName) }
 
-// CheckCreate checks the right to create a topic, which the cluster can also give.
+// CheckCreate checks the right to create a topic. The cluster can also give it,
+// but not against a denial on the topic.
 func (r *Rights) CheckCreate(topic string) error {
-	if r.Allows(Create, Cluster, ClusterName) {
+	switch {
+	case !r.gate.required: // where neither is an allowance that could outweigh the other's denial
+		return cmp.Or(r.CheckCluster(Create), r.Check(Create, Topic, topic))
+	case r.Allows(Create, Cluster, ClusterName) && !r.denied(Create, Topic, topic):
 		return nil
 	}
 	return r.Check(Create, Topic, topic)
@@ -106,7 +126,7 @@ func (r *Rights) CheckCreate(topic string) error {
 // CheckIdempotence checks the right to a producer id, which anyone who may write
 // to some topic has.
 func (r *Rights) CheckIdempotence() error {
-	if !r.Restricted() || r.gate.policy().indexed().allowsSome(r.User, r.Addr, Write) || r.Allows(IdempotentWrite, Cluster, ClusterName) {
+	if !r.gate.required || r.User == Admin || r.gate.policy().indexed().allowsSome(r.User, r.Addr, Write) || r.Allows(IdempotentWrite, Cluster, ClusterName) {
 		return nil
 	}
 	return kafkaerr.New(kerr.ClusterAuthorizationFailed, "user %q has no write right on any topic", r.User)

@@ -214,7 +214,7 @@ func aclList(r *remote) *cobra.Command {
 			}
 			for _, acl := range all {
 				covers := func(r access.ACL) bool { return r.Kind == acl.Kind && acl.Covers(r.Name) }
-				if (*user == "" || acl.User == *user || acl.User == access.Any) && (len(resources) == 0 || slices.ContainsFunc(resources, covers)) {
+				if (*user == "" || acl.Concerns(strings.TrimPrefix(*user, access.PrincipalPrefix))) && (len(resources) == 0 || slices.ContainsFunc(resources, covers)) {
 					acls = append(acls, aclSummary{
 						name(acl.User), access.Word(acl.Permission()), access.Word(acl.Operation),
 						access.Word(acl.Kind), name(acl.Name), access.Word(acl.Pattern()), name(acl.Host),

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
 const (
@@ -56,7 +57,7 @@ func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) 
 	}
 	cl, err := kgo.NewClient(append(secure,
 		kgo.SeedBrokers(r.brokers...),
-		kgo.ClientID("raftwood"),
+		kgo.ClientID("raftwood"+delaymsg.ReaderSuffix),
 		client.OwnRequests(),
 		kgo.DialTimeout(reachTimeout),
 		kgo.MetadataMinAge(10*time.Millisecond),

@@ -14,6 +14,9 @@ const (
 	DecommissionKey = 21002
 )
 
+// LevelFeature is the name under which ApiVersions gives the cluster's feature level.
+const LevelFeature = "raftwood.level"
+
 // MaxListed is the most moves that one response lists.
 const MaxListed = 64
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"mime"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
@@ -14,6 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 const (
@@ -21,10 +25,10 @@ const (
 	maxBodyBytes = 2 << 20
 )
 
-// A call is one request, with a client that has its user's rights.
+// A call is one request, with a client that has its user's rights at its browser's address.
 type call struct {
 	request *http.Request
-	session *session
+	to      client.Config // how client connects
 	client  *kgo.Client
 	admin   *kadm.Client
 }
@@ -44,9 +48,10 @@ func (c *Console) asUser(answer route) http.HandlerFunc {
 		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
 		defer cancel()
 		var result any
-		cl, err := s.connect(ctx)
+		v, err := c.connect(ctx, s, r)
 		if err == nil {
-			result, err = answer(ctx, call{r, s, cl, kadm.NewClient(cl)})
+			defer s.release(v)
+			result, err = answer(ctx, call{r, v.to, v.Client, kadm.NewClient(v.Client)})
 		}
 		switch {
 		case err == nil:
@@ -54,12 +59,29 @@ func (c *Console) asUser(answer route) http.HandlerFunc {
 		case errors.Is(err, kerr.SaslAuthenticationFailed): // the user or the password is gone
 			c.sessions.end(s)
 			fail(w, errLoggedOut)
+		case inspect.IsIncomplete(err):
+			reply(w, http.StatusOK, inspect.Partial{Why: fmt.Sprintf("%.1000s", err), Report: result})
 		case ctx.Err() != nil:
 			fail(w, refuse(http.StatusGatewayTimeout, "no result after %v; is a majority of the brokers up? (%v)", callTimeout, err))
 		default:
 			fail(w, err)
 		}
 	}
+}
+
+// connect returns a client for the address that r comes from, wherever its session began.
+func (c *Console) connect(ctx context.Context, s *session, r *http.Request) (*vouched, error) {
+	voucher, err := c.cfg.Vouch(s.user, browserAddress(r))
+	if err != nil {
+		return nil, refuse(http.StatusServiceUnavailable, "%v", err)
+	}
+	return s.connect(ctx, voucher)
+}
+
+// browserAddress believes no header, since any client can send one.
+func browserAddress(r *http.Request) string {
+	host, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return host
 }
 
 // refusal is an error that knows its HTTP status.

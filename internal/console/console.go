@@ -1,6 +1,6 @@
 // Package console is the web console. Its back end is a Kafka client that logs
-// in as the browser's user, so it has no rights of its own: the brokers judge
-// all that it does.
+// in as the browser's user and vouches for its address, so it has no rights of
+// its own: the brokers judge all that it does.
 //
 // The routes under /api serve the embedded pages only, and may change in any
 // release.
@@ -22,6 +22,10 @@ type Config struct {
 	Brokers []string
 	TLS     *tls.Config // nil for plain connections; its certificate must carry no rights
 	Login   bool        // the cluster authenticates its clients
+
+	// Vouch returns what to put before a client id so that the brokers judge a user by
+	// a browser's IP address, or why they might not.
+	Vouch func(user, address string) (string, error)
 
 	// Samples returns the counters of the brokers. It checks no rights.
 	Samples func(context.Context) []metrics.Sample

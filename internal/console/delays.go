@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 
 	"golang.org/x/sync/errgroup"
@@ -38,13 +39,14 @@ func listDelays(ctx context.Context, c call) (any, error) {
 		summary := &delaySummary{Topic: target}
 		topics = append(topics, summary)
 		asking.Go(func() error {
-			if reports, err := (inspect.Staging{Topic: d.Topic, Partitions: int32(len(d.Partitions))}).Stats(ctx, c.client); err == nil {
+			reports, err := inspect.Staging{Topic: d.Topic, Partitions: int32(len(d.Partitions))}.Stats(ctx, c.client)
+			if err == nil {
 				summary.Counts = new(inspect.SumDelays(reports))
 			}
-			return nil
+			return inspect.Refusal(fmt.Sprintf("the counts of topic %q are unknown", target), err, "")
 		})
 	}
-	return topics, asking.Wait()
+	return topics, inspect.Incomplete(asking.Wait())
 }
 
 func (c call) staging(ctx context.Context, topic string) (inspect.Staging, error) {
@@ -91,7 +93,7 @@ func cancelPending(ctx context.Context, c call) (any, error) {
 	if partition >= staging.Partitions {
 		return nil, tooLate
 	}
-	p, err := c.session.producer(ctx)
+	p, err := c.producer(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ const (
 )
 
 // logins lets each address try one at a time. The brokers slow a wrong guess
-// down, but to them every browser has the console's address.
+// down, but until a login is over every browser has the console's address.
 type logins struct {
 	mu   sync.Mutex
 	from map[string]bool
@@ -108,8 +108,7 @@ func (c *Console) authenticate(r *http.Request) (*session, error) {
 	if given.User == "" || given.Password == "" || max(len(given.User), len(given.Password)) > maxCredentialBytes {
 		return nil, invalid("give a user and a password, of 1 to %d bytes each", maxCredentialBytes)
 	}
-	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	done, ok := c.logins.begin(address)
+	done, ok := c.logins.begin(browserAddress(r))
 	if !ok {
 		return nil, refuse(http.StatusTooManyRequests, "other logins are under way; try again in a moment")
 	}
@@ -120,9 +119,19 @@ func (c *Console) authenticate(r *http.Request) (*session, error) {
 	// A user made with Kafka's tools may have only one of the two.
 	for _, mechanism := range []string{"SCRAM-SHA-512", "SCRAM-SHA-256"} {
 		s := c.newSession(given.User, given.Password, mechanism)
-		if _, err := s.connect(ctx); !errors.Is(err, kerr.SaslAuthenticationFailed) {
-			return s, err
+		// Why the brokers might misjudge a user is told only to someone with its password.
+		voucher, unsafe := c.cfg.Vouch(s.user, browserAddress(r))
+		v, err := s.connect(ctx, voucher)
+		if errors.Is(err, kerr.SaslAuthenticationFailed) {
+			continue
+		} else if err != nil {
+			return nil, err
 		}
+		if s.release(v); unsafe != nil {
+			s.close()
+			return nil, refuse(http.StatusServiceUnavailable, "%v", unsafe)
+		}
+		return s, nil
 	}
 	// Without the name, which may be a password in the wrong field.
 	c.cfg.Logger.Warn("console login failed", "from", r.RemoteAddr)

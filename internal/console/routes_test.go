@@ -24,7 +24,7 @@ func TestRoutes(t *testing.T) {
 		{"cluster", testCluster}, {"topics", testTopics}, {"send", testSend}, {"groups", testGroups}, {"queues", testQueues}, {"delays", testDelays},
 		{"paging", testPaging}, {"live", testLive}, {"transactions", testTransactions}, {"excerpts", testExcerpts}, {"budget", testBudget},
 		{"guards", testGuards}, {"rights", testRights}, {"sessions", testSessions}, // late, so that there is much to keep from a user
-		{"deleted user", testDeletedUser}, {"outage", testOutage},
+		{"addresses", testAddresses}, {"deleted user", testDeletedUser}, {"outage", testOutage},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(t, s, admin) })
 	}

@@ -48,7 +48,7 @@ func sendRecord(ctx context.Context, c call) (any, error) {
 	if _, err := c.recordTopic(ctx, d.Topic, d.Partition); err != nil {
 		return nil, err
 	}
-	p, err := c.session.producer(ctx)
+	p, err := c.producer(ctx)
 	if err != nil {
 		return nil, err
 	}

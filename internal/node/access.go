@@ -8,6 +8,7 @@ import (
 	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/api/accessapi"
 	"github.com/raftwood/raftwood/internal/api/rules"
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
@@ -24,10 +25,18 @@ func (n *Node) startGate(adminPassword string) {
 	n.gate = access.NewGate(access.Config{Required: n.ports.Guard().Login, AdminPassword: adminPassword, Policy: policy, Logger: n.logger})
 	switch p := policy(); {
 	case !n.gate.Required() && len(p.ACLs) > 0:
-		n.logger.Warn("the cluster has ACLs, but authentication is off on this broker, which lets every client do everything")
+		n.logger.Warn("the cluster has ACLs, but authentication is off on this broker, so only their denials bind")
 	case n.gate.Required() && len(p.ACLs) == 0 && adminPassword == "":
 		n.logger.Warn("there are no ACLs and admin has no password, so only a client with admin's certificate can do anything")
 	}
+	if err := policy().Flaws(); err != nil {
+		n.logger.Warn("some ACLs should be replaced", "cause", err)
+	}
+}
+
+// vouch is the console's way to have its requests judged by a browser's address.
+func (n *Node) vouch(user, host string) (string, error) {
+	return n.gate.Voucher(access.Identify(user, host), n.controller.Image().FeatureLevel())
 }
 
 // protocol is Kafka's name for what the client port asks of clients.
@@ -49,7 +58,12 @@ func (n *Node) transactionalProducerID(ctx context.Context, transactionalID stri
 
 // serveClients puts the handlers in mux behind the gate, and opens the client port.
 func (n *Node) serveClients(mux *wire.Mux) error {
-	accessapi.Register(mux, accessapi.Backend{Controller: n.controller, Enforced: n.gate.Required()})
+	accessapi.Register(mux, accessapi.Backend{Controller: n.controller, Gate: n.gate})
+	supported, err := n.host.SupportedLevel(context.Background(), n.host.ID())
+	if err != nil {
+		return err
+	}
+	mux.RisingFeature(clustermsg.LevelFeature, int16(supported), func() int16 { return int16(n.controller.Image().FeatureLevel()) })
 	if err := mux.Guard(n.gate, rules.Table()); err != nil {
 		return err
 	}

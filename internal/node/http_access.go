@@ -13,9 +13,6 @@ import (
 
 // admitScrape passes a user who may describe the cluster, and answers any other.
 func (n *Node) admitScrape(w http.ResponseWriter, r *http.Request) bool {
-	if !n.gate.Required() {
-		return true
-	}
 	switch err := n.authorizeScrape(r); {
 	case err == nil:
 		return true
@@ -30,13 +27,16 @@ func (n *Node) admitScrape(w http.ResponseWriter, r *http.Request) bool {
 
 func (n *Node) authorizeScrape(r *http.Request) error {
 	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	if user, password, given := r.BasicAuth(); given {
+	if user, password, given := r.BasicAuth(); given && n.gate.Required() {
 		return n.gate.Authorize(r.Context(), user, password, host, access.Describe, access.Cluster, access.ClusterName)
 	}
 	if r.TLS != nil {
 		if user, ok := certs.User(*r.TLS); ok {
 			return n.gate.Rights(access.Identify(user, host)).CheckCluster(access.Describe)
 		}
+	}
+	if !n.gate.Required() {
+		return n.gate.Rights(access.Identify("", host)).CheckCluster(access.Describe)
 	}
 	return kerr.SaslAuthenticationFailed
 }

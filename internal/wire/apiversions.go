@@ -12,14 +12,20 @@ import (
 const maxAPIVersionsVersion = 4
 
 type feature struct {
-	name  string
-	level int16
+	name           string
+	oldest, newest int16 // that the broker supports
+	level          func() int16
 }
 
 // Feature has ApiVersions list a feature, such as transaction.version, as
 // supported and finalized at a level.
 func (m *Mux) Feature(name string, level int16) {
-	m.features = append(m.features, feature{name, level})
+	m.features = append(m.features, feature{name, level, level, func() int16 { return level }})
+}
+
+// RisingFeature is Feature for one whose finalized level goes up from 1 to newest.
+func (m *Mux) RisingFeature(name string, newest int16, level func() int16) {
+	m.features = append(m.features, feature{name, 1, newest, level})
 }
 
 func (m *Mux) apiVersions(context.Context, Client, *kmsg.ApiVersionsRequest) kmsg.Response {
@@ -28,10 +34,14 @@ func (m *Mux) apiVersions(context.Context, Client, *kmsg.ApiVersionsRequest) kms
 		r := m.routes[key]
 		resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: r.minVersion, MaxVersion: r.maxVersion})
 	}
+	// Clients keep the features of the highest epoch, so it rises with each level.
+	epoch := int64(1)
 	for _, f := range m.features {
-		resp.FinalizedFeaturesEpoch = 1 // they never change
-		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MinVersion: f.level, MaxVersion: f.level})
-		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level})
+		level := f.level()
+		epoch += int64(level - f.oldest)
+		resp.FinalizedFeaturesEpoch = epoch
+		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MinVersion: f.oldest, MaxVersion: f.newest})
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: level, MaxVersionLevel: level})
 	}
 	return resp
 }

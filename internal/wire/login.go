@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,6 +30,27 @@ type login struct {
 	exchange *access.Login  // under way
 	bare     bool           // its messages come without headers, after SaslHandshake 0
 	over     bool           // it is too late to begin one
+
+	voucher string         // the last that was redeemed
+	vouched *access.Rights // what it gave
+}
+
+// redeem takes a voucher off the client's id, and puts the client at the address
+// that it proves. A voucher is for one user, so it counts only after the login.
+func (l *login) redeem(client *Client) error {
+	voucher, name := access.CutVoucher(client.ID)
+	if voucher == "" || l.rights == nil || !l.over {
+		return nil
+	}
+	if voucher != l.voucher {
+		rights, err := l.rights.Redeem(voucher)
+		if err != nil {
+			return err
+		}
+		l.voucher, l.vouched = strings.Clone(voucher), rights
+	}
+	*client = Client{ID: name, Host: l.vouched.Addr.String(), Rights: l.vouched}
+	return nil
 }
 
 // greet finds what a new connection may do without SASL.

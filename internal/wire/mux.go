@@ -20,7 +20,7 @@ import (
 // Client says who sent a request.
 type Client struct {
 	ID   string // as the request's header gives it; not to be trusted
-	Host string // the peer's IP address
+	Host string // the IP address of the peer, or of the browser that a console acts for
 	// Rights is nil only for ApiVersions, which may come before the login.
 	Rights *access.Rights
 }

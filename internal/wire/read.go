@@ -132,5 +132,5 @@ func (c *conn) readHeader(next *call, frame []byte, flexible bool) ([]byte, erro
 			c.client = next.client
 		}
 	}
-	return r.Src, nil
+	return r.Src, c.login.redeem(&next.client)
 }

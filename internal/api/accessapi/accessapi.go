@@ -23,9 +23,7 @@ const (
 // Backend is the broker whose requests are answered.
 type Backend struct {
 	Controller *controller.Controller
-	// Enforced says that authentication is on. Until then users and ACLs can be
-	// prepared, but bind nobody.
-	Enforced bool
+	Gate       *access.Gate
 }
 
 // Register adds the handlers to m.

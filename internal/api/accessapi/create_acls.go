@@ -17,7 +17,7 @@ func (b Backend) createACLs(ctx context.Context, _ wire.Client, req *kmsg.Create
 	errs := make([]error, len(req.Creations))
 	for i, c := range req.Creations {
 		var a access.ACL
-		if a, errs[i] = newACL(c); errs[i] == nil {
+		if a, errs[i] = b.newACL(c); errs[i] == nil {
 			edit.Add = append(edit.Add, a)
 		}
 	}
@@ -31,7 +31,7 @@ func (b Backend) createACLs(ctx context.Context, _ wire.Client, req *kmsg.Create
 	return resp
 }
 
-func newACL(c kmsg.CreateACLsRequestCreation) (access.ACL, error) {
+func (b Backend) newACL(c kmsg.CreateACLsRequestCreation) (access.ACL, error) {
 	user, isUser := strings.CutPrefix(c.Principal, access.PrincipalPrefix)
 	a := access.ACL{
 		Kind: c.ResourceType, Name: c.ResourceName, Prefixed: c.ResourcePatternType == kmsg.ACLResourcePatternTypePrefixed,
@@ -45,5 +45,5 @@ func newACL(c kmsg.CreateACLsRequestCreation) (access.ACL, error) {
 	case a.Permission() != c.PermissionType:
 		return a, invalid("an ACL either allows or denies")
 	}
-	return a, a.Check()
+	return a, b.Gate.CheckNew(a, b.Controller.Image().FeatureLevel())
 }

@@ -2,6 +2,7 @@ package accessapi
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,27 +12,33 @@ import (
 	"github.com/raftwood/raftwood/internal/wire"
 )
 
+var errAuthenticationOff = errors.New("authentication is off, so every client may do all that is not denied to * or to " + access.Anonymous)
+
 func (b Backend) describeACLs(_ context.Context, _ wire.Client, req *kmsg.DescribeACLsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeACLsResponse()
 	f := filter{
 		ResourceType: req.ResourceType, ResourceName: req.ResourceName, ResourcePatternType: req.ResourcePatternType,
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, PermissionType: req.PermissionType,
 	}
-	acls := b.Controller.Image().Policy().ACLs
-	if !b.Enforced {
-		// Beside a success, this is a warning that only Raftwood's command line shows.
-		resp.ErrorMessage = new("authentication is off, so every client may do everything")
-		if len(acls) == 0 { // an empty list would mean that nothing is allowed
-			resp.ErrorCode = kerr.SecurityDisabled.Code
-			return resp
-		}
+	policy := b.Controller.Image().Policy()
+	// Beside a success, the message is a warning that only Raftwood's command line shows.
+	warning := policy.Flaws()
+	if !b.Gate.Required() {
+		warning = errors.Join(errAuthenticationOff, warning)
+	}
+	if warning != nil {
+		resp.ErrorMessage = new(warning.Error())
+	}
+	if !b.Gate.Required() && len(policy.ACLs) == 0 { // an empty list would mean that nothing is allowed
+		resp.ErrorCode = kerr.SecurityDisabled.Code
+		return resp
 	}
 	if err := f.check(); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)
 		return resp
 	}
 	var r *kmsg.DescribeACLsResponseResource
-	for _, a := range acls {
+	for _, a := range policy.ACLs {
 		if !f.matches(a) {
 			continue
 		}

@@ -60,11 +60,16 @@ func clusterRules(m table) {
 	onCluster[*kmsg.DescribeClientQuotasRequest](m, access.DescribeConfigs)
 	onCluster[*kmsg.ListConfigResourcesRequest](m, access.DescribeConfigs)
 	onCluster[*kmsg.CreateACLsRequest](m, access.Alter)
-	onCluster[*kmsg.DeleteACLsRequest](m, access.Alter)
 	onCluster[*kmsg.AlterUserSCRAMCredentialsRequest](m, access.Alter)
 	onCluster[*kmsg.ElectLeadersRequest](m, access.Alter)
 	onCluster[*kmsg.AlterPartitionAssignmentsRequest](m, access.Alter)
 	onCluster[*clustermsg.DecommissionRequest](m, access.Alter)
+	on(m, func(r *access.Rights, _ *kmsg.DeleteACLsRequest) error {
+		if !r.Enforced() { // there is no admin to lift a denial that shuts everyone out
+			return nil
+		}
+		return r.CheckCluster(access.Alter)
+	})
 }
 
 // groupRules leaves it to the handlers to check the topics that a request also names.

@@ -163,6 +163,8 @@ func TestBadACLsAreRefused(t *testing.T) {
 		func(c *creation) { c.Principal = "unlucky" },
 		func(c *creation) { c.Principal = "User:" },
 		func(c *creation) { c.Principal = "User:admin" },
+		func(c *creation) { c.Principal = "User:CN=x,O=y" },
+		func(c *creation) { c.ResourceName = "t*" },
 		func(c *creation) { c.Host = "localhost" },
 		func(c *creation) { c.Host = "" },
 		func(c *creation) { c.Operation = kmsg.ACLOperationAny },

@@ -152,7 +152,9 @@ func TestEachAPINeedsKafkasRightsAndNoOthers(t *testing.T) {
 			exact = append(exact, acl(lacking)...)
 			// Every other right on the resource, and all of the other resources.
 			acls := acl(lacking)
-			acls[0].Deny = true
+			if acls[0].Deny = true; lacking.op == access.IdempotentWrite { // which cannot be denied alone
+				acls[0].Operation = access.All
+			}
 			for _, right := range p.needs {
 				acls = append(acls, acl(need{right.kind, access.All})...)
 			}

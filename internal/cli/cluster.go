@@ -40,6 +40,10 @@ func drawCluster(t table, r inspect.ClusterReport) {
 	t.row("Cluster", r.ID)
 	t.row("Controller", r.Controller)
 	t.row("Voters", r.Voters)
+	t.row("Feature level", r.Level)
+	if len(r.LevelAwaits) > 0 {
+		t.row("Next level awaits", r.LevelAwaits)
+	}
 	t.row("Topics", r.Topics)
 	t.row("Partitions", r.Partitions)
 	t.row("Leaderless", r.Leaderless)
@@ -63,9 +67,16 @@ func drawCluster(t table, r inspect.ClusterReport) {
 	t.row()
 	t.row("TOPIC", "PARTITION", "FROM", "TO", "COPIED", "SIZE")
 	for _, m := range r.Moves {
-		t.row(m.Topic, m.Partition, m.From, m.To, humanize.IBytes(uint64(m.Copied)), humanize.IBytes(uint64(m.Bytes)))
+		t.row(m.Topic, m.Partition, m.From, m.To, sizeText(m.Copied), sizeText(m.Bytes))
 	}
 	if rest := r.Moving - len(r.Moves); rest > 0 {
 		t.row(fmt.Sprintf("and %d more", rest))
 	}
+}
+
+func sizeText(bytes *int64) string {
+	if bytes == nil {
+		return ""
+	}
+	return humanize.IBytes(uint64(*bytes))
 }

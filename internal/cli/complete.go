@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 const completionTimeout = 2 * time.Second
@@ -33,12 +35,16 @@ func (r *remote) offer(list func(context.Context, admin) ([]string, error)) cobr
 	return func(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
+		var listErr error
 		// A prompt is no place for an error: with no cluster there is nothing to offer.
-		_ = r.do(ctx, func(ctx context.Context, a admin) (err error) {
-			names, err = list(ctx, a)
-			return err
+		_ = r.do(ctx, func(ctx context.Context, a admin) error {
+			names, listErr = list(ctx, a)
+			return nil
 		})
 		names = slices.DeleteFunc(names, func(n string) bool { return !strings.HasPrefix(n, prefix) || !shellSafe.MatchString(n) })
+		if inspect.IsIncomplete(listErr) {
+			names = cobra.AppendActiveHelp(names, "The list is incomplete; are brokers down?")
+		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 }
@@ -48,9 +54,12 @@ func topicNames(ctx context.Context, a admin) ([]string, error) {
 	return topics.Names(), err
 }
 
-func groupNames(ctx context.Context, a admin) ([]string, error) {
-	groups, err := a.ListGroups(ctx)
-	return groups.Groups(), err
+func groupNames(ctx context.Context, a admin) (names []string, err error) {
+	listed, err := inspect.ListGroups(ctx, a.raw)
+	for _, g := range listed {
+		names = append(names, g.Group)
+	}
+	return names, err
 }
 
 // completeFlag cannot fail for a flag that exists.

@@ -10,14 +10,11 @@ import (
 
 func groupList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List groups, with their lag", Args: operands, ValidArgsFunction: cobra.NoFileCompletions}
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			groups, err := inspect.Groups(ctx, a.Client)
-			if err != nil {
-				return err
-			}
-			return show(groups, func(t table) {
+			groups, err := inspect.Groups(ctx, a.raw)
+			return show(groups, err, func(t table) {
 				t.row("GROUP", "STATE", "MEMBERS", "LAG")
 				for _, g := range groups {
 					t.row(g.Name, g.State, g.Members, g.Lag)
@@ -35,14 +32,11 @@ func groupDescribe(r *remote) *cobra.Command {
 		Args:              operands,
 		ValidArgsFunction: r.complete(groupNames),
 	}
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
 			report, err := inspect.Group(ctx, a.Client, args[0])
-			if err != nil {
-				return err
-			}
-			return show(report, func(t table) { drawGroup(t, report) })
+			return show(report, err, func(t table) { drawGroup(t, report) })
 		})
 	}
 	return cmd

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -97,6 +98,9 @@ func partialListing(cmd *cobra.Command) func(result any, err error, draw func(ta
 				result = inspect.Partial{Why: err.Error(), Report: result}
 			}
 			return errors.Join(err, writeJSON(cmd.OutOrStdout(), result, "  "))
+		}
+		if rows := reflect.ValueOf(result); err != nil && rows.Kind() == reflect.Slice && rows.Len() == 0 {
+			return err // a table without rows would say that there are none
 		}
 		t := table{tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)}
 		draw(t)

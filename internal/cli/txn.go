@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 // The states of a transaction that holds consumers up.
@@ -22,9 +24,12 @@ func txnCommand() *cobra.Command {
 	return family(cmd, txnList(r), txnDescribe(r))
 }
 
-func txnIDs(ctx context.Context, a admin) ([]string, error) {
-	listed, err := a.ListTransactions(ctx, nil, nil)
-	return listed.TransactionalIDs(), err
+func txnIDs(ctx context.Context, a admin) (ids []string, err error) {
+	listed, err := inspect.ListTransactions(ctx, a.raw)
+	for _, l := range listed {
+		ids = append(ids, l.TxnID)
+	}
+	return ids, err
 }
 
 type txnSummary struct {
@@ -40,22 +45,19 @@ func txnList(r *remote) *cobra.Command {
 		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	open := cmd.Flags().Bool("open", false, "list only transactions that have not ended, and so hold consumers up")
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
 			var states []string
 			if *open {
 				states = openStates
 			}
-			listed, err := a.ListTransactions(ctx, nil, states)
-			if err != nil {
-				return refusal("cannot list transactions", err, "")
-			}
+			listed, err := inspect.ListTransactions(ctx, a.raw, states...)
 			txns := []txnSummary{}
-			for _, l := range listed.Sorted() {
+			for _, l := range listed {
 				txns = append(txns, txnSummary{name(l.TxnID), l.State, l.ProducerID, l.Coordinator})
 			}
-			return show(txns, func(t table) {
+			return show(txns, err, func(t table) {
 				t.row("ID", "STATE", "PRODUCER", "COORDINATOR")
 				for _, txn := range txns {
 					t.row(txn.ID, txn.State, txn.Producer, txn.Coordinator)

@@ -34,6 +34,7 @@ func TestBrowser(t *testing.T) {
 	seeOverview(b, s)
 	beDenied(b, s)
 	checkArithmetic(b)
+	seeOutage(b, s)
 
 	b.do(chromedp.Navigate("http://" + open.HTTPAddr()))
 	useOpenCluster(b, open)
@@ -234,6 +235,19 @@ func beDenied(b *tab, s site) {
 	brokertest.SetPassword(b.t, s.client, "guest", "another password")
 	b.click("Topics")
 	b.sees("Your session has ended")
+}
+
+func seeOutage(b *tab, s site) {
+	b.logInAs(access.Admin, brokertest.Password)
+	b.sees("Logged in as admin")
+	check(b.t, s.StopNode(3))
+	check(b.t, s.StopNode(2))
+	b.open("#/", "1 of 3", "Feature level", "The charts are incomplete")
+	b.looked("outage")
+	for _, list := range []string{"groups", "queues"} {
+		b.open("#/"+list, "The answer is incomplete", "Nothing could be listed")
+		b.looked(list + "-incomplete")
+	}
 }
 
 // checkArithmetic gives the charts counters whose rates and quantiles are known.

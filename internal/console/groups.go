@@ -17,7 +17,7 @@ func (c call) groupName() (string, error) {
 	return name, nil
 }
 
-func listGroups(ctx context.Context, c call) (any, error) { return inspect.Groups(ctx, c.admin) }
+func listGroups(ctx context.Context, c call) (any, error) { return inspect.Groups(ctx, c.client) }
 
 func showGroup(ctx context.Context, c call) (any, error) {
 	name, err := c.groupName()

@@ -198,7 +198,7 @@ func testOutage(t *testing.T, s site, v visitor) {
 	}
 	ends := ask[page](t, v, "records", fields{"topic": "fragile", "from": "end"}).Ends
 	check(t, s.StopNode(3))
-	v.await(t, "topics", nil, `"fragile","internal":false,"partitions":3,"replicas":1,"leaderless":1,"underReplicated":0,"offsets":null`)
+	v.await(t, "topics", nil, `{"incomplete":`, `"fragile","internal":false,"partitions":3,"replicas":1,"leaderless":1,"underReplicated":0,"offsets":null`)
 	v.await(t, "cluster", nil, `"up":false`)
 	v.await(t, "topic?name=fragile", nil, `"leader":null`, `"end":1`)
 	v.want(t, "records", fields{"topic": "fragile", "from": "end", "since": ends}, 200, `"records":[]`, `"ends":{"0":1,"1":1,"2":1}`, `"leaderless":1`)
@@ -209,8 +209,14 @@ func testOutage(t *testing.T, s site, v visitor) {
 	check(t, s.StopNode(2))
 	wait.For(t, "the overview of a cluster without a majority", func() bool {
 		_, got := v.call(t, "cluster", nil)
-		return strings.Count(got, `"up":false`) == 2
+		return strings.Count(got, `"up":false`) == 2 && strings.Contains(got, `"under_replicated":0`)
 	})
+	for _, list := range []string{"groups", "queues", "delays"} {
+		t.Run(list, func(t *testing.T) {
+			t.Parallel()
+			v.want(t, list, nil, 200, `{"incomplete":"the answer is incomplete: `, `"partial":[`)
+		})
+	}
 }
 
 func testBudget(t *testing.T, s site, _ visitor) {

@@ -45,8 +45,11 @@ func listTopics(ctx context.Context, c call) (any, error) {
 	starts, ends := inspect.Offsets(ctx, c.admin, countable...)
 	for i, t := range topics {
 		topics[i].Offsets = countOffsets(t.Partitions, starts[t.Name], ends[t.Name])
+		if topics[i].Offsets == nil && !t.Internal && err == nil {
+			err = fmt.Errorf("the offsets of topic %q are unknown, since a partition does not answer", t.Name)
+		}
 	}
-	return topics, nil
+	return topics, inspect.Incomplete(err)
 }
 
 func countOffsets(partitions int, starts, ends map[int32]kadm.ListedOffset) *int64 {

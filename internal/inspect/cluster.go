@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/clustermsg"
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
 // ClusterReport has no voters or moves for a user who may not describe the cluster,
@@ -25,13 +26,17 @@ type ClusterReport struct {
 	ID         string  `json:"id"`
 	Controller *int32  `json:"controller"`
 	Voters     []int32 `json:"voters"` // of the controller
+	// Level is the cluster's feature level, if a broker that is up gives it.
+	Level *int32 `json:"feature_level"`
+	// LevelAwaits has the brokers that are down or lack a higher level that others support.
+	LevelAwaits []int32 `json:"feature_level_awaits"`
 	clustermsg.Health
 	// Balancing says that a change of brokers has not been answered in full. Moves
 	// lists some of the partitions that Moving counts.
-	Balancing bool              `json:"balancing"`
-	Moving    int               `json:"moving"`
-	Moves     []clustermsg.Move `json:"moves"`
-	Brokers   []*BrokerReport   `json:"brokers"`
+	Balancing bool            `json:"balancing"`
+	Moving    int             `json:"moving"`
+	Moves     []MoveReport    `json:"moves"`
+	Brokers   []*BrokerReport `json:"brokers"`
 }
 
 // BrokerReport is one member.
@@ -44,6 +49,13 @@ type BrokerReport struct {
 	Up       bool   `json:"up"`
 	Leads    int    `json:"leads"`
 	Replicas int    `json:"replicas"`
+}
+
+// MoveReport has no sizes while the partition's leader does not give them.
+type MoveReport struct {
+	clustermsg.Move
+	Bytes  *int64 `json:"bytes"`
+	Copied *int64 `json:"copied"`
 }
 
 // probeTimeout is how long a broker has to answer before it counts as down.
@@ -62,7 +74,7 @@ func Cluster(ctx context.Context, cl *kgo.Client) (ClusterReport, error) {
 		return ClusterReport{}, err
 	}
 	report := summarize(metadata, layout)
-	probe(ctx, cl, report.Brokers)
+	report.noteLevels(probe(ctx, cl, report.Brokers))
 	return report, nil
 }
 
@@ -90,7 +102,14 @@ func visibleLayout(metadata kadm.Metadata) clustermsg.Layout {
 func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	report := ClusterReport{
 		ID: metadata.Cluster, Controller: Known(layout.Leader), Voters: []int32{}, Health: layout.Health,
-		Balancing: layout.Balancing, Moving: layout.Moving, Moves: append([]clustermsg.Move{}, layout.Moves...),
+		Balancing: layout.Balancing, Moving: layout.Moving, Moves: []MoveReport{}, LevelAwaits: []int32{},
+	}
+	for _, m := range layout.Moves {
+		move := MoveReport{Move: m}
+		if m.Bytes > 0 {
+			move.Bytes, move.Copied = &m.Bytes, &m.Copied
+		}
+		report.Moves = append(report.Moves, move)
 	}
 	brokers := map[int32]*BrokerReport{}
 	member := func(id int32) *BrokerReport { // metadata leaves out brokers that are down
@@ -117,18 +136,52 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	return report
 }
 
-// probe marks the brokers that answer at the address that clients are given.
-func probe(ctx context.Context, cl *kgo.Client, brokers []*BrokerReport) {
+// probe marks the brokers that answer at the address that clients are given, and
+// returns their answers, with nil for the others.
+func probe(ctx context.Context, cl *kgo.Client, brokers []*BrokerReport) []*kmsg.ApiVersionsResponse {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var probes sync.WaitGroup
-	for _, b := range brokers {
+	answers := make([]*kmsg.ApiVersionsResponse, len(brokers))
+	for i, b := range brokers {
 		if b.Address != "" {
 			probes.Go(func() {
-				_, err := cl.Broker(int(b.ID)).Request(ctx, kmsg.NewPtrApiVersionsRequest())
-				b.Up = err == nil
+				resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, cl.Broker(int(b.ID)))
+				if b.Up = err == nil; b.Up {
+					answers[i] = resp
+				}
 			})
 		}
 	}
 	probes.Wait()
+	return answers
+}
+
+// noteLevels takes the highest level that a broker knows of, since it never goes down.
+func (r *ClusterReport) noteLevels(answers []*kmsg.ApiVersionsResponse) {
+	level, supported := int16(-1), make([]int16, len(answers))
+	for i, resp := range answers {
+		if resp == nil {
+			continue
+		}
+		level, supported[i] = max(level, int16(formats.Level1)), int16(formats.Level1) // which names no level
+		for _, f := range resp.FinalizedFeatures {
+			if f.Name == clustermsg.LevelFeature {
+				level = max(level, f.MaxVersionLevel)
+			}
+		}
+		for _, f := range resp.SupportedFeatures {
+			if f.Name == clustermsg.LevelFeature {
+				supported[i] = f.MaxVersion
+			}
+		}
+	}
+	if r.Level = Known(int32(level)); r.Level == nil || slices.Max(supported) <= level {
+		return
+	}
+	for i, b := range r.Brokers {
+		if supported[i] <= level {
+			r.LevelAwaits = append(r.LevelAwaits, b.ID)
+		}
+	}
 }

@@ -55,7 +55,8 @@ func ListTransactions(ctx context.Context, cl *kgo.Client, states ...string) ([]
 // gather joins what each broker lists as its own, and waits out an election.
 // kadm would drop all that a broker lists beside an error.
 func gather[T any](ctx context.Context, cl *kgo.Client, what string, list func(context.Context, int32) (map[string]T, error)) (all map[string]T, err error) {
-	err = whileElecting(ctx, func(err error) bool { return IsIncomplete(err) && !client.Denied(err) }, func() error {
+	all = map[string]T{}
+	err = whileElecting(ctx, mayPass, func() error {
 		cluster, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, cl)
 		if err != nil {
 			return Refusal("cannot list "+what, err, "")
@@ -71,14 +72,19 @@ func gather[T any](ctx context.Context, cl *kgo.Client, what string, list func(c
 			})
 		}
 		asking.Wait()
-		all = map[string]T{}
+		if err = cmp.Or(errs...); err == nil {
+			clear(all) // of what earlier tries found
+		}
 		for _, part := range found {
 			maps.Copy(all, part)
 		}
-		return Incomplete(cmp.Or(errs...))
+		return Incomplete(err)
 	})
 	return all, err
 }
+
+// mayPass reports whether an election could be what left a report incomplete.
+func mayPass(err error) bool { return IsIncomplete(err) && !client.Denied(err) }
 
 func whyUnlisted(what string, broker int32, err error) error {
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {

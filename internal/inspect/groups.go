@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 type GroupSummary struct {
@@ -19,34 +21,91 @@ type GroupSummary struct {
 }
 
 // Groups lists the consumer groups, by name. Members and lag are unknown where
-// the user may not describe the group, or one of its topics.
-func Groups(ctx context.Context, a *kadm.Client) ([]GroupSummary, error) {
+// the user may not describe the group, or one of its topics. If they are unknown
+// for another cause, or groups may be missing, the list is [Incomplete].
+func Groups(ctx context.Context, cl *kgo.Client) ([]GroupSummary, error) {
 	// Lag can list the groups itself, but would silently leave out those of a broker that failed.
-	listed, err := a.ListGroups(ctx)
+	listed, unlisted := ListGroups(ctx, cl)
+	if unlisted != nil && !IsIncomplete(unlisted) {
+		return nil, unlisted
+	}
 	// Share groups have neither offsets nor lag.
-	maps.DeleteFunc(listed, func(_ string, g kadm.ListedGroup) bool { return g.ProtocolType == "share" })
-	lags := kadm.DescribedGroupLags{}
-	if err == nil && len(listed) > 0 {
-		err = addLags(ctx, a, listed.Groups(), lags)
+	listed = slices.DeleteFunc(listed, func(g kadm.ListedGroup) bool { return g.ProtocolType == "share" })
+	var names []string
+	for _, g := range listed {
+		names = append(names, g.Group)
 	}
-	if err != nil {
-		return nil, Refusal("cannot list groups", err, "")
-	}
+	a, lags := kadm.NewClient(cl), kadm.DescribedGroupLags{}
+	// A list that is incomplete has had its wait.
+	err := whileElecting(ctx, func(err error) bool { return unlisted == nil && mayPass(err) }, func() error {
+		if len(names) == 0 { // which kadm takes for all
+			return nil
+		}
+		err := Refusal("cannot learn the groups' lag", addLags(ctx, a, names, lags), "")
+		for _, g := range lags.Sorted() {
+			err = cmp.Or(err, whyNoLag(g))
+		}
+		return Incomplete(err)
+	})
 	groups := []GroupSummary{}
-	for _, l := range listed.Sorted() {
+	for _, l := range listed {
 		summary := GroupSummary{Name: Name(l.Group), State: l.State}
 		if g, ok := lags[l.Group]; ok && g.DescribeErr == nil {
 			summary.State, summary.Members, summary.Lag = g.State, new(int64(len(g.Members))), totalLag(g)
 		}
 		groups = append(groups, summary)
 	}
-	return groups, nil
+	return groups, cmp.Or(unlisted, err)
+}
+
+// lagsOf is kadm's Lag, which leaves out a partition that does not answer unless
+// the group has an offset or a member there.
+func lagsOf(ctx context.Context, a *kadm.Client, groups ...string) (kadm.DescribedGroupLags, error) {
+	lags, err := a.Lag(ctx, groups...)
+	read := map[string]bool{}
+	for _, g := range lags {
+		for topic := range g.Lag {
+			read[topic] = true
+		}
+	}
+	if err != nil || len(read) == 0 {
+		return lags, err
+	}
+	topics, err := a.ListTopicsWithInternal(ctx, slices.Collect(maps.Keys(read))...)
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range lags {
+		for topic, partitions := range g.Lag {
+			for p := range topics[topic].Partitions {
+				if _, counted := partitions[p]; !counted {
+					partitions[p] = kadm.GroupMemberLag{
+						Topic: topic, Partition: p, Commit: kadm.Offset{At: -1}, End: kadm.ListedOffset{Offset: -1}, Lag: -1, Err: kerr.LeaderNotAvailable,
+					}
+				}
+			}
+		}
+	}
+	return lags, nil
+}
+
+// whyNoLag returns nil if the group's lag is known, or if it or a topic has just been deleted.
+func whyNoLag(g kadm.DescribedGroupLag) error {
+	if err := g.Error(); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return Refusal(fmt.Sprintf("the lag of group %q is unknown", g.Group), err, "")
+	}
+	for _, l := range g.Lag.Sorted() {
+		if l.Err != nil && !errors.Is(l.Err, kerr.UnknownTopicOrPartition) {
+			return fmt.Errorf("the lag of group %q is unknown, since partition %d of topic %q does not answer", g.Group, l.Partition, l.Topic)
+		}
+	}
+	return nil
 }
 
 // addLags passes over the groups that are denied. One denial fails a whole call
 // of Lag, so it halves the list until it has found them.
 func addLags(ctx context.Context, a *kadm.Client, groups []string, into kadm.DescribedGroupLags) error {
-	lags, err := a.Lag(ctx, groups...)
+	lags, err := lagsOf(ctx, a, groups...)
 	if !errors.Is(err, kerr.GroupAuthorizationFailed) && !errors.Is(err, kerr.TopicAuthorizationFailed) {
 		maps.Copy(into, lags)
 		return err
@@ -96,17 +155,22 @@ type OffsetReport struct {
 	Member    Name   `json:"member,omitempty"`
 }
 
-// Group describes a consumer group.
-func Group(ctx context.Context, a *kadm.Client, group string) (GroupReport, error) {
-	lags, err := a.Lag(ctx, group)
-	g := lags[group]
-	if g.State == "Dead" {
-		err = kerr.GroupIDNotFound
-	}
-	if err := cmp.Or(err, g.Error()); err != nil {
-		return GroupReport{}, Refusal(fmt.Sprintf("consumer group %q", group), err, "")
-	}
-	return reportGroup(g), nil
+// Group describes a consumer group. The report is [Incomplete] while one of its
+// partitions does not answer.
+func Group(ctx context.Context, a *kadm.Client, group string) (report GroupReport, err error) {
+	err = whileElecting(ctx, mayPass, func() error {
+		lags, err := lagsOf(ctx, a, group)
+		g := lags[group]
+		if g.State == "Dead" {
+			err = kerr.GroupIDNotFound
+		}
+		if err := cmp.Or(err, g.Error()); err != nil {
+			return Refusal(fmt.Sprintf("consumer group %q", group), err, "")
+		}
+		report = reportGroup(g)
+		return Incomplete(whyNoLag(g))
+	})
+	return report, err
 }
 
 func reportGroup(g kadm.DescribedGroupLag) GroupReport {

@@ -16,7 +16,8 @@ async function call(path, options) {
     throw new Refusal(0, "the broker that serves this console does not answer");
   }
   const body = await response.json().catch(() => null);
-  if (response.ok && body) return body;
+  // An answer that lacks rows or figures keeps the reason in its property incomplete.
+  if (response.ok && body) return body.incomplete ? Object.assign(body.partial, { incomplete: body.incomplete }) : body;
   if (response.status === 401 && path !== "login") dispatchEvent(new Event("loggedout"));
   const unworded = response.status === 503 ? "the broker is starting, or has stopped" : `the broker answered with status ${response.status}`;
   throw new Refusal(response.status, body?.error ?? unworded);

@@ -5,7 +5,8 @@ const isFinal = (error) => [400, 401, 403, 404].includes(error.status);
 
 // poll calls refresh now, and then after each pause while the page is visible,
 // until signal aborts or a refusal is final. node holds body, or says why not.
-// After a passing failure it shows the last result, dimmed.
+// After a passing failure it shows the last result, dimmed. refresh may return
+// the reason why its result is incomplete.
 export function poll(signal, body, refresh, pause = 3000) {
   const notice = h("div.stack", h("div.panel", state("Loading…")));
   const content = h("div.stack", { hidden: true }, body);
@@ -17,16 +18,16 @@ export function poll(signal, body, refresh, pause = 3000) {
     if (running) return void (again = true);
     [running, again] = [true, false];
     const began = performance.now();
-    let error;
+    let error, gap;
     try {
-      await refresh();
+      gap = await refresh();
     } catch (caught) {
       if (!("status" in caught)) reportError(caught);
       error = caught;
     }
     running = false;
     if (signal.aborted) return;
-    show(error);
+    show(error, gap);
     if (again) run();
     // A cluster that answers slowly is asked less often.
     else if (error ? !isFinal(error) : pause) timer = setTimeout(runIfSeen, Math.max(pause || 3000, 2 * (performance.now() - began)));
@@ -37,10 +38,10 @@ export function poll(signal, body, refresh, pause = 3000) {
     else run();
   }
 
-  function show(error) {
+  function show(error, gap) {
     content.hidden = error ? content.hidden || isFinal(error) : false;
     content.classList.toggle("stale", !!error);
-    if (!error) patch(notice);
+    if (!error) patch(notice, gap && h("p.banner", { role: "alert" }, sentence(gap)));
     else if (content.hidden) patch(notice, h("div.panel", failure(error)));
     else patch(notice, h("p.banner", { role: "alert" }, `Out of date. ${sentence(error.message)}`));
   }

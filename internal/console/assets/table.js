@@ -28,7 +28,7 @@ export function grid(columns, rows, { head = (column) => [column.label], open } 
 // table is a panel of rows that can be sorted and paged, and filtered if search
 // gives a row's text. empty has the title and text for when there are none.
 export function table({ title, columns, empty, search, tools }) {
-  let rows = [], page = 0, sort = null, descending = false;
+  let rows = [], incomplete, page = 0, sort = null, descending = false;
   const body = h("div"), footer = h("footer");
   const filter = search && h("input", {
     type: "search", placeholder: "Filter  ( / )", "aria-label": "Filter", value: current().query.get("q"),
@@ -53,7 +53,7 @@ export function table({ title, columns, empty, search, tools }) {
     if (sort) found.sort((a, b) => (descending ? -1 : 1) * compare(sort.key(a), sort.key(b)));
     page = Math.max(0, Math.min(to, Math.ceil(found.length / pageRows) - 1));
     const first = page * pageRows, shown = found.slice(first, first + pageRows), end = first + shown.length;
-    patch(body, shown.length ? grid(columns, shown, { head }) : rows.length ? state("Nothing matches the filter") : state(...empty));
+    patch(body, shown.length ? grid(columns, shown, { head }) : rows.length ? state("Nothing matches the filter") : incomplete ? state("Nothing could be listed") : state(...empty));
     patch(footer, found.length > pageRows && [
       h("span", `${count(first + 1)}–${count(end)} of ${count(found.length)}`),
       h("button.small.push", { disabled: page === 0, onclick: () => turn(page - 1) }, "Previous"),
@@ -63,8 +63,8 @@ export function table({ title, columns, empty, search, tools }) {
 
   return {
     node: h("section.panel", (title || filter) && h("header", title && h("h2", title), filter, tools), body, footer),
-    set(fresh) {
-      rows = fresh;
+    set(fresh, gap = fresh.incomplete) {
+      [rows, incomplete] = [fresh, gap];
       turn(page);
     },
   };

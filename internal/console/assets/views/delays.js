@@ -20,7 +20,11 @@ export function delays({ signal }) {
       ...counts.map(([label, key, tone]) => countColumn(label, (d) => d.counts?.[key], (d) => tally(d.counts?.[key], tone))),
     ],
   });
-  return [heading("Delays"), poll(signal, list.node, async () => list.set(await get("delays", signal))).node];
+  return [heading("Delays"), poll(signal, list.node, async () => {
+    const rows = await get("delays", signal);
+    list.set(rows);
+    return rows.incomplete;
+  }).node];
 }
 
 // pending lists a topic's pending records by due time.

@@ -26,6 +26,7 @@ export function groups({ signal }) {
     const rows = await get("groups", signal);
     worst = most(rows, (g) => g.lag);
     list.set(rows);
+    return rows.incomplete;
   }).node];
 }
 
@@ -59,5 +60,6 @@ export function group(route) {
     patch(figures, stats(["State", g.state], ["Lag", count(g.lag)], ["Members", count(g.members.length)], ["Assignor", optional(g.assignor)], ["Coordinator", `Broker ${g.coordinator}`]));
     offsets.set(g.offsets);
     members.set(g.members);
+    return g.incomplete;
   }).node];
 }

@@ -38,16 +38,20 @@ export function overview({ signal }) {
   const live = poll(signal, h("div.pair", charts.map((c) => c.node)), async () => {
     note(await get("traffic", signal));
     for (const c of charts) c.set(past.points);
-    if (cluster) brokers.set(cluster.brokers);
+    if (!cluster) return;
+    brokers.set(cluster.brokers);
+    const silent = cluster.brokers.filter((b) => uptime(b) == null).map((b) => b.id);
+    return silent.length > 0 && `the charts are incomplete: they have no figures from ${silent.length > 1 ? "brokers" : "broker"} ${silent.join(", ")}`;
   }, 1000);
 
   const status = poll(signal, [figures, live.node, brokers.node], async () => {
     cluster = await get("cluster", signal);
-    const up = cluster.brokers.filter((b) => b.up).length;
+    const up = cluster.brokers.filter((b) => b.up).length, awaited = cluster.feature_level_awaits;
     patch(scope, cluster.voters.length ? "Counts include the internal topics." : "Counts cover only the topics that you may see.");
     patch(id, "cluster ", line(cluster.id));
     patch(figures, stats(
       ["Brokers up", `${up} of ${cluster.brokers.length}`, up < cluster.brokers.length && "bad"],
+      ["Feature level", [count(cluster.feature_level), awaited.length > 0 && h("small", ` next awaits ${awaited.join(", ")}`)], awaited.length > 0 && "warn"],
       ["Topics", count(cluster.topics)],
       ["Partitions", count(cluster.partitions)],
       ["Under-replicated", count(cluster.under_replicated), cluster.under_replicated && "warn"],

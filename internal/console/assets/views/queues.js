@@ -9,7 +9,7 @@ import { countColumn, table } from "../table.js";
 import { records } from "./records.js";
 import { settingValue } from "./topic.js";
 
-const states = [["Waiting", "waiting"], ["In flight", "inFlight"], ["Retrying", "retrying", "warn"], ["Dead", "dead", "bad"]];
+const states = [["Waiting", "waiting"], ["In flight", "inFlight"], ["Retrying", "retrying", "warn"], ["Dead", "dead", "bad"], ["Lost", "lost", "bad"]];
 const stateColumns = states.map(([label, key, tone]) => countColumn(label, (q) => q[key], (q) => tally(q[key], tone)));
 
 export function queues({ signal }) {
@@ -22,7 +22,11 @@ export function queues({ signal }) {
       ...stateColumns,
     ],
   });
-  return [heading("Queues"), poll(signal, list.node, async () => list.set(await get("queues", signal))).node];
+  return [heading("Queues"), poll(signal, list.node, async () => {
+    const rows = await get("queues", signal);
+    list.set(rows);
+    return rows.incomplete;
+  }).node];
 }
 
 const tabs = new Map([["", ["Partitions", partitions]], ["dead", ["Dead letters", deadLetters]], ["settings", ["Settings", settings]]]);
@@ -39,6 +43,7 @@ export function queue(route) {
       ...states.map(([label, key, tone]) => [label, count(q[key]), q[key] && tone]),
       ...(q.deadLettersOwed ? [["Letters not yet written", count(q.deadLettersOwed), "warn"]] : [])));
     body.set(q);
+    return q.incomplete;
   }).node];
 }
 
@@ -52,7 +57,7 @@ function partitions() {
       ...stateColumns,
     ],
   });
-  return { node: list.node, set: (q) => list.set(q.partitions) };
+  return { node: list.node, set: (q) => list.set(q.partitions, q.incomplete) };
 }
 
 const mayNotConfigure = ["Not allowed", "This needs the right DescribeConfigs on the group."];

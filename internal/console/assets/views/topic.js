@@ -50,7 +50,7 @@ function partitions({ signal, bytes, encoded }) {
     ],
   });
   return poll(signal, [figures, list.node], async () => {
-    const rows = (await get(`topic?name=${encoded}`, signal)).partitions;
+    const { partitions: rows, incomplete } = await get(`topic?name=${encoded}`, signal);
     const sum = (pick, zero) => (rows.some((p) => pick(p) == null) ? null : rows.reduce((total, p) => total + pick(p), zero));
     patch(figures, stats(
       ["Partitions", count(rows.length)],
@@ -58,6 +58,7 @@ function partitions({ signal, bytes, encoded }) {
       ["Under-replicated", count(sum(behind, 0)), sum(behind, 0) && "warn"],
       ["Leaderless", count(sum(leaderless, 0)), sum(leaderless, 0) && "bad"]));
     list.set(rows);
+    return incomplete;
   });
 }
 

@@ -31,6 +31,7 @@ export function topics({ signal, query }) {
   const loaded = poll(signal, list.node, async () => {
     all = await get("topics", signal);
     show();
+    return all.incomplete;
   }, 5000);
   return [heading("Topics", h("button.primary", { onclick: create }, "Create topic")), loaded.node];
 }

@@ -3,12 +3,15 @@ package delayq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/hosttest"
@@ -232,4 +235,52 @@ func TestALastingFailureIsRetriedLessOften(t *testing.T) {
 		}
 		return cmp.Or(err, errGone)
 	})
+}
+
+func TestReleasesWaitForTheTargetsMinInSync(t *testing.T) {
+	r := newRig(t)
+	r.replicas[3].stop()
+	r.hosts.Stop(3)
+	delete(r.replicas, 3)
+	for _, one := range r.replicas {
+		one.target.Configure(partition.Settings{MinInSync: 3})
+	}
+	wait.For(r, "the target to refuse producers", func() bool {
+		feed, _, err := r.replicas[r.targetLeader()].target.OpenFeed(r.Context(), 9)
+		return err == nil && errors.Is(feed.Confirm(r.Context()), kerr.NotEnoughReplicas)
+	})
+	r.stage(batch.Producer{ID: 1}, false, "a x-delay=0", "b x-delay=0")
+
+	// One try, made by hand, shows what comes of all of them.
+	wait.For(r, "a refused release", func() bool {
+		one := r.replicas[r.targetLeader()]
+		ctx, cancel := context.WithTimeout(r.Context(), maxRetryPause)
+		defer cancel()
+		return errors.Is(one.release(ctx, one.target), kerr.NotEnoughReplicas)
+	})
+	r.expect(2)
+
+	r.hosts.Restart(3)
+	r.join(3, true)
+	r.expect(0, "a", "b")
+}
+
+func TestAnUnknownNoteStopsTheReplica(t *testing.T) {
+	r := newRig(t)
+	r.stage(batch.Producer{ID: 1}, false, "far x-delay=3600000")
+	one := r.queue()
+	_ = one.staging.Note(r.Context(), put(nil, formatVersion+1, never-1, 0)) // its outcome races the stop
+	wait.For(r, "every replica to stop serving", func() bool {
+		for _, each := range r.replicas {
+			if _, err := each.Stats(); err == nil {
+				return false
+			}
+		}
+		return true
+	})
+	one.mu.Lock()
+	defer one.mu.Unlock()
+	if one.state.wheel.count != 1 || one.state.nextRun != 0 {
+		t.Errorf("%d records wait, and %d runs were sealed", one.state.wheel.count, one.state.nextRun)
+	}
 }

@@ -72,6 +72,10 @@ func (i instruction) due(appended int64) int64 {
 // digits, and two lengths.
 const addedBytes = len(delaymsg.DueAt) + len(delaymsg.StagedOffset) + 2*(19+2)
 
+// firstSeconds is the least number of ten digits. As Unix seconds those are the years
+// 2001 to 2286, and as milliseconds the first months of 1970.
+const firstSeconds = 1_000_000_000
+
 // admission is what a record must satisfy to be staged.
 type admission struct {
 	maxBytes    int
@@ -94,6 +98,8 @@ func (a admission) check(r batch.Record, now int64, used usage) error {
 		return nil
 	case i.due(now)-now > maxDelayMillis:
 		return invalid("%s is %d, more than 10 years from now; it must be in Unix milliseconds", i.header, i.value)
+	case i.header == delaymsg.DeliverAt && i.value >= firstSeconds && i.value < 10*firstSeconds:
+		return invalid("%s is %d, which looks like seconds and would be due at once; it must be in Unix milliseconds", i.header, i.value)
 	case a.requireKeys && r.Key == nil:
 		return invalid("it has no key, and the topic that it is for is compacted")
 	case size > a.maxBytes:

@@ -27,6 +27,7 @@ func TestPlainKafkaClients(t *testing.T) {
 		"cancel":    {cancels, nil},
 		"refusals":  {refuses, map[string]string{"cleanup.policy": "compact", "max.message.bytes": "2000"}},
 		"lifecycle": {followsItsTarget, nil},
+		"pattern":   {producesBesideAPattern, nil},
 		"holdback":  {holdsBack, map[string]string{"delay.ms": "300"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -80,11 +81,21 @@ func cancels(u *user) {
 	u.expect("kept later")
 }
 
+// With a pattern, franz-go only ever asks for all topics, and must find the staging
+// topic among them.
+func producesBesideAPattern(u *user) {
+	u.send(u.staged("far", "x-delay="+hour))
+	u.client = brokertest.Client(u, u.addrs, kgo.ConsumeRegex(), kgo.ConsumeTopics(".*"+u.topic))
+	u.send(u.staged("near", "x-delay=0"))
+	u.expect("near")
+}
+
 func refuses(u *user) {
 	keyed := func(r *kgo.Record) *kgo.Record { r.Key = []byte("k"); return r }
 	for r, want := range map[*kgo.Record]error{
 		keyed(u.staged("v")):                                    kerr.InvalidRecord,
 		keyed(u.staged("v", "x-delay=soon")):                    kerr.InvalidRecord,
+		keyed(u.staged("seconds", "x-deliver-at=4000000000")):   kerr.InvalidRecord,
 		u.staged("no key", "x-delay=0"):                         kerr.InvalidRecord,
 		keyed(u.staged(strings.Repeat("v", 1900), "x-delay=0")): kerr.MessageTooLarge,
 	} {

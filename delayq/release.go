@@ -21,6 +21,8 @@ const (
 	releaseGap = 5
 	// shedEvery is how often idle payloads are closed, in milliseconds.
 	shedEvery = 2000
+	// commitTimeout ends a wait for more replicas than the target may ask for by then.
+	commitTimeout = 15 * time.Second
 )
 
 // release is the work of the target's leader.
@@ -111,6 +113,8 @@ func (w *window) add(ctx context.Context, write *partition.Write, bytes int) (er
 		return nil
 	}
 	if w.previous != nil {
+		ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+		defer cancel()
 		_, err = w.previous.Wait(ctx)
 	}
 	w.bytes, w.previous = 0, write

@@ -3,7 +3,6 @@ package partition
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -72,14 +71,7 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirm
 		return nil, c.Err
 	}
 	settings := p.settings.Load()
-	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact}
-	if settings.LogAppendTime {
-		rules.AppendTime = time.Now().UnixMilli()
-	}
-	if p.extension != nil {
-		rules.Check = p.extension.Check
-	}
-	b, err := batch.Validate(data, rules)
+	b, untimely, err := p.validate(data, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +90,11 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirm
 		return nil, p.writeError(err)
 	}
 	defer l.leave()
+	if untimely != nil {
+		if _, retry, _ := l.history(w.from.ID).check(b); !retry {
+			return nil, untimely
+		}
+	}
 	if err := l.write(b, w, c.Began); err != nil {
 		return nil, err
 	}

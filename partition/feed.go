@@ -96,12 +96,15 @@ func (f *Feed) replaced() error {
 	return kafkaerr.New(kerr.ProducerFenced, "the feed into %s has failed or been replaced", f.leader.p.name)
 }
 
-// Append queues a well-formed batch without a producer, and keeps it. No setting
-// can refuse it. If one write fails, so do all later ones. After an error from
-// Append, open another Feed.
+// Append queues a well-formed batch without a producer, and keeps it. It is written
+// with AckAll, and synced in spite of Settings.WriteCaching, since its source will
+// forget it. No setting but MinInSync can refuse it. If one write is lost, so are all
+// later ones. After an error from Append, open another Feed.
 func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write, error) {
 	l, p := f.leader, f.leader.p
-	if p.settings.Load().LogAppendTime {
+	settings := p.settings.Load()
+	b.SetProducer(fedProducer)
+	if settings.LogAppendTime {
 		b.SetAppendTime(b.MaxTime())
 	}
 	if err := l.enter(ctx, len(b)); err != nil {
@@ -112,7 +115,11 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write
 		return nil, f.replaced()
 	}
 	b.Stamp(l.next.Load(), l.epoch)
-	w := &Write{leader: l, from: b.Producer(), acks: AckAll, stored: storedOf(b)}
+	w := &Write{leader: l, from: b.Producer(), acks: AckAll, copies: settings.MinInSync, stored: storedOf(b)}
+	if err := w.shortOfReplicas(kerr.NotEnoughReplicas); err != nil {
+		l.feeds[f.source] = nil
+		return nil, err
+	}
 	// A full disk takes commands, and endless retries would use up its reserve.
 	err := l.lead.AdmitsRecords()
 	if err == nil {
@@ -127,6 +134,39 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write
 	}
 	return w, nil
 }
+
+// Confirm waits until Settings.MinInSync replicas hold what the cursor from OpenFeed
+// covers. Without it, that is known only of a majority.
+func (f *Feed) Confirm(ctx context.Context) error {
+	l, p := f.leader, f.leader.p
+	w := &Write{leader: l, from: fedProducer, acks: AckAll, copies: p.settings.Load().MinInSync}
+	if w.copies <= 1 {
+		return nil
+	}
+	if err := w.shortOfReplicas(kerr.NotEnoughReplicas); err != nil {
+		return err
+	}
+	if err := l.enter(ctx, 0); err != nil {
+		return p.writeError(err)
+	}
+	err := l.lead.AdmitsRecords()
+	if err == nil { // whoever holds a later entry holds the earlier ones too
+		w.proposal, err = l.propose(command{kind: barrier}.entry())
+	}
+	l.leave()
+	if err != nil {
+		return p.writeError(err)
+	}
+	_, err = w.Wait(ctx)
+	return err
+}
+
+// fedProducer marks a Feed's batches, so that each replica knows them by themselves.
+// Clients ignore the epoch of a batch without a producer id.
+var fedProducer = batch.Producer{ID: -1, Epoch: -2, Sequence: -1}
+
+// isFed picks entries that no power cut may take.
+func isFed(e log.Entry) bool { return e.Count > 0 && batch.Batch(e.Data).Producer() == fedProducer }
 
 // announcement precedes a Feed's batch, which has no room for a cursor.
 type announcement struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/hosttest"
 	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -122,4 +123,66 @@ func TestAFeedThatAFullDiskRefusesWritesNothing(t *testing.T) {
 		equal(t, "refused", try(), true)
 	}
 	equal(t, "entries written", p.group.Log().Bounds().NextIndex-before, 0)
+}
+
+func TestAFeedWaitsForMinInSync(t *testing.T) {
+	settings := keepAll()
+	settings.MinInSync = 3
+	s := start(t, 3, settings)
+	s.awaitInSync(3)
+	f, _ := s.openFeed()
+	away := s.followerID()
+	must(t, s.open[away].Close()) // its host still answers, so it stays in sync for a while
+	w, err := f.Append(t.Context(), plain("a=1"), []byte("one"))
+	must(t, err)
+	wait.For(t, "a majority to commit", func() bool { return f.leader.p.Cursor(9) != nil })
+	if _, err := w.Wait(briefly(t)); err == nil {
+		t.Fatal("two replicas of three acknowledged the write")
+	}
+	f, cursor := s.openFeed()
+	equal(t, "the cursor", cursor, "one")
+	if f.Confirm(briefly(t)) == nil {
+		t.Fatal("two replicas of three confirmed the cursor")
+	}
+
+	s.stop(away)
+	s.awaitInSync(2)
+	f, _ = s.openFeed()
+	refused(t, f.Confirm(t.Context()), kerr.NotEnoughReplicas)
+	_, err = f.Append(t.Context(), plain("b=refused"), []byte("two"))
+	refused(t, err, kerr.NotEnoughReplicas)
+	_, err = f.Append(t.Context(), plain("c=overtaking"), []byte("three"))
+	refused(t, err, kerr.ProducerFenced)
+
+	s.restart(away)
+	wait.For(t, "a confirmation", func() bool {
+		f, cursor = s.openFeed()
+		return f.Confirm(t.Context()) == nil
+	})
+	equal(t, "the cursor", cursor, "one")
+	s.converge("0:a=1")
+}
+
+func TestAFeedOutlastsAPowerCutInSpiteOfWriteCaching(t *testing.T) {
+	t.Parallel()
+	settings := keepAll()
+	settings.WriteCaching = true
+	disk := faultfs.New(t.TempDir(), 1)
+	s := openOn(t, hosttest.Start(t, 1, func(c *replication.Config) { c.FS = disk }), 1, settings)
+	s.produce(plain("a=1"))
+	f, _ := s.openFeed()
+	w, err := f.Append(t.Context(), plain("b=2"), []byte("fed"))
+	must(t, err)
+	_, err = w.Wait(t.Context())
+	must(t, err)
+	bounds := s.leader().group.Log().Bounds()
+	equal(t, "the first entry that is not synced", bounds.SyncedIndex, bounds.NextIndex)
+
+	disk.Cut()
+	s.stop(1)
+	must(t, disk.Reboot())
+	s.restart(1)
+	_, cursor := s.openFeed()
+	equal(t, "the cursor", cursor, "fed")
+	s.converge("0:a=1 1:b=2")
 }

@@ -28,6 +28,7 @@ type Settings struct {
 	SegmentAge    time.Duration // 0 means 7 days
 	LogAppendTime bool          // replace producers' timestamps with the leader's clock
 	Delay         time.Duration // how long after its append a record becomes readable
+	Admission     Admission     // what each record from a producer must satisfy
 
 	Delete, Compact bool          // the cleanup policy
 	Retention       time.Duration // negative for no limit
@@ -127,7 +128,7 @@ func Open(cfg Config) (*Partition, error) {
 		Settings: settings.forGroup(),
 		Machine:  machine{p},
 
-		AlwaysSync:   isTransactional,
+		AlwaysSync:   func(e log.Entry) bool { return isTransactional(e) || isFed(e) },
 		Gap:          gap,
 		PromptCommit: cfg.Extension != nil,
 	})

@@ -107,6 +107,12 @@ func (b Batch) Producer() Producer {
 	}
 }
 
+// SetProducer replaces who wrote the batch.
+func (b Batch) SetProducer(p Producer) {
+	b.putProducer(p)
+	b.seal()
+}
+
 // Stamp sets the base offset and leader epoch, which lie outside the checksum.
 func (b Batch) Stamp(offset int64, epoch int32) {
 	b.putInt64(baseOffsetAt, offset)

@@ -32,6 +32,10 @@ func (b Batch) putHeader(producer Producer, offsets int32, baseTime int64) {
 	b.Stamp(0, -1)
 	b.putInt32(lastOffsetDeltaAt, offsets-1)
 	b.putInt64(baseTimeAt, baseTime)
+	b.putProducer(producer)
+}
+
+func (b Batch) putProducer(producer Producer) {
 	b.putInt64(producerIDAt, producer.ID)
 	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(producer.Epoch))
 	b.putInt32(baseSequenceAt, producer.Sequence)

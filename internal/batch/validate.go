@@ -1,7 +1,7 @@
 package batch
 
 import (
-	"fmt"
+	"errors"
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,12 +14,14 @@ type Rules struct {
 	MaxBytes    int
 	RequireKeys bool
 	AppendTime  int64 // if not 0, the Unix milliseconds that replace the producer's timestamps
-	// Check, if set, may refuse a record. It is bound as Each's visit is.
+	// Check, if set, may refuse a record. It is bound as Each's visit is. A
+	// POLICY_VIOLATION is no fault of that record, and so names none.
 	Check func(Record) error
 }
 
 // Validate checks a producer's batch down to each record, and sets its greatest
-// timestamp in place. It allocates nothing for an uncompressed batch.
+// timestamp in place. It allocates nothing for a sound, uncompressed batch. If
+// records break the rules, the error is a *BadRecords.
 func Validate(data []byte, rules Rules) (Batch, error) {
 	if len(data) > rules.MaxBytes {
 		return nil, kafkaerr.New(kerr.MessageTooLarge, "the batch has %d bytes, and the topic's max.message.bytes is %d", len(data), rules.MaxBytes)
@@ -80,19 +82,29 @@ func (b Batch) checkRecords(rules Rules) (maxTime int64, err error) {
 	maxTime = math.MinInt64
 	c := b.cursor(records)
 	var r Record
-	for place := int64(0); c.next(&r); place++ {
+	var bad []BadRecord
+	for place := int64(0); len(bad) < MaxBadRecords && c.next(&r); place++ {
 		if delta := r.Offset - c.baseOffset; delta != place {
 			return 0, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has offset delta %d", place, delta)
 		}
+		var refusal error
 		if rules.RequireKeys && r.Key == nil {
-			return 0, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has no key, and the topic is compacted", place)
+			refusal = errNoKey
+		} else if rules.Check != nil {
+			refusal = rules.Check(r)
 		}
-		if rules.Check != nil {
-			if err := rules.Check(r); err != nil {
-				return 0, fmt.Errorf("record %d of the batch: %w", place, err)
+		if refusal != nil {
+			if errors.Is(refusal, kerr.PolicyViolation) {
+				return 0, refusal
 			}
+			bad = append(bad, BadRecord{Index: int32(place), Err: refusal})
 		}
 		maxTime = max(maxTime, r.Time)
 	}
+	if len(bad) > 0 {
+		return 0, &BadRecords{bad}
+	}
 	return maxTime, c.err()
 }
+
+var errNoKey = kafkaerr.New(kerr.InvalidRecord, "it has no key, and the topic is compacted")

@@ -40,6 +40,7 @@ func TestDefaults(t *testing.T) {
 		MinInSync: 1, MaxBatchBytes: 1<<20 + 12, SegmentBytes: 256 << 20, SegmentAge: week,
 		Delete: true, Retention: week, RetentionBytes: -1, DeleteRetention: 24 * time.Hour,
 		MaxCompactionLag: time.Duration(math.MaxInt64).Truncate(time.Millisecond), MinCleanableRatio: 0.5,
+		Admission: partition.Admission{MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64, RefuseDelays: true},
 	}
 	if got := (Overrides{}).Settings(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -52,7 +53,8 @@ func TestEverySettingReachesThePartition(t *testing.T) {
 		"cleanup.policy": " Compact ", "delete.retention.ms": "1", "max.compaction.lag.ms": "3", "min.compaction.lag.ms": "+2",
 		"max.message.bytes": "67108864", "message.timestamp.type": "logappendtime", "min.cleanable.dirty.ratio": ".25",
 		"min.insync.replicas": "3", "retention.bytes": "4", "retention.ms": "-1", "segment.bytes": "2048\r\n",
-		"segment.ms": "5", "write.caching": "TRUE",
+		"segment.ms": "5", "write.caching": "TRUE", "delay.headers": "Ignore",
+		"message.timestamp.before.max.ms": "6", "message.timestamp.after.max.ms": "7", "message.timestamp.difference.max.ms": "8",
 	} {
 		edits = append(edits, Edit{Name: name, Value: value})
 	}
@@ -64,7 +66,7 @@ func TestEverySettingReachesThePartition(t *testing.T) {
 	want := partition.Settings{
 		MinInSync: 3, WriteCaching: true, MaxBatchBytes: 64 << 20, SegmentBytes: 2048, SegmentAge: 5 * ms, LogAppendTime: true,
 		Compact: true, Retention: -ms, RetentionBytes: 4, DeleteRetention: ms, MinCompactionLag: 2 * ms, MaxCompactionLag: 3 * ms,
-		MinCleanableRatio: 0.25,
+		MinCleanableRatio: 0.25, Admission: partition.Admission{LimitTimes: true, MaxBefore: 6, MaxAfter: 7},
 	}
 	if got := overrides.Settings(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -126,6 +128,16 @@ func TestBadEditsNameTheirCause(t *testing.T) {
 	} {
 		if _, err := (Overrides{}).Edited(test.edits); !errors.Is(err, test.code) || !strings.Contains(err.Error(), test.mention) {
 			t.Errorf("%.80v: got %v", test.edits, err)
+		}
+	}
+}
+
+func TestABoundOnFlushingTurnsCachingOff(t *testing.T) {
+	for _, name := range []string{"flush.messages", "flush.ms"} {
+		for bound, want := range map[string]bool{"1": false, "1000": false, forever: true} {
+			if got := (Overrides{"write.caching": "true", name: bound}).Settings().WriteCaching; got != want {
+				t.Errorf("with %s=%s, caching is %v", name, bound, got)
+			}
 		}
 	}
 }

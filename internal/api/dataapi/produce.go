@@ -26,6 +26,13 @@ const (
 	produceTopicIDs     = 13
 )
 
+// One response names at most maxNamed bad records, and gives the causes of the first
+// maxExplained. For the others, clients fall back on the partition's message.
+const (
+	maxNamed     = batch.MaxBadRecords
+	maxExplained = 100
+)
+
 // expired makes a wait return at once.
 var expired = func() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -44,6 +51,7 @@ type production struct {
 	waiting  []queuedBatch
 	failure  error    // the first
 	leaders  []Broker // to which failures point
+	named    int      // bad records in the response
 	retained bool
 }
 
@@ -166,7 +174,21 @@ func (p *production) fail(q queuedBatch, err error) {
 	answer.BaseOffset = -1
 	answer.ErrorCode = errorCode(err, p.response.Version >= produceStorageError)
 	answer.ErrorMessage = kafkaerr.Message(err)
+	if bad, ok := errors.AsType[*batch.BadRecords](err); ok {
+		p.name(answer, bad.Records)
+	}
 	if p.failure == nil {
 		p.failure = err
+	}
+}
+
+// name lets a client tell a batch's bad records from those that it may send again.
+func (p *production) name(answer *kmsg.ProduceResponseTopicPartition, bad []batch.BadRecord) {
+	for _, r := range bad[:min(len(bad), maxNamed-p.named)] {
+		named := kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: r.Index}
+		if p.named++; p.named <= maxExplained {
+			named.ErrorMessage = kafkaerr.Message(r.Err)
+		}
+		answer.ErrorRecords = append(answer.ErrorRecords, named)
 	}
 }

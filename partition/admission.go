@@ -1,0 +1,89 @@
+package partition
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
+)
+
+// Admission is what a topic asks of each record from a producer. The zero value asks
+// nothing. An Extension's Check takes its place.
+type Admission struct {
+	// With LimitTimes, a timestamp may be at most this many milliseconds before
+	// and after the leader's clock, unless Settings.LogAppendTime replaces it.
+	LimitTimes          bool
+	MaxBefore, MaxAfter int64
+	// RefuseDelays refuses a record that was meant for the staging topic.
+	RefuseDelays bool
+}
+
+// validate checks a producer's batch. If only its timestamps are at fault and it has
+// a producer id, that error comes as untimely, beside the batch: it may be a retry of
+// one that was stored while they were in range, and must then be acknowledged.
+func (p *Partition) validate(data []byte, settings *Settings) (b batch.Batch, untimely, err error) {
+	admission, now := settings.Admission, time.Now().UnixMilli()
+	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact}
+	if settings.LogAppendTime {
+		rules.AppendTime, admission.LimitTimes = now, false
+	}
+	rules.Check = func(r batch.Record) error {
+		if p.extension != nil {
+			return p.extension.Check(r)
+		}
+		return admission.check(r, now)
+	}
+	b, err = batch.Validate(data, rules)
+	if !errors.Is(err, kerr.InvalidTimestamp) || batch.Batch(data).Producer().ID < 0 {
+		return b, nil, err
+	}
+	admission.LimitTimes = false
+	if b, other := batch.Validate(data, rules); other == nil {
+		return b, err, nil
+	}
+	return nil, nil, err
+}
+
+func (a *Admission) check(r batch.Record, now int64) error {
+	if a.LimitTimes && r.Time != -1 {
+		// The distances are unsigned, so that no timestamp overflows them.
+		if r.Time < now && uint64(now-r.Time) > uint64(a.MaxBefore) {
+			return kafkaerr.New(kerr.InvalidTimestamp, "its timestamp is %d at the time %d, and message.timestamp.before.max.ms is %d", r.Time, now, a.MaxBefore)
+		}
+		if r.Time > now && uint64(r.Time-now) > uint64(a.MaxAfter) {
+			return kafkaerr.New(kerr.InvalidTimestamp, "its timestamp is %d at the time %d, and message.timestamp.after.max.ms is %d", r.Time, now, a.MaxAfter)
+		}
+	}
+	if !a.RefuseDelays {
+		return nil
+	}
+	if header := strayInstruction(r); header != "" {
+		return kafkaerr.New(kerr.InvalidRecord, "its header %s works only in the staging topic: send it to %s, or set delay.headers=ignore to store it as it is", header, delaymsg.Staging("TOPIC"))
+	}
+	return nil
+}
+
+// strayInstruction returns the name of a header that a staging topic would obey, if
+// any. A copy of a released record has had its delay.
+func strayInstruction(r batch.Record) (found string) {
+	for name, value := range r.Headers() {
+		if delaymsg.Is(name, delaymsg.DueAt) {
+			return ""
+		}
+		for _, header := range [...]string{delaymsg.Delay, delaymsg.DeliverAt, delaymsg.Cancel} {
+			if !delaymsg.Is(name, header) {
+				continue
+			}
+			if n, err := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64); err == nil && n >= 0 {
+				found = header
+			}
+		}
+	}
+	return found
+}

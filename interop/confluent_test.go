@@ -22,7 +22,10 @@ func TestConfluentKafka(t *testing.T) {
 		run(t, nil, "", filepath.Join(dir, "bin", "pip"), "install", "--quiet", "confluent-kafka=="+confluentVersion)
 	})
 	bootstrap := strings.Join(brokertest.Start(t).Addrs(), ",")
-	for _, scenario := range []string{"records", "group classic", "group consumer", "transactions classic", "transactions consumer", "admin"} {
+	for _, scenario := range []string{
+		"records", "group classic", "group consumer", "transactions classic", "transactions consumer", "admin",
+		"refusals", "patterns classic", "patterns consumer",
+	} {
 		t.Run(scenario, func(t *testing.T) {
 			args := append([]string{"testdata/confluent.py", bootstrap}, strings.Fields(scenario)...)
 			run(t, []string{"PYTHONOPTIMIZE="}, "", filepath.Join(venv, "bin", "python"), args...)

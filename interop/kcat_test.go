@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/internal/brokertest"
 )
 
@@ -42,6 +43,25 @@ func TestKcat(t *testing.T) {
 	t.Run("keys and headers", k.testKeysAndHeaders)
 	t.Run("group", k.testGroup)
 	t.Run("transactions", k.testTransactions)
+}
+
+// TestKcatPatterns has a cluster of its own, since it reads every topic.
+func TestKcatPatterns(t *testing.T) {
+	t.Parallel()
+	k := kcat(brokertest.StartWith(t, broker.ClusterConfig{Size: 1}).Addrs())
+	brokertest.CreateTopic(t, k, "eu.orders", 1, nil)
+	k.run(t, "staged\n", "-P", "-t", "__delay.eu.orders", "-H", "x-delay=3600000")
+	k.run(t, "released\n", "-P", "-t", "__delay.eu.orders", "-H", "x-delay=0")
+	k.run(t, "", "-C", "-t", "eu.orders", "-c", "1", "-q")
+	for i, pattern := range []string{`^.*\.orders`, `^.*`} {
+		// It ends once it has been to the end of every partition.
+		if got := k.run(t, "", "-G", fmt.Sprint("group-", i), "-e", "-q", "-X", "auto.offset.reset=earliest", pattern); got != "released\n" {
+			t.Errorf("%s gave %q", pattern, got)
+		}
+	}
+	if got := k.run(t, "", "-C", "-t", "__delay.eu.orders", "-c", "1", "-q", "-X", "client.id=kcat+staged"); got != "staged\n" {
+		t.Errorf("asking for staged records gave %q", got)
+	}
 }
 
 func (k kcat) testList(t *testing.T) {

@@ -3,6 +3,7 @@
 package wiretest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -12,10 +13,13 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
-// ClientID is in the header of every request.
-const ClientID = "wiretest"
+// ClientID is in the header of every request, unless a Conn has its own. It sees all
+// that its rights allow.
+const ClientID = "wiretest" + delaymsg.ReaderSuffix
 
 // patience is generous, since it only decides how soon a broken test fails.
 const patience = 45 * time.Second
@@ -23,6 +27,7 @@ const patience = 45 * time.Second
 // Conn fails its test on any error.
 type Conn struct {
 	net.Conn
+	ClientID       string // empty for the package's
 	t              testing.TB
 	sent, answered int32 // correlation ids
 }
@@ -48,8 +53,10 @@ func Over(t testing.TB, socket net.Conn) *Conn {
 }
 
 // Frame encodes a request, at the version that it has.
-func Frame(req kmsg.Request, correlationID int32) []byte {
-	return kmsg.NewRequestFormatter(kmsg.FormatterClientID(ClientID)).AppendRequest(nil, req, correlationID)
+func Frame(req kmsg.Request, correlationID int32) []byte { return frame(ClientID, req, correlationID) }
+
+func frame(clientID string, req kmsg.Request, correlationID int32) []byte {
+	return kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, req, correlationID)
 }
 
 // SendBytes sends anything at all.
@@ -65,7 +72,7 @@ func (c *Conn) Send(reqs ...kmsg.Request) {
 	c.t.Helper()
 	var frames []byte
 	for _, req := range reqs {
-		frames = append(frames, Frame(req, c.sent)...)
+		frames = append(frames, frame(cmp.Or(c.ClientID, ClientID), req, c.sent)...)
 		c.sent++
 	}
 	c.SendBytes(frames)

@@ -32,8 +32,8 @@ def expect_error(code: int, action: Callable[[], object]) -> None:
         raise AssertionError(f"succeeded, want error {code}")
 
 
-def create(topic: str, partitions: int) -> None:
-    only(ADMIN.create_topics([NewTopic(topic, partitions, 3)]))
+def create(topic: str, partitions: int, settings: dict[str, str] | None = None) -> None:
+    only(ADMIN.create_topics([NewTopic(topic, partitions, 3, config=settings or {})]))
 
 
 def numbers(start: int, stop: int) -> list[bytes]:
@@ -176,5 +176,55 @@ def admin() -> None:
     assert "managed" not in ADMIN.list_topics(timeout=PATIENCE).topics
 
 
-SCENARIOS: dict[str, Callable[..., None]] = {f.__name__: f for f in (records, group, transactions, admin)}
+def refusals() -> None:
+    create("strict", 1, {"cleanup.policy": "compact", "message.timestamp.before.max.ms": "3600000"})
+
+    def codes(topic: str, *batch: dict[str, Any]) -> list[int]:
+        """Sends one batch, and returns each record's error."""
+        producer = Producer(BROKERS | {"linger.ms": 60_000, "batch.num.messages": len(batch)})
+        producer.list_topics(topic, PATIENCE)
+        got: list[int] = []
+        for fields in batch:
+            producer.produce(topic, b"v", partition=0, on_delivery=lambda e, _: got.append(e and e.code()), **fields)
+        while len(got) < len(batch):  # a flush would not wait for the batch to fill
+            producer.poll(0.05)
+        return got
+
+    # Where only one record is named, librdkafka gives its code to all.
+    bad, other = KafkaError.INVALID_RECORD, KafkaError._INVALID_DIFFERENT_RECORD
+    keyed, delayed = {"key": b"k"}, {"headers": {"x-delay": "1"}}
+    expect(codes("strict", keyed, {}, keyed, keyed | delayed), [other, bad, other, bad])
+    expect(codes("__delay.strict", keyed | delayed, delayed, keyed), [other, bad, bad])
+    expect(codes("strict", keyed | {"timestamp": 1}), [KafkaError.INVALID_TIMESTAMP])
+
+
+def patterns(protocol: str) -> None:
+    name = f"patterns-{protocol}"
+    create(name, 1)
+    producer = Producer(BROKERS)
+    for value, delay in (b"staged", "3600000"), (b"released", "0"):
+        producer.produce(f"__delay.{name}", value, headers={"x-delay": delay})
+        producer.flush(PATIENCE)
+        producer.list_topics(timeout=PATIENCE)
+
+    member = consumer(name, {"group.protocol": protocol, "enable.partition.eof": True})
+    member.subscribe(["^.*"])
+    ended: set[tuple[str | None, int | None]] = set()
+    ours: list[bytes | None] = []
+    deadline = time.monotonic() + PATIENCE
+    while not ours or not ended >= {(p.topic, p.partition) for p in member.assignment()}:
+        assert time.monotonic() < deadline, f"gave up with {ours}"
+        for message in member.consume(1000, 0.05):
+            if error := message.error():
+                expect(error.code(), KafkaError._PARTITION_EOF)
+                ended.add((message.topic(), message.partition()))
+            elif name in (message.topic() or ""):
+                ours.append(message.value())
+    expect(ours, [b"released"])
+    member.close()
+
+
+SCENARIOS: dict[str, Callable[..., None]] = {
+    f.__name__: f for f in (records, group, transactions, admin, refusals, patterns)
+}
 SCENARIOS[sys.argv[2]](*sys.argv[3:])

@@ -23,6 +23,9 @@ const (
 	// maxAutoCreate is how many topics one request creates. For any more the
 	// client is told to ask again.
 	maxAutoCreate = 100
+	// metadataFlagsStaging is the first version in which a staging topic is marked as
+	// internal. kafka-go, which asks with version 8, cannot produce to one that is.
+	metadataFlagsStaging = 9
 )
 
 // topicRef is a topic as a client names it: by id unless that is zero.
@@ -67,9 +70,9 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 		out := kmsg.NewMetadataResponseTopic()
 		denial := ref.check(c.Rights, img)
 		if t, ok := ref.find(img); ok && denial == nil {
-			// The flag keeps a subscription by pattern from reading staged records early.
+			// The flag keeps it out of some clients' patterns. To the others it looks empty.
 			_, staging := delaymsg.Target(t.Name)
-			out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.Internal || staging
+			out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.Internal || staging && req.Version >= metadataFlagsStaging
 			out.Partitions = b.partitions(t, live)
 			if req.IncludeTopicAuthorizedOperations {
 				out.AuthorizedOperations = c.Rights.Operations(access.Topic, t.Name)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -85,4 +86,20 @@ func TestDescribeCluster(t *testing.T) {
 			expect(t, "controller endpoints", ask[*kmsg.DescribeClusterResponse](t, v, v, req).ErrorCode, kerr.MismatchedEndpointType)
 		}
 	})
+}
+
+// Some producers only ever ask for all topics.
+func TestAStagingTopicIsListedForEveryClient(t *testing.T) {
+	t.Parallel()
+	name := fresh()
+	create(t, name)
+	staging := delaymsg.Staging(name)
+	wait.For(t, "the staging topic", func() bool { return describe(t, 1, staging).ErrorCode == 0 })
+	for version, internal := range map[int16]bool{8: false, 9: true, 12: true} {
+		all := ask[*kmsg.MetadataResponse](t, 1, version, kmsg.NewPtrMetadataRequest()).Topics
+		at := slices.IndexFunc(all, func(t kmsg.MetadataResponseTopic) bool { return *t.Topic == staging })
+		if at < 0 || all[at].IsInternal != internal {
+			t.Errorf("version %d lists it at %d, or with the wrong flag", version, at)
+		}
+	}
 }

@@ -61,8 +61,8 @@ type source struct {
 	topic     string // empty for an unknown id
 	committed bool   // it is read only to the stable offset
 	asked     *kmsg.FetchRequestTopicPartition
-	partition *partition.Partition
-	countFrom int64 // the first offset that is not in fetch.counted
+	partition *partition.Partition // nil, without an error, if its records are hidden
+	countFrom int64                // the first offset that is not in fetch.counted
 
 	err     error
 	leader  *Leader // nil unless err points to one
@@ -76,7 +76,7 @@ func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchReques
 		f.errorCode = kerr.FetchSessionIDNotFound.Code
 		return f
 	}
-	if allFound := f.resolve(b, c.Rights); allFound {
+	if allFound := f.resolve(b, c); allFound {
 		f.await(ctx)
 		f.recheck(c.Rights)
 	}
@@ -93,7 +93,7 @@ func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchReques
 
 // resolve lists the partitions. As in Kafka, one that is named twice is
 // answered once, in its first place and on its last terms.
-func (f *fetch) resolve(b Backend, rights *access.Rights) (allFound bool) {
+func (f *fetch) resolve(b Backend, c wire.Client) (allFound bool) {
 	count := 0
 	for _, t := range f.req.Topics {
 		count += len(t.Partitions)
@@ -115,7 +115,9 @@ func (f *fetch) resolve(b Backend, rights *access.Rights) (allFound bool) {
 				places[key] = place
 				s := source{ref: key.topicRef, committed: f.req.IsolationLevel == readCommitted}
 				s.offsets = partition.Offsets{Start: -1, End: -1, Stable: -1}
-				s.topic, s.partition, s.err = b.find(rights, access.Read, s.ref, asked.Partition)
+				s.topic, s.partition, s.err = b.find(s.ref, func(name string) (*partition.Partition, error) {
+					return b.shown(c, access.Read, name, asked.Partition)
+				})
 				allFound = allFound && s.err == nil
 				f.sources = append(f.sources, s)
 			}
@@ -132,11 +134,15 @@ func (f *fetch) await(ctx context.Context) {
 	}
 	wake := make(chan struct{}, 1)
 	for i := range f.sources {
-		f.sources[i].partition.Watch(wake)
+		if p := f.sources[i].partition; p != nil {
+			p.Watch(wake)
+		}
 	}
 	defer func() {
 		for i := range f.sources {
-			f.sources[i].partition.Unwatch(wake)
+			if p := f.sources[i].partition; p != nil {
+				p.Unwatch(wake)
+			}
 		}
 	}()
 	deadline := time.NewTimer(timeout(f.req.MaxWaitMillis))
@@ -160,6 +166,9 @@ func (f *fetch) hasEnough() bool {
 	defer recycle(records)
 	for i := range f.sources {
 		s := &f.sources[i]
+		if s.partition == nil {
+			continue
+		}
 		missing := min(int(f.req.MinBytes), maxFetchBytes) - f.counted
 		ask := s.readRequest(s.countFrom, min(missing-1, maxPartitionBytes))
 		if err := s.partition.Read(ask, records); err != nil || records.More {
@@ -179,7 +188,12 @@ func (f *fetch) hasEnough() bool {
 func (f *fetch) read() {
 	sharers := 0
 	for i := range f.sources {
-		if s := &f.sources[i]; s.err == nil {
+		switch s := &f.sources[i]; {
+		case s.err != nil:
+		case s.partition == nil: // no offset is out of range, so that no reader stops
+			end := max(s.asked.FetchOffset, 0)
+			s.offsets = partition.Offsets{End: end, Stable: end}
+		default:
 			s.offsets, s.err = s.partition.Offsets(s.asked.CurrentLeaderEpoch)
 			if s.hasRecords() {
 				sharers++
@@ -189,7 +203,7 @@ func (f *fetch) read() {
 	room, batches := min(max(int(f.req.MaxBytes), 0), maxFetchBytes), 0
 	for i := range f.sources {
 		s := &f.sources[i]
-		if s.err != nil || s.asked.FetchOffset == s.offsets.End {
+		if s.err != nil || s.partition == nil || s.asked.FetchOffset == s.offsets.End {
 			continue
 		}
 		limit := min(int(s.asked.PartitionMaxBytes), room)

@@ -39,7 +39,7 @@ func (b Backend) listOffsets(_ context.Context, c wire.Client, req *kmsg.ListOff
 			answer.Partition = asked.Partition
 			if mentions[topicPartition{t.Topic, asked.Partition}] > 1 {
 				answer.ErrorCode = kerr.InvalidRequest.Code
-			} else if found, err := b.findOffset(c.Rights, req, t.Topic, asked); err != nil {
+			} else if found, err := b.findOffset(c, req, t.Topic, asked); err != nil {
 				answer.ErrorCode = kafkaerr.Code(err)
 			} else {
 				answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Time, found.Epoch
@@ -51,16 +51,16 @@ func (b Backend) listOffsets(_ context.Context, c wire.Client, req *kmsg.ListOff
 	return resp
 }
 
-func (b Backend) findOffset(rights *access.Rights, req *kmsg.ListOffsetsRequest, topic string, asked kmsg.ListOffsetsRequestTopicPartition) (partition.Found, error) {
-	part, err := b.partitionFor(rights, access.Describe, topic, asked.Partition)
-	if isInternal(err) {
+func (b Backend) findOffset(c wire.Client, req *kmsg.ListOffsetsRequest, topic string, asked kmsg.ListOffsetsRequestTopicPartition) (partition.Found, error) {
+	part, err := b.shown(c, access.Describe, topic, asked.Partition)
+	if err != nil {
+		return partition.Found{}, err
+	}
+	if part == nil {
 		if asked.Timestamp == earliest || asked.Timestamp == latest {
 			return partition.Found{Offset: 0, Time: -1, Epoch: -1}, nil
 		}
 		return notFound, nil
-	}
-	if err != nil {
-		return partition.Found{}, err
 	}
 	var found partition.Found
 	switch ms := asked.Timestamp; {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/partition"
 )
@@ -20,15 +19,15 @@ type topicRef struct {
 
 var errUnknownTopicID = kafkaerr.New(kerr.UnknownTopicID, "no topic has that id")
 
-// find returns a topic's name, and the local replica of one of its partitions.
-func (b Backend) find(rights *access.Rights, op access.Operation, ref topicRef, index int32) (name string, part *partition.Partition, err error) {
+// find returns a topic's name, and the local replica that open gives for that name.
+func (b Backend) find(ref topicRef, open func(name string) (*partition.Partition, error)) (name string, part *partition.Partition, err error) {
 	if !ref.byID {
-		part, err = b.partitionFor(rights, op, ref.name, index)
+		part, err = open(ref.name)
 		return ref.name, part, err
 	}
 	name, ok := b.TopicName(ref.id)
 	if ok {
-		part, err = b.partitionFor(rights, op, name, index)
+		part, err = open(name)
 		_, ok = b.TopicName(ref.id) // or else the replica may be a namesake's
 	}
 	if !ok {
@@ -36,11 +35,6 @@ func (b Backend) find(rights *access.Rights, op access.Operation, ref topicRef, 
 	}
 	return name, part, err
 }
-
-// isInternal reports whether Backend.Partition refused a topic as internal.
-// Requests that only describe records answer that it has none, since tools
-// send them for every topic and give up at the first error.
-func isInternal(err error) bool { return errors.Is(err, kerr.InvalidTopicException) }
 
 // Broker is a broker's address for clients.
 type Broker struct {

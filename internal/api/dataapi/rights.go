@@ -27,7 +27,9 @@ func (b Backend) destination(rights *access.Rights, req *kmsg.ProduceRequest, t 
 			return "", nil, err
 		}
 	}
-	return b.find(rights, access.Write, topicRef{t.Topic, t.TopicID, req.Version >= produceTopicIDs}, in.Partition)
+	return b.find(topicRef{t.Topic, t.TopicID, req.Version >= produceTopicIDs}, func(name string) (*partition.Partition, error) {
+		return b.partitionFor(rights, access.Write, name, in.Partition)
+	})
 }
 
 func checkProducer(rights *access.Rights, transactionalID *string, b batch.Batch) error {
@@ -49,7 +51,8 @@ func checkProducer(rights *access.Rights, transactionalID *string, b batch.Batch
 // right to it meanwhile.
 func (f *fetch) recheck(rights *access.Rights) {
 	for i := range f.sources {
-		s := &f.sources[i]
-		s.err = rights.Check(access.Read, access.Topic, s.topic)
+		if s := &f.sources[i]; s.partition != nil {
+			s.err = rights.Check(access.Read, access.Topic, s.topic)
+		}
 	}
 }

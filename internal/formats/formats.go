@@ -1,5 +1,5 @@
 // Package formats numbers the formats that a broker stores, or speaks to other
-// brokers. Whoever raises one keeps reading the older ones, and adds a fixture
+// brokers. Whoever raises one keeps reading the released ones, which have fixtures
 // in internal/release.
 package formats
 

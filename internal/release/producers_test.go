@@ -109,10 +109,9 @@ func (c *cluster) checkTransactions(want *contents) {
 	for id, stated := range want.Transactions {
 		got, age := c.transaction(id), time.Since(want.Written)
 		timedOut := stated.State == "Ongoing" && age > state.MaxTimeout && (got.State == "PrepareAbort" || got.State == "CompleteAbort")
-		forgotten := stated.State != "Ongoing" && age > state.Retention && got == transaction{}
 		if timedOut {
 			same(c.t, "the producer of "+id, got.Producer, stated.Producer)
-		} else if !forgotten {
+		} else {
 			same(c.t, "transaction "+id, got, stated)
 		}
 		if stated.State == "Ongoing" {

@@ -15,8 +15,6 @@ import (
 const (
 	MaxTimeout    = 15 * time.Minute
 	MaxPartitions = 10_000
-	// Retention is how long an id outlasts its last use.
-	Retention = 7 * 24 * time.Hour
 )
 
 // Producer is the identity under which a client writes.

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/queuemsg"
+	"github.com/raftwood/raftwood/internal/topicname"
 )
 
 const maxConcurrency = 20_000
@@ -44,7 +46,8 @@ type Config struct {
 	DrainTimeout time.Duration
 
 	// OnError hears of trouble that Run gets over, such as an acknowledgement
-	// lost in a failover. It may be called concurrently. Default: none.
+	// lost in a failover, or a handler's panic. It may be called concurrently.
+	// Default: panics go to the standard logger, and the rest nowhere.
 	OnError func(error)
 
 	// The rest are settings of the queue, and so of all its workers. Run stores
@@ -80,13 +83,17 @@ func (c Config) check() error {
 	case min(c.Limit, c.MaxAttempts) < 0 || min(c.DrainTimeout, c.Backoff, c.MaxBackoff, c.Lock) < 0:
 		return errors.New("a count or a duration in the Config is negative")
 	}
-	return nil
+	return topicname.Check(c.Topics...)
 }
 
 func (c Config) withDefaults() Config {
 	c.Concurrency, c.DrainTimeout = max(c.Concurrency, 1), cmp.Or(c.DrainTimeout, 30*time.Second)
 	if c.OnError == nil {
-		c.OnError = func(error) {}
+		c.OnError = func(err error) {
+			if errors.Is(err, errPanic) {
+				log.Print(err)
+			}
+		}
 	}
 	return c
 }

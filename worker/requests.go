@@ -13,6 +13,7 @@ import (
 
 	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
 const (
@@ -41,10 +42,13 @@ func batches(acks []ack, also []partition) map[[16]byte]map[int32][]ackBatch {
 	slices.SortFunc(acks, func(a, b ack) int { return cmp.Compare(a.offset, b.offset) })
 	for _, a := range acks {
 		list := of(a.part)[a.part.index]
-		if n := len(list) - 1; n >= 0 && list[n].LastOffset+1 == a.offset && list[n].AcknowledgeTypes[0] == int8(a.verdict) {
+		if n := len(list) - 1; n >= 0 && list[n].LastOffset+1 == a.offset && list[n].AcknowledgeTypes[0] == int8(a.verdict) &&
+			queuemsg.StageOf(&list[n].UnknownTags) == a.stage {
 			list[n].LastOffset++
 		} else {
-			of(a.part)[a.part.index] = append(list, ackBatch{FirstOffset: a.offset, LastOffset: a.offset, AcknowledgeTypes: []int8{int8(a.verdict)}})
+			b := ackBatch{FirstOffset: a.offset, LastOffset: a.offset, AcknowledgeTypes: []int8{int8(a.verdict)}}
+			a.stage.Put(&b.UnknownTags)
+			of(a.part)[a.part.index] = append(list, b)
 		}
 	}
 	return topics
@@ -95,6 +99,9 @@ func (s *session) fetchRequest(t turn) *kmsg.ShareFetchRequest {
 	req := &kmsg.ShareFetchRequest{
 		GroupID: &s.Queue, MemberID: &s.member, ShareSessionEpoch: s.epoch, MaxWaitMillis: int32(t.wait.Milliseconds()),
 		MinBytes: 1, MaxBytes: fetchBytes, MaxRecords: int32(t.records), BatchSize: int32(t.records), ShareAcquireMode: recordLimit,
+	}
+	if s.epoch == 0 {
+		queuemsg.PromiseStages(&req.UnknownTags)
 	}
 	var added []partition
 	for p := range t.wanted {
@@ -160,15 +167,20 @@ func (s *session) enqueue(part partition, p kmsg.ShareFetchResponseTopicPartitio
 	defer s.mu.Unlock()
 	records, renewAt := decoded.Records, s.renewal(time.Now())
 	for _, acquired := range p.AcquiredRecords {
+		crashes := queuemsg.CrashesOf(&acquired.UnknownTags)
 		for offset := acquired.FirstOffset; offset <= acquired.LastOffset; offset++ {
 			for len(records) > 0 && records[0].Offset < offset {
 				records = records[1:]
 			}
 			if len(records) == 0 || records[0].Offset > offset {
-				s.acks = append(s.acks, ack{part, offset, absent})
+				s.acks = append(s.acks, ack{part, offset, absent, 0})
 				continue
 			}
-			j := &job{Record: recordOf(records[0], int(acquired.DeliveryCount)), from: s, part: part, renewAt: renewAt}
+			if s.draining {
+				s.acks = append(s.acks, ack{part, offset, kgo.AckRelease, queuemsg.Unstarted})
+				continue
+			}
+			j := &job{Record: recordOf(records[0], int(acquired.DeliveryCount)), from: s, part: part, renewAt: renewAt, crashes: crashes}
 			j.ctx, j.cancel = context.WithCancel(s.handlerCtx)
 			s.held[j], s.waiting = true, append(s.waiting, j)
 			s.arrived.Signal()

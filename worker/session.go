@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
 const (
@@ -33,6 +35,8 @@ type session struct {
 	wanted map[partition]string // with their topics' names; replaced, never changed
 	held   map[*job]bool        // their locks are believed to stand
 	acks   []ack
+	// planned and ended count its turns.
+	planned, ended int
 
 	epoch int32
 	known map[partition]string // what the broker's session has
@@ -43,6 +47,7 @@ type ack struct {
 	part    partition
 	offset  int64
 	verdict kgo.AckStatus
+	stage   queuemsg.Stage
 }
 
 // turn is what one request is to do.
@@ -82,7 +87,7 @@ func (s *session) run() {
 		if _, partial := errors.AsType[partitionError](err); err != nil && !partial {
 			s.restart(t, err)
 		}
-		if t.closes {
+		if s.endTurn(t); t.closes {
 			return
 		}
 		if failures++; err == nil {
@@ -100,12 +105,13 @@ func (s *session) plan() turn {
 	now := time.Now()
 	t := turn{acks: s.acks, wanted: s.wanted, wait: pollWait, closes: s.draining && len(s.held) == 0}
 	s.acks = nil
+	s.planned++
 	for j := range s.held {
 		t.wait = min(t.wait, j.renewAt.Sub(now))
 	}
 	if t.renews = t.wait <= 0; t.renews {
 		for j := range s.held {
-			t.acks, j.renewAt = append(t.acks, ack{j.part, j.Offset, kgo.AckRenew}), s.renewal(now)
+			t.acks, j.renewAt = append(t.acks, ack{j.part, j.Offset, kgo.AckRenew, j.stage}), s.renewal(now)
 		}
 	} else if len(t.wanted) > 0 {
 		t.records = s.room()
@@ -114,6 +120,24 @@ func (s *session) plan() turn {
 		s.taken, t.wait = s.taken+t.records, min(t.wait, limitedWait)
 	}
 	return t
+}
+
+func (s *session) endTurn(t turn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended = s.planned; t.closes {
+		s.ended = math.MaxInt
+	}
+	s.answered.Broadcast()
+}
+
+// flush waits until the broker has answered all that is now due to be sent, or the
+// locks concerned are given up. It needs mu, which it lets go of meanwhile.
+func (s *session) flush() {
+	notify.Poke(s.wake)
+	for next := s.planned + 1; s.ended < next; {
+		s.answered.Wait()
+	}
 }
 
 func (s *session) renewal(now time.Time) time.Time { return now.Add(min(s.lock/3, maxRenewal)) }

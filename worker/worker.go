@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -24,12 +23,14 @@ import (
 // Record is a piece of work.
 type Record struct {
 	consumer.Record
-	// Attempt counts from 1. One that a failover cut short is not counted.
+	// Attempt counts from 1. One that a failover cut short is not counted, nor is
+	// one that ended with its worker, until the record is shown to be the cause.
 	Attempt int
 }
 
 // Handler does the work. Returning nil accepts the record, a Permanent error
-// makes it a dead letter, and any other error has it tried again.
+// makes it a dead letter, and any other error has it tried again. So does a
+// panic, whose stack goes to Config.OnError.
 //
 // The record's lock is renewed for as long as the handler runs. ctx ends if the
 // lock is lost all the same, or at the end of Config.DrainTimeout.
@@ -64,37 +65,33 @@ type worker struct {
 	member  string
 	handler Handler
 
-	handlerCtx context.Context // the parent of each job's
-	drain      context.CancelFunc
-	stale      chan struct{} // says that a leader has moved
-	running    sync.WaitGroup
+	handlerCtx context.Context    // the parent of each job's
+	taking     context.Context    // no handler starts after its end
+	drain      context.CancelFunc // ends taking
+	stale      chan struct{}      // says that a leader has moved
+	running    sync.WaitGroup     // the sessions
+	handlers   sync.WaitGroup
 
-	mu       sync.Mutex // guards the rest, and what sessions say it does
-	arrived  sync.Cond
+	mu       sync.Mutex         // guards the rest, and what sessions say it does
+	arrived  sync.Cond          // a job may be able to start
+	answered sync.Cond          // a session has ended a turn
 	sessions map[int32]*session // by broker
 	waiting  []*job
-	open     int // jobs that wait or run
-	ahead    int // how many may wait
-	taken    int // counts against Limit, as do fetches under way
+	open     int   // jobs that wait or run
+	busy     int   // jobs that run
+	cramped  []int // the company of each of those that has less than Concurrency
+	ahead    int   // how many may wait
+	taken    int   // counts against Limit, as do fetches under way
 	handled  int
 	draining bool
 	closed   bool
 	denial   error // of a right, which ends Run
 }
 
-type job struct {
-	Record
-	from    *session
-	part    partition
-	ctx     context.Context
-	cancel  context.CancelFunc
-	renewAt time.Time
-}
-
-// Run hands records to handler until ctx ends. It then takes no more, finishes
-// those it has, sends their acknowledgements and returns nil. It outlasts the
-// failures of brokers, and returns an error only if it cannot start or the
-// cluster refuses it.
+// Run hands records to handler until ctx ends. It then gives back those that no
+// handler has begun, finishes the others, sends their acknowledgements and returns
+// nil. It outlasts the failures of brokers, and returns an error only if it cannot
+// start or the cluster refuses it.
 func Run(ctx context.Context, cfg Config, handler Handler) error {
 	if err := cfg.check(); err != nil {
 		return err
@@ -109,7 +106,7 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 			Config: cfg.withDefaults(), client: cl, member: rand.Text(), handler: handler,
 			stale: make(chan struct{}, 1), sessions: map[int32]*session{},
 		}
-		w.arrived.L = &w.mu
+		w.arrived.L, w.answered.L = &w.mu, &w.mu
 		err = w.run(ctx)
 	} else if ctx.Err() != nil {
 		return nil
@@ -122,29 +119,36 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 
 func (w *worker) run(ctx context.Context) (err error) {
 	lasting := context.WithoutCancel(ctx)
-	ctx, w.drain = context.WithCancel(ctx)
+	w.taking, w.drain = context.WithCancel(ctx)
 	defer w.drain()
 	var abort context.CancelFunc
 	w.handlerCtx, abort = context.WithCancel(lasting)
 	defer abort()
 
-	var others sync.WaitGroup
 	for range w.Concurrency {
-		others.Go(w.work)
+		w.handlers.Go(w.work)
 	}
+	var member sync.WaitGroup
 	membership, leave := context.WithCancel(lasting)
-	others.Go(func() {
+	member.Go(func() {
 		err = w.belong(membership)
 		w.drain()
 	})
 
-	<-ctx.Done()
+	<-w.taking.Done()
 	defer time.AfterFunc(w.DrainTimeout, abort).Stop()
-	w.update(func() { w.draining = true })
+	w.update(func() {
+		w.draining = true
+		for _, j := range w.waiting {
+			w.giveBack(j)
+		}
+		w.waiting = nil
+	})
 	w.running.Wait()
 	w.update(func() { w.closed = true })
 	leave()
-	others.Wait()
+	member.Wait()
+	w.handlers.Wait()
 	return cmp.Or(err, w.denial)
 }
 
@@ -167,69 +171,10 @@ func (w *worker) wakeSessions() {
 func (w *worker) room() int {
 	room := max(0, w.Concurrency+w.ahead-w.open)
 	switch {
-	case w.draining:
+	case w.draining, len(w.cramped) > 0: // other workers are quicker
 		return 0
 	case w.Limit > 0:
 		return max(0, min(room, w.Limit-w.taken))
 	}
 	return room
-}
-
-// work runs one handler after another.
-func (w *worker) work() {
-	for j := w.next(); j != nil; j = w.next() {
-		if j.ctx.Err() != nil {
-			w.update(func() { w.answer(j, kgo.AckRelease); w.taken-- })
-			continue
-		}
-		began := time.Now()
-		err := w.handler(j.ctx, j.Record)
-		j.cancel()
-		verdict := kgo.AckAccept
-		if _, hopeless := errors.AsType[permanent](err); hopeless {
-			verdict = kgo.AckReject
-		} else if err != nil {
-			verdict = kgo.AckRelease
-		}
-		w.finish(j, verdict, time.Since(began))
-	}
-}
-
-// next returns nil once the worker has closed.
-func (w *worker) next() *job {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for len(w.waiting) == 0 {
-		if w.closed {
-			return nil
-		}
-		w.arrived.Wait()
-	}
-	j := w.waiting[0]
-	w.waiting[0], w.waiting = nil, w.waiting[1:]
-	return j
-}
-
-// answer ends a job. It needs mu.
-func (w *worker) answer(j *job, verdict kgo.AckStatus) {
-	w.open--
-	if s := j.from; s.held[j] {
-		delete(s.held, j)
-		s.acks = append(s.acks, ack{j.part, j.Offset, verdict})
-	}
-}
-
-func (w *worker) finish(j *job, verdict kgo.AckStatus, took time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.answer(j, verdict)
-	if most := w.Concurrency * int(aheadTime/max(took, aheadTime/maxAhead)); w.ahead < most {
-		w.ahead++
-	} else {
-		w.ahead = max(most, w.ahead/2)
-	}
-	if w.handled++; w.handled == w.Limit {
-		w.drain()
-	}
-	w.wakeSessions()
 }

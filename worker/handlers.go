@@ -1,0 +1,168 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/queuemsg"
+)
+
+type job struct {
+	Record
+	from    *session
+	part    partition
+	ctx     context.Context
+	cancel  context.CancelFunc
+	renewAt time.Time
+
+	// A job with crashes may be what killed its workers, so it is a suspect.
+	crashes queuemsg.Crashes
+	stage   queuemsg.Stage // set only on a suspect
+}
+
+// narrowing is the factor by which each further crash cuts a suspect's company.
+const narrowing = 8
+
+// company returns how many handlers may run while j's does, its own included. One
+// crash is no reason to slow down, since most have other causes. After more, the
+// company shrinks until a crash can have but one cause.
+func (w *worker) company(j *job) int {
+	most := w.Concurrency
+	for crashes := j.crashes; crashes > 1 && most > 1; crashes-- {
+		most = max(1, most/narrowing)
+	}
+	return most
+}
+
+// mayStart reports whether the first job that waits has room to run. It needs mu.
+func (w *worker) mayStart() bool {
+	if len(w.waiting) == 0 || w.taking.Err() != nil {
+		return false
+	}
+	return w.busy < w.company(w.waiting[0]) && (len(w.cramped) == 0 || w.busy < slices.Min(w.cramped))
+}
+
+// work runs one handler after another.
+func (w *worker) work() {
+	for j := w.next(); j != nil; j = w.next() {
+		w.handle(j)
+	}
+}
+
+// next returns nil once the worker has closed.
+func (w *worker) next() *job {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for !w.mayStart() {
+		if w.closed {
+			return nil
+		}
+		w.arrived.Wait()
+	}
+	j := w.waiting[0]
+	w.waiting[0], w.waiting = nil, w.waiting[1:]
+	w.busy++
+	company := w.company(j)
+	if company < w.Concurrency {
+		w.cramped = append(w.cramped, company)
+	}
+	if w.mayStart() { // those behind it may have waited only for it
+		w.arrived.Signal()
+	}
+	if j.crashes > 0 && j.from.held[j] {
+		// The broker must know before the handler can kill this process.
+		if j.stage, j.renewAt = queuemsg.Started, (time.Time{}); company == 1 {
+			j.stage = queuemsg.StartedAlone
+		}
+		j.from.flush()
+	}
+	return j
+}
+
+// handle runs a job's handler, and answers for it however that ends.
+func (w *worker) handle(j *job) {
+	if j.ctx.Err() != nil {
+		w.update(func() { w.giveBack(j); w.vacate(j) })
+		return
+	}
+	verdict, began, returned := kgo.AckRelease, time.Now(), false
+	defer func() {
+		if !returned {
+			cause := recover()
+			if cause == nil { // nothing stops a Goexit
+				cause = "it called runtime.Goexit"
+				defer w.handlers.Go(w.work)
+			}
+			w.OnError(panicError(j, cause))
+		}
+		j.cancel()
+		w.finish(j, verdict, time.Since(began))
+	}()
+	err := w.handler(j.ctx, j.Record)
+	if _, hopeless := errors.AsType[permanent](err); hopeless {
+		verdict = kgo.AckReject
+	} else if err == nil {
+		verdict = kgo.AckAccept
+	}
+	returned = true
+}
+
+var errPanic = errors.New("the handler panicked")
+
+// panicError must be called while the handler's stack is still there.
+func panicError(j *job, cause any) error {
+	err, ok := cause.(error)
+	if !ok {
+		err = fmt.Errorf("%v", cause)
+	}
+	return fmt.Errorf("%w at offset %d of %s-%d: %w\n%s", errPanic, j.Offset, j.Topic, j.Partition, err, debug.Stack())
+}
+
+func (w *worker) finish(j *job, verdict kgo.AckStatus, took time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.answer(j, verdict, 0)
+	if most := w.Concurrency * int(aheadTime/max(took, aheadTime/maxAhead)); w.ahead < most {
+		w.ahead++
+	} else {
+		w.ahead = max(most, w.ahead/2)
+	}
+	if w.handled++; w.handled == w.Limit {
+		w.drain()
+	}
+	if j.stage == queuemsg.StartedAlone {
+		j.from.flush() // or else the next handler's crash would be laid to this job
+	}
+	w.vacate(j)
+	w.wakeSessions()
+}
+
+// vacate frees the room that next gave to a job. It needs mu.
+func (w *worker) vacate(j *job) {
+	w.busy--
+	if i := slices.Index(w.cramped, w.company(j)); i >= 0 {
+		w.cramped = slices.Delete(w.cramped, i, i+1)
+	}
+}
+
+// giveBack ends a job that no handler has begun, which costs it no attempt. It needs mu.
+func (w *worker) giveBack(j *job) {
+	j.cancel()
+	w.answer(j, kgo.AckRelease, queuemsg.Unstarted)
+	w.taken--
+}
+
+// answer ends a job. It needs mu.
+func (w *worker) answer(j *job, verdict kgo.AckStatus, stage queuemsg.Stage) {
+	w.open--
+	if s := j.from; s.held[j] {
+		delete(s.held, j)
+		s.acks = append(s.acks, ack{j.part, j.Offset, verdict, stage})
+	}
+}

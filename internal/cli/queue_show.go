@@ -14,20 +14,17 @@ func queueNames(ctx context.Context, a admin) ([]string, error) {
 
 func queueList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Aliases: []string{"ls"}, Short: "List queues, with their records waiting, in flight, retrying and dead",
+		Use: "list", Aliases: []string{"ls"}, Short: "List queues, with their records waiting, in flight, retrying, dead and lost",
 		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
 			queues, err := inspect.Queues(ctx, a.raw)
-			if err != nil {
-				return err
-			}
-			return show(queues, func(t table) {
-				t.row("QUEUE", "WORKERS", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD")
+			return show(queues, err, func(t table) {
+				t.row("QUEUE", "WORKERS", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST")
 				for _, q := range queues {
-					t.row(q.Queue, q.Workers, q.Waiting, q.InFlight, q.Retrying, q.Dead)
+					t.row(q.Queue, q.Workers, q.Waiting, q.InFlight, q.Retrying, q.Dead, q.Lost)
 				}
 			})
 		})
@@ -40,14 +37,11 @@ func queueDescribe(r *remote) *cobra.Command {
 		Use: "describe QUEUE", Short: "Show a queue's settings, and its records in each partition",
 		Args: operands, ValidArgsFunction: r.complete(queueNames),
 	}
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
 			report, err := inspect.Queue(ctx, a.raw, args[0])
-			if err != nil {
-				return err
-			}
-			return show(report, func(t table) { drawQueue(t, report) })
+			return show(report, err, func(t table) { drawQueue(t, report) })
 		})
 	}
 	return cmd
@@ -63,8 +57,8 @@ func drawQueue(t table, r inspect.QueueReport) {
 		t.row(setting, r.Settings[setting])
 	}
 	t.row()
-	t.row("TOPIC", "PARTITION", "START", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD")
+	t.row("TOPIC", "PARTITION", "START", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST")
 	for _, p := range r.Partitions {
-		t.row(p.Topic, p.Partition, p.Start, p.Waiting, p.InFlight, p.Retrying, p.Dead)
+		t.row(p.Topic, p.Partition, p.Start, p.Waiting, p.InFlight, p.Retrying, p.Dead, p.Lost)
 	}
 }

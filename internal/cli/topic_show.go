@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -44,36 +45,50 @@ func topicList(r *remote) *cobra.Command {
 	return cmd
 }
 
+type topicReport struct {
+	inspect.TopicReport
+	Holds []inspect.RetentionHold `json:"retention_held_by"`
+}
+
 func topicDescribe(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "describe TOPIC",
-		Short:             "Show a topic's partitions, offsets and settings",
+		Short:             "Show a topic's partitions, offsets and settings, and the queues that hold its retention back",
 		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 	}
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			report, err := inspect.DescribeTopic(ctx, a.Client, args[0])
-			if err != nil {
+			topic, err := inspect.DescribeTopic(ctx, a.Client, args[0])
+			if err != nil && !inspect.IsIncomplete(err) {
 				return err
 			}
-			if report.Settings == nil {
+			if topic.Settings == nil {
 				fmt.Fprintln(cmd.ErrOrStderr(), "The settings are left out: they need describe-configs on the topic.")
 			}
-			return show(report, func(t table) { drawTopic(t, report) })
+			holds, unknown := inspect.RetentionHolds(ctx, a.raw, topic)
+			report := topicReport{topic, holds}
+			return show(report, cmp.Or(err, unknown), func(t table) { drawTopic(t, report) })
 		})
 	}
 	return cmd
 }
 
-func drawTopic(t table, r inspect.TopicReport) {
+func drawTopic(t table, r topicReport) {
 	t.row("Topic", r.Name)
 	t.row("ID", r.ID)
 	t.row()
 	t.row("PARTITION", "LEADER", "EPOCH", "REPLICAS", "IN-SYNC", "START", "END")
 	for _, p := range r.Partitions {
 		t.row(p.Partition, p.Leader, p.Epoch, p.Replicas, p.InSync, p.Start, p.End)
+	}
+	if len(r.Holds) > 0 {
+		t.row()
+		t.row("RETENTION WAITS FOR QUEUE", "OFFSETS", "PARTITIONS")
+	}
+	for _, h := range r.Holds {
+		t.row(h.Queue, h.Offsets, h.Partitions)
 	}
 	if r.Settings == nil {
 		return

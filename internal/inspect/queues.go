@@ -15,17 +15,13 @@ import (
 	"github.com/raftwood/raftwood/internal/queuemsg"
 )
 
-// QueueNames returns the names in order.
+// QueueNames returns the names in order. The error may be Incomplete.
 func QueueNames(ctx context.Context, cl *kgo.Client) (names []string, err error) {
-	listed, err := (&kmsg.ListGroupsRequest{TypesFilter: []string{"share"}}).RequestWith(ctx, cl)
-	if err != nil {
-		return nil, err
-	}
-	for _, g := range listed.Groups {
+	listed, err := ListGroups(ctx, cl, "share")
+	for _, g := range listed {
 		names = append(names, g.Group)
 	}
-	slices.Sort(names)
-	return slices.Compact(names), kerr.ErrorForCode(listed.ErrorCode)
+	return names, err
 }
 
 // QueueCounts has no Waiting while a partition has no leader.
@@ -34,6 +30,7 @@ type QueueCounts struct {
 	InFlight int64  `json:"inFlight"`
 	Retrying int64  `json:"retrying"`
 	Dead     int64  `json:"dead"`
+	Lost     int64  `json:"lost"` // offsets deleted before the queue had finished them
 	Owed     int64  `json:"deadLettersOwed"`
 }
 
@@ -58,24 +55,27 @@ type QueueReport struct {
 }
 
 // Queues lists by name the queues that the user may describe, and that are not
-// deleted meanwhile.
+// deleted meanwhile. The error is Incomplete if a queue or a figure may be missing.
 func Queues(ctx context.Context, cl *kgo.Client) ([]QueueSummary, error) {
-	names, err := QueueNames(ctx, cl)
-	if err != nil {
-		return nil, Refusal("cannot list queues", err, "")
+	names, unknown := QueueNames(ctx, cl)
+	if unknown != nil && !IsIncomplete(unknown) {
+		return nil, unknown
 	}
 	queues := []QueueSummary{}
 	for _, queue := range names {
-		if report, err := countQueue(ctx, cl, queue); err == nil {
-			queues = append(queues, report.QueueSummary)
-		} else if !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.GroupAuthorizationFailed) {
-			return nil, Refusal(fmt.Sprintf("queue %q", queue), err, "")
+		report, err := countQueue(ctx, cl, queue)
+		if err == nil {
+			queues, err = append(queues, report.QueueSummary), report.whyUnknown()
+		}
+		if !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.GroupAuthorizationFailed) {
+			unknown = cmp.Or(unknown, Refusal(fmt.Sprintf("queue %q", queue), err, ""))
 		}
 	}
-	return queues, nil
+	return queues, Incomplete(unknown)
 }
 
 // Queue describes a queue. It leaves out the settings if the user may not see them.
+// The error is Incomplete if a partition's figures are missing.
 func Queue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport, error) {
 	report, err := countQueue(ctx, cl, queue)
 	var settings []client.GroupSetting
@@ -89,7 +89,20 @@ func Queue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport, erro
 			report.Changed = append(report.Changed, s.Name)
 		}
 	}
-	return report, Refusal(fmt.Sprintf("queue %q", queue), err, "")
+	subject := fmt.Sprintf("queue %q", queue)
+	if err != nil {
+		return report, Refusal(subject, err, "")
+	}
+	return report, Incomplete(Refusal(subject, report.whyUnknown(), ""))
+}
+
+func (r *QueueReport) whyUnknown() error {
+	for _, p := range r.Partitions {
+		if p.Waiting == nil {
+			return errNoLeader(p.Topic, p.Partition)
+		}
+	}
+	return nil
 }
 
 func countQueue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport, error) {
@@ -124,7 +137,7 @@ func countQueue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport,
 
 func (r *QueueReport) add(topic string, p kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition) {
 	c := queuemsg.CountsOf(&p.UnknownTags)
-	counts := QueueCounts{nil, c.InFlight, c.Retrying, c.Dead, c.Owed}
+	counts := QueueCounts{nil, c.InFlight, c.Retrying, c.Dead, c.Lost, c.Owed}
 	if p.Lag >= 0 {
 		counts.Waiting = new(max(0, p.Lag-c.InFlight-c.Retrying))
 	}
@@ -134,5 +147,6 @@ func (r *QueueReport) add(topic string, p kmsg.DescribeShareGroupOffsetsResponse
 		*r.Waiting += *counts.Waiting
 	}
 	r.InFlight, r.Retrying, r.Dead, r.Owed = r.InFlight+c.InFlight, r.Retrying+c.Retrying, r.Dead+c.Dead, r.Owed+c.Owed
+	r.Lost += c.Lost
 	r.Partitions = append(r.Partitions, QueuePartition{topic, p.Partition, p.StartOffset, counts})
 }

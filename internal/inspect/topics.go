@@ -44,8 +44,8 @@ type SettingReport struct {
 	Default bool   `json:"default"`
 }
 
-// DescribeTopic leaves out the offsets that it cannot learn, and the settings if
-// the user may not see them.
+// DescribeTopic leaves out the settings if the user may not see them. The error is
+// Incomplete if it cannot learn an offset.
 func DescribeTopic(ctx context.Context, a *kadm.Client, topic string) (TopicReport, error) {
 	detail, err := Topic(ctx, a, topic)
 	if err != nil {
@@ -66,7 +66,16 @@ func DescribeTopic(ctx context.Context, a *kadm.Client, topic string) (TopicRepo
 			Start: listedOffset(starts, topic, p.Partition), End: listedOffset(ends, topic, p.Partition),
 		})
 	}
+	for _, p := range report.Partitions {
+		if HoldsRecords(detail) && (p.Start == nil || p.End == nil) {
+			return report, Incomplete(errNoLeader(topic, p.Partition))
+		}
+	}
 	return report, nil
+}
+
+func errNoLeader(topic string, partition int32) error {
+	return fmt.Errorf("no leader of %s-%d has answered; are brokers down?", topic, partition)
 }
 
 // Offsets returns the starts and ends of the topics, with gaps where it gets none.

@@ -81,7 +81,7 @@ func (p *Partition) Expired() (int64, error) {
 		return -1, p.notLeader()
 	}
 	start, end := p.bounds()
-	expired, err := expiredByAge(lg, start, p.settings.Load(), time.Now())
+	expired, err := expiredByAge(lg, start, p.settings.Load(), p.Now())
 	if err != nil {
 		return -1, p.readError(err)
 	}
@@ -96,7 +96,7 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 	}
 	end = l.visibleEnd(start, end)
 	oversize := min(oversizeSegments(lg.Segments(), start, settings.RetentionBytes), end)
-	expired, err := expiredByAge(lg, start, settings, time.Now())
+	expired, err := expiredByAge(lg, start, settings, l.p.Now())
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/raftwood/raftwood/broker"
@@ -18,6 +19,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if args := os.Getenv(mortalVariable); args != "" {
+		beMortal(strings.Fields(args))
+	}
 	dir, err := os.MkdirTemp("", "worker-test-")
 	if err == nil {
 		err = errors.Join(runIn(dir, m), os.RemoveAll(dir))

@@ -27,6 +27,7 @@ func queueOf(t *testing.T, values ...string) (context.Context, worker.Config) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	topic := rand.Text()
+	brokertest.CreateTopic(t, brokers, topic, 1, nil) // which a killed worker cannot keep to itself
 	publish(topic, values...)
 	return ctx, worker.Config{Brokers: brokers, Queue: "q" + topic, Topics: []string{topic}, OnError: func(err error) { t.Error(err) }}
 }
@@ -144,6 +145,7 @@ func TestRefusals(t *testing.T) {
 	for want, edit := range map[string]func(*worker.Config){
 		"Config.Queue is empty":       func(c *worker.Config) { c.Queue = "" },
 		"Config.Topics":               func(c *worker.Config) { c.Topics = nil },
+		"only ASCII letters":          func(c *worker.Config) { c.Topics = []string{"a,b"} },
 		"is negative":                 func(c *worker.Config) { c.Backoff = -1 },
 		"must be 100 to":              func(c *worker.Config) { c.Lock = time.Millisecond },
 		"does not start with __":      func(c *worker.Config) { c.DeadLetters = "__consumer_offsets" },

@@ -229,6 +229,16 @@ func (s scene) testQueues(t *testing.T) {
 	expect(t, m, 0, "queue_in_flight_records", queue...)
 	expect(t, m, 1, "queue_dead_records", queue...)
 	expect(t, m, 4, "fetched_records_total", "topic=jobs")
+
+	expect(t, m, 0, "queue_retention_held_records", queue...)
+	_, err := s.admin.AlterTopicConfigs(s.ctx, []kadm.AlterConfig{{Name: "retention.ms", Value: new("1")}}, "jobs")
+	must(t, err)
+	s.AwaitSum(t, 6, "queue_retention_held_records", queue...)
+	var before kadm.Offsets
+	before.AddOffset("jobs", 0, 9, -1)
+	_, err = s.admin.DeleteRecords(s.ctx, before)
+	must(t, err)
+	s.AwaitSum(t, 5, "queue_lost_records", queue...)
 }
 
 func (s scene) testLint(t *testing.T) {

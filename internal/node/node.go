@@ -100,7 +100,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 
 	n.replicas = replicas.Start(replicas.Config{
 		Host: n.host, Controller: n.controller, Machines: n.machines,
-		CleanEvery: cfg.CleanEvery, Logger: n.logger, Released: n.meter.Released,
+		CleanEvery: cfg.CleanEvery, Logger: n.logger, Released: n.meter.Released, Retain: n.queues.Retain,
 	})
 	n.onClose(n.replicas.Close)
 

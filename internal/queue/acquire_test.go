@@ -12,38 +12,32 @@ import (
 )
 
 func TestDamageAfterAReadReachesNoExcerptOrLetter(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	hosts := hosttest.Start(t, 1)
 	p, err := partition.Open(partition.Config{Host: hosts.Host(1), Group: 1, Name: "jobs-0", Replicas: hosts.IDs(), Found: true})
-	must(err)
+	must(t, err)
 	wait.For(t, "a leader", func() bool { _, err := p.Offsets(-1); return err == nil })
 	b, err := batch.Build(batch.None, batch.Producer{ID: -1}, batch.Record{Value: []byte("first")}, batch.Record{Value: []byte("second")})
-	must(err)
+	must(t, err)
 	write, err := p.Append(t.Context(), b, partition.AckAll)
-	must(err)
+	must(t, err)
 	_, err = write.Wait(t.Context())
-	must(err)
+	must(t, err)
 
 	q := &queue{replica: p, epoch: -1}
 	var read partition.Records
 	defer read.Release()
 	source, err := q.batchAt(1, &read)
-	must(err)
+	must(t, err)
 	hosts.FlipBit(1, source, 7) // the base offset, which the batch's own checksum leaves out
 	hosts.FlipBit(1, []byte("second"), 0)
 
 	var letters batch.Builder
-	must(q.enclose(&letters, window.Letter{Offset: 1}, &read, new(excerpts)))
+	must(t, q.enclose(&letters, window.Letter{Offset: 1}, &read, new(excerpts)))
 	taken := window.Delivery{}
 	taken.First, taken.Last = 1, 1
 	for name, got := range map[string]batch.Batch{"letter": letters.Finish(0), "excerpt": q.excerpts.cut(source, []window.Delivery{taken})} {
 		values := ""
-		must(got.Each(func(r batch.Record) bool { values += string(r.Value); return true }))
+		must(t, got.Each(func(r batch.Record) bool { values += string(r.Value); return true }))
 		if values != "second" {
 			t.Errorf("the %s holds %q", name, values)
 		}

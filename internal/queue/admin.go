@@ -175,7 +175,7 @@ func (m *Manager) keepHouse() {
 // that a failover left with no worker to start their queue. What fails is tried
 // in a later round.
 func (m *Manager) tidy(s *shard, group string, checkLife bool) {
-	life, summaries := s.Summarize(group, time.Now().UnixMilli())
+	life, summaries := s.Summarize(group, m.Host.Now().UnixMilli())
 	c := store.Command{Group: []byte(group), Life: life}
 	if checkLife {
 		present, err := m.life(m.ctx, group)

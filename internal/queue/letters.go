@@ -104,7 +104,7 @@ func (q *queue) send(letters []window.Letter, first int64) (last int64, err erro
 	}
 	index := to.Partition % int32(len(target.Partitions)) // it may have been made again, smaller
 	return call[int64](q.ctx, q.m, target.Partitions[index].Group, postService, parcel{
-		To: Partition{target.ID, index}, sender: sender{[]byte(q.group), q.at.Raft, q.born}, First: first, Records: b.Finish(time.Now().UnixMilli()),
+		To: Partition{target.ID, index}, sender: sender{[]byte(q.group), q.at.Raft, q.born}, First: first, Records: b.Finish(q.m.Host.Now().UnixMilli()),
 	})
 }
 
@@ -115,7 +115,7 @@ func (q *queue) enclose(b *batch.Builder, l window.Letter, read *partition.Recor
 		return err
 	}
 	r, found := batch.Record{}, false
-	if source != nil {
+	if source != nil && !source.IsControl() {
 		index, err := cache.of(source)
 		if err != nil {
 			return err

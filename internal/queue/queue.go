@@ -228,7 +228,7 @@ func (q *queue) advance() (now int64) {
 			q.window.Rules.MaxAttempts, q.window.Rules.DeadLetters = math.MaxInt16, window.Address{}
 		}
 	}
-	now = time.Now().UnixMilli()
+	now = q.m.Host.Now().UnixMilli()
 	q.window.Advance(now)
 	return now
 }

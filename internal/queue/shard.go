@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -102,7 +101,7 @@ func (m *Manager) serveSummary(ctx context.Context, c store.Command, _ []byte) (
 	if t := s.serving(); t == nil || t.Confirm(ctx) != nil {
 		return nil, errNoShard
 	}
-	if life, all := s.Summarize(string(c.Group), time.Now().UnixMilli()); life == c.Life {
+	if life, all := s.Summarize(string(c.Group), m.Host.Now().UnixMilli()); life == c.Life {
 		return all, nil
 	}
 	return nil, nil

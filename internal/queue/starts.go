@@ -47,7 +47,7 @@ func (o origin) in(p *partition.Partition, epoch int32) (int64, error) {
 	case o.Ago == 0 || err != nil:
 		return end, err
 	}
-	found, err := p.FindTime(epoch, max(0, time.Now().Add(-o.Ago).UnixMilli()))
+	found, err := p.FindTime(epoch, max(0, p.Now().Add(-o.Ago).UnixMilli()))
 	if found.Offset < 0 {
 		return end, err
 	}

@@ -45,7 +45,12 @@ func (s *Set) startCleaners() {
 	}
 }
 
-func (*replica) retain(ctx context.Context, p *partition.Partition) error { return p.Retain(ctx) }
+func (r *replica) retain(ctx context.Context, p *partition.Partition) error {
+	if retain := r.set.cfg.Retain; retain != nil {
+		return retain(ctx, r.topic.Load().ID, r.index, p)
+	}
+	return p.Retain(ctx)
+}
 
 // sweep offers the workers every replica that they do not already have, in rounds.
 func (c cleaner) sweep(s *Set, due chan<- *replica) {

@@ -37,13 +37,18 @@ func newFixture(t *testing.T, cluster *broker.Cluster, settings ...string) *fixt
 	f.cl = f.client()
 	brokertest.CreateTopic(t, cluster.Addrs(), f.name, 1, nil)
 	f.id = f.topic().ID
-	edits := map[string]*string{queuemsg.Start: new("earliest")}
+	f.configure(append([]string{queuemsg.Start, "earliest"}, settings...)...)
+	f.createGroup()
+	return f
+}
+
+// configure takes the names and values of the queue's settings.
+func (f *fixture) configure(settings ...string) {
+	edits := map[string]*string{}
 	for pair := range slices.Chunk(settings, 2) {
 		edits[pair[0]] = &pair[1]
 	}
-	f.must(client.SetGroupSettings(ctx, f.cl, f.name, edits))
-	f.createGroup()
-	return f
+	f.must(client.SetGroupSettings(f.ctx, f.cl, f.name, edits))
 }
 
 func (f *fixture) must(err error) {
@@ -118,12 +123,15 @@ type member struct {
 	conn   *kgo.Client
 	leader *kgo.Broker
 	member string
+	index  int32
 	epoch  int32
 }
 
-func (f *fixture) join() *member {
+func (f *fixture) join() *member { return f.joinAt(0) }
+
+func (f *fixture) joinAt(index int32) *member {
 	conn := f.client()
-	return &member{fixture: f, conn: conn, leader: conn.Broker(int(f.topic().Partitions[0].Leader)), member: rand.Text()}
+	return &member{fixture: f, conn: conn, leader: conn.Broker(int(f.topic().Partitions[index].Leader)), index: index, member: rand.Text()}
 }
 
 func (m *member) request(most int32, patience time.Duration) *kmsg.ShareFetchRequest {
@@ -131,7 +139,7 @@ func (m *member) request(most int32, patience time.Duration) *kmsg.ShareFetchReq
 	return &kmsg.ShareFetchRequest{
 		GroupID: &m.name, MemberID: &m.member, ShareSessionEpoch: m.epoch - 1, MaxRecords: most, MaxBytes: 1 << 20, ShareAcquireMode: 1,
 		MaxWaitMillis: int32(patience.Milliseconds()),
-		Topics:        []kmsg.ShareFetchRequestTopic{{TopicID: m.id, Partitions: []kmsg.ShareFetchRequestTopicPartition{{}}}},
+		Topics:        []kmsg.ShareFetchRequestTopic{{TopicID: m.id, Partitions: []kmsg.ShareFetchRequestTopicPartition{{Partition: m.index}}}},
 	}
 }
 
@@ -179,7 +187,7 @@ func decode(p kmsg.ShareFetchResponseTopicPartition) []*kgo.Record {
 
 func (m *member) ack(want error, verdict kgo.AckStatus, offsets ...int64) {
 	m.Helper()
-	var p kmsg.ShareAcknowledgeRequestTopicPartition
+	p := kmsg.ShareAcknowledgeRequestTopicPartition{Partition: m.index}
 	for _, offset := range offsets {
 		p.AcknowledgementBatches = append(p.AcknowledgementBatches,
 			kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch{FirstOffset: offset, LastOffset: offset, AcknowledgeTypes: []int8{int8(verdict)}})

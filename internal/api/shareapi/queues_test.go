@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/queuemsg"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/producer"
@@ -167,17 +166,13 @@ func testRetention(f *fixture) {
 	f.produce(f.cl, "abcde")
 	m := f.join()
 	m.take("0", "1")
-	var before kadm.Offsets
-	before.AddOffset(f.name, 0, 4, -1)
-	deleted, err := kadm.NewClient(f.cl).DeleteRecords(f.ctx, before)
-	f.must(err)
-	f.must(deleted.Error())
+	f.deleteRecords(4)
 	m.expect("4")
 	m.ack(nil, kgo.AckRelease, 0)
 	m.ack(nil, kgo.AckAccept, 1)
 	m.expect()
-	if start, lag, _ := f.describe(); start != 4 || lag != 1 {
-		f.Errorf("start %d, lag %d", start, lag)
+	if start, lag, counts := f.describe(); start != 4 || lag != 1 || counts.Lost != 3 {
+		f.Errorf("start %d, lag %d, %+v", start, lag, counts)
 	}
 }
 
@@ -232,7 +227,7 @@ func TestRestart(t *testing.T) {
 	m.expect("0", "1", "2", "3", "4", "5")
 	m.ack(nil, kgo.AckAccept, 1, 3)
 	m.ack(nil, kgo.AckRelease, 2)
-	f.must(client.SetGroupSettings(f.ctx, f.cl, f.name, map[string]*string{queuemsg.Backoff: new("3600000")}))
+	f.configure(queuemsg.Backoff, "3600000")
 	m.ack(nil, kgo.AckRelease, 0, 4, 5)
 	for id := range int32(3) {
 		f.must(f.cluster.StopNode(id + 1))

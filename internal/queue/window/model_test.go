@@ -8,15 +8,18 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/internal/queue/window"
+	"github.com/raftwood/raftwood/internal/queuemsg"
 	_ "github.com/raftwood/raftwood/internal/seeded"
 )
 
 // fate is what the model knows of one offset.
 type fate struct {
-	done, settled, dead bool // settled is done and known to be stored
-	attempts, failed    int16
-	due, lockedUntil    int64
-	owner               window.Owner
+	done, settled, dead, lost bool // settled is done and known to be stored
+	crashes                   queuemsg.Crashes
+	stage                     queuemsg.Stage
+	attempts, failed          int16
+	due, lockedUntil          int64
+	owner                     window.Owner
 }
 
 // world runs a Window, its stored Progress, and a model of both that looks at
@@ -51,17 +54,43 @@ func (x *world) catchUp() {
 	for i := range x.live {
 		f := &x.live[i]
 		if f.owner != 0 && f.lockedUntil <= x.now {
-			x.fail(i)
+			x.forfeit(i)
 		}
-		f.done = f.done || x.keys[i] < 0 || int64(i) < x.floor && f.owner == 0
+		if !f.done && int64(i) < x.floor && f.owner == 0 {
+			f.done, f.lost = true, true // also where there was no record, which nobody can tell now
+		}
+		f.done = f.done || x.keys[i] < 0
 	}
+}
+
+func (x *world) forfeit(offset int) {
+	f := &x.live[offset]
+	if f.owner&window.Reporting == 0 || !x.rules.CountCrashes {
+		x.fail(offset)
+		return
+	}
+	if f.crashes == 0 || f.stage >= queuemsg.Started {
+		f.crashes++
+	}
+	if f.stage == queuemsg.StartedAlone {
+		f.attempts = max(f.attempts, int16(f.crashes-1))
+		x.fail(offset)
+	} else {
+		x.refund(offset)
+	}
+}
+
+func (x *world) refund(offset int) {
+	f := &x.live[offset]
+	f.attempts--
+	f.owner, f.failed, f.due = 0, f.attempts, 0
 }
 
 func (x *world) fail(offset int) {
 	f := &x.live[offset]
 	switch f.owner = 0; {
 	case int64(offset) < x.floor:
-		f.done = true
+		f.done, f.lost = true, true
 	case f.attempts >= x.rules.MaxAttempts:
 		f.done, f.dead = true, true
 	default:
@@ -83,7 +112,9 @@ func (x *world) eligible(offset int) bool {
 	return !f.done && f.owner == 0 && f.due <= x.now
 }
 
-var owners = rapid.SampledFrom([]window.Owner{1, 2, 3})
+var owners = rapid.SampledFrom([]window.Owner{1, 2 | window.Reporting, 3 | window.Reporting})
+
+var stages = rapid.SampledFrom([]queuemsg.Stage{0, queuemsg.Unstarted, queuemsg.Started, queuemsg.StartedAlone})
 
 func (x *world) acquire(t *rapid.T) {
 	owner, most := owners.Draw(t, "owner"), rapid.IntRange(1, 6).Draw(t, "most")
@@ -93,23 +124,24 @@ func (x *world) acquire(t *rapid.T) {
 			free--
 		}
 	}
-	var want, got [][2]int64
+	var want, got [][3]int64
 	for i := range x.live {
 		if f := &x.live[i]; len(want) < min(most, free) && x.eligible(i) {
 			f.owner, f.attempts, f.lockedUntil = owner, f.attempts+1, x.now+x.rules.Lock.Milliseconds()
-			want = append(want, [2]int64{int64(i), int64(f.attempts)})
+			f.stage = 0
+			want = append(want, [3]int64{int64(i), int64(f.attempts), int64(f.crashes)})
 		}
 	}
 	if first, ok := x.w.FirstReady(0); ok {
 		taken, _ := x.w.Acquire(owner, window.Span{First: first, Last: int64(len(x.keys))}, most)
 		for _, d := range taken {
 			for offset := d.First; offset <= d.Last; offset++ {
-				got = append(got, [2]int64{offset, int64(d.Attempt)})
+				got = append(got, [3]int64{offset, int64(d.Attempt), int64(d.Crashes)})
 			}
 		}
 	}
 	if !slices.Equal(got, want) {
-		t.Fatalf("handed out offsets and attempts %v, want %v", got, want)
+		t.Fatalf("handed out offsets, attempts and crashes %v, want %v", got, want)
 	}
 }
 
@@ -124,7 +156,7 @@ func (x *world) acknowledge(t *rapid.T) {
 			if n := len(acks) - 1; n >= 0 && acks[n].Last == int64(i-1) {
 				acks[n].Last, acks[n].Verdicts = int64(i), append(acks[n].Verdicts, verdict)
 			} else {
-				acks = append(acks, window.Ack{Span: window.Span{First: int64(i), Last: int64(i)}, Verdicts: []int8{verdict}})
+				acks = append(acks, window.Ack{Span: window.Span{First: int64(i), Last: int64(i)}, Verdicts: []int8{verdict}, Stage: stages.Draw(t, "stage")})
 			}
 		}
 	}
@@ -137,9 +169,14 @@ func (x *world) acknowledge(t *rapid.T) {
 		for i, verdict := range a.Verdicts {
 			switch f := &x.live[int(a.First)+i]; verdict {
 			case window.Release:
-				x.fail(int(a.First) + i)
+				if a.Stage == queuemsg.Unstarted {
+					x.refund(int(a.First) + i)
+				} else {
+					f.crashes = 0
+					x.fail(int(a.First) + i)
+				}
 			case window.Renew:
-				f.lockedUntil = x.now + x.rules.Lock.Milliseconds()
+				f.lockedUntil, f.stage = x.now+x.rules.Lock.Milliseconds(), a.Stage
 			default:
 				f.owner, f.done, f.dead = 0, true, verdict == window.Reject
 			}
@@ -152,7 +189,7 @@ func (x *world) abandon(t *rapid.T) {
 	x.w.Abandon(owner)
 	for i, f := range x.live {
 		if f.owner == owner {
-			x.fail(i)
+			x.forfeit(i)
 		}
 	}
 }
@@ -177,7 +214,7 @@ func (x *world) failover(t *rapid.T) {
 	}
 	x.w, x.change, x.live = window.New(x.stored.Clone(), x.rules), nil, make([]fate, len(x.keys))
 	for i, f := range x.durable {
-		x.live[i] = fate{done: f.done, settled: f.done, dead: f.dead, attempts: f.failed, failed: f.failed, due: f.due}
+		x.live[i] = fate{done: f.done, settled: f.done, dead: f.dead, lost: f.lost, crashes: f.crashes, attempts: f.failed, failed: f.failed, due: f.due}
 	}
 	for i := range x.floor {
 		x.live[i].settled = true
@@ -203,6 +240,15 @@ func (x *world) checkStored(t *rapid.T) {
 	if x.stored.Start != int64(start) {
 		t.Fatalf("the stored start is %d, want %d", x.stored.Start, start)
 	}
+	var lost int64
+	for _, f := range x.durable {
+		if f.lost {
+			lost++
+		}
+	}
+	if x.stored.Lost != lost {
+		t.Fatalf("%d offsets count as lost, want %d", x.stored.Lost, lost)
+	}
 	for i := 1; i < len(x.stored.Runs); i++ {
 		if a, b := x.stored.Runs[i-1], x.stored.Runs[i]; a.Last >= b.First || a.Last+1 == b.First && a.Outcome == b.Outcome {
 			t.Fatalf("runs overlap or are not merged: %v", x.stored.Runs)
@@ -216,7 +262,7 @@ func TestWindowMatchesModel(t *testing.T) {
 		x := &world{now: 1000, rules: window.Rules{
 			Lock: 100 * time.Millisecond, MaxLocks: rapid.IntRange(1, 12).Draw(t, "locks"), MaxAttempts: rapid.Int16Range(1, 5).Draw(t, "attempts"),
 			Backoff: rapid.SampledFrom([]time.Duration{0, 20 * time.Millisecond}).Draw(t, "backoff"), MaxBackoff: 60 * time.Millisecond,
-			DeadLetters: window.Address{Topic: "dead"},
+			DeadLetters: window.Address{Topic: "dead"}, CountCrashes: rapid.Bool().Draw(t, "crashes"),
 		}}
 		x.w = window.New(window.Progress{}, x.rules)
 		steps := []func(*rapid.T){

@@ -33,7 +33,7 @@ func (r *remote) withStaging(ctx context.Context, topic string, fn func(context.
 			return err
 		}
 		s := staging{Staging: found}
-		if s.client, err = client.Connect(ctx, client.Config{Brokers: r.brokers, Credentials: r.credentials}, client.TopicsByName()); err != nil {
+		if s.client, err = client.Connect(ctx, client.Config{Brokers: r.brokers, Credentials: r.credentials}, client.OwnRequests()); err != nil {
 			return err
 		}
 		defer s.client.Close()

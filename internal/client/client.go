@@ -23,6 +23,8 @@ const (
 	// DefaultBroker is where "raftwood dev" listens first.
 	DefaultBroker = "127.0.0.1:9092"
 
+	defaultID = "raftwood"
+
 	// MaxBatchBytes is the largest record batch that a topic can be set to take.
 	MaxBatchBytes = 64 << 20
 
@@ -39,6 +41,7 @@ const (
 	dialTimeout    = 3 * time.Second
 	connectTimeout = 15 * time.Second
 	secondLook     = 2 * time.Second
+	produceTimeout = 5 * time.Second
 	requestRetries = 60
 )
 
@@ -67,7 +70,7 @@ func (c Config) brokers() []string {
 // override the shared ones.
 func Connect(ctx context.Context, cfg Config, extra ...kgo.Opt) (*kgo.Client, error) {
 	if cfg.ID == "" {
-		cfg.ID = "raftwood"
+		cfg.ID = defaultID
 	}
 	secure, err := Secure(cfg.Credentials)
 	if err != nil {

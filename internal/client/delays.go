@@ -1,52 +1,123 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/delaymsg"
-	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
+// ReaderID returns the client id with which to read topics. Staged records are
+// shown only to an id that asks for them.
+func ReaderID(id string, topics []string) string {
+	staging := slices.ContainsFunc(topics, func(name string) bool {
+		_, staging := delaymsg.Target(name)
+		return staging
+	})
+	if staging && !delaymsg.IsReader(id) {
+		return cmp.Or(id, defaultID) + delaymsg.ReaderSuffix
+	}
+	return id
+}
+
 // AskDelays sends req to the leader of its partition, trying through elections
-// until ctx ends. cl needs the option TopicsByName.
+// until ctx ends. cl needs the option OwnRequests.
 func AskDelays(ctx context.Context, cl *kgo.Client, req delaymsg.Request) (resp *delaymsg.Response, err error) {
-	err = Retry(ctx, Transient, func() error {
-		leader, err := leaderOf(ctx, cl, req.Topic, req.Partition)
+	err = atLeader(ctx, cl, req, func(leader *kgo.Broker, _ TopicID) error {
+		answer, err := leader.Request(ctx, new(req))
 		if err != nil {
 			return err
 		}
-		answer, err := cl.Broker(int(leader)).Request(ctx, new(req))
-		if err != nil {
-			return err
-		}
-		if resp = answer.(*delaymsg.Response); resp.ErrorMessage != nil {
-			return kafkaerr.New(kerr.TypedErrorForCode(resp.ErrorCode), "%s", *resp.ErrorMessage)
-		}
-		return kerr.ErrorForCode(resp.ErrorCode)
+		resp = answer.(*delaymsg.Response)
+		return Refusal(resp.ErrorCode, resp.ErrorMessage)
 	})
 	return resp, err
 }
 
-func leaderOf(ctx context.Context, cl *kgo.Client, topic string, partition int32) (int32, error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	resp, err := req.RequestWith(ctx, cl)
+// StageCancel writes the cancel of the record at an offset of the partition that
+// in names, and returns the request for its outcome. It addresses the topic by
+// id, so that no broker can apply it to a later one of the same name. With no id
+// it takes the present topic's. A retry may store it twice, which does no harm.
+func StageCancel(ctx context.Context, cl *kgo.Client, in delaymsg.Request, offset int64) (delaymsg.Request, error) {
+	var b batch.Builder
+	b.Add(batch.Record{}, batch.Header{Name: delaymsg.Cancel, Value: strconv.AppendInt(nil, offset, 10)})
+	partitions := []kmsg.ProduceRequestTopicPartition{{Partition: in.Partition, Records: b.Finish(time.Now().UnixMilli())}}
+	ask := in
+	err := atLeader(ctx, cl, in, func(leader *kgo.Broker, id TopicID) error {
+		ask.TopicID = cmp.Or(ask.TopicID, FormatTopicID(id))
+		if ask.TopicID != FormatTopicID(id) {
+			return ErrTopicRecreated
+		}
+		req := kmsg.ProduceRequest{
+			TimeoutMillis: int32(produceTimeout.Milliseconds()),
+			Topics:        []kmsg.ProduceRequestTopic{{Topic: in.Topic, TopicID: id, Partitions: partitions}},
+		}
+		resp, err := req.RequestWith(ctx, leader)
+		if err != nil {
+			return err
+		}
+		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+			return errors.New("the broker's answer leaves out the partition")
+		}
+		answer := resp.Topics[0].Partitions[0]
+		ask.Outcome = &delaymsg.OutcomeQuery{Record: offset, Cancel: answer.BaseOffset}
+		return Refusal(answer.ErrorCode, answer.ErrorMessage)
+	})
+	return ask, err
+}
+
+// atLeader calls send with the leader of req's partition, until that succeeds or
+// fails for good.
+func atLeader(ctx context.Context, cl *kgo.Client, req delaymsg.Request, send func(*kgo.Broker, TopicID) error) error {
+	return Retry(ctx, Transient, func() error {
+		var (
+			leader int32
+			id     TopicID
+		)
+		// The broker that answers may not have heard of a new topic yet.
+		err := Retry(ctx, UntilKnown(func(error) bool { return false }), func() (err error) {
+			leader, id, err = leaderOf(ctx, cl, req)
+			return err
+		})
+		switch {
+		case errors.Is(err, kerr.UnknownTopicID):
+			return ErrTopicRecreated
+		case errors.Is(err, kerr.UnknownTopicOrPartition):
+			return fmt.Errorf("there is no partition %d of topic %q", req.Partition, req.Topic)
+		case err != nil:
+			return err
+		}
+		return send(cl.Broker(int(leader)), id)
+	})
+}
+
+func leaderOf(ctx context.Context, cl *kgo.Client, req delaymsg.Request) (leader int32, id TopicID, err error) {
+	resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &req.Topic}}}).RequestWith(ctx, cl)
 	if err != nil {
-		return -1, err
+		return -1, id, err
 	}
 	for _, t := range resp.Topics {
 		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
-			return -1, err
+			return -1, id, err
+		}
+		if req.TopicID != "" && req.TopicID != FormatTopicID(t.TopicID) {
+			return -1, id, kerr.UnknownTopicID
 		}
 		for _, p := range t.Partitions {
-			if p.Partition == partition {
-				return p.Leader, kerr.ErrorForCode(p.ErrorCode)
+			if p.Partition == req.Partition {
+				return p.Leader, t.TopicID, kerr.ErrorForCode(p.ErrorCode)
 			}
 		}
 	}
-	return -1, kerr.UnknownTopicOrPartition
+	return -1, id, kerr.UnknownTopicOrPartition
 }

@@ -20,7 +20,7 @@ import (
 // their context ends.
 func ProduceOptions(acks int16) ([]kgo.Opt, error) {
 	opts := []kgo.Opt{
-		kgo.ProduceRequestTimeout(5 * time.Second),
+		kgo.ProduceRequestTimeout(produceTimeout),
 		kgo.RequestTimeoutOverhead(5 * time.Second),
 	}
 	// Without sequence numbers, only a single request in flight keeps a retry

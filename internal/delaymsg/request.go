@@ -16,7 +16,8 @@ const MaxListed = 1000
 // or Outcome is set. Its body and the response's are JSON.
 type Request struct {
 	api
-	Topic     string        `json:"topic"` // the staging topic
+	Topic     string        `json:"topic"`             // the staging topic
+	TopicID   string        `json:"topicId,omitempty"` // its id in base64; if set, a namesake answers UNKNOWN_TOPIC_ID
 	Partition int32         `json:"partition"`
 	List      *ListQuery    `json:"list,omitempty"`
 	Outcome   *OutcomeQuery `json:"outcome,omitempty"`

@@ -6,5 +6,5 @@ import (
 )
 
 func (n *Node) serveDelays(mux *wire.Mux) {
-	delayapi.Register(mux, delayapi.Backend{Queue: n.replicas.Queue})
+	delayapi.Register(mux, delayapi.Backend{Queue: n.replicas.Queue, TopicID: n.topicID})
 }

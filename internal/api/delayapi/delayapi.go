@@ -2,7 +2,9 @@
 package delayapi
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,6 +30,8 @@ var outcomes = map[delayq.Outcome]string{
 type Backend struct {
 	// Queue returns the local replica, or an error for the client.
 	Queue func(topic string, partition int32) (*delayq.Queue, error)
+	// TopicID looks a partition up in this broker's copy of the cluster metadata.
+	TopicID func(topic string, partition int32) (id [16]byte, exists bool)
 }
 
 type handler struct {
@@ -48,8 +52,10 @@ func Register(m *wire.Mux, b Backend) {
 }
 
 func (h handler) answer(ctx context.Context, req *delaymsg.Request, resp *delaymsg.Response) error {
+	// Ids never come back, so a replica found between two matches is that topic's.
+	before := h.checkID(req)
 	q, err := h.Queue(req.Topic, req.Partition)
-	if err != nil {
+	if err = cmp.Or(before, h.checkID(req), err); err != nil {
 		return err
 	}
 	if req.Outcome != nil {
@@ -67,6 +73,13 @@ func (h handler) answer(ctx context.Context, req *delaymsg.Request, resp *delaym
 		resp.Stats, err = stats(q)
 	}
 	return err
+}
+
+func (h handler) checkID(req *delaymsg.Request) error {
+	if id, _ := h.TopicID(req.Topic, req.Partition); req.TopicID != "" && req.TopicID != base64.RawURLEncoding.EncodeToString(id[:]) {
+		return kafkaerr.New(kerr.UnknownTopicID, "topic %.255q does not have the id %.40q", req.Topic, req.TopicID)
+	}
+	return nil
 }
 
 func list(q *delayq.Queue, query *delaymsg.ListQuery) (listed []delaymsg.Pending, err error) {

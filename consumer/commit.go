@@ -16,8 +16,8 @@ import (
 var errNoGroup = errors.New("a consumer in no group cannot commit")
 
 // Commit counts every record delivered so far as handled, including the one
-// that a Records loop is at, and waits until the group has stored that. It covers
-// the partitions that the consumer still holds.
+// that a Records loop is at or was left on, and waits until the group has stored
+// that. It covers the partitions that the consumer still holds.
 func (c *Consumer) Commit(ctx context.Context) error {
 	switch {
 	case !c.cfg.grouped():
@@ -53,16 +53,26 @@ func (c *Consumer) queueCommit(done func(error)) error {
 	}
 	c.confirm()
 	c.callbacks = append(c.callbacks, done)
+	c.hastenCommit()
+	return nil
+}
+
+func (c *Consumer) hastenCommit() {
 	select {
 	case c.commitSoon <- struct{}{}:
 	default:
 	}
-	return nil
 }
 
 func (c *Consumer) confirm() {
 	for _, cur := range c.cursors {
 		cur.handled = cur.next
+	}
+	if cur := c.current.cursor; cur != nil && c.revoking {
+		// The hook cannot know whether the loop finished with its record.
+		cur.handled = c.current.position()
+	} else {
+		c.current = current{}
 	}
 }
 
@@ -117,14 +127,9 @@ func (c *Consumer) reportCommit(err error) {
 func (c *Consumer) commit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
-	unknown := 0
-	retriable := func(err error) bool {
-		if errors.Is(err, kerr.UnknownTopicOrPartition) {
-			unknown++
-			return unknown < unknownTopicTries
-		}
+	retriable := client.UntilKnown(func(err error) bool {
 		return client.Transient(err) || errors.Is(err, kerr.RebalanceInProgress)
-	}
+	})
 	err := client.Retry(ctx, retriable, func() error {
 		select {
 		case c.committing <- struct{}{}:
@@ -141,24 +146,28 @@ func (c *Consumer) commit(ctx context.Context) error {
 }
 
 func (c *Consumer) commitOnce(ctx context.Context) (err error) {
-	offsets, sent := nested[kgo.EpochOffset]{}, map[*cursor]int64{}
+	offsets, sent := client.ByPartition[kgo.EpochOffset]{}, map[*cursor]kgo.EpochOffset{}
 	c.mu.Lock()
 	for tp, cur := range c.cursors {
-		if cur.handled != cur.committed {
-			offsets.set(tp, kgo.EpochOffset{Epoch: -1, Offset: cur.handled})
+		if cur.handled != cur.committed && !cur.gone {
+			offsets.Set(tp.Topic, tp.Partition, cur.handled)
 			// A commit that fails may have been stored all the same.
-			sent[cur], cur.committed = cur.handled, noOffset
+			sent[cur], cur.committed = cur.handled, nowhere
 		}
 	}
 	c.mu.Unlock()
 	if len(sent) == 0 {
 		return nil
 	}
-	c.client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, failure error) {
+	c.client.Load().CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, failure error) {
 		if err = failure; err == nil {
 			err = commitError(resp)
 		}
 	})
+	if errors.Is(err, kerr.UnknownTopicID) {
+		c.topics.Doubt()
+		return fmt.Errorf("a topic has been deleted: %w", err)
+	}
 	if err != nil {
 		return err
 	}

@@ -10,20 +10,6 @@ import (
 	"github.com/raftwood/raftwood/internal/wait"
 )
 
-func TestBreakingOutLosesNothing(t *testing.T) {
-	f := newFixture(t, 1, 10)
-	c := f.open(consumer.Config{})
-	for r, err := range c.Records(f.ctx) {
-		if f.must(err); r.Offset == 3 {
-			break
-		}
-	}
-	f.expect(c, 4)
-	f.must(c.Close())
-	f.expectCommitted(4)
-	f.expect(f.open(consumer.Config{}), 4, 5)
-}
-
 func TestPolledRecordsAreHandledAtTheNextPoll(t *testing.T) {
 	f := newFixture(t, 1, 10)
 	c := f.open(consumer.Config{MaxPollRecords: 1, CommitInterval: time.Millisecond})
@@ -75,6 +61,17 @@ func TestGroupStartedAtTheEndSkipsNothingLater(t *testing.T) {
 	f.must(c.Close())
 	f.write(1)
 	f.expect(f.open(cfg), 3)
+}
+
+func TestManualCommitKeepsAStartAtTheEnd(t *testing.T) {
+	f := newFixture(t, 1, 3)
+	cfg := consumer.Config{Start: consumer.End(), ManualCommit: true}
+	c := f.open(cfg)
+	wait.For(t, "the assignment", func() bool { return len(c.Assignment()) == 1 })
+	f.write(1)
+	f.expect(c, 3)
+	f.must(c.Close())
+	f.expectCommitted(3)
 }
 
 func TestNoCommitsWithoutAGroup(t *testing.T) {

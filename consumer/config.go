@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/credentials"
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/topicname"
 )
-
-// DefaultGroup is the group of a consumer that names none.
-const DefaultGroup = "default"
 
 // Config sets up a Consumer. Only Topics or Partitions is needed: the rest
 // defaults to at-least-once delivery from the oldest record.
@@ -33,7 +32,8 @@ type Config struct {
 	Topics []string
 
 	// Group names the consumers that share Topics and their committed offsets.
-	// Default: DefaultGroup.
+	// Default: the import path of the program's main package, so that only its
+	// own instances share. Moving that package starts a new group.
 	Group string
 
 	// NoGroup reads every partition of Topics, in no group and with no commits.
@@ -43,8 +43,8 @@ type Config struct {
 	// They must exist.
 	Partitions []TopicPartition
 
-	// Start is where to read a partition that has no committed offset.
-	// Default: Oldest.
+	// Start is where to read a partition that has no committed offset. One that
+	// is made after New is read from its first record. Default: Oldest.
 	Start Position
 
 	// ReadUncommitted also delivers the records of open and aborted transactions.
@@ -97,9 +97,20 @@ type Hook func(ctx context.Context, c *Consumer, partitions []TopicPartition)
 
 func (c Config) grouped() bool { return !c.NoGroup && len(c.Partitions) == 0 }
 
-func (c Config) withDefaults() Config {
-	if c.grouped() {
-		c.Group = cmp.Or(c.Group, DefaultGroup)
+// topics returns the names that are read, which may repeat.
+func (c Config) topics() []string {
+	names := slices.Clone(c.Topics)
+	for _, tp := range c.Partitions {
+		names = append(names, tp.Topic)
+	}
+	return names
+}
+
+func (c Config) withDefaults() (_ Config, err error) {
+	if c.grouped() && c.Group == "" {
+		if c.Group, err = client.DefaultGroup(); err != nil {
+			return c, fmt.Errorf("set Config.Group: %w", err)
+		}
 	}
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	c.Partitions = slices.Compact(slices.SortedFunc(slices.Values(c.Partitions), comparePartitions))
@@ -108,7 +119,7 @@ func (c Config) withDefaults() Config {
 	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 10*time.Second)
 	c.HandoverTimeout = cmp.Or(c.HandoverTimeout, 30*time.Second)
-	return c
+	return c, nil
 }
 
 func (c Config) validate() error {
@@ -125,5 +136,5 @@ func (c Config) validate() error {
 	case min(c.CommitInterval, c.Timeout, c.SessionTimeout, c.HandoverTimeout) < 0:
 		return errors.New("a timeout or interval in Config is negative")
 	}
-	return c.Start.validate()
+	return cmp.Or(topicname.Check(c.topics()...), c.Start.validate())
 }

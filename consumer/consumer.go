@@ -3,10 +3,12 @@
 // By default a consumer joins a group, starts at the oldest record, and commits
 // only records that were handled, so each is delivered at least once. A record
 // is handled when the body of the [Consumer.Records] loop has run to its end or
-// to a continue, when the next poll begins, or when [Consumer.Commit] says so.
+// to a continue, when the poll after the one that returned it begins, or when
+// [Consumer.Commit] says so.
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,7 +24,9 @@ import (
 // call Poll or range over Records; the other methods are safe from any.
 type Consumer struct {
 	cfg        Config
-	client     *kgo.Client
+	client     connection
+	topics     *client.Subscription
+	atStart    map[string]client.Topic // as New found them
 	lockout    lockout
 	life       context.Context // ends when Close has said its last word to the brokers
 	end        context.CancelFunc
@@ -37,6 +41,7 @@ type Consumer struct {
 	cursors   map[TopicPartition]*cursor
 	fetched   []*kgo.Record // taken from kgo, not yet delivered
 	inHand    []*cursor     // of the records delivered since the last poll began
+	current   current       // the record that a Records loop is at, or was left on
 	problems  []error       // for polls to return
 	paused    pauses
 	interrupt context.CancelFunc // ends the current wait for a fetch
@@ -46,34 +51,21 @@ type Consumer struct {
 	handovers int                     // rebalance steps that wait for holding to end, or are running
 	joined    bool                    // the group has answered with an assignment
 	arriving  map[TopicPartition]bool // assigned, with no cursor yet
+	revoking  bool                    // OnRevoked is running
+	outdated  bool                    // kgo holds the id of a topic that is gone
 	closed    bool
 }
-
-// A cursor is the progress through one assigned partition.
-type cursor struct {
-	next      int64 // the next offset to deliver
-	handled   int64 // what to commit; noOffset for nothing
-	committed int64 // what the group has stored; noOffset for nothing or not known
-	inHand    bool  // listed in Consumer.inHand
-	moved     bool  // kgo must be set to next, and what it fetches until then is stale
-	stranded  bool  // kgo has found that the log no longer has next
-}
-
-const noOffset = -1
-
-// unknownTopicTries, with their back-off, give a new topic the moment that it
-// takes to reach every broker.
-const unknownTopicTries = 8
 
 // New connects to the cluster, and fails if no broker answers. A group is joined
 // in the background. The consumer outlives ctx.
 func New(ctx context.Context, cfg Config) (*Consumer, error) {
-	cfg = cfg.withDefaults()
-	if err := cfg.validate(); err != nil {
+	cfg, err := cfg.withDefaults()
+	if err = cmp.Or(cfg.validate(), err); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
 	c := &Consumer{
 		cfg:        cfg,
+		topics:     client.NewSubscription(cfg.topics()),
 		committing: make(chan struct{}, 1),
 		commitSoon: make(chan struct{}, 1),
 		cursors:    map[TopicPartition]*cursor{},
@@ -90,30 +82,35 @@ func New(ctx context.Context, cfg Config) (*Consumer, error) {
 	return c, nil
 }
 
-func (c *Consumer) start(ctx context.Context) (err error) {
+func (c *Consumer) start(ctx context.Context) error {
 	c.lockout.consumer = c
-	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.WithContext(c.life), kgo.KeepControlRecords(), kgo.WithHooks(&c.lockout))
+	opts := append(client.ConsumeOptions(), kgo.WithContext(c.life), kgo.KeepControlRecords(), kgo.WithHooks(&c.lockout))
 	if c.cfg.ReadUncommitted {
 		opts = append(opts, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
 	}
 	if c.cfg.grouped() {
 		opts = append(opts, c.groupOptions()...)
 	}
-	if c.client, err = client.Connect(ctx, client.Config{Brokers: c.cfg.Brokers, ID: c.cfg.ClientID, Credentials: c.cfg.Credentials}, opts...); err != nil {
+	cl, err := client.Connect(ctx, client.Config{Brokers: c.cfg.Brokers, ID: client.ReaderID(c.cfg.ClientID, c.cfg.topics()), Credentials: c.cfg.Credentials}, opts...)
+	if err != nil {
+		return err
+	}
+	c.client.Store(cl)
+	if err := c.subscribe(ctx); err != nil {
+		cl.Close()
 		return err
 	}
 	var running context.Context
 	running, c.stop = context.WithCancel(c.life)
+	c.background.Go(func() { c.followTopics(running) })
 	if c.cfg.grouped() {
-		err = c.join(ctx, running)
-	} else {
-		err = c.assign(ctx, running)
+		c.background.Go(func() { c.commitLoop(running) })
 	}
-	if err != nil {
-		c.client.Close()
-	}
-	return err
+	return nil
 }
+
+// Group returns the name of the consumer's group, or "" if it is in none.
+func (c *Consumer) Group() string { return c.cfg.Group }
 
 // Assignment returns the partitions that the consumer holds now, sorted.
 func (c *Consumer) Assignment() []TopicPartition {
@@ -128,7 +125,10 @@ func (c *Consumer) Offset(tp TopicPartition) (offset int64, held bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if cur := c.cursors[tp]; cur != nil {
-		return cur.next, true
+		if c.current.cursor == cur && !c.holding {
+			return c.current.record.Offset, true
+		}
+		return cur.next.Offset, true
 	}
 	return noOffset, false
 }
@@ -152,7 +152,7 @@ func (c *Consumer) Close() (err error) {
 			err = c.leave()
 		}
 		c.end()
-		c.client.CloseAllowingRebalance()
+		c.client.Load().CloseAllowingRebalance()
 	})
 	return err
 }
@@ -188,21 +188,4 @@ func (c *Consumer) report(err error) {
 		c.problems = append(c.problems, err)
 	}
 	c.wake()
-}
-
-// newCursor starts reading tp at next. The caller holds mu.
-func (c *Consumer) newCursor(tp TopicPartition, next, committed int64) {
-	cur := &cursor{next: next, handled: committed, committed: committed}
-	// Committing even the starting point keeps a group that began at End from
-	// skipping to a later end after a restart.
-	c.settle(cur)
-	c.cursors[tp] = cur
-}
-
-// settle counts everything before cur.next as handled, unless that is left to
-// Commit.
-func (c *Consumer) settle(cur *cursor) {
-	if !c.cfg.ManualCommit {
-		cur.handled = cur.next
-	}
 }

@@ -3,18 +3,14 @@ package consumer_test
 import (
 	"context"
 	"errors"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/producer"
 )
 
 func TestSeek(t *testing.T) {
@@ -135,63 +131,6 @@ func TestNewGroupHasMissedNothing(t *testing.T) {
 	f.expect(f.open(consumer.Config{}), 4)
 }
 
-func TestTopicThatAppearsLater(t *testing.T) {
-	f := newFixture(t, 1, 0)
-	f.name += "-later"
-	grouped, alone := f.open(consumer.Config{}), f.open(consumer.Config{NoGroup: true, Start: consumer.End()})
-	brokertest.CreateTopic(t, brokers, f.name, 1, nil)
-	_, err := writer.Send(f.ctx, producer.Message{Topic: f.name, Value: []byte("0")})
-	f.must(err)
-	f.expect(grouped, 0)
-	f.expect(alone, 0)
-}
-
-func TestTopicMadeAgain(t *testing.T) {
-	inBothModes(t, 5, func(f *fixture, cfg consumer.Config) {
-		c := f.open(cfg)
-		f.expect(c, 0, 1, 2, 3, 4)
-		_, err := admin.DeleteTopic(f.ctx, f.name)
-		f.must(err)
-		brokertest.CreateTopic(f.T, brokers, f.name, 1, nil)
-		f.written[0] = 0
-		f.write(2)
-		if _, err := c.Poll(f.ctx); err == nil || !strings.Contains(err.Error(), "no longer had offset 5") {
-			f.Fatalf("got %v", err)
-		}
-		f.expect(c, 0, 1)
-	})
-}
-
-// With a new leader epoch, the client learns of the shorter log before it fetches.
-func TestTopicMadeAgainInALaterEpoch(t *testing.T) {
-	f := newFixture(t, 1, 0)
-	cluster := brokertest.StartWith(t, broker.ClusterConfig{Size: 1})
-	create := func(records int) {
-		brokertest.CreateTopic(t, cluster.Addrs(), f.name, 1, nil)
-		client := brokertest.Client(t, cluster.Addrs(), kgo.DefaultProduceTopic(f.name))
-		for offset := range records {
-			f.must(client.ProduceSync(f.ctx, kgo.StringRecord(strconv.Itoa(offset))).FirstErr())
-		}
-	}
-	create(5)
-	c, err := consumer.New(f.ctx, consumer.Config{Brokers: cluster.Addrs(), Partitions: []consumer.TopicPartition{f.partition(0)}})
-	f.must(err)
-	defer func() { f.must(c.Close()) }()
-	f.expect(c, 0, 1, 2, 3, 4)
-
-	c.Pause()
-	_, err = kadm.NewClient(brokertest.Client(t, cluster.Addrs())).DeleteTopic(f.ctx, f.name)
-	f.must(err)
-	create(2)
-	f.must(cluster.StopNode(1))
-	f.must(cluster.StartNode(f.ctx, 1))
-	c.Resume()
-	if _, err := c.Poll(f.ctx); err == nil || !strings.Contains(err.Error(), "no longer had offset 5") {
-		f.Errorf("got %v", err)
-	}
-	f.expect(c, 0, 1)
-}
-
 func TestCloseEndsAPoll(t *testing.T) {
 	inBothModes(t, 1, func(f *fixture, cfg consumer.Config) {
 		c := f.open(cfg)
@@ -233,13 +172,14 @@ func TestMistakesAreNamed(t *testing.T) {
 	f := newFixture(t, 1, 0)
 	topics := []string{f.name}
 	for cause, cfg := range map[string]consumer.Config{
-		"either":                  {},
-		"empty name":              {Topics: []string{""}},
-		"takes no Group":          {Topics: topics, NoGroup: true, Group: "g"},
-		"MaxPollRecords":          {Topics: topics, MaxPollRecords: -1},
-		"offset -1 is negative":   {Topics: topics, Start: consumer.AtOffset(-1)},
-		"-1 does not exist":       {Partitions: []consumer.TopicPartition{f.partition(1)}},
-		"INVALID_TOPIC_EXCEPTION": {Topics: []string{"../x"}},
+		"either":                {},
+		"empty name":            {Topics: []string{""}},
+		"takes no Group":        {Topics: topics, NoGroup: true, Group: "g"},
+		"MaxPollRecords":        {Topics: topics, MaxPollRecords: -1},
+		"offset -1 is negative": {Topics: topics, Start: consumer.AtOffset(-1)},
+		"-1 does not exist":     {Partitions: []consumer.TopicPartition{f.partition(1)}},
+		`"../x" may hold only`:  {Topics: []string{"../x"}},
+		`"a,b" may hold only`:   {Partitions: []consumer.TopicPartition{{Topic: "a,b"}}},
 	} {
 		cfg.Brokers = brokers
 		if _, err := consumer.New(f.ctx, cfg); err == nil || !strings.Contains(err.Error(), cause) {

@@ -31,19 +31,6 @@ func (c *Consumer) groupOptions() []kgo.Opt {
 	return opts
 }
 
-// join subscribes, and commits in the background until running ends.
-func (c *Consumer) join(ctx, running context.Context) error {
-	// kgo would wait in silence for a topic whose name the brokers refuse.
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
-	defer cancel()
-	if _, err := c.partitionsOf(ctx, c.cfg.Topics); err != nil {
-		return err
-	}
-	c.background.Go(func() { c.commitLoop(running) })
-	c.client.AddConsumeTopics(c.cfg.Topics...)
-	return nil
-}
-
 // announced runs after every join, before the committed offsets are fetched.
 func (c *Consumer) announced(_ context.Context, _ *kgo.Client, added map[string][]int32) {
 	c.mu.Lock()
@@ -62,17 +49,18 @@ func (c *Consumer) announced(_ context.Context, _ *kgo.Client, added map[string]
 // assigned gives new partitions their cursors, and tells kgo where to start.
 // After an interrupted join, kgo asks again for partitions that have one.
 func (c *Consumer) assigned(ctx context.Context, stored map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	committed := map[TopicPartition]int64{}
+	committed := map[TopicPartition]kgo.EpochOffset{}
 	var fresh []TopicPartition
 	for topic, offsets := range stored {
 		for number, offset := range offsets {
 			tp := TopicPartition{topic, number}
-			if committed[tp] = max(offset.EpochOffset().Offset, noOffset); committed[tp] == noOffset {
+			if committed[tp] = offset.EpochOffset(); committed[tp].Offset < 0 {
+				committed[tp] = nowhere
 				fresh = append(fresh, tp)
 			}
 		}
 	}
-	starts, err := c.resolve(ctx, c.cfg.Start, fresh)
+	starts, err := c.starts(ctx, fresh)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +69,7 @@ func (c *Consumer) assigned(ctx context.Context, stored map[string]map[int32]kgo
 	c.mu.Lock()
 	for _, tp := range slices.SortedFunc(maps.Keys(committed), comparePartitions) {
 		if c.cursors[tp] == nil {
-			c.newCursor(tp, max(committed[tp], starts[tp]), committed[tp])
+			c.newCursor(tp, starts[tp], committed[tp])
 			added = append(added, tp)
 		}
 	}
@@ -98,7 +86,7 @@ func (c *Consumer) assigned(ctx context.Context, stored map[string]map[int32]kgo
 	defer c.mu.Unlock()
 	for tp := range committed {
 		if cur := c.cursors[tp]; cur != nil {
-			stored[tp.Topic][tp.Partition] = kgo.NewOffset().At(cur.next).WithEpoch(-1)
+			stored[tp.Topic][tp.Partition] = cur.fetchOffset()
 		}
 	}
 	return stored, nil
@@ -111,11 +99,19 @@ func (c *Consumer) revoked(ctx context.Context, _ *kgo.Client, topics map[string
 	}
 	c.handOver(ctx, func() {
 		if c.cfg.OnRevoked != nil {
+			c.setRevoking(true)
 			c.cfg.OnRevoked(ctx, c, partitions)
+			c.setRevoking(false)
 		}
 		c.reportCommit(c.commit(ctx))
 		c.forget(partitions)
 	})
+}
+
+func (c *Consumer) setRevoking(revoking bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.revoking = revoking
 }
 
 func (c *Consumer) lost(ctx context.Context, _ *kgo.Client, topics map[string][]int32) {
@@ -160,6 +156,7 @@ func (c *Consumer) forget(partitions []TopicPartition) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, tp := range partitions {
+		c.dropCurrent(c.cursors[tp])
 		delete(c.cursors, tp)
 	}
 	c.dropStale()
@@ -191,6 +188,6 @@ func (c *Consumer) leave() error {
 	err := c.commit(ctx)
 	c.answer(len(c.callbacks), err) // closed, so no more are added
 	// If the group does not hear of it, the session times out instead.
-	_ = c.client.LeaveGroupContext(ctx)
+	_ = c.client.Load().LeaveGroupContext(ctx)
 	return err
 }

@@ -105,6 +105,20 @@ func TestRecordsHeldPastTheHandoverAreReadAgain(t *testing.T) {
 	}
 }
 
+func TestDefaultGroupIsTheProgram(t *testing.T) {
+	const program = "github.com/raftwood/raftwood/consumer.test"
+	f := newFixture(t, 1, 1)
+	c, err := consumer.New(f.ctx, consumer.Config{Brokers: brokers, Topics: []string{f.name}})
+	f.must(err)
+	f.expect(c, 0)
+	f.must(errors.Join(c.Commit(f.ctx), c.Close()))
+	offsets, err := admin.FetchOffsets(f.ctx, program)
+	f.must(err)
+	if offset, _ := offsets.Lookup(f.name, 0); offset.At != 1 || c.Group() != program {
+		t.Errorf("the consumer is in group %q, and %q has offset %d", c.Group(), program, offset.At)
+	}
+}
+
 func TestSeekFromOnAssigned(t *testing.T) {
 	f := newFixture(t, 1, 10)
 	f.expect(f.open(consumer.Config{OnAssigned: func(ctx context.Context, c *consumer.Consumer, added []consumer.TopicPartition) {

@@ -1,6 +1,7 @@
 package consumer_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -68,6 +69,8 @@ type fixture struct {
 	ctx     context.Context
 	name    string
 	written []int
+	brokers []string
+	admin   *kadm.Client
 }
 
 func newFixture(t *testing.T, partitions int32, records int) *fixture {
@@ -75,7 +78,7 @@ func newFixture(t *testing.T, partitions int32, records int) *fixture {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
 	t.Cleanup(cancel)
-	f := &fixture{T: t, ctx: ctx, name: rand.Text(), written: make([]int, partitions)}
+	f := &fixture{T: t, ctx: ctx, name: rand.Text(), written: make([]int, partitions), brokers: brokers, admin: admin}
 	brokertest.CreateTopic(t, brokers, f.name, partitions, nil)
 	f.write(records)
 	return f
@@ -109,7 +112,8 @@ func (f *fixture) partition(n int32) consumer.TopicPartition {
 
 func (f *fixture) open(cfg consumer.Config) *consumer.Consumer {
 	f.Helper()
-	cfg.Brokers = brokers
+	cfg.Brokers = f.brokers
+	cfg.MaxPollRecords = cmp.Or(cfg.MaxPollRecords, 1)
 	if cfg.Partitions == nil {
 		cfg.Topics = []string{f.name}
 		if !cfg.NoGroup {
@@ -122,14 +126,12 @@ func (f *fixture) open(cfg consumer.Config) *consumer.Consumer {
 	return c
 }
 
-// next breaks out of the iterator at its first record.
+// next polls a consumer whose MaxPollRecords is 1.
 func (f *fixture) next(c *consumer.Consumer) consumer.Record {
 	f.Helper()
-	for r, err := range c.Records(f.ctx) {
-		f.must(err)
-		return r
-	}
-	panic("the iterator ended with no error")
+	records, err := c.Poll(f.ctx)
+	f.must(err)
+	return records[0]
 }
 
 func (f *fixture) expect(c *consumer.Consumer, offsets ...int64) {
@@ -144,12 +146,17 @@ func (f *fixture) expect(c *consumer.Consumer, offsets ...int64) {
 // committed returns the group's offset for partition 0, or -1.
 func (f *fixture) committed() int64 {
 	f.Helper()
-	offsets, err := admin.FetchOffsets(f.ctx, f.name)
+	return f.stored().At
+}
+
+func (f *fixture) stored() kadm.Offset {
+	f.Helper()
+	offsets, err := f.admin.FetchOffsets(f.ctx, f.name)
 	f.must(err)
 	if offset, ok := offsets.Lookup(f.name, 0); ok {
-		return offset.At
+		return offset.Offset
 	}
-	return -1
+	return kadm.Offset{At: -1}
 }
 
 func (f *fixture) expectCommitted(want int64) {

@@ -47,6 +47,6 @@ func (c *Consumer) applyPauses(partitions []TopicPartition) {
 			running = append(running, tp)
 		}
 	}
-	c.client.PauseFetchPartitions(byTopic(paused))
-	c.client.ResumeFetchPartitions(byTopic(running))
+	c.client.Load().PauseFetchPartitions(byTopic(paused))
+	c.client.Load().ResumeFetchPartitions(byTopic(running))
 }

@@ -3,31 +3,29 @@ package consumer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
-	"slices"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/raftwood/raftwood/internal/client"
 )
 
 // Poll waits for records, and returns either some or an error. Calling it
-// counts all records delivered before as handled.
+// counts all records delivered before as handled, but for one that a Records loop
+// was left on, which it returns first.
 //
 // After any error but ErrClosed the consumer can be polled again. A
-// *MissedError says that records were deleted before they were read.
+// *MissedError, a *TruncatedError or ErrTopicRecreated says that the log has
+// changed under the consumer, and where it goes on.
 func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
-	return c.poll(ctx, nil, c.cfg.MaxPollRecords)
+	return c.poll(ctx, nil, forPoll)
 }
 
 // Records yields records, and the errors that Poll would return. It ends after
 // yielding ErrClosed or ctx's error.
 //
 // A record is handled once the loop asks for the next. One at which the loop
-// breaks, returns or panics is not handled until Commit is called or the next
-// poll begins. The records behind it are kept for that poll.
+// breaks, returns or panics is not: it comes first in the next loop or poll,
+// unless Commit is called before then.
 func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		defer func() {
@@ -36,9 +34,11 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 			c.release()
 		}()
 		var one [1]Record
+		mode := loopStart
 		for {
-			_, err := c.poll(ctx, one[:0], 1)
-			if err == nil {
+			_, err := c.poll(ctx, one[:0], mode)
+			if mode = loopStart; err == nil {
+				mode = loopNext
 				if !yield(one[0], nil) {
 					return
 				}
@@ -52,20 +52,31 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	}
 }
 
-// poll appends from 1 to limit records to into.
-func (c *Consumer) poll(ctx context.Context, into []Record, limit int) ([]Record, error) {
+// pollMode says who polls.
+type pollMode int
+
+const (
+	forPoll   pollMode = iota
+	loopStart          // a Records loop that is at no record
+	loopNext           // a Records loop that has finished with its record
+)
+
+// poll appends one record to into for a loop, and otherwise up to MaxPollRecords.
+func (c *Consumer) poll(ctx context.Context, into []Record, mode pollMode) ([]Record, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, cur := range c.inHand {
-		cur.inHand = false
-		c.settle(cur)
+	if mode == loopNext {
+		c.current = current{}
 	}
-	c.inHand = c.inHand[:0]
+	c.settleInHand()
 	c.release()
 
 	for {
 		if err := c.await(ctx, func() bool { return c.handovers == 0 }); err != nil {
 			return nil, err
+		}
+		if c.rewindIfPaused(); c.current.cursor != nil {
+			return c.deliver(into, mode), nil
 		}
 		if len(c.problems) > 0 {
 			err := c.problems[0]
@@ -73,9 +84,13 @@ func (c *Consumer) poll(ctx context.Context, into []Record, limit int) ([]Record
 			return nil, err
 		}
 		if c.skipMarkers(); len(c.fetched) > 0 {
-			return c.deliver(into, limit), nil
+			return c.deliver(into, mode), nil
 		}
-		if err := c.fetch(ctx); err != nil && ctx.Err() == nil && !c.closed {
+		if tp, cur := c.stranded(); cur != nil {
+			if err := c.rescue(ctx, tp, cur); err != nil {
+				return nil, err
+			}
+		} else if err := c.fetch(ctx); err != nil && ctx.Err() == nil && !c.closed {
 			return nil, err
 		}
 	}
@@ -89,18 +104,26 @@ func (c *Consumer) release() {
 	}
 }
 
-func (c *Consumer) deliver(into []Record, limit int) []Record {
-	if into == nil {
-		into = make([]Record, 0, min(limit, len(c.fetched)))
+// deliver begins with the record that a loop was left on, if there is one.
+func (c *Consumer) deliver(into []Record, mode pollMode) []Record {
+	limit := 1
+	if mode == forPoll {
+		limit = c.cfg.MaxPollRecords
+		into = make([]Record, 0, min(limit, len(c.fetched)+1))
 	}
-	for ; limit > 0 && len(c.fetched) > 0; limit-- {
+	if c.current.cursor != nil {
+		into = append(into, recordOf(c.current.record))
+	}
+	for c.skipMarkers(); len(into) < limit && len(c.fetched) > 0; c.skipMarkers() {
 		r, cur := c.take()
 		if !cur.inHand {
 			cur.inHand = true
 			c.inHand = append(c.inHand, cur)
 		}
-		into = append(into, recordOf(r))
-		c.skipMarkers()
+		into, c.current = append(into, recordOf(r)), current{r, cur}
+	}
+	if mode == forPoll {
+		c.current = current{}
 	}
 	c.holding = true
 	return into
@@ -111,7 +134,7 @@ func (c *Consumer) take() (*kgo.Record, *cursor) {
 	r := c.fetched[0]
 	c.fetched[0], c.fetched = nil, c.fetched[1:]
 	cur := c.cursors[TopicPartition{r.Topic, r.Partition}]
-	cur.next = r.Offset + 1
+	cur.next, cur.beyondSince = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset + 1}, time.Time{}
 	return r, cur
 }
 
@@ -123,67 +146,4 @@ func (c *Consumer) skipMarkers() {
 			c.settle(cur)
 		}
 	}
-}
-
-// fetch takes what kgo has, waiting until it has something or wake is called.
-// It is called with mu held and fetched empty, and unlocks mu while it waits.
-func (c *Consumer) fetch(ctx context.Context) error {
-	if stranded := c.stranded(); len(stranded) > 0 {
-		return c.rescue(ctx, stranded)
-	}
-	c.applyMoves()
-	waiting, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
-	defer cancel()
-	c.interrupt = cancel
-
-	c.mu.Unlock()
-	fetches := c.client.PollFetches(waiting)
-	c.mu.Lock()
-	// kgo holds rebalances off until here, so no partition has left and come
-	// back since these records were fetched.
-	fetches.EachPartition(c.accept)
-	c.client.AllowRebalance()
-
-	if len(c.fetched) > 0 || ctx.Err() != nil || !c.lockout.seen.Swap(false) && !errors.Is(waiting.Err(), context.DeadlineExceeded) {
-		return nil
-	}
-	c.mu.Unlock()
-	defer c.mu.Lock()
-	return client.Ping(ctx, c.client)
-}
-
-func (c *Consumer) accept(p kgo.FetchTopicPartition) {
-	tp := TopicPartition{p.Topic, p.Partition}
-	cur := c.cursors[tp]
-	if cur != nil && len(p.Records) > 0 {
-		cur.moved = cur.moved || c.paused.has(tp)
-		if !cur.moved {
-			c.fetched = append(c.fetched, p.Records...)
-		}
-	}
-	switch err := p.Err; {
-	case err == nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded),
-		errors.Is(err, kgo.ErrClientClosed), transient(err):
-	case errors.Is(err, kerr.OffsetOutOfRange):
-		if cur != nil {
-			cur.stranded = true
-		}
-	case errors.As(err, new(*kgo.ErrDataLoss)):
-		// kgo goes on from the end of the last epoch that it read, which in a topic made
-		// again would skip records.
-		if cur != nil {
-			cur.stranded = true
-			c.fetched = slices.DeleteFunc(c.fetched, func(r *kgo.Record) bool { return TopicPartition{r.Topic, r.Partition} == tp })
-		}
-	case p.Topic == "":
-		c.report(fmt.Errorf("group %q: %w", c.cfg.Group, err))
-	default:
-		c.report(fmt.Errorf("read %v: %w", tp, err))
-	}
-}
-
-// transient reports whether kgo gets over err by retrying or rejoining.
-func transient(err error) bool {
-	return client.Transient(err) || errors.Is(err, kerr.RebalanceInProgress) ||
-		errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.UnknownMemberID)
 }

@@ -3,10 +3,8 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
 )
@@ -47,11 +45,27 @@ func (p Position) validate() error {
 	return nil
 }
 
-// The timestamps by which ListOffsets names a partition's two ends.
-const (
-	listOldest = -2
-	listEnd    = -1
-)
+// starts returns where to read partitions that have no committed offset. One that
+// was made after New is read whole, since all its records came after Config.Start.
+func (c *Consumer) starts(ctx context.Context, partitions []TopicPartition) (map[TopicPartition]int64, error) {
+	byStart := map[Position][]TopicPartition{}
+	for _, tp := range partitions {
+		pos := c.cfg.Start
+		if t := c.atStart[tp.Topic]; tp.Partition >= t.Partitions || c.topics.Contradicts(tp.Topic, t.ID) {
+			pos = Oldest()
+		}
+		byStart[pos] = append(byStart[pos], tp)
+	}
+	starts := map[TopicPartition]int64{}
+	for pos, partitions := range byStart {
+		offsets, err := c.resolve(ctx, pos, partitions)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(starts, offsets)
+	}
+	return starts, nil
+}
 
 // resolve returns the offset of pos in each partition.
 func (c *Consumer) resolve(ctx context.Context, pos Position, partitions []TopicPartition) (map[TopicPartition]int64, error) {
@@ -61,11 +75,11 @@ func (c *Consumer) resolve(ctx context.Context, pos Position, partitions []Topic
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
 	if pos.kind == atOldest {
-		return c.listOffsets(ctx, listOldest, partitions)
+		return c.listOffsets(ctx, client.ListOldest, partitions)
 	}
 	// The end comes first, so that a record written between the two lookups
 	// is not skipped.
-	offsets, err := c.listOffsets(ctx, listEnd, partitions)
+	offsets, err := c.listOffsets(ctx, client.ListEnd, partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -88,49 +102,18 @@ func (c *Consumer) resolve(ctx context.Context, pos Position, partitions []Topic
 	return offsets, nil
 }
 
-func (c *Consumer) listOffsets(ctx context.Context, timestamp int64, partitions []TopicPartition) (map[TopicPartition]int64, error) {
-	offsets := make(map[TopicPartition]int64, len(partitions))
-	err := client.Retry(ctx, client.Transient, func() error {
-		resp, err := c.listOffsetsRequest(timestamp, partitions).RequestWith(ctx, c.client)
-		if err != nil {
-			return err
-		}
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				tp := TopicPartition{t.Topic, p.Partition}
-				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-					return fmt.Errorf("%v: %w", tp, err)
-				}
-				offsets[tp] = p.Offset
-			}
-		}
-		for _, tp := range partitions {
-			if _, ok := offsets[tp]; !ok {
-				return fmt.Errorf("the broker's answer leaves out %v", tp)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("look up offsets: %w", err)
-	}
-	return offsets, nil
+func (c *Consumer) logs() client.Logs {
+	return client.Logs{To: &c.client, Uncommitted: c.cfg.ReadUncommitted}
 }
 
-func (c *Consumer) listOffsetsRequest(timestamp int64, partitions []TopicPartition) *kmsg.ListOffsetsRequest {
-	req := kmsg.NewPtrListOffsetsRequest()
-	if !c.cfg.ReadUncommitted {
-		req.IsolationLevel = 1
+func (c *Consumer) listOffsets(ctx context.Context, timestamp int64, partitions []TopicPartition) (map[TopicPartition]int64, error) {
+	listed, err := c.logs().Offsets(ctx, timestamp, byTopic(partitions))
+	if err != nil {
+		return nil, err
 	}
-	for topic, numbers := range byTopic(partitions) {
-		t := kmsg.NewListOffsetsRequestTopic()
-		t.Topic = topic
-		for _, number := range numbers {
-			p := kmsg.NewListOffsetsRequestTopicPartition()
-			p.Partition, p.Timestamp = number, timestamp
-			t.Partitions = append(t.Partitions, p)
-		}
-		req.Topics = append(req.Topics, t)
+	offsets := make(map[TopicPartition]int64, len(partitions))
+	for _, tp := range partitions {
+		offsets[tp] = listed[tp.Topic][tp.Partition]
 	}
-	return req
+	return offsets, nil
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/client"
 )
 
 // Record is a record read from a partition. Its slices belong to the caller,
@@ -55,6 +57,10 @@ var (
 	// ErrNotAssigned is returned by Seek for a partition that the consumer
 	// does not hold.
 	ErrNotAssigned = errors.New("not assigned to this consumer")
+
+	// ErrTopicRecreated is returned once by a poll when a topic has been deleted
+	// and made again. The consumer goes on from the new topic's first record.
+	ErrTopicRecreated = client.ErrTopicRecreated
 )
 
 // MissedError says that records were deleted, by retention or by request, before
@@ -66,8 +72,8 @@ type MissedError struct {
 	To        int64 // the oldest offset that remains
 }
 
-// Count returns how many offsets were missed. Each held one record, unless
-// compaction had removed it.
+// Count returns how many offsets were missed. That is the most records that
+// they held: transactions, compaction and power cuts leave offsets without one.
 func (e *MissedError) Count() int64 { return e.To - e.From }
 
 func (e *MissedError) Error() string {
@@ -75,14 +81,19 @@ func (e *MissedError) Error() string {
 		e.Count(), TopicPartition{e.Topic, e.Partition}, e.From, e.To-1)
 }
 
-// nested is the shape in which kgo takes a value per partition.
-type nested[V any] map[string]map[int32]V
+// TruncatedError says that a partition has lost records that the consumer or its
+// group had read, as a power cut under write.caching can cause. It is returned
+// once, and the consumer goes on from To.
+type TruncatedError struct {
+	Topic     string
+	Partition int32
+	From      int64 // where the consumer was
+	To        int64 // the first offset lost, or the log's end if that is not known
+}
 
-func (n nested[V]) set(tp TopicPartition, v V) {
-	if n[tp.Topic] == nil {
-		n[tp.Topic] = map[int32]V{}
-	}
-	n[tp.Topic][tp.Partition] = v
+func (e *TruncatedError) Error() string {
+	return fmt.Sprintf("%v no longer has offsets %d to %d, which had been read: going on from offset %d",
+		TopicPartition{e.Topic, e.Partition}, e.To, e.From-1, e.To)
 }
 
 func byTopic(partitions []TopicPartition) map[string][]int32 {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Seek moves the given partitions, or with none given all that the consumer
@@ -47,7 +45,7 @@ func (c *Consumer) seek(ctx context.Context, pos Position, partitions []TopicPar
 		return err
 	}
 	for _, tp := range partitions {
-		c.move(c.cursors[tp], offsets[tp])
+		c.move(c.cursors[tp], withoutEpoch(offsets[tp]))
 	}
 	c.dropStale()
 	c.wake()
@@ -59,88 +57,6 @@ func (c *Consumer) checkAssigned(partitions []TopicPartition) error {
 		if c.cursors[tp] == nil {
 			return fmt.Errorf("%v is %w", tp, ErrNotAssigned)
 		}
-	}
-	return nil
-}
-
-func (c *Consumer) move(cur *cursor, offset int64) {
-	cur.next, cur.moved = offset, true
-	c.settle(cur)
-}
-
-// dropStale forgets the fetched records of partitions that have moved or left.
-func (c *Consumer) dropStale() {
-	c.fetched = slices.DeleteFunc(c.fetched, func(r *kgo.Record) bool {
-		cur := c.cursors[TopicPartition{r.Topic, r.Partition}]
-		return cur == nil || cur.moved
-	})
-}
-
-// applyMoves tells kgo of moved cursors. Only the polling goroutine calls it,
-// so no fetch from before a move can be accepted after it.
-func (c *Consumer) applyMoves() {
-	var moved []TopicPartition
-	for tp, cur := range c.cursors {
-		if cur.moved {
-			cur.moved = false
-			moved = append(moved, tp)
-		}
-	}
-	if len(moved) == 0 {
-		return
-	}
-	if !c.cfg.grouped() {
-		// SetOffsets would skip a partition that kgo has yet to start on.
-		c.client.RemoveConsumePartitions(byTopic(moved))
-		c.consumeDirectly(moved)
-		return
-	}
-	offsets := nested[kgo.EpochOffset]{}
-	for _, tp := range moved {
-		offsets.set(tp, kgo.EpochOffset{Epoch: -1, Offset: c.cursors[tp].next})
-	}
-	c.client.SetOffsets(offsets)
-}
-
-func (c *Consumer) stranded() []TopicPartition {
-	var partitions []TopicPartition
-	for tp, cur := range c.cursors {
-		if cur.stranded {
-			partitions = append(partitions, tp)
-		}
-	}
-	return partitions
-}
-
-// rescue moves cursors that lie outside their logs to the oldest record, and
-// reports it. It unlocks mu while it asks the brokers.
-func (c *Consumer) rescue(ctx context.Context, partitions []TopicPartition) error {
-	c.mu.Unlock()
-	oldest, err := c.resolve(ctx, Oldest(), partitions)
-	var ends map[TopicPartition]int64
-	if err == nil {
-		ends, err = c.resolve(ctx, End(), partitions)
-	}
-	c.mu.Lock()
-	if err != nil {
-		return err
-	}
-	for _, tp := range partitions {
-		cur := c.cursors[tp]
-		if cur == nil || !cur.stranded {
-			continue
-		}
-		cur.stranded = false
-		switch {
-		case cur.next < oldest[tp]:
-			c.report(&MissedError{Topic: tp.Topic, Partition: tp.Partition, From: cur.next, To: oldest[tp]})
-		case cur.moved:
-			continue
-		default:
-			c.report(fmt.Errorf("%v no longer had offset %d (it ends at %d), as when a topic is made again: reading from offset %d",
-				tp, cur.next, ends[tp], oldest[tp]))
-		}
-		c.move(cur, oldest[tp])
 	}
 	return nil
 }

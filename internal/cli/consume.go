@@ -179,13 +179,20 @@ func (t *tail) config() consumer.Config {
 }
 
 // print flushes before each poll, since polling counts all before it as handled.
-// When it returns nil, every record that it was given has been written out.
+// When it returns nil, every record that a commit would cover has been written out.
 func (t *tail) print(ctx context.Context, c *consumer.Consumer) error {
 	for t.left > 0 && !t.backlog.cleared() {
 		records, err := t.poll(ctx, c)
 		if missed, ok := errors.AsType[*consumer.MissedError](err); ok {
 			t.warn("%v", missed)
 			t.backlog.advance(missed.Partition, missed.To)
+			continue
+		}
+		if errors.As(err, new(*consumer.TruncatedError)) || errors.Is(err, consumer.ErrTopicRecreated) {
+			if t.backlog != nil {
+				return fmt.Errorf("--until-end has lost the end that it was reading to: %w", err)
+			}
+			t.warn("%v", err)
 			continue
 		}
 		if t.backlog != nil && errors.Is(err, context.DeadlineExceeded) {
@@ -197,7 +204,8 @@ func (t *tail) print(ctx context.Context, c *consumer.Consumer) error {
 			}
 			return err
 		}
-		for _, r := range records {
+		for ; len(records) > 0 && t.left > 0; records = records[1:] {
+			r := records[0]
 			// A group commits what it was given, so it must print even what came after the end.
 			if wanted := t.group != "" || t.backlog.includes(r.Partition); wanted {
 				if err := t.printer.print(r); err != nil {
@@ -211,24 +219,32 @@ func (t *tail) print(ctx context.Context, c *consumer.Consumer) error {
 		if err := t.printer.out.Flush(); err != nil {
 			return err
 		}
+		if t.group != "" && len(records) > 0 {
+			return putBack(context.WithoutCancel(ctx), c, records)
+		}
 	}
 	return nil
 }
 
-// poll never takes more records than are still wanted, or a group would commit them unseen.
+// putBack keeps a group from committing the records that --count left unprinted.
+func putBack(ctx context.Context, c *consumer.Consumer, records []consumer.Record) error {
+	sought := map[consumer.TopicPartition]bool{}
+	for _, r := range records {
+		if tp := (consumer.TopicPartition{Topic: r.Topic, Partition: r.Partition}); !sought[tp] {
+			sought[tp] = true
+			if err := c.Seek(ctx, consumer.AtOffset(r.Offset), tp); err != nil && !errors.Is(err, consumer.ErrNotAssigned) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (t *tail) poll(ctx context.Context, c *consumer.Consumer) ([]consumer.Record, error) {
 	if t.backlog != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, recheckAfter)
 		defer cancel()
-	}
-	if t.left < pollRecords {
-		for r, err := range c.Records(ctx) {
-			if err != nil {
-				return nil, err
-			}
-			return []consumer.Record{r}, nil
-		}
 	}
 	return c.Poll(ctx)
 }

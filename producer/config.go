@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/topicname"
 )
 
 // Acks says how far a record must get before its send succeeds.
@@ -88,6 +90,9 @@ type Config struct {
 
 const minBatchBytes = 512
 
+// produceByID is the first version of Produce that names topics by id.
+const produceByID = 13
+
 var (
 	wireAcks = map[Acks]int16{AckAll: -1, Ack1: 1, Ack0: 0}
 	codecs   = map[Compression]kgo.CompressionCodec{
@@ -122,6 +127,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("Config.MaxBatchBytes is %d: it must be from %d to %d", c.MaxBatchBytes, minBatchBytes, client.MaxBatchBytes)
 	case c.BufferBytes < c.MaxBatchBytes:
 		return fmt.Errorf("Config.BufferBytes is %d, less than one batch of %d", c.BufferBytes, c.MaxBatchBytes)
+	case c.Topic != "":
+		return topicname.Check(c.Topic)
 	}
 	return nil
 }
@@ -139,11 +146,16 @@ func (c Config) options(w *witness) ([]kgo.Opt, error) {
 	if w.compressor, err = kgo.DefaultCompressor(codecs[c.Compression]); err != nil {
 		return nil, err
 	}
+	versions := client.OwnVersions()
+	if c.Acks == Ack0 {
+		// Nothing would tell that writes to a deleted topic's id are being dropped.
+		versions.SetMaxKeyVersion(kmsg.Produce.Int16(), produceByID-1)
+	}
 	opts = append(opts,
-		client.TopicsByName(),
+		kgo.MaxVersions(versions),
 		kgo.WithCompressor(w),
 		kgo.WithHooks(w),
-		kgo.RecordPartitioner(partitioner{}),
+		kgo.RecordPartitioner(partitioner{resends: !c.transactional}),
 		kgo.ProducerLinger(c.Linger),
 		kgo.ProducerBatchMaxBytes(int32(c.MaxBatchBytes)),
 		// The producer's own buffer limit always binds first.
@@ -151,8 +163,9 @@ func (c Config) options(w *witness) ([]kgo.Opt, error) {
 	)
 	// A new topic takes a moment to reach every broker. The tries are one
 	// metadata refresh apart.
-	if c.NoAutoCreate {
-		return append(opts, kgo.UnknownTopicRetries(20)), nil
+	if c.Acks == Ack0 && !c.NoAutoCreate {
+		// No answer would tell a route that the topic is missing.
+		return append(opts, kgo.UnknownTopicRetries(100), kgo.AllowAutoTopicCreation()), nil
 	}
-	return append(opts, kgo.UnknownTopicRetries(100), kgo.AllowAutoTopicCreation()), nil
+	return append(opts, kgo.UnknownTopicRetries(20)), nil
 }

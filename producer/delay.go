@@ -14,7 +14,8 @@ import (
 
 // ErrNotPending means that a cancel came too late: the message has been
 // delivered, or is about to be. So does a Result that names no delayed message,
-// or one that was cancelled more than an hour or 100,000 cancels ago.
+// or one that was cancelled more than an hour or 100,000 cancels ago, or whose
+// topic has been deleted and made again, which also matches ErrTopicRecreated.
 var ErrNotPending = errors.New("the message is no longer pending")
 
 var errUndecided = errors.New("the cancel has not committed")
@@ -56,6 +57,10 @@ func (m *Message) stage() error {
 // can be called again.
 func (p *Producer) Cancel(ctx context.Context, sent Result) error {
 	if err := p.cancel(ctx, sent); err != nil {
+		if errors.Is(err, ErrTopicRecreated) {
+			p.doubtID(sent)
+			err = fmt.Errorf("%w: %w", ErrNotPending, err)
+		}
 		return sent.cancelFailure(err)
 	}
 	return nil
@@ -64,29 +69,49 @@ func (p *Producer) Cancel(ctx context.Context, sent Result) error {
 // Cancel adds the cancel of a delayed message to the transaction, as Send adds a
 // message. The message stays pending until the commit, and if it comes due first
 // it is delivered and the transaction commits all the same. After the commit,
-// [Producer.Cancel] tells which happened.
+// [Producer.Cancel] tells which happened. If the message's topic has been deleted
+// and made again, the transaction aborts with ErrTopicRecreated.
 func (tx *Transaction) Cancel(sent Result) error {
-	m, err := sent.cancellation()
-	if err != nil {
+	if err := sent.checkCancellable(); err != nil {
 		err = sent.cancelFailure(err)
 		tx.fail(err)
 		return err
 	}
-	return tx.Send(m)
+	if sent.TopicID != "" {
+		tx.cancelledIn.Store(topicRef{sent.Topic, sent.TopicID}, nil)
+	}
+	return tx.Send(Message{
+		Topic: sent.Topic, Partition: &sent.Partition,
+		Headers: []Header{{Key: delaymsg.Cancel, Value: strconv.AppendInt(nil, sent.Offset, 10)}},
+	})
 }
 
-// cancellation returns the message that cancels r's.
-func (r Result) cancellation() (Message, error) {
+type topicRef struct{ name, id string }
+
+// checkCancels runs once the transaction's messages are written. Ids never come
+// back, so if a topic still has the id in a Result, it is the one that was written to.
+func (tx *Transaction) checkCancels() error {
+	for key := range tx.cancelledIn.Range {
+		ref := key.(topicRef)
+		topics, err := client.DescribeTopics(tx.ctx, tx.producer.client, false, ref.name)
+		if err == nil && client.FormatTopicID(topics[ref.name].ID) != ref.id {
+			err = ErrTopicRecreated
+		}
+		if err != nil {
+			return fmt.Errorf("cancel in %q: %w", ref.name, err)
+		}
+	}
+	return nil
+}
+
+func (r Result) checkCancellable() error {
 	switch _, staging := delaymsg.Target(r.Topic); {
 	case !staging:
-		return Message{}, errors.New("the message was not delayed")
+		return errors.New("the message was not delayed")
 	case r.Offset < 0:
-		return Message{}, errors.New("the send was not acknowledged")
+		return errors.New("the send was not acknowledged")
 	}
-	return Message{
-		Topic: r.Topic, Partition: &r.Partition,
-		Headers: []Header{{Key: delaymsg.Cancel, Value: strconv.AppendInt(nil, r.Offset, 10)}},
-	}, nil
+	return nil
 }
 
 func (r Result) cancelFailure(cause error) error {
@@ -94,20 +119,23 @@ func (r Result) cancelFailure(cause error) error {
 }
 
 func (p *Producer) cancel(ctx context.Context, sent Result) error {
-	m, err := sent.cancellation()
-	if err != nil {
+	p.mu.Lock()
+	closed := p.closed
+	p.mu.Unlock()
+	switch err := sent.checkCancellable(); {
+	case err != nil:
 		return err
-	}
-	if p.cfg.Acks == Ack0 {
+	case closed:
+		return ErrClosed
+	case p.cfg.Acks == Ack0:
 		return errors.New("a cancel needs an acknowledgement")
-	}
-	cancel, err := p.Send(ctx, m)
-	if err != nil {
-		return err
 	}
 	ctx, stop := context.WithTimeout(ctx, p.cfg.Timeout)
 	defer stop()
-	ask := delaymsg.Request{Topic: sent.Topic, Partition: sent.Partition, Outcome: &delaymsg.OutcomeQuery{Record: sent.Offset, Cancel: cancel.Offset}}
+	ask, err := client.StageCancel(ctx, p.client, delaymsg.Request{Topic: sent.Topic, TopicID: sent.TopicID, Partition: sent.Partition}, sent.Offset)
+	if err != nil {
+		return err
+	}
 	return client.Retry(ctx, func(err error) bool { return errors.Is(err, errUndecided) }, func() error {
 		resp, err := client.AskDelays(ctx, p.client, ask)
 		if err != nil {

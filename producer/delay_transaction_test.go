@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/client"
@@ -95,7 +96,7 @@ func TestCancelsFollowTheirTransaction(t *testing.T) {
 // awaitStaged waits until n records or markers follow a delayed message.
 func awaitStaged(t *testing.T, sent producer.Result, n int64) {
 	t.Helper()
-	admin := kadm.NewClient(brokertest.Client(t, brokers))
+	admin := kadm.NewClient(brokertest.Client(t, brokers, kgo.ClientID("test"+delaymsg.ReaderSuffix)))
 	wait.For(t, "the staging topic to grow", func() bool {
 		ends, _ := admin.ListEndOffsets(t.Context(), sent.Topic)
 		end, _ := ends.Lookup(sent.Topic, sent.Partition)
@@ -106,7 +107,7 @@ func awaitStaged(t *testing.T, sent producer.Result, n int64) {
 // pendingIn counts the pending records in the partition of a delayed message.
 func pendingIn(t *testing.T, sent producer.Result) int64 {
 	t.Helper()
-	cl, err := client.Connect(t.Context(), client.Config{Brokers: brokers}, client.TopicsByName())
+	cl, err := client.Connect(t.Context(), client.Config{Brokers: brokers}, client.OwnRequests())
 	wantErrors(t, err, nil)
 	defer cl.Close()
 	resp, err := client.AskDelays(t.Context(), cl, delaymsg.Request{Topic: sent.Topic, Partition: sent.Partition})

@@ -46,6 +46,10 @@ type Result struct {
 	Topic     string
 	Partition int32
 	Offset    int64 // -1 with Ack0, and after an error
+
+	// TopicID is set for a delayed message. It keeps Cancel from reaching another
+	// message, in a topic that is made again with the same name: keep it with the rest.
+	TopicID string
 }
 
 // maxYear is the last that kgo can encode, as it counts in nanoseconds.

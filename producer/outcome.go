@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/client"
 )
 
 // Every failed send matches exactly one of ErrNotWritten and ErrUnknown under
@@ -26,6 +29,10 @@ var (
 
 	// ErrClosed is the cause of a send that follows Close.
 	ErrClosed = errors.New("the producer is closed")
+
+	// ErrTopicRecreated is the cause when a transaction, a cancel or Transform
+	// rests on a topic that has been deleted and made again.
+	ErrTopicRecreated = client.ErrTopicRecreated
 )
 
 // A witness gathers the evidence that a failed message was not written.
@@ -41,6 +48,10 @@ type witness struct {
 	attempts   atomic.Uint64
 	dialErr    atomic.Pointer[error] // of the latest dial; nil if it succeeded
 	latest     atomic.Int32          // what has happened since the latest attempt
+
+	// buffering is held for reading while several messages are buffered as one.
+	// A broker's answer waits for it, since kgo calls OnBrokerRead first.
+	buffering sync.RWMutex
 }
 
 // A topic's metadata can deny a right too, and kgo then fails a batch that may
@@ -76,6 +87,10 @@ func (w *witness) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.C
 }
 
 func (w *witness) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+	if kmsg.Key(key) == kmsg.Produce {
+		w.buffering.Lock()
+		defer w.buffering.Unlock()
+	}
 	if kmsg.Key(key) == kmsg.Metadata {
 		w.latest.Store(metadataCame)
 	} else if kmsg.Key(key) == kmsg.Produce && err == nil {

@@ -11,15 +11,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/topicname"
 )
 
 // Producer sends messages to any number of topics. It is safe for concurrent
@@ -27,15 +30,20 @@ import (
 type Producer struct {
 	cfg      Config
 	client   *kgo.Client
+	byID     bool // kgo sends numbered batches by topic id
 	witness  witness
 	permits  *permits
 	buffer   *semaphore.Weighted
-	finished func(*kgo.Record, error) // p.finish, bound once
+	finished func(*kgo.Record, error) // p.returned, bound once
 	inFlight atomic.Int64
+
+	reporting sync.Mutex // makes callbacks take turns
 
 	mu             sync.Mutex
 	closed         bool
 	windows        windows
+	routes         map[string]*route
+	dispatched     uint64
 	attemptsAtIdle uint64 // the witness's count when inFlight was last 0
 	unreported     error  // the first failure without a callback since the last Flush
 }
@@ -48,6 +56,11 @@ type send struct {
 	done   func(Result, error)
 	window *window
 	weight int64
+
+	route   *route
+	number  uint64 // its place among the producer's sends
+	topicID string // for its Result
+	refusal error  // why kgo returned it, while its route holds it
 
 	placed    bool  // the message names its partition
 	misplaced error // the topic lacks that partition
@@ -66,8 +79,8 @@ func New(ctx context.Context, cfg Config) (*Producer, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
 	}
-	p := &Producer{cfg: cfg, buffer: semaphore.NewWeighted(int64(cfg.BufferBytes))}
-	p.finished, p.windows.timeout = p.finish, cfg.Timeout
+	p := &Producer{cfg: cfg, buffer: semaphore.NewWeighted(int64(cfg.BufferBytes)), routes: map[string]*route{}}
+	p.finished, p.windows.timeout = p.returned, cfg.Timeout
 	opts, err := cfg.options(&p.witness)
 	if err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
@@ -81,7 +94,42 @@ func New(ctx context.Context, cfg Config) (*Producer, error) {
 	if p.client, err = client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials}, opts...); err != nil {
 		return nil, err
 	}
+	if err := p.avoidUnsafeIDs(ctx); err != nil {
+		p.client.Close()
+		return nil, fmt.Errorf("producer: %w", err)
+	}
 	return p, nil
+}
+
+// avoidUnsafeIDs keeps topic ids from kgo if the cluster is a Kafka that would get
+// numbered batches by name. Those could reach a new topic before kgo gives up the
+// old one, and a route would then number others the same.
+func (p *Producer) avoidUnsafeIDs(ctx context.Context) error {
+	if p.cfg.Acks != AckAll {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
+	defer cancel()
+	req := kmsg.ApiVersionsRequest{ClientSoftwareName: "raftwood", ClientSoftwareVersion: "sdk"}
+	resp, err := req.RequestWith(ctx, p.client)
+	if err != nil {
+		return err
+	}
+	byID := slices.ContainsFunc(resp.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool {
+		return k.ApiKey == kmsg.Produce.Int16() && k.MaxVersion >= produceByID
+	})
+	inTransactions := slices.ContainsFunc(resp.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
+		return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
+	})
+	if p.byID = byID && (inTransactions || !p.cfg.transactional); p.byID {
+		return nil
+	}
+	byName, err := kgo.NewClient(append(p.client.Opts(), client.TopicsByName())...)
+	if err == nil {
+		p.client.Close()
+		p.client = byName
+	}
+	return err
 }
 
 // Send writes m and waits for its result. If ctx ends once m is buffered, Send
@@ -119,7 +167,7 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Result, e
 		return
 	}
 	s.done = done
-	p.client.Produce(s.window.deadline, &s.record, p.finished)
+	p.dispatch(s)
 }
 
 // admit gives m its place in the buffer and in a window.
@@ -127,11 +175,19 @@ func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
 	if m.Topic == "" {
 		return nil, errors.New("neither the message nor the producer names a topic")
 	}
+	if err := topicname.Check(m.Topic); err != nil {
+		return nil, err
+	}
 	if err := p.permits.check(ctx, p.client, m.Topic); err != nil {
 		return nil, err
 	}
 	if err := m.stage(); err != nil {
 		return nil, err
+	}
+	if p.cfg.transactional {
+		if err := p.create(ctx, m.Topic); err != nil {
+			return nil, err
+		}
 	}
 	size := m.size()
 	switch {
@@ -168,9 +224,9 @@ func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
 	return s, nil
 }
 
-func (p *Producer) finish(r *kgo.Record, err error) {
-	s := sendOf(r)
-	result := Result{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}
+func (p *Producer) finish(s *send, err error) {
+	r := &s.record
+	result := Result{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, TopicID: s.topicID}
 	if err != nil {
 		verdict := p.witness.verdict(s, err)
 		if errors.Is(err, context.DeadlineExceeded) {
@@ -184,7 +240,9 @@ func (p *Producer) finish(r *kgo.Record, err error) {
 	}
 	p.inFlight.Add(-1)
 	p.buffer.Release(s.weight)
+	p.reporting.Lock()
 	p.report(s.done, result, err)
+	p.reporting.Unlock()
 	s.window.sends.Done()
 }
 
@@ -208,10 +266,14 @@ func (p *Producer) Flush(ctx context.Context) error {
 	drained := p.windows.seal()
 	p.mu.Unlock()
 	if p.cfg.Linger > 0 {
-		// kgo does not linger while it is being flushed.
+		// kgo does not linger while it is being flushed. A route may give it more later.
 		hurry, stop := context.WithCancel(ctx)
 		defer stop()
-		go func() { _ = p.client.Flush(hurry) }()
+		go func() {
+			for hurry.Err() == nil && p.client.Flush(hurry) == nil {
+				time.Sleep(client.Backoff(1))
+			}
+		}()
 	}
 	if !await(ctx, drained) {
 		return ctx.Err()

@@ -162,7 +162,7 @@ func TestBadMessagesAreNotWritten(t *testing.T) {
 		"MESSAGE_TOO_LARGE":          {Topic: topic, Value: make([]byte, 3000)},
 		"has 3 partitions":           {Topic: topic, Partition: new(int32(3))},
 		"outside the years":          {Topic: topic, Time: time.Unix(-1, 0)},
-		"INVALID_TOPIC_EXCEPTION":    {Topic: "../x"},
+		"may hold only":              {Topic: "../x"},
 		"UNKNOWN_TOPIC_OR_PARTITION": {Topic: "missing"},
 	} {
 		result, err := p.Send(t.Context(), m)
@@ -211,7 +211,7 @@ func TestSDKDoesNotLinkTheBroker(t *testing.T) {
 	allowed := map[string]bool{
 		"producer": true, "consumer": true, "worker": true, "credentials": true, "internal/certs": true, "internal/settings": true,
 		"internal/client": true, "internal/delaymsg": true, "internal/queuemsg": true, "internal/clustermsg": true,
-		"internal/kafkaerr": true, "internal/notify": true,
+		"internal/kafkaerr": true, "internal/notify": true, "internal/topicname": true, "internal/batch": true,
 	}
 	for pkg := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(pkg, module)

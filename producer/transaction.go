@@ -21,7 +21,8 @@ var (
 	ErrAborted = errors.New("the transaction was aborted")
 
 	// ErrFenced is the cause when another producer has taken the transactional
-	// id, or a transaction has outlasted its timeout. The producer is finished.
+	// id, a transaction has outlasted its timeout, or the broker dropped the id
+	// when it had long been idle. The producer is finished.
 	ErrFenced = errors.New("the producer has been fenced")
 
 	errEnded = errors.New("the transaction has ended")
@@ -98,11 +99,14 @@ type Transaction struct {
 
 	mu    sync.RWMutex // held for reading by a send
 	ended bool
+
+	cancelledIn sync.Map // a set of topicRef
 }
 
 // Send adds a copy of m to the transaction. It blocks only while the buffer is
-// full. Any message that fails aborts the transaction, so Send's error only
-// says that there is no point in going on.
+// full, and to look up or create a topic at its first message. Any message that
+// fails aborts the transaction, so Send's error only says that there is no point
+// in going on.
 func (tx *Transaction) Send(m Message) error {
 	tx.mu.RLock()
 	defer tx.mu.RUnlock()
@@ -121,6 +125,8 @@ func (tx *Transaction) end() {
 
 // Transact runs fn, and commits all that it sent. It aborts instead if fn
 // fails or panics, if a message fails, or if ctx ends before the commit begins.
+// The first to write to a topic that has been made again since the producer last
+// did aborts with ErrTopicRecreated, and the next goes to the new topic.
 //
 // After ErrUnknown or ErrFenced, close the producer.
 func (t *Transactional) Transact(ctx context.Context, fn func(*Transaction) error) error {
@@ -155,12 +161,15 @@ func (t *Transactional) transact(ctx context.Context, fn func(*Transaction) erro
 		if !decided {
 			t.finished = decide(kgo.TryAbort) // if this fails, the timeout aborts it
 		}
+		if t.finished == nil && err != nil {
+			t.producer.forgetTopics(t.producer.byID && (errors.Is(err, ErrTopicRecreated) || errors.Is(err, kerr.UnknownTopicOrPartition)))
+		}
 	}()
 	if err := t.fill(ctx, fn); err != nil {
 		return outcome(ErrAborted, err)
 	}
 	switch err := decide(kgo.TryCommit); {
-	case errors.Is(err, kerr.OperationNotAttempted), errors.Is(err, kerr.TransactionAbortable):
+	case errors.Is(err, kerr.OperationNotAttempted), errors.Is(err, kerr.TransactionAbortable), errors.Is(err, kerr.UnknownTopicID):
 		return outcome(ErrAborted, err)
 	case err != nil:
 		// Even a refusal may answer the retry of a commit that succeeded.
@@ -190,7 +199,9 @@ func (t *Transactional) fill(ctx context.Context, fn func(*Transaction) error) e
 	if err != nil {
 		return err
 	}
-	err = t.producer.Flush(tx.ctx)
+	if err = t.producer.Flush(tx.ctx); err == nil {
+		err = tx.checkCancels()
+	}
 	return cmp.Or(context.Cause(tx.ctx), err)
 }
 
@@ -202,7 +213,10 @@ func (f sendFailure) Is(target error) bool {
 }
 
 func outcome(verdict, cause error) error {
-	if errors.Is(cause, kerr.ProducerFenced) || errors.Is(cause, kerr.InvalidProducerEpoch) {
+	if errors.Is(cause, kerr.UnknownTopicID) {
+		return fmt.Errorf("%w: %w: %w", verdict, ErrTopicRecreated, cause)
+	}
+	if errors.Is(cause, kerr.ProducerFenced) || errors.Is(cause, kerr.InvalidProducerEpoch) || errors.Is(cause, kerr.InvalidProducerIDMapping) {
 		return fmt.Errorf("%w: %w: %w", verdict, ErrFenced, cause)
 	}
 	return fmt.Errorf("%w: %w", verdict, cause)

@@ -18,6 +18,7 @@ import (
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
 )
 
 // rig is a queue and its target on three hosts. Host 1 prefers to lead the
@@ -34,9 +35,9 @@ type replica struct {
 	stop   func()
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T, adjust ...func(*replication.Config)) *rig {
 	t.Parallel()
-	r := &rig{t, hosttest.Start(t, 3), map[int32]*replica{}}
+	r := &rig{t, hosttest.Start(t, 3, adjust...), map[int32]*replica{}}
 	for _, id := range r.hosts.IDs() {
 		r.join(id, true)
 	}

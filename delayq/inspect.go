@@ -72,7 +72,7 @@ func (q *Queue) Stats() (Stats, error) {
 	if err != nil {
 		return Stats{}, err
 	}
-	stats, now := v.stats, time.Now().UnixMilli()
+	stats, now := v.stats, q.staging.Now().UnixMilli()
 	for _, r := range v.runs {
 		overdue, _ := slices.BinarySearchFunc(r.tickets, ticket{due: now + 1}, ticket.compare)
 		stats.Overdue += int64(overdue)

@@ -26,7 +26,7 @@ func (q *Queue) reportRelease(released dueTimes) {
 	if q.onRelease == nil {
 		return
 	}
-	now := time.Now()
+	now := q.staging.Now()
 	for _, d := range released {
 		q.onRelease(d.records, now.Sub(time.UnixMilli(d.due)))
 	}

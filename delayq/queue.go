@@ -129,7 +129,7 @@ func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partiti
 			complained = time.Now()
 			q.logger.Warn("delayed records are held up; trying again", "error", err)
 		}
-		if sleep(lead, nil, time.Now().Add(pause).UnixMilli()) == nil {
+		if now := time.Now(); sleep(lead, nil, now, now.Add(pause).UnixMilli()) == nil {
 			pause = min(2*pause, maxRetryPause)
 		} else {
 			pause = retryPause
@@ -138,11 +138,12 @@ func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partiti
 	}
 }
 
-// sleep waits for a time, which may be never, or for wake. It may return early.
-func sleep(ctx context.Context, wake <-chan struct{}, until int64) error {
+// sleep waits for wake, or until a time on the clock that shows now. That time may be
+// never. It may return early.
+func sleep(ctx context.Context, wake <-chan struct{}, now time.Time, until int64) error {
 	var alarm <-chan time.Time
 	if until != never {
-		alarm = time.After(min(time.Until(time.UnixMilli(until)), maxSleep))
+		alarm = time.After(min(time.UnixMilli(until).Sub(now), maxSleep))
 	}
 	select {
 	case <-alarm:
@@ -155,8 +156,8 @@ func sleep(ctx context.Context, wake <-chan struct{}, until int64) error {
 // machine is the queue as its partition sees it.
 type machine struct{ *Queue }
 
-func (m machine) Check(r batch.Record) error {
-	return m.admission.Load().check(r, time.Now().UnixMilli(), usage{m.held.Load(), m.openCancels.Load()})
+func (m machine) Check(r batch.Record, now int64) error {
+	return m.admission.Load().check(r, now, usage{m.held.Load(), m.openCancels.Load()})
 }
 
 func (m machine) ApplyBatch(b batch.Batch, appendedAt int64) error {

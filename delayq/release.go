@@ -42,7 +42,8 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 		q.mu.Lock()
 		m.adopt(q.state)
 		q.mu.Unlock()
-		now := time.Now().UnixMilli()
+		clock := target.Now()
+		now := clock.UnixMilli()
 		if now >= shedAt {
 			staged.shed()
 			shedAt = now + shedEvery
@@ -51,7 +52,7 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 			if len(staged.open) > 0 {
 				until = min(until, shedAt)
 			}
-			if err := sleep(ctx, q.wakeReleaser, until); err != nil {
+			if err := sleep(ctx, q.wakeReleaser, clock, until); err != nil {
 				return err
 			}
 			continue

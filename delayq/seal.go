@@ -3,7 +3,6 @@ package delayq
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/raftwood/raftwood/partition"
 )
@@ -53,13 +52,14 @@ func (q *Queue) seal(ctx context.Context, target *partition.Partition) error {
 		if err != nil {
 			return err
 		}
+		now := q.staging.Now()
 		q.mu.Lock()
-		n, again := p.plan(q.state, delivered, time.Now().UnixMilli())
+		n, again := p.plan(q.state, delivered, now.UnixMilli())
 		q.mu.Unlock()
 		if n != nil {
 			err = q.staging.Note(ctx, n.encode())
 		} else {
-			err = sleep(ctx, q.wakeSealer, again)
+			err = sleep(ctx, q.wakeSealer, now, again)
 		}
 		if err != nil {
 			return err

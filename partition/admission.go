@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"strconv"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -17,7 +16,7 @@ import (
 // nothing. An Extension's Check takes its place.
 type Admission struct {
 	// With LimitTimes, a timestamp may be at most this many milliseconds before
-	// and after the leader's clock, unless Settings.LogAppendTime replaces it.
+	// and after Partition.Now, unless Settings.LogAppendTime replaces it.
 	LimitTimes          bool
 	MaxBefore, MaxAfter int64
 	// RefuseDelays refuses a record that was meant for the staging topic.
@@ -28,14 +27,14 @@ type Admission struct {
 // a producer id, that error comes as untimely, beside the batch: it may be a retry of
 // one that was stored while they were in range, and must then be acknowledged.
 func (p *Partition) validate(data []byte, settings *Settings) (b batch.Batch, untimely, err error) {
-	admission, now := settings.Admission, time.Now().UnixMilli()
+	admission, now := settings.Admission, p.Now().UnixMilli()
 	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact}
 	if settings.LogAppendTime {
 		rules.AppendTime, admission.LimitTimes = now, false
 	}
 	rules.Check = func(r batch.Record) error {
 		if p.extension != nil {
-			return p.extension.Check(r)
+			return p.extension.Check(r, now)
 		}
 		return admission.check(r, now)
 	}

@@ -11,8 +11,9 @@ import (
 // entries and kept in its checkpoints. Calls other than Check never overlap, may
 // come before Open returns, and must not wait on the partition.
 type Extension interface {
-	// Check may refuse a producer's record, and with it the batch.
-	Check(r batch.Record) error
+	// Check may refuse a producer's record, and with it the batch. now is
+	// Partition.Now, in Unix milliseconds.
+	Check(r batch.Record, now int64) error
 	// ApplyBatch takes records or a marker, valid only during the call.
 	// appendedAt is in Unix nanoseconds, and never decreases.
 	ApplyBatch(b batch.Batch, appendedAt int64) error

@@ -3,7 +3,7 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 import { href } from "./route.js";
 
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 
 export const link = (section, name, tab, query) => h("a", { href: href(section, name, tab, query) }, line(name));
 

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,21 +12,27 @@ import (
 
 func TestAWrongClockExpiresNothing(t *testing.T) {
 	t.Parallel()
+	var yearsAhead [4]atomic.Int32
+	yearsAhead[1].Store(1)
 	hosts := hosttest.Start(t, 3, func(cfg *replication.Config) {
-		if cfg.ID == 1 {
-			cfg.WallClock = func() time.Time { return time.Now().AddDate(1, 0, 0) }
-		}
+		years := &yearsAhead[cfg.ID]
+		cfg.WallClock = func() time.Time { return time.Now().AddDate(int(years.Load()), 0, 0) }
 	})
 	wait.For(t, "host 1 to be outvoted", func() bool { return time.Until(hosts.Host(1).Now()) < time.Hour })
-	s := openOn(t, hosts, 1, Settings{Delete: true, Retention: 24 * time.Hour, RetentionBytes: -1, Delay: time.Hour})
-	wait.For(t, "host 1 to lead", func() bool { return s.leaderID() == 1 })
-	s.produce(plain("k=0"))
-	s.clean()
+	kept := openOn(t, hosts, 1, Settings{Delete: true, Retention: 24 * time.Hour, RetentionBytes: -1})
+	delayed := openOn(t, hosts, 2, Settings{Delay: time.Hour})
+	offsets := func(s *replicaSet) Offsets {
+		s.clean()
+		offsets, _ := s.leader().Offsets(-1)
+		return offsets
+	}
+	for _, s := range []*replicaSet{kept, delayed} {
+		wait.For(t, "host 1 to lead", func() bool { return s.leaderID() == 1 })
+		s.produce(plain("k=0"))
+	}
+	equal(t, "a record has expired", offsets(kept).Start == 1, false)
+	equal(t, "a record is due", offsets(delayed).End == 1, false)
 
-	offsets, err := s.open[1].Offsets(-1)
-	must(t, err)
-	equal(t, "the start", offsets.Start, 0)
-	equal(t, "the end of what is due", offsets.End, 0)
-	dated := time.Unix(0, s.open[1].group.Log().Segments()[0].LastAppendedAt)
-	equal(t, "dated by the others' clocks", time.Until(dated) < time.Hour, true)
+	yearsAhead[2].Store(1)
+	wait.For(t, "the majority's time to count", func() bool { return offsets(kept).Start == 1 && offsets(delayed).End == 1 })
 }

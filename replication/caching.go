@@ -83,7 +83,7 @@ func (r *replica) flushCache() {
 	}
 }
 
-// gapAt returns the first entry of an unclean leader's term. As the first, it commits
+// gapAt returns the first entry of a lossy tenure. As the first, it commits
 // before any replica can take itself for clean again.
 func (r *replica) gapAt(offset int64, term uint64) log.Entry {
 	e := log.Entry{Kind: KindProposal, Term: term, Offset: offset, Count: int32(nextSyncedOffset(offset) - offset), Time: -1}

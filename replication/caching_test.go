@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +27,15 @@ type cachingCluster struct {
 }
 
 func startCaching(t *testing.T, n int, adjust ...func(*replication.Config)) cachingCluster {
+	c := newCaching(t, n, adjust...)
+	c.openAll()
+	c.awaitLeader(1)
+	c.awaitInSync(n)
+	return c
+}
+
+// newCaching starts the hosts, and opens no group yet.
+func newCaching(t *testing.T, n int, adjust ...func(*replication.Config)) cachingCluster {
 	d := disks{}
 	for id := range int32(n) {
 		d[id+1] = faultfs.New(t.TempDir(), uint64(id))
@@ -33,9 +44,6 @@ func startCaching(t *testing.T, n int, adjust ...func(*replication.Config)) cach
 	c := newCluster(t, n, replication.RecordLog, append(adjust, func(cfg *replication.Config) { cfg.FS = d[cfg.ID] })...)
 	c.config.Settings.WriteCaching = true
 	c.config.Gap = func(log.Entry) []byte { return []byte(gapValue) }
-	c.openAll()
-	c.awaitLeader(1)
-	c.awaitInSync(n)
 	return cachingCluster{c, d}
 }
 
@@ -96,6 +104,93 @@ func TestAPowerCutOnOneOfAPairLosesNothing(t *testing.T) {
 	c.write(10)
 	c.blackOut(1)
 	c.restart(2)
+	c.restart(1)
+	c.write(5)
+	c.converge()
+}
+
+func TestTwoCleanVotersOfFourNeedNotWait(t *testing.T) {
+	t.Parallel()
+	c := startCaching(t, 4)
+	c.Stop(4)
+	c.write(10, 1)
+	c.blackOut(1)
+	c.restart(1)
+	c.write(5, 1, 2, 3)
+	c.converge(1, 2, 3)
+}
+
+// Raft goes on counting what a follower acknowledged before it lost its power.
+func TestAFollowerIsUncleanWhileItLacksWhatItIsCountedFor(t *testing.T) {
+	t.Parallel()
+	c := newCaching(t, 5)
+	c.config.Settings.Limits.SegmentBytes = 8 << 20 // a roll would sync
+	c.openAll()
+	c.awaitLeader(1)
+	c.write(1, 1)
+	c.converge()
+	for _, id := range []int32{3, 4, 5} {
+		defer replication.HangAppends(c.groups[id])()
+	}
+	for range 1000 {
+		if _, _, err := c.propose(1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wait.For(t, "host 2 to acknowledge all", func() bool {
+		return replication.Acknowledged(c.groups[1], 2) > 1000 && c.groups[2].Log().Bounds().NextOffset == 1001
+	})
+	c.blackOut(2)
+
+	cleanAtTheSecondCall := make(chan bool, 1)
+	reopened := make(chan struct{})
+	c.config.AlwaysSync = func(e log.Entry) bool {
+		if e.Offset == 300 {
+			<-reopened
+			cleanAtTheSecondCall <- !replication.IsUnclean(c.groups[2])
+		}
+		return false
+	}
+	c.restart(2)
+	close(reopened)
+	if <-cleanAtTheSecondCall {
+		t.Error("it is clean with 300 of its 1,000 records")
+	}
+	wait.For(t, "host 2 to be clean", func() bool { return !replication.IsUnclean(c.groups[2]) })
+}
+
+// Only the unclean replica knows of the third voter, and so of a clean majority.
+func TestAPowerCutDuringAPromotionLeavesALeader(t *testing.T) {
+	t.Parallel()
+	var beforeAppend atomic.Pointer[func()]
+	beforeAppend.Store(new(func() {}))
+	c := newCaching(t, 3, func(cfg *replication.Config) {
+		if cfg.ID == 1 {
+			cfg.WallClock = func() time.Time { (*beforeAppend.Load())(); return time.Now() }
+		}
+	})
+	c.config.Voters = []int32{1, 2}
+	c.openAll()
+	c.write(10, 1)
+	g, isolate := c.groups[1], sync.OnceFunc(func() { c.Isolate(1) })
+	var promotion atomic.Uint64
+	beforeAppend.Store(new(func() {
+		if replication.ProposedVoters(g) == 3 {
+			promotion.CompareAndSwap(0, g.Log().Bounds().NextIndex)
+			isolate()
+		}
+	}))
+	for _, id := range c.IDs() {
+		if err := c.Host(id).Place(groupID, replication.Placement{Epoch: 1, Voters: c.IDs()}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wait.For(t, "the promotion to be synced", func() bool {
+		return promotion.Load() != 0 && g.Log().Bounds().SyncedIndex > promotion.Load()
+	})
+	beforeAppend.Store(new(func() {}))
+	c.blackOut(1)
+	c.Heal()
 	c.restart(1)
 	c.write(5)
 	c.converge()

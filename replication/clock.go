@@ -29,7 +29,8 @@ type clocks struct {
 	peers    map[int32]time.Time
 	outvoted bool
 
-	last atomic.Pointer[clockReading]
+	last      atomic.Pointer[clockReading]
+	lastEntry atomic.Int64 // the latest AppendedAt that a replica has started with
 }
 
 type clockReading struct {
@@ -37,11 +38,15 @@ type clockReading struct {
 	// A majority of all clocks are at or after earliest, and one is at or before latest.
 	// Both are zero if too few peers are known to outvote this broker.
 	earliest, latest time.Time
+	// other is the one peer's clock if only one is known, and agreed the last clock that
+	// this broker shared with it.
+	other, agreed time.Time
 }
 
 // Now returns the cluster's wall clock: this broker's own, unless a majority of the
 // brokers' clocks lie more than a second to one side of it. So one wrong clock neither
-// expires records nor makes them due.
+// expires records nor makes them due. Of only two clocks that differ, it is the one
+// nearer to the last time that was not in dispute.
 func (h *Host) Now() time.Time {
 	last := h.clocks.last.Load()
 	own, elapsed := h.cfg.WallClock(), time.Since(origin)
@@ -51,10 +56,19 @@ func (h *Host) Now() time.Time {
 		last = h.readClocks(last)
 		own, elapsed = h.cfg.WallClock(), time.Since(origin)
 	}
-	return last.correct(own, elapsed)
+	return h.clocks.correct(last, own, elapsed)
 }
 
-func (r *clockReading) correct(own time.Time, elapsed time.Duration) time.Time {
+func (c *clocks) correct(r *clockReading, own time.Time, elapsed time.Duration) time.Time {
+	if other := r.other.Add(elapsed); !r.other.IsZero() && own.Sub(other).Abs() > clockTolerance {
+		undisputed := time.Unix(0, c.lastEntry.Load())
+		if !r.agreed.IsZero() {
+			undisputed = r.agreed.Add(elapsed)
+		}
+		if undisputed.UnixNano() != 0 && other.Sub(undisputed).Abs() < own.Sub(undisputed).Abs() {
+			return other
+		}
+	}
 	if r.latest.IsZero() {
 		return own
 	}
@@ -65,6 +79,12 @@ func (r *clockReading) correct(own time.Time, elapsed time.Duration) time.Time {
 		return earliest
 	}
 	return own
+}
+
+func (c *clocks) noteEntry(appendedAt int64) {
+	for last := c.lastEntry.Load(); appendedAt > last && !c.lastEntry.CompareAndSwap(last, appendedAt); {
+		last = c.lastEntry.Load()
+	}
 }
 
 func (h *Host) watchClocks() {
@@ -100,10 +120,17 @@ func (h *Host) readClocks(stale *clockReading) *clockReading {
 	if majority := (len(peers)+1)/2 + 1; majority <= len(peers) {
 		next.earliest, next.latest = peers[len(peers)-majority], peers[majority-1]
 	}
+	if len(peers) == 1 {
+		next.other, next.agreed = peers[0], c.last.Load().agreed
+		if next.own.Sub(next.other).Abs() <= clockTolerance {
+			next.agreed = next.own
+		}
+	}
 	c.last.Store(next)
-	if ahead := next.own.Sub(next.correct(next.own, 0)); (ahead != 0) != c.outvoted {
+	own, elapsed := h.cfg.WallClock().Round(0), time.Since(origin)
+	if ahead := own.Sub(c.correct(next, own, elapsed)); (ahead != 0) != c.outvoted {
 		if c.outvoted = !c.outvoted; c.outvoted {
-			h.cfg.Logger.Error("this machine's clock disagrees with most brokers', so theirs is used", "ahead by", ahead.Round(time.Millisecond))
+			h.cfg.Logger.Error("this machine's clock disagrees with the other brokers', so theirs is used", "ahead by", ahead.Round(time.Millisecond))
 		} else {
 			h.cfg.Logger.Info("this machine's clock agrees with the others again")
 		}

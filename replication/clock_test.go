@@ -58,3 +58,29 @@ func TestClocksThatMoveTogetherAreFollowed(t *testing.T) {
 	}
 	wait.For(t, "the host to follow", func() bool { return yearsAhead(c.Host(1)) == 1 })
 }
+
+func TestOfTwoClocksTheOneNearerToTheLogCounts(t *testing.T) {
+	t.Parallel()
+	for _, skew := range []time.Duration{year, -year} {
+		var ahead skews
+		c := startCluster(t, 3, replication.RecordLog, ahead.apply)
+		c.write(1)
+		c.converge()
+		for _, id := range c.IDs() {
+			c.Stop(id)
+		}
+		ahead[1].Store(int64(skew))
+		c.Restart(1)
+		c.Restart(2)
+		for _, id := range []int32{1, 2} {
+			wait.For(t, "a reading", func() bool { return replication.KnownClocks(c.Host(id)) == 1 })
+			c.open(id)
+		}
+		c.write(1, 1, 2)
+		segments := c.groups[c.leader(1, 2)].Log().Segments()
+		dated := time.Until(time.Unix(0, segments[len(segments)-1].LastAppendedAt))
+		if dated.Abs() > time.Hour || yearsAhead(c.Host(1)) != 0 || yearsAhead(c.Host(2)) != 0 {
+			t.Errorf("with a clock off by %v, an entry is dated %v ahead, and the hosts say %v and %v", skew, dated, c.Host(1).Now(), c.Host(2).Now())
+		}
+	}
+}

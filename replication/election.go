@@ -39,7 +39,8 @@ type election struct {
 	seeking      chore
 	followed     atomic.Bool // a leader's append has been taken
 	votesAwaited atomic.Int32
-	uncleanTerm  atomic.Uint64 // the last in which it stood in an unclean election
+	uncleanTerm  atomic.Uint64 // the last in which it stood on the strength of a poll with unclean voters
+	lossyTerm    atomic.Uint64 // the last in which it stood though it may lack committed records
 	stoodAt      atomic.Int64  // since origin
 	refusedAt    atomic.Int64  // since origin
 	failedAt     atomic.Int64  // since origin
@@ -161,7 +162,7 @@ func (r *replica) seekLeader() {
 			for _, s := range p {
 				term = max(term, s.Term)
 			}
-			r.campaign(term, p.isUnclean())
+			r.campaign(term, p.isUnclean() || p[self].Unclean, p.mayHaveLostRecords(c))
 			pause = max(pause, standingTime)
 		}
 		// In a mass election, polls must leave room for the votes, and for the pings
@@ -182,7 +183,7 @@ type missingVoters struct {
 
 // mustWait reports whether a voter that is down may hold records that no other does.
 func (m *missingVoters) mustWait(c *roster, p poll) bool {
-	if !p.isUnclean() || p.allAnswered() {
+	if !p.mayHaveLostRecords(c) || p.allAnswered() {
 		return false
 	}
 	if !m.logged {
@@ -233,8 +234,9 @@ func (r *replica) leaderless() bool {
 	return !claimed && r.tenure.Load() == nil && r.roster().votes(r.host.cfg.ID) && r.hasQuorum(r.host.Alive)
 }
 
-// campaign stands for election in a term after the given one.
-func (r *replica) campaign(after uint64, unclean bool) {
+// campaign stands for election in a term after the given one. With unclean, the votes of
+// unclean replicas count, and with lossy the term begins with a gap.
+func (r *replica) campaign(after uint64, unclean, lossy bool) {
 	if r.raft.State() == raft.Candidate {
 		// Raft ignores TimeoutNow while it waits for votes.
 		after = max(after, r.ballot.term()+1)
@@ -242,6 +244,9 @@ func (r *replica) campaign(after uint64, unclean bool) {
 	r.enterTerm(after)
 	if unclean {
 		r.election.uncleanTerm.Store(r.ballot.term() + 1)
+	}
+	if lossy {
+		r.election.lossyTerm.Store(r.ballot.term() + 1)
 	}
 	r.election.stoodAt.Store(int64(time.Since(origin)))
 	r.submit(&raft.TimeoutNowRequest{RPCHeader: headerOf(r.host.cfg.ID)})

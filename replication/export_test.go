@@ -70,3 +70,16 @@ func KnownClocks(h *Host) int {
 	defer h.clocks.reading.Unlock()
 	return len(h.clocks.peers)
 }
+
+// ProposedVoters counts the voters of the roster that a leader is about to write.
+func ProposedVoters(g *Group) int {
+	if r := g.replica.Load(); r != nil && r.proposedRoster.Load() != nil {
+		return len(r.proposedRoster.Load().voters)
+	}
+	return 0
+}
+
+// Acknowledged returns the last index that a leader knows a follower to hold.
+func Acknowledged(g *Group, follower int32) uint64 {
+	return g.replica.Load().tenure.Load().follower(follower).match.Load()
+}

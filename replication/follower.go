@@ -20,6 +20,7 @@ type follower struct {
 	retry   chan struct{} // ends the pause after a failed call
 	calls   atomic.Int32  // Raft's calls to it that are under way
 	match   atomic.Uint64 // it holds the log through here
+	counted atomic.Uint64 // the most that it ever acknowledged, which Raft never forgets
 	commit  atomic.Uint64 // it knows that this much is committed
 	run     atomic.Uint64 // the start of its replica that last answered
 	excused atomic.Uint64 // the start of its replica that was given leave
@@ -51,6 +52,7 @@ func (f *follower) advance(match uint64) (joins bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.match.Store(match)
+	f.counted.Store(max(f.counted.Load(), match))
 	if f.trailing.IsZero() || match < f.goal {
 		return false
 	}
@@ -61,6 +63,15 @@ func (f *follower) advance(match uint64) (joins bool) {
 	}
 	f.trailing = time.Time{}
 	return joins
+}
+
+// commitFor returns the commit index to send in a call that ends at last. A commit makes
+// an unclean follower clean, so it is withheld while the follower lacks what it is counted for.
+func (f *follower) commitFor(last, commit uint64) uint64 {
+	if last < f.counted.Load() {
+		return 0
+	}
+	return commit
 }
 
 // lost forgets where the follower stands. end is the log's last index.

@@ -66,7 +66,7 @@ func (t *tenure) yieldTo(ctx context.Context, heir *follower, env []byte) {
 func (r *replica) serveTakeOver(env envelope) standing {
 	ok := env.Term == r.ballot.term() && r.willing() && r.roster().votes(r.host.cfg.ID)
 	if ok {
-		r.campaign(env.Term, false)
+		r.campaign(env.Term, false, false)
 	}
 	return standing{Presence: running, OK: ok}
 }

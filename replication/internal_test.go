@@ -91,16 +91,16 @@ func TestTurnsToStand(t *testing.T) {
 		poll poll
 		want []int
 	}{
-		"equal logs go by preference":        {poll{at(2, 9), at(2, 9), at(2, 9)}, []int{0, 1, 2}},
-		"the first is down":                  {poll{{}, at(2, 9), at(2, 9)}, []int{never, 0, 1}},
-		"a shorter log cannot win":           {poll{{}, at(2, 8), at(2, 9)}, []int{never, never, 0}},
-		"a later term beats length":          {poll{{}, at(2, 20), at(3, 9)}, []int{never, never, 0}},
-		"someone sees a leader":              {poll{{}, at(2, 9), led}, []int{never, never, never}},
-		"a blank replica has no vote":        {poll{{}, {Presence: blank}, at(2, 9)}, []int{never, never, never}},
-		"the unwilling stand the last":       {poll{unwilling, at(2, 9), at(2, 9)}, []int{3, 0, 1}},
-		"a clean majority votes alone":       {poll{unclean(8), at(2, 8), at(2, 9)}, []int{never, never, 0}},
-		"the unclean do not stand beside it": {poll{unclean(12), at(2, 9), at(2, 9)}, []int{never, 0, 1}},
-		"without one only the longest wins":  {poll{unclean(8), at(2, 8), unclean(9)}, []int{never, never, 1}},
+		"equal logs go by preference":       {poll{at(2, 9), at(2, 9), at(2, 9)}, []int{0, 1, 2}},
+		"the first is down":                 {poll{{}, at(2, 9), at(2, 9)}, []int{never, 0, 1}},
+		"a shorter log cannot win":          {poll{{}, at(2, 8), at(2, 9)}, []int{never, never, 0}},
+		"a later term beats length":         {poll{{}, at(2, 20), at(3, 9)}, []int{never, never, 0}},
+		"someone sees a leader":             {poll{{}, at(2, 9), led}, []int{never, never, never}},
+		"a blank replica has no vote":       {poll{{}, {Presence: blank}, at(2, 9)}, []int{never, never, never}},
+		"the unwilling stand the last":      {poll{unwilling, at(2, 9), at(2, 9)}, []int{3, 0, 1}},
+		"a clean majority votes alone":      {poll{unclean(8), at(2, 8), at(2, 9)}, []int{never, never, 0}},
+		"the unclean stand after it":        {poll{unclean(12), at(2, 9), at(2, 9)}, []int{3, 0, 1}},
+		"without one only the longest wins": {poll{unclean(8), at(2, 8), unclean(9)}, []int{never, never, 1}},
 	} {
 		for self, want := range test.want {
 			if turn, ok := test.poll.turn(self); ok != (want != never) || ok && turn != want {

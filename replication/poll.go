@@ -5,8 +5,8 @@ import "slices"
 // poll is the standing of each voter, in order of preference.
 //
 // An unclean voter may have forgotten records that it acknowledged, so its vote
-// proves nothing about a candidate's log. While a clean majority runs, the unclean
-// take no part. Otherwise the election is unclean, and only the longest log may win.
+// proves nothing about a candidate's log. While a clean majority runs, a candidate
+// needs all of its votes from that. Otherwise the election is unclean, and only the longest log may win.
 type poll []standing
 
 func (p poll) count(holds func(standing) bool) (n int) {
@@ -24,6 +24,17 @@ func (p poll) isUnclean() bool {
 		p.count(func(s standing) bool { return s.Presence == running && !s.Unclean }) <= len(p)/2
 }
 
+// cleanOnesHoldAll reports whether every majority includes a clean voter that runs. That
+// takes a majority, or half of an even number.
+func (p poll) cleanOnesHoldAll() bool {
+	return 2*p.count(func(s standing) bool { return s.Presence == running && !s.Unclean && s.Index > 0 }) >= len(p)
+}
+
+// mayHaveLostRecords reports whether the winner may lack records that were committed.
+func (p poll) mayHaveLostRecords(c *roster) bool {
+	return p.isUnclean() && (!p.cleanOnesHoldAll() || c.lacksPairing())
+}
+
 func (p poll) allAnswered() bool {
 	return !slices.ContainsFunc(p, func(s standing) bool { return s.Presence == absent })
 }
@@ -37,7 +48,7 @@ func (p poll) majorityHasLost() bool {
 // wouldWin reports whether the replica at i may be elected, and would be.
 func (p poll) wouldWin(i int) bool {
 	candidate, unclean := p[i], p.isUnclean()
-	if candidate.Presence != running || candidate.Unclean && !unclean {
+	if candidate.Presence != running {
 		return false
 	}
 	votes := 0

@@ -66,7 +66,7 @@ func (r raftLog) StoreLogs(logs []*raft.Log) error {
 }
 
 // storeOwn writes the entries that Raft has numbered as leader. Each takes the
-// next queued proposal, or is a filler if there is none. An unclean leader's first
+// next queued proposal, or is a filler if there is none. A lossy tenure's first
 // is a gap.
 func (r *replica) storeOwn(logs []*raft.Log) error {
 	var lead *Lead
@@ -74,7 +74,7 @@ func (r *replica) storeOwn(logs []*raft.Log) error {
 	end, now := r.store.end(), r.Now().UnixNano()
 	gaps := 0
 	if t := r.tenure.Load(); t != nil {
-		if t.unclean && end.term() < t.term && r.cfg.Gap != nil {
+		if t.lossy && end.term() < t.term && r.cfg.Gap != nil {
 			gaps = 1
 		}
 		if lead = t.lead.Load(); lead != nil {

@@ -82,6 +82,7 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 		copyToken:  newToken(),
 	}
 	r.segments, _ = s.entryLog.(*log.Log)
+	g.host.clocks.noteEntry(s.tip.appendedAt)
 	r.appliedIndex.Store(c.index)
 	r.committedRoster.Store(c.roster)
 	r.checkpointing.began = r.started

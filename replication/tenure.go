@@ -25,8 +25,8 @@ type tenure struct {
 	r     *replica
 	term  uint64
 	began time.Time
-	// unclean says that the log may lack records that were committed.
-	unclean bool
+	// lossy says that the log may lack records that were committed.
+	lossy bool
 	// ctx ends before Raft does anything as a follower. So what was read from
 	// the log before a check of ctx is this term's.
 	ctx    context.Context
@@ -46,8 +46,7 @@ func (r *replica) stateChanged(state raft.RaftState) {
 	var next *tenure
 	if state == raft.Leader {
 		next = &tenure{r: r, term: r.raft.CurrentTerm(), began: time.Now()}
-		// One clean replica of a pair holds all that was committed.
-		next.unclean = r.ballot.unclean() || r.election.uncleanTerm.Load() == next.term && !r.roster().Paired
+		next.lossy = r.election.lossyTerm.Load() == next.term || r.ballot.unclean() && r.election.uncleanTerm.Load() != next.term
 		next.ctx, next.cancel = context.WithCancel(r.ctx)
 		next.enlisted.Store(new([]*follower))
 		next.enlist(r.roster(), nil)

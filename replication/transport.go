@@ -165,7 +165,7 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 		f.lost(end)
 		return s, 0, nil
 	}
-	f.commit.Store(min(env.Commit, last))
+	f.commit.Store(min(f.commitFor(last, env.Commit), last))
 	f.run.Store(s.Run)
 	joins := f.advance(last)
 	t.copied.Fire()
@@ -204,6 +204,7 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 			return nil, 0, nil
 		}
 	}
+	env.Commit = f.commitFor(env.Index+uint64(len(entries)), env.Commit)
 	head, body := encodeEntries(pack(make([]byte, 0, 64+len(entries)*entryHeaderBytes), &env), entries)
 	if backlog && r.hasQuorum(t.isInSync) {
 		if err := r.host.throttle(f.ctx, body...); err != nil {
@@ -237,7 +238,7 @@ func (t *tenure) owesCommit(f *follower) bool {
 func (t *tenure) sendCommit(f *follower) bool {
 	r, match := t.r, f.match.Load()
 	env := envelope{Group: r.cfg.ID, Term: t.term, Index: match, LogTerm: r.store.end().termAt(match), Commit: r.raft.CommitIndex()}
-	if t.ctx.Err() != nil || match == 0 {
+	if t.ctx.Err() != nil || match == 0 || f.commitFor(match, env.Commit) == 0 {
 		return false
 	}
 	s, err := r.host.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))

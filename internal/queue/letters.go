@@ -175,7 +175,7 @@ func (m *Manager) servePost(ctx context.Context, p parcel, _ []byte) (int64, err
 	case mark.Born > p.Born: // the sender's state has been deleted
 		return math.MaxInt64, nil
 	case mark.Born == p.Born && mark.Last >= p.First:
-		return mark.Last, nil
+		return mark.Last, feed.Confirm(ctx) // the cursor proves only a majority
 	}
 	mark = postmark{p.sender, p.First + int64(records.Count()) - 1}
 	write, err := feed.Append(ctx, records, store.Encode(mark))

@@ -87,7 +87,7 @@ func createAndSend(b *tab) {
 	b.until("!document.querySelector('dialog') && location.hash === '#/topics/orders'")
 
 	b.click("Settings")
-	b.sees("86400000", "1d", "How long records are kept")
+	b.sees("86400000", "1d", "How long a record is kept")
 	b.looked("settings")
 }
 

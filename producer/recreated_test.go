@@ -75,6 +75,21 @@ func TestSendsFollowATopicThatIsMadeAgain(t *testing.T) {
 	}
 }
 
+func TestUnacknowledgedSendsFollowATopicThatIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	topic := newTopic(t, nil)
+	p := newProducer(t, producer.Config{Topic: topic, Acks: producer.Ack0, NoAutoCreate: true})
+	sendNumbers(t, p, 0, 10)
+	read(t, brokers, topic, 10)
+	recreate(t, topic, 1)
+	// A first send to another topic has the metadata of all of them asked for.
+	mustSend(t, p, producer.Message{Topic: newTopic(t, nil)})
+	sendNumbers(t, p, 0, 25)
+	if got := readNumbers(t, topic, 25); !slices.Equal(got, numbers(0, 25)) {
+		t.Fatalf("the new topic holds %v", got)
+	}
+}
+
 func TestSendToAPartitionThatWasJustAdded(t *testing.T) {
 	t.Parallel()
 	topic := newTopic(t, nil)

@@ -11,8 +11,8 @@ import (
 func TestDocsNameTestsThatExist(t *testing.T) {
 	root, defined := os.DirFS("../.."), map[string]bool{}
 	definition := regexp.MustCompile(`(?m)^func ((?:Test|Fuzz)\w+)\(`)
-	err := fs.WalkDir(root, ".", func(path string, _ fs.DirEntry, err error) error {
-		if path == ".git" {
+	err := fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+		if path == ".git" && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(path, "_test.go") {

@@ -43,6 +43,7 @@ type Producer struct {
 	closed         bool
 	windows        windows
 	routes         map[string]*route
+	lanes          map[int]*lane // by their routes' count of replacements
 	dispatched     uint64
 	attemptsAtIdle uint64 // the witness's count when inFlight was last 0
 	unreported     error  // the first failure without a callback since the last Flush
@@ -79,7 +80,7 @@ func New(ctx context.Context, cfg Config) (*Producer, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
 	}
-	p := &Producer{cfg: cfg, buffer: semaphore.NewWeighted(int64(cfg.BufferBytes)), routes: map[string]*route{}}
+	p := &Producer{cfg: cfg, buffer: semaphore.NewWeighted(int64(cfg.BufferBytes)), routes: map[string]*route{}, lanes: map[int]*lane{}}
 	p.finished, p.windows.timeout = p.returned, cfg.Timeout
 	opts, err := cfg.options(&p.witness)
 	if err != nil {
@@ -270,7 +271,10 @@ func (p *Producer) Flush(ctx context.Context) error {
 		hurry, stop := context.WithCancel(ctx)
 		defer stop()
 		go func() {
-			for hurry.Err() == nil && p.client.Flush(hurry) == nil {
+			for hurry.Err() == nil {
+				for _, cl := range p.clients() {
+					_ = cl.Flush(hurry) // which only hurry's end can fail
+				}
 				time.Sleep(client.Backoff(1))
 			}
 		}()
@@ -294,7 +298,9 @@ func (p *Producer) Close() error {
 	p.mu.Unlock()
 	err := p.Flush(context.Background())
 	if first {
-		p.client.Close()
+		for _, cl := range p.clients() {
+			cl.Close()
+		}
 	}
 	return err
 }

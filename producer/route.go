@@ -24,11 +24,15 @@ import (
 type route struct {
 	topic    string
 	staging  bool
-	lookedUp bool   // or else it is, before kgo gets another send
-	id       string // looked up before kgo got the sends, so never that of a later topic
-	holding  bool   // reopen is running
+	lookedUp bool           // or else it is, before kgo gets another send
+	id       client.TopicID // looked up before kgo got the sends, so never that of a later topic
+	resultID string         // id as results carry it
+	holding  bool           // reopen is running
 	held     []*send
 	sending  sync.WaitGroup // the sends that kgo has
+
+	lane         *lane // nil until its first replacement
+	replacements int
 
 	// lacking is set from the time that kgo lacks a send's partition until it has
 	// caught up, so that no later send to that partition overtakes.
@@ -46,10 +50,10 @@ func (p *Producer) routeTo(topic string) *route {
 	return r
 }
 
-// needsLookup reports whether r's sends must wait for its topic to be created, or
-// for the id by which they can be cancelled. The caller holds mu.
+// needsLookup reports whether r's sends must wait for its topic to be created, or for
+// the id by which they can be cancelled and a replacement confirmed. The caller holds mu.
 func (p *Producer) needsLookup(r *route) bool {
-	return !r.lookedUp && !p.cfg.transactional && p.cfg.Acks != Ack0 && (r.staging || !p.cfg.NoAutoCreate)
+	return !r.lookedUp && !p.cfg.transactional && p.cfg.Acks != Ack0
 }
 
 // dispatch gives an admitted send to kgo, now or once its route is open.
@@ -64,15 +68,13 @@ func (p *Producer) dispatch(s *send) {
 		return
 	}
 	r.enter(s)
+	cl := p.clientOf(r)
 	p.mu.Unlock()
-	p.client.Produce(s.window.deadline, &s.record, p.finished)
+	cl.Produce(s.window.deadline, &s.record, p.finished)
 }
 
 func (r *route) enter(s *send) {
-	s.refusal, s.batched, s.misplaced = nil, false, nil
-	if r.staging {
-		s.topicID = r.id
-	}
+	s.refusal, s.batched, s.misplaced, s.topicID = nil, false, nil, r.resultID
 	r.sending.Add(1)
 }
 
@@ -109,7 +111,7 @@ func (p *Producer) hold(s *send) {
 func (p *Producer) reopen(r *route) {
 	for open := false; !open; {
 		p.mu.Lock()
-		drain := slices.ContainsFunc(r.held, refused)
+		drain := p.needsLookup(r) || slices.ContainsFunc(r.held, refused)
 		p.mu.Unlock()
 		if drain { // sends that came before the refused ones may be refused too
 			r.sending.Wait()
@@ -124,44 +126,57 @@ func (p *Producer) reopen(r *route) {
 		r.held = nil
 		p.mu.Unlock()
 		slices.SortFunc(held, func(a, b *send) int { return cmp.Compare(a.number, b.number) })
-		open = p.release(r, p.prepare(r, p.checkPlaces(r, held)))
+		if drain {
+			held = p.prepare(r, p.checkPlaces(r, held))
+		}
+		open = p.release(r, held)
 	}
 }
 
 // prepare removes the cause for which sends were held. It fails those for which it
-// cannot, and returns the rest.
+// cannot, and returns the rest. kgo has none of r's sends.
 func (p *Producer) prepare(r *route, sends []*send) []*send {
-	anyRefused := slices.ContainsFunc(sends, refused)
+	if len(sends) == 0 {
+		return nil
+	}
 	// If kgo has buffered none of them, it may not know the topic, and a probe would wait.
 	known := slices.ContainsFunc(sends, func(s *send) bool { return refused(s) && (s.batched || errors.Is(s.refusal, kerr.UnknownTopicID)) })
-	replaced := known && errors.Is(p.probe(r.topic, 0), kerr.UnknownTopicID)
-	if replaced {
-		// A purge restarts sequence numbers. In a topic that had been written to, a
-		// broker would take new records for retries and drop them.
-		p.client.PurgeTopicsFromProducing(r.topic)
-	}
+	givenUp := known && errors.Is(p.probe(r, 0), kerr.UnknownTopicID)
 	p.mu.Lock()
-	r.lookedUp = r.lookedUp && !anyRefused
+	r.lookedUp = r.lookedUp && !slices.ContainsFunc(sends, refused)
 	lookUp, former := p.needsLookup(r), r.id
 	p.mu.Unlock()
 
-	if lookUp {
-		var id string
-		id, sends = p.identify(r.topic, sends)
-		if len(sends) > 0 {
-			replaced = replaced || id != former && former != ""
-			p.mu.Lock()
-			r.id, r.lookedUp = id, true
-			p.mu.Unlock()
-		}
+	// A broker that lags can make kgo give up a topic that is still there.
+	var deleted, remains bool
+	var err error
+	if lookUp && former != (client.TopicID{}) {
+		deleted, err = client.Deleted(sends[0].window.deadline, p.client, former)
+		remains = !deleted
 	}
-	// Sending again stores nothing twice if the topic is another.
-	return p.failEach(sends, func(s *send) error {
-		if replaced {
-			return nil
+	if err == nil && (givenUp || deleted) {
+		err = p.startAfresh(r)
+	}
+	if err != nil {
+		return p.failEach(sends, func(*send) error { return err })
+	}
+	if lookUp {
+		id := former
+		if !remains {
+			id, sends = p.identify(r.topic, former, sends)
 		}
-		return s.refusal
-	})
+		p.mu.Lock()
+		if r.id, r.lookedUp = id, len(sends) > 0; r.staging {
+			r.resultID = client.FormatTopicID(id)
+		}
+		p.mu.Unlock()
+	}
+	// Sending again stores nothing twice if the topic is another, or if none was written.
+	mayBeWritten := func(s *send) bool { return refused(s) && errors.Is(p.witness.verdict(s, s.refusal), ErrUnknown) }
+	if deleted || givenUp && (!remains || !slices.ContainsFunc(sends, mayBeWritten)) {
+		return sends
+	}
+	return p.failEach(sends, func(s *send) error { return s.refusal })
 }
 
 // release gives kgo the sends, and opens r unless it has held more meanwhile.
@@ -173,7 +188,7 @@ func (p *Producer) release(r *route, sends []*send) (open bool) {
 	p.mu.Unlock()
 	p.witness.buffering.RLock()
 	for _, s := range sends {
-		p.client.Produce(s.window.deadline, &s.record, p.finished)
+		p.clientOf(r).Produce(s.window.deadline, &s.record, p.finished)
 	}
 	p.witness.buffering.RUnlock()
 
@@ -196,8 +211,8 @@ func (p *Producer) checkPlaces(r *route, sends []*send) []*send {
 	count := topics[r.topic].Partitions
 	if count > 0 {
 		err = client.Retry(ctx, func(error) bool { return true }, func() error {
-			if err := p.probe(r.topic, count-1); errors.Is(err, errNoPartition) {
-				p.client.ForceMetadataRefresh()
+			if err := p.probe(r, count-1); errors.Is(err, errNoPartition) {
+				p.clientOf(r).ForceMetadataRefresh()
 				return err
 			}
 			return nil
@@ -216,24 +231,25 @@ func (p *Producer) checkPlaces(r *route, sends []*send) []*send {
 // looks at the size, it gives errNoPartition if it lacks the partition, and
 // UNKNOWN_TOPIC_ID if it has found the topic replaced. A send's own error cannot
 // tell a replaced topic from one that is merely missing.
-func (p *Producer) probe(topic string, partition int32) error {
+func (p *Producer) probe(r *route, partition int32) error {
 	ctx, cancel := context.WithTimeout(context.Background(), p.cfg.Timeout)
 	defer cancel()
 	probe := &send{Context: ctx, placed: true, route: new(route)}
-	probe.record = kgo.Record{Topic: topic, Partition: partition, Value: make([]byte, p.cfg.MaxBatchBytes+1), Context: probe}
-	err := p.client.ProduceSync(probe, &probe.record).FirstErr()
+	probe.record = kgo.Record{Topic: r.topic, Partition: partition, Value: make([]byte, p.cfg.MaxBatchBytes+1), Context: probe}
+	err := p.clientOf(r).ProduceSync(probe, &probe.record).FirstErr()
 	return cmp.Or(probe.misplaced, err)
 }
 
 // lookUp returns a topic's id, creating the topic if the producer may. kgo is not
 // left to do that, since it would bring a deleted topic back with nothing to send.
-func (p *Producer) lookUp(ctx context.Context, topic string) (id string, err error) {
+// It does not take the id of a topic that is known to be deleted.
+func (p *Producer) lookUp(ctx context.Context, topic string, deleted client.TopicID) (id client.TopicID, err error) {
 	err = client.Retry(ctx, client.UntilKnown(client.Transient), func() error {
 		topics, err := client.DescribeTopics(ctx, p.client, !p.cfg.NoAutoCreate, topic)
-		if err == nil && len(topics) == 0 {
+		id = topics[topic].ID
+		if err == nil && (len(topics) == 0 || id == deleted && id != client.TopicID{}) {
 			return kerr.UnknownTopicOrPartition
 		}
-		id = client.FormatTopicID(topics[topic].ID)
 		return err
 	})
 	return id, err
@@ -241,10 +257,10 @@ func (p *Producer) lookUp(ctx context.Context, topic string) (id string, err err
 
 // identify looks the topic up for the sends, and fails those that cannot wait for
 // it. It returns the rest.
-func (p *Producer) identify(topic string, sends []*send) (string, []*send) {
+func (p *Producer) identify(topic string, deleted client.TopicID, sends []*send) (client.TopicID, []*send) {
 	for len(sends) > 0 {
 		ctx := sends[0].window.deadline
-		id, err := p.lookUp(ctx, topic)
+		id, err := p.lookUp(ctx, topic, deleted)
 		if err == nil {
 			return id, sends
 		}
@@ -255,7 +271,7 @@ func (p *Producer) identify(topic string, sends []*send) (string, []*send) {
 			return err
 		})
 	}
-	return "", nil
+	return client.TopicID{}, nil
 }
 
 // create makes sure of a topic before a transaction's first message to it.
@@ -269,7 +285,7 @@ func (p *Producer) create(ctx context.Context, topic string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
 	defer cancel()
-	_, err := p.lookUp(ctx, topic)
+	_, err := p.lookUp(ctx, topic, client.TopicID{})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r.lookedUp = err == nil
@@ -292,7 +308,7 @@ func (p *Producer) failEach(sends []*send, cause func(*send) error) []*send {
 func (p *Producer) doubtID(sent Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r := p.routes[sent.Topic]; r != nil && r.id == sent.TopicID {
+	if r := p.routes[sent.Topic]; r != nil && r.resultID == sent.TopicID {
 		r.lookedUp = false
 	}
 }

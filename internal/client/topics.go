@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -82,6 +83,39 @@ func DescribeTopics(ctx context.Context, to kmsg.Requestor, create bool, names .
 	return topics, err
 }
 
+// Deleted reports whether the topic with an id is gone. Another id under its name
+// does not prove that, since a broker that lags gives an earlier one. But a broker
+// calls an id unknown only once it has caught up with the controller.
+func Deleted(ctx context.Context, to kmsg.Requestor, id TopicID) (deleted bool, err error) {
+	errExists, tries := errors.New("the topic exists"), 0
+	again := func(err error) bool {
+		if errors.Is(err, errExists) { // or this broker has yet to hear
+			tries++
+			return tries < UnknownTopicTries
+		}
+		return Transient(err)
+	}
+	err = Retry(ctx, again, func() error {
+		resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{TopicID: id}}}).RequestWith(ctx, to)
+		if err != nil {
+			return err
+		}
+		for _, t := range resp.Topics {
+			switch err := kerr.ErrorForCode(t.ErrorCode); {
+			case err == nil:
+				return errExists
+			case Denied(err), Transient(err) && !errors.Is(err, kerr.UnknownTopicID):
+				return err
+			}
+		}
+		return nil // also for a Kafka that cannot look an id up
+	})
+	if errors.Is(err, errExists) && ctx.Err() == nil {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // AddTopics has a group's member subscribe to those of the topics that it lacks.
 func AddTopics(cl *kgo.Client, topics map[string]Topic) {
 	added := maps.Clone(topics)
@@ -100,36 +134,38 @@ type Subscription struct {
 
 	mu      sync.Mutex
 	ids     map[string]TopicID // the latest that each name has had
-	former  map[string]TopicID // the one before, which a lagging broker may still give
 	missing bool
 }
 
 // NewSubscription knows no id until its first Refresh.
 func NewSubscription(names []string) *Subscription {
-	return &Subscription{
-		names: slices.Compact(slices.Sorted(slices.Values(names))), doubted: make(chan struct{}, 1),
-		ids: map[string]TopicID{}, former: map[string]TopicID{},
-	}
+	return &Subscription{names: slices.Compact(slices.Sorted(slices.Values(names))), doubted: make(chan struct{}, 1), ids: map[string]TopicID{}}
 }
 
-// Refresh returns the topics that exist, and the names that have changed ids.
+// Refresh returns the topics that exist, and the names that have changed ids. It
+// leaves out a topic for which a lagging broker has given an earlier id. Calls must
+// not overlap.
 func (s *Subscription) Refresh(ctx context.Context, to kmsg.Requestor) (topics map[string]Topic, recreated []string, err error) {
 	if topics, err = DescribeTopics(ctx, to, false, s.names...); err != nil {
 		return nil, nil, err
 	}
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		if !s.Contradicts(name, topics[name].ID) {
+			continue
+		}
+		switch deleted, err := Deleted(ctx, to, s.ID(name)); {
+		case err != nil:
+			return nil, nil, fmt.Errorf("topic %q: %w", name, err)
+		case deleted:
+			recreated = append(recreated, name)
+		default:
+			delete(topics, name)
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(topics)) {
-		switch id, known := topics[name].ID, s.ids[name]; {
-		case id == known, id == TopicID{}:
-		case id == s.former[name]:
-			delete(topics, name)
-		case known == TopicID{}:
-			s.ids[name] = id
-		default:
-			s.ids[name], s.former[name] = id, known
-			recreated = append(recreated, name)
-		}
+	for name, t := range topics {
+		s.ids[name] = cmp.Or(t.ID, s.ids[name])
 	}
 	s.missing = len(topics) < len(s.names)
 	return topics, recreated, nil

@@ -47,12 +47,15 @@ func Register(m *wire.Mux, b Backend) {
 // catchUp returns the image to use before saying that a topic is unknown. It
 // is up to date if the controller answers promptly, and the local one if not.
 func (b Backend) catchUp(ctx context.Context) *controller.Image {
-	if b.Controller.HasLeader() {
-		ctx, cancel := context.WithTimeout(ctx, syncPatience)
-		defer cancel()
-		_ = b.Controller.Sync(ctx)
-	}
+	b.caughtUp(ctx)
 	return b.Controller.Image()
+}
+
+// caughtUp brings the image up to date, and is false if the controller does not answer promptly.
+func (b Backend) caughtUp(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, syncPatience)
+	defer cancel()
+	return b.Controller.HasLeader() && b.Controller.Sync(ctx) == nil
 }
 
 // item is one topic of a request: an operation, or why it is not one.

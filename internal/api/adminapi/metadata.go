@@ -47,8 +47,12 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 	missing := func(r topicRef) bool { _, ok := r.find(img); return !ok && (r.id != uuid.Nil || c.Rights.Sees(r.name)) }
 
 	var refused map[string]error
+	var unknownID error = errUnknownTopicID
 	if slices.ContainsFunc(refs, missing) {
-		img = b.catchUp(ctx)
+		if !b.caughtUp(ctx) { // a client takes an unknown id as proof that its topic was deleted
+			unknownID = kerr.LeaderNotAvailable
+		}
+		img = b.Controller.Image()
 		// Before version 4 a client could not forbid it.
 		refused = b.autoCreate(ctx, c.Rights, img, creatable(c.Rights, img, refs, req.AllowAutoTopicCreation || req.Version < 4))
 		img = b.Controller.Image()
@@ -78,7 +82,7 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 				out.AuthorizedOperations = c.Rights.Operations(access.Topic, t.Name)
 			}
 		} else if ref.id != uuid.Nil {
-			out.TopicID, out.ErrorCode = ref.id, kafkaerr.Code(cmp.Or(denial, errUnknownTopicID))
+			out.TopicID, out.ErrorCode = ref.id, kafkaerr.Code(cmp.Or(denial, unknownID))
 			if req.Version < 12 { // where the name cannot be null
 				out.Topic = new("")
 			}

@@ -68,7 +68,7 @@ func (c *Consumer) confirm() {
 	for _, cur := range c.cursors {
 		cur.handled = cur.next
 	}
-	if cur := c.current.cursor; cur != nil && c.revoking {
+	if cur := c.current.cursor; cur != nil && c.inHook {
 		// The hook cannot know whether the loop finished with its record.
 		cur.handled = c.current.position()
 	} else {

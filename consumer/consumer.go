@@ -51,7 +51,7 @@ type Consumer struct {
 	handovers int                     // rebalance steps that wait for holding to end, or are running
 	joined    bool                    // the group has answered with an assignment
 	arriving  map[TopicPartition]bool // assigned, with no cursor yet
-	revoking  bool                    // OnRevoked is running
+	inHook    bool                    // one of Config's hooks is running
 	outdated  bool                    // kgo holds the id of a topic that is gone
 	closed    bool
 }

@@ -79,7 +79,7 @@ func (c *Consumer) assigned(ctx context.Context, stored map[string]map[int32]kgo
 	c.mu.Unlock()
 
 	if c.cfg.OnAssigned != nil && len(added) > 0 {
-		c.handOver(ctx, func() { c.cfg.OnAssigned(c.life, c, added) })
+		c.handOver(ctx, func() { c.runHook(c.life, c.cfg.OnAssigned, added) })
 	}
 
 	c.mu.Lock()
@@ -98,20 +98,25 @@ func (c *Consumer) revoked(ctx context.Context, _ *kgo.Client, topics map[string
 		return
 	}
 	c.handOver(ctx, func() {
-		if c.cfg.OnRevoked != nil {
-			c.setRevoking(true)
-			c.cfg.OnRevoked(ctx, c, partitions)
-			c.setRevoking(false)
-		}
+		c.runHook(ctx, c.cfg.OnRevoked, partitions)
 		c.reportCommit(c.commit(ctx))
 		c.forget(partitions)
 	})
 }
 
-func (c *Consumer) setRevoking(revoking bool) {
+// runHook calls hook, if there is one.
+func (c *Consumer) runHook(ctx context.Context, hook Hook, partitions []TopicPartition) {
+	if hook != nil {
+		c.setInHook(true)
+		defer c.setInHook(false)
+		hook(ctx, c, partitions)
+	}
+}
+
+func (c *Consumer) setInHook(inHook bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.revoking = revoking
+	c.inHook = inHook
 }
 
 func (c *Consumer) lost(ctx context.Context, _ *kgo.Client, topics map[string][]int32) {
@@ -123,9 +128,7 @@ func (c *Consumer) lost(ctx context.Context, _ *kgo.Client, topics map[string][]
 	// would otherwise find nothing to do and succeed.
 	c.handOver(ctx, func() {
 		c.forget(partitions)
-		if c.cfg.OnLost != nil {
-			c.cfg.OnLost(ctx, c, partitions)
-		}
+		c.runHook(ctx, c.cfg.OnLost, partitions)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/wait"
 )
 
@@ -108,4 +109,22 @@ func TestRecordThatALoopWasLeftOnGoesWithItsPartition(t *testing.T) {
 			t.Errorf("got %d at %d after leaving %d at %d", r.Partition, r.Offset, left.Partition, left.Offset)
 		}
 	}
+}
+
+func TestOnAssignedDoesNotCommitTheRecordThatALoopWasLeftOn(t *testing.T) {
+	f := newFixture(t, 1, 10)
+	later, committed := f.name+"-later", make(chan error, 2)
+	c, err := consumer.New(f.ctx, consumer.Config{
+		Brokers: brokers, Topics: []string{f.name, later}, Group: f.name,
+		OnAssigned: func(ctx context.Context, c *consumer.Consumer, _ []consumer.TopicPartition) {
+			committed <- c.Commit(ctx)
+		},
+	})
+	f.must(err)
+	defer func() { f.must(c.Close()) }()
+	f.loop(c, leave, 0, 1, 2)
+	brokertest.CreateTopic(t, brokers, later, 1, nil)
+	f.must(errors.Join(<-committed, <-committed))
+	f.expectCommitted(2)
+	f.loop(c, leave, 2, 3)
 }

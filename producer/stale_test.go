@@ -80,7 +80,7 @@ func (l *laggard) describe(asked kmsg.MetadataRequestTopic) kmsg.MetadataRespons
 	case asked.Topic == nil:
 		return kmsg.MetadataResponseTopic{TopicID: asked.TopicID, ErrorCode: kerr.UnknownTopicID.Code}
 	case *asked.Topic != remade:
-		topic.Topic, topic.TopicID = asked.Topic, client.TopicID{3}
+		topic.Topic, topic.TopicID = asked.Topic, client.TopicID{3, (*asked.Topic)[0]}
 	case l.stale:
 		topic.TopicID, l.stale = formerID, false
 	}
@@ -116,11 +116,17 @@ func (l *laggard) mislead(t *testing.T) {
 	l.SendAsync(t.Context(), producer.Message{Topic: "other"}, nil)
 }
 
+// settle waits until kgo has acted on the stale answer. It takes one answer at a time.
+func (l *laggard) settle(t *testing.T) {
+	wantErrors(t, l.Flush(t.Context()), nil)
+	mustSend(t, l.Producer, producer.Message{Topic: "last"})
+}
+
 func TestAStaleTopicIDLosesNoSend(t *testing.T) {
 	l := newLaggard(t)
 	mustSend(t, l.Producer, producer.Message{})
 	l.mislead(t)
-	wantErrors(t, l.Flush(t.Context()), nil)
+	l.settle(t)
 	for want := int64(1); want < 4; want++ {
 		if result := mustSend(t, l.Producer, producer.Message{}); result.Offset != want {
 			t.Fatalf("message %d was taken for a retry of message %d", want, result.Offset)
@@ -154,6 +160,7 @@ func TestAStaleTopicIDStoresNoSendTwice(t *testing.T) {
 	if err := <-result; err != nil {
 		wantVerdict(t, err, producer.ErrUnknown)
 	}
+	l.settle(t)
 	if next := mustSend(t, l.Producer, producer.Message{}); next.Offset != 1 {
 		t.Fatalf("the second message has offset %d", next.Offset)
 	}

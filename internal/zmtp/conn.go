@@ -74,7 +74,15 @@ type Conn struct {
 	frames [][]byte // of the last message
 	arena  []byte   // holds frames
 	boxed  []byte   // the CURVE frame being opened
-	pings  chan []byte
+
+	heartbeats     bool // the peer's greeting is of ZMTP 3.1 or later, which has them
+	pulse          pulse
+	onPing, onPong func(context []byte) // called by Recv
+	pings          chan []byte
+
+	// skipping, if set, has Recv pass over a message beyond the limits. Connections
+	// share it, so that one at a time holds such a CURVE frame in memory.
+	skipping *sync.Mutex
 
 	writing  sync.Mutex
 	out      []byte
@@ -113,7 +121,7 @@ func Open(socket net.Conn, cfg Config) (*Conn, error) {
 
 func newConn(socket net.Conn, cfg Config) *Conn {
 	c := &Conn{cfg: cfg.withDefaults(), socket: socket, closed: make(chan struct{})}
-	c.source.socket = socket
+	c.source.socket, c.onPing = socket, c.answerSoon
 	c.in = bufio.NewReaderSize(&c.source, bufferBytes)
 	return c
 }

@@ -106,11 +106,29 @@ func TestHeartbeats(t *testing.T) {
 			expectBytes(t, far, frame(flagCommand, "\x04PONG"))
 		}
 
+	})
+}
+
+func TestTimeToLiveEndsWithTheNextTraffic(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, far := piped(t, Config{Type: zmq4.Pull}, "PUSH")
+		go func() { _, _ = io.Copy(io.Discard, far) }()
+		ping := frame(flagCommand, "\x04PING\x00\x14")
+		go func() {
+			for _, writes := range [][]string{{ping + frame(0, "with it")}, {ping, frame(0, "after it")}, {ping}} {
+				time.Sleep(time.Hour)
+				for _, data := range writes {
+					_, _ = io.WriteString(far, data)
+				}
+			}
+		}()
+		expectMessage(t, c, "with it")
+		expectMessage(t, c, "after it")
 		start := time.Now()
 		_, err := c.Recv()
 		wantError(t, err, "sent nothing for 2s")
-		if waited := time.Since(start); waited != 2*time.Second {
-			t.Fatalf("the time to live of 2 s ended after %v", waited)
+		if waited := time.Since(start); waited != time.Hour+2*time.Second {
+			t.Fatalf("the last PING came after an hour, with 2 s to live, and Recv failed after %v", waited)
 		}
 	})
 }

@@ -43,6 +43,7 @@ func (null) exchange(c *Conn, metadata []byte) ([]byte, error) {
 const (
 	signatureEndAt = 9
 	versionAt      = 10
+	minorAt        = 11
 	mechanismAt    = 12
 	asServerAt     = 32
 	greetingBytes  = 64
@@ -69,7 +70,7 @@ func (c *Conn) handshake() error {
 		}
 		return err
 	}
-	c.open = true
+	c.open, c.source.stall, c.pulse.opened = true, c.cfg.StallTimeout, time.Now()
 	if err := c.socket.SetDeadline(time.Time{}); err != nil || c.cfg.StallTimeout == 0 {
 		return err
 	}
@@ -84,10 +85,11 @@ type opening struct {
 	cause error // of the failure, without zmq4's wording
 }
 
-// Write adds the as-server flag, which zmq4 leaves out.
+// Write adds the as-server flag, which zmq4 leaves out, and raises its version to 3.1.
 func (h *opening) Write(greeting []byte) (n int, err error) {
+	greeting = bytes.Clone(greeting)
+	greeting[minorAt] = 1
 	if _, asServer := h.c.cfg.Security.mechanism(); asServer {
-		greeting = bytes.Clone(greeting)
 		greeting[asServerAt] = 1
 	}
 	n, h.cause = h.Conn.Write(greeting)
@@ -124,6 +126,7 @@ func (h *opening) checkGreeting() error {
 	if theirs := bytes.TrimRight(greeting[mechanismAt:asServerAt], "\x00"); string(theirs) != string(h.Type()) {
 		return fmt.Errorf("the peer uses the security %q, and this end %s", theirs, h.Type())
 	}
+	h.c.heartbeats = greeting[versionAt] > 3 || greeting[minorAt] > 0
 	return nil
 }
 

@@ -1,15 +1,12 @@
 package zmtp
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"os"
 	"slices"
-	"sync/atomic"
-	"time"
 
 	"github.com/go-zeromq/zmq4"
 )
@@ -24,38 +21,14 @@ const (
 // maxCommandBytes limits a command, the handshake's metadata included.
 const maxCommandBytes = 16 << 10
 
+// maxSkippedBytes limits a frame that is skipped.
+const maxSkippedBytes = 64 << 20
+
 // ErrTooLarge means that a peer went beyond MaxMessageBytes or MaxFrames.
 var ErrTooLarge = errors.New("message too large")
 
-// source reads the socket, and gives up on a peer that owes bytes.
-type source struct {
-	socket  net.Conn
-	stall   time.Duration // the limit inside a message; 0 between messages
-	ttl     time.Duration // the limit that the peer's PING asked for
-	armed   bool          // a deadline of ours is set
-	waiting atomic.Bool   // all that the peer sent has been read
-}
-
-func (s *source) Read(p []byte) (int, error) {
-	limit := s.stall
-	if limit == 0 || s.ttl > 0 && s.ttl < limit {
-		limit = s.ttl
-	}
-	if limit > 0 || s.armed {
-		var deadline time.Time
-		if s.armed = limit > 0; s.armed {
-			deadline = time.Now().Add(limit)
-		}
-		_ = s.socket.SetReadDeadline(deadline) // fails only when Read does
-	}
-	s.waiting.Store(true)
-	n, err := s.socket.Read(p)
-	s.waiting.Store(false)
-	if err != nil && s.armed && errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("the peer sent nothing for %v: %w", limit, os.ErrDeadlineExceeded)
-	}
-	return n, err
-}
+// errSkipped means that Recv has passed over such a message, and can go on.
+var errSkipped = errors.New("it was skipped")
 
 // Buffered counts the bytes that have arrived and that Recv has not used. They
 // need not make up a message.
@@ -72,22 +45,24 @@ func (c *Conn) Recv() ([][]byte, error) {
 	if cap(c.arena) > bufferBytes && c.Buffered() == 0 {
 		c.frames, c.arena, c.boxed = nil, nil, nil
 	}
+	var excess error // the limit that this message has passed
 	for {
-		if len(c.frames) == 0 {
-			c.source.stall = 0
+		if len(c.frames) == 0 && excess == nil {
+			c.source.between = true
 			if _, err := c.in.Peek(1); err != nil {
 				return nil, err
 			}
-			c.source.stall = c.cfg.StallTimeout
+			c.source.between = false
 		}
 		start := len(c.arena)
 		flags, err := c.readFrame(c.cfg.MaxMessageBytes - start)
-		if err != nil {
-			return nil, cutShort(err)
-		}
 		body := c.arena[start:len(c.arena):len(c.arena)]
-		// libzmq sends heartbeats between the frames of a message too.
-		if flags&flagCommand != 0 {
+		switch {
+		case errors.Is(err, errSkipped):
+			excess = c.tooLarge()
+		case err != nil:
+			return nil, cutShort(err)
+		case flags&flagCommand != 0: // libzmq sends heartbeats between the frames of a message too
 			subscription, err := c.obey(body)
 			if err != nil {
 				return nil, err
@@ -97,13 +72,19 @@ func (c *Conn) Recv() ([][]byte, error) {
 			}
 			c.arena = c.arena[:start]
 			continue
+		case excess == nil:
+			if c.frames = append(c.frames, body); flags&flagMore == 0 {
+				return c.frames, nil
+			}
+			if len(c.frames) < c.cfg.MaxFrames {
+				continue
+			}
+			if excess = fmt.Errorf("%w: the limit is %d frames", ErrTooLarge, c.cfg.MaxFrames); c.skipping == nil {
+				return nil, excess
+			}
 		}
-		c.frames = append(c.frames, body)
-		if flags&flagMore == 0 {
-			return c.frames, nil
-		}
-		if len(c.frames) == c.cfg.MaxFrames {
-			return nil, fmt.Errorf("%w: the limit is %d frames", ErrTooLarge, c.cfg.MaxFrames)
+		if c.arena = c.arena[:0]; flags&flagMore == 0 {
+			return nil, fmt.Errorf("%w, so %w", excess, errSkipped)
 		}
 	}
 }
@@ -122,7 +103,12 @@ func (c *Conn) readFrame(room int) (flags byte, err error) {
 	if err != nil {
 		return 0, err
 	}
+	skippable := c.skipping != nil && size <= maxSkippedBytes
 	if c.curve == nil {
+		if skippable && flags&flagCommand == 0 && size > uint64(room) {
+			_, err := c.in.Discard(int(size))
+			return flags, cmp.Or(err, errSkipped)
+		}
 		if err := c.checkFrame(flags, size, room); err != nil {
 			return 0, err
 		}
@@ -132,6 +118,9 @@ func (c *Conn) readFrame(room int) (flags byte, err error) {
 
 	// Whether it is a command is known only once it is opened.
 	if size > uint64(max(room, maxCommandBytes)+boxOverhead) {
+		if skippable {
+			return c.skipBox(int(size))
+		}
 		return 0, c.tooLarge()
 	}
 	if c.boxed, err = c.readBody(c.boxed[:0], int(size)); err != nil {
@@ -141,7 +130,25 @@ func (c *Conn) readFrame(room int) (flags byte, err error) {
 	if c.arena, flags, err = c.curve.open(c.arena, c.boxed); err != nil {
 		return 0, err
 	}
+	if skippable && flags&flagCommand == 0 && len(c.arena)-start > room {
+		return flags, errSkipped
+	}
 	return flags, c.checkFrame(flags, uint64(len(c.arena)-start), room)
+}
+
+// skipBox passes over a CURVE frame. It has to be opened all the same, since its
+// flags say where the message ends.
+func (c *Conn) skipBox(size int) (flags byte, err error) {
+	c.skipping.Lock()
+	defer c.skipping.Unlock()
+	boxed, err := c.readBody(nil, size)
+	if err != nil {
+		return 0, err
+	}
+	if _, flags, err = c.curve.open(nil, boxed); err == nil && flags&flagCommand != 0 {
+		err = c.checkFrame(flags, uint64(size), 0)
+	}
+	return flags, cmp.Or(err, errSkipped)
 }
 
 func (c *Conn) checkFrame(flags byte, size uint64, room int) error {
@@ -210,6 +217,10 @@ func (c *Conn) obey(command []byte) (subscription []byte, err error) {
 	switch string(name) {
 	case "PING":
 		return nil, c.pinged(body)
+	case "PONG":
+		if c.onPong != nil {
+			c.onPong(body)
+		}
 	case "ERROR":
 		return nil, refusal(body)
 	case "SUBSCRIBE", "CANCEL":

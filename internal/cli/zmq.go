@@ -101,8 +101,8 @@ func runGateway(ctx context.Context, out io.Writer, cfg gateway.Config) error {
 	<-ctx.Done()
 	err = g.Close()
 	s := g.Stats()
-	fmt.Fprintf(out, "Stopped. Written %d, failed %d, malformed %d, published %d, dropped %d, dealt %d, requests %d, bad peers %d.\n",
-		s.Written, s.Failed, s.Malformed, s.Published, s.Dropped, s.Dealt, s.Requests, s.BadPeers)
+	fmt.Fprintf(out, "Stopped. Written %d, failed %d, malformed %d, published %d, dropped %d, dealt %d, lost %d, requests %d, bad peers %d.\n",
+		s.Written, s.Failed, s.Malformed, s.Published, s.Dropped, s.Dealt, s.Lost, s.Requests, s.BadPeers)
 	return err
 }
 

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -15,14 +14,8 @@ import (
 	"github.com/raftwood/raftwood/internal/client"
 )
 
-const (
-	// clusterTimeout limits a question to the cluster, with its retries.
-	clusterTimeout = 10 * time.Second
-
-	// unknownTopicTries give a new topic the moment that it takes to reach
-	// every broker.
-	unknownTopicTries = 5
-)
+// clusterTimeout limits a question to the cluster, with its retries.
+const clusterTimeout = 10 * time.Second
 
 // cluster asks what the SDK does not: about topics, and for single fetches and
 // commits from outside a group. All peers share it, so nothing on it may wait
@@ -47,15 +40,7 @@ func connect(ctx context.Context, cfg client.Config) (*cluster, error) {
 func retry(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
-	unknown := 0
-	transient := func(err error) bool {
-		if errors.Is(err, kerr.UnknownTopicOrPartition) {
-			unknown++
-			return unknown < unknownTopicTries
-		}
-		return client.Transient(err)
-	}
-	return client.Retry(ctx, transient, func() error { return try(ctx) })
+	return client.Retry(ctx, client.UntilKnown(client.Transient), func() error { return try(ctx) })
 }
 
 // partitionCount may create the topic, as a first write would.

@@ -56,6 +56,7 @@ type Work struct{ Topic, Endpoint string }
 
 func (c Config) withDefaults() Config {
 	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, zmtp.DefaultMaxMessageBytes)
+	c.MaxPeers = cmp.Or(c.MaxPeers, zmtp.DefaultMaxPeers)
 	c.HighWaterMark = cmp.Or(c.HighWaterMark, DefaultHighWaterMark)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c

@@ -20,6 +20,9 @@ const (
 
 	// drainTimeout is how long Close lets the messages on their way pass.
 	drainTimeout = 2 * time.Second
+
+	// flushTimeout is how long it then waits for the cluster.
+	flushTimeout = 10 * time.Second
 )
 
 // A service is what stands behind an endpoint.

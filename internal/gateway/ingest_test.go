@@ -1,9 +1,9 @@
 package gateway
 
 import (
-	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"testing"
@@ -136,19 +136,11 @@ func TestIngestPushesBackWhileTheClusterIsDown(t *testing.T) {
 }
 
 func TestALaneStaysWhileItsPartitionExists(t *testing.T) {
-	var count int32
-	l := lanes{peer: 5, chosen: map[string]lane{}, count: func(context.Context, string, bool) (int32, error) {
-		if count == 0 {
-			return 0, context.DeadlineExceeded
-		}
-		return count, nil
-	}}
-	// The topic has 3 partitions, is out of reach, has grown, and is made again with 2.
-	for _, step := range [][2]int32{{3, 2}, {0, 2}, {4, 2}, {2, 1}} {
-		count = step[0]
-		l.failures.Add(1)
-		if got := *l.of(t.Context(), "t"); got != step[1] {
-			t.Errorf("with %d partitions: got %d, want %d", count, got, step[1])
+	l := lanes{peer: 5, chosen: map[string]int32{}}
+	// The topic has 3 partitions, has grown, and is made again with 2.
+	for _, step := range [][2]int32{{3, 2}, {4, 2}, {2, 1}} {
+		if got := l.of("t", step[0]); got != step[1] {
+			t.Errorf("with %d partitions: got %d, want %d", step[0], got, step[1])
 		}
 	}
 }
@@ -176,4 +168,36 @@ func BenchmarkIngest(b *testing.B) {
 		}
 		must(b, p.Close())
 	})
+}
+
+// The peer does as libzmq does: it closes once its kernel has the last message. A
+// PONG after that, asked for or not, would have the kernel discard what it holds.
+func TestAPeerWithHeartbeatsMayCloseUnderBackPressure(t *testing.T) {
+	t.Parallel()
+	cluster := brokertest.Start(t)
+	brokertest.CreateTopic(t, cluster.Addrs(), "t", 1, nil)
+	const size = 100_000
+	message := rawFrame(moreFlag, "t") + rawFrame(moreFlag, "k") + rawFrame(0, strings.Repeat("v", size))
+	// A little more than the writer takes, and a little more than is read freely ahead of it.
+	counts := []int64{(writerBytes + 2<<20) / size, (writerBytes + 20<<20) / size}
+	gateways := []*Gateway{start(t, Config{Brokers: cluster.Addrs(), Ingest: anyPort}), start(t, Config{Brokers: cluster.Addrs(), Ingest: anyPort})}
+	must(t, cluster.StopNode(2))
+	must(t, cluster.StopNode(3))
+	for i, g := range gateways {
+		push := dialRaw(t, g, zmq4.Push)
+		push.write(rawPing)
+		push.frame()
+		go func() { _, _ = io.Copy(io.Discard, push.in) }()
+		for n := range counts[i] {
+			if n == counts[i]-5 {
+				push.write(rawPing)
+			}
+			push.write(message)
+		}
+		push.Close()
+	}
+	must(t, cluster.StartNode(t.Context(), 2))
+	for i, g := range gateways {
+		wait.For(t, "all to be written", func() bool { return g.Stats().Written == counts[i] })
+	}
 }

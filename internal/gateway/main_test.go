@@ -64,6 +64,14 @@ func newTopic(t testing.TB, partitions int32) string {
 	return name
 }
 
+// remake replaces a topic with an empty one of one partition.
+func remake(t testing.TB, g *Gateway, topic string) {
+	t.Helper()
+	_, err := g.cluster.DeleteTopic(t.Context(), topic)
+	must(t, err)
+	brokertest.CreateTopic(t, brokers, topic, 1, nil)
+}
+
 func start(t testing.TB, cfg Config) *Gateway {
 	t.Helper()
 	if cfg.Brokers == nil {
@@ -82,11 +90,15 @@ type peer struct {
 	t testing.TB
 }
 
-// dial connects to the gateway's first endpoint for that socket type.
+// endpointFor returns the gateway's first endpoint for that socket type.
+func endpointFor(g *Gateway, socket zmq4.SocketType) string {
+	i := slices.IndexFunc(g.Endpoints(), func(e Endpoint) bool { return strings.Contains(e.Peers, string(socket)) })
+	return g.Endpoints()[i].Address
+}
+
 func dial(t testing.TB, g *Gateway, socket zmq4.SocketType) peer {
 	t.Helper()
-	i := slices.IndexFunc(g.Endpoints(), func(e Endpoint) bool { return strings.Contains(e.Peers, string(socket)) })
-	c, err := zmtp.Dial(t.Context(), g.Endpoints()[i].Address, zmtp.Config{Type: socket, MaxFrames: 1 << 16, MaxMessageBytes: 8 << 20})
+	c, err := zmtp.Dial(t.Context(), endpointFor(g, socket), zmtp.Config{Type: socket, MaxFrames: 1 << 16, MaxMessageBytes: 8 << 20})
 	must(t, err)
 	timer := time.AfterFunc(patience, func() { c.Close() })
 	t.Cleanup(func() {

@@ -8,7 +8,7 @@ import (
 	"github.com/raftwood/raftwood/internal/zmtp"
 )
 
-// An outbox holds what waits for one peer, so that a slow peer holds up no other.
+// An outbox holds what waits for one subscriber, so that a slow one holds up no other.
 type outbox struct {
 	maxCount, maxBytes int
 	filled             chan struct{}
@@ -36,15 +36,8 @@ func (o *outbox) offer(deliveries ...*delivery) (taken int) {
 	return taken
 }
 
-func (o *outbox) empty() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.count == 0
-}
-
-// pour writes to the peer until that fails or ctx ends. It pokes room, which may
-// be nil, whenever it has made some.
-func (o *outbox) pour(ctx context.Context, c *zmtp.Conn, room chan<- struct{}) error {
+// pour writes to the peer until that fails or ctx ends.
+func (o *outbox) pour(ctx context.Context, c *zmtp.Conn) error {
 	// Room is made in steps, or a long queue would count as full until its end.
 	const step = 256
 	for {
@@ -74,6 +67,5 @@ func (o *outbox) pour(ctx context.Context, c *zmtp.Conn, room chan<- struct{}) e
 		clear(batch)
 		o.count, o.bytes = o.count-n, o.bytes-bytes
 		o.mu.Unlock()
-		notify.Poke(room)
 	}
 }

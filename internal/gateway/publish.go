@@ -20,8 +20,8 @@ const (
 	maxSubscriptions = 10_000 // of one peer
 )
 
-// prefixes is a set of subscriptions.
-type prefixes map[string]struct{}
+// prefixes counts the subscriptions to each prefix.
+type prefixes map[string]int
 
 func (p prefixes) match(topic string) bool {
 	for end := range len(topic) + 1 {
@@ -66,11 +66,13 @@ func (p *publisher) serve(ctx context.Context, c *zmtp.Conn) error {
 	}()
 	return duplex(ctx, c,
 		func(context.Context) error { return p.listen(c, s) },
-		func(ctx context.Context) error { return s.outbox.pour(ctx, c, nil) })
+		func(ctx context.Context) error { return s.outbox.pour(ctx, c) })
 }
 
-// listen keeps a peer's subscriptions. They are a set, since a SUB socket
-// counts repeats itself and cancels only the last.
+// listen keeps a peer's subscriptions. Each needs a cancel of its own (RFC 37).
+//
+// libzmq sends every repeat, but only the last cancel. Such a prefix then stays
+// here, and the SUB socket filters its records out.
 func (p *publisher) listen(c *zmtp.Conn, s *subscriber) error {
 	for {
 		frames, err := c.Recv()
@@ -87,14 +89,14 @@ func (p *publisher) listen(c *zmtp.Conn, s *subscriber) error {
 		}
 		p.mu.Lock()
 		if subscribe {
-			s.prefixes[string(prefix)] = struct{}{}
-		} else {
+			s.prefixes[string(prefix)]++
+		} else if s.prefixes[string(prefix)]--; s.prefixes[string(prefix)] <= 0 {
 			delete(s.prefixes, string(prefix))
 		}
 		count := len(s.prefixes)
 		p.mu.Unlock()
 		if count > maxSubscriptions {
-			return fmt.Errorf("the peer has more than %d subscriptions", maxSubscriptions)
+			return fmt.Errorf("the peer has subscribed to more than %d prefixes", maxSubscriptions)
 		}
 		notify.Poke(p.tail.changed)
 	}
@@ -107,7 +109,7 @@ func (p *publisher) wanted() prefixes {
 	all := prefixes{}
 	for s := range p.subscribers {
 		for prefix := range s.prefixes {
-			all[prefix] = struct{}{}
+			all[prefix]++
 		}
 	}
 	return all

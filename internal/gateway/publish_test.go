@@ -79,3 +79,42 @@ func TestPublishLimitsSubscriptions(t *testing.T) {
 	must(t, sub.Flush())
 	wait.For(t, "the peer to be dropped", func() bool { return g.Stats().BadPeers == 1 })
 }
+
+func TestEachSubscriptionNeedsItsOwnCancel(t *testing.T) {
+	t.Parallel()
+	g, topic, other := start(t, Config{Publish: anyPort}), newTopic(t, 1), newTopic(t, 1)
+	watcher, sub := subscribe(t, g, topic, topic), subscribe(t, g, other, other)
+	var sent int64
+	change := func(marks string) {
+		for _, mark := range marks {
+			sub.send("%c%s", mark, topic)
+		}
+		sub.send("not a subscription")
+		sent++
+		wait.For(t, "the gateway to have read those", func() bool { return g.Stats().Malformed == sent })
+	}
+	publish := func(value string) {
+		write(t, topic, value)
+		watcher.expect("%s||%s", topic, value)
+		write(t, other, "mark")
+	}
+	change("\x00\x01\x01\x00") // a cancel of nothing is not kept
+	publish("one is left")
+	sub.expect("%s||one is left", topic)
+	sub.expect("%s||mark", other)
+	change("\x00")
+	publish("none is left")
+	sub.expect("%s||mark", other)
+}
+
+func TestPublishSendsATopicThatIsMadeAgainFromItsStart(t *testing.T) {
+	t.Parallel()
+	g, topic := start(t, Config{Publish: anyPort}), newTopic(t, 1)
+	sub := subscribe(t, g, topic, topic)
+	remake(t, g, topic)
+	values := numbered(500, 0) // more than the old one had
+	write(t, topic, values...)
+	for _, value := range values {
+		sub.expect("%s||%s", topic, value)
+	}
+}

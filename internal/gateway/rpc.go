@@ -3,12 +3,14 @@ package gateway
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -19,8 +21,8 @@ import (
 )
 
 const (
-	// maxPipelined is how many requests of one peer are read ahead of their replies.
-	maxPipelined = 256
+	// produceTimeout is how long a message may wait its turn, and then be retried.
+	produceTimeout = 30 * time.Second
 
 	// An envelope holds what routers on the way have added to a request.
 	maxEnvelopeFrames = 32
@@ -30,10 +32,10 @@ const (
 // A verb checks a request's arguments, which are valid only during the call, and
 // may begin work that need not wait for earlier requests. Its error means that
 // the request is malformed.
-type verb func(ctx context.Context, s *session, args [][]byte) (answer, error)
+type verb func(ctx context.Context, s session, args [][]byte) (answer, error)
 
-// An answer finishes a request, and returns the frames that follow "ok". A
-// peer's answers run one at a time, in the order of its requests.
+// An answer finishes a request, and returns the frames that follow "ok". The
+// answers of a session run one at a time, in the order of its requests.
 type answer func(ctx context.Context) ([][]byte, error)
 
 var verbs = map[string]verb{
@@ -50,47 +52,67 @@ var verbs = map[string]verb{
 	"renew":       settling("renew", kgo.AckRenew),
 }
 
+// solitary lists the verbs that wait for records or serve a worker. They have no
+// order among sessions, so that no session waits for another's.
+var solitary = []string{"fetch", "take", "acknowledge", "release", "reject", "renew"}
+
 // rpc answers REQ and DEALER peers.
 type rpc struct {
-	g        *Gateway
-	producer *producer.Producer
+	g      *Gateway
+	writer *writer
+
+	// A session behind a proxy can cost what a peer does, so these have as many
+	// places as the endpoint has for peers.
+	asides, takers chan struct{}
 
 	mu         sync.Mutex
 	draining   bool
 	unanswered sync.WaitGroup // the requests read before draining
 }
 
-// A session is one peer, and holds what lasts from one request to the next.
-type session struct {
+// A caller is one connection, and holds what lasts from one request to the next.
+type caller struct {
 	*rpc
 	parser parser // the reader's
-	taker  *taker // the answers'; nil before a take
+	takers takers
 }
 
-type call struct {
-	envelope [][]byte
-	answer   answer
+// A session is the requests of a connection that have one envelope.
+type session struct {
+	*caller
+	id string
 }
+
+// sessionID is empty if no router has added to the envelope.
+func sessionID(envelope [][]byte) string {
+	var id []byte
+	for _, frame := range envelope[:max(len(envelope)-1, 0)] {
+		id = append(binary.AppendUvarint(id, uint64(len(frame))), frame...)
+	}
+	return string(id)
+}
+
+// routed reports whether a session can end while its connection lasts.
+func routed(id string) bool { return id != "" }
 
 func startRPC(ctx context.Context, g *Gateway) (service, error) {
-	p, err := producer.New(ctx, producer.Config{
-		Brokers: g.cfg.Brokers, Credentials: g.cfg.Credentials, ClientID: clientID, MaxBatchBytes: g.cfg.MaxMessageBytes,
-	})
-	return &rpc{g: g, producer: p}, err
+	w, err := newWriter(ctx, g, produceTimeout)
+	return &rpc{g: g, writer: w, asides: make(chan struct{}, g.cfg.MaxPeers), takers: make(chan struct{}, g.cfg.MaxPeers)}, err
 }
 
 func (r *rpc) serve(ctx context.Context, c *zmtp.Conn) error {
-	s := &session{rpc: r}
-	calls := make(chan call, maxPipelined)
-	err := duplex(ctx, c,
-		func(ctx context.Context) error { return s.read(ctx, c, calls) },
-		func(ctx context.Context) error { return s.reply(ctx, c, calls) })
-	r.unanswered.Add(-len(calls))
-	s.leaveQueue()
-	return err
+	peer := &caller{rpc: r, takers: takers{g: r.g, extra: r.takers}}
+	calls := newSchedule(r.asides)
+	ctx, fail := context.WithCancelCause(ctx)
+	context.AfterFunc(ctx, func() { c.Close() })
+	fail(peer.read(ctx, c, calls, fail))
+	calls.wait()
+	peer.takers.close()
+	return context.Cause(ctx)
 }
 
-func (s *session) read(ctx context.Context, c *zmtp.Conn, calls chan<- call) error {
+// read starts each request. A reply that cannot be sent calls fail.
+func (p *caller) read(ctx context.Context, c *zmtp.Conn, calls *schedule, fail func(error)) error {
 	for {
 		frames, err := c.Recv()
 		if err != nil {
@@ -100,23 +122,34 @@ func (s *session) read(ctx context.Context, c *zmtp.Conn, calls chan<- call) err
 		if err != nil {
 			return err
 		}
-		if !s.admit() {
+		if !p.admit() {
 			<-ctx.Done()
 			return nil
 		}
-		s.g.tally.requests.Add(1)
+		p.g.tally.requests.Add(1)
+		s := session{p, sessionID(envelope)}
 		finish, err := s.begin(ctx, request)
 		if err != nil {
-			s.g.tally.malformed.add(1, "endpoint", "rpc", "peer", c.RemoteAddr(), "cause", err)
+			p.g.tally.malformed.add(1, "endpoint", "rpc", "peer", c.RemoteAddr(), "cause", err)
 			finish = func(context.Context) ([][]byte, error) { return nil, badRequest{err} }
 		}
-		select {
-		case calls <- call{envelope, finish}:
-		case <-ctx.Done():
-			s.unanswered.Done()
-			return nil
-		}
+		calls.start(s.id, err == nil && slices.Contains(solitary, string(request[0])), func() {
+			defer p.unanswered.Done()
+			if ctx.Err() != nil {
+				return
+			}
+			if err := c.Send(append(envelope, reply(finish(ctx))...)...); err != nil {
+				fail(err)
+			}
+		})
 	}
+}
+
+func reply(results [][]byte, err error) [][]byte {
+	if err != nil {
+		return texts("error", codeOf(err), err)
+	}
+	return append([][]byte{[]byte("ok")}, results...)
 }
 
 // admit counts a request as unanswered, unless the gateway is stopping.
@@ -146,7 +179,7 @@ func splitEnvelope(frames [][]byte) (envelope, request [][]byte, err error) {
 	return envelope, frames[end:], nil
 }
 
-func (s *session) begin(ctx context.Context, request [][]byte) (answer, error) {
+func (s session) begin(ctx context.Context, request [][]byte) (answer, error) {
 	if len(request) == 0 {
 		return nil, errors.New("the request is empty")
 	}
@@ -154,25 +187,6 @@ func (s *session) begin(ctx context.Context, request [][]byte) (answer, error) {
 		return v(ctx, s, request[1:])
 	}
 	return nil, fmt.Errorf("unknown verb %.40q; the verbs are %s", request[0], strings.Join(slices.Sorted(maps.Keys(verbs)), ", "))
-}
-
-func (s *session) reply(ctx context.Context, c *zmtp.Conn, calls <-chan call) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case call := <-calls:
-			status := []byte("ok")
-			frames, err := call.answer(ctx)
-			if err != nil {
-				status, frames = []byte("error"), texts(codeOf(err), err)
-			}
-			err = c.Send(append(append(call.envelope, status), frames...)...)
-			if s.unanswered.Done(); err != nil {
-				return err
-			}
-		}
-	}
 }
 
 // drain lets the requests under way get their replies.
@@ -189,7 +203,9 @@ func (r *rpc) drain(ctx context.Context) {
 }
 
 func (r *rpc) close() error {
-	closeProducer(r.producer) // a peer with no reply knows that its message is in doubt
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	r.writer.close(ctx) // a peer with no reply knows that its message is in doubt
 	return nil
 }
 

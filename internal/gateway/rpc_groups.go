@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-func commit(_ context.Context, s *session, args [][]byte) (answer, error) {
+func commit(_ context.Context, s session, args [][]byte) (answer, error) {
 	a := arguments{usage: "commit, GROUP, TOPIC, PARTITION, OFFSET", rest: args}
 	group, at := a.group(), a.place()
 	var offsets kadm.Offsets
@@ -31,7 +31,7 @@ func commit(_ context.Context, s *session, args [][]byte) (answer, error) {
 }
 
 // committed answers "oldest" if nothing is, so that its reply always suits fetch.
-func committed(_ context.Context, s *session, args [][]byte) (answer, error) {
+func committed(_ context.Context, s session, args [][]byte) (answer, error) {
 	a := arguments{usage: "committed, GROUP, TOPIC, PARTITION", rest: args}
 	group, at := a.group(), a.place()
 	return func(ctx context.Context) ([][]byte, error) {

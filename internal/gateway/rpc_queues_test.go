@@ -1,10 +1,13 @@
 package gateway
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-zeromq/zmq4"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/queuemsg"
@@ -23,9 +26,15 @@ func newQueue(t *testing.T, g *Gateway, lockMillis string, values ...string) str
 // take expects one record, as attempt|key|value, and returns its receipt.
 func (p peer) take(queue, want string) string {
 	p.t.Helper()
-	p.send("|take|%s|%[1]s|wait=50s", queue)
+	return p.takeAs("|", queue, want)
+}
+
+// takeAs is take with another envelope.
+func (p peer) takeAs(envelope, queue, want string) string {
+	p.t.Helper()
+	p.send("%stake|%s|%[2]s|wait=50s", envelope, queue)
 	reply := p.receive()
-	receipt, got, _ := strings.Cut(strings.TrimPrefix(reply, "|ok|"), "|")
+	receipt, got, _ := strings.Cut(strings.TrimPrefix(reply, envelope+"ok|"), "|")
 	if got != want {
 		p.t.Fatalf("got %q, want %q", reply, want)
 	}
@@ -105,4 +114,76 @@ func TestALapsedRecordIsNotAcceptedByTheNextTake(t *testing.T) {
 		req.send("|take|%s|%[1]s|wait=50s", queue)
 		return strings.HasSuffix(req.receive(), "||a")
 	})
+}
+
+func TestWorkersBehindAProxyHaveASessionEach(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{RPC: anyPort})
+	queue, proxy := newQueue(t, g, "60000", "a", "b"), dial(t, g, zmq4.Dealer)
+	first, second := proxy.takeAs("ann||", queue, "1||a"), proxy.takeAs("bob||", queue, "1||b")
+	proxy.call("ann||error|refused|", "ann||take|%s|%[1]s", queue)
+	proxy.call("bob||ok", "bob||acknowledge|%s", second)
+
+	// While Bob waits for a record, the others are served, and his own requests keep their order.
+	proxy.send("bob||take|%s|%[1]s|wait=50s", queue)
+	proxy.send("bob||partitions|%s", queue)
+	proxy.send("cy||fetch|%s|0|2|wait=50s", queue)
+	proxy.call("ann||ok|1", "ann||partitions|%s", queue)
+	proxy.send("ann||renew|%s", first)
+	proxy.expect("ann||ok")
+	proxy.send("ann||release|%s", first)
+	replies := []string{proxy.receive(), proxy.receive(), proxy.receive()}
+	replies = slices.DeleteFunc(replies, func(reply string) bool { return reply == "ann||ok" })
+	if len(replies) != 2 || !strings.HasSuffix(replies[0], "|2||a") || replies[1] != "bob||ok|1" {
+		t.Fatalf("got %q", replies)
+	}
+	write(t, queue, "c")
+	proxy.expect("cy||ok|3|2||c")
+}
+
+// A REQ socket with ZMQ_REQ_CORRELATE puts a new number in each envelope.
+func TestEnvelopesThatChangeShareOneTaker(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{RPC: anyPort})
+	queue, req := newQueue(t, g, "60000", "a", "b"), dial(t, g, zmq4.Req)
+	first := req.takeAs("1||", queue, "1||a")
+	req.call("2||ok", "2||acknowledge|%s", first)
+	if second := req.takeAs("3||", queue, "1||b"); second[len("0:1:"):] != first[len("0:0:"):] {
+		t.Errorf("the receipts %s and %s are of different takers", first, second)
+	}
+}
+
+func TestSessionsAreLimitedAndAnEndedOneLeavesItsQueue(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{RPC: anyPort, MaxPeers: 1})
+	queue, proxy := newQueue(t, g, "60000", "a", "b", "c"), dial(t, g, zmq4.Dealer)
+	first, second := proxy.takeAs("ann||", queue, "1||a"), proxy.takeAs("bob||", queue, "1||b")
+	proxy.call("cy||error|refused|take from queue", "cy||take|%s|%[1]s", queue)
+	proxy.call("ann||ok", "ann||acknowledge|%s", first)
+	wait.For(t, "the idle member to leave", func() bool {
+		groups, err := g.cluster.DescribeShareGroups(t.Context(), queue)
+		return err == nil && len(groups[queue].Members) == 1
+	})
+	proxy.takeAs("cy||", queue, "1||c")
+	proxy.call("bob||ok", "bob||acknowledge|%s", second)
+}
+
+func TestATakeThatComesBackEmptyHoldsNothing(t *testing.T) {
+	t.Parallel()
+	g := start(t, Config{RPC: anyPort})
+	queue, other := newQueue(t, g, "3600000", "first"), dial(t, g, zmq4.Req)
+	hasty, err := newTaker(t.Context(), g, source{queue, queue, 1})
+	must(t, err)
+	defer hasty.close()
+	// Each wait but the first is apt to end while its fetch is under way.
+	for _, timeout := range []time.Duration{patience, 50 * time.Microsecond, 100 * time.Microsecond, 200 * time.Microsecond, 400 * time.Microsecond} {
+		records, err := hasty.take(t.Context(), timeout)
+		must(t, err)
+		if len(records) > 0 {
+			must(t, hasty.settle(t.Context(), kgo.AckAccept, []string{hasty.receipt(records[0])}))
+		} else {
+			other.call("|ok", "|acknowledge|%s", other.take(queue, "1||next"))
+		}
+		write(t, queue, "next")
+	}
 }

@@ -25,14 +25,14 @@ const (
 )
 
 // produce sends at once, so that a peer's pipelined messages share batches.
-func produce(ctx context.Context, s *session, args [][]byte) (answer, error) {
+func produce(ctx context.Context, s session, args [][]byte) (answer, error) {
 	m, err := s.parser.parse(args)
 	if err != nil {
 		return nil, err
 	}
 	var result producer.Result
 	done := make(chan error, 1)
-	s.producer.SendAsync(ctx, m, func(r producer.Result, err error) {
+	s.writer.send(ctx, m, nil, func(r producer.Result, err error) {
 		if result = r; err == nil {
 			s.g.tally.written.Add(1)
 		} else {
@@ -50,7 +50,7 @@ func produce(ctx context.Context, s *session, args [][]byte) (answer, error) {
 	}, nil
 }
 
-func partitions(_ context.Context, s *session, args [][]byte) (answer, error) {
+func partitions(_ context.Context, s session, args [][]byte) (answer, error) {
 	a := arguments{usage: "partitions, TOPIC", rest: args}
 	topic := a.topic()
 	return func(ctx context.Context) ([][]byte, error) {
@@ -68,7 +68,7 @@ type fetchRequest struct {
 	wants
 }
 
-func fetch(_ context.Context, s *session, args [][]byte) (answer, error) {
+func fetch(_ context.Context, s session, args [][]byte) (answer, error) {
 	a := arguments{usage: "fetch, TOPIC, PARTITION, OFFSET or oldest or end, and any of max=N, wait=DURATION, headers=true", rest: args}
 	req := fetchRequest{at: a.place()}
 	switch from := a.text("offset"); from {

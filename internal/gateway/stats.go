@@ -15,6 +15,7 @@ type Stats struct {
 	Published int64 // records queued for subscribers, once for each
 	Dropped   int64 // records not queued, as a subscriber was at its high-water mark
 	Dealt     int64 // records queued for workers
+	Lost      int64 // of those, the ones that are not known to have reached one
 	Requests  int64
 	BadPeers  int64 // connections refused or dropped
 }
@@ -24,14 +25,14 @@ func (g *Gateway) Stats() Stats {
 	t := g.tally
 	return Stats{
 		Written: t.written.Load(), Failed: t.failed.Load(), Malformed: t.malformed.Load(),
-		Published: t.published.Load(), Dropped: t.dropped.Load(), Dealt: t.dealt.Load(),
+		Published: t.published.Load(), Dropped: t.dropped.Load(), Dealt: t.dealt.Load(), Lost: t.lost.Load(),
 		Requests: t.requests.Load(), BadPeers: t.badPeers.Load(),
 	}
 }
 
 type tally struct {
-	written, published, dealt, requests              atomic.Int64
-	failed, malformed, dropped, badPeers, unreadable *trouble
+	written, published, dealt, requests                    atomic.Int64
+	failed, malformed, dropped, lost, badPeers, unreadable *trouble
 }
 
 func newTally(logger *slog.Logger) *tally {
@@ -43,6 +44,7 @@ func newTally(logger *slog.Logger) *tally {
 		failed:     kind("a message was not acknowledged"),
 		malformed:  kind("a message is malformed"),
 		dropped:    kind("records were dropped for a slow subscriber"),
+		lost:       kind("records may not have reached a worker"),
 		badPeers:   kind("a peer was dropped"),
 		unreadable: kind("reading from the cluster failed"),
 	}

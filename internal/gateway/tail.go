@@ -2,9 +2,12 @@ package gateway
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/client"
@@ -33,19 +36,25 @@ type tail struct {
 	running sync.WaitGroup
 
 	// These belong to the goroutine that surveys.
-	followed map[place]time.Time // when a survey last saw it
-	surveyed prefixes            // what was wanted at the last survey
+	followed map[place]sighting
+	surveyed prefixes // what was wanted at the last survey
+}
+
+// A sighting is the last time that a survey saw a partition.
+type sighting struct {
+	topic kadm.TopicID
+	when  time.Time
 }
 
 func startTail(ctx context.Context, g *Gateway, wanted func() prefixes, deliver func(string, []*kgo.Record)) (*tail, error) {
-	// An offset goes out of range when retention overtakes it, or its topic is made again.
-	opts := append(client.ConsumeOptions(), client.TopicsByName(), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()))
+	// An offset goes out of range when retention overtakes it.
+	opts := append(client.ConsumeOptions(), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()))
 	reader, err := client.Connect(ctx, g.cfg.client(), opts...)
 	if err != nil {
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.Background())
-	t := &tail{g: g, reader: reader, changed: make(chan struct{}, 1), stop: stop, followed: map[place]time.Time{}}
+	t := &tail{g: g, reader: reader, changed: make(chan struct{}, 1), stop: stop, followed: map[place]sighting{}}
 	t.running.Go(func() { t.watch(life, wanted) })
 	t.running.Go(func() { t.read(life, deliver) })
 	return t, nil
@@ -90,18 +99,9 @@ func (t *tail) survey(ctx context.Context, wanted prefixes) error {
 	if err != nil {
 		return err
 	}
-	left, now := map[string][]int32{}, time.Now()
-	for at := range t.followed {
-		if existing[at] {
-			t.followed[at] = now
-		}
-		if !wanted.match(at.topic) || now.Sub(t.followed[at]) > goneAfter {
-			left[at.topic] = append(left[at.topic], at.partition)
-			delete(t.followed, at)
-		}
-	}
+	t.forget(wanted, existing)
 	added := map[string]map[int32]kgo.Offset{}
-	for at := range existing {
+	for at, id := range existing {
 		if _, ok := t.followed[at]; ok {
 			continue
 		}
@@ -113,27 +113,43 @@ func (t *tail) survey(ctx context.Context, wanted prefixes) error {
 		if added[at.topic] == nil {
 			added[at.topic] = map[int32]kgo.Offset{}
 		}
-		added[at.topic][at.partition], t.followed[at] = start, now
+		added[at.topic][at.partition], t.followed[at] = start, sighting{id, time.Now()}
 	}
-	t.reader.RemoveConsumePartitions(left)
 	t.reader.AddConsumePartitions(added)
 	t.surveyed = wanted
 	return nil
 }
 
-// list returns the partitions of the wanted topics, without internal ones.
-func (t *tail) list(ctx context.Context, wanted prefixes) (map[place]bool, error) {
+// forget stops following the topics that are unwanted, gone or made again.
+func (t *tail) forget(wanted prefixes, existing map[place]kadm.TopicID) {
+	left, now := map[string]bool{}, time.Now()
+	for at, seen := range t.followed {
+		id, exists := existing[at]
+		switch {
+		case !wanted.match(at.topic), exists && id != seen.topic, !exists && now.Sub(seen.when) > goneAfter:
+			left[at.topic] = true
+		case exists:
+			t.followed[at] = sighting{id, now}
+		}
+	}
+	maps.DeleteFunc(t.followed, func(at place, _ sighting) bool { return left[at.topic] })
+	t.reader.PurgeTopicsFromConsuming(slices.Collect(maps.Keys(left))...)
+}
+
+// list returns the partitions of the wanted topics, without internal ones, and the
+// id of each one's topic.
+func (t *tail) list(ctx context.Context, wanted prefixes) (map[place]kadm.TopicID, error) {
 	if len(wanted) == 0 {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
 	topics, err := t.g.cluster.ListTopics(ctx)
-	existing := map[place]bool{}
+	existing := map[place]kadm.TopicID{}
 	for name, detail := range topics {
 		if wanted.match(name) && topic.CheckNewName(name) == nil {
 			for partition := range detail.Partitions {
-				existing[place{name, partition}] = true
+				existing[place{name, partition}] = detail.ID
 			}
 		}
 	}

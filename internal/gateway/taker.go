@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,7 +40,7 @@ type source struct {
 	limit        int
 }
 
-// A taker is one peer's membership of a share group. It is not the SDK's worker,
+// A taker is one worker's membership of a share group. It is not the SDK's worker,
 // which fetches ahead and confirms no acknowledgement: a peer that leaves would
 // use up attempts of records that it never saw.
 type taker struct {
@@ -48,6 +49,7 @@ type taker struct {
 	abort  context.CancelFunc
 	tag    string                 // keeps a receipt from an earlier connection from matching
 	held   map[string]*kgo.Record // by receipt
+	fetch  *fetchWatch
 
 	mu      sync.Mutex
 	refusal error // of an acknowledgement
@@ -63,12 +65,12 @@ func newTaker(ctx context.Context, g *Gateway, from source) (*taker, error) {
 		return nil, err
 	}
 	life, abort := context.WithCancel(context.Background())
-	t := &taker{source: from, abort: abort, tag: rand.Text()[:8], held: map[string]*kgo.Record{}}
+	t := &taker{source: from, abort: abort, tag: rand.Text()[:8], held: map[string]*kgo.Record{}, fetch: new(fetchWatch)}
 	var err error
 	t.client, err = client.Connect(ctx, g.cfg.client(),
 		kgo.WithContext(life), kgo.ShareGroup(from.queue), kgo.ConsumeTopics(from.topic), kgo.ShareAckCallback(t.answered),
 		// Strict, kgo fetches only during a poll.
-		kgo.ShareMaxRecords(int32(from.limit)), kgo.ShareMaxRecordsStrict(),
+		kgo.ShareMaxRecords(int32(from.limit)), kgo.ShareMaxRecordsStrict(), kgo.WithHooks(t.fetch),
 		kgo.FetchMaxWait(takePause), kgo.FetchMaxBytes(fetchBytes), kgo.ConnIdleTimeout(takerIdle))
 	if err != nil {
 		abort()
@@ -86,6 +88,8 @@ func (t *taker) answered(_ *kgo.Client, results kgo.ShareAckResults) {
 func (t *taker) receipt(r *kgo.Record) string {
 	return fmt.Sprintf("%d:%d:%s", r.Partition, r.Offset, t.tag)
 }
+
+func (t *taker) issued(receipt string) bool { return strings.HasSuffix(receipt, ":"+t.tag) }
 
 func lapsed(r *kgo.Record) bool { return time.Now().After(r.AcquisitionDeadline()) }
 
@@ -110,11 +114,14 @@ func (t *taker) take(ctx context.Context, wait time.Duration) ([]*kgo.Record, er
 			clear(t.held)
 		}
 		fetches := t.client.PollRecords(waiting, t.limit)
+		if fetches.NumRecords() == 0 && waiting.Err() != nil && t.fetch.bringsRecords(ctx, t.client) {
+			fetches = t.client.PollRecords(ctx, t.limit) // which does not wait
+		}
 		records := fetches.Records()
 		for _, r := range records {
 			t.held[t.receipt(r)] = r
 		}
-		// A fetch that outlasted the last take may have waited here for long.
+		// A fetch that outlasted even that may have waited here for long.
 		if records = slices.DeleteFunc(records, lapsed); len(records) > 0 {
 			return records, nil
 		}

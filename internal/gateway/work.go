@@ -21,21 +21,20 @@ const (
 )
 
 // A dealer gives each record of a topic to one PULL peer. It commits a record
-// before it sends it, so none is sent twice, whatever fails.
+// before it sends it, so none arrives twice, whatever fails.
 //
 // It is in the group only while it has workers, so that other gateways get the
 // partitions meanwhile.
 type dealer struct {
 	*workers
 	g       *Gateway
-	topic   string
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
 func startDealer(g *Gateway, topic string) *dealer {
 	life, stop := context.WithCancel(context.Background())
-	d := &dealer{workers: newWorkers(g.tally), g: g, topic: topic, stop: stop}
+	d := &dealer{workers: newWorkers(g.tally, topic), g: g, stop: stop}
 	d.running.Go(func() {
 		for life.Err() == nil {
 			staffed, release := d.await(life)
@@ -85,13 +84,18 @@ func (d *dealer) deal(ctx context.Context) error {
 }
 
 func (d *dealer) drain(ctx context.Context) {
-	_ = d.close()
+	d.halt()
 	d.flush(ctx)
 }
 
-func (d *dealer) close() error {
+func (d *dealer) halt() {
 	d.stop()
 	d.running.Wait()
+}
+
+func (d *dealer) close() error {
+	d.halt()
+	d.abandon()
 	return nil
 }
 

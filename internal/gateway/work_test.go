@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"io"
+	"net"
 	"testing"
 
 	"github.com/go-zeromq/zmq4"
@@ -16,7 +17,7 @@ func awaitWorkers(t *testing.T, g *Gateway, n int) {
 	wait.For(t, "the workers to be counted", func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		return len(w.outboxes) == n
+		return len(w.all) == n
 	})
 }
 
@@ -66,7 +67,7 @@ func TestWorkGoesOnFromWhereItStopped(t *testing.T) {
 	g := start(t, cfg)
 	pull := dial(t, g, zmq4.Pull)
 	pull.expect("%s||%s", topic, values[0])
-	must(t, g.ports[0].service.close()) // stops it with records in hand
+	g.ports[0].service.(*dealer).halt() // stops it with records in hand
 	dealt := int(g.Stats().Dealt)
 	if dealt == len(values) {
 		t.Fatal("nothing was left to put back")
@@ -82,5 +83,89 @@ func TestWorkGoesOnFromWhereItStopped(t *testing.T) {
 	pull = dial(t, start(t, cfg), zmq4.Pull)
 	for _, value := range values[dealt:] {
 		pull.expect("%s||%s", topic, value)
+	}
+}
+
+func TestIdleWorkersSplitABurstEvenly(t *testing.T) {
+	t.Parallel()
+	topic := newTopic(t, 1)
+	g := start(t, Config{Work: []Work{{topic, anyPort}}})
+	workers := []peer{dial(t, g, zmq4.Pull), dial(t, g, zmq4.Pull)}
+	awaitWorkers(t, g, 2)
+	const count = 1000
+	receivers := make(chan int, count)
+	for i, worker := range workers {
+		go func() {
+			for _, err := worker.Recv(); err == nil; _, err = worker.Recv() {
+				receivers <- i
+			}
+		}()
+	}
+	write(t, topic, numbered(count, 0)...)
+	wait.For(t, "all to arrive", func() bool { return len(receivers) == count })
+	var got [2]int
+	for range count {
+		got[<-receivers]++
+	}
+	if got[0] != got[1] {
+		t.Errorf("the split is %v", got)
+	}
+}
+
+// The peer does as libzmq does when its receive queue is full: it stops reading,
+// sends a heartbeat, hangs up for lack of an answer, and connects again.
+func TestAWorkerWhoseHeartbeatTimesOutMissesNothing(t *testing.T) {
+	t.Parallel()
+	topic, values := newTopic(t, 1), numbered(3000, 100)
+	write(t, topic, values...)
+	g := start(t, Config{Work: []Work{{topic, anyPort}}})
+	const queued = 1000
+	worker := dialRaw(t, g, zmq4.Pull)
+	for range queued + 1 { // the last finds no room, and is dropped with the connection
+		worker.nextValue()
+	}
+	worker.write(rawPing)
+	must(t, worker.Conn.(*net.TCPConn).CloseWrite()) // a Close this soon could discard the PING
+	awaitWorkers(t, g, 0)
+
+	pull := dial(t, g, zmq4.Pull)
+	for _, value := range values[queued:] {
+		pull.expect("%s||%s", topic, value)
+	}
+	if s := g.Stats(); s.Lost != 0 || s.Dealt != int64(len(values)) {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestWhatAWorkerMayHaveGotIsCountedAndNotSentAgain(t *testing.T) {
+	t.Parallel()
+	topic, values := newTopic(t, 1), numbered(3000, 0)
+	write(t, topic, values...)
+	g := start(t, Config{Work: []Work{{topic, anyPort}}})
+	worker := dialRaw(t, g, zmq4.Pull)
+	worker.nextValue()
+	worker.Close()
+	awaitWorkers(t, g, 0)
+	lost := g.Stats().Lost
+	if lost < 1 || lost > workerRecords {
+		t.Fatalf("%d records are counted as lost", lost)
+	}
+	pull := dial(t, g, zmq4.Pull)
+	for _, value := range values[lost:] {
+		pull.expect("%s||%s", topic, value)
+	}
+}
+
+func TestWorkDealsATopicThatIsMadeAgainFromItsStart(t *testing.T) {
+	t.Parallel()
+	topic := newTopic(t, 1)
+	g := start(t, Config{Work: []Work{{topic, anyPort}}})
+	pull := dial(t, g, zmq4.Pull)
+	for _, values := range [][]string{numbered(10, 0), numbered(25, 1)} {
+		write(t, topic, values...)
+		for _, value := range values {
+			pull.expect("%s||%s", topic, value)
+		}
+		remake(t, g, topic)
 	}
 }

@@ -45,9 +45,9 @@ func tour(t *testing.T, program ...string) {
 			}
 			args := []string{mechanism, keys.server.Public().Z85(), keys.alice.Public().Z85(), keys.alice.Z85(), topic}
 			run(t, keys.dir, slices.Concat(program, args, endpoints)...)
-			// Each tour sends one malformed message, one bad request and one oversized message.
+			// Each tour sends a malformed and an oversized message, and a bad and an oversized request.
 			wait.For(t, "the bad peers to be counted", func() bool { return g.Stats().BadPeers > int64(len(endpoints)) })
-			if s := g.Stats(); s.Malformed != 2 || s.Failed != 0 {
+			if s := g.Stats(); s.Malformed != 3 || s.Failed != 0 {
 				t.Errorf("got %+v", s)
 			}
 		})

@@ -21,7 +21,7 @@ public class Tour {
         topic = args[4];
         try (context) {
             ZMQ.Socket push = connect(SocketType.PUSH, args[5]);
-            send(connect(SocketType.PUSH, args[5]), topic, "x".repeat(2 << 20));
+            send(connect(SocketType.DEALER, args[8]), "produce", topic, "x".repeat(2 << 20));
             ingestToWork(push, args[7]);
             live(push, args[6]);
             requests(args[8]);
@@ -35,6 +35,7 @@ public class Tour {
 
     static void ingestToWork(ZMQ.Socket push, String endpoint) {
         send(push, "a topic and no value");
+        send(push, topic, "x".repeat(2 << 20));
         for (int i = 0; i < COUNT; i++) {
             send(push, topic, "k" + i, value(i), "from=jeromq");
         }

@@ -37,29 +37,30 @@ def expect(got: object, want: object) -> None:
         raise AssertionError(f"got {got!r:.300}, want {want!r:.300}")
 
 
-def expect_dropped(socket: zmq.Socket, *frames: bytes) -> None:
+def expect_dropped(socket: zmq.Socket, endpoint: str, *frames: bytes) -> None:
     monitor = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
     monitor.rcvtimeo = PATIENCE_MS
-    socket.connect(ingest)
+    socket.connect(endpoint)
     socket.send_multipart(frames)
     recv_monitor_message(monitor)
 
 
 def bad_peers() -> None:
-    expect_dropped(secured(zmq.PUSH), topic, bytes(2 << 20))
-    expect_dropped(secured(zmq.PUB), topic, b"from the wrong type")
+    expect_dropped(secured(zmq.DEALER), rpc, b"produce", topic, bytes(2 << 20))
+    expect_dropped(secured(zmq.PUB), ingest, topic, b"from the wrong type")
     stranger = secured(zmq.PUSH)
     if mechanism == "CURVE":
         stranger.curve_publickey, stranger.curve_secretkey = zmq.curve_keypair()
     else:
         stranger.plain_username, stranger.plain_password = b"alice", b"guess"
-    expect_dropped(stranger, topic, b"from a stranger")
+    expect_dropped(stranger, ingest, topic, b"from a stranger")
 
 
 def ingest_to_work(push: zmq.Socket) -> list[list[bytes]]:
     sizes = [0, 1, 255, 256, 70_000, 900_000] + [100] * 3000
     messages = [[topic, b"%d" % i, bytes([i % 256]) * size] for i, size in enumerate(sizes)]
     push.send(b"a topic and no value")
+    push.send_multipart([topic, bytes(2 << 20)])
     for message in messages:
         push.send_multipart([*message, b"from=libzmq"])
     pull = connected(zmq.PULL, work)

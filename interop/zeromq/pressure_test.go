@@ -1,0 +1,53 @@
+//go:build interop
+
+package zeromq
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/producer"
+)
+
+func play(t *testing.T, args ...string) {
+	t.Helper()
+	run(t, ".", append([]string{python(t), testdata(t, "pressure.py")}, args...)...)
+}
+
+func TestAPushThatClosesDuringAnOutageLosesNothing(t *testing.T) {
+	// The first is a little more than the gateway passes to its producer, and the
+	// second a little more than it reads ahead of that unasked.
+	for _, count := range []int{27_000, 43_000} {
+		cluster := brokertest.Start(t)
+		brokertest.CreateTopic(t, cluster.Addrs(), "t", 1, nil)
+		g, endpoints := startGateway(t, cluster.Addrs(), "unused", nil)
+		must(t, cluster.StopNode(2))
+		must(t, cluster.StopNode(3))
+		play(t, "push", endpoints[0], "t", strconv.Itoa(count))
+		must(t, cluster.StartNode(t.Context(), 2))
+		wait.For(t, "all to be written", func() bool { return g.Stats().Written == int64(count) })
+	}
+}
+
+func TestAWorkerThatPausesBeyondItsHeartbeatMissesNothing(t *testing.T) {
+	const count = 20_000
+	brokers := brokertest.Start(t).Addrs()
+	brokertest.CreateTopic(t, brokers, "t", 1, nil)
+	p, err := producer.New(t.Context(), producer.Config{Brokers: brokers, Topic: "t"})
+	must(t, err)
+	for n := range count {
+		p.SendAsync(t.Context(), producer.Message{Value: []byte(strconv.Itoa(n))}, nil)
+	}
+	must(t, p.Close())
+	_, endpoints := startGateway(t, brokers, "t", nil)
+	play(t, "pause", endpoints[2], strconv.Itoa(count))
+}
+
+func TestWorkersBehindAProxy(t *testing.T) {
+	brokers := brokertest.Start(t).Addrs()
+	brokertest.CreateTopic(t, brokers, "jobs", 1, nil)
+	_, endpoints := startGateway(t, brokers, "unused", nil)
+	play(t, "proxy", endpoints[3], "jobs")
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
@@ -19,15 +20,17 @@ type Admission struct {
 	// and after Partition.Now, unless Settings.LogAppendTime replaces it.
 	LimitTimes          bool
 	MaxBefore, MaxAfter int64
-	// RefuseDelays refuses a record that was meant for the staging topic.
+	// RefuseDelays refuses a record that was meant for the staging topic. It takes effect
+	// at feature level 2, so that a topic can be exempted during the upgrade.
 	RefuseDelays bool
 }
 
-// validate checks a producer's batch. If only its timestamps are at fault and it has
-// a producer id, that error comes as untimely, beside the batch: it may be a retry of
-// one that was stored while they were in range, and must then be acknowledged.
-func (p *Partition) validate(data []byte, settings *Settings) (b batch.Batch, untimely, err error) {
+// validate checks a producer's batch. If only Settings.Admission refuses it and it has
+// a producer id, that error comes as unlessRetry, beside the batch: the original may
+// have been stored at another time or under other rules, and must then be acknowledged.
+func (p *Partition) validate(data []byte, settings *Settings) (b batch.Batch, unlessRetry, err error) {
 	admission, now := settings.Admission, p.Now().UnixMilli()
+	admission.RefuseDelays = admission.RefuseDelays && p.host.FeatureLevel() >= formats.Level2
 	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact}
 	if settings.LogAppendTime {
 		rules.AppendTime, admission.LimitTimes = now, false
@@ -39,10 +42,10 @@ func (p *Partition) validate(data []byte, settings *Settings) (b batch.Batch, un
 		return admission.check(r, now)
 	}
 	b, err = batch.Validate(data, rules)
-	if !errors.Is(err, kerr.InvalidTimestamp) || batch.Batch(data).Producer().ID < 0 {
+	if _, bad := errors.AsType[*batch.BadRecords](err); !bad || p.extension != nil || batch.Batch(data).Producer().ID < 0 {
 		return b, nil, err
 	}
-	admission.LimitTimes = false
+	rules.Check = nil
 	if b, other := batch.Validate(data, rules); other == nil {
 		return b, err, nil
 	}

@@ -9,6 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/replication"
 )
 
 func TestTimeLimitsAtTheirEdges(t *testing.T) {
@@ -41,4 +45,30 @@ func TestARetryIsAcknowledgedOnceItsTimestampIsTooOld(t *testing.T) {
 	refused(t, err, kerr.InvalidTimestamp)
 	s.produce(sequenced(1, 0, 1, "b"))
 	s.converge("0:a 1:b")
+}
+
+// Until then an operator may have had no chance to set delay.headers=ignore.
+func TestDelayHeadersAreRefusedOnlyFromLevel2(t *testing.T) {
+	t.Parallel()
+	settings := keepAll()
+	settings.Admission.RefuseDelays = true
+	hosts := hosttest.Start(t, 1, func(c *replication.Config) { c.MaxLevel = formats.Level1 })
+	s := openOn(t, hosts, 1, settings)
+	delayed := func(sequence int32) batch.Batch {
+		var built batch.Builder
+		built.Add(batch.Record{Key: []byte("a")}, batch.Header{Name: delaymsg.Delay, Value: []byte("5")})
+		b := built.Finish(1)
+		b.SetProducer(batch.Producer{ID: 1, Sequence: sequence})
+		return b
+	}
+	s.produce(delayed(0))
+
+	must(t, hosts.Host(1).SetFeatureLevel(formats.Level2))
+	equal(t, "the offset of a retry from before", s.produce(delayed(0)).Offset, 0)
+	_, err := write(t.Context(), s.leader(), delayed(1), AckAll)
+	refused(t, err, kerr.InvalidRecord)
+
+	s.configure(func(s *Settings) { s.Admission.RefuseDelays = false })
+	s.produce(delayed(1))
+	s.converge("0:a 1:a")
 }

@@ -71,7 +71,7 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirm
 		return nil, c.Err
 	}
 	settings := p.settings.Load()
-	b, untimely, err := p.validate(data, settings)
+	b, unlessRetry, err := p.validate(data, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -90,9 +90,9 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirm
 		return nil, p.writeError(err)
 	}
 	defer l.leave()
-	if untimely != nil {
+	if unlessRetry != nil {
 		if _, retry, _ := l.history(w.from.ID).check(b); !retry {
-			return nil, untimely
+			return nil, unlessRetry
 		}
 	}
 	if err := l.write(b, w, c.Began); err != nil {

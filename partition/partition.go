@@ -91,6 +91,7 @@ type Config struct {
 type Partition struct {
 	name      string
 	logger    *slog.Logger
+	host      *replication.Host
 	group     *replication.Group // not for the machine, which runs before Open has set it
 	settings  atomic.Pointer[Settings]
 	leader    atomic.Pointer[leader] // the latest, which may have ended
@@ -110,7 +111,7 @@ type Partition struct {
 
 // Open opens or creates the replica, and joins it to its Raft group.
 func Open(cfg Config) (*Partition, error) {
-	p := &Partition{name: cfg.Name, logger: cfg.Logger, extension: cfg.Extension}
+	p := &Partition{name: cfg.Name, logger: cfg.Logger, host: cfg.Host, extension: cfg.Extension}
 	if p.logger == nil {
 		p.logger = slog.New(slog.DiscardHandler)
 	}

@@ -49,7 +49,7 @@ var Table = []Setting{
 			s.Compact = slices.Contains(splitList(v), "compact")
 		}},
 	{"delay.headers", "refuse", oneOf("refuse", "ignore"),
-		"What becomes of a record that has a delay's header but is sent to the topic itself: it is refused, or delivered at once.",
+		"What becomes of a record that has a delay's header but is sent to the topic itself: it is refused, or delivered at once. Nothing is refused below feature level 2.",
 		func(s *partition.Settings, v string) { s.Admission.RefuseDelays = v == "refuse" }},
 	{"delay.ms", "0", integers(kmsg.ConfigTypeLong, 0, delaymsg.MaxDelay.Milliseconds()),
 		"How long after its append consumers first see a record. Retention counts from then.",

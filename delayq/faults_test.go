@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,6 +28,8 @@ type rig struct {
 	*testing.T
 	hosts    *hosttest.Cluster
 	replicas map[int32]*replica
+	// unconfirmed stands for a target whose leader has fewer than MinInSync copies.
+	unconfirmed atomic.Bool
 }
 
 type replica struct {
@@ -37,7 +40,7 @@ type replica struct {
 
 func newRig(t *testing.T, adjust ...func(*replication.Config)) *rig {
 	t.Parallel()
-	r := &rig{t, hosttest.Start(t, 3, adjust...), map[int32]*replica{}}
+	r := &rig{T: t, hosts: hosttest.Start(t, 3, adjust...), replicas: map[int32]*replica{}}
 	for _, id := range r.hosts.IDs() {
 		r.join(id, true)
 	}
@@ -56,6 +59,12 @@ func (r *rig) join(id int32, found bool) {
 	r.must(err)
 	q, err := Open(partition.Config{Host: r.hosts.Host(id), Group: 2, Name: "s-0", Replicas: []int32{2, 3, 1}, Found: found, Settings: settings}, partition.Settings{})
 	r.must(err)
+	q.ConfirmWith(func(context.Context) error {
+		if r.unconfirmed.Load() {
+			return kerr.NotEnoughReplicas
+		}
+		return nil
+	})
 	ctx, cancel := context.WithCancel(r.Context())
 	var running sync.WaitGroup
 	running.Go(func() { q.Run(ctx, target) })
@@ -263,6 +272,25 @@ func TestReleasesWaitForTheTargetsMinInSync(t *testing.T) {
 
 	r.hosts.Restart(3)
 	r.join(3, true)
+	r.expect(0, "a", "b")
+}
+
+func TestAReleaseIsForgottenOnlyOnceMinInSyncReplicasHoldIt(t *testing.T) {
+	r := newRig(t)
+	for _, one := range r.replicas {
+		one.Configure(partition.Settings{MinInSync: 3})
+	}
+	r.unconfirmed.Store(true)
+	// The second needs a seal, whose note would also forget the first.
+	for i, text := range []string{"a x-delay=0", "b x-delay=300"} {
+		r.stage(batch.Producer{ID: int64(i)}, false, text)
+		wait.For(r, "a majority to take the release", func() bool {
+			offsets, _ := r.replicas[r.targetLeader()].target.Offsets(-1)
+			return offsets.End > int64(i)
+		})
+	}
+	r.expect(2, "a", "b")
+	r.unconfirmed.Store(false)
 	r.expect(0, "a", "b")
 }
 

@@ -80,6 +80,7 @@ const firstSeconds = 1_000_000_000
 type admission struct {
 	maxBytes    int
 	requireKeys bool
+	minInSync   int // of the target, before the record is forgotten
 }
 
 // usage is what a partition has in memory already.

@@ -13,6 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/inspect"
+	"github.com/raftwood/raftwood/internal/wait"
 )
 
 func TestPlainKafkaClients(t *testing.T) {
@@ -28,6 +31,7 @@ func TestPlainKafkaClients(t *testing.T) {
 		"refusals":  {refuses, map[string]string{"cleanup.policy": "compact", "max.message.bytes": "2000"}},
 		"lifecycle": {followsItsTarget, nil},
 		"pattern":   {producesBesideAPattern, nil},
+		"confirmed": {forgetsOnceConfirmed, map[string]string{"min.insync.replicas": "3"}},
 		"holdback":  {holdsBack, map[string]string{"delay.ms": "300"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -55,6 +59,20 @@ func releasesInOrder(u *user) {
 	}
 	u.must(u.client.Flush(u.Context()))
 	u.expect("b c d")
+}
+
+func forgetsOnceConfirmed(u *user) {
+	u.send(u.staged("a", "x-delay=0"))
+	u.expect("a")
+	cl := brokertest.Client(u, u.addrs, client.OwnRequests())
+	wait.For(u, "the record to be forgotten", func() bool {
+		staging, err := inspect.FindStaging(u.Context(), kadm.NewClient(cl), u.topic)
+		if err != nil {
+			return false
+		}
+		reports, err := staging.Stats(u.Context(), cl)
+		return err == nil && inspect.SumDelays(reports).Released == 1
+	})
 }
 
 func keepsContent(u *user) {

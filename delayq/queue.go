@@ -47,6 +47,7 @@ type Queue struct {
 	logger    *slog.Logger
 	admission atomic.Pointer[admission]
 	onRelease func(records int, late time.Duration)
+	confirm   func(context.Context) error
 
 	held, openCancels atomic.Int64 // as in state, for Check
 
@@ -83,7 +84,7 @@ func (q *Queue) Partition() *partition.Partition { return q.staging }
 
 // Configure takes the target's settings, to refuse records that it would refuse.
 func (q *Queue) Configure(target partition.Settings) {
-	q.admission.Store(&admission{maxBytes: target.BatchLimit(), requireKeys: target.Compact})
+	q.admission.Store(&admission{maxBytes: target.BatchLimit(), requireKeys: target.Compact, minInSync: target.MinInSync})
 }
 
 // Run does this broker's part in feeding the local replica of the target, until

@@ -47,8 +47,12 @@ func (p *sealer) plan(s *state, delivered cursor, now int64) (n *note, again int
 // seal is the work of the staging partition's leader.
 func (q *Queue) seal(ctx context.Context, target *partition.Partition) error {
 	var p sealer
+	cursors := confirmer{Queue: q}
+	defer cursors.asks.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	for {
-		delivered, err := decodeCursor(target.Cursor(q.group))
+		delivered, err := decodeCursor(cursors.latest(ctx, target.Cursor(q.group)))
 		if err != nil {
 			return err
 		}

@@ -137,8 +137,20 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write
 
 // Confirm waits until Settings.MinInSync replicas hold what the cursor from OpenFeed
 // covers. Without it, that is known only of a majority.
-func (f *Feed) Confirm(ctx context.Context) error {
-	l, p := f.leader, f.leader.p
+func (f *Feed) Confirm(ctx context.Context) error { return f.leader.confirm(ctx) }
+
+// Confirm waits until Settings.MinInSync replicas hold all that was committed before
+// the call.
+func (p *Partition) Confirm(ctx context.Context) error {
+	l, err := p.serving(-1)
+	if err != nil {
+		return err
+	}
+	return l.confirm(ctx)
+}
+
+func (l *leader) confirm(ctx context.Context) error {
+	p := l.p
 	w := &Write{leader: l, from: fedProducer, acks: AckAll, copies: p.settings.Load().MinInSync}
 	if w.copies <= 1 {
 		return nil

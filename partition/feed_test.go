@@ -150,6 +150,8 @@ func TestAFeedWaitsForMinInSync(t *testing.T) {
 	s.awaitInSync(2)
 	f, _ = s.openFeed()
 	refused(t, f.Confirm(t.Context()), kerr.NotEnoughReplicas)
+	refused(t, s.leader().Confirm(t.Context()), kerr.NotEnoughReplicas)
+	refused(t, s.open[6-away-s.leaderID()].Confirm(t.Context()), kerr.NotLeaderForPartition)
 	_, err = f.Append(t.Context(), plain("b=refused"), []byte("two"))
 	refused(t, err, kerr.NotEnoughReplicas)
 	_, err = f.Append(t.Context(), plain("c=overtaking"), []byte("three"))

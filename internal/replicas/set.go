@@ -76,6 +76,7 @@ func Start(cfg Config) *Set {
 		opened:  make(chan struct{}),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	cfg.Host.Handle(confirmService, s.serveConfirm)
 	s.running.Go(s.follow)
 	s.running.Go(s.pruneOrphans)
 	s.startCleaners()

@@ -2,13 +2,24 @@ package replicas
 
 import (
 	"context"
+	"encoding/binary"
+	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/delayq"
 	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const (
+	// confirmService calls Confirm on the partition whose group the request names.
+	confirmService = "partition.confirm"
+	confirmTimeout = 5 * time.Second
 )
 
 // Queue is Partition for a staging topic.
@@ -32,7 +43,37 @@ func (r *replica) openPartition(cfg partition.Config) (p *partition.Partition, e
 		return nil, err
 	}
 	r.queue.OnRelease(r.set.cfg.Released)
+	r.queue.ConfirmWith(r.confirmTarget)
 	return r.queue.Partition(), nil
+}
+
+// confirmTarget asks the leader of a staging partition's target.
+func (r *replica) confirmTarget(ctx context.Context) error {
+	host, target := r.set.cfg.Host, r.target.Partitions[r.index].Group
+	if host.FeatureLevel() < formats.Level2 {
+		return nil // the first release does not answer
+	}
+	leader, ok := host.Leader(target)
+	if !ok {
+		return replication.ErrNotLeader
+	}
+	_, err := host.Call(ctx, leader.Node, confirmService, binary.AppendUvarint(nil, uint64(target)))
+	return err
+}
+
+func (s *Set) serveConfirm(ctx context.Context, _ int32, request []byte) ([]byte, error) {
+	group, n := binary.Uvarint(request)
+	if n <= 0 {
+		return nil, errors.New("the request names no group")
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	if r, ok := s.replica(replication.GroupID(group)); ok {
+		if p := r.partition.Load(); p != nil {
+			return nil, p.Confirm(ctx)
+		}
+	}
+	return nil, replication.ErrNotLeader
 }
 
 func (r *replica) configureQueue(img *controller.Image, staging string) {

@@ -47,6 +47,9 @@ type Manager struct {
 	attached atomic.Int64 // partitions, summed over sessions
 	serving  atomic.Bool  // replica is set
 
+	askHolds func(ctx context.Context, topicID [16]byte) ([]store.Holds, error) // holds, but in tests
+	outage   atomic.Pointer[outage]                                             // its last failure
+
 	intakes       singleflight.Group
 	subscriptions sync.Map // the subscription values that Subscribe has dealt with lately
 	retentions    sync.Map // topic id to *retention
@@ -76,6 +79,7 @@ func NewManager(cfg Config) *Manager {
 		Config: cfg, troubles: rate.Sometimes{Interval: 10 * time.Second},
 		queues: map[queueKey]*queue{}, sessions: map[sessionKey]*Session{},
 	}
+	m.askHolds = m.holds
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
 }

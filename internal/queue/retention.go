@@ -20,17 +20,24 @@ import (
 // leader asks all the shards before it deletes by age, and after anything else has
 // moved its start.
 
-// holdsLifetime is how long one answer of the shards serves all of a topic's partitions.
+// holdsLifetime is how long one answer of the shards serves all of a topic's partitions,
+// and one failure all topics. It counts from the end of the call, however slow that was.
 const holdsLifetime = time.Second
 
 // retention is what this broker knows of the queues' holds on one topic.
 type retention struct {
-	mu    sync.Mutex // held while the shards are asked
-	asked time.Time
-	holds []store.Holds
-	err   error
+	mu              sync.Mutex // held while the shards are asked
+	asked, answered time.Time
+	holds           []store.Holds
+	err             error
 
 	partitions map[int32]*sightings
+}
+
+// outage is a failure to ask the shards.
+type outage struct {
+	at  time.Time
+	err error
 }
 
 // sightings are a partition's offsets, each with when it was first seen. Only an
@@ -140,9 +147,16 @@ func (m *Manager) refresh(ctx context.Context, topicID [16]byte, r *retention, s
 	if !m.serving.Load() {
 		return false
 	}
-	if time.Since(r.asked) > holdsLifetime {
+	switch last := m.outage.Load(); {
+	case time.Since(r.answered) <= holdsLifetime:
+	case last != nil && time.Since(last.at) <= holdsLifetime:
+		r.holds, r.err = nil, last.err
+	default:
 		r.asked = time.Now()
-		r.holds, r.err = m.holds(ctx, topicID)
+		r.holds, r.err = m.askHolds(ctx, topicID)
+		if r.answered = time.Now(); r.err != nil && ctx.Err() == nil {
+			m.outage.Store(&outage{r.answered, r.err})
+		}
 	}
 	return r.err == nil && !r.asked.Before(since)
 }

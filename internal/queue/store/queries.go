@@ -85,18 +85,13 @@ type Hold struct {
 func (s *Store) Holds(topic [16]byte) (all []Holds) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, g := range s.groups {
-		var partitions map[int32]Hold
-		for _, st := range g.States {
-			if st.Partition.Topic != topic {
-				continue
-			}
-			if partitions == nil {
-				partitions = map[int32]Hold{}
-				all = append(all, Holds{g.Name, partitions})
-			}
-			partitions[st.Partition.Index] = Hold{st.Start, st.needed()}
+	byGroup := map[*group]map[int32]Hold{}
+	for st, g := range s.byTopic[topic] {
+		if byGroup[g] == nil {
+			byGroup[g] = map[int32]Hold{}
+			all = append(all, Holds{g.Name, byGroup[g]})
 		}
+		byGroup[g][st.Partition.Index] = Hold{st.Start, st.needed()}
 	}
 	return all
 }

@@ -95,6 +95,7 @@ type group struct {
 type Store struct {
 	mu               sync.Mutex
 	groups           map[string]*group
+	byTopic          map[[16]byte]map[*State]*group // the same states, for Holds
 	partitions, runs int
 }
 
@@ -158,8 +159,20 @@ func (s *Store) find(g *group, index uint64, orNew Seek) (*State, error) {
 	}
 	st = &State{Partition: orNew.Partition, Born: index, Progress: window.Progress{Start: orNew.Start}}
 	g.States[orNew.Partition.Raft] = st
-	s.partitions++
+	s.add(g, st)
 	return st, nil
+}
+
+// add counts and indexes one of g's states.
+func (s *Store) add(g *group, st *State) {
+	s.partitions, s.runs = s.partitions+1, s.runs+len(st.Runs)
+	if s.byTopic == nil {
+		s.byTopic = map[[16]byte]map[*State]*group{}
+	}
+	if s.byTopic[st.Partition.Topic] == nil {
+		s.byTopic[st.Partition.Topic] = map[*State]*group{}
+	}
+	s.byTopic[st.Partition.Topic][st] = g
 }
 
 func (s *Store) open(g *group, index uint64, o Open) (*State, error) {
@@ -200,6 +213,9 @@ func (s *Store) forget(g *group, partitions []uint64) {
 		if st := g.States[raft]; st != nil {
 			s.partitions, s.runs = s.partitions-1, s.runs-len(st.Runs)
 			delete(g.States, raft)
+			if delete(s.byTopic[st.Partition.Topic], st); len(s.byTopic[st.Partition.Topic]) == 0 {
+				delete(s.byTopic, st.Partition.Topic)
+			}
 		}
 	}
 }
@@ -226,11 +242,11 @@ func (s *Store) Restore(snapshot []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.groups, s.partitions, s.runs = map[string]*group{}, 0, 0
+	s.groups, s.byTopic, s.partitions, s.runs = map[string]*group{}, nil, 0, 0
 	for _, g := range groups {
 		s.groups[string(g.Name)] = g
 		for _, st := range g.States {
-			s.partitions, s.runs = s.partitions+1, s.runs+len(st.Runs)
+			s.add(g, st)
 		}
 	}
 	return nil

@@ -89,7 +89,7 @@ func (r *replica) gapAt(offset int64, term uint64) log.Entry {
 	e := log.Entry{Kind: KindProposal, Term: term, Offset: offset, Count: int32(nextSyncedOffset(offset) - offset), Time: -1}
 	e.Data = r.cfg.Gap(e)
 	e.Sum = log.Checksum(e.Data)
-	r.logger.Error("a power cut may have taken acknowledged records, so their offsets are skipped", "from", offset, "next", offset+int64(e.Count))
+	r.logger.Error("a power cut or a restore may have taken acknowledged records, so their offsets are skipped", "from", offset, "next", offset+int64(e.Count))
 	return e
 }
 
@@ -98,12 +98,6 @@ func (r *replica) gapAt(offset int64, term uint64) log.Entry {
 func (v *ballot) hasCached() bool {
 	state, _ := v.unstored()
 	return state.CachedIn == v.book.boot
-}
-
-// unclean reports whether the replica may lack records that it has acknowledged.
-func (v *ballot) unclean() bool {
-	state, _ := v.unstored()
-	return state.CachedIn != 0 && state.CachedIn != v.book.boot
 }
 
 func (v *ballot) noteCached() error {
@@ -120,15 +114,6 @@ func (v *ballot) noteSynced() error {
 func (v *ballot) noteCacheLost() error {
 	v.replaceCachedIn(v.book.boot, ^v.book.boot)
 	return v.flush()
-}
-
-// noteCaughtUp makes the replica clean. It must hold all that is committed.
-func (v *ballot) noteCaughtUp() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.state.CachedIn != 0 {
-		v.state.CachedIn = v.book.boot
-	}
 }
 
 func (v *ballot) replaceCachedIn(old, boot uint64) {

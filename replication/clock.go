@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// clockService answers with a broker's wall clock, in Unix nanoseconds.
+	// clockService answers with a broker's wall clock, in Unix nanoseconds. The request
+	// brings the caller's generations up to date.
 	clockService = "replication.clock"
 	// clockInterval separates two readings of the peers' clocks.
 	clockInterval = 5 * time.Second
@@ -145,7 +146,7 @@ func (h *Host) readClock(node int32) time.Time {
 	ctx, cancel := context.WithTimeout(h.ctx, patience)
 	defer cancel()
 	var nanoseconds int64
-	reply, err := h.mesh.Call(ctx, node, mesh.Control, callService, []byte(clockService+"\x00"))
+	reply, err := h.callOn(ctx, mesh.Control, node, clockService, h.tellGenerations(node))
 	if err == nil {
 		_, err = unpack(reply, &nanoseconds)
 	}
@@ -158,6 +159,9 @@ func (h *Host) readClock(node int32) time.Time {
 // atOrigin returns what a wall clock that now shows t showed at origin.
 func atOrigin(t time.Time) time.Time { return t.Round(0).Add(-time.Since(origin)) }
 
-func (h *Host) serveClock(context.Context, int32, []byte) ([]byte, error) {
+func (h *Host) serveClock(_ context.Context, from int32, request []byte) ([]byte, error) {
+	if err := h.hearGenerations(from, request); err != nil {
+		return nil, err
+	}
 	return pack(nil, h.cfg.WallClock().UnixNano()), nil
 }

@@ -246,12 +246,17 @@ func (c *cluster) stored(id int32) map[int64]string {
 	c.t.Helper()
 	var segments *log.Log
 	wait.For(c.t, "the replica to run", func() bool { segments = c.groups[id].Log(); return segments != nil })
+	return valuesOf(c.t, segments)
+}
+
+func valuesOf(t *testing.T, segments *log.Log) map[int64]string {
+	t.Helper()
 	values := map[int64]string{}
 	bounds := segments.Bounds()
 	for from := bounds.FirstOffset; ; {
 		var v log.View
 		if err := segments.ReadOffset(&v, from, bounds.NextOffset, 1<<20); err != nil {
-			c.t.Fatal(err)
+			t.Fatal(err)
 		}
 		n := len(v.Entries)
 		for _, e := range v.Entries {

@@ -25,7 +25,7 @@ type Config struct {
 	// the stored ones, and brokers that have left are ignored.
 	Peers map[int32]string
 	// Join is the Raft address of any member of the cluster that a blank folder is
-	// to join. It is ignored once the folder is in a cluster.
+	// to join. Once the folder is in a cluster, it only helps to find members that have moved.
 	Join string
 	// Advertise is the Raft address at which the others reach this broker. The
 	// default is its own in Peers, or else the Listener's.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
 )
@@ -101,7 +102,10 @@ func (r *replica) campaigning() bool {
 func (r *replica) standing(asker int32, askersLogTerm uint64) standing {
 	end := r.store.end()
 	s := standing{Presence: running, Willing: r.willing(), Term: r.ballot.term(), Index: end.index, LogTerm: end.term()}
-	s.Run, s.Placed, s.Unclean = r.runID, r.wanted.Load().Epoch, r.ballot.unclean()
+	s.Run, s.Placed, s.Doubt = r.runID, r.wanted.Load().Epoch, r.ballot.doubt()
+	if committed := min(r.committedIndex(), end.index); r.host.FeatureLevel() >= formats.Level2 {
+		s.Commit = commitRecord{committed, end.termAt(committed)}
+	}
 	leader, claimed := r.host.Leader(r.cfg.ID)
 	t := r.tenure.Load()
 	s.Led = claimed && leader.Node != asker || t != nil && t.term >= askersLogTerm && t.fit() || r.campaigning()
@@ -162,7 +166,7 @@ func (r *replica) seekLeader() {
 			for _, s := range p {
 				term = max(term, s.Term)
 			}
-			r.campaign(term, p.isUnclean() || p[self].Unclean, p.mayHaveLostRecords(c))
+			r.campaign(term, p.isUnclean() || p[self].unclean(), p.mayHaveLostRecords(c))
 			pause = max(pause, standingTime)
 		}
 		// In a mass election, polls must leave room for the votes, and for the pings
@@ -188,7 +192,7 @@ func (m *missingVoters) mustWait(c *roster, p poll) bool {
 	}
 	if !m.logged {
 		m.logged = true
-		m.logger.Warn("after a power cut, waiting for replicas that may hold more records",
+		m.logger.Warn("after a power cut or a restore, waiting for replicas that may hold more records",
 			"brokers", slices.DeleteFunc(slices.Clone(c.voters), func(node int32) bool { return p[slices.Index(c.voters, node)].Presence != absent }))
 	}
 	if !p.majorityHasLost() {
@@ -226,6 +230,7 @@ func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
 		opening = opening || at < self && s.Presence == absent && r.host.Alive(node) && time.Since(r.started) < openingTime
 	}
 	p[self] = r.standing(r.host.cfg.ID, 0)
+	r.discountForks(c, p)
 	return p, opening
 }
 

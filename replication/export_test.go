@@ -83,3 +83,10 @@ func ProposedVoters(g *Group) int {
 func Acknowledged(g *Group, follower int32) uint64 {
 	return g.replica.Load().tenure.Load().follower(follower).match.Load()
 }
+
+// RenewProvenance begins a generation now, as a host that writes does every few seconds.
+func RenewProvenance(h *Host) error {
+	h.history.mu.Lock()
+	defer h.history.mu.Unlock()
+	return h.renew(false)
+}

@@ -75,6 +75,11 @@ func (g *Group) openLog() (entryLog, error) {
 	if g.cfg.Storage == BoltLog {
 		return openBoltLog(filepath.Join(g.dir, boltLogFile))
 	}
+	if g.ballot.doubt() == hotCopy {
+		if err := log.Salvage(g.logConfig(g.dir)); err != nil {
+			return nil, err
+		}
+	}
 	return log.Open(g.logConfig(g.dir))
 }
 

@@ -47,6 +47,9 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 		}
 	}
 
+	if err := r.admitLeader(from, env.Term); err != nil {
+		return standing{}, err
+	}
 	r.receiving.Lock()
 	defer r.receiving.Unlock()
 	r.received = entries
@@ -66,7 +69,7 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 		// A commit in the leader's own term covers all earlier ones.
 		if err == nil && (r.ballot.wanting() || r.ballot.unclean()) && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
 			r.ballot.setWanting(false, 0)
-			r.ballot.noteCaughtUp()
+			r.ballot.noteCaughtUp(r.restores)
 			err = r.ballot.flush()
 		}
 		return s, err
@@ -82,17 +85,18 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 // agreedThrough suggests where to go on from after a mismatch at prev. It skips
 // the whole term that conflicts, where Raft would try each entry in turn.
 func (r *replica) agreedThrough(prev uint64) (uint64, error) {
-	end, applied := r.store.end(), r.appliedIndex.Load()
+	end, committed := r.store.end(), r.committedIndex()
 	switch at := end.terms.position(prev); {
 	case prev > end.index:
 		return end.index, nil
 	case at < 0:
 		return 0, nil // older than any term known here
-	case prev <= applied:
-		r.fail(errDiverged)
-		return 0, errDiverged
+	case prev <= committed:
+		err := end.divergenceAt(prev)
+		r.fail(err)
+		return 0, err
 	default:
-		return max(applied, end.terms[at].Index-1), nil
+		return max(committed, end.terms[at].Index-1), nil
 	}
 }
 
@@ -108,7 +112,7 @@ func (r *replica) serveVote(from int32, env envelope) (standing, error) {
 	if !ok {
 		return standing{}, errStopped
 	}
-	return standing{Presence: running, OK: resp.Granted, Term: resp.Term, Unclean: r.ballot.unclean()}, r.ballot.flush()
+	return standing{Presence: running, OK: resp.Granted, Term: resp.Term, Doubt: r.ballot.doubt()}, r.ballot.flush()
 }
 
 // rejoin asks the leader to send this replica what it lacks. An idle leader

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/mesh"
 )
 
 // greetingPause separates the greetings to a member that is down.
@@ -24,6 +25,8 @@ type greeting struct {
 	Addr string `json:"addr,omitempty"`
 	// Supports is the newest feature level of the broker's release, or 0 for the first.
 	Supports formats.Level `json:"supports,omitempty"`
+	// Alive lists the members that it reaches at their addresses in Members.
+	Alive []int32 `json:"alive,omitempty"`
 	// Joining marks a broker with a blank folder that will never found a cluster.
 	Joining bool `json:"joining,omitempty"`
 	// Applies asks the other broker to have this one admitted.
@@ -37,6 +40,7 @@ func (h *Host) greeting() greeting {
 	g := greeting{identity: *h.identity.Load(), Addr: h.cfg.Advertise, Supports: h.cfg.MaxLevel}
 	g.Joining = g.Cluster == uuid.Nil && h.cfg.Join != ""
 	g.Members = h.Members()
+	g.Alive = slices.DeleteFunc(without(g.Members.ids(), h.cfg.ID), func(node int32) bool { return !h.Alive(node) })
 	return g
 }
 
@@ -71,7 +75,7 @@ func (h *Host) serveGreeting(ctx context.Context, request []byte) ([]byte, error
 	return h.greeting().encode(), nil
 }
 
-// learnFrom takes from a fellow member a newer list, and its own new address.
+// learnFrom takes from a fellow member a newer list, and where it and its live peers are now.
 func (h *Host) learnFrom(peer greeting) {
 	switch own := h.identity.Load().Cluster; {
 	case peer.Cluster == uuid.Nil || peer.Node == h.cfg.ID:
@@ -94,9 +98,12 @@ func (h *Host) learnFrom(peer greeting) {
 	d := &h.directory
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if h.identity.Load().Members.has(peer.Node) && isReachable(peer.Addr) && !h.Alive(peer.Node) && h.ctx.Err() == nil {
-		d.heard[peer.Node] = peer.Addr
-		h.connect()
+	for _, node := range append(peer.Alive, peer.Node) {
+		addr := peer.Members.Addrs[node]
+		if h.identity.Load().Members.has(node) && isReachable(addr) && !h.Alive(node) && h.ctx.Err() == nil {
+			d.heard[node] = addr
+			h.connect()
+		}
 	}
 }
 
@@ -127,5 +134,20 @@ func (h *Host) awaitPeer(node int32) {
 	})
 	if h.mesh.AwaitAlive(ctx, node) != nil && h.identity.Load().Members.has(node) {
 		<-ctx.Done()
+	}
+}
+
+// greetContact greets the address in Join while any member is down. After all brokers
+// have moved, it is the only one that this broker knows.
+func (h *Host) greetContact() {
+	for h.cfg.Join != "" {
+		if ours := h.greeting(); len(ours.Alive)+1 < len(ours.Members.Addrs) {
+			ctx, cancel := context.WithTimeout(h.ctx, controlTimeout)
+			_, _ = h.greet(ctx, mesh.AnyNode, h.cfg.Join, ours) // the contact may have left long ago
+			cancel()
+		}
+		if !sleep(h.ctx, greetingPause, nil) {
+			return
+		}
 	}
 }

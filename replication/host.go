@@ -28,6 +28,7 @@ type Host struct {
 	lock     *flock.Flock
 	identity atomic.Pointer[identity]
 	votes    voteBook
+	history  folderHistory
 	mesh     *mesh.Mesh
 	cache    *log.Cache
 	claims   claims
@@ -84,14 +85,17 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	h.clocks.last.Store(&clockReading{own: atOrigin(cfg.WallClock())})
+	h.history.process = newToken()
 	h.close = sync.OnceValue(h.shutDown)
 	h.mesh = mesh.New(mesh.Config{
 		ID: cfg.ID, Listener: cfg.Listener, Dial: cfg.Dial, Logger: cfg.Logger,
-		Greeted: h.serveGreeting,
+		Greeted:   h.serveGreeting,
+		Introduce: h.tellGenerations, Introduced: h.hearGenerations, Displaced: h.displaced,
 		Serve:   h.serve,
 		Changed: func() { h.poke(); notify.Poke(h.clocks.changed) },
 	})
 	h.Handle(progressService, h.serveProgress)
+	h.Handle(comparisonService, h.serveComparison)
 	h.Handle(clockService, h.serveClock)
 	h.Handle(levelService, h.serveLevel)
 	if err := h.start(ctx); err != nil {
@@ -124,6 +128,9 @@ func (h *Host) start(ctx context.Context) error {
 		return err
 	}
 	h.identity.Store(id)
+	if err := h.openProvenance(); err != nil {
+		return err
+	}
 	h.mesh.Listen()
 	if err := h.enterCluster(ctx); err != nil {
 		return err
@@ -136,6 +143,8 @@ func (h *Host) start(ctx context.Context) error {
 	h.tasks.Go(h.supervise)
 	h.tasks.Go(h.watchSpace)
 	h.tasks.Go(h.watchClocks)
+	h.tasks.Go(h.watchProvenance)
+	h.tasks.Go(h.greetContact)
 	h.tasks.Go(h.scrub)
 	return nil
 }
@@ -159,7 +168,7 @@ func (h *Host) Founders() map[int32]string { return maps.Clone(h.identity.Load()
 func (h *Host) Alive(node int32) bool { return h.mesh.Alive(node) }
 
 // Failed delivers an error if the broker cannot go on, because it has been
-// removed, or its folder belongs to another cluster than its peers'.
+// removed, another process has its id, or its folder belongs to another cluster than its peers'.
 func (h *Host) Failed() <-chan error { return h.failed }
 
 // Resign hands every leadership to an in-sync follower where there is one, and
@@ -186,6 +195,9 @@ func (h *Host) shutDown() error {
 	h.mesh.Close()
 	h.tasks.Wait()
 	err := h.eachGroup((*Group).Close)
+	if err == nil && h.directory.connected {
+		h.closeProvenance()
+	}
 	if h.votes.file != nil {
 		err = errors.Join(err, h.votes.file.close())
 	}
@@ -215,3 +227,8 @@ func (h *Host) group(id GroupID) *Group {
 }
 
 func (h *Host) poke() { notify.Poke(h.wake) }
+
+func (h *Host) displaced(witness int32) {
+	h.failWith(fmt.Errorf("broker %d is connected to another process that runs as broker %d; if the data folder %s is a copy, stop the original first",
+		witness, h.cfg.ID, h.cfg.Dir))
+}

@@ -82,7 +82,7 @@ func (h *Host) openVotes() (*identity, error) {
 		return nil, fmt.Errorf("the data folder %s belongs to a cluster of brokers %v, so this broker needs a Raft address", h.cfg.Dir, id.Members.ids())
 	}
 	if lost {
-		id.Folder = uuid.NewString()
+		id.Folder, h.votes.fresh = uuid.NewString(), true
 		return id, h.storeIdentity(id)
 	}
 	return id, nil

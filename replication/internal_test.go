@@ -84,7 +84,7 @@ func TestTurnsToStand(t *testing.T) {
 	led, unwilling := at(2, 9), at(2, 9)
 	led.Led, unwilling.Willing = true, false
 	unclean := func(index uint64) standing {
-		return standing{Presence: running, Unclean: true, LogTerm: 2, Index: index}
+		return standing{Presence: running, Doubt: lostCache, LogTerm: 2, Index: index}
 	}
 	const never = -1
 	for name, test := range map[string]struct {

@@ -69,7 +69,7 @@ func (l *Lead) Confirm(ctx context.Context) error {
 	r := l.tenure.r
 	c, agreed := r.roster(), 1
 	for _, s := range r.canvass(ctx, c) {
-		if s.Presence == running && s.Term <= l.Term() {
+		if s.Presence == running && s.Term <= l.Term() && !s.Doubt.restored() {
 			agreed++
 		}
 		if agreed >= c.majority() {
@@ -185,7 +185,7 @@ func (l *Lead) applied(e log.Entry, result any) {
 	}
 	l.mu.Unlock()
 	if begins {
-		l.tenure.r.ballot.noteCaughtUp()
+		l.tenure.r.ballot.noteCaughtUp(l.tenure.r.restores)
 		inSync := l.tenure.inSync()
 		l.inSync.Store(&inSync)
 		l.tenure.r.cfg.Machine.Lead(l)

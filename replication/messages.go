@@ -60,11 +60,16 @@ type standing struct {
 	LogTerm  uint64
 	Run      uint64 // drawn each time the replica starts
 	Placed   uint64 // the epoch of the newest Placement that its broker knows
-	// Unclean says that it may lack records that it acknowledged. It is sent only if set.
-	Unclean bool
+
+	Doubt doubt
+	// Commit is the last entry that it knows to be committed, in the answer to a canvass.
+	Commit commitRecord
 }
 
-const uncleanBytes = 1
+// standingExtensionBytes covers Doubt and Commit.
+const standingExtensionBytes = 17
+
+func (s standing) unclean() bool { return s.Doubt != clean }
 
 // ask makes a call about a group.
 func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, head []byte, body ...[]byte) (standing, error) {
@@ -79,7 +84,7 @@ func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, 
 func readStanding(reply []byte, err error) (standing, error) {
 	var s standing
 	if err == nil {
-		err = unpackExtended(reply, &s, uncleanBytes)
+		err = unpackExtended(reply, &s, standingExtensionBytes)
 	}
 	return s, err
 }
@@ -104,7 +109,7 @@ func (h *Host) serve(ctx context.Context, from int32, m mesh.Message) ([]byte, e
 			return nil, err
 		}
 	}
-	return packExtended(&s, uncleanBytes), nil
+	return packExtended(&s, standingExtensionBytes), nil
 }
 
 const entryHeaderBytes = 53

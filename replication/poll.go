@@ -20,29 +20,32 @@ func (p poll) count(holds func(standing) bool) (n int) {
 
 // isUnclean reports whether no leader can be elected without an unclean voter.
 func (p poll) isUnclean() bool {
-	return slices.ContainsFunc(p, func(s standing) bool { return s.Unclean }) &&
-		p.count(func(s standing) bool { return s.Presence == running && !s.Unclean }) <= len(p)/2
+	return slices.ContainsFunc(p, standing.unclean) &&
+		p.count(func(s standing) bool { return s.Presence == running && !s.unclean() }) <= len(p)/2
 }
 
 // cleanOnesHoldAll reports whether every majority includes a clean voter that runs. That
 // takes a majority, or half of an even number.
 func (p poll) cleanOnesHoldAll() bool {
-	return 2*p.count(func(s standing) bool { return s.Presence == running && !s.Unclean && s.Index > 0 }) >= len(p)
+	return 2*p.count(func(s standing) bool { return s.Presence == running && !s.unclean() && s.Index > 0 }) >= len(p)
 }
 
-// mayHaveLostRecords reports whether the winner may lack records that were committed.
+// mayHaveLostRecords reports whether the winner may lack records that were committed. If
+// all voters are cold copies, the whole cluster was moved or put back, readers' progress too.
 func (p poll) mayHaveLostRecords(c *roster) bool {
-	return p.isUnclean() && (!p.cleanOnesHoldAll() || c.lacksPairing())
+	return p.isUnclean() && (!p.cleanOnesHoldAll() || c.lacksPairing()) &&
+		p.count(func(s standing) bool { return s.Doubt == coldCopy }) < len(p)
 }
 
 func (p poll) allAnswered() bool {
 	return !slices.ContainsFunc(p, func(s standing) bool { return s.Presence == absent })
 }
 
-// majorityHasLost reports whether a majority is unclean or blank. Records may then be
-// gone whoever else comes back, so there is no waiting for the others without end.
+// majorityHasLost reports whether a majority has lost its cache or is blank. Records may
+// then be gone whoever else comes back, so there is no waiting for the others without end.
+// Restored replicas do wait: the one that is down may hold all that came after the backup.
 func (p poll) majorityHasLost() bool {
-	return p.count(func(s standing) bool { return s.Unclean || s.Presence == blank }) > len(p)/2
+	return p.count(func(s standing) bool { return s.Doubt == lostCache || s.Presence == blank }) > len(p)/2
 }
 
 // wouldWin reports whether the replica at i may be elected, and would be.
@@ -54,7 +57,7 @@ func (p poll) wouldWin(i int) bool {
 	votes := 0
 	for _, voter := range p {
 		switch {
-		case voter.Presence != running || voter.Unclean && !unclean:
+		case voter.Presence != running || voter.unclean() && !unclean:
 		case voter.LogTerm < candidate.LogTerm || voter.LogTerm == candidate.LogTerm && voter.Index <= candidate.Index:
 			votes++
 		case unclean:

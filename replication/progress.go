@@ -41,11 +41,9 @@ func (h *Host) serveProgress(_ context.Context, _ int32, request []byte) ([]byte
 	if _, err := unpack(request, &group); err != nil {
 		return nil, err
 	}
-	if g := h.group(group); g != nil {
-		if r := g.replica.Load(); r != nil {
-			if t := r.tenure.Load(); t != nil {
-				return json.Marshal(t.progress())
-			}
+	if r := h.replicaOf(group); r != nil {
+		if t := r.tenure.Load(); t != nil {
+			return json.Marshal(t.progress())
 		}
 	}
 	return nil, ErrNotLeader

@@ -114,6 +114,7 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 			r.cache.mustSync.Store(e.Index)
 		}
 	}
+	r.host.history.noteChange()
 	err := r.ballot.flush()
 	if err == nil {
 		err = r.store.extend(entries)
@@ -126,17 +127,17 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 	return err
 }
 
-// errDiverged can only follow from write caching and a power cut on a majority.
-var errDiverged = fmt.Errorf("the leader has lost entries that this replica applied: %w", log.ErrDamaged)
-
 // DeleteRange only ever cuts the tail, since Raft takes no snapshots here.
 func (r raftLog) DeleteRange(from, _ uint64) error {
-	err := errDiverged
-	if from > max(r.appliedIndex.Load(), r.raft.CommitIndex()) {
+	end := r.store.end()
+	var err error = end.divergenceAt(from)
+	if from > r.committedIndex() {
 		err = r.store.cut(from)
 	}
 	if err != nil {
 		r.fail(err)
+	} else if kept := r.store.end().offset; kept < end.offset {
+		r.logger.Warn("dropped records that the new leader lacks, and that were not known to be committed", "from", kept, "to", end.offset)
 	}
 	return err
 }
@@ -191,6 +192,7 @@ func (r *replica) applyThrough(index uint64) {
 		lead.committed.Fire()
 	}
 	r.unsavedWeight.Add(weight)
+	r.host.history.noteChange()
 	if lead != nil && r.cfg.PromptCommit {
 		for _, f := range lead.tenure.followers() {
 			lead.tenure.tellCommit(f)

@@ -101,11 +101,18 @@ func (g *Group) found() error {
 }
 
 func (g *Group) run(s *store, c checkpoint) error {
-	if g.ballot.unclean() {
-		g.logger.Warn("the machine went down with records in its write cache; this replica's vote waits until it has caught up")
-	}
 	g.ballot.follow(s.tip.term(), g.host.cfg.ID)
-	r, err := startReplica(g, s, c)
+	var r *replica
+	var err error
+	switch doubt := g.ballot.doubt(); {
+	case doubt == lostCache:
+		g.logger.Warn("the machine went down with records in its write cache; this replica's vote waits until it has caught up")
+	case doubt.restored():
+		err = g.ballot.flush() // a ballot that is missing would soon pass for a clean one
+	}
+	if err == nil {
+		r, err = startReplica(g, s, c)
+	}
 	if err != nil {
 		_ = s.Close()
 		return err
@@ -128,13 +135,17 @@ func (g *Group) setAside(cause error) error {
 		g.offline.Store(false)
 		return nil
 	}
-	if err := g.host.moveAside(g.dir, damagedSuffix); err != nil {
+	suffix := damagedSuffix
+	if diverged, ok := errors.AsType[divergence](cause); ok {
+		suffix = diverged.suffix()
+	}
+	if err := g.host.moveAside(g.dir, suffix); err != nil {
 		return err
 	}
 	if errors.Is(cause, fs.ErrNotExist) {
 		g.logger.Info("the replica is missing, and will be refilled from its peers", "cause", cause)
 	} else {
-		g.logger.Error("set the replica aside, to be refilled from its peers", "folder", g.dir+damagedSuffix, "cause", cause)
+		g.logger.Error("set the replica aside, to be refilled from its peers", "folder", g.dir+suffix, "cause", cause)
 	}
 	g.blank.Store(true)
 	g.offline.Store(false)
@@ -147,6 +158,7 @@ func (g *Group) stop() error {
 		return nil
 	}
 	r.halt()
+	r.noteCommit()
 	g.voters = r.roster().voters
 	if err := r.store.Close(); err != nil || !g.ballot.hasCached() {
 		return err

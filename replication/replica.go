@@ -33,6 +33,7 @@ type replica struct {
 	inbox    chan raft.RPC
 	started  time.Time
 	runID    uint64
+	restores uint64 // the data folder's count when it started
 
 	// ctx ends when the replica stops or fails, with the fault as its cause.
 	ctx    context.Context
@@ -46,6 +47,10 @@ type replica struct {
 
 	proposedRoster  atomic.Pointer[roster] // for the change that Raft was last asked for
 	committedRoster atomic.Pointer[roster] // the last one applied
+
+	admitting      sync.Mutex    // held while a leader is admitted
+	admittedTerm   atomic.Uint64 // that of the last one
+	recordedCommit atomic.Uint64 // see commitRecord
 
 	receiving sync.Mutex  // held while a leader's append is served
 	received  []log.Entry // that append's entries
@@ -77,6 +82,7 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 		inbox:      make(chan raft.RPC),
 		started:    time.Now(),
 		runID:      newToken(),
+		restores:   g.host.votes.restoreCounts().Restores,
 		applied:    c.tip,
 		savedIndex: c.index,
 		copyToken:  newToken(),
@@ -86,9 +92,13 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 	r.appliedIndex.Store(c.index)
 	r.committedRoster.Store(c.roster)
 	r.checkpointing.began = r.started
+	committed, err := g.host.votes.loadCommit(g.cfg.ID, s.tip)
+	if err != nil {
+		return nil, err
+	}
+	r.recordedCommit.Store(committed)
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 
-	var err error
 	r.raft, err = raft.NewRaft(&raft.Config{
 		ProtocolVersion:          raft.ProtocolVersionMax,
 		LocalID:                  raft.ServerID(nameOf(g.host.cfg.ID)),

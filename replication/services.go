@@ -22,6 +22,10 @@ func (h *Host) Handle(service string, fn func(ctx context.Context, from int32, r
 // Call sends a request of up to 16 MiB to a broker's service, this broker's
 // included. Another broker's error arrives as text only.
 func (h *Host) Call(ctx context.Context, node int32, service string, request []byte) ([]byte, error) {
+	return h.callOn(ctx, mesh.Data, node, service, request)
+}
+
+func (h *Host) callOn(ctx context.Context, lane mesh.Lane, node int32, service string, request []byte) ([]byte, error) {
 	if len(request) > maxRequestBytes {
 		return nil, fmt.Errorf("a request of %d bytes is over the limit of %d", len(request), maxRequestBytes)
 	}
@@ -29,7 +33,7 @@ func (h *Host) Call(ctx context.Context, node int32, service string, request []b
 	if node == h.cfg.ID {
 		return h.serveService(ctx, node, head)
 	}
-	reply, err := h.mesh.Call(ctx, node, mesh.Data, callService, head)
+	reply, err := h.mesh.Call(ctx, node, lane, callService, head)
 	if errors.Is(err, mesh.ErrUnreachable) {
 		return nil, fmt.Errorf("broker %d: %w", node, ErrUnreachable)
 	}

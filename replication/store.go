@@ -128,10 +128,10 @@ func (s *store) extend(entries []log.Entry) error {
 // cut removes the entries from an index on.
 func (s *store) cut(from uint64) error {
 	t := s.end()
-	t.terms, t.index = t.terms.through(from-1), from-1
 	if from <= t.former.Index {
-		return errDiverged
+		return t.divergenceAt(from)
 	}
+	t.terms, t.index = t.terms.through(from-1), from-1
 	if from <= t.roster.Index {
 		t.roster = t.former
 	}

@@ -37,6 +37,24 @@ func (t terms) through(index uint64) terms {
 	return slices.Clip(t[:t.position(index)+1])
 }
 
+// agreeThrough returns the last index up to limit at which both have the same term, or 0
+// if one of them does not reach back to it.
+func (t terms) agreeThrough(other terms, limit uint64) uint64 {
+	for {
+		i, j := t.position(limit), other.position(limit)
+		if i < 0 || j < 0 {
+			return 0
+		}
+		if t[i].Term == other[j].Term {
+			return limit
+		}
+		if limit = max(t[i].Index, other[j].Index); limit == 0 {
+			return 0
+		}
+		limit--
+	}
+}
+
 // from drops old terms that have no entry at or after index.
 func (t terms) from(index uint64) terms {
 	return t[max(0, min(t.position(index), len(t)-keptTerms)):]

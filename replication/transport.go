@@ -54,7 +54,7 @@ func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *
 	// One of a pair holds all that was committed, and could never refill the other
 	// if it needed that one's vote.
 	survives := s.Presence == blank && end.roster.Paired && end.index == req.LastLogIndex && end.term() == req.LastLogTerm
-	counts := r.election.uncleanTerm.Load() == req.Term || !s.Unclean && !r.ballot.unclean()
+	counts := r.election.uncleanTerm.Load() == req.Term || !s.unclean() && !r.ballot.unclean()
 	resp.Term, resp.Granted = s.Term, s.OK && counts || survives
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 
 	"github.com/raftwood/raftwood/log"
 )
@@ -12,8 +13,11 @@ import (
 // flush at the same time share a transaction, so a mass election takes a few
 // syncs and not a few for each group.
 type voteBook struct {
-	file *boltFile
-	boot uint64 // see vfs.FS
+	file     *boltFile
+	fresh    bool                          // the file was made at this start, so the folder is a new one
+	commits  sync.Map                      // GroupID to a commitRecord that is not stored yet
+	boot     uint64                        // see vfs.FS
+	restores atomic.Pointer[restoreCounts] // nil for none
 
 	mu     sync.Mutex
 	queued *voteBatch // not yet being written
@@ -55,12 +59,14 @@ func (b *voteBook) store(group GroupID, record []byte) error {
 }
 
 func (b *voteBook) forget(group GroupID) error {
-	return b.file.remove(uint64(group), uint64(group))
+	b.commits.Delete(group)
+	return errors.Join(b.file.remove(commitKey(group), commitKey(group)), b.file.remove(uint64(group), uint64(group)))
 }
 
 // load returns a group's ballot, which is empty if its record is missing.
 func (b *voteBook) load(group GroupID) (*ballot, error) {
 	v := &ballot{book: b, group: group}
+	v.state.Restores = b.restoreCounts().Reconciled
 	record, err := b.file.get(uint64(group))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -70,7 +76,7 @@ func (b *voteBook) load(group GroupID) (*ballot, error) {
 	case err != nil:
 		return nil, err
 	default:
-		if err := unpackExtended(record, &v.state, cachedInBytes); err != nil {
+		if err := unpackExtended(record, &v.state, voteExtensionBytes); err != nil {
 			return nil, err
 		}
 		v.stored = v.state
@@ -96,11 +102,14 @@ type voteState struct {
 	Wanting bool
 	Partner int32
 	// CachedIn is the boot of the machine in which the replica acknowledged entries that
-	// it has not synced, or 0. It is left out of the record if it is 0.
+	// it has not synced, or 0.
 	CachedIn uint64
+	// Restores is the data folder's count of them when the replica last caught up.
+	Restores uint64
 }
 
-const cachedInBytes = 8
+// voteExtensionBytes covers CachedIn and Restores.
+const voteExtensionBytes = 16
 
 // ballot is one group's term and vote. It is Raft's StableStore, but writes
 // stay in memory until flush, which stores them as one record. So a vote's two
@@ -130,7 +139,7 @@ func (v *ballot) flush() error {
 	if !dirty {
 		return nil
 	}
-	err := v.book.store(v.group, packExtended(state, cachedInBytes))
+	err := v.book.store(v.group, packExtended(state, voteExtensionBytes))
 	if err != nil {
 		state = voteState{} // either record may be on the disk
 	}

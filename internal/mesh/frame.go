@@ -77,6 +77,9 @@ func (r *frameReader) next() (int, error) {
 	return int(size), nil
 }
 
+// kind returns that of the frame that next announced.
+func (r *frameReader) kind() uint8 { return r.header[20] }
+
 // rest reads the frame that next announced.
 func (r *frameReader) rest(size int) (frame, error) {
 	buffer, err := readPooled(r.in, size)
@@ -85,7 +88,7 @@ func (r *frameReader) rest(size int) (frame, error) {
 	}
 	headBytes := binary.LittleEndian.Uint32(r.header[4:])
 	f := frame{
-		Message: Message{Kind: r.header[20], Head: (*buffer)[:headBytes:headBytes], Body: (*buffer)[headBytes:size:size]},
+		Message: Message{Kind: r.kind(), Head: (*buffer)[:headBytes:headBytes], Body: (*buffer)[headBytes:size:size]},
 		id:      binary.LittleEndian.Uint64(r.header[12:]),
 		buffer:  buffer,
 	}

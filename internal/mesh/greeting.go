@@ -56,14 +56,19 @@ func (m *Mesh) serveGreeting(conn net.Conn, endHandshake func() bool) error {
 }
 
 func readGreeting(conn net.Conn) ([]byte, error) {
+	f, err := readSmallFrame(conn)
+	return f.Head, err
+}
+
+// readSmallFrame reads a frame after which the peer waits for an answer or a call.
+func readSmallFrame(conn net.Conn) (frame, error) {
 	in := newFrameReader(conn)
 	size, err := in.next()
 	if err != nil {
-		return nil, err
+		return frame{}, err
 	}
 	if size > maxGreetingBytes {
-		return nil, fmt.Errorf("a greeting of %d bytes is over the limit of %d", size, maxGreetingBytes)
+		return frame{}, fmt.Errorf("a greeting of %d bytes is over the limit of %d", size, maxGreetingBytes)
 	}
-	f, err := in.rest(size)
-	return f.Head, err
+	return in.rest(size)
 }

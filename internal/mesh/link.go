@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,8 +45,13 @@ type link struct {
 	up      notify.Broadcast
 	redial  chan struct{} // poked when the peer dials us
 
-	inbound [lanes]atomic.Pointer[context.CancelFunc] // ends the peer's connection on each lane
-	serving [lanes]*semaphore.Weighted
+	binding sync.Mutex
+	process uint64       // the peer's, or 0 if it makes no introduction
+	pinged  atomic.Int64 // when the peer last pinged, since origin; 0 once that connection has ended
+
+	// These end the peer's connection on each lane, and the one that has made no call yet.
+	inbound, arriving [lanes]atomic.Pointer[context.CancelFunc]
+	serving           [lanes]*semaphore.Weighted
 }
 
 func newLink(m *Mesh, node int32) *link {
@@ -65,6 +71,7 @@ func (l *link) fresh() bool {
 func (l *link) maintain() {
 	m := l.mesh
 	pause, logged := minRedial, ""
+	var displacedSince time.Time
 	for {
 		wasUp, err := l.run()
 		if l.ctx.Err() != nil {
@@ -72,6 +79,13 @@ func (l *link) maintain() {
 		}
 		if wasUp {
 			pause, logged = minRedial, ""
+		}
+		if err != errDisplaced {
+			displacedSince = time.Time{}
+		} else if displacedSince.IsZero() {
+			displacedSince = time.Now()
+		} else if time.Since(displacedSince) > duplicatePatience {
+			m.cfg.Displaced(l.node)
 		}
 		if foreign := errors.Is(err, errForeign); l.foreign.Swap(foreign) != foreign {
 			m.cfg.Changed()
@@ -105,14 +119,23 @@ func (l *link) run() (wasUp bool, err error) {
 	ctx, fail := context.WithCancelCause(l.ctx)
 	defer fail(nil)
 	var s session
+	var process uint64
 	for lane := range s {
 		l.heard.Store(int64(time.Since(origin)))
 		conn, err := m.connect(ctx, l.node, *l.addr.Load(), Lane(lane))
 		if err != nil {
 			return false, err
 		}
-		_ = conn.SetDeadline(time.Time{})
 		context.AfterFunc(ctx, func() { hangUp(conn) })
+		if err := l.introduce(ctx, conn); err != nil {
+			return false, err
+		}
+		if bound := l.boundProcess(); lane == 0 {
+			process = bound
+		} else if bound != process {
+			return false, errors.New("it restarted while it was being dialled")
+		}
+		_ = conn.SetDeadline(time.Time{})
 		s[lane] = newCaller(conn)
 		m.tasks.Go(func() { fail(s[lane].readReplies()) })
 	}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -44,7 +45,7 @@ var ErrUnreachable = errors.New("the broker is unreachable")
 // Message is a call's content. The mesh checksums Head; the caller checksums
 // Body, which can therefore go out straight from a file mapping.
 type Message struct {
-	Kind uint8 // not 0
+	Kind uint8 // neither 0 nor 255
 	Head []byte
 	Body []byte
 }
@@ -62,6 +63,12 @@ type Config struct {
 	// until it returns, so the reply must not point into it. ctx ends with the
 	// connection.
 	Serve func(ctx context.Context, from int32, m Message) ([]byte, error)
+	// Introduce returns what to tell a peer before any call passes on a connection, and
+	// Introduced takes what the peer has told, or refuses it with an error.
+	Introduce  func(node int32) []byte
+	Introduced func(node int32, theirs []byte) error
+	// Displaced is called when a peer keeps saying that another process has this broker's id.
+	Displaced func(node int32)
 	// Changed is called when a peer comes up, goes down or proves foreign.
 	Changed func()
 }
@@ -69,6 +76,7 @@ type Config struct {
 // Mesh is one broker's end of all its peer connections.
 type Mesh struct {
 	cfg       Config
+	process   uint64                          // tells this process from another with its id
 	links     atomic.Pointer[map[int32]*link] // replaced whole
 	greetings *semaphore.Weighted
 	cluster   atomic.Pointer[ClusterID]
@@ -85,7 +93,7 @@ func New(cfg Config) *Mesh {
 			return new(net.Dialer).DialContext(ctx, "tcp", addr)
 		}
 	}
-	m := &Mesh{cfg: cfg, greetings: semaphore.NewWeighted(maxHandshakes)}
+	m := &Mesh{cfg: cfg, process: rand.Uint64(), greetings: semaphore.NewWeighted(maxHandshakes)}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.cluster.Store(new(ClusterID))
 	m.links.Store(new(map[int32]*link))

@@ -61,7 +61,8 @@ func startPair(t *testing.T) (first, second *Mesh, muted *atomic.Bool) {
 		cfg := Config{
 			ID: int32(i + 1), Listener: listener, Logger: slog.New(slog.DiscardHandler),
 			Greeted: func(_ context.Context, greeting []byte) ([]byte, error) { return greeting, nil },
-			Changed: func() {},
+			Changed: func() {}, Displaced: func(int32) {},
+			Introduce: func(int32) []byte { return nil }, Introduced: func(int32, []byte) error { return nil },
 			Serve: func(ctx context.Context, _ int32, m Message) ([]byte, error) {
 				if m.Kind == kindHang {
 					<-ctx.Done()

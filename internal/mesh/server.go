@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/raftwood/raftwood/internal/notify"
 )
@@ -75,19 +74,42 @@ func (m *Mesh) serve(handshake context.Context, conn net.Conn) error {
 	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { hangUp(conn) })
-	if endPrevious := l.inbound[h.Lane].Swap(&cancel); endPrevious != nil {
-		(*endPrevious)()
-	}
+	replace(&l.arriving[h.Lane], &cancel)
 	notify.Poke(l.redial)
-	return m.serveCalls(ctx, h.Node, conn, l.serving[h.Lane])
+	return l.serveCalls(ctx, h.Lane, conn, &cancel)
 }
 
-func (m *Mesh) serveCalls(ctx context.Context, from int32, conn net.Conn, serving *semaphore.Weighted) error {
+// replace ends the connection in a slot, and puts another there.
+func replace(slot *atomic.Pointer[context.CancelFunc], end *context.CancelFunc) {
+	if endPrevious := slot.Swap(end); endPrevious != nil {
+		(*endPrevious)()
+	}
+}
+
+// serveCalls lets a connection take the place of the lane's last only after its first
+// call, so that a process which is refused disturbs nothing.
+func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *context.CancelFunc) error {
+	m, from, serving := l.mesh, l.node, l.serving[lane]
 	in, out := newFrameReader(conn), newFrameWriter(conn)
-	for {
+	defer func() {
+		if lane == Control && l.inbound[lane].Load() == end {
+			l.pinged.Store(0)
+		}
+	}()
+	for first := true; ; first = false {
 		size, err := in.next()
 		if err != nil {
 			return err
+		}
+		if first {
+			l.arriving[lane].CompareAndSwap(end, nil)
+			introduced, err := l.answerIntroduction(ctx, in, size, out)
+			if err != nil {
+				return err
+			}
+			if replace(&l.inbound[lane], end); introduced {
+				continue
+			}
 		}
 		weight := int64(min(max(size, callBytes), servingBytes))
 		if err := serving.Acquire(ctx, weight); err != nil {
@@ -106,6 +128,7 @@ func (m *Mesh) serveCalls(ctx context.Context, from int32, conn net.Conn, servin
 			}
 		}
 		if f.Kind == kindPing {
+			l.pinged.Store(int64(time.Since(origin)))
 			answer()
 		} else {
 			m.tasks.Go(answer)

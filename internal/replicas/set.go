@@ -140,6 +140,7 @@ func (s *Set) follow() {
 			<-r.tried
 		}
 		close(s.opened)
+		s.reportReconciled(first)
 	})
 	for {
 		select {
@@ -149,6 +150,25 @@ func (s *Set) follow() {
 		case <-s.ctx.Done():
 			return
 		}
+	}
+}
+
+// reportReconciled tells the host once each of the first image's replicas has been opened,
+// or is no longer wanted.
+func (s *Set) reportReconciled(first []*replica) {
+	for _, r := range first {
+		select {
+		case <-r.opened:
+		case <-r.ctx.Done():
+		}
+	}
+	var trouble complaint
+	for s.ctx.Err() == nil {
+		err := s.cfg.Host.Reconciled()
+		if trouble.note(s.cfg.Logger, "cannot record that all replicas are open; trying again", err); err == nil {
+			return
+		}
+		pause(s.ctx, retryEvery)
 	}
 }
 

@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,3 +33,11 @@ func load(region []byte) { _ = unix.Madvise(region, unix.MADV_WILLNEED) }
 func pwritev(fd int, bufs [][]byte, pos int64) (int, error) { return unix.Pwritev(fd, bufs, pos) }
 
 func bootID() (string, error) { return unix.Sysctl("kern.bootsessionuuid") }
+
+// Birth is the inode's number, which APFS never uses again. A copy can keep the time of
+// creation here.
+func (osFS) Birth(path string) (uint64, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return stat.Ino, os.NewSyscallError("stat "+path, err)
+}

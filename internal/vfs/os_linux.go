@@ -53,3 +53,15 @@ func bootID() (string, error) {
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return string(id), err
 }
+
+// Birth is the time of the file's creation. Where that is not kept, it is the time of the
+// last change to its inode, which a change of owner also moves.
+func (osFS) Birth(path string) (uint64, error) {
+	var x unix.Statx_t
+	if err := unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_BTIME, &x); err == nil && x.Mask&unix.STATX_BTIME != 0 && x.Btime.Sec != 0 {
+		return uint64(x.Btime.Sec)*1e9 + uint64(x.Btime.Nsec), nil
+	}
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return uint64(stat.Ctim.Nano()), os.NewSyscallError("stat "+path, err)
+}

@@ -34,6 +34,8 @@ type FS interface {
 	// Boot returns a number other than 0 that changes whenever unsynced writes may have
 	// been lost: with each start of the machine, and not of the process.
 	Boot() uint64
+	// Birth returns a number that a file keeps for life, and that no copy of it has.
+	Birth(path string) (uint64, error)
 }
 
 // File is an open file. Its methods may be called concurrently, except Close.

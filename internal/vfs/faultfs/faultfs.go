@@ -111,6 +111,15 @@ func (f *FS) Boot() uint64 {
 	return f.reboots + 1
 }
 
+// Birth implements vfs.FS.
+func (f *FS) Birth(path string) (birth uint64, err error) {
+	err = f.do(Op{Read, path}, func() error {
+		birth, err = vfs.OS.Birth(path)
+		return err
+	})
+	return birth, err
+}
+
 // Cut cuts the power now. Files stay as they are, and mappings stay valid, until Reboot.
 func (f *FS) Cut() {
 	f.mu.Lock()

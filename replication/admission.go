@@ -1,0 +1,194 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/log"
+)
+
+// Raft takes two entries with one index and term for the same, and any leader for one
+// that holds all that was committed. A folder that was rolled back unseen breaks both. So
+// before a follower takes anything from a leader, it has the leader compare their logs.
+
+// comparisonService is the call from the follower to the leader.
+const comparisonService = "replication.compare"
+
+// comparisonRequest precedes the follower's terms.
+type comparisonRequest struct {
+	Group GroupID
+	Term  uint64 // the leader's, or 0 to ask any replica
+	End   uint64 // the follower's last index
+	// Restored asks the leader to prove that no later term has begun, which the follower
+	// may have forgotten.
+	Restored bool
+	Terms    uint32
+}
+
+// comparison is the leader's answer.
+type comparison struct {
+	// Agreed is the last index at which both logs have the same term, or 0 if the leader's
+	// terms do not reach back to the follower's.
+	Agreed uint64
+	// AppendedAt is that of the leader's entry there, or 0 if that is gone.
+	AppendedAt int64
+	// Offset is the next one after it.
+	Offset int64
+}
+
+// admitLeader returns nil once this run of the replica may follow the leader of a term.
+func (r *replica) admitLeader(leader int32, term uint64) error {
+	if r.admittedTerm.Load() == term || term < r.ballot.term() || r.host.FeatureLevel() < formats.Level2 {
+		return nil
+	}
+	r.admitting.Lock()
+	defer r.admitting.Unlock()
+	if r.admittedTerm.Load() == term {
+		return nil
+	}
+	committed := r.committedIndex()
+	end := r.store.end()
+	found, err := r.compareWith(leader, comparisonRequest{Term: term, Restored: r.ballot.doubt().restored()}, end)
+	if err != nil {
+		return fmt.Errorf("comparing logs with the leader: %w", err)
+	}
+	if err := r.judge(found, end, committed, term); err != nil {
+		r.fail(err)
+		return err
+	}
+	r.admittedTerm.Store(term)
+	return nil
+}
+
+func (r *replica) compareWith(node int32, request comparisonRequest, end tip) (found comparison, err error) {
+	request.Group, request.End, request.Terms = r.cfg.ID, end.index, uint32(len(end.terms))
+	ctx, cancel := context.WithTimeout(r.ctx, controlTimeout)
+	defer cancel()
+	reply, err := r.host.callOn(ctx, mesh.Control, node, comparisonService, pack(pack(nil, &request), end.terms))
+	if err == nil {
+		_, err = unpack(reply, &found)
+	}
+	return found, err
+}
+
+// discountForks deals with voters that have committed other entries than this replica, as
+// they can after a rollback. The majority's entries stand. A voter outside it counts as
+// blank, which it will be, and this replica sets itself aside if it is outside.
+func (r *replica) discountForks(c *roster, p poll) {
+	committed, end := r.committedIndex(), r.store.end()
+	var forked []int32
+	for at, s := range p {
+		own := end.termAt(s.Commit.Index)
+		switch {
+		case s.Commit.Term == 0 || own == s.Commit.Term || own == 0 && s.Commit.Index <= end.index:
+		case s.Commit.Index <= committed || s.Commit.Term < end.termAt(committed):
+			p[at], forked = standing{Presence: blank, Term: s.Term, Led: s.Led}, append(forked, c.voters[at])
+		case !p.isUnclean():
+			// This log lacks its commit, and must not pass for the longer by a later term.
+			p[at].Index, p[at].LogTerm = max(s.Index, end.index+1), max(s.LogTerm, end.term())
+		}
+	}
+	if len(forked) >= c.majority() {
+		if found, err := r.compareWith(forked[0], comparisonRequest{}, end); err == nil {
+			r.fail(divergence{From: found.Offset, To: end.offset})
+		}
+	}
+}
+
+// judge returns a divergence unless Raft can be left to bring this log into line.
+func (r *replica) judge(found comparison, end tip, committed, leadersTerm uint64) error {
+	if found.Agreed == 0 {
+		return nil
+	}
+	if own := r.appendedAt(found.Agreed); own != 0 && found.AppendedAt != 0 && own != found.AppendedAt {
+		// Two leaders have had that term.
+		return divergence{From: end.terms[end.terms.position(found.Agreed)].Offset, To: end.offset}
+	}
+	if found.Agreed < committed || found.Agreed < end.index && end.term() == leadersTerm {
+		return divergence{From: found.Offset, To: end.offset}
+	}
+	return nil
+}
+
+// appendedAt returns the time that an entry's leader gave it, or 0 if it cannot be read.
+func (r *replica) appendedAt(index uint64) int64 {
+	v := views.Get().(*log.View)
+	defer views.Put(v)
+	defer v.Release()
+	if r.store.ReadIndex(v, index, index+1, 1) == nil && len(v.Entries) > 0 && v.Entries[0].Index == index {
+		return v.Entries[0].AppendedAt
+	}
+	return 0
+}
+
+func (h *Host) serveComparison(ctx context.Context, _ int32, data []byte) ([]byte, error) {
+	var request comparisonRequest
+	var theirs terms
+	data, err := unpack(data, &request)
+	if err == nil {
+		theirs, _, err = unpackSlice[termStart](data, request.Terms)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r := h.replicaOf(request.Group)
+	if r == nil || !r.enter() {
+		return nil, errAbsent
+	}
+	defer r.users.Done()
+	t := r.tenure.Load()
+	leads := func() bool { return t != nil && t.term == request.Term && t.ctx.Err() == nil }
+	if request.Restored && (!leads() || !t.isCurrent(ctx)) {
+		return nil, errors.New("too few replicas answer to prove that this leader is current")
+	}
+	end := r.store.end()
+	found := comparison{Offset: end.terms[0].Offset}
+	if found.Agreed = end.terms.agreeThrough(theirs, min(end.index, request.End)); found.Agreed > 0 {
+		found.AppendedAt, found.Offset = r.appendedAt(found.Agreed), end.offset
+	}
+	for _, list := range []terms{theirs, end.terms} {
+		if at := list.position(found.Agreed + 1); at >= 0 && list[at].Index == found.Agreed+1 {
+			found.Offset = list[at].Offset
+		}
+	}
+	if request.Term != 0 && !leads() {
+		return nil, ErrNotLeader
+	}
+	return pack(nil, &found), nil
+}
+
+// isCurrent reports whether no later term can have begun, whatever restored replicas have
+// forgotten: either every voter says so, or a majority without them.
+func (t *tenure) isCurrent(ctx context.Context) bool {
+	c := t.r.roster()
+	answered, witnesses := 1, 0
+	if !t.r.ballot.doubt().restored() {
+		witnesses++
+	}
+	for _, s := range t.r.canvass(ctx, c) {
+		if s.Term > t.term {
+			return false
+		}
+		if s.Presence != absent {
+			answered++
+		}
+		if s.Presence == running && !s.Doubt.restored() {
+			witnesses++
+		}
+		if witnesses >= c.majority() {
+			break
+		}
+	}
+	return witnesses >= c.majority() || answered == len(c.voters)
+}
+
+// replicaOf returns nil unless this broker runs a replica of the group.
+func (h *Host) replicaOf(group GroupID) *replica {
+	if g := h.group(group); g != nil {
+		return g.replica.Load()
+	}
+	return nil
+}

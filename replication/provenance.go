@@ -1,0 +1,286 @@
+package replication
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/log"
+)
+
+// A folder that is put back from a backup has forgotten the votes and acknowledgements
+// that came after. The broker can tell in two ways.
+//
+//   - The folder has an empty witness file, which is replaced with each generation. The
+//     votes file records when the system created it, and no copy shares that.
+//   - Each peer remembers the last generation that it heard of.
+//
+// Either way it counts one more restore, which makes every replica unclean.
+
+const (
+	provenanceKey = math.MaxUint64 - 1
+	witnessPrefix = "witness."
+	// generationTime is how long a generation lasts while entries are written.
+	generationTime = 2 * time.Second
+	// generationLeap takes a folder past any that it replaces, of whose last generations
+	// no peer may have heard.
+	generationLeap = 1000
+)
+
+// provenance is the votes file's record of the folder's history.
+type provenance struct {
+	Generation uint64 `json:"generation"`
+	// Witness numbers the witness file, and Birth is what vfs.FS gave for it.
+	Witness uint64 `json:"witness"`
+	Birth   uint64 `json:"birth"`
+	// Closed says that the broker stopped in good order.
+	Closed bool `json:"closed,omitempty"`
+	restoreCounts
+	Peers map[int32]generation `json:"peers,omitempty"`
+}
+
+// restoreCounts is compared with the count in each ballot.
+type restoreCounts struct {
+	Restores uint64 `json:"restores,omitempty"`
+	// LastHot is the last restore from a copy of a broker that had not stopped in good order.
+	LastHot uint64 `json:"lastHot,omitempty"`
+	// Reconciled is the count for a group with no ballot. Until all the broker's groups
+	// have been opened after a restore, such a group may have been forgotten.
+	Reconciled uint64 `json:"reconciled,omitempty"`
+}
+
+// generation is a folder's generation, and the process that reported it.
+type generation struct {
+	Number  uint64 `json:"number"`
+	Process uint64 `json:"process"`
+}
+
+// generations is what two brokers tell each other before any other call, and from time to time.
+type generations struct{ Mine, Yours generation }
+
+// folderHistory keeps the provenance.
+type folderHistory struct {
+	process uint64
+	changed atomic.Bool // entries have been written or applied since the last renewal
+
+	mu     sync.Mutex // held while the record is stored
+	record provenance
+	// found is the generation at the start. A peer that has heard of a later one from
+	// another process shows a restore, unless that is known or the folder is new.
+	found     uint64
+	accounted bool
+
+	own   atomic.Uint64 // the stored generation
+	peers sync.Map      // node to generation
+}
+
+// openProvenance comes before any peer is answered and any group is opened.
+func (h *Host) openProvenance() error {
+	f := &h.history
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	data, err := h.votes.file.get(provenanceKey)
+	if err == nil {
+		err = json.Unmarshal(data, &f.record)
+	}
+	f.found, f.accounted = f.record.Generation, h.votes.fresh
+	f.own.Store(f.found)
+	h.votes.restores.Store(new(f.record.restoreCounts))
+	for node, remembered := range f.record.Peers {
+		f.peers.Store(node, remembered)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case errors.Is(err, log.ErrDamaged):
+		f.record.Restores = uint64(time.Now().UnixNano()) // above the count in any ballot
+		return h.noteRestore(true, "the record of its history is damaged")
+	case err != nil:
+		return fmt.Errorf("cannot read the data folder %s: %w", h.cfg.Dir, err)
+	}
+	birth, err := h.cfg.FS.Birth(h.witnessPath(f.record.Witness))
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && birth != f.record.Birth:
+		return h.noteRestore(!f.record.Closed, "its files were copied")
+	case err != nil:
+		return fmt.Errorf("cannot read the data folder %s: %w", h.cfg.Dir, err)
+	}
+	_ = h.renew(false) // a full disk must not prevent a start
+	return nil
+}
+
+// noteRestore makes every replica unclean. It needs history.mu.
+func (h *Host) noteRestore(hot bool, evidence string) error {
+	f := &h.history
+	h.cfg.Logger.Warn("the data folder is a copy or was put back; its replicas count for nothing until they have caught up, or all of a group's are present",
+		"folder", h.cfg.Dir, "evidence", evidence)
+	if f.record.Restores++; hot {
+		f.record.LastHot = f.record.Restores
+	}
+	h.votes.restores.Store(new(f.record.restoreCounts))
+	for _, g := range h.listGroups(nil) {
+		if r := g.replica.Load(); r != nil {
+			r.fail(errors.New("the data folder was put back"))
+		}
+	}
+	if err := h.renew(false); err != nil {
+		return fmt.Errorf("cannot record that the data folder %s is a copy: %w", h.cfg.Dir, err)
+	}
+	f.accounted = true
+	return nil
+}
+
+// Reconciled tells the host that every group which this broker should hold has been
+// opened, by an up-to-date list. Until then, after a restore, a group that is founded here
+// is taken for one that the folder has forgotten.
+func (h *Host) Reconciled() error {
+	f := &h.history
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.record.Reconciled == f.record.Restores {
+		return nil
+	}
+	before := f.record.Reconciled
+	f.record.Reconciled = f.record.Restores
+	if err := h.renew(false); err != nil {
+		f.record.Reconciled = before
+		return err
+	}
+	h.votes.restores.Store(new(f.record.restoreCounts))
+	return nil
+}
+
+func (h *Host) witnessPath(number uint64) string {
+	return filepath.Join(h.cfg.Dir, fmt.Sprint(witnessPrefix, number))
+}
+
+// renew begins a generation. If no witness can be made, the last one stays. It needs
+// history.mu.
+func (h *Host) renew(closed bool) error {
+	f := &h.history
+	next := f.record
+	next.Generation, next.Closed, next.Peers = next.Generation+1, closed, map[int32]generation{}
+	for node := range h.identity.Load().Members.Addrs {
+		if remembered, ok := f.peers.Load(node); ok {
+			next.Peers[node] = remembered.(generation)
+		}
+	}
+	if birth, err := h.createWitness(next.Witness + 1); err == nil {
+		next.Witness, next.Birth = next.Witness+1, birth
+	} else if closed || next.Witness == 0 {
+		return err
+	}
+	records := h.newCommits()
+	records[provenanceKey], _ = json.Marshal(next) // no field can fail
+	if err := h.votes.file.put(records); err != nil {
+		return err
+	}
+	f.record = next
+	f.own.Store(next.Generation)
+
+	names, err := h.cfg.FS.ReadDir(h.cfg.Dir)
+	for _, name := range names {
+		if path := filepath.Join(h.cfg.Dir, name); strings.HasPrefix(name, witnessPrefix) && path != h.witnessPath(next.Witness) {
+			err = errors.Join(err, h.cfg.FS.RemoveAll(path))
+		}
+	}
+	if err != nil {
+		h.cfg.Logger.Debug("cannot delete an old witness", "cause", err) // the next renewal tries again
+	}
+	return nil
+}
+
+func (h *Host) createWitness(number uint64) (birth uint64, err error) {
+	path := h.witnessPath(number)
+	if err := h.cfg.FS.RemoveAll(path); err != nil {
+		return 0, err
+	}
+	file, err := h.cfg.FS.Open(path, vfs.Create)
+	if err != nil {
+		return 0, err
+	}
+	if err := errors.Join(file.Close(), h.cfg.FS.SyncDir(h.cfg.Dir)); err != nil {
+		return 0, err
+	}
+	return h.cfg.FS.Birth(path)
+}
+
+// watchProvenance renews it while there is anything to forget.
+func (h *Host) watchProvenance() {
+	for f := &h.history; ; {
+		if h.FeatureLevel() >= formats.Level2 && (f.changed.Swap(false) || f.own.Load() == 0) {
+			f.mu.Lock()
+			if h.renew(false) != nil {
+				f.changed.Store(true)
+			}
+			f.mu.Unlock()
+		}
+		if !sleep(h.ctx, generationTime, nil) {
+			return
+		}
+	}
+}
+
+// closeProvenance comes after all groups have closed without an error.
+func (h *Host) closeProvenance() {
+	h.history.mu.Lock()
+	defer h.history.mu.Unlock()
+	if h.history.own.Load() != 0 || h.FeatureLevel() >= formats.Level2 {
+		_ = h.renew(true) // a copy then passes for a hot one, which is safe
+	}
+}
+
+func (f *folderHistory) noteChange() {
+	if !f.changed.Load() {
+		f.changed.Store(true)
+	}
+}
+
+// tellGenerations returns what this broker has to say to a peer.
+func (h *Host) tellGenerations(node int32) []byte {
+	f := &h.history
+	ours := generations{Mine: generation{f.own.Load(), f.process}}
+	if remembered, ok := f.peers.Load(node); ok {
+		ours.Yours = remembered.(generation)
+	}
+	return pack(nil, &ours)
+}
+
+// hearGenerations takes what a peer has said. After an error, nothing may pass between the two.
+func (h *Host) hearGenerations(node int32, data []byte) error {
+	var theirs generations
+	if _, err := unpack(data, &theirs); err != nil {
+		return err
+	}
+	f := &h.history
+	if remembered, _ := f.peers.LoadOrStore(node, generation{}); theirs.Mine.Number > remembered.(generation).Number {
+		f.peers.CompareAndSwap(node, remembered, theirs.Mine)
+	}
+	if theirs.Yours.Process == f.process {
+		return nil
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if theirs.Yours.Number <= f.found {
+		return nil
+	}
+	f.record.Generation = max(f.record.Generation, theirs.Yours.Number+generationLeap)
+	f.noteChange()
+	if !f.accounted {
+		evidence := fmt.Sprintf("it is at generation %d, and broker %d has seen generation %d", f.found, node, theirs.Yours.Number)
+		if err := h.noteRestore(true, evidence); err != nil {
+			return err
+		}
+	}
+	f.found = theirs.Yours.Number
+	return nil
+}

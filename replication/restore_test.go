@@ -1,0 +1,314 @@
+package replication_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// snapshotFS is a disk whose files seem to keep their birth when they are put back, as
+// they do in a block-level snapshot.
+type snapshotFS struct{ vfs.FS }
+
+func (snapshotFS) Birth(string) (uint64, error) { return 1, nil }
+
+func onSnapshots(cfg *replication.Config) { cfg.FS = snapshotFS{vfs.OS} }
+
+type restorable struct{ cachingCluster }
+
+func startRestorable(t *testing.T, n int, adjust ...func(*replication.Config)) restorable {
+	t.Parallel()
+	c := newCluster(t, n, replication.RecordLog, adjust...)
+	c.config.Gap = func(log.Entry) []byte { return []byte(gapValue) }
+	c.openAll()
+	c.awaitLeader(1)
+	c.write(10)
+	c.converge()
+	return restorable{cachingCluster{cluster: c}}
+}
+
+func (c restorable) open(id int32) {
+	c.cluster.open(id)
+	if err := c.Host(id).Reconciled(); err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func (c restorable) restart(ids ...int32) {
+	for _, id := range ids {
+		c.Restart(id)
+		c.open(id)
+	}
+}
+
+func (c restorable) stop(ids ...int32) {
+	for _, id := range ids {
+		c.Stop(id)
+	}
+}
+
+// backUp copies the folders, whether or not their hosts run. The function that it returns
+// stops the hosts and puts the copies back.
+func (c restorable) backUp(ids ...int32) (restore func()) {
+	copies := map[int32]string{}
+	for _, id := range ids {
+		for copies[id] == "" {
+			to := c.t.TempDir()
+			if err := os.CopyFS(to, os.DirFS(c.Dir(id))); err == nil {
+				copies[id] = to
+			} else if !errors.Is(err, fs.ErrNotExist) { // a witness has been replaced
+				c.t.Fatal(err)
+			}
+		}
+	}
+	return func() {
+		for id, from := range copies {
+			c.Wipe(id)
+			if err := os.CopyFS(c.Dir(id), os.DirFS(from)); err != nil {
+				c.t.Fatal(err)
+			}
+		}
+	}
+}
+
+func (c restorable) awaitClean() {
+	for _, g := range c.groups {
+		wait.For(c.t, "the replicas to be clean", func() bool { return !replication.IsUnclean(g) })
+	}
+}
+
+func TestARestoredFolderCountsForNothingUntilItHasCaughtUp(t *testing.T) {
+	for _, hot := range []bool{false, true} {
+		t.Run(fmt.Sprint("hot ", hot), func(t *testing.T) {
+			c := startRestorable(t, 3)
+			if !hot {
+				c.Stop(1)
+			}
+			restore := c.backUp(1)
+			if !hot {
+				c.restart(1)
+			}
+			c.Stop(3)
+			c.write(60, 1, 2)
+			c.Stop(2)
+			restore()
+			c.restart(1, 3)
+			c.expectNoLeader(1, 3)
+			c.restart(1) // which must not make it forget
+			c.expectNoLeader(1, 3)
+
+			c.restart(2)
+			c.write(5)
+			c.converge()
+			c.awaitClean()
+			c.Stop(2)
+			c.write(5, 1, 3)
+		})
+	}
+}
+
+func TestARestoredFollowerHelpsNoLeaderToCommit(t *testing.T) {
+	c := startRestorable(t, 3)
+	restore := c.backUp(2)
+	c.write(5)
+	c.Stop(3)
+	restore()
+	c.restart(2)
+	for until := time.Now().Add(2 * time.Second); time.Now().Before(until); time.Sleep(10 * time.Millisecond) {
+		if len(c.machines[2].applied()) > 10 {
+			t.Fatal("it followed a leader that could not prove itself current")
+		}
+	}
+	c.restart(3)
+	c.write(5)
+	c.converge()
+}
+
+func TestTwoRestoredFoldersGoOnFromANewerThird(t *testing.T) {
+	c := startRestorable(t, 3, func(cfg *replication.Config) { replication.SetCacheTimes(cfg, time.Millisecond, 0) })
+	restore := c.backUp(1, 2)
+	c.write(60)
+	c.converge()
+	c.Stop(3)
+	restore()
+	c.restart(1, 2)
+	c.expectNoLeader(1, 2)
+	c.restart(3)
+	c.written = append(c.written, gapValue) // 1 and 2 may have committed more without 3
+	c.write(5)
+	c.converge()
+}
+
+func TestAWholeClusterStartsFromItsCopies(t *testing.T) {
+	for n := 1; n <= 3; n++ {
+		for _, hot := range []bool{false, true} {
+			t.Run(fmt.Sprint(n, " hosts, hot ", hot), func(t *testing.T) {
+				c := startRestorable(t, n)
+				if !hot {
+					c.stop(c.IDs()...)
+				}
+				restore, kept := c.backUp(c.IDs()...), slices.Clone(c.written)
+				if hot {
+					kept = append(kept, gapValue)
+				} else {
+					c.restart(c.IDs()...)
+				}
+				c.write(20)
+				restore()
+				c.restart(c.IDs()...)
+				c.written = kept
+				c.write(5)
+				c.converge()
+			})
+		}
+	}
+}
+
+func TestARestoredFolderDoesNotFoundAGroupThatItHasForgotten(t *testing.T) {
+	t.Parallel()
+	c := restorable{cachingCluster{cluster: newCluster(t, 3, replication.RecordLog)}}
+	if err := replication.RenewProvenance(c.Host(1)); err != nil {
+		t.Fatal(err)
+	}
+	restore := c.backUp(1)
+	c.openAll()
+	c.Stop(3)
+	c.write(10, 1, 2)
+	c.Stop(2)
+	restore()
+	c.restart(1)
+	c.restart(1, 3)
+	c.expectNoLeader(1, 3)
+	c.restart(2)
+	c.converge()
+}
+
+func TestAPeerRemembersThatAFolderWasFurther(t *testing.T) {
+	c := startRestorable(t, 3, onSnapshots)
+	c.Stop(1)
+	restore := c.backUp(1)
+	c.restart(1)
+	c.Stop(3)
+	c.write(60, 1, 2)
+	c.Stop(2)
+	restore()
+	c.restart(3, 1)
+	c.expectNoLeader(1, 3)
+	c.restart(2)
+	c.converge()
+}
+
+// rollBackUnseen leaves 60 committed values on host 2 alone, and has 1 and 3 go on without them.
+func (c restorable) rollBackUnseen(meanwhile func()) (lost map[int64]string) {
+	c.stop(3, 1)
+	restore := c.backUp(1)
+	c.restart(1)
+	meanwhile()
+	c.write(60, 1, 2)
+	c.converge(1, 2)
+	lost = c.stored(2)
+	c.stop(2, 1)
+	restore()
+	c.restart(1, 3)
+	c.written = c.written[:10]
+	c.write(80, 1, 3)
+	c.converge(1, 3)
+	return lost
+}
+
+func TestARollbackThatNobodySawDiscardsNothingSilently(t *testing.T) {
+	for name, elections := range map[string]int{"in the same term": 0, "in later terms": 3} {
+		t.Run(name, func(t *testing.T) {
+			c := startRestorable(t, 3, onSnapshots)
+			lost := c.rollBackUnseen(func() {
+				for range elections {
+					c.leader(1, 2)
+					c.restart(1, 2)
+				}
+			})
+			before := slices.Clone(c.written)
+			c.restart(2)
+			var diverged []replication.Diverged
+			wait.For(t, "the replica to be set aside", func() bool {
+				diverged, _ = c.Host(2).Diverged()
+				return len(diverged) > 0
+			})
+			if d := diverged[0]; len(diverged) != 1 || d.Name != "list" || d.From != 10 || d.To != 70 {
+				t.Errorf("got %+v, want offsets 10 up to 70", diverged)
+			}
+			// Host 2 also tells host 1 of its rollback, which may cost a gap.
+			c.written = c.machines[c.leader()].applied()
+			c.write(5)
+			c.converge()
+			if !slices.Equal(c.written[:len(before)], before) {
+				t.Errorf("the majority had %v, and now has %v", before, c.written)
+			}
+
+			kept, err := log.Open(log.Config{Dir: filepath.Join(diverged[0].Folder, "log"), ReadOnly: true})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer kept.Close()
+			if got := valuesOf(t, kept); !maps.Equal(got, lost) {
+				t.Errorf("the folder holds %v, want %v", got, lost)
+			}
+		})
+	}
+}
+
+func TestASecondProcessUnderALiveIDIsRefusedAndDisturbsNothing(t *testing.T) {
+	var configs sync.Map
+	c := startRestorable(t, 3, func(cfg *replication.Config) { configs.Store(cfg.ID, *cfg) })
+	stored, _ := configs.Load(int32(2))
+	twin := stored.(replication.Config)
+	twin.Dir, twin.Advertise = t.TempDir(), "elsewhere:7002"
+	err := os.CopyFS(twin.Dir, os.DirFS(c.Dir(2)))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		t.Fatal(err)
+	}
+	if twin.Listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		t.Fatal(err)
+	}
+	elections := c.Host(1).Elections()
+	host, err := replication.Start(t.Context(), twin)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer host.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for refused := false; !refused; {
+		select {
+		case err := <-host.Failed():
+			if refused = true; !strings.Contains(err.Error(), "another process that runs as broker 2") {
+				t.Error(err)
+			}
+		case <-ctx.Done():
+			t.Fatal("it was not refused")
+		case <-time.After(20 * time.Millisecond):
+			c.write(1)
+		}
+		if host.Alive(1) || host.Alive(3) || !c.Host(2).Alive(1) || !c.Host(1).Alive(2) {
+			t.Fatal("it took the place of the original")
+		}
+	}
+	c.converge()
+	if now := c.Host(1).Elections(); now != elections || c.Host(1).Members().Addrs[2] == twin.Advertise {
+		t.Errorf("%d elections, and the addresses %v", now-elections, c.Host(1).Members().Addrs)
+	}
+}

@@ -1,6 +1,8 @@
 package replication
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -53,6 +55,25 @@ func (h *Host) Diverged() ([]Diverged, error) {
 		}
 	}
 	return all, err
+}
+
+const divergedService = "replication.diverged"
+
+// DivergedOn asks a broker for its Diverged.
+func (h *Host) DivergedOn(ctx context.Context, node int32) (all []Diverged, err error) {
+	reply, err := h.Call(ctx, node, divergedService, nil)
+	if err == nil {
+		err = json.Unmarshal(reply, &all)
+	}
+	return all, err
+}
+
+func (h *Host) serveDiverged(context.Context, int32, []byte) ([]byte, error) {
+	all, err := h.Diverged()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(all)
 }
 
 // commitRecord is an entry that a replica knew to be committed. A restart would otherwise

@@ -61,6 +61,13 @@ func drawCluster(t table, r inspect.ClusterReport) {
 		}
 		t.row(b.ID, b.Address, state, b.Rack, b.Leads, b.Replicas)
 	}
+	if len(r.Diverged) > 0 {
+		t.row()
+		t.row("DIVERGED", "BROKER", "FROM OFFSET", "UP TO", "KEPT IN")
+	}
+	for _, d := range r.Diverged {
+		t.row(d.Partition, d.Broker, d.From, d.To, d.Folder)
+	}
 	if len(r.Moves) == 0 {
 		return
 	}

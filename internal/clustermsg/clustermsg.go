@@ -17,7 +17,7 @@ const (
 // LevelFeature is the name under which ApiVersions gives the cluster's feature level.
 const LevelFeature = "raftwood.level"
 
-// MaxListed is the most moves that one response lists.
+// MaxListed is the most moves that one response lists, and the most diverged replicas of a broker.
 const MaxListed = 64
 
 // LayoutRequest asks for the brokers' roles and the moves under way.
@@ -54,6 +54,17 @@ type Layout struct {
 	// lists some, those that are being copied first.
 	Moving int    `json:"moving,omitempty"`
 	Moves  []Move `json:"moves,omitempty"`
+	// Diverged lists some of the replicas that the live brokers have set aside.
+	Diverged []Diverged `json:"diverged,omitempty"`
+}
+
+// Diverged is a replica that holds committed records which its partition lacks.
+type Diverged struct {
+	Broker    int32  `json:"broker"`
+	Partition string `json:"partition"` // as TOPIC-INDEX, or "controller"
+	From      int64  `json:"from"`
+	To        int64  `json:"to"` // the offset after the last
+	Folder    string `json:"folder"`
 }
 
 // Health counts partitions by their state, as the answering broker sees them.

@@ -33,10 +33,11 @@ type ClusterReport struct {
 	clustermsg.Health
 	// Balancing says that a change of brokers has not been answered in full. Moves
 	// lists some of the partitions that Moving counts.
-	Balancing bool            `json:"balancing"`
-	Moving    int             `json:"moving"`
-	Moves     []MoveReport    `json:"moves"`
-	Brokers   []*BrokerReport `json:"brokers"`
+	Balancing bool                  `json:"balancing"`
+	Moving    int                   `json:"moving"`
+	Moves     []MoveReport          `json:"moves"`
+	Brokers   []*BrokerReport       `json:"brokers"`
+	Diverged  []clustermsg.Diverged `json:"diverged"`
 }
 
 // BrokerReport is one member.
@@ -103,6 +104,7 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	report := ClusterReport{
 		ID: metadata.Cluster, Controller: Known(layout.Leader), Voters: []int32{}, Health: layout.Health,
 		Balancing: layout.Balancing, Moving: layout.Moving, Moves: []MoveReport{}, LevelAwaits: []int32{},
+		Diverged: append([]clustermsg.Diverged{}, layout.Diverged...),
 	}
 	for _, m := range layout.Moves {
 		move := MoveReport{Move: m}

@@ -133,6 +133,14 @@ func (s scrape) state() {
 	if free, err := s.DiskFree(); err == nil {
 		s.put(diskFree, float64(free))
 	}
+	setAside, _ := s.Host.Diverged() // a disk that cannot be read shows elsewhere
+	spans := map[[3]string]int64{}   // a topic that was made again can repeat one
+	for _, d := range setAside {
+		spans[[3]string{d.Name, strconv.FormatInt(d.From, 10), strconv.FormatInt(d.To, 10)}] = d.To - d.From
+	}
+	for labels, offsets := range spans {
+		s.put(diverged, float64(offsets), labels[:]...)
+	}
 
 	c := s.census(s.image)
 	s.put(replicaCount, float64(c.replicas))

@@ -51,6 +51,7 @@ var (
 	underMinInSync  = define("under_min_in_sync_partitions", gauge, "Partitions led here with too few replicas in sync for acks=all.")
 	moving          = define("moving_partitions", gauge, "Partitions led here whose replicas are moving, or are about to.")
 	offline         = define("offline_partitions", gauge, "Partitions of the whole cluster for which this broker knows no leader.")
+	diverged        = define("diverged_offsets", gauge, "Offsets that a replica which was set aside here holds, and its partition does not.", "partition", "from", "to")
 	syncDuration    = define("sync_duration_seconds", histogram, "Time to sync a file of a log or a checkpoint.")
 	diskFree        = define("disk_free_bytes", gauge, "Room on the disk of the data folder.")
 	diskFull        = define("disk_full", gauge, "1 while records are refused for lack of room.")

@@ -76,7 +76,26 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 	}
 	layout.Moving = len(begun) + len(waiting)
 	layout.Moves = b.describeMoves(ctx, append(begun, waiting...)[:min(layout.Moving, clustermsg.MaxListed)])
+	layout.Diverged = b.describeDiverged(ctx)
 	return &clustermsg.Response{Layout: layout}
+}
+
+func (b Backend) describeDiverged(ctx context.Context) []clustermsg.Diverged {
+	ctx, cancel := context.WithTimeout(ctx, progressPatience)
+	defer cancel()
+	live := b.Controller.LiveBrokers()
+	described := make([][]clustermsg.Diverged, len(live))
+	var calls sync.WaitGroup
+	for i, broker := range live {
+		calls.Go(func() {
+			all, _ := b.Host.DivergedOn(ctx, broker.ID) // its own log and metrics tell of them too
+			for _, d := range all[:min(len(all), clustermsg.MaxListed)] {
+				described[i] = append(described[i], clustermsg.Diverged{Broker: broker.ID, Partition: d.Name, From: d.From, To: d.To, Folder: d.Folder})
+			}
+		})
+	}
+	calls.Wait()
+	return slices.Concat(described...)
 }
 
 type move struct {

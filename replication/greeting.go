@@ -25,6 +25,8 @@ type greeting struct {
 	Addr string `json:"addr,omitempty"`
 	// Supports is the newest feature level of the broker's release, or 0 for the first.
 	Supports formats.Level `json:"supports,omitempty"`
+	// Process is 0 from a broker of feature level 1.
+	Process uint64 `json:"process,omitempty"`
 	// Alive lists the members that it reaches at their addresses in Members.
 	Alive []int32 `json:"alive,omitempty"`
 	// Joining marks a broker with a blank folder that will never found a cluster.
@@ -37,7 +39,7 @@ type greeting struct {
 }
 
 func (h *Host) greeting() greeting {
-	g := greeting{identity: *h.identity.Load(), Addr: h.cfg.Advertise, Supports: h.cfg.MaxLevel}
+	g := greeting{identity: *h.identity.Load(), Addr: h.cfg.Advertise, Supports: h.cfg.MaxLevel, Process: h.mesh.Process()}
 	g.Joining = g.Cluster == uuid.Nil && h.cfg.Join != ""
 	g.Members = h.Members()
 	g.Alive = slices.DeleteFunc(without(g.Members.ids(), h.cfg.ID), func(node int32) bool { return !h.Alive(node) })
@@ -78,7 +80,7 @@ func (h *Host) serveGreeting(ctx context.Context, request []byte) ([]byte, error
 // learnFrom takes from a fellow member a newer list, and where it and its live peers are now.
 func (h *Host) learnFrom(peer greeting) {
 	switch own := h.identity.Load().Cluster; {
-	case peer.Cluster == uuid.Nil || peer.Node == h.cfg.ID:
+	case peer.Cluster == uuid.Nil || peer.Node == h.cfg.ID || own == peer.Cluster && h.mesh.IsDuplicate(peer.Node, peer.Process):
 		return
 	case own == uuid.Nil:
 		if peer.Members.Version > 0 && peer.Members.Addrs[h.cfg.ID] == h.cfg.Advertise {

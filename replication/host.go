@@ -85,7 +85,6 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	h.clocks.last.Store(&clockReading{own: atOrigin(cfg.WallClock())})
-	h.history.process = newToken()
 	h.close = sync.OnceValue(h.shutDown)
 	h.mesh = mesh.New(mesh.Config{
 		ID: cfg.ID, Listener: cfg.Listener, Dial: cfg.Dial, Logger: cfg.Logger,

@@ -69,7 +69,6 @@ type generations struct{ Mine, Yours generation }
 
 // folderHistory keeps the provenance.
 type folderHistory struct {
-	process uint64
 	changed atomic.Bool // entries have been written or applied since the last renewal
 
 	mu     sync.Mutex // held while the record is stored
@@ -123,6 +122,7 @@ func (h *Host) noteRestore(hot bool, evidence string) error {
 	f := &h.history
 	h.cfg.Logger.Warn("the data folder is a copy or was put back; its replicas count for nothing until they have caught up, or all of a group's are present",
 		"folder", h.cfg.Dir, "evidence", evidence)
+	f.record.Generation += generationLeap
 	if f.record.Restores++; hot {
 		f.record.LastHot = f.record.Restores
 	}
@@ -248,7 +248,7 @@ func (f *folderHistory) noteChange() {
 // tellGenerations returns what this broker has to say to a peer.
 func (h *Host) tellGenerations(node int32) []byte {
 	f := &h.history
-	ours := generations{Mine: generation{f.own.Load(), f.process}}
+	ours := generations{Mine: generation{f.own.Load(), h.mesh.Process()}}
 	if remembered, ok := f.peers.Load(node); ok {
 		ours.Yours = remembered.(generation)
 	}
@@ -265,7 +265,7 @@ func (h *Host) hearGenerations(node int32, data []byte) error {
 	if remembered, _ := f.peers.LoadOrStore(node, generation{}); theirs.Mine.Number > remembered.(generation).Number {
 		f.peers.CompareAndSwap(node, remembered, theirs.Mine)
 	}
-	if theirs.Yours.Process == f.process {
+	if theirs.Yours.Process == h.mesh.Process() {
 		return nil
 	}
 	f.mu.Lock()

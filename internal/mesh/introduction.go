@@ -31,6 +31,15 @@ type introduction struct {
 	Duplicate bool
 }
 
+// Process returns the number that tells this process from another with its id.
+func (m *Mesh) Process() uint64 { return m.process }
+
+// IsDuplicate reports whether a peer is alive as another process than this one.
+func (m *Mesh) IsDuplicate(node int32, process uint64) bool {
+	l := m.link(node)
+	return l != nil && m.Alive(node) && l.boundProcess() != process
+}
+
 func (m *Mesh) introductionTo(node int32, duplicate bool) []byte {
 	data, _ := binary.Append(nil, binary.LittleEndian, introduction{m.process, duplicate}) // its size is fixed
 	return append(data, m.cfg.Introduce(node)...)

@@ -139,10 +139,11 @@ func (h *Host) readClocks(stale *clockReading) *clockReading {
 	return next
 }
 
-// readClock returns the zero time unless the peer answers soon enough to be judged by.
+// readClock returns the zero time unless the peer answers soon enough to be judged by. The
+// reading is taken to be from the middle of the usual round trip.
 func (h *Host) readClock(node int32) time.Time {
-	const patience = clockTolerance / 2
-	began := time.Now()
+	roundTrip := h.mesh.RoundTrip(node)
+	patience, began := clockTolerance/2+roundTrip, time.Now()
 	ctx, cancel := context.WithTimeout(h.ctx, patience)
 	defer cancel()
 	var nanoseconds int64
@@ -153,7 +154,7 @@ func (h *Host) readClock(node int32) time.Time {
 	if err != nil || time.Since(began) > patience {
 		return time.Time{}
 	}
-	return atOrigin(time.Unix(0, nanoseconds))
+	return atOrigin(time.Unix(0, nanoseconds).Add(min(roundTrip, time.Since(began)) / 2))
 }
 
 // atOrigin returns what a wall clock that now shows t showed at origin.

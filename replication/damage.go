@@ -3,6 +3,7 @@ package replication
 import (
 	"errors"
 	"io/fs"
+	"slices"
 
 	"golang.org/x/time/rate"
 
@@ -52,6 +53,41 @@ func (r *replica) serveLeave(from int32, run uint64) standing {
 		f.excused.Store(run)
 	}
 	return standing{Presence: running, OK: granted}
+}
+
+// abdicate ends the tenure of a damaged leader that has too few followers in sync to commit
+// or to hand over, as when they need the damaged entry. It does so only if the others can
+// elect one of themselves. It keeps its log and its vote, so Raft's rules still see to it
+// that the winner holds every committed entry.
+func (t *tenure) abdicate() {
+	r, c := t.r, t.r.roster()
+	self := slices.Index(c.voters, r.host.cfg.ID)
+	if self < 0 {
+		return
+	}
+	p := make(poll, len(c.voters))
+	for node, s := range r.canvass(t.ctx, c) {
+		p[slices.Index(c.voters, node)] = s
+	}
+	p[self] = r.standing(r.host.cfg.ID, 0)
+	switch {
+	case t.ctx.Err() != nil || r.hasQuorum(t.isInSync):
+	case p.anotherWouldWin(self):
+		r.logger.Warn("the damaged replica gives up leadership, since it cannot bring its followers into sync")
+		r.enterTerm(t.term + 1)
+	case c.Paired && c.Index <= r.appliedIndex.Load() && p[1-self].Willing:
+		// The other of a pair holds all that was committed, and wins once this one is blank.
+		r.fail(*r.damage.Load())
+	}
+}
+
+func (p poll) anotherWouldWin(self int) bool {
+	for i := range p {
+		if i != self && p.wouldWin(i) {
+			return true
+		}
+	}
+	return false
 }
 
 const (

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,13 +19,11 @@ import (
 )
 
 const (
-	// canvassTimeout bounds the wait for a peer that is alive but slow.
-	canvassTimeout = 500 * time.Millisecond
-	// turnTime is how long a replica defers to each one that comes before it.
-	turnTime = 500 * time.Millisecond
 	// openingTime is how long a replica that has just started waits for a
 	// preferred one, on a live broker, to start too.
 	openingTime = time.Second
+	// pollSlotTime is how long a poll of distant peers keeps another from starting.
+	pollSlotTime = 50 * time.Millisecond
 	// standingTime covers the moments between a campaign's start and its calls.
 	standingTime = 100 * time.Millisecond
 	// unwillingTime is how long a replica whose disk refused a write leaves
@@ -92,7 +91,7 @@ func (r *replica) impaired() bool {
 func (r *replica) campaigning() bool {
 	patience := standingTime
 	if r.election.votesAwaited.Load() > 0 {
-		patience = controlTimeout
+		patience = r.host.controlTimeout()
 	}
 	return r.raft.State() == raft.Candidate && within(&r.election.stoodAt, patience)
 }
@@ -158,10 +157,13 @@ func (r *replica) seekLeader() {
 		turn, eligible := p.turn(self)
 		// A candidate whose last vote is still not on disk would only get in the way again.
 		eligible = eligible && !r.ballot.wanting() && r.election.votesAwaited.Load() == 0 && !missing.mustWait(c, p)
+		if r.damage.Load() != nil && p.anotherWouldWin(self) {
+			turn += len(p) // even after one that is unwilling: see abdicate
+		}
 		if !eligible || eligibleSince.IsZero() {
 			eligibleSince = time.Now()
 		}
-		if eligible && !opening && time.Since(eligibleSince) >= time.Duration(turn)*turnTime && r.leaderless() {
+		if eligible && !opening && time.Since(eligibleSince) >= time.Duration(turn)*r.host.turnTime() && r.leaderless() {
 			term := uint64(0)
 			for _, s := range p {
 				term = max(term, s.Term)
@@ -212,14 +214,19 @@ func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
 	}
 	select {
 	case r.host.polls <- struct{}{}:
-		defer func() { <-r.host.polls }()
+		// The limit spares the cores, which a poll does not use while it crosses a slow network.
+		leave := sync.OnceFunc(func() { <-r.host.polls })
+		defer leave()
+		if r.host.mesh.LongestRoundTrip() > pollSlotTime {
+			defer time.AfterFunc(pollSlotTime, leave).Stop()
+		}
 	case <-r.ctx.Done():
 		return p, false
 	}
 	if !r.leaderless() {
 		return p, false
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, canvassTimeout)
+	ctx, cancel := context.WithTimeout(r.ctx, r.host.canvassTimeout())
 	defer cancel()
 	for node, s := range r.canvass(ctx, c) {
 		at := slices.Index(c.voters, node)
@@ -227,7 +234,7 @@ func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
 			s.Presence = running // see RequestVote
 		}
 		p[at] = s
-		opening = opening || at < self && s.Presence == absent && r.host.Alive(node) && time.Since(r.started) < openingTime
+		opening = opening || at < self && s.Presence == absent && r.host.Alive(node) && time.Since(r.started) < r.host.Timeout(openingTime, 2)
 	}
 	p[self] = r.standing(r.host.cfg.ID, 0)
 	r.discountForks(c, p)
@@ -236,7 +243,7 @@ func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
 
 func (r *replica) leaderless() bool {
 	_, claimed := r.host.Leader(r.cfg.ID)
-	return !claimed && r.tenure.Load() == nil && r.roster().votes(r.host.cfg.ID) && r.hasQuorum(r.host.Alive)
+	return !claimed && r.tenure.Load() == nil && r.roster().votes(r.host.cfg.ID) && r.hasQuorum(r.host.mesh.Mutual)
 }
 
 // campaign stands for election in a term after the given one. With unclean, the votes of

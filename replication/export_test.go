@@ -90,3 +90,9 @@ func RenewProvenance(h *Host) error {
 	defer h.history.mu.Unlock()
 	return h.renew(false)
 }
+
+// IsMutual reports whether a peer has answered a ping, and has this host for alive.
+func IsMutual(h *Host, node int32) bool { return h.mesh.Mutual(node) }
+
+// Campaign has a replica stand for election without a canvass.
+func Campaign(g *Group) { g.replica.Load().campaign(g.ballot.term(), false, false) }

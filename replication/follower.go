@@ -26,6 +26,8 @@ type follower struct {
 	excused atomic.Uint64 // the start of its replica that was given leave
 	telling atomic.Bool   // a call that tells it of a commit is under way
 
+	upholdsIn atomic.Uint64 // the link's epoch when the last append that it took was sent
+
 	copiedBytes atomic.Int64 // of the last copy sent to it
 
 	mu         sync.Mutex

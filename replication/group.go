@@ -22,9 +22,10 @@ type Group struct {
 	wanted   atomic.Pointer[Placement]
 	settings atomic.Pointer[Settings]
 
-	replica atomic.Pointer[replica] // nil unless running
-	blank   atomic.Bool             // waiting to be refilled
-	offline atomic.Bool             // could not start; the supervisor retries
+	replica atomic.Pointer[replica]    // nil unless running
+	blank   atomic.Bool                // waiting to be refilled
+	offline atomic.Bool                // could not start; the supervisor retries
+	upheld  atomic.Pointer[allegiance] // nil before the first append
 	// outdated is set for good once a replica has stopped at an ErrUnknownEntry.
 	outdated atomic.Bool
 
@@ -155,9 +156,14 @@ func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error
 	}
 	switch m.Kind {
 	case callAppend:
+		g.uphold(from, env.Term)
 		return r.serveAppend(from, env, m)
 	case callVote:
-		return r.serveVote(from, env)
+		s, err := r.serveVote(from, env)
+		if err == nil && s.OK {
+			err = r.awaitRelease(env.Term, from)
+		}
+		return s, err
 	case callCanvass:
 		return r.standing(from, env.LogTerm), nil
 	case callRejoin:

@@ -7,10 +7,6 @@ import (
 	"github.com/raftwood/raftwood/internal/mesh"
 )
 
-// handoverTimeout bounds how long a handover can keep a group from taking
-// writes. After it, this replica serves again.
-const handoverTimeout = 2 * time.Second
-
 // handOver passes leadership to the first of the heirs that is in sync and
 // willing. Proposals under way commit first, so none ends as unknown.
 func (r *replica) handOver(ctx context.Context, heirs []int32) {
@@ -18,7 +14,7 @@ func (r *replica) handOver(ctx context.Context, heirs []int32) {
 	if t == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
+	ctx, cancel := context.WithTimeout(ctx, r.host.handoverTimeout())
 	defer cancel()
 	env := pack(nil, &envelope{Group: r.cfg.ID, Term: t.term})
 	for _, heir := range heirs {
@@ -37,7 +33,7 @@ func (t *tenure) yieldTo(ctx context.Context, heir *follower, env []byte) {
 	const poll = 2 * time.Millisecond
 	r := t.r
 	if !t.handingOver.CompareAndSwap(false, true) {
-		sleep(ctx, handoverTimeout, t.ctx.Done())
+		sleep(ctx, r.host.handoverTimeout(), t.ctx.Done())
 		return
 	}
 	defer r.host.poke()

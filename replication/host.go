@@ -96,6 +96,7 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 	h.Handle(progressService, h.serveProgress)
 	h.Handle(comparisonService, h.serveComparison)
 	h.Handle(divergedService, h.serveDiverged)
+	h.Handle(releaseService, h.serveRelease)
 	h.Handle(clockService, h.serveClock)
 	h.Handle(levelService, h.serveLevel)
 	if err := h.start(ctx); err != nil {

@@ -16,7 +16,7 @@ import (
 // ErrRefused marks the error of a join that trying again cannot mend.
 var ErrRefused = errors.New("refused")
 
-// admissionTimeout bounds one try at a join. The applicant then asks again.
+// admissionTimeout bounds one try to admit an applicant. It then asks again.
 const admissionTimeout = 8 * time.Second
 
 // restartPatience is how long an applicant bears with a contact that does not look
@@ -41,8 +41,6 @@ type Applicant struct {
 func (h *Host) HandleJoins(admit func(context.Context, Applicant) error) { h.admit.Store(&admit) }
 
 func (h *Host) answerApplicant(ctx context.Context, a Applicant) greeting {
-	ctx, cancel := context.WithTimeout(ctx, admissionTimeout)
-	defer cancel()
 	err := h.consider(ctx, a)
 	answer := h.greeting()
 	if err != nil {
@@ -73,6 +71,8 @@ func (h *Host) consider(ctx context.Context, a Applicant) error {
 	if admit == nil {
 		return fmt.Errorf("broker %d is still starting", h.cfg.ID)
 	}
+	ctx, cancel := context.WithTimeout(ctx, h.Timeout(admissionTimeout, 6))
+	defer cancel()
 	return (*admit)(ctx, a)
 }
 

@@ -56,11 +56,10 @@ func (l *Lead) NextOffset() int64 { return l.nextOffset }
 // must not be changed.
 func (l *Lead) InSync() []int32 { return *l.inSync.Load() }
 
-// Serving reports whether the Lead lasts and has lately heard from a quorum.
+// Serving reports whether the Lead lasts and holds a lease, so that it has no successor.
 // It is cheap, and should be checked before every read.
 func (l *Lead) Serving() bool {
-	r := l.tenure.r
-	return l.serving.Load() && r.hasQuorum(r.host.mesh.Fresh)
+	return l.serving.Load() && l.tenure.hasLease()
 }
 
 // Confirm asks a quorum whether a later term has begun. After nil, the state

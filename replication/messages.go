@@ -28,7 +28,7 @@ const (
 	callCopyEnd
 )
 
-// controlTimeout bounds a call on the control lane, a vote's sync included.
+// controlTimeout is Host.controlTimeout on a quick network.
 const controlTimeout = 3 * time.Second
 
 // envelope addresses a call to a group.
@@ -75,7 +75,7 @@ func (s standing) unclean() bool { return s.Doubt != clean }
 func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, head []byte, body ...[]byte) (standing, error) {
 	if lane == mesh.Control {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, controlTimeout)
+		ctx, cancel = context.WithTimeout(ctx, h.controlTimeout())
 		defer cancel()
 	}
 	return readStanding(h.mesh.Call(ctx, node, lane, kind, head, body...))

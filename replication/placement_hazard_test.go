@@ -80,13 +80,17 @@ func TestClaimOfAForgottenLeaderHoldsUpNoElection(t *testing.T) {
 	m.settle()
 	m.crash(4, 5)
 	m.Heal()
-	wait.For(t, "the links", func() bool { return m.Host(1).Alive(2) && m.Host(1).Alive(3) })
+	wait.For(t, "the links", func() bool { return replication.IsMutual(m.Host(1), 2) && replication.IsMutual(m.Host(1), 3) })
 	thaw()
-	m.Restart(4)
-	m.Restart(5)
-	m.awaitLeader(1)
+	for _, id := range on(4, 5) {
+		host := m.Restart(id)
+		wait.For(t, "the stale claim", func() bool { leader, _ := host.Leader(groupID); return leader.Node == 1 })
+	}
+	if stale.Serving() {
+		t.Error("the forgotten leader serves")
+	}
 	m.inform()
-	wait.For(t, "host 1 to step down", func() bool { return !stale.Serving() })
+	m.leader(4, 5)
 	m.write(1)
 	m.converge(1, 4, 5)
 }

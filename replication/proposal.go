@@ -24,9 +24,14 @@ type Proposal struct {
 var errLeadershipLost = fmt.Errorf("%w: leadership was lost", ErrUnknown)
 
 // Appended waits until the entry is in the leader's log, from which a change
-// of leader can still remove it.
+// of leader can still remove it. If the lease has lapsed by then, a successor may have
+// taken the entry's offsets, so it waits for the commit.
 func (p *Proposal) Appended(ctx context.Context) error {
-	return p.await(ctx, &p.lead.appended, func() bool { return p.index != 0 })
+	if err := p.await(ctx, &p.lead.appended, func() bool { return p.index != 0 }); err != nil || p.lead.Serving() {
+		return err
+	}
+	_, err := p.Committed(ctx, 0)
+	return err
 }
 
 // Committed waits until the entry is committed and applied, and then until at

@@ -113,9 +113,9 @@ func (g *Group) review(now time.Time) {
 		r.runChore(&r.leaving, now, rejoinInterval, nil, func() { r.askLeave(leader.Node) })
 	}
 	switch t := r.tenure.Load(); {
-	case t != nil && leader.Term > t.term:
+	case t != nil && max(leader.Term, t.outrankedBy.Load()) > t.term:
 		t.endLead()
-		r.runChore(&r.election.seeking, now, 0, nil, func() { r.enterTerm(leader.Term) })
+		r.runChore(&r.election.seeking, now, 0, nil, func() { r.enterTerm(max(leader.Term, t.outrankedBy.Load())) })
 	case t != nil:
 		t.review(now)
 	case following:
@@ -138,6 +138,9 @@ func (g *Group) review(now time.Time) {
 
 func (t *tenure) review(now time.Time) {
 	r, l := t.r, t.lead.Load()
+	if r.damage.Load() != nil && now.Sub(t.began) > r.host.turnTime() && !r.hasQuorum(t.isInSync) {
+		r.runChore(&t.abdicating, now, rejoinInterval, nil, t.abdicate)
+	}
 	switch {
 	case !t.fit():
 		t.endLead()

@@ -34,11 +34,12 @@ type tenure struct {
 
 	lead        atomic.Pointer[Lead] // nil between Leads
 	handingOver atomic.Bool
+	outrankedBy atomic.Uint64 // a later term that a follower has entered
 	enlisted    atomic.Pointer[[]*follower]
 	copied      notify.Broadcast // fires when a follower holds more
 	excusing    sync.Mutex       // held while a damaged follower's leave or the next roster is decided
 
-	starting, nudging, balancing, relieving chore
+	starting, nudging, balancing, relieving, abdicating chore
 }
 
 // stateChanged runs on Raft's main goroutine, except for a shutdown.
@@ -86,7 +87,7 @@ func (t *tenure) nudge() {
 
 // fit reports whether this leader can get entries committed.
 func (t *tenure) fit() bool {
-	return t.r.hasQuorum(t.r.host.mesh.Alive) && t.r.diskWorks()
+	return t.outrankedBy.Load() == 0 && t.r.hasQuorum(t.r.host.mesh.Mutual) && t.r.diskWorks()
 }
 
 // enlist makes the followers those of c, which replaces former in this tenure or,

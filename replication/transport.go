@@ -56,6 +56,9 @@ func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *
 	survives := s.Presence == blank && end.roster.Paired && end.index == req.LastLogIndex && end.term() == req.LastLogTerm
 	counts := r.election.uncleanTerm.Load() == req.Term || !s.unclean() && !r.ballot.unclean()
 	resp.Term, resp.Granted = s.Term, s.OK && counts || survives
+	if resp.Granted {
+		err = r.awaitRelease(req.Term, nodeOf(string(id))) // for the candidate's own vote
+	}
 	return err
 }
 
@@ -144,6 +147,7 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 	end := r.store.end().index
 	f.chase(end)
 	env := envelope{Group: r.cfg.ID, Term: t.term, Index: prev, LogTerm: prevTerm, Commit: r.raft.CommitIndex()}
+	epoch := r.host.mesh.Epoch(f.node)
 	call, sent, err := t.writeAppend(f, env, count)
 	if call == nil {
 		return needsCopy, 0, err
@@ -167,6 +171,7 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 	}
 	f.commit.Store(min(f.commitFor(last, env.Commit), last))
 	f.run.Store(s.Run)
+	f.upholdsIn.Store(epoch)
 	joins := f.advance(last)
 	t.copied.Fire()
 	if joins {
@@ -219,7 +224,7 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 }
 
 // tellCommit starts to tell an idle follower what has been committed since its
-// last append, if anything has. Raft would do that on a timer.
+// last append, if anything has. Raft would do that on a timer. The same call regains its lease.
 func (t *tenure) tellCommit(f *follower) {
 	if !t.owesCommit(f) || !f.telling.CompareAndSwap(false, true) {
 		return
@@ -232,7 +237,7 @@ func (t *tenure) tellCommit(f *follower) {
 }
 
 func (t *tenure) owesCommit(f *follower) bool {
-	return f.calls.Load() == 0 && f.commit.Load() < min(t.r.raft.CommitIndex(), f.match.Load())
+	return f.calls.Load() == 0 && (f.commit.Load() < min(t.r.raft.CommitIndex(), f.match.Load()) || t.lacksLease(f))
 }
 
 func (t *tenure) sendCommit(f *follower) bool {
@@ -241,12 +246,14 @@ func (t *tenure) sendCommit(f *follower) bool {
 	if t.ctx.Err() != nil || match == 0 || f.commitFor(match, env.Commit) == 0 {
 		return false
 	}
+	epoch := r.host.mesh.Epoch(f.node)
 	s, err := r.host.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))
 	if err != nil || !s.OK {
 		f.lost(r.store.end().index) // so that Raft calls it, and learns why
 		return false
 	}
 	f.commit.Store(min(env.Commit, match))
+	f.upholdsIn.Store(epoch)
 	return true
 }
 

@@ -27,7 +27,7 @@ type awaited struct {
 func (c *Controller) awaitEverywhere(ctx context.Context, news awaited) {
 	c.AwaitLeaders(ctx, news.Topics)
 
-	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(peerPatience, 3))
 	defer cancel()
 	data := encode(news)
 	var calls sync.WaitGroup
@@ -44,7 +44,7 @@ func (c *Controller) serveAwait(ctx context.Context, _ int32, data []byte) ([]by
 	if err := decode("request", data, &news); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(peerPatience, 2))
 	defer cancel()
 	if err := c.machine.reach(ctx, news.Index); err != nil {
 		return nil, err

@@ -26,6 +26,9 @@ const controllerGroup replication.GroupID = 0
 // attemptTimeout ends one try of a request, in case the leader hangs.
 const attemptTimeout = 5 * time.Second
 
+// attemptRoundTrips is how many round trips a try is allowed besides.
+const attemptRoundTrips = 6
+
 // Controller is one broker's replica of the metadata, and its way to change it.
 type Controller struct {
 	host     *replication.Host

@@ -49,7 +49,7 @@ func (d *driver) run(ctx context.Context) {
 
 func (d *driver) round(ctx context.Context, lead *replication.Lead) error {
 	d.resting = nil
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, d.host.Timeout(attemptTimeout, attemptRoundTrips))
 	defer cancel()
 	if err := d.deciding.Acquire(ctx, 1); err != nil {
 		return err

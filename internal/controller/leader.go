@@ -88,7 +88,7 @@ func (c *Controller) serveLeader(ctx context.Context, _ int32, data []byte) ([]b
 	if lead == nil || !lead.Serving() {
 		return nil, fmt.Errorf("broker %d does not lead the controller", c.host.ID())
 	}
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
 	defer cancel()
 
 	rep := reply{Version: formatVersion}

@@ -105,7 +105,7 @@ func (c *Controller) attempt(ctx context.Context, data []byte) (rep reply, err e
 	if !ok {
 		return rep, errNoLeader
 	}
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
 	defer cancel()
 	answer, err := c.host.Call(ctx, leader.Node, leaderService, data)
 	if err == nil {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"time"
 )
 
 type pair [2]int32
@@ -21,6 +22,8 @@ type network struct {
 	addrs map[int32]string
 	cuts  map[pair]bool
 	conns map[pair][]net.Conn
+
+	roundTrip time.Duration // of new connections
 }
 
 func newNetwork() *network {
@@ -45,6 +48,9 @@ func (n *network) dialer(from int32) func(context.Context, int32, string) (net.C
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", n.addrs[to])
 		if err == nil {
 			n.conns[between] = append(n.conns[between], conn)
+			if n.roundTrip > 0 {
+				conn = lagged(conn, n.roundTrip/2)
+			}
 		}
 		return conn, err
 	}

@@ -11,8 +11,9 @@ import (
 
 // caller sends calls on one connection, and matches replies to them.
 type caller struct {
-	conn net.Conn
-	out  *frameWriter
+	conn      net.Conn
+	out       *frameWriter
+	heartbeat *heartbeat // on the control lane
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -96,6 +97,12 @@ func (c *caller) readReply(in *frameReader) error {
 		return err
 	}
 	defer f.release()
+	if h := c.heartbeat; h != nil {
+		if f.id&pingFlag != 0 {
+			h.notePong(f.id, f.Head)
+		}
+		h.noteLife()
+	}
 	if call := c.take(f.id); call != nil {
 		if f.Kind == kindError {
 			call.err = errors.New(string(f.Head))

@@ -11,6 +11,7 @@ import (
 	"math/bits"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -126,8 +127,9 @@ func readPooled(in io.Reader, size int) (*[]byte, error) {
 
 // frameWriter lets many goroutines write whole frames to one connection.
 type frameWriter struct {
-	conn net.Conn
-	turn chan struct{} // holds a token while the fields below are in use
+	conn  net.Conn
+	first atomic.Pointer[[]byte] // a whole frame that goes before all that wait
+	turn  chan struct{}          // holds a token while the fields below are in use
 
 	header [headerBytes]byte
 	pieces [][]byte
@@ -149,22 +151,56 @@ func (w *frameWriter) write(ctx context.Context, id uint64, kind uint8, head []b
 	}
 	select {
 	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
+		defer func() { <-w.turn; w.flushFirst() }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	binary.LittleEndian.PutUint32(w.header[4:], uint32(len(head)))
-	binary.LittleEndian.PutUint32(w.header[8:], uint32(bodyBytes))
-	binary.LittleEndian.PutUint64(w.header[12:], id)
-	w.header[20] = kind
-	binary.LittleEndian.PutUint32(w.header[:], frameSum(w.header[:], head))
-
-	w.pieces = append(append(w.pieces[:0], w.header[:], head), body...)
-	defer clear(w.pieces)
-	_ = w.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if err := writePieces(w.conn, w.pieces); err != nil {
-		hangUp(w.conn)
-		return err
+	putHeader(w.header[:], id, kind, head, bodyBytes)
+	w.pieces = w.pieces[:0]
+	if first := w.first.Swap(nil); first != nil {
+		w.pieces = append(w.pieces, *first)
 	}
-	return nil
+	w.pieces = append(append(w.pieces, w.header[:], head), body...)
+	defer clear(w.pieces)
+	return w.send(w.pieces)
+}
+
+// writeFirst sends a ping or its answer ahead of the frames that wait for their turn, and
+// in place of an earlier one that has not left. It does not wait for another writer.
+func (w *frameWriter) writeFirst(id uint64, kind uint8, head []byte) {
+	whole := append(make([]byte, headerBytes, headerBytes+len(head)), head...)
+	putHeader(whole, id, kind, head, 0)
+	w.first.Store(&whole)
+	w.flushFirst()
+}
+
+func (w *frameWriter) flushFirst() {
+	for w.first.Load() != nil {
+		select {
+		case w.turn <- struct{}{}:
+		default:
+			return // whoever has the turn sends it
+		}
+		if first := w.first.Swap(nil); first != nil {
+			_ = w.send(net.Buffers{*first}) // the reader finds the connection closed
+		}
+		<-w.turn
+	}
+}
+
+func (w *frameWriter) send(pieces net.Buffers) error {
+	_ = w.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
+	err := writePieces(w.conn, pieces)
+	if err != nil {
+		hangUp(w.conn)
+	}
+	return err
+}
+
+func putHeader(header []byte, id uint64, kind uint8, head []byte, bodyBytes int) {
+	binary.LittleEndian.PutUint32(header[4:], uint32(len(head)))
+	binary.LittleEndian.PutUint32(header[8:], uint32(bodyBytes))
+	binary.LittleEndian.PutUint64(header[12:], id)
+	header[20] = kind
+	binary.LittleEndian.PutUint32(header, frameSum(header, head))
 }

@@ -15,7 +15,8 @@ const (
 	// greetingLane carries one call and its reply, between any two brokers.
 	greetingLane Lane = 255
 
-	greetingTimeout  = 10 * time.Second
+	// greetingTimeout leaves time to greet an applicant back, and to admit it.
+	greetingTimeout  = 10*time.Second + 12*MaxRoundTrip
 	maxGreetingBytes = 1 << 20
 )
 

@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	protocolVersion  = formats.PeerProtocol
-	handshakeTimeout = 3 * time.Second
+	protocolVersion = formats.PeerProtocol
+	// handshakeTimeout bounds each step of opening a connection. They come before the round
+	// trip is known, and one with TLS takes two.
+	handshakeTimeout = 3 * MaxRoundTrip
 
 	// strangerLane answers the hello of a broker that is not a peer.
 	strangerLane Lane = 254
@@ -93,9 +95,9 @@ func (m *Mesh) admit(h hello) error {
 // connect dials a broker and shakes hands. The connection keeps the handshake's
 // deadline.
 func (m *Mesh) connect(ctx context.Context, node int32, addr string, lane Lane) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	dialing, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, err := m.cfg.Dial(ctx, node, addr)
+	conn, err := m.cfg.Dial(dialing, node, addr)
 	if err != nil {
 		return nil, err
 	}

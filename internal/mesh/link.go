@@ -3,23 +3,18 @@ package mesh
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/raftwood/raftwood/internal/notify"
 )
 
 const (
-	pingInterval = 100 * time.Millisecond
-	// missedPings in a row fail a peer. Counting our own ticks, and not time,
-	// keeps a pause of this process or a clock jump from failing anyone.
-	missedPings = 10
-	// lease is how long after its ping was sent a reply keeps a peer Fresh.
-	lease = (missedPings - 1) * pingInterval
-
 	minRedial = 10 * time.Millisecond
 	maxRedial = 250 * time.Millisecond
 )
@@ -28,9 +23,12 @@ const (
 var origin = time.Now()
 
 // session is one connection per lane. They fail together.
-type session [lanes]*caller
+type session struct {
+	callers [lanes]*caller
+	*heartbeat
+}
 
-// link keeps the outgoing connections to one peer, and is its failure detector.
+// link keeps the outgoing connections to one peer.
 type link struct {
 	mesh *Mesh
 	node int32
@@ -39,11 +37,11 @@ type link struct {
 	ctx    context.Context
 	remove context.CancelFunc
 
-	session atomic.Pointer[session] // nil while the peer is down
-	heard   atomic.Int64            // when the last answered ping was sent, since origin
-	foreign atomic.Bool
-	up      notify.Broadcast
-	redial  chan struct{} // poked when the peer dials us
+	session   atomic.Pointer[session] // nil while the peer is down
+	roundTrip atomic.Int64            // the median, which outlasts the session
+	foreign   atomic.Bool
+	up        notify.Broadcast
+	redial    chan struct{} // poked when the peer dials us
 
 	binding sync.Mutex
 	process uint64       // the peer's, or 0 if it makes no introduction
@@ -63,10 +61,6 @@ func newLink(m *Mesh, node int32) *link {
 	return l
 }
 
-func (l *link) fresh() bool {
-	return l.session.Load() != nil && time.Since(origin)-time.Duration(l.heard.Load()) < lease
-}
-
 // maintain reconnects for as long as the link lasts, and logs each new cause once.
 func (l *link) maintain() {
 	m := l.mesh
@@ -84,7 +78,7 @@ func (l *link) maintain() {
 			displacedSince = time.Time{}
 		} else if displacedSince.IsZero() {
 			displacedSince = time.Now()
-		} else if time.Since(displacedSince) > duplicatePatience {
+		} else if time.Since(displacedSince) > duplicatePatience+silenceFactor*m.RoundTrip(l.node) {
 			m.cfg.Displaced(l.node)
 		}
 		if foreign := errors.Is(err, errForeign); l.foreign.Swap(foreign) != foreign {
@@ -118,68 +112,58 @@ func (l *link) run() (wasUp bool, err error) {
 	m := l.mesh
 	ctx, fail := context.WithCancelCause(l.ctx)
 	defer fail(nil)
-	var s session
-	var process uint64
-	for lane := range s {
-		l.heard.Store(int64(time.Since(origin)))
-		conn, err := m.connect(ctx, l.node, *l.addr.Load(), Lane(lane))
-		if err != nil {
-			return false, err
+	conns, roundTrip, err := l.open(ctx)
+	if err != nil {
+		return false, err
+	}
+	s := &session{heartbeat: newHeartbeat(l, roundTrip)}
+	for lane, conn := range conns {
+		c := newCaller(conn)
+		if s.callers[lane] = c; Lane(lane) == Control {
+			c.heartbeat = s.heartbeat
 		}
-		context.AfterFunc(ctx, func() { hangUp(conn) })
-		if err := l.introduce(ctx, conn); err != nil {
-			return false, err
-		}
-		if bound := l.boundProcess(); lane == 0 {
-			process = bound
-		} else if bound != process {
-			return false, errors.New("it restarted while it was being dialled")
-		}
-		_ = conn.SetDeadline(time.Time{})
-		s[lane] = newCaller(conn)
-		m.tasks.Go(func() { fail(s[lane].readReplies()) })
+		m.tasks.Go(func() { fail(c.readReplies()) })
 	}
 	l.foreign.Store(false)
-	l.session.Store(&s)
+	l.session.Store(s)
 	l.up.Fire()
 	m.cfg.Logger.Info("peer is up", "peer", l.node, "address", *l.addr.Load())
 	m.cfg.Changed()
 	defer m.cfg.Changed()
 	defer l.session.Store(nil)
-	return true, l.watch(ctx, s[Control])
+	return true, s.watch(ctx, s.callers[Control].out)
 }
 
-// watch pings until the peer falls silent or ctx ends. Pings are sent from a
-// goroutine of their own, so that a blocked write counts as silence.
-func (l *link) watch(ctx context.Context, control *caller) error {
-	var missed atomic.Int32
-	due := make(chan struct{}, 1)
-	defer close(due)
-	l.mesh.tasks.Go(func() {
-		for range due {
-			sent := time.Since(origin)
-			call, err := control.send(ctx, kindPing, nil, nil)
-			if err == nil {
-				_, err = call.Wait(ctx)
+// open connects each lane to one process, until ctx ends. It also returns the
+// quickest round trip.
+func (l *link) open(ctx context.Context) (conns [lanes]net.Conn, roundTrip time.Duration, err error) {
+	var dials errgroup.Group
+	for lane := range conns {
+		dials.Go(func() (err error) {
+			if conns[lane], err = l.mesh.connect(ctx, l.node, *l.addr.Load(), Lane(lane)); err == nil {
+				context.AfterFunc(ctx, func() { hangUp(conns[lane]) })
 			}
-			if err != nil {
-				return
-			}
-			l.heard.Store(int64(sent))
-			missed.Store(0)
-		}
-	})
-	tick := time.NewTicker(pingInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			if missed.Add(1) > missedPings {
-				return errors.New("it stopped answering pings")
-			}
-			notify.Poke(due)
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+			return err
+		})
 	}
+	if err := dials.Wait(); err != nil {
+		return conns, 0, err
+	}
+	var process uint64
+	roundTrip = handshakeTimeout
+	for lane, conn := range conns {
+		began := time.Now()
+		_ = conn.SetDeadline(began.Add(handshakeTimeout))
+		if err := l.introduce(ctx, conn); err != nil {
+			return conns, 0, err
+		}
+		if bound := l.boundProcess(); lane == 0 {
+			process = bound
+		} else if bound != process {
+			return conns, 0, errors.New("it restarted while it was being dialled")
+		}
+		_ = conn.SetDeadline(time.Time{})
+		roundTrip = min(roundTrip, time.Since(began))
+	}
+	return conns, roundTrip, nil
 }

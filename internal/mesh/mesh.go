@@ -15,6 +15,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -69,7 +70,8 @@ type Config struct {
 	Introduced func(node int32, theirs []byte) error
 	// Displaced is called when a peer keeps saying that another process has this broker's id.
 	Displaced func(node int32)
-	// Changed is called when a peer comes up, goes down or proves foreign.
+	// Changed is called when a peer comes up, goes down or proves foreign, and when its Epoch
+	// changes. It must not block.
 	Changed func()
 }
 
@@ -78,6 +80,7 @@ type Mesh struct {
 	cfg       Config
 	process   uint64                          // tells this process from another with its id
 	links     atomic.Pointer[map[int32]*link] // replaced whole
+	serial    atomic.Uint64                   // numbers sessions and epochs
 	greetings *semaphore.Weighted
 	cluster   atomic.Pointer[ClusterID]
 
@@ -138,6 +141,14 @@ func (m *Mesh) SetPeers(peers map[int32]string) {
 
 func (m *Mesh) link(node int32) *link { return (*m.links.Load())[node] }
 
+// session returns nil unless the peer is alive.
+func (m *Mesh) session(node int32) *session {
+	if l := m.link(node); l != nil {
+		return l.session.Load()
+	}
+	return nil
+}
+
 // Close closes the listener and all connections, and waits for Serve calls.
 func (m *Mesh) Close() {
 	m.stop()
@@ -149,16 +160,46 @@ func (m *Mesh) Close() {
 
 // Alive reports whether node is this broker or a peer not known to have failed.
 func (m *Mesh) Alive(node int32) bool {
-	l := m.link(node)
-	return node == m.cfg.ID || l != nil && l.session.Load() != nil
+	return node == m.cfg.ID || m.session(node) != nil
 }
 
-// Fresh is a stricter Alive, judged by the clock at the time of the call: it
-// is false after a pause of this process, before the detector has run again,
-// and it turns false before a cut-off peer's detector gives up on us.
-func (m *Mesh) Fresh(node int32) bool {
-	l := m.link(node)
-	return node == m.cfg.ID || l != nil && l.fresh()
+// Epoch numbers a stretch of time in which this broker and a peer have each been alive to
+// the other without a break. It is 0 outside of one, and no number comes twice.
+func (m *Mesh) Epoch(node int32) uint64 {
+	if s := m.session(node); s != nil {
+		return s.epoch.Load()
+	}
+	return 0
+}
+
+// Mutual reports whether node is this broker, or a live peer that says we are alive too.
+func (m *Mesh) Mutual(node int32) bool { return node == m.cfg.ID || m.Epoch(node) != 0 }
+
+// Leased reports whether an epoch is sure to last at the peer's end too, unless a
+// connection has broken there. It goes by the clock at the time of the call, so it is false
+// after a pause of this process.
+func (m *Mesh) Leased(node int32, epoch uint64) bool {
+	s := m.session(node)
+	return s != nil && epoch != 0 && time.Since(origin) < time.Duration(s.expires.Load()) && s.epoch.Load() == epoch
+}
+
+// RoundTrip returns the usual time that a peer takes to answer, or took when it was last
+// up, and at most MaxRoundTrip.
+func (m *Mesh) RoundTrip(node int32) time.Duration {
+	if l := m.link(node); l != nil {
+		return min(time.Duration(l.roundTrip.Load()), MaxRoundTrip)
+	}
+	return 0
+}
+
+// LongestRoundTrip returns the longest RoundTrip to a live peer.
+func (m *Mesh) LongestRoundTrip() (longest time.Duration) {
+	for node := range *m.links.Load() {
+		if m.Alive(node) {
+			longest = max(longest, m.RoundTrip(node))
+		}
+	}
+	return longest
 }
 
 // Foreign counts the peers that last answered for another cluster.
@@ -196,10 +237,8 @@ func (m *Mesh) AwaitAlive(ctx context.Context, node int32) error {
 // Send writes a call whose body is the given pieces, and is done with head and
 // body when it returns. The caller must Wait for the result.
 func (m *Mesh) Send(ctx context.Context, node int32, lane Lane, kind uint8, head []byte, body ...[]byte) (*Call, error) {
-	if l := m.link(node); l != nil {
-		if s := l.session.Load(); s != nil {
-			return s[lane].send(ctx, kind, head, body)
-		}
+	if s := m.session(node); s != nil {
+		return s.callers[lane].send(ctx, kind, head, body)
 	}
 	return nil, fmt.Errorf("broker %d: %w", node, ErrUnreachable)
 }

@@ -144,7 +144,7 @@ func TestSilentPeerFailsAndReturns(t *testing.T) {
 		t.Fatal("a call that was dropped succeeded")
 	}
 	wait.For(t, "the failure", func() bool { return !m.Alive(2) })
-	if _, err := m.Call(t.Context(), 2, Data, kindEcho, nil); !errors.Is(err, ErrUnreachable) || m.Fresh(2) {
+	if _, err := m.Call(t.Context(), 2, Data, kindEcho, nil); !errors.Is(err, ErrUnreachable) || m.Mutual(2) {
 		t.Errorf("a call to a failed peer gave %v", err)
 	}
 	muted.Store(false)

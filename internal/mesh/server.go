@@ -94,6 +94,9 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 	defer func() {
 		if lane == Control && l.inbound[lane].Load() == end {
 			l.pinged.Store(0)
+			if s := l.session.Load(); s != nil {
+				s.expires.Store(0) // the peer's session has ended with it
+			}
 		}
 	}()
 	for first := true; ; first = false {
@@ -120,27 +123,32 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 			serving.Release(weight)
 			return err
 		}
-		answer := func() {
+		if f.Kind == kindPing {
+			l.servePing(f.id, out)
+			f.release()
+			serving.Release(weight)
+			continue
+		}
+		m.tasks.Go(func() {
 			defer serving.Release(weight)
 			kind, reply := m.answer(ctx, from, f)
 			if err := out.write(ctx, f.id, kind, reply, nil); err != nil {
 				hangUp(conn)
 			}
-		}
-		if f.Kind == kindPing {
-			l.pinged.Store(int64(time.Since(origin)))
-			answer()
-		} else {
-			m.tasks.Go(answer)
-		}
+		})
+	}
+}
+
+func (l *link) servePing(id uint64, out *frameWriter) {
+	out.writeFirst(id, kindReply, l.answerPing())
+	first := l.pinged.Swap(int64(time.Since(origin))) == 0
+	if s := l.session.Load(); s != nil && first {
+		notify.Poke(s.due) // the peer has just come to have a lease to grant
 	}
 }
 
 func (m *Mesh) answer(ctx context.Context, from int32, f frame) (kind uint8, reply []byte) {
 	defer f.release()
-	if f.Kind == kindPing {
-		return kindReply, nil
-	}
 	reply, err := m.cfg.Serve(ctx, from, f.Message)
 	if err != nil {
 		return kindError, []byte(err.Error())

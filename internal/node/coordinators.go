@@ -19,10 +19,11 @@ type coordinators struct {
 // been in vain it does not, so a request for many groups or ids waits once.
 func (n *Node) locate(topic string, shard int32) (node int32, host string, port int32, ok bool) {
 	node, host, port, ok = n.shardLeader(topic, shard)
-	if missed := n.electionMissed.Load(); ok || missed != nil && time.Since(*missed) < 2*electionPatience {
+	patience := n.host.Timeout(electionPatience, 8)
+	if missed := n.electionMissed.Load(); ok || missed != nil && time.Since(*missed) < 2*patience {
 		return node, host, port, ok
 	}
-	for began := time.Now(); !ok && time.Since(began) < electionPatience; {
+	for began := time.Now(); !ok && time.Since(began) < patience; {
 		time.Sleep(electionPatience / 100)
 		node, host, port, ok = n.shardLeader(topic, shard)
 	}

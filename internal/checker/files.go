@@ -116,18 +116,16 @@ func (a *audit) settle(ctx context.Context, cluster Cluster, final contents) err
 func (c Cluster) holders(topic string, partition int32) (dirs []string, err error) {
 	link := NewLink(c.Addrs...)
 	defer link.Close()
-	var view *kmsg.MetadataResponse
-	for range c.Addrs {
-		if view, err = link.Describe(); err == nil {
-			break
-		}
-	}
+	view, err := link.describeAny()
 	if err != nil {
 		return nil, err
 	}
 	at := slices.IndexFunc(view.Topics, func(t kmsg.MetadataResponseTopic) bool { return *t.Topic == topic })
 	if at < 0 {
 		return nil, fmt.Errorf("topic %s is gone", topic)
+	}
+	if int(partition) >= len(view.Topics[at].Partitions) {
+		return nil, fmt.Errorf("topic %s lacks partition %d", topic, partition)
 	}
 	for _, id := range view.Topics[at].Partitions[partition].Replicas {
 		dirs = append(dirs, c.Dirs[id-1])

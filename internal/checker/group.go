@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -22,14 +23,15 @@ const (
 // group is a consumer group whose members come and go, and a watcher of its
 // committed offsets. Commits bypass kgo, whose retries would hide attempts.
 type group struct {
-	id       string
-	addrs    []string
-	ledgers  []*ledger
-	progress []*progress
+	id            string
+	addrs         []string
+	ledgers       []*ledger
+	progress      []*progress
+	brokerAssigns bool
 }
 
-func newGroup(addrs []string, ledgers []*ledger) *group {
-	g := &group{id: ledgers[0].topic + "-readers", addrs: addrs, ledgers: ledgers}
+func newGroup(addrs []string, ledgers []*ledger, brokerAssigns bool) *group {
+	g := &group{id: ledgers[0].topic + "-readers", addrs: addrs, ledgers: ledgers, brokerAssigns: brokerAssigns}
 	for _, l := range ledgers {
 		g.progress = append(g.progress, newProgress(l.name))
 	}
@@ -43,8 +45,9 @@ func (g *group) run(ctx context.Context, members int) {
 		clients.Go(func() {
 			for Pause(ctx, pace) {
 				life, end := context.WithTimeout(ctx, rand.N(maxMemberLife))
-				g.member(life)
+				id := g.member(life)
 				end()
+				g.dismiss(ctx, id)
 			}
 		})
 	}
@@ -55,14 +58,18 @@ func (g *group) run(ctx context.Context, members int) {
 	}
 }
 
-// member consumes and commits until ctx ends.
-func (g *group) member(ctx context.Context) {
-	cl, err := client.Connect(ctx, client.Config{Brokers: g.addrs}, append(client.ConsumeOptions(),
+// member consumes and commits until ctx ends, and returns its last id.
+func (g *group) member(ctx context.Context) (id string) {
+	options := append(client.ConsumeOptions(),
 		kgo.ConsumerGroup(g.id), kgo.ConsumeTopics(g.ledgers[0].topic), kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(sessionTimeout), kgo.RebalanceTimeout(sessionTimeout), kgo.HeartbeatInterval(sessionTimeout/10),
-		kgo.RequestTimeoutOverhead(replyPatience), kgo.RetryTimeout(replyPatience))...)
+		kgo.RequestTimeoutOverhead(replyPatience), kgo.RetryTimeout(replyPatience))
+	if g.brokerAssigns {
+		options = append(options, kgo.ServerSideBalancer())
+	}
+	cl, err := client.Connect(ctx, client.Config{Brokers: g.addrs}, options...)
 	if err != nil {
-		return
+		return ""
 	}
 	defer cl.Close()
 	link := NewLink(g.addrs...)
@@ -88,6 +95,28 @@ func (g *group) member(ctx context.Context) {
 			}
 		}
 	}
+	id, _ = cl.GroupMetadata()
+	return id
+}
+
+// dismiss makes sure that a member of the consumer protocol has left. Its session lasts
+// 45 s, through which its partitions would meet every fault unread.
+func (g *group) dismiss(ctx context.Context, member string) {
+	const leaving = -1
+	if !g.brokerAssigns || member == "" {
+		return
+	}
+	req := kmsg.NewPtrConsumerGroupHeartbeatRequest()
+	req.Group, req.MemberID, req.MemberEpoch = g.id, member, leaving
+	link := NewLink(g.addrs...)
+	defer link.Close()
+	_ = Persist(ctx, func() error { // its session ends in any case
+		resp, err := call[*kmsg.ConsumerGroupHeartbeatResponse](link, req)
+		if err != nil || resp.ErrorCode == kerr.UnknownMemberID.Code || resp.ErrorCode == kerr.GroupIDNotFound.Code {
+			return err
+		}
+		return link.failFor(resp.ErrorCode)
+	})
 }
 
 func (g *group) commit(link *Link, member *kgo.Client, partition int32, offset int64) error {
@@ -107,19 +136,8 @@ func (g *group) commit(link *Link, member *kgo.Client, partition int32, offset i
 }
 
 func (g *group) committed(link *Link, partition int) (int64, error) {
-	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Group = g.id
-	req.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: g.ledgers[0].topic, Partitions: []int32{int32(partition)}}}
 	return g.progress[partition].look(func() (int64, error) {
-		resp, err := call[*kmsg.OffsetFetchResponse](link, req)
-		if err == nil {
-			err = link.failFor(resp.ErrorCode)
-		}
-		if err != nil {
-			return noOffset, err
-		}
-		answer := resp.Topics[0].Partitions[0]
-		return answer.Offset, link.failFor(answer.ErrorCode)
+		return link.committedOffset(g.id, g.ledgers[0].topic, int32(partition), false)
 	})
 }
 

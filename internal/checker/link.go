@@ -14,14 +14,16 @@ import (
 )
 
 const (
-	replyPatience    = 2 * time.Second
-	maxResponseBytes = 64 << 20
+	replyPatience        = 2 * time.Second
+	maxResponseBytes     = 64 << 20
+	requestTimeoutMillis = int32(replyPatience * 3 / 4 / time.Millisecond)
 )
 
-// versions are the last ones without tagged fields, where there are such.
+// versions are the last ones without tagged fields, where those can do the job.
 var versions = map[kmsg.Key]int16{
 	kmsg.Produce: 8, kmsg.Fetch: 11, kmsg.ListOffsets: 5, kmsg.Metadata: 8,
-	kmsg.OffsetCommit: 7, kmsg.OffsetFetch: 5, kmsg.InitProducerID: 1,
+	kmsg.OffsetCommit: 9, kmsg.OffsetFetch: 7, kmsg.InitProducerID: 1, kmsg.TxnOffsetCommit: 5, kmsg.ConsumerGroupHeartbeat: 1,
+	kmsg.CreateTopics: 4, kmsg.CreatePartitions: 1, kmsg.DeleteTopics: 3, kmsg.IncrementalAlterConfigs: 0, kmsg.DescribeConfigs: 3,
 	kmsg.ShareGroupHeartbeat: 1, kmsg.ShareGroupDescribe: 1, kmsg.DescribeShareGroupOffsets: 0,
 }
 
@@ -112,10 +114,49 @@ func (l *Link) Describe() (*kmsg.MetadataResponse, error) {
 	return call[*kmsg.MetadataResponse](l, kmsg.NewPtrMetadataRequest())
 }
 
+// describeAny tries each broker once, until one answers.
+func (l *Link) describeAny() (view *kmsg.MetadataResponse, err error) {
+	for range l.addrs {
+		if view, err = l.Describe(); err == nil {
+			break
+		}
+	}
+	return view, err
+}
+
+func (l *Link) topicSetting(topic, name string) (string, error) {
+	req := kmsg.NewPtrDescribeConfigsRequest()
+	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{name}}}
+	resp, err := call[*kmsg.DescribeConfigsResponse](l, req)
+	if err == nil {
+		err = l.failFor(resp.Resources[0].ErrorCode)
+	}
+	if err != nil {
+		return "", err
+	}
+	return *resp.Resources[0].Configs[0].Value, nil
+}
+
+// committedOffset returns a group's. If stable, it fails while a transaction holds one.
+func (l *Link) committedOffset(group, topic string, partition int32, stable bool) (int64, error) {
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Group, req.RequireStable = group, stable
+	req.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{partition}}}
+	resp, err := call[*kmsg.OffsetFetchResponse](l, req)
+	if err == nil {
+		err = l.failFor(resp.ErrorCode)
+	}
+	if err != nil {
+		return noOffset, err
+	}
+	answer := resp.Topics[0].Partitions[0]
+	return answer.Offset, l.failFor(answer.ErrorCode)
+}
+
 // ProduceRequest asks for one batch to be stored.
 func ProduceRequest(topic string, partition int32, acks int16, batch []byte) *kmsg.ProduceRequest {
 	req := kmsg.NewPtrProduceRequest()
-	req.Acks, req.TimeoutMillis = acks, int32(replyPatience.Milliseconds()*3/4)
+	req.Acks, req.TimeoutMillis = acks, requestTimeoutMillis
 	req.Topics = []kmsg.ProduceRequestTopic{{
 		Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 	}}

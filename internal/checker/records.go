@@ -14,6 +14,8 @@ type Records struct {
 	// Members is the size of a consumer group that reads the topic too. The topic
 	// must then keep all its records.
 	Members int
+	// BrokerAssigns has the group use the consumer protocol (KIP-848), not the classic one.
+	BrokerAssigns bool
 
 	cluster Cluster
 	ledgers []*ledger
@@ -30,7 +32,7 @@ func (w *Records) Prepare(ctx context.Context, c Cluster) error {
 		w.writers = append(w.writers, newIdempotentWriter(directFeed(l, c.Addrs)))
 	}
 	if w.Members > 0 {
-		w.group = newGroup(c.Addrs, w.ledgers)
+		w.group = newGroup(c.Addrs, w.ledgers, w.BrokerAssigns)
 	}
 	return w.Topic.Create(ctx, c.Addrs)
 }
@@ -66,19 +68,23 @@ func (w *Records) Settle(ctx context.Context) error {
 	return w.group.settle(ctx, ends)
 }
 
-// settle finishes the writer's batches, writes a last value, and audits the
-// partition up to that.
+// settle finishes the writer's batches first.
 func (w *idempotentWriter) settle(ctx context.Context, c Cluster, a *audit) error {
 	if err := w.flush(ctx); err != nil {
 		return fmt.Errorf("%s does not take an idempotent producer's retry: %w", w.name, err)
 	}
-	last, err := w.writeLast(ctx)
+	return w.feed.settle(ctx, c, a)
+}
+
+// settle writes a last value, and audits the partition up to that.
+func (f feed) settle(ctx context.Context, c Cluster, a *audit) error {
+	last, err := f.writeLast(ctx)
 	if err != nil {
-		return fmt.Errorf("%s takes no writes: %w", w.name, err)
+		return fmt.Errorf("%s takes no writes: %w", f.name, err)
 	}
-	final, err := readAll(ctx, w.ledger, w.addrs, last)
+	final, err := readAll(ctx, f.ledger, f.addrs, last)
 	if err != nil {
-		return fmt.Errorf("%s cannot be read to its end: %w", w.name, err)
+		return fmt.Errorf("%s cannot be read to its end: %w", f.name, err)
 	}
 	return a.settle(ctx, c, final)
 }

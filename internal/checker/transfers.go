@@ -62,7 +62,7 @@ func (w *Transfers) Run(ctx context.Context) {
 	for _, a := range w.accounts {
 		clients.Go(func() {
 			for Pause(ctx, pace) {
-				_ = w.read(ctx, a.ledger, func(r record) bool { a.observe("a reader", r); return true })
+				_ = readCommitted(ctx, w.cluster.Addrs, a.ledger, func(r record) bool { a.observe("a reader", r); return true })
 			}
 		})
 	}
@@ -75,10 +75,17 @@ type session struct {
 }
 
 func (w *Transfers) serve(ctx context.Context, teller int, work func(context.Context, session) error) error {
+	return transact(ctx, w.cluster.Addrs, fmt.Sprint(w.Topic.Name, "-teller-", teller), func(cl *kgo.Client) error {
+		return work(ctx, session{cl, teller})
+	})
+}
+
+// transact runs work with a new client, which fences any other with the id.
+func transact(ctx context.Context, addrs []string, id string, work func(*kgo.Client) error) error {
 	life, end := context.WithCancel(ctx)
 	defer end()
-	cl, err := client.Connect(ctx, client.Config{Brokers: w.cluster.Addrs}, kgo.WithContext(life),
-		kgo.TransactionalID(fmt.Sprint(w.Topic.Name, "-teller-", teller)), kgo.TransactionTimeout(transactionTimeout),
+	cl, err := client.Connect(ctx, client.Config{Brokers: addrs}, kgo.WithContext(life),
+		kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.ProduceRequestTimeout(replyPatience), kgo.RequestTimeoutOverhead(replyPatience))
 	if err != nil {
@@ -86,7 +93,11 @@ func (w *Transfers) serve(ctx context.Context, teller int, work func(context.Con
 	}
 	defer cl.Close()
 	defer context.AfterFunc(ctx, cl.Close)() // a record in flight outlasts its context
-	return work(ctx, session{cl, teller})
+	return work(cl)
+}
+
+func (l *ledger) kgoRecord(id ID) *kgo.Record {
+	return &kgo.Record{Topic: l.topic, Partition: l.partition, Key: []byte(id.key()), Value: id.value(l.name)}
 }
 
 func (w *Transfers) transferAtRandom(ctx context.Context, s session) error {
@@ -109,7 +120,7 @@ func (w *Transfers) transfer(ctx context.Context, s session, accounts []int, com
 		l := w.accounts[i].ledger
 		id := l.begin(s.teller, 1)[0]
 		legs = append(legs, leg{l, id})
-		records = append(records, &kgo.Record{Topic: l.topic, Partition: l.partition, Key: []byte(id.key()), Value: id.value(l.name)})
+		records = append(records, l.kgoRecord(id))
 	}
 	w.mu.Lock()
 	w.transfers = append(w.transfers, legs)
@@ -130,9 +141,9 @@ func (w *Transfers) transfer(ctx context.Context, s session, accounts []int, com
 	return legs, err
 }
 
-// read passes an account's committed records to visit until that returns false.
-func (w *Transfers) read(ctx context.Context, l *ledger, visit func(record) bool) error {
-	cl, err := client.Connect(ctx, client.Config{Brokers: w.cluster.Addrs}, append(client.ConsumeOptions(),
+// readCommitted passes a partition's committed records to visit until that returns false.
+func readCommitted(ctx context.Context, addrs []string, l *ledger, visit func(record) bool) error {
+	cl, err := client.Connect(ctx, client.Config{Brokers: addrs}, append(client.ConsumeOptions(),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.topic: {l.partition: kgo.NewOffset().AtStart()}}),
 		kgo.RequestTimeoutOverhead(replyPatience))...)
 	if err != nil {
@@ -168,16 +179,21 @@ func (w *Transfers) Settle(ctx context.Context) error {
 		}
 	}
 	return settleEach(last, func(last leg) error {
-		final := contents{holder: "the final read"}
-		if err := w.read(ctx, last.account, func(r record) bool {
-			final.records = append(final.records, r)
-			id, _ := r.identify(last.account.name)
-			return id != last.id
-		}); err != nil {
-			return fmt.Errorf("%s cannot be read as far as %v: %w", last.account.name, last.id, err)
-		}
-		return w.accounts[last.account.partition].settle(ctx, w.cluster, final)
+		return w.accounts[last.account.partition].settleCommitted(ctx, w.cluster, last.id)
 	})
+}
+
+// settleCommitted audits a partition that has transactions, up to its last value.
+func (a *audit) settleCommitted(ctx context.Context, c Cluster, last ID) error {
+	final := contents{holder: "the final read"}
+	if err := readCommitted(ctx, c.Addrs, a.ledger, func(r record) bool {
+		final.records = append(final.records, r)
+		id, _ := r.identify(a.name)
+		return id != last
+	}); err != nil {
+		return fmt.Errorf("%s cannot be read as far as %v: %w", a.name, last, err)
+	}
+	return a.settle(ctx, c, final)
 }
 
 // Judge implements Workload. An aborted read is Revived, and a lost commit Lost.

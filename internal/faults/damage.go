@@ -104,6 +104,9 @@ func (s *scene) harm(path string, how harm) bool {
 	return true
 }
 
+// changingPrefix begins the names of the topics that come and go.
+const changingPrefix = "changing"
+
 // awaitRepair returns once every log of a broker is sound again, so that the
 // next damage meets no other.
 func (s *scene) awaitRepair(id int32) {
@@ -113,6 +116,9 @@ func (s *scene) awaitRepair(id int32) {
 	}
 	for _, dir := range dirs {
 		s.await(fmt.Sprintf("broker %d to replace what was damaged", id), func() error {
+			if _, err := os.Stat(dir); err != nil && strings.HasPrefix(filepath.Base(filepath.Dir(dir)), changingPrefix) {
+				return nil // awaitHealth waits for it, unless it was deleted
+			}
 			l, err := log.Open(log.Config{Dir: dir, ReadOnly: true})
 			if err != nil {
 				return err

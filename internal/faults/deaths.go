@@ -70,29 +70,36 @@ func emptyFolder(s *scene) injury {
 	ids := s.pick(2)
 	emptied, absent := ids[0], ids[1]
 	cluster := s.clusterID(emptied)
-	if s.nodes != nil {
-		s.nodes.cutPower(emptied) // which makes faultfs forget the files
-		s.down[emptied] = true
-	}
-	s.kill(emptied)
-	if err := os.RemoveAll(s.dir(emptied)); err != nil {
-		s.t.Fatal(err)
-	}
+	s.removeFolder(emptied)
 	if !s.mixed {
 		s.kill(absent)
 	}
 	s.restart(emptied)
-	return injury{
-		verify: func() {
-			for until := time.Now().Add(time.Second); time.Now().Before(until); time.Sleep(50 * time.Millisecond) {
-				s.expectNoAcknowledgement(acksAll, "with one broker down and one emptied", s.network.others(absent)...)
-			}
-		},
-		heal: s.restarter(absent),
-		healed: func() {
-			if now := s.clusterID(emptied); now != cluster {
-				s.t.Fatalf("broker %d was in cluster %s, and is now in %s", emptied, cluster, now)
-			}
-		},
+	hurt := s.withoutMajority(absent, "with one broker down and one emptied")
+	hurt.healed = func() {
+		if now := s.clusterID(emptied); now != cluster {
+			s.t.Fatalf("broker %d was in cluster %s, and is now in %s", emptied, cluster, now)
+		}
 	}
+	return hurt
+}
+
+// removeFolder kills a broker, and deletes its data.
+func (s *scene) removeFolder(id int32) {
+	if s.nodes != nil {
+		s.blackOut(id) // which makes faultfs forget the files
+	}
+	s.kill(id)
+	if err := os.RemoveAll(s.dir(id)); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// withoutMajority is the injury of a cluster that may acknowledge nothing until absent is back.
+func (s *scene) withoutMajority(absent int32, when string) injury {
+	return injury{heal: s.restarter(absent), verify: func() {
+		for until := time.Now().Add(afterSilence); time.Now().Before(until); time.Sleep(50 * time.Millisecond) {
+			s.expectNoAcknowledgement(acksAll, when, s.network.others(absent)...)
+		}
+	}}
 }

@@ -40,7 +40,8 @@ const (
 	lives layer = iota // starts and stops brokers
 	links
 	clocks
-	load // needs a working cluster to start on, and so comes first
+	load  // needs a working cluster to start on, and so comes first
+	whole // needs a working cluster throughout, and overlaps with nothing
 )
 
 // injury is a fault in progress.
@@ -79,6 +80,11 @@ var allFaults = []fault{
 	{"cut-off file", realProcesses, damage(cutOff), 0, lives},
 	{"flipped bit in cold data", realProcesses, rotColdData, 0, lives},
 	{"emptied folder", anyRig, emptyFolder, 0, lives},
+	{"hot copy put back", anyRig, restoreOne(hotCopy), 0, lives},
+	{"copy put back beside a laggard", anyRig, restoreBesideALaggard, 0, lives},
+	{"second process from a copy", realProcesses, startTwin, 0, load},
+	{"slow links", anyRig, slowLinks, 0, links},
+	{"lossy links", anyRig, lossyLinks, 0, links},
 	{"one full disk", faultyDisks, fillOneDisk, 0, lives},
 	{"all disks full", faultyDisks, fillAllDisks, 0, lives},
 	{"failed syncs on one", faultyDisks, breakSyncs(1, failSync), 0, lives},
@@ -91,7 +97,13 @@ var allFaults = []fault{
 }
 
 // slowFaults are left out of a short run unless it names them.
-var slowFaults = []fault{{"join and decommission", realProcesses, visit, 0, lives}}
+var slowFaults = []fault{
+	{"join and decommission", realProcesses, visit, 0, lives},
+	{"cold copy put back", anyRig, restoreOne(coldCopy), 0, lives},
+	{"copy put back with one down", anyRig, restoreWithOneDown, 0, lives},
+	{"copies put back on two", anyRig, restoreTwo, 0, whole},
+	{"copies put back on all", anyRig, restoreAll, 0, lives},
+}
 
 // possible returns the faults that the scene's rig can have.
 func (s *scene) possible(among []fault) []fault {
@@ -148,7 +160,7 @@ func (s *scene) suffer(faults ...fault) {
 // mix returns f and one more fault that can overlap with it, in the order to inject them.
 func (s *scene) mix(f fault, among []fault) []fault {
 	others := slices.DeleteFunc(s.possible(among), func(other fault) bool {
-		return other.layer == f.layer || other.layer == load || f.layer == load && other.layer == lives
+		return other.layer == f.layer || other.layer == load || other.layer == whole || f.layer == whole || f.layer == load && other.layer == lives
 	})
 	if len(others) == 0 {
 		return []fault{f}

@@ -25,17 +25,20 @@ const brokers = 3
 // workloads have small segments, so that faults meet rolls, cleaning and catch-up by copy.
 func workloads(skew time.Duration) []checker.Workload {
 	return []checker.Workload{
-		&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 3, SegmentBytes: 256 << 10}, Members: 2},
+		&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 2, SegmentBytes: 256 << 10}, Members: 2},
 		&checker.Records{Topic: checker.Topic{Name: "retained", Partitions: 1, SegmentBytes: 32 << 10, Cleaning: checker.Cleaning{RetainBytes: 96 << 10}}},
 		&checker.Records{Topic: checker.Topic{Name: "compacted", Partitions: 1, SegmentBytes: 32 << 10, Cleaning: checker.Cleaning{Compact: true}}},
+		&checker.Records{Topic: checker.Topic{Name: "assigned", Partitions: 2, SegmentBytes: 256 << 10}, Members: 2, BrokerAssigns: true},
+		&checker.Relay{Topic: checker.Topic{Name: "relayed", Partitions: 1, SegmentBytes: 256 << 10}},
+		&checker.Changes{Prefix: changingPrefix},
 		&checker.Transfers{Topic: checker.Topic{Name: "accounts", Partitions: 3, SegmentBytes: 256 << 10}},
 		&checker.Staged{Topic: checker.Topic{Name: "delayed", Partitions: 2, SegmentBytes: 256 << 10}, Skew: skew},
 		&checker.Queues{Topic: checker.Topic{Name: "jobs", Partitions: 2, SegmentBytes: 256 << 10}},
 	}
 }
 
-// TestMix runs rounds, on each rig in turn. A round has a new cluster and its
-// own verdict, which bounds memory and disk however long the run.
+// TestMix runs rounds, on each rig in turn, and every other pair with TLS. A round has
+// a new cluster and its own verdict, which bounds memory and disk however long the run.
 func TestMix(t *testing.T) {
 	only, err := regexp.Compile(*onlyFlag)
 	if err != nil {
@@ -64,6 +67,9 @@ func TestMix(t *testing.T) {
 	for round := seed; !timeIsUp() && (long || round < seed+2) && !t.Failed(); round++ {
 		t.Run(fmt.Sprint("seed=", round), func(t *testing.T) {
 			s := newScene(t, brokers, round, total)
+			if round%4 >= 2 {
+				s.network.useTLS(t)
+			}
 			if round%2 == 0 {
 				s.onNodes()
 			} else {

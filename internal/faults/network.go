@@ -3,8 +3,12 @@
 package faults
 
 import (
+	"crypto/tls"
+	"net"
 	"testing"
 
+	"github.com/raftwood/raftwood/internal/certs"
+	"github.com/raftwood/raftwood/internal/certs/certstest"
 	"github.com/raftwood/raftwood/internal/proctest"
 )
 
@@ -16,6 +20,8 @@ type network struct {
 	listen, raft map[int32]string // where the brokers really are
 	clients      map[int32]*proxy
 	links        map[[2]int32]*proxy // by who dials whom
+	certs        certs.Config        // every broker's; zero without TLS
+	trust        *tls.Config         // a client's; nil without TLS
 }
 
 func newNetwork(t testing.TB, size int) *network {
@@ -26,11 +32,36 @@ func newNetwork(t testing.TB, size int) *network {
 	return n
 }
 
+// useTLS puts TLS on every port, and must come before any broker. Brokers speak it
+// through the proxies between them. For clients, the proxies speak it.
+func (n *network) useTLS(t testing.TB) {
+	set := certstest.New(t)
+	n.certs, n.trust = certs.Config{Cert: set.BrokerCert, Key: set.BrokerKey, CA: set.CA}, set.Trust(t)
+	n.trust.ServerName, n.trust.ClientSessionCache = "127.0.0.1", tls.NewLRUClientSessionCache(0)
+	for _, p := range n.clients {
+		p.secure(n.trust)
+	}
+}
+
+// secured makes a client's connection speak TLS, unless trust is nil.
+func secured(plain net.Conn, trust *tls.Config) net.Conn {
+	if trust == nil {
+		return plain
+	}
+	return abruptTLS{tls.Client(plain, trust)}
+}
+
+// abruptTLS closes as a broken network does, without a word and without waiting.
+type abruptTLS struct{ *tls.Conn }
+
+func (c abruptTLS) Close() error { return c.NetConn().Close() }
+
 // addMachine returns the id of a broker that has its addresses, and is no member yet.
 func (n *network) addMachine(t testing.TB) int32 {
 	id := int32(len(n.machines) + 1)
 	n.listen[id], n.raft[id] = proctest.ReserveAddr(t), proctest.ReserveAddr(t)
 	n.clients[id] = startProxy(t, n.listen[id])
+	n.clients[id].secure(n.trust)
 	for _, other := range n.machines {
 		n.links[[2]int32{id, other}], n.links[[2]int32{other, id}] = startProxy(t, n.raft[other]), startProxy(t, n.raft[id])
 	}

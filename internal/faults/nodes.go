@@ -66,7 +66,7 @@ func (r *nodes) output(id int32) string {
 }
 
 func (r *nodes) launch(id int32) {
-	ports, err := node.Bind(r.network.listen[id], r.network.clients[id].addr(), r.network.raft[id])
+	ports, err := node.Guard{TLS: r.network.certs}.Bind(r.network.listen[id], r.network.clients[id].addr(), r.network.raft[id])
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -42,6 +42,7 @@ func (m *mob) join(id int32, data []byte, times int) net.Conn {
 		m.s.t.Fatalf("connection %d to broker %d: %v", len(m.conns)+1, id, err)
 	}
 	m.conns = append(m.conns, conn)
+	conn = secured(conn, m.s.network.trust)
 	m.senders.Go(func() {
 		for range times {
 			if _, err := conn.Write(data); err != nil {

@@ -31,7 +31,11 @@ func batchOf(value []byte) batch.Batch {
 
 // probe makes one attempt to write through one broker.
 func (s *scene) probe(id, partition int32, acks int16) error {
-	link := checker.NewLink(s.network.clients[id].addr())
+	return probeAt(s.network.clients[id].addr(), partition, acks)
+}
+
+func probeAt(addr string, partition int32, acks int16) error {
+	link := checker.NewLink(addr)
 	defer link.Close()
 	_, err := link.Produce(checker.ProduceRequest(probeTopic.Name, partition, acks, batchOf([]byte("probe"))))
 	return err

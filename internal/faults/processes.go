@@ -56,13 +56,26 @@ type processes struct {
 func newProcesses(t testing.TB, n *network, program proctest.Program) *processes {
 	p := &processes{program.New(t, len(n.ids)), t}
 	for _, id := range n.ids {
-		var peers []string
-		for peer, addr := range n.peers(id) {
-			peers = append(peers, fmt.Sprintf("%d=%s", peer, addr))
-		}
-		p.AddFlags(id, "--listen", n.listen[id], "--advertise", n.clients[id].addr(), "--raft", n.raft[id], "--peers", strings.Join(peers, ","))
+		p.place(n, id)
+		p.AddFlags(id, "--peers", peersFlag(n.peers(id)))
 	}
 	return p
+}
+
+// place gives a broker its addresses and certificates.
+func (p *processes) place(n *network, id int32) {
+	p.AddFlags(id, "--listen", n.listen[id], "--advertise", n.clients[id].addr(), "--raft", n.raft[id])
+	if n.trust != nil {
+		p.AddFlags(id, "--tls-cert", n.certs.Cert, "--tls-key", n.certs.Key, "--tls-ca", n.certs.CA)
+	}
+}
+
+func peersFlag(addrs map[int32]string) string {
+	var peers []string
+	for peer, addr := range addrs {
+		peers = append(peers, fmt.Sprintf("%d=%s", peer, addr))
+	}
+	return strings.Join(peers, ",")
 }
 
 func (p *processes) launch(id int32)                { p.Launch(id) }
@@ -80,7 +93,7 @@ func (p *processes) setClock(id int32, ahead time.Duration) {
 // addMachine makes ready a broker that will join, and has all links to it pass their proxies.
 func (p *processes) addMachine(n *network) int32 {
 	id := n.addMachine(p.t)
-	p.AddFlags(p.Add(), "--listen", n.listen[id], "--advertise", n.clients[id].addr(), "--raft", n.raft[id])
+	p.place(n, p.Add())
 	for _, from := range n.machines {
 		detours := map[string]string{}
 		for _, to := range n.machines {

@@ -3,6 +3,8 @@
 package faults
 
 import (
+	"crypto/tls"
+	"io"
 	"net"
 	"sync"
 	"testing"
@@ -16,6 +18,9 @@ const (
 	back
 )
 
+// packetBytes is the most that a proxy forwards at once.
+const packetBytes = 32 << 10
+
 // proxy forwards loopback connections. Bytes that it holds are delivered on
 // release, as TCP delivers them when a network heals.
 type proxy struct {
@@ -28,6 +33,8 @@ type proxy struct {
 	waiting  [2]int // connections with bytes held
 	refusals int    // reasons to hang up on every caller
 	conns    map[net.Conn]bool
+	impaired impairment
+	trust    *tls.Config // set if the target speaks TLS and callers do not
 }
 
 func startProxy(t testing.TB, target string) *proxy {
@@ -67,6 +74,9 @@ func (p *proxy) serve(caller net.Conn) {
 	if err != nil {
 		return
 	}
+	p.mu.Lock()
+	callee = secured(callee, p.trust)
+	p.mu.Unlock()
 	defer p.drop(callee)
 	if !p.admit(callee) {
 		return
@@ -92,9 +102,14 @@ func (p *proxy) drop(conn net.Conn) {
 // forward also holds back the news that from has hung up.
 func (p *proxy) forward(from, to net.Conn, way direction) {
 	defer p.drop(to)
-	buffer := make([]byte, 32<<10)
+	done := make(chan struct{})
+	defer close(done)
+	buffer, source := make([]byte, packetBytes), io.Reader(from)
 	for {
-		n, readErr := from.Read(buffer)
+		if source == from && p.impairment() != (impairment{}) {
+			source = newDelayLine(from, p.impairment, done)
+		}
+		n, readErr := source.Read(buffer)
 		if !p.await(way, to, n > 0) {
 			return
 		}
@@ -130,6 +145,21 @@ func (p *proxy) hold(way direction) (release func()) {
 	p.change(func() { p.held[way] = true })
 	return func() { p.change(func() { p.held[way] = false }) }
 }
+
+// impair makes the link slow or lossy, in both directions.
+func (p *proxy) impair(i impairment) (release func()) {
+	p.change(func() { p.impaired = i })
+	return func() { p.change(func() { p.impaired = impairment{} }) }
+}
+
+func (p *proxy) impairment() impairment {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.impaired
+}
+
+// secure has the proxy speak TLS to its target, unless trust is nil.
+func (p *proxy) secure(trust *tls.Config) { p.change(func() { p.trust = trust }) }
 
 // holding returns how many connections have bytes held.
 func (p *proxy) holding(way direction) int {

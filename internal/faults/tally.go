@@ -20,6 +20,7 @@ type tally struct {
 	faults         int
 	kinds          map[string]*kindTally
 	clockElections int
+	twinElections  int
 	peakMemory     int64
 
 	mu    sync.Mutex // power cuts are counted on the brokers' goroutines
@@ -85,6 +86,9 @@ func (t *tally) missedGoals() (missed []string) {
 	if t.clockElections > 0 {
 		missed = append(missed, fmt.Sprintf("%d elections followed clock jumps", t.clockElections))
 	}
+	if t.twinElections > 0 {
+		missed = append(missed, fmt.Sprintf("%d elections came while a second process ran under a broker's id", t.twinElections))
+	}
 	return missed
 }
 
@@ -107,7 +111,7 @@ func (t *tally) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	fmt.Fprintf(&out, "power cuts by operation: %v\n", t.cuts)
-	fmt.Fprintf(&out, "elections after clock jumps: %d; a broker's peak memory under a crowd: %d MiB\n", t.clockElections, t.peakMemory>>20)
+	fmt.Fprintf(&out, "elections after clock jumps: %d; beside a second process: %d; a broker's peak memory under a crowd: %d MiB\n", t.clockElections, t.twinElections, t.peakMemory>>20)
 	fmt.Fprintf(&out, "%d faults; %v", t.faults, t.verdict)
 	return out.String()
 }

@@ -97,16 +97,20 @@ func (c *Cluster) Exited(id int32) bool { return c.nodes[id-1].run.ended() }
 // AddFlags gives a broker's later runs more flags. One with a value replaces an earlier
 // one of its name.
 func (c *Cluster) AddFlags(id int32, flags ...string) {
-	nd := c.nodes[id-1]
+	c.nodes[id-1].args = withFlags(c.nodes[id-1].args, flags)
+}
+
+func withFlags(args, flags []string) []string {
 	for i := 0; i < len(flags); i++ {
-		at := slices.Index(nd.args, flags[i])
+		at := slices.Index(args, flags[i])
 		if at >= 0 && strings.HasPrefix(flags[i], "--") && i+1 < len(flags) && !strings.HasPrefix(flags[i+1], "--") {
 			i++
-			nd.args[at+1] = flags[i]
+			args[at+1] = flags[i]
 		} else {
-			nd.args = append(nd.args, flags[i])
+			args = append(args, flags[i])
 		}
 	}
+	return args
 }
 
 // IDs lists the brokers, running or not.

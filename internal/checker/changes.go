@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +16,7 @@ import (
 
 const (
 	changePause = 250 * time.Millisecond
-	// One topic in keptOneIn is never deleted.
+	// One topic in keptOneIn is never deleted, the first among them.
 	keptOneIn = 8
 	// namesResting is how many deleted topics' names wait before the oldest is used again.
 	namesResting = 2
@@ -31,6 +30,7 @@ type Changes struct {
 
 	cluster Cluster
 	topics  []*changingTopic // the last of each name
+	created int
 	current *changingTopic
 	resting []*changingTopic
 	retired Verdict // on the topics whose names were used again
@@ -55,7 +55,8 @@ func (w *Changes) Run(ctx context.Context) {
 }
 
 func (w *Changes) next() *changingTopic {
-	t := &changingTopic{addrs: w.cluster.Addrs, name: fmt.Sprint(w.Prefix, len(w.topics)), kept: rand.IntN(keptOneIn) == 0}
+	t := &changingTopic{addrs: w.cluster.Addrs, name: fmt.Sprint(w.Prefix, len(w.topics)), kept: w.created%keptOneIn == 0}
+	w.created++
 	if len(w.resting) <= namesResting {
 		w.topics = append(w.topics, t)
 		return t

@@ -201,6 +201,70 @@ func TestVerdictsOnDelays(t *testing.T) {
 	}
 }
 
+func TestVerdictsOnRelays(t *testing.T) {
+	for name, test := range map[string]struct {
+		output []int
+		want   []Kind
+	}{
+		"exactly once":                  {[]int{0, 1, 2}, nil},
+		"an offset without its records": {[]int{0, 2}, []Kind{Skipped}},
+		"records without their offset":  {[]int{0, 1, 1, 2}, []Kind{Duplicated}},
+		"out of order":                  {[]int{0, 2, 1}, []Kind{Reordered}},
+		"never in the input":            {[]int{0, 1, 2, 3}, []Kind{Garbled}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in, out := newLedger("in", 0, Cleaning{}), newLedger("out", 0, Cleaning{})
+			in.finish(in.begin(in.addWriter(false), 3), Acknowledged, 0)
+			out.unordered = true
+			out.mirror(in)
+			l := &lane{in: &audit{ledger: in, final: new(holding(in, 0, 0, 1, 2))}, out: &audit{ledger: out, final: new(holding(out, 0, test.output...))}}
+			expect(t, (&Relay{lanes: []*lane{l}}).Judge(), test.want...)
+		})
+	}
+}
+
+func TestVerdictsOnTopicChanges(t *testing.T) {
+	changed := topicView{partitions: grownPartitions, setting: changedValue, folders: grownPartitions}
+	for name, test := range map[string]struct {
+		deleted bool
+		view    topicView
+		want    []Kind
+	}{
+		"as changed":            {false, changed, nil},
+		"never created":         {false, topicView{}, []Kind{Lost}},
+		"not grown":             {false, topicView{partitions: 1, setting: changedValue}, []Kind{Lost}},
+		"with its old setting":  {false, topicView{partitions: grownPartitions, setting: "1"}, []Kind{Lost}},
+		"deleted":               {true, topicView{}, nil},
+		"deleted, and listed":   {true, changed, []Kind{Revived}},
+		"deleted, with folders": {true, topicView{folders: 1}, []Kind{Revived}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expect(t, (&changingTopic{deleted: test.deleted}).judgeView(1, test.view), test.want...)
+		})
+	}
+}
+
+func TestADeletedTopicsRecordShowsUnderItsName(t *testing.T) {
+	w := &Changes{Prefix: "t"}
+	for range namesResting + 1 {
+		old := w.next()
+		old.addPartition()
+		l := old.audits[0].ledger
+		l.finish(l.begin(l.addWriter(false), 1), Acknowledged, 0)
+		w.resting = append(w.resting, old)
+	}
+	old := w.resting[0].audits[0].ledger
+	again := w.next()
+	again.addPartition()
+	a := again.audits[0]
+	a.begin(a.addWriter(false), 1)
+	if a.name != old.name {
+		t.Fatalf("%s came in place of %s", a.name, old.name)
+	}
+	a.final = new(holding(old, 0, 0))
+	expect(t, w.Judge(), Garbled)
+}
+
 func TestVerdictsOnTransfers(t *testing.T) {
 	for name, test := range map[string]struct {
 		outcome Outcome

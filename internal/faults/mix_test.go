@@ -25,15 +25,21 @@ const brokers = 3
 // workloads have small segments, so that faults meet rolls, cleaning and catch-up by copy.
 func workloads(skew time.Duration) []checker.Workload {
 	return []checker.Workload{
-		&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 2, SegmentBytes: 256 << 10}, Members: 2},
+		&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 3, SegmentBytes: 256 << 10}, Members: 2},
 		&checker.Records{Topic: checker.Topic{Name: "retained", Partitions: 1, SegmentBytes: 32 << 10, Cleaning: checker.Cleaning{RetainBytes: 96 << 10}}},
 		&checker.Records{Topic: checker.Topic{Name: "compacted", Partitions: 1, SegmentBytes: 32 << 10, Cleaning: checker.Cleaning{Compact: true}}},
-		&checker.Records{Topic: checker.Topic{Name: "assigned", Partitions: 2, SegmentBytes: 256 << 10}, Members: 2, BrokerAssigns: true},
-		&checker.Relay{Topic: checker.Topic{Name: "relayed", Partitions: 1, SegmentBytes: 256 << 10}},
-		&checker.Changes{Prefix: changingPrefix},
 		&checker.Transfers{Topic: checker.Topic{Name: "accounts", Partitions: 3, SegmentBytes: 256 << 10}},
 		&checker.Staged{Topic: checker.Topic{Name: "delayed", Partitions: 2, SegmentBytes: 256 << 10}, Skew: skew},
 		&checker.Queues{Topic: checker.Topic{Name: "jobs", Partitions: 2, SegmentBytes: 256 << 10}},
+	}
+}
+
+// furtherWorkloads run in TestMix alone.
+func furtherWorkloads() []checker.Workload {
+	return []checker.Workload{
+		&checker.Records{Topic: checker.Topic{Name: "assigned", Partitions: 2, SegmentBytes: 256 << 10}, Members: 2, BrokerAssigns: true},
+		&checker.Relay{Topic: checker.Topic{Name: "relayed", Partitions: 1, SegmentBytes: 256 << 10}},
+		&checker.Changes{Prefix: changingPrefix},
 	}
 }
 
@@ -103,7 +109,7 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 	if slices.ContainsFunc(deck, func(f fault) bool { return f.layer == clocks }) {
 		skew = maxJump
 	}
-	s.begin(workloads(skew)...)
+	s.begin(append(workloads(skew), furtherWorkloads()...)...)
 	for _, f := range deck {
 		switch {
 		case timeIsUp():

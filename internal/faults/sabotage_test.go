@@ -4,6 +4,8 @@ package faults
 
 import (
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -94,4 +96,33 @@ func TestCheckerCatchesASkippedDuplicateCheck(t *testing.T) {
 		s.suffer(fault{name: "lost replies", inject: loseReplies})
 	}
 	expectCaught(t, s, checker.Duplicated)
+}
+
+// One build has three flaws, each of which only one workload can meet.
+func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
+	const admitted = "	if err := t.checkOffsetRoom(record, t.shard.store.Fits); err != nil {\n"
+	program, err := proctest.Build(
+		// An aborted transaction commits its offsets.
+		proctest.Edit{Path: "internal/group/store/staged.go", Old: "if last < 0 || !r.Commit {", New: "if last < 0 {"},
+		// A commit by a member of the consumer protocol is now and then acknowledged and dropped.
+		proctest.Edit{Path: "internal/group/commit.go", Old: admitted,
+			New: "	if t.kind(group) == managed.Consumer && time.Now().UnixMilli()%2 == 0 {\n return nil, nil\n}\n" + admitted},
+		// A change of settings is checked and not made.
+		proctest.Edit{Path: "internal/api/adminapi/incremental_alter_configs.go", Old: "b.submit(ctx, items, 0, req.ValidateOnly)", New: "b.submit(ctx, items, 0, true)"},
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := newScene(t, brokers, 1, newTally()).onProcesses(program)
+	s.begin(furtherWorkloads()...)
+	for range 100 {
+		s.awaitWrites(s.network.ids...)
+		checker.Pause(t.Context(), probePause)
+	}
+	verdict := s.end(10 * time.Second)
+	for topic, kind := range map[string]checker.Kind{"relayed": checker.Skipped, "assigned": checker.Rewound, changingPrefix: checker.Lost} {
+		if !slices.ContainsFunc(verdict.Anomalies, func(a checker.Anomaly) bool { return a.Kind == kind && strings.HasPrefix(a.Detail, topic) }) {
+			t.Errorf("want %q in %s, got %v", kind, topic, verdict)
+		}
+	}
 }

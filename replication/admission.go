@@ -39,14 +39,29 @@ type comparison struct {
 	Offset int64
 }
 
-// admitLeader returns nil once this run of the replica may follow the leader of a term.
+// admission is a leader whose log has been compared. A broker that is rolled back can lead
+// the same term twice, but not over the same connections.
+type admission struct {
+	leader        int32
+	term          uint64
+	introductions uint64
+}
+
+func (r *replica) hasAdmitted(a admission) bool {
+	last := r.admitted.Load()
+	return last != nil && *last == a
+}
+
+// admitLeader returns nil once this run of the replica may take entries or a copy from the
+// leader of a term.
 func (r *replica) admitLeader(leader int32, term uint64) error {
-	if r.admittedTerm.Load() == term || term < r.ballot.term() || r.host.FeatureLevel() < formats.Level2 {
+	a := admission{leader, term, r.host.mesh.Introductions(leader)}
+	if r.hasAdmitted(a) || term < r.ballot.term() || r.host.FeatureLevel() < formats.Level2 {
 		return nil
 	}
 	r.admitting.Lock()
 	defer r.admitting.Unlock()
-	if r.admittedTerm.Load() == term {
+	if r.hasAdmitted(a) {
 		return nil
 	}
 	committed := r.committedIndex()
@@ -59,13 +74,27 @@ func (r *replica) admitLeader(leader int32, term uint64) error {
 		r.fail(err)
 		return err
 	}
-	r.admittedTerm.Store(term)
+	r.admitted.Store(new(a))
 	return nil
+}
+
+// admitCopy must precede each call of a copy. A replica that has failed takes none, since it
+// may be about to be set aside.
+func (g *Group) admitCopy(leader int32, term uint64) error {
+	r := g.replica.Load()
+	if r == nil {
+		return nil
+	}
+	if !r.enter() {
+		return errAbsent
+	}
+	defer r.users.Done()
+	return r.admitLeader(leader, term)
 }
 
 func (r *replica) compareWith(node int32, request comparisonRequest, end tip) (found comparison, err error) {
 	request.Group, request.End, request.Terms = r.cfg.ID, end.index, uint32(len(end.terms))
-	ctx, cancel := context.WithTimeout(r.ctx, controlTimeout)
+	ctx, cancel := context.WithTimeout(r.ctx, r.host.controlTimeout())
 	defer cancel()
 	reply, err := r.host.callOn(ctx, mesh.Control, node, comparisonService, pack(pack(nil, &request), end.terms))
 	if err == nil {

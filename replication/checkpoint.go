@@ -61,7 +61,11 @@ func writeCheckpoint(fs vfs.FS, dir string, c checkpoint) error {
 }
 
 func readCheckpoint(fs vfs.FS, dir string) (checkpoint, error) {
-	sealed, err := vfs.ReadFile(fs, filepath.Join(dir, checkpointFile))
+	return readCheckpointFile(fs, filepath.Join(dir, checkpointFile))
+}
+
+func readCheckpointFile(fs vfs.FS, path string) (checkpoint, error) {
+	sealed, err := vfs.ReadFile(fs, path)
 	if err != nil {
 		return checkpoint{}, err
 	}
@@ -126,9 +130,11 @@ func (r *replica) saveThrough(index uint64) error {
 		r.failIfFatal(err)
 		return err
 	}
+	keepReplaced := r.planEarlier()
 	if err := writeCheckpoint(r.host.cfg.FS, r.dir, c); err != nil {
 		return err
 	}
+	keepReplaced()
 	r.savedIndex = c.index
 	r.savedBytes.Store(int64(len(c.state)))
 	r.unsavedWeight.Add(-weight)

@@ -26,6 +26,9 @@ type incomingCopy struct {
 func (g *Group) serveCopy(from int32, env envelope, m mesh.Message) (standing, error) {
 	var header copyHeader
 	rest, err := unpack(m.Head, &header)
+	if err == nil {
+		err = g.admitCopy(from, env.Term)
+	}
 	if err != nil {
 		return standing{}, err
 	}

@@ -96,3 +96,17 @@ func IsMutual(h *Host, node int32) bool { return h.mesh.Mutual(node) }
 
 // Campaign has a replica stand for election without a canvass.
 func Campaign(g *Group) { g.replica.Load().campaign(g.ballot.term(), false, false) }
+
+// ForgetGenerations keeps a host from telling any peer that its folder has gone back.
+func ForgetGenerations(h *Host) { h.history.peers.Clear() }
+
+// HearOfGeneration has a peer say that it has seen another process under the host's id.
+func HearOfGeneration(h *Host, peer int32, number uint64) error {
+	return h.hearGenerations(peer, pack(nil, &generations{Yours: generation{Number: number, Process: h.mesh.Process() + 1}}))
+}
+
+// Checkpoint stores one of all that a replica has applied.
+func Checkpoint(g *Group) error {
+	r := g.replica.Load()
+	return r.saveThrough(r.appliedIndex.Load())
+}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -74,9 +75,12 @@ type folderHistory struct {
 	mu     sync.Mutex // held while the record is stored
 	record provenance
 	// found is the generation at the start. A peer that has heard of a later one from
-	// another process shows a restore, unless that is known or the folder is new.
+	// another process shows a restore, unless that is known or the folder is new. If the
+	// peer has been met before, that process has stood in for this one meanwhile.
 	found     uint64
 	accounted bool
+	met       sync.Map // the nodes that this process has heard
+	listed    bool     // Reconciled has been called
 
 	own   atomic.Uint64 // the stored generation
 	peers sync.Map      // node to generation
@@ -127,25 +131,39 @@ func (h *Host) noteRestore(hot bool, evidence string) error {
 		f.record.LastHot = f.record.Restores
 	}
 	h.votes.restores.Store(new(f.record.restoreCounts))
+	var running []*replica
 	for _, g := range h.listGroups(nil) {
 		if r := g.replica.Load(); r != nil {
-			r.fail(errors.New("the data folder was put back"))
+			r.fail(errPutBack)
+			running = append(running, r)
 		}
 	}
 	if err := h.renew(false); err != nil {
 		return fmt.Errorf("cannot record that the data folder %s is a copy: %w", h.cfg.Dir, err)
 	}
 	f.accounted = true
+	// A ballot that is not stored would pass for a clean one afterwards.
+	if f.listed && !slices.ContainsFunc(running, func(r *replica) bool { return r.ballot.flush() != nil }) {
+		_ = h.reconcile() // new groups then begin unclean, which is safe
+	}
 	return nil
 }
+
+var errPutBack = errors.New("the data folder was put back")
 
 // Reconciled tells the host that every group which this broker should hold has been
 // opened, by an up-to-date list. Until then, after a restore, a group that is founded here
 // is taken for one that the folder has forgotten.
 func (h *Host) Reconciled() error {
+	h.history.mu.Lock()
+	defer h.history.mu.Unlock()
+	h.history.listed = true
+	return h.reconcile()
+}
+
+// reconcile needs history.mu.
+func (h *Host) reconcile() error {
 	f := &h.history
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	if f.record.Reconciled == f.record.Restores {
 		return nil
 	}
@@ -265,22 +283,31 @@ func (h *Host) hearGenerations(node int32, data []byte) error {
 	if remembered, _ := f.peers.LoadOrStore(node, generation{}); theirs.Mine.Number > remembered.(generation).Number {
 		f.peers.CompareAndSwap(node, remembered, theirs.Mine)
 	}
-	if theirs.Yours.Process == h.mesh.Process() {
-		return nil
+	if theirs.Yours.Process != h.mesh.Process() {
+		if err := h.hearOfAnother(node, theirs.Yours.Number); err != nil {
+			return err
+		}
 	}
+	f.met.Store(node, true)
+	return nil
+}
+
+// hearOfAnother takes the generation that a peer has seen from another process with this id.
+func (h *Host) hearOfAnother(node int32, seen uint64) error {
+	f := &h.history
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if theirs.Yours.Number <= f.found {
+	if seen <= f.found {
 		return nil
 	}
-	f.record.Generation = max(f.record.Generation, theirs.Yours.Number+generationLeap)
+	f.record.Generation = max(f.record.Generation, seen+generationLeap)
 	f.noteChange()
-	if !f.accounted {
-		evidence := fmt.Sprintf("it is at generation %d, and broker %d has seen generation %d", f.found, node, theirs.Yours.Number)
+	if _, met := f.met.Load(node); met || !f.accounted {
+		evidence := fmt.Sprintf("it is at generation %d, and broker %d has seen generation %d", f.found, node, seen)
 		if err := h.noteRestore(true, evidence); err != nil {
 			return err
 		}
 	}
-	f.found = theirs.Yours.Number
+	f.found = seen
 	return nil
 }

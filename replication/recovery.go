@@ -76,6 +76,12 @@ func (g *Group) load() (*store, checkpoint, error) {
 	if err != nil {
 		return nil, c, err
 	}
+	if g.ballot.doubt() == hotCopy {
+		if c, err = g.fitCheckpoint(c, entries.Bounds()); err != nil {
+			_ = entries.Close()
+			return nil, c, err
+		}
+	}
 	s, err := openStore(entries, c.tip)
 	if err != nil {
 		_ = entries.Close()
@@ -121,6 +127,9 @@ func (g *Group) run(s *store, c checkpoint) error {
 	g.blank.Store(false)
 	g.offline.Store(false)
 	g.replica.Store(r)
+	if r.restores != g.host.votes.restoreCounts().Restores {
+		r.fail(errPutBack) // it would never count as clean
+	}
 	return nil
 }
 

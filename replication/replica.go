@@ -48,9 +48,9 @@ type replica struct {
 	proposedRoster  atomic.Pointer[roster] // for the change that Raft was last asked for
 	committedRoster atomic.Pointer[roster] // the last one applied
 
-	admitting      sync.Mutex    // held while a leader is admitted
-	admittedTerm   atomic.Uint64 // that of the last one
-	recordedCommit atomic.Uint64 // see commitRecord
+	admitting      sync.Mutex                // held while a leader is admitted
+	admitted       atomic.Pointer[admission] // the last one
+	recordedCommit atomic.Uint64             // see commitRecord
 
 	receiving sync.Mutex  // held while a leader's append is served
 	received  []log.Entry // that append's entries
@@ -61,9 +61,10 @@ type replica struct {
 	appliedIndex  atomic.Uint64
 	unsavedWeight atomic.Int64
 
-	saving     sync.Mutex // held while a checkpoint is stored
-	savedIndex uint64
-	savedBytes atomic.Int64
+	saving       sync.Mutex // held while a checkpoint is stored
+	savedIndex   uint64
+	earlierIndex uint64 // of the earlier checkpoint; 0 until that has been read
+	savedBytes   atomic.Int64
 
 	rewriting sync.RWMutex // held by a rewrite, and for reading by copies being sent
 	copyToken uint64       // changes with each rewrite

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -243,11 +244,7 @@ func TestARollbackThatNobodySawDiscardsNothingSilently(t *testing.T) {
 			})
 			before := slices.Clone(c.written)
 			c.restart(2)
-			var diverged []replication.Diverged
-			wait.For(t, "the replica to be set aside", func() bool {
-				diverged, _ = c.Host(2).Diverged()
-				return len(diverged) > 0
-			})
+			diverged := c.awaitDiverged(2)
 			if d := diverged[0]; len(diverged) != 1 || d.Name != "list" || d.From != 10 || d.To != 70 {
 				t.Errorf("got %+v, want offsets 10 up to 70", diverged)
 			}
@@ -269,6 +266,140 @@ func TestARollbackThatNobodySawDiscardsNothingSilently(t *testing.T) {
 			}
 		})
 	}
+}
+
+func (c restorable) awaitDiverged(id int32) (diverged []replication.Diverged) {
+	c.t.Helper()
+	wait.For(c.t, "the replica to be set aside", func() bool {
+		caughtUp := len(c.machines[id].applied()) >= len(c.written)
+		if diverged, _ = c.Host(id).Diverged(); caughtUp && len(diverged) == 0 {
+			c.t.Fatalf("host %d has caught up, and set nothing aside", id)
+		}
+		return len(diverged) > 0
+	})
+	return diverged
+}
+
+func TestACopyReplacesNoCommittedEntrySilently(t *testing.T) {
+	c := startRestorable(t, 3, onSnapshots)
+	c.rollBackUnseen(func() {
+		for range 3 {
+			c.leader(1, 2)
+			c.restart(1, 2)
+		}
+	})
+	for range 6 { // or host 2's term would cause an election, and so an append
+		c.restart(1, 3)
+		c.leader(1, 3)
+	}
+	c.padding = 16 << 10
+	c.write(20, 1, 3)
+	c.converge(1, 3)
+	for _, id := range []int32{1, 3} {
+		wait.For(t, "the head to be dropped", func() bool {
+			return c.groups[id].DropHead(math.MaxUint64) == nil && c.groups[id].Log().Bounds().FirstOffset > 90
+		})
+	}
+	c.Isolate(2)
+	c.Restart(2)
+	replication.ForgetGenerations(c.Host(2))
+	c.Heal()
+	wait.For(t, "host 2 to hear of the leader", func() bool { _, claimed := c.Host(2).Leader(groupID); return claimed })
+	c.open(2)
+	if d := c.awaitDiverged(2)[0]; d.From != 10 || d.To != 70 {
+		t.Errorf("got %+v, want offsets 10 up to 70", d)
+	}
+}
+
+func TestAFollowerThatRanOnComparesWithALeaderThatRepeatsItsTerm(t *testing.T) {
+	c := startRestorable(t, 3, onSnapshots)
+	c.stop(3, 1)
+	restore := c.backUp(1)
+	c.restart(1)
+	c.awaitLeader(1)
+	c.write(60, 1, 2)
+	c.converge(1, 2)
+	c.Isolate(2)
+	restore()
+	c.restart(1, 3)
+	c.written = c.written[:10]
+	c.write(80, 1, 3)
+	replication.ForgetGenerations(c.Host(2))
+	c.Heal()
+	if d := c.awaitDiverged(2)[0]; d.From != 10 || d.To != 70 {
+		t.Errorf("got %+v, want offsets 10 up to 70", d)
+	}
+}
+
+func TestACopyWhoseCheckpointsCameAfterItsLogs(t *testing.T) {
+	c := startRestorable(t, 3)
+	checkpoint := func() {
+		c.padding = 16 << 10
+		c.write(10)
+		c.converge()
+		for _, g := range c.groups {
+			if err := replication.Checkpoint(g); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	checkpoint()
+	for _, g := range c.groups {
+		wait.For(t, "the head to be dropped", func() bool { return g.DropHead(15) == nil && g.Log().Bounds().FirstOffset > 0 })
+	}
+	checkpoint()
+	restore, kept := c.backUp(c.IDs()...), slices.Clone(c.written)
+	checkpoint()
+	checkpoint()
+	late := map[string][]byte{}
+	for _, id := range c.IDs() {
+		paths, _ := filepath.Glob(filepath.Join(c.dir(id), "checkpoint*"))
+		for _, path := range paths {
+			late[path], _ = os.ReadFile(path)
+		}
+	}
+	restore()
+	for path, data := range late {
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c.restart(c.IDs()...)
+	for id, g := range c.groups {
+		if replication.IsBlank(g) {
+			t.Fatalf("host %d has set its replica aside", id)
+		}
+	}
+	c.written = append(kept, gapValue)
+	c.write(5)
+	c.converge()
+}
+
+func TestAGroupThatIsCreatedAfterARestoreWasFoundIsClean(t *testing.T) {
+	t.Parallel()
+	c := restorable{cachingCluster{cluster: newCluster(t, 2, replication.RecordLog)}}
+	c.Restart(1)
+	if err := errors.Join(c.Host(1).Reconciled(), replication.HearOfGeneration(c.Host(1), 2, 5000)); err != nil {
+		t.Fatal(err)
+	}
+	if c.cluster.open(1); replication.IsUnclean(c.groups[1]) {
+		t.Error("it is taken for one that the folder has forgotten")
+	}
+}
+
+func TestAnOriginalLearnsThatItsCopyHasStoodInForIt(t *testing.T) {
+	c := startRestorable(t, 3)
+	c.Isolate(3)
+	if err := replication.HearOfGeneration(c.Host(3), 1, 5000); err != nil {
+		t.Fatal(err)
+	}
+	if !replication.IsUnclean(c.groups[3]) {
+		t.Fatal("its replica counts, though it may lack what the copy acknowledged")
+	}
+	c.Heal()
+	c.write(5, 1, 2)
+	c.converge()
+	c.awaitClean()
 }
 
 func TestASecondProcessUnderALiveIDIsRefusedAndDisturbsNothing(t *testing.T) {
@@ -311,4 +442,45 @@ func TestASecondProcessUnderALiveIDIsRefusedAndDisturbsNothing(t *testing.T) {
 	if now := c.Host(1).Elections(); now != elections || c.Host(1).Members().Addrs[2] == twin.Advertise {
 		t.Errorf("%d elections, and the addresses %v", now-elections, c.Host(1).Members().Addrs)
 	}
+}
+
+func TestAnOriginalOutlastsACopyThatARestartedPeerMetFirst(t *testing.T) {
+	var configs sync.Map
+	c := startRestorable(t, 3, func(cfg *replication.Config) { configs.Store(cfg.ID, *cfg) })
+	stored, _ := configs.Load(int32(2))
+	twin := stored.(replication.Config)
+	twin.Dir = t.TempDir()
+	err := os.CopyFS(twin.Dir, os.DirFS(c.Dir(2)))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		t.Fatal(err)
+	}
+	if twin.Listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		t.Fatal(err)
+	}
+	third, _ := configs.Load(int32(3))
+	c.Cut(1, 2)
+	c.Restart(1)
+	twin.Dial = func(ctx context.Context, node int32, addr string) (net.Conn, error) {
+		if node == 3 {
+			return nil, errors.New("no route")
+		}
+		return third.(replication.Config).Dial(ctx, node, addr)
+	}
+	host, err := replication.Start(t.Context(), twin)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer host.Close()
+	wait.For(t, "host 1 to take the copy for host 2", func() bool { return host.Alive(1) })
+	c.Heal()
+	select {
+	case err := <-c.Host(2).Failed():
+		t.Fatal(err)
+	case <-time.After(6 * time.Second):
+	}
+	if c.Host(2).Alive(1) {
+		t.Fatal("host 1 did not refuse the original")
+	}
+	_ = host.Close()
+	wait.For(t, "host 1 to take the original again", func() bool { return c.Host(2).Alive(1) })
 }

@@ -31,7 +31,7 @@ type store struct {
 // to light before Raft starts.
 func openStore(entries entryLog, from tip) (*store, error) {
 	bounds := entries.Bounds()
-	if max(bounds.FirstIndex, bounds.IntactIndex) > from.index+1 || bounds.NextIndex <= from.index {
+	if !replaysFrom(bounds, from.index) {
 		return nil, fmt.Errorf("the log holds entries %d to %d, and its checkpoint is at %d: %w",
 			bounds.FirstIndex, bounds.NextIndex-1, from.index, log.ErrDamaged)
 	}

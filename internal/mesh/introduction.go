@@ -34,10 +34,29 @@ type introduction struct {
 // Process returns the number that tells this process from another with its id.
 func (m *Mesh) Process() uint64 { return m.process }
 
+// Introductions counts the connections that a peer has opened. It rises before any call
+// passes on a new one.
+func (m *Mesh) Introductions(node int32) uint64 {
+	if l := m.link(node); l != nil {
+		return l.introductions.Load()
+	}
+	return 0
+}
+
 // IsDuplicate reports whether a peer is alive as another process than this one.
 func (m *Mesh) IsDuplicate(node int32, process uint64) bool {
 	l := m.link(node)
 	return l != nil && m.Alive(node) && l.boundProcess() != process
+}
+
+// anyAlive reports whether some peer takes this process for its broker.
+func (m *Mesh) anyAlive() bool {
+	for node := range *m.links.Load() {
+		if m.session(node) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *Mesh) introductionTo(node int32, duplicate bool) []byte {
@@ -113,6 +132,9 @@ func (l *link) answerIntroduction(ctx context.Context, in *frameReader, size int
 	defer f.release()
 	if err = l.accept(f.Body); err != nil && err != errDuplicate {
 		return false, err
+	}
+	if err == nil {
+		l.introductions.Add(1)
 	}
 	return true, errors.Join(err, out.write(ctx, f.id, kindReply, l.mesh.introductionTo(l.node, err != nil), nil))
 }

@@ -47,6 +47,8 @@ type link struct {
 	process uint64       // the peer's, or 0 if it makes no introduction
 	pinged  atomic.Int64 // when the peer last pinged, since origin; 0 once that connection has ended
 
+	introductions atomic.Uint64 // accepted from the peer
+
 	// These end the peer's connection on each lane, and the one that has made no call yet.
 	inbound, arriving [lanes]atomic.Pointer[context.CancelFunc]
 	serving           [lanes]*semaphore.Weighted
@@ -66,15 +68,17 @@ func (l *link) maintain() {
 	m := l.mesh
 	pause, logged := minRedial, ""
 	var displacedSince time.Time
+	everUp := false
 	for {
 		wasUp, err := l.run()
 		if l.ctx.Err() != nil {
 			return
 		}
 		if wasUp {
-			pause, logged = minRedial, ""
+			pause, logged, everUp = minRedial, "", true
 		}
-		if err != errDisplaced {
+		// A peer that restarts may meet a copy first. The copy is then the one to go.
+		if err != errDisplaced || everUp && m.anyAlive() {
 			displacedSince = time.Time{}
 		} else if displacedSince.IsZero() {
 			displacedSince = time.Now()

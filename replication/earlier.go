@@ -1,0 +1,61 @@
+package replication
+
+import (
+	"path/filepath"
+
+	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/log"
+)
+
+// A backup may take a replica's checkpoint long after its log, which then ends before the
+// checkpoint does. So a record log also keeps an earlier checkpoint, for as long as the log
+// can be replayed from that one.
+
+const earlierFile = "checkpoint.earlier"
+
+// replaysFrom reports whether a log holds every entry that follows an index.
+func replaysFrom(b log.Bounds, index uint64) bool {
+	return max(b.FirstIndex, b.IntactIndex) <= index+1 && index < b.NextIndex
+}
+
+// planEarlier comes before the checkpoint is replaced, and keep after that. They need r.saving.
+// Only backups need the earlier checkpoint, so a failure waits for the next try.
+func (r *replica) planEarlier() (keep func()) {
+	fs, path := r.host.cfg.FS, filepath.Join(r.dir, earlierFile)
+	if r.cfg.Storage != RecordLog || r.host.space.full.Load() {
+		return func() {}
+	}
+	if r.earlierIndex == 0 {
+		if c, err := readCheckpointFile(fs, path); err == nil {
+			r.earlierIndex = c.index
+		}
+	}
+	if r.earlierIndex != 0 && replaysFrom(r.store.Bounds(), r.earlierIndex) {
+		return func() {}
+	}
+	replaced, err := readCheckpoint(fs, r.dir)
+	return func() {
+		if err == nil && vfs.WriteFile(fs, path, replaced.encode()) == nil {
+			r.earlierIndex = replaced.index
+		}
+	}
+}
+
+// fitCheckpoint returns the checkpoint from which the log of a hot copy is replayed.
+func (g *Group) fitCheckpoint(c checkpoint, b log.Bounds) (checkpoint, error) {
+	fs, path := g.host.cfg.FS, filepath.Join(g.dir, earlierFile)
+	earlier, err := readCheckpointFile(fs, path)
+	switch {
+	case err != nil:
+		return c, nil
+	case earlier.index >= b.NextIndex:
+		// Other entries will take those indexes.
+		if err := fs.RemoveAll(path); err != nil {
+			return c, err
+		}
+		return c, fs.SyncDir(g.dir)
+	case replaysFrom(b, c.index) || !replaysFrom(b, earlier.index):
+		return c, nil
+	}
+	return earlier, writeCheckpoint(fs, g.dir, earlier)
+}

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -24,7 +25,8 @@ const (
 //
 // Each Index and Offset must be at least the next one. A gap raises IntactIndex.
 //
-// An Append that starts a new segment first syncs the old one.
+// An Append that starts a new segment first syncs the old one. One also syncs while too
+// many of the cache's logs have unsynced entries.
 func (l *Log) Append(entries []Entry) error { return l.append(entries, false) }
 
 // AppendRewritten is Append for entries that may not be as they were first
@@ -54,27 +56,45 @@ func (l *Log) append(entries []Entry, rewritten bool) error {
 		}
 	}
 
+	_ = l.cache.appending.Acquire(context.Background(), 1) // only the context could fail it
+	defer l.cache.appending.Release(1)
 	position := s.End.Position
-	h, err := l.openData(s, position)
+	h, err := l.openData(s)
 	if err != nil {
 		return err
 	}
+	defer func() { l.cache.files.release(h) }()
 	l.reserve(h.file, position, position+size, min(logBytes/8, maxReserve, limits.SegmentBytes-position-size))
 	if err := writeEntries(h.file, entries, rewritten, l.seed(s.ID), position); err != nil {
-		err = errors.Join(err, l.undoWrite(h.file, position))
-		l.cache.release(h)
-		return err
+		return errors.Join(err, l.undoWrite(h.file, position))
 	}
 
 	l.mu.Lock()
+	switch {
+	case l.unsynced != nil:
+	case l.cache.unsynced.TryAcquire(1):
+		l.unsynced, h = h, nil
+	default:
+		l.mu.Unlock()
+		if err := l.syncFile(h.file); err != nil {
+			return err
+		}
+		l.mu.Lock()
+	}
 	for i := range entries {
 		s.add(&entries[i], rewritten)
 	}
-	if l.unsynced == nil {
-		l.unsynced, h = h, nil
-	}
 	l.mu.Unlock()
-	l.cache.release(h)
+	return nil
+}
+
+// syncFile holds syncMu, since only one of two syncs at a time would hear of an error.
+func (l *Log) syncFile(f vfs.File) error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	if err := f.Sync(); err != nil {
+		return l.fail(err)
+	}
 	return nil
 }
 
@@ -100,7 +120,7 @@ func (l Limits) reached(end *point, size, now int64) bool {
 
 // reserve keeps the last segment in few extents when many logs grow at once.
 func (l *Log) reserve(f vfs.File, from, to, ahead int64) {
-	if to > l.reserved && ahead >= minReserve {
+	if to > l.reserved && ahead >= minReserve && (l.scarce == nil || !l.scarce()) {
 		l.reserved = to + ahead
 		f.Reserve(from, l.reserved-from)
 	}
@@ -111,9 +131,9 @@ func (l *Log) reserve(f vfs.File, from, to, ahead int64) {
 func (l *Log) trimReserve() {
 	s := l.last()
 	if l.reserved > s.End.Position {
-		if h, err := l.openData(s, 0); err == nil {
+		if h, err := l.openData(s); err == nil {
 			_ = h.file.Truncate(s.End.Position) // at worst the space stays taken
-			l.cache.release(h)
+			l.cache.files.release(h)
 		}
 	}
 	l.reserved = 0

@@ -69,7 +69,7 @@ func TestReadersRaceWithChanges(t *testing.T) {
 	}
 	must(t, f.Close())
 	must(t, group.Wait())
-	if open := f.cfg.Cache.open; open != 0 {
+	if open := f.cfg.Cache.files.open + f.cfg.Cache.mappings.open; open != 0 {
 		t.Errorf("%d files are still open", open)
 	}
 	f.reopen()
@@ -163,8 +163,8 @@ func TestCacheCapsOpenFiles(t *testing.T) {
 		for _, disk := range disks {
 			descriptors += int(disk.open.Load())
 		}
-		if descriptors > want || cache.open > want {
-			t.Fatalf("%d descriptors and %d handles, want at most %d", descriptors, cache.open, want)
+		if descriptors > min(want, limit) || cache.mappings.open > want {
+			t.Fatalf("%d descriptors and %d handles, want at most %d", descriptors, cache.mappings.open, want)
 		}
 	}
 	for range 3 {

@@ -136,7 +136,7 @@ func TestAnotherLogsSegmentIsDamage(t *testing.T) {
 
 func TestOneCopyOfTheMarkIsEnough(t *testing.T) {
 	t.Parallel()
-	for _, position := range []int64{10, markStride + 10} {
+	for _, position := range []int64{10, blockBytes + 10} {
 		f := newFixture(t)
 		f.addSegments(2, 2, 10)
 		must(t, f.DropHead(3))

@@ -34,12 +34,11 @@ func (l *Log) pointBefore(p place, index uint64) (point, error) {
 	if index == p.segment.FirstIndex {
 		return end, nil
 	}
-	h, err := l.openData(p.segment, p.end.Position)
+	scan, err := l.newScanner(p.segment, p.start.Position, p.end.Position)
 	if err != nil {
 		return end, err
 	}
-	defer l.cache.release(h)
-	scan := l.newScanner(p.segment.ID, h, p.start.Position, p.end.Position)
+	defer scan.close()
 	err = l.guard(p.segment.ID, dataSuffix, func() error {
 		e := &scan.entry
 		for scan.next() && e.Index < index {

@@ -1,6 +1,10 @@
 package log
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/raftwood/raftwood/internal/vfs"
+)
 
 // Evict asks the kernel to free the memory that caches a stretch of the log: so
 // many bytes, ending keep bytes before the log does. It is a hint. Unsynced data
@@ -23,9 +27,17 @@ func (l *Log) Evict(keep, bytes int64) {
 	}
 	l.mu.Unlock()
 	for _, s := range stretches {
-		if h, err := l.openData(s.segment, s.to); err == nil {
-			h.file.Evict(h.data, s.from, s.to)
-			l.cache.release(h)
+		h, err := l.openData(s.segment)
+		if err != nil {
+			continue
 		}
+		var data vfs.Mapping
+		mapped := l.cache.mappings.get(&s.segment.dataSlot, 0)
+		if mapped != nil {
+			data = mapped.data
+		}
+		h.file.Evict(data, s.from, s.to)
+		l.cache.mappings.release(mapped)
+		l.cache.files.release(h)
 	}
 }

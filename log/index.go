@@ -14,8 +14,7 @@ const (
 	// entries, are waiting. That bounds the scan at Open.
 	saveBytes = 4 << 20
 
-	minIndexMapping = 1 << 20
-	pointsPerPage   = 4096 / pointBytes
+	pointsPerPage = 4096 / pointBytes
 )
 
 // place is where a search starts to scan, with the segment's end at the time.
@@ -91,7 +90,7 @@ func (l *Log) searchIndex(p *place, q *query, count int64) error {
 	if err != nil {
 		return err
 	}
-	defer l.cache.release(h)
+	defer l.cache.mappings.release(h)
 	return l.guard(s.ID, indexSuffix, func() error {
 		page := int64(-1)
 		for low, high := int64(0), count; low < high; {
@@ -115,16 +114,11 @@ func (l *Log) searchIndex(p *place, q *query, count int64) error {
 }
 
 func (l *Log) openIndex(s *segment, size int64) (*handle, error) {
-	if h := l.cache.get(&s.indexSlot, size); h != nil {
-		return h, nil
+	h, err := l.mapWhole(&s.indexSlot, s.ID, indexSuffix, size, minIndexMapping)
+	if h == nil && err == nil {
+		h, _, err = l.mapWindow(&s.indexSlot, s.ID, indexSuffix, 0, size)
 	}
-	h := new(handle)
-	f, err := l.openExisting(fileName(s.ID, indexSuffix))
-	if err == nil {
-		h.data, err = f.Map(int(max(4*size, minIndexMapping)))
-		err = errors.Join(err, f.Close())
-	}
-	return l.cache.put(&s.indexSlot, h, err)
+	return h, err
 }
 
 // rebuildIndex is searchIndex for an index file that is missing or wrong. Points
@@ -155,7 +149,7 @@ func (l *Log) rebuildIndex(p *place, q *query, count int64) error {
 	points := fresh.recent[:min(fresh.Points, s.Points-int64(s.unsaved))]
 	l.mu.Unlock()
 	if l.writable() == nil && l.writeIndex(s.ID, points, 0) == nil {
-		l.cache.forget(&s.indexSlot)
+		l.cache.mappings.forget(&s.indexSlot)
 		points = nil
 	}
 	l.mu.Lock()

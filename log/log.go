@@ -61,6 +61,8 @@ type Config struct {
 	Cache    *Cache // nil is one cache shared by the whole process
 	Limits   Limits
 	ReadOnly bool // changes nothing on disk, and refuses writes
+	// Scarce, if not nil, reports whether the disk is too full to reserve space ahead.
+	Scarce func() bool
 }
 
 // Log is a sequence of entries on disk. It is safe for concurrent use, and runs
@@ -70,6 +72,7 @@ type Log struct {
 	dir      string
 	cache    *Cache
 	readOnly bool
+	scarce   func() bool
 	salt     uint32 // seeds checksums, so that another log's files never pass as this one's
 
 	// Locks are taken in the order in which they are declared.
@@ -86,6 +89,7 @@ type Log struct {
 	syncMu    sync.Mutex // guards syncs of the last segment, and writes of indexes and the mark
 	mark      mark
 	markDirty bool
+	markShort bool // the file has no second block, and there was no room for one
 	markSlot  slot
 
 	mu           sync.Mutex // guards what follows, and is never held during I/O
@@ -103,7 +107,7 @@ type Log struct {
 }
 
 func newLog(cfg Config) *Log {
-	l := &Log{fs: cfg.FS, dir: cfg.Dir, cache: cfg.Cache, readOnly: cfg.ReadOnly, limits: cfg.Limits.withDefaults()}
+	l := &Log{fs: cfg.FS, dir: cfg.Dir, cache: cfg.Cache, readOnly: cfg.ReadOnly, scarce: cfg.Scarce, limits: cfg.Limits.withDefaults()}
 	if l.fs == nil {
 		l.fs = vfs.OS
 	}
@@ -186,11 +190,10 @@ func (l *Log) releaseFiles() {
 	l.unsynced = nil
 	l.mu.Unlock()
 
-	l.cache.release(unsynced)
-	l.cache.retire(&l.markSlot)
+	l.cache.releaseUnsynced(unsynced)
+	l.cache.files.retire(&l.markSlot)
 	for _, s := range segments {
-		l.cache.retire(&s.dataSlot)
-		l.cache.retire(&s.indexSlot)
+		l.cache.retire(s)
 	}
 }
 

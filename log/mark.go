@@ -1,10 +1,10 @@
 package log
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
-	"syscall"
 
 	"github.com/raftwood/raftwood/internal/vfs"
 )
@@ -12,10 +12,15 @@ import (
 const (
 	markName  = "mark"
 	markBytes = 48
-	// The mark's two copies lie in different disk sectors, and are written in turn.
-	markStride    = 512
-	markFileBytes = markStride + markBytes
+	// The mark's two copies start the file's two blocks, and are written in turn.
+	blockBytes = 4096
+	// shortStride is where a file of one block has its second copy. The first release
+	// writes no other, and reads only the first block of any file.
+	shortStride = 512
 )
+
+// markPositions are those of the copies. Of two with one sequence number, the first counts.
+var markPositions = [...]int64{0, shortStride, blockBytes}
 
 // mark records how much of the last segment has been synced, which is what
 // tells a torn tail from damage. It is written after the sync that it records,
@@ -33,8 +38,8 @@ type mark struct {
 	buf [markBytes]byte
 }
 
-// encode returns the mark's bytes, valid until the next call, and their position.
-func (m *mark) encode(salt uint32) ([]byte, int64) {
+// encode returns the mark's bytes for a position. They are valid until the next call.
+func (m *mark) encode(salt uint32, position int64) []byte {
 	b := m.buf[:]
 	le.PutUint32(b[4:], formatVersion)
 	le.PutUint64(b[8:], m.sequence)
@@ -42,21 +47,33 @@ func (m *mark) encode(salt uint32) ([]byte, int64) {
 	le.PutUint64(b[24:], uint64(m.position))
 	le.PutUint64(b[32:], m.nextIndex)
 	le.PutUint64(b[40:], m.head)
-	position := int64(m.sequence%2) * markStride
 	le.PutUint32(b, placedChecksum(salt, position, b[4:]))
-	return b, position
+	return b
 }
 
-func (l *Log) decodeMark(data []byte) (mark, error) {
-	var newest mark
-	found := false
-	for position := 0; position <= markStride && position+markBytes <= len(data); position += markStride {
-		b := data[position:][:markBytes]
-		if le.Uint32(b) != placedChecksum(l.salt, int64(position), b[4:]) {
+// readMark also returns the positions of the blocks that lack a sound copy, the last
+// first. It reads the copies one by one, since a bad block may give an error.
+func (l *Log) readMark() (newest mark, unsound []int64, err error) {
+	f, err := l.openExisting(markName)
+	if err != nil {
+		return mark{}, nil, err
+	}
+	defer f.Close()
+	var unreadable error
+	found, b := false, make([]byte, markBytes)
+	for _, position := range markPositions {
+		n, err := f.ReadAt(b, position)
+		if err != nil && err != io.EOF {
+			unreadable = err
+		}
+		if n < markBytes || le.Uint32(b) != placedChecksum(l.salt, position, b[4:]) {
+			if position != shortStride {
+				unsound = append([]int64{position}, unsound...)
+			}
 			continue
 		}
 		if version := le.Uint32(b[4:]); version != formatVersion {
-			return mark{}, unknownVersion(l.path(markName), version)
+			return mark{}, nil, unknownVersion(l.path(markName), version)
 		}
 		if sequence := le.Uint64(b[8:]); !found || sequence > newest.sequence {
 			found = true
@@ -70,48 +87,60 @@ func (l *Log) decodeMark(data []byte) (mark, error) {
 		}
 	}
 	if !found {
-		return mark{}, l.damaged(markName, "neither copy has a right checksum")
+		return mark{}, nil, cmp.Or(unreadable, l.damaged(markName, "neither copy has a right checksum"))
 	}
-	return newest, nil
+	return newest, unsound, nil
 }
 
-func (l *Log) readMark() (mark, error) {
-	f, err := l.openExisting(markName)
-	if err != nil {
-		return mark{}, err
-	}
-	defer f.Close()
-	data := make([]byte, markFileBytes)
-	n, err := f.ReadAt(data, 0)
-	if err != nil && err != io.EOF {
-		return mark{}, err
-	}
-	return l.decodeMark(data[:n])
+// writeMarkBlock writes a whole block, for which the disk need not read the old one.
+func (l *Log) writeMarkBlock(f vfs.File, position int64) error {
+	block := make([]byte, blockBytes)
+	copy(block, l.mark.encode(l.salt, position))
+	_, err := f.WriteAt(block, position)
+	return err
 }
 
 func (l *Log) createMark() error {
-	data := make([]byte, markFileBytes)
-	for range 2 {
-		l.mark.sequence++
-		b, position := l.mark.encode(l.salt)
-		copy(data[position:], b)
-	}
 	f, err := l.fs.Open(l.path(markName), vfs.Create)
 	if err != nil {
 		return err
 	}
-	if _, err = f.WriteAt(data, 0); err == nil {
+	if err = errors.Join(l.writeMarkBlock(f, 0), l.writeMarkBlock(f, blockBytes)); err == nil {
 		err = f.Sync()
 	}
 	return errors.Join(err, f.Close())
 }
 
-func (l *Log) openMark() (*handle, error) {
-	if h := l.cache.get(&l.markSlot, 0); h != nil {
-		return h, nil
+// mendMark gives each of these blocks a sound copy. A full disk leaves a file of one
+// block as it is, until the next Open.
+func (l *Log) mendMark(unsound []int64) error {
+	if len(unsound) == 0 {
+		return nil
 	}
-	f, err := l.openExisting(markName)
-	return l.cache.put(&l.markSlot, &handle{file: f}, err)
+	h, err := l.openMark()
+	if err != nil {
+		return err
+	}
+	defer l.cache.files.release(h)
+	for _, position := range unsound {
+		if err = l.writeMarkBlock(h.file, position); err == nil {
+			err = h.file.Sync()
+		}
+		if vfs.NoSpace(err) {
+			l.markShort = position == blockBytes
+			if l.markShort {
+				// A part of the block may hold a copy, which would fall behind.
+				return h.file.Truncate(shortStride + markBytes)
+			}
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) openMark() (*handle, error) {
+	return l.openFile(&l.markSlot, func() string { return markName })
 }
 
 // writeMark overwrites the older copy with l.mark. The caller holds syncMu.
@@ -120,10 +149,14 @@ func (l *Log) writeMark() error {
 	if err != nil {
 		return err
 	}
-	defer l.cache.release(h)
+	defer l.cache.files.release(h)
 	l.mark.sequence++
 	l.markDirty = true
-	if _, err = h.file.WriteAt(l.mark.encode(l.salt)); err != nil {
+	position := int64(l.mark.sequence%2) * blockBytes
+	if l.markShort {
+		position = min(position, shortStride)
+	}
+	if _, err = h.file.WriteAt(l.mark.encode(l.salt, position), position); err != nil {
 		l.mark.sequence-- // keep the good copy out of the next write's way
 	}
 	return err
@@ -134,7 +167,7 @@ func (l *Log) markSynced(id uint64, end *point) error {
 	l.mark.segment, l.mark.position, l.mark.nextIndex = id, end.Position, end.NextIndex
 	// A full copy-on-write file system refuses even an overwrite. The entries
 	// are durable all the same, and the mark may lag.
-	if err := l.writeMark(); !diskFull(err) {
+	if err := l.writeMark(); !vfs.NoSpace(err) {
 		return err
 	}
 	return nil
@@ -146,16 +179,12 @@ func (l *Log) syncMark() error {
 	if err != nil {
 		return err
 	}
-	defer l.cache.release(h)
+	defer l.cache.files.release(h)
 	if err := h.file.Sync(); err != nil {
 		return l.fail(err)
 	}
 	l.markDirty = false
 	return nil
-}
-
-func diskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 func missing(err error) bool { return errors.Is(err, fs.ErrNotExist) }

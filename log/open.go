@@ -25,7 +25,8 @@ func (l *Log) open() error {
 	if err != nil {
 		return err
 	}
-	if err := l.loadSegments(names); err != nil {
+	unsoundMarks, err := l.loadSegments(names)
+	if err != nil {
 		return err
 	}
 	synced, err := l.recoverTail()
@@ -36,27 +37,30 @@ func (l *Log) open() error {
 	if err := l.fs.SyncDir(l.dir); err != nil {
 		return err
 	}
+	if err := l.mendMark(unsoundMarks); err != nil {
+		return err
+	}
 	if err := l.secureTail(synced); err != nil {
 		return err
 	}
 	return l.removeStrays(names)
 }
 
-func (l *Log) loadSegments(names []string) error {
+func (l *Log) loadSegments(names []string) (unsoundMarks []int64, err error) {
 	m, err := l.readManifest()
 	if missing(err) {
 		if used, err := l.usedBefore(names); err != nil {
-			return err
+			return nil, err
 		} else if used {
-			return l.damaged(manifestName, "the file is missing")
+			return nil, l.damaged(manifestName, "the file is missing")
 		}
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	l.salt = m.salt
-	if l.mark, err = l.readMark(); err != nil {
-		return err
+	if l.mark, unsoundMarks, err = l.readMark(); err != nil {
+		return nil, err
 	}
 
 	segments := make([]*segment, len(m.segments))
@@ -66,18 +70,18 @@ func (l *Log) loadSegments(names []string) error {
 	}
 	l.setSegments(slices.Delete(segments, 0, sealedThrough(segments, l.mark.head)))
 	if l.mark.segment > l.last().ID || l.mark.head > l.segments[0].FirstIndex {
-		return l.damaged(manifestName, "it is older than the mark")
+		return nil, l.damaged(manifestName, "it is older than the mark")
 	}
 	for _, s := range l.segments[:len(l.segments)-1] {
 		size, err := l.dataSize(s.ID)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if size < s.End.Position {
-			return l.cutOff(s.ID, size, s.End.Position)
+			return nil, l.cutOff(s.ID, size, s.End.Position)
 		}
 	}
-	return nil
+	return unsoundMarks, nil
 }
 
 func (l *Log) cutOff(id uint64, size, synced int64) error {

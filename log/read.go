@@ -1,8 +1,13 @@
 package log
 
 import (
+	"context"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/raftwood/raftwood/internal/capacity"
 )
 
 // maxViewEntries bounds the memory of a View when entries have little or no data.
@@ -20,10 +25,14 @@ type View struct {
 	// Copy makes reads copy the data and check the copy, which no later damage
 	// reaches. It is for callers that build something lasting on the data.
 	Copy bool
+	// Rationed makes the copy of a large entry wait while such views hold their share of the
+	// process's memory. Until Release, the caller must wait for no other such read.
+	Rationed bool
 
 	cache  *Cache
 	handle *handle
 	copies *[]byte
+	ration int64
 }
 
 // maxPooledCopy keeps a rare huge entry from pinning its size in memory.
@@ -31,7 +40,16 @@ const maxPooledCopy = 4 << 20
 
 var copyPool = sync.Pool{New: func() any { return new([]byte) }}
 
+var (
+	rationBytes = sync.OnceValue(func() int64 { return capacity.Process().Buffers(512 << 20) })
+	rations     = sync.OnceValue(func() *semaphore.Weighted { return semaphore.NewWeighted(rationBytes()) })
+)
+
 func (v *View) copyOf(data []byte) []byte {
+	if v.Rationed && v.ration == 0 && len(data) > maxPooledCopy {
+		v.ration = min(int64(len(data)), rationBytes())
+		_ = rations().Acquire(context.Background(), v.ration) // only the context could fail it
+	}
 	if v.copies == nil {
 		v.copies = copyPool.Get().(*[]byte)
 		*v.copies = (*v.copies)[:0]
@@ -46,13 +64,17 @@ func (v *View) Release() {
 	clear(v.Entries)
 	v.Entries = v.Entries[:0]
 	if v.handle != nil {
-		v.cache.release(v.handle)
+		v.cache.mappings.release(v.handle)
 		v.cache, v.handle = nil, nil
 	}
 	if v.copies != nil && cap(*v.copies) <= maxPooledCopy {
 		copyPool.Put(v.copies)
 	}
 	v.copies = nil
+	if v.ration > 0 {
+		rations().Release(v.ration)
+		v.ration = 0
+	}
 }
 
 // ReadIndex fills v with entries for which from <= Index < to, in order, with at
@@ -147,6 +169,7 @@ func (l *Log) read(v *View, q query, maxBytes int, judge func(*Entry) verdict) e
 			}
 			v.Entries = append(v.Entries, *e)
 			room -= len(e.Data)
+			s.pinned = true
 			if verdict == takeLast {
 				return true
 			}
@@ -170,7 +193,7 @@ func (l *Log) find(q query, match func(*Entry) bool) (offset int64, ok bool, err
 		}
 		return ok
 	})
-	l.cache.release(h)
+	l.cache.mappings.release(h)
 	return offset, ok, err
 }
 
@@ -184,19 +207,17 @@ func (l *Log) search(q query, visit func(*scanner) (done bool)) (*handle, error)
 		scanners.Put(s)
 	}()
 	for {
-		var h *handle
 		p, err := l.locate(&q)
 		if err == nil && p.segment != nil {
-			h, err = l.openData(p.segment, p.end.Position)
+			*s, err = l.newScanner(p.segment, p.start.Position, p.end.Position)
 		}
 		if err == errRetired {
 			continue
 		}
-		if h == nil {
+		if err != nil || p.segment == nil {
 			return nil, err
 		}
 
-		*s = l.newScanner(p.segment.ID, h, p.start.Position, p.end.Position)
 		if p.last {
 			s.warm = s.end - warmBytes
 		}
@@ -206,9 +227,11 @@ func (l *Log) search(q query, visit func(*scanner) (done bool)) (*handle, error)
 			return s.err
 		})
 		if done && err == nil {
-			return h, nil
+			return s.handle, nil
 		}
-		l.cache.release(h)
+		if s.close(); err == errRetired {
+			continue
+		}
 		if err != nil || p.last {
 			return nil, err
 		}

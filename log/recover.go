@@ -36,12 +36,11 @@ func (l *Log) recoverTail() (synced int64, err error) {
 	}
 	saved := s.resume(index, l.seed(s.ID), synced-recheckBytes)
 
-	h, err := l.openData(s, size)
+	scan, err := l.newScanner(s, s.End.Position, size)
 	if err != nil {
 		return 0, err
 	}
-	defer l.cache.release(h)
-	scan := l.newScanner(s.ID, h, s.End.Position, size)
+	defer scan.close()
 	err = l.guard(s.ID, dataSuffix, func() error {
 		for scan.next() && scan.follows(&s.End) && scan.checkData() {
 			s.add(&scan.entry.Entry, scan.entry.rewritten)
@@ -84,15 +83,15 @@ func (s *segment) resume(index []byte, seed uint32, limit int64) (sound int64) {
 // file, so that nothing of a torn tail can reappear behind later entries.
 func (l *Log) secureTail(synced int64) error {
 	s := l.last()
-	h, err := l.openData(s, 0)
+	h, err := l.openData(s)
 	if err != nil {
 		return err
 	}
-	defer l.cache.release(h)
+	defer l.cache.files.release(h)
 	if err := h.file.Truncate(s.End.Position); err != nil {
 		return err
 	}
-	if err := redo(h.file, synced, s.End.Position); err != nil && !diskFull(err) {
+	if err := redo(h.file, synced, s.End.Position); err != nil && !vfs.NoSpace(err) {
 		return err
 	}
 	if err := h.file.Sync(); err != nil {

@@ -24,7 +24,7 @@ func Salvage(cfg Config) error {
 		return err
 	}
 	l.salt = m.salt
-	copied, err := l.readMark()
+	copied, _, err := l.readMark()
 	if err != nil && !errors.Is(err, ErrDamaged) {
 		return err
 	}

@@ -16,7 +16,12 @@ type scanner struct {
 	log  *Log
 	id   uint64
 	seed uint32
-	data vfs.Mapping
+
+	segment *segment
+	handle  *handle // maps the segment from base on; nil before the first window
+	base    int64
+	// pinned says that entries point into the mapping, so the scan ends where that does.
+	pinned bool
 
 	position int64 // of the next entry
 	end      int64
@@ -29,8 +34,30 @@ type scanner struct {
 	err    error
 }
 
-func (l *Log) newScanner(id uint64, h *handle, from, to int64) scanner {
-	return scanner{log: l, id: id, seed: l.seed(id), data: h.data, position: from, end: to, warm: to, step: minLoad}
+// newScanner returns a scanner that must be closed, unless there is an error.
+func (l *Log) newScanner(s *segment, from, to int64) (scanner, error) {
+	h, err := l.mapWhole(&s.dataSlot, s.ID, dataSuffix, to, minDataMapping)
+	return scanner{log: l, id: s.ID, seed: l.seed(s.ID), segment: s, handle: h, position: from, end: to, warm: to, step: minLoad}, err
+}
+
+func (s *scanner) close() {
+	s.log.cache.mappings.release(s.handle)
+	s.handle = nil
+}
+
+// reach makes sure that a range is mapped.
+func (s *scanner) reach(from, to int64) bool {
+	return s.handle != nil && to <= s.base+int64(len(s.handle.data)) || !s.pinned && s.moveWindow(from, to)
+}
+
+func (s *scanner) moveWindow(from, to int64) bool {
+	s.close()
+	s.handle, s.base, s.err = s.log.mapWindow(&s.segment.dataSlot, s.id, dataSuffix, from, min(max(to, from+windowBytes), s.end))
+	return s.err == nil
+}
+
+func (s *scanner) bytes(from, to int64) []byte {
+	return s.handle.data[from-s.base : to-s.base : to-s.base]
 }
 
 // next moves to the next entry and checks its header. It returns false at the
@@ -43,9 +70,12 @@ func (s *scanner) next() bool {
 		return s.damaged("the entry header at position %d is cut off", s.position)
 	}
 	start := s.position + headerBytes
+	if !s.reach(s.position, start) {
+		return false
+	}
 	s.load(s.position, start)
 	header := s.header[:]
-	copy(header, s.data[s.position:start])
+	copy(header, s.bytes(s.position, start))
 	switch version := headerVersion(header, s.seed, s.position); version {
 	case formatVersion:
 	case 0:
@@ -58,7 +88,10 @@ func (s *scanner) next() bool {
 	if end > s.end {
 		return s.damaged("entry %d at position %d is cut off", s.entry.Index, s.position)
 	}
-	s.entry.Data = s.data[start:end:end]
+	if !s.reach(s.position, end) {
+		return false
+	}
+	s.entry.Data = s.bytes(start, end)
 	s.position = end
 	return true
 }
@@ -94,7 +127,8 @@ func (s *scanner) load(from, to int64) {
 	from = max(from, s.loaded)
 	s.loaded = min(max(to, from+s.step), s.end)
 	s.step = min(2*s.step, maxLoad)
-	s.data.Load(int(from), int(s.loaded))
+	s.loaded = min(s.loaded, s.base+int64(len(s.handle.data)))
+	s.handle.data.Load(int(from-s.base), int(s.loaded-s.base))
 }
 
 // guard runs fn, and turns a fault in the mapping of a segment's file into ErrDamaged.
@@ -108,12 +142,12 @@ func (l *Log) guard(id uint64, suffix string, fn func() error) (err error) {
 // scanAll calls visit for each entry in the first size bytes of a segment, after
 // checking it in full. The entry is valid only during the call.
 func (l *Log) scanAll(s *segment, size int64, visit func(*storedEntry) error) error {
-	h, err := l.openData(s, size)
+	scan, err := l.newScanner(s, 0, size)
 	if err != nil {
 		return err
 	}
-	defer l.cache.release(h)
-	scan, at := l.newScanner(s.ID, h, 0, size), s.start()
+	defer scan.close()
+	at := s.start()
 	return l.guard(s.ID, dataSuffix, func() error {
 		for scan.next() && scan.follows(&at) && scan.checkData() {
 			at.pass(&scan.entry.Entry, scan.entry.rewritten)

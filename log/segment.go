@@ -14,8 +14,6 @@ const (
 	dataSuffix  = ".seg"
 	indexSuffix = ".idx"
 	firstID     = 1
-
-	minDataMapping = 16 << 20
 )
 
 // Segment describes one file of a log. Each segment begins where the one before
@@ -78,7 +76,8 @@ type segment struct {
 
 	gapBytes, gapEntries int64 // since the last point
 
-	dataSlot, indexSlot slot
+	fileSlot            slot // the data file, open for writing
+	dataSlot, indexSlot slot // mappings
 }
 
 // add accounts for an entry written at the segment's end.
@@ -130,8 +129,7 @@ func (l *Log) createSegment(index uint64, offset int64) (*segment, vfs.File, err
 // that it fails to delete, or that a crash brings back, the next Open deletes.
 func (l *Log) removeSegments(segments ...*segment) (err error) {
 	for _, s := range segments {
-		l.cache.retire(&s.dataSlot)
-		l.cache.retire(&s.indexSlot)
+		l.cache.retire(s)
 		err = errors.Join(err,
 			l.fs.RemoveAll(l.path(fileName(s.ID, indexSuffix))),
 			l.fs.RemoveAll(l.path(fileName(s.ID, dataSuffix))))
@@ -139,26 +137,17 @@ func (l *Log) removeSegments(segments ...*segment) (err error) {
 	return err
 }
 
-// openData returns a handle on a segment's file that maps at least size bytes.
-func (l *Log) openData(s *segment, size int64) (*handle, error) {
-	if h := l.cache.get(&s.dataSlot, size); h != nil {
+// openFile returns a handle on the open file that a slot is for.
+func (l *Log) openFile(s *slot, name func() string) (*handle, error) {
+	if h := l.cache.files.get(s, 0); h != nil {
 		return h, nil
 	}
-	h, err := l.mapData(s.ID, size)
-	return l.cache.put(&s.dataSlot, h, err)
+	f, err := l.openExisting(name())
+	return l.cache.files.put(s, &handle{file: f}, err)
 }
 
-func (l *Log) mapData(id uint64, size int64) (*handle, error) {
-	f, err := l.openExisting(fileName(id, dataSuffix))
-	if err != nil {
-		return nil, err
-	}
-	// Room to grow costs only address space.
-	data, err := f.Map(int(max(4*size, minDataMapping)))
-	if err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return &handle{file: f, data: data}, nil
+func (l *Log) openData(s *segment) (*handle, error) {
+	return l.openFile(&s.fileSlot, func() string { return fileName(s.ID, dataSuffix) })
 }
 
 // openExisting opens a file whose absence is damage.

@@ -48,12 +48,12 @@ func (l *Log) flush() error {
 	done := l.synced == end.NextIndex
 	l.unsynced = nil
 	l.mu.Unlock()
-	defer l.cache.release(h)
+	defer l.cache.releaseUnsynced(h)
 
 	if failure != nil || done {
 		return failure
 	}
-	// With no handle, only the mark is owed, from an attempt that failed.
+	// With no handle, only the mark is owed, from an attempt that failed or an Append that synced.
 	if h != nil {
 		if err := h.file.Sync(); err != nil {
 			return l.fail(err)

@@ -70,6 +70,6 @@ func (l *Log) verifyMetadata() error {
 	} else if err != nil {
 		return err
 	}
-	_, err := l.readMark()
+	_, _, err := l.readMark()
 	return err
 }

@@ -25,7 +25,11 @@ var openFlags = [...]int{
 type osFS struct{}
 
 func (osFS) Open(path string, mode Mode) (File, error) {
-	f, err := os.OpenFile(path, openFlags[mode], 0o640)
+	var f *os.File
+	err := takeDescriptor(func() (err error) {
+		f, err = os.OpenFile(path, openFlags[mode], 0o640)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -34,10 +38,16 @@ func (osFS) Open(path string, mode Mode) (File, error) {
 
 func (osFS) Mkdir(dir string) error       { return os.Mkdir(dir, 0o750) }
 func (osFS) Rename(from, to string) error { return os.Rename(from, to) }
-func (osFS) RemoveAll(path string) error  { return os.RemoveAll(path) }
+func (osFS) RemoveAll(path string) error {
+	return withDescriptor(func() error { return os.RemoveAll(path) })
+}
 
 func (osFS) ReadDir(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
+	var entries []os.DirEntry
+	err := withDescriptor(func() (err error) {
+		entries, err = os.ReadDir(dir)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -49,11 +59,13 @@ func (osFS) ReadDir(dir string) ([]string, error) {
 }
 
 func (osFS) SyncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+	return withDescriptor(func() error {
+		d, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		return errors.Join(d.Sync(), d.Close())
+	})
 }
 
 func (osFS) Free(dir string) (int64, error) {
@@ -67,6 +79,14 @@ func (osFS) Free(dir string) (int64, error) {
 type osFile struct {
 	*os.File
 	fd int
+}
+
+func (f *osFile) Close() error {
+	err := f.File.Close()
+	if !errors.Is(err, fs.ErrClosed) {
+		giveDescriptor()
+	}
+	return err
 }
 
 func (f *osFile) WritevAt(bufs [][]byte, pos int64) error {
@@ -102,8 +122,10 @@ func (f *osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
-func (f *osFile) Map(length int) (Mapping, error) {
-	region, err := mmap.MapRegion(f.File, length, mmap.RDONLY, 0, 0)
+func (f *osFile) Map(length int) (Mapping, error) { return f.MapAt(0, length) }
+
+func (f *osFile) MapAt(pos int64, length int) (Mapping, error) {
+	region, err := mmap.MapRegion(f.File, length, mmap.RDONLY, 0, pos)
 	return Mapping(region), f.wrap("map", err)
 }
 

@@ -25,6 +25,9 @@ func (f *osFile) Sync() error {
 // Reserve does nothing, since APFS places data only when it is written.
 func (f *osFile) Reserve(_, _ int64) {}
 
+// Allocate writes the range, for the same reason.
+func (f *osFile) Allocate(pos, length int64) error { return fill(f, pos, length) }
+
 // Evict does nothing, since macOS has no such hint for a file.
 func (f *osFile) Evict(Mapping, int64, int64) {}
 

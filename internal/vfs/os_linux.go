@@ -22,11 +22,25 @@ func (f *osFile) Reserve(pos, length int64) {
 	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, pos, length)
 }
 
+func (f *osFile) Allocate(pos, length int64) error {
+	for {
+		switch err := unix.Fallocate(f.fd, 0, pos, length); err {
+		case unix.EINTR:
+		case unix.EOPNOTSUPP:
+			return fill(f, pos, length)
+		default:
+			return f.wrap("allocate", err)
+		}
+	}
+}
+
 func (f *osFile) Evict(m Mapping, from, to int64) {
 	// The kernel frees only whole folios, and none that is mapped.
 	const largestFolio = 2 << 20
 	from &^= largestFolio - 1
-	_ = unix.Madvise(m[from:to], unix.MADV_DONTNEED)
+	if mapped := min(to, int64(len(m))); from < mapped {
+		_ = unix.Madvise(m[from:mapped], unix.MADV_DONTNEED)
+	}
 	_ = unix.Fadvise(f.fd, from, to-from, unix.FADV_DONTNEED)
 }
 

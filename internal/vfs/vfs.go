@@ -52,12 +52,17 @@ type File interface {
 	// Reserve asks for disk space for a range without changing the size. It is
 	// a hint against fragmentation: a later write reports any lack of space.
 	Reserve(pos, length int64)
+	// Allocate takes real blocks for a range, and grows the file to its end. What the range
+	// then holds is undefined. After an error, any part of it may have been taken.
+	Allocate(pos, length int64) error
 	// Evict asks the kernel to free the clean pages that cache a range, of which
-	// m is the mapping. It is a hint, and changes nothing that can be read.
+	// m maps any part from the file's start. It is a hint, and changes nothing that can be read.
 	Evict(m Mapping, from, to int64)
 	// Sync makes the contents and the size durable.
 	Sync() error
 	// Map maps the first length bytes for reading. The length may exceed the
 	// size, to leave room for growth. The mapping outlives Close.
 	Map(length int) (Mapping, error)
+	// MapAt is Map from pos, which is a multiple of the page size.
+	MapAt(pos int64, length int) (Mapping, error)
 }

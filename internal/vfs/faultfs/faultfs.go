@@ -47,6 +47,9 @@ type FS struct {
 	full     bool
 	losesAll bool
 
+	room      int64           // given back since the disk was filled
+	allocated map[string]bool // the paths of files that hold space by Allocate
+
 	off     bool
 	cutIn   int // changes until the power fails; 0 is never
 	boots   int
@@ -64,7 +67,7 @@ var _ vfs.FS = (*FS)(nil)
 // New returns a file system whose losses follow from seed. It keeps removed files
 // in scratch, an empty folder on the same real file system as those it works on.
 func New(scratch string, seed uint64) *FS {
-	return &FS{random: rand.New(rand.NewPCG(seed, 0)), root: &node{name: "/"}, limbo: &node{name: scratch}}
+	return &FS{random: rand.New(rand.NewPCG(seed, 0)), root: &node{name: "/"}, limbo: &node{name: scratch}, allocated: map[string]bool{}}
 }
 
 // Inject has fn called before each operation, with no lock held. If fn blocks,
@@ -80,11 +83,24 @@ func (f *FS) Inject(fn func(Op) error) {
 }
 
 // SetFull fills or frees the disk. On a full one, Mkdir and any write that would
-// grow a file give ENOSPC, the write after storing some of its bytes.
+// grow a file give ENOSPC, the write after storing some of its bytes. Only the space
+// that a file took by Allocate, and gives back by Truncate, can be used again.
 func (f *FS) SetFull(full bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.full = full
+	f.full, f.room = full, 0
+}
+
+// grow reports whether there is room for a file to grow, and takes it.
+func (f *FS) grow(bytes int64) bool {
+	if !f.full || bytes <= 0 {
+		return true
+	}
+	if bytes > f.room {
+		return false
+	}
+	f.room -= bytes
+	return true
 }
 
 // LoseAllUnsynced makes every Reboot drop all unsynced writes, and not a random part.
@@ -99,7 +115,7 @@ func (f *FS) Free(dir string) (int64, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.full {
-		return 0, nil
+		return f.room, nil
 	}
 	return vfs.OS.Free(dir)
 }

@@ -100,7 +100,7 @@ func (f *file) write(data []byte, pos int64) (n int, err error) {
 			return err
 		}
 		var refused error
-		if f.fs.full && len(data) > 0 && pos+int64(len(data)) > size {
+		if len(data) > 0 && !f.fs.grow(pos+int64(len(data))-size) {
 			data = data[:f.fs.random.IntN(len(data))]
 			refused = &fs.PathError{Op: "write", Path: f.path, Err: syscall.ENOSPC}
 		}
@@ -121,7 +121,30 @@ func (f *file) WritevAt(bufs [][]byte, pos int64) error {
 }
 
 func (f *file) Truncate(size int64) error {
-	return f.do(Truncate, func() error { return f.apply(change{extent: extent{pos: size}, truncate: true}) })
+	return f.do(Truncate, func() error {
+		if !f.fs.allocated[f.path] {
+			return f.apply(change{extent: extent{pos: size}, truncate: true})
+		}
+		if before, err := f.real.Size(); err == nil && f.fs.full {
+			f.fs.room += max(0, before-size)
+		}
+		return f.real.Truncate(size)
+	})
+}
+
+// Allocate leaves a hole in the real file. The size of such a file survives a power cut.
+func (f *file) Allocate(pos, length int64) error {
+	return f.do(Write, func() error {
+		f.fs.allocated[f.path] = true
+		size, err := f.real.Size()
+		if err != nil || pos+length <= size {
+			return err
+		}
+		if !f.fs.grow(pos + length - size) {
+			return &fs.PathError{Op: "allocate", Path: f.path, Err: syscall.ENOSPC}
+		}
+		return f.real.Truncate(pos + length)
+	})
 }
 
 func (f *file) Sync() error {
@@ -147,9 +170,11 @@ func (f *file) Size() (size int64, err error) {
 	return size, err
 }
 
-func (f *file) Map(length int) (m vfs.Mapping, err error) {
+func (f *file) Map(length int) (vfs.Mapping, error) { return f.MapAt(0, length) }
+
+func (f *file) MapAt(pos int64, length int) (m vfs.Mapping, err error) {
 	err = f.do(Read, func() error {
-		m, err = f.real.Map(length)
+		m, err = f.real.MapAt(pos, length)
 		return err
 	})
 	return m, err

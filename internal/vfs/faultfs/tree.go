@@ -155,7 +155,7 @@ func unlessGone(err error) error {
 // Mkdir implements vfs.FS.
 func (f *FS) Mkdir(dir string) error {
 	return f.do(Op{Mkdir, dir}, func() error {
-		if _, err := os.Lstat(dir); err != nil && f.full {
+		if _, err := os.Lstat(dir); err != nil && !f.grow(sectorBytes) {
 			return &fs.PathError{Op: "mkdir", Path: dir, Err: syscall.ENOSPC}
 		}
 		if err := vfs.OS.Mkdir(dir); err != nil {

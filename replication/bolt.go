@@ -16,6 +16,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
+	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -24,26 +25,65 @@ const boltPageBytes = 4096
 // boltFile holds sealed records under numeric keys. It reports damage as
 // log.ErrDamaged, where Bolt itself would panic or quietly forget a commit.
 type boltFile struct {
+	host *Host
 	path string
 
-	mu     sync.RWMutex // held for writing by transactions that write
-	store  *raftboltdb.BoltStore
-	broken error // set by a panic, which may have left Bolt's locks held
+	mu       sync.RWMutex // held for writing by transactions that write
+	store    *raftboltdb.BoltStore
+	writable bool  // false from a failed commit until the file has been opened again
+	broken   error // set by a panic, which may have left Bolt's locks held
 }
 
 // openBolt opens a file, or creates it.
-func openBolt(path string) (*boltFile, error) {
+func (h *Host) openBolt(path string) (*boltFile, error) {
 	if err := checkBoltRoots(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	b := &boltFile{path: path}
-	return b, b.update(func() (err error) {
-		b.store, err = raftboltdb.New(raftboltdb.Options{
-			Path:        path,
-			BoltOptions: &bbolt.Options{PageSize: boltPageBytes, Timeout: time.Second},
-		})
-		return err
+	b := &boltFile{host: h, path: path}
+	if err := b.update(nil); err != nil {
+		_ = b.close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// reopen drops what Bolt holds in memory. Opening for writing is a commit.
+func (b *boltFile) reopen(writable bool) (err error) {
+	if b.store != nil {
+		_ = b.store.Close() // it has nothing to write
+	}
+	b.store, err = raftboltdb.New(raftboltdb.Options{
+		Path:        b.path,
+		BoltOptions: &bbolt.Options{PageSize: boltPageBytes, Timeout: time.Second, ReadOnly: !writable},
 	})
+	return err
+}
+
+// secureRoots writes the meta pages again. After a failed sync the kernel may serve one that
+// the disk lacks, and the next commit would overwrite pages that the disk's own still uses.
+func (b *boltFile) secureRoots() error {
+	file, err := b.host.cfg.FS.Open(b.path, vfs.ReadWrite)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	roots := make([]byte, 2*boltPageBytes)
+	n, err := file.ReadAt(roots, 0)
+	if err == nil || err == io.EOF {
+		_, err = file.WriteAt(roots[:n], 0)
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (b *boltFile) commit(call func() error) error {
+	if watcher, ok := b.host.cfg.FS.(vfs.BoltWatcher); ok {
+		return watcher.CommitBolt(b.path, call)
+	}
+	return call()
 }
 
 // checkBoltRoots checks both of the file's meta pages. With the newer one
@@ -90,13 +130,33 @@ func (b *boltFile) guard(call func() error) (err error) {
 	return call()
 }
 
+// update runs a transaction, or with nil only makes the file ready for one.
 func (b *boltFile) update(call func() error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	err := b.guard(call)
+	err := b.guard(func() error {
+		err := b.host.withReserve(func() error { return b.attempt(call) })
+		if err != nil && call != nil {
+			_ = b.reopen(false) // for reads, which report a failure
+		}
+		return err
+	})
 	if errors.Is(err, log.ErrDamaged) {
 		b.broken = err
 	}
+	return err
+}
+
+func (b *boltFile) attempt(call func() error) (err error) {
+	if !b.writable {
+		if err = b.secureRoots(); err == nil {
+			err = b.commit(func() error { return b.reopen(true) })
+		}
+	}
+	if err == nil && call != nil {
+		err = b.commit(call)
+	}
+	b.writable = err == nil
 	return err
 }
 
@@ -104,6 +164,9 @@ func (b *boltFile) update(call func() error) error {
 func (b *boltFile) get(key uint64) ([]byte, error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
+	if b.store == nil && b.broken == nil {
+		return nil, fmt.Errorf("%s could not be opened again after a failed write", b.path)
+	}
 	var record raft.Log
 	err := b.guard(func() error { return b.store.GetLog(key, &record) })
 	switch {
@@ -147,6 +210,8 @@ func (b *boltFile) close() error {
 	if b.broken != nil {
 		return nil
 	}
-	b.broken = log.ErrClosed
+	if b.broken = log.ErrClosed; b.store == nil {
+		return nil
+	}
 	return b.store.Close()
 }

@@ -35,8 +35,8 @@ type boltSpan struct{ First, Next uint64 }
 
 const spanKey = 0
 
-func createBoltLog(path string, index uint64) (*boltLog, error) {
-	file, err := openBolt(path)
+func (h *Host) createBoltLog(path string, index uint64) (*boltLog, error) {
+	file, err := h.openBolt(path)
 	if err != nil {
 		return nil, err
 	}
@@ -47,8 +47,8 @@ func createBoltLog(path string, index uint64) (*boltLog, error) {
 	return b, nil
 }
 
-func openBoltLog(path string) (*boltLog, error) {
-	file, err := openBolt(path)
+func (h *Host) openBoltLog(path string) (*boltLog, error) {
+	file, err := h.openBolt(path)
 	if err != nil {
 		return nil, err
 	}

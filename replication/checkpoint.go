@@ -82,6 +82,9 @@ const (
 	stateLogWeight      = 1 << 20
 	quietWeight         = 256 << 10
 	quietCheckpointTime = 20 * time.Second
+	// On a full disk, a StateLog is dropped from this size on, at most this often.
+	crampedLogBytes       = 64 << 10
+	crampedCheckpointTime = time.Second
 )
 
 // followerCacheBytes at the end of a follower's log stay in memory, for the
@@ -91,6 +94,9 @@ const followerCacheBytes = 8 << 20
 
 // checkpointDue is called by the supervisor.
 func (r *replica) checkpointDue(now time.Time) bool {
+	if r.isCramped() && now.Sub(r.checkpointing.began) > crampedCheckpointTime {
+		return true
+	}
 	limit := int64(stateLogWeight)
 	if r.cfg.Storage == RecordLog {
 		limit = recordLogWeight
@@ -99,6 +105,11 @@ func (r *replica) checkpointDue(now time.Time) bool {
 		limit = quietWeight
 	}
 	return r.unsavedWeight.Load() > max(limit, r.savedBytes.Load())
+}
+
+// isCramped reports whether dropping the log would make room on a full disk.
+func (r *replica) isCramped() bool {
+	return r.cfg.Storage == StateLog && r.host.space.full.Load() && r.store.Bounds().Bytes > max(crampedLogBytes, r.savedBytes.Load())
 }
 
 // capture returns the state as of the last entry applied. It fails after an unknown
@@ -131,7 +142,7 @@ func (r *replica) saveThrough(index uint64) error {
 		return err
 	}
 	keepReplaced := r.planEarlier()
-	if err := writeCheckpoint(r.host.cfg.FS, r.dir, c); err != nil {
+	if err := r.host.withReserve(func() error { return writeCheckpoint(r.host.cfg.FS, r.dir, c) }); err != nil {
 		return err
 	}
 	keepReplaced()
@@ -150,6 +161,11 @@ func (r *replica) saveInBackground() {
 	err := r.saveThrough(index)
 	if err == nil && r.cfg.Storage != RecordLog {
 		err = r.dropHead(index + 1)
+	}
+	if err == nil && r.isCramped() && len(r.segments.Segments()) == 1 {
+		// Under steady writes, a segment can be dropped only after it is sealed.
+		err = r.host.withReserve(r.segments.Roll)
+		r.failIfFatal(err)
 	}
 	if err != nil && r.ctx.Err() == nil {
 		r.logger.Warn("cannot store a checkpoint", "cause", err)

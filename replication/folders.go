@@ -46,7 +46,7 @@ func (h *Host) groupDir(cfg GroupConfig) (string, error) {
 }
 
 func (g *Group) logConfig(dir string) log.Config {
-	return log.Config{FS: g.host.cfg.FS, Dir: filepath.Join(dir, logFolder), Cache: g.host.cache, Limits: g.limits()}
+	return log.Config{FS: g.host.cfg.FS, Dir: filepath.Join(dir, logFolder), Limits: g.limits(), Scarce: g.host.space.scarce.Load}
 }
 
 func (g *Group) limits() log.Limits {
@@ -66,17 +66,17 @@ func (g *Group) createLog(dir string, index uint64, offset int64) (entryLog, err
 		return nil, err
 	}
 	if g.cfg.Storage == BoltLog {
-		return createBoltLog(filepath.Join(dir, boltLogFile), index)
+		return g.host.createBoltLog(filepath.Join(dir, boltLogFile), index)
 	}
 	return log.Create(g.logConfig(dir), index, offset)
 }
 
 func (g *Group) openLog() (entryLog, error) {
 	if g.cfg.Storage == BoltLog {
-		return openBoltLog(filepath.Join(g.dir, boltLogFile))
+		return g.host.openBoltLog(filepath.Join(g.dir, boltLogFile))
 	}
 	if g.ballot.doubt() == hotCopy {
-		if err := log.Salvage(g.logConfig(g.dir)); err != nil {
+		if err := g.host.withReserve(func() error { return log.Salvage(g.logConfig(g.dir)) }); err != nil {
 			return nil, err
 		}
 	}
@@ -97,7 +97,7 @@ func (h *Host) moveAside(dir, suffix string) error {
 	if err := h.cfg.FS.RemoveAll(dir + suffix); err != nil {
 		return err
 	}
-	if err := h.cfg.FS.Rename(dir, dir+suffix); err != nil {
+	if err := h.withReserve(func() error { return h.cfg.FS.Rename(dir, dir+suffix) }); err != nil {
 		return err
 	}
 	return h.cfg.FS.SyncDir(h.groupsDir())

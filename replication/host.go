@@ -19,7 +19,6 @@ import (
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/internal/vfs"
-	"github.com/raftwood/raftwood/log"
 )
 
 // Host runs one broker's replicas. Its methods are safe for concurrent use.
@@ -30,7 +29,6 @@ type Host struct {
 	votes    voteBook
 	history  folderHistory
 	mesh     *mesh.Mesh
-	cache    *log.Cache
 	claims   claims
 	clocks   clocks
 	services sync.Map // name to serviceFunc
@@ -73,7 +71,6 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 		clocks:      clocks{peers: map[int32]time.Time{}, changed: make(chan struct{}, 1)},
 		erasing:     map[GroupID]bool{},
 		lock:        flock.New(filepath.Join(cfg.Dir, "lock")),
-		cache:       log.NewCache(0),
 		claims:      newClaims(cfg.ID),
 		copyRate:    rate.NewLimiter(rate.Limit(cfg.CopyRate), copyChunkBytes),
 		checkpoints: make(chan struct{}, 2),
@@ -121,9 +118,7 @@ func (h *Host) start(ctx context.Context) error {
 	} else if !locked {
 		return fmt.Errorf("the data folder %s is in use by another process", h.cfg.Dir)
 	}
-	if h.checkSpace(roomyFrom); !h.space.full.Load() {
-		h.reserveSpace()
-	}
+	h.openSpace()
 	id, err := h.openVotes()
 	if err != nil {
 		return err

@@ -90,7 +90,7 @@ func (h *Host) openVotes() (*identity, error) {
 
 // readVotes leaves the votes file open unless it is damaged.
 func (h *Host) readVotes(path string) ([]byte, error) {
-	file, err := openBolt(path)
+	file, err := h.openBolt(path)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (h *Host) storeIdentity(id *identity) error {
 		return err
 	}
 	// This also syncs the folder, and so the votes file's name.
-	return vfs.WriteFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile), sealed)
+	return h.withReserve(func() error { return vfs.WriteFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile), sealed) })
 }
 
 func (id *identity) checkNotRemoved() error {

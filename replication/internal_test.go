@@ -16,7 +16,7 @@ import (
 
 func openBook(t *testing.T, path string) *voteBook {
 	t.Helper()
-	file, err := openBolt(path)
+	file, err := (&Host{cfg: Config{}.withDefaults()}).openBolt(path)
 	if err != nil {
 		t.Fatal(err)
 	}

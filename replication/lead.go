@@ -100,10 +100,8 @@ func (l *Lead) Propose(e log.Entry) (*Proposal, error) {
 	if !l.Serving() {
 		return nil, ErrNotLeader
 	}
-	if e.Count > 0 {
-		if err := l.tenure.admitRecords(); err != nil {
-			return nil, err
-		}
+	if err := l.tenure.admit(e); err != nil {
+		return nil, err
 	}
 	e.Kind, e.Sum = KindProposal, log.Checksum(e.Data)
 	p := &Proposal{lead: l, entry: e}

@@ -117,7 +117,7 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 	r.host.history.noteChange()
 	err := r.ballot.flush()
 	if err == nil {
-		err = r.store.extend(entries)
+		err = r.extend(entries)
 	}
 	if err != nil {
 		r.host.noteRefusal(err)
@@ -132,7 +132,7 @@ func (r raftLog) DeleteRange(from, _ uint64) error {
 	end := r.store.end()
 	var err error = end.divergenceAt(from)
 	if from > r.committedIndex() {
-		err = r.store.cut(from)
+		err = r.host.withReserve(func() error { return r.store.cut(from) })
 	}
 	if err != nil {
 		r.fail(err)

@@ -44,6 +44,7 @@ type replica struct {
 	tenure atomic.Pointer[tenure] // nil unless Raft leads
 	damage atomic.Pointer[error]  // found, and not yet acted on
 	cache  writeCache
+	relief relief
 
 	proposedRoster  atomic.Pointer[roster] // for the change that Raft was last asked for
 	committedRoster atomic.Pointer[roster] // the last one applied

@@ -3,35 +3,45 @@ package replication
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
 )
 
-// A disk counts as full while a little is still free. Entries that take offsets
-// are then refused, and the rest is left for elections, checkpoints and the
-// commands that delete data, so that reads go on. The reserve file gives that
-// room back when something fills the disk to the brim.
+// A disk counts as full while a little is still free beside the reserve. Entries that
+// take offsets are then refused, and the coordinators go on in what is left, so that
+// readers can commit. Once that is exhausted, only what may use the reserve is written.
 const (
-	reserveFile  = "reserve"
-	reserveBytes = 8 << 20
-	fullBelow    = 8 << 20
-	roomyFrom    = fullBelow + 2*reserveBytes
+	exhaustedBelow = 1 << 20
+	fullBelow      = 8 << 20
+	roomyFrom      = 16 << 20
+	// scarceBelow is where logs stop reserving space ahead.
+	scarceBelow = 256 << 20
 
-	spaceInterval   = 250 * time.Millisecond
-	relieveInterval = time.Second
+	spaceInterval = 250 * time.Millisecond
+	// probeInterval separates the attempts to take room, after the disk has refused a write.
+	probeInterval = time.Second
 )
 
 type space struct {
-	mu   sync.Mutex // held while full changes
-	full atomic.Bool
+	reserve reserve
+
+	mu                      sync.Mutex // held while the flags change
+	scarce, full, exhausted atomic.Bool
+	// refusals counts the writes refused since there was last room. While there are any,
+	// the free bytes that the system reports may lie beyond a quota.
+	refusals int
+	probed   time.Time // belongs to checkSpace
+}
+
+// openSpace comes before anything is written.
+func (h *Host) openSpace() {
+	h.adoptReserve()
+	h.checkSpace(roomyFrom)
 }
 
 func (h *Host) watchSpace() {
@@ -42,42 +52,108 @@ func (h *Host) watchSpace() {
 
 // checkSpace counts the disk as full below floor, and as roomy from roomyFrom.
 func (h *Host) checkSpace(floor int64) {
-	if free, err := h.cfg.FS.Free(h.cfg.Dir); err == nil && free < floor {
+	s := &h.space
+	s.mu.Lock()
+	refusals := s.refusals
+	s.mu.Unlock()
+	free, known := h.measureRoom(refusals > 0)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !known || s.refusals != refusals {
+		return
+	}
+	s.scarce.Store(free < scarceBelow)
+	s.exhausted.Store(free < exhaustedBelow)
+	if free < floor {
 		h.setFull(true)
-	} else if err == nil && free >= roomyFrom {
+	} else if free >= roomyFrom {
+		s.refusals = 0
 		h.setFull(false)
 	}
 }
 
-// noteRefusal takes the error of a write.
-func (h *Host) noteRefusal(err error) {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		h.setFull(true)
+// measureRoom refills the reserve, and returns the bytes that are free beside it. With
+// prove, it believes only in those that it can take.
+func (h *Host) measureRoom(prove bool) (free int64, known bool) {
+	s, r := &h.space, &h.space.reserve
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.borrowers > 0 {
+		return 0, false
 	}
+	if h.refillReserve(0); r.held < reserveBytes && prove {
+		return 0, true
+	}
+	free, err := h.cfg.FS.Free(h.cfg.Dir)
+	switch {
+	case err != nil || !prove || free < exhaustedBelow:
+		return free, err == nil
+	case free < roomyFrom && !s.exhausted.Load():
+		return free, true // it changes no flag
+	case time.Since(s.probed) < probeInterval:
+		return 0, false
+	}
+	s.probed = time.Now()
+	return h.refillReserve(min(free, roomyFrom)), true
 }
 
+// noteRefusal takes the error of a write.
+func (h *Host) noteRefusal(err error) {
+	if !vfs.NoSpace(err) {
+		return
+	}
+	s := &h.space
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refusals++
+	s.scarce.Store(true)
+	s.exhausted.Store(true)
+	h.setFull(true)
+}
+
+// setFull needs space.mu.
 func (h *Host) setFull(full bool) {
-	h.space.mu.Lock()
-	defer h.space.mu.Unlock()
 	if h.space.full.Swap(full) == full {
 		return
 	}
 	if full {
 		h.cfg.Logger.Error("the disk is full; records are refused until there is room", "folder", h.cfg.Dir, "bytes needed", roomyFrom)
-		_ = h.cfg.FS.RemoveAll(filepath.Join(h.cfg.Dir, reserveFile)) // without it there is less room, no more
 	} else {
 		h.cfg.Logger.Info("the disk has room again", "folder", h.cfg.Dir)
-		h.reserveSpace()
 	}
 	h.claims.publishFull(full)
 	h.poke()
 }
 
-func (h *Host) reserveSpace() {
-	if file, err := h.cfg.FS.Open(filepath.Join(h.cfg.Dir, reserveFile), vfs.Create); err == nil {
-		file.Reserve(0, reserveBytes)
-		_ = file.Close()
+// isVital reports whether an entry may use the reserve: it is Raft's own, the
+// controller's, or a command that may delete records.
+func (r *replica) isVital(e log.Entry) bool {
+	return e.Kind != KindProposal || e.Count == 0 && r.cfg.Storage != StateLog
+}
+
+var errExhausted = errors.New("the disk has no room beside its reserve")
+
+// extend appends entries in the room that they are entitled to.
+func (r *replica) extend(entries []log.Entry) error {
+	write := func() error { return r.store.extend(entries) }
+	vital, term := 0, r.store.end().term()
+	for _, e := range entries {
+		if r.isVital(e) || e.Term != term { // a term may begin with a gap
+			vital++
+		}
+		term = e.Term
 	}
+	switch {
+	case vital == len(entries):
+		return r.host.withReserve(write)
+	case vital > 0 && r.cfg.Storage == RecordLog:
+		// A follower gets no command before the records that precede it.
+		return r.host.borrow(reserveBytes/2, write)
+	case vital == 0 && r.host.space.exhausted.Load():
+		return errExhausted
+	}
+	return write()
 }
 
 // hasRoomyQuorum reports whether a majority keeps up and has room for records.
@@ -89,6 +165,17 @@ func (t *tenure) hasRoomyQuorum() bool {
 	})
 }
 
+// admit says why the group has no room for a proposal, if so.
+func (t *tenure) admit(e log.Entry) error {
+	switch h := t.r.host; {
+	case e.Count > 0:
+		return t.admitRecords()
+	case t.r.cfg.Storage == StateLog && h.space.exhausted.Load():
+		return fmt.Errorf("%w: the disk of broker %d is full", ErrStorage, h.cfg.ID)
+	}
+	return nil
+}
+
 // admitRecords says why the group cannot take entries with offsets, if so.
 func (t *tenure) admitRecords() error {
 	switch h := t.r.host; {
@@ -98,34 +185,4 @@ func (t *tenure) admitRecords() error {
 		return fmt.Errorf("%w: too many of the replicas' disks are full", ErrStorage)
 	}
 	return nil
-}
-
-var errFollowerFull = errors.New("its disk is full")
-
-// sparesFollower reports whether entries are withheld to save what room a full
-// follower has left. When commits depend on it they are not, but new records
-// are then refused.
-func (t *tenure) sparesFollower(node int32, entries []log.Entry) bool {
-	if claims := &t.r.host.claims; !claims.anyFull.Load() || !claims.isFull(node) || !t.hasRoomyQuorum() {
-		return false
-	}
-	for _, e := range entries {
-		if e.Count > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// relieveFullFollowers lets them drop what the leader has dropped, since they
-// are not sent the entries that would tell them to. Such a follower cannot lead
-// before it has those entries, which are committed.
-func (t *tenure) relieveFullFollowers() {
-	r := t.r
-	head := pack(nil, &envelope{Group: r.cfg.ID, Term: t.term, Index: r.store.Bounds().FirstIndex})
-	for _, f := range t.followers() {
-		if r.host.claims.isFull(f.node) {
-			_, _ = r.host.ask(t.ctx, f.node, mesh.Control, callDropHead, head) // the next review asks again
-		}
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -13,23 +14,31 @@ import (
 
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
 
 // smallDisk charges every segment write to free. The reserve file takes its
-// share too, and gives it back when it is removed.
+// share too, and gives it back when it shrinks.
 type smallDisk struct {
 	vfs.FS
 	free, reserved atomic.Int64
+	quota          atomic.Bool  // free is what a quota allows, of which Free knows nothing
+	asked          atomic.Int64 // calls of Free
 }
 
-func (d *smallDisk) Free(string) (int64, error) { return d.free.Load(), nil }
-
-func (d *smallDisk) RemoveAll(path string) error {
-	if filepath.Base(path) == "reserve" {
-		d.free.Add(d.reserved.Swap(0))
+func (d *smallDisk) Free(string) (int64, error) {
+	if d.asked.Add(1); d.quota.Load() {
+		return plenty, nil
 	}
-	return d.FS.RemoveAll(path)
+	return d.free.Load(), nil
+}
+
+func (d *smallDisk) refusal() error {
+	if d.quota.Load() {
+		return syscall.EDQUOT
+	}
+	return syscall.ENOSPC
 }
 
 func (d *smallDisk) Open(path string, mode vfs.Mode) (vfs.File, error) {
@@ -43,10 +52,19 @@ type smallFile struct {
 	path string
 }
 
-func (f smallFile) Reserve(_, length int64) {
-	if filepath.Base(f.path) == "reserve" {
-		f.disk.free.Add(f.disk.reserved.Swap(length) - length)
+func (f smallFile) Allocate(pos, length int64) error {
+	more := max(0, pos+length-f.disk.reserved.Load())
+	if more > f.disk.free.Load() {
+		return &fs.PathError{Op: "allocate", Path: f.path, Err: f.disk.refusal()}
 	}
+	return f.Truncate(f.disk.reserved.Load() + more)
+}
+
+func (f smallFile) Truncate(size int64) error {
+	if filepath.Base(f.path) == "reserve" {
+		f.disk.free.Add(f.disk.reserved.Swap(size) - size)
+	}
+	return f.File.Truncate(size)
 }
 
 func (f smallFile) WritevAt(bufs [][]byte, pos int64) error {
@@ -55,7 +73,7 @@ func (f smallFile) WritevAt(bufs [][]byte, pos int64) error {
 		size += int64(len(buf))
 	}
 	if f.disk.free.Load() < size {
-		return &fs.PathError{Op: "write", Path: f.path, Err: syscall.ENOSPC}
+		return &fs.PathError{Op: "write", Path: f.path, Err: f.disk.refusal()}
 	}
 	f.disk.free.Add(-size)
 	return f.File.WritevAt(bufs, pos)
@@ -131,11 +149,11 @@ func TestFullDisksRefuseRecordsAndGoOnServing(t *testing.T) {
 func TestOneFullDiskLeavesTheWorkToOthers(t *testing.T) {
 	t.Parallel()
 	c, disks := startOnSmallDisks(t)
-	disks[1].free.Store(1 << 20)
+	disks[1].free.Store(4 << 20)
 	c.leader(2, 3)
 	c.padding = 1 << 20
 	c.write(10, 2, 3)
-	if free := disks[1].free.Load(); free < 8<<20 {
+	if free := disks[1].free.Load(); free < 3<<20 {
 		t.Errorf("the full disk has only %d bytes left", free)
 	}
 	disks[1].free.Store(plenty)
@@ -163,6 +181,72 @@ func TestFullFollowerDropsWhatItsLeaderHasDropped(t *testing.T) {
 	})
 	disks[1].free.Store(plenty)
 	c.converge()
+}
+
+func TestQuotaKeepsTheDiskFullUntilItIsRaised(t *testing.T) {
+	t.Parallel()
+	c, disks := startOnSmallDisks(t)
+	for _, disk := range disks {
+		disk.quota.Store(true)
+		disk.free.Store(100)
+	}
+	c.padding = 1000
+	c.awaitRefusal()
+	full := c.IDs()[slices.IndexFunc(c.IDs(), func(id int32) bool { return c.Host(id).DiskFull() })]
+	disks[full].free.Store(3 << 20)
+	until := disks[full].asked.Load() + 6
+	wait.For(t, "the disk to be checked a few times", func() bool {
+		if !c.Host(full).DiskFull() {
+			t.Fatal("the disk passes for one with room")
+		}
+		return disks[full].asked.Load() >= until
+	})
+	for _, disk := range disks {
+		disk.free.Store(plenty)
+	}
+	c.awaitAcceptance()
+	wait.For(t, "the disk to have room", func() bool { return !c.Host(full).DiskFull() })
+}
+
+func TestCoordinatorsLeaveTheReserveAlone(t *testing.T) {
+	t.Parallel()
+	disk := &smallDisk{FS: vfs.OS}
+	disk.free.Store(plenty)
+	c := startCluster(t, 1, replication.StateLog, func(cfg *replication.Config) { cfg.FS = disk })
+	disk.free.Store(4 << 20)
+	wait.For(t, "a full disk", c.Host(1).DiskFull)
+	c.padding = 100 << 10
+	c.write(3)
+	c.awaitRefusal() // this disk gets nothing back from segments that are dropped
+	if held := disk.reserved.Load(); held < 8<<20-64<<10 {
+		t.Errorf("the reserve is down to %d bytes", held)
+	}
+}
+
+// The leader holds a record that no follower has room for, and the command that
+// would make room comes after it.
+func TestCommandGetsPastRecordsThatDoNotFit(t *testing.T) {
+	t.Parallel()
+	c, disks := startOnSmallDisks(t)
+	for _, id := range c.others(1) {
+		disks[id].quota.Store(true) // so that the leader learns of it too late
+		disks[id].free.Store(0)
+	}
+	c.padding = 20 << 20
+	if _, p, err := c.propose(1); err != nil || p.Appended(t.Context()) != nil {
+		t.Fatalf("the record was not appended: %v", err)
+	}
+	wait.For(t, "a command to commit", func() bool {
+		lead := c.machines[c.leader()].serving()
+		if lead == nil {
+			return false
+		}
+		p, err := lead.Propose(log.Entry{Data: make([]byte, valueBytes), Time: -1})
+		if err == nil {
+			_, err = p.Committed(shortly(t), 0)
+		}
+		return err == nil
+	})
 }
 
 func (c *cluster) flipInFirstSegment(id int32) {

@@ -71,7 +71,7 @@ func (s *store) scan(from, to uint64, visit func(log.Entry) error) error {
 var (
 	views = sync.Pool{New: func() any { return new(log.View) }}
 	// State is built on what a scan visits, and a checkpoint would hide its damage.
-	scanViews = sync.Pool{New: func() any { return &log.View{Copy: true} }}
+	scanViews = sync.Pool{New: func() any { return &log.View{Copy: true, Rationed: true} }}
 )
 
 func (t *tip) advance(e log.Entry) error {

@@ -125,7 +125,7 @@ func (g *Group) review(now time.Time) {
 				g.rejoin(leader.Node, envelope{Term: term, Index: r.runID, LogTerm: r.store.end().term()})
 			})
 		}
-	case r.leaderless():
+	case r.leaderless() && !r.yields():
 		r.runChore(&r.election.seeking, now, 0, nil, r.seekLeader)
 	}
 	if r.cacheIsIdle() {
@@ -173,7 +173,7 @@ func (t *tenure) review(now time.Time) {
 	if changed {
 		l.announce()
 	}
-	if r.host.claims.anyFull.Load() && r.cfg.Storage == RecordLog {
+	if r.host.claims.anyFull.Load() {
 		r.runChore(&t.relieving, now, relieveInterval, nil, t.relieveFullFollowers)
 	}
 	// A change of leader would start a newcomer's copy again.

@@ -202,7 +202,7 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 			r.noteDiskError(err)
 			return nil, 0, err
 		}
-		if entries = v.Entries; t.sparesFollower(f.node, entries) {
+		if entries = t.portionFor(f.node, v.Entries); t.sparesFollower(f.node, entries) {
 			return nil, 0, errFollowerFull
 		}
 		if len(entries) == 0 || entries[0].Index != from || from < r.store.Bounds().IntactIndex {

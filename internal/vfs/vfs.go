@@ -66,3 +66,10 @@ type File interface {
 	// MapAt is Map from pos, which is a multiple of the page size.
 	MapAt(pos int64, length int) (Mapping, error)
 }
+
+// BoltWatcher is an FS that wants to know of the commits in Bolt files, which Bolt writes by itself.
+type BoltWatcher interface {
+	// CommitBolt runs one commit, while nothing else uses the file. After an error, the file
+	// must be opened again.
+	CommitBolt(path string, commit func() error) error
+}

@@ -1,6 +1,7 @@
 // Package faultfs is a file system for tests. It works on real files, remembers
 // what has not been synced, and can fail or hang any operation, fill the disk,
-// or cut the power. Files that are reached some other way count as always synced.
+// or cut the power. Files that are reached some other way count as always synced,
+// but for Bolt's after CoverBolt.
 package faultfs
 
 import (
@@ -41,11 +42,12 @@ type Op struct {
 
 // FS is a vfs.FS with faults. Its syncs only keep accounts, so they are fast.
 type FS struct {
-	mu       sync.Mutex
-	random   *rand.Rand
-	inject   func(Op) error
-	full     bool
-	losesAll bool
+	mu         sync.Mutex
+	random     *rand.Rand
+	inject     func(Op) error
+	full       bool
+	losesAll   bool
+	coversBolt bool
 
 	room      int64           // given back since the disk was filled
 	allocated map[string]bool // the paths of files that hold space by Allocate

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/raftwood/raftwood/internal/capacity"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
@@ -15,15 +16,16 @@ const (
 	// MaxRecordsBytes caps a batch's records once decompressed.
 	MaxRecordsBytes = 64 << 20
 
-	// expandBudget bounds the memory in use by all decompressions of the
-	// process. Past it they wait their turn.
-	expandBudget = 256 << 20
 	// decoderBytes is charged for a decoder's own state. The largest is lz4's,
 	// with two blocks of 4 MiB.
 	decoderBytes = 8 << 20
 	// slackBytes lets a decoder that has filled a buffer's size see its end.
 	slackBytes = 64
 )
+
+// expandBudget bounds the memory in use by all decompressions of the process. Past it
+// they wait their turn. It has room for at least the largest.
+var expandBudget = max(capacity.Process().Buffers(256<<20), MaxRecordsBytes+decoderBytes)
 
 var budget = semaphore.NewWeighted(expandBudget)
 

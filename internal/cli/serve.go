@@ -82,6 +82,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 }
 
 func serve(cmd *cobra.Command, cfg broker.Config) error {
+	limitHeap()
 	ctx := cmd.Context()
 	node, err := broker.Start(ctx, cfg)
 	if err != nil {

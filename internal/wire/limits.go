@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/capacity"
 )
 
 const (
@@ -62,4 +64,14 @@ var defaultLimits = limits{
 	frame:         time.Minute,
 	write:         time.Minute,
 	patience:      2 * time.Second,
+}
+
+// within shrinks the limits to what a process can afford.
+func (l limits) within(process capacity.Limits) limits {
+	l.connections = int(min(int64(l.connections), process.Clients()))
+	l.strangers = min(l.strangers, l.connections/2)
+	for _, bytes := range []*int{&l.produceBytes, &l.requestBytes, &l.responseBytes} {
+		*bytes = int(process.Buffers(int64(*bytes)))
+	}
+	return l
 }

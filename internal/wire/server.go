@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/raftwood/raftwood/internal/capacity"
 )
 
 // acceptPause lets a shortage of descriptors pass.
@@ -37,7 +39,7 @@ type Server struct {
 // Serve accepts connections from l, which it owns, until the server is closed.
 // A nil logger is silent.
 func Serve(l net.Listener, m *Mux, logger *slog.Logger) *Server {
-	return serve(l, m, logger, defaultLimits)
+	return serve(l, m, logger, defaultLimits.within(capacity.Process()))
 }
 
 func serve(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {

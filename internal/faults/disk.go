@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 )
@@ -18,7 +17,6 @@ import (
 type disk struct {
 	*faultfs.FS
 	unplug func() (replug func())
-	low    atomic.Bool // it reports too little room for records
 
 	mu     sync.Mutex
 	replug func()          // set while the power is off
@@ -31,6 +29,7 @@ type disk struct {
 func newDisk(scratch string, seed uint64, unplug func() func()) *disk {
 	d := &disk{FS: faultfs.New(scratch, seed), unplug: unplug, off: make(chan struct{}), sites: map[string]bool{}}
 	d.Inject(d.before)
+	d.CoverBolt()
 	return d
 }
 
@@ -113,29 +112,8 @@ func (d *disk) forgetSites() {
 	clear(d.sites)
 }
 
-// fill leaves the disk no room, but what the broker frees by deleting its
-// reserve. With brim, something else takes that too.
-func (d *disk) fill(brim bool) (free func()) {
-	d.low.Store(!brim)
+// fill leaves the disk no room, but what the broker gives back of its reserve.
+func (d *disk) fill() (free func()) {
 	d.SetFull(true)
-	return func() {
-		d.SetFull(false)
-		d.low.Store(false)
-	}
-}
-
-// RemoveAll implements vfs.FS.
-func (d *disk) RemoveAll(path string) error {
-	if d.low.Load() && filepath.Base(path) == "reserve" {
-		d.SetFull(false)
-	}
-	return d.FS.RemoveAll(path)
-}
-
-// Free implements vfs.FS.
-func (d *disk) Free(dir string) (int64, error) {
-	if d.low.Load() {
-		return 4 << 20, nil
-	}
-	return d.FS.Free(dir)
+	return func() { d.SetFull(false) }
 }

@@ -17,7 +17,7 @@ import (
 // fillOneDisk fills a disk to the brim, and half the time restarts its broker on it.
 func fillOneDisk(s *scene) injury {
 	id := s.pickOne()
-	free := s.nodes.disks[id].fill(true)
+	free := s.nodes.disks[id].fill()
 	hurt := injury{working: s.network.others(id), heal: free}
 	if s.random.IntN(2) == 0 {
 		s.note("  and a restart")
@@ -31,7 +31,7 @@ func fillOneDisk(s *scene) injury {
 func fillAllDisks(s *scene) injury {
 	var frees []func()
 	for _, d := range s.nodes.disks {
-		frees = append(frees, d.fill(false))
+		frees = append(frees, d.fill())
 	}
 	return injury{heal: together(frees...), verify: func() {
 		s.awaitRefusalsAndReads()

@@ -257,7 +257,10 @@ func TestReleasesWaitForTheTargetsMinInSync(t *testing.T) {
 	}
 	wait.For(r, "the target to refuse producers", func() bool {
 		feed, _, err := r.replicas[r.targetLeader()].target.OpenFeed(r.Context(), 9)
-		return err == nil && errors.Is(feed.Confirm(r.Context()), kerr.NotEnoughReplicas)
+		// While the stopped replica still counts as in sync, Confirm waits for its copy.
+		ctx, cancel := context.WithTimeout(r.Context(), retryPause)
+		defer cancel()
+		return err == nil && errors.Is(feed.Confirm(ctx), kerr.NotEnoughReplicas)
 	})
 	r.stage(batch.Producer{ID: 1}, false, "a x-delay=0", "b x-delay=0")
 

@@ -108,12 +108,13 @@ func TestARecordOutlivesAPeerThatLeaves(t *testing.T) {
 func TestALapsedRecordIsNotAcceptedByTheNextTake(t *testing.T) {
 	t.Parallel()
 	g := start(t, Config{RPC: anyPort})
-	queue, req := newQueue(t, g, "500", "a"), dial(t, g, zmq4.Req)
-	req.take(queue, "1||a")
+	queue, req := newQueue(t, g, "500", "a"), dial(t, g, zmq4.Dealer)
+	stale := req.take(queue, "1||a")
 	wait.For(t, "the record to come again", func() bool {
 		req.send("|take|%s|%[1]s|wait=50s", queue)
 		return strings.HasSuffix(req.receive(), "||a")
 	})
+	req.call("bob||error|not-held|", "bob||reject|%s", stale)
 }
 
 func TestWorkersBehindAProxyHaveASessionEach(t *testing.T) {
@@ -185,5 +186,27 @@ func TestATakeThatComesBackEmptyHoldsNothing(t *testing.T) {
 			other.call("|ok", "|acknowledge|%s", other.take(queue, "1||next"))
 		}
 		write(t, queue, "next")
+	}
+}
+
+// With records at several brokers, one of them is always waiting to be asked.
+func TestATakeFetchesNothingAhead(t *testing.T) {
+	t.Parallel()
+	const count = 150
+	g, queue := start(t, Config{RPC: anyPort}), newTopic(t, 3)
+	req := dial(t, g, zmq4.Req)
+	for _, key := range numbered(count, 0) {
+		req.call("|ok|", "|produce|%s|%s|v", queue, key)
+	}
+	taker, err := newTaker(t.Context(), g, source{queue, queue, 1})
+	must(t, err)
+	defer taker.close()
+	for n := range count {
+		records, err := taker.take(t.Context(), patience)
+		must(t, err)
+		must(t, taker.settle(t.Context(), kgo.AckAccept, []string{taker.receipt(records[0])}))
+		if ahead := taker.client.BufferedFetchRecords(); ahead > 0 {
+			t.Fatalf("after take %d, %d more records are held", n, ahead)
+		}
 	}
 }

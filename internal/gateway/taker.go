@@ -85,8 +85,10 @@ func (t *taker) answered(_ *kgo.Client, results kgo.ShareAckResults) {
 	t.refusal = cmp.Or(t.refusal, results.Error())
 }
 
+// receipt names the attempt too, since a taker passes from session to session, and a
+// late verdict from one must not settle the record that another holds by then.
 func (t *taker) receipt(r *kgo.Record) string {
-	return fmt.Sprintf("%d:%d:%s", r.Partition, r.Offset, t.tag)
+	return fmt.Sprintf("%d:%d:%d:%s", r.Partition, r.Offset, r.DeliveryCount(), t.tag)
 }
 
 func (t *taker) issued(receipt string) bool { return strings.HasSuffix(receipt, ":"+t.tag) }
@@ -113,15 +115,12 @@ func (t *taker) take(ctx context.Context, wait time.Duration) ([]*kgo.Record, er
 			_ = t.confirm(ctx, kgo.AckRelease, slices.Collect(maps.Values(t.held))) // their locks have run out
 			clear(t.held)
 		}
-		fetches := t.client.PollRecords(waiting, t.limit)
-		if fetches.NumRecords() == 0 && waiting.Err() != nil && t.fetch.bringsRecords(ctx, t.client) {
-			fetches = t.client.PollRecords(ctx, t.limit) // which does not wait
-		}
+		fetches := t.fetch.poll(waiting, t.client, t.limit)
 		records := fetches.Records()
 		for _, r := range records {
 			t.held[t.receipt(r)] = r
 		}
-		// A fetch that outlasted even that may have waited here for long.
+		// A fetch that outlasted the last take may have waited here for long.
 		if records = slices.DeleteFunc(records, lapsed); len(records) > 0 {
 			return records, nil
 		}

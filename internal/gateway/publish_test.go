@@ -5,7 +5,10 @@ import (
 	"testing"
 
 	"github.com/go-zeromq/zmq4"
+	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/wait"
 )
 
@@ -117,4 +120,40 @@ func TestPublishSendsATopicThatIsMadeAgainFromItsStart(t *testing.T) {
 	for _, value := range values {
 		sub.expect("%s||%s", topic, value)
 	}
+}
+
+func TestALaggingBrokerMakesATailRepeatAndMissNothing(t *testing.T) {
+	t.Parallel()
+	g, topic := start(t, Config{RPC: anyPort}), newTopic(t, 1)
+	wanted, values := prefixes{topic: 1}, make(chan string, 100)
+	reader := brokertest.Client(t, brokers, client.ConsumeOptions()...)
+	tail := &tail{g: g, reader: reader, followed: map[string]client.Topic{}, surveyed: wanted}
+	go tail.read(t.Context(), func(_ string, records []*kgo.Record) {
+		for _, r := range records {
+			values <- string(r.Value)
+		}
+	})
+	expect := func(value string) {
+		t.Helper()
+		write(t, topic, value)
+		wait.For(t, "a record", func() bool { return tail.survey(t.Context(), wanted) == nil && len(values) > 0 })
+		if got := <-values; got != value {
+			t.Fatalf("got %q, want %q", got, value)
+		}
+	}
+	expect("first")
+
+	// A listing has an earlier id.
+	must(t, tail.follow(t.Context(), wanted, map[string]client.Topic{topic: {ID: client.TopicID{1}, Partitions: 2}}))
+	expect("second")
+
+	// The reader has an earlier id than the listing had.
+	old := tail.followed[topic]
+	remake(t, g, topic)
+	wait.For(t, "the new id", func() bool {
+		listed, err := tail.list(t.Context(), wanted)
+		tail.followed[topic] = listed[topic]
+		return err == nil && listed[topic].Partitions > 0 && listed[topic] != old
+	})
+	expect("third")
 }

@@ -2,12 +2,10 @@ package gateway
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"fmt"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/client"
@@ -20,10 +18,6 @@ const (
 
 	// surveyGap keeps a flood of subscriptions from becoming one of requests.
 	surveyGap = 20 * time.Millisecond
-
-	// goneAfter is how long a partition must be missing to count as deleted. If
-	// a broker is merely behind, forgetting it would replay all its records.
-	goneAfter = time.Minute
 )
 
 // A tail reads the new records of every topic that someone wants. It uses kgo
@@ -35,15 +29,13 @@ type tail struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	// These belong to the goroutine that surveys.
-	followed map[place]sighting
-	surveyed prefixes // what was wanted at the last survey
-}
+	// fetching has, by topic, the id in the last answer to the reader. kgo keeps the
+	// first that it learns, which a broker that lags may have given.
+	fetching sync.Map
 
-// A sighting is the last time that a survey saw a partition.
-type sighting struct {
-	topic kadm.TopicID
-	when  time.Time
+	// These belong to the goroutine that surveys.
+	followed map[string]client.Topic
+	surveyed prefixes // what was wanted at the last survey
 }
 
 func startTail(ctx context.Context, g *Gateway, wanted func() prefixes, deliver func(string, []*kgo.Record)) (*tail, error) {
@@ -54,7 +46,7 @@ func startTail(ctx context.Context, g *Gateway, wanted func() prefixes, deliver 
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.Background())
-	t := &tail{g: g, reader: reader, changed: make(chan struct{}, 1), stop: stop, followed: map[place]sighting{}}
+	t := &tail{g: g, reader: reader, changed: make(chan struct{}, 1), stop: stop, followed: map[string]client.Topic{}}
 	t.running.Go(func() { t.watch(life, wanted) })
 	t.running.Go(func() { t.read(life, deliver) })
 	return t, nil
@@ -68,12 +60,17 @@ func (t *tail) close() {
 
 func (t *tail) read(ctx context.Context, deliver func(string, []*kgo.Record)) {
 	for ctx.Err() == nil {
-		t.reader.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
-			if len(p.Records) > 0 {
-				deliver(p.Topic, p.Records)
+		t.reader.PollFetches(ctx).EachTopic(func(fetched kgo.FetchTopic) {
+			if fetched.TopicID != (client.TopicID{}) {
+				t.fetching.Store(fetched.Topic, fetched.TopicID)
 			}
-			if p.Err != nil && ctx.Err() == nil && !client.Transient(p.Err) {
-				t.g.tally.unreadable.add(1, "endpoint", "publish", "topic", p.Topic, "cause", p.Err)
+			for _, p := range fetched.Partitions {
+				if len(p.Records) > 0 {
+					deliver(fetched.Topic, p.Records)
+				}
+				if p.Err != nil && ctx.Err() == nil && !client.Transient(p.Err) {
+					t.g.tally.unreadable.add(1, "endpoint", "publish", "topic", fetched.Topic, "cause", p.Err)
+				}
 			}
 		})
 	}
@@ -95,63 +92,77 @@ func (t *tail) watch(ctx context.Context, wanted func() prefixes) {
 
 // survey makes the followed partitions those that are wanted.
 func (t *tail) survey(ctx context.Context, wanted prefixes) error {
-	existing, err := t.list(ctx, wanted)
+	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
+	defer cancel()
+	listed, err := t.list(ctx, wanted)
 	if err != nil {
 		return err
 	}
-	t.forget(wanted, existing)
+	return t.follow(ctx, wanted, listed)
+}
+
+func (t *tail) follow(ctx context.Context, wanted prefixes, listed map[string]client.Topic) error {
+	err := t.forget(ctx, wanted, listed)
 	added := map[string]map[int32]kgo.Offset{}
-	for at, id := range existing {
-		if _, ok := t.followed[at]; ok {
+	for name, now := range listed {
+		before, known := t.followed[name]
+		if known && before.ID != now.ID || before.Partitions >= now.Partitions {
 			continue
 		}
 		start := kgo.NewOffset().AtEnd()
-		if t.surveyed.match(at.topic) {
+		if t.surveyed.match(name) {
 			// It was made after the subscription, so all its records are live.
 			start = kgo.NewOffset().AtStart()
 		}
-		if added[at.topic] == nil {
-			added[at.topic] = map[int32]kgo.Offset{}
+		added[name], t.followed[name] = map[int32]kgo.Offset{}, now
+		for partition := before.Partitions; partition < now.Partitions; partition++ {
+			added[name][partition] = start
 		}
-		added[at.topic][at.partition], t.followed[at] = start, sighting{id, time.Now()}
 	}
 	t.reader.AddConsumePartitions(added)
 	t.surveyed = wanted
-	return nil
+	return err
 }
 
-// forget stops following the topics that are unwanted, gone or made again.
-func (t *tail) forget(wanted prefixes, existing map[place]kadm.TopicID) {
-	left, now := map[string]bool{}, time.Now()
-	for at, seen := range t.followed {
-		id, exists := existing[at]
-		switch {
-		case !wanted.match(at.topic), exists && id != seen.topic, !exists && now.Sub(seen.when) > goneAfter:
-			left[at.topic] = true
-		case exists:
-			t.followed[at] = sighting{id, now}
+// forget stops following the topics that are unwanted or deleted. A listing does not
+// prove that, since a broker that lags leaves a topic out or gives an earlier id, and
+// a topic that is forgotten by mistake is sent again from its start.
+func (t *tail) forget(ctx context.Context, wanted prefixes, listed map[string]client.Topic) (failure error) {
+	var left []string
+	for name, followed := range t.followed {
+		leave, id := !wanted.match(name), followed.ID
+		if fetching, known := t.fetching.Load(name); known && listed[name].ID == id {
+			id = fetching.(client.TopicID)
+		}
+		if !leave && listed[name].ID != id {
+			var err error
+			if leave, err = client.Deleted(ctx, t.g.cluster.raw, id); err != nil {
+				failure = fmt.Errorf("topic %q: %w", name, err)
+			}
+		}
+		if leave {
+			left = append(left, name)
+			delete(t.followed, name)
 		}
 	}
-	maps.DeleteFunc(t.followed, func(at place, _ sighting) bool { return left[at.topic] })
-	t.reader.PurgeTopicsFromConsuming(slices.Collect(maps.Keys(left))...)
+	t.reader.PurgeTopicsFromConsuming(left...)
+	for _, name := range left {
+		t.fetching.Delete(name)
+	}
+	return failure
 }
 
-// list returns the partitions of the wanted topics, without internal ones, and the
-// id of each one's topic.
-func (t *tail) list(ctx context.Context, wanted prefixes) (map[place]kadm.TopicID, error) {
+// list returns the wanted topics, without internal ones.
+func (t *tail) list(ctx context.Context, wanted prefixes) (map[string]client.Topic, error) {
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
-	defer cancel()
 	topics, err := t.g.cluster.ListTopics(ctx)
-	existing := map[place]kadm.TopicID{}
+	listed := map[string]client.Topic{}
 	for name, detail := range topics {
 		if wanted.match(name) && topic.CheckNewName(name) == nil {
-			for partition := range detail.Partitions {
-				existing[place{name, partition}] = detail.ID
-			}
+			listed[name] = client.Topic{ID: detail.ID, Partitions: int32(len(detail.Partitions))}
 		}
 	}
-	return existing, err
+	return listed, err
 }

@@ -15,7 +15,7 @@ type Stats struct {
 	Published int64 // records queued for subscribers, once for each
 	Dropped   int64 // records not queued, as a subscriber was at its high-water mark
 	Dealt     int64 // records queued for workers
-	Lost      int64 // of those, the ones that are not known to have reached one
+	Lost      int64 // records committed for workers that are not known to have reached one
 	Requests  int64
 	BadPeers  int64 // connections refused or dropped
 }

@@ -3,11 +3,14 @@ package gateway
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/client"
 )
 
 const (
@@ -18,6 +21,9 @@ const (
 	workBatch = 1000
 
 	troublePause = time.Second
+
+	// probeTimeout outlasts an election.
+	probeTimeout = 3 * time.Second
 )
 
 // A dealer gives each record of a topic to one PULL peer. It commits a record
@@ -39,7 +45,7 @@ func startDealer(g *Gateway, topic string) *dealer {
 		for life.Err() == nil {
 			staffed, release := d.await(life)
 			if staffed.Err() == nil {
-				if err := d.deal(staffed); err != nil && !errors.Is(err, context.Canceled) {
+				if err := d.deal(life, staffed); err != nil && !errors.Is(err, context.Canceled) {
 					d.report(err)
 					pause(life, troublePause)
 				}
@@ -54,33 +60,92 @@ func (d *dealer) report(err error) {
 	d.g.tally.unreadable.add(1, "endpoint", "work", "topic", d.topic, "cause", err)
 }
 
-// deal reads and hands out records until ctx ends.
-func (d *dealer) deal(ctx context.Context) error {
-	h := &hand{}
-	var err error
-	h.Consumer, err = consumer.New(ctx, consumer.Config{
-		Brokers: d.g.cfg.Brokers, Credentials: d.g.cfg.Credentials, ClientID: clientID,
-		Topics: []string{d.topic}, Group: workGroupPrefix + d.topic,
-		ManualCommit: true, MaxPollRecords: workBatch, Timeout: clusterTimeout, OnRevoked: h.left, OnLost: h.left,
-	})
+func (d *dealer) group() string { return workGroupPrefix + d.topic }
+
+// deal reads and hands out records until staffed ends, which it does with life.
+func (d *dealer) deal(life, staffed context.Context) error {
+	h, err := joinGroup(staffed, d.g.cfg, d.topic, d.group(), clusterTimeout)
 	if err != nil {
 		return err
 	}
-	for ctx.Err() == nil {
-		records, err := h.draw(ctx)
-		for err == nil && len(records) > 0 && d.give(ctx, newDelivery(d.topic, records[0].Key, records[0].Value)) {
+	var doubted []consumer.Record
+	for staffed.Err() == nil && len(doubted) == 0 {
+		records, err := h.draw(staffed)
+		if err == nil {
+			doubted, err = d.play(life, staffed, h, records)
+		}
+		if err != nil && staffed.Err() == nil {
+			d.report(err)
+			pause(staffed, troublePause)
+		}
+	}
+	err = h.Close()
+	d.countSkipped(life, doubted)
+	return err
+}
+
+// play commits the records and deals them, or else puts them back. It returns those
+// that it has not dealt, though the group's position may be beyond them.
+func (d *dealer) play(life, staffed context.Context, h *hand, records []consumer.Record) (doubted []consumer.Record, err error) {
+	err = h.commit(life, d.report)
+	records, doubted = h.split(records)
+	if err == nil {
+		for len(records) > 0 && d.give(staffed, d.delivery(records[0])) {
 			d.g.tally.dealt.Add(1)
 			records = records[1:]
 		}
-		if err != nil && ctx.Err() == nil {
-			d.report(err)
-			pause(ctx, troublePause)
+		// What cannot go back is ours alone, and waits for the next worker.
+		var stranded []consumer.Record
+		if records, stranded = h.split(records); len(records) > 0 && life.Err() == nil && !d.groupAnswers() {
+			records, stranded = nil, append(stranded, records...)
 		}
-		if err := h.putBack(context.WithoutCancel(ctx), records); err != nil {
-			return errors.Join(err, h.Close())
+		for _, r := range stranded {
+			d.keep(d.delivery(r))
+			d.g.tally.dealt.Add(1)
 		}
 	}
-	return h.Close()
+	failed, cause := h.putBack(context.WithoutCancel(life), records)
+	return append(doubted, failed...), errors.Join(err, cause)
+}
+
+func (d *dealer) delivery(r consumer.Record) *delivery { return newDelivery(d.topic, r.Key, r.Value) }
+
+// groupAnswers is asked before records are put back. Once that has been tried, they
+// cannot be dealt from here, since a commit that fails may have been stored.
+func (d *dealer) groupAnswers() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	defer cancel()
+	_, err := d.positions(ctx)
+	return err == nil
+}
+
+// positions returns the group's offsets, and waits through an outage for them.
+func (d *dealer) positions(ctx context.Context) (offsets kadm.OffsetResponses, err error) {
+	err = client.Retry(ctx, client.Transient, func() (err error) {
+		if offsets, err = d.g.cluster.FetchOffsets(ctx, d.group()); errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
+		}
+		return errors.Join(err, offsets.Error())
+	})
+	return offsets, err
+}
+
+// countSkipped counts as lost the records that the group has passed, or all of them
+// if it does not answer before ctx ends. Another gateway may have dealt them.
+func (d *dealer) countSkipped(ctx context.Context, records []consumer.Record) {
+	if len(records) == 0 {
+		return
+	}
+	offsets, err := d.positions(ctx)
+	skipped := 0
+	for _, r := range records {
+		if next, found := offsets.Lookup(r.Topic, r.Partition); err != nil || found && next.At > r.Offset {
+			skipped++
+		}
+	}
+	if skipped > 0 {
+		d.g.tally.lost.add(skipped, "topic", d.topic, "records", skipped, "cause", "a commit of them was not answered")
+	}
 }
 
 func (d *dealer) drain(ctx context.Context) {
@@ -97,52 +162,4 @@ func (d *dealer) close() error {
 	d.halt()
 	d.abandon()
 	return nil
-}
-
-// A hand is a group member that can return records it did not deal.
-type hand struct {
-	*consumer.Consumer
-
-	mu   sync.Mutex
-	gone []consumer.TopicPartition // since the last draw; others may have dealt from them
-}
-
-func (h *hand) left(_ context.Context, _ *consumer.Consumer, partitions []consumer.TopicPartition) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.gone = append(h.gone, partitions...)
-}
-
-// draw polls and commits. Records that come with an error are not to be sent.
-func (h *hand) draw(ctx context.Context) ([]consumer.Record, error) {
-	records, err := h.Poll(ctx)
-	if err != nil {
-		return nil, err
-	}
-	h.mu.Lock()
-	h.gone = nil
-	h.mu.Unlock()
-	// An abandoned commit could reach the group after the one that puts back.
-	return records, h.Commit(context.WithoutCancel(ctx))
-}
-
-// putBack moves the group back to the first of the records in each partition.
-func (h *hand) putBack(ctx context.Context, records []consumer.Record) error {
-	if len(records) == 0 {
-		return nil
-	}
-	h.mu.Lock()
-	settled := slices.Clone(h.gone)
-	h.mu.Unlock()
-	for _, r := range records {
-		tp := consumer.TopicPartition{Topic: r.Topic, Partition: r.Partition}
-		if slices.Contains(settled, tp) {
-			continue
-		}
-		settled = append(settled, tp)
-		if err := h.Seek(ctx, consumer.AtOffset(r.Offset), tp); err != nil && !errors.Is(err, consumer.ErrNotAssigned) {
-			return err
-		}
-	}
-	return h.Commit(ctx)
 }

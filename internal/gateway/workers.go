@@ -65,7 +65,7 @@ type workers struct {
 	mu       sync.Mutex
 	all      []*worker
 	turn     int                // the index of the last to be given a record
-	returned []*delivery        // by workers that left without them; these go first
+	returned []*delivery        // left over by workers or the dealer; these go first
 	deserted context.CancelFunc // called when the last worker leaves
 }
 
@@ -196,6 +196,11 @@ func (ws *workers) give(ctx context.Context, d *delivery) bool {
 		ws.awaitRoom(ctx)
 	}
 	return false
+}
+
+// keep queues d for the next worker that has room.
+func (ws *workers) keep(d *delivery) {
+	ws.change(func() { ws.returned = append(ws.returned, d) })
 }
 
 // awaitRoom releases mu until something changes, and charges the time to the

@@ -51,3 +51,21 @@ func TestWorkersBehindAProxy(t *testing.T) {
 	_, endpoints := startGateway(t, brokers, "unused", nil)
 	play(t, "proxy", endpoints[3], "jobs")
 }
+
+func TestPeersOfOneGateway(t *testing.T) {
+	brokers := brokertest.Start(t).Addrs()
+	brokertest.CreateTopic(t, brokers, "jobs", 1, nil)
+	brokertest.CreateTopic(t, brokers, "live", 1, nil)
+	brokertest.CreateTopic(t, brokers, "keyed", 1, map[string]string{"cleanup.policy": "compact"})
+	g, endpoints := startGateway(t, brokers, "jobs", nil)
+	t.Run("a refused message fails alone", func(t *testing.T) {
+		play(t, "refuse", endpoints[0], "keyed", "1000")
+		wait.For(t, "every result", func() bool { s := g.Stats(); return s.Written+s.Failed == 2000 })
+		if s := g.Stats(); s.Failed != 10 {
+			t.Errorf("got %+v", s)
+		}
+	})
+	t.Run("idle workers split a burst evenly", func(t *testing.T) { play(t, "split", endpoints[0], endpoints[2], "jobs") })
+	t.Run("a time to live ends with the next traffic", func(t *testing.T) { play(t, "ttl", endpoints[0], "live") })
+	t.Run("one cancel leaves one of two subscriptions", func(t *testing.T) { play(t, "subscribe", endpoints[0], endpoints[1], "live") })
+}

@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -199,5 +201,24 @@ func TestAPeerWithHeartbeatsMayCloseUnderBackPressure(t *testing.T) {
 	must(t, cluster.StartNode(t.Context(), 2))
 	for i, g := range gateways {
 		wait.For(t, "all to be written", func() bool { return g.Stats().Written == counts[i] })
+	}
+}
+
+func TestAMessageForANewTopicWaitsOutAnOutage(t *testing.T) {
+	t.Parallel()
+	cluster := brokertest.Start(t)
+	g := start(t, Config{Brokers: cluster.Addrs(), Ingest: anyPort})
+	must(t, cluster.StopNode(2))
+	must(t, cluster.StopNode(3))
+	dial(t, g, zmq4.Push).send("new|v")
+	// This lookup is the one that the message waits on, with less time.
+	counts := &g.ports[0].service.(*ingest).writer.counts
+	if _, err := counts.recount(t.Context(), "new", 4*time.Second); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("the lookup ended with %v", err)
+	}
+	must(t, cluster.StartNode(t.Context(), 2))
+	wait.For(t, "a result", func() bool { s := g.Stats(); return s.Written+s.Failed == 1 })
+	if s := g.Stats(); s.Written != 1 {
+		t.Errorf("got %+v", s)
 	}
 }

@@ -12,6 +12,7 @@ import (
 //   - A follower upholds a leader from when it takes an append, and for as long as the
 //     epoch of their link lasts. So pings renew a lease, and never begin one.
 //   - Its vote counts in a later term only once that leader has released it, or is down.
+//   - A restart forgets whom it upheld, so its vote then waits out any peer that is silent.
 
 // releaseService tells a leader, in an envelope, the term that a follower has entered.
 const releaseService = "replication.release"
@@ -47,12 +48,16 @@ func (g *Group) uphold(leader int32, term uint64) {
 // awaitRelease returns nil once this replica's vote in a term, which it has entered, breaks
 // no lease. informed is a broker that is known to be in that term too.
 func (r *replica) awaitRelease(term uint64, informed int32) error {
-	h, last := r.host, r.upheld.Load()
+	h := r.host
+	ctx, cancel := context.WithTimeout(r.ctx, h.controlTimeout())
+	defer cancel()
+	if !r.election.followed.Load() && h.mesh.AwaitFormerLeases(ctx) != nil {
+		return errors.New("a silent broker may hold a lease from before this one's restart")
+	}
+	last := r.upheld.Load()
 	if last == nil || last.term >= term || last.leader == informed {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, h.controlTimeout())
-	defer cancel()
 	// Any other error means that the link is down, or that the leader is of level 1 and asks for no such promise.
 	_, err := h.callOn(ctx, mesh.Control, last.leader, releaseService, pack(nil, &envelope{Group: r.cfg.ID, Term: term}))
 	if err != nil && ctx.Err() != nil {

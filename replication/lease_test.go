@@ -1,7 +1,10 @@
 package replication_test
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,8 +40,77 @@ func TestAVoteEndsTheLeaseThatTheVoterUpheld(t *testing.T) {
 	c.converge()
 	stale := c.machines[1].serving()
 	c.Cut(1, 3)
+	defer replication.HangVotes(c.Host(1))() // or it could win the next term before host 3 serves
 	replication.Campaign(c.groups[3])
 	c.leader(3)
+	if stale.Serving() {
+		t.Error("two leaders serve")
+	}
+}
+
+// darkConn passes nothing while dark is set, not even its end.
+type darkConn struct {
+	net.Conn
+	dark  *atomic.Bool
+	ended context.Context
+	end   context.CancelFunc
+}
+
+func (c darkConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.dark.Load() {
+		<-c.ended.Done()
+		return 0, net.ErrClosed
+	}
+	return n, err
+}
+
+func (c darkConn) Write(p []byte) (int, error) {
+	if c.dark.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func (c darkConn) Close() error {
+	if c.end(); c.dark.Load() {
+		return c.SetReadDeadline(time.Now())
+	}
+	return c.Conn.Close()
+}
+
+// Host 1 never learns that the process which upheld it has ended.
+func TestARestartEndsNoLeaseEarly(t *testing.T) {
+	t.Parallel()
+	var dark atomic.Bool // between hosts 1 and 2
+	c := startCluster(t, 3, replication.RecordLog, func(cfg *replication.Config) {
+		dial, from := cfg.Dial, cfg.ID
+		cfg.Dial = func(ctx context.Context, to int32, addr string) (net.Conn, error) {
+			if from == 3 || to == 3 {
+				return dial(ctx, to, addr)
+			}
+			if dark.Load() {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			conn, err := dial(ctx, to, addr)
+			if err != nil {
+				return nil, err
+			}
+			ended, end := context.WithCancel(t.Context())
+			return darkConn{conn, &dark, ended, end}, nil
+		}
+	})
+	c.awaitLeader(1)
+	c.awaitInSync(3)
+	stale := c.machines[1].serving()
+	c.Cut(1, 3)
+	dark.Store(true)
+	if err := c.TryRestart(2); err != nil {
+		t.Fatal(err)
+	}
+	c.open(2)
+	c.leader(2, 3)
 	if stale.Serving() {
 		t.Error("two leaders serve")
 	}

@@ -53,6 +53,7 @@ type heartbeat struct {
 	// ticksLeft fails the peer at 0, and falls only by a tick. Counting our own ticks, and
 	// not time, keeps a pause of this process from failing anyone.
 	ticksLeft    int
+	granted      time.Duration // the end of the peer's lease, since origin
 	roundTrips   [recentPings]time.Duration
 	answers      int
 	peersSession uint64
@@ -111,13 +112,28 @@ func (h *heartbeat) notePong(id uint64, answer []byte) {
 func (l *link) answerPing() []byte {
 	var p pong
 	if s := l.session.Load(); s != nil {
-		s.mu.Lock()
-		// One tick may be waiting, and the next may be about to come.
-		p = pong{s.id, time.Duration(s.ticksLeft-2) * pingInterval}
-		s.mu.Unlock()
+		p = pong{s.id, s.grant()}
 	}
 	answer, _ := binary.Append(nil, binary.LittleEndian, p) // its size is fixed
 	return answer
+}
+
+// grant extends the peer's lease, to a little less than the silence that is left to it.
+func (h *heartbeat) grant() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	grant := time.Duration(h.ticksLeft-2) * pingInterval
+	h.granted = max(h.granted, time.Since(origin)+grant)
+	return grant
+}
+
+// tick reports whether the peer has been silent for too long. Ticks that were held up come
+// in a burst, which must not cut its lease short.
+func (h *heartbeat) tick() (silent bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.ticksLeft--
+	return h.ticksLeft <= 0 && time.Since(origin) > h.granted
 }
 
 // watch pings until the peer falls silent or ctx ends. A ping does not wait for the last
@@ -145,11 +161,7 @@ func (h *heartbeat) watch(ctx context.Context, control *frameWriter) error {
 		// Go runs a goroutine that a timer wakes at once, and queues one that a socket wakes
 		// behind all others. Ticks must not overtake answers that have arrived.
 		runtime.Gosched()
-		h.mu.Lock()
-		h.ticksLeft--
-		silent := h.ticksLeft <= 0
-		h.mu.Unlock()
-		if silent {
+		if h.tick() {
 			return errors.New("it stopped answering pings")
 		}
 	}

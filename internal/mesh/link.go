@@ -43,6 +43,10 @@ type link struct {
 	up        notify.Broadcast
 	redial    chan struct{} // poked when the peer dials us
 
+	// unknown ends once the peer has accepted this process, or a dial has failed.
+	unknown   context.Context
+	noteKnown context.CancelFunc
+
 	binding sync.Mutex
 	process uint64       // the peer's, or 0 if it makes no introduction
 	pinged  atomic.Int64 // when the peer last pinged, since origin; 0 once that connection has ended
@@ -57,6 +61,7 @@ type link struct {
 func newLink(m *Mesh, node int32) *link {
 	l := &link{mesh: m, node: node, redial: make(chan struct{}, 1)}
 	l.ctx, l.remove = context.WithCancel(m.ctx)
+	l.unknown, l.noteKnown = context.WithCancel(l.ctx)
 	for lane := range l.serving {
 		l.serving[lane] = semaphore.NewWeighted(servingBytes)
 	}
@@ -117,6 +122,9 @@ func (l *link) run() (wasUp bool, err error) {
 	ctx, fail := context.WithCancelCause(l.ctx)
 	defer fail(nil)
 	conns, roundTrip, err := l.open(ctx)
+	if err != errDisplaced {
+		l.noteKnown()
+	}
 	if err != nil {
 		return false, err
 	}

@@ -78,7 +78,8 @@ type Config struct {
 // Mesh is one broker's end of all its peer connections.
 type Mesh struct {
 	cfg       Config
-	process   uint64                          // tells this process from another with its id
+	process   uint64 // tells this process from another with its id
+	started   time.Time
 	links     atomic.Pointer[map[int32]*link] // replaced whole
 	serial    atomic.Uint64                   // numbers sessions and epochs
 	greetings *semaphore.Weighted
@@ -96,7 +97,7 @@ func New(cfg Config) *Mesh {
 			return new(net.Dialer).DialContext(ctx, "tcp", addr)
 		}
 	}
-	m := &Mesh{cfg: cfg, process: rand.Uint64(), greetings: semaphore.NewWeighted(maxHandshakes)}
+	m := &Mesh{cfg: cfg, process: rand.Uint64(), started: time.Now(), greetings: semaphore.NewWeighted(maxHandshakes)}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.cluster.Store(new(ClusterID))
 	m.links.Store(new(map[int32]*link))
@@ -181,6 +182,22 @@ func (m *Mesh) Mutual(node int32) bool { return node == m.cfg.ID || m.Epoch(node
 func (m *Mesh) Leased(node int32, epoch uint64) bool {
 	s := m.session(node)
 	return s != nil && epoch != 0 && time.Since(origin) < time.Duration(s.expires.Load()) && s.epoch.Load() == epoch
+}
+
+// AwaitFormerLeases returns nil once no peer can hold a lease that this broker's last process
+// granted. Only a silent peer makes it wait, until the longest lease would have ended.
+func (m *Mesh) AwaitFormerLeases(ctx context.Context) error {
+	ended := time.After(maxSilence - time.Since(m.started))
+	for _, l := range *m.links.Load() {
+		select {
+		case <-l.unknown.Done():
+		case <-ended:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // RoundTrip returns the usual time that a peer takes to answer, or took when it was last

@@ -1,0 +1,92 @@
+package mesh
+
+import (
+	"net"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/wait"
+)
+
+func TestAPingOvertakesTheCallsThatWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const calls = 100
+		near, far := net.Pipe()
+		defer near.Close()
+		out, in := newFrameWriter(near), newFrameReader(far)
+		var writers sync.WaitGroup
+		defer writers.Wait()
+		for range calls {
+			writers.Go(func() { _ = out.write(t.Context(), 1, kindEcho, []byte("head"), nil) })
+		}
+		synctest.Wait()
+		out.writeFirst(pingFlag, kindPing, nil)
+		for place := range calls + 1 {
+			size, err := in.next()
+			if err == nil {
+				_, err = in.rest(size)
+			}
+			if err != nil || (in.kind() == kindPing) != (place == 1) {
+				t.Errorf("frame %d is of kind %d: %v", place, in.kind(), err)
+			}
+		}
+	})
+}
+
+func TestWorkThatHangsHoldsUpNoLease(t *testing.T) {
+	m, _, _ := startPair(t)
+	wait.For(t, "a lease", func() bool { return m.Leased(2, m.Epoch(2)) })
+	epoch := m.Epoch(2)
+	// The last call on the data and bulk lanes is not even read.
+	for lane, sizes := range map[Lane][]int{Control: make([]int, 10_000), Data: {servingBytes, 1}, Bulk: {servingBytes, 1}} {
+		for _, size := range sizes {
+			if _, err := m.Send(t.Context(), 2, lane, kindHang, nil, make([]byte, size)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	s := m.session(2)
+	last := time.Duration(s.expires.Load())
+	wait.For(t, "the lease to be renewed", func() bool { return time.Since(origin) > last && m.Leased(2, epoch) })
+}
+
+func TestABurstOfTicksCutsNoLeaseShort(t *testing.T) {
+	h := newHeartbeat(&link{mesh: new(Mesh)}, time.Minute)
+	ends := time.Now().Add(h.grant())
+	for range 2 * maxSilence / pingInterval {
+		if h.tick() && time.Now().Before(ends) {
+			t.Fatal("the peer is down while it holds a lease")
+		}
+	}
+}
+
+func TestALeaseEndsBeforeItsGrantorGivesUp(t *testing.T) {
+	grantor, holder, muted := startPair(t)
+	wait.For(t, "a lease", func() bool { return holder.Leased(1, holder.Epoch(1)) })
+	epoch := holder.Epoch(1)
+	muted.Store(true) // the holder's pings are still answered
+	if _, err := grantor.Call(t.Context(), 2, Data, kindEcho, nil); err == nil {
+		t.Fatal("a call that was dropped succeeded")
+	}
+	if holder.Leased(1, epoch) {
+		t.Error("the lease outlasts the grantor's session")
+	}
+	muted.Store(false)
+	wait.For(t, "a new lease", func() bool { return holder.Leased(1, holder.Epoch(1)) })
+	if holder.Leased(1, epoch) {
+		t.Error("the old lease was renewed")
+	}
+}
+
+func TestSilenceFollowsTheSlowestRecentAnswer(t *testing.T) {
+	l := &link{mesh: new(Mesh)}
+	for roundTrip, want := range map[time.Duration]time.Duration{
+		time.Millisecond: minSilence, 500 * time.Millisecond: 2 * time.Second, time.Minute: maxSilence,
+	} {
+		if got := time.Duration(newHeartbeat(l, roundTrip).ticksLeft-1) * pingInterval; got != want {
+			t.Errorf("a round trip of %v allows a silence of %v, want %v", roundTrip, got, want)
+		}
+	}
+}

@@ -116,6 +116,9 @@ func (h *Host) storeIdentity(id *identity) error {
 }
 
 func (id *identity) checkNotRemoved() error {
+	if slices.Contains(id.Members.Lost, id.Node) {
+		return fmt.Errorf("broker %d was %w", id.Node, ErrFenced)
+	}
 	if slices.Contains(id.Members.Removed, id.Node) {
 		return fmt.Errorf("broker %d was %w; to use this machine again, join with a new id and an empty data folder", id.Node, ErrRemoved)
 	}

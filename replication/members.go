@@ -20,6 +20,8 @@ type Members struct {
 	Addrs map[int32]string `json:"addrs,omitempty"`
 	// Removed holds the ids of former members, which are never used again.
 	Removed []int32 `json:"removed,omitempty"`
+	// Lost holds those of them that Fence has removed.
+	Lost []int32 `json:"lost,omitempty"`
 }
 
 func (m Members) has(node int32) bool {
@@ -28,6 +30,20 @@ func (m Members) has(node int32) bool {
 }
 
 func (m Members) ids() []int32 { return slices.Sorted(maps.Keys(m.Addrs)) }
+
+// supersedes reports whether m is the later list. After a recovery the lost brokers may have
+// the higher version, so a removal outranks that, and is never undone.
+func (m Members) supersedes(old Members) bool {
+	removes := func(node int32) bool { return slices.Contains(m.Removed, node) }
+	if slices.ContainsFunc(old.Removed, func(node int32) bool { return m.has(node) && !removes(node) }) {
+		return false
+	}
+	return m.Version > old.Version || slices.ContainsFunc(old.ids(), removes)
+}
+
+func union(a, b []int32) []int32 {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
 
 // directory is what a host knows of the other brokers, beyond its identity.
 type directory struct {
@@ -46,7 +62,7 @@ func (h *Host) Members() Members {
 	h.directory.mu.Lock()
 	defer h.directory.mu.Unlock()
 	m := h.identity.Load().Members
-	return Members{Version: m.Version, Addrs: h.addresses(m), Removed: slices.Clone(m.Removed)}
+	return Members{Version: m.Version, Addrs: h.addresses(m), Removed: slices.Clone(m.Removed), Lost: slices.Clone(m.Lost)}
 }
 
 // addresses needs directory.mu.
@@ -66,7 +82,7 @@ func (h *Host) addresses(m Members) map[int32]string {
 // error the list is in force all the same, and the next call stores it.
 //
 // Lists also spread by themselves, to brokers that cannot hear the controller for
-// want of one. A broker must have left every group before it is removed.
+// want of one. A broker must have left every group before it is removed, unless it is lost.
 func (h *Host) SetMembers(m Members) error {
 	d := &h.directory
 	d.mu.Lock()
@@ -75,8 +91,8 @@ func (h *Host) SetMembers(m Members) error {
 		return errors.New("the host is closed")
 	}
 	id := *h.identity.Load()
-	if old := id.Members; m.Version > old.Version {
-		id.Members = Members{Version: m.Version, Addrs: map[int32]string{}, Removed: slices.Clone(m.Removed)}
+	if old := id.Members; m.supersedes(old) {
+		id.Members = Members{Version: max(m.Version, old.Version), Addrs: map[int32]string{}, Removed: union(old.Removed, m.Removed), Lost: union(old.Lost, m.Lost)}
 		for node, addr := range m.Addrs {
 			if !slices.Contains(m.Removed, node) {
 				id.Members.Addrs[node] = cmp.Or(addr, old.Addrs[node])

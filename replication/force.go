@@ -1,0 +1,222 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// A group that has lost its majority for good is recovered in three steps. Every survivor
+// fences the lost brokers, after which the group's logs stand still. Judge picks the most
+// complete of them. Force makes that replica the only voter, and a Placement adds the others.
+
+const (
+	// TermLeap takes a forced group past the terms of the lost brokers, which clients have
+	// seen as leader epochs.
+	TermLeap = 1 << 16
+	// offsetLeap is the least that a forced group skips if it may have lost records. It goes
+	// on at a multiple.
+	offsetLeap = 1_000_000_000
+)
+
+// Remnants is what each surviving broker has of a group.
+type Remnants map[int32]Remnant
+
+// Verdict says how a group goes on without its lost brokers.
+type Verdict struct {
+	// Best is the broker with the most complete replica, or -1 if there is none.
+	Best int32
+	// Stuck says that the survivors cannot elect a leader.
+	Stuck bool
+	// Lossy says that committed entries may be on none of them.
+	Lossy bool
+	// Term is the highest of any.
+	Term uint64
+}
+
+// Judge must be given every surviving broker. It takes all others for lost.
+func (all Remnants) Judge() Verdict {
+	v := Verdict{Best: -1}
+	for _, node := range slices.Sorted(maps.Keys(all)) {
+		r := all[node]
+		if v.Term = max(v.Term, r.Term); r.Index > 0 && (v.Best < 0 || !all[v.Best].covers(r)) {
+			v.Best = node
+		}
+	}
+	if v.Best < 0 {
+		return Verdict{Best: -1, Stuck: true, Lossy: true, Term: v.Term}
+	}
+	for node, r := range all {
+		if slices.Contains(r.Voters, node) && all.canElect(r) {
+			return v
+		}
+	}
+	// Half of four voters prove nothing: the other two can commit the removal of a survivor,
+	// and are then a majority. Only a pair cannot change without both.
+	best := all[v.Best]
+	v.Stuck = true
+	v.Lossy = !best.Paired || all.count(best.Voters, func(r Remnant) bool { return r.Clean }) == 0
+	return v
+}
+
+func (r Remnant) covers(other Remnant) bool {
+	return r.LogTerm > other.LogTerm || r.LogTerm == other.LogTerm && r.Index >= other.Index
+}
+
+// canElect follows poll: unclean voters count only once all voters are there.
+func (all Remnants) canElect(candidate Remnant) bool {
+	present := all.count(candidate.Voters, func(Remnant) bool { return true }) == len(candidate.Voters)
+	votes := all.count(candidate.Voters, func(r Remnant) bool { return r.Index > 0 && (r.Clean || present) && candidate.covers(r) })
+	return votes > len(candidate.Voters)/2
+}
+
+func (all Remnants) count(voters []int32, holds func(Remnant) bool) (n int) {
+	for _, node := range voters {
+		if r, survives := all[node]; survives && holds(r) {
+			n++
+		}
+	}
+	return n
+}
+
+// Forcing tells one replica to go on alone.
+type Forcing struct {
+	Group GroupID `json:"group"`
+	// Index and LogTerm are its Remnant's. Term and Lossy are the Verdict's.
+	Index   uint64 `json:"index"`
+	LogTerm uint64 `json:"logTerm"`
+	Term    uint64 `json:"term"`
+	Lossy   bool   `json:"lossy"`
+	// Proposal, if there is one, is applied before the group serves again.
+	Proposal []byte `json:"proposal,omitempty"`
+}
+
+// OffsetAfterLoss returns where a lossy Forcing takes a log that ends at offset.
+func OffsetAfterLoss(offset int64) int64 { return (offset/offsetLeap + 2) * offsetLeap }
+
+// Force makes this broker the only voter of an open group, which commits its whole log. A
+// blank replica begins an empty one. It fails if the log has changed since it was judged.
+//
+// The roster is the last thing written, so after a crash the group is either forced or still
+// stuck, with this replica as its most complete.
+func (h *Host) Force(f Forcing) error {
+	g := h.group(f.Group)
+	if g == nil {
+		return fmt.Errorf("group %d is not open: %w", f.Group, ErrBusy)
+	}
+	g.life.Lock()
+	defer g.life.Unlock()
+	r := g.replica.Load()
+	if g.closed || g.outdated.Load() || r == nil && !g.blank.Load() {
+		return fmt.Errorf("group %s: %w", g.cfg.Name, errAbsent)
+	}
+	if (r == nil) != (f.Index == 0) {
+		return fmt.Errorf("group %s: %w", g.cfg.Name, errLogChanged)
+	}
+	// From here on, a failure leaves the supervisor to start whatever is there.
+	g.offline.Store(true)
+	g.discardCopy()
+	_ = g.stop() // a log that fails to close is checked when it is opened
+	err := g.force(f)
+	if err := errors.Join(err, g.start()); err != nil {
+		return fmt.Errorf("group %s: %w", g.cfg.Name, err)
+	}
+	return nil
+}
+
+var errLogChanged = errors.New("its log has changed meanwhile")
+
+func (g *Group) force(f Forcing) error {
+	s, c, err := g.loadForForcing(f)
+	if err != nil {
+		return err
+	}
+	term, kept := max(f.Term, g.ballot.term())+TermLeap, s.end().offset
+	g.ballot.follow(term, g.host.cfg.ID)
+	g.ballot.setWanting(false, 0)
+	if err = g.ballot.flush(); err == nil {
+		g.ballot.history = recorded
+		err = s.extend(g.forcedEntries(f, s.end(), term))
+	}
+	if err == nil {
+		err = s.syncThrough(s.end().index)
+	}
+	if err = errors.Join(err, s.Close()); err == nil && f.Index == 0 {
+		err = g.adoptEmptyLog(c)
+	}
+	if err != nil {
+		return err
+	}
+	switch {
+	case f.Index == 0:
+		g.logger.Error("no replica has survived, so the group begins again with nothing", "next", s.end().offset)
+	case f.Lossy:
+		g.logger.Error("going on without the lost brokers, which may have held later entries", "from", kept, "next", s.end().offset)
+	default:
+		g.logger.Warn("going on without the lost brokers")
+	}
+	g.ballot.noteCaughtUp(g.host.votes.restoreCounts().Restores)
+	return g.ballot.flush()
+}
+
+// loadForForcing gives a blank replica an empty log beside its folder, where a start deletes it.
+func (g *Group) loadForForcing(f Forcing) (s *store, c checkpoint, err error) {
+	if f.Index > 0 {
+		if s, c, err = g.load(); err == nil && (s.end().index != f.Index || s.end().term() != f.LogTerm) {
+			err = errors.Join(errLogChanged, s.Close())
+		}
+		return s, c, err
+	}
+	c = foundingCheckpoint([]int32{g.host.cfg.ID})
+	if g.cfg.Gap != nil {
+		// Nothing says where the lost log ended, but it took fewer than a million offsets a second.
+		c.offset = g.Now().UnixMicro()
+	}
+	entries, err := g.createLog(g.dir+copySuffix, foundingIndex+1, c.offset)
+	s = &store{entryLog: entries}
+	s.setEnd(c.tip)
+	return s, c, err
+}
+
+// adoptEmptyLog keeps a damaged replica that is in the way.
+func (g *Group) adoptEmptyLog(c checkpoint) error {
+	h := g.host
+	if err := writeCheckpoint(h.cfg.FS, g.dir+copySuffix, c); err != nil {
+		return err
+	}
+	if err := h.moveAside(g.dir, damagedSuffix); err != nil {
+		return err
+	}
+	if err := h.cfg.FS.Rename(g.dir+copySuffix, g.dir); err != nil {
+		return err
+	}
+	return h.cfg.FS.SyncDir(h.groupsDir())
+}
+
+func (g *Group) forcedEntries(f Forcing, end tip, term uint64) (entries []log.Entry) {
+	at := max(g.Now().UnixNano(), end.appendedAt)
+	add := func(kind uint8, count int64, data func(log.Entry) []byte) {
+		e := log.Entry{Index: end.index + 1, Term: term, Kind: kind, Offset: end.offset, Count: int32(count), Time: -1, AppendedAt: at}
+		e.Data = data(e)
+		e.Sum = log.Checksum(e.Data)
+		entries, end.index, end.offset = append(entries, e), e.Index, e.Offset+count
+	}
+	switch {
+	case g.cfg.Gap == nil:
+	case f.Index == 0:
+		add(KindProposal, 1, g.cfg.Gap) // which shows the state machine where the offsets are
+	case f.Lossy:
+		add(KindProposal, OffsetAfterLoss(end.offset)-end.offset, g.cfg.Gap)
+	}
+	if f.Proposal != nil {
+		add(KindProposal, 0, func(log.Entry) []byte { return f.Proposal })
+	}
+	add(kindRoster, 0, func(e log.Entry) []byte {
+		// With no epoch, it takes whichever placement it is told.
+		return (&roster{rosterHeader: rosterHeader{Index: e.Index}, voters: []int32{g.host.cfg.ID}}).encode(nil)
+	})
+	return entries
+}

@@ -1,0 +1,159 @@
+package replication_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+)
+
+func TestJudgingRemnants(t *testing.T) {
+	t.Parallel()
+	of := func(term, index uint64, voters ...int32) replication.Remnant {
+		return replication.Remnant{Term: term, LogTerm: term, Index: index, Voters: voters, Clean: true}
+	}
+	paired := func(r replication.Remnant) replication.Remnant { r.Paired = true; return r }
+	unclean := func(r replication.Remnant) replication.Remnant { r.Clean = false; return r }
+	for name, c := range map[string]struct {
+		all          replication.Remnants
+		best         int32
+		stuck, lossy bool
+	}{
+		"two of three":                   {replication.Remnants{1: of(2, 5, 1, 2, 3), 2: of(2, 6, 1, 2, 3)}, 2, false, false},
+		"two of three, one restored":     {replication.Remnants{1: of(2, 5, 1, 2, 3), 2: unclean(of(2, 6, 1, 2, 3))}, 2, true, true},
+		"two of three, one blank":        {replication.Remnants{1: of(2, 5, 1, 2, 3), 2: {}}, 1, true, true},
+		"a later term beats more":        {replication.Remnants{1: of(2, 9, 1, 2, 3, 4, 5), 2: of(3, 6, 1, 2, 3, 4, 5)}, 2, true, true},
+		"one of a pair":                  {replication.Remnants{1: paired(of(2, 5, 1, 2))}, 1, true, false},
+		"a restored one of a pair":       {replication.Remnants{1: unclean(paired(of(2, 5, 1, 2)))}, 1, true, true},
+		"one of two that may have grown": {replication.Remnants{1: of(2, 5, 1, 2)}, 1, true, true},
+		"two of four that may be three":  {replication.Remnants{1: of(2, 5, 1, 2, 3, 4), 2: of(2, 5, 1, 2, 3, 4)}, 1, true, true},
+		"a learner":                      {replication.Remnants{3: paired(of(2, 5, 1, 2))}, 3, true, true},
+		"forced already":                 {replication.Remnants{1: of(9, 7, 1), 2: of(2, 5, 1, 2, 3, 4, 5)}, 1, false, false},
+		"nothing":                        {replication.Remnants{1: {}}, -1, true, true},
+	} {
+		if v := c.all.Judge(); v.Best != c.best || v.Stuck != c.stuck || v.Lossy != c.lossy {
+			t.Errorf("%s: %+v, want best %d, stuck %v, lossy %v", name, v, c.best, c.stuck, c.lossy)
+		}
+	}
+}
+
+// force has host 1 go on alone, unless it does already.
+func (c *cluster) force() error {
+	found, err := c.Host(1).Remnants([]replication.GroupID{groupID}, false)
+	own := found[groupID]
+	if v := (replication.Remnants{1: own}).Judge(); err == nil && v.Stuck {
+		err = c.Host(1).Force(replication.Forcing{Group: groupID, Index: own.Index, LogTerm: own.LogTerm, Term: v.Term, Lossy: v.Lossy})
+	}
+	return err
+}
+
+func TestPowerCutAtEveryOperationOfForcing(t *testing.T) {
+	t.Parallel()
+	for _, blank := range []bool{false, true} {
+		t.Run(fmt.Sprint("blank=", blank), func(t *testing.T) {
+			t.Parallel()
+			for cut, finished := 0, false; !finished; cut++ {
+				finished = !t.Run(fmt.Sprint(cut), func(t *testing.T) { finished = cutWhileForcing(t, blank, cut) }) || finished
+			}
+		})
+	}
+}
+
+// cutWhileForcing reports whether the cut came too late.
+func cutWhileForcing(t *testing.T, blank bool, cut int) (finished bool) {
+	c, d := startOnFaultyDisks(t, 3, uint64(cut))
+	c.config.Gap = func(log.Entry) []byte { return []byte(gapValue) }
+	c.write(3)
+	c.converge()
+	kept := c.written
+	if c.Stop(1); blank {
+		kept = nil
+		if err := d[1].RemoveAll(c.dir(1)); err != nil {
+			t.Fatal(err)
+		}
+		if err := d[1].SyncDir(c.Dir(1) + "/groups"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c.Stop(2)
+	c.Stop(3)
+	c.restart(1)
+
+	d[1].CutAfter(cut)
+	finished = c.force() == nil && !d[1].Off()
+	c.cutPower(d, 1)
+	if err := c.force(); err != nil {
+		t.Fatal(err)
+	}
+	c.leader(1)
+	got := c.machines[1].applied()
+	gaps := got[min(len(kept), len(got)):]
+	if len(gaps) == 0 || !slices.Equal(got[:len(kept)], kept) || slices.ContainsFunc(gaps, func(v string) bool { return v != gapValue }) {
+		t.Fatalf("the log holds %q, want %q and a gap", got, kept)
+	}
+	if next := c.groups[1].Log().Bounds().NextOffset; next < 1_000_000_003 {
+		t.Fatalf("the log goes on at %d, where lost records may have been", next)
+	}
+	return finished
+}
+
+func TestForcingRefusesALogThatHasChanged(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, replication.RecordLog)
+	c.write(2)
+	c.converge()
+	for _, index := range []uint64{0, 2} {
+		if err := c.Host(1).Force(replication.Forcing{Group: groupID, Index: index, LogTerm: 2}); err == nil || !strings.Contains(err.Error(), "has changed") {
+			t.Fatalf("forcing at index %d: %v", index, err)
+		}
+	}
+	c.awaitInSync(3)
+	c.converge()
+}
+
+func TestFencedBrokersStopAndKeepTheirData(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, replication.RecordLog)
+	c.write(2)
+	c.converge()
+	c.Isolate(1)
+	// The other two go on, and come to have the list with the higher version.
+	for _, id := range []int32{2, 3} {
+		members := c.Host(id).Members()
+		members.Version = 9
+		if err := c.Host(id).SetMembers(members); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := c.Host(1).Fence([]int32{2, 3}); err != nil {
+		t.Fatal(err)
+	}
+	c.restart(1)
+	c.Heal()
+	for _, id := range []int32{2, 3} {
+		var err error
+		wait.For(t, "a lost host to stop", func() bool {
+			select {
+			case err = <-c.Host(id).Failed():
+			default:
+			}
+			return err != nil
+		})
+		c.Stop(id)
+		if again := c.TryRestart(id); !errors.Is(err, replication.ErrFenced) || !errors.Is(again, replication.ErrFenced) {
+			t.Fatalf("host %d stopped with %v, and started with %v", id, err, again)
+		}
+		if _, err := os.Stat(c.dir(id)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if members := c.Host(1).Members(); len(members.Addrs) != 1 {
+		t.Fatalf("the survivor has taken the list %+v", members)
+	}
+}

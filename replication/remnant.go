@@ -1,0 +1,150 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+
+	"github.com/raftwood/raftwood/log"
+)
+
+// straySuffix marks a replica that Strays has kept for the operator.
+const straySuffix = ".stray"
+
+// Remnant is what one broker has of a group that may have lost its majority.
+type Remnant struct {
+	// Open says that the broker has opened the group, so Force can be used.
+	Open bool `json:"open,omitempty"`
+	// Term is the replica's present one.
+	Term uint64 `json:"term,omitempty"`
+	// Index and LogTerm are its last entry's. Index is 0, and the rest empty, without a replica.
+	Index   uint64 `json:"index,omitempty"`
+	LogTerm uint64 `json:"logTerm,omitempty"`
+	// Offset is the next one, and AppendedAt the last entry's time in Unix nanoseconds.
+	Offset     int64   `json:"offset,omitempty"`
+	AppendedAt int64   `json:"appendedAt,omitempty"`
+	Voters     []int32 `json:"voters,omitempty"`
+	// Clean says that it holds all that it ever acknowledged.
+	Clean bool `json:"clean,omitempty"`
+	// Paired marks two voters, neither of which can commit anything without the other.
+	Paired bool `json:"paired,omitempty"`
+}
+
+// Remnants describes this broker's replicas of the groups. With fromDisk it also reads
+// those that are not open, whose Storage must not be BoltLog.
+func (h *Host) Remnants(groups []GroupID, fromDisk bool) (map[GroupID]Remnant, error) {
+	folders, err := h.replicaFolders()
+	if err != nil {
+		return nil, err
+	}
+	found := map[GroupID]Remnant{}
+	for _, id := range groups {
+		if g := h.group(id); g != nil {
+			found[id], err = g.remnant()
+		} else if folders[id] != "" && fromDisk {
+			found[id], err = h.storedRemnant(id, folders[id])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("replica %s: %w", filepath.Base(folders[id]), err)
+		}
+	}
+	return found, nil
+}
+
+func (g *Group) remnant() (Remnant, error) {
+	g.life.Lock()
+	defer g.life.Unlock()
+	found := Remnant{Term: g.ballot.term()}
+	if r := g.replica.Load(); r != nil {
+		found = remnantOf(r.store.end(), g.ballot)
+	} else if !g.blank.Load() {
+		return found, errAbsent
+	}
+	found.Open = true
+	return found, nil
+}
+
+func (h *Host) storedRemnant(id GroupID, dir string) (found Remnant, err error) {
+	if !h.beginErasing(id) { // which keeps it from being opened
+		return found, ErrBusy
+	}
+	defer h.endErasing(id)
+	g := &Group{host: h, cfg: GroupConfig{ID: id, Storage: StateLog}, dir: dir, logger: h.cfg.Logger}
+	if g.ballot, err = h.votes.load(id); err != nil {
+		return found, err
+	}
+	s, _, err := g.load()
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, log.ErrDamaged) {
+		return found, nil
+	} else if err != nil {
+		return found, err
+	}
+	// See start, which sets any other aside.
+	if end := s.end(); g.ballot.history == recorded || g.isAlone(end.roster.voters) || end.index == foundingIndex {
+		found = remnantOf(end, g.ballot)
+	}
+	return found, s.Close()
+}
+
+func remnantOf(end tip, v *ballot) Remnant {
+	return Remnant{
+		Term: max(v.term(), end.term()), Index: end.index, LogTerm: end.term(), Offset: end.offset, AppendedAt: end.appendedAt,
+		Voters: end.roster.voters, Clean: !v.unclean() && !v.wanting(), Paired: end.roster.Paired,
+	}
+}
+
+// replicaFolders lists the replicas on the disk, open or not.
+func (h *Host) replicaFolders() (map[GroupID]string, error) {
+	names, err := h.cfg.FS.ReadDir(h.groupsDir())
+	folders := map[GroupID]string{}
+	for _, name := range names {
+		if match := folderPattern.FindStringSubmatch(name); match != nil && match[2] == "" {
+			if id, err := strconv.ParseUint(match[1], 10, 64); err == nil {
+				folders[GroupID(id)] = filepath.Join(h.groupsDir(), name)
+			}
+		}
+	}
+	return folders, err
+}
+
+// Strays returns the folders of the replicas that are neither open nor known. With setAside
+// it gives them names that Prune leaves alone.
+func (h *Host) Strays(known func(GroupID) bool, setAside bool) (strays []string, err error) {
+	folders, err := h.replicaFolders()
+	for id, dir := range folders {
+		if known(id) || !h.beginErasing(id) {
+			continue
+		}
+		if strays = append(strays, dir+straySuffix); setAside {
+			err = errors.Join(err, h.moveAside(dir, straySuffix))
+		}
+		h.endErasing(id)
+	}
+	return strays, err
+}
+
+// Replay builds in m the state that the replica's whole log leads to, committed or not.
+func (g *Group) Replay(m StateMachine) error {
+	r := g.replica.Load()
+	if r == nil || !r.enter() {
+		return errAbsent
+	}
+	defer r.users.Done()
+	c, err := r.capture()
+	if err == nil {
+		err = m.Restore(c.state)
+	}
+	if err != nil {
+		return err
+	}
+	return r.store.scan(c.index+1, r.store.end().index+1, func(e log.Entry) error {
+		if e.Kind == KindProposal {
+			if err, _ := m.Apply(e).(error); errors.Is(err, ErrUnknownEntry) {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -69,6 +69,10 @@ type topicLoad struct {
 // balance returns the changes that img calls for now.
 func balance(img *Image, s sight) []change {
 	b := newBalancer(img, s)
+	if len(img.Recovering()) > 0 { // a move could delete the replica that a partition is to go on from
+		b.steerQuorum()
+		return b.changes
+	}
 	b.steerAll()
 	b.chooseVoters()
 	b.each(b.repair)

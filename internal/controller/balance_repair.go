@@ -11,7 +11,7 @@ func (b *balancer) repair(t *topicLoad, index int32, p Partition) {
 	if !p.Requested && slices.ContainsFunc(p.Adding(), b.lost) {
 		target = p.Replicas
 	}
-	size := len(target)
+	size := max(len(target), min(p.Regrow, b.staying))
 	if t.internal && !p.Pinned {
 		size = min(max(size, DefaultReplicas), b.staying)
 	}

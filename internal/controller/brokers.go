@@ -24,6 +24,12 @@ type roster struct {
 	// have joined meanwhile, or have been kept after all.
 	Uneven    bool    `json:"uneven,omitempty"`
 	Newcomers []int32 `json:"newcomers,omitempty"`
+	// Recovering has the lost brokers of a recovery, until that has finished. Lossy says that
+	// one of its partitions may lack committed entries.
+	Recovering []int32 `json:"recovering,omitempty"`
+	Lossy      bool    `json:"lossy,omitempty"`
+	// Leap is added to an index wherever it is compared with one from before a recovery.
+	Leap uint64 `json:"leap,omitempty"`
 }
 
 // RackOrNull returns the rack as Kafka's protocol has it.
@@ -154,6 +160,7 @@ func (p *planner) checkDrain(id int32) error {
 				if !t.Internal {
 					remedy += ", or delete the topic"
 				}
+				remedy += "; if they are lost, recover the cluster"
 				return kafkaerr.New(kerr.NotEnoughReplicas, "%s-%d cannot be copied, since too many of its brokers, %v, are down: %s", t.Name, i, part.Replicas, remedy)
 			}
 		}

@@ -47,7 +47,7 @@ func TestRefusedMovesAndDrains(t *testing.T) {
 	}
 	pair := newWorld(t, "", "")
 	pair.down[2] = true
-	if err := pair.do(decommission(2)); err == nil || !strings.HasSuffix(err.Error(), "are down: start them") {
+	if err := pair.do(decommission(2)); err == nil || !strings.HasSuffix(err.Error(), "are down: start them; if they are lost, recover the cluster") {
 		t.Errorf("an internal topic cannot be deleted: %v", err)
 	}
 	if err := newWorld(t, "").do(decommission(1)); err == nil || !strings.Contains(err.Error(), "last one") {

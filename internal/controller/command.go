@@ -32,7 +32,9 @@ type command struct {
 	Version int `json:"version"`
 	// Base is the index of the image that the leader decided on. On any other
 	// image the command does nothing.
-	Base    uint64   `json:"base"`
+	Base uint64 `json:"base"`
+	// Forced marks one that no leader decided, and that applies to any image.
+	Forced  bool     `json:"forced,omitempty"`
 	Changes []change `json:"changes"`
 	Receipt *receipt `json:"receipt,omitempty"`
 }
@@ -59,7 +61,11 @@ const (
 	drainBroker        changeKind = "drain-broker"         // Broker's ID and Draining
 	removeBroker       changeKind = "remove-broker"        // Broker's ID
 	noteEven           changeKind = "note-even"
-	raiseLevel         changeKind = "raise-level" // Level
+	raiseLevel         changeKind = "raise-level"  // Level
+	loseBrokers        changeKind = "lose-brokers" // Lost
+	leapNumbers        changeKind = "leap-numbers"
+	noteLoss           changeKind = "note-loss"
+	endRecovery        changeKind = "end-recovery"
 )
 
 type change struct {
@@ -75,6 +81,7 @@ type change struct {
 	Pinned     bool            `json:"pinned,omitempty"`
 	Placed     *placed         `json:"placed,omitempty"`
 	Level      formats.Level   `json:"level,omitempty"`
+	Lost       []int32         `json:"lost,omitempty"`
 }
 
 var errOvertaken = errors.New("another change came first")
@@ -107,7 +114,7 @@ func (img *Image) after(index uint64, data []byte) (*Image, error) {
 	}
 	next := img.draft()
 	next.index = index
-	if cmd.Base != img.index {
+	if cmd.Base != img.index && !cmd.Forced {
 		return next, errOvertaken
 	}
 	for _, c := range cmd.Changes {
@@ -131,6 +138,14 @@ func (img *Image) change(c change) error {
 		img.drain(c.Broker.ID, c.Broker.Draining)
 	case removeBroker:
 		img.remove(c.Broker.ID)
+	case loseBrokers:
+		img.lose(c.Lost)
+	case leapNumbers:
+		img.leap()
+	case noteLoss:
+		img.roster.Lossy = true
+	case endRecovery:
+		img.endRecovery()
 	case noteEven:
 		img.roster.Uneven, img.roster.Newcomers = false, nil
 	case raiseLevel:

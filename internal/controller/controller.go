@@ -37,6 +37,7 @@ type Controller struct {
 	deciding *semaphore.Weighted
 	stop     context.CancelFunc
 	tasks    sync.WaitGroup
+	stored   stored
 
 	producerIDs struct {
 		lock      *semaphore.Weighted
@@ -105,7 +106,7 @@ func (c *Controller) HasLeader() bool {
 
 // LiveBrokers returns the brokers that are up and have an address, by id.
 func (c *Controller) LiveBrokers() []Broker {
-	return slices.DeleteFunc(c.Image().Brokers(), func(b Broker) bool { return b.Host == "" || !c.host.Alive(b.ID) })
+	return slices.DeleteFunc(c.Known().Brokers(), func(b Broker) bool { return b.Host == "" || !c.host.Alive(b.ID) })
 }
 
 // Register records this broker's data folder, rack and addresses; host and port are
@@ -114,6 +115,7 @@ func (c *Controller) Register(ctx context.Context, host string, port int32, rack
 	if err := c.Sync(ctx); err != nil {
 		return err
 	}
+	c.stored.registered.Store(true)
 	known, _ := c.Image().Broker(c.host.ID())
 	self := Broker{
 		ID: c.host.ID(), Host: host, Port: port, Rack: rack, Raft: c.host.Addr(),

@@ -122,7 +122,7 @@ func newImage() *Image {
 }
 
 // Index rises with every change, and means the same on every broker.
-func (img *Image) Index() uint64 { return img.index }
+func (img *Image) Index() uint64 { return img.roster.Leap + img.index }
 
 // Topic looks a topic up by name.
 func (img *Image) Topic(name string) (*Topic, bool) {

@@ -43,7 +43,7 @@ func (c *Controller) tellHost(ctx context.Context, logger *slog.Logger) {
 }
 
 func (img *Image) members() replication.Members {
-	members := replication.Members{Version: img.roster.Changed, Addrs: map[int32]string{}, Removed: img.Removed()}
+	members := replication.Members{Version: img.roster.Leap + img.roster.Changed, Addrs: map[int32]string{}, Removed: img.Removed()}
 	for id, b := range img.brokers {
 		members.Addrs[id] = b.Raft
 	}

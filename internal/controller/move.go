@@ -25,6 +25,10 @@ type Placement struct {
 	Guests []int32 `json:"guests,omitempty"`
 	// Moved says that a move has ended, so no broker may found the group any more.
 	Moved bool `json:"moved,omitempty"`
+	// Recovering says that it has lost a replica in a recovery that has not finished.
+	Recovering bool `json:"recovering,omitempty"`
+	// Regrow is how many replicas it had before a recovery, until it has as many again.
+	Regrow int `json:"regrow,omitempty"`
 }
 
 // Aim is the membership that a Raft group was last told to take on.
@@ -48,7 +52,7 @@ func (p Partition) Goal() []int32 {
 // UnderReplicated reports whether inSync lacks a replica. A move swaps replicas
 // before the image says so, so only their number tells.
 func (p Partition) UnderReplicated(inSync []int32) bool {
-	return len(inSync) < min(len(p.Replicas), len(p.Goal()))
+	return len(inSync) < max(min(len(p.Replicas), len(p.Goal())), p.Regrow)
 }
 
 // Holds reports whether a broker must keep a replica of p.
@@ -96,7 +100,9 @@ func (p Partition) aiming(learners []int32) Partition {
 // arrived returns p after its move.
 func (p Partition) arrived() Partition {
 	p.Replicas, p.Target, p.Guests, p.Requested = p.Goal(), nil, nil, false
-	p.Moved = p.Aim.Epoch > 0
+	if p.Moved = p.Aim.Epoch > 0; len(p.Replicas) >= p.Regrow {
+		p.Regrow = 0
+	}
 	return p
 }
 
@@ -163,9 +169,12 @@ func (img *Image) retarget(topic string, index int32, target []int32, byOperator
 	if p.Pinned = p.Pinned || byOperator; p.Moving() || !slices.Equal(target, p.Replicas) {
 		p.Target, p.Requested = target, p.Requested || byOperator
 	}
+	if byOperator {
+		p.Regrow = 0
+	}
 	changes := []change{placing(topic, index, p)}
 	if staged, ok := img.staged(topic, index); ok {
-		staged.Target = p.Target
+		staged.Target, staged.Regrow = p.Target, p.Regrow
 		changes = append(changes, placing(delaymsg.Staging(topic), index, staged))
 	}
 	return changes

@@ -40,6 +40,7 @@ type Operation struct {
 	Reassign       *Reassign       `json:"reassign,omitempty"`
 	Decommission   *Decommission   `json:"decommission,omitempty"`
 	Access         *access.Edit    `json:"access,omitempty"`
+	Recover        *Recover        `json:"recover,omitempty"`
 }
 
 // Create makes a topic.
@@ -101,7 +102,7 @@ func (op Operation) check() error {
 		return topic.CheckEdits(op.Configure.Edits)
 	case op.ConfigureGroup != nil:
 		return op.ConfigureGroup.check()
-	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil, op.Access != nil:
+	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil, op.Access != nil, op.Recover != nil:
 		return nil
 	}
 	return kafkaerr.New(kerr.InvalidRequest, "the controller does not know this operation")

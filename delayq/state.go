@@ -50,7 +50,11 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 	now := (appendedAt + int64(time.Millisecond) - 1) / int64(time.Millisecond)
 	m, isMarker := b.Marker()
 	var asked requests
-	if !isMarker {
+	if b.IsControl() && !isMarker {
+		// A gap holds no record. The target's cursor may count runs that were lost in it, of
+		// which there were fewer than offsets.
+		s.nextRun = max(s.nextRun, b.LastOffset()+1)
+	} else if !isMarker {
 		if err := asked.read(b, now); err != nil {
 			return err
 		}

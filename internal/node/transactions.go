@@ -25,6 +25,7 @@ func (n *Node) startTransactions() {
 		Shards: controller.TransactionsPartitions, Logger: n.logger,
 		NextProducerID: n.transactionalProducerID, WriteMarkers: n.relay.WriteMarkers,
 		LedElsewhere: n.ledElsewhere(controller.TransactionsTopic),
+		Recovering:   func() bool { return n.controller.Image().RecoveryIsLossy() },
 	})
 	n.machines[controller.TransactionsTopic] = n.relay.Coordinator.Machine
 	n.onClose(func() error { n.relay.Coordinator.Close(); return nil })
@@ -33,6 +34,7 @@ func (n *Node) startTransactions() {
 func (n *Node) serveRecords(mux *wire.Mux) {
 	n.relay.Replica = n.replicas.Partition
 	n.relay.Serve()
+	n.relay.ServeRecovery(n.coordinator.AbortMarkers, n.logger)
 	dataapi.Register(mux, dataapi.Backend{
 		Partition: n.replicas.Partition, TopicName: n.topicName, Leader: n.leaderOf, Transactions: n.relay, Traffic: n.meter,
 	})

@@ -44,7 +44,10 @@ type Config struct {
 	WriteMarkers func(context.Context, batch.Marker, []state.Partition) []state.Partition
 	// LedElsewhere reports whether another broker serves a shard. It may wait for an election.
 	LedElsewhere func(shard int32) bool
-	Logger       *slog.Logger
+	// Recovering reports whether the cluster is recovering from a loss of entries. No client is
+	// served meanwhile, so that Retire comes first.
+	Recovering func() bool
+	Logger     *slog.Logger
 }
 
 // Coordinator serves the ids of whichever shards this broker leads. Its errors
@@ -99,10 +102,13 @@ func (c *Coordinator) tenureOf(id string) (*tenure, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t := c.shards[shard].tenure.Load(); t != nil {
-		return t, nil
+	t := c.shards[shard].tenure.Load()
+	if t == nil {
+		return nil, errNotCoordinator
+	} else if c.cfg.Recovering() {
+		return nil, kafkaerr.New(kerr.CoordinatorLoadInProgress, "the cluster's recovery has not finished")
 	}
-	return nil, errNotCoordinator
+	return t, nil
 }
 
 // shard is this broker's replica of one shard, as a replication.StateMachine.

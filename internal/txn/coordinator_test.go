@@ -45,7 +45,8 @@ func newCluster(t *testing.T, maxShardBytes int, adjust ...func(*replication.Con
 	c := &cluster{Cluster: hosttest.Start(t, 3, adjust...), t: t, markers: map[state.Partition][]batch.Marker{}}
 	for _, host := range c.IDs() {
 		m := NewCoordinator(Config{
-			Shards: 1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
+			Recovering: func() bool { return false },
+			Shards:     1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
 			NextProducerID: func(context.Context, string) (int64, error) { return c.producerIDs.Add(1) - 1, nil },
 		})
 		m.maxShardBytes = maxShardBytes

@@ -26,11 +26,12 @@ const patience = 2 * time.Second
 // tenure is one spell of leading a shard. Its states run ahead of the commits,
 // so that requests share syncs, and are thrown away when the Lead ends.
 type tenure struct {
-	shard  *shard
-	lead   *replication.Lead
-	ctx    context.Context // ends with the tenure
-	cancel context.CancelFunc
-	chores sync.WaitGroup
+	shard   *shard
+	lead    *replication.Lead
+	ctx     context.Context // ends with the tenure
+	cancel  context.CancelFunc
+	chores  sync.WaitGroup
+	retired sync.Map // by id, the recovery in which Retire has dealt with it
 
 	// mu guards the rest. A request is checked and proposed under it, so the log
 	// has the order of the checks. It is never held while waiting.

@@ -23,6 +23,7 @@ const (
 	kindStage          kind = 7
 	kindEndTransaction kind = 8
 	kindSaveChange     kind = 9
+	kindLeap           kind = 10
 )
 
 func newRecord(k kind) Record {
@@ -45,6 +46,8 @@ func newRecord(k kind) Record {
 		return new(EndTransaction)
 	case kindSaveChange:
 		return new(SaveChange)
+	case kindLeap:
+		return new(Leap)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 )
 
 var fuzzSeeds = []Record{
+	&Leap{To: 1 << 60},
 	&SaveGeneration{Group: "g", Time: 1},
 	&Commit{Group: "g", Topics: []TopicOffsets{{Topic: Topic{Name: "t"}, Offsets: []Offset{{Partition: 1}}}}},
 }

@@ -41,7 +41,7 @@ type State struct {
 	window.Progress
 }
 
-// Command has at most one of Open, Write, Seek, Forget and Drop.
+// Command has at most one of Open, Write, Seek, Forget, Drop and Leap.
 type Command struct {
 	// Group is bytes since JSON would change a name that is not UTF-8.
 	Group []byte `json:"group"`
@@ -55,6 +55,9 @@ type Command struct {
 	// Seen makes Seek and Forget conditional: if a state that they name has a
 	// higher Used, nothing changes and the error is ErrUsed.
 	Seen *uint64 `json:"seen,omitempty"`
+	// Leap is the time in Unix nanoseconds at which the shard went on from a log that may
+	// lack commands. It is for all groups.
+	Leap uint64 `json:"leap,omitempty"`
 }
 
 // Seek sets a start, and forgets all attempts. Dead letters stay owed.
@@ -97,12 +100,18 @@ type Store struct {
 	groups           map[string]*group
 	byTopic          map[[16]byte]map[*State]*group // the same states, for Holds
 	partitions, runs int
+	leap             uint64 // added to each index
 }
 
 // Apply carries out the command at an index. For Open it returns the state.
 func (s *Store) Apply(index uint64, c Command) (*State, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if c.Leap != 0 {
+		s.leapTo(c.Leap, index)
+		return nil, nil
+	}
+	index += s.leap
 	name := string(c.Group)
 	g := s.groups[name]
 	if g != nil && c.Life < g.Life {
@@ -142,6 +151,18 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 		st.Start, st.Runs, st.Token, st.Used = seek.Start, nil, index, index
 	}
 	return nil, nil
+}
+
+// leapTo fences all writers, and has every state born again. The lost commands may have
+// numbered dead letters, and their partitions would take new ones of those numbers for repeats.
+func (s *Store) leapTo(leap, index uint64) {
+	by := max(leap, s.leap+1) - s.leap
+	s.leap += by
+	for _, g := range s.groups {
+		for _, st := range g.States {
+			st.Born, st.Token = st.Born+by, index+s.leap
+		}
+	}
 }
 
 func (g *group) overtook(c Command) bool {
@@ -228,22 +249,35 @@ func (s *Store) Snapshot() []byte {
 	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
 		groups = append(groups, s.groups[name])
 	}
+	if s.leap != 0 {
+		return Encode(leaptSnapshot{s.leap, groups})
+	}
 	return Encode(groups)
+}
+
+// leaptSnapshot takes the place of the bare list of groups after a Leap.
+type leaptSnapshot struct {
+	Leap   uint64   `json:"leap"`
+	Groups []*group `json:"groups"`
 }
 
 // Restore replaces the state with a snapshot's; an empty one is the founding
 // state. On error nothing changes.
 func (s *Store) Restore(snapshot []byte) error {
-	var groups []*group
+	var restored leaptSnapshot
+	var into any = &restored.Groups
+	if len(snapshot) > 1 && snapshot[1] == '{' {
+		into = &restored
+	}
 	if len(snapshot) > 0 {
-		if err := DecodeExactly(snapshot, &groups); err != nil {
+		if err := DecodeExactly(snapshot, into); err != nil {
 			return err
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.groups, s.byTopic, s.partitions, s.runs = map[string]*group{}, nil, 0, 0
-	for _, g := range groups {
+	s.groups, s.byTopic, s.partitions, s.runs, s.leap = map[string]*group{}, nil, 0, 0, restored.Leap
+	for _, g := range restored.Groups {
 		s.groups[string(g.Name)] = g
 		for _, st := range g.States {
 			s.add(g, st)

@@ -95,3 +95,34 @@ func TestALateResetUndoesNoWork(t *testing.T) {
 		}
 	}
 }
+
+func TestALeapOutranksWhatWasLost(t *testing.T) {
+	t.Parallel()
+	const lostIndex = 1000
+	s, index := new(store.Store), uint64(0)
+	apply := func(c store.Command) (*store.State, error) {
+		if err := s.Restore(s.Snapshot()); err != nil {
+			t.Fatal(err)
+		}
+		index++
+		c.Group = []byte("g")
+		return s.Apply(index, c)
+	}
+	open := func(raft uint64) *store.State {
+		st, err := apply(store.Command{Open: &store.Open{Seek: store.Seek{Partition: store.Partition{Raft: raft}, Start: 10}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return st
+	}
+	token := open(1).Token
+	if _, err := apply(store.Command{Leap: lostIndex}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := apply(store.Command{Write: &store.Write{Raft: 1, Token: token, Number: 1}}); !errors.Is(err, store.ErrFenced) {
+		t.Errorf("a writer from before the leap got %v", err)
+	}
+	if kept, made := open(1), open(2); kept.Born <= lostIndex || made.Born <= kept.Born || kept.Start != 10 {
+		t.Errorf("the kept state is %+v, and the new one %+v", kept, made)
+	}
+}

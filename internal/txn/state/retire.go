@@ -1,0 +1,20 @@
+package state
+
+// decisionLeap is more decisions than a shard can have lost of one id.
+const decisionLeap = 1 << 40
+
+// Retire aborts what is open, fences the client, and gives the id a new producer id. It follows
+// a loss of entries, after which a shard and its partitions may differ on epochs and decisions.
+func (s State) Retire(in Input) (*Change, error) {
+	if s.Phase == Unknown {
+		return nil, nil
+	}
+	s.Producer.Epoch = lastEpoch
+	s.Decided += decisionLeap
+	c, err := s.conclude(in, false, true)
+	if err != nil {
+		return nil, err
+	}
+	c.Previous = Nobody
+	return c, nil
+}

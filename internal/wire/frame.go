@@ -62,7 +62,7 @@ func (c *conn) readPreamble(deadline time.Time) (preamble, error) {
 		return preamble{}, err
 	}
 	p := preamble{size: int(size), key: int16(binary.BigEndian.Uint16(head[4:])), version: int16(binary.BigEndian.Uint16(head[6:]))}
-	p.route = c.server.mux.routes[p.key]
+	p.route = c.server.mux.Load().routes[p.key]
 	switch {
 	case p.route == nil:
 		return p, fmt.Errorf("API key %d (%s) is not supported", p.key, kmsg.NameForKey(p.key))

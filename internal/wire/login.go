@@ -55,7 +55,7 @@ func (l *login) redeem(client *Client) error {
 
 // greet finds what a new connection may do without SASL.
 func (c *conn) greet() error {
-	gate, user := c.server.mux.gate, ""
+	gate, user := c.server.mux.Load().gate, ""
 	if secure, ok := c.socket.(*tls.Conn); ok {
 		c.server.lobby.enter(c)
 		if err := secure.HandshakeContext(c.ctx); err != nil {
@@ -97,7 +97,7 @@ func (c *conn) saslHandshake(request kmsg.Request) (kmsg.Response, error) {
 	if !l.over {
 		*l = login{over: true, bare: req.Version == 0}
 		c.server.lobby.enter(c)
-		l.exchange, err = c.server.mux.gate.Begin(req.Mechanism, c.host, c.encrypted())
+		l.exchange, err = c.server.mux.Load().gate.Begin(req.Mechanism, c.host, c.encrypted())
 	}
 	return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: kafkaerr.Code(err), SupportedMechanisms: access.Offered(c.encrypted())}, err
 }

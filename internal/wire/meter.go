@@ -19,7 +19,7 @@ func (m *Mux) Measure(meter Meter) { m.meter = meter }
 func (s *Server) Connections() int { return int(s.connections.Load()) }
 
 func (c *conn) measure(done *call, answer any) {
-	if meter := c.server.mux.meter; meter != nil {
+	if meter := c.server.mux.Load().meter; meter != nil {
 		if m, ok := answer.(message); ok {
 			answer = m.response
 		}

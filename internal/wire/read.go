@@ -20,6 +20,9 @@ func (c *conn) readRequests() error {
 	if err := c.greet(); err != nil {
 		return err
 	}
+	if err := c.awaitOpening(); err != nil {
+		return err
+	}
 	for {
 		if err := c.awaitRequest(); err != nil {
 			return err

@@ -20,9 +20,12 @@ const acceptPause = 50 * time.Millisecond
 // Server serves the connections of one listener.
 type Server struct {
 	listener net.Listener
-	mux      *Mux
+	mux      atomic.Pointer[Mux]
 	logger   *slog.Logger
 	limits   limits
+	// See ServeEarly. opened is nil for any other server.
+	earlyClient string
+	opened      chan struct{}
 
 	produceBudget, requestBudget *budget
 	unsent                       backlog
@@ -39,16 +42,23 @@ type Server struct {
 // Serve accepts connections from l, which it owns, until the server is closed.
 // A nil logger is silent.
 func Serve(l net.Listener, m *Mux, logger *slog.Logger) *Server {
-	return serve(l, m, logger, defaultLimits.within(capacity.Process()))
+	return serve(l, m, logger, processLimits())
 }
 
+func processLimits() limits { return defaultLimits.within(capacity.Process()) }
+
 func serve(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
+	s := newServer(l, m, logger, lim)
+	s.running.Go(s.accept)
+	return s
+}
+
+func newServer(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Server{
 		listener:      l,
-		mux:           m,
 		logger:        logger,
 		limits:        lim,
 		produceBudget: newBudget(lim.produceBytes, maxProduceBytes+maxOverhead, lim.patience),
@@ -58,7 +68,7 @@ func serve(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
 		warnings:      rate.NewLimiter(1, 10),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.running.Go(s.accept)
+	s.mux.Store(m)
 	return s
 }
 

@@ -3,15 +3,17 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/inspect"
 )
 
 func clusterCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster, and remove brokers"}
+	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster, remove brokers, and recover"}
 	r := newRemote(cmd)
 	status := &cobra.Command{
 		Use:               "status",
@@ -22,6 +24,7 @@ func clusterCommand() *cobra.Command {
 	}
 	show := listing(status)
 	status.RunE = func(cmd *cobra.Command, _ []string) error {
+		r.clientID = clustermsg.OperatorClient
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
 			report, err := inspect.Cluster(ctx, a.raw)
 			if err != nil {
@@ -30,10 +33,34 @@ func clusterCommand() *cobra.Command {
 			if len(report.Voters) == 0 {
 				fmt.Fprintln(cmd.ErrOrStderr(), "Without describe on the cluster, the counts cover only the topics that this user may describe.")
 			}
+			if advice := clusterAdvice(report); advice != "" {
+				defer fmt.Fprintln(cmd.ErrOrStderr(), advice)
+			}
 			return show(report, func(t table) { drawCluster(t, report) })
 		})
 	}
-	return family(cmd, status, decommissionCommand(r))
+	return family(cmd, status, decommissionCommand(r), recoverCommand(r))
+}
+
+// clusterAdvice says what to do about a cluster that may not mend by itself.
+func clusterAdvice(r inspect.ClusterReport) string {
+	var down []int32
+	for _, b := range r.Brokers {
+		if !b.Up {
+			down = append(down, b.ID)
+		}
+	}
+	command := func(ids []int32) string {
+		return "raftwood cluster recover " + strings.ReplaceAll(cellText(ids), ",", " ")
+	}
+	switch {
+	case len(r.Recovering) > 0:
+		return fmt.Sprintf("A recovery has not finished. If it was cut short, run '%s' again.", command(r.Recovering))
+	case r.Controller == nil && len(r.Voters) > 0 && len(down) > 0:
+		return fmt.Sprintf("The controller has no leader, so this is what one broker last knew. Start the brokers that are down. "+
+			"If their data is lost, see '%s --dry-run'.", command(down))
+	}
+	return ""
 }
 
 func drawCluster(t table, r inspect.ClusterReport) {

@@ -39,11 +39,11 @@ again to watch it. --cancel keeps the broker, which gets its share of replicas b
 	cancel := cmd.Flags().Bool("cancel", false, "stop the decommission, and keep the broker")
 	noWait := cmd.Flags().Bool("no-wait", false, "return once the decommission has begun")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		number, err := strconv.ParseInt(args[0], 10, 32)
-		if err != nil || number < 0 {
-			return fmt.Errorf("%q is not a broker's id", args[0])
+		id, err := brokerID(args[0])
+		if err != nil {
+			return err
 		}
-		id, out := int32(number), cmd.OutOrStdout()
+		out := cmd.OutOrStdout()
 		var waited error
 		err = r.do(cmd.Context(), func(ctx context.Context, a admin) error {
 			// The other brokers must be known, since the one that was dialled may be leaving.
@@ -68,6 +68,14 @@ again to watch it. --cancel keeps the broker, which gets its share of replicas b
 		return errors.Join(err, waited)
 	}
 	return cmd
+}
+
+func brokerID(arg string) (int32, error) {
+	number, err := strconv.ParseInt(arg, 10, 32)
+	if err != nil || number < 0 {
+		return 0, fmt.Errorf("%q is not a broker's id", arg)
+	}
+	return int32(number), nil
 }
 
 // awaitDrain shows how a drain gets on until the broker has left the cluster.

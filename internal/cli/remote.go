@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,8 @@ const (
 
 // remote is the cluster that a command's --brokers flag names.
 type remote struct {
-	brokers []string
+	brokers  []string
+	clientID string // empty for the usual one
 	credentialFlag
 }
 
@@ -57,7 +59,7 @@ func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) 
 	}
 	cl, err := kgo.NewClient(append(secure,
 		kgo.SeedBrokers(r.brokers...),
-		kgo.ClientID("raftwood"+delaymsg.ReaderSuffix),
+		kgo.ClientID(cmp.Or(r.clientID, "raftwood"+delaymsg.ReaderSuffix)),
 		client.OwnRequests(),
 		kgo.DialTimeout(reachTimeout),
 		kgo.MetadataMinAge(10*time.Millisecond),

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 // TestScripts runs testdata/*.txtar. The scripts share the cluster at $B, so
-// each uses topics and groups of its own. $ADDR1 to $ADDR6 are free addresses,
+// each uses topics and groups of its own. $ADDR1 to $ADDR9 are free addresses,
 // and dev listens on the first three.
 func TestScripts(t *testing.T) {
 	addrs := brokertest.Start(t).Addrs()
@@ -44,7 +44,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			var free []string
-			for i := range 6 {
+			for i := range 9 {
 				free = append(free, proctest.ReserveAddr(t))
 				env.Setenv(fmt.Sprint("ADDR", i+1), free[i])
 			}

@@ -12,6 +12,7 @@ import (
 const (
 	LayoutKey       = 21001
 	DecommissionKey = 21002
+	RecoverKey      = 21003
 )
 
 // LevelFeature is the name under which ApiVersions gives the cluster's feature level.
@@ -31,13 +32,14 @@ type DecommissionRequest struct {
 	Cancel bool   `json:"cancel,omitempty"`
 }
 
-// Response has an error, or the layout.
+// Response has an error, or the layout, or the plan of a recovery.
 type Response struct {
 	versioned
 	ErrorCode    int16   `json:"errorCode,omitempty"`
 	ErrorMessage *string `json:"errorMessage,omitempty"`
 	Layout
-	key int16
+	Plan *Plan `json:"plan,omitempty"`
+	key  int16
 }
 
 // Layout is the controller's record of the cluster.
@@ -47,6 +49,8 @@ type Layout struct {
 	Leader  int32    `json:"leader"` // of the controller; -1 for none
 	Brokers []Broker `json:"brokers"`
 	Removed []int32  `json:"removed,omitempty"`
+	// Recovering has the lost brokers of a recovery that has not finished.
+	Recovering []int32 `json:"recovering,omitempty"`
 	Health
 	// Balancing says that the balancer has yet to answer a change of brokers.
 	Balancing bool `json:"balancing,omitempty"`
@@ -122,8 +126,11 @@ func (r *Response) AppendTo(to []byte) []byte { return append(to, encode(r)...) 
 func (r *Response) ReadFrom(b []byte) error   { return json.Unmarshal(b, r) }
 
 func (r *Response) RequestKind() kmsg.Request {
-	if r.key == DecommissionKey {
+	switch r.key {
+	case DecommissionKey:
 		return new(DecommissionRequest)
+	case RecoverKey:
+		return new(RecoverRequest)
 	}
 	return new(LayoutRequest)
 }

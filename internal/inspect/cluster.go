@@ -30,6 +30,8 @@ type ClusterReport struct {
 	Level *int32 `json:"feature_level"`
 	// LevelAwaits has the brokers that are down or lack a higher level that others support.
 	LevelAwaits []int32 `json:"feature_level_awaits"`
+	// Recovering has the lost brokers of a recovery that has not finished.
+	Recovering []int32 `json:"recovering"`
 	clustermsg.Health
 	// Balancing says that a change of brokers has not been answered in full. Moves
 	// lists some of the partitions that Moving counts.
@@ -104,7 +106,7 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	report := ClusterReport{
 		ID: metadata.Cluster, Controller: Known(layout.Leader), Voters: []int32{}, Health: layout.Health,
 		Balancing: layout.Balancing, Moving: layout.Moving, Moves: []MoveReport{}, LevelAwaits: []int32{},
-		Diverged: append([]clustermsg.Diverged{}, layout.Diverged...),
+		Diverged: append([]clustermsg.Diverged{}, layout.Diverged...), Recovering: append([]int32{}, layout.Recovering...),
 	}
 	for _, m := range layout.Moves {
 		move := MoveReport{Move: m}

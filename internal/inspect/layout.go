@@ -27,13 +27,18 @@ func Decommission(ctx context.Context, cl *kgo.Client, broker int32, cancel bool
 }
 
 func askLayout(ctx context.Context, cl *kgo.Client, req kmsg.Request, subject string) (clustermsg.Layout, error) {
+	resp, err := askCluster(ctx, cl, req, subject)
+	return resp.Layout, err
+}
+
+func askCluster(ctx context.Context, cl *kgo.Client, req kmsg.Request, subject string) (*clustermsg.Response, error) {
 	answer, err := cl.Request(ctx, req)
 	if err != nil {
-		return clustermsg.Layout{}, Refusal(subject, err, "")
+		return new(clustermsg.Response), Refusal(subject, err, "")
 	}
 	resp, message := answer.(*clustermsg.Response), ""
 	if resp.ErrorMessage != nil {
 		message = *resp.ErrorMessage
 	}
-	return resp.Layout, Refusal(subject, kerr.ErrorForCode(resp.ErrorCode), message)
+	return resp, Refusal(subject, kerr.ErrorForCode(resp.ErrorCode), message)
 }

@@ -55,6 +55,8 @@ func apiName(key int16) string {
 		return "Layout"
 	case clustermsg.DecommissionKey:
 		return "Decommission"
+	case clustermsg.RecoverKey:
+		return "Recover"
 	}
 	return kmsg.NameForKey(key)
 }

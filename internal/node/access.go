@@ -19,17 +19,16 @@ func (cfg Config) checkAdminPassword() error {
 	return nil
 }
 
-// startGate comes once the image is up to date.
-func (n *Node) startGate(adminPassword string) {
-	policy := func() *access.Policy { return n.controller.Image().Policy() }
-	n.gate = access.NewGate(access.Config{Required: n.ports.Guard().Login, AdminPassword: adminPassword, Policy: policy, Logger: n.logger})
-	switch p := policy(); {
+// reviewPolicy comes once the image is up to date.
+func (n *Node) reviewPolicy(adminPassword string) {
+	p := n.controller.Image().Policy()
+	switch {
 	case !n.gate.Required() && len(p.ACLs) > 0:
 		n.logger.Warn("the cluster has ACLs, but authentication is off on this broker, so only their denials bind")
 	case n.gate.Required() && len(p.ACLs) == 0 && adminPassword == "":
 		n.logger.Warn("there are no ACLs and admin has no password, so only a client with admin's certificate can do anything")
 	}
-	if err := policy().Flaws(); err != nil {
+	if err := p.Flaws(); err != nil {
 		n.logger.Warn("some ACLs should be replaced", "cause", err)
 	}
 }
@@ -56,19 +55,24 @@ func (n *Node) transactionalProducerID(ctx context.Context, transactionalID stri
 	return n.gate.TransactionalProducerID(serial, transactionalID), err
 }
 
-// serveClients puts the handlers in mux behind the gate, and opens the client port.
-func (n *Node) serveClients(mux *wire.Mux) error {
-	accessapi.Register(mux, accessapi.Backend{Controller: n.controller, Gate: n.gate})
+// guard puts the handlers in mux behind the gate.
+func (n *Node) guard(mux *wire.Mux) error {
 	supported, err := n.host.SupportedLevel(context.Background(), n.host.ID())
 	if err != nil {
 		return err
 	}
-	mux.RisingFeature(clustermsg.LevelFeature, int16(supported), func() int16 { return int16(n.controller.Image().FeatureLevel()) })
-	if err := mux.Guard(n.gate, rules.Table()); err != nil {
+	mux.RisingFeature(clustermsg.LevelFeature, int16(supported), func() int16 { return int16(n.controller.Known().FeatureLevel()) })
+	return mux.Guard(n.gate, rules.Table())
+}
+
+// serveClients opens the client port to all.
+func (n *Node) serveClients(mux *wire.Mux) error {
+	accessapi.Register(mux, accessapi.Backend{Controller: n.controller, Gate: n.gate})
+	if err := n.guard(mux); err != nil {
 		return err
 	}
-	n.server = wire.Serve(n.ports.kafka, mux, n.logger)
-	n.onClose(n.server.Close)
+	n.server.Open(mux)
+	n.onClose(n.server.Close) // before all that its handlers use
 
 	stop := make(chan struct{})
 	var watcher sync.WaitGroup

@@ -37,6 +37,8 @@ type Config struct {
 	CleanEvery time.Duration
 	WallClock  func() time.Time
 	MaxLevel   formats.Level
+	// BeforeRecoveryStep, if it is set and fails, cuts a recovery short.
+	BeforeRecoveryStep func(step string) error
 }
 
 func (cfg Config) check(ports *Ports) error {

@@ -88,11 +88,15 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	n.watch(abort)
+	admin, err := n.serveOperators(cfg)
+	if err != nil {
+		return err
+	}
 	if err := n.register(ctx, cfg.Rack); err != nil {
 		return err
 	}
 
-	n.startGate(cfg.AdminPassword)
+	n.reviewPolicy(cfg.AdminPassword)
 	n.machines = map[string]func(int32) replication.StateMachine{}
 	n.startGroups()
 	n.startTransactions()
@@ -105,7 +109,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.onClose(n.replicas.Close)
 
 	mux := wire.NewMux()
-	adminapi.Register(mux, adminapi.Backend{Controller: n.controller, Host: n.host, Protocol: n.protocol()})
+	adminapi.Register(mux, admin)
 	n.serveGroups(mux)
 	n.serveRecords(mux)
 	n.serveDelays(mux)
@@ -145,7 +149,9 @@ func (n *Node) watch(abort context.CancelCauseFunc) {
 }
 
 func (n *Node) register(ctx context.Context, rack string) error {
-	notice := time.AfterFunc(quorumNotice, func() { n.logger.Info("waiting for a majority of the brokers") })
+	notice := time.AfterFunc(quorumNotice, func() {
+		n.logger.Info("waiting for a majority of the brokers; 'raftwood cluster status' shows which are down")
+	})
 	defer notice.Stop()
 	err := n.controller.Register(ctx, n.ports.host, int32(n.ports.port), rack)
 	if err == nil || errors.Is(err, replication.ErrRemoved) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/recovery"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,6 +27,7 @@ const (
 type Backend struct {
 	Controller *controller.Controller
 	Host       *replication.Host
+	Recoverer  *recovery.Recoverer
 	// Protocol is Kafka's name for what the client port speaks, such as SASL_SSL.
 	Protocol string
 }

@@ -40,9 +40,9 @@ func (b Backend) decommission(ctx context.Context, _ wire.Client, req *clusterms
 }
 
 func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.Response {
-	img := b.Controller.Image()
+	img := b.Controller.Known()
 	quorum := img.Quorum()
-	layout := clustermsg.Layout{Current: current, Leader: -1, Removed: img.Removed(), Balancing: img.Balancing() || quorum.Moving()}
+	layout := clustermsg.Layout{Current: current, Leader: -1, Removed: img.Removed(), Recovering: img.Recovering(), Balancing: img.Balancing() || quorum.Moving()}
 	if leader, ok := b.Host.Leader(quorum.Group); ok {
 		layout.Leader = leader.Node
 	}

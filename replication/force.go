@@ -14,9 +14,9 @@ import (
 // complete of them. Force makes that replica the only voter, and a Placement adds the others.
 
 const (
-	// TermLeap takes a forced group past the terms of the lost brokers, which clients have
+	// termLeap takes a forced group past the terms of the lost brokers, which clients have
 	// seen as leader epochs.
-	TermLeap = 1 << 16
+	termLeap = 1 << 16
 	// offsetLeap is the least that a forced group skips if it may have lost records. It goes
 	// on at a multiple.
 	offsetLeap = 1_000_000_000
@@ -90,12 +90,17 @@ type Forcing struct {
 	LogTerm uint64 `json:"logTerm"`
 	Term    uint64 `json:"term"`
 	Lossy   bool   `json:"lossy"`
+	// Earlier counts the group's recoveries before this one. The replica may have missed the
+	// last, and so leaps further than that did.
+	Earlier uint64 `json:"earlier,omitempty"`
 	// Proposal, if there is one, is applied before the group serves again.
 	Proposal []byte `json:"proposal,omitempty"`
 }
 
 // OffsetAfterLoss returns where a lossy Forcing takes a log that ends at offset.
-func OffsetAfterLoss(offset int64) int64 { return (offset/offsetLeap + 2) * offsetLeap }
+func OffsetAfterLoss(offset int64, earlier uint64) int64 {
+	return (offset/offsetLeap + 2*int64(earlier+1)) * offsetLeap
+}
 
 // Force makes this broker the only voter of an open group, which commits its whole log. A
 // blank replica begins an empty one. It fails if the log has changed since it was judged.
@@ -134,7 +139,7 @@ func (g *Group) force(f Forcing) error {
 	if err != nil {
 		return err
 	}
-	term, kept := max(f.Term, g.ballot.term())+TermLeap, s.end().offset
+	term, kept := max(f.Term, g.ballot.term(), 2*f.Earlier*termLeap)+termLeap, s.end().offset
 	g.ballot.follow(term, g.host.cfg.ID)
 	g.ballot.setWanting(false, 0)
 	if err = g.ballot.flush(); err == nil {
@@ -209,7 +214,9 @@ func (g *Group) forcedEntries(f Forcing, end tip, term uint64) (entries []log.En
 	case f.Index == 0:
 		add(KindProposal, 1, g.cfg.Gap) // which shows the state machine where the offsets are
 	case f.Lossy:
-		add(KindProposal, OffsetAfterLoss(end.offset)-end.offset, g.cfg.Gap)
+		for range f.Earlier + 1 { // an entry takes fewer than 2^31 offsets
+			add(KindProposal, OffsetAfterLoss(end.offset, 0)-end.offset, g.cfg.Gap)
+		}
 	}
 	if f.Proposal != nil {
 		add(KindProposal, 0, func(log.Entry) []byte { return f.Proposal })

@@ -49,8 +49,13 @@ func (p *planner) recover(op *Recover) ([]change, error) {
 	return nil, nil
 }
 
-// Recoveries counts those in which p has lost a replica.
-func (p Partition) Recoveries() uint64 { return p.Aim.Epoch / epochLeap }
+// EarlierRecoveries counts those in which p has lost a replica, apart from one that is under way.
+func (p Partition) EarlierRecoveries() uint64 {
+	if p.Recovering {
+		return p.Aim.Epoch/epochLeap - 1
+	}
+	return p.Aim.Epoch / epochLeap
+}
 
 // ForcedCommand returns the proposal with which a replica of the controller is forced. It does
 // what Recover does, before any number can be given out again.

@@ -160,8 +160,7 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 			p.Best, p.Term = p.Replicas[0], highestTerm
 		}
 		forcing := p.forcing(p.Group, p.Best)
-		// No survivor may have seen the term of an earlier recovery.
-		forcing.Term = max(forcing.Term, (p.Recoveries()-1)*2*replication.TermLeap)
+		forcing.Earlier = p.EarlierRecoveries()
 		if p.Lossy {
 			lossy, forcing.Proposal = true, leap(p.topic.Name, r.host.Now())
 		}

@@ -439,6 +439,31 @@ func TestPartitionsAloneLoseTheirMajority(t *testing.T) {
 	r.expect("orders", 0, "old", "new")
 }
 
+// The survivor of the second loss had not caught up after the first.
+func TestSecondRecovery(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 5, false, nil)
+	r.create("orders", 1, 2, 3, 4, 5)
+	r.produce(r.client(), "orders", "old")
+	r.awaitFollowers(1, 2, 3, 4, 5)
+	old := r.backUp(2)
+	r.stop(3, 4, 5)
+	r.plan(r.operator(""), 3, 4, 5)
+	r.must(r.recover(r.operator(""), 3, 4, 5))
+	lost := r.produce(r.client(), "orders", "lost")
+	r.stop(1, 2)
+	r.replaceReplicas(2, old, "orders-")
+
+	r.launch(2)
+	planned := r.planned(r.plan(r.operator(""), 1), "orders")
+	r.must(r.recover(r.operator(""), 1))
+	if next := r.produce(r.client(), "orders", "new"); next.Offset <= lost.Offset || next.Offset != *planned.Next {
+		t.Errorf("the next record is at %d, the plan said %d, and one was lost at %d", next.Offset, *planned.Next, lost.Offset)
+	}
+	r.expect("orders", 0, "old", "new")
+	r.expect("orders", lost.Offset+1, "new")
+}
+
 // reject has a queue turn one record into a dead letter, and waits for all of its letters.
 func (r *rig) reject(queue, topic string, letters ...string) {
 	r.Helper()

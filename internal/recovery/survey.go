@@ -216,7 +216,7 @@ func (r *Recoverer) plan(ctx context.Context, s *survey) (*clustermsg.Plan, erro
 		described := clustermsg.PartitionPlan{Topic: p.topic.Name, Partition: p.index, Internal: p.topic.Internal, Replicas: p.Replicas, GroupPlan: p.describe()}
 		if end := p.remnants[p.Best].Offset; p.Best >= 0 && !p.topic.Internal {
 			if described.End, described.Next = &end, &end; p.Lossy {
-				described.Next = new(replication.OffsetAfterLoss(end))
+				described.Next = new(replication.OffsetAfterLoss(end, p.EarlierRecoveries()))
 			}
 		}
 		plan.Partitions = append(plan.Partitions, described)

@@ -65,11 +65,11 @@ func (c catalog) TopicName(id [16]byte) (string, bool) {
 	return t.Name, true
 }
 
-// Names leaves out the coordinators' topics, which no client can read, and the
-// staging topics, whose records are not due.
+// Names leaves out the staging topics, whose records are not due. It lists the
+// coordinators' topics as Kafka does, and they look empty to whoever is assigned them.
 func (c catalog) Names() (names []string) {
 	for _, t := range c.image.Topics() {
-		if _, staging := delaymsg.Target(t.Name); !staging && !t.Internal {
+		if _, staging := delaymsg.Target(t.Name); !staging {
 			names = append(names, t.Name)
 		}
 	}

@@ -2,12 +2,14 @@ package groupapi_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/delaymsg"
 )
 
@@ -120,7 +122,7 @@ func TestShareGroupMembership(t *testing.T) {
 	})
 }
 
-func TestAPatternMatchesNoStagingOrInternalTopic(t *testing.T) {
+func TestAPatternMatchesInternalTopicsButNoStagingTopic(t *testing.T) {
 	t.Parallel()
 	useShared(t)
 	topic := fresh()
@@ -136,5 +138,8 @@ func TestAPatternMatchesNoStagingOrInternalTopic(t *testing.T) {
 	for _, t := range described.Groups[0].Members[0].Assignment.TopicPartitions {
 		assigned = append(assigned, t.Topic)
 	}
-	equal(t, "the topics", fmt.Sprint(assigned), fmt.Sprint([]string{topic}))
+	want := []string{controller.GroupsTopic, controller.QueuesTopic, controller.TransactionsTopic, topic}
+	slices.Sort(assigned)
+	slices.Sort(want)
+	equal(t, "the topics", fmt.Sprint(assigned), fmt.Sprint(want))
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/peers"
 	"github.com/raftwood/raftwood/bench/internal/report"
 	"github.com/raftwood/raftwood/bench/internal/scenario"
+	"github.com/raftwood/raftwood/bench/internal/slowsync"
 	"github.com/raftwood/raftwood/credentials"
 )
 
@@ -74,6 +75,7 @@ type driver struct {
 	agents   map[string]agent.Agent // that are up, by identity
 	runsLeft map[string]int         // by identity
 	absent   map[string]error       // why an agent did not start, by identity
+	throttle *slowsync.Throttle     // if any run has a sync cost
 	results  *report.Results
 }
 
@@ -86,9 +88,12 @@ type turn struct {
 	spec     load.Spec
 }
 
-// identity is the same for systems that can share their processes.
-func identity(s scenario.System) string {
-	return fmt.Sprintf("%s %q %q", s.Agent, s.Program, s.Command)
+func (t turn) slowed() bool { return t.spec.SyncCost > 0 }
+
+// identity is the same for turns that can share their processes. A throttle stays
+// with a process and delays its syncs even at no cost, so other turns get their own.
+func (t turn) identity() string {
+	return fmt.Sprintf("%s %q %q %t", t.system.Agent, t.system.Program, t.system.Command, t.slowed())
 }
 
 func plan(s *scenario.Scenario) (turns []turn, err error) {
@@ -125,7 +130,13 @@ func (d *driver) runAll(ctx context.Context) (err error) {
 		turns = append(turns, more...)
 	}
 	for _, t := range turns {
-		d.runsLeft[identity(t.system)]++
+		d.runsLeft[t.identity()]++
+	}
+	if slices.ContainsFunc(turns, turn.slowed) {
+		if d.throttle, err = slowsync.New(); err != nil {
+			return fmt.Errorf("sync-cost: %w", err)
+		}
+		defer d.throttle.Close()
 	}
 	if d.dir, err = os.MkdirTemp(d.Dir, "logbench-"); err != nil {
 		return fmt.Errorf("make a folder for data: %w", err)
@@ -160,12 +171,12 @@ func (d *driver) run(ctx context.Context, t turn) (*load.Outcome, error) {
 	if err := d.checkRoom(t); err != nil {
 		return nil, err
 	}
-	id := identity(t.system)
+	id := t.identity()
 	if err := d.absent[id]; err != nil {
 		return nil, err
 	}
 	if d.agents[id] == nil {
-		a, err := d.start(ctx, t.system)
+		a, err := d.start(ctx, t)
 		if err != nil {
 			d.absent[id] = err
 			return nil, err
@@ -197,7 +208,8 @@ func (d *driver) enter(s *report.Scenario) {
 	}
 }
 
-func (d *driver) start(ctx context.Context, s scenario.System) (agent.Agent, error) {
+func (d *driver) start(ctx context.Context, t turn) (agent.Agent, error) {
+	s := t.system
 	dir, err := os.MkdirTemp(d.dir, s.Name+"-")
 	if err == nil {
 		dir, err = filepath.Abs(dir)
@@ -208,11 +220,15 @@ func (d *driver) start(ctx context.Context, s scenario.System) (agent.Agent, err
 	if s.Agent != peers.Running {
 		_, _ = fmt.Fprintf(d.Log, "Starting %s, with data in %s until the end.\n", s.Name, dir)
 	}
+	var throttle *slowsync.Throttle
+	if t.slowed() {
+		throttle = d.throttle
+	}
 	if s.Command != nil {
-		return agent.Exec(ctx, s.Command, dir, d.Log)
+		return agent.Exec(ctx, s.Command, dir, d.Log, throttle)
 	}
 	return peers.Start(ctx, s.Agent, peers.Config{
-		Dir: dir, Program: s.Program, Brokers: d.Brokers, Credentials: d.Credentials, JVMWarmup: d.JVMWarmup, Log: d.Log,
+		Dir: dir, Program: s.Program, Brokers: d.Brokers, Credentials: d.Credentials, Throttle: throttle, JVMWarmup: d.JVMWarmup, Log: d.Log,
 	})
 }
 

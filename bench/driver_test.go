@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/raftwood/raftwood/bench/internal/agent"
 	"github.com/raftwood/raftwood/bench/internal/load"
@@ -43,6 +44,10 @@ func (scripted) Run(ctx context.Context, spec load.Spec, progress func(float64))
 		return nil, errors.New("not today")
 	case "tells":
 		return nil, fmt.Errorf("I was given %q %q %+v", os.Args, os.Environ(), spec)
+	case "syncs":
+		began := time.Now()
+		_ = os.Stdin.Sync() // a pipe refuses it, but only after it was held
+		o.Send.Seconds = time.Since(began).Seconds()
 	case "chats":
 		fmt.Println("hello")
 	}

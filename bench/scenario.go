@@ -71,6 +71,10 @@ func Keys() iter.Seq2[string, string] {
 // It also takes "repeats", "systems", and "set" for topic settings as NAME=VALUE.
 func (s *Scenario) Set(key string, values ...string) error { return s.s.Set(key, values...) }
 
+// AddBaseline has another build of the raftwood program take turns with each of the
+// scenario's present systems that is built from the clone. It reports whether there is one.
+func (s *Scenario) AddBaseline(program string) (bool, error) { return s.s.AddBaseline(program) }
+
 // NeedsBrokers reports whether the scenario runs on the cluster at Config.Brokers.
 func (s *Scenario) NeedsBrokers() bool {
 	return slices.ContainsFunc(s.s.Systems, func(system scenario.System) bool { return system.Agent == peers.Running })

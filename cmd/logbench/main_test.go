@@ -56,6 +56,9 @@ func TestAgainstRunningBrokers(t *testing.T) {
 		"--count 5000 --producers 2 --consumers 2 --batch 4KiB":  {0, "All 5,000 records"},
 		"--count 500 --pattern consume --duration 1ms":           {0, "All 500 records"},
 		"--count 500 --pattern fan-out --compression zstd":       {0, "All 500 records"},
+		"--count 500 --keys 100 --size 300":                      {0, "All 500 records"},
+		"--count 500 --keys 100 --client kgo":                    {0, "All 500 records"},
+		"--count 500 --keys 100 --client sdk":                    {0, "All 500 records"},
 		"--pattern failover":                                     {exitFailed, "brokers that the agent started"},
 		"--replicas 4":                                           {exitFailed, "create a topic"},
 	} {
@@ -103,7 +106,7 @@ func TestSavedResultsAreReadAgain(t *testing.T) {
 func TestBadFlagsAreNamed(t *testing.T) {
 	t.Parallel()
 	for _, args := range []string{"--acks 2", "--size 15", "--size 65MiB", "--size big", "--rate -1", "--partitions 0", "--duration 0s", "--set x", "--brokers=",
-		"--size 100 --size 200", "--set retention.ms=1 --set retention.ms=2"} {
+		"--keys -1", "--sync-cost 2s", "--baseline /no/such/program", "--baseline sh", "--size 100 --size 200", "--set retention.ms=1 --set retention.ms=2"} {
 		flag := regexp.MustCompile(`[a-z]+`).FindString(args)
 		if status, _, stderr := logbench(t.Context(), args); status != exitFailed || !strings.Contains(stderr, flag) || strings.Count(stderr, "\n") != 1 {
 			t.Errorf("%s: status %d: %s", args, status, stderr)

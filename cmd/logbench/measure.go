@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"runtime/pprof"
 	"strings"
 	"time"
@@ -26,6 +27,7 @@ type options struct {
 	results  string
 	profile  string
 	login    string // the file of credentials
+	baseline string
 }
 
 // measuring has cmd run the scenarios that load returns, and save the results under the name that it gives.
@@ -35,6 +37,7 @@ func measuring(cmd *cobra.Command, results string, load func(args []string) (str
 	flags.StringSliceVar(&o.Brokers, "brokers", nil, "`HOST:PORT`s of a running cluster (default: an embedded one)")
 	flags.StringVar(&o.login, "credentials", "", "`FILE` with a login and TLS settings for --brokers (default: the RAFTWOOD_CLIENT_ variables)")
 	o.lists["systems"] = flags.String("systems", "", "`NAMES` of the systems to start: raftwood, kafka, nats, disk, zmtp, zmq4, libzmq, pyzmq, jeromq, or the scenario's own")
+	flags.StringVar(&o.baseline, "baseline", "", "`PROGRAM`, another build of raftwood, to run beside the one that is built from the clone")
 	flags.StringVar(&o.Dir, "data", "", "`DIR` under which started brokers write (default: the temporary folder)")
 	for name, help := range bench.Keys() {
 		o.lists[name] = flags.String(name, "", help)
@@ -78,6 +81,11 @@ func (o *options) override(given func(flag string) bool) (err error) {
 			}
 		}
 	}
+	if given("baseline") {
+		if err := o.addBaseline(); err != nil {
+			return fmt.Errorf("--baseline: %w", err)
+		}
+	}
 	switch {
 	case given("brokers") && strings.TrimSpace(strings.Join(o.Brokers, "")) == "":
 		return errors.New("--brokers is empty")
@@ -91,6 +99,24 @@ func (o *options) override(given func(flag string) bool) (err error) {
 		o.Credentials, err = credentials.Load(o.login)
 	}
 	return err
+}
+
+func (o *options) addBaseline() error {
+	if _, err := exec.LookPath(o.baseline); err != nil {
+		return err
+	}
+	used := false
+	for _, s := range o.Scenarios {
+		added, err := s.AddBaseline(o.baseline)
+		if err != nil {
+			return err
+		}
+		used = used || added
+	}
+	if !used {
+		return errors.New("no system is built from the clone: add --systems raftwood")
+	}
+	return nil
 }
 
 func (o *options) needsBrokers() bool {

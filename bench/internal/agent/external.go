@@ -16,6 +16,7 @@ import (
 
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/bench/internal/local"
+	"github.com/raftwood/raftwood/bench/internal/slowsync"
 )
 
 const (
@@ -26,16 +27,18 @@ const (
 
 // external is the driver's end of the protocol.
 type external struct {
-	cmd     *exec.Cmd
-	stdin   io.WriteCloser
-	lines   chan []byte
-	readErr error // set before lines is closed
-	info    Info
+	cmd      *exec.Cmd
+	throttle *slowsync.Throttle
+	stdin    io.WriteCloser
+	lines    chan []byte
+	readErr  error // set before lines is closed
+	info     Info
 }
 
-// Exec starts a program as an agent, and waits until it is ready.
-func Exec(ctx context.Context, command []string, dir string, stderr io.Writer) (Agent, error) {
-	e := &external{cmd: local.Command(context.Background(), command...), lines: make(chan []byte)}
+// Exec starts a program as an agent, and waits until it is ready. The throttle,
+// which may be nil, applies the sync cost of each run to the program and its descendants.
+func Exec(ctx context.Context, command []string, dir string, stderr io.Writer, throttle *slowsync.Throttle) (Agent, error) {
+	e := &external{cmd: local.Command(context.Background(), command...), throttle: throttle, lines: make(chan []byte)}
 	e.cmd.Env, e.cmd.Stderr = append(os.Environ(), DirVariable+"="+dir), stderr
 	var err error
 	if e.stdin, err = e.cmd.StdinPipe(); err != nil {
@@ -45,7 +48,7 @@ func Exec(ctx context.Context, command []string, dir string, stderr io.Writer) (
 	if err != nil {
 		return nil, err
 	}
-	if err := e.cmd.Start(); err != nil {
+	if err := throttle.Start(e.cmd); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -100,6 +103,7 @@ func (e *external) expect(ctx context.Context, want string, silence time.Duratio
 func (e *external) Info() Info { return e.info }
 
 func (e *external) Run(ctx context.Context, spec load.Spec, progress func(float64)) (*load.Outcome, error) {
+	defer e.throttle.Slow(spec.SyncCost)()
 	if err := json.NewEncoder(e.stdin).Encode(message{Type: "run", Spec: &spec}); err != nil {
 		return nil, fmt.Errorf("write to the agent: %w", err)
 	}

@@ -21,6 +21,9 @@ func (c Cluster) RunJava(ctx context.Context, classPath, dir string, s load.Spec
 	if s.Pattern != load.Produce || s.Most() == 0 || s.Producers != 1 {
 		return nil, errors.New("the java client needs the produce pattern, one producer, and a count or max-bytes")
 	}
+	if s.Keys > 0 {
+		return nil, errors.New("the java client sends no keys: use lean, kgo or sdk")
+	}
 	if c.Credentials != nil && (c.Credentials.User != "" || c.Credentials.TLS != nil) {
 		return nil, errors.New("the java client takes no credentials: use lean, kgo or sdk")
 	}

@@ -27,6 +27,7 @@ var codecs = map[string]kgo.CompressionCodec{
 type kgoSender struct {
 	client  *kgo.Client
 	size    int
+	keySize int
 	pattern kgo.Record // what all records share
 	spare   chan *kgoBurst
 }
@@ -36,6 +37,7 @@ type kgoBurst struct {
 	burst    *load.Burst
 	records  []kgo.Record
 	values   []byte
+	keys     []byte
 	left     int // not answered by kgo
 	good     int // answered by kgo, and not passed on
 	answered func(*kgo.Record, error)
@@ -47,7 +49,7 @@ func (t *topic) kgoSender(ctx context.Context) (load.Sender, error) {
 		return nil, err
 	}
 	const spareBursts = 1024
-	s := &kgoSender{size: t.spec.Size, pattern: kgo.Record{Topic: t.name}, spare: make(chan *kgoBurst, spareBursts)}
+	s := &kgoSender{size: t.spec.Size, keySize: t.spec.KeySize(), pattern: kgo.Record{Topic: t.name}, spare: make(chan *kgoBurst, spareBursts)}
 	if t.spec.Pattern == load.Delay && t.spec.DelayBy == "record" {
 		s.pattern.Topic = stagingPrefix + t.name
 		s.pattern.Headers = []kgo.RecordHeader{{Key: delayHeader, Value: strconv.AppendInt(nil, t.spec.Delay.Milliseconds(), 10)}}
@@ -75,13 +77,16 @@ func (s *kgoSender) Send(b *load.Burst) {
 	count := b.Count
 	if len(k.records) < count {
 		k.records, k.values = make([]kgo.Record, count), make([]byte, count*s.size)
+		k.keys = make([]byte, count*s.keySize)
 	}
 	k.burst, k.left = b, count
 	for i := range count {
 		r := &k.records[i]
 		*r = s.pattern
 		r.Partition, r.Timestamp, r.Value = int32(b.Partition), b.Time, k.values[i*s.size:][:s.size]
-		b.Fill(i, r.Value)
+		if b.Fill(i, r.Value); s.keySize > 0 {
+			r.Key = b.AppendKey(k.keys[i*s.keySize:][:0], i)
+		}
 		s.client.Produce(context.Background(), r, k.answered)
 	}
 }
@@ -159,9 +164,9 @@ func (r *kgoReceiver) pass(tap *load.Tap, p kgo.FetchTopicPartition) {
 		switch {
 		case record.Attrs.IsControl():
 		case r.delayed:
-			tap.Delayed(record.Value, dueAt(record))
+			tap.Delayed(record.Key, record.Value, dueAt(record))
 		default:
-			tap.Record(record.Value)
+			tap.Keyed(record.Key, record.Value)
 		}
 	}
 	tap.Done(p.Records[len(p.Records)-1].Offset + 1)

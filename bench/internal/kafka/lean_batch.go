@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -17,7 +18,8 @@ const (
 	checksumAt   = 17
 	checksumEnd  = 21
 	headerBytes  = 61
-	recordFrame  = 20 // the most that a record without key or headers adds to its value
+	recordFrame  = 20 // the most that a record without headers adds to its value and short key
+	noKey        = -1
 	codecMask    = 0x07
 	controlBatch = 0x20
 )
@@ -37,13 +39,13 @@ func (b *batch) reset() {
 }
 
 // add encodes a burst's records, whose values are made in place.
-func (b *batch) add(burst *load.Burst, size int) {
-	out := slices.Grow(b.bytes, burst.Count*(size+recordFrame))
+func (b *batch) add(burst *load.Burst, keySize, size int) {
+	out := slices.Grow(b.bytes, burst.Count*(keySize+size+recordFrame))
 	for i := range burst.Count {
-		var room [recordFrame]byte
+		var room [2 * recordFrame]byte
 		head := append(room[:0], 0, 0) // no attributes, and the batch's time
 		head = binary.AppendVarint(head, int64(b.count)+int64(i))
-		head = binary.AppendVarint(head, -1) // no key
+		head = burst.AppendKey(binary.AppendVarint(head, int64(cmp.Or(keySize, noKey))), i)
 		head = binary.AppendVarint(head, int64(size))
 		out = append(binary.AppendVarint(out, int64(len(head)+size+1)), head...)
 		burst.Fill(i, out[len(out):len(out)+size])
@@ -72,10 +74,10 @@ func (b *batch) answer(err error) {
 
 var errMalformed = errors.New("a fetched batch is malformed")
 
-// eachValue passes on the values from offset next in fetched batches, of which
+// eachRecord passes on the records from offset next in fetched batches, of which
 // the last may be cut short, and returns the offset after them. It leaves
-// checksums alone, since the audit compares every byte of a value.
-func eachValue(batches []byte, next int64, take func([]byte)) (int64, error) {
+// checksums alone, since the audit compares every byte of a key and value.
+func eachRecord(batches []byte, next int64, take func(key, value []byte)) (int64, error) {
 	for len(batches) >= headerBytes {
 		size := lengthEnd + int(binary.BigEndian.Uint32(batches[lengthEnd-4:]))
 		if size > len(batches) {
@@ -95,9 +97,9 @@ func eachValue(batches []byte, next int64, take func([]byte)) (int64, error) {
 			}
 			_, record = varint(record[1:]) // the time
 			delta, record := varint(record)
-			_, record = field(record) // the key
+			key, record := field(record)
 			if value, _ = field(record); b.FirstOffset+delta >= next {
-				take(value)
+				take(key, value)
 			}
 		}
 		next, batches = max(next, b.FirstOffset+int64(b.LastOffsetDelta)+1), batches[size:]

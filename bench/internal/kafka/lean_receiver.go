@@ -77,7 +77,7 @@ func (r *leanReceiver) pass(tap *load.Tap, resp *kmsg.FetchResponse) error {
 			if err == nil && len(p.RecordBatches) > 0 {
 				next := &r.next[p.Partition]
 				tap.Begin(int(p.Partition))
-				*next, err = eachValue(p.RecordBatches, *next, tap.Record)
+				*next, err = eachRecord(p.RecordBatches, *next, tap.Keyed)
 				tap.Done(*next)
 			}
 			if err != nil {

@@ -95,12 +95,12 @@ func (s *leanSender) Send(burst *load.Burst) {
 		return
 	}
 	last := len(q.batches) - 1
-	if last < 0 || q.batches[last].sealed || len(q.batches[last].bytes)+burst.Count*(spec.Size+recordFrame) > spec.Batch {
+	if last < 0 || q.batches[last].sealed || len(q.batches[last].bytes)+burst.Count*(spec.Size+spec.KeySize()+recordFrame) > spec.Batch {
 		b := s.spare.Get().(*batch)
 		b.reset()
 		q.batches = append(q.batches, b)
 	}
-	q.batches[len(q.batches)-1].add(burst, spec.Size)
+	q.batches[len(q.batches)-1].add(burst, spec.KeySize(), spec.Size)
 	select {
 	case q.wake <- struct{}{}:
 	default:

@@ -44,6 +44,7 @@ func (s *sdkSender) Send(b *load.Burst) {
 	m := producer.Message{Value: s.value, Partition: new(int32(b.Partition))}
 	for i := range count {
 		b.Fill(i, s.value)
+		m.Key = b.AppendKey(nil, i)
 		s.producer.SendAsync(s.ctx, m, done)
 	}
 }

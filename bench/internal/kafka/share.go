@@ -132,7 +132,7 @@ func (w *worker) Receive(ctx context.Context, newTap func() *load.Tap) error {
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 			tap.Begin(int(p.Partition))
 			for _, record := range p.Records {
-				tap.Record(record.Value)
+				tap.Keyed(record.Key, record.Value)
 			}
 			tap.Done(0)
 		})

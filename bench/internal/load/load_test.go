@@ -107,6 +107,36 @@ func TestDelayGivesLatenessAndEarlyRecords(t *testing.T) {
 	}
 }
 
+func TestKeysAreAudited(t *testing.T) {
+	spec := paced()
+	spec.Pattern, spec.Keys, spec.Producers, spec.Warmup, spec.Count = Produce, 1000, 3, 0, 50
+	// The stall makes several records due at once.
+	m := &memory{perBurst: 10 * time.Millisecond}
+	m.tamper = func(log [][]byte) [][]byte {
+		m.keys[1], m.keys[2][keySize-1] = nil, m.keys[2][keySize-1]+1
+		return log
+	}
+	if o := simulate(t, spec, m); o.Faults != (Faults{Corrupt: 2}) || o.Send.Records != 50 {
+		t.Errorf("got %+v and %d records", o.Faults, o.Send.Records)
+	}
+}
+
+func TestEveryKeyIsUsedAndKeepsItsPartition(t *testing.T) {
+	for _, k := range []keys{{count: 23, partitions: 5}, {count: 3, partitions: 5}, {count: 7, partitions: 1}} {
+		seen := map[uint64]bool{}
+		for seq := range uint64(2000) {
+			partition := k.draw()
+			key := k.of(2*k.partitions+partition, seq)
+			if seen[key] = true; key >= uint64(k.count) || int(key)%k.partitions != partition {
+				t.Fatalf("%+v: key %d in partition %d", k, key, partition)
+			}
+		}
+		if len(seen) != k.count {
+			t.Errorf("%+v: %d keys were used", k, len(seen))
+		}
+	}
+}
+
 func TestOnlyTextPayloadsCompress(t *testing.T) {
 	const size = 1 << 10
 	encoder, err := zstd.NewWriter(nil)

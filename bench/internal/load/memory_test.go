@@ -21,6 +21,7 @@ type memory struct {
 
 	mu    sync.Mutex
 	log   [][]byte
+	keys  [][]byte
 	times []time.Time
 	grown chan struct{}
 }
@@ -48,6 +49,7 @@ func (m *memory) Close()                                 {}
 func (m *memory) Receiver(context.Context, int, int) (Receiver, error) {
 	if m.tamper != nil {
 		m.log = m.tamper(m.log)
+		m.keys = append(m.keys, make([][]byte, len(m.log))...)
 	}
 	return m, nil
 }
@@ -70,6 +72,7 @@ func (m *memory) Send(b *Burst) {
 		value := make([]byte, m.spec.Size)
 		b.Fill(i, value)
 		m.log, m.times = append(m.log, value), append(m.times, time.Now())
+		m.keys = append(m.keys, b.AppendKey(nil, i))
 		if len(m.log) == m.refuse {
 			b.Answer(1, errors.New("refused"))
 		} else {
@@ -83,16 +86,16 @@ func (m *memory) Send(b *Burst) {
 func (m *memory) Receive(ctx context.Context, newTap func() *Tap) error {
 	for tap, next := newTap(), 0; ; {
 		m.mu.Lock()
-		log, times, grown := m.log, m.times, m.grown
+		log, keys, times, grown := m.log, m.keys, m.times, m.grown
 		m.mu.Unlock()
 		for ; next < len(log); next++ {
 			if m.lag > 0 {
 				time.Sleep(time.Until(times[next].Add(m.lag)))
 			}
 			if tap.Begin(0); m.spec.Pattern == Delay {
-				tap.Delayed(log[next], time.Time{})
+				tap.Delayed(nil, log[next], time.Time{})
 			} else {
-				tap.Record(log[next])
+				tap.Keyed(keys[next], log[next])
 			}
 			tap.Done(int64(next + 1))
 		}

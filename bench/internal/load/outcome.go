@@ -19,6 +19,7 @@ type Outcome struct {
 	Faults      Faults  `json:"faults"`            // warm-up included
 	Dropped     int64   `json:"dropped,omitempty"` // for subscribers, which is no fault; warm-up included
 	FirstError  string  `json:"first_error,omitempty"`
+	CreateMS    float64 `json:"create_ms,omitempty"`    // until every partition of the new topic served
 	ConnectMS   float64 `json:"connect_ms,omitempty"`   // the mean over the clients
 	HandshakeMS float64 `json:"handshake_ms,omitempty"` // from TCP connect to the end of ZMTP's handshake
 	OutageMS    float64 `json:"outage_ms,omitempty"`    // the longest that a partition acknowledged nothing
@@ -40,8 +41,9 @@ type Usage struct {
 	Seconds      float64 `json:"seconds"`
 	BrokerCPU    float64 `json:"broker_cpu_s"`
 	ClientCPU    float64 `json:"client_cpu_s"`
-	OtherCPU     float64 `json:"other_cpu_s"`         // the rest of the machine, kernel threads included
-	BrokerMemory int64   `json:"broker_memory_bytes"` // the peak of all brokers together, without page cache
+	OtherCPU     float64 `json:"other_cpu_s"`            // the rest of the machine, kernel threads included
+	BrokerMemory int64   `json:"broker_memory_bytes"`    // the peak of all brokers together, without page cache
+	BrokerSyncs  []int64 `json:"broker_syncs,omitempty"` // by broker, if they were slowed
 }
 
 // Faults counts records. All are 0 in a good run.

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -37,6 +38,14 @@ func (b *Burst) due(i int) time.Duration {
 // Fill writes the value of record i, which has the spec's size.
 func (b *Burst) Fill(i int, value []byte) {
 	b.producer.run.payloads.fill(value, stamp{b.stream, b.seq + uint64(i), b.due(i), b.phase.measured})
+}
+
+// AppendKey appends the key of record i, which has [Spec.KeySize] bytes.
+func (b *Burst) AppendKey(to []byte, i int) []byte {
+	if k := b.producer.run.keys; k.count > 0 {
+		return binary.BigEndian.AppendUint64(to, k.of(b.stream, b.seq+uint64(i)))
+	}
+	return to
 }
 
 // Answer gives the result of the next n records. Once all are answered the burst
@@ -124,7 +133,7 @@ func (p *producer) send(ctx context.Context, ph *phase) error {
 			}
 			n = min(n, share(ph.dueBy(now), p.id, s.Producers)-issued)
 		}
-		p.sender.Send(p.burst(ph, number, n, now))
+		p.issue(ph, number, n, now)
 		if issued += n; ph.rate > 0 && n < most && s.Linger > 0 {
 			pause(ctx, s.Linger)
 		}
@@ -132,7 +141,20 @@ func (p *producer) send(ctx context.Context, ph *phase) error {
 	return ctx.Err()
 }
 
-func (p *producer) burst(ph *phase, number, n int64, now time.Duration) (b *Burst) {
+// issue sends n records to the next partition, or each to the partition of its key.
+func (p *producer) issue(ph *phase, number, n int64, now time.Duration) {
+	s := &p.run.spec
+	if s.Keys == 0 {
+		p.sender.Send(p.burst(ph, p.turn, number, n, now))
+		p.turn = (p.turn + 1) % s.Partitions
+		return
+	}
+	for i := range n {
+		p.sender.Send(p.burst(ph, p.run.keys.draw(), number+i*int64(s.Producers), 1, now))
+	}
+}
+
+func (p *producer) burst(ph *phase, partition int, number, n int64, now time.Duration) (b *Burst) {
 	p.mu.Lock()
 	if last := len(p.spare) - 1; last >= 0 {
 		b, p.spare = p.spare[last], p.spare[:last]
@@ -140,13 +162,11 @@ func (p *producer) burst(ph *phase, number, n int64, now time.Duration) (b *Burs
 		b = new(Burst)
 	}
 	p.mu.Unlock()
-	partitions := p.run.spec.Partitions
-	stream := p.id*partitions + p.turn
+	stream := p.id*p.run.spec.Partitions + partition
 	*b = Burst{
-		Partition: p.turn, Count: int(n), Time: p.run.start.Add(now), producer: p, phase: ph,
+		Partition: partition, Count: int(n), Time: p.run.start.Add(now), producer: p, phase: ph,
 		stream: stream, seq: p.run.streams[stream].sent.Add(uint64(n)) - uint64(n), number: number, issued: now,
 	}
-	p.turn = (p.turn + 1) % partitions
 	p.unanswered.Add(n)
 	return b
 }

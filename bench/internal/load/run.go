@@ -29,6 +29,7 @@ type run struct {
 	hooks     Hooks
 	topic     Topic
 	payloads  payloads
+	keys      keys
 	start     time.Time
 	streams   []stream
 	unordered bool // the pattern promises no order
@@ -43,19 +44,24 @@ func Run(ctx context.Context, system System, spec Spec, hooks Hooks) (_ *Outcome
 	if !ok {
 		return nil, fmt.Errorf("there is no pattern %q", spec.Pattern)
 	}
+	opening := time.Now()
 	topic, err := system.Open(ctx, &spec)
 	if err != nil {
 		return nil, err
 	}
+	created := time.Since(opening)
 	defer func() { err = errors.Join(err, Discard(ctx, topic)) }()
 
 	r := &run{spec: spec, hooks: hooks, topic: topic, payloads: newPayloads(spec), start: time.Now(), unordered: !spec.Ordered()}
-	r.streams = make([]stream, spec.Producers*spec.Partitions)
+	r.streams, r.keys = make([]stream, spec.Producers*spec.Partitions), keys{spec.Keys, spec.Partitions}
 	err = alongside(ctx, r.reportProgress, func(ctx context.Context) error { return pattern(ctx, r) })
 	if err != nil {
 		return nil, err
 	}
 	r.outcome.Spec, r.outcome.Audited = spec, true
+	if !spec.ZeroMQ() {
+		r.outcome.CreateMS = created.Seconds() * 1e3
+	}
 	for _, took := range r.connects {
 		r.outcome.ConnectMS += took.Seconds() * 1e3 / float64(len(r.connects))
 	}

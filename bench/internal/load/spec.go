@@ -14,11 +14,12 @@ const MaxDuration = 7 * 24 * time.Hour
 // Spec is the load of one run. Its JSON is part of the agent protocol.
 type Spec struct {
 	Pattern       string            `json:"pattern"`
-	Size          int               `json:"size"`      // bytes in a record's value
-	Payload       string            `json:"payload"`   // random or text
-	Rate          int               `json:"rate"`      // records a second over all producers; 0 for no limit
-	Count         int64             `json:"count"`     // records to measure; 0 for no limit
-	MaxBytes      int64             `json:"max_bytes"` // of the warm-up, and again of the measured part; 0 for no limit
+	Size          int               `json:"size"`           // bytes in a record's value
+	Payload       string            `json:"payload"`        // random or text
+	Keys          int               `json:"keys,omitempty"` // how many different keys; 0 for records without one
+	Rate          int               `json:"rate"`           // records a second over all producers; 0 for no limit
+	Count         int64             `json:"count"`          // records to measure; 0 for no limit
+	MaxBytes      int64             `json:"max_bytes"`      // of the warm-up, and again of the measured part; 0 for no limit
 	Warmup        time.Duration     `json:"warmup_ns"`
 	Duration      time.Duration     `json:"duration_ns"`
 	Producers     int               `json:"producers"`
@@ -32,11 +33,12 @@ type Spec struct {
 	Window        int               `json:"window"` // most bytes that a producer has unanswered
 	Compression   string            `json:"compression"`
 	Delay         time.Duration     `json:"delay_ns"`
-	DelayBy       string            `json:"delay_by"`            // record or topic
-	Client        string            `json:"client"`              // one of the agent's clients; empty for its choice
-	Mechanism     string            `json:"mechanism,omitempty"` // of ZeroMQ
-	HighWaterMark int               `json:"hwm,omitempty"`       // of ZeroMQ, in messages; 0 for the server's default
-	Settings      map[string]string `json:"settings,omitempty"`  // of the topic
+	DelayBy       string            `json:"delay_by"`               // record or topic
+	Client        string            `json:"client"`                 // one of the agent's clients; empty for its choice
+	Mechanism     string            `json:"mechanism,omitempty"`    // of ZeroMQ
+	HighWaterMark int               `json:"hwm,omitempty"`          // of ZeroMQ, in messages; 0 for the server's default
+	SyncCost      time.Duration     `json:"sync_cost_ns,omitempty"` // which the driver adds from outside
+	Settings      map[string]string `json:"settings,omitempty"`     // of the topic
 }
 
 // Default returns a few seconds of 1 KiB records at full speed.
@@ -78,6 +80,14 @@ func (s Spec) Most() int64 {
 }
 
 func (s Spec) fit() int64 { return (s.MaxBytes + int64(s.Size) - 1) / int64(s.Size) }
+
+// KeySize returns the bytes in a record's key.
+func (s Spec) KeySize() int {
+	if s.Keys == 0 {
+		return 0
+	}
+	return keySize
+}
 
 // WindowRecords returns how many records a producer may have unanswered.
 func (s Spec) WindowRecords() int { return min(max(s.Window/s.Size, 2), 1<<18) }

@@ -73,17 +73,24 @@ type Tap struct {
 // Begin starts a lot of records that have just arrived from a partition.
 func (t *Tap) Begin(partition int) { t.partition, t.now = partition, t.audit.run.elapsed() }
 
-// Record takes a record's value, and does not keep it.
+// Record takes the value of a record from a system without keys, and does not keep it.
 func (t *Tap) Record(value []byte) {
 	if s, ok := t.admit(value); ok && s.measured {
 		t.meter.record(t.now-s.due, t.now, 1)
 	}
 }
 
-// Delayed is Record for the delay pattern. DueAt is when the system says that
+// Keyed is Record for a system with keys.
+func (t *Tap) Keyed(key, value []byte) {
+	if s, ok := t.admitKeyed(key, value); ok && s.measured {
+		t.meter.record(t.now-s.due, t.now, 1)
+	}
+}
+
+// Delayed is Keyed for the delay pattern. DueAt is when the system says that
 // the record was due, or zero if it does not say.
-func (t *Tap) Delayed(value []byte, dueAt time.Time) {
-	s, ok := t.admit(value)
+func (t *Tap) Delayed(key, value []byte, dueAt time.Time) {
+	s, ok := t.admitKeyed(key, value)
 	if !ok {
 		return
 	}
@@ -99,6 +106,14 @@ func (t *Tap) Delayed(value []byte, dueAt time.Time) {
 	if s.measured {
 		t.meter.record(t.now-due, t.now, 1)
 	}
+}
+
+func (t *Tap) admitKeyed(key, value []byte) (stamp, bool) {
+	s, ok := t.admit(value)
+	if ok && !t.audit.run.keys.match(key, s) {
+		t.faults.Corrupt++
+	}
+	return s, ok
 }
 
 // admit reports whether value is a record that was sent, and not read before.

@@ -21,3 +21,9 @@ func Flush(dir string) {
 
 // SyncData makes a file's contents durable in the cheapest way.
 func SyncData(f *os.File) error { return unix.Fdatasync(int(f.Fd())) }
+
+// BypassCache makes a file's writes direct. Their memory, length and position must be multiples of a page.
+func BypassCache(f *os.File) error {
+	_, err := unix.FcntlInt(f.Fd(), unix.F_SETFL, unix.O_DIRECT)
+	return err
+}

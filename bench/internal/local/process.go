@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/raftwood/raftwood/bench/internal/slowsync"
 	"github.com/raftwood/raftwood/internal/settings"
 )
 
@@ -62,14 +63,17 @@ type Node struct {
 	Args  []string
 	Env   []string // beyond this process's
 	Ready string   // is part of the line that it prints once it serves
+
+	Throttle *slowsync.Throttle // of its syncs; may be nil
 }
 
 type process struct {
-	cmd    *exec.Cmd
-	log    string
-	line   string // that said Ready; set before ready is closed
-	ready  chan struct{}
-	exited chan struct{}
+	cmd      *exec.Cmd
+	throttle *slowsync.Throttle
+	log      string
+	line     string // that said Ready; set before ready is closed
+	ready    chan struct{}
+	exited   chan struct{}
 }
 
 func (n Node) start(logPath string) (*process, error) {
@@ -77,11 +81,11 @@ func (n Node) start(logPath string) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{cmd: Command(context.Background(), n.Args...), log: logPath, ready: make(chan struct{}), exited: make(chan struct{})}
+	p := &process{cmd: Command(context.Background(), n.Args...), throttle: n.Throttle, log: logPath, ready: make(chan struct{}), exited: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stderr = append(environ(), n.Env...), log
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
-		err = p.cmd.Start()
+		err = n.Throttle.Start(p.cmd)
 	}
 	if err != nil {
 		return nil, errors.Join(err, log.Close())

@@ -3,6 +3,7 @@ package local
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -33,6 +34,7 @@ func (c *Cluster) Watch() func() load.Usage {
 		}
 		usage.BrokerMemory = max(usage.BrokerMemory, memory)
 	}
+	syncs := c.watchSyncs()
 	sample()
 	stop := make(chan struct{})
 	go func() {
@@ -47,9 +49,29 @@ func (c *Cluster) Watch() func() load.Usage {
 	return func() load.Usage {
 		<-stop
 		sample()
+		usage.BrokerSyncs = syncs()
 		usage.Seconds, usage.ClientCPU = time.Since(began).Seconds(), ownCPU()-client
 		usage.OtherCPU = max(machineCPU()-machine-usage.BrokerCPU-usage.ClientCPU, 0)
 		return usage
+	}
+}
+
+// watchSyncs counts the syncs of each node that has a throttle, until the returned function is called.
+func (c *Cluster) watchSyncs() func() []int64 {
+	slowed := slices.DeleteFunc(c.running(), func(p *process) bool { return p.throttle == nil })
+	count := func() (counts []int64) {
+		for _, p := range slowed {
+			counts = append(counts, p.throttle.Count(p.cmd.Process.Pid))
+		}
+		return counts
+	}
+	before := count()
+	return func() []int64 {
+		counts := count()
+		for i := range counts {
+			counts[i] -= before[i]
+		}
+		return counts
 	}
 }
 

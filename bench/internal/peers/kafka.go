@@ -97,6 +97,9 @@ func startKafka(ctx context.Context, cfg Config) (agent.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	for i := range nodes {
+		nodes[i].Throttle = cfg.Throttle
+	}
 	processes, err := local.Start(ctx, cfg.Dir, nodes)
 	if err != nil {
 		return nil, err

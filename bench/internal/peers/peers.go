@@ -13,6 +13,7 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/agent"
 	"github.com/raftwood/raftwood/bench/internal/kafka"
 	"github.com/raftwood/raftwood/bench/internal/load"
+	"github.com/raftwood/raftwood/bench/internal/slowsync"
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
 )
@@ -20,12 +21,16 @@ import (
 // Running names the agent for a cluster that is already up.
 const Running = "cluster"
 
+// Raftwood names the agent that starts Raftwood's brokers as processes.
+const Raftwood = "raftwood"
+
 // Config is what an agent is started with.
 type Config struct {
 	Dir         string                   // empty, and the agent's alone
 	Program     string                   // in place of the one that the agent would build
 	Brokers     []string                 // of the running cluster
 	Credentials *credentials.Credentials // for it; nil for the environment's
+	Throttle    *slowsync.Throttle       // for the brokers; nil unless the runs have a sync cost
 	JVMWarmup   time.Duration
 	Log         io.Writer
 }
@@ -33,16 +38,16 @@ type Config struct {
 type starter = func(context.Context, Config) (agent.Agent, error)
 
 var starters = map[string]starter{
-	Running:    joinRunning,
-	"raftwood": startRaftwood,
-	"kafka":    startKafka,
-	"nats":     startNATS,
-	"disk":     startDisk,
-	"zmtp":     echoStarter(goEcho("raftwood"), ""),
-	"zmq4":     echoStarter(goEcho("stock"), "zmq4 checks no password, and has no CURVE"),
-	"libzmq":   echoStarter(libzmqEcho, ""),
-	"pyzmq":    echoStarter(pyzmqEcho, ""),
-	"jeromq":   echoStarter(jeromqEcho, ""),
+	Running:  joinRunning,
+	Raftwood: startRaftwood,
+	"kafka":  startKafka,
+	"nats":   startNATS,
+	"disk":   startDisk,
+	"zmtp":   echoStarter(goEcho("raftwood"), ""),
+	"zmq4":   echoStarter(goEcho("stock"), "zmq4 checks no password, and has no CURVE"),
+	"libzmq": echoStarter(libzmqEcho, ""),
+	"pyzmq":  echoStarter(pyzmqEcho, ""),
+	"jeromq": echoStarter(jeromqEcho, ""),
 }
 
 // Names lists the built-in agents.
@@ -67,6 +72,9 @@ func joinRunning(_ context.Context, cfg Config) (agent.Agent, error) {
 	if len(cfg.Brokers) == 0 {
 		return nil, errors.New("no brokers are given")
 	}
+	if cfg.Throttle != nil {
+		return nil, errors.New("sync-cost needs brokers that logbench starts as processes: add --systems raftwood")
+	}
 	login, err := client.OrEnvironment(cfg.Credentials)
 	if err != nil {
 		return nil, err
@@ -87,6 +95,7 @@ func (a *kafkaAgent) Run(ctx context.Context, spec load.Spec, progress func(floa
 		}
 	}
 	run := func(hooks load.Hooks) (*load.Outcome, error) {
+		defer a.cfg.Throttle.Slow(spec.SyncCost)()
 		if hooks.Progress = progress; spec.ZeroMQ() {
 			return a.runGateway(ctx, spec, hooks)
 		}
@@ -117,5 +126,5 @@ func startNATS(ctx context.Context, cfg Config) (agent.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return agent.Exec(ctx, []string{program}, cfg.Dir, cfg.Log)
+	return agent.Exec(ctx, []string{program}, cfg.Dir, cfg.Log, cfg.Throttle)
 }

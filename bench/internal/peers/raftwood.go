@@ -24,7 +24,7 @@ func startRaftwood(ctx context.Context, cfg Config) (agent.Agent, error) {
 	var nodes []local.Node
 	for i := range local.Nodes {
 		id := fmt.Sprint(i + 1)
-		nodes = append(nodes, local.Node{Ready: "is serving clients", Args: []string{
+		nodes = append(nodes, local.Node{Throttle: cfg.Throttle, Ready: "is serving clients", Args: []string{
 			program, "serve", "--id", id, "--data", filepath.Join(cfg.Dir, id), "--listen", clients[i], "--raft", raft[i], "--peers", numbered(raft, "="),
 		}})
 	}

@@ -32,12 +32,15 @@ func received(o *load.Outcome) load.Flow { return o.Receive }
 func init() {
 	defineFlow("send", sent)
 	defineFlow("receive", received)
+	define("create-ms", false, func(o *load.Outcome) float64 { return known(o.CreateMS) })
 	define("connect-ms", false, func(o *load.Outcome) float64 { return known(o.ConnectMS) })
 	define("handshake-ms", false, func(o *load.Outcome) float64 { return known(o.HandshakeMS) })
 	define("loss-percent", false, lossPercent)
 	define("outage-ms", false, func(o *load.Outcome) float64 { return known(o.OutageMS) })
 	define("broker-cpu-s-per-gb", false, func(o *load.Outcome) float64 { return known(o.Usage.BrokerCPU) / gigabytes(o) })
 	define("broker-memory-mb", false, func(o *load.Outcome) float64 { return known(float64(o.Usage.BrokerMemory)) / 1e6 })
+	define("broker-syncs-s", false, syncsPerSecond)
+	define("broker-cpu-s", false, func(o *load.Outcome) float64 { return known(o.Usage.BrokerCPU) })
 	define("broker-cores", false, func(o *load.Outcome) float64 { return known(o.Usage.BrokerCPU) / o.Usage.Seconds })
 	define("client-cores", false, func(o *load.Outcome) float64 { return o.Usage.ClientCPU / o.Usage.Seconds })
 	define("other-cores", false, func(o *load.Outcome) float64 { return o.Usage.OtherCPU / o.Usage.Seconds })
@@ -66,6 +69,15 @@ func lossPercent(o *load.Outcome) float64 {
 		return math.NaN()
 	}
 	return 100 * (1 - float64(o.Receive.Records)/float64(o.Send.Records*int64(o.Spec.Groups)))
+}
+
+// syncsPerSecond is the mean over the brokers.
+func syncsPerSecond(o *load.Outcome) float64 {
+	var sum int64
+	for _, n := range o.Usage.BrokerSyncs {
+		sum += n
+	}
+	return float64(sum) / float64(len(o.Usage.BrokerSyncs)) / o.Usage.Seconds
 }
 
 // gigabytes is the payload that was produced, or for a run that only reads, consumed.

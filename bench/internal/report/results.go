@@ -162,6 +162,12 @@ func describe(s load.Spec) string {
 	if !s.Echoed() {
 		text += fmt.Sprintf(", acks=%s, partitions=%d, replicas=%d", s.Acks, s.Partitions, s.Replicas)
 	}
+	if s.Keys > 0 {
+		text += fmt.Sprintf(", keys=%d", s.Keys)
+	}
+	if s.SyncCost > 0 {
+		text += fmt.Sprintf(", sync-cost=%v", s.SyncCost)
+	}
 	if s.ZeroMQ() {
 		text += fmt.Sprintf(", %s, hwm=%d", strings.ToUpper(s.Mechanism), s.HighWaterMark)
 	}

@@ -69,8 +69,8 @@ func sectionOf(point []*Series) section {
 	}
 	var costs []string
 	for _, c := range [][2]string{
-		{"connect-ms", "connect ms"}, {"handshake-ms", "handshake ms"}, {"loss-percent", "loss %"}, {"outage-ms", "outage ms"},
-		{"broker-cpu-s-per-gb", "CPU s/GB"}, {"broker-memory-mb", "memory MB"},
+		{"create-ms", "create ms"}, {"connect-ms", "connect ms"}, {"handshake-ms", "handshake ms"}, {"loss-percent", "loss %"}, {"outage-ms", "outage ms"},
+		{"broker-cpu-s-per-gb", "CPU s/GB"}, {"broker-memory-mb", "memory MB"}, {"broker-syncs-s", "syncs/s"},
 		{"broker-cores", "cores: brokers"}, {"client-cores", "client"}, {"other-cores", "other"},
 	} {
 		if slices.ContainsFunc(point, func(s *Series) bool { return s.summary(c[0]).n > 0 }) {
@@ -81,7 +81,7 @@ func sectionOf(point []*Series) section {
 	for _, s := range point {
 		send, receive := flowLabels(s.spec())
 		sec.Flows.Rows = slices.Concat(sec.Flows.Rows, s.flowRow("send", send), s.flowRow("receive", receive))
-		row := []string{s.System, particulars(s.spec())}
+		row := []string{s.System, words(particulars(s.spec()), unlike(s.spec(), point[0].spec()))}
 		for _, name := range costs {
 			row = append(row, figure(s.summary(name).median))
 		}
@@ -103,6 +103,18 @@ func sectionOf(point []*Series) section {
 		sec.Verdicts = []string{verdict + "."}
 	}
 	return sec
+}
+
+// unlike names where a system's load differs from the one in the heading.
+func unlike(s, heading load.Spec) string {
+	values := map[string]string{}
+	if s.Partitions != heading.Partitions {
+		values["partitions"] = strconv.Itoa(s.Partitions)
+	}
+	if s.SyncCost != heading.SyncCost {
+		values["sync-cost"] = s.SyncCost.String()
+	}
+	return pairs(values)
 }
 
 // flowLabels gives no label to a direction that adds nothing to the other.

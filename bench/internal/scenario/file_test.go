@@ -43,6 +43,26 @@ func TestListsSweepAndSystemsOverride(t *testing.T) {
 	}
 }
 
+func TestBaselineTwinsTheSystemsThatAreBuilt(t *testing.T) {
+	s, err := Parse("test", strings.NewReader(sample+"  raftwood:\n  raftwood-1: {agent: raftwood}\n  old: {agent: raftwood, program: older}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if added, err := s.AddBaseline("released"); !added || err != nil {
+		t.Fatal(added, err)
+	}
+	var twins []string
+	for _, twin := range s.Systems[5:] {
+		twins = append(twins, twin.Name+":"+twin.Program+":"+twin.values["acks"])
+	}
+	if got := strings.Join(twins, " "); got != "baseline-ours:released:1 baseline:released: baseline-1:released:" {
+		t.Errorf("got %s", got)
+	}
+	if _, err := s.AddBaseline("again"); err == nil {
+		t.Error("two systems have one name")
+	}
+}
+
 func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                     "empty",
@@ -59,6 +79,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"size: []":                             "line 1: size has no value",
 		"size:":                                "line 1: expected one value",
 		"partitions: 2\nconsumers: 3":          "line 2: consumers must be at most",
+		"pattern: ingest\nkeys: 3":             "line 2: keys do not apply",
+		"pattern: pair\nsync-cost: 1ms":        "line 2: sync-cost does not apply",
 		"systems:\n  kafka:\n  pulsar:":        "line 3: pulsar needs a command",
 		"systems:\n  kafka:\n    size: [1, 2]": "line 3: expected one value",
 		"goals:\n  - speed a / b >= 1":         `line 2: there is no metric "speed"`,

@@ -113,6 +113,26 @@ func (s *Scenario) choose(names []string) error {
 	return nil
 }
 
+// AddBaseline gives each system that would build Raftwood a twin that runs program.
+// The twin of "raftwood" is "baseline", and that of "raftwood-cached" is "baseline-cached".
+func (s *Scenario) AddBaseline(program string) (added bool, err error) {
+	for _, twin := range slices.Clone(s.Systems) {
+		if twin.Agent != peers.Raftwood || twin.Program != "" {
+			continue
+		}
+		rest, named := strings.CutPrefix(twin.Name, peers.Raftwood)
+		if !named {
+			rest = "-" + rest
+		}
+		twin.Name, twin.Program = "baseline"+rest, program
+		if slices.ContainsFunc(s.Systems, func(other System) bool { return other.Name == twin.Name }) {
+			return false, fmt.Errorf("%s already has a system named %s", s.Name, twin.Name)
+		}
+		s.Systems, added = append(s.Systems, twin), true
+	}
+	return added, nil
+}
+
 // A Point is one combination of the swept values.
 type Point struct {
 	Label string      // such as "size=100 rate=5000"; empty without a sweep
@@ -201,6 +221,10 @@ func check(spec load.Spec) error {
 	switch {
 	case spec.ZeroMQ() && spec.Partitions > 1:
 		return onlyOne("partitions")
+	case spec.ZeroMQ() && spec.Keys > 0:
+		return conflict{"keys", "do not apply to the " + spec.Pattern + " pattern"}
+	case spec.Echoed() && spec.SyncCost > 0:
+		return conflict{"sync-cost", "does not apply to the " + spec.Pattern + " pattern, which stores nothing"}
 	case spec.Pattern == load.Pair && spec.Producers > 1:
 		return onlyOne("producers")
 	case spec.Lossy() && spec.Consumers > 1:

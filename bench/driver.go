@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -232,11 +233,16 @@ func (d *driver) start(ctx context.Context, t turn) (agent.Agent, error) {
 	})
 }
 
-// checkRoom refuses a run whose max-bytes would let it fill the disk.
+// checkRoom refuses a run whose max-bytes, or else retention.bytes, would let it fill the disk.
+// The first counts twice for the warm-up, and the second since retention lags.
 func (d *driver) checkRoom(t turn) error {
-	need := 2 * t.spec.MaxBytes * int64(cmp.Or(t.spec.Replicas, local.Nodes))
-	if free, err := local.FreeBytes(d.dir); err == nil && free < need && t.system.Agent != peers.Running {
-		return fmt.Errorf("the run may write %s, but %s has %s free: lower max-bytes", humanize.Bytes(uint64(need)), d.dir, humanize.Bytes(uint64(free)))
+	key, limit := "max-bytes", float64(t.spec.MaxBytes)
+	if kept, err := strconv.ParseInt(t.spec.Settings["retention.bytes"], 10, 64); err == nil && limit == 0 && t.spec.Rate == 0 && t.spec.Count == 0 {
+		key, limit = "retention.bytes", float64(kept)*float64(t.spec.Partitions)
+	}
+	need := 2 * limit * float64(cmp.Or(t.spec.Replicas, local.Nodes))
+	if free, err := local.FreeBytes(d.dir); err == nil && float64(free) < need && t.system.Agent != peers.Running {
+		return fmt.Errorf("the run may keep %s, but %s has %s free: lower %s", humanize.SIWithDigits(need, 1, "B"), d.dir, humanize.Bytes(uint64(free)), key)
 	}
 	return nil
 }

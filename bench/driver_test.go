@@ -109,6 +109,17 @@ func TestSystemsTakeTurnsAndStartOnce(t *testing.T) {
 	}
 }
 
+func TestARunThatCouldFillTheDiskIsRefused(t *testing.T) {
+	t.Parallel()
+	for limit, want := range map[string]string{
+		"max-bytes: 1000TB": "lower max-bytes", "set: {retention.bytes: 1000000000000000}": "lower retention.bytes",
+	} {
+		if _, err := runFile(t.Context(), t, Config{}, "systems: disk\n"+limit); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v", limit, err)
+		}
+	}
+}
+
 func TestBuiltInScenariosLoad(t *testing.T) {
 	for _, name := range BuiltIn() {
 		if _, err := LoadScenario(name); err != nil {

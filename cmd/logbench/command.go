@@ -10,7 +10,7 @@ import (
 )
 
 // arena is the scenarios that hold Raftwood's goals. Kafka's come together, so that it starts once.
-var arena = []string{"disk-limit", "nats", "cached", "synced", "footprint", "consume", "latency"}
+var arena = []string{"disk-limit", "slow-disk", "sustained", "nats", "cached", "synced", "footprint", "consume", "latency"}
 
 func newCommand() *cobra.Command {
 	root := measuring(&cobra.Command{

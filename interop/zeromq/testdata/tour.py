@@ -124,9 +124,10 @@ def queue(stored: list[list[bytes]]) -> None:
     expect(call(b"acknowledge", first), [b"ok"])
     expect(call(b"acknowledge", first)[:2], [b"error", b"not-held"])
     expect(call(b"release", second), [b"ok"])
-    while (reply := call(*take))[1:3] != [second, b"2"]:
+    while (reply := call(*take))[2:5] != [b"2", *stored[1][1:]]:
         expect(reply[2::4], [b"1"] * len(reply[1::4]))
         expect(call(b"acknowledge", *reply[1::4]), [b"ok"])
+    expect(call(b"acknowledge", second)[:2], [b"error", b"not-held"])  # it was for the first attempt
 
 
 def heartbeats() -> None:

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/checker"
@@ -192,6 +195,58 @@ func restoreAll(s *scene) injury {
 		s.putBack(id, s.copyFolder(id))
 	}
 	return injury{heal: s.restarter(s.network.ids...)}
+}
+
+// restoreHotCopies copies the brokers one after another while they take writes, and later
+// puts all the copies back. The checker's clients get no reply from the start of the copying,
+// so all that they were promised came before it.
+func restoreHotCopies(s *scene) injury {
+	var releases []func()
+	for _, id := range s.network.ids {
+		releases = append(releases, s.network.clients[id].hold(back))
+	}
+	stopWriting := s.writeAside()
+	copies := map[int32]string{}
+	for _, id := range s.network.ids {
+		s.linger(time.Second)
+		copies[id] = hotCopy(s, id)
+	}
+	s.linger(time.Second)
+	if stopWriting() == 0 {
+		s.t.Fatal("no write was acknowledged during the copying")
+	}
+	s.kill(s.network.ids...)
+	for i, id := range s.network.ids {
+		together(s.network.clients[id].refuse(), releases[i])()
+		s.putBack(id, copies[id])
+	}
+	return injury{heal: s.restarter(s.network.ids...)}
+}
+
+// writeAside writes to the probe topic past the clients' proxies. It returns after the first
+// acknowledgement, and stop counts those that followed.
+func (s *scene) writeAside() (stop func() int64) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	var writers sync.WaitGroup
+	var acknowledged atomic.Int64
+	s.t.Cleanup(writers.Wait)
+	for _, id := range s.network.ids {
+		side := startProxy(s.t, s.network.listen[id])
+		side.secure(s.network.trust)
+		writers.Go(func() {
+			for partition := int32(0); checker.Pause(ctx, time.Millisecond); partition = (partition + 1) % probeTopic.Partitions {
+				if probeAt(side.addr(), partition, acksAll) == nil {
+					acknowledged.Add(1)
+				}
+			}
+		})
+	}
+	s.within(patience, func() bool { return acknowledged.Swap(0) > 0 })
+	return func() int64 {
+		cancel()
+		writers.Wait()
+		return acknowledged.Load()
+	}
 }
 
 // startTwin runs a second process from a copy of a live broker's folder, on other

@@ -4,7 +4,6 @@ package faults
 
 import (
 	"os"
-	"syscall"
 	"time"
 )
 
@@ -43,12 +42,6 @@ func terminate(s *scene) injury {
 	s.stop(id)
 	s.down[id] = true
 	return injury{since: time.Now(), working: s.network.others(id), heal: s.restarter(id)}
-}
-
-func freeze(s *scene) injury {
-	id := s.pickOne()
-	s.processes.Signal(id, syscall.SIGSTOP)
-	return injury{working: s.network.others(id), heal: func() { s.processes.Signal(id, syscall.SIGCONT) }}
 }
 
 // loseReplies lets a broker commit writes whose replies never arrive, and kills

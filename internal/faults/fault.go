@@ -103,6 +103,8 @@ var slowFaults = []fault{
 	{"copy put back with one down", anyRig, restoreWithOneDown, 0, lives},
 	{"copies put back on two", anyRig, restoreTwo, 0, whole},
 	{"copies put back on all", anyRig, restoreAll, 0, lives},
+	{"hot copies put back on all", anyRig, restoreHotCopies, 0, whole},
+	{"new addresses for all", anyRig, moveAll, 0, whole},
 }
 
 // possible returns the faults that the scene's rig can have.

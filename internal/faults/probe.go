@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/checker"
 )
@@ -37,8 +39,12 @@ func (s *scene) probe(id, partition int32, acks int16) error {
 func probeAt(addr string, partition int32, acks int16) error {
 	link := checker.NewLink(addr)
 	defer link.Close()
-	_, err := link.Produce(checker.ProduceRequest(probeTopic.Name, partition, acks, batchOf([]byte("probe"))))
+	_, err := link.Produce(probeRequest(partition, acks))
 	return err
+}
+
+func probeRequest(partition int32, acks int16) *kmsg.ProduceRequest {
+	return checker.ProduceRequest(probeTopic.Name, partition, acks, batchOf([]byte("probe")))
 }
 
 // probeAll tries each partition once through each of the brokers, side by side.

@@ -94,6 +94,12 @@ func (p *processes) setClock(id int32, ahead time.Duration) {
 func (p *processes) addMachine(n *network) int32 {
 	id := n.addMachine(p.t)
 	p.place(n, p.Add())
+	p.tellDetours(n)
+	return id
+}
+
+// tellDetours has the brokers dial each other's Raft addresses through the proxies.
+func (p *processes) tellDetours(n *network) {
 	for _, from := range n.machines {
 		detours := map[string]string{}
 		for _, to := range n.machines {
@@ -104,7 +110,6 @@ func (p *processes) addMachine(n *network) int32 {
 		encoded, _ := json.Marshal(detours) // strings cannot fail
 		p.tell(from, ".detours", encoded)
 	}
-	return id
 }
 
 // tell replaces a file that the edited program looks for beside its data folder.

@@ -25,9 +25,9 @@ const packetBytes = 32 << 10
 // release, as TCP delivers them when a network heals.
 type proxy struct {
 	listener net.Listener
-	target   string
 
 	mu       sync.Mutex
+	target   string
 	changed  sync.Cond
 	held     [2]bool
 	waiting  [2]int // connections with bytes held
@@ -70,13 +70,14 @@ func (p *proxy) serve(caller net.Conn) {
 	if !p.admit(caller) {
 		return
 	}
-	callee, err := net.Dial("tcp", p.target)
+	p.mu.Lock()
+	target, trust := p.target, p.trust
+	p.mu.Unlock()
+	callee, err := net.Dial("tcp", target)
 	if err != nil {
 		return
 	}
-	p.mu.Lock()
-	callee = secured(callee, p.trust)
-	p.mu.Unlock()
+	callee = secured(callee, trust)
 	defer p.drop(callee)
 	if !p.admit(callee) {
 		return
@@ -160,6 +161,9 @@ func (p *proxy) impairment() impairment {
 
 // secure has the proxy speak TLS to its target, unless trust is nil.
 func (p *proxy) secure(trust *tls.Config) { p.change(func() { p.trust = trust }) }
+
+// redirect sends later callers to another target.
+func (p *proxy) redirect(target string) { p.change(func() { p.target = target }) }
 
 // holding returns how many connections have bytes held.
 func (p *proxy) holding(way direction) int {

@@ -11,7 +11,7 @@ import (
 )
 
 // maxRoundTrip is the slowest that slowLinks makes the network.
-const maxRoundTrip = 200 * time.Millisecond
+const maxRoundTrip = 600 * time.Millisecond
 
 // impairment is what a poor link does to the bytes that go each way.
 type impairment struct {
@@ -86,7 +86,7 @@ func (n *network) impairAll(i impairment) (release func()) {
 // slowLinks gives all links between brokers one long round trip. The cluster must
 // take writes over them, and fail over.
 func slowLinks(s *scene) injury {
-	roundTrip := maxRoundTrip/4 + time.Duration(s.random.Int64N(int64(maxRoundTrip*3/4)))
+	roundTrip := maxRoundTrip/12 + time.Duration(s.random.Int64N(int64(maxRoundTrip*11/12)))
 	s.note("  with a round trip of %v", roundTrip)
 	return injury{working: s.network.ids, heal: s.network.impairAll(impairment{delay: roundTrip / 2}), verify: func() {
 		s.leaders, _ = s.probeLeaders()

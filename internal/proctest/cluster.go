@@ -100,6 +100,14 @@ func (c *Cluster) AddFlags(id int32, flags ...string) {
 	c.nodes[id-1].args = withFlags(c.nodes[id-1].args, flags)
 }
 
+// RemoveFlag takes a flag and its value from a broker's later runs, if they have it.
+func (c *Cluster) RemoveFlag(id int32, name string) {
+	nd := c.nodes[id-1]
+	if at := slices.Index(nd.args, name); at >= 0 {
+		nd.args = slices.Delete(nd.args, at, at+2)
+	}
+}
+
 func withFlags(args, flags []string) []string {
 	for i := 0; i < len(flags); i++ {
 		at := slices.Index(args, flags[i])

@@ -139,6 +139,8 @@ func (r *nodes) cutPower(ids ...int32) {
 	for _, id := range ids {
 		if r.runs[id] != nil {
 			r.kill(id)
+		} else {
+			r.disks[id].reconnect()
 		}
 		if err := r.disks[id].Reboot(); err != nil {
 			r.t.Fatal(err)

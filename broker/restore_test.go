@@ -149,6 +149,37 @@ func TestAClusterComesBackFromCopiesMadeUnderLoad(t *testing.T) {
 	copies.expectCounted(10)
 }
 
+func TestARestoredControllerGivesNoIDTwice(t *testing.T) {
+	f := grownFleet(t, 1)
+	producerID := func(f *fleet) int64 {
+		id, _, err := brokertest.Client(t, f.addrs()).ProducerID(patient(t))
+		must(t, err)
+		return id
+	}
+	f.stop(1)
+	restored := f.elsewhere(func() {})
+	f.start(1)
+	forgotten := producerID(f)
+	c := f.newCounter()
+	must(t, c.write(patient(t)))
+	f.stop(1)
+
+	// A copy made under load can hold partitions that its controller has not heard of.
+	later, err := filepath.Glob(filepath.Join(f.configs[1].Dir, "groups", "counted-*"))
+	must(t, err)
+	for _, dir := range later {
+		must(t, os.CopyFS(filepath.Join(restored.configs[1].Dir, "groups", filepath.Base(dir)), os.DirFS(dir)))
+	}
+	restored.start(1)
+	if id := producerID(restored); id == forgotten {
+		t.Errorf("a second producer has the id %d", id)
+	}
+	restored.newCounter()
+	if ends := restored.expectCounted(0); len(later) != copiedPartitions || slices.Max(ends) != 0 {
+		t.Errorf("beside %d old folders, the new topic's partitions begin at %v", len(later), ends)
+	}
+}
+
 func TestCopiesBesideTheirOriginalsDisturbNothing(t *testing.T) {
 	f := grownFleet(t, 3)
 	c := f.newCounter()

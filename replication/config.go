@@ -145,8 +145,11 @@ type GroupConfig struct {
 	// Gap returns the data of a proposal that takes e's offsets and holds no record. A
 	// leader writes one over the offsets that a power cut may have taken. If Gap is nil,
 	// those offsets are used again.
-	Gap     func(e log.Entry) []byte
-	Machine StateMachine
+	Gap func(e log.Entry) []byte
+	// AfterRestore, if set, is the first proposal of a leader whose election needed unclean
+	// replicas. Entries that were committed may then be gone. It cannot go with Gap.
+	AfterRestore []byte
+	Machine      StateMachine
 }
 
 // StateMachine is the state that a group's entries build. Calls never overlap,

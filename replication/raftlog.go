@@ -66,28 +66,28 @@ func (r raftLog) StoreLogs(logs []*raft.Log) error {
 }
 
 // storeOwn writes the entries that Raft has numbered as leader. Each takes the
-// next queued proposal, or is a filler if there is none. A lossy tenure's first
-// is a gap.
+// next queued proposal, or is a filler if there is none. An unclean tenure may
+// have an opening entry before those.
 func (r *replica) storeOwn(logs []*raft.Log) error {
 	var lead *Lead
 	var proposals []*Proposal
 	end, now := r.store.end(), r.Now().UnixNano()
-	gaps := 0
+	var opening []log.Entry
 	if t := r.tenure.Load(); t != nil {
-		if t.lossy && end.term() < t.term && r.cfg.Gap != nil {
-			gaps = 1
+		if end.term() < t.term {
+			opening = t.opening(end.offset)
 		}
 		if lead = t.lead.Load(); lead != nil {
-			proposals = lead.take(len(logs) - gaps)
+			proposals = lead.take(len(logs) - len(opening))
 		}
 	}
 	entries := r.ownBatch[:0]
 	for i, l := range logs {
 		e := log.Entry{Kind: kindFiller, Time: -1, Sum: log.Checksum(nil)}
-		if i < gaps {
-			e = r.gapAt(end.offset, l.Term)
-		} else if i-gaps < len(proposals) {
-			e = proposals[i-gaps].entry
+		if i < len(opening) {
+			e = opening[i]
+		} else if i-len(opening) < len(proposals) {
+			e = proposals[i-len(opening)].entry
 		}
 		if e.Count == 0 {
 			e.Offset = end.offset
@@ -103,7 +103,7 @@ func (r *replica) storeOwn(logs []*raft.Log) error {
 	clear(entries)
 	r.ownBatch = entries
 	if lead != nil {
-		lead.stored(proposals, logs[0].Index+uint64(gaps), err)
+		lead.stored(proposals, logs[0].Index+uint64(len(opening)), err)
 	}
 	return err
 }

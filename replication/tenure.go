@@ -10,7 +10,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/log"
 )
 
 const (
@@ -27,6 +29,8 @@ type tenure struct {
 	began time.Time
 	// lossy says that the log may lack records that were committed.
 	lossy bool
+	// unclean says that its election needed unclean replicas.
+	unclean bool
 	// ctx ends before Raft does anything as a follower. So what was read from
 	// the log before a check of ctx is this term's.
 	ctx    context.Context
@@ -48,6 +52,7 @@ func (r *replica) stateChanged(state raft.RaftState) {
 	if state == raft.Leader {
 		next = &tenure{r: r, term: r.raft.CurrentTerm(), began: time.Now()}
 		next.lossy = r.election.lossyTerm.Load() == next.term || r.ballot.unclean() && r.election.uncleanTerm.Load() != next.term
+		next.unclean = next.lossy || r.election.uncleanTerm.Load() == next.term
 		next.ctx, next.cancel = context.WithCancel(r.ctx)
 		next.enlisted.Store(new([]*follower))
 		next.enlist(r.roster(), nil)
@@ -58,6 +63,17 @@ func (r *replica) stateChanged(state raft.RaftState) {
 		last.endLead()
 	}
 	r.host.poke()
+}
+
+// opening returns the entry that must begin the term, if there is one.
+func (t *tenure) opening(offset int64) []log.Entry {
+	switch cfg := t.r.cfg; {
+	case t.lossy && cfg.Gap != nil:
+		return []log.Entry{t.r.gapAt(offset, t.term)}
+	case t.unclean && cfg.AfterRestore != nil && t.r.host.FeatureLevel() >= formats.Level2:
+		return []log.Entry{{Kind: KindProposal, Time: -1, Data: cfg.AfterRestore, Sum: log.Checksum(cfg.AfterRestore)}}
+	}
+	return nil
 }
 
 // startLead begins a Lead, which serves once its barrier has been applied.

@@ -65,6 +65,7 @@ const (
 	loseBrokers        changeKind = "lose-brokers" // Lost
 	leapNumbers        changeKind = "leap-numbers"
 	noteLoss           changeKind = "note-loss"
+	skipIDs            changeKind = "skip-ids"
 	endRecovery        changeKind = "end-recovery"
 )
 
@@ -144,6 +145,9 @@ func (img *Image) change(c change) error {
 		img.leap()
 	case noteLoss:
 		img.roster.Lossy = true
+	case skipIDs:
+		img.nextGroup += groupLeap
+		img.nextProducerID += restoredProducerIDLeap
 	case endRecovery:
 		img.endRecovery()
 	case noteEven:

@@ -23,6 +23,10 @@ import (
 
 const controllerGroup replication.GroupID = 0
 
+// restoredProducerIDLeap is how many producer ids a restored controller skips, since clients
+// may hold some that it has forgotten. It skips group ids too, of which folders may remain.
+const restoredProducerIDLeap = 1 << 26
+
 // attemptTimeout ends one try of a request, in case the leader hangs.
 const attemptTimeout = 5 * time.Second
 
@@ -65,6 +69,8 @@ func Open(host *replication.Host, logger *slog.Logger) (*Controller, error) {
 		Found:   founders[host.ID()] == host.Folder(),
 		Storage: replication.BoltLog,
 		Machine: c.machine,
+
+		AfterRestore: encode(command{Version: leveledVersion, Forced: true, Changes: []change{{Kind: skipIDs}}}),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("opening the controller's log: %w", err)

@@ -43,9 +43,11 @@ func (n *network) renumber(t testing.TB) {
 	for _, id := range n.ids {
 		n.listen[id], n.raft[id] = proctest.ReserveAddr(t), proctest.ReserveAddr(t)
 		n.clients[id].redirect(n.listen[id])
-		for _, from := range n.others(id) {
-			n.link(from, id).refuse()
-			n.links[[2]int32{from, id}] = startProxy(t, n.raft[id])
+		for _, from := range n.machines {
+			if from != id {
+				n.link(from, id).refuse()
+				n.links[[2]int32{from, id}] = startProxy(t, n.raft[id])
+			}
 		}
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/checker"
 	"github.com/raftwood/raftwood/internal/proctest"
 )
@@ -197,56 +197,73 @@ func restoreAll(s *scene) injury {
 	return injury{heal: s.restarter(s.network.ids...)}
 }
 
-// restoreHotCopies copies the brokers one after another while they take writes, and later
-// puts all the copies back. The checker's clients get no reply from the start of the copying,
-// so all that they were promised came before it.
+// restoreHotCopies copies the brokers one after another while the probe topic takes writes,
+// and later puts all the copies back. The checker's clients are cut off a while before, since
+// a copy promises nothing about what is written, released or redelivered during it.
 func restoreHotCopies(s *scene) injury {
+	const longestDelayOrLock = 2500 * time.Millisecond
 	var releases []func()
 	for _, id := range s.network.ids {
-		releases = append(releases, s.network.clients[id].hold(back))
+		releases = append(releases, s.network.clients[id].refuse())
 	}
-	stopWriting := s.writeAside()
-	copies := map[int32]string{}
-	for _, id := range s.network.ids {
-		s.linger(time.Second)
-		copies[id] = hotCopy(s, id)
-	}
-	s.linger(time.Second)
-	if stopWriting() == 0 {
-		s.t.Fatal("no write was acknowledged during the copying")
-	}
-	s.kill(s.network.ids...)
-	for i, id := range s.network.ids {
-		together(s.network.clients[id].refuse(), releases[i])()
-		s.putBack(id, copies[id])
-	}
-	return injury{heal: s.restarter(s.network.ids...)}
-}
-
-// writeAside writes to the probe topic past the clients' proxies. It returns after the first
-// acknowledgement, and stop counts those that followed.
-func (s *scene) writeAside() (stop func() int64) {
-	ctx, cancel := context.WithCancel(s.t.Context())
-	var writers sync.WaitGroup
-	var acknowledged atomic.Int64
-	s.t.Cleanup(writers.Wait)
+	var sides []string
 	for _, id := range s.network.ids {
 		side := startProxy(s.t, s.network.listen[id])
 		side.secure(s.network.trust)
+		sides = append(sides, side.addr())
+	}
+	stopWriting := s.writeAside(sides)
+	time.Sleep(longestDelayOrLock)
+	var promised []int64
+	for partition := range probeTopic.Partitions {
+		promised = append(promised, s.commitThrough(sides, partition))
+	}
+	copies := map[int32]string{}
+	for _, id := range s.network.ids {
+		copies[id] = hotCopy(s, id)
+	}
+	s.linger(time.Second)
+	stopWriting()
+	s.kill(s.network.ids...)
+	together(releases...)()
+	for _, id := range s.network.ids {
+		s.putBack(id, copies[id])
+	}
+	return injury{heal: s.restarter(s.network.ids...), healed: func() {
+		for partition, offset := range promised {
+			s.expectProbeAt(int32(partition), offset)
+		}
+	}}
+}
+
+// writeAside keeps each partition of the probe topic busy.
+func (s *scene) writeAside(addrs []string) (stop func()) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	var writers sync.WaitGroup
+	s.t.Cleanup(writers.Wait)
+	for partition := range probeTopic.Partitions {
 		writers.Go(func() {
-			for partition := int32(0); checker.Pause(ctx, time.Millisecond); partition = (partition + 1) % probeTopic.Partitions {
-				if probeAt(side.addr(), partition, acksAll) == nil {
-					acknowledged.Add(1)
-				}
+			link := checker.NewLink(addrs...)
+			defer link.Close()
+			for checker.Pause(ctx, time.Millisecond) {
+				_, _ = link.Produce(probeRequest(partition, acksAll))
 			}
 		})
 	}
-	s.within(patience, func() bool { return acknowledged.Swap(0) > 0 })
-	return func() int64 {
-		cancel()
-		writers.Wait()
-		return acknowledged.Load()
-	}
+	return together(cancel, writers.Wait)
+}
+
+// expectProbeAt fails the test if an offset has been skipped.
+func (s *scene) expectProbeAt(partition int32, offset int64) {
+	link := checker.NewLink(s.network.addrs()...)
+	defer link.Close()
+	s.await("a read", func() error {
+		answer, err := link.Fetch(probeTopic.Name, partition, offset)
+		if b := batch.Batch(answer.RecordBatches); err == nil && (len(b) == 0 || b.IsControl() || b.BaseOffset() != offset) {
+			s.t.Fatalf("%s-%d lacks offset %d, which was acknowledged before the copying began", probeTopic.Name, partition, offset)
+		}
+		return err
+	})
 }
 
 // startTwin runs a second process from a copy of a live broker's folder, on other

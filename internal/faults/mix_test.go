@@ -52,7 +52,7 @@ func TestMix(t *testing.T) {
 	}
 	chosen := slices.Clone(allFaults)
 	if *durationFlag > 0 || *onlyFlag != "" {
-		chosen = append(chosen, slowFaults...)
+		chosen = append(append(chosen, slowFaults...), lostMajority)
 	}
 	chosen = slices.DeleteFunc(chosen, func(f fault) bool { return !only.MatchString(f.name) })
 	if len(chosen) == 0 {
@@ -104,6 +104,11 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 	if len(deck) == 0 {
 		return
 	}
+	isLast := func(f fault) bool { return f.name == lostMajority.name }
+	endsInLoss := slices.ContainsFunc(deck, isLast)
+	if deck = slices.DeleteFunc(deck, isLast); endsInLoss {
+		s.network.spares = []int32{s.processes.addMachine(s.network), s.processes.addMachine(s.network)}
+	}
 	s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 	var skew time.Duration
 	if slices.ContainsFunc(deck, func(f fault) bool { return f.layer == clocks }) {
@@ -123,6 +128,9 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 		for _, f := range deck[:min(mixedInShortRun, len(deck))] {
 			s.suffer(s.mix(f, deck)...)
 		}
+	}
+	if endsInLoss && !timeIsUp() {
+		s.suffer(lostMajority)
 	}
 	if skew > 0 { // what was staged by a fast clock is due by that clock
 		for _, id := range s.network.ids {

@@ -16,6 +16,7 @@ import (
 // from each broker to each other.
 type network struct {
 	ids          []int32          // the members
+	spares       []int32          // machines that the checker knows of, and that a fault may have join
 	machines     []int32          // with those that are yet to join, and those that have left
 	listen, raft map[int32]string // where the brokers really are
 	clients      map[int32]*proxy

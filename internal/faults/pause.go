@@ -5,6 +5,7 @@ package faults
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
@@ -21,8 +22,9 @@ func freeze(s *scene) injury {
 	s.processes.Signal(id, syscall.SIGSTOP)
 	var committed []int64 // by partition
 	return injury{working: s.network.others(id), verify: func() {
+		others := slices.DeleteFunc(s.network.addrs(), func(addr string) bool { return addr == s.network.clients[id].addr() })
 		for partition := range probeTopic.Partitions {
-			committed = append(committed, s.commitThrough(s.network.others(id), partition))
+			committed = append(committed, s.commitThrough(others, partition))
 		}
 	}, heal: func() {
 		const queueing, asking = 50 * time.Millisecond, 400 * time.Millisecond
@@ -49,11 +51,7 @@ func freeze(s *scene) injury {
 }
 
 // commitThrough returns the offset of a new record, which is some way past the partition's former end.
-func (s *scene) commitThrough(ids []int32, partition int32) (offset int64) {
-	var addrs []string
-	for _, id := range ids {
-		addrs = append(addrs, s.network.clients[id].addr())
-	}
+func (s *scene) commitThrough(addrs []string, partition int32) (offset int64) {
 	link := checker.NewLink(addrs...)
 	defer link.Close()
 	for range 20 {

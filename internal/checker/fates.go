@@ -138,7 +138,11 @@ func (h *queueHistory) judge(partitions [][]record, letters []record) Verdict {
 
 // pastTheEnd is true of a write that its writer gave up on, if it arrived after the final read.
 func pastTheEnd(partitions [][]record, at spot) bool {
-	return at.partition >= 0 && int(at.partition) < len(partitions) && at.offset >= int64(len(partitions[at.partition]))
+	if at.partition < 0 || int(at.partition) >= len(partitions) {
+		return false
+	}
+	records := partitions[at.partition]
+	return len(records) == 0 || at.offset > records[len(records)-1].offset
 }
 
 func (h *queueHistory) checkEnd(at spot, f *fate) {

@@ -14,7 +14,11 @@ import (
 	"github.com/raftwood/raftwood/internal/batch"
 )
 
+// decodeRecords finds none in a gap, which is a control batch of no producer.
 func decodeRecords(b batch.Batch) (records []record, err error) {
+	if b.IsControl() && b.Producer().ID == -1 {
+		return nil, nil
+	}
 	err = b.Each(func(r batch.Record) bool {
 		found := record{offset: r.Offset, time: r.Time, key: bytes.Clone(r.Key), value: bytes.Clone(r.Value)}
 		for name, value := range r.Headers() {
@@ -74,7 +78,10 @@ func (c *cursor) read() (records []record, atEnd bool, err error) {
 		}
 		records, data, c.next = append(records, found...), data[size:], b.LastOffset()+1
 	}
-	return records, c.next >= answer.HighWatermark, nil
+	if atEnd = c.next >= answer.HighWatermark; !atEnd && len(records) == 0 && len(answer.RecordBatches) > 0 {
+		return c.read() // past a gap
+	}
+	return records, atEnd, nil
 }
 
 // follow reads the tail, and now and then the cold data from the start.

@@ -22,8 +22,10 @@ const (
 	// openingTime is how long a replica that has just started waits for a
 	// preferred one, on a live broker, to start too.
 	openingTime = time.Second
-	// pollSlotTime is how long a poll of distant peers keeps another from starting.
-	pollSlotTime = 50 * time.Millisecond
+	// pollSlotTime is how long a poll can keep another from starting, and distantPollSlotTime
+	// is that on a slow network.
+	pollSlotTime        = 500 * time.Millisecond
+	distantPollSlotTime = 50 * time.Millisecond
 	// standingTime covers the moments between a campaign's start and its calls.
 	standingTime = 100 * time.Millisecond
 	// unwillingTime is how long a replica whose disk refused a write leaves
@@ -214,21 +216,22 @@ func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
 	}
 	select {
 	case r.host.polls <- struct{}{}:
-		// The limit spares the cores, which a poll does not use while it crosses a slow network.
+		// The limit spares the cores, which a poll does not use while it waits for a slow peer.
 		leave := sync.OnceFunc(func() { <-r.host.polls })
 		defer leave()
-		if r.host.mesh.LongestRoundTrip() > pollSlotTime {
-			defer time.AfterFunc(pollSlotTime, leave).Stop()
+		slotTime := pollSlotTime
+		if r.host.mesh.LongestRoundTrip() > distantPollSlotTime {
+			slotTime = distantPollSlotTime
 		}
+		defer time.AfterFunc(slotTime, leave).Stop()
 	case <-r.ctx.Done():
 		return p, false
 	}
 	if !r.leaderless() {
 		return p, false
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, r.host.canvassTimeout())
-	defer cancel()
-	for node, s := range r.canvass(ctx, c) {
+	// A live peer gets the whole of controlTimeout, since the busiest may be the one that has just won.
+	for node, s := range r.canvass(r.ctx, c) {
 		at := slices.Index(c.voters, node)
 		if s.Presence == blank && c.Paired {
 			s.Presence = running // see RequestVote

@@ -110,3 +110,6 @@ func Checkpoint(g *Group) error {
 	r := g.replica.Load()
 	return r.saveThrough(r.appliedIndex.Load())
 }
+
+// WithdrawClaim makes a leader look as it does between its election and its first commit.
+func WithdrawClaim(g *Group) { g.host.claims.publish(g.cfg.ID, Leadership{}) }

@@ -133,6 +133,26 @@ func TestALeaseIsRegainedAfterABreak(t *testing.T) {
 	}
 }
 
+// Host 1 has the votes, and is too busy to say so.
+func TestABusyWinnerIsNotStoodAgainst(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, replication.RecordLog)
+	c.awaitLeader(1)
+	c.awaitInSync(3)
+	c.write(1)
+	c.converge()
+	term := c.machines[1].serving().Term()
+	thaw := replication.Freeze(c.Host(1))
+	defer thaw()
+	replication.WithdrawClaim(c.groups[1])
+	time.Sleep(1500 * time.Millisecond)
+	for _, id := range c.others(1) {
+		if lead := c.machines[id].serving(); lead != nil {
+			t.Errorf("host %d has replaced the leader of term %d", id, term)
+		}
+	}
+}
+
 func TestDamageInALeadersTailCostsOnlyThatTail(t *testing.T) {
 	t.Parallel()
 	for _, size := range []int{2, 3} {

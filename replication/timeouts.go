@@ -12,9 +12,6 @@ func (h *Host) Timeout(base time.Duration, roundTrips int) time.Duration {
 // call of its own.
 func (h *Host) controlTimeout() time.Duration { return h.Timeout(controlTimeout, 3) }
 
-// canvassTimeout bounds the wait for a peer that is alive but slow.
-func (h *Host) canvassTimeout() time.Duration { return h.Timeout(500*time.Millisecond, 2) }
-
 // turnTime is how long a replica defers to each one that comes before it.
 func (h *Host) turnTime() time.Duration { return h.Timeout(500*time.Millisecond, 3) }
 

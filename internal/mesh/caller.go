@@ -13,7 +13,8 @@ import (
 type caller struct {
 	conn      net.Conn
 	out       *frameWriter
-	heartbeat *heartbeat // on the control lane
+	lane      Lane
+	heartbeat *heartbeat
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -29,8 +30,8 @@ type Call struct {
 	err    error
 }
 
-func newCaller(conn net.Conn) *caller {
-	return &caller{conn: conn, out: newFrameWriter(conn), pending: map[uint64]*Call{}}
+func newCaller(conn net.Conn, lane Lane, h *heartbeat) *caller {
+	return &caller{conn: conn, out: newFrameWriter(conn), lane: lane, heartbeat: h, pending: map[uint64]*Call{}}
 }
 
 func (c *caller) send(ctx context.Context, kind uint8, head []byte, body [][]byte) (*Call, error) {
@@ -97,11 +98,13 @@ func (c *caller) readReply(in *frameReader) error {
 		return err
 	}
 	defer f.release()
-	if h := c.heartbeat; h != nil {
+	if h := c.heartbeat; c.lane == Control {
 		if f.id&pingFlag != 0 {
 			h.notePong(f.id, f.Head)
 		}
 		h.noteLife()
+	} else {
+		h.working.Store(true)
 	}
 	if call := c.take(f.id); call != nil {
 		if f.Kind == kindError {

@@ -23,6 +23,8 @@ const (
 	silenceFactor = 4
 	minSilence    = time.Second
 	maxSilence    = 3 * MaxRoundTrip
+	// maxExcusedTicks is how much longer a peer that is seen to work may take.
+	maxExcusedTicks = int(5 * time.Second / pingInterval)
 	// recentPings is how many answers count as recent.
 	recentPings = 64
 	// lease is what a broker of feature level 1, whose answers are empty, is taken to grant.
@@ -48,11 +50,13 @@ type heartbeat struct {
 
 	epoch   atomic.Uint64 // see Mesh.Epoch
 	expires atomic.Int64  // the lease's end, since origin
+	working atomic.Bool   // the peer has sent a frame of its work since the last tick
 
 	mu sync.Mutex
 	// ticksLeft fails the peer at 0, and falls only by a tick. Counting our own ticks, and
 	// not time, keeps a pause of this process from failing anyone.
 	ticksLeft    int
+	excused      int           // ticks that have not counted since the last noteLife
 	granted      time.Duration // the end of the peer's lease, since origin
 	roundTrips   [recentPings]time.Duration
 	answers      int
@@ -74,7 +78,7 @@ func (h *heartbeat) noteLife() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	silence := min(max(silenceFactor*slices.Max(h.roundTrips[:]), minSilence), maxSilence)
-	h.ticksLeft = max(h.ticksLeft, int(silence/pingInterval)+1)
+	h.ticksLeft, h.excused = max(h.ticksLeft, int(silence/pingInterval)+1), 0
 }
 
 // notePong takes the answer to the ping with a call id.
@@ -129,9 +133,17 @@ func (h *heartbeat) grant() time.Duration {
 
 // tick reports whether the peer has been silent for too long. Ticks that were held up come
 // in a burst, which must not cut its lease short.
+//
+// Go's scheduler has no priorities, so a peer may answer a ping only after thousands of its
+// goroutines have had a turn. A tick in which their frames arrived does not count. That has a
+// limit, since the control lane alone may be broken.
 func (h *heartbeat) tick() (silent bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.working.Swap(false) && h.excused < maxExcusedTicks {
+		h.excused++
+		return false
+	}
 	h.ticksLeft--
 	return h.ticksLeft <= 0 && time.Since(origin) > h.granted
 }

@@ -52,6 +52,32 @@ func TestWorkThatHangsHoldsUpNoLease(t *testing.T) {
 	wait.For(t, "the lease to be renewed", func() bool { return time.Since(origin) > last && m.Leased(2, epoch) })
 }
 
+func TestAPeerThatIsSeenToWorkMayAnswerLate(t *testing.T) {
+	h := newHeartbeat(&link{mesh: new(Mesh)}, time.Millisecond)
+	for range 2 {
+		ticks := 0
+		for h.working.Store(true); !h.tick(); h.working.Store(true) {
+			ticks++
+		}
+		if got := time.Duration(ticks) * pingInterval; got != 6*time.Second {
+			t.Errorf("it was down after %v", got)
+		}
+		h.noteLife()
+	}
+}
+
+func TestCallsStandInForAnswersToPings(t *testing.T) {
+	m, peer, muted := startPair(t)
+	s := m.session(2)
+	muted.Store(true) // the peer gets no ping, and its calls are still answered
+	wait.For(t, "a tick to be excused", func() bool {
+		_, _ = peer.Call(t.Context(), 1, Data, kindEcho, nil)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.excused > 0
+	})
+}
+
 func TestABurstOfTicksCutsNoLeaseShort(t *testing.T) {
 	h := newHeartbeat(&link{mesh: new(Mesh)}, time.Minute)
 	ends := time.Now().Add(h.grant())

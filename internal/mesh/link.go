@@ -130,10 +130,8 @@ func (l *link) run() (wasUp bool, err error) {
 	}
 	s := &session{heartbeat: newHeartbeat(l, roundTrip)}
 	for lane, conn := range conns {
-		c := newCaller(conn)
-		if s.callers[lane] = c; Lane(lane) == Control {
-			c.heartbeat = s.heartbeat
-		}
+		c := newCaller(conn, Lane(lane), s.heartbeat)
+		s.callers[lane] = c
 		m.tasks.Go(func() { fail(c.readReplies()) })
 	}
 	l.foreign.Store(false)

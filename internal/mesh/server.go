@@ -129,6 +129,9 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 			serving.Release(weight)
 			continue
 		}
+		if s := l.session.Load(); s != nil {
+			s.working.Store(true)
+		}
 		m.tasks.Go(func() {
 			defer serving.Release(weight)
 			kind, reply := m.answer(ctx, from, f)

@@ -47,7 +47,7 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 	missing := func(r topicRef) bool { _, ok := r.find(img); return !ok && (r.id != uuid.Nil || c.Rights.Sees(r.name)) }
 
 	var refused map[string]error
-	var unknownID error = errUnknownTopicID
+	unknownID := errUnknownTopicID
 	if slices.ContainsFunc(refs, missing) {
 		if !b.caughtUp(ctx) { // a client takes an unknown id as proof that its topic was deleted
 			unknownID = kerr.LeaderNotAvailable

@@ -157,15 +157,15 @@ func TestAnUnknownRecordChangesNothing(t *testing.T) {
 	before := store.Snapshot()
 	for want, unknown := range map[string]string{
 		"format version":   "\x7f{}",
-		`field "prepared"`: string(rune(formatVersion)) + `{"id":"id","phase":2,"prepared":true}`,
-		"phase 9":          string(rune(formatVersion)) + `{"id":"id","phase":9}`,
-		"after its end":    string(rune(formatVersion)) + `{"id":"id","phase":2}{}`,
+		`field "prepared"`: string(rune(format.Version)) + `{"id":"id","phase":2,"prepared":true}`,
+		"phase 9":          string(rune(format.Version)) + `{"id":"id","phase":9}`,
+		"after its end":    string(rune(format.Version)) + `{"id":"id","phase":2}{}`,
 	} {
 		if err := store.Apply([]byte(unknown)); err == nil || !strings.Contains(err.Error(), want) || !bytes.Equal(store.Snapshot(), before) {
 			t.Errorf("got %v, want an error about %s and no change", err, want)
 		}
 	}
-	if err := store.Restore([]byte(string(rune(formatVersion)) + `{"states":{"id":{"prepared":true}}}`)); err == nil {
+	if err := store.Restore([]byte(string(rune(format.Version)) + `{"states":{"id":{"prepared":true}}}`)); err == nil {
 		t.Error("a snapshot lost a field")
 	}
 }

@@ -1,8 +1,6 @@
 package state
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"sync"
@@ -10,30 +8,13 @@ import (
 	"github.com/raftwood/raftwood/internal/formats"
 )
 
-// formatVersion is the first byte of all that Encode returns. JSON follows.
-const formatVersion = formats.Transactions
+var format = formats.JSON{Name: "transaction data", Version: formats.Transactions}
 
 // Encode returns a record, a snapshot or a message between brokers.
-func Encode(v any) []byte {
-	data, _ := json.Marshal(v) // every type that is passed can be encoded
-	return append([]byte{formatVersion}, data...)
-}
+func Encode(v any) []byte { return format.Encode(v) }
 
 // Decode reads what Encode returned. It refuses a field that it does not know.
-func Decode(data []byte, into any) error {
-	if len(data) == 0 || data[0] != formatVersion {
-		return fmt.Errorf("transaction data has format version %v, and this broker reads version %d", data[:min(len(data), 1)], formatVersion)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data[1:]))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
-		return fmt.Errorf("transaction data: %w", err)
-	}
-	if extra := int64(len(data)-1) - decoder.InputOffset(); extra > 0 {
-		return fmt.Errorf("transaction data has %d bytes after its end", extra)
-	}
-	return nil
-}
+func Decode(data []byte, into any) error { return format.DecodeExactly(data, into) }
 
 // Record is an entry of a shard's log.
 type Record struct {

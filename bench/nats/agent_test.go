@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestEveryRecordComesBack(t *testing.T) {
-	a, err := agent.Exec(t.Context(), os.Args[:1], t.TempDir(), t.Output())
+	a, err := agent.Exec(t.Context(), os.Args[:1], t.TempDir(), t.Output(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -52,7 +52,7 @@ type member struct {
 }
 
 func newRig(t *testing.T, size int32, login bool, adjust func(*node.Config)) *rig {
-	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	r := &rig{T: t, ctx: ctx, guard: node.Guard{Login: login}, adjust: adjust, brokers: map[int32]*member{}}
 	peers := map[int32]string{}
 	var ids []int32

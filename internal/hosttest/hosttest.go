@@ -50,6 +50,7 @@ func Start(t testing.TB, n int, adjust ...func(*replication.Config)) *Cluster {
 		for _, id := range c.ids {
 			c.Stop(id)
 		}
+		c.network.relays.Wait()
 	})
 	var all errgroup.Group
 	for _, id := range c.ids {

@@ -17,10 +17,10 @@ func (c *Cluster) Lag(roundTrip time.Duration) {
 }
 
 // lagged returns a connection that reaches far through a delay each way.
-func lagged(far net.Conn, delay time.Duration) net.Conn {
+func (n *network) lagged(far net.Conn, delay time.Duration) net.Conn {
 	near, middle := net.Pipe()
-	go relay(far, middle, delay)
-	go relay(middle, far, delay)
+	n.relays.Go(func() { relay(far, middle, delay) })
+	n.relays.Go(func() { relay(middle, far, delay) })
 	return near
 }
 

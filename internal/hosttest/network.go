@@ -24,6 +24,7 @@ type network struct {
 	conns map[pair][]net.Conn
 
 	roundTrip time.Duration // of new connections
+	relays    sync.WaitGroup
 }
 
 func newNetwork() *network {
@@ -49,7 +50,7 @@ func (n *network) dialer(from int32) func(context.Context, int32, string) (net.C
 		if err == nil {
 			n.conns[between] = append(n.conns[between], conn)
 			if n.roundTrip > 0 {
-				conn = lagged(conn, n.roundTrip/2)
+				conn = n.lagged(conn, n.roundTrip/2)
 			}
 		}
 		return conn, err

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/raftwood/raftwood/internal/vfs"
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 )
 
 func (h *harness) add(count, size int) error {
@@ -22,15 +21,19 @@ func history(h *harness) error {
 		func() error { return h.add(3, 700) },
 		func() error { return h.sync(all) },
 		func() error { return h.add(40, 20) },
+		func() error { return h.persist(all) },
 		func() error { return h.add(4, 700) }, // rolls
+		func() error { return h.persist(all) },
 		func() error { return h.dropTail(50) },
 		func() error { return h.add(4, 700) },
+		func() error { return h.persist(all) },
 		func() error { return h.append(true, shape{size: 900, count: 1, gap: 3}) },
 		h.roll,
 		func() error { return h.add(2, 700) },
 		func() error { return h.rewrite(0, all, 3, 2) },
 		h.reopen,
 		func() error { return h.add(2, 700) },
+		func() error { return h.persist(all) },
 		func() error { return h.dropHead(50) },
 		func() error { return h.dropTail(52) }, // in a sealed segment
 		func() error { return h.add(2, 700) },
@@ -56,7 +59,7 @@ func TestCrashAtEveryOperation(t *testing.T) {
 		"kill, then power cut in recovery": func(h *harness, step int) {
 			h.stop()
 			h.disk.Kill()
-			h.disk.CutAfter(step % 7)
+			h.disk.CutAfter(step % 13)
 			if err := h.open(); !h.disk.Off() {
 				must(h.t, err)
 			}
@@ -78,7 +81,7 @@ func TestCrashAtEveryOperation(t *testing.T) {
 
 				// The same size as lost entries had, so that one would fit behind it.
 				must(h.t, h.add(1, 700))
-				must(h.t, h.sync(all))
+				must(h.t, h.persist(all))
 				h.powerCut()
 				must(h.t, h.log.Verify(context.Background(), nil))
 				names, err := h.disk.ReadDir(h.cfg.Dir)
@@ -114,7 +117,7 @@ func TestTrimmedEntriesStayDead(t *testing.T) {
 		h.disk.Kill()
 		// All three reach the disk, but the first is torn.
 		path := h.log.path(fileName(firstID, dataSuffix))
-		must(t, syncFile(h.disk, path))
+		must(t, vfs.SyncFile(h.disk, path))
 		flipBit(t, path, headerBytes)
 		must(t, h.open())
 		h.adopt()
@@ -123,13 +126,4 @@ func TestTrimmedEntriesStayDead(t *testing.T) {
 		h.powerCut()
 		h.stop()
 	}
-}
-
-func syncFile(disk *faultfs.FS, path string) error {
-	f, err := disk.Open(path, vfs.ReadWrite)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return f.Sync()
 }

@@ -49,6 +49,7 @@ func Create(cfg Config, index uint64, offset int64) (*Log, error) {
 		return nil, err
 	}
 	l.setSegments([]*segment{s})
+	l.durable = s.End
 	return l, nil
 }
 

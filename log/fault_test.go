@@ -102,18 +102,18 @@ func TestErrorAtEveryOperation(t *testing.T) {
 	scratch := t.TempDir()
 	for step, finished := 0, false; !finished; step++ {
 		h := newHarness(atStep{t, step}, t.TempDir(), scratch, uint64(step), Limits{SegmentBytes: 6000}, 0)
-		left := step
+		var done atomic.Int64
 		h.disk.Inject(func(op faultfs.Op) error {
 			if op.Kind == faultfs.Read {
 				return nil
 			}
-			if left--; left == -1 {
+			if done.Add(1) == int64(step)+1 {
 				return syscall.ENOSPC
 			}
 			return nil
 		})
 		err := history(h)
-		finished = left >= 0
+		finished = done.Load() <= int64(step)
 		if err != nil {
 			wantError(h.t, err, syscall.ENOSPC)
 		}

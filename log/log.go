@@ -63,6 +63,8 @@ type Config struct {
 	ReadOnly bool // changes nothing on disk, and refuses writes
 	// Scarce, if not nil, reports whether the disk is too full to reserve space ahead.
 	Scarce func() bool
+	// Journal, if not nil, serves Persist. Once it has, every Open of the log needs it.
+	Journal Journal
 }
 
 // Log is a sequence of entries on disk. It is safe for concurrent use, and runs
@@ -73,6 +75,7 @@ type Log struct {
 	cache    *Cache
 	readOnly bool
 	scarce   func() bool
+	journal  Journal
 	salt     uint32 // seeds checksums, so that another log's files never pass as this one's
 
 	// Locks are taken in the order in which they are declared.
@@ -86,7 +89,7 @@ type Log struct {
 
 	repairMu sync.Mutex // one index rebuild at a time
 
-	syncMu    sync.Mutex // guards syncs of the last segment, and writes of indexes and the mark
+	syncMu    sync.Mutex // guards syncs of the last segment, the journal, and writes of indexes and the mark
 	mark      mark
 	markDirty bool
 	markShort bool // the file has no second block, and there was no room for one
@@ -98,7 +101,8 @@ type Log struct {
 	sealedIntact uint64
 	nextID       uint64
 	limits       Limits
-	synced       uint64  // entries below this index are durable
+	synced       uint64  // entries below this index are durable in their segment
+	durable      point   // the last segment is durable up to here, by itself or in the journal
 	unsynced     *handle // keeps a descriptor open from a write to its sync, so that no write error is lost
 	syncing      bool
 	syncDone     sync.Cond
@@ -107,7 +111,7 @@ type Log struct {
 }
 
 func newLog(cfg Config) *Log {
-	l := &Log{fs: cfg.FS, dir: cfg.Dir, cache: cfg.Cache, readOnly: cfg.ReadOnly, scarce: cfg.Scarce, limits: cfg.Limits.withDefaults()}
+	l := &Log{fs: cfg.FS, dir: cfg.Dir, cache: cfg.Cache, readOnly: cfg.ReadOnly, scarce: cfg.Scarce, journal: cfg.Journal, limits: cfg.Limits.withDefaults()}
 	if l.fs == nil {
 		l.fs = vfs.OS
 	}
@@ -139,7 +143,7 @@ func (l *Log) Bounds() Bounds {
 	return Bounds{
 		FirstIndex:  first.FirstIndex,
 		NextIndex:   end.NextIndex,
-		SyncedIndex: l.synced,
+		SyncedIndex: l.durable.NextIndex,
 		FirstOffset: first.FirstOffset,
 		NextOffset:  end.NextOffset,
 		Bytes:       l.sealedBytes + end.Position,

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/raftwood/raftwood/internal/journal"
 	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 )
 
@@ -55,6 +56,11 @@ type harness struct {
 	// midway lists the other states that the operation under way may leave.
 	midway []model
 	serial int64
+
+	journal     *journal.Journal // nil while the process is down
+	stopJournal func()
+	complaint   complaint
+	journaled   bool // the journal has been created
 }
 
 func newHarness(t tester, dir, scratch string, seed uint64, limits Limits, cache int) *harness {
@@ -67,14 +73,23 @@ func newHarness(t tester, dir, scratch string, seed uint64, limits Limits, cache
 
 // open opens the log, or creates it if no Create has ever finished.
 func (h *harness) open() error {
+	starts := h.journal == nil
+	if starts {
+		if err := h.openJournal(); err != nil {
+			return err
+		}
+	}
 	l, err := Open(h.cfg)
 	if errors.Is(err, fs.ErrNotExist) && h.log == nil {
 		l, err = Create(h.cfg, h.model.first, 100)
 	}
-	if err == nil {
-		h.log = l
+	if err != nil {
+		return err
 	}
-	return err
+	if h.log = l; starts {
+		h.runJournal()
+	}
+	return nil
 }
 
 // attempt runs an operation that leads to the last of states, by way of the others.
@@ -192,6 +207,11 @@ func (h *harness) stop() {
 	h.disk.Cut()
 	if h.log != nil {
 		_ = h.log.Close()
+	}
+	if h.journal != nil {
+		h.stopJournal()
+		_ = h.journal.Close()
+		h.journal = nil
 	}
 }
 

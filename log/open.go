@@ -6,12 +6,15 @@ import (
 	"github.com/raftwood/raftwood/internal/vfs"
 )
 
-// Open opens the log in cfg.Dir. It trims a torn tail, and all that it keeps is
-// durable on return. If there is no log, the error is fs.ErrNotExist.
+// Open opens the log in cfg.Dir. It replays the journal and trims a torn tail, and all
+// that it keeps is durable on return. If there is no log, the error is fs.ErrNotExist.
 //
 // It checks that every segment is there in full, and the contents of the log's
 // tail; ErrDamaged says that synced data is lost. Reads and Verify check the rest.
 func Open(cfg Config) (*Log, error) {
+	if err := Replay(cfg); err != nil {
+		return nil, err
+	}
 	l := newLog(cfg)
 	if err := l.open(); err != nil {
 		l.releaseFiles()

@@ -79,6 +79,7 @@ func actions(h *harness) map[string]func(*rapid.T) {
 			return h.append(false, many...)
 		}),
 		"sync":      change(func(t *rapid.T) error { return h.sync(index(t)) }),
+		"persist":   change(func(t *rapid.T) error { return h.persist(index(t)) }),
 		"roll":      change(func(*rapid.T) error { return h.roll() }),
 		"reopen":    change(func(*rapid.T) error { return h.reopen() }),
 		"drop tail": change(func(t *rapid.T) error { return h.dropTail(index(t)) }),

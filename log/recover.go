@@ -51,6 +51,7 @@ func (l *Log) recoverTail() (synced int64, err error) {
 		return scan.err
 	})
 	s.unsaved = int(max(0, s.Points-saved))
+	l.durable.NextIndex = l.synced
 	return synced, err
 }
 
@@ -97,7 +98,7 @@ func (l *Log) secureTail(synced int64) error {
 	if err := h.file.Sync(); err != nil {
 		return err
 	}
-	l.synced = s.End.NextIndex
+	l.synced, l.durable = s.End.NextIndex, s.End
 	if l.mark.segment != s.ID || l.mark.position != s.End.Position {
 		if err := l.markSynced(s.ID, &s.End); err != nil {
 			return err

@@ -70,7 +70,7 @@ func (l *Log) restartAt(n int, end point, points int64) error {
 	l.mu.Lock()
 	cut.End, cut.Points, cut.recent = end, points, nil
 	l.setSegments(append(slices.Clip(kept), next))
-	l.synced = end.NextIndex
+	l.synced, l.durable = end.NextIndex, next.End
 	l.mu.Unlock()
 	l.syncMu.Unlock()
 

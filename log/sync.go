@@ -2,8 +2,12 @@ package log
 
 // Sync makes the entries up to and including index durable; an index past the
 // end means all of them. Concurrent callers share one sync of the file, and it
-// holds up neither Append nor reads. It costs nothing if they are durable already.
-func (l *Log) Sync(index uint64) error {
+// holds up neither Append nor reads. It costs nothing if their segment is synced already.
+func (l *Log) Sync(index uint64) error { return l.await(index, &l.synced, l.flush) }
+
+// await has one caller at a time run advance, with syncMu held, until *reached is past
+// index. mu guards *reached.
+func (l *Log) await(index uint64, reached *uint64, advance func() error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -12,7 +16,7 @@ func (l *Log) Sync(index uint64) error {
 	target := max(index, index+1)
 	for {
 		target = min(target, l.last().End.NextIndex)
-		if l.synced >= target {
+		if *reached >= target {
 			return nil
 		}
 		if l.syncing {
@@ -21,7 +25,7 @@ func (l *Log) Sync(index uint64) error {
 		}
 		l.syncing = true
 		l.mu.Unlock()
-		err := l.syncWritable()
+		err := l.ifWritable(advance)
 		l.mu.Lock()
 		l.syncing = false
 		l.syncDone.Broadcast()
@@ -31,13 +35,13 @@ func (l *Log) Sync(index uint64) error {
 	}
 }
 
-func (l *Log) syncWritable() error {
+func (l *Log) ifWritable(advance func() error) error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
 	if err := l.writable(); err != nil {
 		return err
 	}
-	return l.flush()
+	return advance()
 }
 
 // flush makes everything appended so far durable. The caller holds syncMu.
@@ -63,8 +67,11 @@ func (l *Log) flush() error {
 		return err
 	}
 	l.mu.Lock()
-	l.synced = end.NextIndex
+	l.synced, l.durable = end.NextIndex, end
 	l.mu.Unlock()
+	if l.journal != nil {
+		l.journal.Release()
+	}
 	l.saveIndex(s, false)
 	return nil
 }

@@ -15,6 +15,7 @@ type entryLog interface {
 	Bounds() log.Bounds
 	Append(entries []log.Entry) error
 	Sync(index uint64) error
+	Persist(index uint64) error
 	ReadIndex(v *log.View, from, to uint64, maxBytes int) error
 	DropTail(from uint64) error
 	DropHead(before uint64) error
@@ -89,8 +90,9 @@ func (b *boltLog) Append(entries []log.Entry) error {
 	return b.commit(boltSpan{First: b.span.Load().First, Next: entries[len(entries)-1].Index + 1}, entries)
 }
 
-// Sync has nothing to do, since Bolt syncs every transaction.
-func (b *boltLog) Sync(uint64) error { return nil }
+// Sync and Persist have nothing to do, since Bolt syncs every transaction.
+func (b *boltLog) Sync(uint64) error    { return nil }
+func (b *boltLog) Persist(uint64) error { return nil }
 
 func (b *boltLog) ReadIndex(v *log.View, from, to uint64, maxBytes int) error {
 	v.Entries = v.Entries[:0]

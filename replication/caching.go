@@ -50,7 +50,7 @@ func (r *replica) makeDurable(index uint64) error {
 			return nil
 		}
 	}
-	err := r.store.syncThrough(index)
+	err := r.store.persistThrough(index)
 	r.failIfFatal(err)
 	return err
 }

@@ -50,6 +50,7 @@ type Config struct {
 	Dial func(ctx context.Context, node int32, addr string) (net.Conn, error)
 
 	copyGrace, uncleanWait, cacheIdleTime time.Duration // shorter in tests
+	journalBytes                          int64         // fewer in tests
 }
 
 const (

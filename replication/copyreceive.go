@@ -79,7 +79,7 @@ func (g *Group) beginCopy(first uint64, header copyHeader) (uint64, error) {
 	g.copiedAt.Store(int64(time.Since(origin)))
 	if g.cfg.Storage == RecordLog {
 		_ = g.DropHead(first) // only to make room: the leader has dropped as much
-		entries, err := g.createLog(g.dir+copySuffix, first, header.Offset)
+		entries, err := g.createLog(g.host.cfg.FS, g.dir+copySuffix, first, header.Offset)
 		if err != nil {
 			return 0, err
 		}
@@ -166,7 +166,7 @@ func (g *Group) completeCopy() (checkpoint, error) {
 	}
 	var entries entryLog
 	if segments := g.copy.log; segments == nil {
-		if entries, err = g.createLog(dir, c.index+1, c.offset); err != nil {
+		if entries, err = g.createLog(g.host.cfg.FS, dir, c.index+1, c.offset); err != nil {
 			return c, err
 		}
 	} else if entries, g.copy.log = segments, nil; segments.Bounds().NextIndex <= c.index {

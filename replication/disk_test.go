@@ -32,11 +32,11 @@ func isSegmentSync(op faultfs.Op) bool {
 	return op.Kind == faultfs.Sync && strings.HasSuffix(op.Path, ".seg")
 }
 
-// hangSyncs makes a disk's segment syncs hang until release is called.
+// hangSyncs makes a disk's syncs of entries hang until release is called.
 func hangSyncs(t *testing.T, disk *faultfs.FS) (release func()) {
 	hung := make(chan struct{})
 	disk.Inject(func(op faultfs.Op) error {
-		if isSegmentSync(op) {
+		if isSegmentSync(op) || op.Kind == faultfs.Sync && strings.HasSuffix(op.Path, "journal") {
 			<-hung
 		}
 		return nil
@@ -156,7 +156,7 @@ func TestLeadershipLeavesAHungDisk(t *testing.T) {
 func TestFailedSyncIsNotAcknowledgedOrTrustedLater(t *testing.T) {
 	t.Parallel()
 	c, d := startOnFaultyDisks(t, 3, 1)
-	c.padding = 3000
+	c.padding = 200 << 10 // too much for the journal
 	c.write(3)
 	c.converge()
 	failed := c.groups[1].Log()

@@ -113,3 +113,12 @@ func Checkpoint(g *Group) error {
 
 // WithdrawClaim makes a leader look as it does between its election and its first commit.
 func WithdrawClaim(g *Group) { g.host.claims.publish(g.cfg.ID, Leadership{}) }
+
+// SetJournalBytes shrinks the journal, so that a test wraps and fills it.
+func SetJournalBytes(cfg *Config, bytes int64) { cfg.journalBytes = bytes }
+
+// Journaled counts the groups that depend on a host's journal.
+func Journaled(h *Host) int { return len(h.journal.Streams()) }
+
+// FlushGroup syncs a group's log, as the journal does to make room.
+func FlushGroup(g *Group) { g.host.flushGroup(uint64(g.cfg.ID)) }

@@ -46,7 +46,11 @@ func (h *Host) groupDir(cfg GroupConfig) (string, error) {
 }
 
 func (g *Group) logConfig(dir string) log.Config {
-	return log.Config{FS: g.host.cfg.FS, Dir: filepath.Join(dir, logFolder), Limits: g.limits(), Scarce: g.host.space.scarce.Load}
+	cfg := log.Config{FS: g.host.cfg.FS, Dir: filepath.Join(dir, logFolder), Limits: g.limits(), Scarce: g.host.space.scarce.Load}
+	if dir == g.dir { // and not a copy on its way in
+		cfg.Journal = g.stream()
+	}
+	return cfg
 }
 
 func (g *Group) limits() log.Limits {
@@ -58,17 +62,19 @@ func (g *Group) limits() log.Limits {
 
 // createLog replaces dir with a folder that holds an empty log. The folder
 // counts as a replica only once it has a checkpoint.
-func (g *Group) createLog(dir string, index uint64, offset int64) (entryLog, error) {
-	if err := g.host.cfg.FS.RemoveAll(dir); err != nil {
+func (g *Group) createLog(fs vfs.FS, dir string, index uint64, offset int64) (entryLog, error) {
+	if err := fs.RemoveAll(dir); err != nil {
 		return nil, err
 	}
-	if err := vfs.MkdirAll(g.host.cfg.FS, dir); err != nil {
+	if err := vfs.MkdirAll(fs, dir); err != nil {
 		return nil, err
 	}
 	if g.cfg.Storage == BoltLog {
 		return g.host.createBoltLog(filepath.Join(dir, boltLogFile), index)
 	}
-	return log.Create(g.logConfig(dir), index, offset)
+	cfg := g.logConfig(dir)
+	cfg.FS = fs
+	return log.Create(cfg, index, offset)
 }
 
 func (g *Group) openLog() (entryLog, error) {
@@ -79,6 +85,9 @@ func (g *Group) openLog() (entryLog, error) {
 		if err := g.host.withReserve(func() error { return log.Salvage(g.logConfig(g.dir)) }); err != nil {
 			return nil, err
 		}
+	}
+	if err := g.host.withReserve(func() error { return log.Replay(g.logConfig(g.dir)) }); err != nil {
+		return nil, asLogDamage(err)
 	}
 	return log.Open(g.logConfig(g.dir))
 }
@@ -139,6 +148,7 @@ func (h *Host) erase(id GroupID, dir string) error {
 			return err
 		}
 	}
+	h.journal.Stream(uint64(id)).Release()
 	return h.votes.forget(id)
 }
 

@@ -180,7 +180,7 @@ func (g *Group) loadForForcing(f Forcing) (s *store, c checkpoint, err error) {
 		// Nothing says where the lost log ended, but it took fewer than a million offsets a second.
 		c.offset = g.Now().UnixMicro()
 	}
-	entries, err := g.createLog(g.dir+copySuffix, foundingIndex+1, c.offset)
+	entries, err := g.createLog(g.host.cfg.FS, g.dir+copySuffix, foundingIndex+1, c.offset)
 	s = &store{entryLog: entries}
 	s.setEnd(c.tip)
 	return s, c, err

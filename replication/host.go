@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/raftwood/raftwood/internal/journal"
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/internal/vfs"
@@ -28,12 +29,15 @@ type Host struct {
 	identity atomic.Pointer[identity]
 	votes    voteBook
 	history  folderHistory
+	journal  *journal.Journal
 	mesh     *mesh.Mesh
 	claims   claims
 	clocks   clocks
 	services sync.Map // name to serviceFunc
 
 	turns sync.Map // node to *turns
+
+	newReplicas newReplicas
 
 	directory  directory
 	admit      atomic.Pointer[func(context.Context, Applicant) error]
@@ -124,7 +128,13 @@ func (h *Host) start(ctx context.Context) error {
 		return err
 	}
 	h.identity.Store(id)
+	if err := h.openJournal(); err != nil {
+		return err
+	}
 	if err := h.openProvenance(); err != nil {
+		return err
+	}
+	if err := h.replayJournal(); err != nil {
 		return err
 	}
 	h.mesh.Listen()
@@ -137,6 +147,7 @@ func (h *Host) start(ctx context.Context) error {
 	h.connect()
 	h.directory.mu.Unlock()
 	h.tasks.Go(h.supervise)
+	h.tasks.Go(h.runJournal)
 	h.tasks.Go(h.watchSpace)
 	h.tasks.Go(h.watchClocks)
 	h.tasks.Go(h.watchProvenance)
@@ -191,7 +202,10 @@ func (h *Host) shutDown() error {
 	h.mesh.Close()
 	h.tasks.Wait()
 	err := h.eachGroup((*Group).Close)
-	if err == nil && h.directory.connected {
+	if h.journal != nil {
+		err = errors.Join(err, h.journal.Close())
+	}
+	if err == nil && h.directory.connected && len(h.journal.Streams()) == 0 {
 		h.closeProvenance()
 	}
 	if h.votes.file != nil {

@@ -45,6 +45,8 @@ type provenance struct {
 	Birth   uint64 `json:"birth"`
 	// Closed says that the broker stopped in good order.
 	Closed bool `json:"closed,omitempty"`
+	// Journaled says that the folder has a journal, on which its logs may depend unless it is Closed.
+	Journaled bool `json:"journaled,omitempty"`
 	restoreCounts
 	Peers map[int32]generation `json:"peers,omitempty"`
 }
@@ -101,6 +103,8 @@ func (h *Host) openProvenance() error {
 	for node, remembered := range f.record.Peers {
 		f.peers.Store(node, remembered)
 	}
+	journalLost := h.journal.Damage() != nil && f.record.Journaled && !f.record.Closed
+	f.record.Journaled = f.record.Journaled && (h.journal.Damage() == nil || journalLost)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
@@ -116,6 +120,9 @@ func (h *Host) openProvenance() error {
 		return h.noteRestore(!f.record.Closed, "its files were copied")
 	case err != nil:
 		return fmt.Errorf("cannot read the data folder %s: %w", h.cfg.Dir, err)
+	case journalLost:
+		h.cfg.Logger.Error("any replica may have lost its last entries, so the folder counts as one that was put back", "cause", h.journal.Damage())
+		return h.noteRestore(true, "its journal is damaged")
 	}
 	_ = h.renew(false) // a full disk must not prevent a start
 	return nil

@@ -38,10 +38,13 @@ func (g *Group) start() error {
 	neverTookPart := g.ballot.history == unrecorded && g.cfg.Found && g.host.isMissing(g.dir+damagedSuffix)
 	switch {
 	case lost && neverTookPart:
-		return g.found()
+		return g.found(g.cfg.Voters)
 	case lost:
 		return g.setAside(err)
-	case g.ballot.history == recorded, g.isAlone(s.tip.roster.voters), neverTookPart && s.tip.index == foundingIndex:
+	case neverTookPart && s.tip.index == foundingIndex:
+		_ = s.Close() // its files may never have been synced
+		return g.found(s.tip.roster.voters)
+	case g.ballot.history == recorded, g.isAlone(s.tip.roster.voters):
 		return g.run(s, c)
 	default:
 		_ = s.Close()
@@ -90,22 +93,6 @@ func (g *Group) load() (*store, checkpoint, error) {
 	return s, c, nil
 }
 
-// found starts an empty replica. Every voter founds the same one by itself.
-func (g *Group) found() error {
-	entries, err := g.createLog(g.dir, foundingIndex+1, 0)
-	if err != nil {
-		return err
-	}
-	c := foundingCheckpoint(g.cfg.Voters)
-	if err := writeCheckpoint(g.host.cfg.FS, g.dir, c); err != nil {
-		_ = entries.Close()
-		return err
-	}
-	s := &store{entryLog: entries}
-	s.setEnd(c.tip)
-	return g.run(s, c)
-}
-
 func (g *Group) run(s *store, c checkpoint) error {
 	g.ballot.follow(s.tip.term(), g.host.cfg.ID)
 	var r *replica
@@ -138,6 +125,7 @@ func (g *Group) isAlone(voters []int32) bool { return len(voters) == 1 && voters
 // setAside takes a stopped replica's data out of use.
 func (g *Group) setAside(cause error) error {
 	g.discardCopy()
+	_ = log.Replay(g.logConfig(g.dir)) // only so that the operator finds it whole
 	if g.isAlone(g.voters) {
 		g.logger.Error("the only known replica is damaged or lost, and stays offline unless another broker leads its group", "folder", g.dir, "cause", cause)
 		g.blank.Store(true) // in case the group has grown since
@@ -151,6 +139,7 @@ func (g *Group) setAside(cause error) error {
 	if err := g.host.moveAside(g.dir, suffix); err != nil {
 		return err
 	}
+	g.stream().Release()
 	if errors.Is(cause, fs.ErrNotExist) {
 		g.logger.Info("the replica is missing, and will be refilled from its peers", "cause", cause)
 	} else {

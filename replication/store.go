@@ -151,6 +151,11 @@ func (s *store) syncThrough(index uint64) error {
 	return s.Sync(index)
 }
 
+func (s *store) persistThrough(index uint64) error {
+	defer s.syncing.stop(s.syncing.start())
+	return s.Persist(index)
+}
+
 // stallLimit is how long a disk may take over one append, read or sync before its
 // replica gives up leadership.
 const stallLimit = 5 * time.Second

@@ -28,10 +28,6 @@ func completeFolders(*cobra.Command, []string, string) ([]string, cobra.ShellCom
 	return nil, cobra.ShellCompDirectiveFilterDirs
 }
 
-func openLog(dir string) (*log.Log, error) {
-	return log.Open(log.Config{Dir: dir, ReadOnly: true})
-}
-
 // findLogs returns the folders of the logs that dir stands for, damaged or not.
 func findLogs(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
@@ -42,7 +38,7 @@ func findLogs(dir string) ([]string, error) {
 		return nil, err
 	}
 	holdsLog := func(dir string) bool {
-		l, err := openLog(dir)
+		l, err := log.Open(log.Config{Dir: dir, ReadOnly: true})
 		if err == nil {
 			_ = l.Close()
 		}
@@ -104,9 +100,11 @@ func logVerify() *cobra.Command {
 		}
 		var reports []logReport
 		var faults []error
+		var logs replication.StoppedLogs
 		for _, dir := range dirs {
 			report := logReport{Dir: name(dir)}
-			if err := report.verify(cmd.Context()); cmd.Context().Err() != nil {
+			if err := report.verify(cmd.Context(), &logs); cmd.Context().Err() != nil {
+				_ = logs.Close()
 				return errInterrupted
 			} else if err != nil {
 				report.Error, faults = err.Error(), append(faults, err)
@@ -123,13 +121,13 @@ func logVerify() *cobra.Command {
 				t.row(r.Dir, r.Start, r.End, r.Segments, size, cmp.Or(r.Error, "ok"))
 			}
 		})
-		return errors.Join(err, logFaults(faults, len(dirs)))
+		return errors.Join(err, logFaults(faults, len(dirs)), logs.Close())
 	}
 	return cmd
 }
 
-func (r *logReport) verify(ctx context.Context) error {
-	l, err := openLog(string(r.Dir))
+func (r *logReport) verify(ctx context.Context, logs *replication.StoppedLogs) error {
+	l, err := logs.Open(string(r.Dir))
 	if err != nil {
 		return err
 	}

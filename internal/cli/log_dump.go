@@ -21,6 +21,7 @@ type dumper struct {
 	out     *bufio.Writer // which keeps its first error for Flush
 	json    bool
 	records bool
+	logs    *replication.StoppedLogs
 }
 
 type entryReport struct {
@@ -54,12 +55,13 @@ func logDump() *cobra.Command {
 	var d dumper
 	cmd.Flags().BoolVar(&d.records, "records", false, "print each batch's records too")
 	cmd.Flags().BoolVar(&d.json, "json", false, "print each line as a JSON object")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		dirs, err := findLogs(args[0])
 		if err != nil {
 			return err
 		}
-		d.out = bufio.NewWriter(cmd.OutOrStdout())
+		d.out, d.logs = bufio.NewWriter(cmd.OutOrStdout()), new(replication.StoppedLogs)
+		defer func() { err = errors.Join(err, d.logs.Close()) }()
 		var faults []error
 		for _, dir := range dirs {
 			if err := d.dump(cmd.Context(), dir); err != nil {
@@ -78,7 +80,7 @@ func logDump() *cobra.Command {
 }
 
 func (d dumper) dump(ctx context.Context, dir string) error {
-	l, err := openLog(dir)
+	l, err := d.logs.Open(dir)
 	if err != nil {
 		return err
 	}

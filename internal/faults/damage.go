@@ -34,7 +34,7 @@ func cutOff(file *os.File, at int64) error { return file.Truncate(at) }
 // fileKinds match every kind of file in a data folder. Segments come twice, since they are the data.
 var fileKinds = []string{
 	"groups/*/log/*.seg", "groups/*/log/*.seg", "groups/*/log/*.idx", "groups/*/log/manifest", "groups/*/log/mark",
-	"groups/*/checkpoint", "groups/controller.*/checkpoint", "groups/controller.*/log.db", "votes.db", "identity",
+	"groups/*/checkpoint", "groups/controller.*/checkpoint", "groups/controller.*/log.db", "votes.db", "identity", "journal",
 }
 
 // damage harms some files of a stopped broker.
@@ -50,6 +50,26 @@ func damage(how harm) func(*scene) injury {
 		}
 		return injury{heal: s.restarter(id), healed: func() { s.awaitRepair(id) }}
 	}
+}
+
+// damageJournal harms the journal just when the segments depend on it.
+func damageJournal(s *scene) injury {
+	id := s.pickOne()
+	s.blackOut(id)
+	path := filepath.Join(s.dir(id), "journal")
+	if s.random.IntN(2) == 0 {
+		s.note("  its journal is deleted")
+		if err := os.RemoveAll(path); err != nil {
+			s.t.Fatal(err)
+		}
+	} else {
+		// Damage in the very last batch would pass for a torn one.
+		s.harm(path, func(file *os.File, _ int64) error {
+			_, err := file.WriteAt(make([]byte, 16<<10), 0)
+			return err
+		})
+	}
+	return injury{working: s.survivors([]int32{id}), heal: s.restarter(id)}
 }
 
 // rotColdData flips a bit in a sealed segment of a running broker. On a

@@ -17,6 +17,7 @@ import (
 type disk struct {
 	*faultfs.FS
 	unplug func() (replug func())
+	small  bool // it has so little room that the journal stays small, and often wraps
 
 	mu     sync.Mutex
 	replug func()          // set while the power is off
@@ -27,10 +28,19 @@ type disk struct {
 }
 
 func newDisk(scratch string, seed uint64, unplug func() func()) *disk {
-	d := &disk{FS: faultfs.New(scratch, seed), unplug: unplug, off: make(chan struct{}), sites: map[string]bool{}}
+	d := &disk{FS: faultfs.New(scratch, seed), unplug: unplug, small: seed%2 == 0, off: make(chan struct{}), sites: map[string]bool{}}
 	d.Inject(d.before)
 	d.CoverBolt()
 	return d
+}
+
+// Free implements vfs.FS.
+func (d *disk) Free(dir string) (int64, error) {
+	free, err := d.FS.Free(dir)
+	if d.small {
+		free = min(free, 200<<20)
+	}
+	return free, err
 }
 
 var digits = regexp.MustCompile(`\d+`)

@@ -79,6 +79,7 @@ var allFaults = []fault{
 	{"flipped bit", realProcesses, damage(flipBit), 0, lives},
 	{"cut-off file", realProcesses, damage(cutOff), 0, lives},
 	{"flipped bit in cold data", realProcesses, rotColdData, 0, lives},
+	{"power cut and a damaged journal", faultyDisks, damageJournal, 0, lives},
 	{"emptied folder", anyRig, emptyFolder, 0, lives},
 	{"hot copy put back", anyRig, restoreOne(hotCopy), 0, lives},
 	{"copy put back beside a laggard", anyRig, restoreBesideALaggard, 0, lives},

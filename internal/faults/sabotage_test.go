@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,11 +18,12 @@ import (
 
 // These tests break the broker on purpose, to show that the checker can fail.
 
-// hastyDisk makes a log behave as if it never called Sync: the segment is not
-// synced, and neither the mark nor the index says that it was.
+// hastyDisk makes a broker behave as if it never synced the files whose names end in
+// skipped. If those are segments, neither the mark nor the index says that they were.
 type hastyDisk struct {
 	vfs.FS
-	on *atomic.Bool
+	on      *atomic.Bool
+	skipped string
 }
 
 func (d hastyDisk) Open(path string, mode vfs.Mode) (vfs.File, error) {
@@ -29,24 +31,24 @@ func (d hastyDisk) Open(path string, mode vfs.Mode) (vfs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return hastyFile{file, path, d.on}, nil
+	return hastyFile{file, path, d}, nil
 }
 
 type hastyFile struct {
 	vfs.File
 	path string
-	on   *atomic.Bool
+	disk hastyDisk
 }
 
 func (f hastyFile) Sync() error {
-	if f.on.Load() && filepath.Ext(f.path) == ".seg" {
+	if f.disk.on.Load() && strings.HasSuffix(f.path, f.disk.skipped) {
 		return nil
 	}
 	return f.File.Sync()
 }
 
 func (f hastyFile) WriteAt(data []byte, pos int64) (int, error) {
-	if f.on.Load() && (filepath.Base(f.path) == "mark" || filepath.Ext(f.path) == ".idx") {
+	if f.disk.on.Load() && f.disk.skipped == ".seg" && (filepath.Base(f.path) == "mark" || filepath.Ext(f.path) == ".idx") {
 		return len(data), nil
 	}
 	return f.File.WriteAt(data, pos)
@@ -66,10 +68,21 @@ func expectCaught(t *testing.T, s *scene, kinds ...checker.Kind) {
 	t.Errorf("want one of %q, got %v", kinds, verdict)
 }
 
-func TestCheckerCatchesASkippedSync(t *testing.T) {
+// WritevAt leaves the syncs to the segments, if theirs are the ones to be skipped.
+func (f hastyFile) WritevAt(bufs [][]byte, pos int64) error {
+	if f.disk.skipped == ".seg" && filepath.Base(f.path) == "journal" {
+		return syscall.EIO
+	}
+	return f.File.WritevAt(bufs, pos)
+}
+
+func TestCheckerCatchesASkippedSync(t *testing.T)        { skipSyncs(t, ".seg") }
+func TestCheckerCatchesASkippedJournalSync(t *testing.T) { skipSyncs(t, "journal") }
+
+func skipSyncs(t *testing.T, skipped string) {
 	var skip atomic.Bool
 	s := newScene(t, brokers, 1, newTally()).onNodes()
-	s.nodes.wrap = func(fs vfs.FS) vfs.FS { return hastyDisk{fs, &skip} }
+	s.nodes.wrap = func(fs vfs.FS) vfs.FS { return hastyDisk{fs, &skip, skipped} }
 	s.begin(&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 6}})
 	for range 3 {
 		skip.Store(true)

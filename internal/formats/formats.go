@@ -7,6 +7,7 @@ package formats
 // cluster's Level allows that.
 const (
 	Log              = 1 // segments, indexes, manifests and marks
+	Journal          = 1
 	Replication      = 2 // the identity, checkpoints and Bolt records
 	Controller       = 2
 	PartitionState   = 1
@@ -23,6 +24,7 @@ const (
 func All() map[string]int {
 	return map[string]int{
 		"log":               Log,
+		"journal":           Journal,
 		"replication":       Replication,
 		"controller":        Controller,
 		"partition_state":   PartitionState,

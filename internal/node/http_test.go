@@ -59,12 +59,12 @@ func (i *isolator) set(cut bool) {
 	}
 }
 
-// hang blocks the syncs of a topic's files until resume.
+// hang blocks the syncs of a topic's files, and of the journal, until resume.
 func (w *watched) hang(topic string) (hit <-chan struct{}, resume func()) {
 	reached, resumed := make(chan struct{}), make(chan struct{})
 	reach := sync.OnceFunc(func() { close(reached) })
 	w.disk.Inject(func(op faultfs.Op) error {
-		if op.Kind == faultfs.Sync && strings.Contains(op.Path, topic) {
+		if op.Kind == faultfs.Sync && (strings.Contains(op.Path, topic) || strings.HasSuffix(op.Path, "journal")) {
 			reach()
 			<-resumed
 		}

@@ -1,7 +1,11 @@
 // Package notify wakes goroutines that wait for a condition in a select.
 package notify
 
-import "sync"
+import (
+	"context"
+	"sync"
+	"time"
+)
 
 // Broadcast wakes all who wait on it. Its zero value is ready, and firing it
 // allocates nothing.
@@ -37,4 +41,14 @@ func Poke(wake chan<- struct{}) {
 	case wake <- struct{}{}:
 	default:
 	}
+}
+
+// Sleep returns after d, or sooner on a wake. It is false if ctx has ended.
+func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

@@ -68,6 +68,15 @@ func Replace(fs FS, path string, data []byte) error {
 	return err
 }
 
+// SyncFile syncs a file that is not open.
+func SyncFile(fs FS, path string) error {
+	f, err := fs.Open(path, ReadWrite)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
 // ReadFile returns a file's contents. A missing file gives fs.ErrNotExist.
 func ReadFile(fs FS, path string) ([]byte, error) {
 	f, err := fs.Open(path, ReadOnly)

@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -21,6 +22,8 @@ func (f *osFile) Sync() error {
 		}
 	}
 }
+
+func (osFS) SyncAll(string) error { return errors.ErrUnsupported }
 
 // Reserve does nothing, since APFS places data only when it is written.
 func (f *osFile) Reserve(_, _ int64) {}

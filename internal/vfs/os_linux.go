@@ -1,8 +1,11 @@
 package vfs
 
 import (
+	"errors"
+	"fmt"
 	"math/bits"
 	"os"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -17,6 +20,33 @@ func (f *osFile) Sync() error {
 		}
 	}
 }
+
+// SyncAll keeps to the file systems whose syncfs is known to reach the disk. That of FUSE,
+// for one, succeeds and does nothing.
+func (osFS) SyncAll(dir string) error {
+	var stat unix.Statfs_t
+	trusted := []uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC}
+	if !syncfsReportsErrors() || unix.Statfs(dir, &stat) != nil || !slices.Contains(trusted, uint32(stat.Type)) {
+		return errors.ErrUnsupported
+	}
+	return withDescriptor(func() error {
+		d, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		return errors.Join(os.NewSyscallError("syncfs", unix.Syncfs(int(d.Fd()))), d.Close())
+	})
+}
+
+// syncfsReportsErrors is true from Linux 5.8 on.
+var syncfsReportsErrors = sync.OnceValue(func() bool {
+	var name unix.Utsname
+	var major, minor int
+	if unix.Uname(&name) == nil {
+		_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor) // or they stay 0
+	}
+	return major > 5 || major == 5 && minor >= 8
+})
 
 func (f *osFile) Reserve(pos, length int64) {
 	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, pos, length)

@@ -29,6 +29,9 @@ type FS interface {
 	// RemoveAll removes a file or a tree. A missing path is no error.
 	RemoveAll(path string) error
 	SyncDir(dir string) error
+	// SyncAll makes everything durable on the file system that holds dir, at once. Where
+	// that cannot be relied on, it gives errors.ErrUnsupported.
+	SyncAll(dir string) error
 	// Free returns the bytes that can still be written to the disk that holds dir.
 	Free(dir string) (int64, error)
 	// Boot returns a number other than 0 that changes whenever unsynced writes may have

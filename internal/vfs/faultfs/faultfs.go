@@ -122,6 +122,9 @@ func (f *FS) Free(dir string) (int64, error) {
 	return vfs.OS.Free(dir)
 }
 
+// SyncAll implements vfs.FS. Callers then sync each file, where a fault can meet them.
+func (*FS) SyncAll(string) error { return errors.ErrUnsupported }
+
 // Boot implements vfs.FS. Only Reboot changes it.
 func (f *FS) Boot() uint64 {
 	f.mu.Lock()

@@ -1,0 +1,132 @@
+package replication
+
+import (
+	"errors"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftwood/raftwood/internal/vfs"
+)
+
+// A new replica's files are written without syncs, and then synced together with those
+// of the other new replicas. A crash before that may leave any part of them, which does no
+// harm: a replica that has recorded no term is founded again.
+
+// bulkSyncReplicas is from how many it pays to sync the whole file system, with whatever
+// else is waiting there.
+const bulkSyncReplicas = 4
+
+// found starts an empty replica. Every voter founds the same one by itself. It needs g.life.
+func (g *Group) found(voters []int32) error {
+	unsynced := &unsyncedFS{FS: g.host.cfg.FS}
+	entries, err := g.createLog(unsynced, g.dir, foundingIndex+1, 0)
+	if err != nil {
+		return err
+	}
+	c := foundingCheckpoint(voters)
+	if err = writeCheckpoint(unsynced, g.dir, c); err == nil {
+		unsynced.ended = true
+		err = g.host.newReplicas.sync(g.host, g.dir)
+	}
+	if err != nil {
+		_ = entries.Close()
+		return err
+	}
+	s := &store{entryLog: entries}
+	s.setEnd(c.tip)
+	return g.run(s, c)
+}
+
+// unsyncedFS skips all syncs until it has ended, by when the files that it opened must be closed.
+type unsyncedFS struct {
+	vfs.FS
+	ended bool
+}
+
+type unsyncedFile struct{ vfs.File }
+
+func (unsyncedFile) Sync() error { return nil }
+
+func (u *unsyncedFS) Open(path string, mode vfs.Mode) (vfs.File, error) {
+	file, err := u.FS.Open(path, mode)
+	if err != nil || u.ended {
+		return file, err
+	}
+	return unsyncedFile{file}, nil
+}
+
+func (u *unsyncedFS) SyncDir(dir string) error {
+	if !u.ended {
+		return nil
+	}
+	return u.FS.SyncDir(dir)
+}
+
+// newReplicas lets the folders that are written during one round of syncs share the next.
+type newReplicas struct {
+	mu      sync.Mutex
+	queued  *newFolders // not yet being synced
+	syncing sync.Mutex
+}
+
+type newFolders struct {
+	dirs   []string
+	synced chan struct{}
+	err    error
+}
+
+func (n *newReplicas) sync(h *Host, dir string) error {
+	n.mu.Lock()
+	batch, first := n.queued, n.queued == nil
+	if first {
+		batch = &newFolders{synced: make(chan struct{})}
+		n.queued = batch
+	}
+	batch.dirs = append(batch.dirs, dir)
+	n.mu.Unlock()
+	if first {
+		n.syncing.Lock()
+		n.mu.Lock()
+		n.queued = nil
+		n.mu.Unlock()
+		batch.err = h.syncFolders(batch.dirs)
+		n.syncing.Unlock()
+		close(batch.synced)
+	}
+	<-batch.synced
+	return batch.err
+}
+
+func (h *Host) syncFolders(dirs []string) error {
+	fs := h.cfg.FS
+	if len(dirs) >= bulkSyncReplicas {
+		if err := fs.SyncAll(h.groupsDir()); !errors.Is(err, errors.ErrUnsupported) {
+			return err
+		}
+	}
+	var syncs errgroup.Group
+	for _, dir := range dirs {
+		syncs.Go(func() error { return syncFolder(fs, dir) })
+	}
+	return errors.Join(syncs.Wait(), fs.SyncDir(h.groupsDir()))
+}
+
+// syncFolder syncs a replica's folder and all that is in it. Bolt has synced its own file.
+func syncFolder(fs vfs.FS, dir string) error {
+	names, err := fs.ReadDir(dir)
+	for _, name := range names {
+		switch path := filepath.Join(dir, name); {
+		case err != nil || name == boltLogFile:
+		case name == logFolder:
+			err = syncFolder(fs, path)
+		default:
+			err = vfs.SyncFile(fs, path)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return fs.SyncDir(dir)
+}

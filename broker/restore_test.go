@@ -178,6 +178,9 @@ func TestARestoredControllerGivesNoIDTwice(t *testing.T) {
 	if ends := restored.expectCounted(0); len(later) != copiedPartitions || slices.Max(ends) != 0 {
 		t.Errorf("beside %d old folders, the new topic's partitions begin at %v", len(later), ends)
 	}
+	if kept, _ := filepath.Glob(filepath.Join(restored.configs[1].Dir, "groups", "counted-*")); len(kept) != 2*copiedPartitions {
+		t.Errorf("the old folders are not kept beside the new: %v", kept)
+	}
 }
 
 func TestCopiesBesideTheirOriginalsDisturbNothing(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/replication"
 )
 
 // MaxBrokers limits a cluster.
@@ -30,6 +31,8 @@ type roster struct {
 	Lossy      bool    `json:"lossy,omitempty"`
 	// Leap is added to an index wherever it is compared with one from before a recovery.
 	Leap uint64 `json:"leap,omitempty"`
+	// Skipped holds the first of each groupLeap group ids that a restored controller passed over.
+	Skipped []replication.GroupID `json:"skipped,omitempty"`
 }
 
 // RackOrNull returns the rack as Kafka's protocol has it.

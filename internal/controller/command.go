@@ -146,6 +146,7 @@ func (img *Image) change(c change) error {
 	case noteLoss:
 		img.roster.Lossy = true
 	case skipIDs:
+		img.roster.Skipped = append(slices.Clip(img.roster.Skipped), img.nextGroup)
 		img.nextGroup += groupLeap
 		img.nextProducerID += restoredProducerIDLeap
 	case endRecovery:

@@ -155,7 +155,8 @@ func (img *Image) Brokers() []Broker {
 // group that was issued and is in no topic is gone for good, however old the
 // image is. About any other absent group the image says nothing.
 func (img *Image) Issued(group replication.GroupID) bool {
-	return group != controllerGroup && group < img.nextGroup
+	skipped := slices.ContainsFunc(img.roster.Skipped, func(first replication.GroupID) bool { return first <= group && group < first+groupLeap })
+	return group != controllerGroup && group < img.nextGroup && !skipped
 }
 
 // Witnessed reports whether folder has been the broker's data folder ever

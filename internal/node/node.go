@@ -16,6 +16,7 @@ import (
 	"github.com/raftwood/raftwood/internal/api/adminapi"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/queue"
+	queuestore "github.com/raftwood/raftwood/internal/queue/store"
 	"github.com/raftwood/raftwood/internal/replicas"
 	"github.com/raftwood/raftwood/internal/wire"
 	"github.com/raftwood/raftwood/replication"
@@ -105,6 +106,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.replicas = replicas.Start(replicas.Config{
 		Host: n.host, Controller: n.controller, Machines: n.machines,
 		CleanEvery: cfg.CleanEvery, Logger: n.logger, Released: n.meter.Released, Retain: n.queues.Retain,
+		AfterRestore: map[string][]byte{controller.QueuesTopic: queuestore.Encode(queuestore.Command{Leap: uint64(time.Now().UnixNano())})},
 	})
 	n.onClose(n.replicas.Close)
 

@@ -32,6 +32,8 @@ type parcel struct {
 	sender
 	First   int64       `json:"first"`
 	Records batch.Batch `json:"records"`
+
+	Inherited store.Inherited `json:"inherited,omitzero"`
 }
 
 // postmark is a sender's cursor in a dead-letter partition.
@@ -105,6 +107,7 @@ func (q *queue) send(letters []window.Letter, first int64) (last int64, err erro
 	index := to.Partition % int32(len(target.Partitions)) // it may have been made again, smaller
 	return call[int64](q.ctx, q.m, target.Partitions[index].Group, postService, parcel{
 		To: Partition{target.ID, index}, sender: sender{[]byte(q.group), q.at.Raft, q.born}, First: first, Records: b.Finish(q.m.Host.Now().UnixMilli()),
+		Inherited: q.inherited,
 	})
 }
 
@@ -176,6 +179,8 @@ func (m *Manager) servePost(ctx context.Context, p parcel, _ []byte) (int64, err
 		return math.MaxInt64, nil
 	case mark.Born == p.Born && mark.Last >= p.First:
 		return mark.Last, feed.Confirm(ctx) // the cursor proves only a majority
+	case mark.Born == p.Inherited.Born && min(mark.Last, p.Inherited.Through) >= p.First:
+		return min(mark.Last, p.Inherited.Through), feed.Confirm(ctx) // later numbers were those of lost letters
 	}
 	mark = postmark{p.sender, p.First + int64(records.Count()) - 1}
 	write, err := feed.Append(ctx, records, store.Encode(mark))

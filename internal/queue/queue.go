@@ -43,6 +43,7 @@ type queue struct {
 	// Set before window is, and not changed after.
 	life        int64
 	born, token uint64
+	inherited   store.Inherited
 
 	mu       sync.Mutex
 	window   *window.Window // nil until loaded
@@ -144,6 +145,7 @@ func (q *queue) load() (err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.born, q.token, q.settings = state.Born, state.Token, q.m.settings(q.group)
+	q.inherited = state.Inherited
 	q.window = window.New(state.Progress, window.Rules{})
 	q.advance()
 	q.wakeSessions()

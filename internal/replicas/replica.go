@@ -123,7 +123,7 @@ func (r *replica) open() (store, error) {
 	if machine := cfg.Machines[t.Name]; machine != nil {
 		return cfg.Host.Open(replication.GroupConfig{
 			ID: r.Group, Name: r.name, Voters: voters, Found: r.found,
-			Storage: replication.StateLog, Machine: machine(r.index),
+			Storage: replication.StateLog, Machine: machine(r.index), AfterRestore: cfg.AfterRestore[t.Name],
 		})
 	}
 	p, err := r.openPartition(partition.Config{

@@ -33,6 +33,8 @@ type Config struct {
 	Controller *controller.Controller
 	// Machines gives, by internal topic, the state machine of each partition.
 	Machines map[string]func(shard int32) replication.StateMachine
+	// AfterRestore gives, by internal topic, the GroupConfig.AfterRestore of each partition.
+	AfterRestore map[string][]byte
 	// CleanEvery is how often retention and compaction are considered for each
 	// replica. Zero means 2 s.
 	CleanEvery time.Duration

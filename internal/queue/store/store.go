@@ -31,6 +31,8 @@ type State struct {
 	Partition Partition `json:"partition"`
 	// Born is the index of the command that made the state.
 	Born uint64 `json:"born"`
+	// Inherited is zero until a Leap.
+	Inherited Inherited `json:"inherited,omitzero"`
 	// Only the holder of Token may write. It leads the partition in Epoch.
 	Token  uint64 `json:"token"`
 	Epoch  int32  `json:"epoch"`
@@ -39,6 +41,13 @@ type State struct {
 	// notes dead letters as posted.
 	Used uint64 `json:"used,omitempty"`
 	window.Progress
+}
+
+// Inherited names the dead letters that were numbered before the last Leap. The state may
+// have posted them under its former Born.
+type Inherited struct {
+	Born    uint64 `json:"born"`
+	Through int64  `json:"through"`
 }
 
 // Command has at most one of Open, Write, Seek, Forget, Drop and Leap.
@@ -160,6 +169,9 @@ func (s *Store) leapTo(leap, index uint64) {
 	s.leap += by
 	for _, g := range s.groups {
 		for _, st := range g.States {
+			if st.Used >= s.leap-by { // or else it has posted nothing since the last leap
+				st.Inherited = Inherited{st.Born, st.Posted + int64(len(st.Letters))}
+			}
 			st.Born, st.Token = st.Born+by, index+s.leap
 		}
 	}

@@ -122,7 +122,7 @@ func TestALeapOutranksWhatWasLost(t *testing.T) {
 	if _, err := apply(store.Command{Write: &store.Write{Raft: 1, Token: token, Number: 1}}); !errors.Is(err, store.ErrFenced) {
 		t.Errorf("a writer from before the leap got %v", err)
 	}
-	if kept, made := open(1), open(2); kept.Born <= lostIndex || made.Born <= kept.Born || kept.Start != 10 {
+	if kept, made := open(1), open(2); kept.Born <= lostIndex || made.Born <= kept.Born || kept.Inherited.Born == 0 || kept.Inherited.Born > lostIndex || kept.Start != 10 {
 		t.Errorf("the kept state is %+v, and the new one %+v", kept, made)
 	}
 }

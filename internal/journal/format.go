@@ -35,7 +35,8 @@ type header struct {
 	Head int64
 	// Synced may lag behind the end of the durable records, but never leads it.
 	Synced int64
-	// Salt changes with each Reset, so that no earlier record passes for a new one.
+	// Salt is drawn at each Reset, so that no other record passes for a new one. A count
+	// would not do: a copy of the file may hold records that came after its header.
 	Salt uint32
 	// Closed says that no record follows Head.
 	Closed bool

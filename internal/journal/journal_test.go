@@ -404,3 +404,19 @@ func FuzzOpen(f *testing.F) {
 		}
 	})
 }
+
+// A backup reads the header, then the journal is emptied and used again, and then it reads the ring.
+func TestRecordsFromAfterACopysHeaderNeverPassForItsOwn(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 0, 1)
+	f.begin()
+	copied := f.header.encode()
+	f.begin()
+	f.write(1, "the original's")
+	f.powerCut()
+	f.edit(func(data []byte) []byte { copy(data, copied); return data })
+	f.powerCut()
+	f.begin()
+	f.powerCut()
+	f.expect(1)
+}

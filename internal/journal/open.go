@@ -19,7 +19,7 @@ var errPending = errors.New("the journal holds records that are still needed")
 func Open(cfg Config) (*Journal, error) {
 	cfg.Capacity = cmp.Or(cfg.Capacity, maxCapacity)
 	j := &Journal{
-		cfg: cfg, header: header{Salt: rand.Uint32()}, pending: map[uint64][]span{},
+		cfg: cfg, pending: map[uint64][]span{},
 		halfFull: make(chan struct{}, 1), nearlyFull: make(chan struct{}, 1),
 	}
 	switch err := j.load(); {
@@ -101,7 +101,7 @@ func (j *Journal) Reset() error {
 	defer j.writer.Unlock()
 	j.mu.Lock()
 	file, needed := j.file, len(j.pending) > 0
-	next := header{Version: formats.Journal, Sequence: j.header.Sequence, Capacity: j.wantedCapacity(), Salt: j.header.Salt + 1}
+	next := header{Version: formats.Journal, Sequence: j.header.Sequence, Capacity: j.wantedCapacity(), Salt: rand.Uint32()}
 	j.mu.Unlock()
 	if needed {
 		return errPending

@@ -36,8 +36,9 @@ func (l *Log) persist() error {
 	l.mu.Lock()
 	s := l.last()
 	from, end := l.durable.Position, s.End
+	synced := l.unsynced == nil // by the Append itself
 	l.mu.Unlock()
-	if l.journal == nil || from == end.Position || end.Position-from > maxJournaledBytes {
+	if l.journal == nil || synced || from == end.Position || end.Position-from > maxJournaledBytes {
 		return l.flush()
 	}
 	record := recordPool.Get().(*[]byte)

@@ -149,3 +149,18 @@ func TestReplayLeavesAnotherLogInTheSameFolderAlone(t *testing.T) {
 	must(t, h.sync(all))
 	h.powerCut()
 }
+
+func TestPersistAddsNoSyncToThatOfAnAppend(t *testing.T) {
+	t.Parallel()
+	h := startHarness(t)
+	for h.cfg.Cache.unsynced.TryAcquire(1) { // other logs have unsynced entries
+	}
+	var syncs atomic.Int32
+	h.onSync("", func() error { syncs.Add(1); return nil })
+	must(t, h.add(1, 100))
+	must(t, h.persist(all))
+	if n := syncs.Load(); n != 1 {
+		t.Errorf("an entry took %d syncs", n)
+	}
+	h.powerCut()
+}

@@ -146,11 +146,7 @@ func (g *Group) endCopy(leader int32, term uint64) error {
 	if err := g.ballot.flush(); err != nil {
 		return err
 	}
-	fs := g.host.cfg.FS
-	if err := fs.Rename(g.dir+copySuffix, g.dir); err != nil {
-		return err
-	}
-	if err := fs.SyncDir(g.host.groupsDir()); err != nil {
+	if err := g.adoptCopy(); err != nil {
 		return err
 	}
 	g.logger.Info("took a copy", "leader", leader, "through", c.index)

@@ -195,10 +195,7 @@ func (g *Group) adoptEmptyLog(c checkpoint) error {
 	if err := h.moveAside(g.dir, damagedSuffix); err != nil {
 		return err
 	}
-	if err := h.cfg.FS.Rename(g.dir+copySuffix, g.dir); err != nil {
-		return err
-	}
-	return h.cfg.FS.SyncDir(h.groupsDir())
+	return g.adoptCopy()
 }
 
 func (g *Group) forcedEntries(f Forcing, end tip, term uint64) (entries []log.Entry) {

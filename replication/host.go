@@ -137,6 +137,7 @@ func (h *Host) start(ctx context.Context) error {
 	if err := h.replayJournal(); err != nil {
 		return err
 	}
+	h.newReplicas.open(h)
 	h.mesh.Listen()
 	if err := h.enterCluster(ctx); err != nil {
 		return err
@@ -202,6 +203,7 @@ func (h *Host) shutDown() error {
 	h.mesh.Close()
 	h.tasks.Wait()
 	err := h.eachGroup((*Group).Close)
+	h.newReplicas.closeVolume()
 	if h.journal != nil {
 		err = errors.Join(err, h.journal.Close())
 	}

@@ -3,6 +3,7 @@ package replication
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"path/filepath"
 	"strconv"
@@ -38,12 +39,36 @@ func (h *Host) openJournal() (err error) {
 // replayJournal comes before any group is opened. A log that cannot take its records
 // now gets them when it is opened, and the journal stays out of use until then.
 func (h *Host) replayJournal() error {
+	damage := h.journal.Damage()
+	if errors.Is(damage, fs.ErrNotExist) {
+		return nil
+	}
+	err := h.replayStreams()
+	// In a copy, or behind damage, records may follow a hole. A log is cut there and
+	// goes on at their positions, so they must never be replayed again. A journal that
+	// looks empty may not be so on the disk, if the last start ended in its Reset.
+	if counts := h.votes.restoreCounts(); counts.Reconciled != counts.Restores || damage != nil {
+		if err == nil {
+			err = h.withReserve(h.journal.Reset)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot replay the journal: %w", err)
+		}
+	} else if err != nil {
+		h.cfg.Logger.Error("cannot replay all of the journal yet", "cause", err)
+	}
+	return nil
+}
+
+func (h *Host) replayStreams() error {
 	streams := h.journal.Streams()
 	if len(streams) == 0 {
 		return nil
 	}
+	// Records are dropped on the word of the folders' names, and a process may have
+	// ended between a rename and its sync.
 	dirs, err := h.replicaDirs()
-	if err != nil {
+	if err = errors.Join(err, h.cfg.FS.SyncDir(h.groupsDir())); err != nil {
 		return err
 	}
 	var replays errgroup.Group
@@ -57,20 +82,7 @@ func (h *Host) replayJournal() error {
 			stream.Release()
 		}
 	}
-	err = replays.Wait()
-	// In a copy, or behind damage, records may follow a hole. A log is cut there and
-	// goes on at their positions, so they must never be replayed again.
-	if counts := h.votes.restoreCounts(); counts.Reconciled != counts.Restores {
-		if err == nil {
-			err = h.withReserve(h.journal.Reset)
-		}
-		if err != nil {
-			return fmt.Errorf("cannot replay the journal: %w", err)
-		}
-	} else if err != nil {
-		h.cfg.Logger.Error("cannot replay all of the journal yet", "cause", err)
-	}
-	return nil
+	return replays.Wait()
 }
 
 // replicaDirs returns each group's folder. That is the trash if there is no other,
@@ -137,6 +149,20 @@ func (h *Host) flushGroup(id uint64) {
 }
 
 func (g *Group) stream() journal.Stream { return g.host.journal.Stream(uint64(g.cfg.ID)) }
+
+// adoptCopy puts the folder that was made beside the replica's in its place, which must be
+// free. It drops the last replica's records, of which a damaged one would count against the new.
+func (g *Group) adoptCopy() error {
+	h := g.host
+	if err := h.cfg.FS.Rename(g.dir+copySuffix, g.dir); err != nil {
+		return err
+	}
+	if err := h.cfg.FS.SyncDir(h.groupsDir()); err != nil {
+		return err
+	}
+	g.stream().Release()
+	return nil
+}
 
 // asLogDamage makes the loss of a replica's records in the journal count as damage to its log.
 func asLogDamage(err error) error {

@@ -66,9 +66,24 @@ func (u *unsyncedFS) SyncDir(dir string) error {
 
 // newReplicas lets the folders that are written during one round of syncs share the next.
 type newReplicas struct {
-	mu      sync.Mutex
-	queued  *newFolders // not yet being synced
-	syncing sync.Mutex
+	mu     sync.Mutex
+	queued *newFolders // not yet being synced
+
+	syncing sync.Mutex // held during a round, and guards volume
+	volume  vfs.Volume // nil if each file must be synced
+}
+
+// open comes before any replica is written, so that the volume hears of every failed write.
+func (n *newReplicas) open(h *Host) {
+	n.volume, _ = h.cfg.FS.OpenVolume(h.groupsDir()) // it only saves time
+}
+
+// closeVolume needs syncing, unless all groups are closed.
+func (n *newReplicas) closeVolume() {
+	if n.volume != nil {
+		_ = n.volume.Close() // nothing was written through it
+		n.volume = nil
+	}
 }
 
 type newFolders struct {
@@ -91,7 +106,7 @@ func (n *newReplicas) sync(h *Host, dir string) error {
 		n.mu.Lock()
 		n.queued = nil
 		n.mu.Unlock()
-		batch.err = h.syncFolders(batch.dirs)
+		batch.err = n.syncFolders(h, batch.dirs)
 		n.syncing.Unlock()
 		close(batch.synced)
 	}
@@ -99,12 +114,15 @@ func (n *newReplicas) sync(h *Host, dir string) error {
 	return batch.err
 }
 
-func (h *Host) syncFolders(dirs []string) error {
+func (n *newReplicas) syncFolders(h *Host, dirs []string) error {
 	fs := h.cfg.FS
-	if len(dirs) >= bulkSyncReplicas {
-		if err := fs.SyncAll(h.groupsDir()); !errors.Is(err, errors.ErrUnsupported) {
-			return err
+	if len(dirs) >= bulkSyncReplicas && n.volume != nil {
+		if n.volume.Sync() == nil {
+			return nil
 		}
+		// The write that failed may belong to the next round, or to another program. Only
+		// each file's own sync can tell from now on.
+		n.closeVolume()
 	}
 	var syncs errgroup.Group
 	for _, dir := range dirs {

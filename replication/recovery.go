@@ -44,7 +44,13 @@ func (g *Group) start() error {
 	case neverTookPart && s.tip.index == foundingIndex:
 		_ = s.Close() // its files may never have been synced
 		return g.found(s.tip.roster.voters)
-	case g.ballot.history == recorded, g.isAlone(s.tip.roster.voters):
+	case g.ballot.history == recorded:
+		return g.run(s, c)
+	case g.isAlone(s.tip.roster.voters):
+		// Its founding may have been cut short, and it may no longer be founded again.
+		if err := syncFolder(g.host.cfg.FS, g.dir); err != nil {
+			return errors.Join(err, s.Close())
+		}
 		return g.run(s, c)
 	default:
 		_ = s.Close()

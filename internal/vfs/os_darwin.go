@@ -23,7 +23,7 @@ func (f *osFile) Sync() error {
 	}
 }
 
-func (osFS) SyncAll(string) error { return errors.ErrUnsupported }
+func (osFS) OpenVolume(string) (Volume, error) { return nil, errors.ErrUnsupported }
 
 // Reserve does nothing, since APFS places data only when it is written.
 func (f *osFile) Reserve(_, _ int64) {}

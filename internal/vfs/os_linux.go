@@ -21,31 +21,34 @@ func (f *osFile) Sync() error {
 	}
 }
 
-// SyncAll keeps to the file systems whose syncfs is known to reach the disk. That of FUSE,
+// OpenVolume keeps to the file systems whose syncfs is known to reach the disk. That of FUSE,
 // for one, succeeds and does nothing.
-func (osFS) SyncAll(dir string) error {
+func (o osFS) OpenVolume(dir string) (Volume, error) {
 	var stat unix.Statfs_t
 	trusted := []uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC}
 	if !syncfsReportsErrors() || unix.Statfs(dir, &stat) != nil || !slices.Contains(trusted, uint32(stat.Type)) {
-		return errors.ErrUnsupported
+		return nil, errors.ErrUnsupported
 	}
-	return withDescriptor(func() error {
-		d, err := os.Open(dir)
-		if err != nil {
-			return err
-		}
-		return errors.Join(os.NewSyscallError("syncfs", unix.Syncfs(int(d.Fd()))), d.Close())
-	})
+	d, err := o.Open(dir, ReadOnly)
+	if err != nil {
+		return nil, err
+	}
+	return osVolume{d.(*osFile)}, nil
 }
 
-// syncfsReportsErrors is true from Linux 5.8 on.
+// osVolume keeps its descriptor, since a new one hears of no error that any process has been told.
+type osVolume struct{ *osFile }
+
+func (v osVolume) Sync() error { return os.NewSyscallError("syncfs", unix.Syncfs(v.fd)) }
+
+// syncfsReportsErrors is true from Linux 5.17 on. Before that it ignores a failed commit of the metadata.
 var syncfsReportsErrors = sync.OnceValue(func() bool {
 	var name unix.Utsname
 	var major, minor int
 	if unix.Uname(&name) == nil {
 		_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor) // or they stay 0
 	}
-	return major > 5 || major == 5 && minor >= 8
+	return major > 5 || major == 5 && minor >= 17
 })
 
 func (f *osFile) Reserve(pos, length int64) {

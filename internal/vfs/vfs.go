@@ -29,9 +29,9 @@ type FS interface {
 	// RemoveAll removes a file or a tree. A missing path is no error.
 	RemoveAll(path string) error
 	SyncDir(dir string) error
-	// SyncAll makes everything durable on the file system that holds dir, at once. Where
-	// that cannot be relied on, it gives errors.ErrUnsupported.
-	SyncAll(dir string) error
+	// OpenVolume opens the file system that holds dir. Where a sync of all of it cannot
+	// be relied on, it gives errors.ErrUnsupported.
+	OpenVolume(dir string) (Volume, error)
 	// Free returns the bytes that can still be written to the disk that holds dir.
 	Free(dir string) (int64, error)
 	// Boot returns a number other than 0 that changes whenever unsynced writes may have
@@ -39,6 +39,14 @@ type FS interface {
 	Boot() uint64
 	// Birth returns a number that a file keeps for life, and that no copy of it has.
 	Birth(path string) (uint64, error)
+}
+
+// Volume is an open file system.
+type Volume interface {
+	io.Closer
+	// Sync makes everything on it durable. It reports a failed write of any file since
+	// OpenVolume, but only once.
+	Sync() error
 }
 
 // File is an open file. Its methods may be called concurrently, except Close.

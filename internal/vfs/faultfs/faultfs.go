@@ -122,8 +122,8 @@ func (f *FS) Free(dir string) (int64, error) {
 	return vfs.OS.Free(dir)
 }
 
-// SyncAll implements vfs.FS. Callers then sync each file, where a fault can meet them.
-func (*FS) SyncAll(string) error { return errors.ErrUnsupported }
+// OpenVolume implements vfs.FS. Callers then sync each file, where a fault can meet them.
+func (*FS) OpenVolume(string) (vfs.Volume, error) { return nil, errors.ErrUnsupported }
 
 // Boot implements vfs.FS. Only Reboot changes it.
 func (f *FS) Boot() uint64 {

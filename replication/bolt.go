@@ -79,13 +79,6 @@ func (b *boltFile) secureRoots() error {
 	return errors.Join(err, file.Close())
 }
 
-func (b *boltFile) commit(call func() error) error {
-	if watcher, ok := b.host.cfg.FS.(vfs.BoltWatcher); ok {
-		return watcher.CommitBolt(b.path, call)
-	}
-	return call()
-}
-
 // checkBoltRoots checks both of the file's meta pages. With the newer one
 // damaged, Bolt would open the older, and so forget a vote or an entry.
 func checkBoltRoots(path string) error {
@@ -148,13 +141,14 @@ func (b *boltFile) update(call func() error) error {
 }
 
 func (b *boltFile) attempt(call func() error) (err error) {
+	disk := b.host.cfg.FS
 	if !b.writable {
 		if err = b.secureRoots(); err == nil {
-			err = b.commit(func() error { return b.reopen(true) })
+			err = disk.CommitBolt(b.path, func() error { return b.reopen(true) })
 		}
 	}
 	if err == nil && call != nil {
-		err = b.commit(call)
+		err = disk.CommitBolt(b.path, call)
 	}
 	b.writable = err == nil
 	return err

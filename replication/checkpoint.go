@@ -142,7 +142,7 @@ func (r *replica) saveThrough(index uint64) error {
 		return err
 	}
 	keepReplaced := r.planEarlier()
-	if err := r.host.withReserve(func() error { return writeCheckpoint(r.host.cfg.FS, r.dir, c) }); err != nil {
+	if err := r.withReserve(func() error { return writeCheckpoint(r.host.cfg.FS, r.dir, c) }); err != nil {
 		return err
 	}
 	keepReplaced()
@@ -164,7 +164,7 @@ func (r *replica) saveInBackground() {
 	}
 	if err == nil && r.isCramped() && len(r.segments.Segments()) == 1 {
 		// Under steady writes, a segment can be dropped only after it is sealed.
-		err = r.host.withReserve(r.segments.Roll)
+		err = r.withReserve(r.segments.Roll)
 		r.failIfFatal(err)
 	}
 	if err != nil && r.ctx.Err() == nil {

@@ -25,7 +25,7 @@ func (r *replica) dropHead(before uint64) error {
 	if err := r.saveThrough(before - 1); err != nil {
 		return err
 	}
-	err := r.host.withReserve(func() error { return r.store.DropHead(before) })
+	err := r.withReserve(func() error { return r.store.DropHead(before) })
 	r.failIfFatal(err)
 	return err
 }

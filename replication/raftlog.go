@@ -132,7 +132,7 @@ func (r raftLog) DeleteRange(from, _ uint64) error {
 	end := r.store.end()
 	var err error = end.divergenceAt(from)
 	if from > r.committedIndex() {
-		err = r.host.withReserve(func() error { return r.store.cut(from) })
+		err = r.withReserve(func() error { return r.store.cut(from) })
 	}
 	if err != nil {
 		r.fail(err)

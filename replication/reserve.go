@@ -30,6 +30,15 @@ type reserve struct {
 // withReserve runs a write that may be repeated, and finds room for it on a full disk.
 func (h *Host) withReserve(write func() error) error { return h.borrow(0, write) }
 
+// withReserve leaves the end of the reserve to the controller and the partitions, since
+// a coordinator's writes free little.
+func (r *replica) withReserve(write func() error) error {
+	if r.cfg.Storage == StateLog {
+		return r.host.borrow(reserveBytes/4, write)
+	}
+	return r.host.withReserve(write)
+}
+
 // borrow is withReserve for a write that must leave keep bytes in the reserve.
 func (h *Host) borrow(keep int64, write func() error) error {
 	lacksRoom := func(err error) bool { return vfs.NoSpace(err) && !errors.Is(err, log.ErrFailed) }

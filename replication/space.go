@@ -146,7 +146,7 @@ func (r *replica) extend(entries []log.Entry) error {
 	}
 	switch {
 	case vital == len(entries):
-		return r.host.withReserve(write)
+		return r.withReserve(write)
 	case vital > 0 && r.cfg.Storage == RecordLog:
 		// A follower gets no command before the records that precede it.
 		return r.host.borrow(reserveBytes/2, write)

@@ -68,6 +68,8 @@ func (osFS) SyncDir(dir string) error {
 	})
 }
 
+func (osFS) CommitBolt(_ string, commit func() error) error { return commit() }
+
 func (osFS) Free(dir string) (int64, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {

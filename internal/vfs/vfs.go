@@ -39,6 +39,9 @@ type FS interface {
 	Boot() uint64
 	// Birth returns a number that a file keeps for life, and that no copy of it has.
 	Birth(path string) (uint64, error)
+	// CommitBolt runs one commit in a file that Bolt writes by itself, while nothing else
+	// uses the file. After an error, the file must be opened again.
+	CommitBolt(path string, commit func() error) error
 }
 
 // Volume is an open file system.
@@ -76,11 +79,4 @@ type File interface {
 	Map(length int) (Mapping, error)
 	// MapAt is Map from pos, which is a multiple of the page size.
 	MapAt(pos int64, length int) (Mapping, error)
-}
-
-// BoltWatcher is an FS that wants to know of the commits in Bolt files, which Bolt writes by itself.
-type BoltWatcher interface {
-	// CommitBolt runs one commit, while nothing else uses the file. After an error, the file
-	// must be opened again.
-	CommitBolt(path string, commit func() error) error
 }

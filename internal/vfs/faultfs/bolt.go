@@ -17,8 +17,6 @@ const (
 	boltMetaBytes = 2 * boltPageBytes
 )
 
-var _ vfs.BoltWatcher = (*FS)(nil)
-
 // CoverBolt extends all faults to the commits in Bolt files, at the cost of reading the
 // file twice for each. The commit that creates a file still counts as synced.
 func (f *FS) CoverBolt() {
@@ -27,7 +25,7 @@ func (f *FS) CoverBolt() {
 	f.coversBolt = true
 }
 
-// CommitBolt implements vfs.BoltWatcher. It lets the commit happen, takes it back, and
+// CommitBolt implements vfs.FS. It lets the commit happen, takes it back, and
 // repeats it in Bolt's order: the data pages, a sync, the meta page, a sync.
 func (f *FS) CommitBolt(path string, commit func() error) error {
 	f.mu.Lock()

@@ -112,7 +112,11 @@ func readPooled(in io.Reader, size int) (*[]byte, error) {
 		return buffer, err
 	}
 	var have []byte
-	for step := min(class, 16); ; step = min(class, step+3) {
+	step := class
+	for step > 16 {
+		step -= 3 // so that the last copy is of an eighth
+	}
+	for ; ; step += 3 {
 		buffer := make([]byte, 1<<step)
 		end := min(size, len(buffer))
 		if _, err := io.ReadFull(in, buffer[copy(buffer, have):end]); err != nil {

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/raftwood/raftwood/internal/capacity"
 	"github.com/raftwood/raftwood/internal/notify"
 )
 
@@ -83,6 +84,7 @@ type Mesh struct {
 	links     atomic.Pointer[map[int32]*link] // replaced whole
 	serial    atomic.Uint64                   // numbers sessions and epochs
 	greetings *semaphore.Weighted
+	oversize  *semaphore.Weighted // counts the calls of more than servingBytes
 	cluster   atomic.Pointer[ClusterID]
 
 	ctx   context.Context
@@ -98,6 +100,7 @@ func New(cfg Config) *Mesh {
 		}
 	}
 	m := &Mesh{cfg: cfg, process: rand.Uint64(), started: time.Now(), greetings: semaphore.NewWeighted(maxHandshakes)}
+	m.oversize = semaphore.NewWeighted(oversizeCalls(capacity.Process()))
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.cluster.Store(new(ClusterID))
 	m.links.Store(new(map[int32]*link))

@@ -9,12 +9,14 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/raftwood/raftwood/internal/capacity"
 	"github.com/raftwood/raftwood/internal/wait"
 )
 
@@ -134,6 +136,31 @@ func TestStuckCallsCountAcrossConnections(t *testing.T) {
 	defer cancel()
 	if _, err := m.Call(ctx, 2, Data, kindEcho, nil); err == nil {
 		t.Error("a new connection got a new budget")
+	}
+}
+
+func TestOversizeCallsTakeTurnsInLittleMemory(t *testing.T) {
+	m, peer, _ := startPair(t)
+	peer.oversize.TryAcquire(oversizeCalls(capacity.Process()) - oversizeCalls(capacity.Limits{Memory: 512 << 20}))
+	body := make([]byte, servingBytes+1)
+	var senders sync.WaitGroup
+	defer senders.Wait()
+	for _, lane := range []Lane{Data, Bulk} {
+		senders.Go(func() { _, _ = m.Send(t.Context(), 2, lane, kindStuck, nil, body) })
+	}
+	for range 2 {
+		<-stuck
+		if _, err := m.Call(t.Context(), 2, Control, kindEcho, nil); err != nil {
+			t.Error(err)
+		}
+		select {
+		case <-stuck:
+			unstick <- struct{}{}
+			unstick <- struct{}{}
+			t.Fatal("two were served at once")
+		case <-time.After(300 * time.Millisecond):
+			unstick <- struct{}{}
+		}
 	}
 }
 

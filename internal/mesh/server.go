@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/capacity"
 	"github.com/raftwood/raftwood/internal/notify"
 )
 
@@ -20,6 +21,9 @@ const (
 	// that outlive their connection still count, as they do on a hung disk.
 	servingBytes = 32 << 20
 	callBytes    = 1 << 10
+	// oversizeBytes bounds the calls of more than servingBytes from all peers together,
+	// where memory is plenty. There is always room for one.
+	oversizeBytes = 1 << 30
 )
 
 func (m *Mesh) accept() {
@@ -118,7 +122,7 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 		if err := serving.Acquire(ctx, weight); err != nil {
 			return err
 		}
-		f, err := in.rest(size)
+		f, err := m.readCall(ctx, conn, in, size)
 		if err != nil {
 			serving.Release(weight)
 			return err
@@ -126,6 +130,7 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 		if f.Kind == kindPing {
 			l.servePing(f.id, out)
 			f.release()
+			m.releaseOversize(size)
 			serving.Release(weight)
 			continue
 		}
@@ -135,10 +140,41 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 		m.tasks.Go(func() {
 			defer serving.Release(weight)
 			kind, reply := m.answer(ctx, from, f)
+			m.releaseOversize(size)
 			if err := out.write(ctx, f.id, kind, reply, nil); err != nil {
 				hangUp(conn)
 			}
 		})
+	}
+}
+
+// oversizeCalls is how many calls of more than servingBytes fit the process's memory.
+func oversizeCalls(limits capacity.Limits) int64 {
+	return max(limits.Buffers(oversizeBytes)/MaxFrameBytes, 1)
+}
+
+// readCall reads the frame that next announced. The caller then calls releaseOversize,
+// unless there is an error.
+func (m *Mesh) readCall(ctx context.Context, conn net.Conn, in *frameReader, size int) (frame, error) {
+	if size <= servingBytes {
+		return in.rest(size)
+	}
+	if err := m.oversize.Acquire(ctx, 1); err != nil {
+		return frame{}, err
+	}
+	// A peer that falls silent must not keep the others waiting. It gives up by then itself.
+	late := time.AfterFunc(writeTimeout, func() { hangUp(conn) })
+	defer late.Stop()
+	f, err := in.rest(size)
+	if err != nil {
+		m.oversize.Release(1)
+	}
+	return f, err
+}
+
+func (m *Mesh) releaseOversize(size int) {
+	if size > servingBytes {
+		m.oversize.Release(1)
 	}
 }
 

@@ -76,7 +76,7 @@ func TestOpenLogOutlivesItsIndexes(t *testing.T) {
 	must(t, f.Sync(all))
 	f.expect(1, 3001)
 	f.disk.SetFull(true)
-	if freed := ShedIndexes(f.cfg, math.MaxInt64); freed < 3*blockBytes {
+	if freed := Shed(f.cfg, math.MaxInt64); freed < 3*blockBytes {
 		t.Fatalf("freed %d bytes", freed)
 	}
 	f.expect(1, 3001)

@@ -92,7 +92,6 @@ type Log struct {
 	syncMu    sync.Mutex // guards syncs of the last segment, the journal, and writes of indexes and the mark
 	mark      mark
 	markDirty bool
-	markShort bool // the file has no second block, and there was no room for one
 	markSlot  slot
 
 	mu           sync.Mutex // guards what follows, and is never held during I/O

@@ -111,8 +111,8 @@ func (l *Log) createMark() error {
 	return errors.Join(err, f.Close())
 }
 
-// mendMark gives each of these blocks a sound copy. A full disk leaves a file of one
-// block as it is, until the next Open.
+// mendMark gives each of these blocks a sound copy. A full disk may leave the file with
+// one block, until writeMark finds room.
 func (l *Log) mendMark(unsound []int64) error {
 	if len(unsound) == 0 {
 		return nil
@@ -126,13 +126,7 @@ func (l *Log) mendMark(unsound []int64) error {
 		if err = l.writeMarkBlock(h.file, position); err == nil {
 			err = h.file.Sync()
 		}
-		if vfs.NoSpace(err) {
-			l.markShort = position == blockBytes
-			if l.markShort {
-				// A part of the block may hold a copy, which would fall behind.
-				return h.file.Truncate(shortStride + markBytes)
-			}
-		} else if err != nil {
+		if err != nil && !vfs.NoSpace(err) {
 			return err
 		}
 	}
@@ -153,10 +147,11 @@ func (l *Log) writeMark() error {
 	l.mark.sequence++
 	l.markDirty = true
 	position := int64(l.mark.sequence%2) * blockBytes
-	if l.markShort {
-		position = min(position, shortStride)
+	_, err = h.file.WriteAt(l.mark.encode(l.salt, position), position)
+	if vfs.NoSpace(err) && position == blockBytes { // the file has only one block
+		_, err = h.file.WriteAt(l.mark.encode(l.salt, shortStride), shortStride)
 	}
-	if _, err = h.file.WriteAt(l.mark.encode(l.salt, position), position); err != nil {
+	if err != nil {
 		l.mark.sequence-- // keep the good copy out of the next write's way
 	}
 	return err

@@ -2,6 +2,7 @@ package log
 
 import (
 	"io/fs"
+	"math"
 	"os"
 	"syscall"
 	"testing"
@@ -111,4 +112,26 @@ func TestShortMarkServesOnAFullDisk(t *testing.T) {
 	_ = f.Close() // its files died with the power
 	f.reopen()
 	f.expect(3, 7)
+}
+
+func TestOpenLogOutlivesTheSecondBlockOfItsMark(t *testing.T) {
+	t.Parallel()
+	for syncs := range 2 {
+		f := newFixture(t)
+		f.addSegments(3, 2, 10)
+		for range syncs {
+			f.add(1, 10)
+			must(t, f.Sync(all))
+		}
+		f.disk.SetFull(true)
+		Shed(f.cfg, math.MaxInt64)
+		must(t, f.DropHead(3))
+		if size := len(f.files()[markName]); size >= blockBytes+markBytes {
+			t.Fatalf("the mark has %d bytes", size)
+		}
+		must(t, f.disk.Reboot())
+		_ = f.Close() // its files died with the power
+		f.reopen()
+		f.expect(3, uint64(7+syncs))
+	}
 }

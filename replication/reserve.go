@@ -17,6 +17,8 @@ import (
 const (
 	reserveFile  = "reserve"
 	reserveBytes = 8 << 20
+	// reserveFloor is kept for the controller and the partitions.
+	reserveFloor = reserveBytes / 4
 	// Loans and refills go in steps that double from this.
 	reserveStep = 32 << 10
 )
@@ -27,14 +29,19 @@ type reserve struct {
 	borrowers int // writes that are being tried again
 }
 
+func (r *reserve) isLow() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.held < reserveFloor
+}
+
 // withReserve runs a write that may be repeated, and finds room for it on a full disk.
 func (h *Host) withReserve(write func() error) error { return h.borrow(0, write) }
 
-// withReserve leaves the end of the reserve to the controller and the partitions, since
-// a coordinator's writes free little.
+// withReserve stops at reserveFloor for a coordinator, whose writes free little.
 func (r *replica) withReserve(write func() error) error {
 	if r.cfg.Storage == StateLog {
-		return r.host.borrow(reserveBytes/4, write)
+		return r.host.borrow(reserveFloor, write)
 	}
 	return r.host.withReserve(write)
 }
@@ -52,7 +59,7 @@ func (h *Host) borrow(keep int64, write func() error) error {
 	r.mu.Unlock()
 	h.noteRefusal(err)
 	for step := int64(reserveStep); lacksRoom(err) && step <= 2*reserveBytes; step *= 2 {
-		if !h.shrinkReserve(step, keep) && (keep > 0 || !h.shedIndexes(step)) {
+		if !h.shrinkReserve(step, keep) && (keep > 0 || !h.shed(step)) {
 			err = write() // another borrower may have left room
 			break
 		}
@@ -143,13 +150,13 @@ func (h *Host) refillReserve(probe int64) (room int64) {
 	return max(size-reserveBytes, 0)
 }
 
-// shedIndexes is the last resort, once the reserve is gone. It reports whether it freed anything.
-func (h *Host) shedIndexes(bytes int64) bool {
+// shed is the last resort, once the reserve is gone. It reports whether it freed anything.
+func (h *Host) shed(bytes int64) bool {
 	names, _ := h.cfg.FS.ReadDir(h.groupsDir()) // what cannot be read frees nothing
 	var freed int64
 	for _, name := range names {
 		if match := folderPattern.FindStringSubmatch(name); freed < bytes && match != nil && match[2] == "" {
-			freed += log.ShedIndexes(log.Config{FS: h.cfg.FS, Dir: filepath.Join(h.groupsDir(), name, logFolder)}, bytes-freed)
+			freed += log.Shed(log.Config{FS: h.cfg.FS, Dir: filepath.Join(h.groupsDir(), name, logFolder)}, bytes-freed)
 		}
 	}
 	return freed > 0

@@ -147,11 +147,11 @@ func (r *replica) extend(entries []log.Entry) error {
 	switch {
 	case vital == len(entries):
 		return r.withReserve(write)
+	case r.host.space.exhausted.Load() && (vital == 0 || r.host.space.reserve.isLow()):
+		return errExhausted
 	case vital > 0 && r.cfg.Storage == RecordLog:
 		// A follower gets no command before the records that precede it.
 		return r.host.borrow(reserveBytes/2, write)
-	case vital == 0 && r.host.space.exhausted.Load():
-		return errExhausted
 	}
 	return write()
 }

@@ -4,7 +4,10 @@ package faults
 
 import (
 	"slices"
+	"syscall"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 )
 
 // The time after which writes should have resumed, on a machine with nothing else to do.
@@ -64,6 +67,8 @@ var allFaults = []fault{
 	{"power cut on two", faultyDisks, cutPower(2), 0, lives},
 	{"power cut on all", faultyDisks, cutPower(3), 0, lives},
 	{"power cut in start-up", faultyDisks, cutPowerInStartUp, 0, lives},
+	{"power cut in Bolt's votes", faultyDisks, cutPowerInBolt(votesFile), 0, lives},
+	{"power cut in Bolt's log", faultyDisks, cutPowerInBolt(controllerFile), 0, lives},
 	{"kill one", anyRig, killSome(1), afterDeath, lives},
 	{"kill two", realProcesses, killSome(2), 0, lives},
 	{"kill all", realProcesses, killSome(3), 0, lives},
@@ -90,6 +95,8 @@ var allFaults = []fault{
 	{"all disks full", faultyDisks, fillAllDisks, 0, lives},
 	{"failed syncs on one", faultyDisks, breakSyncs(1, failSync), 0, lives},
 	{"failed syncs on two", faultyDisks, breakSyncs(2, failSync), 0, lives},
+	{"failed syncs in Bolt", faultyDisks, failInBolt(faultfs.Sync, syscall.EIO), 0, lives},
+	{"no room in Bolt", faultyDisks, failInBolt(faultfs.Write, syscall.ENOSPC), 0, lives},
 	{"hung syncs on one", faultyDisks, breakSyncs(1, hangSync), 0, lives},
 	{"hung syncs on two", faultyDisks, breakSyncs(2, hangSync), 0, lives},
 	{"clock jump", realProcesses, jumpClock, 0, clocks},

@@ -124,15 +124,20 @@ func (s *scene) memoryOf(id int32) int64 {
 	if runtime.GOOS != "linux" {
 		return 0
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.processes.PID(id)))
+	bytes, err := anonymousBytes(s.processes.PID(id))
+	if err != nil {
+		s.t.Fatalf("the memory of broker %d: %v", id, err)
+	}
+	return bytes
+}
+
+func anonymousBytes(pid int) (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	var kib int64
 	if _, rest, _ := strings.Cut(string(status), "RssAnon:"); err == nil {
 		_, err = fmt.Sscan(rest, &kib)
 	}
-	if err != nil {
-		s.t.Fatalf("the memory of broker %d: %v", id, err)
-	}
-	return kib << 10
+	return kib << 10, err
 }
 
 // outrunDisk stalls one partition's syncs on every broker, and offers it 256 MB

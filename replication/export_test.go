@@ -54,6 +54,9 @@ func SetCacheTimes(cfg *Config, uncleanWait, idle time.Duration) {
 // IsUnclean reports whether a replica may lack records that it acknowledged.
 func IsUnclean(g *Group) bool { return g.ballot.unclean() }
 
+// SetWanting makes a replica one that has yet to get back what it acknowledged to its partner.
+func SetWanting(g *Group, partner int32) { g.ballot.setWanting(true, partner) }
+
 // HasCached reports whether a power cut would leave a replica unclean.
 func HasCached(g *Group) bool {
 	g.ballot.mu.Lock()

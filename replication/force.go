@@ -20,6 +20,8 @@ const (
 	// offsetLeap is the least that a forced group skips if it may have lost records. It goes
 	// on at a multiple.
 	offsetLeap = 1_000_000_000
+	// maxDoublings is how many recoveries of a group double what the next one skips.
+	maxDoublings = 10
 )
 
 // Remnants is what each surviving broker has of a group.
@@ -90,8 +92,8 @@ type Forcing struct {
 	LogTerm uint64 `json:"logTerm"`
 	Term    uint64 `json:"term"`
 	Lossy   bool   `json:"lossy"`
-	// Earlier counts the group's recoveries before this one. The replica may have missed the
-	// last, and so leaps further than that did.
+	// Earlier counts the group's recoveries before this one. The replica may have missed
+	// them, and so leaps further than they did together.
 	Earlier uint64 `json:"earlier,omitempty"`
 	// Proposal, if there is one, is applied before the group serves again.
 	Proposal []byte `json:"proposal,omitempty"`
@@ -99,7 +101,13 @@ type Forcing struct {
 
 // OffsetAfterLoss returns where a lossy Forcing takes a log that ends at offset.
 func OffsetAfterLoss(offset int64, earlier uint64) int64 {
-	return (offset/offsetLeap + 2*int64(earlier+1)) * offsetLeap
+	return (offset/offsetLeap + 2*gapsAfter(earlier)) * offsetLeap
+}
+
+// gapsAfter returns how many entries such a Forcing needs, since each takes fewer than 2^31 offsets.
+func gapsAfter(earlier uint64) int64 {
+	doublings := min(earlier, maxDoublings)
+	return 1<<doublings + int64(earlier-doublings)
 }
 
 // Force makes this broker the only voter of an open group, which commits its whole log. A
@@ -139,22 +147,15 @@ func (g *Group) force(f Forcing) error {
 	if err != nil {
 		return err
 	}
-	term, kept := max(f.Term, g.ballot.term(), 2*f.Earlier*termLeap)+termLeap, s.end().offset
-	g.ballot.follow(term, g.host.cfg.ID)
-	g.ballot.setWanting(false, 0)
-	if err = g.ballot.flush(); err == nil {
-		g.ballot.history = recorded
-		err = s.extend(g.forcedEntries(f, s.end(), term))
-	}
-	if err == nil {
-		err = s.syncThrough(s.end().index)
-	}
+	kept := s.end().offset
+	err = g.writeForced(f, s)
 	if err = errors.Join(err, s.Close()); err == nil && f.Index == 0 {
 		err = g.adoptEmptyLog(c)
 	}
 	if err != nil {
 		return err
 	}
+	g.leapt = false
 	switch {
 	case f.Index == 0:
 		g.logger.Error("no replica has survived, so the group begins again with nothing", "next", s.end().offset)
@@ -167,6 +168,39 @@ func (g *Group) force(f Forcing) error {
 	return g.ballot.flush()
 }
 
+func (g *Group) writeForced(f Forcing, s *store) error {
+	term := max(f.Term, g.ballot.term(), 2*f.Earlier*termLeap) + 1
+	if !g.leapt { // a leap for each try would soon pass the largest leader epoch
+		term, g.leapt = term+termLeap, true
+	}
+	g.ballot.follow(term, g.host.cfg.ID)
+	if err := g.ballot.flush(); err != nil {
+		return err
+	}
+	g.ballot.history = recorded
+	write := func(entries []log.Entry) error {
+		if err := g.host.withReserve(func() error { return s.extend(entries) }); err != nil {
+			return err
+		}
+		return s.syncThrough(s.end().index)
+	}
+	entries := g.forcedEntries(f, s.end(), term)
+	if !g.ballot.wanting() {
+		return write(entries)
+	}
+	// A wanting replica stands in no election, so that must end before the roster is there. It
+	// must outlast the gap, or the next try would take the survivor of a pair for whole.
+	roster := len(entries) - 1
+	if err := write(entries[:roster]); err != nil {
+		return err
+	}
+	g.ballot.setWanting(false, 0)
+	if err := g.ballot.flush(); err != nil {
+		return err
+	}
+	return write(entries[roster:])
+}
+
 // loadForForcing gives a blank replica an empty log beside its folder, where a start deletes it.
 func (g *Group) loadForForcing(f Forcing) (s *store, c checkpoint, err error) {
 	if f.Index > 0 {
@@ -177,8 +211,9 @@ func (g *Group) loadForForcing(f Forcing) (s *store, c checkpoint, err error) {
 	}
 	c = foundingCheckpoint([]int32{g.host.cfg.ID})
 	if g.cfg.Gap != nil {
-		// Nothing says where the lost log ended, but it took fewer than a million offsets a second.
-		c.offset = g.Now().UnixMicro()
+		// Nothing says where the lost log ended, but it took fewer than a million offsets a second,
+		// apart from its leaps.
+		c.offset = OffsetAfterLoss(g.Now().UnixMicro(), f.Earlier)
 	}
 	entries, err := g.createLog(g.host.cfg.FS, g.dir+copySuffix, foundingIndex+1, c.offset)
 	s = &store{entryLog: entries}
@@ -211,7 +246,7 @@ func (g *Group) forcedEntries(f Forcing, end tip, term uint64) (entries []log.En
 	case f.Index == 0:
 		add(KindProposal, 1, g.cfg.Gap) // which shows the state machine where the offsets are
 	case f.Lossy:
-		for range f.Earlier + 1 { // an entry takes fewer than 2^31 offsets
+		for range gapsAfter(f.Earlier) {
 			add(KindProposal, OffsetAfterLoss(end.offset, 0)-end.offset, g.cfg.Gap)
 		}
 	}

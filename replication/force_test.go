@@ -6,8 +6,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -44,11 +46,14 @@ func TestJudgingRemnants(t *testing.T) {
 }
 
 // force has host 1 go on alone, unless it does already.
-func (c *cluster) force() error {
+func (c *cluster) force() error { return c.forceAfter(0) }
+
+// forceAfter is force for a group that has had earlier recoveries.
+func (c *cluster) forceAfter(earlier uint64) error {
 	found, err := c.Host(1).Remnants([]replication.GroupID{groupID}, false)
 	own := found[groupID]
 	if v := (replication.Remnants{1: own}).Judge(); err == nil && v.Stuck {
-		err = c.Host(1).Force(replication.Forcing{Group: groupID, Index: own.Index, LogTerm: own.LogTerm, Term: v.Term, Lossy: v.Lossy})
+		err = c.Host(1).Force(replication.Forcing{Group: groupID, Index: own.Index, LogTerm: own.LogTerm, Term: v.Term, Lossy: v.Lossy, Earlier: earlier})
 	}
 	return err
 }
@@ -101,6 +106,97 @@ func cutWhileForcing(t *testing.T, blank bool, cut int) (finished bool) {
 		t.Fatalf("the log goes on at %d, where lost records may have been", next)
 	}
 	return finished
+}
+
+// survive leaves host 1 alone, with a log that can take gaps.
+func (c *cluster) survive() {
+	c.config.Gap = func(log.Entry) []byte { return []byte(gapValue) }
+	for _, id := range c.IDs() {
+		c.Stop(id)
+	}
+	c.restart(1)
+}
+
+func TestFailedForcingsChangeNoVerdictAndLeapOnce(t *testing.T) {
+	t.Parallel()
+	c, d := startOnFaultyDisks(t, 2, 1)
+	c.write(3)
+	c.converge()
+	wait.For(t, "a pair", func() bool {
+		found, err := c.Host(1).Remnants([]replication.GroupID{groupID}, false)
+		return err == nil && found[groupID].Paired
+	})
+	c.survive()
+	replication.SetWanting(c.groups[1], 2)
+
+	d[1].Inject(func(op faultfs.Op) error {
+		if op.Kind == faultfs.Write && strings.HasSuffix(op.Path, ".seg") {
+			return syscall.EIO
+		}
+		return nil
+	})
+	for range 3 {
+		if err := c.force(); !errors.Is(err, syscall.EIO) {
+			t.Fatalf("forcing on a disk that fails: %v", err)
+		}
+	}
+	d[1].Inject(nil)
+	wait.For(t, "the forcing", func() bool { return c.force() == nil })
+	c.leader(1)
+	if next := c.groups[1].Log().Bounds().NextOffset; next < 1_000_000_003 {
+		t.Errorf("the log goes on at %d, where lost records may have been", next)
+	}
+	if leader, _ := c.Host(1).Leader(groupID); leader.Term >= 2<<16 {
+		t.Errorf("the term is %d, so enough tries would pass the largest leader epoch", leader.Term)
+	}
+}
+
+func TestForcingOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	c, disks := startOnSmallDisks(t)
+	c.survive()
+	disks[1].free.Store(0)
+	if err := c.force(); err != nil {
+		t.Fatal(err)
+	}
+	c.leader(1)
+}
+
+// A survivor may have missed all of the earlier recoveries.
+func TestEachLeapPassesAllEarlierOnes(t *testing.T) {
+	t.Parallel()
+	const stale = 7
+	reached := int64(stale)
+	for earlier := range uint64(11) {
+		if next := replication.OffsetAfterLoss(stale, earlier); next < reached+1_000_000_000 {
+			t.Fatalf("after %d recoveries a log goes on at %d, and may have been at %d", earlier, next, reached)
+		}
+		reached = replication.OffsetAfterLoss(reached, earlier)
+	}
+}
+
+func TestLosingEverythingAgainReusesNoOffset(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, replication.RecordLog)
+	c.write(1)
+	c.converge()
+	c.survive()
+	loseEverything := func(earlier uint64) int64 {
+		c.Stop(1)
+		if err := os.RemoveAll(c.dir(1)); err != nil {
+			t.Fatal(err)
+		}
+		c.restart(1)
+		if err := c.forceAfter(earlier); err != nil {
+			t.Fatal(err)
+		}
+		c.leader(1)
+		return c.groups[1].Log().Bounds().NextOffset
+	}
+	reached := replication.OffsetAfterLoss(loseEverything(0), 1) // by a recovery in between
+	if next := loseEverything(2); next <= reached {
+		t.Fatalf("the log goes on at %d, and had been at %d", next, reached)
+	}
 }
 
 func TestForcingRefusesALogThatHasChanged(t *testing.T) {

@@ -35,6 +35,7 @@ type Group struct {
 	copy      *incomingCopy
 	suspicion suspicion
 	voters    []int32 // as the last replica to stop knew them, or else as configured
+	leapt     bool    // a Force has leapt to a later term, and then failed
 
 	copiedAt atomic.Int64 // when the copy last grew, since origin; 0 without one
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/group/classic"
 	"github.com/raftwood/raftwood/internal/group/managed"
+	"github.com/raftwood/raftwood/internal/group/store"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
@@ -177,6 +178,20 @@ func (c *Coordinator) ShareIncarnation(ctx context.Context, group string, create
 		return 0, errNotOfKind(managed.Share)
 	}
 	return incarnation, nil
+}
+
+// RenumberShare makes a share group's incarnation at least to. It needs feature level 2.
+func (c *Coordinator) RenumberShare(ctx context.Context, group string, to int64) error {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return err
+	}
+	proposal, err := t.propose(store.Encode(&store.Renumber{Group: group, To: to}))
+	t.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return committed(ctx, proposal)
 }
 
 // Catalog returns this broker's present copy of the cluster's topics.

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/controller"
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/group/managed"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/queue/store"
@@ -18,14 +20,35 @@ import (
 // such a session would work in a state that is about to go. The group's
 // coordinator calls it for each member that joins.
 func (m *Manager) Begin(ctx context.Context, group string) error {
-	life, err := m.Groups.ShareIncarnation(ctx, group, false)
-	if err == nil {
-		_, err = m.command(ctx, store.Command{Group: []byte(group), Life: life})
+	begin := func() error {
+		life, err := m.Groups.ShareIncarnation(ctx, group, false)
+		if err == nil {
+			_, err = m.command(ctx, store.Command{Group: []byte(group), Life: life})
+		}
+		return err
 	}
-	if err != nil {
+	if err := m.unfenced(ctx, group, begin); err != nil {
 		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the queue's state is not ready: %v", err)
 	}
 	return nil
+}
+
+// unfenced runs do, which asks for the group's life and sends a command. A recovery or a restore
+// can take the group's shard back to an earlier life than the queue's shard has. The group then
+// takes over the later one with its state, and do is run again.
+func (m *Manager) unfenced(ctx context.Context, group string, do func() error) error {
+	err := do()
+	if !errors.Is(err, kerr.FencedStateEpoch) || m.Controller.Image().FeatureLevel() < formats.Level2 {
+		return err
+	}
+	kept, err := call[int64](ctx, m, m.raftOf(controller.QueuesTopic, shardOf([]byte(group))), keptService, []byte(group))
+	if err == nil {
+		err = m.Groups.RenumberShare(ctx, group, kept)
+	}
+	if err != nil {
+		return err
+	}
+	return do()
 }
 
 // idleLife returns the life of a group that has no members.
@@ -52,6 +75,10 @@ const resetTries = 5
 // The command may arrive late, or twice, so it names the state as it was before
 // the group was found empty. The shard refuses it if a worker has come since.
 func (m *Manager) reset(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
+	return m.unfenced(ctx, group, func() error { return m.resetLife(ctx, group, create, plan) })
+}
+
+func (m *Manager) resetLife(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
 	life, err := m.idleLife(ctx, group, create)
 	if err != nil {
 		return err

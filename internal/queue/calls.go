@@ -16,6 +16,7 @@ import (
 const (
 	commandService = "queue.command" // to a shard of the queues
 	summaryService = "queue.summary" // to a shard of the queues
+	keptService    = "queue.kept"    // to a shard of the queues
 	vouchService   = "queue.vouch"   // to a shard of the queues
 	goneService    = "queue.gone"    // to a shard of the queues
 	holdsService   = "queue.holds"   // to a shard of the queues

@@ -93,6 +93,7 @@ func (m *Manager) Serve(replica func(topic string, index int32) (*partition.Part
 	m.serving.Store(true)
 	handle(m, commandService, m.serveCommand)
 	handle(m, summaryService, m.serveSummary)
+	handle(m, keptService, m.serveKept)
 	handle(m, vouchService, m.serveVouch)
 	handle(m, goneService, m.serveGone)
 	handle(m, holdsService, m.serveHolds)

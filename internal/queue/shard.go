@@ -107,6 +107,16 @@ func (m *Manager) serveSummary(ctx context.Context, c store.Command, _ []byte) (
 	return nil, nil
 }
 
+// serveKept returns the life whose state the shard has, or 0.
+func (m *Manager) serveKept(_ context.Context, group, _ []byte) (int64, error) {
+	s := &m.shards[shardOf(group)]
+	if s.serving() == nil {
+		return 0, errNoShard
+	}
+	life, _ := s.Summarize(string(group), m.Host.Now().UnixMilli())
+	return life, nil
+}
+
 // life returns a share group's incarnation, wherever its coordinator is.
 func (m *Manager) life(ctx context.Context, group string) (int64, error) {
 	shard, err := m.Groups.Shard(group)

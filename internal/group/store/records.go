@@ -24,6 +24,7 @@ const (
 	kindEndTransaction kind = 8
 	kindSaveChange     kind = 9
 	kindLeap           kind = 10
+	kindRenumber       kind = 11
 )
 
 func newRecord(k kind) Record {
@@ -48,6 +49,8 @@ func newRecord(k kind) Record {
 		return new(SaveChange)
 	case kindLeap:
 		return new(Leap)
+	case kindRenumber:
+		return new(Renumber)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 var fuzzSeeds = []Record{
 	&Leap{To: 1 << 60},
+	&Renumber{Group: "g", To: 7},
 	&SaveGeneration{Group: "g", Time: 1},
 	&Commit{Group: "g", Topics: []TopicOffsets{{Topic: Topic{Name: "t"}, Offsets: []Offset{{Partition: 1}}}}},
 }

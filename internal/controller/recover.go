@@ -21,7 +21,7 @@ const (
 
 // Recover removes brokers that are lost for good, and gives their partitions to the replicas
 // that survive. The balancer then rests until a Recover with Finish, which comes once those
-// partitions have leaders.
+// partitions have leaders, and must name all the lost brokers.
 type Recover struct {
 	Lost []int32 `json:"lost,omitempty"`
 	// Lossy notes that a partition may go on without committed entries.
@@ -42,6 +42,10 @@ func (p *planner) recover(op *Recover) ([]change, error) {
 		return []change{{Kind: loseBrokers, Lost: lost}}, nil
 	case len(p.draft.Recovering()) == 0:
 	case op.Finish:
+		// Another recovery has begun meanwhile, and would never find its partitions.
+		if others := without(p.draft.Recovering(), op.Lost); len(others) > 0 {
+			return nil, kafkaerr.New(kerr.InvalidRequest, "broker %d has been lost since", others[0])
+		}
 		return []change{{Kind: endRecovery}}, nil
 	case op.Lossy && !p.draft.RecoveryIsLossy():
 		return []change{{Kind: noteLoss}}, nil

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/raftwood/raftwood/internal/formats"
 )
 
 // Brokers are lost in the middle of any moves. No survivor may drop a replica before the
@@ -70,6 +72,28 @@ func TestAnyLossComesToRest(t *testing.T) {
 					t.Fatalf("a partition of %s has come to rest as %+v", name, p)
 				}
 			}
+		}
+	})
+}
+
+func TestOneRecoveryCannotFinishAnother(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t, make([]string, 5)...)
+		if err := w.commit(encode(command{Version: leveledVersion, Base: w.image().index, Changes: []change{{Kind: raiseLevel, Level: formats.Level2}}})); err != nil {
+			t.Fatal(err)
+		}
+		lost := rapid.Permutation([]int32{1, 2, 3, 4, 5}).Draw(t, "order")[:3]
+		for _, some := range [][]int32{lost[:2], lost[2:]} {
+			for _, id := range some {
+				w.down[id] = true
+			}
+			w.must(t, Operation{Recover: &Recover{Lost: some}})
+		}
+		if err := w.do(Operation{Recover: &Recover{Lost: lost[:2], Finish: true}}); err == nil || len(w.image().Recovering()) != 3 {
+			t.Fatalf("finishing the first gave %v, and left %v", err, w.image().Recovering())
+		}
+		if w.must(t, Operation{Recover: &Recover{Lost: lost, Finish: true}}); len(w.image().Recovering()) > 0 {
+			t.Fatalf("%v are left", w.image().Recovering())
 		}
 	})
 }

@@ -109,6 +109,9 @@ func (r *run) recoverController(ctx context.Context) error {
 		return err
 	}
 	if f := r.quorum; f.Stuck {
+		if err := r.confirm(ctx, map[replication.GroupID]finding{r.image.Quorum().Group: f}); err != nil {
+			return err
+		}
 		if _, err := r.strays(ctx, r.survey, true); err != nil {
 			return err
 		}
@@ -145,7 +148,7 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 		highestTerm = max(highestTerm, p.Term)
 	}
 	var lossy bool
-	forcings := map[int32][]replication.Forcing{}
+	forcings, stuck := map[int32][]replication.Forcing{}, map[replication.GroupID]finding{}
 	for _, p := range affected {
 		if _, led := r.host.Leader(p.Group); led && !p.Stuck {
 			continue
@@ -164,7 +167,10 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 		if p.Lossy {
 			lossy, forcing.Proposal = true, leap(p.topic.Name, r.host.Now())
 		}
-		forcings[p.Best] = append(forcings[p.Best], forcing)
+		forcings[p.Best], stuck[p.Group] = append(forcings[p.Best], forcing), p.finding
+	}
+	if err := r.confirm(ctx, stuck); err != nil {
+		return err
 	}
 	if lossy {
 		if err := r.noteLoss(ctx); err != nil {
@@ -175,6 +181,34 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 		return err
 	}
 	return waiting
+}
+
+// confirm looks at the replicas again, and fails if any has changed. They are seen at different
+// moments, so a group that another survivor has just forced can look stuck at one of its
+// learners, and forcing that would give it two leaders. Logs that stood still were all seen at once.
+func (r *run) confirm(ctx context.Context, stuck map[replication.GroupID]finding) error {
+	if len(stuck) == 0 {
+		return nil
+	}
+	held, err := r.remnants(ctx, r.survivors, slices.Collect(maps.Keys(stuck)), false)
+	if err != nil {
+		return err
+	}
+	for group, f := range stuck {
+		if !f.standsIn(held, group) {
+			return fmt.Errorf("the replicas of group %d are changing", group)
+		}
+	}
+	return nil
+}
+
+func (f finding) standsIn(held holdings, group replication.GroupID) bool {
+	for broker, was := range f.remnants {
+		if now := held[broker][group]; now.Index != was.Index || now.LogTerm != was.LogTerm {
+			return false
+		}
+	}
+	return true
 }
 
 // leap returns what a coordinator's shard must apply after a loss, if anything.
@@ -217,5 +251,5 @@ func (r *run) endTransactions(ctx context.Context) error {
 }
 
 func (r *run) finish(ctx context.Context) error {
-	return r.submit(ctx, controller.Recover{Finish: true})
+	return r.submit(ctx, controller.Recover{Lost: r.lost, Finish: true})
 }

@@ -105,11 +105,11 @@ func errDown(broker int32) error {
 
 func (r *Recoverer) findImage(ctx context.Context, s *survey) error {
 	group := r.controller.Image().Quorum().Group
-	found, err := r.find(ctx, s.survivors, []replication.GroupID{group}, false)
+	held, err := r.remnants(ctx, s.survivors, []replication.GroupID{group}, false)
 	if err != nil {
 		return err
 	}
-	if s.quorum = found[group]; s.quorum.Best < 0 {
+	if s.quorum = r.judge(held, group, s.survivors); s.quorum.Best < 0 {
 		return refuse("no survivor has a copy of the controller, so nothing says which topics there are")
 	}
 	exported, err := ask[json.RawMessage](ctx, r.host, []int32{s.quorum.Best}, imageService, same(struct{}{}))
@@ -119,26 +119,25 @@ func (r *Recoverer) findImage(ctx context.Context, s *survey) error {
 	return err
 }
 
-// find judges groups by what the survivors have of them.
-func (r *Recoverer) find(ctx context.Context, survivors []int32, groups []replication.GroupID, fromDisk bool) (map[replication.GroupID]finding, error) {
-	held, err := ask[map[replication.GroupID]replication.Remnant](ctx, r.host, survivors, remnantsService, same(remnantsRequest{groups, fromDisk}))
-	if err != nil {
-		return nil, err
+// holdings is what each survivor has of each group.
+type holdings = map[int32]map[replication.GroupID]replication.Remnant
+
+func (r *Recoverer) remnants(ctx context.Context, survivors []int32, groups []replication.GroupID, fromDisk bool) (holdings, error) {
+	return ask[map[replication.GroupID]replication.Remnant](ctx, r.host, survivors, remnantsService, same(remnantsRequest{groups, fromDisk}))
+}
+
+// judge goes by the replicas of the group's surviving holders.
+func (r *Recoverer) judge(held holdings, group replication.GroupID, holders []int32) finding {
+	f := finding{remnants: replication.Remnants{}}
+	for _, broker := range holders {
+		f.remnants[broker] = held[broker][group]
 	}
-	found := map[replication.GroupID]finding{}
-	for _, group := range groups {
-		f := finding{remnants: replication.Remnants{}}
-		for _, broker := range survivors {
-			f.remnants[broker] = held[broker][group]
-		}
-		f.Verdict = f.remnants.Judge()
-		// Replicas are seen at different moments, which can make a group that is growing look stuck.
-		if _, led := r.host.Leader(group); led && f.Best >= 0 && len(without(f.remnants[f.Best].Voters, survivors)) == 0 {
-			f.Stuck, f.Lossy = false, false
-		}
-		found[group] = f
+	f.Verdict = f.remnants.Judge()
+	// Replicas are seen at different moments, which can make a group that is growing look stuck.
+	if _, led := r.host.Leader(group); led && f.Best >= 0 && len(without(f.remnants[f.Best].Voters, holders)) == 0 {
+		f.Stuck, f.Lossy = false, false
 	}
-	return found, nil
+	return f
 }
 
 // affected returns the partitions of img that the loss touches.
@@ -151,9 +150,11 @@ func (r *Recoverer) affected(ctx context.Context, s *survey, img *controller.Ima
 			}
 		}
 	}
-	found, err := r.find(ctx, s.survivors, groups, fromDisk)
-	for i := range all {
-		all[i].finding = found[all[i].Group]
+	held, err := r.remnants(ctx, s.survivors, groups, fromDisk)
+	for i, p := range all {
+		// A replica on any other broker is a stray or a leftover, and nothing goes on from it.
+		holders := slices.DeleteFunc(slices.Clone(s.survivors), func(broker int32) bool { return !p.Holds(broker) })
+		all[i].finding = r.judge(held, p.Group, holders)
 	}
 	return all, err
 }

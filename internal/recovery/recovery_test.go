@@ -216,9 +216,13 @@ func TestSurvivorThatIsBehind(t *testing.T) {
 	r.create("later", 2, 3, 1)
 	r.produce(r.client(), "orders", "kept")
 	r.transact("teller", "orders", "committed")
+	r.create("moved", 2, 3)
 	r.awaitFollowers(1, 2, 3)
 	old := r.backUp(1)
 
+	moves, err := kadm.NewClient(r.client()).AlterPartitionAssignments(r.ctx, kadm.AlterPartitionAssignmentsReq{"moved": {0: {2, 3, 1}}})
+	r.must(errors.Join(err, moves.Error()))
+	r.settle(3)
 	r.create("unknown", 2, 3, 1)
 	r.produce(r.client(), "unknown", "stray")
 	r.produce(r.client(), "orders", "also kept")
@@ -240,8 +244,11 @@ func TestSurvivorThatIsBehind(t *testing.T) {
 	r.launch(1)
 	operator := r.operator("")
 	plan := r.plan(operator, 2, 3)
-	if len(plan.Strays) != 2 {
-		t.Fatalf("the strays are %v, want those of unknown and of the staging topic", plan.Strays)
+	if len(plan.Strays) != 3 {
+		t.Fatalf("the strays are %v, want those of moved, of unknown and of the staging topic", plan.Strays)
+	}
+	if got := r.planned(plan, "moved").Outcome; got != clustermsg.Empty {
+		t.Errorf("the outcome of a partition whose one replica is set aside is %s", got)
 	}
 	r.must(r.recover(operator, 2, 3))
 	r.await(1)
@@ -358,7 +365,7 @@ func TestTwoSurvivorsOfFiveWithRestartsBetweenSteps(t *testing.T) {
 		t.Errorf("an unknown user got %v", err)
 	}
 	// An ordinary client is kept waiting, and is served in the end.
-	early := r.client()
+	early := r.clientOf(access.Admin)
 	produced := make(chan error, 1)
 	early.Produce(r.ctx, &kgo.Record{Topic: "witness", Value: []byte("patient")}, func(_ *kgo.Record, err error) { produced <- err })
 
@@ -439,7 +446,8 @@ func TestPartitionsAloneLoseTheirMajority(t *testing.T) {
 	r.expect("orders", 0, "old", "new")
 }
 
-// The survivor of the second loss had not caught up after the first.
+// Two operators run the first recovery at once, and the survivor of the second loss had not
+// caught up after it.
 func TestSecondRecovery(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 5, false, nil)
@@ -449,7 +457,7 @@ func TestSecondRecovery(t *testing.T) {
 	old := r.backUp(2)
 	r.stop(3, 4, 5)
 	r.plan(r.operator(""), 3, 4, 5)
-	r.must(r.recover(r.operator(""), 3, 4, 5))
+	r.must(r.recoverEverywhere(3, 4, 5))
 	lost := r.produce(r.client(), "orders", "lost")
 	r.stop(1, 2)
 	r.replaceReplicas(2, old, "orders-")
@@ -508,6 +516,32 @@ func TestCoordinatorsBehindTheirPartitions(t *testing.T) {
 			r.reject("workers", "jobs", "a", "a", "b")
 		})
 	}
+}
+
+// The queue's shard has the state of a later group than the one that the groups' shard knows.
+func TestQueueMadeAgainInTheLostTail(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3, false, nil)
+	r.create("jobs", 1, 2, 3)
+	r.produce(r.client(), "jobs", "a")
+	r.work("jobs", "a")
+	r.awaitFollowers(1, 2, 3)
+	old := r.backUp(1)
+	admin := kadm.NewClient(r.client())
+	wait.For(t, "the group's deletion", func() bool {
+		deleted, err := admin.DeleteGroup(r.ctx, "workers")
+		return err == nil && deleted.Err == nil
+	})
+	r.work("jobs", "a")
+	r.awaitFollowers(1, 2, 3)
+	r.stop(1, 2, 3)
+	r.replaceReplicas(1, old, controller.GroupsTopic)
+
+	r.launch(1)
+	r.plan(r.operator(""), 2, 3)
+	r.must(r.recover(r.operator(""), 2, 3))
+	r.produce(r.client(), "jobs", "b")
+	r.work("jobs", "b")
 }
 
 // shardMate returns another group of the same coordinator.

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/raftwood/raftwood/internal/access"
 	"github.com/raftwood/raftwood/internal/brokertest"
@@ -25,6 +26,7 @@ import (
 	"github.com/raftwood/raftwood/internal/inspect"
 	"github.com/raftwood/raftwood/internal/node"
 	"github.com/raftwood/raftwood/internal/proctest"
+	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/internal/wait"
 )
 
@@ -39,6 +41,21 @@ type rig struct {
 	brokers map[int32]*member
 	// cutBefore names the step before which a recovery fails.
 	cutBefore atomic.Value
+	// shared is kept until a broker starts or stops, since each login derives a key.
+	shared *kgo.Client
+}
+
+// unsyncedFS skips syncs, which only a power cut could tell. Package replication tests those.
+type unsyncedFS struct{ vfs.FS }
+
+type unsyncedFile struct{ vfs.File }
+
+func (unsyncedFS) SyncDir(string) error { return nil }
+func (unsyncedFile) Sync() error        { return nil }
+
+func (d unsyncedFS) Open(path string, mode vfs.Mode) (vfs.File, error) {
+	file, err := d.FS.Open(path, mode)
+	return unsyncedFile{file}, err
 }
 
 type member struct {
@@ -67,7 +84,7 @@ func newRig(t *testing.T, size int32, login bool, adjust func(*node.Config)) *ri
 
 func (r *rig) add(id int32) *member {
 	m := &member{listen: proctest.ReserveAddr(r), raft: proctest.ReserveAddr(r)}
-	m.cfg = node.Config{ID: id, Dir: filepath.Join(r.TempDir(), "data"), BeforeRecoveryStep: func(step string) error {
+	m.cfg = node.Config{ID: id, Dir: filepath.Join(r.TempDir(), "data"), FS: unsyncedFS{vfs.OS}, BeforeRecoveryStep: func(step string) error {
 		if r.cutBefore.Load() == step {
 			return kerr.OperationNotAttempted
 		}
@@ -98,6 +115,7 @@ func (r *rig) join(via int32, ids ...int32) {
 // launch does not wait for the brokers to serve.
 func (r *rig) launch(ids ...int32) {
 	r.Helper()
+	r.shared = nil
 	for _, id := range ids {
 		m := r.brokers[id]
 		ports, err := r.guard.Bind(m.listen, "", m.raft)
@@ -127,6 +145,7 @@ func (r *rig) start(ids ...int32) {
 }
 
 func (r *rig) stop(ids ...int32) {
+	r.shared = nil
 	var stops sync.WaitGroup
 	for _, id := range ids {
 		if m := r.brokers[id]; m.abort != nil {
@@ -158,8 +177,15 @@ func (r *rig) addrs() (addrs []string) {
 	return addrs
 }
 
-// client is admin's, if the cluster has users.
-func (r *rig) client(opts ...kgo.Opt) *kgo.Client { return r.clientOf(access.Admin, opts...) }
+// client is admin's, if the cluster has users. With options it is a new one.
+func (r *rig) client(opts ...kgo.Opt) *kgo.Client {
+	if len(opts) > 0 {
+		return r.clientOf(access.Admin, opts...)
+	} else if r.shared == nil {
+		r.shared = r.clientOf(access.Admin)
+	}
+	return r.shared
+}
 
 func (r *rig) clientOf(user string, opts ...kgo.Opt) *kgo.Client {
 	if r.guard.Login {
@@ -237,7 +263,6 @@ func (r *rig) expectCommitted(group, topic string, want int64) {
 func (r *rig) settle(brokers int, short ...string) (layout clustermsg.Layout) {
 	r.Helper()
 	cl := r.client()
-	defer cl.Close()
 	wait.For(r, fmt.Sprint(brokers, " brokers to hold all replicas"), func() bool {
 		layout, _ = inspect.Layout(r.ctx, cl)
 		return layout.Current && !layout.Balancing && layout.Moving+layout.Leaderless == 0 && layout.UnderReplicated == len(short) && len(layout.Brokers) == brokers
@@ -269,6 +294,25 @@ func (r *rig) recover(cl *kgo.Client, lost ...int32) error {
 		}
 		r.Log(err)
 	}
+}
+
+// recoverEverywhere has every broker that is up run the recovery at the same time.
+func (r *rig) recoverEverywhere(lost ...int32) error {
+	var operators errgroup.Group
+	for _, b := range r.operator("").SeedBrokers() {
+		operators.Go(func() error {
+			for {
+				resp, err := b.Request(r.ctx, &clustermsg.RecoverRequest{Lost: lost})
+				if err == nil {
+					err = kerr.ErrorForCode(resp.(*clustermsg.Response).ErrorCode)
+				}
+				if !kerr.IsRetriable(err) {
+					return err
+				}
+			}
+		})
+	}
+	return operators.Wait()
 }
 
 func (r *rig) planned(plan *clustermsg.Plan, topic string) (p clustermsg.PartitionPlan) {

@@ -42,7 +42,7 @@ var buildForFaults = sync.OnceValues(func() (proctest.Program, error) {
 		proctest.Edit{Path: filepath.Join(timePackage, "offset.go"), New: offsetSource},
 		proctest.Edit{Path: "cmd/raftwood/clock.go", New: clockSource},
 		proctest.Edit{Path: "replication/config.go", Old: "defaultScrubPause = time.Hour", New: "defaultScrubPause = 2 * time.Second"},
-		proctest.Edit{Path: "replication/config.go", Old: setDefaults, New: setDefaults + "\tc.Dial = detour(c.Dir)\n"},
+		proctest.Edit{Path: "replication/config.go", Old: setDefaults, New: setDefaults + "\tc.Dial = detour(c.Dir, c.Dial)\n"},
 		proctest.Edit{Path: "replication/detour.go", New: detourSource},
 	)
 })

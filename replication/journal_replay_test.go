@@ -56,13 +56,20 @@ func TestRecordsAreKeptUntilTheirLogCanTakeThem(t *testing.T) {
 	t.Parallel()
 	c := startJournaled(t, 1)
 	c.cutPower(1)
-	c.onSync(1, ".seg", func() error { return syscall.EIO })
+	c.disks[1].Inject(func(op faultfs.Op) error {
+		if op.Kind == faultfs.Write && strings.HasSuffix(op.Path, ".seg") {
+			return syscall.EIO
+		}
+		return nil
+	})
 	c.Restart(1)
 	c.Stop(1)
 	c.cutPower(1)
 	c.Restart(1)
 	c.disks[1].Inject(nil)
-	c.open(1)
+	if c.open(1); len(c.stored(1)) != len(c.written) {
+		t.Fatalf("%d of %d values are left", len(c.stored(1)), len(c.written))
+	}
 	c.writeUntilJournaled(1)
 }
 

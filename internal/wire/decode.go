@@ -1,10 +1,10 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -19,24 +19,30 @@ const (
 	// tagBytes is the cost of a map with one unknown tag.
 	tagBytes = 320
 
-	// Larger requests are decoded one at a time, which bounds the memory that
-	// crafted ones take before they are measured.
-	concurrentDecodeBytes = 4 << 10
+	// Requests above smallDecodeBytes are decoded together only up to maxDecodingBytes,
+	// which bounds the memory that crafted ones take before they are measured.
+	smallDecodeBytes = 4 << 10
+	maxDecodingBytes = maxRequestBytes
 )
 
-var (
-	errMalformed = errors.New("the request is malformed")
-	largeDecode  sync.Mutex
-)
+var errMalformed = errors.New("the request is malformed")
 
 func maxDecodedBytes(frameBytes int) int { return 4<<10 + maxExpansion*frameBytes }
 
+// decodeCopy is decode on a copy of body, once the server has room for it.
+func (c *conn) decodeCopy(req kmsg.Request, body []byte, limit int) (int, error) {
+	// A request that is larger still has been surveyed, and its account has paid for all of it.
+	if size := int64(len(body)); size > smallDecodeBytes && size <= maxDecodingBytes {
+		if err := c.server.decoding.Acquire(c.ctx, size); err != nil {
+			return 0, err
+		}
+		defer c.server.decoding.Release(size)
+	}
+	return decode(req, bytes.Clone(body), limit)
+}
+
 // decode fills req from body, and returns the memory that it then takes.
 func decode(req kmsg.Request, body []byte, limit int) (int, error) {
-	if len(body) > concurrentDecodeBytes {
-		largeDecode.Lock()
-		defer largeDecode.Unlock()
-	}
 	if err := req.ReadFrom(body); err != nil {
 		return 0, errMalformed
 	}

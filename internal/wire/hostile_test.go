@@ -135,6 +135,29 @@ func TestDecodedSizeIsBounded(t *testing.T) {
 	c.ReceiveBody(wide)
 }
 
+func TestLargeRequestsAreDecodedTogetherUpToALimit(t *testing.T) {
+	large := kmsg.NewPtrFetchRequest()
+	large.Version = 12
+	large.Topics = []kmsg.FetchRequestTopic{{Topic: "t", Partitions: make([]kmsg.FetchRequestTopicPartition, 1000)}}
+	size := int64(len(large.AppendTo(nil)))
+	f := start(t, nil)
+	if !f.decoding.TryAcquire(maxDecodingBytes - size) { // stands for decodes under way
+		t.Fatal("a new server has no room")
+	}
+	c := f.dial()
+	c.Send(large)
+	c.ReceiveBody(large)
+
+	if !f.decoding.TryAcquire(1) {
+		t.Fatal("the request kept its room")
+	}
+	c.Send(large)
+	wait.For(t, "the request to queue", func() bool { return !f.decoding.TryAcquire(0) })
+	wiretest.Ask[*kmsg.ApiVersionsResponse](f.dial(), &kmsg.ApiVersionsRequest{})
+	f.decoding.Release(1)
+	c.ReceiveBody(large)
+}
+
 func TestResponseThatCannotBeEncodedClosesTheConnection(t *testing.T) {
 	var r Reply
 	tooLong := &kmsg.JoinGroupResponse{MemberID: strings.Repeat("x", 1<<15)}

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"time"
@@ -105,7 +104,7 @@ func (c *conn) readRequest(next *call, p preamble, frame *buffer) error {
 	if err := next.account.take(c.ctx, allowed); err != nil {
 		return err
 	}
-	decoded, err := decode(next.request, bytes.Clone(body), allowed)
+	decoded, err := c.decodeCopy(next.request, body, allowed)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/internal/capacity"
@@ -28,6 +29,7 @@ type Server struct {
 	opened      chan struct{}
 
 	produceBudget, requestBudget *budget
+	decoding                     *semaphore.Weighted // by the bytes of the requests being decoded
 	unsent                       backlog
 	lobby                        *lobby
 	guests                       guests
@@ -63,6 +65,7 @@ func newServer(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server 
 		limits:        lim,
 		produceBudget: newBudget(lim.produceBytes, maxProduceBytes+maxOverhead, lim.patience),
 		requestBudget: newBudget(lim.requestBytes, max(maxRequestBytes+maxDecodedBytes(maxRequestBytes), 2*maxSyncBytes+maxOverhead), lim.patience),
+		decoding:      semaphore.NewWeighted(maxDecodingBytes),
 		unsent:        backlog{limit: lim.responseBytes},
 		lobby:         newLobby(lim.strangers, lim.login),
 		warnings:      rate.NewLimiter(1, 10),

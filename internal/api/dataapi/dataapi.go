@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/capacity"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/txn/relay"
 	"github.com/raftwood/raftwood/internal/wire"
@@ -26,11 +27,14 @@ type Backend struct {
 	Leader       func(topic string, partition int32) (leader Leader, known bool)
 	Transactions *relay.Relay
 	Traffic      Traffic // optional
+
+	sessions *sessionCache
 }
 
 // Register adds Produce, Fetch, ListOffsets, OffsetForLeaderEpoch,
 // DescribeProducers and DeleteRecords to m.
 func Register(m *wire.Mux, b Backend) {
+	b.sessions = newSessionCache(maxSessions, int(capacity.Process().Buffers(maxSessionsBytes)))
 	wire.HandleProduce(m, 0, 13, b.produce)
 	wire.HandleBody(m, 4, 17, b.fetch)
 	wire.Handle(m, 1, 7, b.listOffsets)

@@ -50,39 +50,20 @@ func recycle(r *partition.Records) {
 type fetch struct {
 	req       *kmsg.FetchRequest
 	errorCode int16
-	sources   []source
+	sessionID int32 // 0 without a session
+	sources   []*source
 	counted   int      // bytes that the long poll has seen so far
 	leaders   []Broker // to which errors point
 }
 
-// source is one partition of a fetch.
-type source struct {
-	ref       topicRef
-	topic     string // empty for an unknown id
-	committed bool   // it is read only to the stable offset
-	asked     *kmsg.FetchRequestTopicPartition
-	partition *partition.Partition // nil, without an error, if its records are hidden
-	countFrom int64                // the first offset that is not in fetch.counted
-
-	err     error
-	leader  *Leader // nil unless err points to one
-	offsets partition.Offsets
-	records *partition.Records // nil if there are none
-}
-
 func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchRequest) wire.Body {
 	f := &fetch{req: req}
-	if req.SessionEpoch != 0 && req.SessionEpoch != -1 { // continues a session, and we open none
-		f.errorCode = kerr.FetchSessionIDNotFound.Code
-		return f
+	if req.SessionEpoch == openingEpoch || req.SessionEpoch == closingEpoch {
+		f.serveFull(ctx, b, c)
+	} else {
+		f.serveIncremental(ctx, b, c)
 	}
-	if allFound := f.resolve(b, c); allFound {
-		f.await(ctx)
-		f.recheck(c.Rights)
-	}
-	f.read()
-	for i := range f.sources {
-		s := &f.sources[i]
+	for _, s := range f.sources {
 		s.countRead(b.Traffic)
 		if s.err != nil && req.Version >= fetchLeaderHints {
 			s.leader = b.redirect(s.err, s.topic, s.asked.Partition, &f.leaders)
@@ -91,38 +72,53 @@ func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchReques
 	return f
 }
 
-// resolve lists the partitions. As in Kafka, one that is named twice is
-// answered once, in its first place and on its last terms.
+func (f *fetch) serveFull(ctx context.Context, b Backend, c wire.Client) {
+	if f.req.SessionID != 0 {
+		b.sessions.close(c.Rights.User, f.req.SessionID)
+	}
+	var sources sourceList
+	sources.add(f.req)
+	f.serve(ctx, b, c, sources.order)
+	if f.req.SessionEpoch != openingEpoch || ctx.Err() != nil { // a client that has left would not learn the id
+		return
+	}
+	if s := b.sessions.open(c.Rights.User, f.req, sources); s != nil {
+		defer b.sessions.release(s)
+		f.sessionID, f.sources = s.id, s.sources.takeNews()
+	}
+}
+
+func (f *fetch) serveIncremental(ctx context.Context, b Backend, c wire.Client) {
+	s, err := b.sessions.resume(c.Rights.User, f.req)
+	if err != nil {
+		f.errorCode = err.Code
+	}
+	if s == nil {
+		return
+	}
+	defer b.sessions.release(s)
+	f.serve(ctx, b, c, s.sources.order)
+	f.sessionID, f.sources = s.id, s.sources.takeNews()
+}
+
+func (f *fetch) serve(ctx context.Context, b Backend, c wire.Client, sources []*source) {
+	f.sources = sources
+	if allFound := f.resolve(b, c); allFound {
+		f.await(ctx)
+		f.recheck(c.Rights)
+	}
+	f.read()
+}
+
+// resolve looks up each partition, and the client's right to it.
 func (f *fetch) resolve(b Backend, c wire.Client) (allFound bool) {
-	count := 0
-	for _, t := range f.req.Topics {
-		count += len(t.Partitions)
-	}
-	f.sources = make([]source, 0, count)
-	type partitionRef struct {
-		topicRef
-		index int32
-	}
-	places := make(map[partitionRef]int, count)
 	allFound = true
-	for _, t := range f.req.Topics {
-		for i := range t.Partitions {
-			asked := &t.Partitions[i]
-			key := partitionRef{topicRef{t.Topic, t.TopicID, f.req.Version >= fetchTopicIDs}, asked.Partition}
-			place, seen := places[key]
-			if !seen {
-				place = len(f.sources)
-				places[key] = place
-				s := source{ref: key.topicRef, committed: f.req.IsolationLevel == readCommitted}
-				s.offsets = partition.Offsets{Start: -1, End: -1, Stable: -1}
-				s.topic, s.partition, s.err = b.find(s.ref, func(name string) (*partition.Partition, error) {
-					return b.shown(c, access.Read, name, asked.Partition)
-				})
-				allFound = allFound && s.err == nil
-				f.sources = append(f.sources, s)
-			}
-			f.sources[place].asked, f.sources[place].countFrom = asked, asked.FetchOffset
-		}
+	for _, s := range f.sources {
+		s.reading = reading{committed: f.req.IsolationLevel == readCommitted, countFrom: s.asked.FetchOffset, offsets: noOffsets}
+		s.topic, s.partition, s.err = b.find(s.ref, func(name string) (*partition.Partition, error) {
+			return b.shown(c, access.Read, name, s.asked.Partition)
+		})
+		allFound = allFound && s.err == nil
 	}
 	return allFound
 }
@@ -133,15 +129,15 @@ func (f *fetch) await(ctx context.Context) {
 		return
 	}
 	wake := make(chan struct{}, 1)
-	for i := range f.sources {
-		if p := f.sources[i].partition; p != nil {
-			p.Watch(wake)
+	for _, s := range f.sources {
+		if s.partition != nil {
+			s.partition.Watch(wake)
 		}
 	}
 	defer func() {
-		for i := range f.sources {
-			if p := f.sources[i].partition; p != nil {
-				p.Unwatch(wake)
+		for _, s := range f.sources {
+			if s.partition != nil {
+				s.partition.Unwatch(wake)
 			}
 		}
 	}()
@@ -164,8 +160,7 @@ func (f *fetch) await(ctx context.Context) {
 func (f *fetch) hasEnough() bool {
 	records := recordsPool.Get().(*partition.Records)
 	defer recycle(records)
-	for i := range f.sources {
-		s := &f.sources[i]
+	for _, s := range f.sources {
 		if s.partition == nil {
 			continue
 		}
@@ -182,13 +177,13 @@ func (f *fetch) hasEnough() bool {
 	return false
 }
 
-// read fills the response in request order, giving each partition that has
+// read fills the response in order, giving each partition that has
 // records an even share of the room that is left, so that a backlog in the first
 // cannot shut out the rest.
 func (f *fetch) read() {
 	sharers := 0
-	for i := range f.sources {
-		switch s := &f.sources[i]; {
+	for _, s := range f.sources {
+		switch {
 		case s.err != nil:
 		case s.partition == nil: // no offset is out of range, so that no reader stops
 			end := max(s.asked.FetchOffset, 0)
@@ -201,8 +196,7 @@ func (f *fetch) read() {
 		}
 	}
 	room, batches := min(max(int(f.req.MaxBytes), 0), maxFetchBytes), 0
-	for i := range f.sources {
-		s := &f.sources[i]
+	for _, s := range f.sources {
 		if s.err != nil || s.partition == nil || s.asked.FetchOffset == s.offsets.End {
 			continue
 		}

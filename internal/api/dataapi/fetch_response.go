@@ -19,7 +19,7 @@ func (f *fetch) AppendTo(r *wire.Reply) {
 	e.int32(0) // throttle time
 	if f.req.Version >= fetchSessions {
 		e.int16(f.errorCode)
-		e.int32(0) // no session
+		e.int32(f.sessionID)
 	}
 	topics := 0
 	for rest := f.sources; len(rest) > 0; rest = rest[sameTopic(rest):] {
@@ -35,7 +35,7 @@ func (f *fetch) AppendTo(r *wire.Reply) {
 		}
 		e.length(n)
 		for i := range n {
-			f.appendSource(e, &rest[i])
+			f.appendSource(e, rest[i])
 		}
 		e.noTags()
 		rest = rest[n:]
@@ -61,7 +61,7 @@ func (f *fetch) AppendTo(r *wire.Reply) {
 }
 
 // sameTopic returns how many sources at the start share a topic.
-func sameTopic(sources []source) int {
+func sameTopic(sources []*source) int {
 	n := 1
 	for n < len(sources) && sources[n].ref == sources[0].ref {
 		n++
@@ -116,8 +116,8 @@ func (s *source) appendAborted(e fetchEncoder) {
 
 // Release unpins the mapped batches.
 func (f *fetch) Release() {
-	for i := range f.sources {
-		f.sources[i].release()
+	for _, s := range f.sources {
+		s.release()
 	}
 }
 

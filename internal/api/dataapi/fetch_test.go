@@ -197,18 +197,6 @@ func TestLongPollDoesNotSitOnAnError(t *testing.T) {
 	}
 }
 
-func TestFetchSessionsAreDeclined(t *testing.T) {
-	t.Parallel()
-	tp := newTopic(t, lone, 1, nil)
-	req := tp.fetchRequest(0)
-	req.SessionEpoch = 0
-	if got := wiretest.Ask[*kmsg.FetchResponse](tp.conn, req); got.ErrorCode != 0 || got.SessionID != 0 || len(got.Topics) != 1 {
-		t.Fatalf("opening a session gave %+v", got)
-	}
-	req.SessionID, req.SessionEpoch = 7, 1
-	wantCode(t, "continuing one", wiretest.Ask[*kmsg.FetchResponse](tp.conn, req).ErrorCode, kerr.FetchSessionIDNotFound)
-}
-
 func TestZstdIsNotSentToOldClients(t *testing.T) {
 	t.Parallel()
 	tp := newTopic(t, lone, 1, nil)

@@ -50,8 +50,8 @@ func checkProducer(rights *access.Rights, transactionalID *string, b batch.Batch
 // recheck keeps what arrived during a long poll from a client that has lost the
 // right to it meanwhile.
 func (f *fetch) recheck(rights *access.Rights) {
-	for i := range f.sources {
-		if s := &f.sources[i]; s.partition != nil {
+	for _, s := range f.sources {
+		if s.partition != nil {
 			s.err = rights.Check(access.Read, access.Topic, s.topic)
 		}
 	}

@@ -29,9 +29,9 @@ func (s *source) countRead(traffic Traffic) {
 
 // ErrorCode returns the first error code in the response, or 0.
 func (f *fetch) ErrorCode() int16 {
-	for i := range f.sources {
-		if err := f.sources[i].err; err != nil {
-			return errorCode(err, f.req.Version >= fetchStorageError)
+	for _, s := range f.sources {
+		if s.err != nil {
+			return errorCode(s.err, f.req.Version >= fetchStorageError)
 		}
 	}
 	return f.errorCode

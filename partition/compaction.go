@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -16,9 +17,9 @@ const noTombstone = math.MaxInt64
 
 // cleaner is how far this replica has carried out the plans.
 type cleaner struct {
-	mu      sync.Mutex // held throughout a compaction
-	maxKeys int
-	log     *log.Log // the rest is about this log; a catch-up brings another
+	mu                  sync.Mutex // held throughout a compaction
+	maxKeys, maxSpilled int        // in one pass
+	log                 *log.Log   // the rest is about this log; a catch-up brings another
 
 	done           uint64 // index of the last plan carried out
 	clean          int64  // no key occurs twice below this offset
@@ -99,25 +100,51 @@ func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
 		return err
 	}
 
-	keys := newKeyMap()
-	for {
-		end, err := keys.load(ctx, lg, min(max(c.clean, committed.start), goal.end), goal.end, c.maxKeys, p.isAborted)
-		if err != nil {
+	for maySpill := c.maxSpilled > c.maxKeys; c.done < goal.index; {
+		err := p.runPass(ctx, committed, maySpill)
+		if errors.Is(err, log.ErrScratch) {
+			p.logger.Info("a compaction cannot keep its keys on disk, and takes more passes", "partition", p.name, "cause", err)
+			maySpill = false
+		} else if err != nil {
 			return err
-		}
-		pass := &pass{p: p, log: lg, goal: goal, previous: committed.previous, keys: keys,
-			start: committed.start, end: end, firstTombstone: noTombstone, unmarked: map[int64]bool{}}
-		if err := pass.run(ctx); err != nil {
-			return err
-		}
-		if c.clean = end; end == goal.end {
-			c.done, c.firstTombstone = goal.index, pass.firstTombstone
-			break
 		}
 	}
 	p.forgetAborted(goal.end, committed.revision)
 	p.logger.Debug("compacted", "partition", p.name, "end", goal.end,
 		"bytes_before", bytesBefore, "bytes_after", lg.Bounds().Bytes, "took", time.Since(began))
+	return nil
+}
+
+// runPass takes the log as far towards the latest plan as one rewrite can.
+func (p *Partition) runPass(ctx context.Context, committed *planner, maySpill bool) error {
+	c, lg, goal := &p.cleaner, committed.log, committed.latest
+	dirty := min(max(c.clean, committed.start), goal.end)
+	mapped := newKeyMap()
+	end, err := mapped.load(ctx, lg, dirty, goal.end, c.maxKeys, p.isAborted)
+	if err != nil {
+		return err
+	}
+	var keys keyIndex = mapped
+	if end < goal.end && maySpill {
+		scratch, err := lg.NewScratch()
+		if err != nil {
+			return err
+		}
+		defer scratch.Close()
+		spilled := &spill{scratch: scratch}
+		keys = spilled
+		if end, err = spilled.load(ctx, lg, committed.start, dirty, goal.end, c.maxSpilled, p.isAborted); err != nil {
+			return err
+		}
+	}
+	pass := &pass{p: p, log: lg, goal: goal, previous: committed.previous, keys: keys,
+		start: committed.start, end: end, firstTombstone: noTombstone, unmarked: map[int64]bool{}}
+	if err := pass.run(ctx); err != nil {
+		return err
+	}
+	if c.clean = end; end == goal.end {
+		c.done, c.firstTombstone = goal.index, pass.firstTombstone
+	}
 	return nil
 }
 

@@ -17,6 +17,12 @@ import (
 // removes values and their tombstones at once, over several segments and passes.
 func TestPowerCutDuringCompaction(t *testing.T) {
 	t.Parallel()
+	t.Run("in passes", func(t *testing.T) { cutPowerDuringCompaction(t, 0) })
+	t.Run("spilled", func(t *testing.T) { cutPowerDuringCompaction(t, maxSpilledRecords) })
+}
+
+func cutPowerDuringCompaction(t *testing.T, maxSpilled int) {
+	t.Parallel()
 	disk := faultfs.New(t.TempDir(), 1)
 	hosts := hosttest.Start(t, 1, func(cfg *replication.Config) { cfg.FS = disk })
 	padding := strings.Repeat("v", 200)
@@ -30,7 +36,7 @@ func TestPowerCutDuringCompaction(t *testing.T) {
 		}
 		want := compactModel(m.records, true)
 		p := s.leader()
-		p.cleaner.maxKeys = 4
+		p.cleaner.maxKeys, p.cleaner.maxSpilled = 4, maxSpilled
 		must(t, p.leader.Load().commit(t.Context(), command{kind: planCompaction, offset: 8, tombstones: 8}))
 
 		disk.CutAfter(steps)
@@ -71,7 +77,7 @@ func TestReplicasConvergeUnderLoad(t *testing.T) {
 	for id, p := range s.open {
 		settings.SegmentBytes = 700 * int64(id)
 		p.Configure(settings)
-		p.cleaner.maxKeys = 6 * int(id)
+		p.cleaner.maxKeys, p.cleaner.maxSpilled = 6*int(id), 50*int(id-1)
 		nudge := make(chan struct{}, 1)
 		nudges = append(nudges, nudge)
 		cleaners.Go(func() {

@@ -30,7 +30,7 @@ func eager() Settings {
 
 // replicaSet is one partition on every host of a cluster.
 type replicaSet struct {
-	t        *testing.T
+	t        testing.TB
 	hosts    *hosttest.Cluster
 	group    replication.GroupID
 	settings Settings
@@ -42,7 +42,7 @@ func start(t *testing.T, hosts int, settings Settings) *replicaSet {
 	return openOn(t, hosttest.Start(t, hosts), 1, settings)
 }
 
-func openOn(t *testing.T, hosts *hosttest.Cluster, group replication.GroupID, settings Settings) *replicaSet {
+func openOn(t testing.TB, hosts *hosttest.Cluster, group replication.GroupID, settings Settings) *replicaSet {
 	s := &replicaSet{t: t, hosts: hosts, group: group, settings: settings, open: map[int32]*Partition{}}
 	for _, id := range hosts.IDs() {
 		s.join(id, true)
@@ -196,7 +196,7 @@ func timed(codec batch.Codec, times ...int64) batch.Batch {
 
 // show appends "offset:k=v" for each record from an offset on, and returns the
 // offset after the batch.
-func show(t *testing.T, out *[]string, data []byte, from int64) int64 {
+func show(t testing.TB, out *[]string, data []byte, from int64) int64 {
 	t.Helper()
 	b, err := batch.Parse(data)
 	must(t, err)
@@ -214,7 +214,7 @@ func show(t *testing.T, out *[]string, data []byte, from int64) int64 {
 }
 
 // consume reads a leader from start to end, a batch at a time, as a client does.
-func consume(t *testing.T, p *Partition) string {
+func consume(t testing.TB, p *Partition) string {
 	t.Helper()
 	offsets, err := p.Offsets(-1)
 	must(t, err)
@@ -232,7 +232,7 @@ func consume(t *testing.T, p *Partition) string {
 }
 
 // held lists the committed records of any replica.
-func held(t *testing.T, p *Partition) string {
+func held(t testing.TB, p *Partition) string {
 	t.Helper()
 	lg := p.group.Log()
 	if lg == nil {
@@ -259,14 +259,14 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func refused(t *testing.T, err error, want *kerr.Error) {
+func refused(t testing.TB, err error, want *kerr.Error) {
 	t.Helper()
 	if !errors.Is(err, want) {
 		t.Fatalf("got %v, want %s", err, want.Message)
 	}
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
+func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Fatalf("%s: got %+v, want %+v", what, got, want)

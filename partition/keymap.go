@@ -11,55 +11,70 @@ import (
 )
 
 const (
-	// maxMappedKeys holds a key map to about 30 MiB. More keys take more passes.
+	// maxMappedKeys holds a key map to about 30 MiB. More keys are spilled.
 	maxMappedKeys = 800_000
 	scanBytes     = 1 << 20
 )
 
-// keyMap holds the last offset of each key in a stretch of the log. Keys are
-// known by 128 bits of a salted SHA-256, so that nobody can make two collide.
-type keyMap struct {
-	last map[[16]byte]int64
+// digest is 128 bits of a key's salted SHA-256, so that nobody can make two collide.
+type digest [16]byte
+
+type keyHasher struct {
 	hash hash.Hash
 	salt [16]byte
 	sum  [sha256.Size]byte
 }
 
-func newKeyMap() *keyMap {
-	m := &keyMap{last: make(map[[16]byte]int64), hash: sha256.New()}
-	rand.Read(m.salt[:])
-	return m
+func newKeyHasher() *keyHasher {
+	h := &keyHasher{hash: sha256.New()}
+	rand.Read(h.salt[:])
+	return h
 }
 
-func (m *keyMap) digest(key []byte) [16]byte {
-	m.hash.Reset()
-	m.hash.Write(m.salt[:])
-	m.hash.Write(key)
-	return [16]byte(m.hash.Sum(m.sum[:0]))
+func (h *keyHasher) digest(key []byte) digest {
+	h.hash.Reset()
+	h.hash.Write(h.salt[:])
+	h.hash.Write(key)
+	return digest(h.hash.Sum(h.sum[:0]))
 }
 
-// supersedes reports whether the map has a later record with r's key.
+// keyMap holds the last offset of each key in a stretch of the log.
+type keyMap struct {
+	*keyHasher
+	last map[digest]int64
+}
+
+func newKeyMap() *keyMap { return &keyMap{newKeyHasher(), map[digest]int64{}} }
+
 func (m *keyMap) supersedes(r batch.Record) bool {
 	return len(m.last) > 0 && m.last[m.digest(r.Key)] > r.Offset
 }
 
+func (m *keyMap) failure() error { return nil }
+
 // load maps the records in [from, to), and returns where it stopped: at to, or
 // at the first record whose key would be one more than maxKeys.
 func (m *keyMap) load(ctx context.Context, lg *log.Log, from, to int64, maxKeys int, aborted func(batch.Batch) bool) (int64, error) {
-	clear(m.last)
-	add := func(r batch.Record) bool {
-		if r.Offset < from || r.Offset >= to || r.Key == nil {
-			return r.Offset < to
-		}
-		digest := m.digest(r.Key)
+	return scanKeys(ctx, lg, from, to, aborted, func(r batch.Record) bool {
+		key := m.digest(r.Key)
 		if len(m.last) == maxKeys {
-			if _, known := m.last[digest]; !known {
-				to = r.Offset
+			if _, known := m.last[key]; !known {
 				return false
 			}
 		}
-		m.last[digest] = r.Offset
+		m.last[key] = r.Offset
 		return true
+	})
+}
+
+// scanKeys offers take each record in [from, to) that has a key and was not aborted.
+// It returns the offset of the first that is refused, or to.
+func scanKeys(ctx context.Context, lg *log.Log, from, to int64, aborted func(batch.Batch) bool, take func(batch.Record) bool) (int64, error) {
+	add := func(r batch.Record) bool {
+		if r.Offset >= from && r.Offset < to && r.Key != nil && !take(r) {
+			to = r.Offset
+		}
+		return r.Offset < to
 	}
 
 	view := log.View{Copy: true} // a damaged key would supersede a sound record

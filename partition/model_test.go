@@ -47,9 +47,12 @@ func (m *model) add(texts []string) {
 }
 
 func compactModel(records []string, dropTombstones bool) (kept []string) {
+	last := map[string]int{}
 	for i, r := range records {
-		superseded := slices.ContainsFunc(records[i+1:], func(later string) bool { return keyOf(later) == keyOf(r) })
-		if !superseded && (!dropTombstones || strings.Contains(r, "=")) {
+		last[keyOf(r)] = i
+	}
+	for i, r := range records {
+		if last[keyOf(r)] == i && (!dropTombstones || strings.Contains(r, "=")) {
 			kept = append(kept, r)
 		}
 	}
@@ -85,6 +88,7 @@ func TestCompactionAgainstAModel(t *testing.T) {
 		s := openOn(t, hosts, group, settings)
 		defer func() { must(t, s.open[1].Delete()) }()
 		maxKeys := rapid.IntRange(2, 9).Draw(rt, "keys per pass")
+		maxSpilled := rapid.SampledFrom([]int{0, 12, maxSpilledRecords}).Draw(rt, "records per spill")
 
 		var m model
 		for range rapid.IntRange(1, 4).Draw(rt, "rounds") {
@@ -95,7 +99,7 @@ func TestCompactionAgainstAModel(t *testing.T) {
 			}
 			dropTombstones := rapid.Bool().Draw(rt, "tombstones expire")
 			s.configure(func(s *Settings) { s.DeleteRetention = map[bool]time.Duration{false: time.Hour}[dropTombstones] })
-			s.leader().cleaner.maxKeys = maxKeys
+			s.leader().cleaner.maxKeys, s.leader().cleaner.maxSpilled = maxKeys, maxSpilled
 
 			for range 2 {
 				ctx := &fuse{Context: t.Context()}
@@ -110,7 +114,7 @@ func TestCompactionAgainstAModel(t *testing.T) {
 				if rapid.Bool().Draw(rt, "reopen") {
 					must(t, s.open[1].Close())
 					s.join(1, true)
-					s.leader().cleaner.maxKeys = maxKeys
+					s.leader().cleaner.maxKeys, s.leader().cleaner.maxSpilled = maxKeys, maxSpilled
 				}
 			}
 			m.records = compactModel(m.records, dropTombstones)

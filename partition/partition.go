@@ -115,7 +115,7 @@ func Open(cfg Config) (*Partition, error) {
 	if p.logger == nil {
 		p.logger = slog.New(slog.DiscardHandler)
 	}
-	p.cleaner.maxKeys = maxMappedKeys
+	p.cleaner.maxKeys, p.cleaner.maxSpilled = maxMappedKeys, maxSpilledRecords
 	settings := cfg.Settings.withDefaults()
 	p.settings.Store(settings)
 

@@ -1,13 +1,22 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/log"
 )
 
-// pass is one rewrite of the log below end, with the keys that fitted in the map.
+// keyIndex knows the keys of a stretch of the log.
+type keyIndex interface {
+	// supersedes reports whether the stretch has a later record with r's key.
+	supersedes(r batch.Record) bool
+	// failure returns an error if any answer so far may have been wrong.
+	failure() error
+}
+
+// pass is one rewrite of the log below end, with the keys that fitted in the index.
 //
 // Segments are replaced oldest first. So wherever a crash stops it, a tombstone
 // has gone only if the values before it have, and the plan is noted as done only
@@ -16,7 +25,7 @@ type pass struct {
 	p              *Partition
 	log            *log.Log
 	goal, previous plan
-	keys           *keyMap
+	keys           keyIndex
 	start, end     int64
 
 	firstTombstone int64
@@ -72,7 +81,7 @@ func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
 		keepRecord = func(batch.Record) bool { return false }
 	}
 	kept, err := b.Filter(keepRecord)
-	if err != nil {
+	if err := cmp.Or(err, s.keys.failure()); err != nil {
 		return nil, false, err
 	}
 	if kept.IsTransactional() && kept.Count() > 0 {

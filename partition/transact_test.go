@@ -55,7 +55,7 @@ func (x *transactor) end(commit bool) batch.Marker {
 }
 
 // consumeCommitted reads as Kafka's clients do under read_committed.
-func consumeCommitted(t *testing.T, p *Partition, maxBytes int) string {
+func consumeCommitted(t testing.TB, p *Partition, maxBytes int) string {
 	t.Helper()
 	offsets, err := p.Offsets(-1)
 	must(t, err)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/internal/notify"
 )
@@ -35,6 +36,9 @@ func (h *Host) Leader(group GroupID) (Leadership, bool) {
 	return best, best.Term > 0
 }
 
+// A peer that is at most recentClaims changes behind is sent only those.
+const recentClaims = 256
+
 // claims holds what each live broker says it leads. A peer's claims last as
 // long as the link to it, so they do for all groups what heartbeats do for one.
 type claims struct {
@@ -45,18 +49,24 @@ type claims struct {
 	tables  map[int32]map[GroupID]Leadership
 	full    map[int32]bool // brokers whose disk is full
 	version uint64         // of our own table and disk
+	// recent holds the group that each of the last versions changed, by version modulo
+	// its length. It reaches back to version recentSince.
+	recent      [recentClaims]GroupID
+	recentSince uint64
 
 	anyFull atomic.Bool
 	won     atomic.Uint64 // terms in which this broker has made a claim
 }
 
 func newClaims(self int32) claims {
+	version := newToken()>>1 + 1 // unlike any before a restart, and never 0
 	return claims{
-		self:    self,
-		changed: new(notify.Broadcast),
-		full:    map[int32]bool{},
-		tables:  map[int32]map[GroupID]Leadership{self: {}},
-		version: newToken()>>1 + 1, // unlike any before a restart, and never 0
+		self:        self,
+		changed:     new(notify.Broadcast),
+		full:        map[int32]bool{},
+		tables:      map[int32]map[GroupID]Leadership{self: {}},
+		version:     version,
+		recentSince: version,
 	}
 }
 
@@ -73,6 +83,8 @@ func (c *claims) publish(group GroupID, l Leadership) {
 		c.tables[c.self][group] = l
 	}
 	c.version++
+	c.recent[c.version%recentClaims] = group
+	c.recentSince = max(c.recentSince+recentClaims, c.version) - recentClaims
 	c.changed.Fire()
 }
 
@@ -81,6 +93,7 @@ func (c *claims) publishFull(full bool) {
 	defer c.mu.Unlock()
 	c.setFull(c.self, full)
 	c.version++
+	c.recentSince = c.version
 	c.changed.Fire()
 }
 
@@ -112,16 +125,24 @@ type claimHeader struct {
 	InSync  uint32
 }
 
+// From feature level 2, a request for claims ends with changesOnly, and its answer
+// then begins with one of these. Among changes, a claim of term 0 is a withdrawal.
+const (
+	wholeTable byte = iota
+	changesOnly
+)
+
 // serve waits until our table differs from the version that the caller has,
-// and returns the new version and the whole table.
+// and returns the new version with the table or its changes.
 func (c *claims) serve(ctx context.Context, request []byte) ([]byte, error) {
 	var seen uint64
-	if _, err := unpack(request, &seen); err != nil {
+	rest, err := unpack(request, &seen)
+	if err != nil {
 		return nil, err
 	}
 	for {
 		changed := c.changed.Next()
-		if table := c.encodeAfter(seen); table != nil {
+		if table := c.encodeAfter(seen, len(rest) > 0); table != nil {
 			return table, nil
 		}
 		select {
@@ -132,17 +153,27 @@ func (c *claims) serve(ctx context.Context, request []byte) ([]byte, error) {
 	}
 }
 
-func (c *claims) encodeAfter(seen uint64) []byte {
+func (c *claims) encodeAfter(seen uint64, takesChanges bool) (data []byte) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if c.version == seen {
 		return nil
 	}
-	table := pack(nil, &tableHeader{Version: c.version, Full: c.full[c.self]})
-	for group, l := range c.tables[c.self] {
-		table = pack(pack(table, &claimHeader{Group: group, Term: l.Term, Settled: l.Settled, InSync: uint32(len(l.InSync))}), l.InSync)
+	table := c.tables[c.self]
+	if takesChanges && c.recentSince <= seen && seen < c.version {
+		data, table = []byte{changesOnly}, map[GroupID]Leadership{}
+		for version := seen + 1; version <= c.version; version++ {
+			group := c.recent[version%recentClaims]
+			table[group] = c.tables[c.self][group]
+		}
+	} else if takesChanges {
+		data = []byte{wholeTable}
 	}
-	return table
+	data = pack(data, &tableHeader{Version: c.version, Full: c.full[c.self]})
+	for group, l := range table {
+		data = pack(pack(data, &claimHeader{Group: group, Term: l.Term, Settled: l.Settled, InSync: uint32(len(l.InSync))}), l.InSync)
+	}
+	return data
 }
 
 func decodeClaims(node int32, data []byte) (head tableHeader, table map[GroupID]Leadership, err error) {
@@ -158,28 +189,70 @@ func decodeClaims(node int32, data []byte) (head tableHeader, table map[GroupID]
 	return head, table, err
 }
 
+// claimsUpdate is a peer's answer. Its zero value empties the peer's table.
+type claimsUpdate struct {
+	tableHeader
+	claims      map[GroupID]Leadership
+	changesOnly bool
+}
+
+func decodeClaimsUpdate(node int32, data []byte, takesChanges bool) (u claimsUpdate, err error) {
+	if takesChanges && len(data) > 0 {
+		u.changesOnly, data = data[0] == changesOnly, data[1:]
+	}
+	if u.tableHeader, u.claims, err = decodeClaims(node, data); err != nil {
+		return claimsUpdate{}, err
+	}
+	return u, nil
+}
+
+func (c *claims) update(node int32, u claimsUpdate) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.setFull(node, u.Full)
+	if !u.changesOnly {
+		c.tables[node] = u.claims
+		return
+	}
+	for group, l := range u.claims {
+		if l.Term == 0 {
+			delete(c.tables[node], group)
+		} else if table := c.tables[node]; table != nil {
+			table[group] = l
+		}
+	}
+}
+
+func (h *Host) askClaims(node int32, seen uint64) (claimsUpdate, error) {
+	request, takesChanges := pack(nil, seen), h.FeatureLevel() >= formats.Level2
+	if takesChanges {
+		request = append(request, changesOnly)
+	}
+	reply, err := h.mesh.Call(h.ctx, node, mesh.Control, callClaims, request)
+	if err != nil {
+		return claimsUpdate{}, err
+	}
+	return decodeClaimsUpdate(node, reply, takesChanges)
+}
+
 // followClaims keeps a peer's table current, and empty while it is down. It
 // ends when the peer is removed.
 func (h *Host) followClaims(node int32) {
-	var head tableHeader
+	var seen uint64
 	h.awaitPeer(node)
 	for h.ctx.Err() == nil {
-		var table map[GroupID]Leadership
-		reply, err := h.mesh.Call(h.ctx, node, mesh.Control, callClaims, pack(nil, head.Version))
-		if err == nil {
-			head, table, err = decodeClaims(node, reply)
+		u, err := h.askClaims(node, seen)
+		seen = u.Version
+		h.claims.update(node, u)
+		if u.changesOnly {
+			for group := range u.claims {
+				h.pokeGroup(group)
+			}
+		} else {
+			h.poke()
 		}
-		if err != nil {
-			head, table = tableHeader{}, nil
-		}
-		h.claims.mu.Lock()
-		h.claims.tables[node] = table
-		h.claims.setFull(node, head.Full)
-		h.claims.mu.Unlock()
-		h.poke()
-		// A table is sent whole, so the pause grows with it: a mass election
-		// must not cost a table for each group.
-		time.Sleep(time.Millisecond + time.Duration(len(table))*50*time.Microsecond)
+		// The pause grows with the answer: a mass election must not cost a table for each group.
+		time.Sleep(time.Millisecond + time.Duration(len(u.claims))*50*time.Microsecond)
 		if err != nil {
 			if h.stopFollowing(node) {
 				return

@@ -24,7 +24,7 @@ func (g *Group) ReportDamage(err error) {
 func (r *replica) reportDamage(err error) {
 	if errors.Is(err, log.ErrDamaged) && r.damage.CompareAndSwap(nil, &err) {
 		r.logger.Error("the replica is damaged, and will be refilled once enough others are in sync", "cause", err)
-		r.host.poke()
+		r.poke()
 	}
 }
 

@@ -137,7 +137,7 @@ func (r *replica) serveRejoin(from int32, env envelope) standing {
 			notify.Poke(f.retry)
 		case f.run.Load() != env.Index:
 			f.lost(r.store.end().index)
-			r.host.poke()
+			r.poke()
 		}
 	}
 	return standing{Presence: running}

@@ -36,7 +36,7 @@ func (t *tenure) yieldTo(ctx context.Context, heir *follower, env []byte) {
 		sleep(ctx, r.host.handoverTimeout(), t.ctx.Done())
 		return
 	}
-	defer r.host.poke()
+	defer r.poke()
 	defer t.handingOver.Store(false)
 	defer t.endLead()
 	if l := t.lead.Load(); l != nil {

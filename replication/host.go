@@ -55,6 +55,7 @@ type Host struct {
 	groups  map[GroupID]*Group
 	erasing map[GroupID]bool
 
+	agenda agenda
 	wake   chan struct{} // asks the supervisor for a round
 	failed chan error
 	ctx    context.Context
@@ -237,8 +238,6 @@ func (h *Host) group(id GroupID) *Group {
 	defer h.mu.RUnlock()
 	return h.groups[id]
 }
-
-func (h *Host) poke() { notify.Poke(h.wake) }
 
 func (h *Host) displaced(witness int32) {
 	h.failWith(fmt.Errorf("broker %d is connected to another process that runs as broker %d; if the data folder %s is a copy, stop the original first",

@@ -227,7 +227,7 @@ func FuzzCheckpoint(f *testing.F) {
 func FuzzClaims(f *testing.F) {
 	c := newClaims(1)
 	c.publish(3, Leadership{Term: 4, InSync: []int32{1, 2}, Settled: 5})
-	f.Add(c.encodeAfter(0))
+	f.Add(c.encodeAfter(0, false))
 	f.Add(bytes.Repeat([]byte{0xff}, 40))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, table, err := decodeClaims(1, data)
@@ -236,7 +236,7 @@ func FuzzClaims(f *testing.F) {
 		}
 		c := newClaims(1)
 		c.tables[1] = table
-		if _, again, err := decodeClaims(1, c.encodeAfter(0)); err != nil || !reflect.DeepEqual(table, again) {
+		if _, again, err := decodeClaims(1, c.encodeAfter(0, false)); err != nil || !reflect.DeepEqual(table, again) {
 			t.Errorf("the claims encode otherwise: %v", err)
 		}
 	})

@@ -75,7 +75,7 @@ func (h *Host) serveRelease(_ context.Context, _ int32, request []byte) ([]byte,
 	if r := h.replicaOf(env.Group); r != nil {
 		if t := r.tenure.Load(); t != nil && t.term < env.Term {
 			t.outrankedBy.Store(env.Term)
-			h.poke()
+			r.poke()
 		}
 	}
 	return nil, nil

@@ -44,7 +44,7 @@ func (h *Host) Place(group GroupID, p Placement) error {
 	p.Voters, p.NonVoters = slices.Clone(p.Voters), slices.Clone(p.NonVoters)
 	for old := g.wanted.Load(); p.Epoch > old.Epoch; old = g.wanted.Load() {
 		if g.wanted.CompareAndSwap(old, &p) {
-			h.poke()
+			g.poke()
 		}
 	}
 	return nil

@@ -177,7 +177,7 @@ func (r *replica) applyThrough(index uint64) {
 		r.appliedIndex.Store(e.Index)
 		if e.Kind == kindRoster {
 			r.committedRoster.Store(r.applied.roster)
-			r.host.poke()
+			r.poke()
 		}
 		weight += int64(len(e.Data)) + entryWeight
 		if lead != nil {

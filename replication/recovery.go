@@ -18,7 +18,7 @@ const repairPause = time.Second
 // error means that the disk or the format stands in the way, and nothing is
 // set aside for that.
 func (g *Group) start() error {
-	defer g.host.poke()
+	defer g.poke()
 	if err := g.undoSwap(); err != nil {
 		return err
 	}

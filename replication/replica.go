@@ -158,7 +158,7 @@ func (r *replica) fail(cause error) {
 	if t := r.tenure.Load(); t != nil {
 		t.endLead()
 	}
-	r.host.poke()
+	r.poke()
 }
 
 // failIfFatal stops the replica if err shows that its log cannot be trusted.

@@ -3,8 +3,11 @@ package replication
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/notify"
 )
 
 const (
@@ -35,15 +38,55 @@ func (c *chore) claim(now time.Time, interval time.Duration) bool {
 
 func (c *chore) done() { c.running.Store(false) }
 
+// agenda is what the supervisor is to review before its next tick.
+type agenda struct {
+	all     atomic.Bool
+	starved atomic.Bool // a chore has found no free slot
+
+	mu     sync.Mutex
+	groups map[GroupID]struct{}
+}
+
+func (a *agenda) takeGroups() (groups map[GroupID]struct{}) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	groups, a.groups = a.groups, nil
+	return groups
+}
+
+// poke asks for a review of all groups.
+func (h *Host) poke() {
+	h.agenda.all.Store(true)
+	notify.Poke(h.wake)
+}
+
+// pokeGroup asks for a review of one group, if this broker holds it.
+func (h *Host) pokeGroup(id GroupID) {
+	a := &h.agenda
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.groups == nil {
+		a.groups = map[GroupID]struct{}{}
+	}
+	a.groups[id] = struct{}{}
+	notify.Poke(h.wake)
+}
+
+func (g *Group) poke() { g.host.pokeGroup(g.cfg.ID) }
+
 // supervise stands in for the timers of all groups. A review only looks at
 // memory and never blocks: what takes time becomes a chore.
 func (h *Host) supervise() {
 	tick := time.NewTicker(reviewInterval)
 	defer tick.Stop()
 	var groups []*Group
+	var rested <-chan time.Time // nil unless a review of all groups must wait
 	for {
 		select {
+		case <-rested:
+			rested = nil
 		case <-tick.C:
+			h.agenda.all.Store(true)
 		case <-h.wake:
 		case <-h.ctx.Done():
 			return
@@ -52,14 +95,33 @@ func (h *Host) supervise() {
 			h.failWith(fmt.Errorf("the data folder %s belongs to another cluster than its peers", h.cfg.Dir))
 		}
 		now := time.Now()
-		groups = h.listGroups(groups[:0])
+		all := rested == nil && h.agenda.all.Swap(false)
+		groups = h.dueGroups(groups[:0], all)
 		for _, g := range groups {
 			g.review(now)
 		}
 		clear(groups)
-		// However many events there are, reviews take a bounded share of a core.
-		time.Sleep(min(4*time.Since(now), reviewInterval))
+		// However many events there are, reviews take a bounded share of a core. Single
+		// groups do not wait out the long pause after a review of all.
+		if pause := min(4*time.Since(now), reviewInterval); all {
+			rested = time.After(pause)
+		} else {
+			time.Sleep(pause)
+		}
 	}
+}
+
+func (h *Host) dueGroups(groups []*Group, all bool) []*Group {
+	poked := h.agenda.takeGroups()
+	if all {
+		return h.listGroups(groups)
+	}
+	for id := range poked {
+		if g := h.group(id); g != nil {
+			groups = append(groups, g)
+		}
+	}
+	return groups
 }
 
 func (h *Host) runChore(c *chore, now time.Time, interval time.Duration, job func()) {
@@ -74,7 +136,11 @@ func (h *Host) runChore(c *chore, now time.Time, interval time.Duration, job fun
 // runChore runs a job that halting the replica waits for. If slots is not nil,
 // the job needs room in it.
 func (r *replica) runChore(c *chore, now time.Time, interval time.Duration, slots chan struct{}, job func()) {
-	if slots != nil && len(slots) == cap(slots) || !c.claim(now, interval) || !r.enter() {
+	if slots != nil && len(slots) == cap(slots) {
+		r.host.agenda.starved.Store(true)
+		return
+	}
+	if !c.claim(now, interval) || !r.enter() {
 		return
 	}
 	if slots != nil {
@@ -86,7 +152,9 @@ func (r *replica) runChore(c *chore, now time.Time, interval time.Duration, slot
 		job()
 		if slots != nil {
 			<-slots
-			r.host.poke()
+			if r.poke(); r.host.agenda.starved.Swap(false) {
+				r.host.poke()
+			}
 		}
 	}()
 }

@@ -62,7 +62,7 @@ func (r *replica) stateChanged(state raft.RaftState) {
 		last.cancel()
 		last.endLead()
 	}
-	r.host.poke()
+	r.poke()
 }
 
 // opening returns the entry that must begin the term, if there is one.

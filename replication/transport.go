@@ -114,7 +114,7 @@ func (r *replica) persist(term uint64, id raft.ServerID, address raft.ServerAddr
 		}
 		r.logger.Debug("a call to a follower failed", "follower", f.node, "cause", err)
 		f.lost(r.store.end().index)
-		r.host.poke()
+		r.poke()
 		if !sleep(f.ctx, pause, f.retry) {
 			return ErrNotLeader
 		}
@@ -175,7 +175,7 @@ func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (stan
 	joins := f.advance(last)
 	t.copied.Fire()
 	if joins {
-		r.host.poke()
+		r.poke()
 	}
 	return s, sent, nil
 }

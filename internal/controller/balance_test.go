@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/google/uuid"
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/internal/delaymsg"
@@ -347,4 +348,30 @@ func TestAnyHistoryComesToRest(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestOnlyAddedTopicsAreBalancedAlone(t *testing.T) {
+	w := newWorld(t, "", "", "")
+	create := func(name string) Operation {
+		return Operation{Create: &Create{Topic: name, ID: uuid.New(), Partitions: 2, Replicas: 2}}
+	}
+	w.must(t, create("old"), create("doomed"))
+	for step, test := range []struct {
+		change func()
+		alone  bool
+	}{
+		{func() {}, true},
+		{func() { w.must(t, Operation{Grow: &Grow{Topic: "old", Total: 3}}) }, false},
+		{func() { w.must(t, Operation{Delete: &Delete{Topic: "doomed"}}) }, false},
+		{func() { w.join("") }, false},
+		{func() {}, false}, // the newcomer awaits its share
+	} {
+		before, topic := w.image(), fmt.Sprint("new-", step)
+		w.must(t, create(topic))
+		test.change()
+		added, alone := w.image().addedTo(before)
+		if alone != test.alone || alone && (len(added.topics) != 1 || added.topics[topic] == nil) {
+			t.Errorf("step %d: alone is %v, with %v", step, alone, added)
+		}
+	}
 }

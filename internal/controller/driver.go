@@ -4,8 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"reflect"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -48,6 +50,7 @@ func (d *driver) run(ctx context.Context) {
 }
 
 func (d *driver) round(ctx context.Context, lead *replication.Lead) error {
+	rested := d.resting
 	d.resting = nil
 	ctx, cancel := context.WithTimeout(ctx, d.host.Timeout(attemptTimeout, attemptRoundTrips))
 	defer cancel()
@@ -57,6 +60,11 @@ func (d *driver) round(ctx context.Context, lead *replication.Lead) error {
 	defer d.deciding.Release(1)
 
 	img := d.Image()
+	if added, ok := img.addedTo(rested); ok && len(balance(added, d.look(added, time.Now()))) == 0 &&
+		!added.moving() && maps.Equal(d.downSince, d.restingWith) {
+		d.resting = img
+		return nil
+	}
 	changes := balance(img, d.look(img, time.Now()))
 	if len(changes) == 0 {
 		if !img.moving() {
@@ -69,6 +77,24 @@ func (d *driver) round(ctx context.Context, lead *replication.Lead) error {
 	}
 	d.report(img, changes)
 	return nil
+}
+
+// addedTo returns img with only the topics that an older image lacks, if nothing else
+// that the balancer reads has changed. While no evening out is due, new topics give the
+// others no cause to move, so they can be looked at alone.
+func (img *Image) addedTo(older *Image) (added *Image, ok bool) {
+	if older == nil || img.roster.Uneven || !maps.Equal(img.brokers, older.brokers) || !reflect.DeepEqual(img.roster, older.roster) {
+		return nil, false
+	}
+	added = new(*img)
+	added.topics, added.names = map[string]*Topic{}, map[uuid.UUID]string{}
+	for was, is := range img.Changed(older) {
+		if was != nil {
+			return nil, false
+		}
+		added.put(is)
+	}
+	return added, true
 }
 
 // report logs what changes have completed.

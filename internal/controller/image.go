@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -138,6 +139,31 @@ func (img *Image) TopicByID(id [16]byte) (*Topic, bool) {
 // Topics returns all topics, ordered by name.
 func (img *Image) Topics() []*Topic {
 	return slices.SortedFunc(maps.Values(img.topics), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Changed yields each topic that differs from an older image, in no order: as it was
+// and as it is, with nil where it is absent.
+func (img *Image) Changed(older *Image) iter.Seq2[*Topic, *Topic] {
+	return func(yield func(was, is *Topic) bool) {
+		deleted := len(older.topics)
+		for name, is := range img.topics {
+			was := older.topics[name]
+			if was != nil {
+				deleted--
+			}
+			if was != is && !yield(was, is) {
+				return
+			}
+		}
+		if deleted == 0 {
+			return
+		}
+		for name, was := range older.topics {
+			if img.topics[name] == nil && !yield(was, nil) {
+				return
+			}
+		}
+	}
 }
 
 // Broker looks a broker up by id.

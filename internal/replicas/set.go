@@ -175,11 +175,20 @@ func (s *Set) reportReconciled(first []*replica) {
 }
 
 // reconcile sets off the work that img calls for, and returns the new replicas.
+// It looks only at the topics that have changed since the last call.
 func (s *Set) reconcile(img *controller.Image) (added []*replica) {
-	s.reconciled.Store(img)
-	wanted := s.wanted(img)
-	for r := range s.all {
-		if unwanted(img, wanted, r.Group) {
+	var held, changed []*controller.Topic
+	for was, is := range img.Changed(cmp.Or(s.reconciled.Swap(img), new(controller.Image))) {
+		if was != nil {
+			held = append(held, was)
+		}
+		if is != nil {
+			changed = append(changed, is)
+		}
+	}
+	wanted := s.wanted(changed)
+	for group := range s.wanted(held) {
+		if r, ok := s.replica(group); ok && unwanted(img, wanted, group) {
 			s.replicas.Delete(r.Group)
 			s.leaving.Store(r.Group, r)
 			r.end(errDeleted)
@@ -222,9 +231,9 @@ type assignment struct {
 	index int32
 }
 
-func (s *Set) wanted(img *controller.Image) map[replication.GroupID]assignment {
+func (s *Set) wanted(topics []*controller.Topic) map[replication.GroupID]assignment {
 	wanted := map[replication.GroupID]assignment{}
-	for _, t := range img.Topics() {
+	for _, t := range topics {
 		for i, p := range t.Partitions {
 			if p.Holds(s.cfg.Host.ID()) {
 				wanted[p.Group] = assignment{t, int32(i)}
@@ -269,7 +278,7 @@ func (s *Set) prune() error {
 	s.pruning.Lock()
 	defer s.pruning.Unlock()
 	img := s.reconciled.Load()
-	wanted := s.wanted(img)
+	wanted := s.wanted(img.Topics())
 	return s.cfg.Host.Prune(func(group replication.GroupID) bool { return !unwanted(img, wanted, group) })
 }
 

@@ -115,14 +115,27 @@ func (r *replica) isCramped() bool {
 // capture returns the state as of the last entry applied. It fails after an unknown
 // entry, of which the state may hold a part.
 func (r *replica) capture() (checkpoint, error) {
+	at, encode, err := r.freeze()
+	if err != nil {
+		return checkpoint{}, err
+	}
+	return checkpoint{tip: at, state: encode()}, nil
+}
+
+// freeze is the part of capture that holds up commits.
+func (r *replica) freeze() (at tip, encode func() []byte, err error) {
 	r.applying.Lock()
 	defer r.applying.Unlock()
 	if r.outdated.Load() {
-		return checkpoint{}, errStopped
+		return tip{}, nil, errStopped
 	}
-	c := checkpoint{tip: r.applied, state: r.cfg.Machine.Snapshot()}
-	c.terms = c.terms.from(r.store.Bounds().FirstIndex - 1)
-	return c, nil
+	at = r.applied
+	at.terms = at.terms.from(r.store.Bounds().FirstIndex - 1)
+	if m, ok := r.cfg.Machine.(Freezer); ok {
+		return at, m.Freeze(), nil
+	}
+	state := r.cfg.Machine.Snapshot()
+	return at, func() []byte { return state }, nil
 }
 
 // saveThrough makes sure that a stored checkpoint covers an applied index.

@@ -170,6 +170,14 @@ type StateMachine interface {
 	Lead(l *Lead)
 }
 
+// Freezer is a StateMachine that can copy its state faster than it can encode it.
+// Its checkpoints hold up Apply only for the copy.
+type Freezer interface {
+	// Freeze is called in place of Snapshot. encode returns what Snapshot would have
+	// returned then, and runs beside any later calls.
+	Freeze() (encode func() []byte)
+}
+
 const (
 	// kindFiller marks an entry that only takes up an index.
 	kindFiller uint8 = 0

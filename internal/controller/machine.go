@@ -76,8 +76,13 @@ func (m *machine) fail(err error) error {
 	return err
 }
 
-func (m *machine) Snapshot() []byte {
-	img, version := m.applied, formatVersion
+func (m *machine) Snapshot() []byte { return m.applied.snapshot() }
+
+// Freeze copies nothing, since an image never changes.
+func (m *machine) Freeze() func() []byte { return m.applied.snapshot }
+
+func (img *Image) snapshot() []byte {
+	version := formatVersion
 	if img.level != 0 {
 		version = leveledVersion
 	}

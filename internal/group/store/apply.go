@@ -37,24 +37,34 @@ func (s *snapshot) fields(c *codec) {
 }
 
 // Snapshot returns the whole state. Equal states give equal bytes.
-func (s *Store) Snapshot() []byte {
+func (s *Store) Snapshot() []byte { return s.Freeze()() }
+
+// Freeze copies the state, and returns a function that gives the copy's snapshot.
+func (s *Store) Freeze() func() []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	snap := snapshot{metadataVersion: s.metadataVersion, incarnations: s.incarnations}
+	var records []Record // they share only members, which are replaced and never changed
 	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
 		g := s.groups[id]
 		var members Record = &SaveGeneration{Group: id, Time: g.savedAt, Generation: g.generation}
 		if g.roster.kind != "" {
 			members = &SaveChange{Group: id, Time: g.savedAt, Incarnation: g.roster.incarnation, Change: g.roster.whole()}
 		}
-		snap.records = append(snap.records, Encode(members), Encode(&Commit{Group: id, Topics: g.offsets()}))
+		records = append(records, members, &Commit{Group: id, Topics: g.offsets()})
 		for _, stage := range g.stages(id) {
-			snap.records = append(snap.records, Encode(stage))
+			records = append(records, stage)
 		}
 	}
-	c := codec{buf: []byte{snapshotVersion}}
-	snap.fields(&c)
-	return c.buf
+	return func() []byte {
+		snap.records = make([][]byte, len(records))
+		for i, r := range records {
+			snap.records[i] = Encode(r)
+		}
+		c := codec{buf: []byte{snapshotVersion}}
+		snap.fields(&c)
+		return c.buf
+	}
 }
 
 // Restore replaces the state with a snapshot's; an empty one is the founding

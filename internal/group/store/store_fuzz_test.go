@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 )
 
@@ -25,6 +26,16 @@ func FuzzRecord(f *testing.F) {
 			t.Errorf("the record encodes otherwise: %v", err)
 		}
 	})
+}
+
+func TestFrozenStateStaysAsItWas(t *testing.T) {
+	var s Store
+	for _, r := range slices.Concat(fuzzSeeds, fuzzSeeds) {
+		before, frozen := s.Snapshot(), s.Freeze()
+		if r.apply(&s.state); !bytes.Equal(frozen(), before) {
+			t.Errorf("%T changed a frozen state", r)
+		}
+	}
 }
 
 func FuzzSnapshot(f *testing.F) {

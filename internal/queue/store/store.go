@@ -254,17 +254,31 @@ func (s *Store) forget(g *group, partitions []uint64) {
 }
 
 // Snapshot returns the whole state. Equal states give equal bytes.
-func (s *Store) Snapshot() []byte {
+func (s *Store) Snapshot() []byte { return s.Freeze()() }
+
+// Freeze copies the state, and returns a function that gives the copy's snapshot.
+func (s *Store) Freeze() func() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var groups []*group
 	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
-		groups = append(groups, s.groups[name])
+		groups = append(groups, s.groups[name].clone())
 	}
+	var frozen any = groups
 	if s.leap != 0 {
-		return Encode(leaptSnapshot{s.leap, groups})
+		frozen = leaptSnapshot{s.leap, groups}
 	}
-	return Encode(groups)
+	return func() []byte { return Encode(frozen) }
+}
+
+func (g group) clone() *group {
+	g.States = maps.Clone(g.States)
+	for raft, st := range g.States {
+		own := *st
+		own.Progress = st.Clone()
+		g.States[raft] = &own
+	}
+	return &g
 }
 
 // leaptSnapshot takes the place of the bare list of groups after a Leap.

@@ -43,8 +43,12 @@ func TestWritersAreFenced(t *testing.T) {
 		{"the deleted group's removal", store.Command{Life: 1, Drop: true}, true, 50, 0},
 	} {
 		step.command.Group = []byte(group)
+		before, frozen := s.Snapshot(), s.Freeze()
 		if _, err := s.Apply(uint64(i+1), step.command); errors.Is(err, store.ErrFenced) != step.fenced {
 			t.Fatalf("%s gave %v", step.what, err)
+		}
+		if !bytes.Equal(frozen(), before) {
+			t.Fatalf("%s changed a frozen state", step.what)
 		}
 		snapshot := s.Snapshot()
 		if s = new(store.Store); s.Restore(snapshot) != nil || !bytes.Equal(s.Snapshot(), snapshot) {

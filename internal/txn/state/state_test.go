@@ -150,6 +150,17 @@ func TestOnlyAnOpenTransactionExpires(t *testing.T) {
 	}
 }
 
+func TestFrozenStateStaysAsItWas(t *testing.T) {
+	var store Store
+	created, _ := State{}.Init(start, Nobody, timeout)
+	record(t, &store, created)
+	before, frozen := store.Snapshot(), store.Freeze()
+	record(t, &store, &Change{})
+	if !bytes.Equal(frozen(), before) || bytes.Equal(store.Snapshot(), before) {
+		t.Errorf("%s was frozen as %s, and is now %s", before, frozen(), store.Snapshot())
+	}
+}
+
 func TestAnUnknownRecordChangesNothing(t *testing.T) {
 	var store Store
 	created, _ := State{}.Init(start, Nobody, timeout)

@@ -64,10 +64,12 @@ func (s *Store) All() map[string]State {
 }
 
 // Snapshot returns the whole state. Equal states give equal bytes.
-func (s *Store) Snapshot() []byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return Encode(s.contents)
+func (s *Store) Snapshot() []byte { return s.Freeze()() }
+
+// Freeze copies the state, and returns a function that gives the copy's snapshot.
+func (s *Store) Freeze() func() []byte {
+	frozen := contents{States: s.All()} // a State's slices are replaced, never changed
+	return func() []byte { return Encode(frozen) }
 }
 
 // Restore replaces the state with a snapshot's; an empty one is the founding

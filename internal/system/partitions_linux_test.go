@@ -7,8 +7,8 @@ import (
 
 // BenchmarkManyPartitions creates partitions of three replicas, leaves them
 // idle, and kills a broker under them. Goals for 1,000: create-s at most 10,
-// idle-%core at most 5, idle-resident-MB at most 200, no elections, failover-s
-// at most 3. The figures for a broker are those of the worst one.
+// idle-%core at most 5, idle-resident-MB at most 200, no idle or needless elections,
+// failover-s at most 3. The figures for a broker are those of the worst one.
 func BenchmarkManyPartitions(b *testing.B) {
 	const topic = "many"
 	needRoom(b, int64(*idlePartitions)*mb)
@@ -39,14 +39,37 @@ func BenchmarkManyPartitions(b *testing.B) {
 		c.Kill(1)
 		c.writeEverywhere(topic, *idlePartitions)
 	})
+	epochs = c.epochs(topic)
+	var states []partitionState
 	metrics["return-and-rebalance-s"] = timed(func() {
 		c.Restart(1)
-		c.await(topic, "its preferred leader again", settled)
+		states = c.await(topic, "its preferred leader again", settled)
 	})
+	metrics["needless-return-elections"] = c.epochs(topic) - epochs - float64(len(byLeader(states)[1]))
+}
+
+// BenchmarkRestartWithAFullJournal kills each broker in turn, just as small writes to all
+// partitions have filled its journal to where it is trimmed. Goal for 1,000: restart-s at most 3.
+func BenchmarkRestartWithAFullJournal(b *testing.B) {
+	const topic, journaled = "busy", 32 << 20
+	needRoom(b, int64(*idlePartitions)*mb)
+	c := startCluster(b, replicas)
+	c.createTopic(topic, *idlePartitions)
+	var restarts samples
+	for _, id := range c.IDs() {
+		c.fill(topic, journaled)
+		c.Kill(id)
+		c.await(topic, "dropped the killed broker", without(id))
+		began := time.Now()
+		c.Restart(id)
+		restarts.add(time.Since(began).Seconds())
+		c.reconnect()
+	}
+	report(b, map[string]float64{"restart-s": restarts.median(), "worst-restart-s": usage(restarts).max()})
 }
 
 // BenchmarkBusyPartitions spreads the same requests over many partitions and
-// over six. Goal for 100: many/few at least 0.5.
+// over six. Goal for 100: many/few at least 0.8.
 func BenchmarkBusyPartitions(b *testing.B) {
 	size := *roundMB * mb
 	needRoom(b, (2*rounds+1)*size)

@@ -114,7 +114,7 @@ func TestARecordAfterAHoleOverwritesNothingLater(t *testing.T) {
 
 	// After the first attempt the journal looks empty, but only in the kernel's cache.
 	c.onSync(1, "journal", func() error { return syscall.EIO })
-	if c.TryRestart(1) != nil && c.TryRestart(1) != nil {
+	if first := c.TryRestart(1); first != nil && c.TryRestart(1) != nil {
 		c.disks[1].Inject(nil)
 		c.Restart(1)
 	}

@@ -312,7 +312,7 @@ func TestAfterAFailedSyncNothingIsTakenUntilAllIsReleased(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 0, 1)
 	var flushes atomic.Int32
-	f.Journal.cfg.Flush = func(uint64) { flushes.Add(1) }
+	f.cfg.Flush = func(uint64) { flushes.Add(1) }
 	f.run()
 	f.disk.Inject(func(faultfs.Op) error { return syscall.EIO })
 	if f.write(1, "in doubt") {

@@ -35,7 +35,7 @@ func (j *Journal) Run(ctx context.Context) {
 			notify.Sleep(ctx, reviewInterval, nil)
 			continue
 		}
-		j.accept(true)
+		_ = j.accept(true) // Reset has cleared any failure
 		j.serve(ctx)
 		if err := j.accept(false); err != nil {
 			j.cfg.Logger.Error("the journal has failed, so each log syncs by itself until it works again", "cause", err)

@@ -53,7 +53,7 @@ func TestOnlyIdleSessionsGiveWay(t *testing.T) {
 				t.Fatalf("a session passed the limit on %s", name)
 			}
 			wantResume(t, c, used, 1, nil)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if openIdle(c, naming("", 1)) == nil {
 				t.Fatalf("an idle session kept its %s", name)
 			}

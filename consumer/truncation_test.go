@@ -149,10 +149,15 @@ func startMisleadingProxy(f *fixture, mislead *atomic.Bool) (addr string) {
 		// The header ends with the client id and an empty list of tags.
 		body := frame[10+binary.BigEndian.Uint16(frame[8:])+1:]
 		req := kmsg.FetchRequest{Version: int16(binary.BigEndian.Uint16(frame[2:]))}
-		if req.ReadFrom(body) == nil && len(req.Topics) > 0 && mislead.Swap(false) {
-			req.Topics[0].Partitions[0].FetchOffset += 1000
-			copy(body, req.AppendTo(nil))
+		if req.ReadFrom(body) != nil {
+			return
 		}
+		// A session would keep the wrong offset for good, and leave it out of idle fetches.
+		req.SessionEpoch = -1
+		if len(req.Topics) > 0 && mislead.Swap(false) {
+			req.Topics[0].Partitions[0].FetchOffset += 1000
+		}
+		copy(body, req.AppendTo(nil))
 	}
 	go func() {
 		for {

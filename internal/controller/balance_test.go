@@ -154,8 +154,8 @@ func (w *world) loads() (byTopic map[string]spread, all spread) {
 	for _, t := range w.image().Topics() {
 		if _, staging := delaymsg.Target(t.Name); !staging {
 			byTopic[t.Name] = newSpread()
-			byTopic[t.Name].countAll(t.Partitions)
-			all.countAll(t.Partitions)
+			byTopic[t.Name].countAll(t.Partitions, 1)
+			all.countAll(t.Partitions, 1)
 		}
 	}
 	return byTopic, all

@@ -123,6 +123,7 @@ func (img *Image) after(index uint64, data []byte) (*Image, error) {
 			return nil, err
 		}
 	}
+	next.recount(img)
 	if cmd.Receipt != nil {
 		kept := img.receipts[max(0, len(img.receipts)+1-maxReceipts):]
 		next.receipts = append(slices.Clip(kept), *cmd.Receipt)
@@ -190,6 +191,7 @@ func (img *Image) changeTopic(c change) error {
 	default:
 		delete(img.topics, t.Name)
 		delete(img.names, t.ID)
+		img.touched[t.Name] = true
 	}
 	return nil
 }

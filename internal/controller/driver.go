@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"time"
+	"weak"
 
 	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/replication"
@@ -87,7 +88,8 @@ func (img *Image) addedTo(older *Image) (added *Image, ok bool) {
 		return nil, false
 	}
 	added = new(*img)
-	added.topics, added.names = map[string]*Topic{}, map[uuid.UUID]string{}
+	added.topics, added.names, added.touched = map[string]*Topic{}, map[uuid.UUID]string{}, map[string]bool{}
+	added.parent, added.load = weak.Pointer[Image]{}, nil
 	for was, is := range img.Changed(older) {
 		if was != nil {
 			return nil, false

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"weak"
 
 	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/internal/access"
@@ -79,6 +80,10 @@ type Image struct {
 	receipts       []receipt // oldest first
 	roster         roster
 	copied         map[string]*Topic // the topics whose partitions a draft may change in place
+
+	parent  weak.Pointer[Image] // of which it began as a draft
+	touched map[string]bool     // the topics put or deleted since then
+	load    *spread             // of all goals; nil until a command has been applied, and in a draft
 }
 
 // foundingImage is the state before the first command. Every replica derives
@@ -119,7 +124,7 @@ func (img *Image) foundInternal(clusterID, name string, partitions int) {
 }
 
 func newImage() *Image {
-	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}, groups: map[string]topic.Overrides{}, policy: new(access.Policy)}
+	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}, groups: map[string]topic.Overrides{}, policy: new(access.Policy), touched: map[string]bool{}}
 }
 
 // Index rises with every change, and means the same on every broker.
@@ -145,6 +150,14 @@ func (img *Image) Topics() []*Topic {
 // and as it is, with nil where it is absent.
 func (img *Image) Changed(older *Image) iter.Seq2[*Topic, *Topic] {
 	return func(yield func(was, is *Topic) bool) {
+		if img.parent.Value() == older {
+			for name := range img.touched {
+				if was, is := older.topics[name], img.topics[name]; was != is && !yield(was, is) {
+					return
+				}
+			}
+			return
+		}
 		deleted := len(older.topics)
 		for name, is := range img.topics {
 			was := older.topics[name]
@@ -200,12 +213,40 @@ func (img *Image) draft() *Image {
 	next.brokers, next.topics, next.names = maps.Clone(img.brokers), maps.Clone(img.topics), maps.Clone(img.names)
 	next.groups = maps.Clone(img.groups)
 	next.copied = map[string]*Topic{}
+	next.parent, next.touched, next.load = weak.Make(img), map[string]bool{}, nil
 	return &next
 }
 
 func (img *Image) put(t *Topic) {
 	img.topics[t.Name] = t
 	img.names[t.ID] = t.Name
+	img.touched[t.Name] = true
+}
+
+// spread returns the caller's own count of all partitions' goals.
+func (img *Image) spread() spread {
+	if l := img.load; l != nil {
+		return spread{leads: maps.Clone(l.leads), follows: maps.Clone(l.follows), heirs: maps.Clone(l.heirs)}
+	}
+	load := newSpread()
+	for _, t := range img.topics {
+		load.countAll(t.Partitions, 1)
+	}
+	return load
+}
+
+// recount gives a finished draft its load, from that of its parent.
+func (img *Image) recount(parent *Image) {
+	load := parent.spread()
+	for was, is := range img.Changed(parent) {
+		if was != nil {
+			load.countAll(was.Partitions, -1)
+		}
+		if is != nil {
+			load.countAll(is.Partitions, 1)
+		}
+	}
+	img.load = &load
 }
 
 func (img *Image) newPartitions(assignment [][]int32, pinned bool) []Partition {

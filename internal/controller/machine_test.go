@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/internal/formats"
@@ -37,8 +40,31 @@ func (s *sim) alive(id int32) bool { return !s.down[id] }
 func (s *sim) commit(data []byte) error {
 	e := log.Entry{Index: uint64(2*len(s.log) + 3), Data: data} // Raft's own entries leave gaps
 	s.log = append(s.log, e)
+	before := s.applied
 	err, _ := s.Apply(e).(error)
+	checkShortcuts(before, s.applied)
 	return err
+}
+
+// checkShortcuts holds what an image derives from its parent to a look at all topics.
+func checkShortcuts(parent, img *Image) {
+	scanned := *img
+	scanned.parent, scanned.load = weak.Pointer[Image]{}, nil
+	summarize := func(img *Image) string {
+		var changed []string
+		for was, is := range img.Changed(parent) {
+			changed = append(changed, fmt.Sprintf("%p to %p", was, is))
+		}
+		slices.Sort(changed)
+		load := img.spread()
+		maps.DeleteFunc(load.leads, func(_ int32, n int) bool { return n == 0 })
+		maps.DeleteFunc(load.follows, func(_ int32, n int) bool { return n == 0 })
+		maps.DeleteFunc(load.heirs, func(_ [2]int32, n int) bool { return n == 0 })
+		return fmt.Sprint(changed, load)
+	}
+	if got, want := summarize(img), summarize(&scanned); got != want {
+		panic(fmt.Sprintf("the image derives %s, want %s", got, want))
+	}
 }
 
 func (s *sim) send(req request) reply {

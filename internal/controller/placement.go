@@ -29,9 +29,9 @@ func (s spread) count(replicas []int32, n int) {
 	}
 }
 
-func (s spread) countAll(partitions []Partition) {
+func (s spread) countAll(partitions []Partition, n int) {
 	for _, p := range partitions {
-		s.count(p.Goal(), 1)
+		s.count(p.Goal(), n)
 	}
 }
 
@@ -43,7 +43,7 @@ func (s spread) replicas(id int32) int { return s.leads[id] + s.follows[id] }
 // cluster's totals settle every tie.
 func (s spread) place(brokers []int32, existing []Partition, n, replicas int) [][]int32 {
 	own := newSpread()
-	own.countAll(existing)
+	own.countAll(existing, 1)
 	assignment := make([][]int32, n)
 	for p := range assignment {
 		assignment[p] = s.placeOne(own, brokers, replicas)

@@ -35,8 +35,8 @@ func TestPlacementIsEven(t *testing.T) {
 		all := newSpread()
 		for _, topic := range s.image().Topics() {
 			own := newSpread()
-			own.countAll(topic.Partitions)
-			all.countAll(topic.Partitions)
+			own.countAll(topic.Partitions, 1)
+			all.countAll(topic.Partitions, 1)
 			if g := gap(brokers, 0, func(id int32) int { return own.leads[id] }); g > 1 {
 				t.Fatalf("the leaders of %s differ by %d: %v", topic.Name, g, own.leads)
 			}
@@ -66,7 +66,7 @@ func TestGrowingATopicKeepsItEven(t *testing.T) {
 	s.must(t, grow("a", 6))
 	a, _ := s.image().Topic("a")
 	own := newSpread()
-	own.countAll(a.Partitions)
+	own.countAll(a.Partitions, 1)
 	if gap(3, 0, func(id int32) int { return own.leads[id] }) != 0 {
 		t.Errorf("leaders: %v", own.leads)
 	}

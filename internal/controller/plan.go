@@ -23,7 +23,7 @@ type planner struct {
 // plan returns the changes that carry out ops on img, and for each operation
 // nil or the reason why it is refused. It skips those that earlier has done.
 func plan(img *Image, alive func(int32) bool, ops []Operation, earlier *receipt) ([]change, []error) {
-	p := &planner{draft: img.draft(), alive: alive, load: newSpread()}
+	p := &planner{draft: img.draft(), alive: alive, load: img.spread()}
 	p.load.racks = img.racks()
 	errs := make([]error, len(ops))
 	added := 0
@@ -32,11 +32,6 @@ func plan(img *Image, alive func(int32) bool, ops []Operation, earlier *receipt)
 			if errs[i] = op.check(); errs[i] == nil {
 				added += p.added(op)
 			}
-		}
-	}
-	if added > 0 || slices.ContainsFunc(ops, func(op Operation) bool { return op.Reassign != nil }) {
-		for _, t := range img.topics {
-			p.load.countAll(t.Partitions)
 		}
 	}
 	for i, op := range ops {

@@ -175,14 +175,16 @@ func eachFile(ts *testscript.TestScript, dir string, fn func(path string, conten
 	}))
 }
 
-// damage DIR TEXT flips a bit of the text wherever a file holds it. It sets $LOG and $REPLICA to the folders above it.
+// damage DIR TEXT flips a bit of the text wherever a file holds it. It sets $LOG and $REPLICA to the folders above its segment.
 func damage(ts *testscript.TestScript, _ bool, args []string) {
 	eachFile(ts, args[0], func(path string, content []byte) {
 		if i := bytes.Index(content, []byte(args[1])); i >= 0 {
 			content[i] ^= 1
 			ts.Check(os.WriteFile(path, content, 0o644))
-			ts.Setenv("LOG", filepath.Dir(path))
-			ts.Setenv("REPLICA", filepath.Dir(filepath.Dir(path)))
+			if filepath.Ext(path) == ".seg" { // and not the journal
+				ts.Setenv("LOG", filepath.Dir(path))
+				ts.Setenv("REPLICA", filepath.Dir(filepath.Dir(path)))
+			}
 		}
 	})
 }

@@ -35,6 +35,8 @@ type comparison struct {
 	Agreed uint64
 	// AppendedAt is that of the leader's entry there, or 0 if that is gone.
 	AppendedAt int64
+	// TermBegan is the AppendedAt of its term's first entry, or 0 if that is unknown.
+	TermBegan int64
 	// Offset is the next one after it.
 	Offset int64
 }
@@ -132,9 +134,11 @@ func (r *replica) judge(found comparison, end tip, committed, leadersTerm uint64
 	if found.Agreed == 0 {
 		return nil
 	}
-	if own := r.appendedAt(found.Agreed); own != 0 && found.AppendedAt != 0 && own != found.AppendedAt {
+	differ := func(own, leaders int64) bool { return own != 0 && leaders != 0 && own != leaders }
+	term := end.terms[max(0, end.terms.position(found.Agreed))]
+	if differ(term.AppendedAt, found.TermBegan) || differ(r.appendedAt(found.Agreed), found.AppendedAt) {
 		// Two leaders have had that term.
-		return divergence{From: end.terms[end.terms.position(found.Agreed)].Offset, To: end.offset}
+		return divergence{From: term.Offset, To: end.offset}
 	}
 	if found.Agreed < committed || found.Agreed < end.index && end.term() == leadersTerm {
 		return divergence{From: found.Offset, To: end.offset}
@@ -177,6 +181,7 @@ func (h *Host) serveComparison(ctx context.Context, _ int32, data []byte) ([]byt
 	found := comparison{Offset: end.terms[0].Offset}
 	if found.Agreed = end.terms.agreeThrough(theirs, min(end.index, request.End)); found.Agreed > 0 {
 		found.AppendedAt, found.Offset = r.appendedAt(found.Agreed), end.offset
+		found.TermBegan = end.terms[end.terms.position(found.Agreed)].AppendedAt
 	}
 	for _, list := range []terms{theirs, end.terms} {
 		if at := list.position(found.Agreed + 1); at >= 0 && list[at].Index == found.Agreed+1 {

@@ -1,10 +1,13 @@
 package replication
 
 import (
+	"encoding/binary"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/vfs"
 )
 
@@ -30,7 +33,27 @@ type checkpointHeader struct {
 
 func (c checkpoint) encode() []byte {
 	header := checkpointHeader{Index: c.index, Offset: c.offset, AppendedAt: c.appendedAt, Terms: uint32(len(c.terms))}
-	return seal(append(c.roster.encode(pack(pack(nil, &header), c.terms)), c.state...))
+	version, data := plainVersion, pack(nil, &header)
+	if slices.ContainsFunc(c.terms, func(t termStart) bool { return t.AppendedAt != 0 }) {
+		version, data = leveledVersion, pack(data, c.terms)
+	} else {
+		for _, t := range c.terms {
+			data = pack(data, &t.termPlace)
+		}
+	}
+	return sealAs(version, append(c.roster.encode(data), c.state...))
+}
+
+func decodeTerms(version uint16, data []byte, count uint32) (terms, []byte, error) {
+	if version == leveledVersion {
+		return unpackSlice[termStart](data, count)
+	}
+	places, rest, err := unpackSlice[termPlace](data, count)
+	list := make(terms, len(places))
+	for i, place := range places {
+		list[i].termPlace = place
+	}
+	return list, rest, err
 }
 
 func decodeCheckpoint(sealed []byte) (checkpoint, error) {
@@ -41,7 +64,7 @@ func decodeCheckpoint(sealed []byte) (checkpoint, error) {
 	}
 	c := checkpoint{tip: tip{index: header.Index, offset: header.Offset, appendedAt: header.AppendedAt}}
 	if err == nil {
-		c.terms, data, err = unpackSlice[termStart](data, header.Terms)
+		c.terms, data, err = decodeTerms(binary.LittleEndian.Uint16(sealed), data, header.Terms)
 	}
 	if err == nil {
 		c.roster, c.state, err = decodeRoster(data)
@@ -130,7 +153,9 @@ func (r *replica) freeze() (at tip, encode func() []byte, err error) {
 		return tip{}, nil, errStopped
 	}
 	at = r.applied
-	at.terms = at.terms.from(r.store.Bounds().FirstIndex - 1)
+	if at.terms = at.terms.from(r.store.Bounds().FirstIndex - 1); r.host.FeatureLevel() < formats.Level2 {
+		at.terms = at.terms.undated()
+	}
 	if m, ok := r.cfg.Machine.(Freezer); ok {
 		return at, m.Freeze(), nil
 	}

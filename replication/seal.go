@@ -14,8 +14,9 @@ import (
 // The versions of the records and small files that this package stores.
 const (
 	plainVersion uint16 = 1
-	// leveledVersion is that of an identity with a feature level. A release of level 1
-	// would ignore the level, but refuses the version, and with it the data folder.
+	// leveledVersion is that of an identity with a feature level, and of a checkpoint with
+	// dated terms. A release of level 1 would ignore the level, but refuses the version, and
+	// with it the data folder.
 	leveledVersion uint16 = formats.Replication
 )
 

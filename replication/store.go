@@ -83,7 +83,7 @@ func (t *tip) advance(e log.Entry) error {
 		t.roster, t.former = next, t.roster
 	}
 	if e.Term != t.term() {
-		t.terms = append(t.terms[:len(t.terms):len(t.terms)], termStart{Term: e.Term, Index: e.Index, Offset: e.Offset})
+		t.terms = append(t.terms[:len(t.terms):len(t.terms)], termStart{termPlace{Term: e.Term, Index: e.Index, Offset: e.Offset}, e.AppendedAt})
 	}
 	t.index, t.offset, t.appendedAt = e.Index, e.Offset+int64(e.Count), e.AppendedAt
 	return nil

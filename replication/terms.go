@@ -5,8 +5,15 @@ import (
 	"sort"
 )
 
-// termStart is where a term's first entry lies.
+// termStart describes a term's first entry.
 type termStart struct {
+	termPlace
+	// AppendedAt tells two leaders apart that have had the same term, as they can after a
+	// rollback. It is 0 if it was lost to a checkpoint of feature level 1.
+	AppendedAt int64
+}
+
+type termPlace struct {
 	Term   uint64
 	Index  uint64
 	Offset int64
@@ -18,7 +25,7 @@ type termStart struct {
 // the slice stays valid.
 type terms []termStart
 
-var foundingTerms = terms{{Term: 1, Index: foundingIndex}}
+var foundingTerms = terms{{termPlace: termPlace{Term: 1, Index: foundingIndex}}}
 
 // keptTerms is how many terms a checkpoint keeps even without their entries.
 const keptTerms = 64
@@ -58,6 +65,15 @@ func (t terms) agreeThrough(other terms, limit uint64) uint64 {
 // from drops old terms that have no entry at or after index.
 func (t terms) from(index uint64) terms {
 	return t[max(0, min(t.position(index), len(t)-keptTerms)):]
+}
+
+// undated returns the terms as feature level 1 stores them.
+func (t terms) undated() terms {
+	t = slices.Clone(t)
+	for i := range t {
+		t[i].AppendedAt = 0
+	}
+	return t
 }
 
 // tip describes a log's end.

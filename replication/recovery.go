@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/raftwood/raftwood/log"
@@ -39,8 +40,13 @@ func (g *Group) start() error {
 	switch {
 	case lost && neverTookPart:
 		return g.found(g.cfg.Voters)
+	case lost && g.mayStandIn():
+		return g.standIn(err)
 	case lost:
 		return g.setAside(err)
+	case g.mayStandIn() && g.ballot.wanting() && s.tip.index == foundingIndex:
+		_ = s.Close() // as below
+		return g.found(s.tip.roster.voters)
 	case neverTookPart && s.tip.index == foundingIndex:
 		_ = s.Close() // its files may never have been synced
 		return g.found(s.tip.roster.voters)
@@ -56,6 +62,26 @@ func (g *Group) start() error {
 		_ = s.Close()
 		return g.setAside(errors.New("its term and vote are lost"))
 	}
+}
+
+// mayStandIn reports whether the replica is a voter that was restored from a hot copy.
+func (g *Group) mayStandIn() bool {
+	return g.ballot.history == recorded && g.ballot.doubt() == hotCopy && g.cfg.Storage != BoltLog &&
+		len(g.cfg.Voters) > 1 && slices.Contains(g.cfg.Voters, g.host.cfg.ID)
+}
+
+// standIn replaces a copy that is of no use, such as one made during a compaction, with an
+// empty replica. That is like a copy from the group's first moment, so it can help the most
+// complete one to lead, where a blank replica could not. It never stands itself.
+func (g *Group) standIn(cause error) error {
+	if err := g.setAside(cause); err != nil || !g.host.isMissing(g.dir) {
+		return err
+	}
+	g.ballot.setWanting(true, anyPartner)
+	if err := g.ballot.flush(); err != nil {
+		return err
+	}
+	return g.found(g.cfg.Voters)
 }
 
 // undoSwap brings back a replica that had made way for a copy, if the copy never

@@ -281,9 +281,14 @@ func (c restorable) awaitDiverged(id int32) (diverged []replication.Diverged) {
 }
 
 func TestACopyReplacesNoCommittedEntrySilently(t *testing.T) {
+	t.Run("of the same term", func(t *testing.T) { replaceByACopy(t, 0) })
+	t.Run("of later terms", func(t *testing.T) { replaceByACopy(t, 3) })
+}
+
+func replaceByACopy(t *testing.T, elections int) {
 	c := startRestorable(t, 3, onSnapshots)
 	c.rollBackUnseen(func() {
-		for range 3 {
+		for range elections {
 			c.leader(1, 2)
 			c.restart(1, 2)
 		}
@@ -373,6 +378,49 @@ func TestACopyWhoseCheckpointsCameAfterItsLogs(t *testing.T) {
 	c.written = append(kept, gapValue)
 	c.write(5)
 	c.converge()
+}
+
+// restoreWithoutASegment puts back hot copies, of which some lack their first segment.
+func (c restorable) restoreWithoutASegment(ids ...int32) {
+	c.padding = 16 << 10
+	for range 10 {
+		c.write(1)
+	}
+	c.converge()
+	c.backUp(c.IDs()...)()
+	for _, id := range ids {
+		segments, _ := filepath.Glob(c.dir(id) + "/log/*.seg")
+		if err := os.Remove(segments[0]); err != nil {
+			c.t.Fatal(err)
+		}
+	}
+}
+
+func TestAClusterStartsFromItsOneWholeCopy(t *testing.T) {
+	c := startRestorable(t, 3)
+	c.restoreWithoutASegment(1, 2)
+	c.restart(1, 1, 2, 3)
+	c.written = append(c.written, gapValue)
+	c.write(5)
+	c.converge()
+	c.awaitClean()
+	c.stop(3)
+	c.write(5, 1, 2)
+	c.converge(1, 2)
+}
+
+func TestCopiesThatAreAllBrokenElectNobody(t *testing.T) {
+	c := startRestorable(t, 3)
+	c.restoreWithoutASegment(c.IDs()...)
+	for range 2 {
+		c.restart(c.IDs()...)
+		time.Sleep(time.Second) // many times what an election takes
+		for _, id := range c.IDs() {
+			if _, led := c.Host(id).Leader(groupID); led {
+				t.Fatal("the group goes on with nothing")
+			}
+		}
+	}
 }
 
 func TestAGroupThatIsCreatedAfterARestoreWasFoundIsClean(t *testing.T) {

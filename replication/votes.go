@@ -108,6 +108,9 @@ type voteState struct {
 	Restores uint64
 }
 
+// anyPartner is the Partner of a replica that is unclean, so that a poll judges its vote.
+const anyPartner = -1
+
 // voteExtensionBytes covers CachedIn and Restores.
 const voteExtensionBytes = 16
 
@@ -167,7 +170,7 @@ func (v *ballot) wanting() bool {
 
 func (v *ballot) shuns(candidate int32) bool {
 	state, _ := v.unstored()
-	return state.Wanting && candidate != state.Partner
+	return state.Wanting && state.Partner != anyPartner && candidate != state.Partner
 }
 
 func (v *ballot) setWanting(wanting bool, partner int32) {

@@ -94,7 +94,8 @@ func replace(slot *atomic.Pointer[context.CancelFunc], end *context.CancelFunc) 
 // call, so that a process which is refused disturbs nothing.
 func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *context.CancelFunc) error {
 	m, from, serving := l.mesh, l.node, l.serving[lane]
-	in, out := newFrameReader(conn), newFrameWriter(conn)
+	in, out, workers := newFrameReader(conn), newFrameWriter(conn), newWorkers(&m.tasks)
+	defer workers.close()
 	defer func() {
 		if lane == Control && l.inbound[lane].Load() == end {
 			l.pinged.Store(0)
@@ -137,7 +138,7 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 		if s := l.session.Load(); s != nil {
 			s.working.Store(true)
 		}
-		m.tasks.Go(func() {
+		workers.run(func() {
 			defer serving.Release(weight)
 			kind, reply := m.answer(ctx, from, f)
 			m.releaseOversize(size)

@@ -100,3 +100,27 @@ func TestSessionServesOneRequestAndStaysChargedForIt(t *testing.T) {
 		t.Fatal("a closed session kept its room")
 	}
 }
+
+func TestSessionIsChargedForRoomThatItNoLongerUses(t *testing.T) {
+	const partitions = 1000
+	t.Run("after a partition was named many times", func(t *testing.T) {
+		req := naming("", partitions)
+		clear(req.Topics[0].Partitions)
+		if openIdle(newSessionCache(1, partitions/2*sourceBytes), req) != nil {
+			t.Fatal("the session keeps a map that is larger than the cache")
+		}
+	})
+	t.Run("after one request added and forgot partitions", func(t *testing.T) {
+		c := newSessionCache(1, partitions/2*sourceBytes)
+		s := openIdle(c, naming("", 1))
+		req := naming("", partitions)
+		req.SessionID, req.SessionEpoch = s.id, s.epoch
+		req.ForgottenTopics = make([]kmsg.FetchRequestForgottenTopic, 1)
+		for _, p := range req.Topics[0].Partitions[1:] {
+			req.ForgottenTopics[0].Partitions = append(req.ForgottenTopics[0].Partitions, p.Partition)
+		}
+		if _, err := c.resume("", req); !errors.Is(err, kerr.FetchSessionIDNotFound) || c.bytes != 0 {
+			t.Fatalf("got %v, with %d bytes charged", err, c.bytes)
+		}
+	})
+}

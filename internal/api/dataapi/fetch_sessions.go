@@ -38,7 +38,7 @@ type session struct {
 
 	// The rest is guarded by sessionCache.mu.
 	epoch   int32 // of the next request
-	charged int   // the most that sources has taken, since its map does not shrink
+	charged int   // the part of sessionCache.bytes that is for sources
 	used    time.Time
 	idle    *list.Element // nil while a request has the session
 }
@@ -146,8 +146,8 @@ func (c *sessionCache) find(user string, id int32) *session {
 // charge makes room for what s has grown by, and for so many more sessions.
 func (c *sessionCache) charge(s *session, sessions int) bool {
 	c.expire()
-	growth := max(s.sources.bytes-s.charged, 0)
-	if len(s.sources.order) > maxSessionPartitions || s.sources.bytes > c.maxBytes {
+	growth := s.sources.peak - s.charged
+	if len(s.sources.order) > maxSessionPartitions || s.sources.peak > c.maxBytes {
 		return false
 	}
 	for len(c.byID)+sessions > c.maxSessions || c.bytes+growth > c.maxBytes {

@@ -52,6 +52,7 @@ type sourceList struct {
 	order []*source
 	byRef map[partitionRef]*source
 	bytes int
+	peak  int // the most bytes that it has had room for, since neither order nor byRef shrinks
 }
 
 // add takes in a request's partitions. As in Kafka, one that is named twice
@@ -63,6 +64,7 @@ func (l *sourceList) add(req *kmsg.FetchRequest) {
 			count += len(t.Partitions)
 		}
 		l.order, l.byRef = make([]*source, 0, count), make(map[partitionRef]*source, count)
+		l.peak = count * sourceBytes
 	}
 	for _, t := range req.Topics {
 		ref := topicRef{t.Topic, t.TopicID, req.Version >= fetchTopicIDs}
@@ -77,6 +79,7 @@ func (l *sourceList) add(req *kmsg.FetchRequest) {
 			s.asked = terms{p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes, p.FetchOffset}
 		}
 	}
+	l.peak = max(l.peak, l.bytes)
 }
 
 // forget drops the partitions that a request no longer wants.

@@ -74,6 +74,12 @@ func (g *Group) mayStandIn() bool {
 // empty replica. That is like a copy from the group's first moment, so it can help the most
 // complete one to lead, where a blank replica could not. It never stands itself.
 func (g *Group) standIn(cause error) error {
+	if g.ballot.standsIn() && !g.host.isMissing(g.dir+damagedSuffix) {
+		// What an earlier try has left must not replace the copy, which may be the only one.
+		if err := g.host.cfg.FS.RemoveAll(g.dir); err != nil {
+			return err
+		}
+	}
 	if err := g.setAside(cause); err != nil || !g.host.isMissing(g.dir) {
 		return err
 	}

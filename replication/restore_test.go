@@ -409,6 +409,29 @@ func TestAClusterStartsFromItsOneWholeCopy(t *testing.T) {
 	c.converge(1, 2)
 }
 
+func TestAStandInThatIsCutShortKeepsTheCopyThatWasSetAside(t *testing.T) {
+	c := startRestorable(t, 3)
+	c.restoreWithoutASegment(1)
+	c.restart(1)
+	c.stop(1)
+	setAside := func() []string {
+		segments, _ := filepath.Glob(c.dir(1) + ".damaged/log/*.seg")
+		return segments
+	}
+	want := setAside()
+	if err := os.Remove(c.dir(1) + "/checkpoint"); err != nil { // a founding writes it last
+		t.Fatal(err)
+	}
+	c.restart(1)
+	if got := setAside(); len(want) == 0 || !slices.Equal(got, want) {
+		t.Fatalf("of the segments %v, these are left: %v", want, got)
+	}
+	c.restart(2, 3)
+	c.written = append(c.written, gapValue)
+	c.write(5)
+	c.converge()
+}
+
 func TestCopiesThatAreAllBrokenElectNobody(t *testing.T) {
 	c := startRestorable(t, 3)
 	c.restoreWithoutASegment(c.IDs()...)

@@ -168,6 +168,11 @@ func (v *ballot) wanting() bool {
 	return state.Wanting
 }
 
+func (v *ballot) standsIn() bool {
+	state, _ := v.unstored()
+	return state.Wanting && state.Partner == anyPartner
+}
+
 func (v *ballot) shuns(candidate int32) bool {
 	state, _ := v.unstored()
 	return state.Wanting && state.Partner != anyPartner && candidate != state.Partner

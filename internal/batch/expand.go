@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/raftwood/raftwood/internal/capacity"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
@@ -24,10 +23,22 @@ const (
 )
 
 // expandBudget bounds the memory in use by all decompressions of the process. Past it
-// they wait their turn. It has room for at least the largest.
-var expandBudget = max(capacity.Process().Buffers(256<<20), MaxRecordsBytes+decoderBytes)
+// they wait their turn.
+const expandBudget = 256 << 20
 
-var budget = semaphore.NewWeighted(expandBudget)
+var (
+	budget    = semaphore.NewWeighted(expandBudget)
+	fitBudget sync.Once
+)
+
+// FitBudget lowers that bound, once, to what share makes of it, but leaves room for the
+// largest batch.
+func FitBudget(share func(most int64) int64) {
+	fitBudget.Do(func() {
+		excess := expandBudget - max(share(expandBudget), MaxRecordsBytes+decoderBytes)
+		_ = budget.Acquire(context.Background(), excess) // only the context could fail it
+	})
+}
 
 // tiers are the buffer sizes, tried in turn. Starting afresh in a larger buffer
 // repeats a little work, but nobody waits for memory while holding some.

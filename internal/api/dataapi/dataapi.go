@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/capacity"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/txn/relay"
@@ -34,6 +35,7 @@ type Backend struct {
 // Register adds Produce, Fetch, ListOffsets, OffsetForLeaderEpoch,
 // DescribeProducers and DeleteRecords to m.
 func Register(m *wire.Mux, b Backend) {
+	batch.FitBudget(capacity.Process().Buffers)
 	b.sessions = newSessionCache(maxSessions, int(capacity.Process().Buffers(maxSessionsBytes)))
 	wire.HandleProduce(m, 0, 13, b.produce)
 	wire.HandleBody(m, 4, 17, b.fetch)

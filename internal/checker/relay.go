@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -83,7 +84,9 @@ func (l *lane) relayUpTo(ctx context.Context, end int64) error {
 				return nil
 			}
 			input.next = position
-			if records, _, _ := input.read(); len(records) > 0 { // after an error, the next read tries another broker
+			records, _, _ := input.read() // after an error, the next read tries another broker
+			// A fetch gives whole batches, and the last transaction may have ended inside one.
+			if records = slices.DeleteFunc(records, func(r record) bool { return r.offset < position }); len(records) > 0 {
 				if err := l.relay(ctx, cl, coordinator, records[:min(len(records), maxRelayedAtOnce)]); err != nil {
 					return err
 				}

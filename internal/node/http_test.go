@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"net"
 	"net/http"
@@ -59,18 +60,25 @@ func (i *isolator) set(cut bool) {
 	}
 }
 
-// hang blocks the syncs of a topic's files, and of the journal, until resume.
+// hang blocks the syncs of a topic's files until resume. Only a largeRecord waits for those.
 func (w *watched) hang(topic string) (hit <-chan struct{}, resume func()) {
 	reached, resumed := make(chan struct{}), make(chan struct{})
 	reach := sync.OnceFunc(func() { close(reached) })
 	w.disk.Inject(func(op faultfs.Op) error {
-		if op.Kind == faultfs.Sync && (strings.Contains(op.Path, topic) || strings.HasSuffix(op.Path, "journal")) {
+		if op.Kind == faultfs.Sync && strings.Contains(op.Path, topic) {
 			reach()
 			<-resumed
 		}
 		return nil
 	})
 	return reached, sync.OnceFunc(func() { close(resumed) })
+}
+
+// largeRecord is too large for the journal, even compressed.
+func largeRecord() *kgo.Record {
+	value := make([]byte, 200<<10)
+	_, _ = rand.Read(value)
+	return kgo.SliceRecord(value)
 }
 
 // TestReadinessThroughALife takes nodes from their start, through faults, to a stop.
@@ -141,7 +149,7 @@ func TestReadinessThroughALife(t *testing.T) {
 	first.Await(t, "/readyz", http.StatusServiceUnavailable)
 	first.Expect(t, "/healthz", http.StatusOK)
 	nodes[1].Expect(t, "/readyz", http.StatusOK)
-	check(client.ProduceSync(ctx, kgo.StringRecord("two")).FirstErr())
+	check(client.ProduceSync(ctx, largeRecord()).FirstErr())
 	if samples = nodes[1].node.samples(ctx); len(samples) != 2 || samples[0].Broker != 1 {
 		t.Errorf("without node 0, the samples are %+v", samples)
 	}
@@ -175,7 +183,7 @@ func TestReadinessThroughALife(t *testing.T) {
 	defer resumeFirst()
 	writing, resumeLast := nodes[2].hang("orders")
 	defer resumeLast()
-	client.Produce(ctx, kgo.StringRecord("three"), nil)
+	client.Produce(ctx, largeRecord(), nil)
 	<-writing
 	var stop errgroup.Group
 	stop.Go(leader.node.Close)

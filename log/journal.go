@@ -7,16 +7,13 @@ import (
 	"github.com/raftwood/raftwood/internal/vfs"
 )
 
-const (
-	// maxJournaledBytes is where writing entries a second time costs a cloud volume
-	// as much as a sync of their own.
-	maxJournaledBytes = 128 << 10
-	// A record is the log's salt, a segment's id and a position, and then the bytes there.
-	placeBytes = 4 + 8 + 8
-)
+// A record is the log's salt, a segment's id and a position, and then the bytes there.
+const placeBytes = 4 + 8 + 8
 
 // Journal is a log's part of a journal that many logs share. The log never overlaps its calls.
 type Journal interface {
+	// RecordLimit returns the most bytes that cost less to write again than to sync where they are.
+	RecordLimit() int64
 	// Write reports whether it has made the record durable. It keeps no reference to it.
 	Write(record []byte) bool
 	// Records visits the records that may be on the disk and are not released, oldest first.
@@ -38,7 +35,7 @@ func (l *Log) persist() error {
 	from, end := l.durable.Position, s.End
 	synced := l.unsynced == nil // by the Append itself
 	l.mu.Unlock()
-	if l.journal == nil || synced || from == end.Position || end.Position-from > maxJournaledBytes {
+	if l.journal == nil || synced || from == end.Position || end.Position-from > l.journal.RecordLimit() {
 		return l.flush()
 	}
 	record := recordPool.Get().(*[]byte)

@@ -87,7 +87,7 @@ func TestPersistSyncsTheSegmentOnlyForManyBytes(t *testing.T) {
 	t.Parallel()
 	h := startHarness(t)
 	var syncs atomic.Int32
-	for size, want := range map[int]int32{100: 0, maxJournaledBytes - headerBytes: 0, maxJournaledBytes: 1} {
+	for size, want := range map[int]int32{100: 0, 32<<10 - headerBytes: 0, 1 << 20: 1} {
 		syncs.Store(0)
 		h.onSync(dataSuffix, func() error { syncs.Add(1); return nil })
 		must(t, h.add(1, size))

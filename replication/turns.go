@@ -25,6 +25,9 @@ const (
 // and sends them all for the price of one sync.
 type turns struct {
 	least int
+	// syncTime is that of this broker's disk. Peers mostly have the same kind, and it shows
+	// that they have become slower even while no call has the peer to itself.
+	syncTime func() time.Duration
 
 	mu      sync.Mutex
 	taken   int
@@ -44,12 +47,12 @@ type turn struct {
 func (h *Host) turnsTo(node int32) *turns {
 	known, ok := h.turns.Load(node)
 	if !ok {
-		known, _ = h.turns.LoadOrStore(node, &turns{least: turnsPerCore * runtime.GOMAXPROCS(0)})
+		known, _ = h.turns.LoadOrStore(node, &turns{least: turnsPerCore * runtime.GOMAXPROCS(0), syncTime: h.journal.SyncTime})
 	}
 	return known.(*turns)
 }
 
-func (q *turns) limit() int { return q.least * max(1, int(q.quickest/turnUnit)) }
+func (q *turns) limit() int { return q.least * max(1, int(max(q.quickest, q.syncTime())/turnUnit)) }
 
 // take waits for a turn. It takes one regardless after turnPatience, or when ctx ends.
 func (q *turns) take(ctx context.Context) turn {

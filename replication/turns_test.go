@@ -40,7 +40,7 @@ func TestTurnsWidenForADistantPeerButNotForABusyOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		busy := func(underWay int) time.Duration { return time.Duration(underWay) * turnUnit }
 		distant := func(int) time.Duration { return 10 * turnUnit }
-		q := &turns{least: 4}
+		q := &turns{least: 4, syncTime: syncsTake(0)}
 		if most := crowd(q, busy); most != 4 {
 			t.Errorf("a busy peer had %d calls at once, not 4", most)
 		}
@@ -60,7 +60,7 @@ func TestTurnsWidenForADistantPeerButNotForABusyOne(t *testing.T) {
 
 func TestTurnsComeInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := &turns{least: 1}
+		q := &turns{least: 1, syncTime: syncsTake(0)}
 		held, order := q.take(t.Context()), make(chan int, 5)
 		for i := range cap(order) {
 			go func() {
@@ -80,7 +80,7 @@ func TestTurnsComeInOrder(t *testing.T) {
 
 func TestAHungCallHoldsUpOthersOnlyForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := &turns{least: 1}
+		q := &turns{least: 1, syncTime: syncsTake(0)}
 		q.take(t.Context())
 		began := time.Now()
 		q.take(t.Context()).end(false)
@@ -94,4 +94,13 @@ func TestAHungCallHoldsUpOthersOnlyForAWhile(t *testing.T) {
 			t.Errorf("after a cancelled wait, %v have passed and %d turns are taken", waited, q.taken)
 		}
 	})
+}
+
+func syncsTake(d time.Duration) func() time.Duration { return func() time.Duration { return d } }
+
+func TestADiskThatHasBecomeSlowGetsMoreTurns(t *testing.T) {
+	q := &turns{least: 6, quickest: turnUnit / 2, syncTime: syncsTake(4 * turnUnit)}
+	if got := q.limit(); got != 24 {
+		t.Errorf("there are %d turns", got)
+	}
 }

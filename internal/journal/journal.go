@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/internal/vfs"
@@ -53,6 +54,8 @@ type Config struct {
 type Journal struct {
 	cfg    Config
 	damage error // found by Open
+
+	syncTime atomic.Int64 // see SyncTime
 
 	// writer is held while the file changes, and guards the next fields. It comes before mu.
 	writer   sync.Mutex
@@ -146,7 +149,7 @@ func (j *Journal) commit(b *batch) {
 		err = j.writeRing(b.data, b.position)
 	}
 	if err == nil {
-		err = j.file.Sync()
+		err = j.sync(len(b.data))
 	}
 
 	j.mu.Lock()

@@ -144,7 +144,7 @@ func (j *Journal) storeHeader(next header, sync bool) error {
 	next.Sequence++
 	_, err := j.file.WriteAt(next.encode(), 0)
 	if err == nil && sync {
-		err = j.file.Sync()
+		err = j.sync(ringStart)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()

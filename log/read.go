@@ -33,6 +33,7 @@ type View struct {
 	handle *handle
 	copies *[]byte
 	ration int64
+	huge   capacity.Huge
 }
 
 // maxPooledCopy keeps a rare huge entry from pinning its size in memory.
@@ -49,6 +50,13 @@ func (v *View) copyOf(data []byte) []byte {
 	if v.Rationed && v.ration == 0 && len(data) > maxPooledCopy {
 		v.ration = min(int64(len(data)), rationBytes())
 		_ = rations().Acquire(context.Background(), v.ration) // only the context could fail it
+	}
+	if v.Rationed && v.huge == nil && len(data) > capacity.HugeBytes {
+		var err error
+		if v.huge, err = capacity.NewHuge(len(data)); err == nil {
+			copy(v.huge, data)
+			return v.huge
+		}
 	}
 	if v.copies == nil {
 		v.copies = copyPool.Get().(*[]byte)
@@ -70,7 +78,8 @@ func (v *View) Release() {
 	if v.copies != nil && cap(*v.copies) <= maxPooledCopy {
 		copyPool.Put(v.copies)
 	}
-	v.copies = nil
+	v.huge.Free()
+	v.copies, v.huge = nil, nil
 	if v.ration > 0 {
 		rations().Release(v.ration)
 		v.ration = 0

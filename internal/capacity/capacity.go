@@ -26,12 +26,13 @@ type Limits struct {
 }
 
 // Process returns this process's limits, as they were at the first call. Memory is the
-// least of its cgroups' limits, RLIMIT_DATA, GOMEMLIMIT and the machine's memory.
+// least of its cgroups' limits, GOMEMLIMIT, the machine's memory, and half of RLIMIT_DATA,
+// which also counts the threads' stacks and what Go has given back.
 var Process = sync.OnceValue(func() Limits {
 	return Limits{
 		Descriptors:  rlimit(unix.RLIMIT_NOFILE),
 		AddressSpace: rlimit(unix.RLIMIT_AS),
-		Memory:       min(cgroupMemory(os.DirFS("/")), rlimit(unix.RLIMIT_DATA), debug.SetMemoryLimit(-1), machineMemory()),
+		Memory:       min(cgroupMemory(os.DirFS("/")), rlimit(unix.RLIMIT_DATA)/2, debug.SetMemoryLimit(-1), machineMemory()),
 	}
 })
 

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/capacity"
 )
 
 // A frame is a header, a head and a body. The header, little-endian:
@@ -45,10 +47,15 @@ type frame struct {
 	Message
 	id     uint64
 	buffer *[]byte
+	huge   capacity.Huge // what buffer points to, unless that is pooled
 }
 
 // release recycles the memory behind Head and Body.
 func (f *frame) release() {
+	if f.huge != nil {
+		f.huge.Free()
+		return
+	}
 	pools[sizeClass(cap(*f.buffer))].Put(f.buffer)
 }
 
@@ -83,17 +90,22 @@ func (r *frameReader) kind() uint8 { return r.header[20] }
 
 // rest reads the frame that next announced.
 func (r *frameReader) rest(size int) (frame, error) {
-	buffer, err := readPooled(r.in, size)
+	f := frame{id: binary.LittleEndian.Uint64(r.header[12:])}
+	var err error
+	if size <= capacity.HugeBytes {
+		f.buffer, err = readPooled(r.in, size)
+	} else if f.huge, err = capacity.NewHuge(size); err == nil {
+		f.buffer = new([]byte(f.huge))
+		_, err = io.ReadFull(r.in, f.huge)
+	}
 	if err != nil {
+		f.huge.Free()
 		return frame{}, err
 	}
 	headBytes := binary.LittleEndian.Uint32(r.header[4:])
-	f := frame{
-		Message: Message{Kind: r.kind(), Head: (*buffer)[:headBytes:headBytes], Body: (*buffer)[headBytes:size:size]},
-		id:      binary.LittleEndian.Uint64(r.header[12:]),
-		buffer:  buffer,
-	}
+	f.Message = Message{Kind: r.kind(), Head: (*f.buffer)[:headBytes:headBytes], Body: (*f.buffer)[headBytes:size:size]}
 	if frameSum(r.header[:], f.Head) != binary.LittleEndian.Uint32(r.header[:]) {
+		f.release()
 		return frame{}, errors.New("a frame has a bad checksum")
 	}
 	return f, nil

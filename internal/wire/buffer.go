@@ -3,6 +3,8 @@ package wire
 import (
 	"math/bits"
 	"sync"
+
+	"github.com/raftwood/raftwood/internal/capacity"
 )
 
 // Buffers from 512 B to 8 MiB are pooled by powers of two. Larger ones are
@@ -42,6 +44,7 @@ func newBuffer(size int) *buffer {
 	if b := pooledBuffer(size); b != nil {
 		return b
 	}
+	capacity.Process().MakeRoom(size)
 	return &buffer{bytes: make([]byte, bufferBytes(size))}
 }
 

@@ -97,8 +97,9 @@ func TestMix(t *testing.T) {
 func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 	const mixedInShortRun = 3
 	deck := s.possible(chosen)
-	// A round without clock jumps can hold delays to this process's clock.
-	if long && s.random.IntN(2) == 0 {
+	// A round without clock jumps can hold delays to this process's clock. With TLS, a jump
+	// would rightly make the certificates invalid.
+	if long && s.random.IntN(2) == 0 || s.network.certs.Cert != "" {
 		deck = slices.DeleteFunc(deck, func(f fault) bool { return f.layer == clocks })
 	}
 	if len(deck) == 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/internal/vfs"
 )
 
@@ -207,6 +208,6 @@ func (r *replica) saveInBackground() {
 	}
 	if err != nil && r.ctx.Err() == nil {
 		r.logger.Warn("cannot store a checkpoint", "cause", err)
-		sleep(r.ctx, time.Second, nil)
+		notify.Sleep(r.ctx, time.Second, nil)
 	}
 }

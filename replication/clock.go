@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
 )
 
 const (
@@ -89,7 +90,7 @@ func (c *clocks) noteEntry(appendedAt int64) {
 }
 
 func (h *Host) watchClocks() {
-	for sleep(h.ctx, clockInterval, h.clocks.changed) {
+	for notify.Sleep(h.ctx, clockInterval, h.clocks.changed) {
 		h.readClocks(nil)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -102,7 +103,7 @@ const (
 // reads is found while the other replicas are still whole.
 func (h *Host) scrub() {
 	limiter := rate.NewLimiter(scrubRate, scrubBurstBytes)
-	for sleep(h.ctx, h.cfg.ScrubPause, nil) {
+	for notify.Sleep(h.ctx, h.cfg.ScrubPause, nil) {
 		for _, g := range h.listGroups(nil) {
 			if pace(h.ctx, limiter, scrubReplicaBytes) != nil {
 				return

@@ -15,6 +15,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -176,7 +177,7 @@ func (r *replica) seekLeader() {
 		// In a mass election, polls must leave room for the votes, and for the pings
 		// that keep the peers alive.
 		crowded := max(pause, time.Duration(r.host.seekers.Load())*500*time.Microsecond)
-		if !sleep(r.ctx, crowded+rand.N(crowded/2), nil) {
+		if !notify.Sleep(r.ctx, crowded+rand.N(crowded/2), nil) {
 			return
 		}
 	}

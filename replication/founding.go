@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/notify"
 )
 
 // enterCluster gives a blank folder its cluster, by a join or with its peers.
@@ -39,7 +40,7 @@ func (h *Host) enterCluster(ctx context.Context) error {
 			report = time.Now().Add(reportEvery)
 			h.cfg.Logger.Info(waiting, "cause", obstacle)
 		}
-		if !sleep(ctx, pause, nil) {
+		if !notify.Sleep(ctx, pause, nil) {
 			return fmt.Errorf("%s: %w: %w", failure, context.Cause(ctx), obstacle)
 		}
 	}

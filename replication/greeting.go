@@ -13,6 +13,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
 )
 
 // greetingPause separates the greetings to a member that is down.
@@ -148,7 +149,7 @@ func (h *Host) greetContact() {
 			_, _ = h.greet(ctx, mesh.AnyNode, h.cfg.Join, ours) // the contact may have left long ago
 			cancel()
 		}
-		if !sleep(h.ctx, greetingPause, nil) {
+		if !notify.Sleep(h.ctx, greetingPause, nil) {
 			return
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
 )
 
 // handOver passes leadership to the first of the heirs that is in sync and
@@ -33,7 +34,7 @@ func (t *tenure) yieldTo(ctx context.Context, heir *follower, env []byte) {
 	const poll = 2 * time.Millisecond
 	r := t.r
 	if !t.handingOver.CompareAndSwap(false, true) {
-		sleep(ctx, r.host.handoverTimeout(), t.ctx.Done())
+		notify.Sleep(ctx, r.host.handoverTimeout(), t.ctx.Done())
 		return
 	}
 	defer r.poke()
@@ -43,7 +44,7 @@ func (t *tenure) yieldTo(ctx context.Context, heir *follower, env []byte) {
 		l.drain(ctx)
 	}
 	for heir.match.Load() < r.store.end().index {
-		if t.ctx.Err() != nil || !sleep(ctx, poll, nil) {
+		if t.ctx.Err() != nil || !notify.Sleep(ctx, poll, nil) {
 			return
 		}
 	}
@@ -52,7 +53,7 @@ func (t *tenure) yieldTo(ctx context.Context, heir *follower, env []byte) {
 		return
 	}
 	// A broker that is stopping must stay for the heir's vote and barrier.
-	for r.host.Alive(heir.node) && sleep(ctx, poll, nil) {
+	for r.host.Alive(heir.node) && notify.Sleep(ctx, poll, nil) {
 		if leader, _ := r.host.Leader(r.cfg.ID); leader.Term > t.term {
 			return
 		}

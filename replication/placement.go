@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -62,7 +63,7 @@ func (t *tenure) reviewRoster(now time.Time) (moving bool) {
 	case c.toward(*want, self, t.isInSync) != nil:
 		r.runChore(&r.moving, now, 0, nil, func() {
 			if !t.takeStep() {
-				sleep(t.ctx, reviewInterval, nil)
+				notify.Sleep(t.ctx, reviewInterval, nil)
 			}
 		})
 	case c.mustLeave(*want, self):

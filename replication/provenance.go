@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
 )
@@ -249,7 +250,7 @@ func (h *Host) watchProvenance() {
 			}
 			f.mu.Unlock()
 		}
-		if !sleep(h.ctx, generationTime, nil) {
+		if !notify.Sleep(h.ctx, generationTime, nil) {
 			return
 		}
 	}

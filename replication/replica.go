@@ -219,13 +219,3 @@ func pace(ctx context.Context, limiter *rate.Limiter, bytes int) error {
 	}
 	return nil
 }
-
-// sleep returns after d, or sooner on a wake. It is false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/log"
 )
@@ -45,7 +46,7 @@ func (h *Host) openSpace() {
 }
 
 func (h *Host) watchSpace() {
-	for sleep(h.ctx, spaceInterval, nil) {
+	for notify.Sleep(h.ctx, spaceInterval, nil) {
 		h.checkSpace(fullBelow)
 	}
 }

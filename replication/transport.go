@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/notify"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -115,7 +116,7 @@ func (r *replica) persist(term uint64, id raft.ServerID, address raft.ServerAddr
 		r.logger.Debug("a call to a follower failed", "follower", f.node, "cause", err)
 		f.lost(r.store.end().index)
 		r.poke()
-		if !sleep(f.ctx, pause, f.retry) {
+		if !notify.Sleep(f.ctx, pause, f.retry) {
 			return ErrNotLeader
 		}
 		// A placement can name a broker just before the list of members does.

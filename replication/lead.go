@@ -183,6 +183,7 @@ func (l *Lead) applied(e log.Entry, result any) {
 	l.mu.Unlock()
 	if begins {
 		l.tenure.r.ballot.noteCaughtUp(l.tenure.r.restores)
+		_ = l.tenure.r.ballot.flush() // an idle group has no other; the next append tries again
 		inSync := l.tenure.inSync()
 		l.inSync.Store(&inSync)
 		l.tenure.r.cfg.Machine.Lead(l)

@@ -555,3 +555,15 @@ func TestAnOriginalOutlastsACopyThatARestartedPeerMetFirst(t *testing.T) {
 	_ = host.Close()
 	wait.For(t, "host 1 to take the original again", func() bool { return c.Host(2).Alive(1) })
 }
+
+func TestAnIdleGroupRemembersThatItHasCaughtUp(t *testing.T) {
+	c := startRestorable(t, 3)
+	c.backUp(c.IDs()...)()
+	c.restart(c.IDs()...)
+	leader := c.leader()
+	wait.For(t, "the leader's claim", func() bool { _, claimed := c.Host(leader).Leader(groupID); return claimed })
+	c.Isolate(leader)
+	if c.restart(leader); replication.IsUnclean(c.groups[leader]) {
+		t.Error("after a restart, the leader's replica counts for no majority again")
+	}
+}

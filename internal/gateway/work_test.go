@@ -75,9 +75,12 @@ func TestWorkGoesOnFromWhereItStopped(t *testing.T) {
 	for _, value := range values[1:dealt] {
 		pull.expect("%s||%s", topic, value)
 	}
+	// The peer goes on reading, as a library does, and so answers the last PING.
+	ended := make(chan error)
+	go func() { _, err := pull.Recv(); ended <- err }()
 	must(t, g.Close())
-	if _, err := pull.Recv(); !errors.Is(err, io.EOF) {
-		t.Fatalf("after the last record dealt: %v", err)
+	if err := <-ended; !errors.Is(err, io.EOF) || g.Stats().Lost > 0 {
+		t.Fatalf("after the last record dealt: %v, with %d lost", err, g.Stats().Lost)
 	}
 
 	pull = dial(t, start(t, cfg), zmq4.Pull)

@@ -25,7 +25,7 @@ func BenchmarkPendingState(b *testing.B) {
 	live := liveHeap() - before
 	var saved []byte
 	for b.Loop() {
-		saved = s.appendTo(nil)
+		saved = s.frozen().appendTo(nil)
 	}
 	b.ReportMetric(live/pending, "live-B/pending")
 	b.ReportMetric(float64(len(saved))/pending, "checkpoint-B/pending")

@@ -1,6 +1,7 @@
 package delayq
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -58,6 +59,9 @@ type world struct {
 	merger  merger
 	tail    []tailBatch
 	cursor  []byte // committed in the target
+
+	frozen   *frozenState // the leader's, at the last check
+	frozenAs []byte
 }
 
 type modelTransaction struct {
@@ -231,13 +235,19 @@ func (w *world) failOver(applied int) {
 }
 
 func (w *world) restored(s *state) *state {
-	restored, err := decodeState(s.appendTo(nil))
+	restored, err := decodeState(s.frozen().appendTo(nil))
 	w.must(err)
 	return restored
 }
 
 // check holds after every step.
 func (w *world) check() {
+	if w.frozen != nil && !bytes.Equal(w.frozen.appendTo(nil), w.frozenAs) {
+		w.Fatalf("the last step changed a frozen state")
+	}
+	w.frozen = w.leader.frozen()
+	w.frozenAs = w.frozen.appendTo(nil)
+
 	var pending []ticket
 	for _, r := range w.records {
 		held := w.leader.ledger.Count(r.offset, r.offset+1) == 1

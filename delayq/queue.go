@@ -169,8 +169,8 @@ func (m machine) ApplyNote(note []byte) error {
 	return m.change(func() error { return m.state.applyNote(note) })
 }
 
-// AppendState takes no lock, so that releases go on meanwhile.
-func (m machine) AppendState(to []byte) []byte { return m.state.appendTo(to) }
+// Freeze takes no lock, so that releases go on meanwhile.
+func (m machine) Freeze() func([]byte) []byte { return m.state.frozen().appendTo }
 
 func (m machine) Restore(data []byte) error {
 	restored, err := decodeState(data)

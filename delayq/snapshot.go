@@ -5,19 +5,42 @@ import (
 	"slices"
 )
 
-// appendTo copies the wheel's slabs as they are, so that even a large state
-// takes little time to save.
-func (s *state) appendTo(out []byte) []byte {
-	out = put(out, formatVersion, s.wheel.now, s.ledger.end, s.nextRun, s.released, s.cancelled, s.cancels.knownFrom)
+// frozenState is a copy of a state that no later entry changes.
+type frozenState struct {
+	counters []int64
+	rows     []row
+	wins     []win
+	open     map[int64]group
+	runs     []run
+	waiting  []slab
+}
 
-	out = put(out, int64(len(s.ledger.rows)))
+// frozen shares slabs, runs and wins, which are only appended to, so it copies no ticket.
+func (s *state) frozen() *frozenState {
+	f := &frozenState{
+		counters: []int64{s.wheel.now, s.ledger.end, s.nextRun, s.released, s.cancelled, s.cancels.knownFrom},
+		rows:     slices.Clone(s.ledger.rows), wins: s.cancels.wins, open: make(map[int64]group, len(s.open)), runs: s.runs,
+	}
+	for producer, g := range s.open {
+		f.open[producer] = group{tickets: pile{slabs: slices.Clone(g.tickets.slabs)}, cancels: g.cancels}
+	}
+	for p := range s.wheel.piles {
+		f.waiting = append(f.waiting, p.slabs...)
+	}
+	return f
+}
+
+func (s *frozenState) appendTo(out []byte) []byte {
+	out = put(put(out, formatVersion), s.counters...)
+
+	out = put(out, int64(len(s.rows)))
 	var base int64
-	for _, r := range s.ledger.rows {
+	for _, r := range s.rows {
 		out, base = put(out, r.base-base, int64(r.held), int64(r.cancellable)), r.base
 	}
-	out = put(out, int64(len(s.cancels.wins)))
+	out = put(out, int64(len(s.wins)))
 	var last win
-	for _, w := range s.cancels.wins {
+	for _, w := range s.wins {
 		out, last = put(out, w.offset-last.offset, w.by-last.by, w.at-last.at), w
 	}
 	out = put(out, int64(len(s.open)))
@@ -34,11 +57,7 @@ func (s *state) appendTo(out []byte) []byte {
 		}
 		out = appendSlabs(put(out, r.number), packed.slabs)
 	}
-	var waiting []slab
-	for p := range s.wheel.piles {
-		waiting = append(waiting, p.slabs...)
-	}
-	return appendSlabs(out, waiting)
+	return appendSlabs(out, s.waiting)
 }
 
 func appendSlabs(out []byte, slabs []slab) []byte {

@@ -53,7 +53,7 @@ func TestDamagedStateIsRefused(t *testing.T) {
 	s := new(state)
 	stage(t, s, someTime, 10, "x-delay", func(i int) int64 { return int64(i * i * i) })
 	stage(t, s, someTime, 1, "x-cancel", func(int) int64 { return 5 })
-	saved := s.appendTo(nil)
+	saved := s.frozen().appendTo(nil)
 	for n := 1; n < len(saved); n++ {
 		if _, err := decodeState(saved[:n]); err == nil {
 			t.Fatalf("%d of %d bytes were taken for a state", n, len(saved))
@@ -84,7 +84,7 @@ func TestAnOpenTransactionKeepsOnlyCancelsThatCanWin(t *testing.T) {
 		if err := s.applyBatch(step.b, someTime*int64(time.Millisecond)); err != nil {
 			t.Fatal(err)
 		}
-		restored, err := decodeState(s.appendTo(nil))
+		restored, err := decodeState(s.frozen().appendTo(nil))
 		if err != nil || s.openCancels != step.want || restored.openCancels != step.want {
 			t.Fatalf("%d cancels are kept, and %d once restored, want %d: %v", s.openCancels, restored.openCancels, step.want, err)
 		}
@@ -95,7 +95,7 @@ func TestWhatIsNotUnderstoodChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := new(state)
 	stage(t, s, someTime, 3, "x-delay", func(i int) int64 { return int64(i+1) * 10 })
-	before := s.appendTo(nil)
+	before := s.frozen().appendTo(nil)
 	later := int64(someTime + 1000)
 
 	b, err := batch.Build(batch.None, batch.Producer{ID: 1}, withHeaders("x-delay=5"), withHeaders("x-cancel=2"), withHeaders("x-every=60000"))
@@ -108,7 +108,7 @@ func TestWhatIsNotUnderstoodChangesNothing(t *testing.T) {
 		"a later note":        func() error { return s.applyNote(put(nil, formatVersion+1, later, 0)) },
 		"a note's next field": func() error { return s.applyNote(put(note{sealThrough: later}.encode(), 7)) },
 	} {
-		if err := apply(); err == nil || !bytes.Equal(s.appendTo(nil), before) {
+		if err := apply(); err == nil || !bytes.Equal(s.frozen().appendTo(nil), before) {
 			t.Fatalf("%s gave %v, or changed the state", what, err)
 		}
 	}

@@ -19,8 +19,9 @@ type Extension interface {
 	ApplyBatch(b batch.Batch, appendedAt int64) error
 	// ApplyNote takes what was given to Note, valid only during the call.
 	ApplyNote(note []byte) error
-	// AppendState appends the state as of the last entry applied.
-	AppendState(to []byte) []byte
+	// Freeze copies the state as of the last entry applied. appendTo encodes the
+	// copy, and runs beside any later calls.
+	Freeze() (appendTo func([]byte) []byte)
 	// Restore replaces all state. An empty one is that of a new partition.
 	Restore(state []byte) error
 }

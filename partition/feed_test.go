@@ -87,7 +87,7 @@ func TestAnAnnouncementCountsOnlyForItsOwnBatch(t *testing.T) {
 		for _, e := range append([]log.Entry{announce}, c.after...) {
 			must(t, s.apply(e))
 			var err error
-			s, err = decodeState(s.encode()) // a checkpoint may fall anywhere
+			s, err = decodeState(s.frozen().encode()) // a checkpoint may fall anywhere
 			must(t, err)
 		}
 		equal(t, name, string(s.feeds.cursors[9]), c.want)

@@ -36,7 +36,7 @@ func TestProducerWithAnOpenTransactionIsNeverForgotten(t *testing.T) {
 	for id := range int64(maxProducers) {
 		apply(sequenced(1+id, 0, 0, "k=v").Transactional(), 2*producerExpiry)
 	}
-	s, err := decodeState(s.encode())
+	s, err := decodeState(s.frozen().encode())
 	must(t, err)
 	remembered("among open transactions only")
 }

@@ -10,9 +10,32 @@ import (
 
 const stateVersion = formats.PartitionState
 
-// encode writes the version as a byte and the rest as varints. Producers go in
-// the order in which they expire.
-func (s *state) encode() []byte {
+// frozenState is a copy of a state that no later entry changes.
+type frozenState struct {
+	start, end   int64
+	compaction   compactionState
+	age, agedAt  int64
+	producers    []producer // in the order in which they expire
+	transactions transactionTable
+	feeds        feedTable
+}
+
+// frozen shares the lists of marks and of aborted spans, whose elements are never overwritten.
+func (s *state) frozen() *frozenState {
+	f := &frozenState{
+		start: s.start, end: s.end, compaction: s.compaction,
+		age: s.producers.age, agedAt: s.producers.agedAt, producers: make([]producer, 0, len(s.producers.byID)),
+		transactions: transactionTable{open: maps.Clone(s.transactions.open), aborted: maps.Clone(s.transactions.aborted)},
+		feeds:        feedTable{cursors: maps.Clone(s.feeds.cursors), announced: s.feeds.announced},
+	}
+	for p := s.producers.oldest; p != nil; p = p.newer {
+		f.producers = append(f.producers, *p)
+	}
+	return f
+}
+
+// encode writes the version as a byte and the rest as varints.
+func (s *frozenState) encode() []byte {
 	c := &s.compaction
 	out := appendVarints([]byte{stateVersion}, s.start, s.end, c.dirtyBytes)
 	for _, p := range []plan{c.previous, c.latest} {
@@ -22,8 +45,8 @@ func (s *state) encode() []byte {
 	for _, m := range c.marks {
 		out = appendVarints(out, m.end, m.at)
 	}
-	out = appendVarints(out, s.producers.age, s.producers.agedAt, int64(len(s.producers.byID)))
-	for p := s.producers.oldest; p != nil; p = p.newer {
+	out = appendVarints(out, s.age, s.agedAt, int64(len(s.producers)))
+	for _, p := range s.producers {
 		out = appendVarints(out, p.id, p.lastWrite, p.since, int64(p.epoch), p.next, p.decision, bit(p.sequenced), bit(p.inTransaction), int64(p.size))
 		for _, b := range p.recent[:p.size] {
 			out = appendVarints(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)

@@ -88,16 +88,16 @@ func (m machine) Apply(e log.Entry) any {
 	return nil
 }
 
-// Snapshot returns the partition's state with its length, and then the extension's.
-func (m machine) Snapshot() []byte {
+// Freeze gives a snapshot of the partition's state with its length, and then the extension's.
+func (m machine) Freeze() func() []byte {
 	m.mu.Lock()
-	own := m.state.encode()
+	own := m.state.frozen()
 	m.mu.Unlock()
-	out := appendBytes(nil, own)
-	if m.extension != nil {
-		out = m.extension.AppendState(out)
+	if m.extension == nil {
+		return func() []byte { return appendBytes(nil, own.encode()) }
 	}
-	return out
+	appendExtension := m.extension.Freeze()
+	return func() []byte { return appendExtension(appendBytes(nil, own.encode())) }
 }
 
 func (m machine) Restore(data []byte) error {

@@ -8,18 +8,18 @@ import (
 
 func FuzzState(f *testing.F) {
 	var s state
-	f.Add(s.encode())
+	f.Add(s.frozen().encode())
 	s.producers.touch(7, int64(time.Hour)).size = 2
 	s.transactions.begin(7, 3)
 	s.transactions.abort(8, span{first: 1, marker: 2})
-	f.Add(s.encode())
+	f.Add(s.frozen().encode())
 	f.Add(append([]byte{stateVersion}, bytes.Repeat([]byte{0x7e}, 40)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s, err := decodeState(data)
 		if err != nil {
 			return
 		}
-		if again, err := decodeState(s.encode()); err != nil || !bytes.Equal(again.encode(), s.encode()) {
+		if again, err := decodeState(s.frozen().encode()); err != nil || !bytes.Equal(again.frozen().encode(), s.frozen().encode()) {
 			t.Errorf("the state does not survive another snapshot: %v", err)
 		}
 	})

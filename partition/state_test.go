@@ -40,7 +40,7 @@ func TestProducersExpireAndAreCapped(t *testing.T) {
 		applyFrom(t, &s, id, 0, 0)
 	}
 	applyFrom(t, &s, 0, 1, time.Hour)
-	s, err := decodeState(s.encode())
+	s, err := decodeState(s.frozen().encode())
 	must(t, err)
 
 	passTime(t, &s, producerExpiry)
@@ -75,7 +75,7 @@ func TestSnapshot(t *testing.T) {
 	must(t, s.apply(command{kind: moveStart, offset: 4}.entry()))
 	equal(t, "marks", len(s.compaction.marks), maxMarks)
 
-	data := s.encode()
+	data := s.frozen().encode()
 	restored, err := decodeState(data)
 	must(t, err)
 	if !reflect.DeepEqual(restored, s) {
@@ -88,9 +88,31 @@ func TestSnapshot(t *testing.T) {
 	}
 }
 
+func TestAFrozenStateIgnoresLaterChanges(t *testing.T) {
+	var s state
+	change := func(round int64) {
+		applyFrom(t, &s, 7, int32(round), time.Duration(round))
+		for i := range int64(3) {
+			first := 100*round + 10*i
+			s.transactions.abort(20, span{first, first + 1})
+		}
+		s.transactions.forgetAbortedWithin(100*round-90, 100*round-85)
+		s.transactions.begin(30+round, s.end)
+		s.feeds.set(9, []byte{byte(round)})
+		s.compaction.adopt(plan{end: s.end}, s.end, round)
+	}
+	for round := range int64(8) {
+		frozen := s.frozen()
+		before := frozen.encode()
+		if change(round); !bytes.Equal(frozen.encode(), before) || bytes.Equal(s.frozen().encode(), before) {
+			t.Fatalf("round %d changed the frozen state, or not the live one", round)
+		}
+	}
+}
+
 func TestUnknownVersionsAreRefused(t *testing.T) {
 	newer := func(data []byte) []byte { return bytes.Replace(data, []byte{1}, []byte{2}, 1) }
-	_, stateErr := decodeState(newer(new(state).encode()))
+	_, stateErr := decodeState(newer(new(state).frozen().encode()))
 	commandErr := new(state).apply(log.Entry{Data: newer(command{kind: barrier}.encode())})
 	for _, err := range []error{stateErr, commandErr} {
 		if err == nil || !strings.Contains(err.Error(), "version 2") {

@@ -98,12 +98,13 @@ func (t *transactionTable) forgetAbortedWithin(from, to int64) {
 		}
 		t.abortedCount -= j - i
 		switch {
+		case i == j:
 		case j-i == len(spans):
 			delete(t.aborted, producer)
 		case i == 0:
 			t.aborted[producer] = spans[j:]
 		default:
-			t.aborted[producer] = slices.Delete(spans, i, j)
+			t.aborted[producer] = slices.Concat(spans[:i], spans[j:]) // a checkpoint may be reading the old list
 		}
 	}
 }

@@ -157,11 +157,7 @@ func (r *replica) freeze() (at tip, encode func() []byte, err error) {
 	if at.terms = at.terms.from(r.store.Bounds().FirstIndex - 1); r.host.FeatureLevel() < formats.Level2 {
 		at.terms = at.terms.undated()
 	}
-	if m, ok := r.cfg.Machine.(Freezer); ok {
-		return at, m.Freeze(), nil
-	}
-	state := r.cfg.Machine.Snapshot()
-	return at, func() []byte { return state }, nil
+	return at, r.cfg.Machine.Freeze(), nil
 }
 
 // saveThrough makes sure that a stored checkpoint covers an applied index.

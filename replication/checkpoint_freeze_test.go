@@ -15,11 +15,11 @@ type slowEncoder struct {
 }
 
 func (s slowEncoder) Freeze() func() []byte {
-	frozen := &list{values: s.applied()}
+	encode := s.list.Freeze()
 	return func() []byte {
 		s.began()
 		<-s.resume
-		return frozen.Snapshot()
+		return encode()
 	}
 }
 

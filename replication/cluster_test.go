@@ -62,9 +62,12 @@ func (l *list) Apply(e log.Entry) any {
 	return len(l.values)
 }
 
-func (l *list) Snapshot() []byte {
-	state, _ := json.Marshal(l.applied())
-	return state
+func (l *list) Freeze() func() []byte {
+	values := l.applied()
+	return func() []byte {
+		state, _ := json.Marshal(values)
+		return state
+	}
 }
 
 func (l *list) Lead(lead *replication.Lead) {

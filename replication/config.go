@@ -163,19 +163,12 @@ type StateMachine interface {
 	// e.Data is valid only during the call. The proposer gets the result. If that
 	// wraps ErrUnknownEntry, the replica stops and the state is never stored.
 	Apply(e log.Entry) any
-	// Snapshot returns the state as of the last Apply.
-	Snapshot() []byte
+	// Freeze copies the state as of the last Apply, which waits meanwhile. encode turns
+	// the copy into a snapshot, and runs beside any later calls.
+	Freeze() (encode func() []byte)
 	// Lead is called when this replica starts to serve, once all that was
 	// committed before has been applied.
 	Lead(l *Lead)
-}
-
-// Freezer is a StateMachine that can copy its state faster than it can encode it.
-// Its checkpoints hold up Apply only for the copy.
-type Freezer interface {
-	// Freeze is called in place of Snapshot. encode returns what Snapshot would have
-	// returned then, and runs beside any later calls.
-	Freeze() (encode func() []byte)
 }
 
 const (

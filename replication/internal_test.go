@@ -114,7 +114,7 @@ type recorder struct{ applied chan string }
 
 func (recorder) Restore([]byte) error    { return nil }
 func (r recorder) Apply(e log.Entry) any { r.applied <- string(e.Data); return nil }
-func (recorder) Snapshot() []byte        { return nil }
+func (recorder) Freeze() func() []byte   { return func() []byte { return nil } }
 func (recorder) Lead(*Lead)              {}
 
 // loneFollower is a replica of three whose leaders the test plays.

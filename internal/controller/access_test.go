@@ -28,7 +28,7 @@ func TestUsersACLsAndSponsorsSurviveASnapshot(t *testing.T) {
 		t.Fatal(err)
 	}
 	restored := newSim(3)
-	if err := restored.Restore(s.Snapshot()); err != nil {
+	if err := restored.Restore(s.Freeze()()); err != nil {
 		t.Fatal(err)
 	}
 	got, want := restored.image().Policy(), s.image().Policy()

@@ -328,9 +328,9 @@ func TestAnyHistoryComesToRest(t *testing.T) {
 			case 6:
 				_ = w.do(create("__delay.a", -1, -1), grow("b", 3+index))
 			case 7:
-				state := w.Snapshot()
+				state := w.Freeze()()
 				w.machine = newMachine(w.founding)
-				if err := w.Restore(state); err != nil || !bytes.Equal(w.Snapshot(), state) {
+				if err := w.Restore(state); err != nil || !bytes.Equal(w.Freeze()(), state) {
 					t.Fatalf("the snapshot does not restore: %v", err)
 				}
 			default:

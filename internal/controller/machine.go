@@ -76,8 +76,6 @@ func (m *machine) fail(err error) error {
 	return err
 }
 
-func (m *machine) Snapshot() []byte { return m.applied.snapshot() }
-
 // Freeze copies nothing, since an image never changes.
 func (m *machine) Freeze() func() []byte { return m.applied.snapshot }
 

@@ -134,7 +134,7 @@ func TestReplicasAgreeFromAnySnapshot(t *testing.T) {
 				t.Fatal("a published image changed")
 			}
 			if len(s.log) == len(snapshots) {
-				snapshots = append(snapshots, s.Snapshot())
+				snapshots = append(snapshots, s.Freeze()())
 			}
 			for _, topic := range s.image().Topics() {
 				for i, p := range topic.Partitions {
@@ -155,7 +155,7 @@ func TestReplicasAgreeFromAnySnapshot(t *testing.T) {
 		for _, e := range s.log[from:] {
 			replica.Apply(e)
 		}
-		if got, want := replica.Snapshot(), s.Snapshot(); !bytes.Equal(got, want) {
+		if got, want := replica.Freeze()(), s.Freeze()(); !bytes.Equal(got, want) {
 			t.Fatalf("got  %s\nwant %s", got, want)
 		}
 	})
@@ -167,15 +167,15 @@ func TestRetriesAreCarriedOutOnce(t *testing.T) {
 	req := request{ID: "r", Operations: []Operation{create("new", 1, 1), remove("old"), remove("absent"), grow("grown", 2), set("grown", "segment.ms", "1")}}
 	s.send(req)
 	s.must(t, create("old", 1, 1), set("grown", "segment.ms", "2"))
-	if err := s.Restore(s.Snapshot()); err != nil {
+	if err := s.Restore(s.Freeze()()); err != nil {
 		t.Fatal(err)
 	}
 
-	before := s.Snapshot()
+	before := s.Freeze()()
 	if refusals := s.send(req).Refusals; len(refusals) != 1 || refusals[0].Operation != 2 {
 		t.Errorf("the retry's refusals are %v, want only that of the absent topic", refusals)
 	}
-	if !bytes.Equal(s.Snapshot(), before) {
+	if !bytes.Equal(s.Freeze()(), before) {
 		t.Error("the retry changed the state")
 	}
 }
@@ -290,7 +290,7 @@ func TestUnknownSnapshotsStopTheBroker(t *testing.T) {
 func TestCommandsThatAnOlderReleaseKeptAreApplied(t *testing.T) {
 	s := newSim(1)
 	var older snapshot
-	if err := decode("snapshot", s.Snapshot(), &older); err != nil || older.Version != 1 {
+	if err := decode("snapshot", s.Freeze()(), &older); err != nil || older.Version != 1 {
 		t.Fatalf("a snapshot at level 1 has version %d: %v", older.Version, err)
 	}
 	if err := s.commit(encode(command{Version: formatVersion, Changes: []change{{Kind: raiseLevel, Level: formats.Level2}}})); err != nil {
@@ -305,8 +305,8 @@ func TestCommandsThatAnOlderReleaseKeptAreApplied(t *testing.T) {
 	if err := upgraded.Restore(encode(older)); err != nil {
 		t.Fatal(err)
 	}
-	if got := upgraded.Snapshot(); !bytes.Equal(got, s.Snapshot()) || !bytes.HasPrefix(got, []byte(`{"version":2,`)) {
-		t.Errorf("got %s\nwant %s", got, s.Snapshot())
+	if got := upgraded.Freeze()(); !bytes.Equal(got, s.Freeze()()) || !bytes.HasPrefix(got, []byte(`{"version":2,`)) {
+		t.Errorf("got %s\nwant %s", got, s.Freeze()())
 	}
 }
 

@@ -50,7 +50,7 @@ func (c *Controller) ExportLog() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.Snapshot(), nil
+	return m.applied.snapshot(), nil
 }
 
 // ImportImage reads what ExportLog has returned on any broker.

@@ -109,14 +109,14 @@ func TestAShareGroupKeepsItsNameUntilItIsDeleted(t *testing.T) {
 	expect(t, "committing", m.Commit(t.Context(), "g", outsider("t", 1)), kerr.GroupIDNotFound)
 	_, err := m.offset(t.Context(), "g", "t")
 	expect(t, "fetching", err, kerr.GroupIDNotFound)
-	expect(t, "restoring", m.shards[0].Restore(m.shards[0].Snapshot()), nil)
+	expect(t, "restoring", m.shards[0].Restore(m.shards[0].Freeze()()), nil)
 	if again := incarnation(true, nil); again != first {
 		t.Fatalf("incarnation %d became %d", first, again)
 	}
 
 	expect(t, "deleting", m.Delete(t.Context(), []string{"g"})[0], nil)
 	incarnation(false, kerr.GroupIDNotFound)
-	expect(t, "restoring", m.shards[0].Restore(m.shards[0].Snapshot()), nil)
+	expect(t, "restoring", m.shards[0].Restore(m.shards[0].Freeze()()), nil)
 	if next := incarnation(true, nil); next <= first {
 		t.Fatalf("incarnation %d followed %d", next, first)
 	}

@@ -25,7 +25,6 @@ type shard struct {
 }
 
 func (s *shard) Restore(state []byte) error { return s.store.Restore(state) }
-func (s *shard) Snapshot() []byte           { return s.store.Snapshot() }
 func (s *shard) Freeze() func() []byte      { return s.store.Freeze() }
 
 func (s *shard) Apply(e log.Entry) any {

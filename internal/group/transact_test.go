@@ -69,7 +69,7 @@ func TestTheOffsetSentLastWins(t *testing.T) {
 	for producer := range int64(3) {
 		expect(t, "staging", m.Stage(t.Context(), "g", openSince(producer, 1), outsider("t", 10+producer)), nil)
 	}
-	snapshot := m.shards[0].Snapshot()
+	snapshot := m.shards[0].Freeze()()
 	expect(t, "restoring", m.shards[0].Restore(snapshot), nil)
 	m.end(t, 1, 2, true)
 	m.end(t, 0, 2, true)

@@ -67,7 +67,7 @@ func TestALossIsNotStoredAtLevel1(t *testing.T) {
 	wait.For(t, "the queue to move up", func() bool {
 		stored = nil
 		for shard := range int32(controller.QueuesPartitions) {
-			stored = append(stored, n.queues.Machine(shard).Snapshot()...)
+			stored = append(stored, n.queues.Machine(shard).Freeze()()...)
 		}
 		return bytes.Contains(stored, []byte(`"start":1`))
 	})

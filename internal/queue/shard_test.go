@@ -14,7 +14,7 @@ func TestAShardRefusesWhatItDoesNotKnow(t *testing.T) {
 	var s shard
 	known := store.Encode(store.Command{Group: []byte("q"), Seek: []store.Seek{{Start: 3}}})
 	must(t, s.Apply(log.Entry{Index: 1, Data: known}).(applied).err)
-	before := s.Snapshot()
+	before := s.Freeze()()
 	withField := func(data []byte) []byte {
 		return bytes.Replace(data, []byte(`"start":3`), []byte(`"start":4,"new":1`), 1)
 	}
@@ -32,7 +32,7 @@ func TestAShardRefusesWhatItDoesNotKnow(t *testing.T) {
 	if s.Restore(withField(before)) == nil {
 		t.Error("a snapshot lost a field unseen")
 	}
-	if !bytes.Equal(s.Snapshot(), before) {
+	if !bytes.Equal(s.Freeze()(), before) {
 		t.Error("the state has changed")
 	}
 }

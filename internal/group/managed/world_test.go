@@ -85,7 +85,7 @@ func (w *world) wait(d time.Duration) (expelled []string) {
 }
 
 func (w *world) failOver() {
-	if err := w.store.Restore(w.store.Snapshot()); err != nil {
+	if err := w.store.Restore(w.store.Freeze()()); err != nil {
 		w.t.Fatalf("restoring: %v", err)
 	}
 	stored := w.store.Roster("g")

@@ -36,10 +36,8 @@ func (s *snapshot) fields(c *codec) {
 	list(c, &s.records, c.bytes)
 }
 
-// Snapshot returns the whole state. Equal states give equal bytes.
-func (s *Store) Snapshot() []byte { return s.Freeze()() }
-
-// Freeze copies the state, and returns a function that gives the copy's snapshot.
+// Freeze copies the state, and returns a function that encodes the copy. Equal states give
+// equal bytes.
 func (s *Store) Freeze() func() []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -31,7 +31,7 @@ func FuzzRecord(f *testing.F) {
 func TestFrozenStateStaysAsItWas(t *testing.T) {
 	var s Store
 	for _, r := range slices.Concat(fuzzSeeds, fuzzSeeds) {
-		before, frozen := s.Snapshot(), s.Freeze()
+		before, frozen := s.Freeze()(), s.Freeze()
 		if r.apply(&s.state); !bytes.Equal(frozen(), before) {
 			t.Errorf("%T changed a frozen state", r)
 		}
@@ -42,14 +42,14 @@ func FuzzSnapshot(f *testing.F) {
 	var s Store
 	for _, r := range fuzzSeeds {
 		r.apply(&s.state)
-		f.Add(s.Snapshot())
+		f.Add(s.Freeze()())
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var s, again Store
 		if s.Restore(data) != nil {
 			return
 		}
-		if err := again.Restore(s.Snapshot()); err != nil {
+		if err := again.Restore(s.Freeze()()); err != nil {
 			t.Errorf("the store cannot read its own snapshot: %v", err)
 		}
 	})

@@ -92,14 +92,14 @@ func TestRecordFormat(t *testing.T) {
 func TestAnUnknownRecordChangesNothing(t *testing.T) {
 	var s Store
 	apply(t, &s, commit("g", orders, 0, 0))
-	before := s.Snapshot()
+	before := s.Freeze()()
 	for want, unknown := range map[string][]byte{
 		"format version 2": {2, 1, 0xab},
 		"type 99":          {1, 99, 0xab},
 		"its length":       append(Encode(commit("g", orders, 1, 0)), 0), // a field too many
 		`"streams" group`:  Encode(&SaveChange{Group: "g", Change: managed.Change{Kind: "streams"}}),
 	} {
-		if err := s.Apply(unknown); err == nil || !strings.Contains(err.Error(), want) || !bytes.Equal(s.Snapshot(), before) {
+		if err := s.Apply(unknown); err == nil || !strings.Contains(err.Error(), want) || !bytes.Equal(s.Freeze()(), before) {
 			t.Errorf("got %v, want an error about %s and no change", err, want)
 		}
 	}
@@ -177,7 +177,7 @@ func TestSnapshotsLoseNothing(t *testing.T) {
 			}).Draw(t, "record")
 			apply(t, &whole, record)
 			apply(t, &restored, record)
-			if err := restored.Restore(restored.Snapshot()); err != nil {
+			if err := restored.Restore(restored.Freeze()()); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -39,7 +39,7 @@ func TestHoldsFollowTheStates(t *testing.T) {
 			if slices.Sort(got); fmt.Sprint(got) != step.want {
 				t.Fatalf("step %d, %s: got %v, want %s", i, when, got, step.want)
 			}
-			if err := s.Restore(s.Snapshot()); err != nil {
+			if err := s.Restore(s.Freeze()()); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -253,10 +253,8 @@ func (s *Store) forget(g *group, partitions []uint64) {
 	}
 }
 
-// Snapshot returns the whole state. Equal states give equal bytes.
-func (s *Store) Snapshot() []byte { return s.Freeze()() }
-
-// Freeze copies the state, and returns a function that gives the copy's snapshot.
+// Freeze copies the state, and returns a function that encodes the copy. Equal states give
+// equal bytes.
 func (s *Store) Freeze() func() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -43,15 +43,15 @@ func TestWritersAreFenced(t *testing.T) {
 		{"the deleted group's removal", store.Command{Life: 1, Drop: true}, true, 50, 0},
 	} {
 		step.command.Group = []byte(group)
-		before, frozen := s.Snapshot(), s.Freeze()
+		before, frozen := s.Freeze()(), s.Freeze()
 		if _, err := s.Apply(uint64(i+1), step.command); errors.Is(err, store.ErrFenced) != step.fenced {
 			t.Fatalf("%s gave %v", step.what, err)
 		}
 		if !bytes.Equal(frozen(), before) {
 			t.Fatalf("%s changed a frozen state", step.what)
 		}
-		snapshot := s.Snapshot()
-		if s = new(store.Store); s.Restore(snapshot) != nil || !bytes.Equal(s.Snapshot(), snapshot) {
+		snapshot := s.Freeze()()
+		if s = new(store.Store); s.Restore(snapshot) != nil || !bytes.Equal(s.Freeze()(), snapshot) {
 			t.Fatalf("the snapshot after %s does not restore", step.what)
 		}
 		if _, all := s.Summarize(group, 0); all[0].Start != step.start || all[0].Dead != step.dead {
@@ -88,12 +88,12 @@ func TestALateResetUndoesNoWork(t *testing.T) {
 			_, seen := s.Summarize("", 0)
 			reset.Seen = &seen[0].Used
 			_, err := s.Apply(2, c.meanwhile)
-			before := s.Snapshot()
+			before := s.Freeze()()
 			if err := errors.Join(opening, err, s.Restore(before)); err != nil {
 				t.Fatal(err)
 			}
 			_, err = s.Apply(3, reset)
-			if changed := !bytes.Equal(s.Snapshot(), before); !errors.Is(err, c.want) || changed != (c.want == nil) {
+			if changed := !bytes.Equal(s.Freeze()(), before); !errors.Is(err, c.want) || changed != (c.want == nil) {
 				t.Errorf("%s: the reset gave %v, and changed the state: %t", name, err, changed)
 			}
 		}
@@ -105,7 +105,7 @@ func TestALeapOutranksWhatWasLost(t *testing.T) {
 	const lostIndex = 1000
 	s, index := new(store.Store), uint64(0)
 	apply := func(c store.Command) (*store.State, error) {
-		if err := s.Restore(s.Snapshot()); err != nil {
+		if err := s.Restore(s.Freeze()()); err != nil {
 			t.Fatal(err)
 		}
 		index++

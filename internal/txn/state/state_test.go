@@ -154,10 +154,10 @@ func TestFrozenStateStaysAsItWas(t *testing.T) {
 	var store Store
 	created, _ := State{}.Init(start, Nobody, timeout)
 	record(t, &store, created)
-	before, frozen := store.Snapshot(), store.Freeze()
+	before, frozen := store.Freeze()(), store.Freeze()
 	record(t, &store, &Change{})
-	if !bytes.Equal(frozen(), before) || bytes.Equal(store.Snapshot(), before) {
-		t.Errorf("%s was frozen as %s, and is now %s", before, frozen(), store.Snapshot())
+	if !bytes.Equal(frozen(), before) || bytes.Equal(store.Freeze()(), before) {
+		t.Errorf("%s was frozen as %s, and is now %s", before, frozen(), store.Freeze()())
 	}
 }
 
@@ -165,14 +165,14 @@ func TestAnUnknownRecordChangesNothing(t *testing.T) {
 	var store Store
 	created, _ := State{}.Init(start, Nobody, timeout)
 	record(t, &store, created)
-	before := store.Snapshot()
+	before := store.Freeze()()
 	for want, unknown := range map[string]string{
 		"format version":   "\x7f{}",
 		`field "prepared"`: string(rune(format.Version)) + `{"id":"id","phase":2,"prepared":true}`,
 		"phase 9":          string(rune(format.Version)) + `{"id":"id","phase":9}`,
 		"after its end":    string(rune(format.Version)) + `{"id":"id","phase":2}{}`,
 	} {
-		if err := store.Apply([]byte(unknown)); err == nil || !strings.Contains(err.Error(), want) || !bytes.Equal(store.Snapshot(), before) {
+		if err := store.Apply([]byte(unknown)); err == nil || !strings.Contains(err.Error(), want) || !bytes.Equal(store.Freeze()(), before) {
 			t.Errorf("got %v, want an error about %s and no change", err, want)
 		}
 	}
@@ -256,7 +256,7 @@ func TestAnyOrderOfRequests(t *testing.T) {
 				apply(s.Expire(in))
 			},
 			"restart": func(t *rapid.T) {
-				err := store.Restore(store.Snapshot())
+				err := store.Restore(store.Freeze()())
 				stored := store.All()["id"].Inherited()
 				if err != nil || !reflect.DeepEqual(stored, s.Inherited()) {
 					t.Fatalf("%+v is stored for %+v: %v", stored, s, err)

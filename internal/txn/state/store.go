@@ -63,10 +63,8 @@ func (s *Store) All() map[string]State {
 	return maps.Clone(s.States)
 }
 
-// Snapshot returns the whole state. Equal states give equal bytes.
-func (s *Store) Snapshot() []byte { return s.Freeze()() }
-
-// Freeze copies the state, and returns a function that gives the copy's snapshot.
+// Freeze copies the state, and returns a function that encodes the copy. Equal states give
+// equal bytes.
 func (s *Store) Freeze() func() []byte {
 	frozen := contents{States: s.All()} // a State's slices are replaced, never changed
 	return func() []byte { return Encode(frozen) }

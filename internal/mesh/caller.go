@@ -43,8 +43,12 @@ func (c *caller) send(ctx context.Context, kind uint8, head []byte, body [][]byt
 	c.lastID++
 	call := &Call{caller: c, id: c.lastID, done: make(chan struct{})}
 	c.pending[call.id] = call
+	write := c.out.write
+	if c.lane == Data && len(c.pending) > 1 {
+		write = c.out.writeShared
+	}
 	c.mu.Unlock()
-	if err := c.out.write(ctx, call.id, kind, head, body); err != nil {
+	if err := write(ctx, call.id, kind, head, body); err != nil {
 		c.take(call.id)
 		return nil, err
 	}

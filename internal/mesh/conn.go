@@ -2,10 +2,10 @@ package mesh
 
 import (
 	"bufio"
-	"fmt"
 	"net"
-	"runtime/debug"
 	"sync"
+
+	"github.com/raftwood/raftwood/internal/vfs"
 )
 
 // hangUp closes a connection at once. TLS would first wait to say goodbye, to a
@@ -22,26 +22,19 @@ var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 16<<
 
 // writePieces uses one vectored write where the kernel takes the bytes. Elsewhere,
 // as under TLS, it gathers small pieces, and survives a file mapping that fails.
-func writePieces(conn net.Conn, pieces net.Buffers) (err error) {
+func writePieces(conn net.Conn, pieces net.Buffers) error {
 	if _, direct := conn.(*net.TCPConn); direct {
 		_, err := pieces.WriteTo(conn)
 		return err
 	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		cause := recover()
-		if _, fault := cause.(interface{ Addr() uintptr }); fault {
-			err = fmt.Errorf("cannot read what was to be sent: %v", cause)
-		} else if cause != nil {
-			panic(cause)
-		}
-	}()
 	out := gatherers.Get().(*bufio.Writer)
 	defer gatherers.Put(out)
 	out.Reset(conn)
 	defer out.Reset(nil)
-	for _, piece := range pieces {
-		_, _ = out.Write(piece) // Flush reports it
-	}
-	return out.Flush()
+	return vfs.SurviveFaults(func() error {
+		for _, piece := range pieces {
+			_, _ = out.Write(piece) // Flush reports it
+		}
+		return out.Flush()
+	})
 }

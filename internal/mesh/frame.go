@@ -2,17 +2,13 @@ package mesh
 
 import (
 	"bufio"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"math/bits"
-	"net"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/raftwood/raftwood/internal/capacity"
 )
@@ -37,9 +33,6 @@ const (
 	kindReply = 0
 	kindError = 1
 )
-
-// writeTimeout ends a connection whose peer has stopped reading.
-const writeTimeout = 15 * time.Second
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -139,78 +132,6 @@ func readPooled(in io.Reader, size int) (*[]byte, error) {
 		}
 		have = buffer
 	}
-}
-
-// frameWriter lets many goroutines write whole frames to one connection.
-type frameWriter struct {
-	conn  net.Conn
-	first atomic.Pointer[[]byte] // a whole frame that goes before all that wait
-	turn  chan struct{}          // holds a token while the fields below are in use
-
-	header [headerBytes]byte
-	pieces [][]byte
-}
-
-func newFrameWriter(conn net.Conn) *frameWriter {
-	return &frameWriter{conn: conn, turn: make(chan struct{}, 1)}
-}
-
-// write sends a frame. A failed write closes the
-// connection, since part of the frame may have left.
-func (w *frameWriter) write(ctx context.Context, id uint64, kind uint8, head []byte, body [][]byte) error {
-	bodyBytes := 0
-	for _, piece := range body {
-		bodyBytes += len(piece)
-	}
-	if size := len(head) + bodyBytes; size > MaxFrameBytes {
-		return fmt.Errorf("a frame of %d bytes is over the limit of %d", size, MaxFrameBytes)
-	}
-	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn; w.flushFirst() }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	putHeader(w.header[:], id, kind, head, bodyBytes)
-	w.pieces = w.pieces[:0]
-	if first := w.first.Swap(nil); first != nil {
-		w.pieces = append(w.pieces, *first)
-	}
-	w.pieces = append(append(w.pieces, w.header[:], head), body...)
-	defer clear(w.pieces)
-	return w.send(w.pieces)
-}
-
-// writeFirst sends a ping or its answer ahead of the frames that wait for their turn, and
-// in place of an earlier one that has not left. It does not wait for another writer.
-func (w *frameWriter) writeFirst(id uint64, kind uint8, head []byte) {
-	whole := append(make([]byte, headerBytes, headerBytes+len(head)), head...)
-	putHeader(whole, id, kind, head, 0)
-	w.first.Store(&whole)
-	w.flushFirst()
-}
-
-func (w *frameWriter) flushFirst() {
-	for w.first.Load() != nil {
-		select {
-		case w.turn <- struct{}{}:
-		default:
-			return // whoever has the turn sends it
-		}
-		if first := w.first.Swap(nil); first != nil {
-			_ = w.send(net.Buffers{*first}) // the reader finds the connection closed
-		}
-		<-w.turn
-	}
-}
-
-func (w *frameWriter) send(pieces net.Buffers) error {
-	_ = w.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
-	err := writePieces(w.conn, pieces)
-	if err != nil {
-		hangUp(w.conn)
-	}
-	return err
 }
 
 func putHeader(header []byte, id uint64, kind uint8, head []byte, bodyBytes int) {

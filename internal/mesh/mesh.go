@@ -254,7 +254,7 @@ func (m *Mesh) AwaitAlive(ctx context.Context, node int32) error {
 	}
 }
 
-// Send writes a call whose body is the given pieces, and is done with head and
+// Send starts a call whose body is the given pieces, and is done with head and
 // body when it returns. The caller must Wait for the result.
 func (m *Mesh) Send(ctx context.Context, node int32, lane Lane, kind uint8, head []byte, body ...[]byte) (*Call, error) {
 	if s := m.session(node); s != nil {

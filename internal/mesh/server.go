@@ -96,6 +96,7 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 	m, from, serving := l.mesh, l.node, l.serving[lane]
 	in, out, workers := newFrameReader(conn), newFrameWriter(conn), newWorkers(&m.tasks)
 	defer workers.close()
+	var unanswered atomic.Int32
 	defer func() {
 		if lane == Control && l.inbound[lane].Load() == end {
 			l.pinged.Store(0)
@@ -138,11 +139,16 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 		if s := l.session.Load(); s != nil {
 			s.working.Store(true)
 		}
+		unanswered.Add(1)
 		workers.run(func() {
 			defer serving.Release(weight)
 			kind, reply := m.answer(ctx, from, f)
 			m.releaseOversize(size)
-			if err := out.write(ctx, f.id, kind, reply, nil); err != nil {
+			write := out.write
+			if unanswered.Add(-1) > 0 && lane == Data {
+				write = out.writeShared
+			}
+			if err := write(ctx, f.id, kind, reply, nil); err != nil {
 				hangUp(conn)
 			}
 		})

@@ -85,7 +85,7 @@ func TestAnAnnouncementCountsOnlyForItsOwnBatch(t *testing.T) {
 	} {
 		var s state
 		for _, e := range append([]log.Entry{announce}, c.after...) {
-			must(t, s.apply(e))
+			must(t, applyWhole(&s, e))
 			var err error
 			s, err = decodeState(s.frozen().encode()) // a checkpoint may fall anywhere
 			must(t, err)

@@ -13,7 +13,7 @@ func TestProducerWithAnOpenTransactionIsNeverForgotten(t *testing.T) {
 	var s state
 	apply := func(b batch.Batch, at time.Duration) {
 		b.Stamp(s.end, 1)
-		must(t, s.apply(log.Entry{Offset: s.end, Count: 1, AppendedAt: int64(at), Data: b}))
+		must(t, applyWhole(&s, log.Entry{Offset: s.end, Count: 1, AppendedAt: int64(at), Data: b}))
 	}
 	remembered := func(when string) {
 		t.Helper()

@@ -18,12 +18,14 @@ type state struct {
 	feeds        feedTable
 }
 
-func (s *state) apply(e log.Entry) error {
+// apply takes an entry with size bytes of data. Of a batch of records, e.Data need
+// hold only the header.
+func (s *state) apply(e log.Entry, size int) error {
 	s.producers.expire(e.AppendedAt)
 	s.feeds.settle(e)
 	if e.Count > 0 {
 		s.end = e.Offset + int64(e.Count)
-		s.compaction.dirtyBytes += int64(len(e.Data))
+		s.compaction.dirtyBytes += int64(size)
 		s.record(batch.Batch(e.Data), e.AppendedAt)
 		return nil
 	}
@@ -69,9 +71,16 @@ func (s *state) stable() int64 { return max(s.start, s.transactions.stable(s.end
 // machine is the partition as its Raft group sees it.
 type machine struct{ *Partition }
 
-func (m machine) Apply(e log.Entry) any {
+func (m machine) Apply(e log.Entry) any { return m.ApplyHeader(e, len(e.Data)) }
+
+// HeaderSuffices is true of a batch whose records neither the state nor an extension reads.
+func (m machine) HeaderSuffices(e log.Entry) bool {
+	return m.extension == nil && e.Count > 0 && len(e.Data) >= batch.HeaderBytes && !batch.Batch(e.Data).IsControl()
+}
+
+func (m machine) ApplyHeader(e log.Entry, size int) any {
 	m.mu.Lock()
-	err := m.state.apply(e)
+	err := m.state.apply(e, size)
 	m.mu.Unlock()
 	if err == nil {
 		err = m.extend(e)
@@ -80,7 +89,7 @@ func (m machine) Apply(e log.Entry) any {
 		return fmt.Errorf("%w: %w", replication.ErrUnknownEntry, err)
 	}
 	if l := m.leader.Load(); l != nil {
-		l.backlog.remove(len(e.Data))
+		l.backlog.remove(size)
 	}
 	if e.Count > 0 {
 		m.watchers.wake()

@@ -12,10 +12,12 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
+func applyWhole(s *state, e log.Entry) error { return s.apply(e, len(e.Data)) }
+
 func applyFrom(t *testing.T, s *state, id int64, sequence int32, at time.Duration) {
 	b := sequenced(id, 0, sequence, "k=v")
 	b.Stamp(s.end, 1)
-	must(t, s.apply(log.Entry{Offset: s.end, Count: 1, AppendedAt: int64(at), Data: b}))
+	must(t, applyWhole(s, log.Entry{Offset: s.end, Count: 1, AppendedAt: int64(at), Data: b}))
 }
 
 // passTime applies an anonymous batch at each of the largest steps up to a time.
@@ -60,7 +62,7 @@ func TestSnapshot(t *testing.T) {
 		applyFrom(t, &s, int64(i%3), i/3, time.Duration(i))
 		e := command{kind: planCompaction, offset: s.end, tombstones: 1}.entry()
 		e.Index, e.AppendedAt = uint64(i+1), int64(i)
-		must(t, s.apply(e))
+		must(t, applyWhole(&s, e))
 	}
 	applyFrom(t, &s, 9, 0, 50)
 	for i := range int64(7) {
@@ -69,10 +71,10 @@ func TestSnapshot(t *testing.T) {
 			b = batch.Marker{ProducerID: 20 + i%2, Epoch: 1, Decision: i}.Encode(0)
 		}
 		b.Stamp(s.end, 1)
-		must(t, s.apply(log.Entry{Offset: s.end, Count: 1, Data: b}))
+		must(t, applyWhole(&s, log.Entry{Offset: s.end, Count: 1, Data: b}))
 	}
 	equal(t, "aborted and open", fmt.Sprint(s.transactions.abortedCount, len(s.transactions.open)), "2 1")
-	must(t, s.apply(command{kind: moveStart, offset: 4}.entry()))
+	must(t, applyWhole(&s, command{kind: moveStart, offset: 4}.entry()))
 	equal(t, "marks", len(s.compaction.marks), maxMarks)
 
 	data := s.frozen().encode()
@@ -113,10 +115,36 @@ func TestAFrozenStateIgnoresLaterChanges(t *testing.T) {
 func TestUnknownVersionsAreRefused(t *testing.T) {
 	newer := func(data []byte) []byte { return bytes.Replace(data, []byte{1}, []byte{2}, 1) }
 	_, stateErr := decodeState(newer(new(state).frozen().encode()))
-	commandErr := new(state).apply(log.Entry{Data: newer(command{kind: barrier}.encode())})
+	commandErr := applyWhole(new(state), log.Entry{Data: newer(command{kind: barrier}.encode())})
 	for _, err := range []error{stateErr, commandErr} {
 		if err == nil || !strings.Contains(err.Error(), "version 2") {
 			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestABatchIsAppliedFromItsHeaderAlone(t *testing.T) {
+	var whole, fromHeaders state
+	m := machine{new(Partition)}
+	for _, c := range []struct {
+		b        batch.Batch
+		suffices bool
+	}{
+		{sequenced(-1, -1, -1, "a=1", "b=2"), true},
+		{sequenced(7, 0, 0, "a=1", "b=2"), true},
+		{sequenced(8, 0, 0, "a=1").Transactional(), true},
+		{batch.Marker{ProducerID: 8, Decision: 1}.Encode(0), false},
+	} {
+		c.b.Stamp(whole.end, 1)
+		e := log.Entry{Offset: whole.end, Count: c.b.Count(), Data: c.b}
+		equal(t, "the header suffices", m.HeaderSuffices(e), c.suffices)
+		must(t, applyWhole(&whole, e))
+		if c.suffices {
+			e.Data = e.Data[:batch.HeaderBytes:batch.HeaderBytes]
+		}
+		must(t, fromHeaders.apply(e, len(c.b)))
+		if !reflect.DeepEqual(fromHeaders, whole) {
+			t.Fatalf("got %+v, want %+v", fromHeaders, whole)
 		}
 	}
 }

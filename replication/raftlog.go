@@ -123,6 +123,8 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 		r.host.noteRefusal(err)
 		r.election.refused(err, r.logger)
 		r.failIfFatal(err)
+	} else if m, ok := r.cfg.Machine.(HeaderApplier); ok {
+		r.headers.add(entries, m)
 	}
 	return err
 }
@@ -132,6 +134,7 @@ func (r raftLog) DeleteRange(from, _ uint64) error {
 	end := r.store.end()
 	var err error = end.divergenceAt(from)
 	if from > r.committedIndex() {
+		r.headers.dropFrom(from)
 		err = r.withReserve(func() error { return r.store.cut(from) })
 	}
 	if err != nil {
@@ -169,8 +172,8 @@ func (r *replica) applyThrough(index uint64) {
 		lead = t.lead.Load()
 	}
 	var weight int64
-	err := r.store.scan(r.applied.index+1, index+1, func(e log.Entry) error {
-		result, err := r.apply(e)
+	err := r.scanCommitted(r.applied.index+1, index+1, func(e log.Entry, size int, headerOnly bool) error {
+		result, err := r.apply(e, size, headerOnly)
 		if err != nil {
 			return err
 		}
@@ -179,7 +182,7 @@ func (r *replica) applyThrough(index uint64) {
 			r.committedRoster.Store(r.applied.roster)
 			r.poke()
 		}
-		weight += int64(len(e.Data)) + entryWeight
+		weight += int64(size) + entryWeight
 		if lead != nil {
 			lead.applied(e, result)
 		}
@@ -201,10 +204,12 @@ func (r *replica) applyThrough(index uint64) {
 }
 
 // apply takes the state past one entry. It needs r.applying.
-func (r *replica) apply(e log.Entry) (result any, err error) {
-	switch e.Kind {
-	case kindFiller, kindRoster:
-	case KindProposal:
+func (r *replica) apply(e log.Entry, size int, headerOnly bool) (result any, err error) {
+	switch {
+	case e.Kind == kindFiller, e.Kind == kindRoster:
+	case headerOnly:
+		result = r.cfg.Machine.(HeaderApplier).ApplyHeader(e, size)
+	case e.Kind == KindProposal:
 		result = r.cfg.Machine.Apply(e)
 	default:
 		result = fmt.Errorf("%w: its kind is %d", ErrUnknownEntry, e.Kind)

@@ -57,6 +57,7 @@ type replica struct {
 	received  []log.Entry // that append's entries
 	ownBatch  []log.Entry // scratch for Raft's main goroutine
 
+	headers       headerQueue
 	applying      sync.Mutex // held for every call of the state machine
 	applied       tip
 	appliedIndex  atomic.Uint64

@@ -16,6 +16,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/partition"
@@ -54,10 +55,10 @@ func (r *rig) must(err error) {
 }
 
 func (r *rig) join(id int32, found bool) {
-	settings := partition.Settings{SegmentBytes: 2048}
+	settings := topic.Settings{SegmentBytes: 2048}
 	target, err := partition.Open(partition.Config{Host: r.hosts.Host(id), Group: 1, Name: "t-0", Replicas: []int32{1, 2, 3}, Found: found})
 	r.must(err)
-	q, err := Open(partition.Config{Host: r.hosts.Host(id), Group: 2, Name: "s-0", Replicas: []int32{2, 3, 1}, Found: found, Settings: settings}, partition.Settings{})
+	q, err := Open(partition.Config{Host: r.hosts.Host(id), Group: 2, Name: "s-0", Replicas: []int32{2, 3, 1}, Found: found, Settings: settings}, topic.Settings{})
 	r.must(err)
 	q.ConfirmWith(func(context.Context) error {
 		if r.unconfirmed.Load() {
@@ -253,7 +254,7 @@ func TestReleasesWaitForTheTargetsMinInSync(t *testing.T) {
 	r.hosts.Stop(3)
 	delete(r.replicas, 3)
 	for _, one := range r.replicas {
-		one.target.Configure(partition.Settings{MinInSync: 3})
+		one.target.Configure(topic.Settings{MinInSync: 3})
 	}
 	wait.For(r, "the target to refuse producers", func() bool {
 		feed, _, err := r.replicas[r.targetLeader()].target.OpenFeed(r.Context(), 9)
@@ -281,7 +282,7 @@ func TestReleasesWaitForTheTargetsMinInSync(t *testing.T) {
 func TestAReleaseIsForgottenOnlyOnceMinInSyncReplicasHoldIt(t *testing.T) {
 	r := newRig(t)
 	for _, one := range r.replicas {
-		one.Configure(partition.Settings{MinInSync: 3})
+		one.Configure(topic.Settings{MinInSync: 3})
 	}
 	r.unconfirmed.Store(true)
 	// The second needs a seal, whose note would also forget the first.

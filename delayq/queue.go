@@ -22,6 +22,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/partition"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -61,7 +62,7 @@ type Queue struct {
 
 // Open opens or creates the replica. cfg must have no Extension, and its settings
 // no retention, compaction, delay or write caching. Nothing is released before Run.
-func Open(cfg partition.Config, target partition.Settings) (*Queue, error) {
+func Open(cfg partition.Config, target topic.Settings) (*Queue, error) {
 	q := &Queue{
 		group: cfg.Group, logger: slog.New(slog.DiscardHandler), state: new(state),
 		wakeSealer: make(chan struct{}, 1), wakeReleaser: make(chan struct{}, 1),
@@ -83,7 +84,7 @@ func Open(cfg partition.Config, target partition.Settings) (*Queue, error) {
 func (q *Queue) Partition() *partition.Partition { return q.staging }
 
 // Configure takes the target's settings, to refuse records that it would refuse.
-func (q *Queue) Configure(target partition.Settings) {
+func (q *Queue) Configure(target topic.Settings) {
 	q.admission.Store(&admission{maxBytes: target.BatchLimit(), requireKeys: target.Compact, minInSync: target.MinInSync})
 }
 

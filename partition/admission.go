@@ -11,24 +11,13 @@ import (
 	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/topic"
 )
-
-// Admission is what a topic asks of each record from a producer. The zero value asks
-// nothing. An Extension's Check takes its place.
-type Admission struct {
-	// With LimitTimes, a timestamp may be at most this many milliseconds before
-	// and after Partition.Now, unless Settings.LogAppendTime replaces it.
-	LimitTimes          bool
-	MaxBefore, MaxAfter int64
-	// RefuseDelays refuses a record that was meant for the staging topic. It takes effect
-	// at feature level 2, so that a topic can be exempted during the upgrade.
-	RefuseDelays bool
-}
 
 // validate checks a producer's batch. If only Settings.Admission refuses it and it has
 // a producer id, that error comes as unlessRetry, beside the batch: the original may
 // have been stored at another time or under other rules, and must then be acknowledged.
-func (p *Partition) validate(data []byte, settings *Settings) (b batch.Batch, unlessRetry, err error) {
+func (p *Partition) validate(data []byte, settings *topic.Settings) (b batch.Batch, unlessRetry, err error) {
 	admission, now := settings.Admission, p.Now().UnixMilli()
 	admission.RefuseDelays = admission.RefuseDelays && p.host.FeatureLevel() >= formats.Level2
 	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact}
@@ -39,7 +28,7 @@ func (p *Partition) validate(data []byte, settings *Settings) (b batch.Batch, un
 		if p.extension != nil {
 			return p.extension.Check(r, now)
 		}
-		return admission.check(r, now)
+		return checkRecord(&admission, r, now)
 	}
 	b, err = batch.Validate(data, rules)
 	if _, bad := errors.AsType[*batch.BadRecords](err); !bad || p.extension != nil || batch.Batch(data).Producer().ID < 0 {
@@ -52,7 +41,7 @@ func (p *Partition) validate(data []byte, settings *Settings) (b batch.Batch, un
 	return nil, nil, err
 }
 
-func (a *Admission) check(r batch.Record, now int64) error {
+func checkRecord(a *topic.Admission, r batch.Record, now int64) error {
 	if a.LimitTimes && r.Time != -1 {
 		// The distances are unsigned, so that no timestamp overflows them.
 		if r.Time < now && uint64(now-r.Time) > uint64(a.MaxBefore) {

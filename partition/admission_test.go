@@ -12,6 +12,7 @@ import (
 	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/formats"
 	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -25,7 +26,7 @@ func TestTimeLimitsAtTheirEdges(t *testing.T) {
 		{0, 0, now, false}, {0, 0, -1, false}, {none, 0, 0, false}, {0, none, math.MaxInt64, false},
 		{10, 20, math.MinInt64, true}, {10, 20, math.MaxInt64, true},
 	} {
-		err := (&Admission{LimitTimes: true, MaxBefore: c.before, MaxAfter: c.after}).check(batch.Record{Time: c.time}, now)
+		err := checkRecord(&topic.Admission{LimitTimes: true, MaxBefore: c.before, MaxAfter: c.after}, batch.Record{Time: c.time}, now)
 		if errors.Is(err, kerr.InvalidTimestamp) != c.refused {
 			t.Errorf("%+v: %v", c, err)
 		}
@@ -39,7 +40,9 @@ func TestARetryIsAcknowledgedOnceItsTimestampIsTooOld(t *testing.T) {
 		return build(batch.None, batch.Producer{ID: 1, Sequence: sequence}, []batch.Record{{Time: 1, Key: []byte("a")}})
 	}
 	s.produce(dated(0))
-	s.configure(func(s *Settings) { s.Admission = Admission{LimitTimes: true, MaxBefore: time.Hour.Milliseconds()} })
+	s.configure(func(s *topic.Settings) {
+		s.Admission = topic.Admission{LimitTimes: true, MaxBefore: time.Hour.Milliseconds()}
+	})
 	equal(t, "the retry's offset", s.produce(dated(0)).Offset, 0)
 	_, err := write(t.Context(), s.leader(), dated(1), AckAll)
 	refused(t, err, kerr.InvalidTimestamp)
@@ -68,7 +71,7 @@ func TestDelayHeadersAreRefusedOnlyFromLevel2(t *testing.T) {
 	_, err := write(t.Context(), s.leader(), delayed(1), AckAll)
 	refused(t, err, kerr.InvalidRecord)
 
-	s.configure(func(s *Settings) { s.Admission.RefuseDelays = false })
+	s.configure(func(s *topic.Settings) { s.Admission.RefuseDelays = false })
 	s.produce(delayed(1))
 	s.converge("0:a 1:a")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/wait"
 )
 
@@ -39,7 +40,7 @@ func TestPipelinedWritesKeepTheirOrder(t *testing.T) {
 }
 
 func TestRefusedBatchesTakeNoOffset(t *testing.T) {
-	s := start(t, 1, Settings{Compact: true, MaxBatchBytes: 100})
+	s := start(t, 1, topic.Settings{Compact: true, MaxBatchBytes: 100})
 	corrupt := plain("k=v")
 	corrupt[len(corrupt)-1]++
 	for code, b := range map[*kerr.Error]batch.Batch{
@@ -94,13 +95,13 @@ func TestSequences(t *testing.T) {
 }
 
 func TestSecondBatchCannotOvertakeARefusedFirst(t *testing.T) {
-	s := start(t, 1, Settings{MinInSync: 2})
+	s := start(t, 1, topic.Settings{MinInSync: 2})
 	first, second := sequenced(1, 0, 0, "a=1"), sequenced(1, 0, 1, "b=2")
 	for _, b := range []batch.Batch{first, second} {
 		_, err := write(t.Context(), s.leader(), b, AckAll)
 		refused(t, err, kerr.NotEnoughReplicas)
 	}
-	s.configure(func(s *Settings) { s.MinInSync = 1 })
+	s.configure(func(s *topic.Settings) { s.MinInSync = 1 })
 	s.clean()
 	_, err := write(t.Context(), s.leader(), second, AckAll)
 	refused(t, err, kerr.OutOfOrderSequenceNumber)
@@ -137,7 +138,7 @@ func TestConcurrentRetriesAreStoredOnce(t *testing.T) {
 }
 
 func TestLogAppendTime(t *testing.T) {
-	s := start(t, 1, Settings{LogAppendTime: true})
+	s := start(t, 1, topic.Settings{LogAppendTime: true})
 	b := build(batch.Zstd, batch.Producer{ID: 1}, []batch.Record{{Time: 5}})
 	before := time.Now().UnixMilli()
 	written := s.produce(b)
@@ -152,7 +153,7 @@ func TestLogAppendTime(t *testing.T) {
 }
 
 func TestMinInSync(t *testing.T) {
-	s := start(t, 3, Settings{MinInSync: 3})
+	s := start(t, 3, topic.Settings{MinInSync: 3})
 	s.awaitInSync(3)
 	s.produce(plain("a=1"))
 	p, follower := s.leader(), s.followerID()
@@ -181,7 +182,7 @@ func TestMinInSync(t *testing.T) {
 // TestBackPressure stalls commits by holding the watchers' lock, which applying
 // a batch ends with.
 func TestBackPressure(t *testing.T) {
-	s := start(t, 1, Settings{MaxBatchBytes: maxBatchBytes, WriteCaching: true})
+	s := start(t, 1, topic.Settings{MaxBatchBytes: topic.MaxBatchBytes, WriteCaching: true})
 	p := s.leader()
 	fill := func(b batch.Batch) (admitted int) {
 		p.watchers.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -19,8 +20,8 @@ func TestAWrongClockExpiresNothing(t *testing.T) {
 		cfg.WallClock = func() time.Time { return time.Now().AddDate(int(years.Load()), 0, 0) }
 	})
 	wait.For(t, "host 1 to be outvoted", func() bool { return time.Until(hosts.Host(1).Now()) < time.Hour })
-	kept := openOn(t, hosts, 1, Settings{Delete: true, Retention: 24 * time.Hour, RetentionBytes: -1})
-	delayed := openOn(t, hosts, 2, Settings{Delay: time.Hour})
+	kept := openOn(t, hosts, 1, topic.Settings{Delete: true, Retention: 24 * time.Hour, RetentionBytes: -1})
+	delayed := openOn(t, hosts, 2, topic.Settings{Delay: time.Hour})
 	offsets := func(s *replicaSet) Offsets {
 		s.clean()
 		offsets, _ := s.leader().Offsets(-1)

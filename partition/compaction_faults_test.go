@@ -9,6 +9,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -28,7 +29,7 @@ func cutPowerDuringCompaction(t *testing.T, maxSpilled int) {
 	padding := strings.Repeat("v", 200)
 	cuts := 0
 	for steps := 0; ; steps += 3 {
-		s := openOn(t, hosts, replication.GroupID(steps+1), Settings{Compact: true, SegmentBytes: 400, MinCleanableRatio: 2})
+		s := openOn(t, hosts, replication.GroupID(steps+1), topic.Settings{Compact: true, SegmentBytes: 400, MinCleanableRatio: 2})
 		var m model
 		for _, texts := range [][]string{{"a=1", "x=" + padding}, {"b=1", "y=" + padding}, {"a", "z=" + padding}, {"b", "x=2"}} {
 			s.produce(plain(texts...))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/topic"
 )
 
 // unchanged checks that cleaning proposes, scans and rewrites nothing.
@@ -38,7 +39,7 @@ func TestTombstonesStayForTheirRetention(t *testing.T) {
 	s.restart(1)
 	s.unchanged("after a restart")
 
-	s.configure(func(s *Settings) { s.DeleteRetention = time.Millisecond })
+	s.configure(func(s *topic.Settings) { s.DeleteRetention = time.Millisecond })
 	s.converge("2:empty= 3:a=2")
 	equal(t, "consumed past an empty last batch", consume(t, s.leader()), "2:empty= 3:a=2")
 	s.unchanged("with the tombstone gone")
@@ -105,12 +106,12 @@ func TestMinCompactionLag(t *testing.T) {
 	must(t, p.leader.Load().commit(t.Context(), c))
 	s.converge("1:a=2 2:b=1 3:b=2 4:a=3")
 
-	s.configure(func(s *Settings) { s.MinCompactionLag = time.Millisecond })
+	s.configure(func(s *topic.Settings) { s.MinCompactionLag = time.Millisecond })
 	s.converge("3:b=2 4:a=3")
 }
 
 func TestCompactionIsAmortised(t *testing.T) {
-	s := start(t, 1, Settings{Compact: true, SegmentBytes: 1024, MinCleanableRatio: 0.5})
+	s := start(t, 1, topic.Settings{Compact: true, SegmentBytes: 1024, MinCleanableRatio: 0.5})
 	put := func(keys ...int) {
 		for _, key := range keys {
 			s.produce(plain(fmt.Sprint(key, "=", strings.Repeat("v", 400))))
@@ -132,7 +133,7 @@ func TestCompactionIsAmortised(t *testing.T) {
 func TestQuietTopicIsCompactedAtTheSegmentAge(t *testing.T) {
 	s := start(t, 1, keepAll())
 	s.produce(plain("=keyless", "a=1", "a=2"))
-	s.configure(func(s *Settings) { s.Compact, s.SegmentAge, s.MinCleanableRatio = true, 10*time.Millisecond, 0.5 })
+	s.configure(func(s *topic.Settings) { s.Compact, s.SegmentAge, s.MinCleanableRatio = true, 10*time.Millisecond, 0.5 })
 	s.converge("0:=keyless 2:a=2")
 }
 
@@ -148,7 +149,7 @@ func TestCompactAndDelete(t *testing.T) {
 	s.converge(fmt.Sprintf("1:2=v 2:1=v 4:a=2 5:%d=v", now))
 
 	// Old and new records now share a segment.
-	s.configure(func(s *Settings) { s.Retention = time.Millisecond })
+	s.configure(func(s *topic.Settings) { s.Retention = time.Millisecond })
 	s.converge(fmt.Sprintf("5:%d=v", now))
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -21,11 +22,11 @@ import (
 var anonymous = batch.Producer{ID: -1, Epoch: -1, Sequence: -1}
 
 // keepAll are settings under which nothing expires.
-func keepAll() Settings { return Settings{Delete: true, Retention: -1, RetentionBytes: -1} }
+func keepAll() topic.Settings { return topic.Settings{Delete: true, Retention: -1, RetentionBytes: -1} }
 
 // eager are settings under which any new record makes a compaction due.
-func eager() Settings {
-	return Settings{Compact: true, SegmentBytes: 1024, MaxCompactionLag: time.Nanosecond, DeleteRetention: time.Hour, MinCleanableRatio: 0.5}
+func eager() topic.Settings {
+	return topic.Settings{Compact: true, SegmentBytes: 1024, MaxCompactionLag: time.Nanosecond, DeleteRetention: time.Hour, MinCleanableRatio: 0.5}
 }
 
 // replicaSet is one partition on every host of a cluster.
@@ -33,16 +34,16 @@ type replicaSet struct {
 	t        testing.TB
 	hosts    *hosttest.Cluster
 	group    replication.GroupID
-	settings Settings
+	settings topic.Settings
 	open     map[int32]*Partition
 }
 
-func start(t *testing.T, hosts int, settings Settings) *replicaSet {
+func start(t *testing.T, hosts int, settings topic.Settings) *replicaSet {
 	t.Parallel()
 	return openOn(t, hosttest.Start(t, hosts), 1, settings)
 }
 
-func openOn(t testing.TB, hosts *hosttest.Cluster, group replication.GroupID, settings Settings) *replicaSet {
+func openOn(t testing.TB, hosts *hosttest.Cluster, group replication.GroupID, settings topic.Settings) *replicaSet {
 	s := &replicaSet{t: t, hosts: hosts, group: group, settings: settings, open: map[int32]*Partition{}}
 	for _, id := range hosts.IDs() {
 		s.join(id, true)
@@ -67,7 +68,7 @@ func (s *replicaSet) restart(id int32) {
 	s.join(id, true)
 }
 
-func (s *replicaSet) configure(change func(*Settings)) {
+func (s *replicaSet) configure(change func(*topic.Settings)) {
 	change(&s.settings)
 	for _, p := range s.open {
 		p.Configure(s.settings)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/topic"
 )
 
 func TestHiddenRecordsAreNeitherReadNorCleaned(t *testing.T) {
@@ -35,7 +36,7 @@ func TestHiddenRecordsAreNeitherReadNorCleaned(t *testing.T) {
 	// Their own timestamps are decades old, but retention counts from now.
 	wake := make(chan struct{}, 1)
 	p.Watch(wake)
-	s.configure(func(s *Settings) {
+	s.configure(func(s *topic.Settings) {
 		s.Compact, s.Retention, s.RetentionBytes, s.Delay = false, time.Hour, -1, time.Nanosecond
 	})
 	equal(t, "wake-ups for a shorter delay", len(wake), 1)

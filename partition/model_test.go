@@ -16,6 +16,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/batch"
 	"github.com/raftwood/raftwood/internal/hosttest"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -98,7 +99,7 @@ func TestCompactionAgainstAModel(t *testing.T) {
 				m.add(texts)
 			}
 			dropTombstones := rapid.Bool().Draw(rt, "tombstones expire")
-			s.configure(func(s *Settings) { s.DeleteRetention = map[bool]time.Duration{false: time.Hour}[dropTombstones] })
+			s.configure(func(s *topic.Settings) { s.DeleteRetention = map[bool]time.Duration{false: time.Hour}[dropTombstones] })
 			s.leader().cleaner.maxKeys, s.leader().cleaner.maxSpilled = maxKeys, maxSpilled
 
 			for range 2 {

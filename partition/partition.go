@@ -15,47 +15,17 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
 
-// Settings are a topic's settings, as they bear on one partition.
-type Settings struct {
-	MinInSync     int           // replicas that must hold a batch written with AckAll, if more than a majority
-	WriteCaching  bool          // acknowledge before the sync
-	MaxBatchBytes int           // 0 means 1 MiB; at most 64 MiB
-	SegmentBytes  int64         // 0 means 256 MiB
-	SegmentAge    time.Duration // 0 means 7 days
-	LogAppendTime bool          // replace producers' timestamps with the leader's clock
-	Delay         time.Duration // how long after its append a record becomes readable
-	Admission     Admission     // what each record from a producer must satisfy
-
-	Delete, Compact bool          // the cleanup policy
-	Retention       time.Duration // negative for no limit
-	RetentionBytes  int64         // negative for no limit
-
-	DeleteRetention   time.Duration // how long a tombstone stays after it was first compacted
-	MinCompactionLag  time.Duration // how long after its append a record is safe from compaction
-	MaxCompactionLag  time.Duration // when it is compacted whatever the ratio; 0 for never
-	MinCleanableRatio float64       // the share of the log that must be new for a compaction to start
-}
-
 const (
-	defaultBatchBytes   = 1 << 20
-	maxBatchBytes       = 64 << 20
 	defaultSegmentBytes = 256 << 20
 	defaultSegmentAge   = 7 * 24 * time.Hour
 )
 
-// BatchLimit returns the limit that MaxBatchBytes stands for.
-func (s Settings) BatchLimit() int {
-	if s.MaxBatchBytes <= 0 {
-		return defaultBatchBytes
-	}
-	return min(s.MaxBatchBytes, maxBatchBytes)
-}
-
-func (s Settings) withDefaults() *Settings {
+func withDefaults(s topic.Settings) *topic.Settings {
 	s.MaxBatchBytes = s.BatchLimit()
 	if s.SegmentBytes <= 0 {
 		s.SegmentBytes = defaultSegmentBytes
@@ -66,7 +36,7 @@ func (s Settings) withDefaults() *Settings {
 	return &s
 }
 
-func (s *Settings) forGroup() replication.Settings {
+func groupSettings(s *topic.Settings) replication.Settings {
 	return replication.Settings{
 		Limits:       log.Limits{SegmentBytes: s.SegmentBytes, SegmentAge: s.SegmentAge},
 		WriteCaching: s.WriteCaching,
@@ -80,7 +50,7 @@ type Config struct {
 	Name     string  // for its folder and messages, such as "orders-3"
 	Replicas []int32 // the first is the preferred leader
 	Found    bool    // see replication.GroupConfig
-	Settings Settings
+	Settings topic.Settings
 	Logger   *slog.Logger // nil is silent
 	// Extension is optional. With one, followers learn of each commit at once.
 	Extension Extension
@@ -93,7 +63,7 @@ type Partition struct {
 	logger    *slog.Logger
 	host      *replication.Host
 	group     *replication.Group // not for the machine, which runs before Open has set it
-	settings  atomic.Pointer[Settings]
+	settings  atomic.Pointer[topic.Settings]
 	leader    atomic.Pointer[leader] // the latest, which may have ended
 	leadBegan notify.Broadcast
 	extension Extension
@@ -116,7 +86,7 @@ func Open(cfg Config) (*Partition, error) {
 		p.logger = slog.New(slog.DiscardHandler)
 	}
 	p.cleaner.maxKeys, p.cleaner.maxSpilled = maxMappedKeys, maxSpilledRecords
-	settings := cfg.Settings.withDefaults()
+	settings := withDefaults(cfg.Settings)
 	p.settings.Store(settings)
 
 	var err error
@@ -126,7 +96,7 @@ func Open(cfg Config) (*Partition, error) {
 		Voters:   cfg.Replicas,
 		Found:    cfg.Found,
 		Storage:  replication.RecordLog,
-		Settings: settings.forGroup(),
+		Settings: groupSettings(settings),
 		Machine:  machine{p},
 
 		AlwaysSync:   func(e log.Entry) bool { return isTransactional(e) || isFed(e) },
@@ -140,10 +110,10 @@ func Open(cfg Config) (*Partition, error) {
 }
 
 // Configure replaces the settings.
-func (p *Partition) Configure(s Settings) {
-	settings := s.withDefaults()
+func (p *Partition) Configure(s topic.Settings) {
+	settings := withDefaults(s)
 	p.settings.Store(settings)
-	p.group.Configure(settings.forGroup())
+	p.group.Configure(groupSettings(settings))
 	p.watchers.wake() // the delay may be shorter
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -65,7 +66,7 @@ type planner struct {
 	compactionState
 	start, stable, end int64
 	revision           int
-	settings           *Settings
+	settings           *topic.Settings
 	log                *log.Log
 	now                time.Time
 }

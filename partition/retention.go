@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -128,7 +129,7 @@ func oversizeSegments(segments []log.Segment, start, limit int64) int64 {
 
 // expiredByAge returns the offset after the oldest records whose timestamps and
 // appends both lie before the retention period.
-func expiredByAge(lg *log.Log, start int64, settings *Settings, now time.Time) (int64, error) {
+func expiredByAge(lg *log.Log, start int64, settings *topic.Settings, now time.Time) (int64, error) {
 	if !settings.Delete || settings.Retention < 0 {
 		return start, nil
 	}
@@ -151,7 +152,7 @@ func expiredByAge(lg *log.Log, start int64, settings *Settings, now time.Time) (
 
 // expiredSegments returns the offset after the oldest segments that are past the
 // retention period by newestIn.
-func expiredSegments(segments []log.Segment, start int64, settings *Settings, now time.Time) int64 {
+func expiredSegments(segments []log.Segment, start int64, settings *topic.Settings, now time.Time) int64 {
 	for _, s := range segments {
 		if s.NextOffset > start && now.Sub(newestIn(s, settings.Delay)) <= settings.Retention {
 			break
@@ -176,7 +177,7 @@ func newestIn(s log.Segment, delay time.Duration) time.Time {
 
 // expiredBatches returns the offset after the oldest batches that became
 // readable before the retention period, and have no credible timestamp in it.
-func expiredBatches(lg *log.Log, start int64, settings *Settings, now time.Time) (int64, error) {
+func expiredBatches(lg *log.Log, start int64, settings *topic.Settings, now time.Time) (int64, error) {
 	cutoff := now.Add(-settings.Retention)
 	if settings.Delay > 0 {
 		return appendedAfter(lg, cutoff.Add(-settings.Delay))

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 )
@@ -32,7 +33,7 @@ func TestExpiredSegments(t *testing.T) {
 		"far future":                 {[]log.Segment{segment(10, math.MaxInt64, 2*day), segment(20, math.MaxInt64, 0)}, 10},
 		"a clock a little ahead":     {[]log.Segment{segment(10, now.Add(time.Minute-day).UnixMilli(), day+time.Minute)}, 5},
 	} {
-		equal(t, name, expiredSegments(c.segments, 5, &Settings{Retention: day}, now), c.want)
+		equal(t, name, expiredSegments(c.segments, 5, &topic.Settings{Retention: day}, now), c.want)
 	}
 	three := []log.Segment{segment(10, recent, 0), segment(20, recent, 0), segment(30, recent, 0)}
 	equal(t, "size leaves at least a limit", oversizeSegments(three, 5, 101), 10)
@@ -42,21 +43,21 @@ func TestExpiredSegments(t *testing.T) {
 func TestRetentionNeverCountsFromBeforeTheAppend(t *testing.T) {
 	for name, compact := range map[string]bool{"delete": false, "compact,delete": true} {
 		t.Run(name, func(t *testing.T) {
-			s := start(t, 1, Settings{Delete: true, Compact: compact, Retention: time.Hour, RetentionBytes: -1})
+			s := start(t, 1, topic.Settings{Delete: true, Compact: compact, Retention: time.Hour, RetentionBytes: -1})
 			var old batch.Builder
 			old.Add(batch.Record{Key: []byte("a"), Value: []byte("1")})
 			s.produce(old.Finish(time.Now().AddDate(0, 0, -10).UnixMilli()))
 			s.clean()
 			equal(t, "records", consume(t, s.leader()), "0:a=1")
 
-			s.configure(func(s *Settings) { s.Retention = time.Millisecond })
+			s.configure(func(s *topic.Settings) { s.Retention = time.Millisecond })
 			s.converge("")
 		})
 	}
 }
 
 func TestOnlyRetentionByAgeIsHeldBack(t *testing.T) {
-	s := start(t, 1, Settings{Delete: true, Retention: 0, RetentionBytes: -1, SegmentBytes: 1024})
+	s := start(t, 1, topic.Settings{Delete: true, Retention: 0, RetentionBytes: -1, SegmentBytes: 1024})
 	for i := range 6 {
 		s.produce(plain(fmt.Sprint(i, "=", strings.Repeat("v", 600))))
 	}
@@ -68,7 +69,7 @@ func TestOnlyRetentionByAgeIsHeldBack(t *testing.T) {
 		return start
 	}
 	equal(t, "start under a hold", retain(), 1)
-	s.configure(func(s *Settings) { s.RetentionBytes = 1024 })
+	s.configure(func(s *topic.Settings) { s.RetentionBytes = 1024 })
 	if start := retain(); start <= 1 || start == 6 {
 		t.Fatalf("the limit on size moved the start to %d", start)
 	}
@@ -80,7 +81,7 @@ func TestEmptiedPartitionKeepsItsOffsetsAndProducers(t *testing.T) {
 	s.clean()
 	s.converge("0:a=1 1:b=2")
 
-	s.configure(func(s *Settings) { s.Retention = time.Millisecond })
+	s.configure(func(s *topic.Settings) { s.Retention = time.Millisecond })
 	s.cleanUntil("the segment to go", func() bool { return s.leader().group.Log().Bounds().FirstOffset == 2 })
 	settled := s.leader().group.Log().Bounds().NextIndex
 	s.clean()
@@ -115,13 +116,13 @@ func TestDeleteRecords(t *testing.T) {
 	must(t, err)
 	equal(t, "start", start, 3)
 
-	s.configure(func(s *Settings) { s.Delete, s.Compact = false, true })
+	s.configure(func(s *topic.Settings) { s.Delete, s.Compact = false, true })
 	_, err = p.DeleteRecords(t.Context(), -1)
 	refused(t, err, kerr.PolicyViolation)
 }
 
 func TestReplicaBehindRetentionCatchesUp(t *testing.T) {
-	s := start(t, 3, Settings{Delete: true, Retention: -1, RetentionBytes: 2500, SegmentBytes: 1024})
+	s := start(t, 3, topic.Settings{Delete: true, Retention: -1, RetentionBytes: 2500, SegmentBytes: 1024})
 	s.produce(plain("a=1"))
 	behind := s.followerID()
 	s.stop(behind)
@@ -149,7 +150,7 @@ func TestReplicaBehindRetentionCatchesUp(t *testing.T) {
 		t.Fatalf("%d bytes remain", bytes)
 	}
 
-	s.configure(func(s *Settings) { s.RetentionBytes = -1 })
+	s.configure(func(s *topic.Settings) { s.RetentionBytes = -1 })
 	want := consume(t, s.leader())
 	s.restart(behind)
 	s.converge(want)

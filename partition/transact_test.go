@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/topic"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -241,7 +242,7 @@ func TestCompactionOfTransactions(t *testing.T) {
 	s.committedIs("with a transaction open", "0:k=kept 4:j=old")
 
 	b.end(true)
-	s.configure(func(s *Settings) { s.DeleteRetention = time.Millisecond })
+	s.configure(func(s *topic.Settings) { s.DeleteRetention = time.Millisecond })
 	converge("0:1 1:commit 2:0 5:1 6:commit")
 	a.send("i=later")
 	a.end(true)

@@ -211,7 +211,7 @@ func TestSDKDoesNotLinkTheBroker(t *testing.T) {
 	allowed := map[string]bool{
 		"producer": true, "consumer": true, "worker": true, "credentials": true, "internal/certs": true, "internal/settings": true,
 		"internal/client": true, "internal/delaymsg": true, "internal/queuemsg": true, "internal/clustermsg": true,
-		"internal/kafkaerr": true, "internal/notify": true, "internal/topicname": true, "internal/batch": true,
+		"internal/formats": true, "internal/kafkaerr": true, "internal/notify": true, "internal/topicname": true, "internal/batch": true,
 	}
 	for pkg := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(pkg, module)

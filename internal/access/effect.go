@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/delaymsg"
 	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
 	"github.com/raftwood/raftwood/internal/topicname"
 )
 
@@ -35,7 +36,7 @@ func (g *Gate) CheckNew(a ACL, level formats.Level) error {
 	case a.Kind == Cluster && (a.Operation == All || a.Operation == Alter):
 		return invalid("authentication is off, so every client must be able to remove an ACL, which takes alter on the cluster: turn authentication on first")
 	}
-	return level.Require(formats.Level2, "a denial while authentication is off")
+	return kafkaerr.RequireLevel(level, formats.Level2, "a denial while authentication is off")
 }
 
 // Flaws counts the stored ACLs that do not do what they say, and explains the

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/kafkaerr"
 )
 
 // The console is a client that acts for a browser elsewhere. It starts its client
@@ -26,7 +27,7 @@ var errBadVoucher = errors.New("its client id claims another address, with a pro
 func (g *Gate) Voucher(who Identity, level formats.Level) (string, error) {
 	p := g.policy()
 	if who.User != Admin && p.indexed().namesHosts(who.principal(), g.required) {
-		if err := level.Require(formats.Level2, "the console, for a user whose ACLs name hosts,"); err != nil {
+		if err := kafkaerr.RequireLevel(level, formats.Level2, "the console, for a user whose ACLs name hosts,"); err != nil {
 			return "", err
 		}
 	}

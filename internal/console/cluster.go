@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/inspect"
-	"github.com/raftwood/raftwood/internal/metrics"
 )
 
 func showCluster(ctx context.Context, c call) (any, error) { return inspect.Cluster(ctx, c.client) }
@@ -46,7 +46,7 @@ func (c *Console) showTraffic(ctx context.Context, as call) (any, error) {
 		return nil, refuse(http.StatusForbidden, "the charts need the right to describe the cluster")
 	}
 	report := traffic{Brokers: []brokerTraffic{}}
-	for _, bound := range metrics.Bounds {
+	for _, bound := range clustermsg.BucketBounds {
 		report.Bounds = append(report.Bounds, bound.Seconds())
 	}
 	for _, s := range c.cfg.Samples(ctx) {

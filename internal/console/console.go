@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/raftwood/raftwood/internal/metrics"
+	"github.com/raftwood/raftwood/internal/clustermsg"
 )
 
 // Config says how the console reaches its cluster.
@@ -28,7 +28,7 @@ type Config struct {
 	Vouch func(user, address string) (string, error)
 
 	// Samples returns the counters of the brokers. It checks no rights.
-	Samples func(context.Context) []metrics.Sample
+	Samples func(context.Context) []clustermsg.Sample
 
 	Logger *slog.Logger
 }

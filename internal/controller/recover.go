@@ -30,7 +30,7 @@ type Recover struct {
 }
 
 func (p *planner) recover(op *Recover) ([]change, error) {
-	if err := p.draft.FeatureLevel().Require(formats.Level2, "a recovery"); err != nil {
+	if err := kafkaerr.RequireLevel(p.draft.FeatureLevel(), formats.Level2, "a recovery"); err != nil {
 		return nil, err
 	}
 	lost := without(op.Lost, p.draft.Removed())

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/controller"
 	"github.com/raftwood/raftwood/internal/group"
 	"github.com/raftwood/raftwood/internal/queue"
@@ -86,13 +87,13 @@ func (s scrape) flag(f *family, on bool) {
 	}
 }
 
-func (s scrape) histogram(f *family, h Histogram, labels ...string) {
-	buckets, below := make(map[float64]uint64, len(Bounds)), uint64(0)
-	for i, bound := range Bounds {
+func (s scrape) histogram(f *family, h clustermsg.Histogram, labels ...string) {
+	buckets, below := make(map[float64]uint64, len(clustermsg.BucketBounds)), uint64(0)
+	for i, bound := range clustermsg.BucketBounds {
 		below += h.Counts[i]
 		buckets[bound.Seconds()] = below
 	}
-	s.out <- prometheus.MustNewConstHistogram(s.descs[f], h.count(), h.Seconds, buckets, labels...)
+	s.out <- prometheus.MustNewConstHistogram(s.descs[f], h.Count(), h.Seconds, buckets, labels...)
 }
 
 func (s scrape) counters() {
@@ -104,7 +105,7 @@ func (s scrape) counters() {
 		}
 	}
 	for key, took := range m.requests.eachAPI {
-		s.put(requestCount, float64(took.count()), apiName(key))
+		s.put(requestCount, float64(took.Count()), apiName(key))
 		s.histogram(requestDuration, took, apiName(key))
 	}
 	for f, n := range m.requests.eachFailure {

@@ -13,16 +13,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/clustermsg"
 )
 
 func TestDurationsFallIntoTheirBuckets(t *testing.T) {
 	var timer timer
 	timer.add(1, -time.Second)
-	timer.add(2, Bounds[0])
-	timer.add(4, Bounds[0]+1)
+	timer.add(2, clustermsg.BucketBounds[0])
+	timer.add(4, clustermsg.BucketBounds[0]+1)
 	timer.add(8, 10*365*24*time.Hour)
-	want := make([]uint64, len(Bounds)+1)
-	want[0], want[1], want[len(Bounds)] = 3, 4, 8
+	want := make([]uint64, len(clustermsg.BucketBounds)+1)
+	want[0], want[1], want[len(clustermsg.BucketBounds)] = 3, 4, 8
 	if h := timer.read(); !slices.Equal(h.Counts, want) || h.Seconds != 8*10*365*24*3600+0.0006 {
 		t.Errorf("got %+v, want %v", h, want)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -45,37 +46,23 @@ func askAll[T any](ctx context.Context, b *Broker, service string) (answers []T)
 	return answers
 }
 
-// Sample is a broker's counters at one moment.
-type Sample struct {
-	Broker int32
-	// Started tells one run of the broker from the next, whose counters start at zero.
-	Started time.Time
-	// Uptime is on a steady clock, for working out rates.
-	Uptime time.Duration
-
-	RecordsIn, BytesIn, RecordsOut, BytesOut uint64
-	Requests, Errors                         uint64
-	// Produce times every produce request until its answer, which at acks=all follows the commit.
-	Produce, Sync Histogram
-}
-
 // Samples returns a Sample of each live broker that answers within a second, by id.
-func (b *Broker) Samples(ctx context.Context) []Sample {
-	return slices.DeleteFunc(askAll[Sample](ctx, b, sampleService), func(s Sample) bool {
-		return len(s.Produce.Counts) != len(Bounds)+1 || len(s.Sync.Counts) != len(Bounds)+1 // of another release
+func (b *Broker) Samples(ctx context.Context) []clustermsg.Sample {
+	return slices.DeleteFunc(askAll[clustermsg.Sample](ctx, b, sampleService), func(s clustermsg.Sample) bool {
+		return len(s.Produce.Counts) != len(clustermsg.BucketBounds)+1 || len(s.Sync.Counts) != len(clustermsg.BucketBounds)+1 // of another release
 	})
 }
 
 func (b *Broker) serveSample(context.Context, int32, []byte) ([]byte, error) {
 	m := b.Meter
 	_, all := m.traffic.read()
-	s := Sample{
+	s := clustermsg.Sample{
 		Broker: b.Host.ID(), Started: m.started, Uptime: time.Since(m.started),
 		RecordsIn: all[recordsIn], BytesIn: all[bytesIn], RecordsOut: all[recordsOut], BytesOut: all[bytesOut],
 		Produce: new(timer).read(), Sync: m.syncs.read(),
 	}
 	for key, took := range m.requests.eachAPI {
-		if s.Requests += took.count(); key == kmsg.Produce.Int16() {
+		if s.Requests += took.Count(); key == kmsg.Produce.Int16() {
 			s.Produce = took
 		}
 	}

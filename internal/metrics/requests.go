@@ -39,7 +39,7 @@ func (m *Meter) Answered(request kmsg.Request, answer any, took time.Duration) {
 	}
 }
 
-func (r *requests) eachAPI(yield func(key int16, took Histogram) bool) {
+func (r *requests) eachAPI(yield func(key int16, took clustermsg.Histogram) bool) {
 	r.timers.Range(func(key, t any) bool { return yield(key.(int16), t.(*timer).read()) })
 }
 

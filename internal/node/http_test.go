@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/raftwood/raftwood/internal/metrics"
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/vfs/faultfs"
 	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/internal/webtest"
@@ -136,7 +136,7 @@ func TestReadinessThroughALife(t *testing.T) {
 	check(client.ProduceSync(ctx, kgo.StringRecord("one")).FirstErr())
 
 	t.Log("one node knows the counters of all")
-	var samples []metrics.Sample
+	var samples []clustermsg.Sample
 	wait.For(t, "three samples", func() bool { samples = first.node.samples(ctx); return len(samples) == 3 })
 	scraped := nodes[1].Scrape(t)
 	if s := samples[1]; s.Broker != 1 || s.RecordsIn != 1 || samples[0].RecordsIn != 0 || s.Requests < 2 || s.Uptime <= 0 ||

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/clustermsg"
 	"github.com/raftwood/raftwood/internal/metrics"
 	"github.com/raftwood/raftwood/internal/vfs"
 	"github.com/raftwood/raftwood/internal/wire"
@@ -57,4 +58,4 @@ func (n *Node) countDeliveries(resp *kmsg.ShareFetchResponse) {
 }
 
 // samples returns the counters of every live broker, for the console.
-func (n *Node) samples(ctx context.Context) []metrics.Sample { return n.figures.Samples(ctx) }
+func (n *Node) samples(ctx context.Context) []clustermsg.Sample { return n.figures.Samples(ctx) }

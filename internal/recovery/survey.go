@@ -49,7 +49,7 @@ func refuse(format string, args ...any) error {
 // survey refuses unless each broker is either named and silent, or not named and up. One that
 // is merely down may have the most complete replica.
 func (r *Recoverer) survey(ctx context.Context, named []int32) (*survey, error) {
-	if err := r.host.FeatureLevel().Require(formats.Level2, "a recovery"); err != nil {
+	if err := kafkaerr.RequireLevel(r.host.FeatureLevel(), formats.Level2, "a recovery"); err != nil {
 		return nil, err
 	}
 	s := &survey{lost: slices.Compact(slices.Sorted(slices.Values(named)))}

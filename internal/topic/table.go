@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/delaymsg"
-	"github.com/raftwood/raftwood/partition"
 )
 
 // Setting describes one topic setting.
@@ -20,7 +19,7 @@ type Setting struct {
 	Doc     string
 
 	// set stores a canonical value. It is nil for a setting without effect.
-	set func(s *partition.Settings, value string)
+	set func(s *Settings, value string)
 }
 
 // HasEffect is false for the settings that are accepted and stored only so
@@ -44,61 +43,61 @@ const (
 var Table = []Setting{
 	{"cleanup.policy", "delete", listOf("compact", "delete"),
 		"With delete, retention removes old records. With compact, the last record of each key is kept.",
-		func(s *partition.Settings, v string) {
+		func(s *Settings, v string) {
 			s.Delete = slices.Contains(splitList(v), "delete")
 			s.Compact = slices.Contains(splitList(v), "compact")
 		}},
 	{"delay.headers", "refuse", oneOf("refuse", "ignore"),
 		"What becomes of a record that has a delay's header but is sent to the topic itself: it is refused, or delivered at once. Nothing is refused below feature level 2.",
-		func(s *partition.Settings, v string) { s.Admission.RefuseDelays = v == "refuse" }},
+		func(s *Settings, v string) { s.Admission.RefuseDelays = v == "refuse" }},
 	{"delay.ms", "0", integers(kmsg.ConfigTypeLong, 0, delaymsg.MaxDelay.Milliseconds()),
 		"How long after its append consumers first see a record. Retention counts from then.",
-		func(s *partition.Settings, v string) { s.Delay = millis(v) }},
+		func(s *Settings, v string) { s.Delay = millis(v) }},
 	{"delete.retention.ms", "86400000", longs(0),
 		"How long compaction keeps a tombstone.",
-		func(s *partition.Settings, v string) { s.DeleteRetention = millis(v) }},
+		func(s *Settings, v string) { s.DeleteRetention = millis(v) }},
 	{"max.compaction.lag.ms", forever, longs(1),
 		"How long a record may wait for compaction, whatever the dirty ratio.",
-		func(s *partition.Settings, v string) { s.MaxCompactionLag = millis(v) }},
+		func(s *Settings, v string) { s.MaxCompactionLag = millis(v) }},
 	{"max.message.bytes", "1048588", ints(1, 64<<20),
 		"The largest record batch, as the producer sent it.",
-		func(s *partition.Settings, v string) { s.MaxBatchBytes = int(number(v)) }},
+		func(s *Settings, v string) { s.MaxBatchBytes = int(number(v)) }},
 	{"message.timestamp.after.max.ms", forever, longs(0),
 		"How far a record's timestamp may be ahead of the broker's clock.",
-		func(s *partition.Settings, v string) { s.Admission.MaxAfter = number(v) }},
+		func(s *Settings, v string) { s.Admission.MaxAfter = number(v) }},
 	{"message.timestamp.before.max.ms", forever, longs(0),
 		"How far a record's timestamp may be behind the broker's clock.",
-		func(s *partition.Settings, v string) { s.Admission.MaxBefore = number(v) }},
+		func(s *Settings, v string) { s.Admission.MaxBefore = number(v) }},
 	{"message.timestamp.difference.max.ms", forever, longs(0),
 		"The limit for whichever of the two above is at its default.",
-		func(s *partition.Settings, v string) { limitTimes(&s.Admission, number(v)) }},
+		func(s *Settings, v string) { limitTimes(&s.Admission, number(v)) }},
 	{"message.timestamp.type", "CreateTime", oneOf("CreateTime", "LogAppendTime"),
 		"Whether records carry the producer's time or the leader's.",
-		func(s *partition.Settings, v string) { s.LogAppendTime = v == "LogAppendTime" }},
+		func(s *Settings, v string) { s.LogAppendTime = v == "LogAppendTime" }},
 	{"min.cleanable.dirty.ratio", "0.5", ratios,
 		"The share of a log that must be uncompacted before compaction starts.",
-		func(s *partition.Settings, v string) { s.MinCleanableRatio, _ = strconv.ParseFloat(v, 64) }},
+		func(s *Settings, v string) { s.MinCleanableRatio, _ = strconv.ParseFloat(v, 64) }},
 	{"min.compaction.lag.ms", "0", longs(0),
 		"How long a record is safe from compaction.",
-		func(s *partition.Settings, v string) { s.MinCompactionLag = millis(v) }},
+		func(s *Settings, v string) { s.MinCompactionLag = millis(v) }},
 	{"min.insync.replicas", "1", ints(1, math.MaxInt32),
 		"How many replicas must hold a record before acks=all is answered. A majority always must, so only a higher value changes anything.",
-		func(s *partition.Settings, v string) { s.MinInSync = int(number(v)) }},
+		func(s *Settings, v string) { s.MinInSync = int(number(v)) }},
 	{"retention.bytes", "-1", longs(-1),
 		"The size of a partition above which its oldest segments go. -1 is no limit.",
-		func(s *partition.Settings, v string) { s.RetentionBytes = number(v) }},
+		func(s *Settings, v string) { s.RetentionBytes = number(v) }},
 	{"retention.ms", week, longs(-1),
 		"How long a record is kept, from the later of its timestamp and its append. -1 is for ever.",
-		func(s *partition.Settings, v string) { s.Retention = millis(v) }},
+		func(s *Settings, v string) { s.Retention = millis(v) }},
 	{"segment.bytes", "268435456", ints(1024, math.MaxInt32),
 		"The size at which a segment is sealed. Retention and compaction work on whole segments.",
-		func(s *partition.Settings, v string) { s.SegmentBytes = number(v) }},
+		func(s *Settings, v string) { s.SegmentBytes = number(v) }},
 	{"segment.ms", week, longs(1),
 		"The age at which a segment is sealed.",
-		func(s *partition.Settings, v string) { s.SegmentAge = millis(v) }},
+		func(s *Settings, v string) { s.SegmentAge = millis(v) }},
 	{"write.caching", "false", booleans,
 		"Acknowledge records before the sync, as Kafka does by default. A power cut on most of a partition's replicas can then lose the last ones.",
-		func(s *partition.Settings, v string) { s.WriteCaching = v == "true" }},
+		func(s *Settings, v string) { s.WriteCaching = v == "true" }},
 	{"flush.messages", forever, longs(1), flushDoc, boundUnsynced},
 	{"flush.ms", forever, longs(0), flushDoc, boundUnsynced},
 
@@ -124,7 +123,7 @@ var Table = []Setting{
 }
 
 // limitTimes lets difference stand in for the limits that are not set, as Kafka 3 does.
-func limitTimes(a *partition.Admission, difference int64) {
+func limitTimes(a *Admission, difference int64) {
 	for _, limit := range []*int64{&a.MaxBefore, &a.MaxAfter} {
 		if *limit == math.MaxInt64 {
 			*limit = difference
@@ -134,7 +133,7 @@ func limitTimes(a *partition.Admission, difference int64) {
 }
 
 // boundUnsynced meets any bound on unsynced records by leaving none.
-func boundUnsynced(s *partition.Settings, bound string) {
+func boundUnsynced(s *Settings, bound string) {
 	s.WriteCaching = s.WriteCaching && bound == forever
 }
 

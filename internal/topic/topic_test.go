@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/partition"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -36,11 +35,11 @@ func TestDefaults(t *testing.T) {
 		}
 	}
 	const week = 7 * 24 * time.Hour
-	want := partition.Settings{
+	want := Settings{
 		MinInSync: 1, MaxBatchBytes: 1<<20 + 12, SegmentBytes: 256 << 20, SegmentAge: week,
 		Delete: true, Retention: week, RetentionBytes: -1, DeleteRetention: 24 * time.Hour,
 		MaxCompactionLag: time.Duration(math.MaxInt64).Truncate(time.Millisecond), MinCleanableRatio: 0.5,
-		Admission: partition.Admission{MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64, RefuseDelays: true},
+		Admission: Admission{MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64, RefuseDelays: true},
 	}
 	if got := (Overrides{}).Settings(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -63,10 +62,10 @@ func TestEverySettingReachesThePartition(t *testing.T) {
 		t.Fatal(err)
 	}
 	const ms = time.Millisecond
-	want := partition.Settings{
+	want := Settings{
 		MinInSync: 3, WriteCaching: true, MaxBatchBytes: 64 << 20, SegmentBytes: 2048, SegmentAge: 5 * ms, LogAppendTime: true,
 		Compact: true, Retention: -ms, RetentionBytes: 4, DeleteRetention: ms, MinCompactionLag: 2 * ms, MaxCompactionLag: 3 * ms,
-		MinCleanableRatio: 0.25, Admission: partition.Admission{LimitTimes: true, MaxBefore: 6, MaxAfter: 7},
+		MinCleanableRatio: 0.25, Admission: Admission{LimitTimes: true, MaxBefore: 6, MaxAfter: 7},
 	}
 	if got := overrides.Settings(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)

@@ -8,8 +8,8 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/raftwood/raftwood/internal/node"
-	"github.com/raftwood/raftwood/internal/web"
+	"github.com/raftwood/raftwood/internal/server/node"
+	"github.com/raftwood/raftwood/internal/server/web"
 )
 
 const freePort = "127.0.0.1:0"

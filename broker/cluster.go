@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/node"
-	"github.com/raftwood/raftwood/internal/web"
+	"github.com/raftwood/raftwood/internal/server/node"
+	"github.com/raftwood/raftwood/internal/server/web"
 	"golang.org/x/sync/errgroup"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/broker"
-	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"

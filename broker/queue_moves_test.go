@@ -15,11 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/broker"
-	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/inspect"
-	"github.com/raftwood/raftwood/internal/queuemsg"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 	"github.com/raftwood/raftwood/worker"
 )
 

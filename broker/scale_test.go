@@ -13,13 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/broker"
-	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/clustermsg"
-	"github.com/raftwood/raftwood/internal/delaymsg"
-	"github.com/raftwood/raftwood/internal/inspect"
-	"github.com/raftwood/raftwood/internal/proctest"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/proctest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // fleet is a cluster that begins as broker 1 alone. The others join it.

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"github.com/raftwood/raftwood/internal/certs"
-	"github.com/raftwood/raftwood/internal/node"
+	"github.com/raftwood/raftwood/internal/base/certs"
+	"github.com/raftwood/raftwood/internal/server/node"
 )
 
 // TLS names the PEM files, as "raftwood certs" makes them, that put TLS on all

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestPolledRecordsAreHandledAtTheNextPoll(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/topicname"
+	"github.com/raftwood/raftwood/internal/kafka/topicname"
 )
 
 // Config sets up a Consumer. Only Topics or Partitions is needed: the rest

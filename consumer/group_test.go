@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestRebalancesNeitherLoseNorRepeat(t *testing.T) {

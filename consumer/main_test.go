@@ -15,9 +15,9 @@ import (
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
 // The tests and examples share a cluster, and these clients of it.

@@ -16,12 +16,12 @@ import (
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/credentials"
-	"github.com/raftwood/raftwood/internal/access"
-	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/internal/certs/certstest"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/proctest"
+	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/certstest"
+	"github.com/raftwood/raftwood/test/rig/proctest"
 	"github.com/raftwood/raftwood/worker"
 )
 

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/raftwood/raftwood/internal/certs"
-	"github.com/raftwood/raftwood/internal/settings"
+	"github.com/raftwood/raftwood/internal/base/certs"
+	"github.com/raftwood/raftwood/internal/base/settings"
 )
 
 // Credentials are for the Config of a producer, consumer or worker. The zero

@@ -11,8 +11,8 @@ import (
 
 	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/credentials"
-	"github.com/raftwood/raftwood/internal/certs/certstest"
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/test/rig/certstest"
 	"github.com/raftwood/raftwood/worker"
 )
 

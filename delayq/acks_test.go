@@ -3,9 +3,9 @@ package delayq
 import (
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // The next leader could give that offset to another record, and cancelling the

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // skewed returns a rig in which these hosts' clocks are ahead, once all hosts agree on the time.

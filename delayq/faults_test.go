@@ -14,13 +14,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	"github.com/raftwood/raftwood/internal/hosttest"
-	"github.com/raftwood/raftwood/internal/topic"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/partition"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // rig is a queue and its target on three hosts. Host 1 prefers to lead the

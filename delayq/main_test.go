@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
 // patience only decides how soon a broken test fails.

@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	_ "github.com/raftwood/raftwood/internal/seeded"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	_ "github.com/raftwood/raftwood/test/rig/seeded"
 )
 
 // modelRecord is what the plain model knows of a staged record.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
 func TestReleasesShareABatchOnlyWhenCrowded(t *testing.T) {

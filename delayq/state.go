@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
 // state follows from a staging partition's committed entries alone, so it is the

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
 const someTime = 1_800_000_000_000

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 // appender appends batches of equal entries to a log on the real disk.

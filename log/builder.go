@@ -1,6 +1,6 @@
 package log
 
-import "github.com/raftwood/raftwood/internal/vfs"
+import "github.com/raftwood/raftwood/internal/storage/vfs"
 
 const (
 	builderBuffer = 1 << 20

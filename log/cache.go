@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/raftwood/raftwood/internal/capacity"
+	"github.com/raftwood/raftwood/internal/base/capacity"
 )
 
 const defaultCacheFiles = 4096

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // Create makes an empty log whose first entry will have this index and offset.

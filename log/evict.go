@@ -3,7 +3,7 @@ package log
 import (
 	"slices"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // Evict asks the kernel to free the memory that caches a stretch of the log: so

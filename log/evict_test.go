@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 type evictionSpy struct {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 func syncsData(op faultfs.Op) bool {

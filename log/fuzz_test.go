@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 const sampleEntries = 2*pointGapEntries + 3

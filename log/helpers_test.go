@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 func TestMain(m *testing.M) {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sort"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // A record is the log's salt, a segment's id and a position, and then the bytes there.

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/journal"
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
+	"github.com/raftwood/raftwood/internal/storage/journal"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 // openJournal reads the journal as a new process would.

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 var (

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 func nextIndexes(l *Log) (list []uint64) {

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"syscall"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 const (

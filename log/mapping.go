@@ -5,8 +5,8 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/raftwood/raftwood/internal/capacity"
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/base/capacity"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 const (

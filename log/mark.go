@@ -6,7 +6,7 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 const (

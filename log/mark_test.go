@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // badBlockFS cannot read one block of the mark.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/raftwood/raftwood/internal/journal"
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
+	"github.com/raftwood/raftwood/internal/storage/journal"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 // model is a log as a plain list.

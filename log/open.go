@@ -3,7 +3,7 @@ package log
 import (
 	"slices"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // Open opens the log in cfg.Dir. It replays the journal and trims a torn tail, and all

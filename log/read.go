@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/raftwood/raftwood/internal/capacity"
+	"github.com/raftwood/raftwood/internal/base/capacity"
 )
 
 // maxViewEntries bounds the memory of a View when entries have little or no data.

@@ -3,7 +3,7 @@ package log
 import (
 	"errors"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 const (

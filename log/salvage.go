@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // Salvage prepares for Open a log whose files were copied one by one while it was in

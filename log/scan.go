@@ -1,6 +1,6 @@
 package log
 
-import "github.com/raftwood/raftwood/internal/vfs"
+import "github.com/raftwood/raftwood/internal/storage/vfs"
 
 const (
 	// warmBytes at the end of a log are taken to be in memory.

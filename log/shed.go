@@ -1,6 +1,6 @@
 package log
 
-import "github.com/raftwood/raftwood/internal/vfs"
+import "github.com/raftwood/raftwood/internal/storage/vfs"
 
 // Shed gives up what a log can do without, until it has freed so many bytes or has nothing
 // left, and returns the bytes. It is for a disk that has no other room. The log may be

@@ -11,9 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	"github.com/raftwood/raftwood/internal/topic"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestPipelinedWritesKeepTheirOrder(t *testing.T) {

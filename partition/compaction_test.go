@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
 // unchanged checks that cleaning proposes, scans and rewrites nothing.

@@ -3,7 +3,7 @@ package partition
 import (
 	"context"
 
-	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/log"
 )
 

@@ -11,12 +11,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	"github.com/raftwood/raftwood/internal/hosttest"
-	"github.com/raftwood/raftwood/internal/topic"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 var anonymous = batch.Producer{ID: -1, Epoch: -1, Sequence: -1}

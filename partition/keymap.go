@@ -6,7 +6,7 @@ import (
 	"crypto/sha256"
 	"hash"
 
-	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/log"
 )
 

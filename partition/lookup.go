@@ -1,7 +1,7 @@
 package partition
 
 import (
-	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/log"
 )
 

@@ -14,10 +14,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/raftwood/raftwood/internal/batch"
-	"github.com/raftwood/raftwood/internal/hosttest"
-	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 )
 
 // TestMain sets defaults for the property test, which flags can override.

@@ -1,6 +1,6 @@
 package partition
 
-import "github.com/raftwood/raftwood/internal/batch"
+import "github.com/raftwood/raftwood/internal/kafka/batch"
 
 // AbortMarkers returns a marker for each open transaction that would abort it, and that does
 // nothing once the transaction has ended otherwise. It works on a follower too.

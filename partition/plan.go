@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
 )
 

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/log"
 )
 

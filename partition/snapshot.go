@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/base/formats"
 )
 
 const stateVersion = formats.PartitionState

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/cputime"
-	"github.com/raftwood/raftwood/internal/hosttest"
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/cputime"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 )
 
 // scratchDisk spoils scratch files, which it knows by the size of their blocks.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/raftwood/raftwood/internal/batch"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
 // Past either limit, a partition opens no new transaction.

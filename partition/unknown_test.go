@@ -4,9 +4,9 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestAnUnknownCommandStopsTheReplicaAndNotTheBroker(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/topicname"
+	"github.com/raftwood/raftwood/internal/kafka/topicname"
 )
 
 // Acks says how far a record must get before its send succeeds.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
 // ErrNotPending means that a cancel came too late: the message has been

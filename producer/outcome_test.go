@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/producer"
 )
 

@@ -22,7 +22,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/topicname"
+	"github.com/raftwood/raftwood/internal/kafka/topicname"
 )
 
 // Producer sends messages to any number of topics. It is safe for concurrent

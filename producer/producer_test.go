@@ -16,8 +16,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
 func TestMessageComesBackAsSent(t *testing.T) {
@@ -209,9 +209,9 @@ func TestSDKDoesNotLinkTheBroker(t *testing.T) {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
 	allowed := map[string]bool{
-		"producer": true, "consumer": true, "worker": true, "credentials": true, "internal/certs": true, "internal/settings": true,
-		"internal/client": true, "internal/delaymsg": true, "internal/queuemsg": true, "internal/clustermsg": true,
-		"internal/formats": true, "internal/kafkaerr": true, "internal/notify": true, "internal/topicname": true, "internal/batch": true,
+		"producer": true, "consumer": true, "worker": true, "credentials": true, "internal/base/certs": true, "internal/base/settings": true,
+		"internal/client": true, "internal/kafka/delaymsg": true, "internal/kafka/queuemsg": true, "internal/kafka/clustermsg": true,
+		"internal/base/formats": true, "internal/kafka/kafkaerr": true, "internal/base/notify": true, "internal/kafka/topicname": true, "internal/kafka/batch": true,
 	}
 	for pkg := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(pkg, module)

@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/wait"
-	"github.com/raftwood/raftwood/internal/wire"
+	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 const remade = "remade"

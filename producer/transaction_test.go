@@ -16,9 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func transactionConfig(topic string) producer.TransactionConfig {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/topicname"
+	"github.com/raftwood/raftwood/internal/kafka/topicname"
 )
 
 // TransformConfig sets up Transform. Group and Inputs are required.

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
 // A copier is a Transform from one topic to another.

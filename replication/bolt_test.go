@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 // boltRig writes one value under a few keys at a time, and knows which values may be found.

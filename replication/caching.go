@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/log"
 )
 

@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 var gapValue = strings.Repeat("-", valueBytes)

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestBacklogLargerThanOneFrame(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/formats"
-	"github.com/raftwood/raftwood/internal/notify"
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // checkpoint is a replica's state after a committed entry. A restart replays

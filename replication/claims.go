@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
-	"github.com/raftwood/raftwood/internal/notify"
 )
 
 // Leadership describes the replica that serves a group.

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/hosttest"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 const year = 365 * 24 * time.Hour

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/formats"
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 )
 

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // With host 2 down, nothing could refill host 3.

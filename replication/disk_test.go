@@ -9,10 +9,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 type disks map[int32]*faultfs.FS

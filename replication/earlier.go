@@ -3,7 +3,7 @@ package replication
 import (
 	"path/filepath"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 )
 

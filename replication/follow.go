@@ -5,8 +5,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
-	"github.com/raftwood/raftwood/internal/notify"
 )
 
 // serveAppend takes a leader's entries, and answers once they are durable. The

@@ -11,9 +11,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
-	"github.com/raftwood/raftwood/internal/notify"
 )
 
 // greetingPause separates the greetings to a member that is down.

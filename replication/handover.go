@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
-	"github.com/raftwood/raftwood/internal/notify"
 )
 
 // handOver passes leadership to the first of the heirs that is in sync and

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/hosttest"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // traffic counts the connections that hosts have open, and their calls, each of

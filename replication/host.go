@@ -16,10 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/raftwood/raftwood/internal/journal"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
-	"github.com/raftwood/raftwood/internal/notify"
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/journal"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // Host runs one broker's replicas. Its methods are safe for concurrent use.

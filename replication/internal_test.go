@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/raftwood/raftwood/internal/mesh"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func openBook(t *testing.T, path string) *voteBook {

@@ -13,10 +13,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/formats"
-	"github.com/raftwood/raftwood/internal/vfs/faultfs"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // journaledCluster is a cluster whose disks lose all that is not synced.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/hosttest"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestCommitsSurviveFailoverAndFullRestart(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestPingsRenewNoLeaseOfAReplacedLeader(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/base/formats"
 )
 
 // levelService answers with the newest feature level that a broker supports. A

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/raftwood/raftwood/internal/hosttest"
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func awaitLinks(t *testing.T, hosts ...*replication.Host) {

@@ -8,9 +8,9 @@ import (
 
 	metrics "github.com/hashicorp/go-metrics/compat"
 
-	"github.com/raftwood/raftwood/internal/wait"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // addLearner takes a move under host 1 as far as a learner that is in sync. goOn

@@ -16,10 +16,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/vfs"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // snapshotFS is a disk whose files seem to keep their birth when they are put back, as

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/log"
 )
 

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/vfs"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // smallDisk charges every segment write to free. The reserve file takes its

@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/raftwood/raftwood/internal/seeded"
+	_ "github.com/raftwood/raftwood/test/rig/seeded"
 )
 
 func TestStepsAreSafeAndArrive(t *testing.T) {

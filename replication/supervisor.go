@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 const (

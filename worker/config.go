@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/credentials"
-	"github.com/raftwood/raftwood/internal/queuemsg"
-	"github.com/raftwood/raftwood/internal/topicname"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	"github.com/raftwood/raftwood/internal/kafka/topicname"
 )
 
 const maxConcurrency = 20_000

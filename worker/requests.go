@@ -13,7 +13,7 @@ import (
 
 	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/queuemsg"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/worker"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/bench"
-	"github.com/raftwood/raftwood/internal/version"
+	"github.com/raftwood/raftwood/internal/base/version"
 )
 
 // arena is the scenarios that hold Raftwood's goals. Kafka's come together, so that it starts once.

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/raftwood/raftwood/broker"
-	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/internal/certs/certstest"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/certstest"
 )
 
 func TestCredentials(t *testing.T) {

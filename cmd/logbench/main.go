@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/raftwood/raftwood/internal/flagcheck"
+	"github.com/raftwood/raftwood/internal/base/flagcheck"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func logbench(ctx context.Context, args string, more ...string) (status int, stdout, stderr string) {

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/raftwood/raftwood/internal/access"
-	"github.com/raftwood/raftwood/internal/topic"
+	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
 var namedKinds = []access.Kind{access.Topic, access.Group, access.TransactionalID}

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/raftwood/raftwood/internal/inspect"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
 
 // recheckAfter is how long a backlog may bring no records before it is doubted.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
 func TestBacklogEndsOnceOtherMembersHaveReadIt(t *testing.T) {

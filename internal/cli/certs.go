@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/certs"
+	"github.com/raftwood/raftwood/internal/base/certs"
 )
 
 const maxCertificateDays = 3650

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/flagcheck"
-	"github.com/raftwood/raftwood/internal/version"
+	"github.com/raftwood/raftwood/internal/base/flagcheck"
+	"github.com/raftwood/raftwood/internal/base/version"
 )
 
 var errInterrupted = errors.New("interrupted")

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/raftwood/raftwood/internal/clustermsg"
-	"github.com/raftwood/raftwood/internal/inspect"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
 const (

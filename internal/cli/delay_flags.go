@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/delaymsg"
-	"github.com/raftwood/raftwood/internal/inspect"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
 // delayFlag is a flag's value such as 90s, 1h30m or 7d.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/credentials"
-	"github.com/raftwood/raftwood/internal/gateway"
-	"github.com/raftwood/raftwood/internal/node"
+	"github.com/raftwood/raftwood/internal/gateway/zeromq"
+	"github.com/raftwood/raftwood/internal/server/node"
 )
 
 const devWelcome = `Three brokers are serving at %[1]s
@@ -73,7 +73,7 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 		if *zmq {
 			zmqConfig := devGateway(cluster.Addrs(), int(*zmqPort))
 			zmqConfig.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-			g, err := gateway.Start(ctx, zmqConfig)
+			g, err := zeromq.Start(ctx, zmqConfig)
 			if err != nil {
 				if ctx.Err() != nil {
 					err = nil
@@ -114,17 +114,17 @@ func withDevRemedy(err error) error {
 
 const devWorkTopic = "jobs"
 
-func devGateway(brokers []string, firstPort int) gateway.Config {
+func devGateway(brokers []string, firstPort int) zeromq.Config {
 	endpoint := func(n int) string {
 		if firstPort == 0 {
 			n = 0
 		}
 		return fmt.Sprintf("tcp://127.0.0.1:%d", firstPort+n)
 	}
-	return gateway.Config{
+	return zeromq.Config{
 		Brokers: brokers, Credentials: new(credentials.Credentials), // those of the environment are for another cluster
 		Ingest: endpoint(0), Publish: endpoint(1), RPC: endpoint(3),
-		Work: []gateway.Work{{Topic: devWorkTopic, Endpoint: endpoint(2)}},
+		Work: []zeromq.Work{{Topic: devWorkTopic, Endpoint: endpoint(2)}},
 	}
 }
 

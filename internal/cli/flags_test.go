@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/inspect"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
 
 func TestParsePosition(t *testing.T) {

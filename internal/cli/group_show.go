@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/inspect"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
 
 func groupList(r *remote) *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/raftwood/raftwood/internal/brokertest"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
 func TestGroupCommandsShowTheConsumerProtocol(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/inspect"
-	_ "github.com/raftwood/raftwood/internal/seeded"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	_ "github.com/raftwood/raftwood/test/rig/seeded"
 )
 
 func printed(t interface{ Fatal(...any) }, p recordPrinter, r consumer.Record) string {

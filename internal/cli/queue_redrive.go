@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/inspect"
-	"github.com/raftwood/raftwood/internal/queuemsg"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 // redrive sends a queue's dead letters back. Its place in the dead-letter topic

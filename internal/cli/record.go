@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/inspect"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z07:00"

@@ -19,9 +19,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/internal/proctest"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/proctest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestMain(m *testing.M) {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/raftwood/raftwood/broker"
-	"github.com/raftwood/raftwood/internal/web"
+	"github.com/raftwood/raftwood/internal/server/web"
 )
 
 func addHTTPFlags(flags *pflag.FlagSet, cfg *broker.Config) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/raftwood/raftwood/internal/webtest"
+	"github.com/raftwood/raftwood/test/rig/webtest"
 )
 
 // get STATUS ADDR PATH [HEADER VALUE]... expects a status, and prints the body.

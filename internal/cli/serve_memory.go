@@ -4,7 +4,7 @@ import (
 	"os"
 	"runtime/debug"
 
-	"github.com/raftwood/raftwood/internal/capacity"
+	"github.com/raftwood/raftwood/internal/base/capacity"
 )
 
 // limitHeap has garbage collected before it takes the process past its memory,

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/raftwood/raftwood/internal/settings"
+	"github.com/raftwood/raftwood/internal/base/settings"
 )
 
 const configFlag = "config"

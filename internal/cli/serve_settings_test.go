@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/raftwood/raftwood/internal/settings"
+	"github.com/raftwood/raftwood/internal/base/settings"
 )
 
 // flagAfter runs serve as far as its settings, and returns the value of one flag.

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/raftwood/raftwood/broker"
-	"github.com/raftwood/raftwood/internal/node"
+	"github.com/raftwood/raftwood/internal/server/node"
 )
 
 func addTLSFlags(flags *pflag.FlagSet, cfg *broker.Config) {

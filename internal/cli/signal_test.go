@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/raftwood/raftwood/broker"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func startLoneBroker(t *testing.T) *broker.Node {

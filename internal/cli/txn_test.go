@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/raftwood/raftwood/internal/brokertest"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestTransactionsOnTheCommandLine(t *testing.T) {

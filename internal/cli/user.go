@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/kafka/access"
 )
 
 func userCommand() *cobra.Command {

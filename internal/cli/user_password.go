@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/raftwood/raftwood/internal/access"
+	"github.com/raftwood/raftwood/internal/kafka/access"
 )
 
 // checkPassword also refuses spaces at the ends, which nobody can see in a file.

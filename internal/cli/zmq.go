@@ -13,12 +13,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/gateway"
-	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/internal/gateway/zeromq"
+	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
 func zmqCommand() *cobra.Command {
-	var cfg gateway.Config
+	var cfg zeromq.Config
 	var work []string
 	var maxMessage string
 	var files securityFiles
@@ -48,7 +48,7 @@ One that other machines can reach needs --passwords, --curve-key or --insecure.`
 	flags.BoolVar(&cfg.Insecure, "insecure", false, "let other machines connect with no password or key")
 	flags.StringVar(&maxMessage, "max-message", "1MiB", "most `BYTES` in a message from a peer")
 	flags.IntVar(&cfg.MaxPeers, "max-peers", zmtp.DefaultMaxPeers, "most connections at an endpoint")
-	flags.IntVar(&cfg.HighWaterMark, "hwm", gateway.DefaultHighWaterMark, "most records that wait for one subscriber")
+	flags.IntVar(&cfg.HighWaterMark, "hwm", zeromq.DefaultHighWaterMark, "most records that wait for one subscriber")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if err := notEmpty(flags, "ingest", "publish", "rpc", "passwords", "curve-key", "curve-clients"); err != nil {
@@ -72,7 +72,7 @@ One that other machines can reach needs --passwords, --curve-key or --insecure.`
 			if !ok {
 				return fmt.Errorf("--work: %q is not TOPIC=EP", entry)
 			}
-			cfg.Work = append(cfg.Work, gateway.Work{Topic: strings.TrimSpace(topic), Endpoint: endpoint})
+			cfg.Work = append(cfg.Work, zeromq.Work{Topic: strings.TrimSpace(topic), Endpoint: endpoint})
 		}
 		if cfg.Security, err = files.load(); err != nil {
 			return err
@@ -87,10 +87,10 @@ One that other machines can reach needs --passwords, --curve-key or --insecure.`
 	return cmd
 }
 
-func runGateway(ctx context.Context, out io.Writer, cfg gateway.Config) error {
-	g, err := gateway.Start(ctx, cfg)
+func runGateway(ctx context.Context, out io.Writer, cfg zeromq.Config) error {
+	g, err := zeromq.Start(ctx, cfg)
 	switch {
-	case errors.Is(err, gateway.ErrExposed):
+	case errors.Is(err, zeromq.ErrExposed):
 		return fmt.Errorf("%w; give --curve-key or --passwords, or allow that with --insecure", err)
 	case err != nil && ctx.Err() != nil:
 		return nil
@@ -106,7 +106,7 @@ func runGateway(ctx context.Context, out io.Writer, cfg gateway.Config) error {
 	return err
 }
 
-func describeGateway(g *gateway.Gateway) string {
+func describeGateway(g *zeromq.Gateway) string {
 	var text strings.Builder
 	text.WriteString("The ZeroMQ gateway is serving:\n")
 	t := table{tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)}

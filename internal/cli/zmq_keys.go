@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/gateway"
-	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/internal/gateway/zeromq"
+	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
 func zmqKeygenCommand() *cobra.Command {
@@ -19,7 +19,7 @@ NAME.key gets the public key and NAME.key_secret both, in the format of CZMQ and
 		Example: "  raftwood zmq keygen gateway\n  raftwood zmq keygen alice >> clients.keys",
 		Args:    operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			public, err := gateway.WriteKeys(args[0]+".key", args[0]+".key_secret")
+			public, err := zeromq.WriteKeys(args[0]+".key", args[0]+".key_secret")
 			if err != nil {
 				return err
 			}
@@ -40,7 +40,7 @@ func (f securityFiles) load() (zmtp.Security, error) {
 	case f.passwords != "" && f.key+f.clients != "":
 		return nil, errors.New("--passwords and --curve-key are two kinds of security; give one")
 	case f.passwords != "":
-		passwords, err := gateway.ReadPasswords(f.passwords)
+		passwords, err := zeromq.ReadPasswords(f.passwords)
 		if err != nil {
 			return nil, fmt.Errorf("--passwords: %w", err)
 		}
@@ -48,11 +48,11 @@ func (f securityFiles) load() (zmtp.Security, error) {
 	case f.key == "" || f.clients == "":
 		return nil, errors.New("CURVE needs both --curve-key and --curve-clients")
 	}
-	secret, err := gateway.ReadSecretKey(f.key)
+	secret, err := zeromq.ReadSecretKey(f.key)
 	if err != nil {
 		return nil, fmt.Errorf("--curve-key: %w", err)
 	}
-	clients, err := gateway.ReadPublicKeys(f.clients)
+	clients, err := zeromq.ReadPublicKeys(f.clients)
 	if err != nil {
 		return nil, fmt.Errorf("--curve-clients: %w", err)
 	}

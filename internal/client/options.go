@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/raftwood/raftwood/internal/clustermsg"
-	"github.com/raftwood/raftwood/internal/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
 // ProduceOptions returns the options of a producer that keeps order within a

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/raftwood/raftwood/credentials"
-	"github.com/raftwood/raftwood/internal/certs"
-	"github.com/raftwood/raftwood/internal/kafkaerr"
+	"github.com/raftwood/raftwood/internal/base/certs"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
 // OrEnvironment returns c, or if that is nil the environment's credentials.

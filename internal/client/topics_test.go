@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/broker"
-	"github.com/raftwood/raftwood/internal/brokertest"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
 // oneTopic answers a question by name with named, and knows only present by id.

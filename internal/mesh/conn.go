@@ -5,7 +5,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/raftwood/raftwood/internal/vfs"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // hangUp closes a connection at once. TLS would first wait to say goodbye, to a

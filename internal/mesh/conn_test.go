@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestFailedMappingIsAnErrorOffTCP(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"math/bits"
 	"sync"
 
-	"github.com/raftwood/raftwood/internal/capacity"
+	"github.com/raftwood/raftwood/internal/base/capacity"
 )
 
 // A frame is a header, a head and a body. The header, little-endian:

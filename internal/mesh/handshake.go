@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/formats"
+	"github.com/raftwood/raftwood/internal/base/formats"
 )
 
 const (

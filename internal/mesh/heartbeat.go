@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // MaxRoundTrip is the longest round trip between brokers that timeouts follow.

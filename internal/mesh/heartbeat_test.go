@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestAPingOvertakesTheCallsThatWait(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/raftwood/raftwood/internal/capacity"
-	"github.com/raftwood/raftwood/internal/notify"
+	"github.com/raftwood/raftwood/internal/base/capacity"
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // Lane names one of the connections to a peer. Traffic on one lane never

@@ -16,8 +16,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/raftwood/raftwood/internal/capacity"
-	"github.com/raftwood/raftwood/internal/wait"
+	"github.com/raftwood/raftwood/internal/base/capacity"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/bench/internal/slowsync"
-	"github.com/raftwood/raftwood/internal/settings"
+	"github.com/raftwood/raftwood/internal/base/settings"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/bench/internal/local"
 	"github.com/raftwood/raftwood/bench/internal/sockets"
-	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
 // zeroMQHighWaterMark is the default of every implementation.

@@ -13,7 +13,7 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/bench/internal/local"
 	"github.com/raftwood/raftwood/bench/internal/sockets"
-	"github.com/raftwood/raftwood/internal/gateway"
+	"github.com/raftwood/raftwood/internal/gateway/zeromq"
 )
 
 // runGateway starts "raftwood zmq" for one run. What it uses counts as the brokers'.
@@ -37,7 +37,7 @@ func (a *kafkaAgent) runGateway(ctx context.Context, spec load.Spec, hooks load.
 	if err != nil {
 		return nil, err
 	}
-	spec.HighWaterMark = cmp.Or(spec.HighWaterMark, gateway.DefaultHighWaterMark)
+	spec.HighWaterMark = cmp.Or(spec.HighWaterMark, zeromq.DefaultHighWaterMark)
 	server := sockets.Server{In: "tcp://" + addrs[0], Out: "tcp://" + addrs[1], Security: keys.security(spec.Mechanism)}
 	leave, err := a.cluster.Processes.Join(ctx, local.Node{Ready: "is serving", Args: append([]string{
 		a.raftwood, "zmq", "--brokers", strings.Join(a.cluster.Brokers, ","), "--ingest", server.In, "--publish", server.Out,
@@ -58,8 +58,8 @@ func (c *secrets) gatewayFlags(dir, mechanism string) (_ []string, err error) {
 	case load.Plain:
 		return []string{"--passwords", admitted}, os.WriteFile(admitted, []byte(plainUser+"="+c.password), 0o600)
 	case load.Curve:
-		if _, err = gateway.WriteKeys(filepath.Join(dir, "public"), secret); err == nil {
-			c.server, err = gateway.ReadSecretKey(secret)
+		if _, err = zeromq.WriteKeys(filepath.Join(dir, "public"), secret); err == nil {
+			c.server, err = zeromq.ReadSecretKey(secret)
 		}
 		return []string{"--curve-key", secret, "--curve-clients", admitted}, errors.Join(err, os.WriteFile(admitted, []byte(c.client.Public().Z85()), 0o600))
 	}

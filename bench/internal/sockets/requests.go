@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/bench/internal/load"
-	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
 // requests is the topic of REQ/REP. Each requester reads its own replies, so the

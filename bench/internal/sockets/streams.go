@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/bench/internal/load"
-	"github.com/raftwood/raftwood/internal/notify"
-	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
 const (

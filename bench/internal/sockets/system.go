@@ -11,7 +11,7 @@ import (
 	"github.com/go-zeromq/zmq4"
 
 	"github.com/raftwood/raftwood/bench/internal/load"
-	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
 // patience is how long a server may owe a reply or a probe.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-zeromq/zmq4"
 
-	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
 func main() {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/raftwood/raftwood/internal/notify"
-	"github.com/raftwood/raftwood/internal/zmtp"
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
 // A relay passes messages from the peers that send to those that receive.

@@ -1,0 +1,39 @@
+// Package formats numbers the formats that a broker stores, or speaks to other
+// brokers. Whoever raises one keeps reading the released ones, which have fixtures
+// in test/release.
+package formats
+
+// The newest versions that this build writes. It writes one above 1 only once the
+// cluster's Level allows that.
+const (
+	Log              = 1 // segments, indexes, manifests and marks
+	Journal          = 1
+	Replication      = 2 // the identity, checkpoints and Bolt records
+	Controller       = 2
+	PartitionState   = 1
+	PartitionCommand = 1
+	GroupState       = 1
+	GroupRecord      = 1
+	Transactions     = 1
+	Queues           = 1
+	Delays           = 1
+	PeerProtocol     = 1
+)
+
+// All returns the versions by the names under which they are shown.
+func All() map[string]int {
+	return map[string]int{
+		"log":               Log,
+		"journal":           Journal,
+		"replication":       Replication,
+		"controller":        Controller,
+		"partition_state":   PartitionState,
+		"partition_command": PartitionCommand,
+		"group_state":       GroupState,
+		"group_record":      GroupRecord,
+		"transactions":      Transactions,
+		"queues":            Queues,
+		"delays":            Delays,
+		"peer_protocol":     PeerProtocol,
+	}
+}

@@ -1,0 +1,259 @@
+package controller
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"weak"
+
+	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const (
+	// GroupsTopic holds the state of consumer groups.
+	GroupsTopic = "__consumer_offsets"
+	// GroupsPartitions is the number of partitions of GroupsTopic.
+	GroupsPartitions = 12
+	// TransactionsTopic holds the state of transactional ids.
+	TransactionsTopic = "__transaction_state"
+	// TransactionsPartitions is the number of partitions of TransactionsTopic.
+	TransactionsPartitions = 12
+	// QueuesTopic holds the progress of share groups.
+	QueuesTopic = "__share_group_state"
+	// QueuesPartitions is the number of partitions of QueuesTopic.
+	QueuesPartitions = 6
+)
+
+// Broker is a member of the cluster.
+type Broker struct {
+	ID int32 `json:"id"`
+	// Host and Port are what clients are told. Host is empty until the broker
+	// has first registered.
+	Host string `json:"host,omitempty"`
+	Port int32  `json:"port,omitempty"`
+	Rack string `json:"rack,omitempty"`
+	// Raft is where the other brokers reach it. It is empty for a broker alone.
+	Raft string `json:"raft,omitempty"`
+	// Draining is set from its decommission until it has left.
+	Draining bool `json:"draining,omitempty"`
+	// Folder identifies the broker's data folder, and FolderSince is the index
+	// at which that folder registered: 0 for a founder's.
+	Folder      string `json:"folder"`
+	FolderSince uint64 `json:"folderSince,omitempty"`
+}
+
+// Topic is one life of a topic name.
+type Topic struct {
+	Name       string          `json:"name"`
+	ID         uuid.UUID       `json:"id"`
+	Internal   bool            `json:"internal,omitempty"`
+	Overrides  topic.Overrides `json:"overrides,omitempty"`
+	Partitions []Partition     `json:"partitions"`
+}
+
+// Partition says where a partition lives.
+type Partition struct {
+	Group    replication.GroupID `json:"group"`             // never reused
+	Replicas []int32             `json:"replicas"`          // the preferred leader first
+	Created  uint64              `json:"created,omitempty"` // the index that made it
+	Placement
+}
+
+// Image is the cluster's metadata as of one index of the controller's log.
+// Once published, neither it nor anything that it returns may be changed. A
+// *Topic is shared between images for as long as the topic stays the same.
+type Image struct {
+	index          uint64
+	level          formats.Level // 0 for the first
+	brokers        map[int32]Broker
+	topics         map[string]*Topic
+	names          map[uuid.UUID]string
+	groups         map[string]topic.Overrides // settings, by consumer or share group
+	policy         *access.Policy
+	nextGroup      replication.GroupID
+	nextProducerID int64
+	receipts       []receipt // oldest first
+	roster         roster
+	copied         map[string]*Topic // the topics whose partitions a draft may change in place
+
+	parent  weak.Pointer[Image] // of which it began as a draft
+	touched map[string]bool     // the topics put or deleted since then
+	load    *spread             // of all goals; nil until a command has been applied, and in a draft
+}
+
+// foundingImage is the state before the first command. Every replica derives
+// it for itself, so it is part of the format and must never change.
+func foundingImage(clusterID string, founders map[int32]string) *Image {
+	img := newImage()
+	for id, folder := range founders {
+		img.brokers[id] = Broker{ID: id, Folder: folder}
+	}
+	img.roster.Quorum = Partition{Group: controllerGroup, Replicas: slices.Sorted(maps.Keys(founders))}
+	img.nextGroup = controllerGroup + 1
+	img.foundInternal(clusterID, GroupsTopic, GroupsPartitions)
+	img.foundInternal(clusterID, TransactionsTopic, TransactionsPartitions)
+	img.foundInternal(clusterID, QueuesTopic, QueuesPartitions)
+	return img
+}
+
+// foundInternal spreads a coordinator's topic over the founders.
+func (img *Image) foundInternal(clusterID, name string, partitions int) {
+	ids := slices.Sorted(maps.Keys(img.brokers))
+	assignment := make([][]int32, partitions)
+	for p := range assignment {
+		place := int(img.nextGroup-controllerGroup-1) + p // each topic goes on where the last one ended
+		first, round := place%len(ids), place/len(ids)
+		assignment[p] = []int32{ids[first]}
+		for follower := range min(3, len(ids)) - 1 {
+			distance := 1 + (round+follower)%(len(ids)-1)
+			assignment[p] = append(assignment[p], ids[(first+distance)%len(ids)])
+		}
+	}
+	img.put(&Topic{
+		Name:       name,
+		ID:         uuid.NewSHA1(uuid.Nil, []byte(clusterID+"/"+name)),
+		Internal:   true,
+		Overrides:  topic.Overrides{"cleanup.policy": "compact"},
+		Partitions: img.newPartitions(assignment, false),
+	})
+}
+
+func newImage() *Image {
+	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}, groups: map[string]topic.Overrides{}, policy: new(access.Policy), touched: map[string]bool{}}
+}
+
+// Index rises with every change, and means the same on every broker.
+func (img *Image) Index() uint64 { return img.roster.Leap + img.index }
+
+// Topic looks a topic up by name.
+func (img *Image) Topic(name string) (*Topic, bool) {
+	t, ok := img.topics[name]
+	return t, ok
+}
+
+// TopicByID looks a topic up by id.
+func (img *Image) TopicByID(id [16]byte) (*Topic, bool) {
+	return img.Topic(img.names[id])
+}
+
+// Topics returns all topics, ordered by name.
+func (img *Image) Topics() []*Topic {
+	return slices.SortedFunc(maps.Values(img.topics), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Changed yields each topic that differs from an older image, in no order: as it was
+// and as it is, with nil where it is absent.
+func (img *Image) Changed(older *Image) iter.Seq2[*Topic, *Topic] {
+	return func(yield func(was, is *Topic) bool) {
+		if img.parent.Value() == older {
+			for name := range img.touched {
+				if was, is := older.topics[name], img.topics[name]; was != is && !yield(was, is) {
+					return
+				}
+			}
+			return
+		}
+		deleted := len(older.topics)
+		for name, is := range img.topics {
+			was := older.topics[name]
+			if was != nil {
+				deleted--
+			}
+			if was != is && !yield(was, is) {
+				return
+			}
+		}
+		if deleted == 0 {
+			return
+		}
+		for name, was := range older.topics {
+			if img.topics[name] == nil && !yield(was, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Broker looks a broker up by id.
+func (img *Image) Broker(id int32) (Broker, bool) {
+	b, ok := img.brokers[id]
+	return b, ok
+}
+
+// Brokers returns all brokers, live or not, ordered by id.
+func (img *Image) Brokers() []Broker {
+	return slices.SortedFunc(maps.Values(img.brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// Issued reports whether group had been given to a partition by this image. A
+// group that was issued and is in no topic is gone for good, however old the
+// image is. About any other absent group the image says nothing.
+func (img *Image) Issued(group replication.GroupID) bool {
+	skipped := slices.ContainsFunc(img.roster.Skipped, func(first replication.GroupID) bool { return first <= group && group < first+groupLeap })
+	return group != controllerGroup && group < img.nextGroup && !skipped
+}
+
+// Witnessed reports whether folder has been the broker's data folder ever
+// since p was created on it, and p has not moved. Only then does finding no trace
+// of p in that folder prove that the broker has never voted or acknowledged
+// anything for it, and that its first voters are still its voters.
+func (img *Image) Witnessed(broker int32, folder string, p Partition) bool {
+	b, ok := img.brokers[broker]
+	return ok && b.Folder == folder && p.Created >= b.FolderSince && !p.Moved && slices.Contains(p.Replicas, broker)
+}
+
+// draft returns a copy that may be changed until it is published.
+func (img *Image) draft() *Image {
+	next := *img
+	next.brokers, next.topics, next.names = maps.Clone(img.brokers), maps.Clone(img.topics), maps.Clone(img.names)
+	next.groups = maps.Clone(img.groups)
+	next.copied = map[string]*Topic{}
+	next.parent, next.touched, next.load = weak.Make(img), map[string]bool{}, nil
+	return &next
+}
+
+func (img *Image) put(t *Topic) {
+	img.topics[t.Name] = t
+	img.names[t.ID] = t.Name
+	img.touched[t.Name] = true
+}
+
+// spread returns the caller's own count of all partitions' goals.
+func (img *Image) spread() spread {
+	if l := img.load; l != nil {
+		return spread{leads: maps.Clone(l.leads), follows: maps.Clone(l.follows), heirs: maps.Clone(l.heirs)}
+	}
+	load := newSpread()
+	for _, t := range img.topics {
+		load.countAll(t.Partitions, 1)
+	}
+	return load
+}
+
+// recount gives a finished draft its load, from that of its parent.
+func (img *Image) recount(parent *Image) {
+	load := parent.spread()
+	for was, is := range img.Changed(parent) {
+		if was != nil {
+			load.countAll(was.Partitions, -1)
+		}
+		if is != nil {
+			load.countAll(is.Partitions, 1)
+		}
+	}
+	img.load = &load
+}
+
+func (img *Image) newPartitions(assignment [][]int32, pinned bool) []Partition {
+	partitions := make([]Partition, len(assignment))
+	for i, replicas := range assignment {
+		partitions[i] = Partition{Group: img.nextGroup, Replicas: replicas, Created: img.index, Placement: Placement{Pinned: pinned}}
+		img.nextGroup++
+	}
+	return partitions
+}

@@ -1,0 +1,101 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// FeatureLevel returns the newest level that every broker supports, and so what may
+// be written.
+func (img *Image) FeatureLevel() formats.Level { return max(img.level, formats.Level1) }
+
+// raise applies a raiseLevel to a draft.
+func (img *Image) raise(level formats.Level) error {
+	if level > formats.NewestLevel {
+		return fmt.Errorf("the cluster is at feature level %d, and this release supports only level %d: upgrade this broker", level, formats.NewestLevel)
+	}
+	img.level = max(img.level, level)
+	return nil
+}
+
+// raiseLevels raises the feature level whenever this broker leads and all brokers
+// support a higher one. It returns at the newest that this build knows.
+func (c *Controller) raiseLevels(ctx context.Context, logger *slog.Logger) {
+	var reported []int32
+	for ctx.Err() == nil {
+		img, newer := c.Watch()
+		if img.FeatureLevel() == formats.NewestLevel {
+			return
+		}
+		if lead := c.machine.lead.Load(); lead != nil && lead.Serving() {
+			level, behind := c.commonLevel(ctx, img)
+			if level > img.FeatureLevel() {
+				if c.commitLevel(ctx, lead, img, level) == nil {
+					logger.Info("raised the cluster's feature level", "level", level)
+				}
+			} else if !slices.Equal(behind, reported) {
+				logger.Info("the feature level waits for brokers that are down or not upgraded", "level", level, "brokers", behind)
+				reported = behind
+			}
+		}
+		pause(ctx, lookEvery, newer)
+	}
+}
+
+// commonLevel returns the newest level that all of img's brokers are known to
+// support, and the brokers that have not reported a higher one than img has.
+func (c *Controller) commonLevel(ctx context.Context, img *Image) (common formats.Level, behind []int32) {
+	// The founders agreed on the host's level before there was a controller.
+	if founded := c.host.FeatureLevel(); founded > img.FeatureLevel() {
+		return founded, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
+	defer cancel()
+	common = formats.NewestLevel
+	for _, b := range img.Brokers() {
+		level, err := c.host.SupportedLevel(ctx, b.ID)
+		if err != nil || level <= img.FeatureLevel() {
+			level, behind = img.FeatureLevel(), append(behind, b.ID)
+		}
+		common = min(common, level)
+	}
+	return common, behind
+}
+
+// commitLevel raises the level, unless a broker has come or gone since asked, whose
+// brokers all support it.
+func (c *Controller) commitLevel(ctx context.Context, lead *replication.Lead, asked *Image, level formats.Level) error {
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
+	defer cancel()
+	if err := c.deciding.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.deciding.Release(1)
+	img := c.Image()
+	if img.roster.Changed != asked.roster.Changed {
+		return errOvertaken
+	}
+	return commit(ctx, lead, command{Version: formatVersion, Base: img.index, Changes: []change{{Kind: raiseLevel, Level: level}}})
+}
+
+// awaitFoundingLevel makes the image and the host agree on the level. A new cluster
+// then serves its first client at the level of its founders.
+func (c *Controller) awaitFoundingLevel(ctx context.Context) error {
+	for {
+		img, newer := c.Watch()
+		if img.FeatureLevel() >= c.host.FeatureLevel() {
+			_ = c.host.SetFeatureLevel(img.FeatureLevel()) // tellHost tries again, and a lower level is safe
+			return nil
+		}
+		select {
+		case <-newer:
+		case <-ctx.Done():
+			return fmt.Errorf("the controller has not recorded feature level %d", c.host.FeatureLevel())
+		}
+	}
+}

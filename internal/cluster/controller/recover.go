@@ -1,0 +1,156 @@
+package controller
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+)
+
+// The lost brokers may have committed commands that no survivor has. So a controller that
+// goes on without its majority skips more of each kind of number than those can have used.
+const (
+	groupLeap      = 1 << 32
+	producerIDLeap = 1 << 30 // a thousandth of all
+	indexLeap      = 1 << 32
+	epochLeap      = 1 << 20
+)
+
+// Recover removes brokers that are lost for good, and gives their partitions to the replicas
+// that survive. The balancer then rests until a Recover with Finish, which comes once those
+// partitions have leaders, and must name all the lost brokers.
+type Recover struct {
+	Lost []int32 `json:"lost,omitempty"`
+	// Lossy notes that a partition may go on without committed entries.
+	Lossy  bool `json:"lossy,omitempty"`
+	Finish bool `json:"finish,omitempty"`
+}
+
+func (p *planner) recover(op *Recover) ([]change, error) {
+	if err := kafkaerr.RequireLevel(p.draft.FeatureLevel(), formats.Level2, "a recovery"); err != nil {
+		return nil, err
+	}
+	lost := without(op.Lost, p.draft.Removed())
+	if at := slices.IndexFunc(lost, p.alive); at >= 0 {
+		return nil, kafkaerr.New(kerr.InvalidRequest, "broker %d is running", lost[at])
+	}
+	switch {
+	case len(lost) > 0:
+		return []change{{Kind: loseBrokers, Lost: lost}}, nil
+	case len(p.draft.Recovering()) == 0:
+	case op.Finish:
+		// Another recovery has begun meanwhile, and would never find its partitions.
+		if others := without(p.draft.Recovering(), op.Lost); len(others) > 0 {
+			return nil, kafkaerr.New(kerr.InvalidRequest, "broker %d has been lost since", others[0])
+		}
+		return []change{{Kind: endRecovery}}, nil
+	case op.Lossy && !p.draft.RecoveryIsLossy():
+		return []change{{Kind: noteLoss}}, nil
+	}
+	return nil, nil
+}
+
+// EarlierRecoveries counts those in which p has lost a replica, apart from one that is under way.
+func (p Partition) EarlierRecoveries() uint64 {
+	if p.Recovering {
+		return p.Aim.Epoch/epochLeap - 1
+	}
+	return p.Aim.Epoch / epochLeap
+}
+
+// ForcedCommand returns the proposal with which a replica of the controller is forced. It does
+// what Recover does, before any number can be given out again.
+func ForcedCommand(lost []int32) []byte {
+	return encode(command{Version: leveledVersion, Forced: true, Changes: []change{{Kind: leapNumbers}, {Kind: loseBrokers, Lost: lost}}})
+}
+
+// Recovering returns the lost brokers of a recovery that has not finished.
+func (img *Image) Recovering() []int32 { return img.roster.Recovering }
+
+// RecoveryIsLossy reports whether that recovery has noted a loss.
+func (img *Image) RecoveryIsLossy() bool { return img.roster.Lossy }
+
+// leap applies a leapNumbers to a draft.
+func (img *Image) leap() {
+	img.nextGroup += groupLeap
+	img.nextProducerID += producerIDLeap
+	img.roster.Leap += indexLeap
+}
+
+// lose applies a loseBrokers to a draft.
+func (img *Image) lose(lost []int32) {
+	survivors := without(slices.Sorted(maps.Keys(img.brokers)), lost)
+	if len(survivors) == 0 { // which nobody asks for
+		return
+	}
+	// This includes a broker whose joining only the lost ones had recorded.
+	for _, id := range without(lost, img.Removed()) {
+		img.remove(id)
+	}
+	img.roster.Recovering = slices.Concat(without(img.roster.Recovering, lost), lost)
+	img.roster.Newcomers, img.roster.Uneven = without(img.roster.Newcomers, lost), true
+	if len(without(survivors, img.drainingIDs())) == 0 { // a drain needs somewhere to go
+		for _, id := range survivors {
+			img.drain(id, false)
+		}
+	}
+
+	q := img.Quorum().surviving(lost, survivors[0])
+	q.Aim.Learners, q.Recovering, q.Regrow = without(survivors, q.Replicas), false, 0
+	img.roster.Quorum = q
+	img.changePartitions(func(index int, p Partition) (Partition, bool) {
+		if len(without(slices.Concat(p.holders(), p.Target), lost)) == len(p.holders())+len(p.Target) {
+			return p, false
+		}
+		// A staging partition has its target's index and brokers, and so stays beside it.
+		return p.surviving(lost, survivors[index%len(survivors)]), true
+	})
+}
+
+func (img *Image) drainingIDs() []int32 {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(img.brokers)), func(id int32) bool { return !img.draining(id) })
+}
+
+// surviving returns p on the holders that are not lost, or else on heir. Any of them may have
+// the most complete log, so all keep their replicas, and a move that was under way is over.
+func (p Partition) surviving(lost []int32, heir int32) Partition {
+	size := max(len(p.Goal()), p.Regrow)
+	holders := without(p.holders(), lost)
+	leaving := without(holders, p.Goal())
+	if p.Replicas = append(without(without(p.Goal(), lost), without(p.Goal(), holders)), leaving...); len(p.Replicas) == 0 {
+		p.Replicas = []int32{heir}
+	}
+	p.Target, p.Guests, p.Requested, p.Regrow = nil, nil, false, 0
+	p.Moved, p.Recovering = true, true
+	p.Aim = Aim{Epoch: p.Aim.Epoch + epochLeap, Voters: p.Replicas}
+	if len(p.Replicas) > size {
+		p.Target = p.Replicas[:size:size]
+	} else if len(p.Replicas) < size {
+		p.Regrow = size
+	}
+	return p
+}
+
+// endRecovery applies that change to a draft.
+func (img *Image) endRecovery() {
+	img.roster.Recovering, img.roster.Lossy = nil, false
+	img.changePartitions(func(_ int, p Partition) (Partition, bool) {
+		marked := p.Recovering
+		p.Recovering = false
+		return p, marked
+	})
+}
+
+// changePartitions replaces each of a draft's partitions for which alter reports true.
+func (img *Image) changePartitions(alter func(index int, p Partition) (Partition, bool)) {
+	for _, t := range img.Topics() {
+		for i, p := range t.Partitions {
+			if next, changed := alter(i, p); changed {
+				_ = img.place(placing(t.Name, int32(i), next)) // the partition exists
+			}
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package controller
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+)
+
+// Target returns the topic that a staging topic feeds. It is false for any other
+// name, and if there is no such topic. The staging topic need not exist yet.
+func (img *Image) Target(staging string) (*Topic, bool) {
+	name, ok := delaymsg.Target(staging)
+	if !ok {
+		return nil, false
+	}
+	return img.Topic(name)
+}
+
+// createStaging gives each partition the replicas of the one that it feeds.
+func (p *planner) createStaging(op *Create, target string) (change, error) {
+	t, ok := p.draft.Topic(target)
+	if !ok {
+		return change{}, UnknownTopic(target)
+	}
+	if op.Partitions != -1 || op.Replicas != -1 || len(op.Assignment) > 0 || len(op.Settings) > 0 {
+		return change{}, kafkaerr.New(kerr.InvalidRequest, "staging topic %q takes its partitions, replicas and settings from %q", op.Topic, target)
+	}
+	var assignment [][]int32
+	for _, partition := range t.Partitions {
+		assignment = append(assignment, partition.Replicas)
+	}
+	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: t.Overrides.ForStaging(), Assignment: assignment}, p.charge(assignment, 1)
+}
+
+// shareMoves lets a topic that a draft has just created, if it is a staging topic,
+// join in the moves of its target.
+func (img *Image) shareMoves(name string) {
+	if target, ok := img.Target(name); ok {
+		for i, fed := range target.Partitions {
+			staged := &img.topics[name].Partitions[i]
+			staged.Target, staged.Guests = fed.Target, fed.Guests
+		}
+	}
+}
+
+// withStaging returns c, and the like change to its topic's staging topic.
+func (p *planner) withStaging(c change) []change {
+	staging := delaymsg.Staging(c.Topic)
+	if _, exists := p.draft.Topic(staging); !exists {
+		return []change{c}
+	}
+	like := change{Kind: c.Kind, Topic: staging, Assignment: c.Assignment}
+	if c.Kind == configureTopic {
+		like.Overrides = c.Overrides.ForStaging()
+	}
+	return []change{c, like}
+}
+
+// copies returns how many topics gain a partition when this one does.
+func (img *Image) copies(topic string) int {
+	if _, exists := img.Topic(delaymsg.Staging(topic)); exists {
+		return 2
+	}
+	return 1
+}

@@ -1,0 +1,127 @@
+package controller
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Options says how Submit treats its operations.
+type Options struct {
+	// ValidateOnly checks the operations and changes nothing.
+	ValidateOnly bool
+	// AwaitLeaders waits, while ctx lasts, until new partitions can be written.
+	AwaitLeaders bool
+}
+
+// Submit has the leader carry out ops, trying through elections until ctx
+// ends. For each it returns nil or an error for the client; after
+// REQUEST_TIMED_OUT the operation may yet take effect. What succeeded is in
+// this broker's image, and in that of every other broker that is keeping up.
+func (c *Controller) Submit(ctx context.Context, ops []Operation, opts Options) []error {
+	if len(ops) > MaxTopicsPerRequest {
+		err := kafkaerr.New(kerr.PolicyViolation, "the request names %d topics, over the limit of %d", len(ops), MaxTopicsPerRequest)
+		return slices.Repeat([]error{err}, len(ops))
+	}
+	errs := make([]error, len(ops))
+	req := request{ID: rand.Text(), ValidateOnly: opts.ValidateOnly}
+	var sent []int // positions in ops
+	for i, op := range ops {
+		if errs[i] = op.check(); errs[i] == nil {
+			req.Operations, sent = append(req.Operations, op), append(sent, i)
+		}
+	}
+	if len(sent) == 0 {
+		return errs
+	}
+	rep, err := c.ask(ctx, req)
+	if err != nil {
+		for _, i := range sent {
+			errs[i] = err
+		}
+		return errs
+	}
+	for _, r := range rep.Refusals {
+		errs[sent[r.Operation]] = r.err()
+	}
+	if !opts.ValidateOnly {
+		news := awaited{Version: formatVersion, Index: rep.Index}
+		if opts.AwaitLeaders {
+			news.Topics = resizedTopics(ops, errs)
+		}
+		c.awaitEverywhere(ctx, news)
+	}
+	return errs
+}
+
+func resizedTopics(ops []Operation, errs []error) (names []string) {
+	for i, op := range ops {
+		switch {
+		case errs[i] != nil:
+		case op.Create != nil:
+			names = append(names, op.Create.Topic)
+		case op.Grow != nil:
+			names = append(names, op.Grow.Topic)
+		}
+	}
+	return names
+}
+
+// ask is call, followed by a wait until the image holds the outcome.
+func (c *Controller) ask(ctx context.Context, req request) (reply, error) {
+	rep, err := c.call(ctx, req)
+	if err == nil && c.machine.reach(ctx, rep.Index) != nil {
+		err = kafkaerr.New(kerr.RequestTimedOut, "broker %d has not caught up with the controller", c.host.ID())
+	}
+	return rep, err
+}
+
+// call sends req to whichever broker leads, until one answers or ctx ends.
+func (c *Controller) call(ctx context.Context, req request) (rep reply, err error) {
+	req.Version = formatVersion
+	data := encode(req)
+	if len(data) > maxRequestBytes {
+		return rep, kafkaerr.New(kerr.PolicyViolation, "the request's names, settings and assignments are over the limit of %d bytes", maxRequestBytes)
+	}
+	answered := poll(ctx, func() bool {
+		rep, err = c.attempt(ctx, data)
+		return err == nil
+	})
+	if !answered {
+		return rep, kafkaerr.New(kerr.RequestTimedOut, "the controller did not answer in time: %v", err)
+	}
+	return rep, nil
+}
+
+var errNoLeader = errors.New("it has no leader, which takes a majority of the brokers")
+
+func (c *Controller) attempt(ctx context.Context, data []byte) (rep reply, err error) {
+	leader, ok := c.host.Leader(controllerGroup)
+	if !ok {
+		return rep, errNoLeader
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
+	defer cancel()
+	answer, err := c.host.Call(ctx, leader.Node, leaderService, data)
+	if err == nil {
+		err = decode("reply", answer, &rep)
+	}
+	return rep, err
+}
+
+// poll calls done, soon at first and then less often, until it holds or ctx ends.
+func poll(ctx context.Context, done func() bool) bool {
+	for pause := time.Millisecond; !done(); pause = min(pause*3/2, 50*time.Millisecond) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}

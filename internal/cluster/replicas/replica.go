@@ -1,0 +1,206 @@
+package replicas
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/raftwood/raftwood/delayq"
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// maxFolderTopicBytes is how much of a topic's name goes into the name of a
+// replica, which must fit into a file name together with its numbers.
+const maxFolderTopicBytes = 200
+
+var errDeleted = errors.New("the replica is no longer wanted")
+
+// replica is the local copy of one partition, from its assignment to its end.
+type replica struct {
+	Group replication.GroupID
+	set   *Set
+	name  string
+	index int32
+	found bool
+	// placed is the partition as of the image that reconcile last saw. A newer image
+	// could make this broker a voter while an older one has the replica deleted.
+	placed atomic.Pointer[controller.Partition]
+
+	ctx    context.Context // ends with errDeleted, or with the Set
+	end    context.CancelCauseFunc
+	tried  chan struct{} // closed after the first attempt to open
+	opened chan struct{} // closed after one that succeeds
+	gone   chan struct{} // closed once it has let go of its folder
+
+	// Only a staging partition has these. queue is set before partition is.
+	target *controller.Topic // as it was at the assignment
+	queue  *delayq.Queue
+
+	// partition is nil unless the replica is open, and always for an internal
+	// topic. Cleaning and configuring hold inUse for reading, so that taking it
+	// for writing waits until they have let go.
+	partition atomic.Pointer[partition.Partition]
+	inUse     sync.RWMutex
+
+	configuring sync.Mutex
+	topic       atomic.Pointer[controller.Topic] // whose settings are in force
+
+	retention, compaction chore
+}
+
+// store is an open partition, or the bare group of an internal one.
+type store interface {
+	Close() error
+	Delete() error
+}
+
+func (s *Set) newReplica(img *controller.Image, a assignment) *replica {
+	p := a.topic.Partitions[a.index]
+	r := &replica{
+		Group:  p.Group,
+		set:    s,
+		name:   fmt.Sprintf("%.*s-%d", maxFolderTopicBytes, a.topic.Name, a.index),
+		index:  a.index,
+		found:  img.Witnessed(s.cfg.Host.ID(), s.cfg.Host.Folder(), p),
+		tried:  make(chan struct{}),
+		opened: make(chan struct{}),
+		gone:   make(chan struct{}),
+	}
+	r.target, _ = img.Target(a.topic.Name)
+	r.topic.Store(a.topic)
+	r.placed.Store(&p)
+	r.ctx, r.end = context.WithCancelCause(s.ctx)
+	return r
+}
+
+// live opens the replica when turn closes, passes the turn on through next,
+// and closes or deletes the replica at its end.
+func (r *replica) live(turn <-chan struct{}, next chan<- struct{}) {
+	s := r.set
+	<-turn
+	s.disk <- struct{}{}
+	close(next)
+	opened, err := r.open()
+	<-s.disk
+	close(r.tried)
+
+	var trouble complaint
+	for err != nil && r.ctx.Err() == nil {
+		trouble.note(s.cfg.Logger, "cannot open a replica; trying again", err, "partition", r.name)
+		pause(r.ctx, retryEvery)
+		s.disk <- struct{}{}
+		opened, err = r.open()
+		<-s.disk
+	}
+	if err != nil {
+		s.suspectOrphans()
+		return
+	}
+
+	close(r.opened)
+	r.aim()
+	r.runQueue()
+	<-r.ctx.Done()
+	r.inUse.Lock()
+	r.partition.Store(nil)
+	r.inUse.Unlock()
+	s.disk <- struct{}{}
+	r.release(opened)
+	<-s.disk
+}
+
+func (r *replica) open() (store, error) {
+	if err := r.ctx.Err(); err != nil {
+		return nil, err
+	}
+	r.set.pruning.RLock()
+	defer r.set.pruning.RUnlock()
+	cfg, t, voters := r.set.cfg, r.topic.Load(), r.placed.Load().Replicas
+	if machine := cfg.Machines[t.Name]; machine != nil {
+		return cfg.Host.Open(replication.GroupConfig{
+			ID: r.Group, Name: r.name, Voters: voters, Found: r.found,
+			Storage: replication.StateLog, Machine: machine(r.index), AfterRestore: cfg.AfterRestore[t.Name],
+		})
+	}
+	p, err := r.openPartition(partition.Config{
+		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: voters, Found: r.found,
+		Settings: t.Overrides.Settings(), Logger: cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.partition.Store(p)
+	r.reconfigure()
+	return p, nil
+}
+
+// place passes on a change in the partition's aim.
+func (r *replica) place(p *controller.Partition) {
+	if r.placed.Swap(p).Aim.Epoch != p.Aim.Epoch {
+		r.aim()
+	}
+}
+
+// aim does nothing until r is open. Before that, the host may still have the group of
+// an earlier stay, which would be made a voter and then deleted.
+func (r *replica) aim() {
+	select {
+	case <-r.opened:
+		_ = r.placed.Load().Tell(r.set.cfg.Host) // fails only once r has ended
+	default:
+	}
+}
+
+// release leaves an internal partition's state in memory, since a read that its
+// last Lead vouched for may still be under way, and must not find it empty.
+func (r *replica) release(opened store) {
+	s := r.set
+	if errors.Is(context.Cause(r.ctx), errDeleted) {
+		if err := opened.Delete(); err != nil {
+			s.cfg.Logger.Error("cannot delete a replica; trying again", "partition", r.name, "error", err)
+			s.suspectOrphans()
+		}
+	} else if err := opened.Close(); err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.closeErrs = append(s.closeErrs, fmt.Errorf("closing %s: %w", r.name, err))
+	}
+}
+
+// configure makes sure that the settings in force are no older than t's.
+func (r *replica) configure(t *controller.Topic) {
+	if r.topic.Load() != t {
+		r.reconfigure()
+	}
+}
+
+// reconfigure reads the image under the lock, so that of two callers the later
+// never puts older settings back.
+func (r *replica) reconfigure() {
+	r.configuring.Lock()
+	defer r.configuring.Unlock()
+	r.use(func(p *partition.Partition) {
+		old, img := r.topic.Load(), r.set.cfg.Controller.Image()
+		if t, ok := img.TopicByID(old.ID); ok && t != old {
+			p.Configure(t.Overrides.Settings())
+			r.configureQueue(img, t.Name)
+			r.topic.Store(t)
+		}
+	})
+}
+
+// use calls fn if the partition is open, and keeps it open meanwhile.
+func (r *replica) use(fn func(*partition.Partition)) {
+	// The lock is refused only to a replica that is ending.
+	if !r.inUse.TryRLock() {
+		return
+	}
+	defer r.inUse.RUnlock()
+	if p := r.partition.Load(); p != nil {
+		fn(p)
+	}
+}

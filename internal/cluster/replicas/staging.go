@@ -1,0 +1,109 @@
+package replicas
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/delayq"
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const (
+	// confirmService calls Confirm on the partition whose group the request names.
+	confirmService = "partition.confirm"
+	confirmTimeout = 5 * time.Second
+)
+
+// Queue is Partition for a staging topic.
+func (s *Set) Queue(topic string, index int32) (*delayq.Queue, error) {
+	r, _, err := s.find(topic, index)
+	if err != nil {
+		return nil, err
+	}
+	if r.queue == nil {
+		return nil, kafkaerr.New(kerr.InvalidTopicException, "topic %q is not a staging topic", topic)
+	}
+	return r.queue, nil
+}
+
+// openPartition opens a queue if the replica has a target.
+func (r *replica) openPartition(cfg partition.Config) (p *partition.Partition, err error) {
+	if r.target == nil {
+		return partition.Open(cfg)
+	}
+	if r.queue, err = delayq.Open(cfg, r.target.Overrides.Settings()); err != nil {
+		return nil, err
+	}
+	r.queue.OnRelease(r.set.cfg.Released)
+	r.queue.ConfirmWith(r.confirmTarget)
+	return r.queue.Partition(), nil
+}
+
+// confirmTarget asks the leader of a staging partition's target.
+func (r *replica) confirmTarget(ctx context.Context) error {
+	host, target := r.set.cfg.Host, r.target.Partitions[r.index].Group
+	if host.FeatureLevel() < formats.Level2 {
+		return nil // the first release does not answer
+	}
+	leader, ok := host.Leader(target)
+	if !ok {
+		return replication.ErrNotLeader
+	}
+	_, err := host.Call(ctx, leader.Node, confirmService, binary.AppendUvarint(nil, uint64(target)))
+	return err
+}
+
+func (s *Set) serveConfirm(ctx context.Context, _ int32, request []byte) ([]byte, error) {
+	group, n := binary.Uvarint(request)
+	if n <= 0 {
+		return nil, errors.New("the request names no group")
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	if r, ok := s.replica(replication.GroupID(group)); ok {
+		if p := r.partition.Load(); p != nil {
+			return nil, p.Confirm(ctx)
+		}
+	}
+	return nil, replication.ErrNotLeader
+}
+
+func (r *replica) configureQueue(img *controller.Image, staging string) {
+	if target, ok := img.Target(staging); ok {
+		r.queue.Configure(target.Overrides.Settings())
+	}
+}
+
+// runQueue feeds the target, once that is open, until the replica ends.
+func (r *replica) runQueue() {
+	if r.queue == nil {
+		return
+	}
+	// The target has the lower group id, so it is listed first, or else deleted.
+	target, ok := r.set.replica(r.target.Partitions[r.index].Group)
+	if !ok {
+		return
+	}
+	select {
+	case <-target.opened:
+		if p := target.partition.Load(); p != nil {
+			r.queue.Run(r.ctx, p)
+		}
+	case <-r.ctx.Done():
+	}
+}
+
+func (r *replica) compact(ctx context.Context, p *partition.Partition) error {
+	if r.queue != nil {
+		return r.queue.Sweep(ctx)
+	}
+	return p.Compact(ctx)
+}

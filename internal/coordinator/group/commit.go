@@ -1,0 +1,189 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
+	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
+	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// Offset is a group's position in one partition, in a request or a reply.
+type Offset struct {
+	Partition   int32
+	Offset      int64
+	LeaderEpoch int32
+	Metadata    string
+	// Err is set by the call if it refuses this partition alone.
+	Err error
+}
+
+// TopicOffsets is a topic's part of a request or a reply.
+type TopicOffsets struct {
+	Topic string
+	// ID is zero unless the request named the topic by it. Topic is then empty
+	// if there is none such.
+	ID      [16]byte
+	Offsets []Offset
+}
+
+// CommitRequest is an OffsetCommit request.
+type CommitRequest struct {
+	classic.Identity
+	Generation int32 // negative for a commit from outside the group
+	// KnowsEpochs says that the client can be a member of a managed group, and
+	// understands the errors that came with those.
+	KnowsEpochs bool
+	Retention   time.Duration // negative for as long as the topic
+	Topics      []TopicOffsets
+}
+
+var (
+	errUnknownPartition = kafkaerr.New(kerr.UnknownTopicOrPartition, "there is no such topic or partition")
+	errUnknownTopicID   = kafkaerr.New(kerr.UnknownTopicID, "there is no topic with that id")
+	errMetadataTooLarge = kafkaerr.New(kerr.OffsetMetadataTooLarge, "an offset's metadata is over %d bytes", MaxOffsetMetadataBytes)
+	errOffsetsFull      = kafkaerr.New(kerr.PolicyViolation, "the group's shard has reached its limit of %d bytes of offsets", MaxShardOffsetBytes)
+)
+
+// Commit stores offsets, and returns once they are committed. Its result holds
+// for every offset in r.Topics on which it sets no Err.
+func (c *Coordinator) Commit(ctx context.Context, group string, r CommitRequest) error {
+	t, err := c.lock(group)
+	if err != nil {
+		return err
+	}
+	proposal, err := t.proposeCommit(group, &r)
+	t.mu.Unlock()
+	if proposal == nil {
+		c.logRefusal(group, err)
+		return err
+	}
+	return committed(ctx, proposal)
+}
+
+// proposeCommit returns no proposal and no error if there is nothing to store.
+func (t *tenure) proposeCommit(group string, r *CommitRequest) (*replication.Proposal, error) {
+	record, err := t.admitCommit(group, r, false)
+	if record == nil {
+		return nil, err
+	}
+	if err := t.checkOffsetRoom(record, t.shard.store.Fits); err != nil {
+		return nil, err
+	}
+	return t.proposeOffsets(record)
+}
+
+func (t *tenure) checkOffsetRoom(record *store.Commit, fits func(c *store.Commit, limit int) bool) error {
+	if fits(record, crowdedOffsetBytes) {
+		return nil
+	}
+	t.sweepSoon()
+	if !fits(record, MaxShardOffsetBytes) {
+		return errOffsetsFull
+	}
+	return nil
+}
+
+// admitCommit returns no record and no error if there is nothing to store.
+func (t *tenure) admitCommit(group string, r *CommitRequest, transactional bool) (*store.Commit, error) {
+	if err := t.shard.checkMetadata(); err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	record := t.commitRecord(now, group, r)
+	if err := t.checkCommitter(now, record, r, transactional); err != nil || len(record.Topics) == 0 {
+		return nil, err
+	}
+	if err := t.checkRoomFor(group); err != nil {
+		return nil, err
+	}
+	t.noteUse(group)
+	return record, nil
+}
+
+func (t *tenure) checkCommitter(now time.Time, record *store.Commit, r *CommitRequest, transactional bool) error {
+	group := record.Group
+	switch kind := t.kind(group); {
+	case kind == managed.Share:
+		return errNotOfKind(managed.Consumer)
+	case kind == managed.Consumer:
+		return t.checkManagedCommitter(record, r, transactional)
+	case r.Generation >= 0 && !t.exists(group) && r.KnowsEpochs:
+		return errNoGroup
+	case r.Generation >= 0 && !t.exists(group):
+		return kafkaerr.New(kerr.IllegalGeneration, "the group does not exist")
+	case r.Generation < 0 && t.live[group] == nil:
+		return nil
+	}
+	g := t.open(group)
+	defer t.settle(g)
+	if transactional {
+		return g.AllowStage(r.Identity, r.Generation)
+	}
+	return g.AllowCommit(now, r.Identity, r.Generation)
+}
+
+func (t *tenure) checkManagedCommitter(record *store.Commit, r *CommitRequest, transactional bool) error {
+	if transactional && r.Generation < 0 && r.Identity == (classic.Identity{}) {
+		return nil
+	}
+	var partitions []assign.Partition
+	for _, topic := range record.Topics {
+		for _, o := range topic.Offsets {
+			partitions = append(partitions, assign.Partition{Topic: topic.ID, Number: o.Partition})
+		}
+	}
+	g := t.openManaged(record.Group, managed.Consumer)
+	defer t.settleManaged(g)
+	err := g.AllowCommit(r.MemberID, r.Generation, partitions)
+	switch {
+	case transactional && errors.Is(err, kerr.StaleMemberEpoch):
+		return kafkaerr.New(kerr.IllegalGeneration, "%v", err)
+	case !transactional && !r.KnowsEpochs && g.NeedsEpochs(r.MemberID):
+		return kafkaerr.New(kerr.UnsupportedVersion, "a member of this group must commit with version 9 or later")
+	}
+	return err
+}
+
+// commitRecord gathers the offsets that can be stored, and sets Err on the rest.
+func (t *tenure) commitRecord(now time.Time, group string, r *CommitRequest) *store.Commit {
+	cfg := &t.shard.coordinator.cfg
+	retention := r.Retention.Milliseconds()
+	if r.Retention < 0 {
+		retention = store.Forever
+	}
+	record := &store.Commit{Group: group}
+	for _, topic := range r.Topics {
+		kept := store.TopicOffsets{Topic: store.Topic{Name: topic.Topic}}
+		for i := range topic.Offsets {
+			o := &topic.Offsets[i]
+			id, exists := cfg.TopicID(topic.Topic, o.Partition)
+			switch {
+			case topic.ID != [16]byte{} && (topic.Topic == "" || exists && id != topic.ID):
+				o.Err = errUnknownTopicID
+			case !exists, len(kept.Offsets) > 0 && id != kept.ID: // made again just now
+				o.Err = errUnknownPartition
+			case len(o.Metadata) > MaxOffsetMetadataBytes:
+				o.Err = errMetadataTooLarge
+			default:
+				kept.ID = id
+				kept.Offsets = append(kept.Offsets, store.Offset{
+					Partition: o.Partition, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,
+					Time: now.UnixMilli(), Retention: retention,
+				})
+			}
+		}
+		if len(kept.Offsets) > 0 {
+			record.Topics = append(record.Topics, kept)
+		}
+	}
+	record.MetadataVersion = cfg.MetadataVersion() // read last, so that it covers every id
+	return record
+}

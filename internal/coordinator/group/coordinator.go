@@ -1,0 +1,119 @@
+// Package group coordinates consumer groups. Each group belongs to one shard,
+// a replicated state machine that holds its offsets and its members.
+// The shard's leader also runs the group's membership, in memory.
+package group
+
+import (
+	"context"
+	"hash/crc32"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
+
+	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// Limits beyond those on one group's members, which packages classic and managed
+// state. The shard limits are checked against applied state, so writes in flight may
+// pass them by a little.
+const (
+	MaxGroupIDBytes        = 1024
+	MaxClientIDBytes       = 255 // a longer one is cut short, not refused
+	MaxOffsetMetadataBytes = 4096
+	MaxWriteBytes          = 8 << 20 // one commit or deletion of offsets, as stored
+
+	MaxShardGroups      = 20_000
+	MaxShardMemberBytes = 32 << 20
+	MaxShardOffsetBytes = 32 << 20
+	// MaxShardBacklogBytes of uncommitted writes make a shard tell clients to retry.
+	MaxShardBacklogBytes = 4 << 20
+)
+
+// Config is what a Coordinator needs from its broker. All but Logger are required.
+type Config struct {
+	Shards int
+	// TopicID looks a partition up in this broker's copy of the cluster metadata.
+	TopicID func(topic string, partition int32) (id [16]byte, exists bool)
+	// MetadataVersion says how new that copy is. It rises with every change, and
+	// means the same on every broker. It tells a topic that was deleted from
+	// one that this broker has not yet heard of.
+	MetadataVersion func() uint64
+	// Catalog returns the topics in that copy.
+	Catalog func() managed.Catalog
+	// LedElsewhere reports whether another broker serves a shard. It may wait for an election.
+	LedElsewhere func(shard int32) bool
+	Logger       *slog.Logger
+}
+
+// Coordinator serves the groups of whichever shards this broker leads. Its
+// errors carry Kafka's codes.
+type Coordinator struct {
+	cfg      Config
+	shards   []*shard
+	refusals rate.Sometimes
+
+	mu      sync.Mutex // orders the start of a tenure against Close
+	ctx     context.Context
+	cancel  context.CancelFunc
+	tenures sync.WaitGroup
+}
+
+// NewCoordinator returns a coordinator that leads no shard yet.
+func NewCoordinator(cfg Config) *Coordinator {
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	c := &Coordinator{cfg: cfg, refusals: rate.Sometimes{Interval: 10 * time.Second}}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	for i := range cfg.Shards {
+		c.shards = append(c.shards, &shard{coordinator: c, index: int32(i), logger: cfg.Logger.With("shard", i)})
+	}
+	return c
+}
+
+// Close stops serving. Requests that are waiting get NOT_COORDINATOR.
+func (c *Coordinator) Close() {
+	c.mu.Lock()
+	c.cancel()
+	c.mu.Unlock()
+	c.tenures.Wait()
+}
+
+// Machine returns the state machine for this broker's replica of a shard.
+func (c *Coordinator) Machine(shard int32) replication.StateMachine { return c.shards[shard] }
+
+// Shard returns the shard that holds a group. Stored data depends on this
+// mapping, so it never changes.
+func (c *Coordinator) Shard(group string) (int32, error) {
+	if len(group) > MaxGroupIDBytes {
+		return 0, kafkaerr.New(kerr.InvalidGroupID, "the group id has %d bytes; the limit is %d", len(group), MaxGroupIDBytes)
+	}
+	return int32(crc32.ChecksumIEEE([]byte(group)) % uint32(len(c.shards))), nil
+}
+
+var errNotCoordinator = kafkaerr.New(kerr.NotCoordinator, "this broker does not coordinate the group")
+
+// lock returns, locked, the tenure that serves a group.
+func (c *Coordinator) lock(group string) (*tenure, error) {
+	shard, err := c.Shard(group)
+	if err != nil {
+		return nil, err
+	}
+	return c.shards[shard].lock()
+}
+
+// logRefusal tells the operator which limit or rule a request met, since most group
+// responses have room for a code but not for a message.
+func (c *Coordinator) logRefusal(group string, err error) {
+	switch kafkaerr.Code(err) {
+	case kerr.PolicyViolation.Code, kerr.GroupMaxSizeReached.Code, kerr.MessageTooLarge.Code,
+		kerr.InvalidRequest.Code, kerr.InvalidSessionTimeout.Code, kerr.InvalidCommitOffsetSize.Code,
+		kerr.InconsistentGroupProtocol.Code:
+		c.refusals.Do(func() { c.cfg.Logger.Warn("refused a group request", "group", group, "error", err) })
+	}
+}

@@ -1,0 +1,154 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+)
+
+// Partitions names some partitions of a topic.
+type Partitions = store.Partitions
+
+// Reader reads committed offsets for one request. It sees every commit that
+// was answered before it was made, at the cost of one round trip per shard.
+type Reader struct {
+	// RequireStable refuses each offset that an open transaction may yet move.
+	RequireStable bool
+
+	coordinator *Coordinator
+	confirmed   map[int32]error
+}
+
+// NewReader returns a Reader, which is not safe for concurrent use.
+func (c *Coordinator) NewReader() *Reader {
+	return &Reader{coordinator: c, confirmed: map[int32]error{}}
+}
+
+// FetchRequest is one group's part of an OffsetFetch request.
+type FetchRequest struct {
+	Group string
+	// MemberID is empty unless a member of a managed group asks, in Epoch.
+	MemberID string
+	Epoch    int32
+	Topics   []Partitions // nil for all in which the group has offsets
+}
+
+// Offsets returns a group's offsets in the given partitions, once each, with
+// -1 where it has none.
+func (r *Reader) Offsets(ctx context.Context, req FetchRequest) ([]TopicOffsets, error) {
+	group, topics := req.Group, req.Topics
+	index, err := r.coordinator.Shard(group)
+	if err != nil {
+		return nil, err
+	}
+	s := r.coordinator.shards[index]
+	err, known := r.confirmed[index]
+	if !known {
+		err = s.confirm(ctx)
+		r.confirmed[index] = err
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(s.checkMetadata(), s.checkFetcher(req)); err != nil {
+		return nil, err
+	}
+	// This comes first, or a transaction could end between the two reads unseen.
+	var unstable map[store.Topic][]int32
+	if r.RequireStable {
+		unstable = s.store.Unstable(group)
+		maps.DeleteFunc(unstable, func(topic store.Topic, _ []int32) bool { return !s.topicExists(topic) })
+	}
+	if topics == nil {
+		topics = s.partitionsOf(group, unstable)
+	}
+	return s.offsets(group, topics, unstable), nil
+}
+
+func (s *shard) checkFetcher(req FetchRequest) error {
+	t, err := s.lock()
+	if err != nil {
+		return err
+	}
+	defer t.mu.Unlock()
+	switch kind := t.kind(req.Group); {
+	case kind == managed.Share:
+		return errNotOfKind(managed.Consumer)
+	case kind == "" || req.MemberID == "":
+		return nil
+	}
+	g := t.openManaged(req.Group, managed.Consumer)
+	defer t.settleManaged(g)
+	return g.AllowFetch(req.MemberID, req.Epoch)
+}
+
+func (s *shard) confirm(ctx context.Context) error {
+	t, err := s.lock()
+	if err != nil {
+		return err
+	}
+	t.mu.Unlock()
+	if t.lead.Confirm(ctx) != nil {
+		return errNotCoordinator
+	}
+	return nil
+}
+
+// partitionsOf lists, in order, where a group has an offset or may soon have one.
+func (s *shard) partitionsOf(group string, unstable map[store.Topic][]int32) []Partitions {
+	byName := map[string][]int32{}
+	for topic, partitions := range unstable {
+		byName[topic.Name] = slices.Clone(partitions)
+	}
+	for _, stored := range s.store.Offsets(group) {
+		if !s.topicExists(stored.Topic) {
+			continue
+		}
+		for _, o := range stored.Offsets {
+			byName[stored.Name] = append(byName[stored.Name], o.Partition)
+		}
+	}
+	var topics []Partitions
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		slices.Sort(byName[name])
+		topics = append(topics, Partitions{Topic: name, Partitions: byName[name]})
+	}
+	return topics
+}
+
+var errUnstable = kafkaerr.New(kerr.UnstableOffsetCommit, "an open transaction holds an offset for the partition")
+
+func (s *shard) offsets(group string, topics []Partitions, unstable map[store.Topic][]int32) []TopicOffsets {
+	type partition struct {
+		topic  string
+		number int32
+	}
+	// Four bytes of request could otherwise ask for kilobytes again and again.
+	seen := map[partition]bool{}
+	found := make([]TopicOffsets, len(topics))
+	for i, topic := range topics {
+		current, _ := s.coordinator.cfg.TopicID(topic.Topic, 0)
+		found[i].Topic, found[i].ID = topic.Topic, current
+		for _, number := range topic.Partitions {
+			if seen[partition{topic.Topic, number}] {
+				continue
+			}
+			seen[partition{topic.Topic, number}] = true
+			answer := Offset{Partition: number, Offset: -1, LeaderEpoch: -1}
+			if _, held := slices.BinarySearch(unstable[store.Topic{Name: topic.Topic, ID: current}], number); held {
+				answer.Err = errUnstable
+			} else if o, id, exists := s.store.Offset(group, topic.Topic, number); exists && id == current {
+				answer.Offset, answer.LeaderEpoch, answer.Metadata = o.Offset, o.LeaderEpoch, o.Metadata
+			}
+			found[i].Offsets = append(found[i].Offsets, answer)
+		}
+	}
+	return found
+}

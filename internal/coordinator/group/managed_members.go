@@ -1,0 +1,198 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
+	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+)
+
+// ManagedHeartbeat answers a member of a consumer or share group, once all that
+// the reply rests on is committed.
+func (c *Coordinator) ManagedHeartbeat(ctx context.Context, kind managed.Kind, group string, r managed.Request) (reply managed.Reply, err error) {
+	defer func() { c.logRefusal(group, err) }()
+	if group == "" {
+		return reply, kafkaerr.New(kerr.InvalidRequest, "the group id is empty")
+	}
+	if err := r.Check(kind); err != nil {
+		return reply, err
+	}
+	r.ClientID = clipClientID(r.ClientID)
+	t, err := c.lock(group)
+	if err != nil {
+		return reply, err
+	}
+	if err = cmp.Or(t.shard.checkMetadata(), t.checkBacklog()); err == nil {
+		err = t.claim(group, kind, r.Epoch == managed.JoinEpoch)
+	}
+	if err != nil {
+		t.mu.Unlock()
+		return reply, err
+	}
+	g := t.openManaged(group, kind)
+	reply, err = g.Heartbeat(time.Now(), r, c.cfg.Catalog(), MaxShardMemberBytes-t.memberBytes)
+	t.settleManaged(g)
+	return reply, cmp.Or(t.unlockAndAwait(ctx, &g.upkeep), err)
+}
+
+// errSettling is for the moment in which a group's last member has left and
+// that has not yet committed.
+var errSettling = kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group's last change is still being stored")
+
+func errNotOfKind(kind managed.Kind) error {
+	return kafkaerr.New(kerr.GroupIDNotFound, "there is no %s group of that name", kind)
+}
+
+// claim checks that a group is of a kind, or with create that it may become so.
+// A consumer group may take the place of a classic one.
+func (t *tenure) claim(group string, kind managed.Kind, create bool) error {
+	present, old := t.kind(group), t.live[group]
+	switch {
+	case present == kind:
+		return nil
+	case !create:
+		return errNotOfKind(kind)
+	case old != nil && old.State() == classic.Empty && old.writing != nil:
+		return errSettling
+	case present == managed.Share:
+		return kafkaerr.New(kerr.GroupIDNotFound, "the name belongs to a share group")
+	case kind == managed.Share && t.exists(group):
+		return kafkaerr.New(kerr.GroupIDNotFound, "the name belongs to a consumer group")
+	case old == nil:
+		return t.checkRoomFor(group)
+	case old.State() != classic.Empty:
+		return t.adopt(old)
+	}
+	old.Reset() // it has only ids that were handed out and never used
+	t.settle(old)
+	if t.live[group] != nil {
+		return errSettling
+	}
+	return nil
+}
+
+// adopt converts a classic group that has members. The caller must settle the
+// result. Who owns what is known only between rebalances.
+func (t *tenure) adopt(old *liveGroup) error {
+	if old.State() != classic.Stable || old.writing != nil {
+		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group can change protocol once its rebalance has ended")
+	}
+	adopted, err := managed.Adopt(time.Now(), old.Generation(), t.shard.coordinator.Catalog())
+	if err != nil {
+		return err
+	}
+	t.shard.logger.Info("group is changing to the consumer protocol", "group", old.id)
+	t.charge(&old.upkeep, 0)
+	old.setTimer(time.Time{}, nil)
+	delete(t.live, old.id)
+	t.managed[old.id] = &managedGroup{adopted, upkeep{id: old.id}}
+	return nil
+}
+
+// serveClassic answers a classic member's request if its group is a live
+// consumer group, and has then unlocked t. err stands in place of the answer.
+func (t *tenure) serveClassic(ctx context.Context, group string, answer func(*managedGroup, managed.Catalog)) (served bool, err error) {
+	g := t.managed[group]
+	if g == nil || g.Kind() != managed.Consumer {
+		return false, nil
+	}
+	if t.shard.checkMetadata() != nil || t.checkBacklog() != nil {
+		t.mu.Unlock()
+		return true, errNotCoordinator // the one code that every client retries in all three requests
+	}
+	answer(g, t.shard.coordinator.Catalog())
+	t.settleManaged(g)
+	return true, t.unlockAndAwait(ctx, &g.upkeep)
+}
+
+// claimClassic is claim for a member of the classic protocol.
+func (t *tenure) claimClassic(group string) error {
+	switch g := t.managed[group]; {
+	case t.kind(group) == managed.Share:
+		return kafkaerr.New(kerr.InconsistentGroupProtocol, "the name belongs to a share group")
+	case g == nil:
+		return t.checkRoomFor(group)
+	case g.Len() == 0:
+		return errSettling
+	}
+	return nil
+}
+
+// ManagedGroup describes a consumer or share group.
+type ManagedGroup struct {
+	State    managed.State
+	Epoch    int32
+	Assignor string
+	Members  []managed.Member
+}
+
+// DescribeManaged gives GROUP_ID_NOT_FOUND for a group of any other kind.
+func (c *Coordinator) DescribeManaged(kind managed.Kind, group string) (ManagedGroup, error) {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return ManagedGroup{}, err
+	}
+	defer t.mu.Unlock()
+	if err := t.claim(group, kind, false); err != nil {
+		return ManagedGroup{}, err
+	}
+	g := t.openManaged(group, kind)
+	defer t.settleManaged(g)
+	return ManagedGroup{g.State(), g.Epoch(), g.Assignor(), g.Members()}, nil
+}
+
+// ShareIncarnation tells a share group from others that had or will have its
+// name: it is positive, and higher for each later one. State that is kept
+// elsewhere under a lower number belongs to a deleted group. The answer reflects
+// every deletion and creation that was answered before the call. With create, a
+// group that does not exist is made, without members.
+func (c *Coordinator) ShareIncarnation(ctx context.Context, group string, create bool) (int64, error) {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return 0, err
+	}
+	if create && t.kind(group) != managed.Share {
+		if err := cmp.Or(t.checkBacklog(), t.claim(group, managed.Share, true)); err != nil {
+			t.mu.Unlock()
+			return 0, err
+		}
+		g := t.openManaged(group, managed.Share)
+		t.saveChange(g, managed.Change{Kind: managed.Share})
+		t.settleManaged(g)
+	}
+	pending := new(upkeep)
+	if g := t.managed[group]; g != nil {
+		pending = &g.upkeep
+	}
+	if t.unlockAndAwait(ctx, pending) != nil || t.lead.Confirm(ctx) != nil {
+		return 0, errNotCoordinator
+	}
+	kind, incarnation := t.shard.store.Kind(group)
+	if kind != managed.Share {
+		return 0, errNotOfKind(managed.Share)
+	}
+	return incarnation, nil
+}
+
+// RenumberShare makes a share group's incarnation at least to. It needs feature level 2.
+func (c *Coordinator) RenumberShare(ctx context.Context, group string, to int64) error {
+	t, err := c.lockMembership(group)
+	if err != nil {
+		return err
+	}
+	proposal, err := t.propose(store.Encode(&store.Renumber{Group: group, To: to}))
+	t.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return committed(ctx, proposal)
+}
+
+// Catalog returns this broker's present copy of the cluster's topics.
+func (c *Coordinator) Catalog() managed.Catalog { return c.cfg.Catalog() }

@@ -1,0 +1,51 @@
+package store
+
+import "github.com/raftwood/raftwood/internal/coordinator/group/managed"
+
+// Leap follows a loss of records, which may have given out incarnations that the queues'
+// shards still know. Later groups get numbers above To, which is the time in Unix nanoseconds.
+type Leap struct{ To int64 }
+
+func (*Leap) kind() kind        { return kindLeap }
+func (r *Leap) fields(c *codec) { integer(c, &r.To) }
+func (r *Leap) apply(s *state)  { s.incarnations = max(s.incarnations, r.To) }
+
+// Renumber raises a share group's incarnation to that of a later group of its name, which
+// only lost records told of. It needs feature level 2.
+type Renumber struct {
+	Group string
+	To    int64
+}
+
+func (*Renumber) kind() kind { return kindRenumber }
+
+func (r *Renumber) fields(c *codec) {
+	c.string(&r.Group)
+	integer(c, &r.To)
+}
+
+func (r *Renumber) apply(s *state) {
+	s.incarnations = max(s.incarnations, r.To)
+	if g := s.groups[r.Group]; g != nil && g.roster.kind == managed.Share {
+		g.roster.incarnation = max(g.roster.incarnation, r.To)
+	}
+}
+
+// Staging returns, for each producer that has staged offsets, the Began of its latest.
+func (s *Store) Staging() map[int64]int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	began := map[int64]int64{}
+	for _, groups := range s.staging {
+		for g := range groups {
+			for _, t := range g.staged {
+				for _, offsets := range t.offsets {
+					for _, o := range offsets {
+						began[o.producer] = max(began[o.producer], o.began)
+					}
+				}
+			}
+		}
+	}
+	return began
+}

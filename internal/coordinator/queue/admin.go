@@ -1,0 +1,221 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// Begin drops what deleted groups of the same name have left, and so fences the
+// queues that their sessions keep running. Otherwise a member that joins with
+// such a session would work in a state that is about to go. The group's
+// coordinator calls it for each member that joins.
+func (m *Manager) Begin(ctx context.Context, group string) error {
+	begin := func() error {
+		life, err := m.Groups.ShareIncarnation(ctx, group, false)
+		if err == nil {
+			_, err = m.command(ctx, store.Command{Group: []byte(group), Life: life})
+		}
+		return err
+	}
+	if err := m.unfenced(ctx, group, begin); err != nil {
+		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the queue's state is not ready: %v", err)
+	}
+	return nil
+}
+
+// unfenced runs do, which asks for the group's life and sends a command. A recovery or a restore
+// can take the group's shard back to an earlier life than the queue's shard has. The group then
+// takes over the later one with its state, and do is run again.
+func (m *Manager) unfenced(ctx context.Context, group string, do func() error) error {
+	err := do()
+	if !errors.Is(err, kerr.FencedStateEpoch) || m.Controller.Image().FeatureLevel() < formats.Level2 {
+		return err
+	}
+	kept, err := call[int64](ctx, m, m.raftOf(controller.QueuesTopic, shardOf([]byte(group))), keptService, []byte(group))
+	if err == nil {
+		err = m.Groups.RenumberShare(ctx, group, kept)
+	}
+	if err != nil {
+		return err
+	}
+	return do()
+}
+
+// idleLife returns the life of a group that has no members.
+func (m *Manager) idleLife(ctx context.Context, group string, create bool) (int64, error) {
+	if group == "" {
+		return 0, kafkaerr.New(kerr.InvalidGroupID, "the group id is empty")
+	}
+	life, err := m.Groups.ShareIncarnation(ctx, group, create)
+	if err != nil {
+		return 0, err
+	}
+	g, err := m.Groups.DescribeManaged(managed.Share, group)
+	if len(g.Members) > 0 {
+		return 0, kafkaerr.New(kerr.NonEmptyGroup, "the group has members")
+	}
+	return life, err
+}
+
+// resetTries is how often a reset may be overtaken by the last writes of
+// workers that have left.
+const resetTries = 5
+
+// reset commits the Seek or Forget that plan makes, if the group has no members.
+// The command may arrive late, or twice, so it names the state as it was before
+// the group was found empty. The shard refuses it if a worker has come since.
+func (m *Manager) reset(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
+	return m.unfenced(ctx, group, func() error { return m.resetLife(ctx, group, create, plan) })
+}
+
+func (m *Manager) resetLife(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
+	life, err := m.idleLife(ctx, group, create)
+	if err != nil {
+		return err
+	}
+	for range resetTries {
+		summaries, err := m.summarize(ctx, group, life)
+		if err != nil {
+			return err
+		}
+		present, err := m.idleLife(ctx, group, create)
+		if err != nil {
+			return err
+		}
+		if present != life {
+			life = present
+			continue
+		}
+		c, err := plan(summaries)
+		if err != nil {
+			return err
+		}
+		c.Group, c.Life, c.Seen = []byte(group), life, new(uint64)
+		for _, s := range summaries {
+			*c.Seen = max(*c.Seen, s.Used)
+		}
+		if _, err := m.command(ctx, c); !errors.Is(err, kerr.NonEmptyGroup) {
+			return err
+		}
+	}
+	return store.ErrUsed
+}
+
+// Seek is a new start in one partition, and its outcome.
+type Seek struct {
+	Partition
+	Start int64
+	Err   error
+}
+
+// Seek moves a group that has no members, and creates it if need be. It skips
+// the seeks that have an Err, and sets that of those it refuses.
+func (m *Manager) Seek(ctx context.Context, group string, seeks []*Seek) error {
+	return m.reset(ctx, group, true, func([]store.Summary) (store.Command, error) { return m.planSeeks(ctx, group, seeks) })
+}
+
+func (m *Manager) planSeeks(ctx context.Context, group string, seeks []*Seek) (c store.Command, err error) {
+	var partitions []store.Partition
+	for _, s := range seeks {
+		at, err := m.locate(s.Partition)
+		switch {
+		case s.Err != nil:
+		case err != nil:
+			s.Err = err
+		case s.Start < 0:
+			s.Err = kafkaerr.New(kerr.InvalidRequest, "the start offset %d is negative", s.Start)
+		default:
+			c.Seek = append(c.Seek, store.Seek{Partition: at.Partition, Start: s.Start})
+			partitions = append(partitions, at.Partition)
+		}
+	}
+	if len(c.Seek) > store.MaxPartitions {
+		return c, kafkaerr.New(kerr.PolicyViolation, "the request names more than %d partitions", store.MaxPartitions)
+	}
+	for i, found := range m.inspectAll(ctx, group, partitions, nil) {
+		if found != nil { // or else what was deleted long ago would count as lost
+			c.Seek[i].Start = max(c.Seek[i].Start, found.Start)
+		}
+	}
+	return c, nil
+}
+
+// Forget deletes the state of a group without members in some topics, and
+// returns those in which it had any.
+func (m *Manager) Forget(ctx context.Context, group string, topics map[[16]byte]bool) (had map[[16]byte]bool, err error) {
+	err = m.reset(ctx, group, false, func(summaries []store.Summary) (c store.Command, _ error) {
+		had = map[[16]byte]bool{}
+		for _, s := range summaries {
+			if topics[s.Partition.Topic] {
+				had[s.Partition.Topic], c.Forget = true, append(c.Forget, s.Partition.Raft)
+			}
+		}
+		return c, nil
+	})
+	return had, err
+}
+
+func (m *Manager) deleted(p store.Partition) bool {
+	img := m.Controller.Image()
+	_, exists := img.TopicByID(p.Topic)
+	return !exists && img.Issued(replication.GroupID(p.Raft))
+}
+
+const (
+	tidyEvery = 2 * time.Second
+	// Looking for deleted groups takes a call for each, so it is done less often.
+	// A new group never uses their state meanwhile: see Begin. Those that may hold
+	// retention back are looked at in every round.
+	groupRounds = 30
+)
+
+// keepHouse looks after the shards that this broker leads.
+func (m *Manager) keepHouse() {
+	for round := 1; pause(m.ctx, tidyEvery); round++ {
+		for i := range m.shards {
+			if s := &m.shards[i]; s.serving() != nil {
+				for _, group := range s.Groups() {
+					_, holder := m.holders.LoadAndDelete(group)
+					m.tidy(s, group, holder || round%groupRounds == 0)
+				}
+			}
+		}
+		if round%groupRounds == 0 {
+			m.holders.Clear()
+			m.subscriptions.Clear()
+			m.forgetDeletedTopics()
+		}
+	}
+}
+
+// tidy drops the state of deleted topics and groups, and has dead letters posted
+// that a failover left with no worker to start their queue. What fails is tried
+// in a later round.
+func (m *Manager) tidy(s *shard, group string, checkLife bool) {
+	life, summaries := s.Summarize(group, m.Host.Now().UnixMilli())
+	c := store.Command{Group: []byte(group), Life: life}
+	if checkLife {
+		present, err := m.life(m.ctx, group)
+		c.Drop = present > life || errors.Is(err, kerr.GroupIDNotFound)
+	}
+	for _, summary := range summaries {
+		if m.deleted(summary.Partition) {
+			c.Forget = append(c.Forget, summary.Partition.Raft)
+		} else if _, led := m.Host.Leader(replication.GroupID(summary.Partition.Raft)); led && summary.Owed > 0 && !c.Drop {
+			_, _ = m.inspect(m.ctx, summary.Partition, inspection{Group: c.Group, Start: true})
+		}
+	}
+	if c.Drop || len(c.Forget) > 0 {
+		_, _ = m.command(m.ctx, c)
+	}
+}

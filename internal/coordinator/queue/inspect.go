@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	"github.com/raftwood/raftwood/replication"
+)
+
+const (
+	// inspections is how many partitions are asked about at once.
+	inspections = 32
+	// inspectTimeout outlasts an election, and leaves time for a call that follows.
+	inspectTimeout = 2 * time.Second
+)
+
+// Status is a group's standing in one partition.
+type Status struct {
+	Partition
+	Start int64
+	Epoch int32
+	Lag   int64 // the offsets not finished, or -1 if the partition has no leader
+	queuemsg.Counts
+}
+
+// Describe returns every partition of the topics in which a group has state, or
+// of those among them that only has, unless that is nil. Like Seek and Forget, it
+// is for the group's coordinator.
+func (m *Manager) Describe(ctx context.Context, group string, only map[[16]byte]bool) ([]Status, error) {
+	life, err := m.Groups.ShareIncarnation(ctx, group, false)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	states, err := m.summarize(ctx, group, life)
+	if err != nil {
+		return nil, err
+	}
+	states = slices.DeleteFunc(states, func(s store.Summary) bool {
+		return m.deleted(s.Partition) || only != nil && !only[s.Partition.Topic]
+	})
+	states = append(states, m.implied(ctx, group, states)...)
+	partitions := make([]store.Partition, len(states))
+	for i, s := range states {
+		partitions[i] = s.Partition
+	}
+	all := make([]Status, len(states))
+	for i, found := range m.inspectAll(ctx, group, partitions, nil) {
+		all[i] = statusOf(states[i], found)
+	}
+	return all, nil
+}
+
+func statusOf(s store.Summary, found *findings) Status {
+	status := Status{
+		Partition: Partition{s.Partition.Topic, s.Partition.Index}, Start: s.Start, Epoch: s.Epoch, Lag: -1,
+		Counts: queuemsg.Counts{Retrying: s.Retrying, Dead: s.Dead, Owed: s.Owed, Lost: s.Lost},
+	}
+	if found != nil && s.Start >= 0 {
+		status.Start, status.InFlight = max(s.Start, found.Start), found.Locked
+		status.Lag = max(0, min(found.End-s.Start-s.Done, found.End-found.Start))
+		status.Held = max(0, found.Expired-max(s.Start-s.LettersBack, found.Start))
+	}
+	return status
+}
+
+type inspection struct {
+	Group     []byte    `json:"group"`
+	Partition Partition `json:"partition"`
+	Start     bool      `json:"start,omitempty"`  // run the queue, if it is not running
+	Origin    *origin   `json:"origin,omitempty"` // to turn into an offset
+}
+
+type findings struct {
+	Start, End, Locked, Expired int64
+	Origin                      *int64 `json:",omitempty"`
+}
+
+// inspectAll asks the partitions' leaders, and has nil for those that do not answer.
+func (m *Manager) inspectAll(ctx context.Context, group string, partitions []store.Partition, o *origin) []*findings {
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	all := make([]*findings, len(partitions))
+	var calls errgroup.Group
+	calls.SetLimit(inspections)
+	// Partitions that wait for an election come last, so that they hold up no other.
+	var waiting []func() error
+	for i, p := range partitions {
+		ask := func() error {
+			if found, err := m.inspect(ctx, p, inspection{Group: []byte(group), Origin: o}); err == nil {
+				all[i] = &found
+			}
+			return nil
+		}
+		if _, led := m.Host.Leader(replication.GroupID(p.Raft)); led {
+			calls.Go(ask)
+		} else {
+			waiting = append(waiting, ask)
+		}
+	}
+	for _, ask := range waiting {
+		calls.Go(ask)
+	}
+	_ = calls.Wait() // none fails
+	return all
+}
+
+func (m *Manager) inspect(ctx context.Context, p store.Partition, in inspection) (findings, error) {
+	in.Partition = Partition{p.Topic, p.Index}
+	return call[findings](ctx, m, replication.GroupID(p.Raft), inspectService, in)
+}
+
+func (m *Manager) serveInspect(_ context.Context, in inspection, _ []byte) (found findings, err error) {
+	at, replica, offsets, err := m.led(in.Partition)
+	if err == nil && in.Start {
+		_, err = m.attach(string(in.Group), in.Partition, nil)
+	}
+	if err == nil && in.Origin != nil {
+		found.Origin = new(int64)
+		*found.Origin, err = in.Origin.in(replica, offsets.Epoch)
+	}
+	if err == nil {
+		found.Expired, err = replica.Expired()
+	}
+	found.Start, found.End = offsets.Start, offsets.End
+	m.mu.Lock()
+	q := m.queues[queueKey{string(in.Group), at.Raft}]
+	m.mu.Unlock()
+	if q != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.window != nil {
+			found.Locked = int64(q.window.Locked())
+		}
+	}
+	return found, err
+}

@@ -1,0 +1,90 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// forEver is the setting with which a topic keeps letters until they are deleted.
+var forEver = topic.Edit{Name: "retention.ms", Value: "-1"}
+
+// ensureTopic creates a dead-letter topic that does not exist.
+func (m *Manager) ensureTopic(ctx context.Context, name string) (*controller.Topic, error) {
+	if t, ok := m.Controller.Image().Topic(name); ok {
+		return t, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	create := &controller.Create{Topic: name, ID: uuid.New(), Partitions: -1, Replicas: -1, Settings: []topic.Edit{forEver}}
+	err := m.Controller.Submit(ctx, []controller.Operation{{Create: create}}, controller.Options{})[0]
+	if t, ok := m.Controller.Image().Topic(name); ok {
+		return t, nil
+	}
+	return nil, errors.Join(controller.UnknownTopic(name), err)
+}
+
+// keepLetters gives forEver to a topic of dead letters that has no retention.ms of
+// its own, as one that an earlier release or a reader's first request has made.
+// keepAll says that no record may be deleted by age, whatever p's settings are so far.
+func (m *Manager) keepLetters(ctx context.Context, topicID [16]byte, p *partition.Partition) (keepAll bool, err error) {
+	t, ok := m.Controller.Image().TopicByID(topicID)
+	if !ok {
+		return true, nil
+	}
+	if value, chosen := t.Overrides[forEver.Name]; chosen {
+		return value == forEver.Value, nil
+	}
+	if !slices.ContainsFunc(p.Sources(), func(source replication.GroupID) bool { return source >= firstSource }) {
+		return false, nil
+	}
+	letters, err := beginsWithLetter(p)
+	if err != nil || !letters {
+		return err != nil, nil // only a leader can tell, and only a leader deletes
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err = m.Controller.Sync(ctx); err == nil {
+		if t, ok := m.Controller.Image().TopicByID(topicID); !ok || t.Overrides[forEver.Name] != "" {
+			return true, nil
+		}
+		keep := &controller.Configure{Topic: t.Name, Edits: []topic.Edit{forEver}}
+		err = m.Controller.Submit(ctx, []controller.Operation{{Configure: keep}}, controller.Options{})[0]
+	}
+	if err != nil {
+		return true, fmt.Errorf("cannot set retention.ms=-1 on a topic of dead letters: %w", err)
+	}
+	m.Logger.Info("set retention.ms=-1 on a topic of dead letters", "topic", t.Name)
+	return true, nil
+}
+
+// beginsWithLetter tells a topic that is there for letters from one that also gets some.
+func beginsWithLetter(p *partition.Partition) (letter bool, err error) {
+	offsets, err := p.Offsets(-1)
+	if err != nil {
+		return false, err
+	}
+	var read partition.Records
+	defer read.Release()
+	err = p.Read(partition.ReadRequest{Epoch: -1, Offset: offsets.Start, AtLeastOne: true, Copy: true}, &read)
+	if err != nil || len(read.Batches) == 0 {
+		return false, err
+	}
+	err = batch.Batch(read.Batches[0]).Each(func(r batch.Record) bool {
+		for name := range r.Headers() {
+			letter = letter || string(name) == queuemsg.DeadQueue
+		}
+		return false
+	})
+	return letter, err
+}

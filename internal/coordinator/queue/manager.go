@@ -1,0 +1,221 @@
+// Package queue serves share groups, which make a work queue of a topic.
+//
+// The leader of a partition hands out its records and takes their
+// acknowledgements, by the rules of package window. It writes each outcome to
+// the group's shard of an internal topic, which package store keeps, before the
+// worker hears of it.
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
+
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/coordinator/group"
+	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// Config is what a Manager needs from its broker. All of it is required.
+type Config struct {
+	Host       *replication.Host
+	Controller *controller.Controller
+	Groups     *group.Coordinator
+	Gate       *access.Gate
+	Logger     *slog.Logger
+}
+
+// Manager is one broker's part in all queues. Its errors carry Kafka's codes.
+type Manager struct {
+	Config
+	replica  func(topic string, index int32) (*partition.Partition, error)
+	shards   [controller.QueuesPartitions]shard
+	troubles rate.Sometimes
+	attached atomic.Int64 // partitions, summed over sessions
+	serving  atomic.Bool  // replica is set
+
+	askHolds func(ctx context.Context, topicID [16]byte) ([]store.Holds, error) // holds, but in tests
+	outage   atomic.Pointer[outage]                                             // its last failure
+
+	intakes       singleflight.Group
+	subscriptions sync.Map // the subscription values that Subscribe has dealt with lately
+	retentions    sync.Map // topic id to *retention
+	holders       sync.Map // the groups that serveHolds has named since tidy saw them
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	// mu guards the rest, and orders new tasks against Close. Every request takes
+	// it, so its holder never waits for a queue's, which is held across disk reads.
+	mu       sync.Mutex
+	queues   map[queueKey]*queue
+	sessions map[sessionKey]*Session
+	owners   uint64
+}
+
+// Partition is a partition as requests name it.
+type Partition struct {
+	Topic [16]byte
+	Index int32
+}
+
+// NewManager returns a Manager whose shards may be opened.
+func NewManager(cfg Config) *Manager {
+	m := &Manager{
+		Config: cfg, troubles: rate.Sometimes{Interval: 10 * time.Second},
+		queues: map[queueKey]*queue{}, sessions: map[sessionKey]*Session{},
+	}
+	m.askHolds = m.holds
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	return m
+}
+
+// Machine returns the state machine for this broker's replica of a shard.
+func (m *Manager) Machine(shard int32) replication.StateMachine { return &m.shards[shard] }
+
+// Serve starts to answer brokers. replica returns a partition's local replica.
+func (m *Manager) Serve(replica func(topic string, index int32) (*partition.Partition, error)) {
+	m.replica = replica
+	m.serving.Store(true)
+	handle(m, commandService, m.serveCommand)
+	handle(m, summaryService, m.serveSummary)
+	handle(m, keptService, m.serveKept)
+	handle(m, vouchService, m.serveVouch)
+	handle(m, goneService, m.serveGone)
+	handle(m, holdsService, m.serveHolds)
+	handle(m, lifeService, m.serveLife)
+	handle(m, inspectService, m.serveInspect)
+	handle(m, postService, m.servePost)
+	m.tasks.Go(m.keepHouse)
+}
+
+// Close stops serving. Acknowledgements that are not stored yet fail.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	m.cancel()
+	m.mu.Unlock()
+	m.tasks.Wait()
+}
+
+func (m *Manager) complain(message string, args ...any) {
+	m.troubles.Do(func() { m.Logger.Warn(message, args...) })
+}
+
+func (m *Manager) settings(group string) topic.QueueSettings {
+	return m.Controller.Image().GroupOverrides(group).QueueSettings()
+}
+
+var (
+	errUnknownTopic = kafkaerr.New(kerr.UnknownTopicID, "no topic has that id")
+	errNotLeader    = kafkaerr.New(kerr.NotLeaderForPartition, "this broker no longer serves the queue's partition")
+)
+
+// place is a partition as the image has it.
+type place struct {
+	store.Partition
+	topic string
+}
+
+func (p place) String() string { return fmt.Sprintf("%s-%d", p.topic, p.Index) }
+
+func (m *Manager) locate(p Partition) (place, error) {
+	t, ok := m.Controller.Image().TopicByID(p.Topic)
+	switch {
+	case !ok:
+		return place{}, errUnknownTopic
+	case t.Internal:
+		return place{}, kafkaerr.New(kerr.TopicAuthorizationFailed, "topic %q is internal", t.Name)
+	case p.Index < 0 || int(p.Index) >= len(t.Partitions):
+		return place{}, kafkaerr.New(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", t.Name, p.Index)
+	}
+	return place{store.Partition{Topic: p.Topic, Index: p.Index, Raft: uint64(t.Partitions[p.Index].Group)}, t.Name}, nil
+}
+
+// led returns a partition that this broker leads.
+func (m *Manager) led(p Partition) (at place, replica *partition.Partition, offsets partition.Offsets, err error) {
+	if at, err = m.locate(p); err != nil {
+		return at, nil, offsets, err
+	}
+	if replica, err = m.replica(at.topic, p.Index); err != nil {
+		return at, nil, offsets, err
+	}
+	if _, err = m.locate(p); err != nil { // the replica may be a namesake's
+		return at, nil, offsets, err
+	}
+	offsets, err = replica.Offsets(-1)
+	return at, replica, offsets, err
+}
+
+// attach returns a group's queue in a partition that this broker leads, and
+// starts it if need be. A session keeps it running until it leaves. Without a
+// session it runs until its losses are counted and its dead letters posted.
+func (m *Manager) attach(group string, p Partition, s *Session) (*queue, error) {
+	at, replica, offsets, err := m.led(p)
+	if err != nil {
+		return nil, err
+	}
+	return m.joinOrStart(queueKey{group, at.Raft}, s, func() *queue { return newQueue(m, group, at, replica, offsets.Epoch, s) })
+}
+
+func (m *Manager) joinOrStart(key queueKey, s *Session, fresh func() *queue) (*queue, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var old *queue
+	for m.queues[key] != old {
+		if old = m.queues[key]; old == nil {
+			break
+		}
+		m.mu.Unlock()
+		joined := s == nil || old.join(s)
+		m.mu.Lock()
+		if joined {
+			return old, nil
+		}
+	}
+	if m.ctx.Err() != nil {
+		return nil, errNotLeader
+	}
+	q := fresh()
+	m.queues[key] = q
+	m.tasks.Go(func() {
+		q.run(old)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.queues[key] == q {
+			delete(m.queues, key)
+		}
+	})
+	return q, nil
+}
+
+// fetchError narrows an error to those that Java's consumer survives in a fetch.
+func fetchError(err error) error {
+	for _, known := range []error{kerr.UnknownTopicID, kerr.UnknownTopicOrPartition, kerr.KafkaStorageError, kerr.TopicAuthorizationFailed} {
+		if errors.Is(err, known) {
+			return err
+		}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.GroupIDNotFound):
+		return kafkaerr.New(kerr.UnknownTopicOrPartition, "%v", err)
+	case errors.Is(err, kerr.PolicyViolation):
+		return kafkaerr.New(kerr.UnknownServerError, "%v", err)
+	}
+	return kafkaerr.New(kerr.NotLeaderForPartition, "%v", err)
+}

@@ -1,0 +1,124 @@
+package queue
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+)
+
+// settle follows every use of the window. It needs mu.
+func (q *queue) settle() {
+	if (q.window.Changed() || q.joins > q.checking) && q.gathering == nil {
+		q.gathering = make(chan struct{})
+		notify.Poke(q.wakeWriter)
+	}
+	if q.window.Deadline() < q.alarm {
+		notify.Poke(q.wakeClock)
+	}
+}
+
+// stored returns a channel that closes once all so far is stored, or nil if it
+// is. It needs mu.
+func (q *queue) stored() <-chan struct{} {
+	if q.gathering != nil {
+		return q.gathering
+	}
+	return q.storing
+}
+
+func (q *queue) wakeSessions() {
+	for s := range q.sessions {
+		notify.Poke(s.wake)
+	}
+}
+
+// write stores the window's changes. All that happens during one write shares
+// the next, and the writes of different queues share their shard's syncs.
+func (q *queue) write() error {
+	for number := uint64(1); ; number++ {
+		select {
+		case <-q.wakeWriter:
+		case <-q.ctx.Done():
+			return errNotLeader
+		}
+		q.mu.Lock()
+		change := q.window.TakeChange()
+		q.storing, q.gathering = q.gathering, nil
+		q.checking = q.joins
+		joined := q.checking > q.checked
+		q.mu.Unlock()
+
+		if joined {
+			if err := q.checkLife(); err != nil {
+				return err
+			}
+		}
+		lost := change.Lost
+		if q.m.Controller.Image().FeatureLevel() < formats.Level2 {
+			change.Lost = 0 // the first release would drop the field
+		}
+		if _, err := q.command(store.Command{Write: &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}}); err != nil {
+			return err
+		}
+		if lost > 0 {
+			q.m.Logger.Warn("records were deleted before a queue had finished them", "group", q.group, "partition", q.at, "offsets", lost)
+		}
+
+		q.mu.Lock()
+		ready := q.window.Ready()
+		q.window.Stored()
+		close(q.storing)
+		q.storing, q.checked = nil, q.checking
+		q.settle()
+		if q.window.Ready() > ready || change.Posted > 0 || joined {
+			q.wakeSessions()
+		}
+		if len(change.Letters) > 0 {
+			notify.Poke(q.wakePostman)
+		}
+		if len(q.sessions) == 0 {
+			notify.Poke(q.wakeClock)
+		}
+		q.mu.Unlock()
+	}
+}
+
+// acknowledge returns what to wait for before the worker is told.
+func (q *queue) acknowledge(owner window.Owner, acks []window.Ack) (stored <-chan struct{}, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.window == nil || q.ctx.Err() != nil {
+		return nil, errNotLeader
+	}
+	q.advance()
+	if err = q.halted; err == nil {
+		err = q.window.Acknowledge(owner, acks)
+	}
+	q.settle()
+	q.wakeSessions()
+	return q.stored(), err
+}
+
+// await waits for what acknowledge returned.
+func (q *queue) await(ctx context.Context, stored <-chan struct{}) error {
+	if stored == nil {
+		return nil
+	}
+	select {
+	case <-stored:
+	case <-q.ctx.Done():
+	case <-ctx.Done():
+	}
+	select {
+	case <-stored:
+		return nil
+	default:
+		return kafkaerr.New(kerr.RequestTimedOut, "the acknowledgements for %s were not confirmed, and may yet take effect", q.at)
+	}
+}

@@ -1,0 +1,236 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/partition"
+)
+
+type queueKey struct {
+	group string
+	raft  uint64
+}
+
+// queue is one group in one partition, for as long as this broker leads that
+// and the group has sessions here.
+type queue struct {
+	m          *Manager
+	group      string
+	at         place
+	replica    *partition.Partition
+	epoch      int32
+	unattended bool // it was started without a session
+
+	ctx               context.Context // its cause is what clients are told
+	end               context.CancelCauseFunc
+	ended, superseded chan struct{}
+	// Each of the queue's goroutines has a channel to wake it.
+	wakeClock, wakeWriter, wakePostman chan struct{}
+
+	// Set before window is, and not changed after.
+	life        int64
+	born, token uint64
+	inherited   store.Inherited
+
+	mu       sync.Mutex
+	window   *window.Window // nil until loaded
+	image    *controller.Image
+	settings topic.QueueSettings
+	halted   error // see checkSponsor
+	// A session can outlive its membership, and keep the queue running while its
+	// offsets are reset or its group is deleted. So each session that joins gets a
+	// number, and no record until a write made since has shown the state current.
+	sessions                 map[*Session]int // once empty, it stays so
+	joins, checking, checked int
+	alarm                    int64 // when the clock wakes by itself
+	// gathering is closed once the window's present change is stored, and
+	// storing once the one before is. Either may be nil.
+	gathering, storing chan struct{}
+	excerpts           excerpts
+}
+
+func newQueue(m *Manager, group string, at place, replica *partition.Partition, epoch int32, first *Session) *queue {
+	q := &queue{
+		m: m, group: group, at: at, replica: replica, epoch: epoch, unattended: first == nil, sessions: map[*Session]int{},
+		ended: make(chan struct{}), superseded: make(chan struct{}),
+		wakeClock: make(chan struct{}, 1), wakeWriter: make(chan struct{}, 1), wakePostman: make(chan struct{}, 1),
+	}
+	q.ctx, q.end = context.WithCancelCause(m.ctx)
+	if first != nil {
+		q.sessions[first] = 0
+	}
+	return q
+}
+
+// join reports false if the queue has ended or is about to.
+func (q *queue) join(s *Session) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.sessions) == 0 || q.ctx.Err() != nil {
+		return false
+	}
+	q.joins++
+	q.sessions[s] = q.joins
+	notify.Poke(q.wakeClock)
+	return true
+}
+
+// leave releases what a session holds.
+func (q *queue) leave(s *Session) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	delete(q.sessions, s)
+	if q.window != nil {
+		q.advance()
+		q.window.Abandon(s.owner)
+		q.settle()
+		q.wakeSessions()
+	}
+	notify.Poke(q.wakeClock)
+}
+
+// run serves until the queue ends. Its predecessor, if any, stores its last
+// change first.
+func (q *queue) run(predecessor *queue) {
+	defer close(q.ended)
+	if predecessor != nil {
+		close(predecessor.superseded)
+		<-predecessor.ended
+	}
+	var helpers sync.WaitGroup
+	helpers.Go(func() {
+		if err := q.load(); err != nil {
+			q.end(err)
+			return
+		}
+		helpers.Go(q.post)
+		q.end(q.write())
+	})
+	q.end(q.keepTime())
+	helpers.Wait()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.wakeSessions()
+	q.window, q.excerpts = nil, excerpts{}
+}
+
+func (q *queue) load() (err error) {
+	if q.life, err = q.presentLife(); err != nil {
+		return err
+	}
+	state, err := q.open()
+	if errors.Is(err, kerr.PolicyViolation) {
+		q.m.complain("cannot start a queue", "group", q.group, "partition", q.at, "error", err)
+	}
+	if err != nil {
+		return err
+	}
+	// A shard forgets the life of a group without state, so it lets a late Open in.
+	if err := q.checkLife(); err != nil {
+		return err
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.born, q.token, q.settings = state.Born, state.Token, q.m.settings(q.group)
+	q.inherited = state.Inherited
+	q.window = window.New(state.Progress, window.Rules{})
+	q.advance()
+	q.wakeSessions()
+	notify.Poke(q.wakeClock)
+	return nil
+}
+
+func (q *queue) presentLife() (int64, error) {
+	return insist(q.ctx, func() (int64, error) { return q.m.life(q.ctx, q.group) })
+}
+
+// checkLife fails if the queue's group has been deleted.
+func (q *queue) checkLife() error {
+	life, err := q.presentLife()
+	if err == nil && life != q.life {
+		return store.ErrFenced
+	}
+	return err
+}
+
+func (q *queue) command(c store.Command) (*store.State, error) {
+	c.Group, c.Life = []byte(q.group), q.life
+	return insist(q.ctx, func() (*store.State, error) { return q.m.command(q.ctx, c) })
+}
+
+// keepTime passes on new records and deadlines, and returns why the queue ends.
+func (q *queue) keepTime() error {
+	q.replica.Watch(q.wakeClock)
+	defer q.replica.Unwatch(q.wakeClock)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for superseded := q.superseded; ; {
+		select {
+		case <-q.wakeClock:
+		case <-timer.C:
+		case <-superseded:
+			superseded = nil
+		case <-q.ctx.Done():
+			return errNotLeader
+		}
+		offsets, err := q.replica.Offsets(q.epoch)
+		if err != nil {
+			return err
+		}
+		wait, done := q.tick(offsets.Start, superseded == nil)
+		if done {
+			return errNotLeader
+		}
+		timer.Reset(wait)
+	}
+}
+
+func (q *queue) tick(start int64, superseded bool) (wait time.Duration, done bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.window == nil {
+		return time.Minute, superseded
+	}
+	now := q.advance()
+	q.window.Trim(start)
+	q.alarm = min(q.window.Deadline(), now+time.Minute.Milliseconds())
+	q.settle()
+	q.wakeSessions()
+	letters, _ := q.window.Letters()
+	done = len(q.sessions) == 0 && q.stored() == nil && (len(letters) == 0 || superseded)
+	return time.Duration(q.alarm-now) * time.Millisecond, done
+}
+
+// advance brings the window up to the present time and settings. It needs mu.
+func (q *queue) advance() (now int64) {
+	if img := q.m.Controller.Image(); img != q.image {
+		s := img.GroupOverrides(q.group).QueueSettings()
+		if s.OrderByKey != q.settings.OrderByKey {
+			q.end(kafkaerr.New(kerr.NotLeaderForPartition, "the queue restarts, since its order has changed"))
+		}
+		q.image, q.settings = img, s
+		q.window.Rules = window.Rules{
+			Lock: s.Lock, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
+			DeadLetters: q.deadLetterAddress(), CountCrashes: img.FeatureLevel() >= formats.Level2,
+		}
+		if q.halted = q.checkSponsor(); q.halted != nil { // no record may die meanwhile
+			q.window.Rules.MaxAttempts, q.window.Rules.DeadLetters = math.MaxInt16, window.Address{}
+		}
+	}
+	now = q.m.Host.Now().UnixMilli()
+	q.window.Advance(now)
+	return now
+}

@@ -1,0 +1,211 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// A partition does not know its queues, since they need no worker to exist. So its
+// leader asks all the shards before it deletes by age, and after anything else has
+// moved its start.
+
+// holdsLifetime is how long one answer of the shards serves all of a topic's partitions,
+// and one failure all topics. It counts from the end of the call, however slow that was.
+const holdsLifetime = time.Second
+
+// retention is what this broker knows of the queues' holds on one topic.
+type retention struct {
+	mu              sync.Mutex // held while the shards are asked
+	asked, answered time.Time
+	holds           []store.Holds
+	err             error
+
+	partitions map[int32]*sightings
+}
+
+// outage is a failure to ask the shards.
+type outage struct {
+	at  time.Time
+	err error
+}
+
+// sightings are a partition's offsets, each with when it was first seen. Only an
+// answer that was asked for later lists every queue that the offset concerns.
+type sightings struct {
+	expired, start sighting
+	counted        int64 // a start below which no queue has anything unfinished
+}
+
+type sighting struct {
+	offset int64
+	at     time.Time
+}
+
+// Retain is the partition's own Retain, except that retention by age waits for
+// queues, and that they count what they lose all the same.
+func (m *Manager) Retain(ctx context.Context, topicID [16]byte, index int32, p *partition.Partition) error {
+	at := Partition{topicID, index}
+	keepAll, adoption := m.keepLetters(ctx, topicID, p)
+	err := p.RetainUnless(ctx, func(expired int64) int64 {
+		if keepAll {
+			return 0
+		}
+		return m.firstNeeded(ctx, at, p, expired)
+	})
+	if offsets, err := p.Offsets(-1); err == nil && offsets.Start > 0 {
+		m.countLosses(ctx, at, offsets.Start)
+	}
+	return errors.Join(err, adoption)
+}
+
+// lockRetention returns what is known of a partition, with its topic's mu held.
+func (m *Manager) lockRetention(at Partition) (*retention, *sightings) {
+	value, ok := m.retentions.Load(at.Topic)
+	if !ok {
+		value, _ = m.retentions.LoadOrStore(at.Topic, &retention{partitions: map[int32]*sightings{}})
+	}
+	r := value.(*retention)
+	r.mu.Lock()
+	if r.partitions[at.Index] == nil {
+		r.partitions[at.Index] = new(sightings)
+	}
+	return r, r.partitions[at.Index]
+}
+
+// firstNeeded returns the first offset that must stay. That is 0 if it cannot tell.
+func (m *Manager) firstNeeded(ctx context.Context, at Partition, p *partition.Partition, expired int64) int64 {
+	offsets, err := p.Offsets(-1)
+	if err != nil {
+		return 0
+	}
+	r, seen := m.lockRetention(at)
+	defer r.mu.Unlock()
+	if seen.expired.offset <= offsets.Start {
+		seen.expired = sighting{expired, time.Now()}
+	}
+	if !m.refresh(ctx, at.Topic, r, seen.expired.at) {
+		if place, err := m.locate(at); err == nil && r.err != nil && ctx.Err() == nil {
+			m.complain("keeping expired records, since queues may need them", "partition", place, "error", r.err)
+		}
+		return 0
+	}
+	first := seen.expired.offset
+	for _, h := range r.holds {
+		hold, started := h.Partitions[at.Index]
+		if first = min(first, hold.Needed); !started {
+			m.rouse(string(h.Group), at)
+		}
+	}
+	return first
+}
+
+// countLosses runs the queues that are behind a partition's start. Each then counts
+// what it has lost, and moves up.
+func (m *Manager) countLosses(ctx context.Context, at Partition, start int64) {
+	r, seen := m.lockRetention(at)
+	defer r.mu.Unlock()
+	if start <= seen.counted {
+		return
+	}
+	if seen.start.offset <= seen.counted {
+		seen.start = sighting{start, time.Now()}
+	}
+	if !m.refresh(ctx, at.Topic, r, seen.start.at) {
+		return
+	}
+	counted := seen.start.offset
+	for _, h := range r.holds {
+		if behind := h.Partitions[at.Index].Start; behind < start {
+			m.rouse(string(h.Group), at)
+			counted = min(counted, behind)
+		}
+	}
+	seen.counted = counted
+}
+
+// rouse has a queue look at its partition. A failure is left for the next round.
+func (m *Manager) rouse(group string, at Partition) {
+	if q, err := m.attach(group, at, nil); err == nil {
+		notify.Poke(q.wakeClock)
+	}
+}
+
+// refresh asks the shards again if their answer is old, and reports whether r then
+// has one that was asked for at or after a time. It needs r.mu.
+func (m *Manager) refresh(ctx context.Context, topicID [16]byte, r *retention, since time.Time) bool {
+	if !m.serving.Load() {
+		return false
+	}
+	switch last := m.outage.Load(); {
+	case time.Since(r.answered) <= holdsLifetime:
+	case last != nil && time.Since(last.at) <= holdsLifetime:
+		r.holds, r.err = nil, last.err
+	default:
+		r.asked = time.Now()
+		r.holds, r.err = m.askHolds(ctx, topicID)
+		if r.answered = time.Now(); r.err != nil && ctx.Err() == nil {
+			m.outage.Store(&outage{r.answered, r.err})
+		}
+	}
+	return r.err == nil && !r.asked.Before(since)
+}
+
+// holds asks each shard once, since waiting for one would delay the limits on size.
+func (m *Manager) holds(ctx context.Context, topicID [16]byte) ([]store.Holds, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var calls errgroup.Group
+	var byShard [controller.QueuesPartitions][]store.Holds
+	for shard := range int32(len(byShard)) {
+		calls.Go(func() (err error) {
+			request := store.Encode(holdsRequest{shard, topicID})
+			if byShard[shard], _, err = attempt[[]store.Holds](ctx, m, m.raftOf(controller.QueuesTopic, shard), holdsService, request); err != nil {
+				return fmt.Errorf("%s-%d did not answer: %w", controller.QueuesTopic, shard, err)
+			}
+			return nil
+		})
+	}
+	err := calls.Wait()
+	return slices.Concat(byShard[:]...), err
+}
+
+type holdsRequest struct {
+	Shard int32    `json:"shard"`
+	Topic [16]byte `json:"topic"`
+}
+
+func (m *Manager) serveHolds(ctx context.Context, in holdsRequest, _ []byte) ([]store.Holds, error) {
+	if in.Shard < 0 || int(in.Shard) >= len(m.shards) {
+		return nil, errNoShard
+	}
+	s := &m.shards[in.Shard]
+	if t := s.serving(); t == nil || t.Confirm(ctx) != nil {
+		return nil, errNoShard
+	}
+	all := s.Holds(in.Topic)
+	for _, h := range all {
+		m.holders.Store(string(h.Group), nil)
+	}
+	return all, nil
+}
+
+// forgetDeletedTopics frees what Retain has kept about them.
+func (m *Manager) forgetDeletedTopics() {
+	img := m.Controller.Image()
+	for id := range m.retentions.Range {
+		if _, exists := img.TopicByID(id.([16]byte)); !exists {
+			m.retentions.Delete(id)
+		}
+	}
+}

@@ -1,0 +1,252 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
+	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// A queue takes on a whole topic at once. It starts where its settings say in the
+// partitions that the topic has then, and at the first record in any added later.
+// So a queue with state in one partition has work in all, also in those for which
+// it has no state yet.
+
+// origin is the part of a queue's settings that says where it starts.
+type origin struct {
+	Earliest  bool          `json:"earliest,omitempty"`
+	Ago       time.Duration `json:"ago,omitempty"`
+	Committed bool          `json:"committed,omitempty"`
+}
+
+func originOf(s topic.QueueSettings) *origin {
+	return &origin{s.FromEarliest, s.FromAgo, s.ReadCommitted}
+}
+
+// in returns the offset that o stands for at present.
+func (o origin) in(p *partition.Partition, epoch int32) (int64, error) {
+	offsets, err := p.Offsets(epoch)
+	end := offsets.End
+	if o.Committed {
+		end = offsets.Stable
+	}
+	switch {
+	case o.Earliest:
+		return offsets.Start, err
+	case o.Ago == 0 || err != nil:
+		return end, err
+	}
+	found, err := p.FindTime(epoch, max(0, p.Now().Add(-o.Ago).UnixMilli()))
+	if found.Offset < 0 {
+		return end, err
+	}
+	return min(found.Offset, end), err
+}
+
+// An intake is a topic whose partitions a queue is to have state in.
+type intake struct {
+	topic [16]byte
+	// ifKnown leaves the topic alone unless the queue has state in it.
+	ifKnown bool
+	// awaited says that the topic was made after a member had subscribed to it, so
+	// that all its partitions count as added.
+	awaited bool
+}
+
+// unstarted returns the partitions that have none of states, which are the queue's
+// in t: those that were added since it took t on, and the others.
+func (in intake) unstarted(t *controller.Topic, states []store.Summary) (added, others []store.Partition) {
+	if len(states) == 0 && in.ifKnown {
+		return nil, nil
+	}
+	// The oldest states were made together, for the partitions that t had then.
+	oldest, takenOn, started := uint64(math.MaxUint64), uint64(0), map[int32]bool{}
+	for _, s := range states {
+		oldest, started[s.Partition.Index] = min(oldest, s.Born), true
+	}
+	for _, s := range states {
+		if s.Born == oldest && int(s.Partition.Index) < len(t.Partitions) {
+			takenOn = max(takenOn, t.Partitions[s.Partition.Index].Created)
+		}
+	}
+	for i, p := range t.Partitions {
+		missing := store.Partition{Topic: t.ID, Index: int32(i), Raft: uint64(p.Group)}
+		switch {
+		case started[missing.Index]:
+		case p.Created > takenOn && (len(states) > 0 || in.awaited):
+			added = append(added, missing)
+		default:
+			others = append(others, missing)
+		}
+	}
+	return added, others
+}
+
+// unstarted is intake.unstarted for several topics, given all of the queue's states.
+func (m *Manager) unstarted(intakes []intake, states []store.Summary) (added, others []store.Partition) {
+	img, byTopic := m.Controller.Image(), map[[16]byte][]store.Summary{}
+	for _, s := range states {
+		byTopic[s.Partition.Topic] = append(byTopic[s.Partition.Topic], s)
+	}
+	for _, in := range intakes {
+		if t, ok := img.TopicByID(in.topic); ok && !t.Internal {
+			a, o := in.unstarted(t, byTopic[t.ID])
+			added, others = append(added, a...), append(others, o...)
+		}
+	}
+	return added, others
+}
+
+// takeOn gives a queue state in the partitions of some topics that lack it. It
+// leaves out those whose start depends on a leader that does not answer.
+func (m *Manager) takeOn(ctx context.Context, group string, life int64, intakes []intake) error {
+	for range resetTries {
+		states, err := m.summarize(ctx, group, life)
+		if err != nil {
+			return err
+		}
+		added, others := m.unstarted(intakes, states)
+		if len(others) > 0 {
+			// A start is chosen only once, so it waits for settings and partitions that
+			// this broker may not have heard of yet.
+			if err := m.Controller.Sync(ctx); err != nil {
+				return err
+			}
+			added, others = m.unstarted(intakes, states)
+		}
+		// With nothing seen, the shard refuses to overwrite any state.
+		c := store.Command{Group: []byte(group), Life: life, Seen: new(uint64)}
+		for _, p := range added {
+			c.Seek = append(c.Seek, store.Seek{Partition: p})
+		}
+		for i, found := range m.inspectAll(ctx, group, others, originOf(m.settings(group))) {
+			if found != nil && found.Origin != nil {
+				c.Seek = append(c.Seek, store.Seek{Partition: others[i], Start: *found.Origin})
+			}
+		}
+		if len(c.Seek) == 0 {
+			return nil
+		}
+		c.Seek = c.Seek[:min(len(c.Seek), store.MaxPartitions)]
+		if _, err := m.command(ctx, c); !errors.Is(err, kerr.NonEmptyGroup) {
+			return err
+		}
+	}
+	return store.ErrUsed
+}
+
+type subscription struct {
+	group string
+	topic [16]byte
+}
+
+// Subscribe has a queue take on the topics that a member's heartbeat names or is
+// assigned, if the member may read them. The group's coordinator calls it before
+// it replies. What fails here is done by the first fetch from the topic.
+func (m *Manager) Subscribe(ctx context.Context, rights *access.Rights, group string, joins bool, named []string, assigned *assign.Set) {
+	img, met := m.Controller.Image(), map[[16]byte]bool{}
+	var intakes []intake
+	consider := func(t *controller.Topic, awaited bool) {
+		if t == nil || met[t.ID] || !rights.Allows(access.Read, access.Topic, t.Name) {
+			return
+		}
+		met[t.ID] = true
+		if _, done := m.subscriptions.Load(subscription{group, t.ID}); joins || !done {
+			intakes = append(intakes, intake{topic: t.ID, awaited: awaited})
+		}
+	}
+	for _, name := range named {
+		t, _ := img.Topic(name)
+		consider(t, false)
+	}
+	if assigned != nil {
+		// A topic that existed when it was named was taken on then.
+		for _, a := range assigned.ByTopic() {
+			t, _ := img.TopicByID(a.ID)
+			consider(t, true)
+		}
+	}
+	if len(intakes) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	life, err := m.Groups.ShareIncarnation(ctx, group, false)
+	if err == nil {
+		err = m.takeOn(ctx, group, life, intakes)
+	}
+	if err != nil {
+		m.complain("cannot start a queue in its topics", "group", group, "error", err)
+	}
+	for _, in := range intakes {
+		m.subscriptions.Store(subscription{group, in.topic}, nil)
+	}
+}
+
+// open takes over the queue's state, or makes it.
+func (q *queue) open() (*store.State, error) {
+	open := &store.Open{Seek: store.Seek{Partition: q.at.Partition}, Epoch: q.epoch, IfExists: true}
+	state, err := q.command(store.Command{Open: open})
+	if state != nil || err != nil {
+		return state, err
+	}
+	refusal := q.takeOnTopic()
+	if state, err = q.command(store.Command{Open: open}); state != nil || err != nil {
+		return state, err
+	}
+	if refusal == nil {
+		refusal = errNotLeader // the next fetch tries again
+	}
+	return nil, refusal
+}
+
+// takeOnTopic shares the work with the queues of the topic's other partitions.
+func (q *queue) takeOnTopic() error {
+	// Only a worker brings a queue into a topic, or else deleted offsets could come back.
+	in := intake{topic: q.at.Topic, ifKnown: q.unattended}
+	done := q.m.intakes.DoChan(fmt.Sprint(q.life, in, q.group), func() (any, error) {
+		ctx, cancel := context.WithTimeout(q.m.ctx, 2*callTimeout)
+		defer cancel()
+		return nil, q.m.takeOn(ctx, q.group, q.life, []intake{in})
+	})
+	select {
+	case result := <-done:
+		return result.Err
+	case <-q.ctx.Done():
+		return errNotLeader
+	}
+}
+
+// implied returns states for the partitions in which a queue has work but no state
+// yet. Start is -1 where it is unknown.
+func (m *Manager) implied(ctx context.Context, group string, states []store.Summary) (all []store.Summary) {
+	var intakes []intake
+	for _, s := range states {
+		if in := (intake{topic: s.Partition.Topic}); !slices.Contains(intakes, in) {
+			intakes = append(intakes, in)
+		}
+	}
+	added, others := m.unstarted(intakes, states)
+	for _, p := range added {
+		all = append(all, store.Summary{Partition: p})
+	}
+	for i, found := range m.inspectAll(ctx, group, others, originOf(m.settings(group))) {
+		s := store.Summary{Partition: others[i], Start: -1}
+		if found != nil && found.Origin != nil {
+			s.Start = *found.Origin
+		}
+		all = append(all, s)
+	}
+	return all
+}

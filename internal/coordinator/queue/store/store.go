@@ -1,0 +1,311 @@
+// Package store is the replicated state of one shard of the queues. Every
+// command is decided when it is applied, so a shard's leader keeps nothing else.
+package store
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+)
+
+// Past either limit a shard takes no new partition. Those it has go on.
+const (
+	MaxPartitions = 50_000
+	MaxRuns       = 1_000_000
+)
+
+// Partition names one life of a partition.
+type Partition struct {
+	Topic [16]byte `json:"topic"`
+	Index int32    `json:"index"`
+	Raft  uint64   `json:"raft"` // its Raft group, which alone identifies it
+}
+
+// State is a group's progress in one partition.
+type State struct {
+	Partition Partition `json:"partition"`
+	// Born is the index of the command that made the state.
+	Born uint64 `json:"born"`
+	// Inherited is zero until a Leap.
+	Inherited Inherited `json:"inherited,omitzero"`
+	// Only the holder of Token may write. It leads the partition in Epoch.
+	Token  uint64 `json:"token"`
+	Epoch  int32  `json:"epoch"`
+	Writes uint64 `json:"writes,omitempty"` // made with Token
+	// Used is the index of the last Open, Seek or Write, but for a Write that only
+	// notes dead letters as posted.
+	Used uint64 `json:"used,omitempty"`
+	window.Progress
+}
+
+// Inherited names the dead letters that were numbered before the last Leap. The state may
+// have posted them under its former Born.
+type Inherited struct {
+	Born    uint64 `json:"born"`
+	Through int64  `json:"through"`
+}
+
+// Command has at most one of Open, Write, Seek, Forget, Drop and Leap.
+type Command struct {
+	// Group is bytes since JSON would change a name that is not UTF-8.
+	Group []byte `json:"group"`
+	// Life is the group's incarnation. A higher one replaces all its state.
+	Life   int64    `json:"life"`
+	Open   *Open    `json:"open,omitempty"`
+	Write  *Write   `json:"write,omitempty"`
+	Seek   []Seek   `json:"seek,omitempty"`
+	Forget []uint64 `json:"forget,omitempty"` // by Partition.Raft
+	Drop   bool     `json:"drop,omitempty"`   // the whole group
+	// Seen makes Seek and Forget conditional: if a state that they name has a
+	// higher Used, nothing changes and the error is ErrUsed.
+	Seen *uint64 `json:"seen,omitempty"`
+	// Leap is the time in Unix nanoseconds at which the shard went on from a log that may
+	// lack commands. It is for all groups.
+	Leap uint64 `json:"leap,omitempty"`
+}
+
+// Seek sets a start, and forgets all attempts. Dead letters stay owed.
+type Seek struct {
+	Partition Partition `json:"partition"`
+	Start     int64     `json:"start"`
+}
+
+// Open fences earlier writers. It seeks only if there is no state yet.
+type Open struct {
+	Seek
+	Epoch int32 `json:"epoch"`
+	// IfExists makes no state, and returns nil if there is none.
+	IfExists bool `json:"ifExists,omitempty"`
+}
+
+// Write is safe to send again: Number counts a token's writes from 1.
+type Write struct {
+	Raft   uint64 `json:"raft"`
+	Token  uint64 `json:"token"`
+	Number uint64 `json:"number"`
+	window.Change
+}
+
+// ErrFenced refuses a writer that has been replaced.
+var ErrFenced = kafkaerr.New(kerr.FencedStateEpoch, "the queue's state has another writer, or was reset")
+
+// ErrUsed refuses a Seek or Forget that has been overtaken.
+var ErrUsed = kafkaerr.New(kerr.NonEmptyGroup, "workers are using the queue")
+
+type group struct {
+	Name   []byte            `json:"name"`
+	Life   int64             `json:"life"`
+	States map[uint64]*State `json:"states"`
+}
+
+// Store is safe for concurrent use, and its zero value is the founding state.
+type Store struct {
+	mu               sync.Mutex
+	groups           map[string]*group
+	byTopic          map[[16]byte]map[*State]*group // the same states, for Holds
+	partitions, runs int
+	leap             uint64 // added to each index
+}
+
+// Apply carries out the command at an index. For Open it returns the state.
+func (s *Store) Apply(index uint64, c Command) (*State, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.Leap != 0 {
+		s.leapTo(c.Leap, index)
+		return nil, nil
+	}
+	index += s.leap
+	name := string(c.Group)
+	g := s.groups[name]
+	if g != nil && c.Life < g.Life {
+		return nil, ErrFenced
+	}
+	if g != nil && (c.Life > g.Life || c.Drop) {
+		s.forget(g, slices.Collect(maps.Keys(g.States)))
+	}
+	if g == nil {
+		if s.groups == nil {
+			s.groups = map[string]*group{}
+		}
+		g = &group{Name: c.Group, States: map[uint64]*State{}}
+		s.groups[name] = g
+	}
+	g.Life = c.Life
+	defer func() {
+		if len(g.States) == 0 {
+			delete(s.groups, name)
+		}
+	}()
+	switch {
+	case c.Open != nil:
+		return s.open(g, index, *c.Open)
+	case c.Write != nil:
+		return nil, s.write(g.States[c.Write.Raft], index, c.Write)
+	case g.overtook(c):
+		return nil, ErrUsed
+	}
+	s.forget(g, c.Forget)
+	for _, seek := range c.Seek {
+		st, err := s.find(g, index, seek)
+		if err != nil {
+			return nil, err
+		}
+		s.runs -= len(st.Runs)
+		st.Start, st.Runs, st.Token, st.Used = seek.Start, nil, index, index
+	}
+	return nil, nil
+}
+
+// leapTo fences all writers, and has every state born again. The lost commands may have
+// numbered dead letters, and their partitions would take new ones of those numbers for repeats.
+func (s *Store) leapTo(leap, index uint64) {
+	by := max(leap, s.leap+1) - s.leap
+	s.leap += by
+	for _, g := range s.groups {
+		for _, st := range g.States {
+			if st.Used >= s.leap-by { // or else it has posted nothing since the last leap
+				st.Inherited = Inherited{st.Born, st.Posted + int64(len(st.Letters))}
+			}
+			st.Born, st.Token = st.Born+by, index+s.leap
+		}
+	}
+}
+
+func (g *group) overtook(c Command) bool {
+	used := func(raft uint64) bool { return c.Seen != nil && g.States[raft] != nil && g.States[raft].Used > *c.Seen }
+	return slices.ContainsFunc(c.Forget, used) || slices.ContainsFunc(c.Seek, func(s Seek) bool { return used(s.Partition.Raft) })
+}
+
+func (s *Store) find(g *group, index uint64, orNew Seek) (*State, error) {
+	st := g.States[orNew.Partition.Raft]
+	if st != nil {
+		return st, nil
+	}
+	if s.partitions >= MaxPartitions || s.runs >= MaxRuns {
+		return nil, kafkaerr.New(kerr.PolicyViolation, "the queue's shard is full, with %d partitions and %d runs of offsets", s.partitions, s.runs)
+	}
+	st = &State{Partition: orNew.Partition, Born: index, Progress: window.Progress{Start: orNew.Start}}
+	g.States[orNew.Partition.Raft] = st
+	s.add(g, st)
+	return st, nil
+}
+
+// add counts and indexes one of g's states.
+func (s *Store) add(g *group, st *State) {
+	s.partitions, s.runs = s.partitions+1, s.runs+len(st.Runs)
+	if s.byTopic == nil {
+		s.byTopic = map[[16]byte]map[*State]*group{}
+	}
+	if s.byTopic[st.Partition.Topic] == nil {
+		s.byTopic[st.Partition.Topic] = map[*State]*group{}
+	}
+	s.byTopic[st.Partition.Topic][st] = g
+}
+
+func (s *Store) open(g *group, index uint64, o Open) (*State, error) {
+	if o.IfExists && g.States[o.Partition.Raft] == nil {
+		return nil, nil
+	}
+	st, err := s.find(g, index, o.Seek)
+	if err != nil {
+		return nil, err
+	}
+	if o.Epoch < st.Epoch {
+		return nil, ErrFenced
+	}
+	st.Token, st.Epoch, st.Writes, st.Used = index, o.Epoch, 0, index
+	opened := *st
+	opened.Progress = st.Clone()
+	return &opened, nil
+}
+
+func (s *Store) write(st *State, index uint64, w *Write) error {
+	if st == nil || st.Token != w.Token || w.Number > st.Writes+1 {
+		return ErrFenced
+	}
+	if w.Number > st.Writes {
+		s.runs -= len(st.Runs)
+		st.Apply(w.Change)
+		s.runs += len(st.Runs)
+		st.Writes++
+		if len(w.Runs) > 0 || w.Posted == 0 {
+			st.Used = index
+		}
+	}
+	return nil
+}
+
+func (s *Store) forget(g *group, partitions []uint64) {
+	for _, raft := range partitions {
+		if st := g.States[raft]; st != nil {
+			s.partitions, s.runs = s.partitions-1, s.runs-len(st.Runs)
+			delete(g.States, raft)
+			if delete(s.byTopic[st.Partition.Topic], st); len(s.byTopic[st.Partition.Topic]) == 0 {
+				delete(s.byTopic, st.Partition.Topic)
+			}
+		}
+	}
+}
+
+// Freeze copies the state, and returns a function that encodes the copy. Equal states give
+// equal bytes.
+func (s *Store) Freeze() func() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var groups []*group
+	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
+		groups = append(groups, s.groups[name].clone())
+	}
+	var frozen any = groups
+	if s.leap != 0 {
+		frozen = leaptSnapshot{s.leap, groups}
+	}
+	return func() []byte { return Encode(frozen) }
+}
+
+func (g group) clone() *group {
+	g.States = maps.Clone(g.States)
+	for raft, st := range g.States {
+		own := *st
+		own.Progress = st.Clone()
+		g.States[raft] = &own
+	}
+	return &g
+}
+
+// leaptSnapshot takes the place of the bare list of groups after a Leap.
+type leaptSnapshot struct {
+	Leap   uint64   `json:"leap"`
+	Groups []*group `json:"groups"`
+}
+
+// Restore replaces the state with a snapshot's; an empty one is the founding
+// state. On error nothing changes.
+func (s *Store) Restore(snapshot []byte) error {
+	var restored leaptSnapshot
+	var into any = &restored.Groups
+	if len(snapshot) > 1 && snapshot[1] == '{' {
+		into = &restored
+	}
+	if len(snapshot) > 0 {
+		if err := DecodeExactly(snapshot, into); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.groups, s.byTopic, s.partitions, s.runs, s.leap = map[string]*group{}, nil, 0, 0, restored.Leap
+	for _, g := range restored.Groups {
+		s.groups[string(g.Name)] = g
+		for _, st := range g.States {
+			s.add(g, st)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,296 @@
+package window_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	_ "github.com/raftwood/raftwood/test/rig/seeded"
+)
+
+// fate is what the model knows of one offset.
+type fate struct {
+	done, settled, dead, lost bool // settled is done and known to be stored
+	crashes                   queuemsg.Crashes
+	stage                     queuemsg.Stage
+	attempts, failed          int16
+	due, lockedUntil          int64
+	owner                     window.Owner
+}
+
+// world runs a Window, its stored Progress, and a model of both that looks at
+// every offset for every question.
+type world struct {
+	rules  window.Rules
+	w      *window.Window
+	stored window.Progress
+	change *window.Change // on its way to be stored
+
+	now, floor int64
+	keys       []int // by offset; -1 is no record, 0 no key
+	live       []fate
+	taken      []fate // as of change
+	durable    []fate
+	inbox      []int64 // the dead-letter topic
+}
+
+// catchUp admits the whole log, as a fetch that wants everything would.
+func (x *world) catchUp() {
+	x.w.Advance(x.now)
+	x.w.Trim(x.floor)
+	for len(x.live) < len(x.keys) {
+		x.live = append(x.live, fate{})
+	}
+	for offset := x.w.Next(); offset < int64(len(x.keys)); offset++ {
+		if x.keys[offset] >= 0 {
+			x.w.Admit(offset, uint64(x.keys[offset]))
+		}
+	}
+	x.w.SkipTo(int64(len(x.keys)))
+	for i := range x.live {
+		f := &x.live[i]
+		if f.owner != 0 && f.lockedUntil <= x.now {
+			x.forfeit(i)
+		}
+		if !f.done && int64(i) < x.floor && f.owner == 0 {
+			f.done, f.lost = true, true // also where there was no record, which nobody can tell now
+		}
+		f.done = f.done || x.keys[i] < 0
+	}
+}
+
+func (x *world) forfeit(offset int) {
+	f := &x.live[offset]
+	if f.owner&window.Reporting == 0 || !x.rules.CountCrashes {
+		x.fail(offset)
+		return
+	}
+	if f.crashes == 0 || f.stage >= queuemsg.Started {
+		f.crashes++
+	}
+	if f.stage == queuemsg.StartedAlone {
+		f.attempts = max(f.attempts, int16(f.crashes-1))
+		x.fail(offset)
+	} else {
+		x.refund(offset)
+	}
+}
+
+func (x *world) refund(offset int) {
+	f := &x.live[offset]
+	f.attempts--
+	f.owner, f.failed, f.due = 0, f.attempts, 0
+}
+
+func (x *world) fail(offset int) {
+	f := &x.live[offset]
+	switch f.owner = 0; {
+	case int64(offset) < x.floor:
+		f.done, f.lost = true, true
+	case f.attempts >= x.rules.MaxAttempts:
+		f.done, f.dead = true, true
+	default:
+		wait := x.rules.Backoff
+		for range f.attempts - 1 {
+			wait = min(2*wait, x.rules.MaxBackoff)
+		}
+		f.failed, f.due = f.attempts, x.now+wait.Milliseconds()
+	}
+}
+
+func (x *world) eligible(offset int) bool {
+	for earlier, f := range x.live[:offset] {
+		if x.keys[offset] > 0 && x.keys[earlier] == x.keys[offset] && !f.settled {
+			return false
+		}
+	}
+	f := x.live[offset]
+	return !f.done && f.owner == 0 && f.due <= x.now
+}
+
+var owners = rapid.SampledFrom([]window.Owner{1, 2 | window.Reporting, 3 | window.Reporting})
+
+var stages = rapid.SampledFrom([]queuemsg.Stage{0, queuemsg.Unstarted, queuemsg.Started, queuemsg.StartedAlone})
+
+func (x *world) acquire(t *rapid.T) {
+	owner, most := owners.Draw(t, "owner"), rapid.IntRange(1, 6).Draw(t, "most")
+	free := x.rules.MaxLocks
+	for _, f := range x.live {
+		if f.owner != 0 {
+			free--
+		}
+	}
+	var want, got [][3]int64
+	for i := range x.live {
+		if f := &x.live[i]; len(want) < min(most, free) && x.eligible(i) {
+			f.owner, f.attempts, f.lockedUntil = owner, f.attempts+1, x.now+x.rules.Lock.Milliseconds()
+			f.stage = 0
+			want = append(want, [3]int64{int64(i), int64(f.attempts), int64(f.crashes)})
+		}
+	}
+	if first, ok := x.w.FirstReady(0); ok {
+		taken, _ := x.w.Acquire(owner, window.Span{First: first, Last: int64(len(x.keys))}, most)
+		for _, d := range taken {
+			for offset := d.First; offset <= d.Last; offset++ {
+				got = append(got, [3]int64{offset, int64(d.Attempt), int64(d.Crashes)})
+			}
+		}
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("handed out offsets, attempts and crashes %v, want %v", got, want)
+	}
+}
+
+func (x *world) acknowledge(t *rapid.T) {
+	owner, stray := owners.Draw(t, "owner"), rapid.IntRange(0, 5*len(x.live)).Draw(t, "stray")
+	var acks []window.Ack
+	valid := true
+	for i, f := range x.live {
+		if i == stray || f.owner == owner && rapid.Bool().Draw(t, "answer") {
+			valid = valid && f.owner == owner
+			verdict := rapid.Int8Range(window.Gap, window.Renew).Draw(t, "verdict")
+			if n := len(acks) - 1; n >= 0 && acks[n].Last == int64(i-1) {
+				acks[n].Last, acks[n].Verdicts = int64(i), append(acks[n].Verdicts, verdict)
+			} else {
+				acks = append(acks, window.Ack{Span: window.Span{First: int64(i), Last: int64(i)}, Verdicts: []int8{verdict}, Stage: stages.Draw(t, "stage")})
+			}
+		}
+	}
+	if err := x.w.Acknowledge(owner, acks); (err == nil) != valid {
+		t.Fatalf("acknowledging %v gave %v", acks, err)
+	} else if err != nil {
+		return
+	}
+	for _, a := range acks {
+		for i, verdict := range a.Verdicts {
+			switch f := &x.live[int(a.First)+i]; verdict {
+			case window.Release:
+				if a.Stage == queuemsg.Unstarted {
+					x.refund(int(a.First) + i)
+				} else {
+					f.crashes = 0
+					x.fail(int(a.First) + i)
+				}
+			case window.Renew:
+				f.lockedUntil, f.stage = x.now+x.rules.Lock.Milliseconds(), a.Stage
+			default:
+				f.owner, f.done, f.dead = 0, true, verdict == window.Reject
+			}
+		}
+	}
+}
+
+func (x *world) abandon(t *rapid.T) {
+	owner := owners.Draw(t, "owner")
+	x.w.Abandon(owner)
+	for i, f := range x.live {
+		if f.owner == owner {
+			x.forfeit(i)
+		}
+	}
+}
+
+// write takes a change, or stores the one that was taken.
+func (x *world) write(*rapid.T) {
+	if x.change == nil {
+		x.change, x.taken = new(x.w.TakeChange()), slices.Clone(x.live)
+		return
+	}
+	x.stored.Apply(*x.change)
+	x.w.Stored()
+	x.change, x.durable = nil, x.taken
+	for i, f := range x.taken {
+		x.live[i].settled = x.live[i].settled || f.done
+	}
+}
+
+func (x *world) failover(t *rapid.T) {
+	if x.change != nil && rapid.Bool().Draw(t, "the last write arrived") {
+		x.write(t)
+	}
+	x.w, x.change, x.live = window.New(x.stored.Clone(), x.rules), nil, make([]fate, len(x.keys))
+	for i, f := range x.durable {
+		x.live[i] = fate{done: f.done, settled: f.done, dead: f.dead, lost: f.lost, crashes: f.crashes, attempts: f.failed, failed: f.failed, due: f.due}
+	}
+	for i := range x.floor {
+		x.live[i].settled = true
+	}
+}
+
+// post delivers letters to a topic that knows repeats by their numbers.
+func (x *world) post(*rapid.T) {
+	letters, first := x.w.Letters()
+	for i, l := range letters {
+		if first+int64(i) > int64(len(x.inbox)) {
+			x.inbox = append(x.inbox, l.Offset)
+		}
+	}
+	x.w.Posted(int64(len(x.inbox)))
+}
+
+func (x *world) checkStored(t *rapid.T) {
+	start := slices.IndexFunc(x.durable, func(f fate) bool { return !f.done })
+	if start < 0 {
+		start = len(x.durable)
+	}
+	if x.stored.Start != int64(start) {
+		t.Fatalf("the stored start is %d, want %d", x.stored.Start, start)
+	}
+	var lost int64
+	for _, f := range x.durable {
+		if f.lost {
+			lost++
+		}
+	}
+	if x.stored.Lost != lost {
+		t.Fatalf("%d offsets count as lost, want %d", x.stored.Lost, lost)
+	}
+	for i := 1; i < len(x.stored.Runs); i++ {
+		if a, b := x.stored.Runs[i-1], x.stored.Runs[i]; a.Last >= b.First || a.Last+1 == b.First && a.Outcome == b.Outcome {
+			t.Fatalf("runs overlap or are not merged: %v", x.stored.Runs)
+		}
+	}
+}
+
+func TestWindowMatchesModel(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		x := &world{now: 1000, rules: window.Rules{
+			Lock: 100 * time.Millisecond, MaxLocks: rapid.IntRange(1, 12).Draw(t, "locks"), MaxAttempts: rapid.Int16Range(1, 5).Draw(t, "attempts"),
+			Backoff: rapid.SampledFrom([]time.Duration{0, 20 * time.Millisecond}).Draw(t, "backoff"), MaxBackoff: 60 * time.Millisecond,
+			DeadLetters: window.Address{Topic: "dead"}, CountCrashes: rapid.Bool().Draw(t, "crashes"),
+		}}
+		x.w = window.New(window.Progress{}, x.rules)
+		steps := []func(*rapid.T){
+			x.acquire, x.acquire, x.acquire, x.acknowledge, x.acknowledge, x.acknowledge, x.write, x.write, x.write, x.abandon, x.failover, x.post,
+			func(t *rapid.T) {
+				x.keys = append(x.keys, rapid.SliceOfN(rapid.IntRange(-1, 3), 1, 8).Draw(t, "keys")...)
+			},
+			func(t *rapid.T) { x.now += 10 * rapid.Int64Range(1, 12).Draw(t, "time") },
+			func(t *rapid.T) { x.floor = min(x.floor+rapid.Int64Range(0, 1).Draw(t, "deleted"), int64(len(x.keys))) },
+		}
+		for range 300 {
+			rapid.SampledFrom(steps).Draw(t, "step")(t)
+			x.catchUp()
+			x.checkStored(t)
+		}
+
+		for range 4 {
+			x.write(t)
+		}
+		x.post(t)
+		var dead []int64
+		for i, f := range x.live {
+			if f.dead {
+				dead = append(dead, int64(i))
+			}
+		}
+		if slices.Sort(x.inbox); !slices.Equal(x.inbox, dead) || x.stored.Dead != int64(len(dead)) {
+			t.Fatalf("the dead letters are %v and counted as %d, want %v", x.inbox, x.stored.Dead, dead)
+		}
+	})
+}

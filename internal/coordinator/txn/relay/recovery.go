@@ -1,0 +1,125 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/coordinator/txn"
+	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/replication"
+)
+
+// After a lost majority, a coordinator may have forgotten a transaction, or a partition its
+// marker. Either would hold readers up for ever.
+const (
+	retireService  = "txn.retire"
+	owedService    = "txn.owed"
+	orphansService = "txn.orphans"
+)
+
+// RetireProducers has the leader of a shard, which is that group, retire all its ids.
+func RetireProducers(ctx context.Context, host *replication.Host, group replication.GroupID, shard int32) error {
+	leader, ok := host.Leader(group)
+	if !ok {
+		return fmt.Errorf("shard %d of the transactions has no leader", shard)
+	}
+	_, err := host.Call(ctx, leader.Node, retireService, state.Encode(shard))
+	return err
+}
+
+// AbortOrphans aborts the open transactions for which no coordinator will write a marker.
+// brokers must be all that there are.
+func AbortOrphans(ctx context.Context, host *replication.Host, brokers []int32) error {
+	for _, broker := range brokers {
+		if _, err := host.Call(ctx, broker, orphansService, state.Encode(brokers)); err != nil {
+			return fmt.Errorf("broker %d: %w", broker, err)
+		}
+	}
+	return nil
+}
+
+// ServeRecovery starts to answer those calls. staged returns the markers that would abort the
+// transactions in this broker's replica of a shard of the groups.
+func (r *Relay) ServeRecovery(staged func(shard int32) []batch.Marker, logger *slog.Logger) {
+	r.Host.Handle(retireService, func(ctx context.Context, _ int32, request []byte) ([]byte, error) {
+		var shard int32
+		if err := state.Decode(request, &shard); err != nil {
+			return nil, err
+		}
+		return nil, r.Coordinator.Retire(ctx, shard, len(r.Image().Removed())) // each recovery removes a broker
+	})
+	r.Host.Handle(owedService, func(ctx context.Context, _ int32, _ []byte) ([]byte, error) {
+		return state.Encode(r.Coordinator.Owed(ctx)), nil
+	})
+	r.Host.Handle(orphansService, func(ctx context.Context, _ int32, request []byte) ([]byte, error) {
+		var brokers []int32
+		if err := state.Decode(request, &brokers); err != nil {
+			return nil, err
+		}
+		return nil, r.abortOrphans(ctx, brokers, staged, logger)
+	})
+}
+
+// abortOrphans looks at the replicas before it asks the coordinators. A transaction that ends
+// in between has a marker with a later decision, so the one written here does nothing.
+func (r *Relay) abortOrphans(ctx context.Context, brokers []int32, staged func(shard int32) []batch.Marker, logger *slog.Logger) error {
+	open := map[state.Partition][]batch.Marker{}
+	for _, t := range r.Image().Topics() {
+		for i, placed := range t.Partitions {
+			p := state.Partition{Topic: t.Name, Index: int32(i), Group: uint64(placed.Group)}
+			if !placed.Holds(r.Host.ID()) {
+				continue
+			}
+			// After a restart, only a replica that has led is sure to have applied its log.
+			if _, led := r.Host.Leader(placed.Group); !led {
+				return fmt.Errorf("%s-%d has no leader yet", p.Topic, p.Index)
+			} else if t.Name == controller.GroupsTopic {
+				open[p] = staged(p.Index)
+			} else if replica, err := r.Replica(p.Topic, p.Index); err == nil {
+				open[p] = replica.AbortMarkers()
+			}
+		}
+	}
+	owed, err := r.owed(ctx, brokers)
+	if err != nil {
+		return err
+	}
+	for p, markers := range open {
+		for _, m := range markers {
+			if owed[txn.Unmarked{Producer: m.ProducerID, Group: p.Group}] {
+				continue
+			}
+			logger.Warn("aborting a transaction that no coordinator will end", "topic", p.Topic, "partition", p.Index, "producer", m.ProducerID)
+			if len(r.WriteMarkers(ctx, m, []state.Partition{p})) > 0 {
+				return fmt.Errorf("%s-%d has not taken a marker", p.Topic, p.Index)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Relay) owed(ctx context.Context, brokers []int32) (map[txn.Unmarked]bool, error) {
+	shards := map[int32][]txn.Unmarked{}
+	for _, broker := range brokers {
+		var led map[int32][]txn.Unmarked
+		if err := r.call(ctx, broker, owedService, nil, &led); err != nil {
+			return nil, err
+		}
+		maps.Copy(shards, led)
+	}
+	if len(shards) < controller.TransactionsPartitions {
+		return nil, errors.New("a shard of the transactions has no leader")
+	}
+	owed := map[txn.Unmarked]bool{}
+	for _, all := range shards {
+		for _, one := range all {
+			owed[one] = true
+		}
+	}
+	return owed, nil
+}

@@ -1,0 +1,125 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+)
+
+// Init gives a client its producer id and epoch, once all earlier transactions
+// of the id have ended. A new client is state.Nobody.
+func (c *Coordinator) Init(ctx context.Context, id string, from state.Producer, timeoutMillis int32) (state.Producer, error) {
+	v, err := c.settle(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.Init(in, from, timeoutMillis) })
+	if err != nil {
+		return state.Nobody, err
+	}
+	return v.Producer, nil
+}
+
+// Claim says that a producer's open transaction includes some partitions.
+type Claim struct {
+	ID         string            `json:"id"`
+	Producer   state.Producer    `json:"producer"`
+	Partitions []state.Partition `json:"partitions"`
+	// Add makes the claim true, where otherwise it is only checked.
+	Add bool `json:"add,omitempty"`
+}
+
+// Confirm returns the number of the transaction, once the claim is committed
+// and the transaction before has ended everywhere. Those two waits overlap.
+func (c *Coordinator) Confirm(ctx context.Context, claim Claim) (began int64, err error) {
+	v, err := c.settle(ctx, claim.ID, func(s state.State, in state.Input) (*state.Change, error) {
+		if claim.Add {
+			return s.Add(in, claim.Producer, claim.Partitions)
+		}
+		return nil, s.Verify(claim.Producer, claim.Partitions)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return v.Began(), nil
+}
+
+// End returns once the decision is committed, with the identity for the next
+// transaction. The markers follow. bump is for version 2 of the protocol.
+func (c *Coordinator) End(ctx context.Context, id string, from state.Producer, commit, bump bool) (state.Producer, error) {
+	t, err := c.tenureOf(id)
+	if err != nil {
+		return state.Nobody, err
+	}
+	v, err := t.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.End(in, from, commit, bump) })
+	if err != nil {
+		return state.Nobody, err
+	}
+	return v.Producer, nil
+}
+
+// settle applies a rule, and waits for the markers that are then outstanding.
+func (c *Coordinator) settle(ctx context.Context, id string, r rule) (view, error) {
+	t, err := c.tenureOf(id)
+	if err != nil {
+		return view{}, err
+	}
+	v, err := t.do(ctx, id, r)
+	if errors.Is(err, kerr.PolicyViolation) { // most responses have no room for the reason
+		c.refusals.Do(func() { c.cfg.Logger.Warn("refused a transaction's request", "id", id, "error", err) })
+	}
+	if err != nil {
+		return view{}, err
+	}
+	return v, t.awaitMarkers(ctx, v)
+}
+
+// Describe returns the state of an id.
+func (c *Coordinator) Describe(ctx context.Context, id string) (state.State, error) {
+	t, err := c.tenureOf(id)
+	if err != nil {
+		return state.State{}, err
+	}
+	v, err := t.do(ctx, id, func(s state.State, _ state.Input) (*state.Change, error) {
+		if s.Phase == state.Unknown {
+			return nil, kafkaerr.New(kerr.TransactionalIDNotFound, "the transactional id is not known")
+		}
+		return nil, nil
+	})
+	return v.State, err
+}
+
+// List returns the state of every id in the shards that this broker serves. It
+// also gives an error if a shard is served by no broker, so that a list gathered
+// from all of them cannot be whole.
+func (c *Coordinator) List(ctx context.Context) (listed map[string]state.State, err error) {
+	listed = map[string]state.State{}
+	for i, s := range c.shards {
+		elsewhere := c.cfg.LedElsewhere(int32(i)) // first, since this broker may win an election
+		states, served := s.list(ctx)
+		if !served && !elsewhere {
+			err = kafkaerr.New(kerr.CoordinatorLoadInProgress, "shard %d of the transactions has no leader", i)
+		}
+		maps.Copy(listed, states)
+	}
+	return listed, err
+}
+
+func (s *shard) list(ctx context.Context) (states map[string]state.State, served bool) {
+	t := s.tenure.Load()
+	if t == nil {
+		return nil, false
+	}
+	t.mu.Lock()
+	states = make(map[string]state.State, len(t.entries))
+	for id, e := range t.entries {
+		states[id] = e.State
+	}
+	last := t.last
+	t.mu.Unlock()
+	if !t.serving() || !committed(ctx, last) {
+		return nil, false
+	}
+	return states, true
+}

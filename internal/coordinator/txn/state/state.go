@@ -1,0 +1,190 @@
+// Package state holds the rules of one transactional id, and the replicated
+// store of many. It does no I/O: a request and the time go in, and a Change or
+// a refusal comes out.
+package state
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+)
+
+// Limits on one transactional id.
+const (
+	MaxTimeout    = 15 * time.Minute
+	MaxPartitions = 10_000
+)
+
+// Producer is the identity under which a client writes.
+type Producer struct {
+	ID    int64 `json:"id"`
+	Epoch int16 `json:"epoch"`
+}
+
+// Nobody stands for no producer.
+var Nobody = Producer{ID: -1, Epoch: -1}
+
+// Partition is a partition of a topic, or a shard of the groups' offsets.
+type Partition struct {
+	Topic string `json:"topic"`
+	Index int32  `json:"index"`
+	// Group is its Raft group, which tells it from a namesake made later.
+	Group uint64 `json:"group"`
+}
+
+func comparePartitions(a, b Partition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index), cmp.Compare(a.Group, b.Group))
+}
+
+// Phase is how far the producer's latest transaction has come.
+type Phase uint8
+
+// The values are stored.
+const (
+	Unknown Phase = iota // the id does not exist
+	Empty                // the producer has not begun one
+	Ongoing
+	Committed
+	Aborted
+)
+
+// Head is the part of a State that every Change states in full. Times are Unix
+// milliseconds.
+type Head struct {
+	Producer Producer `json:"producer"`
+	// Previous is what the same client was called before its epoch last rose. It
+	// may ask again for the answer that it missed, until Producer has been used.
+	Previous Producer `json:"previous"`
+	Phase    Phase    `json:"phase"`
+	Timeout  int32    `json:"timeout"`
+	Started  int64    `json:"started"` // of the latest transaction; -1 for none
+	Updated  int64    `json:"updated"`
+	// Decided numbers the latest decision, which its markers carry with Marked
+	// and Commit.
+	Decided int64    `json:"decided"`
+	Marked  Producer `json:"marked"`
+	Commit  bool     `json:"commit"`
+}
+
+// State is all that is known of a transactional id. It is a value: its slices
+// are sorted, shared, and never changed.
+type State struct {
+	Head
+	// Open lists the partitions of the ongoing transaction.
+	Open []Partition `json:"open,omitempty"`
+	// Ending lists those of the decided one, until all of them hold its marker.
+	// The next transaction can begin meanwhile, but can neither write nor end.
+	Ending []Partition `json:"ending,omitempty"`
+	// Likely lists those of the last one, if they were few. They join an ongoing
+	// transaction without an entry in the log, which spares a steady producer all
+	// syncs but two. See Inherited.
+	Likely []Partition `json:"likely,omitempty"`
+}
+
+// Change takes a State to the next, and the zero one drops the id. It holds the
+// outcome of the rules, not the request, so replicas agree even if their rules differ.
+type Change struct {
+	Head
+	Add    []Partition `json:"add,omitempty"`
+	Decide bool        `json:"decide,omitempty"` // Open becomes Ending
+	Expect bool        `json:"expect,omitempty"` // with Decide: it also becomes Likely
+	Finish bool        `json:"finish,omitempty"` // Ending is done
+	// Unlogged marks a change that only the leader need know of.
+	Unlogged bool `json:"-"`
+}
+
+// With returns the state after c.
+func (s State) With(c *Change) State {
+	if c.Phase == Unknown {
+		return State{}
+	}
+	s.Head = c.Head
+	if len(c.Add) > 0 {
+		s.Open = slices.Concat(s.Open, c.Add)
+		slices.SortFunc(s.Open, comparePartitions)
+		s.Open = slices.Compact(s.Open)
+	}
+	if c.Decide {
+		s.Open, s.Ending, s.Likely = nil, s.Open, nil
+	}
+	if c.Expect {
+		s.Likely = s.Ending
+	}
+	if c.Finish {
+		s.Ending = nil
+	}
+	return s
+}
+
+// Inherited returns the state from which a new leader must go on. It cannot know
+// which of the likely partitions have been written to, so it marks them all.
+func (s State) Inherited() State {
+	if s.Phase != Ongoing {
+		return s
+	}
+	return s.With(&Change{Head: s.Head, Add: s.Likely})
+}
+
+// Began numbers the ongoing transaction: above every earlier decision, and
+// below its own. A producer id serves one transactional id only, so a count per
+// id is enough.
+func (s State) Began() int64 { return s.Decided + 1 }
+
+// Marker returns what the partitions in Ending are to be told.
+func (s State) Marker(coordinatorEpoch int32) batch.Marker {
+	return batch.Marker{
+		ProducerID: s.Marked.ID, Epoch: s.Marked.Epoch, Commit: s.Commit,
+		CoordinatorEpoch: coordinatorEpoch, Decision: s.Decided,
+	}
+}
+
+// Deadline is when the ongoing transaction times out.
+func (s State) Deadline() time.Time { return time.UnixMilli(s.Started + int64(s.Timeout)) }
+
+// Idle reports whether the id exists, and has no transaction that is open or
+// whose markers are still to be written. Only such an id may be dropped.
+func (s State) Idle() bool { return s.Phase != Unknown && s.Phase != Ongoing && len(s.Ending) == 0 }
+
+// Names lists Kafka's names for states. The last two never occur here.
+var Names = []string{
+	"Empty", "Ongoing", "PrepareCommit", "PrepareAbort", "CompleteCommit", "CompleteAbort", "PrepareEpochFence", "Dead",
+}
+
+// Describe returns one of Names, and the partitions that it is about.
+func (s State) Describe() (name string, partitions []Partition) {
+	switch {
+	case len(s.Ending) > 0 && s.Commit:
+		return "PrepareCommit", s.Ending
+	case len(s.Ending) > 0:
+		return "PrepareAbort", s.Ending
+	case s.Phase == Ongoing:
+		return "Ongoing", s.Open
+	case s.Phase == Committed:
+		return "CompleteCommit", nil
+	case s.Phase == Aborted:
+		return "CompleteAbort", nil
+	}
+	return "Empty", nil
+}
+
+// What an id and a partition cost in memory, beyond their names.
+const (
+	idOverhead        = 512
+	partitionOverhead = 48
+)
+
+// Bytes estimates the memory that the state of an id takes.
+func (s State) Bytes(id string) int {
+	if s.Phase == Unknown {
+		return 0
+	}
+	size := idOverhead + len(id)
+	for _, partitions := range [][]Partition{s.Open, s.Ending, s.Likely} {
+		for _, p := range partitions {
+			size += partitionOverhead + len(p.Topic)
+		}
+	}
+	return size
+}

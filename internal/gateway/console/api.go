@@ -1,0 +1,183 @@
+package console
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"mime"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+)
+
+const (
+	callTimeout  = 15 * time.Second
+	maxBodyBytes = 2 << 20
+)
+
+// A call is one request, with a client that has its user's rights at its browser's address.
+type call struct {
+	request *http.Request
+	to      client.Config // how client connects
+	client  *kgo.Client
+	admin   *kadm.Client
+}
+
+func (c call) param(name string) string { return c.request.URL.Query().Get(name) }
+
+// A route returns what to answer as JSON.
+type route func(context.Context, call) (any, error)
+
+func (c *Console) asUser(answer route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		s := c.sessionOf(r)
+		if s == nil {
+			fail(w, errLoggedOut)
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
+		defer cancel()
+		var result any
+		v, err := c.connect(ctx, s, r)
+		if err == nil {
+			defer s.release(v)
+			result, err = answer(ctx, call{r, v.to, v.Client, kadm.NewClient(v.Client)})
+		}
+		switch {
+		case err == nil:
+			reply(w, http.StatusOK, result)
+		case errors.Is(err, kerr.SaslAuthenticationFailed): // the user or the password is gone
+			c.sessions.end(s)
+			fail(w, errLoggedOut)
+		case inspect.IsIncomplete(err):
+			reply(w, http.StatusOK, inspect.Partial{Why: fmt.Sprintf("%.1000s", err), Report: result})
+		case ctx.Err() != nil:
+			fail(w, refuse(http.StatusGatewayTimeout, "no result after %v; is a majority of the brokers up? (%v)", callTimeout, err))
+		default:
+			fail(w, err)
+		}
+	}
+}
+
+// connect returns a client for the address that r comes from, wherever its session began.
+func (c *Console) connect(ctx context.Context, s *session, r *http.Request) (*vouched, error) {
+	voucher, err := c.cfg.Vouch(s.user, browserAddress(r))
+	if err != nil {
+		return nil, refuse(http.StatusServiceUnavailable, "%v", err)
+	}
+	return s.connect(ctx, voucher)
+}
+
+// browserAddress believes no header, since any client can send one.
+func browserAddress(r *http.Request) string {
+	host, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return host
+}
+
+// refusal is an error that knows its HTTP status.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+
+func refuse(status int, format string, args ...any) error {
+	return refusal{status, fmt.Sprintf(format, args...)}
+}
+
+func invalid(format string, args ...any) error { return refuse(http.StatusBadRequest, format, args...) }
+
+var errLoggedOut = refuse(http.StatusUnauthorized, "log in first")
+
+func statusOf(err error) int {
+	if r, ok := errors.AsType[refusal](err); ok {
+		return r.status
+	}
+	code, coded := errors.AsType[*kerr.Error](err)
+	switch code {
+	case kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed:
+		return http.StatusForbidden
+	case kerr.UnknownTopicOrPartition, kerr.GroupIDNotFound:
+		return http.StatusNotFound
+	case kerr.TopicAlreadyExists:
+		return http.StatusConflict
+	}
+	if coded && !code.Retriable && code != kerr.UnknownServerError {
+		return http.StatusBadRequest
+	}
+	return http.StatusBadGateway
+}
+
+func fail(w http.ResponseWriter, err error) {
+	reply(w, statusOf(err), map[string]string{"error": fmt.Sprintf("%.1000s", err)})
+}
+
+func reply(w http.ResponseWriter, status int, result any) {
+	body, err := json.Marshal(result)
+	if err != nil {
+		fail(w, err)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_, _ = w.Write(quoteLargeIntegers(body))
+}
+
+// quoteLargeIntegers turns the integers of compact JSON that JavaScript might
+// round into strings.
+func quoteLargeIntegers(src []byte) []byte {
+	const exactDigits = 15
+	dst := make([]byte, 0, len(src))
+	for len(src) > 0 {
+		n, large := 1, false
+		switch {
+		case src[0] == '"':
+			for ; src[n] != '"'; n++ {
+				if src[n] == '\\' {
+					n++
+				}
+			}
+			n++
+		case src[0] == '-' || '0' <= src[0] && src[0] <= '9':
+			if n = bytes.IndexAny(src, ",]}"); n < 0 {
+				n = len(src)
+			}
+			large = n > exactDigits && !bytes.ContainsAny(src[:n], ".eE")
+		}
+		if large {
+			dst = strconv.AppendQuote(dst, string(src[:n]))
+		} else {
+			dst = append(dst, src[:n]...)
+		}
+		src = src[n:]
+	}
+	return dst
+}
+
+// decode insists on JSON's media type, which no form of another site can send.
+func decode(r *http.Request, into any) error {
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+		return refuse(http.StatusUnsupportedMediaType, "the body must be application/json")
+	}
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refuse(http.StatusRequestEntityTooLarge, "the request is over the limit of %d MiB", maxBodyBytes>>20)
+	} else if err != nil {
+		return invalid("the request is malformed: %v", err)
+	}
+	return nil
+}

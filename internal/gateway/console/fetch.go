@@ -1,0 +1,123 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+)
+
+const (
+	// maxFetches is how many responses all users hold at once. Each has
+	// fetchBytes, or one batch if that is more.
+	maxFetches = 8
+	fetchBytes = 64 << 10
+
+	// pageBytes is what one page may fetch before it settles for what it has.
+	pageBytes = 256 << 20
+)
+
+// A source reads the committed records of a topic, for one page. It decodes
+// them itself, since kgo would expand a whole response at once, without limit.
+type source struct {
+	client  *kgo.Client
+	topic   kadm.TopicDetail
+	fetches *semaphore.Weighted
+	budget  atomic.Int64 // bytes
+}
+
+func (c *Console) newSource(as call, topic kadm.TopicDetail) *source {
+	s := &source{client: as.client, topic: topic, fetches: c.fetches}
+	s.budget.Store(pageBytes)
+	return s
+}
+
+func (s *source) spent() bool { return s.budget.Load() <= 0 }
+
+// fetch visits the records from one offset and below another that one response
+// brings, until visit returns false. It returns the first offset not dealt with.
+func (s *source) fetch(ctx context.Context, partition int32, from, below int64, visit func(batch.Record) bool) (next int64, err error) {
+	if err := s.fetches.Acquire(ctx, 1); err != nil {
+		return from, err
+	}
+	defer s.fetches.Release(1)
+	got, err := s.request(ctx, partition, from)
+	if err == nil {
+		s.budget.Add(-int64(len(got.RecordBatches)))
+		next, err = eachCommitted(got, from, below, visit)
+	}
+	return next, inspect.Refusal(fmt.Sprintf("cannot read partition %d of topic %q", partition, s.topic.Topic), err, "")
+}
+
+func (s *source) request(ctx context.Context, partition int32, offset int64) (*kmsg.FetchResponseTopicPartition, error) {
+	leader := s.topic.Partitions[partition].Leader
+	if leader < 0 {
+		return nil, kerr.LeaderNotAvailable
+	}
+	const readCommitted = 1
+	want := kmsg.NewFetchRequestTopicPartition()
+	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, fetchBytes
+	req := kmsg.NewPtrFetchRequest()
+	req.IsolationLevel = readCommitted
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: s.topic.Topic, Partitions: []kmsg.FetchRequestTopicPartition{want}}}
+	resp, err := req.RequestWith(ctx, s.client.Broker(int(leader)))
+	if err != nil {
+		return nil, err
+	}
+	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+		return nil, cmp.Or(kerr.ErrorForCode(resp.ErrorCode), error(kerr.UnknownServerError))
+	}
+	got := &resp.Topics[0].Partitions[0]
+	return got, kerr.ErrorForCode(got.ErrorCode)
+}
+
+func eachCommitted(got *kmsg.FetchResponseTopicPartition, from, below int64, visit func(batch.Record) bool) (next int64, err error) {
+	if len(got.RecordBatches) == 0 { // only emptied offsets are left
+		return below, nil
+	}
+	const lengthAt, lengthEnd = 8, 12
+	aborted := got.AbortedTransactions
+	next, going := from, true
+	for rest := got.RecordBatches; going && next < below && len(rest) >= batch.HeaderBytes; {
+		size := lengthEnd + int(binary.BigEndian.Uint32(rest[lengthAt:]))
+		if size > len(rest) { // a response may end in part of a batch
+			break
+		}
+		b, err := batch.Parse(rest[:size])
+		if err != nil {
+			return next, err
+		}
+		rest = rest[size:]
+		covers := func(a kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+			return a.ProducerID == b.Producer().ID && a.FirstOffset <= b.LastOffset()
+		}
+		if b.IsControl() {
+			aborted = slices.DeleteFunc(aborted, covers)
+		} else if !b.IsTransactional() || !slices.ContainsFunc(aborted, covers) {
+			err = b.Each(func(r batch.Record) bool {
+				if r.Offset >= next && r.Offset < below {
+					next, going = r.Offset+1, visit(r)
+				}
+				return going && r.Offset < below
+			})
+		}
+		if err != nil {
+			return next, err
+		}
+		if going {
+			next = min(max(next, b.LastOffset()+1), below)
+		}
+	}
+	return next, nil
+}

@@ -1,0 +1,104 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+)
+
+// electionPatience is how long a page waits for leaders before it goes on without.
+const electionPatience = 1500 * time.Millisecond
+
+// recordTopic describes a topic that can hold records, and has the partition.
+func (c call) recordTopic(ctx context.Context, name string, partition *int32) (detail kadm.TopicDetail, err error) {
+	if err := c.checkTopic(ctx, name); err != nil {
+		return detail, err
+	}
+	if detail, err = inspect.Topic(ctx, c.admin, name); err != nil {
+		return detail, err
+	}
+	if !inspect.HoldsRecords(detail) {
+		return detail, invalid("topic %q is the cluster's own: clients cannot read or write it", name)
+	}
+	if partition != nil {
+		if err := inspect.CheckPartition(detail, *partition); err != nil {
+			return detail, invalid("%v", err)
+		}
+	}
+	return detail, nil
+}
+
+// overtaken reports whether an election or retention came between locating
+// records and reading them.
+func overtaken(err error) bool {
+	return errors.Is(err, kerr.OffsetOutOfRange) || client.Transient(err) && !errors.Is(err, kerr.UnknownTopicOrPartition)
+}
+
+func (c *Console) listRecords(ctx context.Context, as call) (any, error) {
+	var q recordsQuery
+	if err := decode(as.request, &q); err != nil {
+		return nil, err
+	}
+	from, err := inspect.ParsePosition(q.From, time.Now())
+	if err != nil {
+		return nil, invalid("where to start: %v", err)
+	}
+	from.Committed = true
+	var page recordsPage
+	began := time.Now()
+	err = client.Retry(ctx, overtaken, func() error {
+		detail, err := as.recordTopic(ctx, q.Topic, q.Partition)
+		if err != nil {
+			return err
+		}
+		led, leaderless := q.partitions(detail)
+		if len(leaderless) > 0 && q.Since == nil && time.Since(began) < electionPatience {
+			return kerr.LeaderNotAvailable
+		}
+		var spans []inspect.Span
+		if len(led) > 0 {
+			if spans, err = inspect.Locate(ctx, as.admin, q.Topic, led, from); err != nil {
+				return err
+			}
+		}
+		if page, err = q.read(ctx, c.newSource(as, detail), spans, from.Kind == inspect.AtEnd); err == nil {
+			page.leaveOut(leaderless, q)
+		}
+		return err
+	})
+	if q.MayBeMissing && statusOf(err) == http.StatusNotFound {
+		return recordsPage{Records: []record{}, Ends: cursor{}}, nil
+	}
+	return page, err
+}
+
+func (c *Console) showRecord(ctx context.Context, as call) (any, error) {
+	partition, offset, ok := inspect.ParseDelayID(as.param("id"))
+	if !ok {
+		return nil, invalid("%.60q is not PARTITION:OFFSET", as.param("id"))
+	}
+	var found *record
+	err := client.Retry(ctx, overtaken, func() error {
+		detail, err := as.recordTopic(ctx, as.param("topic"), &partition)
+		if err != nil {
+			return err
+		}
+		_, err = c.newSource(as, detail).fetch(ctx, partition, offset, offset+1, func(r batch.Record) bool {
+			found = new(inFull.of(partition, r))
+			return false
+		})
+		if found == nil && (err == nil || errors.Is(err, kerr.OffsetOutOfRange)) {
+			return refuse(http.StatusNotFound, "partition %d of topic %q has no committed record at offset %d", partition, detail.Topic, offset)
+		}
+		return err
+	})
+	return found, err
+}

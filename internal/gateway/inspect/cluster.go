@@ -1,0 +1,191 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
+)
+
+// ClusterReport has no voters or moves for a user who may not describe the cluster,
+// and then counts only the topics that the user may describe.
+type ClusterReport struct {
+	ID         string  `json:"id"`
+	Controller *int32  `json:"controller"`
+	Voters     []int32 `json:"voters"` // of the controller
+	// Level is the cluster's feature level, if a broker that is up gives it.
+	Level *int32 `json:"feature_level"`
+	// LevelAwaits has the brokers that are down or lack a higher level that others support.
+	LevelAwaits []int32 `json:"feature_level_awaits"`
+	// Recovering has the lost brokers of a recovery that has not finished.
+	Recovering []int32 `json:"recovering"`
+	clustermsg.Health
+	// Balancing says that a change of brokers has not been answered in full. Moves
+	// lists some of the partitions that Moving counts.
+	Balancing bool                  `json:"balancing"`
+	Moving    int                   `json:"moving"`
+	Moves     []MoveReport          `json:"moves"`
+	Brokers   []*BrokerReport       `json:"brokers"`
+	Diverged  []clustermsg.Diverged `json:"diverged"`
+}
+
+// BrokerReport is one member.
+type BrokerReport struct {
+	ID       int32  `json:"id"`
+	Address  string `json:"address"`
+	Raft     string `json:"raft"`
+	Rack     string `json:"rack"`
+	Draining bool   `json:"draining"`
+	Up       bool   `json:"up"`
+	Leads    int    `json:"leads"`
+	Replicas int    `json:"replicas"`
+}
+
+// MoveReport has no sizes while the partition's leader does not give them.
+type MoveReport struct {
+	clustermsg.Move
+	Bytes  *int64 `json:"bytes"`
+	Copied *int64 `json:"copied"`
+}
+
+// probeTimeout is how long a broker has to answer before it counts as down.
+const probeTimeout = 4 * time.Second
+
+// Cluster describes the brokers, and the health of the partitions.
+func Cluster(ctx context.Context, cl *kgo.Client) (ClusterReport, error) {
+	metadata, err := kadm.NewClient(cl).Metadata(ctx)
+	if err != nil {
+		return ClusterReport{}, Refusal("cannot describe the cluster", err, "")
+	}
+	layout, err := Layout(ctx, cl)
+	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		layout = visibleLayout(metadata)
+	} else if err != nil {
+		return ClusterReport{}, err
+	}
+	report := summarize(metadata, layout)
+	report.noteLevels(probe(ctx, cl, report.Brokers))
+	return report, nil
+}
+
+// visibleLayout makes do with metadata, in which a replica on its way counts as out of sync.
+func visibleLayout(metadata kadm.Metadata) clustermsg.Layout {
+	layout := clustermsg.Layout{Leader: -1, Health: clustermsg.Health{Topics: len(metadata.Topics)}}
+	held, leads := map[int32]int{}, map[int32]int{}
+	metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
+		layout.Partitions++
+		if p.Leader < 0 {
+			layout.Leaderless++
+		} else if leads[p.Leader]++; len(p.ISR) < len(p.Replicas) {
+			layout.UnderReplicated++
+		}
+		for _, id := range p.Replicas {
+			held[id]++
+		}
+	})
+	for id, n := range held {
+		layout.Brokers = append(layout.Brokers, clustermsg.Broker{ID: id, Leads: leads[id], Replicas: n})
+	}
+	return layout
+}
+
+func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
+	report := ClusterReport{
+		ID: metadata.Cluster, Controller: Known(layout.Leader), Voters: []int32{}, Health: layout.Health,
+		Balancing: layout.Balancing, Moving: layout.Moving, Moves: []MoveReport{}, LevelAwaits: []int32{},
+		Diverged: append([]clustermsg.Diverged{}, layout.Diverged...), Recovering: append([]int32{}, layout.Recovering...),
+	}
+	for _, m := range layout.Moves {
+		move := MoveReport{Move: m}
+		if m.Bytes > 0 {
+			move.Bytes, move.Copied = &m.Bytes, &m.Copied
+		}
+		report.Moves = append(report.Moves, move)
+	}
+	brokers := map[int32]*BrokerReport{}
+	member := func(id int32) *BrokerReport { // metadata leaves out brokers that are down
+		if brokers[id] == nil {
+			brokers[id] = &BrokerReport{ID: id}
+		}
+		return brokers[id]
+	}
+	for _, b := range metadata.Brokers {
+		if member(b.NodeID).Address = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))); b.Rack != nil {
+			member(b.NodeID).Rack = *b.Rack
+		}
+	}
+	for _, b := range layout.Brokers {
+		m := member(b.ID)
+		m.Raft, m.Rack, m.Draining, m.Leads, m.Replicas = b.Raft, cmp.Or(b.Rack, m.Rack), b.Draining, b.Leads, b.Replicas
+		if b.Voter {
+			report.Voters = append(report.Voters, b.ID)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(brokers)) {
+		report.Brokers = append(report.Brokers, brokers[id])
+	}
+	return report
+}
+
+// probe marks the brokers that answer at the address that clients are given, and
+// returns their answers, with nil for the others.
+func probe(ctx context.Context, cl *kgo.Client, brokers []*BrokerReport) []*kmsg.ApiVersionsResponse {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	var probes sync.WaitGroup
+	answers := make([]*kmsg.ApiVersionsResponse, len(brokers))
+	for i, b := range brokers {
+		if b.Address != "" {
+			probes.Go(func() {
+				resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, cl.Broker(int(b.ID)))
+				if b.Up = err == nil; b.Up {
+					answers[i] = resp
+				}
+			})
+		}
+	}
+	probes.Wait()
+	return answers
+}
+
+// noteLevels takes the highest level that a broker knows of, since it never goes down.
+func (r *ClusterReport) noteLevels(answers []*kmsg.ApiVersionsResponse) {
+	level, supported := int16(-1), make([]int16, len(answers))
+	for i, resp := range answers {
+		if resp == nil {
+			continue
+		}
+		level, supported[i] = max(level, int16(formats.Level1)), int16(formats.Level1) // which names no level
+		for _, f := range resp.FinalizedFeatures {
+			if f.Name == clustermsg.LevelFeature {
+				level = max(level, f.MaxVersionLevel)
+			}
+		}
+		for _, f := range resp.SupportedFeatures {
+			if f.Name == clustermsg.LevelFeature {
+				supported[i] = f.MaxVersion
+			}
+		}
+	}
+	if r.Level = Known(int32(level)); r.Level == nil || slices.Max(supported) <= level {
+		return
+	}
+	for i, b := range r.Brokers {
+		if supported[i] <= level {
+			r.LevelAwaits = append(r.LevelAwaits, b.ID)
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package topic
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+)
+
+// Setting describes one topic setting.
+type Setting struct {
+	Name    string
+	Default string
+	Values  Values
+	Doc     string
+
+	// set stores a canonical value. It is nil for a setting without effect.
+	set func(s *Settings, value string)
+}
+
+// HasEffect is false for the settings that are accepted and stored only so
+// that tools written for Kafka work.
+func (s Setting) HasEffect() bool { return s.set != nil }
+
+const (
+	week    = "604800000"
+	forever = "9223372036854775807"
+
+	flushDoc = "Any other value than the default turns write.caching off, so every write is synced."
+
+	ignoredCodec   = "Batches are stored as the producer compressed them."
+	ignoredFormat  = "Only record format 2 is stored and served."
+	ignoredIndex   = "Indexes size themselves."
+	ignoredRemote  = "There is no remote storage."
+	ignoredCopying = "The copy rate is set per broker."
+)
+
+// Table lists every topic setting, in the order in which they are applied. Callers must not change it.
+var Table = []Setting{
+	{"cleanup.policy", "delete", listOf("compact", "delete"),
+		"With delete, retention removes old records. With compact, the last record of each key is kept.",
+		func(s *Settings, v string) {
+			s.Delete = slices.Contains(splitList(v), "delete")
+			s.Compact = slices.Contains(splitList(v), "compact")
+		}},
+	{"delay.headers", "refuse", oneOf("refuse", "ignore"),
+		"What becomes of a record that has a delay's header but is sent to the topic itself: it is refused, or delivered at once. Nothing is refused below feature level 2.",
+		func(s *Settings, v string) { s.Admission.RefuseDelays = v == "refuse" }},
+	{"delay.ms", "0", integers(kmsg.ConfigTypeLong, 0, delaymsg.MaxDelay.Milliseconds()),
+		"How long after its append consumers first see a record. Retention counts from then.",
+		func(s *Settings, v string) { s.Delay = millis(v) }},
+	{"delete.retention.ms", "86400000", longs(0),
+		"How long compaction keeps a tombstone.",
+		func(s *Settings, v string) { s.DeleteRetention = millis(v) }},
+	{"max.compaction.lag.ms", forever, longs(1),
+		"How long a record may wait for compaction, whatever the dirty ratio.",
+		func(s *Settings, v string) { s.MaxCompactionLag = millis(v) }},
+	{"max.message.bytes", "1048588", ints(1, 64<<20),
+		"The largest record batch, as the producer sent it.",
+		func(s *Settings, v string) { s.MaxBatchBytes = int(number(v)) }},
+	{"message.timestamp.after.max.ms", forever, longs(0),
+		"How far a record's timestamp may be ahead of the broker's clock.",
+		func(s *Settings, v string) { s.Admission.MaxAfter = number(v) }},
+	{"message.timestamp.before.max.ms", forever, longs(0),
+		"How far a record's timestamp may be behind the broker's clock.",
+		func(s *Settings, v string) { s.Admission.MaxBefore = number(v) }},
+	{"message.timestamp.difference.max.ms", forever, longs(0),
+		"The limit for whichever of the two above is at its default.",
+		func(s *Settings, v string) { limitTimes(&s.Admission, number(v)) }},
+	{"message.timestamp.type", "CreateTime", oneOf("CreateTime", "LogAppendTime"),
+		"Whether records carry the producer's time or the leader's.",
+		func(s *Settings, v string) { s.LogAppendTime = v == "LogAppendTime" }},
+	{"min.cleanable.dirty.ratio", "0.5", ratios,
+		"The share of a log that must be uncompacted before compaction starts.",
+		func(s *Settings, v string) { s.MinCleanableRatio, _ = strconv.ParseFloat(v, 64) }},
+	{"min.compaction.lag.ms", "0", longs(0),
+		"How long a record is safe from compaction.",
+		func(s *Settings, v string) { s.MinCompactionLag = millis(v) }},
+	{"min.insync.replicas", "1", ints(1, math.MaxInt32),
+		"How many replicas must hold a record before acks=all is answered. A majority always must, so only a higher value changes anything.",
+		func(s *Settings, v string) { s.MinInSync = int(number(v)) }},
+	{"retention.bytes", "-1", longs(-1),
+		"The size of a partition above which its oldest segments go. -1 is no limit.",
+		func(s *Settings, v string) { s.RetentionBytes = number(v) }},
+	{"retention.ms", week, longs(-1),
+		"How long a record is kept, from the later of its timestamp and its append. -1 is for ever.",
+		func(s *Settings, v string) { s.Retention = millis(v) }},
+	{"segment.bytes", "268435456", ints(1024, math.MaxInt32),
+		"The size at which a segment is sealed. Retention and compaction work on whole segments.",
+		func(s *Settings, v string) { s.SegmentBytes = number(v) }},
+	{"segment.ms", week, longs(1),
+		"The age at which a segment is sealed.",
+		func(s *Settings, v string) { s.SegmentAge = millis(v) }},
+	{"write.caching", "false", booleans,
+		"Acknowledge records before the sync, as Kafka does by default. A power cut on most of a partition's replicas can then lose the last ones.",
+		func(s *Settings, v string) { s.WriteCaching = v == "true" }},
+	{"flush.messages", forever, longs(1), flushDoc, boundUnsynced},
+	{"flush.ms", forever, longs(0), flushDoc, boundUnsynced},
+
+	{"compression.gzip.level", "-1", ints(-1, 9), ignoredCodec, nil},
+	{"compression.lz4.level", "9", ints(1, 17), ignoredCodec, nil},
+	{"compression.type", "producer", oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), ignoredCodec, nil},
+	{"compression.zstd.level", "3", ints(-131072, 22), ignoredCodec, nil},
+	{"file.delete.delay.ms", "60000", longs(0), "A file is deleted at once, and its readers finish undisturbed.", nil},
+	{"follower.replication.throttled.replicas", "", replicaLists, ignoredCopying, nil},
+	{"index.interval.bytes", "4096", ints(0, math.MaxInt32), ignoredIndex, nil},
+	{"leader.replication.throttled.replicas", "", replicaLists, ignoredCopying, nil},
+	{"local.retention.bytes", "-2", longs(-2), ignoredRemote, nil},
+	{"local.retention.ms", "-2", longs(-2), ignoredRemote, nil},
+	{"message.downconversion.enable", "true", booleans, ignoredFormat, nil},
+	{"message.format.version", "3.0-IV1", versions, ignoredFormat, nil},
+	{"preallocate", "false", booleans, "The log decides how far to allocate ahead.", nil},
+	{"remote.log.copy.disable", "false", booleans, ignoredRemote, nil},
+	{"remote.log.delete.on.disable", "false", booleans, ignoredRemote, nil},
+	{"remote.storage.enable", "false", booleans, ignoredRemote, nil},
+	{"segment.index.bytes", "10485760", ints(4, math.MaxInt32), ignoredIndex, nil},
+	{"segment.jitter.ms", "0", longs(0), "Segments are sealed without jitter.", nil},
+	{"unclean.leader.election.enable", "false", booleans, "A replica that lacks committed records never leads.", nil},
+}
+
+// limitTimes lets difference stand in for the limits that are not set, as Kafka 3 does.
+func limitTimes(a *Admission, difference int64) {
+	for _, limit := range []*int64{&a.MaxBefore, &a.MaxAfter} {
+		if *limit == math.MaxInt64 {
+			*limit = difference
+		}
+	}
+	a.LimitTimes = min(a.MaxBefore, a.MaxAfter) < math.MaxInt64
+}
+
+// boundUnsynced meets any bound on unsynced records by leaving none.
+func boundUnsynced(s *Settings, bound string) {
+	s.WriteCaching = s.WriteCaching && bound == forever
+}
+
+// number reads a value that has passed its setting's check.
+func number(value string) int64 {
+	n, _ := strconv.ParseInt(value, 10, 64)
+	return n
+}
+
+// millis stops at the longest Duration, 292 years, since clients write "for
+// ever" as the greatest int64.
+func millis(value string) time.Duration {
+	return time.Duration(min(number(value), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+}

@@ -1,0 +1,51 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/test/rig/wiretest"
+)
+
+func TestLargeSyncGroup(t *testing.T) {
+	m := NewMux()
+	Handle(m, 0, 5, func(_ context.Context, _ Client, req *kmsg.SyncGroupRequest) kmsg.Response {
+		return &kmsg.SyncGroupResponse{MemberAssignment: req.GroupAssignment[len(req.GroupAssignment)-1].MemberAssignment}
+	})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := Serve(listener, m, nil)
+	defer func() { _ = server.Close() }()
+	dial := func() *wiretest.Conn { return wiretest.Dial(t, listener.Addr().String()) }
+
+	req := &kmsg.SyncGroupRequest{Group: "large", InstanceID: new("static"), ProtocolType: new("consumer"), Protocol: new("range")}
+	assignment := pattern(8000, 1)
+	for member := range 2000 {
+		req.GroupAssignment = append(req.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{MemberID: fmt.Sprint(member), MemberAssignment: assignment})
+	}
+	for _, req.Version = range []int16{0, 3, 5} {
+		if got := wiretest.Ask[*kmsg.SyncGroupResponse](dial(), req); !slices.Equal(got.MemberAssignment, assignment) {
+			t.Fatalf("version %d lost the last assignment", req.Version)
+		}
+	}
+
+	// A million empty members fit the frame, but not the memory.
+	req.GroupAssignment = make([]kmsg.SyncGroupRequestGroupAssignment, 1<<20)
+	crowded := wiretest.Frame(req, 0)
+	before := memory().TotalAlloc
+	for _, frame := range [][]byte{crowded, rawFrame(maxSyncBytes+1, kmsg.SyncGroup, 5)} {
+		c := dial()
+		c.SendBytes(frame)
+		c.AwaitClose()
+	}
+	if spent := memory().TotalAlloc - before; spent > 4*uint64(len(crowded)) {
+		t.Fatalf("refusing %d bytes allocated %d", len(crowded), spent)
+	}
+}

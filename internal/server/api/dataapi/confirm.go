@@ -1,0 +1,91 @@
+package dataapi
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/coordinator/txn"
+	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
+	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// confirmations is the coordinator's word on the batches of one request. Its
+// zero value confirms nothing.
+type confirmations struct {
+	producer state.Producer
+	opening  map[*partition.Partition]bool // for each replica that was found, whether it needed the answer
+	answer   partition.Confirmation
+}
+
+// confirm asks the coordinator, once, about all the partitions in which a
+// request would open its transaction. It holds up the connection's later
+// requests, which must not overtake this one.
+func (b Backend) confirm(ctx context.Context, rights *access.Rights, req *kmsg.ProduceRequest) (c confirmations) {
+	if req.TransactionID == nil {
+		return c
+	}
+	c.opening = map[*partition.Partition]bool{}
+	claim := txn.Claim{ID: *req.TransactionID, Add: req.Version >= produceAdds}
+	for _, t := range req.Topics {
+		for _, in := range t.Partitions {
+			name, part, err := b.destination(rights, req, t, in)
+			if err != nil || c.opening[part] {
+				continue
+			}
+			if !part.NeedsConfirmation(ctx, in.Records) {
+				c.opening[part] = false
+				continue
+			}
+			// Found second, this is part or else part has been deleted.
+			p, err := b.Transactions.Find(name, in.Partition)
+			if err != nil {
+				continue
+			}
+			if len(claim.Partitions) == 0 {
+				c.producer = producerOf(in.Records)
+			}
+			c.opening[part] = true
+			claim.Partitions = append(claim.Partitions, p)
+		}
+	}
+	if claim.Producer = c.producer; len(claim.Partitions) > 0 {
+		began, err := b.Transactions.Confirm(ctx, claim)
+		c.answer = partition.Confirmation{Began: began, Err: refusalOfWrite(err, req.Version)}
+	}
+	return c
+}
+
+// of returns what is confirmed for a batch.
+func (c confirmations) of(part *partition.Partition, data []byte) partition.Confirmation {
+	switch opening, found := c.opening[part]; {
+	case !found && c.opening != nil: // a refusal for want of confirmation would be final
+		return partition.Confirmation{Err: kafkaerr.New(kerr.NotLeaderForPartition, "the replica was opened while the request was served")}
+	case !opening:
+		return partition.Confirmation{}
+	case len(data) < batch.HeaderBytes || producerOf(data) != c.producer:
+		return partition.Confirmation{Err: kafkaerr.New(kerr.InvalidRecord, "the transactional batches of a request must share one producer id and epoch")}
+	}
+	return c.answer
+}
+
+func producerOf(data []byte) state.Producer {
+	from := batch.Batch(data).Producer()
+	return state.Producer{ID: from.ID, Epoch: from.Epoch}
+}
+
+// refusalOfWrite gives a coordinator's error the code that producers expect.
+func refusalOfWrite(err error, version int16) error {
+	switch {
+	case errors.Is(err, kerr.CoordinatorLoadInProgress): // which not every client retries in a produce
+		return kafkaerr.New(kerr.NotEnoughReplicas, "%v", err)
+	case errors.Is(err, kerr.InvalidTxnState) && version >= produceAbortable:
+		return kafkaerr.New(kerr.TransactionAbortable, "%v", err)
+	}
+	return err
+}

@@ -1,0 +1,270 @@
+package dataapi
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/wire"
+	"github.com/raftwood/raftwood/partition"
+)
+
+const (
+	// maxFetchBytes is Kafka's default. A first batch may exceed any limit.
+	maxFetchBytes = 55 << 20
+	// Batches stay in the mapping, but each takes heap to describe. These two
+	// bound that for a log of tiny batches.
+	maxPartitionBytes = 4 << 20
+	maxFetchBatches   = 32 << 10
+	// maxPooledBatches keeps a rare long list out of the pool.
+	maxPooledBatches = 4 << 10
+)
+
+// The first version of Fetch with each feature.
+const (
+	fetchStartOffset  = 5
+	fetchStorageError = 6
+	fetchSessions     = 7
+	fetchZstd         = 10
+	fetchReadReplica  = 11
+	fetchTopicIDs     = 13
+	fetchLeaderHints  = 16
+)
+
+var recordsPool = sync.Pool{New: func() any { return new(partition.Records) }}
+
+func recycle(r *partition.Records) {
+	r.Release()
+	if cap(r.Batches) <= maxPooledBatches {
+		recordsPool.Put(r)
+	}
+}
+
+// fetch is one request, and then its response.
+type fetch struct {
+	req       *kmsg.FetchRequest
+	errorCode int16
+	sessionID int32 // 0 without a session
+	sources   []*source
+	counted   int      // bytes that the long poll has seen so far
+	leaders   []Broker // to which errors point
+}
+
+func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchRequest) wire.Body {
+	f := &fetch{req: req}
+	if req.SessionEpoch == openingEpoch || req.SessionEpoch == closingEpoch {
+		f.serveFull(ctx, b, c)
+	} else {
+		f.serveIncremental(ctx, b, c)
+	}
+	for _, s := range f.sources {
+		s.countRead(b.Traffic)
+		if s.err != nil && req.Version >= fetchLeaderHints {
+			s.leader = b.redirect(s.err, s.topic, s.asked.Partition, &f.leaders)
+		}
+	}
+	return f
+}
+
+func (f *fetch) serveFull(ctx context.Context, b Backend, c wire.Client) {
+	if f.req.SessionID != 0 {
+		b.sessions.close(c.Rights.User, f.req.SessionID)
+	}
+	var sources sourceList
+	sources.add(f.req)
+	f.serve(ctx, b, c, sources.order)
+	if f.req.SessionEpoch != openingEpoch || ctx.Err() != nil { // a client that has left would not learn the id
+		return
+	}
+	if s := b.sessions.open(c.Rights.User, f.req, sources); s != nil {
+		defer b.sessions.release(s)
+		f.sessionID, f.sources = s.id, s.sources.takeNews()
+	}
+}
+
+func (f *fetch) serveIncremental(ctx context.Context, b Backend, c wire.Client) {
+	s, err := b.sessions.resume(c.Rights.User, f.req)
+	if err != nil {
+		f.errorCode = err.Code
+	}
+	if s == nil {
+		return
+	}
+	defer b.sessions.release(s)
+	f.serve(ctx, b, c, s.sources.order)
+	f.sessionID, f.sources = s.id, s.sources.takeNews()
+}
+
+func (f *fetch) serve(ctx context.Context, b Backend, c wire.Client, sources []*source) {
+	f.sources = sources
+	if allFound := f.resolve(b, c); allFound {
+		f.await(ctx)
+		f.recheck(c.Rights)
+	}
+	f.read()
+}
+
+// resolve looks up each partition, and the client's right to it.
+func (f *fetch) resolve(b Backend, c wire.Client) (allFound bool) {
+	allFound = true
+	for _, s := range f.sources {
+		s.reading = reading{committed: f.req.IsolationLevel == readCommitted, countFrom: s.asked.FetchOffset, offsets: noOffsets}
+		s.topic, s.partition, s.err = b.find(s.ref, func(name string) (*partition.Partition, error) {
+			return b.shown(c, access.Read, name, s.asked.Partition)
+		})
+		allFound = allFound && s.err == nil
+	}
+	return allFound
+}
+
+// await returns when there is enough to send, an error to report, or no time left.
+func (f *fetch) await(ctx context.Context) {
+	if f.req.MaxWaitMillis <= 0 || f.req.MinBytes <= 0 || len(f.sources) == 0 || f.hasEnough() {
+		return
+	}
+	wake := make(chan struct{}, 1)
+	for _, s := range f.sources {
+		if s.partition != nil {
+			s.partition.Watch(wake)
+		}
+	}
+	defer func() {
+		for _, s := range f.sources {
+			if s.partition != nil {
+				s.partition.Unwatch(wake)
+			}
+		}
+	}()
+	deadline := time.NewTimer(timeout(f.req.MaxWaitMillis))
+	defer deadline.Stop()
+	for !f.hasEnough() {
+		select {
+		case <-wake:
+		case <-deadline.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// hasEnough counts what has arrived since it last looked. It asks for one byte
+// less than is missing, so anything left over settles the matter, and the usual
+// minimum of one byte reads nothing.
+func (f *fetch) hasEnough() bool {
+	records := recordsPool.Get().(*partition.Records)
+	defer recycle(records)
+	for _, s := range f.sources {
+		if s.partition == nil {
+			continue
+		}
+		missing := min(int(f.req.MinBytes), maxFetchBytes) - f.counted
+		ask := s.readRequest(s.countFrom, min(missing-1, maxPartitionBytes))
+		if err := s.partition.Read(ask, records); err != nil || records.More {
+			return true
+		}
+		if n := len(records.Batches); n > 0 {
+			f.counted += records.Bytes
+			s.countFrom = batch.Batch(records.Batches[n-1]).LastOffset() + 1
+		}
+	}
+	return false
+}
+
+// read fills the response in order, giving each partition that has
+// records an even share of the room that is left, so that a backlog in the first
+// cannot shut out the rest.
+func (f *fetch) read() {
+	sharers := 0
+	for _, s := range f.sources {
+		switch {
+		case s.err != nil:
+		case s.partition == nil: // no offset is out of range, so that no reader stops
+			end := max(s.asked.FetchOffset, 0)
+			s.offsets = partition.Offsets{End: end, Stable: end}
+		default:
+			s.offsets, s.err = s.partition.Offsets(s.asked.CurrentLeaderEpoch)
+			if s.hasRecords() {
+				sharers++
+			}
+		}
+	}
+	room, batches := min(max(int(f.req.MaxBytes), 0), maxFetchBytes), 0
+	for _, s := range f.sources {
+		if s.err != nil || s.partition == nil || s.asked.FetchOffset == s.offsets.End {
+			continue
+		}
+		limit := min(int(s.asked.PartitionMaxBytes), room)
+		share := min(limit, room/max(sharers, 1), maxPartitionBytes)
+		if s.hasRecords() {
+			sharers--
+		}
+		s.read(share, batches == 0 || limit > 0)
+		if s.records == nil {
+			continue
+		}
+		if f.req.Version < fetchZstd {
+			s.stopAtZstd()
+		}
+		// A batch that proves too large uses up room all the same. Otherwise one
+		// fetch could read a batch from every partition only to drop it.
+		room = max(room-s.records.Bytes, 0)
+		if len(s.records.Batches) == 0 || batches > 0 && s.records.Bytes > limit {
+			s.release()
+		} else if batches += len(s.records.Batches); batches >= maxFetchBatches {
+			room = 0
+		}
+	}
+}
+
+func (s *source) hasRecords() bool {
+	end := s.offsets.End
+	if s.committed {
+		end = s.offsets.Stable
+	}
+	return s.err == nil && s.asked.FetchOffset < end
+}
+
+func (s *source) readRequest(offset int64, maxBytes int) partition.ReadRequest {
+	return partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: offset, MaxBytes: maxBytes, Committed: s.committed}
+}
+
+func (s *source) read(maxBytes int, atLeastOne bool) {
+	s.records = recordsPool.Get().(*partition.Records)
+	ask := s.readRequest(s.asked.FetchOffset, maxBytes)
+	ask.AtLeastOne = atLeastOne
+	s.err = s.partition.Read(ask, s.records)
+	s.offsets = s.records.Offsets
+	if s.err != nil {
+		s.release()
+	}
+}
+
+// stopAtZstd keeps the batches that an old client can decode, and gives it an
+// error once it has reached one that it cannot.
+func (s *source) stopAtZstd() {
+	first := slices.IndexFunc(s.records.Batches, isZstd)
+	if first < 0 {
+		return
+	}
+	for _, b := range s.records.Batches[first:] {
+		s.records.Bytes -= len(b)
+	}
+	s.records.Batches = slices.Delete(s.records.Batches, first, len(s.records.Batches))
+	if first == 0 {
+		s.err = kerr.UnsupportedCompressionType
+	}
+}
+
+func (s *source) release() {
+	if s.records != nil {
+		recycle(s.records)
+		s.records = nil
+	}
+}

@@ -1,0 +1,76 @@
+package dataapi
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/partition"
+)
+
+// topicRef is a topic as a request gives it: by name, or in later versions by id.
+type topicRef struct {
+	name string
+	id   [16]byte
+	byID bool
+}
+
+var errUnknownTopicID = kafkaerr.New(kerr.UnknownTopicID, "no topic has that id")
+
+// find returns a topic's name, and the local replica that open gives for that name.
+func (b Backend) find(ref topicRef, open func(name string) (*partition.Partition, error)) (name string, part *partition.Partition, err error) {
+	if !ref.byID {
+		part, err = open(ref.name)
+		return ref.name, part, err
+	}
+	name, ok := b.TopicName(ref.id)
+	if ok {
+		part, err = open(name)
+		_, ok = b.TopicName(ref.id) // or else the replica may be a namesake's
+	}
+	if !ok {
+		return "", nil, errUnknownTopicID
+	}
+	return name, part, err
+}
+
+// Broker is a broker's address for clients.
+type Broker struct {
+	ID   int32
+	Host string
+	Port int32
+	Rack string
+}
+
+// RackOrNull returns the rack as Metadata has it. A client that finds the two to
+// differ takes the broker for another, and connects again.
+func (b Broker) RackOrNull() *string {
+	if b.Rack == "" {
+		return nil
+	}
+	return &b.Rack
+}
+
+// Leader is who serves a partition.
+type Leader struct {
+	Broker
+	Epoch int32
+}
+
+// redirect returns the leader to which an error should point its client, who
+// is thus spared a metadata request. It adds that broker to those listed.
+func (b Backend) redirect(err error, topic string, index int32, listed *[]Broker) *Leader {
+	if !errors.Is(err, kerr.NotLeaderForPartition) && !errors.Is(err, kerr.FencedLeaderEpoch) {
+		return nil
+	}
+	leader, ok := b.Leader(topic, index)
+	if !ok {
+		return nil
+	}
+	if !slices.Contains(*listed, leader.Broker) {
+		*listed = append(*listed, leader.Broker)
+	}
+	return &leader
+}

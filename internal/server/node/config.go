@@ -1,0 +1,77 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/server/web"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
+)
+
+// Config describes a node, apart from its Ports.
+type Config struct {
+	ID       int32
+	Dir      string
+	Peers    map[int32]string // Raft addresses, its own included; empty when alone
+	Join     string           // the Raft address of a member, in place of Peers
+	Rack     string
+	CopyRate int64        // bytes per second; 0 for the default
+	Logger   *slog.Logger // nil for silence
+	Web      *web.Server  // where the node shows itself; nil for nowhere
+	// AdminPassword is empty for none. Whether clients must log in is up to the Ports.
+	AdminPassword string
+
+	// FS and Dial replace the disk and the network between brokers, CleanEvery the
+	// pace of retention and compaction, MaxLevel the newest feature level that the
+	// broker supports, and WallClock the time by which records age. All are optional.
+	FS         vfs.FS
+	Dial       func(ctx context.Context, node int32, addr string) (net.Conn, error)
+	CleanEvery time.Duration
+	WallClock  func() time.Time
+	MaxLevel   formats.Level
+	// BeforeRecoveryStep, if it is set and fails, cuts a recovery short.
+	BeforeRecoveryStep func(step string) error
+}
+
+func (cfg Config) check(ports *Ports) error {
+	if err := cmp.Or(cfg.checkAdminPassword(), cfg.checkPlace(ports)); err != nil {
+		return err
+	}
+	switch {
+	case cfg.ID < 0:
+		return fmt.Errorf("broker id %d is negative", cfg.ID)
+	case cfg.Dir == "":
+		return errors.New("no data folder is given")
+	case cfg.CopyRate < 0:
+		return fmt.Errorf("copy rate %d is negative", cfg.CopyRate)
+	case len(cfg.Peers) == 0:
+		return nil
+	case cfg.Peers[cfg.ID] == "":
+		return fmt.Errorf("the peers do not include this broker, id %d", cfg.ID)
+	case ports.raft == nil:
+		return errors.New("a broker with peers needs a Raft address")
+	}
+	owners := map[string]int32{}
+	for _, id := range slices.Sorted(maps.Keys(cfg.Peers)) {
+		address := cfg.Peers[id]
+		if id < 0 {
+			return fmt.Errorf("peer id %d is negative", id)
+		}
+		if _, _, err := splitReachable(fmt.Sprintf("peer %d's", id), address); err != nil {
+			return err
+		}
+		if other, taken := owners[address]; taken {
+			return fmt.Errorf("peers %d and %d have the same address, %s", other, id, address)
+		}
+		owners[address] = id
+	}
+	return nil
+}

@@ -1,0 +1,10 @@
+package node
+
+import (
+	"github.com/raftwood/raftwood/internal/kafka/wire"
+	"github.com/raftwood/raftwood/internal/server/api/delayapi"
+)
+
+func (n *Node) serveDelays(mux *wire.Mux) {
+	delayapi.Register(mux, delayapi.Backend{Queue: n.replicas.Queue, TopicID: n.topicID})
+}

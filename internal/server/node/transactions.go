@@ -1,0 +1,106 @@
+package node
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/coordinator/txn"
+	"github.com/raftwood/raftwood/internal/coordinator/txn/relay"
+	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/wire"
+	"github.com/raftwood/raftwood/internal/server/api/dataapi"
+	"github.com/raftwood/raftwood/internal/server/api/txnapi"
+)
+
+// transactions is the node's share of the transactional ids.
+type transactions struct{ relay *relay.Relay }
+
+// startTransactions comes before any replica is opened.
+func (n *Node) startTransactions() {
+	n.relay = &relay.Relay{Host: n.host, Image: n.controller.Image, EndOffsets: n.endOffsets}
+	n.relay.Coordinator = txn.NewCoordinator(txn.Config{
+		Shards: controller.TransactionsPartitions, Logger: n.logger,
+		NextProducerID: n.transactionalProducerID, WriteMarkers: n.relay.WriteMarkers,
+		LedElsewhere: n.ledElsewhere(controller.TransactionsTopic),
+		Recovering:   func() bool { return n.controller.Image().RecoveryIsLossy() },
+	})
+	n.machines[controller.TransactionsTopic] = n.relay.Coordinator.Machine
+	n.onClose(func() error { n.relay.Coordinator.Close(); return nil })
+}
+
+func (n *Node) serveRecords(mux *wire.Mux) {
+	n.relay.Replica = n.replicas.Partition
+	n.relay.Serve()
+	n.relay.ServeRecovery(n.coordinator.AbortMarkers, n.logger)
+	dataapi.Register(mux, dataapi.Backend{
+		Partition: n.replicas.Partition, TopicName: n.topicName, Leader: n.leaderOf, Transactions: n.relay, Traffic: n.meter,
+	})
+	txnapi.Register(mux, txnapi.Backend{
+		Coordinator: n.relay.Coordinator, NextProducerID: n.controller.NextProducerID,
+		Partition: n.writablePartition, Offsets: n.offsetsPartition,
+	})
+	mux.Feature("transaction.version", 2)
+	mux.Feature("group.version", 1)
+}
+
+func (n *Node) topicName(id [16]byte) (string, bool) {
+	t, ok := n.controller.Image().TopicByID(id)
+	if !ok {
+		return "", false
+	}
+	return t.Name, true
+}
+
+func (n *Node) leaderOf(topic string, index int32) (dataapi.Leader, bool) {
+	img := n.controller.Image()
+	t, ok := img.Topic(topic)
+	if !ok || index < 0 || int(index) >= len(t.Partitions) {
+		return dataapi.Leader{}, false
+	}
+	leader, ok := n.host.Leader(t.Partitions[index].Group)
+	b, _ := img.Broker(leader.Node)
+	return dataapi.Leader{Broker: dataapi.Broker{ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack}, Epoch: int32(leader.Term)}, ok && b.Host != ""
+}
+
+func (n *Node) writablePartition(topic string, index int32) (state.Partition, error) {
+	if t, ok := n.controller.Image().Topic(topic); ok && t.Internal {
+		return state.Partition{}, kafkaerr.New(kerr.TopicAuthorizationFailed, "topic %q is internal", topic)
+	}
+	return n.relay.Find(topic, index)
+}
+
+func (n *Node) offsetsPartition(group string) (state.Partition, error) {
+	shard, err := n.coordinator.Shard(group)
+	if err != nil {
+		return state.Partition{}, err
+	}
+	return n.relay.Find(controller.GroupsTopic, shard)
+}
+
+// confirmOffsets asks a transaction's coordinator whether it includes a shard
+// of the groups, or with add has it included. Its errors are those of Relay.Confirm.
+func (n *Node) confirmOffsets(ctx context.Context, transactionalID string, producerID int64, epoch int16, shard int32, add bool) (began int64, err error) {
+	p, err := n.relay.Find(controller.GroupsTopic, shard)
+	if err != nil {
+		return 0, err
+	}
+	return n.relay.Confirm(ctx, txn.Claim{
+		ID: transactionalID, Producer: state.Producer{ID: producerID, Epoch: epoch}, Partitions: []state.Partition{p}, Add: add,
+	})
+}
+
+// locateTransaction finds the coordinator of a transactional id.
+func (n *Node) locateTransaction(transactionalID string) (node int32, host string, port int32, err error) {
+	shard, err := n.relay.Coordinator.Shard(transactionalID)
+	if err != nil {
+		return -1, "", -1, err
+	}
+	node, host, port, ok := n.locate(controller.TransactionsTopic, shard)
+	if !ok {
+		return -1, "", -1, kafkaerr.New(kerr.CoordinatorNotAvailable, "the transactional id's shard is electing a leader")
+	}
+	return node, host, port, nil
+}

@@ -1,5 +1,0 @@
-package faultfs
-
-import "github.com/raftwood/raftwood/internal/vfs"
-
-func (f *file) Evict(m vfs.Mapping, from, to int64) { f.real.Evict(m, from, to) }

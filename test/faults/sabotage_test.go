@@ -1,0 +1,141 @@
+//go:build faults
+
+package faults
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/storage/vfs"
+	"github.com/raftwood/raftwood/test/checker"
+	"github.com/raftwood/raftwood/test/rig/proctest"
+)
+
+// These tests break the broker on purpose, to show that the checker can fail.
+
+// hastyDisk makes a broker behave as if it never synced the files whose names end in
+// skipped. If those are segments, neither the mark nor the index says that they were.
+type hastyDisk struct {
+	vfs.FS
+	on      *atomic.Bool
+	skipped string
+}
+
+func (d hastyDisk) Open(path string, mode vfs.Mode) (vfs.File, error) {
+	file, err := d.FS.Open(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	return hastyFile{file, path, d}, nil
+}
+
+type hastyFile struct {
+	vfs.File
+	path string
+	disk hastyDisk
+}
+
+func (f hastyFile) Sync() error {
+	if f.disk.on.Load() && strings.HasSuffix(f.path, f.disk.skipped) {
+		return nil
+	}
+	return f.File.Sync()
+}
+
+func (f hastyFile) WriteAt(data []byte, pos int64) (int, error) {
+	if f.disk.on.Load() && f.disk.skipped == ".seg" && (filepath.Base(f.path) == "mark" || filepath.Ext(f.path) == ".idx") {
+		return len(data), nil
+	}
+	return f.File.WriteAt(data, pos)
+}
+
+// expectCaught gives the cluster little time to settle: a sabotaged one may
+// never, and the anomaly does not depend on that.
+func expectCaught(t *testing.T, s *scene, kinds ...checker.Kind) {
+	t.Helper()
+	verdict := s.end(5 * time.Second)
+	for _, kind := range kinds {
+		if verdict.Count(kind) > 0 {
+			t.Logf("caught, as it should be: %v", verdict)
+			return
+		}
+	}
+	t.Errorf("want one of %q, got %v", kinds, verdict)
+}
+
+// WritevAt leaves the syncs to the segments, if theirs are the ones to be skipped.
+func (f hastyFile) WritevAt(bufs [][]byte, pos int64) error {
+	if f.disk.skipped == ".seg" && filepath.Base(f.path) == "journal" {
+		return syscall.EIO
+	}
+	return f.File.WritevAt(bufs, pos)
+}
+
+func TestCheckerCatchesASkippedSync(t *testing.T)        { skipSyncs(t, ".seg") }
+func TestCheckerCatchesASkippedJournalSync(t *testing.T) { skipSyncs(t, "journal") }
+
+func skipSyncs(t *testing.T, skipped string) {
+	var skip atomic.Bool
+	s := newScene(t, brokers, 1, newTally()).onNodes()
+	s.nodes.wrap = func(fs vfs.FS) vfs.FS { return hastyDisk{fs, &skip, skipped} }
+	s.begin(&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 6}})
+	for range 3 {
+		skip.Store(true)
+		for range 20 {
+			s.awaitWrites(s.network.ids...)
+		}
+		s.blackOut(s.network.ids...)
+		skip.Store(false)
+		s.restart(s.network.ids...)
+		s.awaitHealth()
+	}
+	// A lost record's offset goes to another, which shows even without a final read.
+	expectCaught(t, s, checker.Lost, checker.Diverged)
+}
+
+func TestCheckerCatchesASkippedDuplicateCheck(t *testing.T) {
+	program, err := proctest.Build(proctest.Edit{Path: "partition/producers.go", Old: "return s, true, nil", New: "return s, false, nil"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := newScene(t, brokers, 1, newTally()).onProcesses(program)
+	s.begin(&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 6}})
+	for range 2 {
+		s.suffer(fault{name: "lost replies", inject: loseReplies})
+	}
+	expectCaught(t, s, checker.Duplicated)
+}
+
+// One build has three flaws, each of which only one workload can meet.
+func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
+	const admitted = "	if err := t.checkOffsetRoom(record, t.shard.store.Fits); err != nil {\n"
+	program, err := proctest.Build(
+		// An aborted transaction commits its offsets.
+		proctest.Edit{Path: "internal/coordinator/group/store/staged.go", Old: "if last < 0 || !r.Commit {", New: "if last < 0 {"},
+		// A commit by a member of the consumer protocol is now and then acknowledged and dropped.
+		proctest.Edit{Path: "internal/coordinator/group/commit.go", Old: admitted,
+			New: "	if t.kind(group) == managed.Consumer && time.Now().UnixMilli()%2 == 0 {\n return nil, nil\n}\n" + admitted},
+		// A change of settings is checked and not made.
+		proctest.Edit{Path: "internal/server/api/adminapi/incremental_alter_configs.go", Old: "b.submit(ctx, items, 0, req.ValidateOnly)", New: "b.submit(ctx, items, 0, true)"},
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := newScene(t, brokers, 1, newTally()).onProcesses(program)
+	s.begin(furtherWorkloads()...)
+	for range 100 {
+		s.awaitWrites(s.network.ids...)
+		checker.Pause(t.Context(), probePause)
+	}
+	verdict := s.end(10 * time.Second)
+	for topic, kind := range map[string]checker.Kind{"relayed": checker.Skipped, "assigned": checker.Rewound, changingPrefix: checker.Lost} {
+		if !slices.ContainsFunc(verdict.Anomalies, func(a checker.Anomaly) bool { return a.Kind == kind && strings.HasPrefix(a.Detail, topic) }) {
+			t.Errorf("want %q in %s, got %v", kind, topic, verdict)
+		}
+	}
+}

@@ -41,7 +41,11 @@ func (l *Log) persist() error {
 	record := recordPool.Get().(*[]byte)
 	defer recordPool.Put(record)
 	*record = le.AppendUint64(le.AppendUint64(le.AppendUint32((*record)[:0], l.salt), s.ID), uint64(from))
-	if l.copyEntries(record, s, from, end.Position) != nil || !l.journal.Write(*record) {
+	switch err := l.copyEntries(record, s, from, end.Position); {
+	case errors.Is(err, ErrDamaged):
+		// These entries were never durable, so the next Open drops them as a torn tail.
+		return l.fail(errors.New(err.Error()))
+	case err != nil || !l.journal.Write(*record):
 		return l.flush()
 	}
 	l.mu.Lock()

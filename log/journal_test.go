@@ -2,6 +2,7 @@ package log
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -132,8 +133,11 @@ func TestPersistCopiesNoDamageToTheJournal(t *testing.T) {
 	h := startHarness(t)
 	must(t, h.add(1, 100))
 	flipBit(t, h.log.path(fileName(firstID, dataSuffix)), headerBytes)
-	h.onSync(dataSuffix, func() error { return syscall.EIO })
 	wantError(t, h.log.Persist(all), ErrFailed)
+	wantError(t, h.log.Sync(all), ErrFailed)
+	if err := h.log.Persist(all); errors.Is(err, ErrDamaged) {
+		t.Errorf("what was synced is whole, and the error is: %v", err)
+	}
 }
 
 func TestReplayLeavesAnotherLogInTheSameFolderAlone(t *testing.T) {

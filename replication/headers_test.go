@@ -27,8 +27,8 @@ func (l headerList) ApplyHeader(e log.Entry, size int) any {
 	return l.Apply(e)
 }
 
-func startHeaderCluster(t *testing.T) (*cluster, *atomic.Int64) {
-	c, fromHeaders := newCluster(t, 3, replication.RecordLog), new(atomic.Int64)
+func startHeaderCluster(t *testing.T, voters int) (*cluster, *atomic.Int64) {
+	c, fromHeaders := newCluster(t, voters, replication.RecordLog), new(atomic.Int64)
 	c.wrap = func(_ int32, l *list) replication.StateMachine { return headerList{l, t, fromHeaders} }
 	c.openAll()
 	return c, fromHeaders
@@ -36,7 +36,7 @@ func startHeaderCluster(t *testing.T) (*cluster, *atomic.Int64) {
 
 func TestHeadersAndWholeEntriesAreAppliedInOrder(t *testing.T) {
 	t.Parallel()
-	c, fromHeaders := startHeaderCluster(t)
+	c, fromHeaders := startHeaderCluster(t, 3)
 	for range 20 {
 		for _, c.padding = range []int{longPadding, 0} {
 			c.write(3)
@@ -55,7 +55,7 @@ func TestHeadersAndWholeEntriesAreAppliedInOrder(t *testing.T) {
 
 func TestTheHeadersOfATruncatedTailAreForgotten(t *testing.T) {
 	t.Parallel()
-	c, _ := startHeaderCluster(t)
+	c, _ := startHeaderCluster(t, 3)
 	c.write(5)
 	old := c.leader()
 	for _, id := range c.others(old) {
@@ -81,4 +81,14 @@ func TestTheHeadersOfATruncatedTailAreForgotten(t *testing.T) {
 	c.write(20, c.others(old)...)
 	c.Heal()
 	c.converge()
+}
+
+func TestALoneVoterReadsItsEntriesBack(t *testing.T) {
+	t.Parallel()
+	c, fromHeaders := startHeaderCluster(t, 1)
+	c.padding = longPadding
+	c.write(3)
+	if got := fromHeaders.Load(); got != 0 {
+		t.Errorf("%d entries were acknowledged unchecked", got)
+	}
 }

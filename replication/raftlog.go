@@ -123,7 +123,8 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 		r.host.noteRefusal(err)
 		r.election.refused(err, r.logger)
 		r.failIfFatal(err)
-	} else if m, ok := r.cfg.Machine.(HeaderApplier); ok {
+	} else if m, ok := r.cfg.Machine.(HeaderApplier); ok && len(r.roster().voters) > 1 {
+		// Sending an entry checks it. A lone voter sends nothing, so it reads its entries back.
 		r.headers.add(entries, m)
 	}
 	return err
@@ -145,7 +146,7 @@ func (r raftLog) DeleteRange(from, _ uint64) error {
 	return err
 }
 
-// raftMachine applies what Raft has committed, reading it from the log.
+// raftMachine applies what Raft has committed. The data comes from the log or a kept header.
 type raftMachine struct{ *replica }
 
 func (r raftMachine) Apply(l *raft.Log) any {

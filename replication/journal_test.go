@@ -212,6 +212,14 @@ func TestACleanStopLeavesNoNeedOfTheJournal(t *testing.T) {
 	if err := os.Remove(c.journal(1)); err != nil {
 		t.Fatal(err)
 	}
+	var logs replication.StoppedLogs
+	l, err := logs.Open(filepath.Join(c.dir(1), "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(l.Close(), logs.Close()); err != nil {
+		t.Errorf("reading the stopped broker's log: %v", err)
+	}
 	if c.restart(1); replication.IsUnclean(c.groups[1]) {
 		t.Error("the replica is in doubt")
 	}
@@ -294,6 +302,12 @@ func TestStoppedLogsIncludeTheJournalAndChangeNothing(t *testing.T) {
 		t.Errorf("read %d of %d values, with the error %v; the files were %s, and are %s", n, len(c.written), err, before, sizes())
 	}
 	if err := os.Truncate(c.journal(1), 10); err != nil {
+		t.Fatal(err)
+	}
+	if n, err := read(); n >= len(c.written) || err == nil {
+		t.Errorf("with a damaged journal, read %d of %d values, with the error %v", n, len(c.written), err)
+	}
+	if err := os.Remove(c.journal(1)); err != nil {
 		t.Fatal(err)
 	}
 	if n, err := read(); n >= len(c.written) || err == nil {

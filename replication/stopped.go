@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -61,16 +62,28 @@ func (s *StoppedLogs) journalAt(path string) (*journal.Journal, error) {
 	return s.journals[path], nil
 }
 
-// Close returns an error if a journal was damaged, since any log may then have lacked its last entries.
+// Close returns an error if a journal was damaged or lost, since any log may then have lacked its last entries.
 func (s *StoppedLogs) Close() error {
 	err := s.overlay.clear()
-	for _, j := range s.journals {
-		if damage := j.Damage(); damage != nil && !errors.Is(damage, fs.ErrNotExist) {
+	for path, j := range s.journals {
+		if damage := j.Damage(); damage != nil && (!errors.Is(damage, fs.ErrNotExist) || dependsOnJournal(filepath.Dir(path))) {
 			err = errors.Join(err, fmt.Errorf("the logs may lack their last entries: %w", damage))
 		}
 		err = errors.Join(err, j.Close())
 	}
 	return err
+}
+
+// dependsOnJournal reports whether a stopped broker's folder says that its logs need the journal.
+func dependsOnJournal(dir string) bool {
+	votes := &boltFile{path: filepath.Join(dir, votesFile)}
+	defer votes.close()
+	if checkBoltRoots(votes.path) != nil || votes.guard(func() error { return votes.reopen(false) }) != nil {
+		return false
+	}
+	var record provenance
+	data, err := votes.get(provenanceKey)
+	return err == nil && json.Unmarshal(data, &record) == nil && record.Journaled && !record.Closed
 }
 
 // unreleased keeps a stream's records for another folder of its group.

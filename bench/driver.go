@@ -3,7 +3,7 @@
 //
 // The driver, [Run], starts an agent for each system of a [Scenario] and has it
 // carry each load several times. The [Results] are written for people or programs.
-// docs/logbench.md describes scenario files and the protocol of external agents.
+// docs/reference/logbench.md describes scenario files and the protocol of external agents.
 package bench
 
 import (

@@ -1,5 +1,5 @@
 # Three brokers on one machine, for trying Raftwood out. They have no TLS and no
-# logins, so their ports are published on loopback only. See docs/install.md.
+# logins, so their ports are published on loopback only. See docs/operating/install.md.
 name: raftwood
 
 x-broker: &broker

@@ -3,7 +3,7 @@
 //
 // An index counts entries, an offset counts the records inside them, and a
 // position counts bytes in a segment. The format and the crash argument are in
-// docs/storage.md.
+// docs/internals/storage.md.
 package log
 
 import (

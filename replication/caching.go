@@ -11,7 +11,7 @@ import (
 
 // Write caching lets a replica acknowledge records before it has synced them, so a
 // power cut can make it forget what it acknowledged. Three rules limit the harm to
-// those records. docs/architecture.md has the argument.
+// those records. docs/internals/architecture.md has the argument.
 //
 //   - A replica notes in its ballot that it has such records. If it starts in another
 //     boot of the machine with that note, it is unclean until it has caught up.

@@ -17,7 +17,7 @@ import (
 )
 
 // The broker's journal makes the small appends of all groups durable by one shared sync.
-// Each group has the stream with its id. docs/storage.md has the crash argument.
+// Each group has the stream with its id. docs/internals/storage.md has the crash argument.
 
 const (
 	journalFile = "journal"

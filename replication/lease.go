@@ -7,7 +7,7 @@ import (
 	"github.com/raftwood/raftwood/internal/mesh"
 )
 
-// A leader serves while a majority upholds it. docs/architecture.md has the argument.
+// A leader serves while a majority upholds it. docs/internals/architecture.md has the argument.
 //
 //   - A follower upholds a leader from when it takes an append, and for as long as the
 //     epoch of their link lasts. So pings renew a lease, and never begin one.

@@ -27,7 +27,7 @@ func TestDocsNameTestsThatExist(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, page := range []string{"docs/guarantees.md", "docs/testing.md"} {
+	for _, page := range []string{"docs/reference/guarantees.md", "docs/internals/testing.md"} {
 		text, err := fs.ReadFile(root, page)
 		if err != nil {
 			t.Fatal(err)

@@ -1,4 +1,4 @@
-// Package layout holds the import rules that docs/architecture.md states.
+// Package layout holds the import rules that docs/internals/architecture.md states.
 package layout
 
 import (

@@ -1,5 +1,5 @@
 // Package agent defines an implementation under test, and both ends of the
-// protocol by which one runs as another program. docs/logbench.md specifies it.
+// protocol by which one runs as another program. docs/reference/logbench.md specifies it.
 package agent
 
 import (

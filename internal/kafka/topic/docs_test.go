@@ -8,7 +8,7 @@ import (
 )
 
 func TestManualListsEverySetting(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/settings.md")
+	manual, err := os.ReadFile("../../../docs/reference/settings.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -19,7 +19,7 @@ func TestManualListsEverySetting(t *testing.T) {
 	}
 	for _, table := range tables {
 		if !strings.Contains(string(manual), table+"\n") {
-			t.Errorf("docs/settings.md should have this table:\n%s", table)
+			t.Errorf("docs/reference/settings.md should have this table:\n%s", table)
 		}
 	}
 }

@@ -109,7 +109,7 @@ func TestCountingAllocatesNothing(t *testing.T) {
 }
 
 func TestTheManualListsEachMetric(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/monitoring.md")
+	manual, err := os.ReadFile("../../../docs/operating/monitoring.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,7 +1,7 @@
 // Package journal lets many logs share one sync. It is a ring of records in one file,
 // each of which belongs to a stream and is kept until that stream releases it.
 //
-// The format and the crash argument are in docs/storage.md.
+// The format and the crash argument are in docs/internals/storage.md.
 package journal
 
 import (

@@ -13,7 +13,7 @@ import (
 
 // TestDocs runs the manual's examples in order, and checks what they say they print.
 func TestDocs(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/zeromq.md")
+	manual, err := os.ReadFile("../../../docs/using/zeromq.md")
 	must(t, err)
 	brokers, keys := brokertest.Start(t).Addrs(), newKeyring(t)
 	g, open := startGateway(t, brokers, "jobs", nil)

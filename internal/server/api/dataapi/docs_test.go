@@ -14,7 +14,7 @@ import (
 
 func TestDocsListTheAdvertisedVersions(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../../../docs/kafka.md")
+	page, err := os.ReadFile("../../../../docs/reference/kafka.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,6 +35,6 @@ func TestDocsListTheAdvertisedVersions(t *testing.T) {
 		advertised = append(advertised, fmt.Sprint(k.ApiKey, " ", name, " ", versions))
 	}
 	if !slices.Equal(documented, advertised) {
-		t.Fatalf("docs/kafka.md lists\n%q\nand a broker advertises\n%q", documented, advertised)
+		t.Fatalf("docs/reference/kafka.md lists\n%q\nand a broker advertises\n%q", documented, advertised)
 	}
 }

@@ -36,14 +36,35 @@ func (h *Host) Leader(group GroupID) (Leadership, bool) {
 	return best, best.Term > 0
 }
 
+// AwaitLeader waits until a group has a leader that accept returns true for, or any leader
+// if accept is nil. It wakes whenever Leader's answer may have changed, so a caller that
+// wants the successor of a failed leader accepts a later term. The error is ctx's cause,
+// or says that the host is closed.
+func (h *Host) AwaitLeader(ctx context.Context, group GroupID, accept func(Leadership) bool) (Leadership, error) {
+	for {
+		changed := h.claims.anyChanged.Next()
+		if leader, ok := h.Leader(group); ok && (accept == nil || accept(leader)) {
+			return leader, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return Leadership{}, context.Cause(ctx)
+		case <-h.ctx.Done():
+			return Leadership{}, errHostClosed
+		}
+	}
+}
+
 // A peer that is at most recentClaims changes behind is sent only those.
 const recentClaims = 256
 
 // claims holds what each live broker says it leads. A peer's claims last as
 // long as the link to it, so they do for all groups what heartbeats do for one.
 type claims struct {
-	self    int32
-	changed *notify.Broadcast
+	self       int32
+	changed    *notify.Broadcast // fires when this broker's own claims change
+	anyChanged *notify.Broadcast // fires when any broker's claims change
 
 	mu      sync.RWMutex
 	tables  map[int32]map[GroupID]Leadership
@@ -63,6 +84,7 @@ func newClaims(self int32) claims {
 	return claims{
 		self:        self,
 		changed:     new(notify.Broadcast),
+		anyChanged:  new(notify.Broadcast),
 		full:        map[int32]bool{},
 		tables:      map[int32]map[GroupID]Leadership{self: {}},
 		version:     version,
@@ -86,6 +108,7 @@ func (c *claims) publish(group GroupID, l Leadership) {
 	c.recent[c.version%recentClaims] = group
 	c.recentSince = max(c.recentSince+recentClaims, c.version) - recentClaims
 	c.changed.Fire()
+	c.anyChanged.Fire()
 }
 
 func (c *claims) publishFull(full bool) {
@@ -209,6 +232,7 @@ func decodeClaimsUpdate(node int32, data []byte, takesChanges bool) (u claimsUpd
 func (c *claims) update(node int32, u claimsUpdate) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer c.anyChanged.Fire()
 	c.setFull(node, u.Full)
 	if !u.changesOnly {
 		c.tables[node] = u.claims

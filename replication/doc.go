@@ -10,6 +10,9 @@
 // Raft's writes to the log and to its term and vote are not synced when it
 // makes them. The transport syncs them before anything that depends on them
 // leaves the broker or is counted.
+//
+// This package is not supported API, and may change in any release. Programs
+// should use package broker and the SDK.
 package replication
 
 import "errors"
@@ -27,6 +30,8 @@ var (
 	// ErrBusy means that nothing was done, and that a later try may succeed.
 	ErrBusy = errors.New("the replica is busy")
 )
+
+var errHostClosed = errors.New("the host is closed")
 
 // ErrUnknownEntry is wrapped by a state machine's result for an entry that it
 // cannot read. To skip the entry would set this replica apart from the others, so

@@ -88,7 +88,7 @@ func (h *Host) SetMembers(m Members) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if h.ctx.Err() != nil {
-		return errors.New("the host is closed")
+		return errHostClosed
 	}
 	id := *h.identity.Load()
 	if old := id.Members; m.supersedes(old) {

@@ -19,7 +19,7 @@ import (
 // of them fails the Lead ends, so nothing here is ever rolled back.
 type leader struct {
 	p        *Partition
-	lead     *replication.Lead
+	lead     *replication.LeaderSession
 	epoch    int32
 	backlog  backlog
 	holdback holdback
@@ -37,7 +37,7 @@ type leader struct {
 // errNoTurn marks a wait that ended before anything was proposed.
 var errNoTurn = errors.New("replication is too far behind")
 
-func newLeader(p *Partition, lead *replication.Lead) *leader {
+func newLeader(p *Partition, lead *replication.LeaderSession) *leader {
 	l := &leader{p: p, lead: lead, epoch: int32(lead.Term()), turn: make(chan struct{}, 1)}
 	l.backlog.shrunk = make(chan struct{}, 1)
 	l.feeds = map[replication.GroupID]*Feed{}

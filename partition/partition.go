@@ -91,13 +91,13 @@ func Open(cfg Config) (*Partition, error) {
 
 	var err error
 	p.group, err = cfg.Host.Open(replication.GroupConfig{
-		ID:       cfg.Group,
-		Name:     cfg.Name,
-		Voters:   cfg.Replicas,
-		Found:    cfg.Found,
-		Storage:  replication.RecordLog,
-		Settings: groupSettings(settings),
-		Machine:  machine{p},
+		ID:        cfg.Group,
+		Name:      cfg.Name,
+		Voters:    cfg.Replicas,
+		Bootstrap: cfg.Found,
+		Storage:   replication.RecordLog,
+		Settings:  groupSettings(settings),
+		Machine:   machine{p},
 
 		AlwaysSync:   func(e log.Entry) bool { return isTransactional(e) || isFed(e) },
 		Gap:          gap,

@@ -129,7 +129,7 @@ func (m machine) Restore(data []byte) error {
 	return nil
 }
 
-func (m machine) Lead(lead *replication.Lead) {
+func (m machine) Lead(lead *replication.LeaderSession) {
 	m.leader.Store(newLeader(m.Partition, lead))
 	m.watchers.follow(lead.Done())
 	m.leadBegan.Fire()

@@ -17,8 +17,8 @@ type Leadership struct {
 	Term uint64
 	// InSync lists the voters that are keeping up. It must not be changed.
 	InSync []int32
-	// Settled is the epoch of the last Placement that the group has reached.
-	Settled uint64
+	// CompletedEpoch is the epoch of the last Placement that the group has reached.
+	CompletedEpoch uint64
 }
 
 // Leader returns who serves a group, whether or not this broker holds it. It
@@ -142,10 +142,10 @@ type tableHeader struct {
 
 // claimHeader precedes a claim's in-sync list on the wire.
 type claimHeader struct {
-	Group   GroupID
-	Term    uint64
-	Settled uint64
-	InSync  uint32
+	Group          GroupID
+	Term           uint64
+	CompletedEpoch uint64
+	InSync         uint32
 }
 
 // From feature level 2, a request for claims ends with changesOnly, and its answer
@@ -194,7 +194,7 @@ func (c *claims) encodeAfter(seen uint64, takesChanges bool) (data []byte) {
 	}
 	data = pack(data, &tableHeader{Version: c.version, Full: c.full[c.self]})
 	for group, l := range table {
-		data = pack(pack(data, &claimHeader{Group: group, Term: l.Term, Settled: l.Settled, InSync: uint32(len(l.InSync))}), l.InSync)
+		data = pack(pack(data, &claimHeader{Group: group, Term: l.Term, CompletedEpoch: l.CompletedEpoch, InSync: uint32(len(l.InSync))}), l.InSync)
 	}
 	return data
 }
@@ -207,7 +207,7 @@ func decodeClaims(node int32, data []byte) (head tableHeader, table map[GroupID]
 		if data, err = unpack(data, &header); err == nil {
 			inSync, data, err = unpackSlice[int32](data, header.InSync)
 		}
-		table[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync, Settled: header.Settled}
+		table[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync, CompletedEpoch: header.CompletedEpoch}
 	}
 	return head, table, err
 }

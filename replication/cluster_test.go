@@ -33,7 +33,7 @@ type list struct {
 	mu       sync.Mutex
 	values   []string
 	replayed int // since the last Restore
-	lead     *replication.Lead
+	lead     *replication.LeaderSession
 	next     int64
 
 	beforeApply func(log.Entry)
@@ -70,7 +70,7 @@ func (l *list) Freeze() func() []byte {
 	}
 }
 
-func (l *list) Lead(lead *replication.Lead) {
+func (l *list) Lead(lead *replication.LeaderSession) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.lead, l.next = lead, lead.NextOffset()
@@ -82,7 +82,7 @@ func (l *list) applied() []string {
 	return slices.Clone(l.values)
 }
 
-func (l *list) serving() *replication.Lead {
+func (l *list) serving() *replication.LeaderSession {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.lead == nil || !l.lead.Serving() {
@@ -137,7 +137,7 @@ func (c *cluster) open(id int32) {
 	c.t.Helper()
 	host, cfg := c.Host(id), c.config
 	c.machines[id] = new(list)
-	cfg.Machine, cfg.Found = c.machines[id], host.Founders()[id] == host.Folder()
+	cfg.Machine, cfg.Bootstrap = c.machines[id], host.Founders()[id] == host.Folder()
 	if c.wrap != nil {
 		cfg.Machine = c.wrap(id, c.machines[id])
 	}

@@ -128,14 +128,14 @@ type GroupConfig struct {
 	// was created with, in order of preference for leadership. A replica that has
 	// data goes by its own log instead, and a newcomer is not among them.
 	Voters []int32
-	// Found says that this data folder was there when the group was created.
+	// Bootstrap says that this data folder was there when the group was created.
 	// With no trace of the group, the replica then starts as a new voter.
 	// Otherwise it may have forgotten votes and entries, and takes no part
 	// until the leader has refilled it. It must be false once any replica of the
 	// group may have been deleted.
-	Found    bool
-	Storage  Storage
-	Settings Settings
+	Bootstrap bool
+	Storage   Storage
+	Settings  Settings
 	// PromptCommit tells followers of each commit at once, at the cost of a
 	// message. Otherwise they learn of it with the next entry, or within 100 ms.
 	// A BoltLog always does.
@@ -168,7 +168,7 @@ type StateMachine interface {
 	Freeze() (encode func() []byte)
 	// Lead is called when this replica starts to serve, once all that was
 	// committed before has been applied.
-	Lead(l *Lead)
+	Lead(l *LeaderSession)
 }
 
 const (

@@ -10,7 +10,7 @@ import (
 )
 
 // A group that has lost its majority for good is recovered in three steps. Every survivor
-// fences the lost brokers, after which the group's logs stand still. Judge picks the most
+// fences the lost brokers, after which the group's logs stand still. Assess picks the most
 // complete of them. Force makes that replica the only voter, and a Placement adds the others.
 
 const (
@@ -24,11 +24,11 @@ const (
 	maxDoublings = 10
 )
 
-// Remnants is what each surviving broker has of a group.
-type Remnants map[int32]Remnant
+// ReplicaStates is what each surviving broker has of a group.
+type ReplicaStates map[int32]ReplicaState
 
-// Verdict says how a group goes on without its lost brokers.
-type Verdict struct {
+// Assessment says how a group goes on without its lost brokers.
+type Assessment struct {
 	// Best is the broker with the most complete replica, or -1 if there is none.
 	Best int32
 	// Stuck says that the survivors cannot elect a leader.
@@ -39,9 +39,9 @@ type Verdict struct {
 	Term uint64
 }
 
-// Judge must be given every surviving broker. It takes all others for lost.
-func (all Remnants) Judge() Verdict {
-	v := Verdict{Best: -1}
+// Assess must be given every surviving broker. It takes all others for lost.
+func (all ReplicaStates) Assess() Assessment {
+	v := Assessment{Best: -1}
 	for _, node := range slices.Sorted(maps.Keys(all)) {
 		r := all[node]
 		if v.Term = max(v.Term, r.Term); r.Index > 0 && (v.Best < 0 || !all[v.Best].covers(r)) {
@@ -49,7 +49,7 @@ func (all Remnants) Judge() Verdict {
 		}
 	}
 	if v.Best < 0 {
-		return Verdict{Best: -1, Stuck: true, Lossy: true, Term: v.Term}
+		return Assessment{Best: -1, Stuck: true, Lossy: true, Term: v.Term}
 	}
 	for node, r := range all {
 		if slices.Contains(r.Voters, node) && all.canElect(r) {
@@ -60,22 +60,22 @@ func (all Remnants) Judge() Verdict {
 	// and are then a majority. Only a pair cannot change without both.
 	best := all[v.Best]
 	v.Stuck = true
-	v.Lossy = !best.Paired || all.count(best.Voters, func(r Remnant) bool { return r.Clean }) == 0
+	v.Lossy = !best.Paired || all.count(best.Voters, func(r ReplicaState) bool { return r.Clean }) == 0
 	return v
 }
 
-func (r Remnant) covers(other Remnant) bool {
+func (r ReplicaState) covers(other ReplicaState) bool {
 	return r.LogTerm > other.LogTerm || r.LogTerm == other.LogTerm && r.Index >= other.Index
 }
 
 // canElect follows poll: unclean voters count only once all voters are there.
-func (all Remnants) canElect(candidate Remnant) bool {
-	present := all.count(candidate.Voters, func(Remnant) bool { return true }) == len(candidate.Voters)
-	votes := all.count(candidate.Voters, func(r Remnant) bool { return r.Index > 0 && (r.Clean || present) && candidate.covers(r) })
+func (all ReplicaStates) canElect(candidate ReplicaState) bool {
+	present := all.count(candidate.Voters, func(ReplicaState) bool { return true }) == len(candidate.Voters)
+	votes := all.count(candidate.Voters, func(r ReplicaState) bool { return r.Index > 0 && (r.Clean || present) && candidate.covers(r) })
 	return votes > len(candidate.Voters)/2
 }
 
-func (all Remnants) count(voters []int32, holds func(Remnant) bool) (n int) {
+func (all ReplicaStates) count(voters []int32, holds func(ReplicaState) bool) (n int) {
 	for _, node := range voters {
 		if r, survives := all[node]; survives && holds(r) {
 			n++
@@ -84,10 +84,10 @@ func (all Remnants) count(voters []int32, holds func(Remnant) bool) (n int) {
 	return n
 }
 
-// Forcing tells one replica to go on alone.
-type Forcing struct {
+// ForceRequest tells one replica to go on alone.
+type ForceRequest struct {
 	Group GroupID `json:"group"`
-	// Index and LogTerm are its Remnant's. Term and Lossy are the Verdict's.
+	// Index and LogTerm are its ReplicaState's. Term and Lossy are the Assessment's.
 	Index   uint64 `json:"index"`
 	LogTerm uint64 `json:"logTerm"`
 	Term    uint64 `json:"term"`
@@ -99,12 +99,12 @@ type Forcing struct {
 	Proposal []byte `json:"proposal,omitempty"`
 }
 
-// OffsetAfterLoss returns where a lossy Forcing takes a log that ends at offset.
+// OffsetAfterLoss returns where a lossy ForceRequest takes a log that ends at offset.
 func OffsetAfterLoss(offset int64, earlier uint64) int64 {
 	return (offset/offsetLeap + 2*gapsAfter(earlier)) * offsetLeap
 }
 
-// gapsAfter returns how many entries such a Forcing needs, since each takes fewer than 2^31 offsets.
+// gapsAfter returns how many entries such a ForceRequest needs, since each takes fewer than 2^31 offsets.
 func gapsAfter(earlier uint64) int64 {
 	doublings := min(earlier, maxDoublings)
 	return 1<<doublings + int64(earlier-doublings)
@@ -115,7 +115,7 @@ func gapsAfter(earlier uint64) int64 {
 //
 // The roster is the last thing written, so after a crash the group is either forced or still
 // stuck, with this replica as its most complete.
-func (h *Host) Force(f Forcing) error {
+func (h *Host) Force(f ForceRequest) error {
 	g := h.group(f.Group)
 	if g == nil {
 		return fmt.Errorf("group %d is not open: %w", f.Group, ErrBusy)
@@ -142,7 +142,7 @@ func (h *Host) Force(f Forcing) error {
 
 var errLogChanged = errors.New("its log has changed meanwhile")
 
-func (g *Group) force(f Forcing) error {
+func (g *Group) force(f ForceRequest) error {
 	s, c, err := g.loadForForcing(f)
 	if err != nil {
 		return err
@@ -168,7 +168,7 @@ func (g *Group) force(f Forcing) error {
 	return g.ballot.flush()
 }
 
-func (g *Group) writeForced(f Forcing, s *store) error {
+func (g *Group) writeForced(f ForceRequest, s *store) error {
 	term := max(f.Term, g.ballot.term(), 2*f.Earlier*termLeap) + 1
 	if !g.leapt { // a leap for each try would soon pass the largest leader epoch
 		term, g.leapt = term+termLeap, true
@@ -202,7 +202,7 @@ func (g *Group) writeForced(f Forcing, s *store) error {
 }
 
 // loadForForcing gives a blank replica an empty log beside its folder, where a start deletes it.
-func (g *Group) loadForForcing(f Forcing) (s *store, c checkpoint, err error) {
+func (g *Group) loadForForcing(f ForceRequest) (s *store, c checkpoint, err error) {
 	if f.Index > 0 {
 		if s, c, err = g.load(); err == nil && (s.end().index != f.Index || s.end().term() != f.LogTerm) {
 			err = errors.Join(errLogChanged, s.Close())
@@ -233,7 +233,7 @@ func (g *Group) adoptEmptyLog(c checkpoint) error {
 	return g.adoptCopy()
 }
 
-func (g *Group) forcedEntries(f Forcing, end tip, term uint64) (entries []log.Entry) {
+func (g *Group) forcedEntries(f ForceRequest, end tip, term uint64) (entries []log.Entry) {
 	at := max(g.Now().UnixNano(), end.appendedAt)
 	add := func(kind uint8, count int64, data func(log.Entry) []byte) {
 		e := log.Entry{Index: end.index + 1, Term: term, Kind: kind, Offset: end.offset, Count: int32(count), Time: -1, AppendedAt: at}

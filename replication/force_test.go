@@ -17,29 +17,29 @@ import (
 
 func TestJudgingRemnants(t *testing.T) {
 	t.Parallel()
-	of := func(term, index uint64, voters ...int32) replication.Remnant {
-		return replication.Remnant{Term: term, LogTerm: term, Index: index, Voters: voters, Clean: true}
+	of := func(term, index uint64, voters ...int32) replication.ReplicaState {
+		return replication.ReplicaState{Term: term, LogTerm: term, Index: index, Voters: voters, Clean: true}
 	}
-	paired := func(r replication.Remnant) replication.Remnant { r.Paired = true; return r }
-	unclean := func(r replication.Remnant) replication.Remnant { r.Clean = false; return r }
+	paired := func(r replication.ReplicaState) replication.ReplicaState { r.Paired = true; return r }
+	unclean := func(r replication.ReplicaState) replication.ReplicaState { r.Clean = false; return r }
 	for name, c := range map[string]struct {
-		all          replication.Remnants
+		all          replication.ReplicaStates
 		best         int32
 		stuck, lossy bool
 	}{
-		"two of three":                   {replication.Remnants{1: of(2, 5, 1, 2, 3), 2: of(2, 6, 1, 2, 3)}, 2, false, false},
-		"two of three, one restored":     {replication.Remnants{1: of(2, 5, 1, 2, 3), 2: unclean(of(2, 6, 1, 2, 3))}, 2, true, true},
-		"two of three, one blank":        {replication.Remnants{1: of(2, 5, 1, 2, 3), 2: {}}, 1, true, true},
-		"a later term beats more":        {replication.Remnants{1: of(2, 9, 1, 2, 3, 4, 5), 2: of(3, 6, 1, 2, 3, 4, 5)}, 2, true, true},
-		"one of a pair":                  {replication.Remnants{1: paired(of(2, 5, 1, 2))}, 1, true, false},
-		"a restored one of a pair":       {replication.Remnants{1: unclean(paired(of(2, 5, 1, 2)))}, 1, true, true},
-		"one of two that may have grown": {replication.Remnants{1: of(2, 5, 1, 2)}, 1, true, true},
-		"two of four that may be three":  {replication.Remnants{1: of(2, 5, 1, 2, 3, 4), 2: of(2, 5, 1, 2, 3, 4)}, 1, true, true},
-		"a learner":                      {replication.Remnants{3: paired(of(2, 5, 1, 2))}, 3, true, true},
-		"forced already":                 {replication.Remnants{1: of(9, 7, 1), 2: of(2, 5, 1, 2, 3, 4, 5)}, 1, false, false},
-		"nothing":                        {replication.Remnants{1: {}}, -1, true, true},
+		"two of three":                   {replication.ReplicaStates{1: of(2, 5, 1, 2, 3), 2: of(2, 6, 1, 2, 3)}, 2, false, false},
+		"two of three, one restored":     {replication.ReplicaStates{1: of(2, 5, 1, 2, 3), 2: unclean(of(2, 6, 1, 2, 3))}, 2, true, true},
+		"two of three, one blank":        {replication.ReplicaStates{1: of(2, 5, 1, 2, 3), 2: {}}, 1, true, true},
+		"a later term beats more":        {replication.ReplicaStates{1: of(2, 9, 1, 2, 3, 4, 5), 2: of(3, 6, 1, 2, 3, 4, 5)}, 2, true, true},
+		"one of a pair":                  {replication.ReplicaStates{1: paired(of(2, 5, 1, 2))}, 1, true, false},
+		"a restored one of a pair":       {replication.ReplicaStates{1: unclean(paired(of(2, 5, 1, 2)))}, 1, true, true},
+		"one of two that may have grown": {replication.ReplicaStates{1: of(2, 5, 1, 2)}, 1, true, true},
+		"two of four that may be three":  {replication.ReplicaStates{1: of(2, 5, 1, 2, 3, 4), 2: of(2, 5, 1, 2, 3, 4)}, 1, true, true},
+		"a learner":                      {replication.ReplicaStates{3: paired(of(2, 5, 1, 2))}, 3, true, true},
+		"forced already":                 {replication.ReplicaStates{1: of(9, 7, 1), 2: of(2, 5, 1, 2, 3, 4, 5)}, 1, false, false},
+		"nothing":                        {replication.ReplicaStates{1: {}}, -1, true, true},
 	} {
-		if v := c.all.Judge(); v.Best != c.best || v.Stuck != c.stuck || v.Lossy != c.lossy {
+		if v := c.all.Assess(); v.Best != c.best || v.Stuck != c.stuck || v.Lossy != c.lossy {
 			t.Errorf("%s: %+v, want best %d, stuck %v, lossy %v", name, v, c.best, c.stuck, c.lossy)
 		}
 	}
@@ -50,10 +50,10 @@ func (c *cluster) force() error { return c.forceAfter(0) }
 
 // forceAfter is force for a group that has had earlier recoveries.
 func (c *cluster) forceAfter(earlier uint64) error {
-	found, err := c.Host(1).Remnants([]replication.GroupID{groupID}, false)
+	found, err := c.Host(1).ReplicaStates([]replication.GroupID{groupID}, false)
 	own := found[groupID]
-	if v := (replication.Remnants{1: own}).Judge(); err == nil && v.Stuck {
-		err = c.Host(1).Force(replication.Forcing{Group: groupID, Index: own.Index, LogTerm: own.LogTerm, Term: v.Term, Lossy: v.Lossy, Earlier: earlier})
+	if v := (replication.ReplicaStates{1: own}).Assess(); err == nil && v.Stuck {
+		err = c.Host(1).Force(replication.ForceRequest{Group: groupID, Index: own.Index, LogTerm: own.LogTerm, Term: v.Term, Lossy: v.Lossy, Earlier: earlier})
 	}
 	return err
 }
@@ -123,7 +123,7 @@ func TestFailedForcingsChangeNoVerdictAndLeapOnce(t *testing.T) {
 	c.write(3)
 	c.converge()
 	wait.For(t, "a pair", func() bool {
-		found, err := c.Host(1).Remnants([]replication.GroupID{groupID}, false)
+		found, err := c.Host(1).ReplicaStates([]replication.GroupID{groupID}, false)
 		return err == nil && found[groupID].Paired
 	})
 	c.survive()
@@ -205,7 +205,7 @@ func TestForcingRefusesALogThatHasChanged(t *testing.T) {
 	c.write(2)
 	c.converge()
 	for _, index := range []uint64{0, 2} {
-		if err := c.Host(1).Force(replication.Forcing{Group: groupID, Index: index, LogTerm: 2}); err == nil || !strings.Contains(err.Error(), "has changed") {
+		if err := c.Host(1).Force(replication.ForceRequest{Group: groupID, Index: index, LogTerm: 2}); err == nil || !strings.Contains(err.Error(), "has changed") {
 			t.Fatalf("forcing at index %d: %v", index, err)
 		}
 	}

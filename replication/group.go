@@ -47,7 +47,7 @@ type Group struct {
 func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	cfg.Voters = slices.Clone(cfg.Voters)
 	cfg.PromptCommit = cfg.PromptCommit || cfg.Storage == BoltLog
-	cfg.Found = cfg.Found && slices.Contains(cfg.Voters, h.cfg.ID)
+	cfg.Bootstrap = cfg.Bootstrap && slices.Contains(cfg.Voters, h.cfg.ID)
 	if err := checkHolders(cfg.Voters, nil); err != nil {
 		return nil, fmt.Errorf("group %s: %w", cfg.Name, err)
 	}

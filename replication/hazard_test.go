@@ -55,7 +55,7 @@ func TestIdleGroupsCostNoCallsOrConnections(t *testing.T) {
 	c := hosttest.Start(t, 3, n.count)
 	for group := range replication.GroupID(groups) {
 		for _, id := range c.IDs() {
-			cfg := replication.GroupConfig{ID: group, Name: "g", Voters: c.IDs(), Found: true, Machine: new(list)}
+			cfg := replication.GroupConfig{ID: group, Name: "g", Voters: c.IDs(), Bootstrap: true, Machine: new(list)}
 			if _, err := c.Host(id).Open(cfg); err != nil {
 				t.Fatal(err)
 			}

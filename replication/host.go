@@ -40,7 +40,7 @@ type Host struct {
 	newReplicas newReplicas
 
 	directory  directory
-	admit      atomic.Pointer[func(context.Context, Applicant) error]
+	admit      atomic.Pointer[func(context.Context, JoinRequest) error]
 	invitation atomic.Pointer[greeting] // of a member that lists this blank broker
 
 	copyRate    *rate.Limiter

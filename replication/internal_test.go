@@ -115,7 +115,7 @@ type recorder struct{ applied chan string }
 func (recorder) Restore([]byte) error    { return nil }
 func (r recorder) Apply(e log.Entry) any { r.applied <- string(e.Data); return nil }
 func (recorder) Freeze() func() []byte   { return func() []byte { return nil } }
-func (recorder) Lead(*Lead)              {}
+func (recorder) Lead(*LeaderSession)     {}
 
 // loneFollower is a replica of three whose leaders the test plays.
 func loneFollower(t *testing.T) (*Host, recorder) {
@@ -137,7 +137,7 @@ func loneFollower(t *testing.T) (*Host, recorder) {
 	}
 	t.Cleanup(func() { _ = h.Close() })
 	machine := recorder{make(chan string, 10)}
-	if _, err := h.Open(GroupConfig{ID: 1, Name: "g", Voters: []int32{1, 2, 3}, Found: true, Machine: machine}); err != nil {
+	if _, err := h.Open(GroupConfig{ID: 1, Name: "g", Voters: []int32{1, 2, 3}, Bootstrap: true, Machine: machine}); err != nil {
 		t.Fatal(err)
 	}
 	return h, machine
@@ -226,7 +226,7 @@ func FuzzCheckpoint(f *testing.F) {
 
 func FuzzClaims(f *testing.F) {
 	c := newClaims(1)
-	c.publish(3, Leadership{Term: 4, InSync: []int32{1, 2}, Settled: 5})
+	c.publish(3, Leadership{Term: 4, InSync: []int32{1, 2}, CompletedEpoch: 5})
 	f.Add(c.encodeAfter(0, false))
 	f.Add(bytes.Repeat([]byte{0xff}, 40))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -23,8 +23,8 @@ const admissionTimeout = 8 * time.Second
 // like a Raft port, as one behind a proxy does not while its broker restarts.
 const restartPatience = 5 * time.Second
 
-// Applicant is a broker with a blank folder that asks to be a member.
-type Applicant struct {
+// JoinRequest is a broker with a blank folder that asks to be a member.
+type JoinRequest struct {
 	ID int32
 	// Addr is its Raft address, at which it has answered.
 	Addr string
@@ -38,9 +38,9 @@ type Applicant struct {
 // once SetMembers lists it here, and asks again until then, unless the error wraps
 // ErrRefused. admit never sees the id of a removed or live broker, nor a member
 // that has come back at its own address.
-func (h *Host) HandleJoins(admit func(context.Context, Applicant) error) { h.admit.Store(&admit) }
+func (h *Host) HandleJoins(admit func(context.Context, JoinRequest) error) { h.admit.Store(&admit) }
 
-func (h *Host) answerApplicant(ctx context.Context, a Applicant) greeting {
+func (h *Host) answerApplicant(ctx context.Context, a JoinRequest) greeting {
 	err := h.consider(ctx, a)
 	answer := h.greeting()
 	if err != nil {
@@ -49,7 +49,7 @@ func (h *Host) answerApplicant(ctx context.Context, a Applicant) greeting {
 	return answer
 }
 
-func (h *Host) consider(ctx context.Context, a Applicant) error {
+func (h *Host) consider(ctx context.Context, a JoinRequest) error {
 	if err := h.identity.Load().checkLevel(a.supports); err != nil {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}

@@ -167,7 +167,7 @@ func TestADamagedRecordDoesNotOutliveItsReplica(t *testing.T) {
 	wait.For(t, "the damage to be found", func() bool { return replication.IsBlank(c.groups[1]) })
 	c.disks[1].Inject(nil)
 
-	c.must(c.Host(1).Force(replication.Forcing{Group: groupID, Lossy: true}))
+	c.must(c.Host(1).Force(replication.ForceRequest{Group: groupID, Lossy: true}))
 	if replication.IsBlank(c.groups[1]) {
 		t.Error("the new replica is taken for damaged")
 	}

@@ -142,7 +142,7 @@ func TestPowerCutAtEveryOperationOfAReplayAndATruncation(t *testing.T) {
 		if c.TryRestart(old) == nil {
 			cfg := c.config
 			c.machines[old] = new(list)
-			cfg.Machine, cfg.Found = c.machines[old], true
+			cfg.Machine, cfg.Bootstrap = c.machines[old], true
 			if _, err := c.Host(old).Open(cfg); err != nil && !disk.Off() {
 				t.Fatalf("after a cut at operation %d: %v", step-1, err)
 			}

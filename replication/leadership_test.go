@@ -195,7 +195,7 @@ func TestManyGroupsSpreadAndFailOver(t *testing.T) {
 		ids := c.IDs()
 		voters := slices.Concat(ids[group%3:], ids[:group%3])
 		for _, id := range ids {
-			_, err := c.Host(id).Open(replication.GroupConfig{ID: group, Name: "g", Voters: voters, Found: true, Machine: new(list)})
+			_, err := c.Host(id).Open(replication.GroupConfig{ID: group, Name: "g", Voters: voters, Bootstrap: true, Machine: new(list)})
 			if err != nil {
 				t.Fatal(err)
 			}

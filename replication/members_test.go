@@ -136,7 +136,7 @@ func startAt(ctx context.Context, t *testing.T, cfg replication.Config) (*replic
 		return nil, err
 	}
 	t.Cleanup(func() { _ = host.Close() })
-	host.HandleJoins(func(_ context.Context, a replication.Applicant) error {
+	host.HandleJoins(func(_ context.Context, a replication.JoinRequest) error {
 		if a.ID == 13 {
 			return fmt.Errorf("%w: an unlucky id", replication.ErrRefused)
 		}

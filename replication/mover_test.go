@@ -70,7 +70,7 @@ func (m *mover) reconcile(host *replication.Host) (err error) {
 	case group == nil:
 		cfg := m.config
 		cfg.Machine, cfg.Voters = m.machines[id], m.settled.Voters
-		cfg.Found = m.settled.Epoch == 0 && host.Founders()[id] == host.Folder()
+		cfg.Bootstrap = m.settled.Epoch == 0 && host.Founders()[id] == host.Folder()
 		if m.groups[id], err = host.Open(cfg); err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func (m *mover) hasSettled() bool {
 	m.t.Helper()
 	for _, id := range m.IDs() {
 		if host := m.Host(id); host != nil {
-			if leader, ok := host.Leader(groupID); ok && leader.Settled == m.wanted.Epoch {
+			if leader, ok := host.Leader(groupID); ok && leader.CompletedEpoch == m.wanted.Epoch {
 				m.settled, m.holders = m.wanted, slices.Concat(m.wanted.Voters, m.wanted.NonVoters)
 				m.inform()
 				return true

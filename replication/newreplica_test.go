@@ -19,7 +19,7 @@ import (
 func (c journaledCluster) openNumbered(id replication.GroupID, found bool) error {
 	c.config.ID, c.machines[1] = id, new(list)
 	cfg := c.config
-	cfg.Machine, cfg.Found = c.machines[1], found
+	cfg.Machine, cfg.Bootstrap = c.machines[1], found
 	g, err := c.Host(1).Open(cfg)
 	c.groups[1] = g
 	return err
@@ -121,7 +121,7 @@ func TestManyNewReplicasShareASyncOfTheVolumeUntilOneFails(t *testing.T) {
 				var opens sync.WaitGroup
 				for range each {
 					cfg, machine := c.config, new(list)
-					cfg.ID, cfg.Machine, cfg.Found = replication.GroupID(100+len(ids)), machine, true
+					cfg.ID, cfg.Machine, cfg.Bootstrap = replication.GroupID(100+len(ids)), machine, true
 					ids = append(ids, cfg.ID)
 					opens.Go(func() {
 						if _, err := c.Host(1).Open(cfg); err != nil {

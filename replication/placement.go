@@ -27,7 +27,7 @@ type Placement struct {
 // after each Open. A placement no newer than the last is ignored. Place never
 // blocks, and returns ErrBusy if the group is not open.
 //
-// The move is over when Leadership.Settled is p.Epoch. Until the newest placement
+// The move is over when Leadership.CompletedEpoch is p.Epoch. Until the newest placement
 // has settled, each broker named by any since the last that did may be a voter,
 // and must keep its replica. A broker must not delete its replica on the word of
 // a placement older than one that it has passed to Place.
@@ -57,7 +57,7 @@ func (h *Host) Place(group GroupID, p Placement) error {
 func (t *tenure) reviewRoster(now time.Time) (moving bool) {
 	r, self := t.r, t.r.host.cfg.ID
 	c, want := r.roster(), r.wanted.Load()
-	moving = max(want.Epoch, c.Epoch) > c.Settled
+	moving = max(want.Epoch, c.Epoch) > c.CompletedEpoch
 	switch {
 	case !moving && !c.lacksPairing(), c.Index > r.appliedIndex.Load():
 	case c.toward(*want, self, t.isInSync) != nil:

@@ -45,7 +45,7 @@ func TestLearnerCountsForNothingUntilItHasCaughtUp(t *testing.T) {
 	m.awaitRoster(on(1, 2), 3)
 	wait.For(t, "the copy's first part", func() bool { p := m.progress(); return p.Lacking[3] < p.Bytes*3/4 })
 	m.write(1)
-	if p := m.progress(); p.Lacking[3] < p.Bytes/2 || p.Lacking[2] != 0 || p.Settled != 0 || len(p.Committed.Voters) != 2 {
+	if p := m.progress(); p.Lacking[3] < p.Bytes/2 || p.Lacking[2] != 0 || p.CompletedEpoch != 0 || len(p.Committed.Voters) != 2 {
 		t.Fatalf("at one byte a second: %+v", p)
 	}
 	m.move(on(1, 2)) // calls it off
@@ -186,7 +186,7 @@ func TestLeaderWithOldNewsDoesNotMoveBack(t *testing.T) {
 	m.move(on(2, 1, 3))
 	m.awaitLeader(2)
 	m.write(5)
-	if p := m.progress(); p.Committed.Epoch != 2 || p.Settled != 2 || len(p.Lacking) != 2 {
+	if p := m.progress(); p.Committed.Epoch != 2 || p.CompletedEpoch != 2 || len(p.Lacking) != 2 {
 		t.Errorf("under a leader that knows epoch 1: %+v", p)
 	}
 }

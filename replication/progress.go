@@ -13,8 +13,8 @@ type Progress struct {
 	// Committed holds the present voters, the learners among the NonVoters, and the
 	// epoch that they are on the way to.
 	Committed Placement
-	// Settled is the epoch of the last placement that was reached.
-	Settled uint64
+	// CompletedEpoch is the epoch of the last placement that was reached.
+	CompletedEpoch uint64 `json:"Settled"`
 	// Bytes is the size of the leader's log.
 	Bytes int64
 	// Lacking estimates how many of those bytes each follower still needs. It is 0
@@ -52,8 +52,8 @@ func (h *Host) serveProgress(_ context.Context, _ int32, request []byte) ([]byte
 func (t *tenure) progress() Progress {
 	c, bounds := t.r.committedRoster.Load(), t.r.store.Bounds()
 	p := Progress{
-		Committed: Placement{Epoch: c.Epoch, Voters: c.voters, NonVoters: c.learners},
-		Settled:   c.Settled, Bytes: bounds.Bytes, Lacking: map[int32]int64{},
+		Committed:      Placement{Epoch: c.Epoch, Voters: c.voters, NonVoters: c.learners},
+		CompletedEpoch: c.CompletedEpoch, Bytes: bounds.Bytes, Lacking: map[int32]int64{},
 	}
 	for _, f := range t.followers() {
 		lacking := bounds.Bytes - f.copiedBytes.Load()

@@ -11,7 +11,7 @@ import (
 // Proposal is an entry on its way to being committed. Any number of goroutines
 // may wait on it.
 type Proposal struct {
-	lead *Lead
+	lead *LeaderSession
 
 	// Guarded by lead.mu.
 	entry     log.Entry

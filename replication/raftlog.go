@@ -69,7 +69,7 @@ func (r raftLog) StoreLogs(logs []*raft.Log) error {
 // next queued proposal, or is a filler if there is none. An unclean tenure may
 // have an opening entry before those.
 func (r *replica) storeOwn(logs []*raft.Log) error {
-	var lead *Lead
+	var lead *LeaderSession
 	var proposals []*Proposal
 	end, now := r.store.end(), r.Now().UnixNano()
 	var opening []log.Entry
@@ -168,7 +168,7 @@ func (r *replica) applyThrough(index uint64) {
 	if r.ctx.Err() != nil {
 		return
 	}
-	var lead *Lead
+	var lead *LeaderSession
 	if t := r.tenure.Load(); t != nil {
 		lead = t.lead.Load()
 	}

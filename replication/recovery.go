@@ -36,7 +36,7 @@ func (g *Group) start() error {
 	}
 	// A replica records a term before it votes or appends. Without a record, it
 	// either never took part or has forgotten.
-	neverTookPart := g.ballot.history == unrecorded && g.cfg.Found && g.host.isMissing(g.dir+damagedSuffix)
+	neverTookPart := g.ballot.history == unrecorded && g.cfg.Bootstrap && g.host.isMissing(g.dir+damagedSuffix)
 	switch {
 	case lost && neverTookPart:
 		return g.found(g.cfg.Voters)

@@ -22,9 +22,9 @@ type roster struct {
 type rosterHeader struct {
 	// Index is that of the entry that holds the roster.
 	Index uint64
-	// Epoch is that of the Placement being worked towards, and Settled that of
+	// Epoch is that of the Placement being worked towards, and CompletedEpoch that of
 	// the last one reached.
-	Epoch, Settled uint64
+	Epoch, CompletedEpoch uint64
 	// Paired says that there are two voters, and that neither can be elected or
 	// commit anything without the other. That does not follow from their number:
 	// one of them may have missed a change. So it is set only once no other roster

@@ -8,7 +8,7 @@ import "slices"
 //
 // The leader is never removed: see mustLeave.
 func (c *roster) toward(want Placement, leader int32, fit func(node int32) bool) *roster {
-	if want.Epoch > c.Settled && want.Epoch >= c.Epoch {
+	if want.Epoch > c.CompletedEpoch && want.Epoch >= c.Epoch {
 		if next := c.step(want, leader, fit); next != nil {
 			return next
 		}
@@ -44,7 +44,7 @@ func (c *roster) step(want Placement, leader int32, fit func(int32) bool) *roste
 		}
 	}
 	if slices.Equal(c.voters, want.Voters) {
-		next.Settled, next.Paired = want.Epoch, len(c.voters) == 2
+		next.CompletedEpoch, next.Paired = want.Epoch, len(c.voters) == 2
 		return &next
 	}
 	if !c.hasVoters(want) {
@@ -60,7 +60,7 @@ func (c *roster) hasVoters(want Placement) bool {
 // mustLeave reports whether all that remains of a move waits for the leader to
 // hand over.
 func (c *roster) mustLeave(want Placement, leader int32) bool {
-	return want.Epoch == c.Epoch && want.Epoch > c.Settled && !slices.Contains(want.Voters, leader) && c.hasVoters(want)
+	return want.Epoch == c.Epoch && want.Epoch > c.CompletedEpoch && !slices.Contains(want.Voters, leader) && c.hasVoters(want)
 }
 
 func (c *roster) promotion(want Placement, fit func(int32) bool) *roster {

@@ -40,7 +40,7 @@ func TestStepsAreSafeAndArrive(t *testing.T) {
 				t.Fatalf("%+v does not come to rest at %+v", c, want)
 			}
 		}
-		if c.Settled != want.Epoch || !slices.Equal(c.voters, want.Voters) || len(c.learners) != len(want.NonVoters) || c.lacksPairing() {
+		if c.CompletedEpoch != want.Epoch || !slices.Equal(c.voters, want.Voters) || len(c.learners) != len(want.NonVoters) || c.lacksPairing() {
 			t.Fatalf("%+v rests short of %+v", c, want)
 		}
 	})
@@ -58,7 +58,7 @@ func checkStep(t *rapid.T, c, next *roster, leader int32, fit func(int32) bool) 
 	}
 	resized := len(c.voters) != len(next.voters)
 	if changed > 1 || !next.votes(leader) || checkHolders(next.voters, next.learners) != nil ||
-		resized && (c.Paired || !next.hasQuorum(fit) || next.Settled != c.Settled) ||
+		resized && (c.Paired || !next.hasQuorum(fit) || next.CompletedEpoch != c.CompletedEpoch) ||
 		next.Paired && (len(next.voters) != 2 || len(c.voters) > 2) {
 		t.Fatalf("leader %d goes from %+v to %+v", leader, c, next)
 	}

@@ -36,7 +36,7 @@ type tenure struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	lead        atomic.Pointer[Lead] // nil between Leads
+	lead        atomic.Pointer[LeaderSession] // nil between LeaderSessions
 	handingOver atomic.Bool
 	outrankedBy atomic.Uint64 // a later term that a follower has entered
 	enlisted    atomic.Pointer[[]*follower]
@@ -76,7 +76,7 @@ func (t *tenure) opening(offset int64) []log.Entry {
 	return nil
 }
 
-// startLead begins a Lead, which serves once its barrier has been applied.
+// startLead begins a LeaderSession, which serves once its barrier has been applied.
 func (t *tenure) startLead() {
 	l := newLead(t)
 	if !t.lead.CompareAndSwap(nil, l) {
@@ -85,7 +85,7 @@ func (t *tenure) startLead() {
 	if t.ctx.Err() != nil || t.handingOver.Load() {
 		l.end()
 	}
-	_ = l.enqueue(l.barrier) // fails only if the Lead has ended
+	_ = l.enqueue(l.barrier) // fails only if the LeaderSession has ended
 }
 
 func (t *tenure) endLead() {
@@ -97,7 +97,7 @@ func (t *tenure) endLead() {
 // nudge makes Raft call its followers, which only a new entry does.
 func (t *tenure) nudge() {
 	if l := t.lead.Load(); l != nil {
-		_ = l.enqueue(l.newFiller()) // a next Lead's barrier does as well
+		_ = l.enqueue(l.newFiller()) // a next LeaderSession's barrier does as well
 	}
 }
 

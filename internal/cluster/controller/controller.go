@@ -63,12 +63,12 @@ func Open(host *replication.Host, logger *slog.Logger) (*Controller, error) {
 
 	var err error
 	c.group, err = host.Open(replication.GroupConfig{
-		ID:      controllerGroup,
-		Name:    "controller",
-		Voters:  slices.Sorted(maps.Keys(founders)),
-		Found:   founders[host.ID()] == host.Folder(),
-		Storage: replication.BoltLog,
-		Machine: c.machine,
+		ID:        controllerGroup,
+		Name:      "controller",
+		Voters:    slices.Sorted(maps.Keys(founders)),
+		Bootstrap: founders[host.ID()] == host.Folder(),
+		Storage:   replication.BoltLog,
+		Machine:   c.machine,
 
 		AfterRestore: encode(command{Version: leveledVersion, Forced: true, Changes: []change{{Kind: skipIDs}}}),
 	})

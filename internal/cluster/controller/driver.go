@@ -50,7 +50,7 @@ func (d *driver) run(ctx context.Context) {
 	}
 }
 
-func (d *driver) round(ctx context.Context, lead *replication.Lead) error {
+func (d *driver) round(ctx context.Context, lead *replication.LeaderSession) error {
 	rested := d.resting
 	d.resting = nil
 	ctx, cancel := context.WithTimeout(ctx, d.host.Timeout(attemptTimeout, attemptRoundTrips))

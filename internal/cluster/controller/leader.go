@@ -107,7 +107,7 @@ func (c *Controller) serveLeader(ctx context.Context, _ int32, data []byte) ([]b
 
 // decide takes one request at a time from plan to commit, so that each is
 // planned on the outcome of the last.
-func (c *Controller) decide(ctx context.Context, lead *replication.Lead, req request) (reply, error) {
+func (c *Controller) decide(ctx context.Context, lead *replication.LeaderSession, req request) (reply, error) {
 	if err := c.deciding.Acquire(ctx, 1); err != nil {
 		return reply{}, err
 	}
@@ -121,7 +121,7 @@ func (c *Controller) decide(ctx context.Context, lead *replication.Lead, req req
 	return rep, commit(ctx, lead, cmd)
 }
 
-func commit(ctx context.Context, lead *replication.Lead, cmd command) error {
+func commit(ctx context.Context, lead *replication.LeaderSession, cmd command) error {
 	proposal, err := lead.Propose(log.Entry{Time: -1, Data: encode(cmd)})
 	if err != nil {
 		return err

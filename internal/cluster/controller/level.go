@@ -69,7 +69,7 @@ func (c *Controller) commonLevel(ctx context.Context, img *Image) (common format
 
 // commitLevel raises the level, unless a broker has come or gone since asked, whose
 // brokers all support it.
-func (c *Controller) commitLevel(ctx context.Context, lead *replication.Lead, asked *Image, level formats.Level) error {
+func (c *Controller) commitLevel(ctx context.Context, lead *replication.LeaderSession, asked *Image, level formats.Level) error {
 	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
 	defer cancel()
 	if err := c.deciding.Acquire(ctx, 1); err != nil {

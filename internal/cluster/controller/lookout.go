@@ -75,7 +75,7 @@ func (l *lookout) look(img *Image, now time.Time) sight {
 		stranded: func(p Partition) bool { return now.Sub(since(l.leaderlessSince, p.Group, now)) > lostAfter },
 		reached: func(p Partition) bool {
 			leader, ok := l.peers.Leader(p.Group)
-			return ok && leader.Settled == p.Aim.Epoch
+			return ok && leader.CompletedEpoch == p.Aim.Epoch
 		},
 	}
 }

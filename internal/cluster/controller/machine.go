@@ -20,7 +20,7 @@ type machine struct {
 	applied  *Image
 
 	published atomic.Pointer[publication]
-	lead      atomic.Pointer[replication.Lead]
+	lead      atomic.Pointer[replication.LeaderSession]
 	failed    chan error
 }
 
@@ -122,7 +122,7 @@ func (m *machine) Restore(state []byte) error {
 	return nil
 }
 
-func (m *machine) Lead(l *replication.Lead) { m.lead.Store(l) }
+func (m *machine) Lead(l *replication.LeaderSession) { m.lead.Store(l) }
 
 // advance makes img the applied state. The published image never goes back:
 // while a restored replica replays its log, the broker keeps what it knew.

@@ -51,7 +51,7 @@ func (img *Image) members() replication.Members {
 }
 
 // admit makes a member of a broker that has asked this one to let it join.
-func (c *Controller) admit(ctx context.Context, a replication.Applicant) error {
+func (c *Controller) admit(ctx context.Context, a replication.JoinRequest) error {
 	rep, err := c.ask(ctx, request{Register: &Broker{ID: a.ID, Raft: a.Addr, Folder: a.Folder}, Joining: true})
 	if err == nil && len(rep.Refusals) > 0 {
 		return fmt.Errorf("%w: %s", replication.ErrRefused, rep.Refusals[0].Message)

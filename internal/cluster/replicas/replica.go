@@ -122,7 +122,7 @@ func (r *replica) open() (store, error) {
 	cfg, t, voters := r.set.cfg, r.topic.Load(), r.placed.Load().Replicas
 	if machine := cfg.Machines[t.Name]; machine != nil {
 		return cfg.Host.Open(replication.GroupConfig{
-			ID: r.Group, Name: r.name, Voters: voters, Found: r.found,
+			ID: r.Group, Name: r.name, Voters: voters, Bootstrap: r.found,
 			Storage: replication.StateLog, Machine: machine(r.index), AfterRestore: cfg.AfterRestore[t.Name],
 		})
 	}

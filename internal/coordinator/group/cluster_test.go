@@ -86,7 +86,7 @@ func startCluster(t *testing.T, size int) *cluster {
 		})
 		t.Cleanup(m.Close)
 		_, err = c.Host(id).Open(replication.GroupConfig{
-			ID: 1, Name: "groups", Voters: c.IDs(), Found: true, Storage: replication.StateLog, Machine: m.Machine(0),
+			ID: 1, Name: "groups", Voters: c.IDs(), Bootstrap: true, Storage: replication.StateLog, Machine: m.Machine(0),
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -35,7 +35,7 @@ func (s *shard) Apply(e log.Entry) any {
 	return nil
 }
 
-func (s *shard) Lead(lead *replication.Lead) {
+func (s *shard) Lead(lead *replication.LeaderSession) {
 	c := s.coordinator
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -19,7 +19,7 @@ import (
 // of membership.
 type tenure struct {
 	shard    *shard
-	lead     *replication.Lead
+	lead     *replication.LeaderSession
 	ctx      context.Context // ends with the tenure
 	cancel   context.CancelFunc
 	writes   sync.WaitGroup
@@ -47,7 +47,7 @@ type tenure struct {
 
 // newTenure carries on every group that has members. None of the Lead's
 // proposals may be in flight.
-func newTenure(s *shard, lead *replication.Lead) *tenure {
+func newTenure(s *shard, lead *replication.LeaderSession) *tenure {
 	t := &tenure{
 		shard:      s,
 		lead:       lead,

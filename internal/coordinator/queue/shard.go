@@ -27,7 +27,7 @@ type shard struct {
 }
 
 type tenure struct {
-	*replication.Lead
+	*replication.LeaderSession
 	backlog atomic.Int64
 }
 
@@ -48,7 +48,7 @@ func (s *shard) Apply(e log.Entry) any {
 	return applied{state, err}
 }
 
-func (s *shard) Lead(lead *replication.Lead) { s.tenure.Store(&tenure{Lead: lead}) }
+func (s *shard) Lead(lead *replication.LeaderSession) { s.tenure.Store(&tenure{LeaderSession: lead}) }
 
 // serving returns nil unless this replica leads.
 func (s *shard) serving() *tenure {

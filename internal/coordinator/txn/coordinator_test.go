@@ -52,7 +52,7 @@ func newCluster(t *testing.T, maxShardBytes int, adjust ...func(*replication.Con
 		m.maxShardBytes = maxShardBytes
 		t.Cleanup(m.Close)
 		_, err := c.Host(host).Open(replication.GroupConfig{
-			ID: 1, Name: "txn", Voters: c.IDs(), Found: true, Storage: replication.StateLog, Machine: m.Machine(0),
+			ID: 1, Name: "txn", Voters: c.IDs(), Bootstrap: true, Storage: replication.StateLog, Machine: m.Machine(0),
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -27,7 +27,7 @@ const patience = 2 * time.Second
 // so that requests share syncs, and are thrown away when the Lead ends.
 type tenure struct {
 	shard   *shard
-	lead    *replication.Lead
+	lead    *replication.LeaderSession
 	ctx     context.Context // ends with the tenure
 	cancel  context.CancelFunc
 	chores  sync.WaitGroup
@@ -66,7 +66,7 @@ type view struct {
 type rule func(state.State, state.Input) (*state.Change, error)
 
 // newTenure carries on whatever the last leader left unfinished.
-func newTenure(s *shard, lead *replication.Lead, states map[string]state.State) *tenure {
+func newTenure(s *shard, lead *replication.LeaderSession, states map[string]state.State) *tenure {
 	t := &tenure{shard: s, lead: lead, entries: make(map[string]*entry, len(states)), proposed: s.applied.Load()}
 	t.dropLog.Interval = time.Minute
 	t.ctx, t.cancel = context.WithCancel(s.coordinator.ctx)

@@ -9,10 +9,10 @@ import (
 // Broker 1 is seen just before another survivor forces it, and broker 2 once it is its learner.
 func TestAViewAcrossAForcingDoesNotStand(t *testing.T) {
 	const group = 7
-	before := replication.Remnant{LogTerm: 2, Index: 5, Voters: []int32{1, 2, 3, 4, 5}, Clean: true}
-	after := replication.Remnant{LogTerm: 1 << 16, Index: 8, Voters: []int32{1}, Clean: true}
-	torn := finding{remnants: replication.Remnants{1: before, 2: after}}
-	if v := torn.remnants.Judge(); !v.Stuck || v.Best != 2 {
+	before := replication.ReplicaState{LogTerm: 2, Index: 5, Voters: []int32{1, 2, 3, 4, 5}, Clean: true}
+	after := replication.ReplicaState{LogTerm: 1 << 16, Index: 8, Voters: []int32{1}, Clean: true}
+	torn := finding{remnants: replication.ReplicaStates{1: before, 2: after}}
+	if v := torn.remnants.Assess(); !v.Stuck || v.Best != 2 {
 		t.Fatalf("the verdict is %+v, where one look is known to pick the learner", v)
 	}
 	if torn.standsIn(holdings{1: {group: after}, 2: {group: after}}, group) {

@@ -117,7 +117,7 @@ func (r *run) recoverController(ctx context.Context) error {
 		}
 		forcing := f.forcing(r.image.Quorum().Group, f.Best)
 		forcing.Proposal = controller.ForcedCommand(r.lost)
-		if _, err := ask[struct{}](ctx, r.host, []int32{f.Best}, forceService, same([]replication.Forcing{forcing})); err != nil {
+		if _, err := ask[struct{}](ctx, r.host, []int32{f.Best}, forceService, same([]replication.ForceRequest{forcing})); err != nil {
 			return err
 		}
 	}
@@ -128,9 +128,9 @@ func (r *run) submit(ctx context.Context, op controller.Recover) error {
 	return r.controller.Submit(ctx, []controller.Operation{{Recover: &op}}, controller.Options{})[0]
 }
 
-func (f finding) forcing(group replication.GroupID, broker int32) replication.Forcing {
+func (f finding) forcing(group replication.GroupID, broker int32) replication.ForceRequest {
 	own := f.remnants[broker]
-	return replication.Forcing{Group: group, Index: own.Index, LogTerm: own.LogTerm, Term: f.Term, Lossy: f.Lossy}
+	return replication.ForceRequest{Group: group, Index: own.Index, LogTerm: own.LogTerm, Term: f.Term, Lossy: f.Lossy}
 }
 
 // recoverPartitions forces those that are stuck, and fails until all have leaders.
@@ -148,7 +148,7 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 		highestTerm = max(highestTerm, p.Term)
 	}
 	var lossy bool
-	forcings, stuck := map[int32][]replication.Forcing{}, map[replication.GroupID]finding{}
+	forcings, stuck := map[int32][]replication.ForceRequest{}, map[replication.GroupID]finding{}
 	for _, p := range affected {
 		if _, led := r.host.Leader(p.Group); led && !p.Stuck {
 			continue

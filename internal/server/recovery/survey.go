@@ -30,8 +30,8 @@ type survey struct {
 
 // finding is the state of one group.
 type finding struct {
-	replication.Verdict
-	remnants replication.Remnants
+	replication.Assessment
+	remnants replication.ReplicaStates
 }
 
 // partition is one that has a lost broker, or had one until the recovery began.
@@ -120,19 +120,19 @@ func (r *Recoverer) findImage(ctx context.Context, s *survey) error {
 }
 
 // holdings is what each survivor has of each group.
-type holdings = map[int32]map[replication.GroupID]replication.Remnant
+type holdings = map[int32]map[replication.GroupID]replication.ReplicaState
 
 func (r *Recoverer) remnants(ctx context.Context, survivors []int32, groups []replication.GroupID, fromDisk bool) (holdings, error) {
-	return ask[map[replication.GroupID]replication.Remnant](ctx, r.host, survivors, remnantsService, same(remnantsRequest{groups, fromDisk}))
+	return ask[map[replication.GroupID]replication.ReplicaState](ctx, r.host, survivors, remnantsService, same(remnantsRequest{groups, fromDisk}))
 }
 
 // judge goes by the replicas of the group's surviving holders.
 func (r *Recoverer) judge(held holdings, group replication.GroupID, holders []int32) finding {
-	f := finding{remnants: replication.Remnants{}}
+	f := finding{remnants: replication.ReplicaStates{}}
 	for _, broker := range holders {
 		f.remnants[broker] = held[broker][group]
 	}
-	f.Verdict = f.remnants.Judge()
+	f.Assessment = f.remnants.Assess()
 	// Replicas are seen at different moments, which can make a group that is growing look stuck.
 	if _, led := r.host.Leader(group); led && f.Best >= 0 && len(without(f.remnants[f.Best].Voters, holders)) == 0 {
 		f.Stuck, f.Lossy = false, false

@@ -48,8 +48,8 @@ func (r *Recoverer) serve() {
 	handle(h, witnessService, func(ctx context.Context, lost []int32) (witness, error) {
 		return witness{Running: h.Answering(ctx, lost), Members: h.Members()}, nil
 	})
-	handle(h, remnantsService, func(_ context.Context, req remnantsRequest) (map[replication.GroupID]replication.Remnant, error) {
-		return h.Remnants(req.Groups, req.FromDisk)
+	handle(h, remnantsService, func(_ context.Context, req remnantsRequest) (map[replication.GroupID]replication.ReplicaState, error) {
+		return h.ReplicaStates(req.Groups, req.FromDisk)
 	})
 	handle(h, imageService, func(context.Context, struct{}) (json.RawMessage, error) { return r.controller.ExportLog() })
 	handle(h, straysService, func(_ context.Context, req straysRequest) ([]string, error) {
@@ -57,12 +57,12 @@ func (r *Recoverer) serve() {
 	})
 	handle(h, fenceService, func(_ context.Context, lost []int32) (struct{}, error) { return struct{}{}, h.Fence(lost) })
 	handle(h, syncService, func(ctx context.Context, _ struct{}) (struct{}, error) { return struct{}{}, r.controller.Sync(ctx) })
-	handle(h, forceService, func(ctx context.Context, all []replication.Forcing) (struct{}, error) {
+	handle(h, forceService, func(ctx context.Context, all []replication.ForceRequest) (struct{}, error) {
 		return struct{}{}, r.force(ctx, all)
 	})
 }
 
-func (r *Recoverer) force(ctx context.Context, all []replication.Forcing) error {
+func (r *Recoverer) force(ctx context.Context, all []replication.ForceRequest) error {
 	var forcing errgroup.Group
 	forcing.SetLimit(forcedAtOnce)
 	for _, f := range all {

@@ -31,7 +31,7 @@ func (c *Cluster) Remove(id int32) {
 	}
 }
 
-func (c *Cluster) admit(_ context.Context, a replication.Applicant) error {
+func (c *Cluster) admit(_ context.Context, a replication.JoinRequest) error {
 	return c.changeMembers(func(m *replication.Members) { m.Addrs[a.ID] = a.Addr })
 }
 

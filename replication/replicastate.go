@@ -13,8 +13,8 @@ import (
 // straySuffix marks a replica that Strays has kept for the operator.
 const straySuffix = ".stray"
 
-// Remnant is what one broker has of a group that may have lost its majority.
-type Remnant struct {
+// ReplicaState is what one broker has of a group that may have lost its majority.
+type ReplicaState struct {
 	// Open says that the broker has opened the group, so Force can be used.
 	Open bool `json:"open,omitempty"`
 	// Term is the replica's present one.
@@ -32,14 +32,14 @@ type Remnant struct {
 	Paired bool `json:"paired,omitempty"`
 }
 
-// Remnants describes this broker's replicas of the groups. With fromDisk it also reads
+// ReplicaStates describes this broker's replicas of the groups. With fromDisk it also reads
 // those that are not open, whose Storage must not be BoltLog.
-func (h *Host) Remnants(groups []GroupID, fromDisk bool) (map[GroupID]Remnant, error) {
+func (h *Host) ReplicaStates(groups []GroupID, fromDisk bool) (map[GroupID]ReplicaState, error) {
 	folders, err := h.replicaFolders()
 	if err != nil {
 		return nil, err
 	}
-	found := map[GroupID]Remnant{}
+	found := map[GroupID]ReplicaState{}
 	for _, id := range groups {
 		if g := h.group(id); g != nil {
 			found[id], err = g.remnant()
@@ -53,10 +53,10 @@ func (h *Host) Remnants(groups []GroupID, fromDisk bool) (map[GroupID]Remnant, e
 	return found, nil
 }
 
-func (g *Group) remnant() (Remnant, error) {
+func (g *Group) remnant() (ReplicaState, error) {
 	g.life.Lock()
 	defer g.life.Unlock()
-	found := Remnant{Term: g.ballot.term()}
+	found := ReplicaState{Term: g.ballot.term()}
 	if r := g.replica.Load(); r != nil {
 		found = remnantOf(r.store.end(), g.ballot)
 	} else if !g.blank.Load() {
@@ -66,7 +66,7 @@ func (g *Group) remnant() (Remnant, error) {
 	return found, nil
 }
 
-func (h *Host) storedRemnant(id GroupID, dir string) (found Remnant, err error) {
+func (h *Host) storedRemnant(id GroupID, dir string) (found ReplicaState, err error) {
 	if !h.beginErasing(id) { // which keeps it from being opened
 		return found, ErrBusy
 	}
@@ -88,8 +88,8 @@ func (h *Host) storedRemnant(id GroupID, dir string) (found Remnant, err error) 
 	return found, s.Close()
 }
 
-func remnantOf(end tip, v *ballot) Remnant {
-	return Remnant{
+func remnantOf(end tip, v *ballot) ReplicaState {
+	return ReplicaState{
 		Term: max(v.term(), end.term()), Index: end.index, LogTerm: end.term(), Offset: end.offset, AppendedAt: end.appendedAt,
 		Voters: end.roster.voters, Clean: !v.unclean() && !v.wanting(), Paired: end.roster.Paired,
 	}

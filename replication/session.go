@@ -12,15 +12,15 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// Lead is a stretch of time in which this replica serves its group. It ends
+// LeaderSession is a stretch of time in which this replica serves its group. It ends
 // when leadership or the quorum is lost, and when any proposal fails. Its
 // proposals commit in order, with no others between them, and none commits
 // after one that does not. So state that runs ahead of the commits belongs to
-// one Lead, and goes with it.
-type Lead struct {
+// one LeaderSession, and goes with it.
+type LeaderSession struct {
 	tenure     *tenure
 	done       chan struct{}
-	barrier    *Proposal // the Lead starts to serve when this is applied
+	barrier    *Proposal // the LeaderSession starts to serve when this is applied
 	nextOffset int64
 	serving    atomic.Bool
 	announced  atomic.Bool
@@ -36,35 +36,35 @@ type Lead struct {
 	inFlight []*Proposal // in the log, and not yet applied
 }
 
-func newLead(t *tenure) *Lead {
-	l := &Lead{tenure: t, done: make(chan struct{})}
+func newLead(t *tenure) *LeaderSession {
+	l := &LeaderSession{tenure: t, done: make(chan struct{})}
 	l.barrier = l.newFiller()
 	l.inSync.Store(&[]int32{t.r.host.cfg.ID})
 	return l
 }
 
-// Term returns the Raft term. A term can have several Leads in turn.
-func (l *Lead) Term() uint64 { return l.tenure.term }
+// Term returns the Raft term. A term can have several LeaderSessions in turn.
+func (l *LeaderSession) Term() uint64 { return l.tenure.term }
 
-// Done is closed when the Lead ends.
-func (l *Lead) Done() <-chan struct{} { return l.done }
+// Done is closed when the LeaderSession ends.
+func (l *LeaderSession) Done() <-chan struct{} { return l.done }
 
-// NextOffset returns the log's next offset when the Lead began.
-func (l *Lead) NextOffset() int64 { return l.nextOffset }
+// NextOffset returns the log's next offset when the LeaderSession began.
+func (l *LeaderSession) NextOffset() int64 { return l.nextOffset }
 
 // InSync lists the voters that are keeping up, this one included. The slice
 // must not be changed.
-func (l *Lead) InSync() []int32 { return *l.inSync.Load() }
+func (l *LeaderSession) InSync() []int32 { return *l.inSync.Load() }
 
-// Serving reports whether the Lead lasts and holds a lease, so that it has no successor.
+// Serving reports whether the LeaderSession lasts and holds a lease, so that it has no successor.
 // It is cheap, and should be checked before every read.
-func (l *Lead) Serving() bool {
+func (l *LeaderSession) Serving() bool {
 	return l.serving.Load() && l.tenure.hasLease()
 }
 
 // Confirm asks a quorum whether a later term has begun. After nil, the state
 // machine holds every proposal that was acknowledged before the call.
-func (l *Lead) Confirm(ctx context.Context) error {
+func (l *LeaderSession) Confirm(ctx context.Context) error {
 	r := l.tenure.r
 	c, agreed := r.roster(), 1
 	for _, s := range r.canvass(ctx, c) {
@@ -83,17 +83,17 @@ func (l *Lead) Confirm(ctx context.Context) error {
 
 // AdmitsRecords returns the error that Propose would give an entry with offsets
 // for want of disk space, if any.
-func (l *Lead) AdmitsRecords() error { return l.tenure.admitRecords() }
+func (l *LeaderSession) AdmitsRecords() error { return l.tenure.admitRecords() }
 
 // Propose queues an entry, in call order. The caller sets Data and Time, and
 // may set AppendedAt. An entry that takes offsets also has Count, and the
 // Offset that continues the log.
 //
-// After an error nothing was written, and the Lead may go on.
+// After an error nothing was written, and the LeaderSession may go on.
 //
 // The caller bounds its uncommitted proposals, and holds no lock that Apply takes.
 // Data must stay unchanged until a wait returns anything but ErrUnknown.
-func (l *Lead) Propose(e log.Entry) (*Proposal, error) {
+func (l *LeaderSession) Propose(e log.Entry) (*Proposal, error) {
 	if len(e.Data) > log.MaxEntryBytes {
 		return nil, fmt.Errorf("%w: an entry of %d bytes is over the limit of %d", ErrStorage, len(e.Data), log.MaxEntryBytes)
 	}
@@ -111,14 +111,14 @@ func (l *Lead) Propose(e log.Entry) (*Proposal, error) {
 	return p, nil
 }
 
-func (l *Lead) newFiller() *Proposal {
+func (l *LeaderSession) newFiller() *Proposal {
 	return &Proposal{lead: l, entry: log.Entry{Kind: kindFiller, Time: -1, Sum: log.Checksum(nil)}}
 }
 
 // enqueue queues a proposal, and gives Raft an empty command to number for it.
 // Commands that Raft numbers late or refuses cannot disorder the queue: a spare
-// one becomes a filler, and Raft refuses only after the Lead has ended.
-func (l *Lead) enqueue(p *Proposal) error {
+// one becomes a filler, and Raft refuses only after the LeaderSession has ended.
+func (l *LeaderSession) enqueue(p *Proposal) error {
 	l.mu.Lock()
 	if l.closed {
 		l.mu.Unlock()
@@ -136,7 +136,7 @@ func (l *Lead) enqueue(p *Proposal) error {
 }
 
 // take removes up to n proposals from the queue. A call of stored must follow.
-func (l *Lead) take(n int) []*Proposal {
+func (l *LeaderSession) take(n int) []*Proposal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n = min(n, len(l.queued))
@@ -147,7 +147,7 @@ func (l *Lead) take(n int) []*Proposal {
 }
 
 // stored records the outcome of appending proposals from an index on.
-func (l *Lead) stored(proposals []*Proposal, index uint64, err error) {
+func (l *LeaderSession) stored(proposals []*Proposal, index uint64, err error) {
 	l.mu.Lock()
 	for i, p := range proposals {
 		p.entry.Data = nil
@@ -166,7 +166,7 @@ func (l *Lead) stored(proposals []*Proposal, index uint64, err error) {
 }
 
 // applied is called for each entry, with replica.applying held.
-func (l *Lead) applied(e log.Entry, result any) {
+func (l *LeaderSession) applied(e log.Entry, result any) {
 	l.mu.Lock()
 	if len(l.inFlight) == 0 || l.inFlight[0].index != e.Index || e.Term != l.Term() {
 		l.mu.Unlock()
@@ -192,7 +192,7 @@ func (l *Lead) applied(e log.Entry, result any) {
 }
 
 // announce tells the cluster that this replica serves.
-func (l *Lead) announce() {
+func (l *LeaderSession) announce() {
 	c := l.tenure.r.committedRoster.Load()
 	inSync := l.tenure.inSync()
 	l.mu.Lock()
@@ -201,12 +201,12 @@ func (l *Lead) announce() {
 		l.inSync.Store(&inSync)
 		l.shown.Store(c)
 		l.announced.Store(true)
-		r.host.claims.publish(r.cfg.ID, Leadership{Term: l.Term(), InSync: inSync, Settled: c.Settled})
+		r.host.claims.publish(r.cfg.ID, Leadership{Term: l.Term(), InSync: inSync, CompletedEpoch: c.CompletedEpoch})
 	}
 }
 
 // drain refuses new proposals, and waits until the others have committed.
-func (l *Lead) drain(ctx context.Context) {
+func (l *LeaderSession) drain(ctx context.Context) {
 	for {
 		progress := l.committed.Next()
 		l.mu.Lock()
@@ -224,7 +224,7 @@ func (l *Lead) drain(ctx context.Context) {
 	}
 }
 
-func (l *Lead) end() {
+func (l *LeaderSession) end() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ended {

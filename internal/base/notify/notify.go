@@ -1,11 +1,8 @@
-// Package notify wakes goroutines that wait for a condition in a select.
+// Package notify has the ways in which a goroutine waits and is woken: signals, a
+// sleep that a context ends, and a back-off between retries.
 package notify
 
-import (
-	"context"
-	"sync"
-	"time"
-)
+import "sync"
 
 // Broadcast wakes all who wait on it. Its zero value is ready, and firing it
 // allocates nothing.
@@ -41,14 +38,4 @@ func Poke(wake chan<- struct{}) {
 	case wake <- struct{}{}:
 	default:
 	}
-}
-
-// Sleep returns after d, or sooner on a wake. It is false if ctx has ended.
-func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -32,7 +32,7 @@ type writeCache struct {
 	mu        sync.Mutex    // held while the ballot's note changes
 	mustSync  atomic.Uint64 // the last entry that may not be cached
 	countedAt atomic.Int64  // when an unsynced entry last counted, since origin
-	flushing  chore
+	flushing  job
 }
 
 // mayCache reports whether write caching applies to an entry.
@@ -63,11 +63,11 @@ func (r *replica) countUnsynced() error {
 	if r.host.FeatureLevel() < formats.Level2 {
 		return nil
 	}
-	return r.ballot.noteCached()
+	return r.hardState.noteCached()
 }
 
 func (r *replica) cacheIsIdle() bool {
-	return !within(&r.cache.countedAt, r.host.cfg.cacheIdleTime) && r.ballot.hasCached()
+	return !within(&r.cache.countedAt, r.host.cfg.cacheIdleTime) && r.hardState.hasCached()
 }
 
 // flushCache syncs an idle log, so that a later power cut leaves the replica clean.
@@ -79,7 +79,7 @@ func (r *replica) flushCache() {
 	}
 	err := r.store.syncThrough(r.store.end().index)
 	if r.failIfFatal(err); err == nil {
-		_ = r.ballot.noteSynced() // the next flush of the ballot tries again
+		_ = r.hardState.noteSynced() // the next flush of the ballot tries again
 	}
 }
 
@@ -95,28 +95,28 @@ func (r *replica) gapAt(offset int64, term uint64) log.Entry {
 
 // The ballot's part. Its CachedIn is 0, the present boot, or an earlier one.
 
-func (v *ballot) hasCached() bool {
+func (v *hardState) hasCached() bool {
 	state, _ := v.unstored()
-	return state.CachedIn == v.book.boot
+	return state.CachedIn == v.votes.boot
 }
 
-func (v *ballot) noteCached() error {
-	v.replaceCachedIn(0, v.book.boot)
+func (v *hardState) noteCached() error {
+	v.replaceCachedIn(0, v.votes.boot)
 	return v.flush()
 }
 
-func (v *ballot) noteSynced() error {
-	v.replaceCachedIn(v.book.boot, 0)
+func (v *hardState) noteSynced() error {
+	v.replaceCachedIn(v.votes.boot, 0)
 	return v.flush()
 }
 
 // noteCacheLost makes the replica unclean, as a power cut would.
-func (v *ballot) noteCacheLost() error {
-	v.replaceCachedIn(v.book.boot, ^v.book.boot)
+func (v *hardState) noteCacheLost() error {
+	v.replaceCachedIn(v.votes.boot, ^v.votes.boot)
 	return v.flush()
 }
 
-func (v *ballot) replaceCachedIn(old, boot uint64) {
+func (v *hardState) replaceCachedIn(old, boot uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.state.CachedIn == old {

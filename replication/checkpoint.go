@@ -15,13 +15,13 @@ import (
 // checkpoint is a replica's state after a committed entry. A restart replays
 // only the entries after it.
 type checkpoint struct {
-	tip
+	logEnd
 	state []byte
 }
 
-func foundingCheckpoint(voters []int32) checkpoint {
-	c := foundingRoster(voters)
-	return checkpoint{tip: tip{terms: foundingTerms, index: foundingIndex, roster: c, former: c}}
+func bootstrapCheckpoint(voters []int32) checkpoint {
+	c := bootstrapConfiguration(voters)
+	return checkpoint{logEnd: logEnd{terms: bootstrapTerms, index: bootstrapIndex, configuration: c, previousConfiguration: c}}
 }
 
 // checkpointHeader precedes the terms, the roster and the state.
@@ -42,7 +42,7 @@ func (c checkpoint) encode() []byte {
 			data = pack(data, &t.termPlace)
 		}
 	}
-	return sealAs(version, append(c.roster.encode(data), c.state...))
+	return sealAs(version, append(c.configuration.encode(data), c.state...))
 }
 
 func decodeTerms(version uint16, data []byte, count uint32) (terms, []byte, error) {
@@ -63,13 +63,13 @@ func decodeCheckpoint(sealed []byte) (checkpoint, error) {
 	if err == nil {
 		data, err = unpack(data, &header)
 	}
-	c := checkpoint{tip: tip{index: header.Index, offset: header.Offset, appendedAt: header.AppendedAt}}
+	c := checkpoint{logEnd: logEnd{index: header.Index, offset: header.Offset, appendedAt: header.AppendedAt}}
 	if err == nil {
 		c.terms, data, err = decodeTerms(binary.LittleEndian.Uint16(sealed), data, header.Terms)
 	}
 	if err == nil {
-		c.roster, c.state, err = decodeRoster(data)
-		c.former = c.roster
+		c.configuration, c.state, err = decodeConfiguration(data)
+		c.previousConfiguration = c.configuration
 	}
 	if err == nil && (len(c.terms) == 0 || c.terms[0].Index > c.index) {
 		err = fmt.Errorf("no term covers index %d", c.index)
@@ -101,14 +101,14 @@ func readCheckpointFile(fs vfs.FS, path string) (checkpoint, error) {
 // also waits for as much weight as its own size, which bounds its share of the
 // disk's work.
 const (
-	entryWeight         = 256 // on top of an entry's bytes
-	recordLogWeight     = 32 << 20
-	stateLogWeight      = 1 << 20
-	quietWeight         = 256 << 10
-	quietCheckpointTime = 20 * time.Second
+	entryWeight            = 256 // on top of an entry's bytes
+	recordLogWeight        = 32 << 20
+	stateLogWeight         = 1 << 20
+	idleWeight             = 256 << 10
+	idleCheckpointInterval = 20 * time.Second
 	// On a full disk, a StateLog is dropped from this size on, at most this often.
-	crampedLogBytes       = 64 << 10
-	crampedCheckpointTime = time.Second
+	fullDiskLogBytes           = 64 << 10
+	fullDiskCheckpointInterval = time.Second
 )
 
 // followerCacheBytes at the end of a follower's log stay in memory, for the
@@ -118,22 +118,22 @@ const followerCacheBytes = 8 << 20
 
 // checkpointDue is called by the supervisor.
 func (r *replica) checkpointDue(now time.Time) bool {
-	if r.isCramped() && now.Sub(r.checkpointing.began) > crampedCheckpointTime {
+	if r.shouldDropLog() && now.Sub(r.checkpointing.began) > fullDiskCheckpointInterval {
 		return true
 	}
 	limit := int64(stateLogWeight)
 	if r.cfg.Storage == RecordLog {
 		limit = recordLogWeight
 	}
-	if now.Sub(r.checkpointing.began) > quietCheckpointTime {
-		limit = quietWeight
+	if now.Sub(r.checkpointing.began) > idleCheckpointInterval {
+		limit = idleWeight
 	}
 	return r.unsavedWeight.Load() > max(limit, r.savedBytes.Load())
 }
 
 // isCramped reports whether dropping the log would make room on a full disk.
-func (r *replica) isCramped() bool {
-	return r.cfg.Storage == StateLog && r.host.space.full.Load() && r.store.Bounds().Bytes > max(crampedLogBytes, r.savedBytes.Load())
+func (r *replica) shouldDropLog() bool {
+	return r.cfg.Storage == StateLog && r.host.space.full.Load() && r.store.Bounds().Bytes > max(fullDiskLogBytes, r.savedBytes.Load())
 }
 
 // capture returns the state as of the last entry applied. It fails after an unknown
@@ -143,15 +143,15 @@ func (r *replica) capture() (checkpoint, error) {
 	if err != nil {
 		return checkpoint{}, err
 	}
-	return checkpoint{tip: at, state: encode()}, nil
+	return checkpoint{logEnd: at, state: encode()}, nil
 }
 
 // freeze is the part of capture that holds up commits.
-func (r *replica) freeze() (at tip, encode func() []byte, err error) {
+func (r *replica) freeze() (at logEnd, encode func() []byte, err error) {
 	r.applying.Lock()
 	defer r.applying.Unlock()
 	if r.outdated.Load() {
-		return tip{}, nil, errStopped
+		return logEnd{}, nil, errStopped
 	}
 	at = r.applied
 	if at.terms = at.terms.from(r.store.Bounds().FirstIndex - 1); r.host.FeatureLevel() < formats.Level2 {
@@ -184,7 +184,7 @@ func (r *replica) saveThrough(index uint64) error {
 	r.savedIndex = c.index
 	r.savedBytes.Store(int64(len(c.state)))
 	r.unsavedWeight.Add(-weight)
-	if r.cfg.Storage == RecordLog && r.tenure.Load() == nil {
+	if r.cfg.Storage == RecordLog && r.leaderTerm.Load() == nil {
 		r.segments.Evict(followerCacheBytes, weight+followerCacheBytes)
 	}
 	return nil
@@ -197,7 +197,7 @@ func (r *replica) saveInBackground() {
 	if err == nil && r.cfg.Storage != RecordLog {
 		err = r.dropHead(index + 1)
 	}
-	if err == nil && r.isCramped() && len(r.segments.Segments()) == 1 {
+	if err == nil && r.shouldDropLog() && len(r.segments.Segments()) == 1 {
 		// Under steady writes, a segment can be dropped only after it is sealed.
 		err = r.withReserve(r.segments.Roll)
 		r.failIfFatal(err)

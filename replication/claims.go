@@ -270,10 +270,10 @@ func (h *Host) followClaims(node int32) {
 		h.claims.update(node, u)
 		if u.changesOnly {
 			for group := range u.claims {
-				h.pokeGroup(group)
+				h.reviewGroup(group)
 			}
 		} else {
-			h.poke()
+			h.reviewAll()
 		}
 		// The pause grows with the answer: a mass election must not cost a table for each group.
 		time.Sleep(time.Millisecond + time.Duration(len(u.claims))*50*time.Microsecond)

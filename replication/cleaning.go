@@ -18,7 +18,7 @@ func (g *Group) DropHead(before uint64) error {
 }
 
 func (r *replica) dropHead(before uint64) error {
-	before = min(before, r.settledBefore())
+	before = min(before, r.firstIndexNeeded())
 	if before <= r.store.Bounds().FirstIndex {
 		return nil
 	}
@@ -31,10 +31,10 @@ func (r *replica) dropHead(before uint64) error {
 }
 
 // settledBefore returns the first index that replication still needs.
-func (r *replica) settledBefore() uint64 {
+func (r *replica) firstIndexNeeded() uint64 {
 	before := r.appliedIndex.Load() + 1
-	if t := r.tenure.Load(); t != nil {
-		before = min(before, t.needed())
+	if t := r.leaderTerm.Load(); t != nil {
+		before = min(before, t.firstIndexNeeded())
 	}
 	return before
 }
@@ -47,13 +47,13 @@ func (g *Group) Rewrite(ctx context.Context, from, before uint64, keep func(log.
 		return ErrBusy
 	}
 	defer r.users.Done()
-	if before > r.settledBefore() || !r.rewriting.TryLock() {
+	if before > r.firstIndexNeeded() || !r.rewriting.TryLock() {
 		return ErrBusy
 	}
 	defer r.rewriting.Unlock()
 	// A copy must not mix entries from before and after a rewrite: it could hold
 	// a key's old value, and miss the tombstone.
-	r.copyToken = newToken()
+	r.snapshotToken = newToken()
 	if err := r.saveThrough(before - 1); err != nil {
 		return err
 	}

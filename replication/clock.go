@@ -144,15 +144,15 @@ func (h *Host) readClocks(stale *clockReading) *clockReading {
 // reading is taken to be from the middle of the usual round trip.
 func (h *Host) readClock(node int32) time.Time {
 	roundTrip := h.mesh.RoundTrip(node)
-	patience, began := clockTolerance/2+roundTrip, time.Now()
-	ctx, cancel := context.WithTimeout(h.ctx, patience)
+	timeout, began := clockTolerance/2+roundTrip, time.Now()
+	ctx, cancel := context.WithTimeout(h.ctx, timeout)
 	defer cancel()
 	var nanoseconds int64
 	reply, err := h.callOn(ctx, mesh.Control, node, clockService, h.tellGenerations(node))
 	if err == nil {
 		_, err = unpack(reply, &nanoseconds)
 	}
-	if err != nil || time.Since(began) > patience {
+	if err != nil || time.Since(began) > timeout {
 		return time.Time{}
 	}
 	return atOrigin(time.Unix(0, nanoseconds).Add(min(roundTrip, time.Since(began)) / 2))

@@ -49,8 +49,8 @@ type Config struct {
 	// Dial is plain TCP by default. node is -1 for the address in Join.
 	Dial func(ctx context.Context, node int32, addr string) (net.Conn, error)
 
-	copyGrace, uncleanWait, cacheIdleTime time.Duration // shorter in tests
-	journalBytes                          int64         // fewer in tests
+	snapshotIdleTimeout, uncleanWait, cacheIdleTime time.Duration // shorter in tests
+	journalBytes                                    int64         // fewer in tests
 }
 
 const (
@@ -72,7 +72,7 @@ func (c Config) withDefaults() Config {
 		c.ScrubPause = defaultScrubPause
 	}
 	c.MaxLevel = cmp.Or(c.MaxLevel, formats.NewestLevel)
-	c.copyGrace = cmp.Or(c.copyGrace, copyGrace)
+	c.snapshotIdleTimeout = cmp.Or(c.snapshotIdleTimeout, snapshotIdleTimeout)
 	c.uncleanWait = cmp.Or(c.uncleanWait, uncleanWait)
 	c.cacheIdleTime = cmp.Or(c.cacheIdleTime, cacheIdleTime)
 	if c.WallClock == nil {
@@ -173,13 +173,13 @@ type StateMachine interface {
 
 const (
 	// kindFiller marks an entry that only takes up an index.
-	kindFiller uint8 = 0
+	kindNoOp uint8 = 0
 	// KindProposal is the Kind of the entries that Propose writes.
 	KindProposal uint8 = 1
 	// kindRoster marks an entry that says who holds the group.
-	kindRoster uint8 = 2
+	kindConfiguration uint8 = 2
 )
 
 // foundingIndex, in term 1, stands for a group's founding state. No log holds
 // it: entries start at the next index.
-const foundingIndex = 1
+const bootstrapIndex = 1

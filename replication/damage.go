@@ -25,64 +25,64 @@ func (g *Group) ReportDamage(err error) {
 func (r *replica) reportDamage(err error) {
 	if errors.Is(err, log.ErrDamaged) && r.damage.CompareAndSwap(nil, &err) {
 		r.logger.Error("the replica is damaged, and will be refilled once enough others are in sync", "cause", err)
-		r.poke()
+		r.requestReview()
 	}
 }
 
 // askLeave sets this damaged replica aside, if its leader can do without it.
-func (r *replica) askLeave(leader int32) {
-	head := pack(nil, &envelope{Group: r.cfg.ID, Index: r.runID})
-	if s, err := r.host.ask(r.ctx, leader, mesh.Control, callLeave, head); err == nil && s.OK {
+func (r *replica) askToSetAside(leader int32) {
+	head := pack(nil, &envelope{Group: r.cfg.ID, Index: r.incarnation})
+	if s, err := r.host.ask(r.ctx, leader, mesh.Control, callSetAside, head); err == nil && s.OK {
 		r.fail(*r.damage.Load())
 	}
 }
 
 // serveLeave lets a follower go if the others in sync could refill it. Only the
 // leader can tell, since several may find damage at once.
-func (r *replica) serveLeave(from int32, run uint64) standing {
-	t := r.tenure.Load()
+func (r *replica) serveSetAside(from int32, run uint64) peerStatus {
+	t := r.leaderTerm.Load()
 	if t == nil || r.damage.Load() != nil {
-		return standing{Presence: running}
+		return peerStatus{Presence: replicaRunning}
 	}
-	t.excusing.Lock()
-	defer t.excusing.Unlock()
-	c, f := r.roster(), t.follower(from)
+	t.quorumChange.Lock()
+	defer t.quorumChange.Unlock()
+	c, f := r.configuration(), t.follower(from)
 	// A refill needs a commit without the follower, or the mark of a pair.
 	spared := c.Paired || c.hasQuorum(func(node int32) bool { return node != from && t.isInSync(node) })
-	granted := f != nil && (!c.votes(from) || spared && c.Index <= r.appliedIndex.Load())
+	granted := f != nil && (!c.isVoter(from) || spared && c.Index <= r.appliedIndex.Load())
 	if granted {
-		f.excused.Store(run)
+		f.setAside.Store(run)
 	}
-	return standing{Presence: running, OK: granted}
+	return peerStatus{Presence: replicaRunning, OK: granted}
 }
 
 // abdicate ends the tenure of a damaged leader that has too few followers in sync to commit
 // or to hand over, as when they need the damaged entry. It does so only if the others can
 // elect one of themselves. It keeps its log and its vote, so Raft's rules still see to it
 // that the winner holds every committed entry.
-func (t *tenure) abdicate() {
-	r, c := t.r, t.r.roster()
+func (t *leaderTerm) stepDownIfDamaged() {
+	r, c := t.r, t.r.configuration()
 	self := slices.Index(c.voters, r.host.cfg.ID)
 	if self < 0 {
 		return
 	}
-	p := make(poll, len(c.voters))
-	for node, s := range r.canvass(t.ctx, c) {
+	p := make(preVote, len(c.voters))
+	for node, s := range r.voterStatuses(t.ctx, c) {
 		p[slices.Index(c.voters, node)] = s
 	}
-	p[self] = r.standing(r.host.cfg.ID, 0)
+	p[self] = r.status(r.host.cfg.ID, 0)
 	switch {
 	case t.ctx.Err() != nil || r.hasQuorum(t.isInSync):
 	case p.anotherWouldWin(self):
 		r.logger.Warn("the damaged replica gives up leadership, since it cannot bring its followers into sync")
 		r.enterTerm(t.term + 1)
-	case c.Paired && c.Index <= r.appliedIndex.Load() && p[1-self].Willing:
+	case c.Paired && c.Index <= r.appliedIndex.Load() && p[1-self].CanLead:
 		// The other of a pair holds all that was committed, and wins once this one is blank.
 		r.fail(*r.damage.Load())
 	}
 }
 
-func (p poll) anotherWouldWin(self int) bool {
+func (p preVote) anotherWouldWin(self int) bool {
 	for i := range p {
 		if i != self && p.wouldWin(i) {
 			return true

@@ -29,7 +29,7 @@ func (d divergence) suffix() string { return fmt.Sprintf(".diverged-%d-%d", d.Fr
 var divergedPattern = regexp.MustCompile(`^(.*)\.\d+\.diverged-(\d+)-(\d+)$`)
 
 // divergenceAt is for a conflict at an index, whose term may be the first to differ.
-func (t tip) divergenceAt(index uint64) divergence {
+func (t logEnd) divergenceAt(index uint64) divergence {
 	return divergence{From: t.terms[max(0, t.terms.position(index))].Offset, To: t.offset}
 }
 
@@ -84,7 +84,7 @@ type commitRecord struct{ Index, Term uint64 }
 func commitKey(group GroupID) uint64 { return uint64(group) | 1<<63 }
 
 // loadCommit returns the recorded index if the log has that entry, and otherwise 0.
-func (b *voteBook) loadCommit(group GroupID, end tip) (uint64, error) {
+func (b *voteStore) loadCommit(group GroupID, end logEnd) (uint64, error) {
 	var c commitRecord
 	record, err := b.file.get(commitKey(group))
 	if err == nil {

@@ -22,16 +22,16 @@ import (
 const (
 	// openingTime is how long a replica that has just started waits for a
 	// preferred one, on a live broker, to start too.
-	openingTime = time.Second
+	startupGrace = time.Second
 	// pollSlotTime is how long a poll can keep another from starting, and distantPollSlotTime
 	// is that on a slow network.
-	pollSlotTime        = 500 * time.Millisecond
-	distantPollSlotTime = 50 * time.Millisecond
+	preVoteSlotTime        = 500 * time.Millisecond
+	distantPreVoteSlotTime = 50 * time.Millisecond
 	// standingTime covers the moments between a campaign's start and its calls.
-	standingTime = 100 * time.Millisecond
+	campaignStartTime = 100 * time.Millisecond
 	// unwillingTime is how long a replica whose disk refused a write leaves
 	// leadership to others.
-	unwillingTime = 3 * time.Second
+	diskErrorPenalty = 3 * time.Second
 	// uncleanWait is how long an unclean election waits for voters that are down, when a
 	// majority has lost its power. Machines that lose it together come back one by one.
 	uncleanWait = 30 * time.Second
@@ -39,12 +39,12 @@ const (
 
 // election is a replica's part in finding a leader.
 type election struct {
-	seeking      chore
-	followed     atomic.Bool // a leader's append has been taken
+	seeking      job
+	hasFollowed  atomic.Bool // a leader's append has been taken
 	votesAwaited atomic.Int32
 	uncleanTerm  atomic.Uint64 // the last in which it stood on the strength of a poll with unclean voters
 	lossyTerm    atomic.Uint64 // the last in which it stood though it may lack committed records
-	stoodAt      atomic.Int64  // since origin
+	campaignedAt atomic.Int64  // since origin
 	refusedAt    atomic.Int64  // since origin
 	failedAt     atomic.Int64  // since origin
 }
@@ -56,7 +56,7 @@ func within(at *atomic.Int64, d time.Duration) bool {
 
 // refused notes that the disk did not take an append.
 func (e *election) refused(cause error, logger *slog.Logger) {
-	if !within(&e.refusedAt, unwillingTime) {
+	if !within(&e.refusedAt, diskErrorPenalty) {
 		logger.Error("cannot append to the log", "cause", cause)
 	}
 	e.refusedAt.Store(int64(time.Since(origin)))
@@ -68,7 +68,7 @@ func (r *replica) noteDiskError(err error) {
 	if err == nil || errors.Is(err, log.ErrDamaged) || r.ctx.Err() != nil {
 		return
 	}
-	if !within(&r.election.failedAt, unwillingTime) {
+	if !within(&r.election.failedAt, diskErrorPenalty) {
 		r.logger.Error("cannot read or sync the log", "cause", err)
 	}
 	r.election.failedAt.Store(int64(time.Since(origin)))
@@ -76,12 +76,12 @@ func (r *replica) noteDiskError(err error) {
 
 // diskWorks is false while the disk hangs, or has lately failed a leader.
 func (r *replica) diskWorks() bool {
-	return !r.store.stalled() && r.host.votes.writing.elapsed() <= stallLimit && !within(&r.election.failedAt, unwillingTime)
+	return !r.store.stalled() && r.host.votes.writing.elapsed() <= stallLimit && !within(&r.election.failedAt, diskErrorPenalty)
 }
 
-func (r *replica) willing() bool {
-	return !r.host.resigned.Load() && !r.impaired() && r.diskWorks() && !r.ballot.wanting() && !r.ballot.unclean() &&
-		!within(&r.election.refusedAt, unwillingTime)
+func (r *replica) canLead() bool {
+	return !r.host.resigned.Load() && !r.impaired() && r.diskWorks() && !r.hardState.recovering() && !r.hardState.unclean() &&
+		!within(&r.election.refusedAt, diskErrorPenalty)
 }
 
 // impaired reports whether another replica would make a better leader.
@@ -92,35 +92,35 @@ func (r *replica) impaired() bool {
 // campaigning ends after a bounded time, since it keeps the others from standing,
 // and a candidate's own vote may hang on its disk.
 func (r *replica) campaigning() bool {
-	patience := standingTime
+	timeout := campaignStartTime
 	if r.election.votesAwaited.Load() > 0 {
-		patience = r.host.controlTimeout()
+		timeout = r.host.controlTimeout()
 	}
-	return r.raft.State() == raft.Candidate && within(&r.election.stoodAt, patience)
+	return r.raft.State() == raft.Candidate && within(&r.election.campaignedAt, timeout)
 }
 
 // standing is this replica's answer to a canvass. A tenure older than the asker's log
 // is over, though the followers that could tell it so may all have left.
-func (r *replica) standing(asker int32, askersLogTerm uint64) standing {
+func (r *replica) status(asker int32, askersLogTerm uint64) peerStatus {
 	end := r.store.end()
-	s := standing{Presence: running, Willing: r.willing(), Term: r.ballot.term(), Index: end.index, LogTerm: end.term()}
-	s.Run, s.Placed, s.Doubt = r.runID, r.wanted.Load().Epoch, r.ballot.doubt()
+	s := peerStatus{Presence: replicaRunning, CanLead: r.canLead(), Term: r.hardState.term(), Index: end.index, LogTerm: end.term()}
+	s.Incarnation, s.PlacementEpoch, s.Unclean = r.incarnation, r.placement.Load().Epoch, r.hardState.uncleanReason()
 	if committed := min(r.committedIndex(), end.index); r.host.FeatureLevel() >= formats.Level2 {
 		s.Commit = commitRecord{committed, end.termAt(committed)}
 	}
 	leader, claimed := r.host.Leader(r.cfg.ID)
-	t := r.tenure.Load()
-	s.Led = claimed && leader.Node != asker || t != nil && t.term >= askersLogTerm && t.fit() || r.campaigning()
+	t := r.leaderTerm.Load()
+	s.HasLeader = claimed && leader.Node != asker || t != nil && t.term >= askersLogTerm && t.canCommit() || r.campaigning()
 	return s
 }
 
 // canvass yields the standings of the other voters in c, as they answer.
-func (r *replica) canvass(ctx context.Context, c *roster) iter.Seq2[int32, standing] {
+func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2[int32, peerStatus] {
 	type answer struct {
 		node int32
-		standing
+		peerStatus
 	}
-	return func(yield func(int32, standing) bool) {
+	return func(yield func(int32, peerStatus) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		head := pack(nil, &envelope{Group: r.cfg.ID, LogTerm: r.store.end().term()})
@@ -128,12 +128,12 @@ func (r *replica) canvass(ctx context.Context, c *roster) iter.Seq2[int32, stand
 		answers := make(chan answer, len(peers))
 		for _, node := range peers {
 			go func() {
-				s, _ := r.host.ask(ctx, node, mesh.Control, callCanvass, head) // no answer counts as absent
+				s, _ := r.host.ask(ctx, node, mesh.Control, callStatus, head) // no answer counts as absent
 				answers <- answer{node, s}
 			}()
 		}
 		for range peers {
-			if a := <-answers; !yield(a.node, a.standing) {
+			if a := <-answers; !yield(a.node, a.peerStatus) {
 				return
 			}
 		}
@@ -151,28 +151,28 @@ func (r *replica) seekLeader() {
 	var eligibleSince time.Time
 	missing := missingVoters{replica: r}
 	for pause := firstPause; r.leaderless(); pause = min(pause+pause/2, maxPause) {
-		c := r.roster()
+		c := r.configuration()
 		self := slices.Index(c.voters, r.host.cfg.ID)
 		if self < 0 {
 			return
 		}
-		p, opening := r.takePoll(c, self)
-		turn, eligible := p.turn(self)
+		p, opening := r.runPreVote(c, self)
+		rank, eligible := p.rank(self)
 		// A candidate whose last vote is still not on disk would only get in the way again.
-		eligible = eligible && !r.ballot.wanting() && r.election.votesAwaited.Load() == 0 && !missing.mustWait(c, p)
+		eligible = eligible && !r.hardState.recovering() && r.election.votesAwaited.Load() == 0 && !missing.mustWait(c, p)
 		if r.damage.Load() != nil && p.anotherWouldWin(self) {
-			turn += len(p) // even after one that is unwilling: see abdicate
+			rank += len(p) // even after one that is unwilling: see abdicate
 		}
 		if !eligible || eligibleSince.IsZero() {
 			eligibleSince = time.Now()
 		}
-		if eligible && !opening && time.Since(eligibleSince) >= time.Duration(turn)*r.host.turnTime() && r.leaderless() {
+		if eligible && !opening && time.Since(eligibleSince) >= time.Duration(rank)*r.host.rankDelay() && r.leaderless() {
 			term := uint64(0)
 			for _, s := range p {
 				term = max(term, s.Term)
 			}
-			r.campaign(term, p.isUnclean() || p[self].unclean(), p.mayHaveLostRecords(c))
-			pause = max(pause, standingTime)
+			r.campaign(term, p.isUnclean() || p[self].isUnclean(), p.mayHaveLostRecords(c))
+			pause = max(pause, campaignStartTime)
 		}
 		// In a mass election, polls must leave room for the votes, and for the pings
 		// that keep the peers alive.
@@ -191,14 +191,14 @@ type missingVoters struct {
 }
 
 // mustWait reports whether a voter that is down may hold records that no other does.
-func (m *missingVoters) mustWait(c *roster, p poll) bool {
+func (m *missingVoters) mustWait(c *configuration, p preVote) bool {
 	if !p.mayHaveLostRecords(c) || p.allAnswered() {
 		return false
 	}
 	if !m.logged {
 		m.logged = true
 		m.logger.Warn("after a power cut or a restore, waiting for replicas that may hold more records",
-			"brokers", slices.DeleteFunc(slices.Clone(c.voters), func(node int32) bool { return p[slices.Index(c.voters, node)].Presence != absent }))
+			"brokers", slices.DeleteFunc(slices.Clone(c.voters), func(node int32) bool { return p[slices.Index(c.voters, node)].Presence != replicaAbsent }))
 	}
 	if !p.majorityHasLost() {
 		return true
@@ -210,19 +210,19 @@ func (m *missingVoters) mustWait(c *roster, p poll) bool {
 }
 
 // takePoll also reports whether a preferred replica is likely about to start.
-func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
-	p = make(poll, len(c.voters))
+func (r *replica) runPreVote(c *configuration, self int) (p preVote, opening bool) {
+	p = make(preVote, len(c.voters))
 	if r.campaigning() {
 		return p, false
 	}
 	select {
-	case r.host.polls <- struct{}{}:
+	case r.host.preVoteSlots <- struct{}{}:
 		// The limit spares the cores, which a poll does not use while it waits for a slow peer.
-		leave := sync.OnceFunc(func() { <-r.host.polls })
+		leave := sync.OnceFunc(func() { <-r.host.preVoteSlots })
 		defer leave()
-		slotTime := pollSlotTime
-		if r.host.mesh.LongestRoundTrip() > distantPollSlotTime {
-			slotTime = distantPollSlotTime
+		slotTime := preVoteSlotTime
+		if r.host.mesh.LongestRoundTrip() > distantPreVoteSlotTime {
+			slotTime = distantPreVoteSlotTime
 		}
 		defer time.AfterFunc(slotTime, leave).Stop()
 	case <-r.ctx.Done():
@@ -232,22 +232,22 @@ func (r *replica) takePoll(c *roster, self int) (p poll, opening bool) {
 		return p, false
 	}
 	// A live peer gets the whole of controlTimeout, since the busiest may be the one that has just won.
-	for node, s := range r.canvass(r.ctx, c) {
+	for node, s := range r.voterStatuses(r.ctx, c) {
 		at := slices.Index(c.voters, node)
-		if s.Presence == blank && c.Paired {
-			s.Presence = running // see RequestVote
+		if s.Presence == replicaEmpty && c.Paired {
+			s.Presence = replicaRunning // see RequestVote
 		}
 		p[at] = s
-		opening = opening || at < self && s.Presence == absent && r.host.Alive(node) && time.Since(r.started) < r.host.Timeout(openingTime, 2)
+		opening = opening || at < self && s.Presence == replicaAbsent && r.host.Alive(node) && time.Since(r.started) < r.host.Timeout(startupGrace, 2)
 	}
-	p[self] = r.standing(r.host.cfg.ID, 0)
+	p[self] = r.status(r.host.cfg.ID, 0)
 	r.discountForks(c, p)
 	return p, opening
 }
 
 func (r *replica) leaderless() bool {
 	_, claimed := r.host.Leader(r.cfg.ID)
-	return !claimed && r.tenure.Load() == nil && r.roster().votes(r.host.cfg.ID) && r.hasQuorum(r.host.mesh.Mutual)
+	return !claimed && r.leaderTerm.Load() == nil && r.configuration().isVoter(r.host.cfg.ID) && r.hasQuorum(r.host.mesh.Mutual)
 }
 
 // campaign stands for election in a term after the given one. With unclean, the votes of
@@ -255,15 +255,15 @@ func (r *replica) leaderless() bool {
 func (r *replica) campaign(after uint64, unclean, lossy bool) {
 	if r.raft.State() == raft.Candidate {
 		// Raft ignores TimeoutNow while it waits for votes.
-		after = max(after, r.ballot.term()+1)
+		after = max(after, r.hardState.term()+1)
 	}
 	r.enterTerm(after)
 	if unclean {
-		r.election.uncleanTerm.Store(r.ballot.term() + 1)
+		r.election.uncleanTerm.Store(r.hardState.term() + 1)
 	}
 	if lossy {
-		r.election.lossyTerm.Store(r.ballot.term() + 1)
+		r.election.lossyTerm.Store(r.hardState.term() + 1)
 	}
-	r.election.stoodAt.Store(int64(time.Since(origin)))
+	r.election.campaignedAt.Store(int64(time.Since(origin)))
 	r.submit(&raft.TimeoutNowRequest{RPCHeader: headerOf(r.host.cfg.ID)})
 }

@@ -29,21 +29,21 @@ func HangAppends(g *Group) (release func()) {
 	return sync.OnceFunc(r.receiving.Unlock)
 }
 
-// AskLeave has a damaged follower ask now what it would ask within a moment.
-func AskLeave(g *Group, leader int32) {
+// AskToSetAside has a damaged follower ask now what it would ask within a moment.
+func AskToSetAside(g *Group, leader int32) {
 	if r := g.replica.Load(); r != nil {
-		r.askLeave(leader)
+		r.askToSetAside(leader)
 	}
 }
 
 // Fail stops a replica, as a fault does.
 func Fail(g *Group, cause error) { g.replica.Load().fail(cause) }
 
-// IsBlank reports whether a replica waits to be refilled.
-func IsBlank(g *Group) bool { return g.blank.Load() }
+// IsEmpty reports whether a replica waits to be refilled.
+func IsEmpty(g *Group) bool { return g.empty.Load() }
 
-// SetCopyGrace shortens the time for which a receiver keeps a copy that does not grow.
-func SetCopyGrace(cfg *Config, d time.Duration) { cfg.copyGrace = d }
+// SetSnapshotIdleTimeout shortens the time for which a receiver keeps a copy that does not grow.
+func SetSnapshotIdleTimeout(cfg *Config, d time.Duration) { cfg.snapshotIdleTimeout = d }
 
 // SetCacheTimes shortens, unless given 0, the wait of an unclean election and the time
 // after which an idle log is synced.
@@ -52,16 +52,16 @@ func SetCacheTimes(cfg *Config, uncleanWait, idle time.Duration) {
 }
 
 // IsUnclean reports whether a replica may lack records that it acknowledged.
-func IsUnclean(g *Group) bool { return g.ballot.unclean() }
+func IsUnclean(g *Group) bool { return g.hardState.unclean() }
 
-// SetWanting makes a replica one that has yet to get back what it acknowledged to its partner.
-func SetWanting(g *Group, partner int32) { g.ballot.setWanting(true, partner) }
+// SetRecovering makes a replica one that has yet to get back what it acknowledged to its partner.
+func SetRecovering(g *Group, partner int32) { g.hardState.setRecovering(true, partner) }
 
 // HasCached reports whether a power cut would leave a replica unclean.
 func HasCached(g *Group) bool {
-	g.ballot.mu.Lock()
-	defer g.ballot.mu.Unlock()
-	return g.ballot.stored.CachedIn != 0
+	g.hardState.mu.Lock()
+	defer g.hardState.mu.Unlock()
+	return g.hardState.stored.CachedIn != 0
 }
 
 // IsOutdated reports whether a replica has stopped at an entry that it does not know.
@@ -76,19 +76,19 @@ func KnownClocks(h *Host) int {
 
 // ProposedVoters counts the voters of the roster that a leader is about to write.
 func ProposedVoters(g *Group) int {
-	if r := g.replica.Load(); r != nil && r.proposedRoster.Load() != nil {
-		return len(r.proposedRoster.Load().voters)
+	if r := g.replica.Load(); r != nil && r.proposedConfiguration.Load() != nil {
+		return len(r.proposedConfiguration.Load().voters)
 	}
 	return 0
 }
 
 // Acknowledged returns the last index that a leader knows a follower to hold.
 func Acknowledged(g *Group, follower int32) uint64 {
-	return g.replica.Load().tenure.Load().follower(follower).match.Load()
+	return g.replica.Load().leaderTerm.Load().follower(follower).match.Load()
 }
 
-// RenewProvenance begins a generation now, as a host that writes does every few seconds.
-func RenewProvenance(h *Host) error {
+// RenewHistory begins a generation now, as a host that writes does every few seconds.
+func RenewHistory(h *Host) error {
 	h.history.mu.Lock()
 	defer h.history.mu.Unlock()
 	return h.renew(false)
@@ -98,7 +98,7 @@ func RenewProvenance(h *Host) error {
 func IsMutual(h *Host, node int32) bool { return h.mesh.Mutual(node) }
 
 // Campaign has a replica stand for election without a canvass.
-func Campaign(g *Group) { g.replica.Load().campaign(g.ballot.term(), false, false) }
+func Campaign(g *Group) { g.replica.Load().campaign(g.hardState.term(), false, false) }
 
 // ForgetGenerations keeps a host from telling any peer that its folder has gone back.
 func ForgetGenerations(h *Host) { h.history.peers.Clear() }

@@ -17,10 +17,10 @@ import (
 // A replica lives in groups/<name>.<id>. Folders with these suffixes may stand
 // beside it.
 const (
-	groupsFolder  = "groups"
-	copySuffix    = ".copy"    // a catch-up copy being received
-	damagedSuffix = ".damaged" // the last replica set aside, kept for the operator
-	trashSuffix   = ".trash"   // being deleted
+	groupsFolder   = "groups"
+	snapshotSuffix = ".copy"    // a catch-up copy being received
+	damagedSuffix  = ".damaged" // the last replica set aside, kept for the operator
+	trashSuffix    = ".trash"   // being deleted
 )
 
 // Inside a replica's folder.
@@ -81,7 +81,7 @@ func (g *Group) openLog() (entryLog, error) {
 	if g.cfg.Storage == BoltLog {
 		return g.host.openBoltLog(filepath.Join(g.dir, boltLogFile))
 	}
-	if g.ballot.doubt() == hotCopy {
+	if g.hardState.uncleanReason() == hotBackup {
 		if err := g.host.withReserve(func() error { return log.Salvage(g.logConfig(g.dir)) }); err != nil {
 			return nil, err
 		}
@@ -137,7 +137,7 @@ func (h *Host) erase(id GroupID, dir string) error {
 		return nil
 	}
 	defer h.endErasing(id)
-	if err := h.cfg.FS.RemoveAll(dir + copySuffix); err != nil {
+	if err := h.cfg.FS.RemoveAll(dir + snapshotSuffix); err != nil {
 		return err
 	}
 	if err := h.moveAside(dir, trashSuffix); err != nil {

@@ -14,37 +14,37 @@ type follower struct {
 	node    int32
 	address raft.ServerAddress // Raft's for it, if this tenure added it
 	// ctx ends with the tenure, or before the entry that removes it can be sent.
-	ctx     context.Context
-	dismiss context.CancelFunc
+	ctx    context.Context
+	cancel context.CancelFunc
 
-	retry   chan struct{} // ends the pause after a failed call
-	calls   atomic.Int32  // Raft's calls to it that are under way
-	match   atomic.Uint64 // it holds the log through here
-	counted atomic.Uint64 // the most that it ever acknowledged, which Raft never forgets
-	commit  atomic.Uint64 // it knows that this much is committed
-	run     atomic.Uint64 // the start of its replica that last answered
-	excused atomic.Uint64 // the start of its replica that was given leave
-	telling atomic.Bool   // a call that tells it of a commit is under way
+	retry         chan struct{} // ends the pause after a failed call
+	calls         atomic.Int32  // Raft's calls to it that are under way
+	match         atomic.Uint64 // it holds the log through here
+	maxMatch      atomic.Uint64 // the most that it ever acknowledged, which Raft never forgets
+	commit        atomic.Uint64 // it knows that this much is committed
+	incarnation   atomic.Uint64 // the start of its replica that last answered
+	setAside      atomic.Uint64 // the start of its replica that was given leave
+	sendingCommit atomic.Bool   // a call that tells it of a commit is under way
 
-	upholdsIn atomic.Uint64 // the link's epoch when the last append that it took was sent
+	leaseEpoch atomic.Uint64 // the link's epoch when the last append that it took was sent
 
-	copiedBytes atomic.Int64 // of the last copy sent to it
+	snapshotBytes atomic.Int64 // of the last copy sent to it
 
-	mu         sync.Mutex
-	joined     time.Time // when it came into sync; zero until then
-	trailing   time.Time // since when it has lacked goal; zero if it does not
-	goal       uint64
-	backlogEnd uint64 // entries up to here were written while it was away
-	keepFrom   uint64 // a copy needs the log from here, until keepUntil
-	keepUntil  time.Time
+	mu           sync.Mutex
+	inSyncSince  time.Time // when it came into sync; zero until then
+	laggingSince time.Time // since when it has lacked goal; zero if it does not
+	target       uint64
+	backlogEnd   uint64 // entries up to here were written while it was away
+	retainFrom   uint64 // a copy needs the log from here, until keepUntil
+	retainUntil  time.Time
 }
 
 // chase sets the log's present end as the follower's goal, unless it has one.
-func (f *follower) chase(end uint64) {
+func (f *follower) setTarget(end uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.trailing.IsZero() {
-		f.trailing, f.goal = time.Now(), end
+	if f.laggingSince.IsZero() {
+		f.laggingSince, f.target = time.Now(), end
 	}
 }
 
@@ -54,41 +54,41 @@ func (f *follower) advance(match uint64) (joins bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.match.Store(match)
-	f.counted.Store(max(f.counted.Load(), match))
-	if f.trailing.IsZero() || match < f.goal {
+	f.maxMatch.Store(max(f.maxMatch.Load(), match))
+	if f.laggingSince.IsZero() || match < f.target {
 		return false
 	}
-	if time.Since(f.trailing) >= maxLag {
-		f.joined = time.Time{}
-	} else if joins = f.joined.IsZero(); joins {
-		f.joined = time.Now()
+	if time.Since(f.laggingSince) >= maxLag {
+		f.inSyncSince = time.Time{}
+	} else if joins = f.inSyncSince.IsZero(); joins {
+		f.inSyncSince = time.Now()
 	}
-	f.trailing = time.Time{}
+	f.laggingSince = time.Time{}
 	return joins
 }
 
 // commitFor returns the commit index to send in a call that ends at last. A commit makes
 // an unclean follower clean, so it is withheld while the follower lacks what it is counted for.
 func (f *follower) commitFor(last, commit uint64) uint64 {
-	if last < f.counted.Load() {
+	if last < f.maxMatch.Load() {
 		return 0
 	}
 	return commit
 }
 
 // lost forgets where the follower stands. end is the log's last index.
-func (f *follower) lost(end uint64) {
+func (f *follower) reset(end uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.joined, f.trailing, f.backlogEnd = time.Time{}, time.Time{}, end
+	f.inSyncSince, f.laggingSince, f.backlogEnd = time.Time{}, time.Time{}, end
 	f.match.Store(0)
 	f.commit.Store(0)
 }
 
-func (f *follower) keep(from uint64) {
+func (f *follower) retain(from uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.keepFrom, f.keepUntil = from, time.Now().Add(copyGrace)
+	f.retainFrom, f.retainUntil = from, time.Now().Add(snapshotIdleTimeout)
 }
 
 func (f *follower) inBacklog(index uint64) bool {
@@ -97,8 +97,8 @@ func (f *follower) inBacklog(index uint64) bool {
 	return index <= f.backlogEnd
 }
 
-func (f *follower) joinedBefore(t time.Time) bool {
+func (f *follower) inSyncBefore(t time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return !f.joined.IsZero() && f.joined.Before(t)
+	return !f.inSyncSince.IsZero() && f.inSyncSince.Before(t)
 }

@@ -16,10 +16,10 @@ import (
 const (
 	// termLeap takes a forced group past the terms of the lost brokers, which clients have
 	// seen as leader epochs.
-	termLeap = 1 << 16
+	termJump = 1 << 16
 	// offsetLeap is the least that a forced group skips if it may have lost records. It goes
 	// on at a multiple.
-	offsetLeap = 1_000_000_000
+	offsetJump = 1_000_000_000
 	// maxDoublings is how many recoveries of a group double what the next one skips.
 	maxDoublings = 10
 )
@@ -101,7 +101,7 @@ type ForceRequest struct {
 
 // OffsetAfterLoss returns where a lossy ForceRequest takes a log that ends at offset.
 func OffsetAfterLoss(offset int64, earlier uint64) int64 {
-	return (offset/offsetLeap + 2*gapsAfter(earlier)) * offsetLeap
+	return (offset/offsetJump + 2*gapsAfter(earlier)) * offsetJump
 }
 
 // gapsAfter returns how many entries such a ForceRequest needs, since each takes fewer than 2^31 offsets.
@@ -120,10 +120,10 @@ func (h *Host) Force(f ForceRequest) error {
 	if g == nil {
 		return fmt.Errorf("group %d is not open: %w", f.Group, ErrBusy)
 	}
-	g.life.Lock()
-	defer g.life.Unlock()
+	g.lifecycle.Lock()
+	defer g.lifecycle.Unlock()
 	r := g.replica.Load()
-	if g.closed || g.outdated.Load() || r == nil && !g.blank.Load() {
+	if g.closed || g.outdated.Load() || r == nil && !g.empty.Load() {
 		return fmt.Errorf("group %s: %w", g.cfg.Name, errAbsent)
 	}
 	if (r == nil) != (f.Index == 0) {
@@ -131,7 +131,7 @@ func (h *Host) Force(f ForceRequest) error {
 	}
 	// From here on, a failure leaves the supervisor to start whatever is there.
 	g.offline.Store(true)
-	g.discardCopy()
+	g.discardSnapshot()
 	_ = g.stop() // a log that fails to close is checked when it is opened
 	err := g.force(f)
 	if err := errors.Join(err, g.start()); err != nil {
@@ -155,7 +155,7 @@ func (g *Group) force(f ForceRequest) error {
 	if err != nil {
 		return err
 	}
-	g.leapt = false
+	g.termJumped = false
 	switch {
 	case f.Index == 0:
 		g.logger.Error("no replica has survived, so the group begins again with nothing", "next", s.end().offset)
@@ -164,41 +164,41 @@ func (g *Group) force(f ForceRequest) error {
 	default:
 		g.logger.Warn("going on without the lost brokers")
 	}
-	g.ballot.noteCaughtUp(g.host.votes.restoreCounts().Restores)
-	return g.ballot.flush()
+	g.hardState.noteCaughtUp(g.host.votes.restoreCounts().Restores)
+	return g.hardState.flush()
 }
 
 func (g *Group) writeForced(f ForceRequest, s *store) error {
-	term := max(f.Term, g.ballot.term(), 2*f.Earlier*termLeap) + 1
-	if !g.leapt { // a leap for each try would soon pass the largest leader epoch
-		term, g.leapt = term+termLeap, true
+	term := max(f.Term, g.hardState.term(), 2*f.Earlier*termJump) + 1
+	if !g.termJumped { // a leap for each try would soon pass the largest leader epoch
+		term, g.termJumped = term+termJump, true
 	}
-	g.ballot.follow(term, g.host.cfg.ID)
-	if err := g.ballot.flush(); err != nil {
+	g.hardState.follow(term, g.host.cfg.ID)
+	if err := g.hardState.flush(); err != nil {
 		return err
 	}
-	g.ballot.history = recorded
+	g.hardState.history = votesRecorded
 	write := func(entries []log.Entry) error {
-		if err := g.host.withReserve(func() error { return s.extend(entries) }); err != nil {
+		if err := g.host.withReserve(func() error { return s.appendEntries(entries) }); err != nil {
 			return err
 		}
 		return s.syncThrough(s.end().index)
 	}
 	entries := g.forcedEntries(f, s.end(), term)
-	if !g.ballot.wanting() {
+	if !g.hardState.recovering() {
 		return write(entries)
 	}
 	// A wanting replica stands in no election, so that must end before the roster is there. It
 	// must outlast the gap, or the next try would take the survivor of a pair for whole.
-	roster := len(entries) - 1
-	if err := write(entries[:roster]); err != nil {
+	last := len(entries) - 1
+	if err := write(entries[:last]); err != nil {
 		return err
 	}
-	g.ballot.setWanting(false, 0)
-	if err := g.ballot.flush(); err != nil {
+	g.hardState.setRecovering(false, 0)
+	if err := g.hardState.flush(); err != nil {
 		return err
 	}
-	return write(entries[roster:])
+	return write(entries[last:])
 }
 
 // loadForForcing gives a blank replica an empty log beside its folder, where a start deletes it.
@@ -209,31 +209,31 @@ func (g *Group) loadForForcing(f ForceRequest) (s *store, c checkpoint, err erro
 		}
 		return s, c, err
 	}
-	c = foundingCheckpoint([]int32{g.host.cfg.ID})
+	c = bootstrapCheckpoint([]int32{g.host.cfg.ID})
 	if g.cfg.Gap != nil {
 		// Nothing says where the lost log ended, but it took fewer than a million offsets a second,
 		// apart from its leaps.
 		c.offset = OffsetAfterLoss(g.Now().UnixMicro(), f.Earlier)
 	}
-	entries, err := g.createLog(g.host.cfg.FS, g.dir+copySuffix, foundingIndex+1, c.offset)
+	entries, err := g.createLog(g.host.cfg.FS, g.dir+snapshotSuffix, bootstrapIndex+1, c.offset)
 	s = &store{entryLog: entries}
-	s.setEnd(c.tip)
+	s.setEnd(c.logEnd)
 	return s, c, err
 }
 
 // adoptEmptyLog keeps a damaged replica that is in the way.
 func (g *Group) adoptEmptyLog(c checkpoint) error {
 	h := g.host
-	if err := writeCheckpoint(h.cfg.FS, g.dir+copySuffix, c); err != nil {
+	if err := writeCheckpoint(h.cfg.FS, g.dir+snapshotSuffix, c); err != nil {
 		return err
 	}
 	if err := h.moveAside(g.dir, damagedSuffix); err != nil {
 		return err
 	}
-	return g.adoptCopy()
+	return g.adoptSnapshotDir()
 }
 
-func (g *Group) forcedEntries(f ForceRequest, end tip, term uint64) (entries []log.Entry) {
+func (g *Group) forcedEntries(f ForceRequest, end logEnd, term uint64) (entries []log.Entry) {
 	at := max(g.Now().UnixNano(), end.appendedAt)
 	add := func(kind uint8, count int64, data func(log.Entry) []byte) {
 		e := log.Entry{Index: end.index + 1, Term: term, Kind: kind, Offset: end.offset, Count: int32(count), Time: -1, AppendedAt: at}
@@ -253,9 +253,9 @@ func (g *Group) forcedEntries(f ForceRequest, end tip, term uint64) (entries []l
 	if f.Proposal != nil {
 		add(KindProposal, 0, func(log.Entry) []byte { return f.Proposal })
 	}
-	add(kindRoster, 0, func(e log.Entry) []byte {
+	add(kindConfiguration, 0, func(e log.Entry) []byte {
 		// With no epoch, it takes whichever placement it is told.
-		return (&roster{rosterHeader: rosterHeader{Index: e.Index}, voters: []int32{g.host.cfg.ID}}).encode(nil)
+		return (&configuration{configurationHeader: configurationHeader{Index: e.Index}, voters: []int32{g.host.cfg.ID}}).encode(nil)
 	})
 	return entries
 }

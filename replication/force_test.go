@@ -127,7 +127,7 @@ func TestFailedForcingsChangeNoVerdictAndLeapOnce(t *testing.T) {
 		return err == nil && found[groupID].Paired
 	})
 	c.survive()
-	replication.SetWanting(c.groups[1], 2)
+	replication.SetRecovering(c.groups[1], 2)
 
 	d[1].Inject(func(op faultfs.Op) error {
 		if op.Kind == faultfs.Write && strings.HasSuffix(op.Path, ".seg") {

@@ -73,7 +73,7 @@ func (h *Host) serveGreeting(ctx context.Context, request []byte) ([]byte, error
 	}
 	h.learnFrom(theirs)
 	if theirs.Applies && h.identity.Load().Cluster != uuid.Nil {
-		return h.answerApplicant(ctx, JoinRequest{ID: theirs.Node, Addr: theirs.Addr, Folder: theirs.Folder, supports: theirs.Supports}).encode(), nil
+		return h.answerJoiner(ctx, JoinRequest{ID: theirs.Node, Addr: theirs.Addr, Folder: theirs.Folder, supports: theirs.Supports}).encode(), nil
 	}
 	return h.greeting().encode(), nil
 }

@@ -15,31 +15,31 @@ import (
 // Group is this broker's part in one Raft group. It outlives the replicas that
 // it runs, which faults and catch-up replace.
 type Group struct {
-	host     *Host
-	cfg      GroupConfig
-	dir      string
-	logger   *slog.Logger
-	wanted   atomic.Pointer[Placement]
-	settings atomic.Pointer[Settings]
+	host      *Host
+	cfg       GroupConfig
+	dir       string
+	logger    *slog.Logger
+	placement atomic.Pointer[Placement]
+	settings  atomic.Pointer[Settings]
 
-	replica atomic.Pointer[replica]    // nil unless running
-	blank   atomic.Bool                // waiting to be refilled
-	offline atomic.Bool                // could not start; the supervisor retries
-	upheld  atomic.Pointer[allegiance] // nil before the first append
+	replica    atomic.Pointer[replica]    // nil unless running
+	empty      atomic.Bool                // waiting to be refilled
+	offline    atomic.Bool                // could not start; the supervisor retries
+	leaseGrant atomic.Pointer[leaseGrant] // nil before the first append
 	// outdated is set for good once a replica has stopped at an ErrUnknownEntry.
 	outdated atomic.Bool
 
-	life      sync.Mutex // held to start and stop replicas, and guards the fields below
-	closed    bool
-	ballot    *ballot
-	copy      *incomingCopy
-	suspicion suspicion
-	voters    []int32 // as the last replica to stop knew them, or else as configured
-	leapt     bool    // a Force has leapt to a later term, and then failed
+	lifecycle    sync.Mutex // held to start and stop replicas, and guards the fields below
+	closed       bool
+	hardState    *hardState
+	snapshot     *incomingSnapshot
+	pendingFault pendingFault
+	voters       []int32 // as the last replica to stop knew them, or else as configured
+	termJumped   bool    // a Force has leapt to a later term, and then failed
 
-	copiedAt atomic.Int64 // when the copy last grew, since origin; 0 without one
+	snapshotActiveAt atomic.Int64 // when the copy last grew, since origin; 0 without one
 
-	repairing, rejoining, abandoning chore
+	repairing, rejoining, abandoning job
 }
 
 // Open starts this broker's replica of a group. A replica whose data is lost
@@ -48,7 +48,7 @@ func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	cfg.Voters = slices.Clone(cfg.Voters)
 	cfg.PromptCommit = cfg.PromptCommit || cfg.Storage == BoltLog
 	cfg.Bootstrap = cfg.Bootstrap && slices.Contains(cfg.Voters, h.cfg.ID)
-	if err := checkHolders(cfg.Voters, nil); err != nil {
+	if err := checkMembers(cfg.Voters, nil); err != nil {
 		return nil, fmt.Errorf("group %s: %w", cfg.Name, err)
 	}
 	dir, err := h.groupDir(cfg)
@@ -57,14 +57,14 @@ func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	}
 	g := &Group{host: h, cfg: cfg, dir: dir, voters: cfg.Voters, logger: h.cfg.Logger.With("group", cfg.Name)}
 	g.settings.Store(&cfg.Settings)
-	g.wanted.Store(new(Placement))
+	g.placement.Store(new(Placement))
 
-	g.life.Lock()
-	defer g.life.Unlock()
+	g.lifecycle.Lock()
+	defer g.lifecycle.Unlock()
 	if err := h.register(g); err != nil {
 		return nil, err
 	}
-	if g.ballot, err = h.votes.load(cfg.ID); err == nil {
+	if g.hardState, err = h.votes.load(cfg.ID); err == nil {
 		err = g.start()
 	}
 	if err != nil {
@@ -112,8 +112,8 @@ func (g *Group) Now() time.Time { return g.host.Now() }
 
 // Configure changes the settings.
 func (g *Group) Configure(settings Settings) {
-	g.life.Lock()
-	defer g.life.Unlock()
+	g.lifecycle.Lock()
+	defer g.lifecycle.Unlock()
 	g.settings.Store(&settings)
 	if segments := g.Log(); segments != nil {
 		segments.SetLimits(g.limits())
@@ -122,13 +122,13 @@ func (g *Group) Configure(settings Settings) {
 
 // Close stops the replica, and keeps its data.
 func (g *Group) Close() error {
-	g.life.Lock()
-	defer g.life.Unlock()
+	g.lifecycle.Lock()
+	defer g.lifecycle.Unlock()
 	if g.closed {
 		return nil
 	}
 	g.closed = true
-	g.discardCopy()
+	g.discardSnapshot()
 	defer g.host.unregister(g)
 	return g.stop()
 }
@@ -140,24 +140,24 @@ func (g *Group) Delete() error {
 }
 
 // serve answers a peer's call. m.Head starts after the envelope.
-func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error) {
-	if m.Kind >= callCopyBegin {
-		return g.serveCopy(from, env, m)
+func (g *Group) serve(from int32, env envelope, m mesh.Message) (peerStatus, error) {
+	if m.Kind >= callSnapshotBegin {
+		return g.serveSnapshot(from, env, m)
 	}
 	r := g.replica.Load()
 	if r == nil || !r.enter() {
-		if g.blank.Load() {
-			return standing{Presence: blank}, nil
+		if g.empty.Load() {
+			return peerStatus{Presence: replicaEmpty}, nil
 		}
-		return standing{Presence: absent}, nil
+		return peerStatus{Presence: replicaAbsent}, nil
 	}
 	defer r.users.Done()
-	if (m.Kind == callVote || m.Kind == callCanvass) && g.ballot.shuns(from) {
-		return standing{Presence: absent}, nil
+	if (m.Kind == callVote || m.Kind == callStatus) && g.hardState.refusesCandidate(from) {
+		return peerStatus{Presence: replicaAbsent}, nil
 	}
 	switch m.Kind {
 	case callAppend:
-		g.uphold(from, env.Term)
+		g.grantLease(from, env.Term)
 		return r.serveAppend(from, env, m)
 	case callVote:
 		s, err := r.serveVote(from, env)
@@ -165,17 +165,17 @@ func (g *Group) serve(from int32, env envelope, m mesh.Message) (standing, error
 			err = r.awaitRelease(env.Term, from)
 		}
 		return s, err
-	case callCanvass:
-		return r.standing(from, env.LogTerm), nil
+	case callStatus:
+		return r.status(from, env.LogTerm), nil
 	case callRejoin:
 		return r.serveRejoin(from, env), nil
-	case callTakeOver:
-		return r.serveTakeOver(env), nil
-	case callLeave:
-		return r.serveLeave(from, env.Index), nil
+	case callTimeoutNow:
+		return r.serveTimeoutNow(env), nil
+	case callSetAside:
+		return r.serveSetAside(from, env.Index), nil
 	case callDropHead:
-		return standing{Presence: running}, r.dropHead(env.Index)
+		return peerStatus{Presence: replicaRunning}, r.dropHead(env.Index)
 	default:
-		return standing{}, fmt.Errorf("call %d is unknown", m.Kind)
+		return peerStatus{}, fmt.Errorf("call %d is unknown", m.Kind)
 	}
 }

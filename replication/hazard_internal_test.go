@@ -16,7 +16,7 @@ func TestHeartbeatsTakeNoFastPath(t *testing.T) {
 		rpc.Respond(nil, errors.ErrUnsupported)
 	})
 	for _, env := range []envelope{{Term: 2}, {Term: 3, Index: 1, LogTerm: 1}} {
-		if s, err := readStanding(h.serve(t.Context(), 2, appendCall(env))); err != nil || s.Term != env.Term {
+		if s, err := readStatus(h.serve(t.Context(), 2, appendCall(env))); err != nil || s.Term != env.Term {
 			t.Errorf("a heartbeat in term %d gave %+v, %v", env.Term, s, err)
 		}
 	}

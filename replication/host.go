@@ -27,7 +27,7 @@ type Host struct {
 	cfg      Config
 	lock     *flock.Flock
 	identity atomic.Pointer[identity]
-	votes    voteBook
+	votes    voteStore
 	history  folderHistory
 	journal  *journal.Journal
 	mesh     *mesh.Mesh
@@ -35,7 +35,7 @@ type Host struct {
 	clocks   clocks
 	services sync.Map // name to serviceFunc
 
-	turns sync.Map // node to *turns
+	appendLimiters sync.Map // node to *turns
 
 	newReplicas newReplicas
 
@@ -43,19 +43,19 @@ type Host struct {
 	admit      atomic.Pointer[func(context.Context, JoinRequest) error]
 	invitation atomic.Pointer[greeting] // of a member that lists this blank broker
 
-	copyRate    *rate.Limiter
-	checkpoints chan struct{} // bounds background checkpoints
-	handovers   chan struct{} // bounds handovers for balance
-	polls       chan struct{} // bounds canvasses for elections
-	seekers     atomic.Int32  // replicas without a leader
-	space       space
-	resigned    atomic.Bool
+	copyRate        *rate.Limiter
+	checkpointSlots chan struct{} // bounds background checkpoints
+	transferSlots   chan struct{} // bounds handovers for balance
+	preVoteSlots    chan struct{} // bounds canvasses for elections
+	seekers         atomic.Int32  // replicas without a leader
+	space           space
+	resigned        atomic.Bool
 
 	mu      sync.RWMutex
 	groups  map[GroupID]*Group
 	erasing map[GroupID]bool
 
-	agenda agenda
+	agenda reviewQueue
 	wake   chan struct{} // asks the supervisor for a round
 	failed chan error
 	ctx    context.Context
@@ -70,20 +70,20 @@ type Host struct {
 func Start(ctx context.Context, cfg Config) (*Host, error) {
 	cfg = cfg.withDefaults()
 	h := &Host{
-		cfg:         cfg,
-		directory:   directory{heard: map[int32]string{}, following: map[int32]bool{}},
-		votes:       voteBook{boot: cfg.FS.Boot()},
-		clocks:      clocks{peers: map[int32]time.Time{}, changed: make(chan struct{}, 1)},
-		erasing:     map[GroupID]bool{},
-		lock:        flock.New(filepath.Join(cfg.Dir, "lock")),
-		claims:      newClaims(cfg.ID),
-		copyRate:    rate.NewLimiter(rate.Limit(cfg.CopyRate), copyChunkBytes),
-		checkpoints: make(chan struct{}, 2),
-		polls:       make(chan struct{}, 16),
-		handovers:   make(chan struct{}, 32),
-		groups:      map[GroupID]*Group{},
-		wake:        make(chan struct{}, 1),
-		failed:      make(chan error, 1),
+		cfg:             cfg,
+		directory:       directory{heard: map[int32]string{}, following: map[int32]bool{}},
+		votes:           voteStore{boot: cfg.FS.Boot()},
+		clocks:          clocks{peers: map[int32]time.Time{}, changed: make(chan struct{}, 1)},
+		erasing:         map[GroupID]bool{},
+		lock:            flock.New(filepath.Join(cfg.Dir, "lock")),
+		claims:          newClaims(cfg.ID),
+		copyRate:        rate.NewLimiter(rate.Limit(cfg.CopyRate), snapshotChunkBytes),
+		checkpointSlots: make(chan struct{}, 2),
+		preVoteSlots:    make(chan struct{}, 16),
+		transferSlots:   make(chan struct{}, 32),
+		groups:          map[GroupID]*Group{},
+		wake:            make(chan struct{}, 1),
+		failed:          make(chan error, 1),
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	h.clocks.last.Store(&clockReading{own: atOrigin(cfg.WallClock())})
@@ -93,7 +93,7 @@ func Start(ctx context.Context, cfg Config) (*Host, error) {
 		Greeted:   h.serveGreeting,
 		Introduce: h.tellGenerations, Introduced: h.hearGenerations, Displaced: h.displaced,
 		Serve:   h.serve,
-		Changed: func() { h.poke(); notify.Poke(h.clocks.changed) },
+		Changed: func() { h.reviewAll(); notify.Poke(h.clocks.changed) },
 	})
 	h.Handle(progressService, h.serveProgress)
 	h.Handle(comparisonService, h.serveComparison)
@@ -132,7 +132,7 @@ func (h *Host) start(ctx context.Context) error {
 	if err := h.openJournal(); err != nil {
 		return err
 	}
-	if err := h.openProvenance(); err != nil {
+	if err := h.openHistory(); err != nil {
 		return err
 	}
 	if err := h.replayJournal(); err != nil {
@@ -152,7 +152,7 @@ func (h *Host) start(ctx context.Context) error {
 	h.tasks.Go(h.runJournal)
 	h.tasks.Go(h.watchSpace)
 	h.tasks.Go(h.watchClocks)
-	h.tasks.Go(h.watchProvenance)
+	h.tasks.Go(h.watchHistory)
 	h.tasks.Go(h.greetContact)
 	h.tasks.Go(h.scrub)
 	return nil
@@ -186,7 +186,7 @@ func (h *Host) Resign(ctx context.Context) {
 	h.resigned.Store(true)
 	_ = h.eachGroup(func(g *Group) error {
 		if r := g.replica.Load(); r != nil && ctx.Err() == nil {
-			r.handOver(ctx, r.peers())
+			r.transferLeadership(ctx, r.peers())
 		}
 		return nil
 	})
@@ -209,7 +209,7 @@ func (h *Host) shutDown() error {
 		err = errors.Join(err, h.journal.Close())
 	}
 	if err == nil && h.directory.connected && len(h.journal.Streams()) == 0 {
-		h.closeProvenance()
+		h.closeHistory()
 	}
 	if h.votes.file != nil {
 		err = errors.Join(err, h.votes.file.close())

@@ -14,25 +14,25 @@ import (
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
-func openBook(t *testing.T, path string) *voteBook {
+func openBook(t *testing.T, path string) *voteStore {
 	t.Helper()
 	file, err := (&Host{cfg: Config{}.withDefaults()}).openBolt(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = file.close() })
-	return &voteBook{file: file}
+	return &voteStore{file: file}
 }
 
 func TestHalfAVoteIsNeverStored(t *testing.T) {
-	book := openBook(t, filepath.Join(t.TempDir(), votesFile))
-	v, _ := book.load(1)
-	stored := func() voteState {
+	votes := openBook(t, filepath.Join(t.TempDir(), votesFile))
+	v, _ := votes.load(1)
+	stored := func() voteRecord {
 		t.Helper()
 		if err := v.flush(); err != nil {
 			t.Fatal(err)
 		}
-		again, err := book.load(1)
+		again, err := votes.load(1)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -41,23 +41,23 @@ func TestHalfAVoteIsNeverStored(t *testing.T) {
 	v.follow(4, 2)
 	_ = v.SetUint64([]byte(currentTermKey), 5)
 	_ = v.SetUint64([]byte("LastVoteTerm"), 5)
-	if got := stored(); got != (voteState{Term: 5, VoteTerm: 4, Votee: 2}) {
+	if got := stored(); got != (voteRecord{Term: 5, VoteTerm: 4, VotedFor: 2}) {
 		t.Errorf("after half a vote: %+v", got)
 	}
 	_ = v.Set([]byte("LastVoteCand"), []byte("3"))
-	if got := stored(); got != (voteState{Term: 5, VoteTerm: 5, Votee: 3}) {
+	if got := stored(); got != (voteRecord{Term: 5, VoteTerm: 5, VotedFor: 3}) {
 		t.Errorf("after the vote: %+v", got)
 	}
 }
 
 func TestVotesThatWaitShareOneTransaction(t *testing.T) {
 	const groups = 200
-	book := openBook(t, filepath.Join(t.TempDir(), votesFile))
-	before := book.file.store.Stats().TxStats.Write
-	book.writer.Lock() // as during an earlier transaction
+	votes := openBook(t, filepath.Join(t.TempDir(), votesFile))
+	before := votes.file.store.Stats().TxStats.Write
+	votes.writer.Lock() // as during an earlier transaction
 	var flushes sync.WaitGroup
 	for group := range GroupID(groups) {
-		v, _ := book.load(group)
+		v, _ := votes.load(group)
 		v.follow(2, 1)
 		flushes.Go(func() {
 			if err := v.flush(); err != nil {
@@ -66,45 +66,45 @@ func TestVotesThatWaitShareOneTransaction(t *testing.T) {
 		})
 	}
 	wait.For(t, "the votes to queue", func() bool {
-		book.mu.Lock()
-		defer book.mu.Unlock()
-		return book.queued != nil && len(book.queued.records) == groups
+		votes.mu.Lock()
+		defer votes.mu.Unlock()
+		return votes.queued != nil && len(votes.queued.records) == groups
 	})
-	book.writer.Unlock()
+	votes.writer.Unlock()
 	flushes.Wait()
-	if pages := book.file.store.Stats().TxStats.Write - before; pages > groups/4 {
+	if pages := votes.file.store.Stats().TxStats.Write - before; pages > groups/4 {
 		t.Errorf("%d votes took %d page writes", groups, pages)
 	}
 }
 
 func TestTurnsToStand(t *testing.T) {
-	at := func(term, index uint64) standing {
-		return standing{Presence: running, Willing: true, LogTerm: term, Index: index}
+	at := func(term, index uint64) peerStatus {
+		return peerStatus{Presence: replicaRunning, CanLead: true, LogTerm: term, Index: index}
 	}
 	led, unwilling := at(2, 9), at(2, 9)
-	led.Led, unwilling.Willing = true, false
-	unclean := func(index uint64) standing {
-		return standing{Presence: running, Doubt: lostCache, LogTerm: 2, Index: index}
+	led.HasLeader, unwilling.CanLead = true, false
+	unclean := func(index uint64) peerStatus {
+		return peerStatus{Presence: replicaRunning, Unclean: lostCache, LogTerm: 2, Index: index}
 	}
 	const never = -1
 	for name, test := range map[string]struct {
-		poll poll
+		poll preVote
 		want []int
 	}{
-		"equal logs go by preference":       {poll{at(2, 9), at(2, 9), at(2, 9)}, []int{0, 1, 2}},
-		"the first is down":                 {poll{{}, at(2, 9), at(2, 9)}, []int{never, 0, 1}},
-		"a shorter log cannot win":          {poll{{}, at(2, 8), at(2, 9)}, []int{never, never, 0}},
-		"a later term beats length":         {poll{{}, at(2, 20), at(3, 9)}, []int{never, never, 0}},
-		"someone sees a leader":             {poll{{}, at(2, 9), led}, []int{never, never, never}},
-		"a blank replica has no vote":       {poll{{}, {Presence: blank}, at(2, 9)}, []int{never, never, never}},
-		"the unwilling stand the last":      {poll{unwilling, at(2, 9), at(2, 9)}, []int{3, 0, 1}},
-		"a clean majority votes alone":      {poll{unclean(8), at(2, 8), at(2, 9)}, []int{never, never, 0}},
-		"the unclean stand after it":        {poll{unclean(12), at(2, 9), at(2, 9)}, []int{3, 0, 1}},
-		"without one only the longest wins": {poll{unclean(8), at(2, 8), unclean(9)}, []int{never, never, 1}},
+		"equal logs go by preference":       {preVote{at(2, 9), at(2, 9), at(2, 9)}, []int{0, 1, 2}},
+		"the first is down":                 {preVote{{}, at(2, 9), at(2, 9)}, []int{never, 0, 1}},
+		"a shorter log cannot win":          {preVote{{}, at(2, 8), at(2, 9)}, []int{never, never, 0}},
+		"a later term beats length":         {preVote{{}, at(2, 20), at(3, 9)}, []int{never, never, 0}},
+		"someone sees a leader":             {preVote{{}, at(2, 9), led}, []int{never, never, never}},
+		"a blank replica has no vote":       {preVote{{}, {Presence: replicaEmpty}, at(2, 9)}, []int{never, never, never}},
+		"the unwilling stand the last":      {preVote{unwilling, at(2, 9), at(2, 9)}, []int{3, 0, 1}},
+		"a clean majority votes alone":      {preVote{unclean(8), at(2, 8), at(2, 9)}, []int{never, never, 0}},
+		"the unclean stand after it":        {preVote{unclean(12), at(2, 9), at(2, 9)}, []int{3, 0, 1}},
+		"without one only the longest wins": {preVote{unclean(8), at(2, 8), unclean(9)}, []int{never, never, 1}},
 	} {
 		for self, want := range test.want {
-			if turn, ok := test.poll.turn(self); ok != (want != never) || ok && turn != want {
-				t.Errorf("%s: replica %d has turn %d, %v, want %d", name, self, turn, ok, want)
+			if rank, ok := test.poll.rank(self); ok != (want != never) || ok && rank != want {
+				t.Errorf("%s: replica %d has turn %d, %v, want %d", name, self, rank, ok, want)
 			}
 		}
 	}
@@ -122,8 +122,8 @@ func loneFollower(t *testing.T) (*Host, recorder) {
 	dir := t.TempDir()
 	id := identity{Node: 1, Cluster: [16]byte{1}, Founders: map[int32]string{1: "", 2: "", 3: ""}}
 	id.Members.Addrs = id.Founders
-	book := openBook(t, filepath.Join(dir, votesFile))
-	if err := errors.Join(book.file.put(map[uint64][]byte{identityKey: id.encode()}), book.file.close()); err != nil {
+	votes := openBook(t, filepath.Join(dir, votesFile))
+	if err := errors.Join(votes.file.put(map[uint64][]byte{identityKey: id.encode()}), votes.file.close()); err != nil {
 		t.Fatal(err)
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -157,7 +157,7 @@ func TestCommitStopsAtWhatTheLeaderVouchedFor(t *testing.T) {
 	h, machine := loneFollower(t)
 	send := func(from int32, m mesh.Message) {
 		t.Helper()
-		if s, err := readStanding(h.serve(t.Context(), from, m)); err != nil || !s.OK {
+		if s, err := readStatus(h.serve(t.Context(), from, m)); err != nil || !s.OK {
 			t.Fatalf("got %+v, %v", s, err)
 		}
 	}
@@ -173,10 +173,10 @@ func TestVoteIsStoredBeforeItIsAnswered(t *testing.T) {
 	h, _ := loneFollower(t)
 	vote := mesh.Message{Kind: callVote, Head: pack(nil, &envelope{Group: 1, Term: 5, Index: 1, LogTerm: 1})}
 	for _, from := range []int32{2, 3} {
-		if s, err := readStanding(h.serve(t.Context(), from, vote)); err != nil || s.OK != (from == 2) {
+		if s, err := readStatus(h.serve(t.Context(), from, vote)); err != nil || s.OK != (from == 2) {
 			t.Fatalf("candidate %d got %+v, %v", from, s, err)
 		}
-		if v, err := h.votes.load(1); err != nil || v.state != (voteState{Term: 5, VoteTerm: 5, Votee: 2}) {
+		if v, err := h.votes.load(1); err != nil || v.state != (voteRecord{Term: 5, VoteTerm: 5, VotedFor: 2}) {
 			t.Fatalf("stored %+v, %v", v.state, err)
 		}
 	}
@@ -214,7 +214,7 @@ func FuzzEntries(f *testing.F) {
 }
 
 func FuzzCheckpoint(f *testing.F) {
-	payload, _ := unseal(checkpoint{tip: foundingCheckpoint([]int32{1, 2}).tip, state: []byte("state")}.encode())
+	payload, _ := unseal(checkpoint{logEnd: bootstrapCheckpoint([]int32{1, 2}).logEnd, state: []byte("state")}.encode())
 	f.Add(payload)
 	f.Add(bytes.Repeat([]byte{0xff}, 40))
 	f.Fuzz(func(t *testing.T, payload []byte) {

@@ -21,7 +21,7 @@ const admissionTimeout = 8 * time.Second
 
 // restartPatience is how long an applicant bears with a contact that does not look
 // like a Raft port, as one behind a proxy does not while its broker restarts.
-const restartPatience = 5 * time.Second
+const contactRestartTimeout = 5 * time.Second
 
 // JoinRequest is a broker with a blank folder that asks to be a member.
 type JoinRequest struct {
@@ -40,8 +40,8 @@ type JoinRequest struct {
 // that has come back at its own address.
 func (h *Host) HandleJoins(admit func(context.Context, JoinRequest) error) { h.admit.Store(&admit) }
 
-func (h *Host) answerApplicant(ctx context.Context, a JoinRequest) greeting {
-	err := h.consider(ctx, a)
+func (h *Host) answerJoiner(ctx context.Context, a JoinRequest) greeting {
+	err := h.considerJoin(ctx, a)
 	answer := h.greeting()
 	if err != nil {
 		answer.Objection, answer.Final = err.Error(), errors.Is(err, ErrRefused)
@@ -49,7 +49,7 @@ func (h *Host) answerApplicant(ctx context.Context, a JoinRequest) greeting {
 	return answer
 }
 
-func (h *Host) consider(ctx context.Context, a JoinRequest) error {
+func (h *Host) considerJoin(ctx context.Context, a JoinRequest) error {
 	if err := h.identity.Load().checkLevel(a.supports); err != nil {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
@@ -77,13 +77,13 @@ func (h *Host) consider(ctx context.Context, a JoinRequest) error {
 }
 
 // applicant is a blank broker's side of a join.
-type applicant struct {
+type joiner struct {
 	*Host
 	// strangeSince is when tries began to find only something other than a Raft port.
-	strangeSince time.Time
+	notRaftSince time.Time
 }
 
-func (a *applicant) try(ctx context.Context) (*identity, error) {
+func (a *joiner) try(ctx context.Context) (*identity, error) {
 	if !isReachable(a.cfg.Advertise) {
 		return nil, fmt.Errorf("%w: the Raft address %s names no host that the other brokers could connect to", ErrRefused, a.cfg.Advertise)
 	}
@@ -94,14 +94,14 @@ func (a *applicant) try(ctx context.Context) (*identity, error) {
 	ours := a.greeting()
 	ours.Applies = true
 	peer, err := a.greet(ctx, mesh.AnyNode, a.cfg.Join, ours)
-	strange := errors.Is(err, mesh.ErrNotRaft)
-	if !strange {
-		a.strangeSince = time.Time{}
-	} else if a.strangeSince.IsZero() {
-		a.strangeSince = time.Now()
+	notRaft := errors.Is(err, mesh.ErrNotRaft)
+	if !notRaft {
+		a.notRaftSince = time.Time{}
+	} else if a.notRaftSince.IsZero() {
+		a.notRaftSince = time.Now()
 	}
 	switch {
-	case strange && time.Since(a.strangeSince) >= restartPatience, errors.Is(err, mesh.ErrVersion):
+	case notRaft && time.Since(a.notRaftSince) >= contactRestartTimeout, errors.Is(err, mesh.ErrVersion):
 		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
 	case err != nil:
 		return nil, err

@@ -152,9 +152,9 @@ func (g *Group) stream() journal.Stream { return g.host.journal.Stream(uint64(g.
 
 // adoptCopy puts the folder that was made beside the replica's in its place, which must be
 // free. It drops the last replica's records, of which a damaged one would count against the new.
-func (g *Group) adoptCopy() error {
+func (g *Group) adoptSnapshotDir() error {
 	h := g.host
-	if err := h.cfg.FS.Rename(g.dir+copySuffix, g.dir); err != nil {
+	if err := h.cfg.FS.Rename(g.dir+snapshotSuffix, g.dir); err != nil {
 		return err
 	}
 	if err := h.cfg.FS.SyncDir(h.groupsDir()); err != nil {

@@ -1,7 +1,7 @@
 package replication
 
-// HoldFoundings keeps new replicas waiting for their syncs, and counts them.
-func HoldFoundings(h *Host) (waiting func() int, release func()) {
+// HoldBootstraps keeps new replicas waiting for their syncs, and counts them.
+func HoldBootstraps(h *Host) (waiting func() int, release func()) {
 	n := &h.newReplicas
 	n.syncing.Lock()
 	return func() int {

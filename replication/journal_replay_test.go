@@ -164,11 +164,11 @@ func TestADamagedRecordDoesNotOutliveItsReplica(t *testing.T) {
 	_, err = file.WriteAt([]byte("x"), int64(bytes.LastIndex(data, []byte(c.written[len(c.written)-1]))))
 	c.must(errors.Join(err, file.Close()))
 	c.failFlushes()
-	wait.For(t, "the damage to be found", func() bool { return replication.IsBlank(c.groups[1]) })
+	wait.For(t, "the damage to be found", func() bool { return replication.IsEmpty(c.groups[1]) })
 	c.disks[1].Inject(nil)
 
 	c.must(c.Host(1).Force(replication.ForceRequest{Group: groupID, Lossy: true}))
-	if replication.IsBlank(c.groups[1]) {
+	if replication.IsEmpty(c.groups[1]) {
 		t.Error("the new replica is taken for damaged")
 	}
 }

@@ -18,30 +18,30 @@ import (
 const releaseService = "replication.release"
 
 // allegiance names the last leader that a replica has had an append from.
-type allegiance struct {
+type leaseGrant struct {
 	leader int32
 	term   uint64
 }
 
 // hasLease reports whether no leader of a later term can have been elected.
-func (t *tenure) hasLease() bool {
+func (t *leaderTerm) hasLease() bool {
 	h := t.r.host
-	return t.outrankedBy.Load() == 0 && t.r.hasQuorum(func(node int32) bool {
+	return t.supersededBy.Load() == 0 && t.r.hasQuorum(func(node int32) bool {
 		f := t.follower(node)
-		return node == h.cfg.ID || f != nil && h.mesh.Leased(node, f.upholdsIn.Load())
+		return node == h.cfg.ID || f != nil && h.mesh.Leased(node, f.leaseEpoch.Load())
 	})
 }
 
 // lacksLease reports whether an append would make a follower uphold this leader again.
-func (t *tenure) lacksLease(f *follower) bool {
+func (t *leaderTerm) lacksLease(f *follower) bool {
 	epoch := t.r.host.mesh.Epoch(f.node)
-	return epoch != 0 && epoch != f.upholdsIn.Load()
+	return epoch != 0 && epoch != f.leaseEpoch.Load()
 }
 
 // uphold must precede the acknowledgement of an append.
-func (g *Group) uphold(leader int32, term uint64) {
-	for last := g.upheld.Load(); last == nil || last.term < term; last = g.upheld.Load() {
-		g.upheld.CompareAndSwap(last, &allegiance{leader, term})
+func (g *Group) grantLease(leader int32, term uint64) {
+	for last := g.leaseGrant.Load(); last == nil || last.term < term; last = g.leaseGrant.Load() {
+		g.leaseGrant.CompareAndSwap(last, &leaseGrant{leader, term})
 	}
 }
 
@@ -51,10 +51,10 @@ func (r *replica) awaitRelease(term uint64, informed int32) error {
 	h := r.host
 	ctx, cancel := context.WithTimeout(r.ctx, h.controlTimeout())
 	defer cancel()
-	if !r.election.followed.Load() && h.mesh.AwaitFormerLeases(ctx) != nil {
+	if !r.election.hasFollowed.Load() && h.mesh.AwaitFormerLeases(ctx) != nil {
 		return errors.New("a silent broker may hold a lease from before this one's restart")
 	}
-	last := r.upheld.Load()
+	last := r.leaseGrant.Load()
 	if last == nil || last.term >= term || last.leader == informed {
 		return nil
 	}
@@ -73,9 +73,9 @@ func (h *Host) serveRelease(_ context.Context, _ int32, request []byte) ([]byte,
 		return nil, err
 	}
 	if r := h.replicaOf(env.Group); r != nil {
-		if t := r.tenure.Load(); t != nil && t.term < env.Term {
-			t.outrankedBy.Store(env.Term)
-			r.poke()
+		if t := r.leaderTerm.Load(); t != nil && t.term < env.Term {
+			t.supersededBy.Store(env.Term)
+			r.requestReview()
 		}
 	}
 	return nil, nil

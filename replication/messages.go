@@ -13,19 +13,19 @@ import (
 // The kinds of call between brokers. From callAppend on, the head starts with
 // an envelope, and the reply is a standing.
 const (
-	callService  uint8 = iota + 1 // a name, a zero byte and a request
-	callClaims                    // the version of the callee's claims last seen
-	callAppend                    // entries after Index and LogTerm, and Commit
-	callVote                      // the candidate's last Index and LogTerm
-	callCanvass                   // asks for the standing, and gives the caller's LogTerm
-	callRejoin                    // a follower that has restarted gives its Run as Index, and its LogTerm
-	callTakeOver                  // the leader tells a follower to stand for election
-	callDropHead                  // the leader tells a full follower its first Index
-	callLeave                     // a damaged follower asks to be set aside, and gives its Run as Index
-	callCopyBegin
-	callCopyEntries
-	callCopyState
-	callCopyEnd
+	callService    uint8 = iota + 1 // a name, a zero byte and a request
+	callClaims                      // the version of the callee's claims last seen
+	callAppend                      // entries after Index and LogTerm, and Commit
+	callVote                        // the candidate's last Index and LogTerm
+	callStatus                      // asks for the standing, and gives the caller's LogTerm
+	callRejoin                      // a follower that has restarted gives its Run as Index, and its LogTerm
+	callTimeoutNow                  // the leader tells a follower to stand for election
+	callDropHead                    // the leader tells a full follower its first Index
+	callSetAside                    // a damaged follower asks to be set aside, and gives its Run as Index
+	callSnapshotBegin
+	callSnapshotEntries
+	callSnapshotState
+	callSnapshotEnd
 )
 
 // controlTimeout is Host.controlTimeout on a quick network.
@@ -44,47 +44,47 @@ type envelope struct {
 type presence uint8
 
 const (
-	absent  presence = iota // not open, or stopped by a fault
-	blank                   // waiting to be refilled
-	running                 // a voter or a learner
+	replicaAbsent  presence = iota // not open, or stopped by a fault
+	replicaEmpty                   // waiting to be refilled
+	replicaRunning                 // a voter or a learner
 )
 
 // standing is a replica's answer to a call.
-type standing struct {
-	Presence presence
-	OK       bool // the call had its effect
-	Led      bool // it knows of a leader, or of an election under way
-	Willing  bool // it would take leadership
-	Term     uint64
-	Index    uint64 // its last index, or where the caller should go on from
-	LogTerm  uint64
-	Run      uint64 // drawn each time the replica starts
-	Placed   uint64 // the epoch of the newest Placement that its broker knows
+type peerStatus struct {
+	Presence       presence
+	OK             bool // the call had its effect
+	HasLeader      bool // it knows of a leader, or of an election under way
+	CanLead        bool // it would take leadership
+	Term           uint64
+	Index          uint64 // its last index, or where the caller should go on from
+	LogTerm        uint64
+	Incarnation    uint64 // drawn each time the replica starts
+	PlacementEpoch uint64 // the epoch of the newest Placement that its broker knows
 
-	Doubt doubt
+	Unclean uncleanReason
 	// Commit is the last entry that it knows to be committed, in the answer to a canvass.
 	Commit commitRecord
 }
 
 // standingExtensionBytes covers Doubt and Commit.
-const standingExtensionBytes = 17
+const statusExtensionBytes = 17
 
-func (s standing) unclean() bool { return s.Doubt != clean }
+func (s peerStatus) isUnclean() bool { return s.Unclean != clean }
 
 // ask makes a call about a group.
-func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, head []byte, body ...[]byte) (standing, error) {
+func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, head []byte, body ...[]byte) (peerStatus, error) {
 	if lane == mesh.Control {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, h.controlTimeout())
 		defer cancel()
 	}
-	return readStanding(h.mesh.Call(ctx, node, lane, kind, head, body...))
+	return readStatus(h.mesh.Call(ctx, node, lane, kind, head, body...))
 }
 
-func readStanding(reply []byte, err error) (standing, error) {
-	var s standing
+func readStatus(reply []byte, err error) (peerStatus, error) {
+	var s peerStatus
 	if err == nil {
-		err = unpackExtended(reply, &s, standingExtensionBytes)
+		err = unpackExtended(reply, &s, statusExtensionBytes)
 	}
 	return s, err
 }
@@ -103,13 +103,13 @@ func (h *Host) serve(ctx context.Context, from int32, m mesh.Message) ([]byte, e
 		return nil, err
 	}
 	m.Head = rest
-	var s standing
+	var s peerStatus
 	if g := h.group(env.Group); g != nil {
 		if s, err = g.serve(from, env, m); err != nil {
 			return nil, err
 		}
 	}
-	return packExtended(&s, standingExtensionBytes), nil
+	return packExtended(&s, statusExtensionBytes), nil
 }
 
 const entryHeaderBytes = 53

@@ -19,13 +19,13 @@ import (
 const bulkSyncReplicas = 4
 
 // found starts an empty replica. Every voter founds the same one by itself. It needs g.life.
-func (g *Group) found(voters []int32) error {
+func (g *Group) bootstrap(voters []int32) error {
 	unsynced := &unsyncedFS{FS: g.host.cfg.FS}
-	entries, err := g.createLog(unsynced, g.dir, foundingIndex+1, 0)
+	entries, err := g.createLog(unsynced, g.dir, bootstrapIndex+1, 0)
 	if err != nil {
 		return err
 	}
-	c := foundingCheckpoint(voters)
+	c := bootstrapCheckpoint(voters)
 	if err = writeCheckpoint(unsynced, g.dir, c); err == nil {
 		unsynced.ended = true
 		err = g.host.newReplicas.sync(g.host, g.dir)
@@ -35,7 +35,7 @@ func (g *Group) found(voters []int32) error {
 		return err
 	}
 	s := &store{entryLog: entries}
-	s.setEnd(c.tip)
+	s.setEnd(c.logEnd)
 	return g.run(s, c)
 }
 

@@ -31,7 +31,7 @@ func (c journaledCluster) expectDurable() {
 	c.written = nil
 	c.write(1)
 	c.cutPower(1)
-	if c.restart(1); replication.IsBlank(c.groups[1]) {
+	if c.restart(1); replication.IsEmpty(c.groups[1]) {
 		c.t.Fatalf("group %d is lost", c.config.ID)
 	}
 	c.converge()
@@ -59,7 +59,7 @@ func TestCrashAtEveryOperationOfAFounding(t *testing.T) {
 				}
 				c.Restart(1)
 				found := crash != "kill, and the group moves"
-				if c.must(c.openNumbered(id, found)); found || !replication.IsBlank(c.groups[1]) {
+				if c.must(c.openNumbered(id, found)); found || !replication.IsEmpty(c.groups[1]) {
 					c.expectDurable()
 				}
 			}
@@ -117,7 +117,7 @@ func TestManyNewReplicasShareASyncOfTheVolumeUntilOneFails(t *testing.T) {
 			c := journaledCluster{newCluster(t, 1, replication.RecordLog, func(cfg *replication.Config) { cfg.FS = volume }), disks{1: disk}}
 			var ids []replication.GroupID
 			for range rounds {
-				waiting, release := replication.HoldFoundings(c.Host(1))
+				waiting, release := replication.HoldBootstraps(c.Host(1))
 				var opens sync.WaitGroup
 				for range each {
 					cfg, machine := c.config, new(list)
@@ -136,7 +136,7 @@ func TestManyNewReplicasShareASyncOfTheVolumeUntilOneFails(t *testing.T) {
 			c.cutPower(1)
 			c.Restart(1)
 			for _, id := range ids {
-				if c.must(c.openNumbered(id, false)); replication.IsBlank(c.groups[1]) {
+				if c.must(c.openNumbered(id, false)); replication.IsEmpty(c.groups[1]) {
 					t.Errorf("group %d is lost", id)
 				}
 			}

@@ -35,7 +35,7 @@ func (h *Host) Place(group GroupID, p Placement) error {
 	if p.Epoch == 0 {
 		return nil
 	}
-	if err := checkHolders(p.Voters, p.NonVoters); err != nil {
+	if err := checkMembers(p.Voters, p.NonVoters); err != nil {
 		return fmt.Errorf("cannot place group %d: %w", group, err)
 	}
 	g := h.group(group)
@@ -43,9 +43,9 @@ func (h *Host) Place(group GroupID, p Placement) error {
 		return fmt.Errorf("group %d is not open: %w", group, ErrBusy)
 	}
 	p.Voters, p.NonVoters = slices.Clone(p.Voters), slices.Clone(p.NonVoters)
-	for old := g.wanted.Load(); p.Epoch > old.Epoch; old = g.wanted.Load() {
-		if g.wanted.CompareAndSwap(old, &p) {
-			g.poke()
+	for old := g.placement.Load(); p.Epoch > old.Epoch; old = g.placement.Load() {
+		if g.placement.CompareAndSwap(old, &p) {
+			g.requestReview()
 		}
 	}
 	return nil
@@ -54,40 +54,40 @@ func (h *Host) Place(group GroupID, p Placement) error {
 // reviewRoster starts the next step of a move, and reports whether one is under
 // way. The tenure must be serving, which shows that an entry of its own term is
 // committed.
-func (t *tenure) reviewRoster(now time.Time) (moving bool) {
+func (t *leaderTerm) reviewConfiguration(now time.Time) (moving bool) {
 	r, self := t.r, t.r.host.cfg.ID
-	c, want := r.roster(), r.wanted.Load()
+	c, want := r.configuration(), r.placement.Load()
 	moving = max(want.Epoch, c.Epoch) > c.CompletedEpoch
 	switch {
-	case !moving && !c.lacksPairing(), c.Index > r.appliedIndex.Load():
-	case c.toward(*want, self, t.isInSync) != nil:
-		r.runChore(&r.moving, now, 0, nil, func() {
-			if !t.takeStep() {
+	case !moving && !c.isUnmarkedPair(), c.Index > r.appliedIndex.Load():
+	case c.nextToward(*want, self, t.isInSync) != nil:
+		r.runJob(&r.moving, now, 0, nil, func() {
+			if !t.appendNextConfiguration() {
 				notify.Sleep(t.ctx, reviewInterval, nil)
 			}
 		})
-	case c.mustLeave(*want, self):
-		r.runChore(&t.balancing, now, rejoinInterval, r.host.handovers, func() { r.handOver(r.ctx, without(want.Voters, self)) })
+	case c.leaderMustLeave(*want, self):
+		r.runJob(&t.balancing, now, rejoinInterval, r.host.transferSlots, func() { r.transferLeadership(r.ctx, without(want.Voters, self)) })
 	}
 	return moving
 }
 
 // takeStep appends the next roster, and reports false if that must wait.
-func (t *tenure) takeStep() bool {
-	t.excusing.Lock()
-	defer t.excusing.Unlock()
+func (t *leaderTerm) appendNextConfiguration() bool {
+	t.quorumChange.Lock()
+	defer t.quorumChange.Unlock()
 	r := t.r
-	c, want := r.roster(), r.wanted.Load()
-	next := c.toward(*want, r.host.cfg.ID, func(node int32) bool {
+	c, want := r.configuration(), r.placement.Load()
+	next := c.nextToward(*want, r.host.cfg.ID, func(node int32) bool {
 		if node == r.host.cfg.ID && r.damage.Load() != nil && c.hasVoters(*want) {
 			return false // the voters that are to leave may be the only whole ones
 		}
-		return t.isInSync(node) && (c.votes(node) || t.mayVote(node, want.Epoch))
+		return t.isInSync(node) && (c.isVoter(node) || t.mayPromote(node, want.Epoch))
 	})
 	if next == nil || c.Index > r.appliedIndex.Load() {
 		return false
 	}
-	r.proposedRoster.Store(next)
+	r.proposedConfiguration.Store(next)
 	t.askRaftFor(c, next)
 	// Raft answers this stale request only after it has dealt with the change, whose
 	// own future might never be answered if the replica stops.
@@ -95,60 +95,60 @@ func (t *tenure) takeStep() bool {
 	if len(next.voters) > len(c.voters) {
 		// Raft sends the entry before it counts the new voter, and drops an answer
 		// that comes in between.
-		t.nudge()
+		t.appendNoOp()
 	}
-	return r.roster() != c
+	return r.configuration() != c
 }
 
 // mayVote asks a learner whether its broker knows of the placement. One that does
 // not might yet delete the replica, on the word of an earlier one.
-func (t *tenure) mayVote(node int32, epoch uint64) bool {
-	s, err := t.r.host.ask(t.ctx, node, mesh.Control, callCanvass, pack(nil, &envelope{Group: t.r.cfg.ID}))
+func (t *leaderTerm) mayPromote(node int32, epoch uint64) bool {
+	s, err := t.r.host.ask(t.ctx, node, mesh.Control, callStatus, pack(nil, &envelope{Group: t.r.cfg.ID}))
 	f := t.follower(node)
-	return err == nil && f != nil && s.Presence == running && s.Willing && s.Placed >= epoch && s.Run == f.run.Load()
+	return err == nil && f != nil && s.Presence == replicaRunning && s.CanLead && s.PlacementEpoch >= epoch && s.Incarnation == f.incarnation.Load()
 }
 
 // askRaftFor has Raft number an entry for next, unless c has been replaced. Raft
 // itself takes no change before the last, and an entry of its term, are committed.
-func (t *tenure) askRaftFor(c, next *roster) {
-	const patience = time.Second
+func (t *leaderTerm) askRaftFor(c, next *configuration) {
+	const timeout = time.Second
 	r := t.r
-	for _, node := range slices.Concat(c.holders(), next.learners) {
+	for _, node := range slices.Concat(c.members(), next.learners) {
 		id := raft.ServerID(nameOf(node))
 		switch {
-		case !next.holds(node):
-			r.raft.RemoveServer(id, c.Index, patience)
-		case !c.holds(node):
-			r.raft.AddNonvoter(id, addressAfter(c, node), c.Index, patience)
-		case next.votes(node) && !c.votes(node):
+		case !next.isMember(node):
+			r.raft.RemoveServer(id, c.Index, timeout)
+		case !c.isMember(node):
+			r.raft.AddNonvoter(id, addressAfter(c, node), c.Index, timeout)
+		case next.isVoter(node) && !c.isVoter(node):
 			address := raft.ServerAddress(id)
 			if f := t.follower(node); f != nil && f.address != "" {
 				address = f.address
 			}
-			r.raft.AddVoter(id, address, c.Index, patience)
+			r.raft.AddVoter(id, address, c.Index, timeout)
 		default:
 			continue
 		}
 		return
 	}
 	self := nameOf(r.host.cfg.ID)
-	r.raft.AddVoter(raft.ServerID(self), raft.ServerAddress(self), c.Index, patience) // changes nothing that Raft knows
+	r.raft.AddVoter(raft.ServerID(self), raft.ServerAddress(self), c.Index, timeout) // changes nothing that Raft knows
 }
 
 // addressAfter is Raft's address for a learner that the roster after c adds. It
 // tells Raft's calls from the last ones of an earlier stay.
-func addressAfter(c *roster, node int32) raft.ServerAddress {
+func addressAfter(c *configuration, node int32) raft.ServerAddress {
 	return raft.ServerAddress(fmt.Sprintf("%d after %d", node, c.Index))
 }
 
 // storeRoster writes the entry that Raft has numbered for the proposed roster. It
 // is synced at once, since a majority may shrink to this replica alone.
-func (r *replica) storeRoster(l *raft.Log) error {
-	end, next := r.store.end(), *r.proposedRoster.Load()
+func (r *replica) storeConfiguration(l *raft.Log) error {
+	end, next := r.store.end(), *r.proposedConfiguration.Load()
 	next.Index = l.Index
 	data := next.encode(nil)
 	err := r.appendEntries([]log.Entry{{
-		Index: l.Index, Term: l.Term, Kind: kindRoster, Offset: end.offset, Time: -1,
+		Index: l.Index, Term: l.Term, Kind: kindConfiguration, Offset: end.offset, Time: -1,
 		AppendedAt: max(r.Now().UnixNano(), end.appendedAt), Data: data, Sum: log.Checksum(data),
 	}})
 	if err == nil {
@@ -158,8 +158,8 @@ func (r *replica) storeRoster(l *raft.Log) error {
 		r.fail(err) // Raft takes up the change all the same
 		return err
 	}
-	if t := r.tenure.Load(); t != nil {
-		t.enlist(&next, end.roster)
+	if t := r.leaderTerm.Load(); t != nil {
+		t.updateFollowers(&next, end.configuration)
 	}
 	r.logger.Debug("changing the replicas", "epoch", next.Epoch, "voters", next.voters, "learners", next.learners)
 	return nil

@@ -106,7 +106,7 @@ func TestDamagedVoterStaysWhileAPairIsUnmarked(t *testing.T) {
 	defer release()
 	unmark()
 	m.groups[2].ReportDamage(log.ErrDamaged)
-	replication.AskLeave(m.groups[2], 1)
+	replication.AskToSetAside(m.groups[2], 1)
 	release()
 	wait.For(t, "the damaged replica to be set aside", func() bool { return exists(m.dir(2) + ".damaged") })
 	m.settle()
@@ -154,7 +154,7 @@ func TestDamageIsJudgedByTheVotersOfToday(t *testing.T) {
 
 	m.move(on(2))
 	replication.Fail(m.groups[2], log.ErrDamaged)
-	wait.For(t, "the replica to stop", func() bool { return replication.IsBlank(m.groups[2]) })
+	wait.For(t, "the replica to stop", func() bool { return replication.IsEmpty(m.groups[2]) })
 	if !exists(m.dir(2)) {
 		t.Error("the only replica was set aside")
 	}
@@ -171,7 +171,7 @@ func TestDamagedVoterStaysWhileOneOfFourIsDown(t *testing.T) {
 	m.crash(4)
 	m.awaitInSync(3)
 	m.groups[3].ReportDamage(log.ErrDamaged)
-	replication.AskLeave(m.groups[3], 1)
+	replication.AskToSetAside(m.groups[3], 1)
 	m.place(on(1, 2, 3))
 	m.settle()
 	wait.For(t, "the damaged replica to be set aside", func() bool { return exists(m.dir(3) + ".damaged") })

@@ -42,21 +42,21 @@ func (h *Host) serveProgress(_ context.Context, _ int32, request []byte) ([]byte
 		return nil, err
 	}
 	if r := h.replicaOf(group); r != nil {
-		if t := r.tenure.Load(); t != nil {
+		if t := r.leaderTerm.Load(); t != nil {
 			return json.Marshal(t.progress())
 		}
 	}
 	return nil, ErrNotLeader
 }
 
-func (t *tenure) progress() Progress {
-	c, bounds := t.r.committedRoster.Load(), t.r.store.Bounds()
+func (t *leaderTerm) progress() Progress {
+	c, bounds := t.r.committedConfiguration.Load(), t.r.store.Bounds()
 	p := Progress{
 		Committed:      Placement{Epoch: c.Epoch, Voters: c.voters, NonVoters: c.learners},
 		CompletedEpoch: c.CompletedEpoch, Bytes: bounds.Bytes, Lacking: map[int32]int64{},
 	}
 	for _, f := range t.followers() {
-		lacking := bounds.Bytes - f.copiedBytes.Load()
+		lacking := bounds.Bytes - f.snapshotBytes.Load()
 		if match := f.match.Load(); match >= bounds.FirstIndex && match < bounds.NextIndex {
 			lacking = int64(float64(bounds.Bytes) * float64(bounds.NextIndex-1-match) / float64(bounds.NextIndex-bounds.FirstIndex))
 		}

@@ -11,7 +11,7 @@ import (
 // Proposal is an entry on its way to being committed. Any number of goroutines
 // may wait on it.
 type Proposal struct {
-	lead *LeaderSession
+	session *LeaderSession
 
 	// Guarded by lead.mu.
 	entry     log.Entry
@@ -27,7 +27,7 @@ var errLeadershipLost = fmt.Errorf("%w: leadership was lost", ErrUnknown)
 // of leader can still remove it. If the lease has lapsed by then, a successor may have
 // taken the entry's offsets, so it waits for the commit.
 func (p *Proposal) Appended(ctx context.Context) error {
-	if err := p.await(ctx, &p.lead.appended, func() bool { return p.index != 0 }); err != nil || p.lead.Serving() {
+	if err := p.await(ctx, &p.session.appended, func() bool { return p.index != 0 }); err != nil || p.session.Serving() {
 		return err
 	}
 	_, err := p.Committed(ctx, 0)
@@ -37,13 +37,13 @@ func (p *Proposal) Appended(ctx context.Context) error {
 // Committed waits until the entry is committed and applied, and then until at
 // least copies voters hold it. It returns what Apply returned.
 func (p *Proposal) Committed(ctx context.Context, copies int) (result any, err error) {
-	if err := p.await(ctx, &p.lead.committed, func() bool { return p.committed }); err != nil {
+	if err := p.await(ctx, &p.session.committed, func() bool { return p.committed }); err != nil {
 		return nil, err
 	}
 	// The commit vouches for a majority, but perhaps of another roster's voters.
-	t := p.lead.tenure
-	if c := t.r.roster(); copies > c.majority() || c.Index > p.index {
-		if err := p.await(ctx, &t.copied, func() bool { return t.copies(p.index) >= copies }); err != nil {
+	t := p.session.leaderTerm
+	if c := t.r.configuration(); copies > c.majority() || c.Index > p.index {
+		if err := p.await(ctx, &t.replicated, func() bool { return t.replicaCount(p.index) >= copies }); err != nil {
 			return nil, err
 		}
 	}
@@ -51,12 +51,12 @@ func (p *Proposal) Committed(ctx context.Context, copies int) (result any, err e
 }
 
 func (p *Proposal) await(ctx context.Context, progress *notify.Broadcast, reached func() bool) error {
-	if settled, err := p.settled(reached); settled {
+	if known, err := p.outcome(reached); known {
 		return err
 	}
 	for {
 		next := progress.Next()
-		if settled, err := p.settled(reached); settled {
+		if known, err := p.outcome(reached); known {
 			return err
 		}
 		select {
@@ -67,15 +67,15 @@ func (p *Proposal) await(ctx context.Context, progress *notify.Broadcast, reache
 	}
 }
 
-func (p *Proposal) settled(reached func() bool) (bool, error) {
-	p.lead.mu.Lock()
-	defer p.lead.mu.Unlock()
+func (p *Proposal) outcome(reached func() bool) (bool, error) {
+	p.session.mu.Lock()
+	defer p.session.mu.Unlock()
 	switch {
 	case reached():
 		return true, nil
 	case p.refusal != nil:
 		return true, p.refusal
 	default:
-		return p.lead.ended, errLeadershipLost
+		return p.session.ended, errLeadershipLost
 	}
 }

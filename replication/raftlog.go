@@ -19,7 +19,7 @@ var fromLeader = []byte{1}
 func (r raftLog) FirstIndex() (uint64, error) { return r.store.Bounds().FirstIndex, nil }
 
 func (r raftLog) LastIndex() (uint64, error) {
-	if index := r.store.end().index; index > foundingIndex {
+	if index := r.store.end().index; index > bootstrapIndex {
 		return index, nil
 	}
 	return 0, nil
@@ -30,12 +30,12 @@ func (r raftLog) LastIndex() (uint64, error) {
 func (r raftLog) GetLog(index uint64, into *raft.Log) error {
 	end := r.store.end()
 	term := end.termAt(index)
-	if term == 0 || index == foundingIndex {
+	if term == 0 || index == bootstrapIndex {
 		return raft.ErrLogNotFound
 	}
 	*into = raft.Log{Index: index, Term: term, Type: raft.LogCommand}
-	if index == end.roster.Index {
-		end.roster.describe(into) // raftSnapshots gives the one before
+	if index == end.configuration.Index {
+		end.configuration.describe(into) // raftSnapshots gives the one before
 	}
 	return nil
 }
@@ -52,9 +52,9 @@ func (r raftLog) StoreLogs(logs []*raft.Log) error {
 	case logs[0].Extensions != nil:
 		err = r.appendEntries(r.received[len(r.received)-len(logs):])
 	case logs[0].Type == raft.LogConfiguration: // Raft stores these alone
-		err = r.storeRoster(logs[0])
+		err = r.storeConfiguration(logs[0])
 	default:
-		if err = r.storeOwn(logs); err == nil && len(r.roster().voters) == 1 {
+		if err = r.storeOwn(logs); err == nil && len(r.configuration().voters) == 1 {
 			err = r.makeDurable(logs[len(logs)-1].Index)
 		}
 	}
@@ -69,21 +69,21 @@ func (r raftLog) StoreLogs(logs []*raft.Log) error {
 // next queued proposal, or is a filler if there is none. An unclean tenure may
 // have an opening entry before those.
 func (r *replica) storeOwn(logs []*raft.Log) error {
-	var lead *LeaderSession
+	var session *LeaderSession
 	var proposals []*Proposal
 	end, now := r.store.end(), r.Now().UnixNano()
 	var opening []log.Entry
-	if t := r.tenure.Load(); t != nil {
+	if t := r.leaderTerm.Load(); t != nil {
 		if end.term() < t.term {
-			opening = t.opening(end.offset)
+			opening = t.openingEntries(end.offset)
 		}
-		if lead = t.lead.Load(); lead != nil {
-			proposals = lead.take(len(logs) - len(opening))
+		if session = t.session.Load(); session != nil {
+			proposals = session.take(len(logs) - len(opening))
 		}
 	}
 	entries := r.ownBatch[:0]
 	for i, l := range logs {
-		e := log.Entry{Kind: kindFiller, Time: -1, Sum: log.Checksum(nil)}
+		e := log.Entry{Kind: kindNoOp, Time: -1, Sum: log.Checksum(nil)}
 		if i < len(opening) {
 			e = opening[i]
 		} else if i-len(opening) < len(proposals) {
@@ -102,8 +102,8 @@ func (r *replica) storeOwn(logs []*raft.Log) error {
 	err := r.appendEntries(entries)
 	clear(entries)
 	r.ownBatch = entries
-	if lead != nil {
-		lead.stored(proposals, logs[0].Index+uint64(len(opening)), err)
+	if session != nil {
+		session.stored(proposals, logs[0].Index+uint64(len(opening)), err)
 	}
 	return err
 }
@@ -115,15 +115,15 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 		}
 	}
 	r.host.history.noteChange()
-	err := r.ballot.flush()
+	err := r.hardState.flush()
 	if err == nil {
-		err = r.extend(entries)
+		err = r.appendWithinSpace(entries)
 	}
 	if err != nil {
 		r.host.noteRefusal(err)
 		r.election.refused(err, r.logger)
 		r.failIfFatal(err)
-	} else if m, ok := r.cfg.Machine.(HeaderApplier); ok && len(r.roster().voters) > 1 {
+	} else if m, ok := r.cfg.Machine.(HeaderApplier); ok && len(r.configuration().voters) > 1 {
 		// Sending an entry checks it. A lone voter sends nothing, so it reads its entries back.
 		r.headers.add(entries, m)
 	}
@@ -136,7 +136,7 @@ func (r raftLog) DeleteRange(from, _ uint64) error {
 	var err error = end.divergenceAt(from)
 	if from > r.committedIndex() {
 		r.headers.dropFrom(from)
-		err = r.withReserve(func() error { return r.store.cut(from) })
+		err = r.withReserve(func() error { return r.store.truncateTail(from) })
 	}
 	if err != nil {
 		r.fail(err)
@@ -168,9 +168,9 @@ func (r *replica) applyThrough(index uint64) {
 	if r.ctx.Err() != nil {
 		return
 	}
-	var lead *LeaderSession
-	if t := r.tenure.Load(); t != nil {
-		lead = t.lead.Load()
+	var session *LeaderSession
+	if t := r.leaderTerm.Load(); t != nil {
+		session = t.session.Load()
 	}
 	var weight int64
 	err := r.scanCommitted(r.applied.index+1, index+1, func(e log.Entry, size int, headerOnly bool) error {
@@ -179,27 +179,27 @@ func (r *replica) applyThrough(index uint64) {
 			return err
 		}
 		r.appliedIndex.Store(e.Index)
-		if e.Kind == kindRoster {
-			r.committedRoster.Store(r.applied.roster)
-			r.poke()
+		if e.Kind == kindConfiguration {
+			r.committedConfiguration.Store(r.applied.configuration)
+			r.requestReview()
 		}
 		weight += int64(size) + entryWeight
-		if lead != nil {
-			lead.applied(e, result)
+		if session != nil {
+			session.applied(e, result)
 		}
 		return nil
 	})
 	if err != nil {
 		r.fail(err)
 	}
-	if lead != nil {
-		lead.committed.Fire()
+	if session != nil {
+		session.committed.Fire()
 	}
 	r.unsavedWeight.Add(weight)
 	r.host.history.noteChange()
-	if lead != nil && r.cfg.PromptCommit {
-		for _, f := range lead.tenure.followers() {
-			lead.tenure.tellCommit(f)
+	if session != nil && r.cfg.PromptCommit {
+		for _, f := range session.leaderTerm.followers() {
+			session.leaderTerm.startSendingCommit(f)
 		}
 	}
 }
@@ -207,7 +207,7 @@ func (r *replica) applyThrough(index uint64) {
 // apply takes the state past one entry. It needs r.applying.
 func (r *replica) apply(e log.Entry, size int, headerOnly bool) (result any, err error) {
 	switch {
-	case e.Kind == kindFiller, e.Kind == kindRoster:
+	case e.Kind == kindNoOp, e.Kind == kindConfiguration:
 	case headerOnly:
 		result = r.cfg.Machine.(HeaderApplier).ApplyHeader(e, size)
 	case e.Kind == KindProposal:
@@ -229,9 +229,9 @@ type raftSnapshots struct{ *replica }
 
 func (r raftSnapshots) meta() *raft.SnapshotMeta {
 	index, end := r.appliedIndex.Load(), r.store.end()
-	c := end.roster
+	c := end.configuration
 	if c.Index > index {
-		c = end.former
+		c = end.previousConfiguration
 	}
 	return &raft.SnapshotMeta{
 		Version:            raft.SnapshotVersionMax,

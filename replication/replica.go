@@ -27,13 +27,13 @@ var errStopped = errors.New("the replica has stopped")
 // replica is one run of Raft over a group's files.
 type replica struct {
 	*Group
-	store    *store
-	segments *log.Log // the store's log, unless that is Bolt
-	raft     *raft.Raft
-	inbox    chan raft.RPC
-	started  time.Time
-	runID    uint64
-	restores uint64 // the data folder's count when it started
+	store       *store
+	segments    *log.Log // the store's log, unless that is Bolt
+	raft        *raft.Raft
+	inbox       chan raft.RPC
+	started     time.Time
+	incarnation uint64
+	restores    uint64 // the data folder's count when it started
 
 	// ctx ends when the replica stops or fails, with the fault as its cause.
 	ctx    context.Context
@@ -41,17 +41,17 @@ type replica struct {
 	gate   sync.RWMutex // orders users.Add before users.Wait
 	users  sync.WaitGroup
 
-	tenure atomic.Pointer[tenure] // nil unless Raft leads
-	damage atomic.Pointer[error]  // found, and not yet acted on
-	cache  writeCache
-	relief relief
+	leaderTerm atomic.Pointer[leaderTerm] // nil unless Raft leads
+	damage     atomic.Pointer[error]      // found, and not yet acted on
+	cache      writeCache
+	blocked    blockedState
 
-	proposedRoster  atomic.Pointer[roster] // for the change that Raft was last asked for
-	committedRoster atomic.Pointer[roster] // the last one applied
+	proposedConfiguration  atomic.Pointer[configuration] // for the change that Raft was last asked for
+	committedConfiguration atomic.Pointer[configuration] // the last one applied
 
-	admitting      sync.Mutex                // held while a leader is admitted
-	admitted       atomic.Pointer[admission] // the last one
-	recordedCommit atomic.Uint64             // see commitRecord
+	verifying      sync.Mutex                     // held while a leader is admitted
+	verified       atomic.Pointer[verifiedLeader] // the last one
+	recordedCommit atomic.Uint64                  // see commitRecord
 
 	receiving sync.Mutex  // held while a leader's append is served
 	received  []log.Entry // that append's entries
@@ -59,7 +59,7 @@ type replica struct {
 
 	headers       headerQueue
 	applying      sync.Mutex // held for every call of the state machine
-	applied       tip
+	applied       logEnd
 	appliedIndex  atomic.Uint64
 	unsavedWeight atomic.Int64
 
@@ -68,11 +68,11 @@ type replica struct {
 	earlierIndex uint64 // of the earlier checkpoint; 0 until that has been read
 	savedBytes   atomic.Int64
 
-	rewriting sync.RWMutex // held by a rewrite, and for reading by copies being sent
-	copyToken uint64       // changes with each rewrite
+	rewriting     sync.RWMutex // held by a rewrite, and for reading by copies being sent
+	snapshotToken uint64       // changes with each rewrite
 
-	election                       election
-	checkpointing, leaving, moving chore
+	election                            election
+	checkpointing, settingAside, moving job
 }
 
 func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
@@ -80,22 +80,22 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 		return nil, err
 	}
 	r := &replica{
-		Group:      g,
-		store:      s,
-		inbox:      make(chan raft.RPC),
-		started:    time.Now(),
-		runID:      newToken(),
-		restores:   g.host.votes.restoreCounts().Restores,
-		applied:    c.tip,
-		savedIndex: c.index,
-		copyToken:  newToken(),
+		Group:         g,
+		store:         s,
+		inbox:         make(chan raft.RPC),
+		started:       time.Now(),
+		incarnation:   newToken(),
+		restores:      g.host.votes.restoreCounts().Restores,
+		applied:       c.logEnd,
+		savedIndex:    c.index,
+		snapshotToken: newToken(),
 	}
 	r.segments, _ = s.entryLog.(*log.Log)
-	g.host.clocks.noteEntry(s.tip.appendedAt)
+	g.host.clocks.noteEntry(s.last.appendedAt)
 	r.appliedIndex.Store(c.index)
-	r.committedRoster.Store(c.roster)
+	r.committedConfiguration.Store(c.configuration)
 	r.checkpointing.began = r.started
-	committed, err := g.host.votes.loadCommit(g.cfg.ID, s.tip)
+	committed, err := g.host.votes.loadCommit(g.cfg.ID, s.last)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 		NoSnapshotRestoreOnStart: true,
 		NoLegacyTelemetry:        true,
 		Logger:                   hclog.NewNullLogger(),
-	}, raftMachine{r}, raftLog{r}, g.ballot, raftSnapshots{r}, raftTransport{r})
+	}, raftMachine{r}, raftLog{r}, g.hardState, raftSnapshots{r}, raftTransport{r})
 	if err != nil {
 		r.cancel(err)
 		return nil, err
@@ -132,12 +132,12 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 }
 
 // roster returns the roster in force, which may not be committed yet.
-func (r *replica) roster() *roster { return r.store.roster.Load() }
+func (r *replica) configuration() *configuration { return r.store.configuration.Load() }
 
 // peers returns the voters other than this replica, in order of preference.
-func (r *replica) peers() []int32 { return without(r.roster().voters, r.host.cfg.ID) }
+func (r *replica) peers() []int32 { return without(r.configuration().voters, r.host.cfg.ID) }
 
-func (r *replica) hasQuorum(up func(node int32) bool) bool { return r.roster().hasQuorum(up) }
+func (r *replica) hasQuorum(up func(node int32) bool) bool { return r.configuration().hasQuorum(up) }
 
 // enter keeps the replica's files open until users.Done. It is false once the
 // replica is stopping.
@@ -156,10 +156,10 @@ func (r *replica) fail(cause error) {
 	r.gate.Lock()
 	r.cancel(cause)
 	r.gate.Unlock()
-	if t := r.tenure.Load(); t != nil {
-		t.endLead()
+	if t := r.leaderTerm.Load(); t != nil {
+		t.endSession()
 	}
-	r.poke()
+	r.requestReview()
 }
 
 // failIfFatal stops the replica if err shows that its log cannot be trusted.
@@ -192,7 +192,7 @@ func (r *replica) submit(command any) any {
 // enterTerm makes Raft a follower in a later term, which is always safe. It
 // asks for a vote with an empty log, which Raft refuses after taking the term.
 func (r *replica) enterTerm(term uint64) {
-	if term > r.ballot.term() {
+	if term > r.hardState.term() {
 		r.submit(&raft.RequestVoteRequest{RPCHeader: headerOf(r.host.cfg.ID), Term: term, LeadershipTransfer: true})
 	}
 }

@@ -68,7 +68,7 @@ func (h *Host) borrow(keep int64, write func() error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.borrowers--; r.borrowers == 0 {
-		h.refillReserve(0)
+		h.growReserve(0)
 	}
 	return err
 }
@@ -124,7 +124,7 @@ func (h *Host) shrinkReserve(bytes, keep int64) bool {
 
 // refillReserve grows the file towards its full size. It then tries up to probe bytes more,
 // gives them back, and returns how many it got. It needs reserve.mu.
-func (h *Host) refillReserve(probe int64) (room int64) {
+func (h *Host) growReserve(probe int64) (room int64) {
 	const maxStep = 1 << 20
 	r, goal := &h.space.reserve, reserveBytes+probe
 	if r.held >= goal {

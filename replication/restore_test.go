@@ -183,7 +183,7 @@ func TestAWholeClusterStartsFromItsCopies(t *testing.T) {
 func TestARestoredFolderDoesNotFoundAGroupThatItHasForgotten(t *testing.T) {
 	t.Parallel()
 	c := restorable{cachingCluster{cluster: newCluster(t, 3, replication.RecordLog)}}
-	if err := replication.RenewProvenance(c.Host(1)); err != nil {
+	if err := replication.RenewHistory(c.Host(1)); err != nil {
 		t.Fatal(err)
 	}
 	restore := c.backUp(1)
@@ -371,7 +371,7 @@ func TestACopyWhoseCheckpointsCameAfterItsLogs(t *testing.T) {
 	}
 	c.restart(c.IDs()...)
 	for id, g := range c.groups {
-		if replication.IsBlank(g) {
+		if replication.IsEmpty(g) {
 			t.Fatalf("host %d has set its replica aside", id)
 		}
 	}

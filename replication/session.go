@@ -18,14 +18,14 @@ import (
 // after one that does not. So state that runs ahead of the commits belongs to
 // one LeaderSession, and goes with it.
 type LeaderSession struct {
-	tenure     *tenure
-	done       chan struct{}
-	barrier    *Proposal // the LeaderSession starts to serve when this is applied
-	nextOffset int64
-	serving    atomic.Bool
-	announced  atomic.Bool
-	inSync     atomic.Pointer[[]int32]
-	shown      atomic.Pointer[roster] // the committed roster as of the last announcement
+	leaderTerm             *leaderTerm
+	done                   chan struct{}
+	barrier                *Proposal // the LeaderSession starts to serve when this is applied
+	nextOffset             int64
+	serving                atomic.Bool
+	announced              atomic.Bool
+	inSync                 atomic.Pointer[[]int32]
+	announcedConfiguration atomic.Pointer[configuration] // the committed roster as of the last announcement
 
 	appended, committed notify.Broadcast
 
@@ -36,15 +36,15 @@ type LeaderSession struct {
 	inFlight []*Proposal // in the log, and not yet applied
 }
 
-func newLead(t *tenure) *LeaderSession {
-	l := &LeaderSession{tenure: t, done: make(chan struct{})}
-	l.barrier = l.newFiller()
+func newSession(t *leaderTerm) *LeaderSession {
+	l := &LeaderSession{leaderTerm: t, done: make(chan struct{})}
+	l.barrier = l.newNoOp()
 	l.inSync.Store(&[]int32{t.r.host.cfg.ID})
 	return l
 }
 
 // Term returns the Raft term. A term can have several LeaderSessions in turn.
-func (l *LeaderSession) Term() uint64 { return l.tenure.term }
+func (l *LeaderSession) Term() uint64 { return l.leaderTerm.term }
 
 // Done is closed when the LeaderSession ends.
 func (l *LeaderSession) Done() <-chan struct{} { return l.done }
@@ -59,16 +59,16 @@ func (l *LeaderSession) InSync() []int32 { return *l.inSync.Load() }
 // Serving reports whether the LeaderSession lasts and holds a lease, so that it has no successor.
 // It is cheap, and should be checked before every read.
 func (l *LeaderSession) Serving() bool {
-	return l.serving.Load() && l.tenure.hasLease()
+	return l.serving.Load() && l.leaderTerm.hasLease()
 }
 
 // Confirm asks a quorum whether a later term has begun. After nil, the state
 // machine holds every proposal that was acknowledged before the call.
 func (l *LeaderSession) Confirm(ctx context.Context) error {
-	r := l.tenure.r
-	c, agreed := r.roster(), 1
-	for _, s := range r.canvass(ctx, c) {
-		if s.Presence == running && s.Term <= l.Term() && !s.Doubt.restored() {
+	r := l.leaderTerm.r
+	c, agreed := r.configuration(), 1
+	for _, s := range r.voterStatuses(ctx, c) {
+		if s.Presence == replicaRunning && s.Term <= l.Term() && !s.Unclean.restored() {
 			agreed++
 		}
 		if agreed >= c.majority() {
@@ -83,7 +83,7 @@ func (l *LeaderSession) Confirm(ctx context.Context) error {
 
 // AdmitsRecords returns the error that Propose would give an entry with offsets
 // for want of disk space, if any.
-func (l *LeaderSession) AdmitsRecords() error { return l.tenure.admitRecords() }
+func (l *LeaderSession) AdmitsRecords() error { return l.leaderTerm.admitRecords() }
 
 // Propose queues an entry, in call order. The caller sets Data and Time, and
 // may set AppendedAt. An entry that takes offsets also has Count, and the
@@ -100,19 +100,19 @@ func (l *LeaderSession) Propose(e log.Entry) (*Proposal, error) {
 	if !l.Serving() {
 		return nil, ErrNotLeader
 	}
-	if err := l.tenure.admit(e); err != nil {
+	if err := l.leaderTerm.admit(e); err != nil {
 		return nil, err
 	}
 	e.Kind, e.Sum = KindProposal, log.Checksum(e.Data)
-	p := &Proposal{lead: l, entry: e}
+	p := &Proposal{session: l, entry: e}
 	if err := l.enqueue(p); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-func (l *LeaderSession) newFiller() *Proposal {
-	return &Proposal{lead: l, entry: log.Entry{Kind: kindFiller, Time: -1, Sum: log.Checksum(nil)}}
+func (l *LeaderSession) newNoOp() *Proposal {
+	return &Proposal{session: l, entry: log.Entry{Kind: kindNoOp, Time: -1, Sum: log.Checksum(nil)}}
 }
 
 // enqueue queues a proposal, and gives Raft an empty command to number for it.
@@ -128,9 +128,9 @@ func (l *LeaderSession) enqueue(p *Proposal) error {
 	crowded := len(l.queued) > maxBatchEntries/2
 	l.mu.Unlock()
 	if crowded {
-		go l.tenure.r.raft.Apply(nil, 0) // it would block for as long as the disk does
+		go l.leaderTerm.r.raft.Apply(nil, 0) // it would block for as long as the disk does
 	} else {
-		l.tenure.r.raft.Apply(nil, 0)
+		l.leaderTerm.r.raft.Apply(nil, 0)
 	}
 	return nil
 }
@@ -182,24 +182,24 @@ func (l *LeaderSession) applied(e log.Entry, result any) {
 	}
 	l.mu.Unlock()
 	if begins {
-		l.tenure.r.ballot.noteCaughtUp(l.tenure.r.restores)
-		_ = l.tenure.r.ballot.flush() // an idle group has no other; the next append tries again
-		inSync := l.tenure.inSync()
+		l.leaderTerm.r.hardState.noteCaughtUp(l.leaderTerm.r.restores)
+		_ = l.leaderTerm.r.hardState.flush() // an idle group has no other; the next append tries again
+		inSync := l.leaderTerm.inSync()
 		l.inSync.Store(&inSync)
-		l.tenure.r.cfg.Machine.Lead(l)
+		l.leaderTerm.r.cfg.Machine.Lead(l)
 		l.announce()
 	}
 }
 
 // announce tells the cluster that this replica serves.
 func (l *LeaderSession) announce() {
-	c := l.tenure.r.committedRoster.Load()
-	inSync := l.tenure.inSync()
+	c := l.leaderTerm.r.committedConfiguration.Load()
+	inSync := l.leaderTerm.inSync()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if r := l.tenure.r; !l.ended {
+	if r := l.leaderTerm.r; !l.ended {
 		l.inSync.Store(&inSync)
-		l.shown.Store(c)
+		l.announcedConfiguration.Store(c)
 		l.announced.Store(true)
 		r.host.claims.publish(r.cfg.ID, Leadership{Term: l.Term(), InSync: inSync, CompletedEpoch: c.CompletedEpoch})
 	}
@@ -237,12 +237,12 @@ func (l *LeaderSession) end() {
 	}
 	l.queued = nil
 	close(l.done)
-	r := l.tenure.r
+	r := l.leaderTerm.r
 	if l.announced.Load() {
 		r.host.claims.publish(r.cfg.ID, Leadership{})
 	}
-	l.tenure.lead.CompareAndSwap(l, nil)
+	l.leaderTerm.session.CompareAndSwap(l, nil)
 	l.appended.Fire()
 	l.committed.Fire()
-	l.tenure.copied.Fire()
+	l.leaderTerm.replicated.Fire()
 }

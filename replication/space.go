@@ -19,7 +19,7 @@ import (
 const (
 	exhaustedBelow = 1 << 20
 	fullBelow      = 8 << 20
-	roomyFrom      = 16 << 20
+	resumeFrom     = 16 << 20
 	// scarceBelow is where logs stop reserving space ahead.
 	scarceBelow = 256 << 20
 
@@ -42,7 +42,7 @@ type space struct {
 // openSpace comes before anything is written.
 func (h *Host) openSpace() {
 	h.adoptReserve()
-	h.checkSpace(roomyFrom)
+	h.checkSpace(resumeFrom)
 }
 
 func (h *Host) watchSpace() {
@@ -68,7 +68,7 @@ func (h *Host) checkSpace(floor int64) {
 	s.exhausted.Store(free < exhaustedBelow)
 	if free < floor {
 		h.setFull(true)
-	} else if free >= roomyFrom {
+	} else if free >= resumeFrom {
 		s.refusals = 0
 		h.setFull(false)
 	}
@@ -83,20 +83,20 @@ func (h *Host) measureRoom(prove bool) (free int64, known bool) {
 	if r.borrowers > 0 {
 		return 0, false
 	}
-	if h.refillReserve(0); r.held < reserveBytes && prove {
+	if h.growReserve(0); r.held < reserveBytes && prove {
 		return 0, true
 	}
 	free, err := h.cfg.FS.Free(h.cfg.Dir)
 	switch {
 	case err != nil || !prove || free < exhaustedBelow:
 		return free, err == nil
-	case free < roomyFrom && !s.exhausted.Load():
+	case free < resumeFrom && !s.exhausted.Load():
 		return free, true // it changes no flag
 	case time.Since(s.probed) < probeInterval:
 		return 0, false
 	}
 	s.probed = time.Now()
-	return h.refillReserve(min(free, roomyFrom)), true
+	return h.growReserve(min(free, resumeFrom)), true
 }
 
 // noteRefusal takes the error of a write.
@@ -119,38 +119,38 @@ func (h *Host) setFull(full bool) {
 		return
 	}
 	if full {
-		h.cfg.Logger.Error("the disk is full; records are refused until there is room", "folder", h.cfg.Dir, "bytes needed", roomyFrom)
+		h.cfg.Logger.Error("the disk is full; records are refused until there is room", "folder", h.cfg.Dir, "bytes needed", resumeFrom)
 	} else {
 		h.cfg.Logger.Info("the disk has room again", "folder", h.cfg.Dir)
 	}
 	h.claims.publishFull(full)
-	h.poke()
+	h.reviewAll()
 }
 
 // isVital reports whether an entry may use the reserve: it is Raft's own, the
 // controller's, or a command that may delete records.
-func (r *replica) isVital(e log.Entry) bool {
+func (r *replica) mayUseReserve(e log.Entry) bool {
 	return e.Kind != KindProposal || e.Count == 0 && r.cfg.Storage != StateLog
 }
 
 var errExhausted = errors.New("the disk has no room beside its reserve")
 
 // extend appends entries in the room that they are entitled to.
-func (r *replica) extend(entries []log.Entry) error {
-	write := func() error { return r.store.extend(entries) }
-	vital, term := 0, r.store.end().term()
+func (r *replica) appendWithinSpace(entries []log.Entry) error {
+	write := func() error { return r.store.appendEntries(entries) }
+	essential, term := 0, r.store.end().term()
 	for _, e := range entries {
-		if r.isVital(e) || e.Term != term { // a term may begin with a gap
-			vital++
+		if r.mayUseReserve(e) || e.Term != term { // a term may begin with a gap
+			essential++
 		}
 		term = e.Term
 	}
 	switch {
-	case vital == len(entries):
+	case essential == len(entries):
 		return r.withReserve(write)
-	case r.host.space.exhausted.Load() && (vital == 0 || r.host.space.reserve.isLow()):
+	case r.host.space.exhausted.Load() && (essential == 0 || r.host.space.reserve.isLow()):
 		return errExhausted
-	case vital > 0 && r.cfg.Storage == RecordLog:
+	case essential > 0 && r.cfg.Storage == RecordLog:
 		// A follower gets no command before the records that precede it.
 		return r.host.borrow(reserveBytes/2, write)
 	}
@@ -159,7 +159,7 @@ func (r *replica) extend(entries []log.Entry) error {
 
 // hasRoomyQuorum reports whether a majority keeps up and has room for records.
 // Early in a term, followers have yet to show whether they keep up.
-func (t *tenure) hasRoomyQuorum() bool {
+func (t *leaderTerm) hasQuorumWithSpace() bool {
 	h, early := t.r.host, time.Since(t.began) < time.Second
 	return t.r.hasQuorum(func(node int32) bool {
 		return (t.isInSync(node) || early && h.Alive(node)) && !h.claims.isFull(node)
@@ -167,7 +167,7 @@ func (t *tenure) hasRoomyQuorum() bool {
 }
 
 // admit says why the group has no room for a proposal, if so.
-func (t *tenure) admit(e log.Entry) error {
+func (t *leaderTerm) admit(e log.Entry) error {
 	switch h := t.r.host; {
 	case e.Count > 0:
 		return t.admitRecords()
@@ -178,11 +178,11 @@ func (t *tenure) admit(e log.Entry) error {
 }
 
 // admitRecords says why the group cannot take entries with offsets, if so.
-func (t *tenure) admitRecords() error {
+func (t *leaderTerm) admitRecords() error {
 	switch h := t.r.host; {
 	case h.space.full.Load():
 		return fmt.Errorf("%w: the disk of broker %d is full", ErrStorage, h.cfg.ID)
-	case h.claims.anyFull.Load() && slices.ContainsFunc(t.r.roster().voters, h.claims.isFull) && !t.hasRoomyQuorum():
+	case h.claims.anyFull.Load() && slices.ContainsFunc(t.r.configuration().voters, h.claims.isFull) && !t.hasQuorumWithSpace():
 		return fmt.Errorf("%w: too many of the replicas' disks are full", ErrStorage)
 	}
 	return nil

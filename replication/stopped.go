@@ -81,8 +81,8 @@ func dependsOnJournal(dir string) bool {
 	if checkBoltRoots(votes.path) != nil || votes.guard(func() error { return votes.reopen(false) }) != nil {
 		return false
 	}
-	var record provenance
-	data, err := votes.get(provenanceKey)
+	var record folderRecord
+	data, err := votes.get(folderRecordKey)
 	return err == nil && json.Unmarshal(data, &record) == nil && record.Journaled && !record.Closed
 }
 

@@ -19,17 +19,17 @@ const readBytes = 256 << 10
 type store struct {
 	entryLog
 
-	mu  sync.RWMutex
-	tip tip
+	mu   sync.RWMutex
+	last logEnd
 	// roster is the tip's, for readers that take no lock.
-	roster atomic.Pointer[roster]
+	configuration atomic.Pointer[configuration]
 
 	appending, syncing, scanning stopwatch
 }
 
 // openStore reads the entries after a checkpoint, so that damage in them comes
 // to light before Raft starts.
-func openStore(entries entryLog, from tip) (*store, error) {
+func openStore(entries entryLog, from logEnd) (*store, error) {
 	bounds := entries.Bounds()
 	if !replaysFrom(bounds, from.index) {
 		return nil, fmt.Errorf("the log holds entries %d to %d, and its checkpoint is at %d: %w",
@@ -74,13 +74,13 @@ var (
 	scanViews = sync.Pool{New: func() any { return &log.View{Copy: true, Rationed: true} }}
 )
 
-func (t *tip) advance(e log.Entry) error {
-	if e.Kind == kindRoster {
-		next, err := rosterIn(e)
+func (t *logEnd) advance(e log.Entry) error {
+	if e.Kind == kindConfiguration {
+		next, err := configurationIn(e)
 		if err != nil {
 			return err
 		}
-		t.roster, t.former = next, t.roster
+		t.configuration, t.previousConfiguration = next, t.configuration
 	}
 	if e.Term != t.term() {
 		t.terms = append(t.terms[:len(t.terms):len(t.terms)], termStart{termPlace{Term: e.Term, Index: e.Index, Offset: e.Offset}, e.AppendedAt})
@@ -89,24 +89,24 @@ func (t *tip) advance(e log.Entry) error {
 	return nil
 }
 
-func (s *store) end() tip {
+func (s *store) end() logEnd {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.tip
+	return s.last
 }
 
-func (s *store) setEnd(t tip) {
+func (s *store) setEnd(t logEnd) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.tip = t; s.roster.Load() != t.roster {
-		s.roster.Store(t.roster)
+	if s.last = t; s.configuration.Load() != t.configuration {
+		s.configuration.Store(t.configuration)
 	}
 }
 
 var errOutOfSequence = errors.New("an entry does not continue the log")
 
 // extend appends entries that continue the log without a gap.
-func (s *store) extend(entries []log.Entry) error {
+func (s *store) appendEntries(entries []log.Entry) error {
 	t := s.end()
 	for _, e := range entries {
 		if e.Index != t.index+1 || e.Offset != t.offset || e.Term < t.term() || e.Count < 0 {
@@ -126,14 +126,14 @@ func (s *store) extend(entries []log.Entry) error {
 }
 
 // cut removes the entries from an index on.
-func (s *store) cut(from uint64) error {
+func (s *store) truncateTail(from uint64) error {
 	t := s.end()
-	if from <= t.former.Index {
+	if from <= t.previousConfiguration.Index {
 		return t.divergenceAt(from)
 	}
 	t.terms, t.index = t.terms.through(from-1), from-1
-	if from <= t.roster.Index {
-		t.roster = t.former
+	if from <= t.configuration.Index {
+		t.configuration = t.previousConfiguration
 	}
 	if err := s.scan(from, from+1, func(e log.Entry) error { t.offset = e.Offset; return nil }); err != nil {
 		return err

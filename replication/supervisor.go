@@ -15,19 +15,19 @@ const (
 	rejoinInterval = 500 * time.Millisecond
 	// settleTime is how long the preferred leader must have been in sync before
 	// leadership returns to it, and the pause between attempts.
-	settleTime = 2 * time.Second
+	preferredLeaderDelay = 2 * time.Second
 )
 
 // chore is a background job of which one run at a time is wanted. Only the
 // supervisor starts chores.
-type chore struct {
+type job struct {
 	running atomic.Bool
 	began   time.Time
 }
 
 // claim reports whether a run may begin, at least interval after the last one
 // began. The run must end with done.
-func (c *chore) claim(now time.Time, interval time.Duration) bool {
+func (c *job) tryBegin(now time.Time, interval time.Duration) bool {
 	if c.running.Load() || now.Sub(c.began) < interval {
 		return false
 	}
@@ -36,10 +36,10 @@ func (c *chore) claim(now time.Time, interval time.Duration) bool {
 	return true
 }
 
-func (c *chore) done() { c.running.Store(false) }
+func (c *job) done() { c.running.Store(false) }
 
 // agenda is what the supervisor is to review before its next tick.
-type agenda struct {
+type reviewQueue struct {
 	all     atomic.Bool
 	starved atomic.Bool // a chore has found no free slot
 
@@ -47,7 +47,7 @@ type agenda struct {
 	groups map[GroupID]struct{}
 }
 
-func (a *agenda) takeGroups() (groups map[GroupID]struct{}) {
+func (a *reviewQueue) takeGroups() (groups map[GroupID]struct{}) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	groups, a.groups = a.groups, nil
@@ -55,13 +55,13 @@ func (a *agenda) takeGroups() (groups map[GroupID]struct{}) {
 }
 
 // poke asks for a review of all groups.
-func (h *Host) poke() {
+func (h *Host) reviewAll() {
 	h.agenda.all.Store(true)
 	notify.Poke(h.wake)
 }
 
 // pokeGroup asks for a review of one group, if this broker holds it.
-func (h *Host) pokeGroup(id GroupID) {
+func (h *Host) reviewGroup(id GroupID) {
 	a := &h.agenda
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -72,7 +72,7 @@ func (h *Host) pokeGroup(id GroupID) {
 	notify.Poke(h.wake)
 }
 
-func (g *Group) poke() { g.host.pokeGroup(g.cfg.ID) }
+func (g *Group) requestReview() { g.host.reviewGroup(g.cfg.ID) }
 
 // supervise stands in for the timers of all groups. A review only looks at
 // memory and never blocks: what takes time becomes a chore.
@@ -124,23 +124,23 @@ func (h *Host) dueGroups(groups []*Group, all bool) []*Group {
 	return groups
 }
 
-func (h *Host) runChore(c *chore, now time.Time, interval time.Duration, job func()) {
-	if c.claim(now, interval) {
+func (h *Host) runJob(c *job, now time.Time, interval time.Duration, work func()) {
+	if c.tryBegin(now, interval) {
 		h.tasks.Go(func() {
 			defer c.done()
-			job()
+			work()
 		})
 	}
 }
 
 // runChore runs a job that halting the replica waits for. If slots is not nil,
 // the job needs room in it.
-func (r *replica) runChore(c *chore, now time.Time, interval time.Duration, slots chan struct{}, job func()) {
+func (r *replica) runJob(c *job, now time.Time, interval time.Duration, slots chan struct{}, work func()) {
 	if slots != nil && len(slots) == cap(slots) {
 		r.host.agenda.starved.Store(true)
 		return
 	}
-	if !c.claim(now, interval) || !r.enter() {
+	if !c.tryBegin(now, interval) || !r.enter() {
 		return
 	}
 	if slots != nil {
@@ -149,11 +149,11 @@ func (r *replica) runChore(c *chore, now time.Time, interval time.Duration, slot
 	go func() {
 		defer r.users.Done()
 		defer c.done()
-		job()
+		work()
 		if slots != nil {
 			<-slots
-			if r.poke(); r.host.agenda.starved.Swap(false) {
-				r.host.poke()
+			if r.requestReview(); r.host.agenda.starved.Swap(false) {
+				r.host.reviewAll()
 			}
 		}
 	}()
@@ -162,93 +162,93 @@ func (r *replica) runChore(c *chore, now time.Time, interval time.Duration, slot
 func (g *Group) review(now time.Time) {
 	h, r := g.host, g.replica.Load()
 	if r != nil && r.ctx.Err() != nil || g.offline.Load() {
-		h.runChore(&g.repairing, now, repairPause, g.repair)
+		h.runJob(&g.repairing, now, repairPause, g.repair)
 		return
 	}
-	if g.copyIsIdle() {
-		h.runChore(&g.abandoning, now, 0, g.abandonIdleCopy)
+	if g.snapshotIsIdle() {
+		h.runJob(&g.abandoning, now, 0, g.abandonIdleSnapshot)
 	}
 	leader, claimed := h.Leader(g.cfg.ID)
 	following := claimed && leader.Node != h.cfg.ID
 	if r == nil {
-		if following && g.blank.Load() {
-			h.runChore(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, envelope{}) })
+		if following && g.empty.Load() {
+			h.runJob(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, envelope{}) })
 		}
 		return
 	}
 
 	if following && r.damage.Load() != nil {
-		r.runChore(&r.leaving, now, rejoinInterval, nil, func() { r.askLeave(leader.Node) })
+		r.runJob(&r.settingAside, now, rejoinInterval, nil, func() { r.askToSetAside(leader.Node) })
 	}
-	switch t := r.tenure.Load(); {
-	case t != nil && max(leader.Term, t.outrankedBy.Load()) > t.term:
-		t.endLead()
-		r.runChore(&r.election.seeking, now, 0, nil, func() { r.enterTerm(max(leader.Term, t.outrankedBy.Load())) })
+	switch t := r.leaderTerm.Load(); {
+	case t != nil && max(leader.Term, t.supersededBy.Load()) > t.term:
+		t.endSession()
+		r.runJob(&r.election.seeking, now, 0, nil, func() { r.enterTerm(max(leader.Term, t.supersededBy.Load())) })
 	case t != nil:
 		t.review(now)
 	case following:
 		// A leader of an earlier term than ours steps down when it hears of it.
-		if term := g.ballot.term(); !r.election.followed.Load() || term > leader.Term {
-			h.runChore(&g.rejoining, now, rejoinInterval, func() {
-				g.rejoin(leader.Node, envelope{Term: term, Index: r.runID, LogTerm: r.store.end().term()})
+		if term := g.hardState.term(); !r.election.hasFollowed.Load() || term > leader.Term {
+			h.runJob(&g.rejoining, now, rejoinInterval, func() {
+				g.rejoin(leader.Node, envelope{Term: term, Index: r.incarnation, LogTerm: r.store.end().term()})
 			})
 		}
-	case r.leaderless() && !r.yields():
-		r.runChore(&r.election.seeking, now, 0, nil, r.seekLeader)
+	case r.leaderless() && !r.abstains():
+		r.runJob(&r.election.seeking, now, 0, nil, r.seekLeader)
 	}
 	if r.cacheIsIdle() {
-		r.runChore(&r.cache.flushing, now, repairPause, h.checkpoints, r.flushCache)
+		r.runJob(&r.cache.flushing, now, repairPause, h.checkpointSlots, r.flushCache)
 	}
 	if r.checkpointDue(now) {
-		r.runChore(&r.checkpointing, now, 0, h.checkpoints, r.saveInBackground)
+		r.runJob(&r.checkpointing, now, 0, h.checkpointSlots, r.saveInBackground)
 	}
 }
 
-func (t *tenure) review(now time.Time) {
-	r, l := t.r, t.lead.Load()
-	if r.damage.Load() != nil && now.Sub(t.began) > r.host.turnTime() && !r.hasQuorum(t.isInSync) {
-		r.runChore(&t.abdicating, now, rejoinInterval, nil, t.abdicate)
+func (t *leaderTerm) review(now time.Time) {
+	r, l := t.r, t.session.Load()
+	if r.damage.Load() != nil && now.Sub(t.began) > r.host.rankDelay() && !r.hasQuorum(t.isInSync) {
+		r.runJob(&t.steppingDown, now, rejoinInterval, nil, t.stepDownIfDamaged)
 	}
 	switch {
-	case !t.fit():
-		t.endLead()
+	case !t.canCommit():
+		t.endSession()
 		return
-	case t.handingOver.Load():
+	case t.transferring.Load():
 		return
 	case l == nil:
-		r.runChore(&t.starting, now, 0, nil, t.startLead)
+		r.runJob(&t.starting, now, 0, nil, t.startSession)
 		return
 	case !l.announced.Load():
 		return
 	}
 
 	announced := l.InSync()
-	c := r.roster()
-	changed := l.shown.Load() != r.committedRoster.Load()
+	c := r.configuration()
+	changed := l.announcedConfiguration.Load() != r.committedConfiguration.Load()
 	for _, f := range t.followers() {
 		inSync := t.isInSync(f.node)
-		changed = changed || (inSync && c.votes(f.node)) != slices.Contains(announced, f.node)
+		changed = changed || (inSync && c.isVoter(f.node)) != slices.Contains(announced, f.node)
 		switch {
 		case f.calls.Load() > 0:
 		case !r.host.Alive(f.node):
-			f.lost(r.store.end().index)
+			f.reset(r.store.end().index)
 		case !inSync:
-			r.runChore(&t.nudging, now, rejoinInterval, nil, t.nudge)
+			r.runJob(&t.appendingNoOp, now, rejoinInterval, nil, t.appendNoOp)
 		default:
-			t.tellCommit(f)
+			t.startSendingCommit(f)
 		}
 	}
 	if changed {
 		l.announce()
 	}
 	if r.host.claims.anyFull.Load() {
-		r.runChore(&t.relieving, now, relieveInterval, nil, t.relieveFullFollowers)
+		r.runJob(&t.reviewingFull, now, fullFollowerInterval, nil, t.reviewFullFollowers)
 	}
 	// A change of leader would start a newcomer's copy again.
-	moving := t.reviewRoster(now)
+	moving := t.reviewConfiguration(now)
 	if r.impaired() {
-		r.runChore(&t.balancing, now, settleTime, r.host.handovers, func() { r.handOver(r.ctx, r.peers()) })
-	} else if f := t.follower(c.voters[0]); f != nil && !moving && t.isInSync(f.node) && f.joinedBefore(now.Add(-settleTime)) {
-		r.runChore(&t.balancing, now, 2*settleTime, r.host.handovers, func() { r.handOver(r.ctx, c.voters[:1]) })
+		r.runJob(&t.balancing, now, preferredLeaderDelay, r.host.transferSlots, func() { r.transferLeadership(r.ctx, r.peers()) })
+	} else if f := t.follower(c.voters[0]); f != nil && !moving && t.isInSync(f.node) && f.inSyncBefore(now.Add(-preferredLeaderDelay)) {
+		r.runJob(&t.balancing, now, 2*preferredLeaderDelay, r.host.transferSlots, func() { r.transferLeadership(r.ctx, c.voters[:1]) })
 	}
 }

@@ -25,7 +25,7 @@ type termPlace struct {
 // the slice stays valid.
 type terms []termStart
 
-var foundingTerms = terms{{termPlace: termPlace{Term: 1, Index: foundingIndex}}}
+var bootstrapTerms = terms{{termPlace: termPlace{Term: 1, Index: bootstrapIndex}}}
 
 // keptTerms is how many terms a checkpoint keeps even without their entries.
 const keptTerms = 64
@@ -77,20 +77,20 @@ func (t terms) undated() terms {
 }
 
 // tip describes a log's end.
-type tip struct {
+type logEnd struct {
 	terms      terms
 	index      uint64 // the last entry's
 	offset     int64  // the next
 	appendedAt int64  // the last entry's
 	// roster is the log's last. former is committed, and is roster again if the
 	// log is cut before that.
-	roster, former *roster
+	configuration, previousConfiguration *configuration
 }
 
-func (t tip) term() uint64 { return t.terms[len(t.terms)-1].Term }
+func (t logEnd) term() uint64 { return t.terms[len(t.terms)-1].Term }
 
 // termAt returns an entry's term, or 0 if that is unknown.
-func (t tip) termAt(index uint64) uint64 {
+func (t logEnd) termAt(index uint64) uint64 {
 	if at := t.terms.position(index); at >= 0 && index <= t.index {
 		return t.terms[at].Term
 	}

@@ -13,8 +13,8 @@ func (h *Host) Timeout(base time.Duration, roundTrips int) time.Duration {
 func (h *Host) controlTimeout() time.Duration { return h.Timeout(controlTimeout, 3) }
 
 // turnTime is how long a replica defers to each one that comes before it.
-func (h *Host) turnTime() time.Duration { return h.Timeout(500*time.Millisecond, 3) }
+func (h *Host) rankDelay() time.Duration { return h.Timeout(500*time.Millisecond, 3) }
 
 // handoverTimeout bounds how long a handover can keep a group from taking
 // writes. After it, the leader serves again.
-func (h *Host) handoverTimeout() time.Duration { return h.Timeout(2*time.Second, 10) }
+func (h *Host) transferTimeout() time.Duration { return h.Timeout(2*time.Second, 10) }

@@ -46,7 +46,7 @@ func (raftTransport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.Timeout
 func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
 	r.election.votesAwaited.Add(1)
 	defer r.election.votesAwaited.Add(-1)
-	if err := r.ballot.flush(); err != nil {
+	if err := r.hardState.flush(); err != nil {
 		return err
 	}
 	env := envelope{Group: r.cfg.ID, Term: req.Term, Index: req.LastLogIndex, LogTerm: req.LastLogTerm}
@@ -54,8 +54,8 @@ func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *
 	s, err := r.host.ask(r.ctx, nodeOf(string(id)), mesh.Control, callVote, pack(nil, &env))
 	// One of a pair holds all that was committed, and could never refill the other
 	// if it needed that one's vote.
-	survives := s.Presence == blank && end.roster.Paired && end.index == req.LastLogIndex && end.term() == req.LastLogTerm
-	counts := r.election.uncleanTerm.Load() == req.Term || !s.unclean() && !r.ballot.unclean()
+	survives := s.Presence == replicaEmpty && end.configuration.Paired && end.index == req.LastLogIndex && end.term() == req.LastLogTerm
+	counts := r.election.uncleanTerm.Load() == req.Term || !s.isUnclean() && !r.hardState.unclean()
 	resp.Term, resp.Granted = s.Term, s.OK && counts || survives
 	if resp.Granted {
 		err = r.awaitRelease(req.Term, nodeOf(string(id))) // for the candidate's own vote
@@ -66,10 +66,10 @@ func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *
 // AppendEntries sends as many of the entries as fit one frame, and changes
 // req.Entries to those: Raft reads it afterwards to see how far the follower got.
 func (r raftTransport) AppendEntries(id raft.ServerID, address raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	return r.persist(req.Term, id, address, func(t *tenure, f *follower) error {
-		turn := t.awaitTurn(f, req)
+	return r.retryCall(req.Term, id, address, func(t *leaderTerm, f *follower) error {
+		rank := t.awaitAppendSlot(f, req)
 		s, sent, err := t.sendAppend(f, req.PrevLogEntry, req.PrevLogTerm, len(req.Entries))
-		turn.end(sent > 0)
+		rank.release(sent > 0)
 		if err == nil {
 			req.Entries = req.Entries[:sent]
 			*resp = raft.AppendEntriesResponse{Term: s.Term, Success: s.OK, LastLog: s.Index, NoRetryBackoff: true}
@@ -80,8 +80,8 @@ func (r raftTransport) AppendEntries(id raft.ServerID, address raft.ServerAddres
 
 // InstallSnapshot sends a copy that reaches at least as far as Raft expects.
 func (r raftTransport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
-	return r.persist(req.Term, id, address, func(t *tenure, f *follower) error {
-		s, err := t.sendCopy(f, req.LastLogIndex+1)
+	return r.retryCall(req.Term, id, address, func(t *leaderTerm, f *follower) error {
+		s, err := t.sendSnapshot(f, req.LastLogIndex+1)
 		*resp = raft.InstallSnapshotResponse{Term: s.Term, Success: s.OK}
 		return err
 	})
@@ -89,9 +89,9 @@ func (r raftTransport) InstallSnapshot(id raft.ServerID, address raft.ServerAddr
 
 // persist retries a call to a follower for as long as the term's leadership
 // lasts and the roster holds it. Raft would answer an error by backing off for up to 10 s.
-func (r *replica) persist(term uint64, id raft.ServerID, address raft.ServerAddress, call func(*tenure, *follower) error) error {
+func (r *replica) retryCall(term uint64, id raft.ServerID, address raft.ServerAddress, call func(*leaderTerm, *follower) error) error {
 	const firstPause, maxPause = 20 * time.Millisecond, time.Second
-	t := r.tenure.Load()
+	t := r.leaderTerm.Load()
 	if t == nil || t.term != term {
 		return ErrNotLeader
 	}
@@ -102,7 +102,7 @@ func (r *replica) persist(term uint64, id raft.ServerID, address raft.ServerAddr
 	f.calls.Add(1)
 	defer func() {
 		if f.calls.Add(-1); r.cfg.PromptCommit {
-			t.tellCommit(f)
+			t.startSendingCommit(f)
 		}
 	}()
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
@@ -114,8 +114,8 @@ func (r *replica) persist(term uint64, id raft.ServerID, address raft.ServerAddr
 			return nil
 		}
 		r.logger.Debug("a call to a follower failed", "follower", f.node, "cause", err)
-		f.lost(r.store.end().index)
-		r.poke()
+		f.reset(r.store.end().index)
+		r.requestReview()
 		if !notify.Sleep(f.ctx, pause, f.retry) {
 			return ErrNotLeader
 		}
@@ -123,7 +123,7 @@ func (r *replica) persist(term uint64, id raft.ServerID, address raft.ServerAddr
 		if r.host.mesh.AwaitAlive(f.ctx, f.node) != nil && f.ctx.Err() != nil {
 			return ErrNotLeader
 		}
-		f.lost(r.store.end().index)
+		f.reset(r.store.end().index)
 	}
 }
 
@@ -134,56 +134,56 @@ const appendBytes = 2<<20 - 16<<10
 var errAbsent = errors.New("its replica is not running")
 
 // needsCopy is a refusal that backs Raft up to the founding index.
-var needsCopy = standing{}
+var needsSnapshot = peerStatus{}
 
 // sendAppend sends up to count entries after prev, and returns how many.
-func (t *tenure) sendAppend(f *follower, prev, prevTerm uint64, count int) (standing, int, error) {
+func (t *leaderTerm) sendAppend(f *follower, prev, prevTerm uint64, count int) (peerStatus, int, error) {
 	r := t.r
 	if !r.host.Alive(f.node) {
-		return standing{}, 0, ErrUnreachable
+		return peerStatus{}, 0, ErrUnreachable
 	}
 	if count == 0 && f.match.Load() == prev {
-		return standing{OK: true, Term: t.term}, 0, nil // a round trip would only delay the next entries
+		return peerStatus{OK: true, Term: t.term}, 0, nil // a round trip would only delay the next entries
 	}
 	end := r.store.end().index
-	f.chase(end)
+	f.setTarget(end)
 	env := envelope{Group: r.cfg.ID, Term: t.term, Index: prev, LogTerm: prevTerm, Commit: r.raft.CommitIndex()}
 	epoch := r.host.mesh.Epoch(f.node)
 	call, sent, err := t.writeAppend(f, env, count)
 	if call == nil {
-		return needsCopy, 0, err
+		return needsSnapshot, 0, err
 	}
 	// The leader syncs while the follower does. Raft has counted the leader's
 	// copy already, so no reply may reach it before this sync is done.
 	last := prev + uint64(sent)
 	syncErr := r.makeDurable(last)
 	r.noteDiskError(syncErr)
-	s, err := readStanding(call.Wait(f.ctx))
+	s, err := readStatus(call.Wait(f.ctx))
 	switch {
 	case err != nil || syncErr != nil:
 		return s, 0, errors.Join(err, syncErr)
-	case s.Presence == absent:
+	case s.Presence == replicaAbsent:
 		return s, 0, errAbsent
-	case s.Presence == blank:
-		return needsCopy, 0, nil
+	case s.Presence == replicaEmpty:
+		return needsSnapshot, 0, nil
 	case !s.OK:
-		f.lost(end)
+		f.reset(end)
 		return s, 0, nil
 	}
 	f.commit.Store(min(f.commitFor(last, env.Commit), last))
-	f.run.Store(s.Run)
-	f.upholdsIn.Store(epoch)
+	f.incarnation.Store(s.Incarnation)
+	f.leaseEpoch.Store(epoch)
 	joins := f.advance(last)
-	t.copied.Fire()
+	t.replicated.Fire()
 	if joins {
-		r.poke()
+		r.requestReview()
 	}
 	return s, sent, nil
 }
 
 // writeAppend writes a call straight from the log's mapping. It returns no call
 // and no error if the first entry is no longer there as it was appended.
-func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, int, error) {
+func (t *leaderTerm) writeAppend(f *follower, env envelope, count int) (*mesh.Call, int, error) {
 	r, from := t.r, env.Index+1
 	v := views.Get().(*log.View)
 	defer views.Put(v)
@@ -194,7 +194,7 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 	// rate-limited unless commits are waiting for this follower.
 	backlog := count > 0 && from <= r.appliedIndex.Load() && f.inBacklog(from)
 	if backlog {
-		lane, limit = mesh.Bulk, copyChunkBytes
+		lane, limit = mesh.Bulk, snapshotChunkBytes
 	}
 	var entries []log.Entry
 	if count > 0 {
@@ -203,7 +203,7 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 			r.noteDiskError(err)
 			return nil, 0, err
 		}
-		if entries = t.portionFor(f.node, v.Entries); t.sparesFollower(f.node, entries) {
+		if entries = t.entriesFor(f.node, v.Entries); t.withholdsFrom(f.node, entries) {
 			return nil, 0, errFollowerFull
 		}
 		if len(entries) == 0 || entries[0].Index != from || from < r.store.Bounds().IntactIndex {
@@ -226,22 +226,22 @@ func (t *tenure) writeAppend(f *follower, env envelope, count int) (*mesh.Call, 
 
 // tellCommit starts to tell an idle follower what has been committed since its
 // last append, if anything has. Raft would do that on a timer. The same call regains its lease.
-func (t *tenure) tellCommit(f *follower) {
-	if !t.owesCommit(f) || !f.telling.CompareAndSwap(false, true) {
+func (t *leaderTerm) startSendingCommit(f *follower) {
+	if !t.needsCommit(f) || !f.sendingCommit.CompareAndSwap(false, true) {
 		return
 	}
 	go func() {
-		for t.owesCommit(f) && t.sendCommit(f) && t.r.cfg.PromptCommit {
+		for t.needsCommit(f) && t.sendCommit(f) && t.r.cfg.PromptCommit {
 		}
-		f.telling.Store(false)
+		f.sendingCommit.Store(false)
 	}()
 }
 
-func (t *tenure) owesCommit(f *follower) bool {
+func (t *leaderTerm) needsCommit(f *follower) bool {
 	return f.calls.Load() == 0 && (f.commit.Load() < min(t.r.raft.CommitIndex(), f.match.Load()) || t.lacksLease(f))
 }
 
-func (t *tenure) sendCommit(f *follower) bool {
+func (t *leaderTerm) sendCommit(f *follower) bool {
 	r, match := t.r, f.match.Load()
 	env := envelope{Group: r.cfg.ID, Term: t.term, Index: match, LogTerm: r.store.end().termAt(match), Commit: r.raft.CommitIndex()}
 	if t.ctx.Err() != nil || match == 0 || f.commitFor(match, env.Commit) == 0 {
@@ -250,11 +250,11 @@ func (t *tenure) sendCommit(f *follower) bool {
 	epoch := r.host.mesh.Epoch(f.node)
 	s, err := r.host.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))
 	if err != nil || !s.OK {
-		f.lost(r.store.end().index) // so that Raft calls it, and learns why
+		f.reset(r.store.end().index) // so that Raft calls it, and learns why
 		return false
 	}
 	f.commit.Store(min(env.Commit, match))
-	f.upholdsIn.Store(epoch)
+	f.leaseEpoch.Store(epoch)
 	return true
 }
 

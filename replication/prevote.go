@@ -7,9 +7,9 @@ import "slices"
 // An unclean voter may have forgotten records that it acknowledged, so its vote
 // proves nothing about a candidate's log. While a clean majority runs, a candidate
 // needs all of its votes from that. Otherwise the election is unclean, and only the longest log may win.
-type poll []standing
+type preVote []peerStatus
 
-func (p poll) count(holds func(standing) bool) (n int) {
+func (p preVote) count(holds func(peerStatus) bool) (n int) {
 	for _, s := range p {
 		if holds(s) {
 			n++
@@ -19,45 +19,45 @@ func (p poll) count(holds func(standing) bool) (n int) {
 }
 
 // isUnclean reports whether no leader can be elected without an unclean voter.
-func (p poll) isUnclean() bool {
-	return slices.ContainsFunc(p, standing.unclean) &&
-		p.count(func(s standing) bool { return s.Presence == running && !s.unclean() }) <= len(p)/2
+func (p preVote) isUnclean() bool {
+	return slices.ContainsFunc(p, peerStatus.isUnclean) &&
+		p.count(func(s peerStatus) bool { return s.Presence == replicaRunning && !s.isUnclean() }) <= len(p)/2
 }
 
 // cleanOnesHoldAll reports whether every majority includes a clean voter that runs. That
 // takes a majority, or half of an even number.
-func (p poll) cleanOnesHoldAll() bool {
-	return 2*p.count(func(s standing) bool { return s.Presence == running && !s.unclean() && s.Index > 0 }) >= len(p)
+func (p preVote) cleanOnesHoldAll() bool {
+	return 2*p.count(func(s peerStatus) bool { return s.Presence == replicaRunning && !s.isUnclean() && s.Index > 0 }) >= len(p)
 }
 
 // mayHaveLostRecords reports whether the winner may lack records that were committed. If
 // all voters are cold copies, the whole cluster was moved or put back, readers' progress too.
-func (p poll) mayHaveLostRecords(c *roster) bool {
-	return p.isUnclean() && (!p.cleanOnesHoldAll() || c.lacksPairing()) &&
-		p.count(func(s standing) bool { return s.Doubt == coldCopy }) < len(p)
+func (p preVote) mayHaveLostRecords(c *configuration) bool {
+	return p.isUnclean() && (!p.cleanOnesHoldAll() || c.isUnmarkedPair()) &&
+		p.count(func(s peerStatus) bool { return s.Unclean == coldBackup }) < len(p)
 }
 
-func (p poll) allAnswered() bool {
-	return !slices.ContainsFunc(p, func(s standing) bool { return s.Presence == absent })
+func (p preVote) allAnswered() bool {
+	return !slices.ContainsFunc(p, func(s peerStatus) bool { return s.Presence == replicaAbsent })
 }
 
 // majorityHasLost reports whether a majority has lost its cache or is blank. Records may
 // then be gone whoever else comes back, so there is no waiting for the others without end.
 // Restored replicas do wait: the one that is down may hold all that came after the backup.
-func (p poll) majorityHasLost() bool {
-	return p.count(func(s standing) bool { return s.Doubt == lostCache || s.Presence == blank }) > len(p)/2
+func (p preVote) majorityHasLost() bool {
+	return p.count(func(s peerStatus) bool { return s.Unclean == lostCache || s.Presence == replicaEmpty }) > len(p)/2
 }
 
 // wouldWin reports whether the replica at i may be elected, and would be.
-func (p poll) wouldWin(i int) bool {
+func (p preVote) wouldWin(i int) bool {
 	candidate, unclean := p[i], p.isUnclean()
-	if candidate.Presence != running {
+	if candidate.Presence != replicaRunning {
 		return false
 	}
 	votes := 0
 	for _, voter := range p {
 		switch {
-		case voter.Presence != running || voter.unclean() && !unclean:
+		case voter.Presence != replicaRunning || voter.isUnclean() && !unclean:
 		case voter.LogTerm < candidate.LogTerm || voter.LogTerm == candidate.LogTerm && voter.Index <= candidate.Index:
 			votes++
 		case unclean:
@@ -69,17 +69,17 @@ func (p poll) wouldWin(i int) bool {
 
 // turn returns how many replicas should stand before the one at self. It is
 // false if that one should not stand at all.
-func (p poll) turn(self int) (int, bool) {
-	if slices.ContainsFunc(p, func(s standing) bool { return s.Led }) || !p.wouldWin(self) {
+func (p preVote) rank(self int) (int, bool) {
+	if slices.ContainsFunc(p, func(s peerStatus) bool { return s.HasLeader }) || !p.wouldWin(self) {
 		return 0, false
 	}
 	ahead := 0
 	for i, s := range p {
-		if i != self && p.wouldWin(i) && (s.Willing && !p[self].Willing || s.Willing == p[self].Willing && i < self) {
+		if i != self && p.wouldWin(i) && (s.CanLead && !p[self].CanLead || s.CanLead == p[self].CanLead && i < self) {
 			ahead++
 		}
 	}
-	if !p[self].Willing {
+	if !p[self].CanLead {
 		ahead++
 	}
 	return ahead, true

@@ -2,51 +2,51 @@ package replication
 
 // doubt says why a replica is unclean: it may lack entries that it has acknowledged. It is
 // clean again once it holds a commit of its leader's term.
-type doubt uint8
+type uncleanReason uint8
 
 const (
-	clean doubt = iota
+	clean uncleanReason = iota
 	// lostCache follows a power cut under write caching.
 	lostCache
 	// coldCopy is the copy of a broker that had stopped in good order. It may also have
 	// forgotten terms and votes.
-	coldCopy
+	coldBackup
 	// hotCopy is any other copy, whose files may each show another moment.
-	hotCopy
+	hotBackup
 )
 
-func (d doubt) restored() bool { return d >= coldCopy }
+func (d uncleanReason) restored() bool { return d >= coldBackup }
 
-func (b *voteBook) restoreCounts() restoreCounts {
+func (b *voteStore) restoreCounts() restoreCounts {
 	if counts := b.restores.Load(); counts != nil {
 		return *counts
 	}
 	return restoreCounts{}
 }
 
-func (v *ballot) doubt() doubt {
+func (v *hardState) uncleanReason() uncleanReason {
 	state, _ := v.unstored()
-	counts := v.book.restoreCounts()
-	cacheLost := state.CachedIn != 0 && state.CachedIn != v.book.boot
+	counts := v.votes.restoreCounts()
+	cacheLost := state.CachedIn != 0 && state.CachedIn != v.votes.boot
 	switch {
 	case state.Restores < counts.LastHot, state.Restores < counts.Restores && cacheLost:
-		return hotCopy
+		return hotBackup
 	case state.Restores < counts.Restores:
-		return coldCopy
+		return coldBackup
 	case cacheLost:
 		return lostCache
 	}
 	return clean
 }
 
-func (v *ballot) unclean() bool { return v.doubt() != clean }
+func (v *hardState) unclean() bool { return v.uncleanReason() != clean }
 
 // noteCaughtUp makes the replica clean. It must hold all that is committed. restores is
 // the count when it started, since a restore that is found later calls for a new proof.
-func (v *ballot) noteCaughtUp(restores uint64) {
+func (v *hardState) noteCaughtUp(restores uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.state.Restores = restores; v.state.CachedIn != 0 {
-		v.state.CachedIn = v.book.boot
+		v.state.CachedIn = v.votes.boot
 	}
 }

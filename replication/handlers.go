@@ -12,10 +12,10 @@ import (
 // serveAppend takes a leader's entries, and answers once they are durable. The
 // sync covers entries that were here already, too: this replica may have
 // appended them as leader, and never synced them.
-func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standing, error) {
+func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (peerStatus, error) {
 	entries, err := decodeEntries(m.Head, m.Body)
 	if err != nil {
-		return standing{}, err
+		return peerStatus{}, err
 	}
 	last := env.Index + uint64(len(entries))
 	req := &raft.AppendEntriesRequest{
@@ -28,27 +28,27 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 		// for a part only.
 		LeaderCommitIndex: min(env.Commit, last),
 	}
-	if env.Index == foundingIndex {
+	if env.Index == bootstrapIndex {
 		req.PrevLogEntry = 0 // it matches everywhere, and GetLog would not find it
 	}
 	logs := make([]raft.Log, len(entries))
 	for i, e := range entries {
-		if e.Index != env.Index+1+uint64(i) || e.Index <= foundingIndex || e.Term > env.Term {
-			return standing{}, fmt.Errorf("entry %d of term %d is out of place", e.Index, e.Term)
+		if e.Index != env.Index+1+uint64(i) || e.Index <= bootstrapIndex || e.Term > env.Term {
+			return peerStatus{}, fmt.Errorf("entry %d of term %d is out of place", e.Index, e.Term)
 		}
 		logs[i] = raft.Log{Index: e.Index, Term: e.Term, Type: raft.LogCommand, Extensions: fromLeader}
 		req.Entries[i] = &logs[i]
-		if e.Kind == kindRoster {
-			c, err := rosterIn(e)
+		if e.Kind == kindConfiguration {
+			c, err := configurationIn(e)
 			if err != nil {
-				return standing{}, err
+				return peerStatus{}, err
 			}
 			c.describe(&logs[i])
 		}
 	}
 
-	if err := r.admitLeader(from, env.Term); err != nil {
-		return standing{}, err
+	if err := r.verifyLeader(from, env.Term); err != nil {
+		return peerStatus{}, err
 	}
 	r.receiving.Lock()
 	defer r.receiving.Unlock()
@@ -56,21 +56,21 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (standin
 	resp, ok := r.submit(req).(*raft.AppendEntriesResponse)
 	r.received = nil
 	if !ok {
-		return standing{}, errStopped
+		return peerStatus{}, errStopped
 	}
-	if err := r.ballot.flush(); err != nil {
-		return standing{}, err
+	if err := r.hardState.flush(); err != nil {
+		return peerStatus{}, err
 	}
-	s := standing{Presence: running, OK: resp.Success, Term: resp.Term, Run: r.runID}
+	s := peerStatus{Presence: replicaRunning, OK: resp.Success, Term: resp.Term, Incarnation: r.incarnation}
 	switch {
 	case resp.Success:
-		r.election.followed.Store(true)
+		r.election.hasFollowed.Store(true)
 		err := r.makeDurable(last)
 		// A commit in the leader's own term covers all earlier ones.
-		if err == nil && (r.ballot.wanting() || r.ballot.unclean()) && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
-			r.ballot.setWanting(false, 0)
-			r.ballot.noteCaughtUp(r.restores)
-			err = r.ballot.flush()
+		if err == nil && (r.hardState.recovering() || r.hardState.unclean()) && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
+			r.hardState.setRecovering(false, 0)
+			r.hardState.noteCaughtUp(r.restores)
+			err = r.hardState.flush()
 		}
 		return s, err
 	case resp.Term > env.Term:
@@ -100,7 +100,7 @@ func (r *replica) agreedThrough(prev uint64) (uint64, error) {
 	}
 }
 
-func (r *replica) serveVote(from int32, env envelope) (standing, error) {
+func (r *replica) serveVote(from int32, env envelope) (peerStatus, error) {
 	resp, ok := r.submit(&raft.RequestVoteRequest{
 		RPCHeader:    headerOf(from),
 		Term:         env.Term,
@@ -110,9 +110,9 @@ func (r *replica) serveVote(from int32, env envelope) (standing, error) {
 		LeadershipTransfer: true,
 	}).(*raft.RequestVoteResponse)
 	if !ok {
-		return standing{}, errStopped
+		return peerStatus{}, errStopped
 	}
-	return standing{Presence: running, OK: resp.Granted, Term: resp.Term, Doubt: r.ballot.doubt()}, r.ballot.flush()
+	return peerStatus{Presence: replicaRunning, OK: resp.Granted, Term: resp.Term, Unclean: r.hardState.uncleanReason()}, r.hardState.flush()
 }
 
 // rejoin asks the leader to send this replica what it lacks. An idle leader
@@ -122,23 +122,23 @@ func (g *Group) rejoin(leader int32, env envelope) {
 	_, _ = g.host.ask(g.host.ctx, leader, mesh.Control, callRejoin, pack(nil, &env))
 }
 
-func (r *replica) serveRejoin(from int32, env envelope) standing {
-	if !r.roster().holds(from) {
+func (r *replica) serveRejoin(from int32, env envelope) peerStatus {
+	if !r.configuration().isMember(from) {
 		// A removed replica's term proves nothing. An entry of a later term shows that
 		// this leader is the one who has missed a change.
 		r.enterTerm(env.LogTerm)
-		return standing{Presence: running}
+		return peerStatus{Presence: replicaRunning}
 	}
 	r.enterTerm(env.Term)
-	if t := r.tenure.Load(); t != nil {
+	if t := r.leaderTerm.Load(); t != nil {
 		switch f := t.follower(from); {
 		case f == nil:
 		case f.calls.Load() > 0:
 			notify.Poke(f.retry)
-		case f.run.Load() != env.Index:
-			f.lost(r.store.end().index)
-			r.poke()
+		case f.incarnation.Load() != env.Index:
+			f.reset(r.store.end().index)
+			r.requestReview()
 		}
 	}
-	return standing{Presence: running}
+	return peerStatus{Presence: replicaRunning}
 }

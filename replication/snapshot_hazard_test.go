@@ -41,7 +41,7 @@ func TestCopyThatWaitsLongForTheRateEnds(t *testing.T) {
 	t.Parallel()
 	m := startMover(t, 2, replication.RecordLog, on(1), func(cfg *replication.Config) {
 		cfg.CopyRate = 512 << 10
-		replication.SetCopyGrace(cfg, time.Second)
+		replication.SetSnapshotIdleTimeout(cfg, time.Second)
 	})
 	m.padding = 1 << 20
 	m.write(2)

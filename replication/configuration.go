@@ -12,14 +12,14 @@ import (
 
 // roster says who holds a group. As Raft's configurations do, it takes effect on
 // a replica as soon as it is in that replica's log. It is immutable.
-type roster struct {
-	rosterHeader
+type configuration struct {
+	configurationHeader
 	voters   []int32 // in order of preference
 	learners []int32 // are sent the log, and count for nothing
 }
 
 // rosterHeader precedes the voters and the learners, each a count and the ids.
-type rosterHeader struct {
+type configurationHeader struct {
 	// Index is that of the entry that holds the roster.
 	Index uint64
 	// Epoch is that of the Placement being worked towards, and CompletedEpoch that of
@@ -32,20 +32,22 @@ type rosterHeader struct {
 	Paired bool
 }
 
-func foundingRoster(voters []int32) *roster {
-	return &roster{rosterHeader: rosterHeader{Index: foundingIndex, Paired: len(voters) == 2}, voters: voters}
+func bootstrapConfiguration(voters []int32) *configuration {
+	return &configuration{configurationHeader: configurationHeader{Index: bootstrapIndex, Paired: len(voters) == 2}, voters: voters}
 }
 
-func (c *roster) votes(node int32) bool { return slices.Contains(c.voters, node) }
+func (c *configuration) isVoter(node int32) bool { return slices.Contains(c.voters, node) }
 
-func (c *roster) holds(node int32) bool { return c.votes(node) || slices.Contains(c.learners, node) }
+func (c *configuration) isMember(node int32) bool {
+	return c.isVoter(node) || slices.Contains(c.learners, node)
+}
 
-func (c *roster) holders() []int32 { return slices.Concat(c.voters, c.learners) }
+func (c *configuration) members() []int32 { return slices.Concat(c.voters, c.learners) }
 
-func (c *roster) majority() int { return len(c.voters)/2 + 1 }
+func (c *configuration) majority() int { return len(c.voters)/2 + 1 }
 
 // hasQuorum reports whether up holds for a majority of the voters.
-func (c *roster) hasQuorum(up func(node int32) bool) bool {
+func (c *configuration) hasQuorum(up func(node int32) bool) bool {
 	missing := c.majority()
 	for _, node := range c.voters {
 		if missing > 0 && up(node) {
@@ -59,8 +61,8 @@ func without(nodes []int32, node int32) []int32 {
 	return slices.DeleteFunc(slices.Clone(nodes), func(other int32) bool { return other == node })
 }
 
-func (c *roster) encode(to []byte) []byte {
-	to = pack(to, &c.rosterHeader)
+func (c *configuration) encode(to []byte) []byte {
+	to = pack(to, &c.configurationHeader)
 	for _, nodes := range [][]int32{c.voters, c.learners} {
 		to = pack(pack(to, uint32(len(nodes))), nodes)
 	}
@@ -68,10 +70,10 @@ func (c *roster) encode(to []byte) []byte {
 }
 
 // decodeRoster reads a roster from the start of data, and returns the rest.
-func decodeRoster(data []byte) (*roster, []byte, error) {
-	c := new(roster)
+func decodeConfiguration(data []byte) (*configuration, []byte, error) {
+	c := new(configuration)
 	whole := data
-	data, err := unpack(data, &c.rosterHeader)
+	data, err := unpack(data, &c.configurationHeader)
 	// Paired is the header's last byte, and unpack takes any but 0 for true.
 	if err == nil && whole[len(whole)-len(data)-1] > 1 {
 		err = errors.New("its paired flag is neither 0 nor 1")
@@ -86,7 +88,7 @@ func decodeRoster(data []byte) (*roster, []byte, error) {
 		}
 	}
 	if err == nil {
-		err = checkHolders(c.voters, c.learners)
+		err = checkMembers(c.voters, c.learners)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("roster: %w", err)
@@ -94,7 +96,7 @@ func decodeRoster(data []byte) (*roster, []byte, error) {
 	return c, data, nil
 }
 
-func checkHolders(voters, others []int32) error {
+func checkMembers(voters, others []int32) error {
 	if len(voters) == 0 {
 		return errors.New("there is no voter")
 	}
@@ -106,8 +108,8 @@ func checkHolders(voters, others []int32) error {
 }
 
 // rosterIn returns the roster that an entry of kindRoster holds.
-func rosterIn(e log.Entry) (*roster, error) {
-	c, rest, err := decodeRoster(e.Data)
+func configurationIn(e log.Entry) (*configuration, error) {
+	c, rest, err := decodeConfiguration(e.Data)
 	if err == nil && (len(rest) > 0 || c.Index != e.Index) {
 		err = errors.New("its roster is out of place")
 	}
@@ -118,11 +120,11 @@ func rosterIn(e log.Entry) (*roster, error) {
 }
 
 // forRaft returns the roster as Raft knows it.
-func (c *roster) forRaft() raft.Configuration {
+func (c *configuration) forRaft() raft.Configuration {
 	var servers []raft.Server
-	for _, node := range c.holders() {
+	for _, node := range c.members() {
 		server := raft.Server{Suffrage: raft.Nonvoter, ID: raft.ServerID(nameOf(node)), Address: raft.ServerAddress(nameOf(node))}
-		if c.votes(node) {
+		if c.isVoter(node) {
 			server.Suffrage = raft.Voter
 		}
 		servers = append(servers, server)
@@ -131,6 +133,6 @@ func (c *roster) forRaft() raft.Configuration {
 }
 
 // describe makes l the entry that holds the roster.
-func (c *roster) describe(l *raft.Log) {
+func (c *configuration) describe(l *raft.Log) {
 	l.Type, l.Data = raft.LogConfiguration, raft.EncodeConfiguration(c.forRaft())
 }

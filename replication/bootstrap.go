@@ -22,7 +22,7 @@ func (h *Host) enterCluster(ctx context.Context) error {
 	try, pause := h.tryPeers, 20*time.Millisecond
 	waiting, failure := "waiting for all brokers, to found the cluster", "the cluster was not founded"
 	if h.cfg.Join != "" {
-		try, pause = (&applicant{Host: h}).try, 100*time.Millisecond
+		try, pause = (&joiner{Host: h}).try, 100*time.Millisecond
 		waiting, failure = "waiting to join the cluster", "cannot join the cluster at "+h.cfg.Join
 	}
 	var obstacle error

@@ -19,11 +19,11 @@ const repairPause = time.Second
 // error means that the disk or the format stands in the way, and nothing is
 // set aside for that.
 func (g *Group) start() error {
-	defer g.poke()
+	defer g.requestReview()
 	if err := g.undoSwap(); err != nil {
 		return err
 	}
-	if err := g.host.cfg.FS.RemoveAll(g.dir + copySuffix); err != nil {
+	if err := g.host.cfg.FS.RemoveAll(g.dir + snapshotSuffix); err != nil {
 		return err
 	}
 	if err := g.host.cfg.FS.RemoveAll(g.dir + trashSuffix); err != nil {
@@ -36,23 +36,23 @@ func (g *Group) start() error {
 	}
 	// A replica records a term before it votes or appends. Without a record, it
 	// either never took part or has forgotten.
-	neverTookPart := g.ballot.history == unrecorded && g.cfg.Bootstrap && g.host.isMissing(g.dir+damagedSuffix)
+	neverTookPart := g.hardState.history == votesUnrecorded && g.cfg.Bootstrap && g.host.isMissing(g.dir+damagedSuffix)
 	switch {
 	case lost && neverTookPart:
-		return g.found(g.cfg.Voters)
-	case lost && g.mayStandIn():
-		return g.standIn(err)
+		return g.bootstrap(g.cfg.Voters)
+	case lost && g.mayUsePlaceholder():
+		return g.startPlaceholder(err)
 	case lost:
 		return g.setAside(err)
-	case g.mayStandIn() && g.ballot.wanting() && s.tip.index == foundingIndex:
+	case g.mayUsePlaceholder() && g.hardState.recovering() && s.last.index == bootstrapIndex:
 		_ = s.Close() // as below
-		return g.found(s.tip.roster.voters)
-	case neverTookPart && s.tip.index == foundingIndex:
+		return g.bootstrap(s.last.configuration.voters)
+	case neverTookPart && s.last.index == bootstrapIndex:
 		_ = s.Close() // its files may never have been synced
-		return g.found(s.tip.roster.voters)
-	case g.ballot.history == recorded:
+		return g.bootstrap(s.last.configuration.voters)
+	case g.hardState.history == votesRecorded:
 		return g.run(s, c)
-	case g.isAlone(s.tip.roster.voters):
+	case g.isAlone(s.last.configuration.voters):
 		// Its founding may have been cut short, and it may no longer be founded again.
 		if err := syncFolder(g.host.cfg.FS, g.dir); err != nil {
 			return errors.Join(err, s.Close())
@@ -65,16 +65,16 @@ func (g *Group) start() error {
 }
 
 // mayStandIn reports whether the replica is a voter that was restored from a hot copy.
-func (g *Group) mayStandIn() bool {
-	return g.ballot.history == recorded && g.ballot.doubt() == hotCopy && g.cfg.Storage != BoltLog &&
+func (g *Group) mayUsePlaceholder() bool {
+	return g.hardState.history == votesRecorded && g.hardState.uncleanReason() == hotBackup && g.cfg.Storage != BoltLog &&
 		len(g.cfg.Voters) > 1 && slices.Contains(g.cfg.Voters, g.host.cfg.ID)
 }
 
 // standIn replaces a copy that is of no use, such as one made during a compaction, with an
 // empty replica. That is like a copy from the group's first moment, so it can help the most
 // complete one to lead, where a blank replica could not. It never stands itself.
-func (g *Group) standIn(cause error) error {
-	if g.ballot.standsIn() && !g.host.isMissing(g.dir+damagedSuffix) {
+func (g *Group) startPlaceholder(cause error) error {
+	if g.hardState.isPlaceholder() && !g.host.isMissing(g.dir+damagedSuffix) {
 		// What an earlier try has left must not replace the copy, which may be the only one.
 		if err := g.host.cfg.FS.RemoveAll(g.dir); err != nil {
 			return err
@@ -83,18 +83,18 @@ func (g *Group) standIn(cause error) error {
 	if err := g.setAside(cause); err != nil || !g.host.isMissing(g.dir) {
 		return err
 	}
-	g.ballot.setWanting(true, anyPartner)
-	if err := g.ballot.flush(); err != nil {
+	g.hardState.setRecovering(true, anyPartner)
+	if err := g.hardState.flush(); err != nil {
 		return err
 	}
-	return g.found(g.cfg.Voters)
+	return g.bootstrap(g.cfg.Voters)
 }
 
 // undoSwap brings back a replica that had made way for a copy, if the copy never
 // took its place.
 func (g *Group) undoSwap() error {
 	h := g.host
-	if !h.isMissing(g.dir) || h.isMissing(g.dir+trashSuffix) || h.isMissing(g.dir+copySuffix) {
+	if !h.isMissing(g.dir) || h.isMissing(g.dir+trashSuffix) || h.isMissing(g.dir+snapshotSuffix) {
 		return nil
 	}
 	if err := h.cfg.FS.Rename(g.dir+trashSuffix, g.dir); err != nil {
@@ -117,13 +117,13 @@ func (g *Group) load() (*store, checkpoint, error) {
 	if err != nil {
 		return nil, c, err
 	}
-	if g.ballot.doubt() == hotCopy {
+	if g.hardState.uncleanReason() == hotBackup {
 		if c, err = g.fitCheckpoint(c, entries.Bounds()); err != nil {
 			_ = entries.Close()
 			return nil, c, err
 		}
 	}
-	s, err := openStore(entries, c.tip)
+	s, err := openStore(entries, c.logEnd)
 	if err != nil {
 		_ = entries.Close()
 		return nil, c, err
@@ -132,14 +132,14 @@ func (g *Group) load() (*store, checkpoint, error) {
 }
 
 func (g *Group) run(s *store, c checkpoint) error {
-	g.ballot.follow(s.tip.term(), g.host.cfg.ID)
+	g.hardState.follow(s.last.term(), g.host.cfg.ID)
 	var r *replica
 	var err error
-	switch doubt := g.ballot.doubt(); {
-	case doubt == lostCache:
+	switch reason := g.hardState.uncleanReason(); {
+	case reason == lostCache:
 		g.logger.Warn("the machine went down with records in its write cache; this replica's vote waits until it has caught up")
-	case doubt.restored():
-		err = g.ballot.flush() // a ballot that is missing would soon pass for a clean one
+	case reason.restored():
+		err = g.hardState.flush() // a ballot that is missing would soon pass for a clean one
 	}
 	if err == nil {
 		r, err = startReplica(g, s, c)
@@ -148,12 +148,12 @@ func (g *Group) run(s *store, c checkpoint) error {
 		_ = s.Close()
 		return err
 	}
-	g.ballot.history = recorded
-	g.blank.Store(false)
+	g.hardState.history = votesRecorded
+	g.empty.Store(false)
 	g.offline.Store(false)
 	g.replica.Store(r)
 	if r.restores != g.host.votes.restoreCounts().Restores {
-		r.fail(errPutBack) // it would never count as clean
+		r.fail(errRestored) // it would never count as clean
 	}
 	return nil
 }
@@ -162,11 +162,11 @@ func (g *Group) isAlone(voters []int32) bool { return len(voters) == 1 && voters
 
 // setAside takes a stopped replica's data out of use.
 func (g *Group) setAside(cause error) error {
-	g.discardCopy()
+	g.discardSnapshot()
 	_ = log.Replay(g.logConfig(g.dir)) // only so that the operator finds it whole
 	if g.isAlone(g.voters) {
 		g.logger.Error("the only known replica is damaged or lost, and stays offline unless another broker leads its group", "folder", g.dir, "cause", cause)
-		g.blank.Store(true) // in case the group has grown since
+		g.empty.Store(true) // in case the group has grown since
 		g.offline.Store(false)
 		return nil
 	}
@@ -183,7 +183,7 @@ func (g *Group) setAside(cause error) error {
 	} else {
 		g.logger.Error("set the replica aside, to be refilled from its peers", "folder", g.dir+suffix, "cause", cause)
 	}
-	g.blank.Store(true)
+	g.empty.Store(true)
 	g.offline.Store(false)
 	return nil
 }
@@ -195,17 +195,17 @@ func (g *Group) stop() error {
 	}
 	r.halt()
 	r.noteCommit()
-	g.voters = r.roster().voters
-	if err := r.store.Close(); err != nil || !g.ballot.hasCached() {
+	g.voters = r.configuration().voters
+	if err := r.store.Close(); err != nil || !g.hardState.hasCached() {
 		return err
 	}
-	return g.ballot.noteSynced()
+	return g.hardState.noteSynced()
 }
 
 // repair replaces a replica that has failed, or retries one that is offline.
 func (g *Group) repair() {
-	g.life.Lock()
-	defer g.life.Unlock()
+	g.lifecycle.Lock()
+	defer g.lifecycle.Unlock()
 	var err error
 	switch r := g.replica.Load(); {
 	case g.closed:
@@ -221,53 +221,53 @@ func (g *Group) repair() {
 
 func (g *Group) replace(r *replica, cause error) error {
 	g.offline.Store(true)
-	g.discardCopy()
+	g.discardSnapshot()
 	_ = g.stop() // it has failed already
 	switch {
 	case g.outdated.Load():
 		g.offline.Store(false)
 		return nil
 	case errors.Is(cause, log.ErrDamaged):
-		g.suspicion.damage = cause
+		g.pendingFault.damage = cause
 	case errors.Is(cause, log.ErrFailed) && r.cache.countedAt.Load() != 0:
-		g.suspicion.counted = r.store.end().index
+		g.pendingFault.unsyncedIndex = r.store.end().index
 	}
 	g.logger.Warn("restarting the replica", "cause", cause)
 	return g.restart()
 }
 
 // suspicion is what a failed replica knew and its files do not show.
-type suspicion struct {
+type pendingFault struct {
 	damage error
 	// counted is the last entry that write caching may have acknowledged before a
 	// sync failed. Opening the log writes its unsynced entries again, but only
 	// those that the kernel still has.
-	counted uint64
+	unsyncedIndex uint64
 }
 
 func (g *Group) restart() error {
-	if counted := g.suspicion.counted; counted != 0 {
+	if counted := g.pendingFault.unsyncedIndex; counted != 0 {
 		entries, err := g.openLog()
 		if err == nil {
 			switch {
 			case entries.Bounds().NextIndex > counted:
 			case g.isAlone(g.voters):
-				err = g.ballot.noteCacheLost()
+				err = g.hardState.noteCacheLost()
 			default:
-				g.suspicion.damage = errors.New("a failed sync has lost acknowledged entries")
+				g.pendingFault.damage = errors.New("a failed sync has lost acknowledged entries")
 			}
 			err = errors.Join(err, entries.Close())
 		}
 		if err != nil && !errors.Is(err, log.ErrDamaged) {
 			return err
 		}
-		g.suspicion.counted = 0
+		g.pendingFault.unsyncedIndex = 0
 	}
-	if damage := g.suspicion.damage; damage != nil {
+	if damage := g.pendingFault.damage; damage != nil {
 		if err := g.setAside(damage); err != nil {
 			return err
 		}
-		g.suspicion = suspicion{}
+		g.pendingFault = pendingFault{}
 		return nil
 	}
 	return g.start()

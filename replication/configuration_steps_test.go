@@ -12,13 +12,13 @@ import (
 func TestStepsAreSafeAndArrive(t *testing.T) {
 	brokers := rapid.Permutation([]int32{1, 2, 3, 4, 5, 6})
 	rapid.Check(t, func(t *rapid.T) {
-		c := foundingRoster(brokers.Draw(t, "founders")[:rapid.IntRange(1, 5).Draw(t, "count")])
+		c := bootstrapConfiguration(brokers.Draw(t, "founders")[:rapid.IntRange(1, 5).Draw(t, "count")])
 		var want Placement
 		leader := c.voters[0]
 		advance := func(down int32) bool {
 			fit := func(node int32) bool { return node != down || node == leader }
-			next := c.toward(want, leader, fit)
-			if next == nil && c.mustLeave(want, leader) {
+			next := c.nextToward(want, leader, fit)
+			if next == nil && c.leaderMustLeave(want, leader) {
 				leader = want.Voters[0]
 				return true
 			}
@@ -40,24 +40,24 @@ func TestStepsAreSafeAndArrive(t *testing.T) {
 				t.Fatalf("%+v does not come to rest at %+v", c, want)
 			}
 		}
-		if c.CompletedEpoch != want.Epoch || !slices.Equal(c.voters, want.Voters) || len(c.learners) != len(want.NonVoters) || c.lacksPairing() {
+		if c.CompletedEpoch != want.Epoch || !slices.Equal(c.voters, want.Voters) || len(c.learners) != len(want.NonVoters) || c.isUnmarkedPair() {
 			t.Fatalf("%+v rests short of %+v", c, want)
 		}
 	})
 }
 
-func checkStep(t *rapid.T, c, next *roster, leader int32, fit func(int32) bool) {
+func checkStep(t *rapid.T, c, next *configuration, leader int32, fit func(int32) bool) {
 	changed := 0
 	for node := range int32(7) {
-		if c.votes(node) != next.votes(node) || c.holds(node) != next.holds(node) {
+		if c.isVoter(node) != next.isVoter(node) || c.isMember(node) != next.isMember(node) {
 			changed++
 		}
-		if next.votes(node) && !c.votes(node) && (!c.holds(node) || !fit(node)) || c.votes(node) && !next.votes(node) && next.holds(node) {
+		if next.isVoter(node) && !c.isVoter(node) && (!c.isMember(node) || !fit(node)) || c.isVoter(node) && !next.isVoter(node) && next.isMember(node) {
 			t.Fatalf("broker %d skips a step from %+v to %+v", node, c, next)
 		}
 	}
 	resized := len(c.voters) != len(next.voters)
-	if changed > 1 || !next.votes(leader) || checkHolders(next.voters, next.learners) != nil ||
+	if changed > 1 || !next.isVoter(leader) || checkMembers(next.voters, next.learners) != nil ||
 		resized && (c.Paired || !next.hasQuorum(fit) || next.CompletedEpoch != c.CompletedEpoch) ||
 		next.Paired && (len(next.voters) != 2 || len(c.voters) > 2) {
 		t.Fatalf("leader %d goes from %+v to %+v", leader, c, next)
@@ -66,27 +66,27 @@ func checkStep(t *rapid.T, c, next *roster, leader int32, fit func(int32) bool) 
 
 func TestCutBringsBackTheFormerRoster(t *testing.T) {
 	h, _ := loneFollower(t)
-	send := func(from int32, env envelope, c *roster) {
+	send := func(from int32, env envelope, c *configuration) {
 		t.Helper()
 		e := entryOf(env.Index+1, env.Term, "")
 		if c != nil {
 			c.Index = e.Index
 			e = entryOf(e.Index, e.Term, string(c.encode(nil)))
-			e.Kind = kindRoster
+			e.Kind = kindConfiguration
 		}
-		if s, err := readStanding(h.serve(t.Context(), from, appendCall(env, e))); err != nil || !s.OK {
+		if s, err := readStatus(h.serve(t.Context(), from, appendCall(env, e))); err != nil || !s.OK {
 			t.Fatalf("got %+v, %v", s, err)
 		}
 	}
 	expect := func(holders ...int32) {
 		t.Helper()
 		r := h.group(1).replica.Load()
-		if ours, rafts := r.roster(), r.raft.GetConfiguration().Configuration(); !slices.Equal(ours.holders(), holders) || !slices.Equal(rafts.Servers, ours.forRaft().Servers) {
+		if ours, rafts := r.configuration(), r.raft.GetConfiguration().Configuration(); !slices.Equal(ours.members(), holders) || !slices.Equal(rafts.Servers, ours.forRaft().Servers) {
 			t.Fatalf("the roster is %+v and Raft's is %v, not %v", ours, rafts, holders)
 		}
 	}
-	send(2, envelope{Term: 2, Index: 1, LogTerm: 1}, &roster{voters: []int32{1, 2, 3}, learners: []int32{4}})
-	send(2, envelope{Term: 2, Index: 2, LogTerm: 2}, &roster{voters: []int32{1, 2}, learners: []int32{4}})
+	send(2, envelope{Term: 2, Index: 1, LogTerm: 1}, &configuration{voters: []int32{1, 2, 3}, learners: []int32{4}})
+	send(2, envelope{Term: 2, Index: 2, LogTerm: 2}, &configuration{voters: []int32{1, 2}, learners: []int32{4}})
 	expect(1, 2, 4)
 	g := h.group(1)
 	if err := g.Close(); err != nil {

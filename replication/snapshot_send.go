@@ -12,10 +12,10 @@ import (
 )
 
 // copyChunkBytes bounds one call of a catch-up, unless one entry is larger.
-const copyChunkBytes = 1 << 20
+const snapshotChunkBytes = 1 << 20
 
 // copyHeader follows the envelope in every call of a copy.
-type copyHeader struct {
+type snapshotHeader struct {
 	// Attempt ties the calls to their callCopyBegin.
 	Attempt uint64
 	// Token is the same for attempts that can go on from one another.
@@ -34,54 +34,54 @@ func newToken() uint64 { return rand.Uint64() }
 
 // outgoingCopy sends a follower all that the leader holds through a committed
 // entry: the log, and then a checkpoint.
-type outgoingCopy struct {
-	*tenure
+type outgoingSnapshot struct {
+	*leaderTerm
 	to   *follower
 	head []byte
 }
 
 // errDeposed ends a copy whose receiver is in a later term.
-type errDeposed struct{ standing }
+type errDeposed struct{ peerStatus }
 
 func (errDeposed) Error() string { return "the follower is in a later term" }
 
 // sendCopy keeps the log from resume on, which is where Raft goes on afterwards.
-func (t *tenure) sendCopy(f *follower, resume uint64) (standing, error) {
+func (t *leaderTerm) sendSnapshot(f *follower, resume uint64) (peerStatus, error) {
 	t.r.rewriting.RLock()
 	defer t.r.rewriting.RUnlock()
-	err := (&outgoingCopy{tenure: t, to: f}).send(resume)
+	err := (&outgoingSnapshot{leaderTerm: t, to: f}).send(resume)
 	if deposed, ok := errors.AsType[errDeposed](err); ok {
-		return deposed.standing, nil
+		return deposed.peerStatus, nil
 	}
-	return standing{OK: err == nil, Term: t.term}, err
+	return peerStatus{OK: err == nil, Term: t.term}, err
 }
 
-func (c *outgoingCopy) send(resume uint64) error {
+func (c *outgoingSnapshot) send(resume uint64) error {
 	r := c.r
-	c.to.lost(r.store.end().index)
-	c.to.keep(0)
+	c.to.reset(r.store.end().index)
+	c.to.retain(0)
 	bounds := r.store.Bounds()
 	withLog := r.cfg.Storage == RecordLog
 	c.head = pack(nil, &envelope{Group: r.cfg.ID, Term: c.term, Index: bounds.FirstIndex})
-	holders := r.roster()
-	header := copyHeader{
-		Attempt: newToken(), Token: r.copyToken, Offset: bounds.FirstOffset, Intact: bounds.IntactIndex,
-		Paired: holders.Paired && holders.votes(c.to.node),
+	holders := r.configuration()
+	header := snapshotHeader{
+		Attempt: newToken(), Token: r.snapshotToken, Offset: bounds.FirstOffset, Intact: bounds.IntactIndex,
+		Paired: holders.Paired && holders.isVoter(c.to.node),
 	}
 	c.head = pack(c.head, &header)
 	c.head = slices.Clip(c.head)
 
-	began, err := c.call(callCopyBegin, c.head)
+	began, err := c.call(callSnapshotBegin, c.head)
 	if err != nil {
-		c.to.release()
+		c.to.endRetention()
 		return err
 	}
 	if began.Index <= bounds.FirstIndex {
-		c.to.copiedBytes.Store(0)
+		c.to.snapshotBytes.Store(0)
 	}
-	if began.Presence == blank && !header.Paired {
-		if err := c.outliveAcknowledgements(); err != nil {
-			c.to.release()
+	if began.Presence == replicaEmpty && !header.Paired {
+		if err := c.commitWithoutFollower(); err != nil {
+			c.to.endRetention()
 			return err
 		}
 	}
@@ -95,29 +95,29 @@ func (c *outgoingCopy) send(resume uint64) error {
 			return err
 		}
 	}
-	c.to.keep(resume)
-	for chunk := range slices.Chunk(state.encode(), copyChunkBytes) {
-		if _, err := c.call(callCopyState, c.head, chunk); err != nil {
+	c.to.retain(resume)
+	for chunk := range slices.Chunk(state.encode(), snapshotChunkBytes) {
+		if _, err := c.call(callSnapshotState, c.head, chunk); err != nil {
 			return err
 		}
 	}
-	if _, err := c.call(callCopyEnd, c.head); err != nil {
+	if _, err := c.call(callSnapshotEnd, c.head); err != nil {
 		return err
 	}
-	c.to.lost(r.store.end().index)
-	c.nudge()
+	c.to.reset(r.store.end().index)
+	c.appendNoOp()
 	return nil
 }
 
 // outliveAcknowledgements commits an entry without the blank follower. That
 // proves this leader current, and puts all that the follower acknowledged in
 // its former life inside the copy, so that it can safely vote again.
-func (c *outgoingCopy) outliveAcknowledgements() error {
-	l := c.lead.Load()
+func (c *outgoingSnapshot) commitWithoutFollower() error {
+	l := c.session.Load()
 	if l == nil {
 		return ErrNotLeader
 	}
-	p := l.newFiller()
+	p := l.newNoOp()
 	if err := l.enqueue(p); err != nil {
 		return err
 	}
@@ -125,12 +125,12 @@ func (c *outgoingCopy) outliveAcknowledgements() error {
 	return err
 }
 
-func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
+func (c *outgoingSnapshot) sendEntries(from, to, resume uint64) error {
 	var v log.View
 	defer v.Release()
 	for from < to {
-		c.to.keep(min(from, resume))
-		if err := c.r.store.ReadIndex(&v, from, to, copyChunkBytes); err != nil {
+		c.to.retain(min(from, resume))
+		if err := c.r.store.ReadIndex(&v, from, to, snapshotChunkBytes); err != nil {
 			c.r.reportDamage(err)
 			return err
 		}
@@ -142,16 +142,16 @@ func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
 		if len(v.Entries) == 0 {
 			break
 		}
-		if c.sparesFollower(c.to.node, v.Entries) {
-			c.to.release()
+		if c.withholdsFrom(c.to.node, v.Entries) {
+			c.to.endRetention()
 			return errFollowerFull
 		}
 		head, body := encodeEntries(c.head, v.Entries)
-		if _, err := c.call(callCopyEntries, head, body...); err != nil {
+		if _, err := c.call(callSnapshotEntries, head, body...); err != nil {
 			return err
 		}
 		for _, data := range body {
-			c.to.copiedBytes.Add(int64(len(data)) + entryHeaderBytes)
+			c.to.snapshotBytes.Add(int64(len(data)) + entryHeaderBytes)
 		}
 		from = v.Entries[len(v.Entries)-1].Index + 1
 		v.Release()
@@ -159,10 +159,10 @@ func (c *outgoingCopy) sendEntries(from, to, resume uint64) error {
 	return nil
 }
 
-func (c *outgoingCopy) call(kind uint8, head []byte, body ...[]byte) (standing, error) {
+func (c *outgoingSnapshot) call(kind uint8, head []byte, body ...[]byte) (peerStatus, error) {
 	if len(body) > 0 && c.r.hasQuorum(c.isInSync) {
 		if err := c.awaitRate(body); err != nil {
-			return standing{}, err
+			return peerStatus{}, err
 		}
 	}
 	s, err := c.r.host.ask(c.to.ctx, c.to.node, mesh.Bulk, kind, head, body...)
@@ -179,7 +179,7 @@ func (c *outgoingCopy) call(kind uint8, head []byte, body ...[]byte) (standing, 
 
 // awaitRate waits until the copy rate allows body. Among many copies that can take
 // longer than either side keeps an idle one, so an empty call keeps it alive.
-func (c *outgoingCopy) awaitRate(body [][]byte) error {
+func (c *outgoingSnapshot) awaitRate(body [][]byte) error {
 	ctx, cancel := context.WithCancel(c.to.ctx)
 	defer cancel()
 	allowed := make(chan error, 1)
@@ -188,9 +188,9 @@ func (c *outgoingCopy) awaitRate(body [][]byte) error {
 		select {
 		case err := <-allowed:
 			return err
-		case <-time.After(c.r.host.cfg.copyGrace / 4):
-			c.to.keepLonger()
-			if _, err := c.call(callCopyState, c.head); err != nil {
+		case <-time.After(c.r.host.cfg.snapshotIdleTimeout / 4):
+			c.to.extendRetention()
+			if _, err := c.call(callSnapshotState, c.head); err != nil {
 				return err
 			}
 		}
@@ -198,15 +198,15 @@ func (c *outgoingCopy) awaitRate(body [][]byte) error {
 }
 
 // keepLonger renews keep.
-func (f *follower) keepLonger() {
+func (f *follower) extendRetention() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.keepUntil = time.Now().Add(copyGrace)
+	f.retainUntil = time.Now().Add(snapshotIdleTimeout)
 }
 
 // release lets go of the log that keep has held.
-func (f *follower) release() {
+func (f *follower) endRetention() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.keepUntil = time.Time{}
+	f.retainUntil = time.Time{}
 }

@@ -10,14 +10,14 @@ import (
 
 // crowd has many callers make calls of a length that may depend on how many are
 // under way, and returns the most that were at once in its second half.
-func crowd(q *turns, length func(underWay int) time.Duration) (most int) {
+func crowd(q *appendLimiter, length func(underWay int) time.Duration) (most int) {
 	var mu sync.Mutex
 	var callers sync.WaitGroup
 	underWay, began := 0, time.Now()
 	for range 60 {
 		callers.Go(func() {
 			for time.Since(began) < 2*time.Second {
-				turn := q.take(context.Background())
+				rank := q.acquire(context.Background())
 				mu.Lock()
 				if underWay++; time.Since(began) > time.Second {
 					most = max(most, underWay)
@@ -28,7 +28,7 @@ func crowd(q *turns, length func(underWay int) time.Duration) (most int) {
 				mu.Lock()
 				underWay--
 				mu.Unlock()
-				turn.end(true)
+				rank.release(true)
 			}
 		})
 	}
@@ -38,16 +38,16 @@ func crowd(q *turns, length func(underWay int) time.Duration) (most int) {
 
 func TestTurnsWidenForADistantPeerButNotForABusyOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		busy := func(underWay int) time.Duration { return time.Duration(underWay) * turnUnit }
-		distant := func(int) time.Duration { return 10 * turnUnit }
-		q := &turns{least: 4, syncTime: syncsTake(0)}
+		busy := func(underWay int) time.Duration { return time.Duration(underWay) * slotUnit }
+		distant := func(int) time.Duration { return 10 * slotUnit }
+		q := &appendLimiter{least: 4, syncTime: syncsTake(0)}
 		if most := crowd(q, busy); most != 4 {
 			t.Errorf("a busy peer had %d calls at once, not 4", most)
 		}
 		for range 50 {
-			turn := q.take(t.Context())
+			rank := q.acquire(t.Context())
 			time.Sleep(distant(1))
-			turn.end(true)
+			rank.release(true)
 		}
 		if most := crowd(q, distant); most != 40 {
 			t.Errorf("a peer that became ten times as distant had %d calls at once, not 40", most)
@@ -60,16 +60,16 @@ func TestTurnsWidenForADistantPeerButNotForABusyOne(t *testing.T) {
 
 func TestTurnsComeInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := &turns{least: 1, syncTime: syncsTake(0)}
-		held, order := q.take(t.Context()), make(chan int, 5)
+		q := &appendLimiter{least: 1, syncTime: syncsTake(0)}
+		held, order := q.acquire(t.Context()), make(chan int, 5)
 		for i := range cap(order) {
 			go func() {
-				defer q.take(t.Context()).end(false)
+				defer q.acquire(t.Context()).release(false)
 				order <- i
 			}()
 			synctest.Wait()
 		}
-		held.end(false)
+		held.release(false)
 		for want := range cap(order) {
 			if got := <-order; got != want {
 				t.Fatalf("caller %d had turn %d", got, want)
@@ -80,17 +80,17 @@ func TestTurnsComeInOrder(t *testing.T) {
 
 func TestAHungCallHoldsUpOthersOnlyForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := &turns{least: 1, syncTime: syncsTake(0)}
-		q.take(t.Context())
+		q := &appendLimiter{least: 1, syncTime: syncsTake(0)}
+		q.acquire(t.Context())
 		began := time.Now()
-		q.take(t.Context()).end(false)
-		if waited := time.Since(began); waited != turnPatience {
+		q.acquire(t.Context()).release(false)
+		if waited := time.Since(began); waited != slotTimeout {
 			t.Errorf("waited %v", waited)
 		}
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
-		q.take(ended).end(false)
-		if waited := time.Since(began); waited != turnPatience || q.taken != 1 {
+		q.acquire(ended).release(false)
+		if waited := time.Since(began); waited != slotTimeout || q.taken != 1 {
 			t.Errorf("after a cancelled wait, %v have passed and %d turns are taken", waited, q.taken)
 		}
 	})
@@ -99,7 +99,7 @@ func TestAHungCallHoldsUpOthersOnlyForAWhile(t *testing.T) {
 func syncsTake(d time.Duration) func() time.Duration { return func() time.Duration { return d } }
 
 func TestADiskThatHasBecomeSlowGetsMoreTurns(t *testing.T) {
-	q := &turns{least: 6, quickest: turnUnit / 2, syncTime: syncsTake(4 * turnUnit)}
+	q := &appendLimiter{least: 6, quickest: slotUnit / 2, syncTime: syncsTake(4 * slotUnit)}
 	if got := q.limit(); got != 24 {
 		t.Errorf("there are %d turns", got)
 	}

@@ -12,7 +12,7 @@ import (
 // voteBook stores every group's term and vote in one Bolt file. Groups that
 // flush at the same time share a transaction, so a mass election takes a few
 // syncs and not a few for each group.
-type voteBook struct {
+type voteStore struct {
 	file     *boltFile
 	fresh    bool                          // the file was made at this start, so the folder is a new one
 	commits  sync.Map                      // GroupID to a commitRecord that is not stored yet
@@ -33,7 +33,7 @@ type voteBatch struct {
 }
 
 // store returns once the record is durable.
-func (b *voteBook) store(group GroupID, record []byte) error {
+func (b *voteStore) store(group GroupID, record []byte) error {
 	b.mu.Lock()
 	batch, first := b.queued, b.queued == nil
 	if first {
@@ -58,21 +58,21 @@ func (b *voteBook) store(group GroupID, record []byte) error {
 	return batch.err
 }
 
-func (b *voteBook) forget(group GroupID) error {
+func (b *voteStore) forget(group GroupID) error {
 	b.commits.Delete(group)
 	return errors.Join(b.file.remove(commitKey(group), commitKey(group)), b.file.remove(uint64(group), uint64(group)))
 }
 
 // load returns a group's ballot, which is empty if its record is missing.
-func (b *voteBook) load(group GroupID) (*ballot, error) {
-	v := &ballot{book: b, group: group}
+func (b *voteStore) load(group GroupID) (*hardState, error) {
+	v := &hardState{votes: b, group: group}
 	v.state.Restores = b.restoreCounts().Reconciled
 	record, err := b.file.get(uint64(group))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		v.history = unrecorded
+		v.history = votesUnrecorded
 	case errors.Is(err, log.ErrDamaged):
-		v.history = forgotten
+		v.history = votesLost
 	case err != nil:
 		return nil, err
 	default:
@@ -85,22 +85,22 @@ func (b *voteBook) load(group GroupID) (*ballot, error) {
 }
 
 // history says what is known of a replica's past votes.
-type history uint8
+type voteHistory uint8
 
 const (
-	recorded history = iota
-	unrecorded
-	forgotten
+	votesRecorded voteHistory = iota
+	votesUnrecorded
+	votesLost
 )
 
-type voteState struct {
+type voteRecord struct {
 	Term     uint64
 	VoteTerm uint64 // 0 before the first vote
-	Votee    int32
+	VotedFor int32
 	// Wanting marks a replica that may lack what it once acknowledged. It votes
 	// only for Partner, which has all of that.
-	Wanting bool
-	Partner int32
+	Recovering bool
+	Partner    int32
 	// CachedIn is the boot of the machine in which the replica acknowledged entries that
 	// it has not synced, or 0.
 	CachedIn uint64
@@ -117,22 +117,22 @@ const voteExtensionBytes = 16
 // ballot is one group's term and vote. It is Raft's StableStore, but writes
 // stay in memory until flush, which stores them as one record. So a vote's two
 // halves are atomic, and a failing disk cannot make Raft panic.
-type ballot struct {
-	book    *voteBook
+type hardState struct {
+	votes   *voteStore
 	group   GroupID
-	history history // guarded by Group.life
+	history voteHistory // guarded by Group.life
 
-	mu       sync.Mutex
-	state    voteState
-	stored   voteState
-	halfVote uint64 // a vote's term, until its candidate follows
+	mu              sync.Mutex
+	state           voteRecord
+	stored          voteRecord
+	pendingVoteTerm uint64 // a vote's term, until its candidate follows
 
 	flushing sync.Mutex
 }
 
 // flush makes the term and vote durable. It must precede every message that
 // shows them, and every append.
-func (v *ballot) flush() error {
+func (v *hardState) flush() error {
 	if _, dirty := v.unstored(); !dirty {
 		return nil
 	}
@@ -142,9 +142,9 @@ func (v *ballot) flush() error {
 	if !dirty {
 		return nil
 	}
-	err := v.book.store(v.group, packExtended(state, voteExtensionBytes))
+	err := v.votes.store(v.group, packExtended(state, voteExtensionBytes))
 	if err != nil {
-		state = voteState{} // either record may be on the disk
+		state = voteRecord{} // either record may be on the disk
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -152,70 +152,70 @@ func (v *ballot) flush() error {
 	return err
 }
 
-func (v *ballot) unstored() (state voteState, dirty bool) {
+func (v *hardState) unstored() (state voteRecord, dirty bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.state, v.state != v.stored
 }
 
-func (v *ballot) term() uint64 {
+func (v *hardState) term() uint64 {
 	state, _ := v.unstored()
 	return state.Term
 }
 
-func (v *ballot) wanting() bool {
+func (v *hardState) recovering() bool {
 	state, _ := v.unstored()
-	return state.Wanting
+	return state.Recovering
 }
 
-func (v *ballot) standsIn() bool {
+func (v *hardState) isPlaceholder() bool {
 	state, _ := v.unstored()
-	return state.Wanting && state.Partner == anyPartner
+	return state.Recovering && state.Partner == anyPartner
 }
 
-func (v *ballot) shuns(candidate int32) bool {
+func (v *hardState) refusesCandidate(candidate int32) bool {
 	state, _ := v.unstored()
-	return state.Wanting && state.Partner != anyPartner && candidate != state.Partner
+	return state.Recovering && state.Partner != anyPartner && candidate != state.Partner
 }
 
-func (v *ballot) setWanting(wanting bool, partner int32) {
+func (v *hardState) setRecovering(recovering bool, partner int32) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.state.Wanting, v.state.Partner = wanting, partner
+	v.state.Recovering, v.state.Partner = recovering, partner
 }
 
 // follow enters term, if it is later, with the vote spent on its leader. Raft
 // must not be running.
-func (v *ballot) follow(term uint64, leader int32) {
+func (v *hardState) follow(term uint64, leader int32) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if term >= v.state.Term && term > v.state.VoteTerm {
-		v.state.Term, v.state.VoteTerm, v.state.Votee = term, term, leader
+		v.state.Term, v.state.VoteTerm, v.state.VotedFor = term, term, leader
 	}
 }
 
 // currentTermKey is one of Raft's three keys. The others are a vote's halves.
 const currentTermKey = "CurrentTerm"
 
-func (v *ballot) SetUint64(key []byte, term uint64) error {
+func (v *hardState) SetUint64(key []byte, term uint64) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if string(key) == currentTermKey {
 		v.state.Term = term
 	} else {
-		v.halfVote = term
+		v.pendingVoteTerm = term
 	}
 	return nil
 }
 
-func (v *ballot) Set(_, candidate []byte) error {
+func (v *hardState) Set(_, candidate []byte) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.state.VoteTerm, v.state.Votee = v.halfVote, nodeOf(string(candidate))
+	v.state.VoteTerm, v.state.VotedFor = v.pendingVoteTerm, nodeOf(string(candidate))
 	return nil
 }
 
-func (v *ballot) GetUint64(key []byte) (uint64, error) {
+func (v *hardState) GetUint64(key []byte) (uint64, error) {
 	state, _ := v.unstored()
 	if string(key) == currentTermKey {
 		return state.Term, nil
@@ -223,10 +223,10 @@ func (v *ballot) GetUint64(key []byte) (uint64, error) {
 	return state.VoteTerm, nil
 }
 
-func (v *ballot) Get([]byte) ([]byte, error) {
+func (v *hardState) Get([]byte) ([]byte, error) {
 	state, _ := v.unstored()
 	if state.VoteTerm == 0 {
 		return nil, nil
 	}
-	return []byte(nameOf(state.Votee)), nil
+	return []byte(nameOf(state.VotedFor)), nil
 }

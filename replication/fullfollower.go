@@ -13,15 +13,15 @@ import (
 // This is what a leader does for followers whose disks are full.
 
 const (
-	relieveInterval = time.Second
+	fullFollowerInterval = time.Second
 	// blockedTime is how long a vital entry may wait behind entries that the followers
 	// have no room for. Its leader then stays out of elections for as long.
 	blockedTime = 3 * time.Second
 )
 
 // relief is a replica's memory of that.
-type relief struct {
-	yieldedAt atomic.Int64 // since origin
+type blockedState struct {
+	steppedDownAt atomic.Int64 // since origin
 
 	// These belong to the chore.
 	term, commit uint64
@@ -35,14 +35,14 @@ func hasRecords(e log.Entry) bool { return e.Count > 0 }
 // sparesFollower reports whether entries are withheld to save what room a full
 // follower has left. When commits depend on it they are not, but new records
 // are then refused.
-func (t *tenure) sparesFollower(node int32, entries []log.Entry) bool {
+func (t *leaderTerm) withholdsFrom(node int32, entries []log.Entry) bool {
 	claims := &t.r.host.claims
-	return claims.anyFull.Load() && claims.isFull(node) && t.hasRoomyQuorum() && slices.ContainsFunc(entries, hasRecords)
+	return claims.anyFull.Load() && claims.isFull(node) && t.hasQuorumWithSpace() && slices.ContainsFunc(entries, hasRecords)
 }
 
 // portionFor gives a full follower the entries before the first record by themselves.
 // They may make it cut off a tail that it could otherwise never drop.
-func (t *tenure) portionFor(node int32, entries []log.Entry) []log.Entry {
+func (t *leaderTerm) entriesFor(node int32, entries []log.Entry) []log.Entry {
 	if claims := &t.r.host.claims; claims.anyFull.Load() && claims.isFull(node) {
 		if first := slices.IndexFunc(entries, hasRecords); first > 0 {
 			return entries[:first]
@@ -51,15 +51,15 @@ func (t *tenure) portionFor(node int32, entries []log.Entry) []log.Entry {
 	return entries
 }
 
-func (t *tenure) relieveFullFollowers() {
+func (t *leaderTerm) reviewFullFollowers() {
 	for _, f := range t.followers() {
 		if t.r.host.claims.isFull(f.node) {
-			t.relieve(f)
+			t.sendLogStart(f)
 		}
 	}
 	if t.isBlocked() {
 		t.r.logger.Warn("giving up leadership, since the other replicas have no room for its uncommitted entries")
-		t.r.relief.yieldedAt.Store(int64(time.Since(origin)))
+		t.r.blocked.steppedDownAt.Store(int64(time.Since(origin)))
 		t.r.enterTerm(t.term + 1)
 	}
 }
@@ -67,13 +67,13 @@ func (t *tenure) relieveFullFollowers() {
 // relieve lets a follower drop what the leader has dropped, since it lacks the entries
 // that would tell it to. Such a follower cannot lead before it has those entries, which
 // are committed. The next review repeats whatever fails.
-func (t *tenure) relieve(f *follower) {
+func (t *leaderTerm) sendLogStart(f *follower) {
 	r := t.r
 	if r.cfg.Storage != RecordLog || t.isInSync(f.node) && f.calls.Load() == 0 {
 		return
 	}
 	// It drops only what it has applied, and news of a commit comes with the entries that it refuses.
-	s, err := r.host.ask(t.ctx, f.node, mesh.Control, callCanvass, pack(nil, &envelope{Group: r.cfg.ID}))
+	s, err := r.host.ask(t.ctx, f.node, mesh.Control, callStatus, pack(nil, &envelope{Group: r.cfg.ID}))
 	commit := f.commitFor(s.Index, r.raft.CommitIndex())
 	if err == nil && s.LogTerm != 0 && s.LogTerm == r.store.end().termAt(s.Index) && t.ctx.Err() == nil {
 		env := envelope{Group: r.cfg.ID, Term: t.term, Index: s.Index, LogTerm: s.LogTerm, Commit: commit}
@@ -85,8 +85,8 @@ func (t *tenure) relieve(f *follower) {
 
 // isBlocked reports whether a vital entry can be committed only by a leader that lacks
 // the entries before it.
-func (t *tenure) isBlocked() bool {
-	r, h, state := t.r, t.r.host, &t.r.relief
+func (t *leaderTerm) isBlocked() bool {
+	r, h, state := t.r, t.r.host, &t.r.blocked
 	commit, end := r.committedIndex(), r.store.end().index
 	blocked := commit+1 < end && r.hasQuorum(h.Alive) &&
 		!r.hasQuorum(func(node int32) bool { return node == h.cfg.ID || h.Alive(node) && !h.claims.isFull(node) })
@@ -94,7 +94,7 @@ func (t *tenure) isBlocked() bool {
 		v := views.Get().(*log.View)
 		defer views.Put(v)
 		defer v.Release()
-		blocked = r.store.ReadIndex(v, end, end+1, 1) == nil && len(v.Entries) == 1 && r.isVital(v.Entries[0])
+		blocked = r.store.ReadIndex(v, end, end+1, 1) == nil && len(v.Entries) == 1 && r.mayUseReserve(v.Entries[0])
 	}
 	if !blocked || state.term != t.term || state.commit != commit {
 		state.term, state.commit, state.since = t.term, commit, time.Now()
@@ -103,4 +103,4 @@ func (t *tenure) isBlocked() bool {
 }
 
 // yields is true while the replica leaves elections to those with shorter logs.
-func (r *replica) yields() bool { return within(&r.relief.yieldedAt, blockedTime) }
+func (r *replica) abstains() bool { return within(&r.blocked.steppedDownAt, blockedTime) }

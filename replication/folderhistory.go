@@ -29,17 +29,17 @@ import (
 // Either way it counts one more restore, which makes every replica unclean.
 
 const (
-	provenanceKey = math.MaxUint64 - 1
-	witnessPrefix = "witness."
+	folderRecordKey = math.MaxUint64 - 1
+	witnessPrefix   = "witness."
 	// generationTime is how long a generation lasts while entries are written.
 	generationTime = 2 * time.Second
 	// generationLeap takes a folder past any that it replaces, of whose last generations
 	// no peer may have heard.
-	generationLeap = 1000
+	generationJump = 1000
 )
 
 // provenance is the votes file's record of the folder's history.
-type provenance struct {
+type folderRecord struct {
 	Generation uint64 `json:"generation"`
 	// Witness numbers the witness file, and Birth is what vfs.FS gave for it.
 	Witness uint64 `json:"witness"`
@@ -76,7 +76,7 @@ type folderHistory struct {
 	changed atomic.Bool // entries have been written or applied since the last renewal
 
 	mu     sync.Mutex // held while the record is stored
-	record provenance
+	record folderRecord
 	// found is the generation at the start. A peer that has heard of a later one from
 	// another process shows a restore, unless that is known or the folder is new. If the
 	// peer has been met before, that process has stood in for this one meanwhile.
@@ -90,11 +90,11 @@ type folderHistory struct {
 }
 
 // openProvenance comes before any peer is answered and any group is opened.
-func (h *Host) openProvenance() error {
+func (h *Host) openHistory() error {
 	f := &h.history
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	data, err := h.votes.file.get(provenanceKey)
+	data, err := h.votes.file.get(folderRecordKey)
 	if err == nil {
 		err = json.Unmarshal(data, &f.record)
 	}
@@ -134,7 +134,7 @@ func (h *Host) noteRestore(hot bool, evidence string) error {
 	f := &h.history
 	h.cfg.Logger.Warn("the data folder is a copy or was put back; its replicas count for nothing until they have caught up, or all of a group's are present",
 		"folder", h.cfg.Dir, "evidence", evidence)
-	f.record.Generation += generationLeap
+	f.record.Generation += generationJump
 	if f.record.Restores++; hot {
 		f.record.LastHot = f.record.Restores
 	}
@@ -142,7 +142,7 @@ func (h *Host) noteRestore(hot bool, evidence string) error {
 	var running []*replica
 	for _, g := range h.listGroups(nil) {
 		if r := g.replica.Load(); r != nil {
-			r.fail(errPutBack)
+			r.fail(errRestored)
 			running = append(running, r)
 		}
 	}
@@ -151,13 +151,13 @@ func (h *Host) noteRestore(hot bool, evidence string) error {
 	}
 	f.accounted = true
 	// A ballot that is not stored would pass for a clean one afterwards.
-	if f.listed && !slices.ContainsFunc(running, func(r *replica) bool { return r.ballot.flush() != nil }) {
+	if f.listed && !slices.ContainsFunc(running, func(r *replica) bool { return r.hardState.flush() != nil }) {
 		_ = h.reconcile() // new groups then begin unclean, which is safe
 	}
 	return nil
 }
 
-var errPutBack = errors.New("the data folder was put back")
+var errRestored = errors.New("the data folder was put back")
 
 // Reconciled tells the host that every group which this broker should hold has been
 // opened, by an up-to-date list. Until then, after a restore, a group that is founded here
@@ -206,7 +206,7 @@ func (h *Host) renew(closed bool) error {
 		return err
 	}
 	records := h.newCommits()
-	records[provenanceKey], _ = json.Marshal(next) // no field can fail
+	records[folderRecordKey], _ = json.Marshal(next) // no field can fail
 	if err := h.votes.file.put(records); err != nil {
 		return err
 	}
@@ -241,7 +241,7 @@ func (h *Host) createWitness(number uint64) (birth uint64, err error) {
 }
 
 // watchProvenance renews it while there is anything to forget.
-func (h *Host) watchProvenance() {
+func (h *Host) watchHistory() {
 	for f := &h.history; ; {
 		if h.FeatureLevel() >= formats.Level2 && (f.changed.Swap(false) || f.own.Load() == 0) {
 			f.mu.Lock()
@@ -257,7 +257,7 @@ func (h *Host) watchProvenance() {
 }
 
 // closeProvenance comes after all groups have closed without an error.
-func (h *Host) closeProvenance() {
+func (h *Host) closeHistory() {
 	h.history.mu.Lock()
 	defer h.history.mu.Unlock()
 	if h.history.own.Load() != 0 || h.FeatureLevel() >= formats.Level2 {
@@ -308,7 +308,7 @@ func (h *Host) hearOfAnother(node int32, seen uint64) error {
 	if seen <= f.found {
 		return nil
 	}
-	f.record.Generation = max(f.record.Generation, seen+generationLeap)
+	f.record.Generation = max(f.record.Generation, seen+generationJump)
 	f.noteChange()
 	if _, met := f.met.Load(node); met || !f.accounted {
 		evidence := fmt.Sprintf("it is at generation %d, and broker %d has seen generation %d", f.found, node, seen)

@@ -7,13 +7,13 @@ import "slices"
 // most. fit reports whether a voter keeps up, or a learner is ready to vote.
 //
 // The leader is never removed: see mustLeave.
-func (c *roster) toward(want Placement, leader int32, fit func(node int32) bool) *roster {
+func (c *configuration) nextToward(want Placement, leader int32, fit func(node int32) bool) *configuration {
 	if want.Epoch > c.CompletedEpoch && want.Epoch >= c.Epoch {
 		if next := c.step(want, leader, fit); next != nil {
 			return next
 		}
 	}
-	if c.lacksPairing() {
+	if c.isUnmarkedPair() {
 		next := *c
 		next.Paired = true
 		return &next
@@ -21,9 +21,9 @@ func (c *roster) toward(want Placement, leader int32, fit func(node int32) bool)
 	return nil
 }
 
-func (c *roster) lacksPairing() bool { return len(c.voters) == 2 && !c.Paired }
+func (c *configuration) isUnmarkedPair() bool { return len(c.voters) == 2 && !c.Paired }
 
-func (c *roster) step(want Placement, leader int32, fit func(int32) bool) *roster {
+func (c *configuration) step(want Placement, leader int32, fit func(int32) bool) *configuration {
 	next := *c
 	if want.Epoch > c.Epoch {
 		// From here on, a leader that knows only an older placement stays still.
@@ -38,7 +38,7 @@ func (c *roster) step(want Placement, leader int32, fit func(int32) bool) *roste
 		}
 	}
 	for _, node := range wanted {
-		if !c.holds(node) {
+		if !c.isMember(node) {
 			next.learners = append(slices.Clone(c.learners), node)
 			return &next
 		}
@@ -53,19 +53,19 @@ func (c *roster) step(want Placement, leader int32, fit func(int32) bool) *roste
 	return c.removal(want, leader, fit)
 }
 
-func (c *roster) hasVoters(want Placement) bool {
-	return !slices.ContainsFunc(want.Voters, func(node int32) bool { return !c.votes(node) })
+func (c *configuration) hasVoters(want Placement) bool {
+	return !slices.ContainsFunc(want.Voters, func(node int32) bool { return !c.isVoter(node) })
 }
 
 // mustLeave reports whether all that remains of a move waits for the leader to
 // hand over.
-func (c *roster) mustLeave(want Placement, leader int32) bool {
+func (c *configuration) leaderMustLeave(want Placement, leader int32) bool {
 	return want.Epoch == c.Epoch && want.Epoch > c.CompletedEpoch && !slices.Contains(want.Voters, leader) && c.hasVoters(want)
 }
 
-func (c *roster) promotion(want Placement, fit func(int32) bool) *roster {
+func (c *configuration) promotion(want Placement, fit func(int32) bool) *configuration {
 	for _, node := range want.Voters {
-		if !c.votes(node) && fit(node) {
+		if !c.isVoter(node) && fit(node) {
 			next := *c
 			next.voters, next.learners = want.order(append(slices.Clone(c.voters), node)), without(c.learners, node)
 			next.Paired = len(c.voters) == 1 // only this leader could lead under the old roster
@@ -78,7 +78,7 @@ func (c *roster) promotion(want Placement, fit func(int32) bool) *roster {
 // removal takes a voter out altogether, even one that is to stay as a non-voter.
 // If it held the entry that ends its vote before the others did, it could neither
 // stand nor vote for them.
-func (c *roster) removal(want Placement, leader int32, fit func(int32) bool) *roster {
+func (c *configuration) removal(want Placement, leader int32, fit func(int32) bool) *configuration {
 	if !slices.Contains(want.Voters, leader) {
 		return nil
 	}
@@ -91,7 +91,7 @@ func (c *roster) removal(want Placement, leader int32, fit func(int32) bool) *ro
 
 // changeVoters returns next, or what must come before it, unless the group would
 // then stop committing.
-func (c *roster) changeVoters(next *roster, fit func(int32) bool) *roster {
+func (c *configuration) changeVoters(next *configuration, fit func(int32) bool) *configuration {
 	if !next.hasQuorum(fit) || !c.hasQuorum(fit) {
 		return nil
 	}

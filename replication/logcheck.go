@@ -43,46 +43,46 @@ type comparison struct {
 
 // admission is a leader whose log has been compared. A broker that is rolled back can lead
 // the same term twice, but not over the same connections.
-type admission struct {
+type verifiedLeader struct {
 	leader        int32
 	term          uint64
 	introductions uint64
 }
 
-func (r *replica) hasAdmitted(a admission) bool {
-	last := r.admitted.Load()
+func (r *replica) hasVerified(a verifiedLeader) bool {
+	last := r.verified.Load()
 	return last != nil && *last == a
 }
 
 // admitLeader returns nil once this run of the replica may take entries or a copy from the
 // leader of a term.
-func (r *replica) admitLeader(leader int32, term uint64) error {
-	a := admission{leader, term, r.host.mesh.Introductions(leader)}
-	if r.hasAdmitted(a) || term < r.ballot.term() || r.host.FeatureLevel() < formats.Level2 {
+func (r *replica) verifyLeader(leader int32, term uint64) error {
+	a := verifiedLeader{leader, term, r.host.mesh.Introductions(leader)}
+	if r.hasVerified(a) || term < r.hardState.term() || r.host.FeatureLevel() < formats.Level2 {
 		return nil
 	}
-	r.admitting.Lock()
-	defer r.admitting.Unlock()
-	if r.hasAdmitted(a) {
+	r.verifying.Lock()
+	defer r.verifying.Unlock()
+	if r.hasVerified(a) {
 		return nil
 	}
 	committed := r.committedIndex()
 	end := r.store.end()
-	found, err := r.compareWith(leader, comparisonRequest{Term: term, Restored: r.ballot.doubt().restored()}, end)
+	found, err := r.compareWith(leader, comparisonRequest{Term: term, Restored: r.hardState.uncleanReason().restored()}, end)
 	if err != nil {
 		return fmt.Errorf("comparing logs with the leader: %w", err)
 	}
-	if err := r.judge(found, end, committed, term); err != nil {
+	if err := r.checkDivergence(found, end, committed, term); err != nil {
 		r.fail(err)
 		return err
 	}
-	r.admitted.Store(new(a))
+	r.verified.Store(new(a))
 	return nil
 }
 
 // admitCopy must precede each call of a copy. A replica that has failed takes none, since it
 // may be about to be set aside.
-func (g *Group) admitCopy(leader int32, term uint64) error {
+func (g *Group) verifySnapshotSender(leader int32, term uint64) error {
 	r := g.replica.Load()
 	if r == nil {
 		return nil
@@ -91,10 +91,10 @@ func (g *Group) admitCopy(leader int32, term uint64) error {
 		return errAbsent
 	}
 	defer r.users.Done()
-	return r.admitLeader(leader, term)
+	return r.verifyLeader(leader, term)
 }
 
-func (r *replica) compareWith(node int32, request comparisonRequest, end tip) (found comparison, err error) {
+func (r *replica) compareWith(node int32, request comparisonRequest, end logEnd) (found comparison, err error) {
 	request.Group, request.End, request.Terms = r.cfg.ID, end.index, uint32(len(end.terms))
 	ctx, cancel := context.WithTimeout(r.ctx, r.host.controlTimeout())
 	defer cancel()
@@ -108,7 +108,7 @@ func (r *replica) compareWith(node int32, request comparisonRequest, end tip) (f
 // discountForks deals with voters that have committed other entries than this replica, as
 // they can after a rollback. The majority's entries stand. A voter outside it counts as
 // blank, which it will be, and this replica sets itself aside if it is outside.
-func (r *replica) discountForks(c *roster, p poll) {
+func (r *replica) discountForks(c *configuration, p preVote) {
 	committed, end := r.committedIndex(), r.store.end()
 	var forked []int32
 	for at, s := range p {
@@ -116,7 +116,7 @@ func (r *replica) discountForks(c *roster, p poll) {
 		switch {
 		case s.Commit.Term == 0 || own == s.Commit.Term || own == 0 && s.Commit.Index <= end.index:
 		case s.Commit.Index <= committed || s.Commit.Term < end.termAt(committed):
-			p[at], forked = standing{Presence: blank, Term: s.Term, Led: s.Led}, append(forked, c.voters[at])
+			p[at], forked = peerStatus{Presence: replicaEmpty, Term: s.Term, HasLeader: s.HasLeader}, append(forked, c.voters[at])
 		case !p.isUnclean():
 			// This log lacks its commit, and must not pass for the longer by a later term.
 			p[at].Index, p[at].LogTerm = max(s.Index, end.index+1), max(s.LogTerm, end.term())
@@ -130,7 +130,7 @@ func (r *replica) discountForks(c *roster, p poll) {
 }
 
 // judge returns a divergence unless Raft can be left to bring this log into line.
-func (r *replica) judge(found comparison, end tip, committed, leadersTerm uint64) error {
+func (r *replica) checkDivergence(found comparison, end logEnd, committed, leadersTerm uint64) error {
 	if found.Agreed == 0 {
 		return nil
 	}
@@ -172,9 +172,9 @@ func (h *Host) serveComparison(ctx context.Context, _ int32, data []byte) ([]byt
 		return nil, errAbsent
 	}
 	defer r.users.Done()
-	t := r.tenure.Load()
+	t := r.leaderTerm.Load()
 	leads := func() bool { return t != nil && t.term == request.Term && t.ctx.Err() == nil }
-	if request.Restored && (!leads() || !t.isCurrent(ctx)) {
+	if request.Restored && (!leads() || !t.isLatestTerm(ctx)) {
 		return nil, errors.New("too few replicas answer to prove that this leader is current")
 	}
 	end := r.store.end()
@@ -196,20 +196,20 @@ func (h *Host) serveComparison(ctx context.Context, _ int32, data []byte) ([]byt
 
 // isCurrent reports whether no later term can have begun, whatever restored replicas have
 // forgotten: either every voter says so, or a majority without them.
-func (t *tenure) isCurrent(ctx context.Context) bool {
-	c := t.r.roster()
+func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
+	c := t.r.configuration()
 	answered, witnesses := 1, 0
-	if !t.r.ballot.doubt().restored() {
+	if !t.r.hardState.uncleanReason().restored() {
 		witnesses++
 	}
-	for _, s := range t.r.canvass(ctx, c) {
+	for _, s := range t.r.voterStatuses(ctx, c) {
 		if s.Term > t.term {
 			return false
 		}
-		if s.Presence != absent {
+		if s.Presence != replicaAbsent {
 			answered++
 		}
-		if s.Presence == running && !s.Doubt.restored() {
+		if s.Presence == replicaRunning && !s.Unclean.restored() {
 			witnesses++
 		}
 		if witnesses >= c.majority() {

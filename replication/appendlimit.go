@@ -13,17 +13,17 @@ import (
 const (
 	// turnsPerCore is how many synced appends a core can keep going when each
 	// takes turnUnit. A slower peer or disk gets more, in proportion.
-	turnsPerCore = 3
-	turnUnit     = 2 * time.Millisecond
+	slotsPerCore = 3
+	slotUnit     = 2 * time.Millisecond
 	// turnPatience bounds a wait, so that calls that hang cannot stop the others.
-	turnPatience = 500 * time.Millisecond
+	slotTimeout = 500 * time.Millisecond
 )
 
 // turns limits the synced appends that are under way to one peer. More of them
 // would only queue for the cores or the disk, each with the little that it had
 // when it began. A group that queues here instead goes on gathering entries,
 // and sends them all for the price of one sync.
-type turns struct {
+type appendLimiter struct {
 	least int
 	// syncTime is that of this broker's disk. Peers mostly have the same kind, and it shows
 	// that they have become slower even while no call has the peer to itself.
@@ -38,54 +38,56 @@ type turns struct {
 }
 
 // turn is a place among the calls that are under way. It must be ended.
-type turn struct {
-	turns *turns
-	began time.Time
-	first bool // no other was under way then
+type appendSlot struct {
+	limiter *appendLimiter
+	began   time.Time
+	first   bool // no other was under way then
 }
 
-func (h *Host) turnsTo(node int32) *turns {
-	known, ok := h.turns.Load(node)
+func (h *Host) appendLimiterFor(node int32) *appendLimiter {
+	known, ok := h.appendLimiters.Load(node)
 	if !ok {
-		known, _ = h.turns.LoadOrStore(node, &turns{least: turnsPerCore * runtime.GOMAXPROCS(0), syncTime: h.journal.SyncTime})
+		known, _ = h.appendLimiters.LoadOrStore(node, &appendLimiter{least: slotsPerCore * runtime.GOMAXPROCS(0), syncTime: h.journal.SyncTime})
 	}
-	return known.(*turns)
+	return known.(*appendLimiter)
 }
 
-func (q *turns) limit() int { return q.least * max(1, int(max(q.quickest, q.syncTime())/turnUnit)) }
+func (q *appendLimiter) limit() int {
+	return q.least * max(1, int(max(q.quickest, q.syncTime())/slotUnit))
+}
 
 // take waits for a turn. It takes one regardless after turnPatience, or when ctx ends.
-func (q *turns) take(ctx context.Context) turn {
+func (q *appendLimiter) acquire(ctx context.Context) appendSlot {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.taken < q.limit() {
 		q.taken++
-		return turn{turns: q, began: time.Now(), first: q.taken == 1}
+		return appendSlot{limiter: q, began: time.Now(), first: q.taken == 1}
 	}
 	given := make(chan struct{}, 1)
 	place := q.waiting.PushBack(given)
 	q.mu.Unlock()
 	select {
 	case <-given:
-	case <-time.After(turnPatience):
+	case <-time.After(slotTimeout):
 	case <-ctx.Done():
 	}
 	q.mu.Lock()
 	if place.Value != nil {
 		q.admit(place)
 	}
-	return turn{turns: q, began: time.Now()}
+	return appendSlot{limiter: q, began: time.Now()}
 }
 
-func (q *turns) admit(place *list.Element) {
+func (q *appendLimiter) admit(place *list.Element) {
 	q.taken++
 	q.waiting.Remove(place).(chan struct{}) <- struct{}{}
 	place.Value = nil
 }
 
 // end passes the turn on. synced says whether the call did a whole append's work.
-func (t turn) end(synced bool) {
-	q := t.turns
+func (t appendSlot) release(synced bool) {
+	q := t.limiter
 	if q == nil {
 		return
 	}
@@ -105,12 +107,12 @@ func (t turn) end(synced bool) {
 
 // awaitTurn holds back a live append that will be synced, and then adds to req
 // the entries that have come meanwhile.
-func (t *tenure) awaitTurn(f *follower, req *raft.AppendEntriesRequest) turn {
+func (t *leaderTerm) awaitAppendSlot(f *follower, req *raft.AppendEntriesRequest) appendSlot {
 	r := t.r
 	if len(req.Entries) == 0 || r.cfg.Storage != RecordLog || r.settings.Load().WriteCaching || f.inBacklog(req.PrevLogEntry+1) {
-		return turn{}
+		return appendSlot{}
 	}
-	taken := r.host.turnsTo(f.node).take(t.ctx)
+	taken := r.host.appendLimiterFor(f.node).acquire(t.ctx)
 	next, last := req.PrevLogEntry+uint64(len(req.Entries))+1, r.raft.LastIndex()
 	// What another follower has been sent is synced here, and costs no second sync.
 	if synced := r.store.Bounds().SyncedIndex; synced >= next {

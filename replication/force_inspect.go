@@ -42,9 +42,9 @@ func (h *Host) ReplicaStates(groups []GroupID, fromDisk bool) (map[GroupID]Repli
 	found := map[GroupID]ReplicaState{}
 	for _, id := range groups {
 		if g := h.group(id); g != nil {
-			found[id], err = g.remnant()
+			found[id], err = g.replicaState()
 		} else if folders[id] != "" && fromDisk {
-			found[id], err = h.storedRemnant(id, folders[id])
+			found[id], err = h.storedReplicaState(id, folders[id])
 		}
 		if err != nil {
 			return nil, fmt.Errorf("replica %s: %w", filepath.Base(folders[id]), err)
@@ -53,26 +53,26 @@ func (h *Host) ReplicaStates(groups []GroupID, fromDisk bool) (map[GroupID]Repli
 	return found, nil
 }
 
-func (g *Group) remnant() (ReplicaState, error) {
-	g.life.Lock()
-	defer g.life.Unlock()
-	found := ReplicaState{Term: g.ballot.term()}
+func (g *Group) replicaState() (ReplicaState, error) {
+	g.lifecycle.Lock()
+	defer g.lifecycle.Unlock()
+	found := ReplicaState{Term: g.hardState.term()}
 	if r := g.replica.Load(); r != nil {
-		found = remnantOf(r.store.end(), g.ballot)
-	} else if !g.blank.Load() {
+		found = replicaStateOf(r.store.end(), g.hardState)
+	} else if !g.empty.Load() {
 		return found, errAbsent
 	}
 	found.Open = true
 	return found, nil
 }
 
-func (h *Host) storedRemnant(id GroupID, dir string) (found ReplicaState, err error) {
+func (h *Host) storedReplicaState(id GroupID, dir string) (found ReplicaState, err error) {
 	if !h.beginErasing(id) { // which keeps it from being opened
 		return found, ErrBusy
 	}
 	defer h.endErasing(id)
 	g := &Group{host: h, cfg: GroupConfig{ID: id, Storage: StateLog}, dir: dir, logger: h.cfg.Logger}
-	if g.ballot, err = h.votes.load(id); err != nil {
+	if g.hardState, err = h.votes.load(id); err != nil {
 		return found, err
 	}
 	s, _, err := g.load()
@@ -82,16 +82,16 @@ func (h *Host) storedRemnant(id GroupID, dir string) (found ReplicaState, err er
 		return found, err
 	}
 	// See start, which sets any other aside.
-	if end := s.end(); g.ballot.history == recorded || g.isAlone(end.roster.voters) || end.index == foundingIndex {
-		found = remnantOf(end, g.ballot)
+	if end := s.end(); g.hardState.history == votesRecorded || g.isAlone(end.configuration.voters) || end.index == bootstrapIndex {
+		found = replicaStateOf(end, g.hardState)
 	}
 	return found, s.Close()
 }
 
-func remnantOf(end tip, v *ballot) ReplicaState {
+func replicaStateOf(end logEnd, v *hardState) ReplicaState {
 	return ReplicaState{
 		Term: max(v.term(), end.term()), Index: end.index, LogTerm: end.term(), Offset: end.offset, AppendedAt: end.appendedAt,
-		Voters: end.roster.voters, Clean: !v.unclean() && !v.wanting(), Paired: end.roster.Paired,
+		Voters: end.configuration.voters, Clean: !v.unclean() && !v.recovering(), Paired: end.configuration.Paired,
 	}
 }
 

@@ -1,0 +1,69 @@
+package replication
+
+import (
+	"context"
+	"time"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/mesh"
+)
+
+// handOver passes leadership to the first of the heirs that is in sync and
+// willing. Proposals under way commit first, so none ends as unknown.
+func (r *replica) transferLeadership(ctx context.Context, targets []int32) {
+	t := r.leaderTerm.Load()
+	if t == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.host.transferTimeout())
+	defer cancel()
+	env := pack(nil, &envelope{Group: r.cfg.ID, Term: t.term})
+	for _, target := range targets {
+		f := t.follower(target)
+		if f == nil || !r.configuration().isVoter(target) || !t.isInSync(target) {
+			continue
+		}
+		if s, err := r.host.ask(ctx, target, mesh.Control, callStatus, env); err == nil && s.CanLead {
+			t.transferTo(ctx, f, env)
+			return
+		}
+	}
+}
+
+func (t *leaderTerm) transferTo(ctx context.Context, target *follower, env []byte) {
+	const checkInterval = 2 * time.Millisecond
+	r := t.r
+	if !t.transferring.CompareAndSwap(false, true) {
+		notify.Sleep(ctx, r.host.transferTimeout(), t.ctx.Done())
+		return
+	}
+	defer r.requestReview()
+	defer t.transferring.Store(false)
+	defer t.endSession()
+	if l := t.session.Load(); l != nil {
+		l.drain(ctx)
+	}
+	for target.match.Load() < r.store.end().index {
+		if t.ctx.Err() != nil || !notify.Sleep(ctx, checkInterval, nil) {
+			return
+		}
+	}
+	t.endSession()
+	if s, err := r.host.ask(ctx, target.node, mesh.Control, callTimeoutNow, env); err != nil || !s.OK {
+		return
+	}
+	// A broker that is stopping must stay for the heir's vote and barrier.
+	for r.host.Alive(target.node) && notify.Sleep(ctx, checkInterval, nil) {
+		if leader, _ := r.host.Leader(r.cfg.ID); leader.Term > t.term {
+			return
+		}
+	}
+}
+
+func (r *replica) serveTimeoutNow(env envelope) peerStatus {
+	ok := env.Term == r.hardState.term() && r.canLead() && r.configuration().isVoter(r.host.cfg.ID)
+	if ok {
+		r.campaign(env.Term, false, false)
+	}
+	return peerStatus{Presence: replicaRunning, OK: ok}
+}

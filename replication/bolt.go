@@ -9,13 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 )
@@ -28,7 +28,7 @@ type boltFile struct {
 	host *Host
 	path string
 
-	mu       sync.RWMutex // held for writing by transactions that write
+	mu       iolock.RWMutex // held for writing by transactions that write
 	store    *raftboltdb.BoltStore
 	writable bool  // false from a failed commit until the file has been opened again
 	broken   error // set by a panic, which may have left Bolt's locks held

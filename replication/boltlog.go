@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"sync"
 	"sync/atomic"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -26,7 +26,7 @@ type entryLog interface {
 // Entries are stored under their index.
 type boltLog struct {
 	file    *boltFile
-	writing sync.Mutex
+	writing iolock.Mutex
 	span    atomic.Pointer[boltSpan]
 }
 

@@ -1,11 +1,11 @@
 package replication
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -29,7 +29,7 @@ const (
 
 // writeCache tracks the entries that a replica has acknowledged without a sync.
 type writeCache struct {
-	mu        sync.Mutex    // held while the ballot's note changes
+	mu        iolock.Mutex  // held while the ballot's note changes
 	mustSync  atomic.Uint64 // the last entry that may not be cached
 	countedAt atomic.Int64  // when an unsynced entry last counted, since origin
 	flushing  job

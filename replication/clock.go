@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
 )
@@ -27,7 +28,7 @@ const (
 type clocks struct {
 	changed chan struct{} // a peer has come up
 
-	reading  sync.Mutex // held while the peers are asked, and guards the two below
+	reading  iolock.Mutex // held while the peers are asked, and guards the two below
 	peers    map[int32]time.Time
 	outvoted bool
 

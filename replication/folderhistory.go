@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
@@ -75,7 +76,7 @@ type generations struct{ Mine, Yours generation }
 type folderHistory struct {
 	changed atomic.Bool // entries have been written or applied since the last renewal
 
-	mu     sync.Mutex // held while the record is stored
+	mu     iolock.Mutex // held while the record is stored
 	record folderRecord
 	// found is the generation at the start. A peer that has heard of a later one from
 	// another process shows a restore, unless that is known or the folder is new. If the

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
 )
@@ -29,7 +29,7 @@ type Group struct {
 	// outdated is set for good once a replica has stopped at an ErrUnknownEntry.
 	outdated atomic.Bool
 
-	lifecycle    sync.Mutex // held to start and stop replicas, and guards the fields below
+	lifecycle    iolock.Mutex // held to start and stop replicas, and guards the fields below
 	closed       bool
 	hardState    *hardState
 	snapshot     *incomingSnapshot

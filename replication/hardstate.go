@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -20,8 +21,8 @@ type voteStore struct {
 	restores atomic.Pointer[restoreCounts] // nil for none
 
 	mu     sync.Mutex
-	queued *voteBatch // not yet being written
-	writer sync.Mutex // held while a batch is written
+	queued *voteBatch   // not yet being written
+	writer iolock.Mutex // held while a batch is written
 
 	writing stopwatch
 }
@@ -127,7 +128,7 @@ type hardState struct {
 	stored          voteRecord
 	pendingVoteTerm uint64 // a vote's term, until its candidate follows
 
-	flushing sync.Mutex
+	flushing iolock.Mutex
 }
 
 // flush makes the term and vote durable. It must precede every message that

@@ -4,13 +4,13 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/log"
 )
@@ -41,7 +41,7 @@ type leaderTerm struct {
 	supersededBy atomic.Uint64 // a later term that a follower has entered
 	followerList atomic.Pointer[[]*follower]
 	replicated   notify.Broadcast // fires when a follower holds more
-	quorumChange sync.Mutex       // held while a damaged follower's leave or the next roster is decided
+	quorumChange iolock.Mutex     // held while a damaged follower's leave or the next roster is decided
 
 	starting, appendingNoOp, balancing, reviewingFull, steppingDown job
 }

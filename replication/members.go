@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
+
+	"github.com/raftwood/raftwood/internal/base/iolock"
 )
 
 // ErrRemoved means that this broker has been taken out of its cluster for good.
@@ -47,7 +48,7 @@ func union(a, b []int32) []int32 {
 
 // directory is what a host knows of the other brokers, beyond its identity.
 type directory struct {
-	mu        sync.Mutex       // held while the identity or the peers change
+	mu        iolock.Mutex     // held while the identity or the peers change
 	heard     map[int32]string // where members have said that they are now
 	following map[int32]bool   // the peers whose claims a goroutine follows
 	connected bool             // the mesh has joined the cluster

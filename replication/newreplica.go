@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
@@ -69,8 +70,8 @@ type newReplicas struct {
 	mu     sync.Mutex
 	queued *newFolders // not yet being synced
 
-	syncing sync.Mutex // held during a round, and guards volume
-	volume  vfs.Volume // nil if each file must be synced
+	syncing iolock.Mutex // held during a round, and guards volume
+	volume  vfs.Volume   // nil if each file must be synced
 }
 
 // open comes before any replica is written, so that the volume hears of every failed write.

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/time/rate"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -49,27 +50,27 @@ type replica struct {
 	proposedConfiguration  atomic.Pointer[configuration] // for the change that Raft was last asked for
 	committedConfiguration atomic.Pointer[configuration] // the last one applied
 
-	verifying      sync.Mutex                     // held while a leader is admitted
+	verifying      iolock.Mutex                   // held while a leader is admitted
 	verified       atomic.Pointer[verifiedLeader] // the last one
 	recordedCommit atomic.Uint64                  // see commitRecord
 
-	receiving sync.Mutex  // held while a leader's append is served
-	received  []log.Entry // that append's entries
-	ownBatch  []log.Entry // scratch for Raft's main goroutine
+	receiving iolock.Mutex // held while a leader's append is served
+	received  []log.Entry  // that append's entries
+	ownBatch  []log.Entry  // scratch for Raft's main goroutine
 
 	headers       headerQueue
-	applying      sync.Mutex // held for every call of the state machine
+	applying      iolock.Mutex // held for every call of the state machine
 	applied       logEnd
 	appliedIndex  atomic.Uint64
 	unsavedWeight atomic.Int64
 
-	saving       sync.Mutex // held while a checkpoint is stored
+	saving       iolock.Mutex // held while a checkpoint is stored
 	savedIndex   uint64
 	earlierIndex uint64 // of the earlier checkpoint; 0 until that has been read
 	savedBytes   atomic.Int64
 
-	rewriting     sync.RWMutex // held by a rewrite, and for reading by copies being sent
-	snapshotToken uint64       // changes with each rewrite
+	rewriting     iolock.RWMutex // held by a rewrite, and for reading by copies being sent
+	snapshotToken uint64         // changes with each rewrite
 
 	election                            election
 	checkpointing, settingAside, moving job

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"sync"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 )
@@ -24,7 +24,7 @@ const (
 )
 
 type reserve struct {
-	mu        sync.Mutex // held while the file changes
+	mu        iolock.Mutex // held while the file changes
 	held      int64
 	borrowers int // writes that are being tried again
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func aclCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "acl", Aliases: []string{"acls"}, Short: "Say what users may do", Long: aclHelp()}
+	cmd := &cobra.Command{Use: "acl", Aliases: []string{"acls"}, Short: "Add, list and remove ACLs", Long: aclHelp()}
 	r := newRemote(cmd)
 	allow := aclAdd(r, false, &cobra.Command{
 		Use: "allow USER OPERATIONS", Short: "Allow a user some operations",
@@ -25,10 +25,10 @@ func aclCommand() *cobra.Command {
 			"  raftwood acl allow alice all --topic alice. --group alice. --prefix",
 	})
 	deny := aclAdd(r, true, &cobra.Command{
-		Use: "deny USER OPERATIONS", Short: "Deny a user some operations, whatever else allows them",
+		Use: "deny USER OPERATIONS", Short: "Deny a user some operations, even if another ACL allows them",
 		Example: "  raftwood acl deny '*' delete --topic ledger",
 	})
-	return family(cmd, allow, deny, aclList(r), aclRemove(r))
+	return commandGroup(cmd, allow, deny, aclList(r), aclRemove(r))
 }
 
 func countACLs(n int) string { return english.Plural(n, "ACL", "ACLs") }
@@ -52,7 +52,8 @@ func parsedACL(c kmsg.DeleteACLsResponseResultMatchingACL) access.ACL {
 	}
 }
 
-// describeACLs also warns if they bind nobody.
+// describeACLs lists the ACLs of a user, or with nil of everyone. It prints the broker's
+// warning, if there is one, about ACLs that have no effect.
 func (a admin) describeACLs(ctx context.Context, cmd *cobra.Command, user *string) (acls []access.ACL, err error) {
 	f := aclsOf(user)
 	resp, err := (&kmsg.DescribeACLsRequest{
@@ -62,7 +63,7 @@ func (a admin) describeACLs(ctx context.Context, cmd *cobra.Command, user *strin
 		return nil, err
 	}
 	if resp.ErrorCode != 0 && resp.ErrorCode != kerr.SecurityDisabled.Code {
-		return nil, answered("cannot list ACLs", resp.ErrorCode, resp.ErrorMessage)
+		return nil, responseError("cannot list ACLs", resp.ErrorCode, resp.ErrorMessage)
 	}
 	if resp.ErrorMessage != nil && *resp.ErrorMessage != "" {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", oneLine(*resp.ErrorMessage))
@@ -84,7 +85,7 @@ func (a admin) deleteACLs(ctx context.Context, filters ...kmsg.DeleteACLsRequest
 		return nil, err
 	}
 	for _, r := range resp.Results {
-		if err := answered("cannot remove ACLs", r.ErrorCode, r.ErrorMessage); err != nil {
+		if err := responseError("cannot remove ACLs", r.ErrorCode, r.ErrorMessage); err != nil {
 			return nil, err
 		}
 		for _, m := range r.MatchingACLs {
@@ -94,18 +95,18 @@ func (a admin) deleteACLs(ctx context.Context, filters ...kmsg.DeleteACLsRequest
 	return removed, nil
 }
 
-// sentence words an ACL, as in "allow alice: read on topic orders".
-func sentence(a access.ACL) string {
-	resource := access.Word(a.Kind) + " " + visible(a.Name)
+// aclText formats an ACL, as in "allow alice: read on topic orders".
+func aclText(a access.ACL) string {
+	resource := access.Word(a.Kind) + " " + printable(a.Name)
 	if a.Kind == access.Cluster {
 		resource = "the cluster"
 	} else if a.Prefixed {
-		resource = "every " + access.Word(a.Kind) + " that starts with " + visible(a.Name)
+		resource = "every " + access.Word(a.Kind) + " that starts with " + printable(a.Name)
 	}
 	if a.Host != access.Any {
-		resource += ", from " + visible(a.Host)
+		resource += ", from " + printable(a.Host)
 	}
-	return fmt.Sprintf("%s %s: %s on %s", access.Word(a.Permission()), visible(a.User), access.Word(a.Operation), resource)
+	return fmt.Sprintf("%s %s: %s on %s", access.Word(a.Permission()), printable(a.User), access.Word(a.Operation), resource)
 }
 
 func aclAdd(r *remote, deny bool, cmd *cobra.Command) *cobra.Command {
@@ -132,10 +133,10 @@ func aclAdd(r *remote, deny bool, cmd *cobra.Command) *cobra.Command {
 				return err
 			}
 			for i, result := range resp.Results[:min(len(resp.Results), len(acls))] {
-				if err := answered("cannot "+sentence(acls[i]), result.ErrorCode, result.ErrorMessage); err != nil {
+				if err := responseError("cannot "+aclText(acls[i]), result.ErrorCode, result.ErrorMessage); err != nil {
 					return err
 				}
-				fmt.Fprintln(cmd.OutOrStdout(), "Added", sentence(acls[i]))
+				fmt.Fprintln(cmd.OutOrStdout(), "Added", aclText(acls[i]))
 			}
 			return nil
 		})
@@ -171,9 +172,9 @@ func aclRemove(r *remote) *cobra.Command {
 			}
 			for _, acl := range acls {
 				if slices.Contains(removed, acl) {
-					fmt.Fprintln(cmd.OutOrStdout(), "Removed", sentence(acl))
+					fmt.Fprintln(cmd.OutOrStdout(), "Removed", aclText(acl))
 				} else {
-					err = errors.Join(err, fmt.Errorf("there is no ACL to %s", sentence(acl)))
+					err = errors.Join(err, fmt.Errorf("there is no ACL to %s", aclText(acl)))
 				}
 			}
 			return err
@@ -194,10 +195,10 @@ type aclSummary struct {
 
 func aclList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Aliases: []string{"ls"}, Short: "List ACLs, or those that bear on a user or on some resources",
+		Use: "list", Aliases: []string{"ls"}, Short: "List ACLs, or only those that apply to a user or to some resources",
 		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	user := cmd.Flags().String("user", "", "only those that bear on this `USER`")
+	user := cmd.Flags().String("user", "", "list only the ACLs that apply to `USER`")
 	only := newResourceFlags(cmd)
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -208,7 +209,7 @@ func aclList(r *remote) *cobra.Command {
 			}
 			acls, resources := []aclSummary{}, only.resources()
 			for i, r := range resources {
-				if r.Kind == access.Topic { // a staging topic has its target's
+				if r.Kind == access.Topic { // a staging topic has the ACLs of its target topic
 					resources[i].Name, _ = delaymsg.Target(r.Name)
 				}
 			}

@@ -16,7 +16,7 @@ import (
 var namedKinds = []access.Kind{access.Topic, access.Group, access.TransactionalID}
 
 func aclHelp() string {
-	help := "USER is a name, or '*' for every user. OPERATIONS is 'all', or some of these with commas between:\n"
+	help := "USER is a name, or '*' for every user. OPERATIONS is 'all', or some of these, separated by commas:\n"
 	for _, kind := range slices.Concat(namedKinds, []access.Kind{access.Cluster}) {
 		var words []string
 		for _, op := range access.Operations[kind] {
@@ -27,7 +27,7 @@ func aclHelp() string {
 	return help
 }
 
-// resourceFlags names resources.
+// resourceFlags holds --topic, --group, --transactional-id and --cluster.
 type resourceFlags struct {
 	names   map[access.Kind]*[]string
 	cluster bool
@@ -57,7 +57,7 @@ func (f *resourceFlags) resources() (all []access.ACL) {
 	return all
 }
 
-// aclFlags is all of some ACLs but their user and operations.
+// aclFlags holds the parts of an ACL that are flags. The user and the operations are arguments.
 type aclFlags struct {
 	*resourceFlags
 	cmd    *cobra.Command
@@ -67,13 +67,13 @@ type aclFlags struct {
 
 func newACLFlags(cmd *cobra.Command) *aclFlags {
 	f := &aclFlags{resourceFlags: newResourceFlags(cmd), cmd: cmd}
-	cmd.Flags().BoolVar(&f.prefix, "prefix", false, "take each NAME for all names that start with it")
-	cmd.Flags().StringVar(&f.host, "host", access.Any, "only for clients at this IP `ADDRESS`, or in a network such as 10.0.0.0/8")
+	cmd.Flags().BoolVar(&f.prefix, "prefix", false, "treat each NAME as a prefix")
+	cmd.Flags().StringVar(&f.host, "host", access.Any, "match only clients at this IP `ADDRESS`, or in a network such as 10.0.0.0/8")
 	return f
 }
 
-// acls gives each resource those of the operations that it has. It refuses
-// whatever would be left without effect.
+// acls returns an ACL for each resource and each listed operation that applies to it.
+// It fails if an operation applies to none of the resources, or a resource gets no ACL.
 func (f *aclFlags) acls(user, operations string, deny bool) (acls []access.ACL, err error) {
 	resources := f.resources()
 	if len(resources) == 0 {
@@ -107,7 +107,7 @@ func (f *aclFlags) acls(user, operations string, deny bool) (acls []access.ACL, 
 }
 
 // checkName refuses a name that is valid but surely a mistake. Other tools can
-// create such ACLs, so removal must take them.
+// create such ACLs, so "acl remove" skips this check.
 func checkName(a access.ACL) error {
 	if a.Name == access.Any && !a.Prefixed {
 		return nil

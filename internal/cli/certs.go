@@ -19,8 +19,8 @@ func certsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "certs DIR",
 		Short: "Make a cluster's TLS certificates",
-		Long: `Make certificates for brokers and users in DIR, and an authority that signs them
-if DIR has none. Run it again to add more. It never replaces a file.
+		Long: `Make certificates for brokers and users in DIR, and a certificate authority that signs
+them if DIR has none. Run it again to add more. It never replaces a file.
 
 A broker's hosts are all the names and addresses by which clients and other
 brokers reach it. Whoever has ca.key can act as any broker or user: keep it off
@@ -31,9 +31,9 @@ the brokers.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	brokers := flags.StringArray("broker", nil, "a broker, as `ID=HOST,...` (repeatable)")
-	users := flags.StringSlice("user", nil, "`NAME` of a user who gets a client certificate (repeatable)")
-	days := flags.Int("days", 730, "how long the certificates are valid")
+	brokers := flags.StringArray("broker", nil, "a broker and all its host names and addresses, as `ID=HOST,...`; may be repeated")
+	users := flags.StringSlice("user", nil, "`NAME` of a user who gets a client certificate; may be repeated")
+	days := flags.Int("days", 730, "make the certificates valid for `N` days")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		switch {
 		case len(*brokers)+len(*users) == 0:

@@ -19,11 +19,14 @@ import (
 var errInterrupted = errors.New("interrupted")
 
 // Main runs the command that os.Args names, and returns the exit status.
-func Main() int {
-	return run([]string{defaultBroker, "127.0.0.1:9093", "127.0.0.1:9094"}, "127.0.0.1:8080")
+func Main() int { return run(Command()) }
+
+// Command returns the tree of commands, from which the reference manual's tables are generated.
+func Command() *cobra.Command {
+	return rootCommand([]string{defaultBroker, "127.0.0.1:9093", "127.0.0.1:9094"}, "127.0.0.1:8080")
 }
 
-func run(devAddrs []string, devHTTP string) int {
+func rootCommand(devAddrs []string, devHTTP string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "raftwood",
 		Short:         "A partitioned commit log, replicated by Raft, that speaks Kafka's protocol",
@@ -32,10 +35,14 @@ func run(devAddrs []string, devHTTP string) int {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	family(root, devCommand(devAddrs, devHTTP), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
+	commandGroup(root, devCommand(devAddrs, devHTTP), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), userCommand(), aclCommand(),
 		certsCommand(), logCommand())
 	version.AddTo(root)
+	return root
+}
+
+func run(root *cobra.Command) int {
 	err := flagcheck.Repeats(root, os.Args[1:])
 	if err == nil {
 		err = root.ExecuteContext(untilSignal())
@@ -61,9 +68,9 @@ func untilSignal() context.Context {
 	return ctx
 }
 
-// family makes parent a command that only holds others. By itself cobra would
+// commandGroup makes parent a command that only holds subcommands. By itself cobra would
 // answer a mistyped subcommand with the help text and status 0.
-func family(parent *cobra.Command, children ...*cobra.Command) *cobra.Command {
+func commandGroup(parent *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	parent.AddCommand(children...)
 	parent.SuggestionsMinimumDistance = 2
 	parent.Args = func(cmd *cobra.Command, args []string) error {

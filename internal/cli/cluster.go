@@ -13,12 +13,12 @@ import (
 )
 
 func clusterCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster, remove brokers, and recover"}
+	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster, remove brokers, and recover from a lost majority"}
 	r := newRemote(cmd)
 	status := &cobra.Command{
 		Use:               "status",
-		Short:             "Show the brokers, the health of the partitions, and moves",
-		Long:              "Show the brokers, the health of the partitions, and moves. The counts include the cluster's own topics.",
+		Short:             "Show the brokers, the health of the partitions, and replica moves",
+		Long:              "Show the brokers, the health of the partitions, and replica moves.\nThe counts include the internal topics.",
 		Args:              operands,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -39,10 +39,10 @@ func clusterCommand() *cobra.Command {
 			return show(report, func(t table) { drawCluster(t, report) })
 		})
 	}
-	return family(cmd, status, decommissionCommand(r), recoverCommand(r))
+	return commandGroup(cmd, status, decommissionCommand(r), recoverCommand(r))
 }
 
-// clusterAdvice says what to do about a cluster that may not mend by itself.
+// clusterAdvice says what to do about a cluster that may not recover by itself.
 func clusterAdvice(r inspect.ClusterReport) string {
 	var down []int32
 	for _, b := range r.Brokers {

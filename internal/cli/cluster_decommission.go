@@ -19,8 +19,8 @@ import (
 
 const (
 	drainPoll = 200 * time.Millisecond
-	// drainLineEvery separates the lines that stand in for the bar in a log.
-	drainLineEvery = 5 * time.Second
+	// drainLogInterval is the least time between progress lines when the output is not a terminal.
+	drainLogInterval = 5 * time.Second
 )
 
 func decommissionCommand(r *remote) *cobra.Command {
@@ -30,7 +30,7 @@ func decommissionCommand(r *remote) *cobra.Command {
 		Long: `Move all replicas off a broker, and remove it from the cluster for good. A broker
 that is running then exits. The replicas of one that is dead are copied from the others.
 
-The cluster does the work, so it goes on if this command is stopped. Run the command
+The cluster does the work, so it continues if this command is stopped. Run the command
 again to watch it. --cancel keeps the broker, which gets its share of replicas back.`,
 		Example:           "  raftwood cluster decommission 4\n  raftwood cluster decommission 4 --cancel",
 		Args:              operands,
@@ -46,7 +46,7 @@ again to watch it. --cancel keeps the broker, which gets its share of replicas b
 		out := cmd.OutOrStdout()
 		var waited error
 		err = r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			// The other brokers must be known, since the one that was dialled may be leaving.
+			// Discover the other brokers first, since the seed broker may be the one that leaves.
 			if _, err := a.BrokerMetadata(ctx); err != nil {
 				return refusal("cannot describe the cluster", err, "")
 			}
@@ -58,7 +58,7 @@ again to watch it. --cancel keeps the broker, which gets its share of replicas b
 			case *noWait && !slices.Contains(layout.Removed, id):
 				fmt.Fprintf(out, "Broker %d is being decommissioned\n", id)
 			default:
-				// A drain takes as long as it takes, so only each question has a time limit.
+				// A drain can outlast adminTimeout, so only the individual requests have a timeout.
 				if waited = a.awaitDrain(cmd.Context(), id, layout, cmd.ErrOrStderr()); waited == nil {
 					fmt.Fprintf(out, "Broker %d is decommissioned\n", id)
 				}
@@ -78,7 +78,7 @@ func brokerID(arg string) (int32, error) {
 	return int32(number), nil
 }
 
-// awaitDrain shows how a drain gets on until the broker has left the cluster.
+// awaitDrain shows the progress of a drain until the broker has left the cluster.
 func (a admin) awaitDrain(ctx context.Context, id int32, layout clustermsg.Layout, w io.Writer) error {
 	meter := drainMeter{w: w}
 	defer meter.close()
@@ -121,7 +121,7 @@ func (m *drainMeter) show(b clustermsg.Broker, layout clustermsg.Layout) {
 	m.total = max(m.total, b.Replicas, 1)
 	text := fmt.Sprintf("Broker %d has %s left%s", b.ID, plural(b.Replicas, "replica"), drainObstacle(b.ID, layout))
 	if !isTerminal(m.w) {
-		if text != m.line && time.Since(m.lineTime) >= drainLineEvery {
+		if text != m.line && time.Since(m.lineTime) >= drainLogInterval {
 			m.line, m.lineTime = text, time.Now()
 			fmt.Fprintln(m.w, text)
 		}

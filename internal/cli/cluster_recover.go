@@ -20,25 +20,26 @@ import (
 )
 
 const (
-	// recoveryPatience is how long the command asks again while the brokers are at work.
-	recoveryPatience = 10 * time.Minute
-	recoveryPause    = 200 * time.Millisecond
+	// recoveryTimeout is how long the command waits for the brokers to finish a recovery.
+	recoveryTimeout       = 10 * time.Minute
+	recoveryRetryInterval = 200 * time.Millisecond
 )
 
 func recoverCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "recover ID...",
-		Short: "Go on without brokers that are lost for good, and a majority with them",
-		Long: `Go on without brokers that are lost for good, and a majority with them. Name all
-of those, and start all others. Whatever has no majority goes on from its most complete
-replica, which may lack acknowledged records. The lost brokers can never return.
+		Short: "Recover a cluster that has permanently lost a majority",
+		Long: `Recover a cluster that has permanently lost a majority of its controller's voters or
+of a partition's replicas. Name all the lost brokers, and start all the others. Each
+partition without a majority continues from its most complete surviving replica, which
+may lack acknowledged records. The lost brokers can never rejoin.
 
-The command shows what survives, and asks before it acts. If it is cut short, run it again.`,
+The command prints its plan, and asks before it acts. If it is interrupted, run it again.`,
 		Example:           "  raftwood cluster recover 2 3 --dry-run\n  raftwood cluster recover 2 3",
 		Args:              operands,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "show what survives, and change nothing")
+	dryRun := cmd.Flags().Bool("dry-run", false, "print the plan, and change nothing")
 	yes := cmd.Flags().Bool("yes", false, "act without asking")
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -55,7 +56,7 @@ The command shows what survives, and asks before it acts. If it is cut short, ru
 			return err
 		})
 		if err == nil {
-			err = r.checkLost(cmd.Context(), plan)
+			err = r.checkLostBrokersAreDown(cmd.Context(), plan)
 		}
 		if err != nil {
 			return err
@@ -77,16 +78,16 @@ The command shows what survives, and asks before it acts. If it is cut short, ru
 	return cmd
 }
 
-// checkLost asks for the lost brokers where they last served clients. One that answers there
-// is merely cut off from the survivors, and may be part of a majority that still takes writes.
-func (r *remote) checkLost(ctx context.Context, plan *clustermsg.Plan) error {
+// checkLostBrokersAreDown dials each lost broker at its last client address. One that answers
+// is only cut off from the survivors, and may be part of a majority that still takes writes.
+func (r *remote) checkLostBrokersAreDown(ctx context.Context, plan *clustermsg.Plan) error {
 	var probes errgroup.Group
 	for _, addr := range plan.LostAt {
 		lost := *r
 		lost.brokers = []string{addr}
 		probes.Go(func() error {
 			var found kadm.Metadata
-			_ = lost.do(ctx, func(ctx context.Context, a admin) (err error) { // a lost broker fails it
+			_ = lost.do(ctx, func(ctx context.Context, a admin) (err error) { // fails if the broker is really lost
 				found, err = a.BrokerMetadata(ctx)
 				return err
 			})
@@ -105,7 +106,7 @@ func confirmRecovery(ctx context.Context, in io.Reader, prompt io.Writer, plan *
 	fmt.Fprintf(prompt, "Brokers %s will be removed for good. Type yes to go on: ", cellText(plan.Lost))
 	answer := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n') // an input that ends has not said yes
+		line, _ := bufio.NewReader(in).ReadString('\n') // the end of input counts as no
 		answer <- strings.TrimSpace(line)
 	}()
 	select {
@@ -122,12 +123,12 @@ func confirmRecovery(ctx context.Context, in io.Reader, prompt io.Writer, plan *
 	}
 }
 
-// recover asks until the brokers have finished, since each request has a time limit.
+// recover repeats the request until the recovery has finished, since it can outlast one request's timeout.
 func (r *remote) recover(ctx context.Context, lost []int32, progress io.Writer) error {
 	var reported string
 	for began := time.Now(); ; {
 		err := r.do(ctx, func(ctx context.Context, a admin) error { return inspect.Recover(ctx, a.raw, lost) })
-		if !kerr.IsRetriable(err) || time.Since(began) > recoveryPatience {
+		if !kerr.IsRetriable(err) || time.Since(began) > recoveryTimeout {
 			return err
 		}
 		if text := oneLine(strings.TrimPrefix(err.Error(), "cannot recover: ")); text != reported {
@@ -135,7 +136,7 @@ func (r *remote) recover(ctx context.Context, lost []int32, progress io.Writer) 
 			fmt.Fprintln(progress, "Not finished yet:", text)
 		}
 		select {
-		case <-time.After(recoveryPause):
+		case <-time.After(recoveryRetryInterval):
 		case <-ctx.Done():
 			return errInterrupted
 		}
@@ -169,7 +170,7 @@ func drawPlan(t table, plan *clustermsg.Plan) {
 		t.row()
 		t.row("TOPIC", "PARTITION", "REPLICAS", "TAKEN FROM", "LAST WRITE", "KEPT UP TO", "NEXT OFFSET", "OUTCOME")
 	}
-	// The coordinators' partitions come first, so that the user's are nearest to the question.
+	// The coordinators' partitions come first, so that the user's topics are printed next to the prompt.
 	for _, internal := range []bool{true, false} {
 		for _, p := range plan.Partitions {
 			if p.Internal == internal {

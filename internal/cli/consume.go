@@ -19,8 +19,8 @@ import (
 
 const pollRecords = 500
 
-// tail prints the records of a topic.
-type tail struct {
+// topicReader prints the records of a topic.
+type topicReader struct {
 	remote      *remote
 	topic       string
 	group       string
@@ -37,20 +37,20 @@ func consumeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "consume TOPIC",
 		Short: "Print a topic's records",
-		Long: `Print a topic's records, one a line, from the oldest on, and wait for more.
-With --group, share the topic with the group's other members, go on from the
+		Long: `Print a topic's records, one per line, starting at the oldest, and wait for more.
+With --group, share the topic with the group's other members, resume from the
 group's offsets, and commit what has been printed. The records of a transaction
 are printed once it has committed.`,
 		Example: "  raftwood consume greetings\n  raftwood consume orders --from 15m --until-end --json\n  raftwood consume orders --group billing --count 10",
 		Args:    operands,
 	}
-	t := tail{remote: newRemote(cmd)}
+	t := topicReader{remote: newRemote(cmd)}
 	flags := cmd.Flags()
-	flags.StringVarP(&t.group, "group", "g", "", "read as a member of `GROUP`")
+	flags.StringVarP(&t.group, "group", "g", "", "read as a member of `GROUP`, and commit what has been printed")
 	flags.Int32SliceVarP(&t.partitions, "partition", "p", nil, "read only partition `N`; may be repeated")
-	flags.Var(&t.from, "from", inspect.PositionForms+" (default: start)")
+	flags.Var(&t.from, "from", "where to begin: "+inspect.PositionForms+" (default: start)")
 	flags.Int64VarP(&t.left, "count", "n", 0, "stop after `N` records")
-	untilEnd := flags.BoolP("until-end", "e", false, "stop at the end that the topic has now")
+	untilEnd := flags.BoolP("until-end", "e", false, "stop at the end offsets that the topic has when the command starts")
 	flags.BoolVar(&t.uncommitted, "read-uncommitted", false, "also print the records of open and aborted transactions")
 	flags.BoolVar(&t.printer.json, "json", false, "print each record as a JSON object, with key, headers, offset and time")
 	flags.VarP(&t.printer.separator, "key-separator", "K", `print each key and SEP before the value; \t is a tab`)
@@ -76,7 +76,7 @@ are printed once it has committed.`,
 		if *untilEnd {
 			t.backlog = &backlog{topic: t.topic, group: t.group}
 		}
-		// Dying of a closed pipe, as in `| head`, would leave the group waiting for this member.
+		// If a closed pipe, as in `| head`, killed the process, the group would wait out this member's session.
 		signal.Ignore(syscall.SIGPIPE)
 		if err := t.run(cmd.Context()); !errors.Is(err, syscall.EPIPE) {
 			return err
@@ -86,7 +86,7 @@ are printed once it has committed.`,
 	return cmd
 }
 
-func (t *tail) run(ctx context.Context) error {
+func (t *topicReader) run(ctx context.Context) error {
 	if err := t.remote.do(ctx, t.inspectTopic); err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (t *tail) run(ctx context.Context) error {
 }
 
 // inspectTopic fails for a missing topic, which the SDK would wait for in silence.
-func (t *tail) inspectTopic(ctx context.Context, a admin) error {
+func (t *topicReader) inspectTopic(ctx context.Context, a admin) error {
 	detail, err := a.userTopic(ctx, t.topic)
 	if err != nil {
 		return err
@@ -123,11 +123,12 @@ func (t *tail) inspectTopic(ctx context.Context, a admin) error {
 	if err := t.backlog.measure(ctx, a, t.partitions, t.from); err != nil || t.uncommitted {
 		return err
 	}
-	return inspect.ThroughElection(ctx, func() error { return t.endAtOpenTransactions(ctx, a) })
+	return inspect.ThroughElection(ctx, func() error { return t.endAtLastStableOffset(ctx, a) })
 }
 
-// endAtOpenTransactions keeps --until-end from waiting for them.
-func (t *tail) endAtOpenTransactions(ctx context.Context, a admin) error {
+// endAtLastStableOffset ends the backlog at each partition's last stable offset, so that
+// --until-end does not wait for open transactions.
+func (t *topicReader) endAtLastStableOffset(ctx context.Context, a admin) error {
 	stable, err := a.ListCommittedOffsets(ctx, t.topic)
 	for partition, s := range t.backlog.unread {
 		o, ok := stable.Lookup(t.topic, partition)
@@ -144,8 +145,9 @@ func (t *tail) endAtOpenTransactions(ctx context.Context, a admin) error {
 	return nil
 }
 
-// passMarkers takes from the backlog the offsets that the consumer has skipped.
-func (t *tail) passMarkers(c *consumer.Consumer) {
+// advancePastMarkers removes from the backlog the offsets that the consumer has skipped,
+// such as transaction markers.
+func (t *topicReader) advancePastMarkers(c *consumer.Consumer) {
 	if t.backlog == nil {
 		return
 	}
@@ -156,7 +158,7 @@ func (t *tail) passMarkers(c *consumer.Consumer) {
 	}
 }
 
-func (t *tail) config() consumer.Config {
+func (t *topicReader) config() consumer.Config {
 	cfg := consumer.Config{
 		Brokers: t.remote.brokers, Credentials: t.remote.credentials,
 		Group: t.group, MaxPollRecords: pollRecords, ReadUncommitted: t.uncommitted,
@@ -178,9 +180,9 @@ func (t *tail) config() consumer.Config {
 	return cfg
 }
 
-// print flushes before each poll, since polling counts all before it as handled.
+// print flushes its output before each poll, since a poll lets the consumer commit all earlier records.
 // When it returns nil, every record that a commit would cover has been written out.
-func (t *tail) print(ctx context.Context, c *consumer.Consumer) error {
+func (t *topicReader) print(ctx context.Context, c *consumer.Consumer) error {
 	for t.left > 0 && !t.backlog.cleared() {
 		records, err := t.poll(ctx, c)
 		if missed, ok := errors.AsType[*consumer.MissedError](err); ok {
@@ -215,19 +217,19 @@ func (t *tail) print(ctx context.Context, c *consumer.Consumer) error {
 			}
 			t.backlog.advance(r.Partition, r.Offset+1)
 		}
-		t.passMarkers(c)
+		t.advancePastMarkers(c)
 		if err := t.printer.out.Flush(); err != nil {
 			return err
 		}
 		if t.group != "" && len(records) > 0 {
-			return putBack(context.WithoutCancel(ctx), c, records)
+			return seekToUnprinted(context.WithoutCancel(ctx), c, records)
 		}
 	}
 	return nil
 }
 
-// putBack keeps a group from committing the records that --count left unprinted.
-func putBack(ctx context.Context, c *consumer.Consumer, records []consumer.Record) error {
+// seekToUnprinted keeps a group from committing the records that --count left unprinted.
+func seekToUnprinted(ctx context.Context, c *consumer.Consumer, records []consumer.Record) error {
 	sought := map[consumer.TopicPartition]bool{}
 	for _, r := range records {
 		if tp := (consumer.TopicPartition{Topic: r.Topic, Partition: r.Partition}); !sought[tp] {
@@ -240,7 +242,7 @@ func putBack(ctx context.Context, c *consumer.Consumer, records []consumer.Recor
 	return nil
 }
 
-func (t *tail) poll(ctx context.Context, c *consumer.Consumer) ([]consumer.Record, error) {
+func (t *topicReader) poll(ctx context.Context, c *consumer.Consumer) ([]consumer.Record, error) {
 	if t.backlog != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, recheckAfter)
@@ -249,6 +251,6 @@ func (t *tail) poll(ctx context.Context, c *consumer.Consumer) ([]consumer.Recor
 	return c.Poll(ctx)
 }
 
-func (t *tail) warn(format string, args ...any) {
+func (t *topicReader) warn(format string, args ...any) {
 	fmt.Fprintln(t.warnings, "raftwood: warning:", oneLine(fmt.Sprintf(format, args...)))
 }

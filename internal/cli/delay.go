@@ -16,7 +16,7 @@ import (
 func delayCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "delay", Aliases: []string{"delays"}, Short: "List, count and cancel the delayed records of a topic"}
 	r := newRemote(cmd)
-	return family(cmd, delayList(r), delayStats(r), delayCancel(r))
+	return commandGroup(cmd, delayList(r), delayStats(r), delayCancel(r))
 }
 
 // staging is the staging topic of the topic that a command names.
@@ -73,7 +73,7 @@ func delayCancel(r *remote) *cobra.Command {
 					} else if err != nil {
 						return err
 					}
-					_, err := fmt.Fprintln(cmd.OutOrStdout(), "Cancelled", visible(id))
+					_, err := fmt.Fprintln(cmd.OutOrStdout(), "Cancelled", printable(id))
 					return err
 				})
 				return errors.Join(err, p.Close())

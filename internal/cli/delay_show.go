@@ -18,8 +18,8 @@ func delayList(r *remote) *cobra.Command {
 		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 	}
-	count := cmd.Flags().IntP("count", "n", 100, fmt.Sprint("records in a page, up to ", inspect.MaxPending))
-	token := cmd.Flags().String("after", "", "go on from the `TOKEN` that ended the last page")
+	count := cmd.Flags().IntP("count", "n", 100, fmt.Sprint("list `N` records per page, up to ", inspect.MaxPending))
+	token := cmd.Flags().String("after", "", "continue from the `TOKEN` printed after the previous page")
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		after, ok := inspect.ParsePlace(*token)

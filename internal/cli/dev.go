@@ -67,7 +67,7 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 			if ctx.Err() != nil {
 				return nil
 			}
-			return withDevRemedy(err)
+			return withDevHint(err)
 		}
 		stop := cluster.Close
 		if *zmq {
@@ -83,7 +83,7 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 			stop = func() error { return errors.Join(g.Close(), cluster.Close()) }
 			fmt.Fprintln(cmd.OutOrStdout(), describeGateway(g))
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), devWelcome, strings.Join(cluster.Addrs(), ","), visible(*dir), invocation(os.Args[0]), describeHTTP(cluster.HTTPAddr()))
+		fmt.Fprintf(cmd.OutOrStdout(), devWelcome, strings.Join(cluster.Addrs(), ","), printable(*dir), invocation(os.Args[0]), describeHTTP(cluster.HTTPAddr()))
 		<-ctx.Done()
 		if err := stop(); err != nil {
 			return err
@@ -101,8 +101,8 @@ func describeHTTP(addr string) string {
 	return fmt.Sprintf("The console is at http://%s, and metrics at /metrics\n", addr)
 }
 
-// withDevRemedy names the flags of dev that get round a failure to start.
-func withDevRemedy(err error) error {
+// withDevHint adds to a start-up error the flags of dev that avoid it.
+func withDevHint(err error) error {
 	if exposed, ok := errors.AsType[*node.ExposedError](err); ok {
 		return errors.New(exposed.Fact() + "; dev serves this machine only")
 	}
@@ -146,5 +146,5 @@ func invocation(program string) string {
 	if strings.Contains(program, "/go-build") {
 		return "go run ./cmd/raftwood"
 	}
-	return visible(program)
+	return printable(program)
 }

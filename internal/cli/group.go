@@ -15,9 +15,9 @@ import (
 )
 
 func groupCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "group", Aliases: []string{"groups"}, Short: "List, describe, move and delete consumer groups"}
+	cmd := &cobra.Command{Use: "group", Aliases: []string{"groups"}, Short: "List, describe and delete consumer groups, and reset their offsets"}
 	r := newRemote(cmd)
-	return family(cmd, groupList(r), groupDescribe(r), groupSeek(r), groupDelete(r))
+	return commandGroup(cmd, groupList(r), groupDescribe(r), groupSeek(r), groupDelete(r))
 }
 
 type move struct {
@@ -38,17 +38,17 @@ func groupSeek(r *remote) *cobra.Command {
 	var s seek
 	cmd := &cobra.Command{
 		Use:   "seek GROUP",
-		Short: "Move a group's committed offsets",
-		Long: `Move a group's committed offsets, and show where they were. The group must have
-no live members. With --topic it need not exist yet.`,
+		Short: "Reset a group's committed offsets",
+		Long: `Reset a group's committed offsets, and show the old and new ones. The group must
+have no live members. With --topic it need not exist yet.`,
 		Example:           "  raftwood group seek billing --to 2h\n  raftwood group seek billing --topic orders --partition 0 --to 1500",
 		Args:              operands,
 		ValidArgsFunction: r.complete(groupNames),
 	}
-	cmd.Flags().Var(&s.to, "to", inspect.PositionForms+" (required)")
-	cmd.Flags().StringSliceVarP(&s.topics, "topic", "t", nil, "only this `TOPIC` (default: all that the group has offsets in)")
-	cmd.Flags().Int32SliceVarP(&s.partitions, "partition", "p", nil, "only partition `N`; may be repeated")
-	dryRun := cmd.Flags().Bool("dry-run", false, "show the moves, but make none")
+	cmd.Flags().Var(&s.to, "to", "the new position: "+inspect.PositionForms+" (required)")
+	cmd.Flags().StringSliceVarP(&s.topics, "topic", "t", nil, "reset only `TOPIC`; may be repeated (default: all in which the group has offsets)")
+	cmd.Flags().Int32SliceVarP(&s.partitions, "partition", "p", nil, "reset only partition `N`; may be repeated")
+	dryRun := cmd.Flags().Bool("dry-run", false, "show the new offsets, but do not commit them")
 	completeFlag(cmd, "to", choices("start", "end"))
 	completeFlag(cmd, "topic", r.offer(topicNames))
 	show := listing(cmd)
@@ -135,7 +135,7 @@ func groupDelete(r *remote) *cobra.Command {
 					if err := cmp.Or(err, deleted.Err); err != nil {
 						return refusal(fmt.Sprintf("cannot delete group %q", group), err, deleted.ErrMessage)
 					}
-					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted group", visible(group))
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted group", printable(group))
 					return err
 				})
 			})

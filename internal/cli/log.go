@@ -21,7 +21,7 @@ const logDirHelp = "DIR is a stopped broker's data folder, a replica's folder in
 
 func logCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "log", Short: "Read a stopped broker's files"}
-	return family(cmd, logDump(), logVerify())
+	return commandGroup(cmd, logDump(), logVerify())
 }
 
 func completeFolders(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -121,7 +121,7 @@ func logVerify() *cobra.Command {
 				t.row(r.Dir, r.Start, r.End, r.Segments, size, cmp.Or(r.Error, "ok"))
 			}
 		})
-		return errors.Join(err, logFaults(faults, len(dirs)), logs.Close())
+		return errors.Join(err, summarizeLogErrors(faults, len(dirs)), logs.Close())
 	}
 	return cmd
 }
@@ -137,8 +137,8 @@ func (r *logReport) verify(ctx context.Context, logs *replication.StoppedLogs) e
 	return l.Verify(ctx, nil)
 }
 
-// logFaults sums up the errors of some of total logs.
-func logFaults(faults []error, total int) error {
+// summarizeLogErrors reports how many of total logs failed, and the first error.
+func summarizeLogErrors(faults []error, total int) error {
 	if len(faults) == 0 {
 		return nil
 	}

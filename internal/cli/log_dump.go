@@ -74,7 +74,7 @@ func logDump() *cobra.Command {
 				return errInterrupted
 			}
 		}
-		return logFaults(faults, len(dirs))
+		return summarizeLogErrors(faults, len(dirs))
 	}
 	return cmd
 }
@@ -87,7 +87,7 @@ func (d dumper) dump(ctx context.Context, dir string) error {
 	defer l.Close()
 	bounds := l.Bounds()
 	if !d.json {
-		fmt.Fprintf(d.out, "log %s start=%d end=%d bytes=%d\n", visible(dir), bounds.FirstOffset, bounds.NextOffset, bounds.Bytes)
+		fmt.Fprintf(d.out, "log %s start=%d end=%d bytes=%d\n", printable(dir), bounds.FirstOffset, bounds.NextOffset, bounds.Bytes)
 	}
 	var view log.View
 	defer view.Release()

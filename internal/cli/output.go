@@ -26,9 +26,9 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-// visible returns s itself if a terminal would only display it, and otherwise s
+// printable returns s itself if it is UTF-8 without control characters, and otherwise s
 // in quotes with Go's escapes.
-func visible(s string) string {
+func printable(s string) string {
 	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsGraphic(r) }) {
 		return s
 	}
@@ -37,7 +37,7 @@ func visible(s string) string {
 
 // oneLine makes an error's text safe to print. It may quote a broker or a user.
 func oneLine(message string) string {
-	return visible(strings.ReplaceAll(message, "\n", "; "))
+	return printable(strings.ReplaceAll(message, "\n", "; "))
 }
 
 func plural[N int | int64](n N, noun string) string {
@@ -75,7 +75,7 @@ func cellText(cell any) string {
 	if s == "" {
 		return "-"
 	}
-	return visible(s)
+	return printable(s)
 }
 
 // listing gives cmd the --json flag, and returns a function that prints a

@@ -30,7 +30,7 @@ func produceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "produce TOPIC",
 		Short: "Write a record for each line of standard input",
-		Long: `Write a record for each line of standard input, creating the topic if need be.
+		Long: `Write a record for each line of standard input, creating the topic if it is missing.
 Empty lines are skipped. Order holds within a partition, so give lines whose
 order matters the same key or partition.`,
 		Example: "  echo hello | raftwood produce greetings\n  raftwood produce orders --key-separator , --header source=import < orders.csv",
@@ -38,16 +38,16 @@ order matters the same key or partition.`,
 	}
 	r := newRemote(cmd)
 	cmd.ValidArgsFunction = r.complete(topicNames)
-	var f feed
+	var f lineProducer
 	flags := cmd.Flags()
 	key := flags.StringP("key", "k", "", "`KEY` of every record")
 	flags.VarP(&f.separator, "key-separator", "K", `take each line's key from before the first SEP; \t is a tab`)
 	headers := flags.StringArrayP("header", "H", nil, "a header of every record, as `NAME=VALUE`; may be repeated")
 	partition := flags.Int32P("partition", "p", 0, "write to partition `N` (default: chosen by key)")
-	flags.Var((*delayFlag)(&f.template.Delay), "delay", "deliver each record this long after the broker takes it, such as 90s or 7d")
+	flags.Var((*delayFlag)(&f.template.Delay), "delay", "deliver each record this long after the broker appends it, such as 90s or 7d")
 	flags.Var((*timeFlag)(&f.template.DeliverAt), "at", "deliver the records at this time, such as 2026-01-31T09:00:00Z")
-	acks := choiceFlag(cmd, "acks", "all", "acknowledgements to wait for", acksByName)
-	codec := choiceFlag(cmd, "compression", "none", "codec of the batches", codecsByName)
+	acks := choiceFlag(cmd, "acks", "all", "acknowledgements to wait for; all also makes the producer idempotent", acksByName)
+	codec := choiceFlag(cmd, "compression", "none", "compression codec", codecsByName)
 	flags.BoolVar(&f.keepEmpty, "keep-empty", false, "write empty lines too")
 	flags.BoolVar(&f.tombstones, "tombstones", false, "write an empty value as null, which deletes its key from a compacted topic")
 
@@ -93,14 +93,14 @@ order matters the same key or partition.`,
 		} else if f.template.Delay > 0 || !f.template.DeliverAt.IsZero() {
 			summary = "Staged %s for %s\n"
 		}
-		fmt.Fprintf(cmd.ErrOrStderr(), summary, plural(written, "record"), visible(args[0]))
+		fmt.Fprintf(cmd.ErrOrStderr(), summary, plural(written, "record"), printable(args[0]))
 		return nil
 	}
 	return cmd
 }
 
 // inspectTopic learns the topic's size limit, and finds what would fail every line.
-func (f *feed) inspectTopic(ctx context.Context, a admin) error {
+func (f *lineProducer) inspectTopic(ctx context.Context, a admin) error {
 	f.limit = defaultBatchBytes
 	detail, err := a.userTopic(ctx, f.template.Topic)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {

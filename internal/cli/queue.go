@@ -17,7 +17,7 @@ import (
 func queueCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "queue", Aliases: []string{"queues"}, Short: "Inspect, configure and consume work queues"}
 	r := newRemote(cmd)
-	return family(cmd, queueList(r), queueDescribe(r), queueAlter(r), queueConsume(r), queueRedrive(r))
+	return commandGroup(cmd, queueList(r), queueDescribe(r), queueAlter(r), queueConsume(r), queueRedrive(r))
 }
 
 func queueAlter(r *remote) *cobra.Command {
@@ -48,7 +48,7 @@ func queueAlter(r *remote) *cobra.Command {
 			if err := client.SetGroupSettings(ctx, a.raw, args[0], edits); err != nil {
 				return fmt.Errorf("cannot alter queue %q: %w", args[0], err)
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Altered queue", visible(args[0]))
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Altered queue", printable(args[0]))
 			return err
 		})
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
-// redrive sends a queue's dead letters back. Its place in the dead-letter topic
-// is a group's offsets, which commit in one transaction with the records.
+// redrive sends a queue's dead letters back. It stores its progress in the dead-letter topic
+// as a consumer group's offsets, which it commits in one transaction with the records.
 type redrive struct {
 	queue, topic  string
 	ends          map[int32]int64 // of the partitions that are not read through yet
@@ -32,8 +32,8 @@ func queueRedrive(r *remote) *cobra.Command {
 		Use:   "redrive QUEUE",
 		Short: "Send a queue's dead letters back to the partitions they came from",
 		Long: `Send a queue's dead letters back to the partitions they came from, as new records.
-Each goes once, however often this is run or interrupted. Other groups that read
-those topics see the records again.`,
+Each is sent once, however often this is run or interrupted. Other groups that
+read those topics see the records again.`,
 		Args: operands, ValidArgsFunction: r.complete(queueNames),
 	}
 	var d redrive
@@ -46,7 +46,7 @@ those topics see the records again.`,
 			return fmt.Errorf("--count is %d, but must be at least 1", d.left)
 		}
 		d.queue = args[0]
-		err := r.do(cmd.Context(), d.survey)
+		err := r.do(cmd.Context(), d.findEnds)
 		if err == nil && len(d.ends) > 0 {
 			err = d.run(cmd.Context(), r)
 		}
@@ -64,9 +64,9 @@ those topics see the records again.`,
 
 func (d *redrive) group() string { return "redrive." + d.queue }
 
-// survey finds the letters that there are now, so that those which die again
-// are not sent round for ever.
-func (d *redrive) survey(ctx context.Context, a admin) error {
+// findEnds notes the current end offsets of the dead-letter topic. The redrive stops there,
+// so records that fail again are not resent in a loop.
+func (d *redrive) findEnds(ctx context.Context, a admin) error {
 	settings, err := client.GroupSettings(ctx, a.raw, d.queue)
 	named := d.topic != ""
 	for _, s := range settings {
@@ -78,7 +78,7 @@ func (d *redrive) survey(ctx context.Context, a admin) error {
 		return cmp.Or(err, errors.New("it has no dead-letter topic"))
 	}
 	if _, err := a.userTopic(ctx, d.topic); errors.Is(err, kerr.UnknownTopicOrPartition) && !named {
-		return nil // nothing has died yet
+		return nil // there are no dead letters yet
 	} else if err != nil {
 		return err
 	}
@@ -151,7 +151,8 @@ func (d *redrive) step(ctx context.Context, session *kgo.GroupTransactSession) e
 	return nil
 }
 
-// original returns nil for anything but a whole letter of this queue.
+// original rebuilds the record inside a dead letter. It returns nil if the letter is from
+// another queue or lacks the original record.
 func (d *redrive) original(letter *kgo.Record) *kgo.Record {
 	r, notes := &kgo.Record{Key: letter.Key, Value: letter.Value}, map[string]string{}
 	for _, h := range letter.Headers {

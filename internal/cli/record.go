@@ -60,7 +60,7 @@ func (p recordPrinter) print(r consumer.Record) error {
 
 func (p recordPrinter) field(b []byte) {
 	if p.escape {
-		b = []byte(visible(string(b)))
+		b = []byte(printable(string(b)))
 	}
 	_, _ = p.out.Write(b)
 }

@@ -34,7 +34,7 @@ type remote struct {
 
 func newRemote(cmd *cobra.Command) *remote {
 	r := new(remote)
-	cmd.PersistentFlags().StringSliceVarP(&r.brokers, "brokers", "b", []string{defaultBroker}, "`HOST:PORT` of one or more brokers, with commas between")
+	cmd.PersistentFlags().StringSliceVarP(&r.brokers, "brokers", "b", []string{defaultBroker}, "`HOST:PORT` of one or more brokers, separated by commas")
 	r.addTo(cmd.PersistentFlags())
 	return r
 }

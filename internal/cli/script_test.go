@@ -26,7 +26,7 @@ import (
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
-		"raftwood": func() { os.Exit(run(strings.Split(os.Getenv("DEV_ADDRS"), ","), "127.0.0.1:0")) },
+		"raftwood": func() { os.Exit(run(rootCommand(strings.Split(os.Getenv("DEV_ADDRS"), ","), "127.0.0.1:0"))) },
 	})
 }
 

@@ -34,14 +34,14 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Int32Var(&cfg.ID, "id", 1, "this broker's `ID`")
-	flags.StringVar(&cfg.Dir, "data", "", "`DIR` to keep data in (required)")
+	flags.Int32Var(&cfg.ID, "id", 1, "this broker's `ID`; a data folder keeps the id that it was first used with")
+	flags.StringVar(&cfg.Dir, "data", "", "`DIR` to keep data in; it is created if missing, and locked while in use (required)")
 	flags.StringVar(&cfg.Listen, "listen", defaultBroker, "`HOST:PORT` to serve clients on")
-	flags.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` that clients are told to use (default: --listen)")
+	flags.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` that clients are told to use; needed if --listen is on all interfaces (default: --listen)")
 	flags.StringVar(&cfg.Raft, "raft", "", "`HOST:PORT` to serve other brokers on (default: its entry in --peers)")
-	flags.StringVar(&peers, "peers", "", "Raft addresses of the founding brokers, this one too, as `ID=HOST:PORT,...`")
+	flags.StringVar(&peers, "peers", "", "Raft addresses of the founding brokers, including this one, as `ID=HOST:PORT,...`")
 	addJoinFlags(flags, &cfg)
-	flags.StringVar(&copyRate, "copy-rate", "", "most `BYTES` a second for refilling and moving replicas, such as 50MB")
+	flags.StringVar(&copyRate, "copy-rate", "", "maximum `BYTES` per second sent to replicas that catch up or move, such as 50MB (default: 128MiB)")
 	addHTTPFlags(flags, &cfg)
 	addAuthFlags(flags, &cfg)
 	addTLSFlags(flags, &cfg)
@@ -76,7 +76,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 			return err
 		}
 		cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-		return withRemedy(serve(cmd, cfg))
+		return withExposedPortHint(serve(cmd, cfg))
 	}
 	return cmd
 }

@@ -16,7 +16,7 @@ const (
 )
 
 func addAuthFlags(flags *pflag.FlagSet, cfg *broker.Config) {
-	flags.BoolVar(&cfg.Auth, "auth", false, "make clients log in, and deny what no ACL allows")
+	flags.BoolVar(&cfg.Auth, "auth", false, "require clients to log in, and deny what no ACL allows")
 	flags.String(adminPasswordFlag, "", "`FILE` with the password of the user admin, or set "+adminPasswordVariable+"; implies --auth")
 }
 

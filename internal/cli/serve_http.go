@@ -17,7 +17,7 @@ func addHTTPFlags(flags *pflag.FlagSet, cfg *broker.Config) {
 }
 
 func addHTTPNamesFlag(flags *pflag.FlagSet, names *[]string) {
-	flags.StringSliceVar(names, "http-names", nil, "further host names by which the HTTP port is reached, as `NAME,...`")
+	flags.StringSliceVar(names, "http-names", nil, "additional host names that the HTTP port answers to, as `NAME,...`")
 }
 
 func checkHTTPFlags(listen string, names []string) error {

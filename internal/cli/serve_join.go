@@ -10,8 +10,8 @@ import (
 )
 
 func addJoinFlags(flags *pflag.FlagSet, cfg *broker.Config) {
-	flags.StringVar(&cfg.Join, "join", "", "Raft address, as `HOST:PORT`, of any broker of a cluster to join")
-	flags.StringVar(&cfg.Rack, "rack", "", "`NAME` of this broker's rack or zone, to keep replicas apart")
+	flags.StringVar(&cfg.Join, "join", "", "Raft address, as `HOST:PORT`, of any broker of a cluster to join; needs --raft")
+	flags.StringVar(&cfg.Rack, "rack", "", "`NAME` of this broker's rack or zone, up to 255 bytes; replicas are spread across racks")
 }
 
 func checkJoinFlags(flags *pflag.FlagSet, cfg broker.Config) error {

@@ -7,8 +7,8 @@ import (
 	"github.com/raftwood/raftwood/internal/base/capacity"
 )
 
-// limitHeap has garbage collected before it takes the process past its memory,
-// unless GOMEMLIMIT says when.
+// limitHeap sets Go's soft memory limit from the memory available to the process,
+// unless GOMEMLIMIT has set it.
 func limitHeap() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(capacity.Process().Heap())

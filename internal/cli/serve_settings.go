@@ -96,8 +96,8 @@ func setFlag(f *pflag.Flag, value string) error {
 	return nil
 }
 
-// withSources adds where each setting came from that err mentions, by its flag
-// or by its value. Numbers and truth values would match by chance.
+// withSources adds to err the file line or variable of each setting that it mentions, by flag
+// name or by value. Bare numbers and booleans are not matched, since they would match by chance.
 func withSources(err error, used []settings.Entry) error {
 	if err == nil {
 		return nil

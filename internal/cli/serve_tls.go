@@ -11,10 +11,10 @@ import (
 )
 
 func addTLSFlags(flags *pflag.FlagSet, cfg *broker.Config) {
-	flags.StringVar(&cfg.TLS.Cert, "tls-cert", "", "`FILE` of this broker's certificate, which puts TLS on every port")
+	flags.StringVar(&cfg.TLS.Cert, "tls-cert", "", "`FILE` of this broker's certificate, which turns on TLS for every port")
 	flags.StringVar(&cfg.TLS.Key, "tls-key", "", "`FILE` of that certificate's key")
-	flags.StringVar(&cfg.TLS.CA, "tls-ca", "", "`FILE` of the authority that signs brokers' and clients' certificates")
-	flags.BoolVar(&cfg.TLS.Mutual, "tls-mutual", false, "admit only clients with a certificate")
+	flags.StringVar(&cfg.TLS.CA, "tls-ca", "", "`FILE` of the certificate authority that signs brokers' and clients' certificates")
+	flags.BoolVar(&cfg.TLS.Mutual, "tls-mutual", false, "require a client certificate; implies --auth")
 	flags.BoolVar(&cfg.Insecure, "insecure", false, "let other machines use a port that has no authentication")
 }
 
@@ -38,8 +38,8 @@ func checkTLSFlags(flags *pflag.FlagSet, cfg broker.Config) error {
 	return nil
 }
 
-// withRemedy adds the flags that mend an exposed port.
-func withRemedy(err error) error {
+// withExposedPortHint adds to an error about an unauthenticated port the flags that secure it.
+func withExposedPortHint(err error) error {
 	exposed, ok := errors.AsType[*node.ExposedError](err)
 	if !ok {
 		return err

@@ -17,7 +17,7 @@ import (
 func topicCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "topic", Aliases: []string{"topics"}, Short: "Create, list, describe, alter and delete topics"}
 	r := newRemote(cmd)
-	return family(cmd, topicCreate(r), topicList(r), topicDescribe(r), topicAlter(r), topicDelete(r))
+	return commandGroup(cmd, topicCreate(r), topicList(r), topicDescribe(r), topicAlter(r), topicDelete(r))
 }
 
 func topicCreate(r *remote) *cobra.Command {
@@ -28,8 +28,8 @@ func topicCreate(r *remote) *cobra.Command {
 		Args:              operands,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	partitions := cmd.Flags().Int32P("partitions", "p", 3, "number of partitions")
-	replicas := cmd.Flags().Int16P("replicas", "r", 0, "copies of each partition (default: one a broker, up to 3)")
+	partitions := cmd.Flags().Int32P("partitions", "p", 3, "create `N` partitions")
+	replicas := cmd.Flags().Int16P("replicas", "r", 0, "keep `N` replicas of each partition (default: 3, or the number of brokers if lower)")
 	given := settingsFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
@@ -47,10 +47,10 @@ func topicCreate(r *remote) *cobra.Command {
 					return refusal(fmt.Sprintf("cannot create topic %q", topic), err, made.ErrMessage)
 				}
 				var shape string
-				if made.NumPartitions > 0 { // which only a user with describe-configs is told
+				if made.NumPartitions > 0 { // the broker reports it only to a user with describe-configs
 					shape = ": " + plural(int(made.NumPartitions), "partition") + ", " + plural(int(made.ReplicationFactor), "replica")
 				}
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Created topic %s%s\n", visible(topic), shape)
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Created topic %s%s\n", printable(topic), shape)
 				return err
 			})
 		})
@@ -66,7 +66,7 @@ func topicAlter(r *remote) *cobra.Command {
 		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 	}
-	partitions := cmd.Flags().Int32P("partitions", "p", 0, "new number of partitions; it can only grow")
+	partitions := cmd.Flags().Int32P("partitions", "p", 0, "grow the topic to `N` partitions")
 	given := settingsFlags(cmd)
 	resets := cmd.Flags().StringSlice("reset", nil, "`NAME` of a setting to return to its default; may be repeated")
 
@@ -105,12 +105,12 @@ func topicAlter(r *remote) *cobra.Command {
 				if err := refusal(subject, cmp.Or(err, missing, outcome.Err), outcome.ErrMessage); err != nil {
 					return err
 				}
-				fmt.Fprintf(cmd.OutOrStdout(), "Changed %s of topic %s\n", plural(len(changes), "setting"), visible(topic))
+				fmt.Fprintf(cmd.OutOrStdout(), "Changed %s of topic %s\n", plural(len(changes), "setting"), printable(topic))
 			}
 			if err := growWith(a.UpdatePartitions); err != nil || !grow {
 				return err
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Topic %s now has %d partitions\n", visible(topic), *partitions)
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Topic %s now has %d partitions\n", printable(topic), *partitions)
 			return err
 		})
 	}
@@ -130,7 +130,7 @@ func topicDelete(r *remote) *cobra.Command {
 					if err != nil {
 						return refusal(fmt.Sprintf("cannot delete topic %q", topic), err, deleted.ErrMessage)
 					}
-					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted topic", visible(topic))
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted topic", printable(topic))
 					return err
 				})
 			})

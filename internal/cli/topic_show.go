@@ -20,7 +20,7 @@ type topicSummary struct {
 
 func topicList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List topics", Args: operands, ValidArgsFunction: cobra.NoFileCompletions}
-	internal := cmd.Flags().Bool("internal", false, "include the cluster's own topics")
+	internal := cmd.Flags().Bool("internal", false, "include the internal topics")
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
@@ -53,7 +53,7 @@ type topicReport struct {
 func topicDescribe(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "describe TOPIC",
-		Short:             "Show a topic's partitions, offsets and settings, and the queues that hold its retention back",
+		Short:             "Show a topic's partitions, offsets and settings, and the queues that delay its retention",
 		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 	}

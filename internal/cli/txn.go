@@ -15,13 +15,13 @@ import (
 	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
 
-// The states of a transaction that holds consumers up.
+// openStates are the states in which a transaction holds back the last stable offset.
 var openStates = []string{"Ongoing", "PrepareCommit", "PrepareAbort"}
 
 func txnCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "txn", Aliases: []string{"transactions"}, Short: "List and describe transactions"}
 	r := newRemote(cmd)
-	return family(cmd, txnList(r), txnDescribe(r))
+	return commandGroup(cmd, txnList(r), txnDescribe(r))
 }
 
 func txnIDs(ctx context.Context, a admin) (ids []string, err error) {
@@ -44,7 +44,7 @@ func txnList(r *remote) *cobra.Command {
 		Use: "list", Aliases: []string{"ls"}, Short: "List transactional ids, with the state of their latest transactions",
 		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	open := cmd.Flags().Bool("open", false, "list only transactions that have not ended, and so hold consumers up")
+	open := cmd.Flags().Bool("open", false, "list only transactions that have not ended, and so block read_committed consumers")
 	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {

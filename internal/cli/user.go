@@ -20,19 +20,19 @@ func userCommand() *cobra.Command {
 		Use: "create USER", Aliases: []string{"add"}, Short: "Create a user, who has no rights until an ACL gives some",
 		Example: "  raftwood user create alice\n  raftwood user create billing --password-file billing.secret",
 	})
-	passwd := userPassword(r, true, &cobra.Command{Use: "passwd USER", Short: "Change a user's password, which ends the user's connections"})
-	return family(cmd, create, passwd, userList(r), userDelete(r))
+	passwd := userPassword(r, true, &cobra.Command{Use: "passwd USER", Short: "Change a user's password, which closes the user's connections"})
+	return commandGroup(cmd, create, passwd, userList(r), userDelete(r))
 }
 
-// answered words the code and message of a response.
-func answered(subject string, code int16, message *string) error {
+// responseError turns a response's error code and message into an error, or nil.
+func responseError(subject string, code int16, message *string) error {
 	if message == nil {
 		message = new(string)
 	}
 	return refusal(subject, kerr.ErrorForCode(code), *message)
 }
 
-func aboutUser(user string) string { return "user " + visible(user) }
+func aboutUser(user string) string { return "user " + printable(user) }
 
 // describeUsers returns all users, or those of the names that exist.
 func (a admin) describeUsers(ctx context.Context, names ...string) (users []kmsg.DescribeUserSCRAMCredentialsResponseResult, err error) {
@@ -49,7 +49,7 @@ func (a admin) describeUsers(ctx context.Context, names ...string) (users []kmsg
 			users = append(users, u)
 		}
 	}
-	return users, answered("cannot look users up", resp.ErrorCode, resp.ErrorMessage)
+	return users, responseError("cannot look users up", resp.ErrorCode, resp.ErrorMessage)
 }
 
 func (a admin) alterUser(ctx context.Context, req *kmsg.AlterUserSCRAMCredentialsRequest) error {
@@ -58,16 +58,16 @@ func (a admin) alterUser(ctx context.Context, req *kmsg.AlterUserSCRAMCredential
 		return err
 	}
 	for _, r := range resp.Results {
-		err = errors.Join(err, answered(aboutUser(r.User), r.ErrorCode, r.ErrorMessage))
+		err = errors.Join(err, responseError(aboutUser(r.User), r.ErrorCode, r.ErrorMessage))
 	}
 	return err
 }
 
-// userPassword makes cmd set the password of a user that exists, or of one that does not.
+// userPassword makes cmd set a user's password. exists says whether the user must exist already, or must not.
 func userPassword(r *remote, exists bool, cmd *cobra.Command) *cobra.Command {
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) > 1 { // which must not be quoted
+		if len(args) > 1 { // the extra argument may be a password, so the error does not quote it
 			return usageError(cmd, errors.New("give only the user's name; a password is never an argument"))
 		}
 		return operands(cmd, args)
@@ -143,7 +143,7 @@ func userList(r *remote) *cobra.Command {
 
 func userDelete(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "delete USER", Aliases: []string{"rm"}, Short: "Delete a user's password and the ACLs that allow it anything, and end its connections",
+		Use: "delete USER", Aliases: []string{"rm"}, Short: "Delete a user's password and the ACLs that allow it access, and close its connections",
 		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -169,10 +169,10 @@ func userDelete(r *remote) *cobra.Command {
 					return err
 				}
 			}
-			// Denials stay: a certificate outlives its user, and would gain what they keep from it.
-			allowances := aclsOf(&user)
-			allowances.PermissionType = kmsg.ACLPermissionTypeAllow
-			removed, err := a.deleteACLs(ctx, allowances)
+			// Deny ACLs stay: the user's certificate remains valid, and would gain the rights that they deny.
+			allowACLs := aclsOf(&user)
+			allowACLs.PermissionType = kmsg.ACLPermissionTypeAllow
+			removed, err := a.deleteACLs(ctx, allowACLs)
 			switch {
 			case err != nil:
 				return fmt.Errorf("%s has no password now, but may still have ACLs: %w", aboutUser(user), err)
@@ -184,7 +184,7 @@ func userDelete(r *remote) *cobra.Command {
 			fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s and its %s\n", aboutUser(user), countACLs(len(removed)))
 			for _, acl := range acls {
 				if acl.Deny {
-					fmt.Fprintln(cmd.OutOrStdout(), "Kept", sentence(acl))
+					fmt.Fprintln(cmd.OutOrStdout(), "Kept", aclText(acl))
 				}
 			}
 			return nil

@@ -23,32 +23,32 @@ func zmqCommand() *cobra.Command {
 	var maxMessage string
 	var files securityFiles
 	var login credentialFlag
-	cmd := family(&cobra.Command{
+	cmd := commandGroup(&cobra.Command{
 		Use:   "zmq",
 		Short: "Run a gateway for ZeroMQ programs",
 		Long: `Run a gateway through which ZeroMQ programs write to a cluster and read from it.
 An endpoint EP is tcp://HOST:PORT or ipc://PATH; the gateway binds, and its peers connect.
 
-One that other machines can reach needs --passwords, --curve-key or --insecure.`,
+An endpoint that other machines can reach needs --passwords, --curve-key or --insecure.`,
 		Example: `  raftwood zmq --ingest tcp://127.0.0.1:5555 --publish tcp://127.0.0.1:5556
   raftwood zmq --work 'jobs=tcp://*:5557' --curve-key gateway.key_secret --curve-clients clients.keys`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, zmqKeygenCommand())
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringSliceVarP(&cfg.Brokers, "brokers", "b", []string{defaultBroker}, "`HOST:PORT` of one or more brokers, with commas between")
+	flags.StringSliceVarP(&cfg.Brokers, "brokers", "b", []string{defaultBroker}, "`HOST:PORT` of one or more brokers, separated by commas")
 	login.addTo(flags)
 	flags.StringVar(&cfg.Ingest, "ingest", "", "`EP` where PUSH peers write records")
 	flags.StringVar(&cfg.Publish, "publish", "", "`EP` where SUB peers get live records")
-	flags.StringArrayVar(&work, "work", nil, "`TOPIC=EP` where PULL peers share a topic's records (repeatable)")
-	flags.StringVar(&cfg.RPC, "rpc", "", "`EP` where REQ and DEALER peers produce, fetch, commit and work off queues")
+	flags.StringArrayVar(&work, "work", nil, "`TOPIC=EP` where PULL peers share a topic's records; may be repeated")
+	flags.StringVar(&cfg.RPC, "rpc", "", "`EP` where REQ and DEALER peers produce, fetch, commit and consume queues")
 	flags.StringVar(&files.passwords, "passwords", "", "use PLAIN, with the lines USER=PASSWORD of `FILE`")
 	flags.StringVar(&files.key, "curve-key", "", "use CURVE, with the gateway's secret key in `FILE`")
 	flags.StringVar(&files.clients, "curve-clients", "", "`FILE` of the public keys that CURVE admits")
 	flags.BoolVar(&cfg.Insecure, "insecure", false, "let other machines connect with no password or key")
-	flags.StringVar(&maxMessage, "max-message", "1MiB", "most `BYTES` in a message from a peer")
-	flags.IntVar(&cfg.MaxPeers, "max-peers", zmtp.DefaultMaxPeers, "most connections at an endpoint")
-	flags.IntVar(&cfg.HighWaterMark, "hwm", zeromq.DefaultHighWaterMark, "most records that wait for one subscriber")
+	flags.StringVar(&maxMessage, "max-message", "1MiB", "maximum size of a peer's message, in `BYTES`")
+	flags.IntVar(&cfg.MaxPeers, "max-peers", zmtp.DefaultMaxPeers, "accept up to `N` connections at each endpoint")
+	flags.IntVar(&cfg.HighWaterMark, "hwm", zeromq.DefaultHighWaterMark, "queue up to `N` records for each subscriber, and drop the rest")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if err := notEmpty(flags, "ingest", "publish", "rpc", "passwords", "curve-key", "curve-clients"); err != nil {

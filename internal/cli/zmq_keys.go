@@ -32,7 +32,7 @@ NAME.key gets the public key and NAME.key_secret both, in the format of CZMQ and
 // securityFiles are the paths that choose a gateway's security.
 type securityFiles struct{ passwords, key, clients string }
 
-// load returns nil for NULL.
+// load returns nil if no file is given, which means ZeroMQ's NULL mechanism.
 func (f securityFiles) load() (zmtp.Security, error) {
 	switch {
 	case f == securityFiles{}:

@@ -11,11 +11,11 @@ import (
 	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
 
-// recheckAfter is how long a backlog may bring no records before it is doubted.
+// recheckAfter is how long --until-end waits for records before it checks whether any are left.
 const recheckAfter = time.Second
 
-// backlog is what lies between a consumer and the end that a topic had when it
-// began. A nil backlog has no end.
+// backlog tracks the offsets that --until-end has yet to read: those below the end offsets
+// at the start of the command. A nil backlog is never cleared.
 type backlog struct {
 	topic, group string
 	unread       map[int32]*inspect.Span // only partitions with something left

@@ -11,21 +11,21 @@ import (
 	"github.com/raftwood/raftwood/producer"
 )
 
-// feed turns lines into records. The producer's buffer bounds its memory.
-type feed struct {
+// lineProducer turns lines into records. The producer's buffer bounds its memory.
+type lineProducer struct {
 	template   producer.Message
 	separator  separator
 	keepEmpty  bool
 	tombstones bool
 	limit      int  // bytes in a batch, and so in a line
-	limitKnown bool // or else it is the default, for a user who may not see the topic's
+	limitKnown bool // false if the user may not read the topic's settings, and limit is the default
 	producer   *producer.Producer
 
 	sending sync.Mutex // held from checking the context to handing a record over
 	tally   tally
 }
 
-func (f *feed) tooLong() error {
+func (f *lineProducer) tooLong() error {
 	if f.limitKnown {
 		return fmt.Errorf("it is longer than the topic's max.message.bytes, %d", f.limit)
 	}
@@ -34,8 +34,8 @@ func (f *feed) tooLong() error {
 
 // run sends the lines of in until they end, one fails or ctx ends. It then waits
 // for every result, closes the producer, and returns how many were written.
-// Ending ctx is a failure only for input that was not typed, which is then incomplete.
-func (f *feed) run(ctx context.Context, in io.Reader, typed bool) (int64, error) {
+// Cancelling ctx is an error for piped input, which is then incomplete, but not for typed input.
+func (f *lineProducer) run(ctx context.Context, in io.Reader, typed bool) (int64, error) {
 	feeding, stop := context.WithCancel(ctx)
 	defer stop()
 	exhausted := make(chan struct{})
@@ -67,7 +67,7 @@ func (f *feed) run(ctx context.Context, in io.Reader, typed bool) (int64, error)
 	return written, errors.Join(err, closeErr)
 }
 
-func (f *feed) send(ctx context.Context, stop func(), number int64, line []byte) error {
+func (f *lineProducer) send(ctx context.Context, stop func(), number int64, line []byte) error {
 	if len(line) == 0 && !f.keepEmpty {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (f *feed) send(ctx context.Context, stop func(), number int64, line []byte)
 	}
 	f.producer.SendAsync(ctx, m, func(_ producer.Result, err error) {
 		if errors.Is(err, context.Canceled) && errors.Is(err, producer.ErrNotWritten) {
-			return // stopped while waiting for room, and as good as unread
+			return // cancelled while waiting for buffer space, so the line counts as unread
 		}
 		if f.tally.record(number, err); err != nil {
 			stop()
@@ -130,7 +130,8 @@ func (t *tally) record(line int64, err error) {
 	}
 }
 
-// outcome says where to take the input up again, if it did not all get through.
+// outcome returns the number of records written. If some lines were not written, the error
+// tells the user from which line to resume.
 func (t *tally) outcome(interrupted bool) (int64, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

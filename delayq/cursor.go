@@ -4,6 +4,8 @@ import (
 	"container/heap"
 	"slices"
 	"sort"
+
+	"github.com/raftwood/raftwood/internal/base/codec"
 )
 
 // step says that in the runs numbered below runs, every ticket before below has
@@ -33,16 +35,16 @@ func (c cursor) rest(r run) []ticket {
 }
 
 func (c cursor) appendTo(out []byte) []byte {
-	out = put(out, int64(len(c)))
+	out = codec.Append(out, int64(len(c)))
 	for _, s := range c {
-		out = put(out, s.runs, s.below.due, s.below.offset)
+		out = codec.Append(out, s.runs, s.below.due, s.below.offset)
 	}
 	return out
 }
 
-func readCursor(in *decoder) (c cursor) {
-	for range in.count() {
-		c = append(c, step{runs: in.next(), below: ticket{in.next(), in.next()}})
+func readCursor(in *codec.Reader) (c cursor) {
+	for range in.Count() {
+		c = append(c, step{runs: in.Int(), below: ticket{in.Int(), in.Int()}})
 	}
 	return c
 }
@@ -52,7 +54,7 @@ func decodeCursor(data []byte) (cursor, error) {
 		return nil, nil
 	}
 	in := decode(data)
-	return readCursor(in), in.finish("release cursor")
+	return readCursor(in), finish(in, "release cursor")
 }
 
 // merger puts the sealed tickets that a cursor has not covered into order. It
@@ -110,7 +112,7 @@ func (m *merger) pop() {
 func (m *merger) mark() []byte {
 	latest := step{runs: m.adopted, below: m.next()}
 	m.cursor = append(slices.DeleteFunc(m.cursor, func(s step) bool { return s.below.compare(latest.below) <= 0 }), latest)
-	return m.cursor.appendTo(put(nil, formatVersion))
+	return m.cursor.appendTo(codec.Append(nil, formatVersion))
 }
 
 // runHeap orders what is left of some runs by their first tickets.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
@@ -236,7 +237,7 @@ func TestAFarRecordPinsNothingAndSurvivesACopy(t *testing.T) {
 func TestALastingFailureIsRetriedLessOften(t *testing.T) {
 	r := newRig(t)
 	one := r.replicas[r.targetLeader()]
-	ctx, stop := context.WithTimeout(r.Context(), 30*retryPause)
+	ctx, stop := context.WithTimeout(r.Context(), 30*retryBackoff.Min)
 	defer stop()
 	leads := map[<-chan struct{}]int{}
 	one.whileLeading(ctx, one.target, one.target, func(context.Context, *partition.Partition) error {
@@ -259,7 +260,7 @@ func TestReleasesWaitForTheTargetsMinInSync(t *testing.T) {
 	wait.For(r, "the target to refuse producers", func() bool {
 		feed, _, err := r.replicas[r.targetLeader()].target.OpenFeed(r.Context(), 9)
 		// While the stopped replica still counts as in sync, Confirm waits for its copy.
-		ctx, cancel := context.WithTimeout(r.Context(), retryPause)
+		ctx, cancel := context.WithTimeout(r.Context(), retryBackoff.Min)
 		defer cancel()
 		return err == nil && errors.Is(feed.Confirm(ctx), kerr.NotEnoughReplicas)
 	})
@@ -268,7 +269,7 @@ func TestReleasesWaitForTheTargetsMinInSync(t *testing.T) {
 	// One try, made by hand, shows what comes of all of them.
 	wait.For(r, "a refused release", func() bool {
 		one := r.replicas[r.targetLeader()]
-		ctx, cancel := context.WithTimeout(r.Context(), maxRetryPause)
+		ctx, cancel := context.WithTimeout(r.Context(), retryBackoff.Max)
 		defer cancel()
 		return errors.Is(one.release(ctx, one.target), kerr.NotEnoughReplicas)
 	})
@@ -302,7 +303,7 @@ func TestAnUnknownNoteStopsTheReplica(t *testing.T) {
 	r := newRig(t)
 	r.stage(batch.Producer{ID: 1}, false, "far x-delay=3600000")
 	one := r.queue()
-	_ = one.staging.Note(r.Context(), put(nil, formatVersion+1, never-1, 0)) // its outcome races the stop
+	_ = one.staging.Note(r.Context(), codec.Append(nil, formatVersion+1, never-1, 0)) // its outcome races the stop
 	wait.For(r, "every replica to stop serving", func() bool {
 		for _, each := range r.replicas {
 			if _, err := each.Stats(); err == nil {

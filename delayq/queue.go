@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,13 +33,13 @@ const (
 	maxPending = 50_000_000
 	// maxOpenCancels limits the cancels that wait for their transactions to end.
 	maxOpenCancels = 10_000_000
-	// retryPause follows a failure to seal or release. It doubles while that lasts,
-	// since each try can cost a read and a commit, on a disk that may be full.
-	retryPause    = 20 * time.Millisecond
-	maxRetryPause = time.Second
 	// maxSleep bounds how long a step of the wall clock goes unnoticed.
 	maxSleep = time.Second
 )
+
+// retryBackoff follows a failure to seal or release. It grows because each attempt can cost a
+// read and a commit, on a disk that may be full.
+var retryBackoff = notify.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 
 // Queue is the local replica of a staging partition. Its methods are safe for
 // concurrent use.
@@ -110,7 +111,7 @@ func (q *Queue) Sweep(ctx context.Context) error {
 // that ends with the lead.
 func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partition, work func(context.Context, *partition.Partition) error) {
 	var complained time.Time
-	for pause := retryPause; ; {
+	for failures := 1; ; failures++ {
 		ended, err := led.AwaitLead(ctx)
 		if err != nil {
 			return
@@ -124,34 +125,28 @@ func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partiti
 			}
 		}()
 		began := time.Now()
-		if err = work(lead, target); time.Since(began) > maxRetryPause {
-			pause = retryPause
+		if err = work(lead, target); time.Since(began) > retryBackoff.Max {
+			failures = 1
 		}
 		if lead.Err() == nil && !errors.Is(err, kerr.NotLeaderForPartition) && time.Since(complained) > time.Minute {
 			complained = time.Now()
 			q.logger.Warn("delayed records are held up; trying again", "error", err)
 		}
-		if now := time.Now(); sleep(lead, nil, now, now.Add(pause).UnixMilli()) == nil {
-			pause = min(2*pause, maxRetryPause)
-		} else {
-			pause = retryPause
+		if !notify.Sleep(lead, retryBackoff.Delay(failures), nil) {
+			failures = 0
 		}
 		cancel()
 	}
 }
 
-// sleep waits for wake, or until a time on the clock that shows now. That time may be
-// never. It may return early.
-func sleep(ctx context.Context, wake <-chan struct{}, now time.Time, until int64) error {
-	var alarm <-chan time.Time
+// sleepUntil waits for wake, or until the cluster clock, whose present reading is now, reaches
+// until. That may be never. It may return early, and returns only ctx's error.
+func sleepUntil(ctx context.Context, wake <-chan struct{}, now time.Time, until int64) error {
+	d := time.Duration(math.MaxInt64)
 	if until != never {
-		alarm = time.After(min(time.UnixMilli(until).Sub(now), maxSleep))
+		d = min(time.UnixMilli(until).Sub(now), maxSleep)
 	}
-	select {
-	case <-alarm:
-	case <-wake:
-	case <-ctx.Done():
-	}
+	notify.Sleep(ctx, d, wake)
 	return ctx.Err()
 }
 

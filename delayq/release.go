@@ -52,7 +52,7 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 			if len(staged.open) > 0 {
 				until = min(until, shedAt)
 			}
-			if err := sleep(ctx, q.wakeReleaser, clock, until); err != nil {
+			if err := sleepUntil(ctx, q.wakeReleaser, clock, until); err != nil {
 				return err
 			}
 			continue

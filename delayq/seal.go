@@ -63,7 +63,7 @@ func (q *Queue) seal(ctx context.Context, target *partition.Partition) error {
 		if n != nil {
 			err = q.staging.Note(ctx, n.encode())
 		} else {
-			err = sleep(ctx, q.wakeSealer, now, again)
+			err = sleepUntil(ctx, q.wakeSealer, now, again)
 		}
 		if err != nil {
 			return err

@@ -3,6 +3,8 @@ package delayq
 import (
 	"maps"
 	"slices"
+
+	"github.com/raftwood/raftwood/internal/base/codec"
 )
 
 // frozenState is a copy of a state that no later entry changes.
@@ -31,31 +33,31 @@ func (s *state) frozen() *frozenState {
 }
 
 func (s *frozenState) appendTo(out []byte) []byte {
-	out = put(put(out, formatVersion), s.counters...)
+	out = codec.Append(codec.Append(out, formatVersion), s.counters...)
 
-	out = put(out, int64(len(s.rows)))
+	out = codec.Append(out, int64(len(s.rows)))
 	var base int64
 	for _, r := range s.rows {
-		out, base = put(out, r.base-base, int64(r.held), int64(r.cancellable)), r.base
+		out, base = codec.Append(out, r.base-base, int64(r.held), int64(r.cancellable)), r.base
 	}
-	out = put(out, int64(len(s.wins)))
+	out = codec.Append(out, int64(len(s.wins)))
 	var last win
 	for _, w := range s.wins {
-		out, last = put(out, w.offset-last.offset, w.by-last.by, w.at-last.at), w
+		out, last = codec.Append(out, w.offset-last.offset, w.by-last.by, w.at-last.at), w
 	}
-	out = put(out, int64(len(s.open)))
+	out = codec.Append(out, int64(len(s.open)))
 	for _, producer := range slices.Sorted(maps.Keys(s.open)) {
 		g := s.open[producer]
-		out = put(put(out, producer, int64(len(g.cancels))), g.cancels...)
+		out = codec.Append(codec.Append(out, producer, int64(len(g.cancels))), g.cancels...)
 		out = appendSlabs(out, g.tickets.slabs)
 	}
-	out = put(out, int64(len(s.runs)))
+	out = codec.Append(out, int64(len(s.runs)))
 	for _, r := range s.runs {
 		var packed pile
 		for _, t := range r.tickets {
 			packed.add(t)
 		}
-		out = appendSlabs(put(out, r.number), packed.slabs)
+		out = appendSlabs(codec.Append(out, r.number), packed.slabs)
 	}
 	return appendSlabs(out, s.waiting)
 }
@@ -66,16 +68,16 @@ func appendSlabs(out []byte, slabs []slab) []byte {
 	for _, s := range slabs {
 		size += lengthBytes + len(s)
 	}
-	out = slices.Grow(put(out, int64(len(slabs))), size)
+	out = slices.Grow(codec.Append(out, int64(len(slabs))), size)
 	for _, s := range slabs {
-		out = append(put(out, int64(len(s))), s...)
+		out = codec.AppendBytes(out, s)
 	}
 	return out
 }
 
-func readSlabs(in *decoder, visit func(ticket)) {
-	for range in.count() {
-		in.require(slab(in.bytes()).each(visit))
+func readSlabs(in *codec.Reader, visit func(ticket)) {
+	for range in.Count() {
+		in.Require(slab(in.Bytes()).each(visit))
 	}
 }
 
@@ -85,45 +87,45 @@ func decodeState(data []byte) (*state, error) {
 		return s, nil
 	}
 	in := decode(data)
-	s.wheel.now, s.ledger.end, s.nextRun = in.next(), in.next(), in.next()
-	s.released, s.cancelled, s.cancels.knownFrom = in.next(), in.next(), in.next()
-	in.require(s.wheel.now >= 0)
+	s.wheel.now, s.ledger.end, s.nextRun = in.Int(), in.Int(), in.Int()
+	s.released, s.cancelled, s.cancels.knownFrom = in.Int(), in.Int(), in.Int()
+	in.Require(s.wheel.now >= 0)
 
-	s.ledger.rows = make([]row, in.count())
+	s.ledger.rows = make([]row, in.Count())
 	var base int64
 	for i := range s.ledger.rows {
-		base += in.next()
-		s.ledger.rows[i] = row{base: base, held: uint64(in.next()), cancellable: uint64(in.next())}
+		base += in.Int()
+		s.ledger.rows[i] = row{base: base, held: uint64(in.Int()), cancellable: uint64(in.Int())}
 		if s.ledger.rows[i].held == 0 {
 			s.ledger.emptyRows++
 		}
 	}
 	s.ledger.held = s.ledger.Count(0, s.ledger.end)
 	var last win
-	for range in.count() {
-		last = win{offset: last.offset + in.next(), by: last.by + in.next(), at: last.at + in.next()}
+	for range in.Count() {
+		last = win{offset: last.offset + in.Int(), by: last.by + in.Int(), at: last.at + in.Int()}
 		s.cancels.add(last)
 	}
 	s.open = map[int64]*group{}
-	for range in.count() {
+	for range in.Count() {
 		g := new(group)
-		s.open[in.next()] = g
-		for range in.count() {
-			g.cancels = append(g.cancels, in.next())
+		s.open[in.Int()] = g
+		for range in.Count() {
+			g.cancels = append(g.cancels, in.Int())
 		}
 		s.openCancels += int64(len(g.cancels))
 		readSlabs(in, g.tickets.add)
 	}
-	for range in.count() {
-		r := run{number: in.next()}
+	for range in.Count() {
+		r := run{number: in.Int()}
 		readSlabs(in, func(t ticket) { r.tickets = append(r.tickets, t) })
-		in.require(len(r.tickets) > 0)
+		in.Require(len(r.tickets) > 0)
 		s.runs = append(s.runs, r)
 	}
 	readSlabs(in, func(t ticket) {
-		if in.require(t.due > s.wheel.now) {
+		if in.Require(t.due > s.wheel.now) {
 			s.wheel.add(t)
 		}
 	})
-	return s, in.finish("saved delays")
+	return s, finish(in, "saved delays")
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
@@ -176,13 +177,15 @@ type note struct {
 	delivered   cursor // as committed in the target
 }
 
-func (n note) encode() []byte { return n.delivered.appendTo(put(nil, formatVersion, n.sealThrough)) }
+func (n note) encode() []byte {
+	return n.delivered.appendTo(codec.Append(nil, formatVersion, n.sealThrough))
+}
 
 // applyNote changes nothing if it fails.
 func (s *state) applyNote(data []byte) error {
 	in := decode(data)
-	n := note{sealThrough: in.next(), delivered: readCursor(in)}
-	if err := in.finish("note"); err != nil {
+	n := note{sealThrough: in.Int(), delivered: readCursor(in)}
+	if err := finish(in, "note"); err != nil {
 		return err
 	}
 	var left []run

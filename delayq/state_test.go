@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
@@ -59,7 +60,7 @@ func TestDamagedStateIsRefused(t *testing.T) {
 			t.Fatalf("%d of %d bytes were taken for a state", n, len(saved))
 		}
 	}
-	if _, err := decodeState(put(nil, formatVersion+1)); err == nil || !strings.Contains(err.Error(), "version 2") {
+	if _, err := decodeState(codec.Append(nil, formatVersion+1)); err == nil || !strings.Contains(err.Error(), "version 2") {
 		t.Errorf("a later version gave %v", err)
 	}
 }
@@ -105,8 +106,8 @@ func TestWhatIsNotUnderstoodChangesNothing(t *testing.T) {
 	b.Stamp(s.ledger.end, 1)
 	for what, apply := range map[string]func() error{
 		"a new instruction":   func() error { return s.applyBatch(b, later*int64(time.Millisecond)) },
-		"a later note":        func() error { return s.applyNote(put(nil, formatVersion+1, later, 0)) },
-		"a note's next field": func() error { return s.applyNote(put(note{sealThrough: later}.encode(), 7)) },
+		"a later note":        func() error { return s.applyNote(codec.Append(nil, formatVersion+1, later, 0)) },
+		"a note's next field": func() error { return s.applyNote(codec.Append(note{sealThrough: later}.encode(), 7)) },
 	} {
 		if err := apply(); err == nil || !bytes.Equal(s.frozen().appendTo(nil), before) {
 			t.Fatalf("%s gave %v, or changed the state", what, err)

@@ -1,6 +1,10 @@
 package partition
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
+)
 
 // The most that a partition may have proposed but not committed. An empty
 // backlog admits one entry of any size.
@@ -29,12 +33,5 @@ func (b *backlog) add(bytes int) {
 func (b *backlog) remove(bytes int) {
 	b.bytes.Add(-int64(bytes))
 	b.entries.Add(-1)
-	signal(b.shrunk)
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	notify.Poke(b.shrunk)
 }

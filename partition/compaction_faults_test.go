@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/replication"
@@ -100,7 +101,7 @@ func TestReplicasConvergeUnderLoad(t *testing.T) {
 		texts := []string{fmt.Sprint("k", i%17, "=", i), fmt.Sprint("k", i*7%19)}
 		s.produce(build(batch.Codec(i%5), batch.Producer{ID: 1, Sequence: int32(2 * i)}, records(texts...)))
 		m.add(texts)
-		signal(nudges[i*i%7%3])
+		notify.Poke(nudges[i*i%7%3])
 	}
 	stopCleaners()
 	cleaners.Wait()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/log"
@@ -74,7 +75,7 @@ func (f *Feed) Forget(ctx context.Context) error {
 	// While the source has an entry in feeds, OpenFeed waits for this command.
 	ending := new(Feed)
 	l.feeds[f.source] = ending
-	proposal, err := l.propose(command{kind: forgetFed, payload: appendVarints(nil, int64(f.source))}.entry())
+	proposal, err := l.propose(command{kind: forgetFed, payload: codec.Append(nil, int64(f.source))}.entry())
 	l.leave()
 	if err == nil {
 		_, err = proposal.Committed(ctx, 0)
@@ -188,11 +189,11 @@ type announcement struct {
 }
 
 func (a announcement) encode() []byte {
-	return appendBytes(appendVarints(nil, int64(a.source), int64(a.sum)), a.cursor)
+	return codec.AppendBytes(codec.Append(nil, int64(a.source), int64(a.sum)), a.cursor)
 }
 
-func decodeAnnouncement(in *varints) announcement {
-	return announcement{source: replication.GroupID(in.next()), sum: uint32(in.next()), cursor: bytes.Clone(in.bytes())}
+func decodeAnnouncement(in *codec.Reader) announcement {
+	return announcement{source: replication.GroupID(in.Int()), sum: uint32(in.Int()), cursor: bytes.Clone(in.Bytes())}
 }
 
 // feedTable is the replicated part of the feeds.
@@ -212,15 +213,15 @@ func (t *feedTable) settle(e log.Entry) {
 }
 
 func (t *feedTable) announce(payload []byte) error {
-	in := varints{rest: payload}
-	t.announced = new(decodeAnnouncement(&in))
-	return in.finish()
+	in := codec.NewReader(payload)
+	t.announced = new(decodeAnnouncement(in))
+	return in.Finish()
 }
 
 func (t *feedTable) forget(payload []byte) error {
-	in := varints{rest: payload}
-	delete(t.cursors, replication.GroupID(in.next()))
-	return in.finish()
+	in := codec.NewReader(payload)
+	delete(t.cursors, replication.GroupID(in.Int()))
+	return in.Finish()
 }
 
 func (t *feedTable) set(source replication.GroupID, cursor []byte) {
@@ -231,22 +232,22 @@ func (t *feedTable) set(source replication.GroupID, cursor []byte) {
 }
 
 func (t *feedTable) encode(out []byte) []byte {
-	out = appendVarints(out, int64(len(t.cursors)))
+	out = codec.Append(out, int64(len(t.cursors)))
 	for _, source := range slices.Sorted(maps.Keys(t.cursors)) {
-		out = appendBytes(appendVarints(out, int64(source)), t.cursors[source])
+		out = codec.AppendBytes(codec.Append(out, int64(source)), t.cursors[source])
 	}
-	out = appendVarints(out, bit(t.announced != nil))
+	out = codec.Append(out, bit(t.announced != nil))
 	if t.announced != nil {
 		out = append(out, t.announced.encode()...)
 	}
 	return out
 }
 
-func (t *feedTable) decode(in *varints) {
-	for range in.count(0, len(in.rest)) {
-		t.set(replication.GroupID(in.next()), bytes.Clone(in.bytes()))
+func (t *feedTable) decode(in *codec.Reader) {
+	for range in.Count() {
+		t.set(replication.GroupID(in.Int()), bytes.Clone(in.Bytes()))
 	}
-	if in.next() == 1 {
+	if in.Int() == 1 {
 		t.announced = new(decodeAnnouncement(in))
 	}
 }

@@ -1,10 +1,11 @@
 package partition
 
 import (
-	"fmt"
 	"maps"
+	"math"
 	"slices"
 
+	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/base/formats"
 )
 
@@ -37,19 +38,19 @@ func (s *state) frozen() *frozenState {
 // encode writes the version as a byte and the rest as varints.
 func (s *frozenState) encode() []byte {
 	c := &s.compaction
-	out := appendVarints([]byte{stateVersion}, s.start, s.end, c.dirtyBytes)
+	out := codec.Append([]byte{stateVersion}, s.start, s.end, c.dirtyBytes)
 	for _, p := range []plan{c.previous, c.latest} {
-		out = appendVarints(out, int64(p.index), p.end, p.horizon)
+		out = codec.Append(out, int64(p.index), p.end, p.horizon)
 	}
-	out = appendVarints(out, int64(len(c.marks)))
+	out = codec.Append(out, int64(len(c.marks)))
 	for _, m := range c.marks {
-		out = appendVarints(out, m.end, m.at)
+		out = codec.Append(out, m.end, m.at)
 	}
-	out = appendVarints(out, s.age, s.agedAt, int64(len(s.producers)))
+	out = codec.Append(out, s.age, s.agedAt, int64(len(s.producers)))
 	for _, p := range s.producers {
-		out = appendVarints(out, p.id, p.lastWrite, p.since, int64(p.epoch), p.next, p.decision, bit(p.sequenced), bit(p.inTransaction), int64(p.size))
+		out = codec.Append(out, p.id, p.lastWrite, p.since, int64(p.epoch), p.next, p.decision, bit(p.sequenced), bit(p.inTransaction), int64(p.size))
 		for _, b := range p.recent[:p.size] {
-			out = appendVarints(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)
+			out = codec.Append(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)
 		}
 	}
 	return s.feeds.encode(s.transactions.encode(out))
@@ -64,30 +65,30 @@ func bit(set bool) int64 {
 
 // encode writes each aborted span relative to the one before, in a few bytes.
 func (t *transactionTable) encode(out []byte) []byte {
-	out = appendVarints(out, int64(len(t.open)))
+	out = codec.Append(out, int64(len(t.open)))
 	for _, producer := range slices.Sorted(maps.Keys(t.open)) {
-		out = appendVarints(out, producer, t.open[producer])
+		out = codec.Append(out, producer, t.open[producer])
 	}
-	out = appendVarints(out, int64(len(t.aborted)))
+	out = codec.Append(out, int64(len(t.aborted)))
 	for _, producer := range slices.Sorted(maps.Keys(t.aborted)) {
-		out = appendVarints(out, producer, int64(len(t.aborted[producer])))
+		out = codec.Append(out, producer, int64(len(t.aborted[producer])))
 		var last span
 		for _, s := range t.aborted[producer] {
-			out, last = appendVarints(out, s.first-last.marker, s.marker-s.first), s
+			out, last = codec.Append(out, s.first-last.marker, s.marker-s.first), s
 		}
 	}
 	return out
 }
 
-func (t *transactionTable) decode(in *varints) {
-	for range in.count(0, len(in.rest)) {
-		t.begin(in.next(), in.next())
+func (t *transactionTable) decode(in *codec.Reader) {
+	for range in.Count() {
+		t.begin(in.Int(), in.Int())
 	}
-	for range in.count(0, len(in.rest)) {
-		producer, last := in.next(), span{}
-		for range in.count(1, len(in.rest)) {
-			last.first = last.marker + in.next()
-			last.marker = last.first + in.next()
+	for range in.Count() {
+		producer, last := in.Int(), span{}
+		for range in.CountBetween(1, math.MaxInt) {
+			last.first = last.marker + in.Int()
+			last.marker = last.first + in.Int()
 			t.abort(producer, last)
 		}
 	}
@@ -97,34 +98,34 @@ func decodeState(data []byte) (state, error) {
 	if len(data) == 0 {
 		return state{}, nil
 	}
-	if data[0] != stateVersion {
-		return state{}, fmt.Errorf("it has version %d, and this build reads version %d", data[0], stateVersion)
+	if err := codec.CheckVersion(int64(data[0]), stateVersion); err != nil {
+		return state{}, err
 	}
-	in := varints{rest: data[1:]}
-	s := state{start: in.next(), end: in.next()}
+	in := codec.NewReader(data[1:])
+	s := state{start: in.Int(), end: in.Int()}
 	c := &s.compaction
-	c.dirtyBytes = in.next()
+	c.dirtyBytes = in.Int()
 	for _, p := range []*plan{&c.previous, &c.latest} {
-		*p = plan{index: uint64(in.next()), end: in.next(), horizon: in.next()}
+		*p = plan{index: uint64(in.Int()), end: in.Int(), horizon: in.Int()}
 	}
-	for range in.count(0, maxMarks) {
-		c.marks = append(c.marks, mark{end: in.next(), at: in.next()})
+	for range in.CountBetween(0, maxMarks) {
+		c.marks = append(c.marks, mark{end: in.Int(), at: in.Int()})
 	}
-	s.producers.age, s.producers.agedAt = in.next(), in.next()
-	for range in.count(0, len(in.rest)) { // open transactions can take it past maxProducers
-		p := &producer{id: in.next(), lastWrite: in.next(), since: in.next()}
-		p.epoch, p.next, p.decision = int16(in.next()), in.next(), in.next()
-		p.sequenced, p.inTransaction = in.next() == 1, in.next() == 1
-		p.size = in.count(0, recentBatches)
+	s.producers.age, s.producers.agedAt = in.Int(), in.Int()
+	for range in.Count() { // open transactions can take it past maxProducers
+		p := &producer{id: in.Int(), lastWrite: in.Int(), since: in.Int()}
+		p.epoch, p.next, p.decision = int16(in.Int()), in.Int(), in.Int()
+		p.sequenced, p.inTransaction = in.Int() == 1, in.Int() == 1
+		p.size = in.CountBetween(0, recentBatches)
 		for i := range p.size {
-			p.recent[i] = stored{sequence: int32(in.next()), count: int32(in.next()), offset: in.next(), appendTime: in.next()}
+			p.recent[i] = stored{sequence: int32(in.Int()), count: int32(in.Int()), offset: in.Int(), appendTime: in.Int()}
 		}
-		if in.failed || s.producers.byID[p.id] != nil {
-			return state{}, errMalformed
+		if !in.Require(s.producers.byID[p.id] == nil) {
+			return state{}, in.Err()
 		}
 		s.producers.push(p)
 	}
-	s.transactions.decode(&in)
-	s.feeds.decode(&in)
-	return s, in.finish()
+	s.transactions.decode(in)
+	s.feeds.decode(in)
+	return s, in.Finish()
 }

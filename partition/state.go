@@ -3,6 +3,7 @@ package partition
 import (
 	"fmt"
 
+	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -103,21 +104,22 @@ func (m machine) Freeze() func() []byte {
 	own := m.state.frozen()
 	m.mu.Unlock()
 	if m.extension == nil {
-		return func() []byte { return appendBytes(nil, own.encode()) }
+		return func() []byte { return codec.AppendBytes(nil, own.encode()) }
 	}
 	appendExtension := m.extension.Freeze()
-	return func() []byte { return appendExtension(appendBytes(nil, own.encode())) }
+	return func() []byte { return appendExtension(codec.AppendBytes(nil, own.encode())) }
 }
 
 func (m machine) Restore(data []byte) error {
-	in := varints{rest: data}
-	restored, err := decodeState(in.bytes())
+	in := codec.NewReader(data)
+	restored, err := decodeState(in.Bytes())
+	extension := in.Rest()
 	switch {
 	case err != nil:
-	case len(data) > 0 && in.failed, m.extension == nil && len(in.rest) > 0:
-		err = errMalformed
+	case len(data) > 0 && in.Err() != nil, m.extension == nil && len(extension) > 0:
+		err = codec.ErrMalformed
 	case m.extension != nil:
-		err = m.extension.Restore(in.rest)
+		err = m.extension.Restore(extension)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot read the saved state of partition %s: %w", m.name, err)

@@ -1,6 +1,10 @@
 package partition
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
+)
 
 // Watch arranges a non-blocking send on wake whenever the readable end moves or
 // leadership ends. Give wake a buffer, and read after watching, not before.
@@ -36,7 +40,7 @@ func (w *watchers) wake() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for c := range w.channels {
-		signal(c)
+		notify.Poke(c)
 	}
 }
 

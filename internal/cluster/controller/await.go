@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 )
@@ -12,6 +11,9 @@ const awaitService = "controller.await"
 
 // peerPatience is how long a slow broker may hold up the answer to a change.
 const peerPatience = time.Second
+
+// electionRecheck is how often a wait for a partition's leader checks that one can still be elected.
+const electionRecheck = 250 * time.Millisecond
 
 // awaited is what a broker should know before a client hears that its change
 // is made: an image as new as Index, and the leaders of Topics.
@@ -56,26 +58,29 @@ func (c *Controller) serveAwait(ctx context.Context, _ int32, data []byte) ([]by
 // AwaitLeaders waits, while ctx lasts, until this broker knows a leader for
 // each partition of the topics that has a majority of its replicas up.
 func (c *Controller) AwaitLeaders(ctx context.Context, topics []string) {
-	poll(ctx, func() bool {
-		for img := c.Image(); len(topics) > 0; topics = topics[1:] {
-			if t, ok := img.Topic(topics[0]); ok && slices.ContainsFunc(t.Partitions, c.electing) {
-				return false
+	for _, name := range topics {
+		for i := 0; ctx.Err() == nil; {
+			t, ok := c.Image().Topic(name)
+			if !ok || i >= len(t.Partitions) {
+				break
+			}
+			if !c.electing(t.Partitions[i]) {
+				i++
+				continue
+			}
+			// The timeout ends the wait if the topic is deleted or loses its majority.
+			election, cancel := context.WithTimeout(ctx, electionRecheck)
+			_, err := c.host.AwaitLeader(election, t.Partitions[i].Group, nil)
+			hostClosed := err != nil && election.Err() == nil
+			if cancel(); hostClosed {
+				return
 			}
 		}
-		return true
-	})
+	}
 }
 
 // electing reports whether p has no leader but can get one.
 func (c *Controller) electing(p Partition) bool {
-	if _, ok := c.host.Leader(p.Group); ok {
-		return false
-	}
-	live := 0
-	for _, id := range p.Replicas {
-		if c.host.Alive(id) {
-			live++
-		}
-	}
-	return live > len(p.Replicas)/2
+	_, led := c.host.Leader(p.Group)
+	return !led && majority(p.Replicas, c.host.Alive)
 }

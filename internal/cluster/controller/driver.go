@@ -9,6 +9,7 @@ import (
 	"weak"
 
 	"github.com/google/uuid"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -39,14 +40,14 @@ func (d *driver) run(ctx context.Context) {
 		lead := d.machine.lead.Load()
 		if lead == nil || !lead.Serving() || img == d.resting && maps.Equal(d.downSince, d.restingWith) {
 			d.leaderlessSince = nil // only rounds keep it true
-			pause(ctx, lookEvery, newer)
+			notify.Sleep(ctx, lookEvery, newer)
 			continue
 		}
 		if err := d.round(ctx, lead); err != nil {
 			d.logger.Debug("a round of balancing came to nothing", "error", err)
 		}
 		// However large the cluster, rounds leave most of the time to requests.
-		pause(ctx, min(max(steerEvery, 4*time.Since(began)), attemptTimeout), nil)
+		notify.Sleep(ctx, min(max(steerEvery, 4*time.Since(began)), attemptTimeout), nil)
 	}
 }
 
@@ -127,13 +128,4 @@ func (img *Image) moving() bool {
 		}
 	}
 	return img.Quorum().Moving()
-}
-
-// pause sleeps for d, or until ctx ends or wake closes.
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
 }

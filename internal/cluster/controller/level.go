@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -43,7 +44,7 @@ func (c *Controller) raiseLevels(ctx context.Context, logger *slog.Logger) {
 				reported = behind
 			}
 		}
-		pause(ctx, lookEvery, newer)
+		notify.Sleep(ctx, lookEvery, newer)
 	}
 }
 

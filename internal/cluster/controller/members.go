@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -32,7 +33,7 @@ func (c *Controller) tellHost(ctx context.Context, logger *slog.Logger) {
 		}
 		if err != nil {
 			logger.Error("cannot record the cluster's brokers; trying again", "error", err)
-			pause(ctx, membersRetry, nil)
+			notify.Sleep(ctx, membersRetry, nil)
 			continue
 		}
 		select {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -81,6 +82,9 @@ func (c *Controller) ask(ctx context.Context, req request) (reply, error) {
 	return rep, err
 }
 
+// callBackoff separates the attempts to call a leader that fails to answer.
+var callBackoff = notify.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
+
 // call sends req to whichever broker leads, until one answers or ctx ends.
 func (c *Controller) call(ctx context.Context, req request) (rep reply, err error) {
 	req.Version = formatVersion
@@ -88,7 +92,7 @@ func (c *Controller) call(ctx context.Context, req request) (rep reply, err erro
 	if len(data) > maxRequestBytes {
 		return rep, kafkaerr.New(kerr.PolicyViolation, "the request's names, settings and assignments are over the limit of %d bytes", maxRequestBytes)
 	}
-	answered := poll(ctx, func() bool {
+	answered := callBackoff.Until(ctx, func() bool {
 		rep, err = c.attempt(ctx, data)
 		return err == nil
 	})
@@ -101,8 +105,8 @@ func (c *Controller) call(ctx context.Context, req request) (rep reply, err erro
 var errNoLeader = errors.New("it has no leader, which takes a majority of the brokers")
 
 func (c *Controller) attempt(ctx context.Context, data []byte) (rep reply, err error) {
-	leader, ok := c.host.Leader(controllerGroup)
-	if !ok {
+	leader, err := c.host.AwaitLeader(ctx, controllerGroup, nil)
+	if err != nil {
 		return rep, errNoLeader
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
@@ -112,16 +116,4 @@ func (c *Controller) attempt(ctx context.Context, data []byte) (rep reply, err e
 		err = decode("reply", answer, &rep)
 	}
 	return rep, err
-}
-
-// poll calls done, soon at first and then less often, until it holds or ctx ends.
-func poll(ctx context.Context, done func() bool) bool {
-	for pause := time.Millisecond; !done(); pause = min(pause*3/2, 50*time.Millisecond) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
 }

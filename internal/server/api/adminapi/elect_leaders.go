@@ -8,6 +8,7 @@ import (
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
+	"github.com/raftwood/raftwood/replication"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -15,8 +16,6 @@ import (
 const (
 	preferredElection = 0
 	uncleanElection   = 1
-
-	electionPoll = 20 * time.Millisecond
 )
 
 // electLeaders starts no election, since a preferred replica that is in sync
@@ -75,13 +74,8 @@ func (b Backend) awaitElection(ctx context.Context, p controller.Partition, kind
 	case !led || !slices.Contains(leader.InSync, preferred):
 		return kerr.PreferredLeaderNotAvailable
 	}
-	for !led || leader.Node != preferred {
-		select {
-		case <-time.After(electionPoll):
-			leader, led = b.Host.Leader(p.Group)
-		case <-ctx.Done():
-			return kerr.RequestTimedOut
-		}
+	if _, err := b.Host.AwaitLeader(ctx, p.Group, func(l replication.Leadership) bool { return l.Node == preferred }); err != nil {
+		return kerr.RequestTimedOut
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/server/node"
 	"github.com/raftwood/raftwood/internal/server/web"
 	"golang.org/x/sync/errgroup"
@@ -152,9 +153,7 @@ func (m *member) start(ctx context.Context, ports *node.Ports) error {
 // leaders, so that a client's first request works whichever one it asks.
 func (c *Cluster) settle(ctx context.Context) error {
 	for !acquainted(c.running()) {
-		select {
-		case <-time.After(2 * time.Millisecond):
-		case <-ctx.Done():
+		if !notify.Sleep(ctx, 2*time.Millisecond, nil) {
 			return fmt.Errorf("waiting for the brokers to find each other: %w", context.Cause(ctx))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 )
 
@@ -57,12 +58,7 @@ func (c *Consumer) queueCommit(done func(error)) error {
 	return nil
 }
 
-func (c *Consumer) hastenCommit() {
-	select {
-	case c.commitSoon <- struct{}{}:
-	default:
-	}
-}
+func (c *Consumer) hastenCommit() { notify.Poke(c.commitSoon) }
 
 func (c *Consumer) confirm() {
 	for _, cur := range c.cursors {

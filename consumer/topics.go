@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 )
 
@@ -42,7 +42,7 @@ func (c *Consumer) subscribe(ctx context.Context) (err error) {
 		if try == client.UnknownTopicTries {
 			return fmt.Errorf("partition %v does not exist", c.cfg.Partitions[missing])
 		}
-		time.Sleep(client.Backoff(try))
+		notify.Sleep(ctx, client.Backoff(try), nil)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/topicname"
 )
@@ -275,7 +276,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 				for _, cl := range p.clients() {
 					_ = cl.Flush(hurry) // which only hurry's end can fail
 				}
-				time.Sleep(client.Backoff(1))
+				notify.Sleep(hurry, client.Backoff(1), nil)
 			}
 		}()
 	}

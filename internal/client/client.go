@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/credentials"
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 const (
@@ -161,9 +162,10 @@ func probe(ctx context.Context, cl *kgo.Client, seed *kgo.Broker) (err error) {
 	return err
 }
 
-// Backoff returns the pause after the given number of failures in a row.
+// Backoff returns the pause after the given number of failures in a row, with jitter so that
+// clients do not retry in step.
 func Backoff(failures int) time.Duration {
-	pause := min(minBackoff<<min(max(failures-1, 0), 10), maxBackoff)
+	pause := notify.Backoff{Min: minBackoff, Max: maxBackoff}.Delay(failures)
 	return pause - rand.N(pause/4)
 }
 
@@ -182,9 +184,6 @@ func Retry(ctx context.Context, transient func(error) bool, try func() error) er
 			return err
 		}
 		last = err
-		select {
-		case <-time.After(Backoff(failures)):
-		case <-ctx.Done():
-		}
+		notify.Sleep(ctx, Backoff(failures), nil)
 	}
 }

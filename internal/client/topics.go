@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // ErrTopicRecreated says that a name has passed to a topic with another id.
@@ -198,12 +200,7 @@ func (s *Subscription) Name(id TopicID) string {
 }
 
 // Doubt makes the next Refresh due at once.
-func (s *Subscription) Doubt() {
-	select {
-	case s.doubted <- struct{}{}:
-	default:
-	}
-}
+func (s *Subscription) Doubt() { notify.Poke(s.doubted) }
 
 // Due waits until it is time to refresh, and is false if ctx ends first. The wait
 // is short if eager is set or a topic is missing.
@@ -214,10 +211,5 @@ func (s *Subscription) Due(ctx context.Context, eager bool) bool {
 		interval = discoverInterval
 	}
 	s.mu.Unlock()
-	select {
-	case <-ctx.Done():
-	case <-s.doubted:
-	case <-time.After(interval):
-	}
-	return ctx.Err() == nil
+	return notify.Sleep(ctx, interval, s.doubted)
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/partition"
 )
 
@@ -55,7 +56,7 @@ func (r *replica) retain(ctx context.Context, p *partition.Partition) error {
 // sweep offers the workers every replica that they do not already have, in rounds.
 func (c cleaner) sweep(s *Set, due chan<- *replica) {
 	defer close(due)
-	for pause(s.ctx, cmp.Or(s.cfg.CleanEvery, defaultCleanEvery)) {
+	for notify.Sleep(s.ctx, cmp.Or(s.cfg.CleanEvery, defaultCleanEvery), nil) {
 		for r := range s.all {
 			if r.partition.Load() != nil && c.chore(r).running.CompareAndSwap(false, true) {
 				due <- r

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/raftwood/raftwood/delayq"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/partition"
 	"github.com/raftwood/raftwood/replication"
@@ -91,7 +92,7 @@ func (r *replica) live(turn <-chan struct{}, next chan<- struct{}) {
 	var trouble complaint
 	for err != nil && r.ctx.Err() == nil {
 		trouble.note(s.cfg.Logger, "cannot open a replica; trying again", err, "partition", r.name)
-		pause(r.ctx, retryEvery)
+		notify.Sleep(r.ctx, retryEvery, nil)
 		s.disk <- struct{}{}
 		opened, err = r.open()
 		<-s.disk

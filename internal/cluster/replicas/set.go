@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/partition"
@@ -170,7 +171,7 @@ func (s *Set) reportReconciled(first []*replica) {
 		if trouble.note(s.cfg.Logger, "cannot record that all replicas are open; trying again", err); err == nil {
 			return
 		}
-		pause(s.ctx, retryEvery)
+		notify.Sleep(s.ctx, retryEvery, nil)
 	}
 }
 
@@ -249,12 +250,7 @@ func unwanted(img *controller.Image, wanted map[replication.GroupID]assignment, 
 	return !ok && img.Issued(group)
 }
 
-func (s *Set) suspectOrphans() {
-	select {
-	case s.orphans <- struct{}{}:
-	default:
-	}
-}
+func (s *Set) suspectOrphans() { notify.Poke(s.orphans) }
 
 // pruneOrphans removes the replicas that were deleted or moved away while this broker
 // was down, and whatever a failed open or delete has left behind.
@@ -268,7 +264,7 @@ func (s *Set) pruneOrphans() {
 		}
 		err := s.prune()
 		trouble.note(s.cfg.Logger, "cannot remove the data of unwanted replicas", err)
-		if err != nil && pause(s.ctx, retryEvery) {
+		if err != nil && notify.Sleep(s.ctx, retryEvery, nil) {
 			s.suspectOrphans()
 		}
 	}
@@ -280,16 +276,6 @@ func (s *Set) prune() error {
 	img := s.reconciled.Load()
 	wanted := s.wanted(img.Topics())
 	return s.cfg.Host.Prune(func(group replication.GroupID) bool { return !unwanted(img, wanted, group) })
-}
-
-// pause sleeps for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // complaint logs the failures of something that is tried again and again, at

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // lastFetchTimeout is how long a take outlasts its wait for a fetch that is under way.
@@ -75,7 +77,7 @@ func (w *fetchWatch) awaitLastFetch(ctx context.Context) {
 			w.stopFetching()
 			w.mu.Unlock()
 		}
-		if !pause(ctx, step) {
+		if !notify.Sleep(ctx, step, nil) {
 			return
 		}
 	}

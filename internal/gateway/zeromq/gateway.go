@@ -189,13 +189,3 @@ func duplex(ctx context.Context, c *zmtp.Conn, read, write func(context.Context)
 	both.Wait()
 	return err
 }
-
-// pause waits for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

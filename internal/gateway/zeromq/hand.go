@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 )
 
@@ -55,7 +56,7 @@ func (h *hand) commit(ctx context.Context, report func(error)) error {
 		if outage := client.Transient(err) || errors.Is(err, context.DeadlineExceeded); !outage || deleted {
 			return err
 		}
-		if report(err); !pause(ctx, troublePause) {
+		if report(err); !notify.Sleep(ctx, troublePause, nil) {
 			return err
 		}
 	}

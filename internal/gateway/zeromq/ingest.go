@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 	"github.com/raftwood/raftwood/producer"
 )
@@ -72,7 +73,7 @@ func (in *ingest) drain(ctx context.Context) {
 	defer func() { in.deadline = time.AfterFunc(flushTimeout, in.end) }()
 	for before := int64(-1); ; {
 		written := in.g.tally.written.Load()
-		if written == before && in.pending.Load() == 0 || !pause(ctx, lull) {
+		if written == before && in.pending.Load() == 0 || !notify.Sleep(ctx, lull, nil) {
 			return
 		}
 		before = written

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/producer"
@@ -107,7 +108,7 @@ func (f fetchRequest) run(ctx context.Context, c *cluster) (records []*kgo.Recor
 			offset = next
 		case !time.Now().Before(deadline):
 			return nil, offset, nil
-		case !pause(ctx, min(client.Backoff(tries), maxFetchPause, time.Until(deadline))):
+		case !notify.Sleep(ctx, min(client.Backoff(tries), maxFetchPause, time.Until(deadline)), nil):
 			return nil, 0, ctx.Err()
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
@@ -77,12 +78,9 @@ func (t *tail) read(ctx context.Context, deliver func(string, []*kgo.Record)) {
 }
 
 func (t *tail) watch(ctx context.Context, wanted func() prefixes) {
-	for pause(ctx, surveyGap) {
-		select {
-		case <-ctx.Done():
+	for notify.Sleep(ctx, surveyGap, nil) {
+		if !notify.Sleep(ctx, surveyInterval, t.changed) {
 			return
-		case <-t.changed:
-		case <-time.After(surveyInterval):
 		}
 		if err := t.survey(ctx, wanted()); err != nil && ctx.Err() == nil {
 			t.g.tally.unreadable.add(1, "endpoint", "publish", "cause", err)

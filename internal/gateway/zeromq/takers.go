@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // spareTimeout is how long a taker outlasts a session that may have ended. It
@@ -111,7 +113,7 @@ func (ts *takers) claim(ctx context.Context, session string, from source) (found
 
 // sweep closes the takers of sessions that may have ended.
 func (ts *takers) sweep(ctx context.Context) {
-	for pause(ctx, spareTimeout/10) {
+	for notify.Sleep(ctx, spareTimeout/10, nil) {
 		ts.mu.Lock()
 		spare := ts.removeFree(func(s *seat) bool { return routed(s.session) && time.Since(s.used) > spareTimeout })
 		ts.mu.Unlock()

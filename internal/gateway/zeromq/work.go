@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 )
 
@@ -47,7 +48,7 @@ func startDealer(g *Gateway, topic string) *dealer {
 			if staffed.Err() == nil {
 				if err := d.deal(life, staffed); err != nil && !errors.Is(err, context.Canceled) {
 					d.report(err)
-					pause(life, troublePause)
+					notify.Sleep(life, troublePause, nil)
 				}
 			}
 			release()
@@ -76,7 +77,7 @@ func (d *dealer) deal(life, staffed context.Context) error {
 		}
 		if err != nil && staffed.Err() == nil {
 			d.report(err)
-			pause(staffed, troublePause)
+			notify.Sleep(staffed, troublePause, nil)
 		}
 	}
 	err = h.Close()

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // DefaultMaxPeers is the default of ServerConfig.MaxPeers.
@@ -76,10 +78,7 @@ func (s *Server) accept(ctx context.Context) {
 		socket, err := s.listener.Accept()
 		if err != nil {
 			s.report(ctx, s.listener.Addr(), err)
-			select {
-			case <-ctx.Done():
-			case <-time.After(acceptPause):
-			}
+			notify.Sleep(ctx, acceptPause, nil)
 			continue
 		}
 		place, evicted := s.admit(socket)

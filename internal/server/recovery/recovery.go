@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	groupstore "github.com/raftwood/raftwood/internal/coordinator/group/store"
 	queuestore "github.com/raftwood/raftwood/internal/coordinator/queue/store"
@@ -77,9 +78,7 @@ func (r *Recoverer) Recover(ctx context.Context, lost []int32) error {
 			}
 		}
 		for err := step.do(ctx); err != nil; err = step.do(ctx) {
-			select {
-			case <-time.After(retryPause):
-			case <-ctx.Done():
+			if !notify.Sleep(ctx, retryPause, nil) {
 				return unfinished(step.name, err)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
@@ -80,16 +81,16 @@ type Log struct {
 
 	// Locks are taken in the order in which they are declared.
 
-	rewriteMu sync.Mutex // one Rewrite at a time
+	rewriteMu iolock.Mutex // one Rewrite at a time
 
-	appendMu sync.Mutex // guards the end of the last segment's file
-	reserved int64      // position up to which disk space has been asked for
+	appendMu iolock.Mutex // guards the end of the last segment's file
+	reserved int64        // position up to which disk space has been asked for
 
-	manifestMu sync.Mutex // guards changes to the list of segments
+	manifestMu iolock.Mutex // guards changes to the list of segments
 
-	repairMu sync.Mutex // one index rebuild at a time
+	repairMu iolock.Mutex // one index rebuild at a time
 
-	syncMu    sync.Mutex // guards syncs of the last segment, the journal, and writes of indexes and the mark
+	syncMu    iolock.Mutex // guards syncs of the last segment, the journal, and writes of indexes and the mark
 	mark      mark
 	markDirty bool
 	markSlot  slot
@@ -165,7 +166,7 @@ func (l *Log) Close() error {
 	l.closed = true
 	l.mu.Unlock()
 
-	for _, mu := range []*sync.Mutex{&l.rewriteMu, &l.appendMu, &l.manifestMu, &l.syncMu} {
+	for _, mu := range []*iolock.Mutex{&l.rewriteMu, &l.appendMu, &l.manifestMu, &l.syncMu} {
 		mu.Lock()
 		defer mu.Unlock()
 	}

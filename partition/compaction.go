@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -17,9 +17,9 @@ const noTombstone = math.MaxInt64
 
 // cleaner is how far this replica has carried out the plans.
 type cleaner struct {
-	mu                  sync.Mutex // held throughout a compaction
-	maxKeys, maxSpilled int        // in one pass
-	log                 *log.Log   // the rest is about this log; a catch-up brings another
+	mu                  iolock.Mutex // held throughout a compaction
+	maxKeys, maxSpilled int          // in one pass
+	log                 *log.Log     // the rest is about this log; a catch-up brings another
 
 	done           uint64 // index of the last plan carried out
 	clean          int64  // no key occurs twice below this offset

@@ -2,16 +2,16 @@ package partition
 
 import (
 	"math"
-	"sync"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/log"
 )
 
 // holdback finds the end of what Settings.Delay lets consumers see. It searches
 // the log only when a batch has come due, and sets a timer only for a reader.
 type holdback struct {
-	mu    sync.Mutex
+	mu    iolock.Mutex
 	delay time.Duration // for which the rest holds
 	end   int64
 	until int64 // when the batch at end comes due, in Unix nanoseconds; 0 if not known

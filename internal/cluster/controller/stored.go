@@ -1,9 +1,10 @@
 package controller
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/base/iolock"
 )
 
 // storedFor is how long one reading of the log stands in for the image.
@@ -14,7 +15,7 @@ const storedFor = time.Second
 type stored struct {
 	registered atomic.Bool
 
-	mu     sync.Mutex
+	mu     iolock.Mutex
 	image  *Image
 	readAt time.Time
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/raftwood/raftwood/delayq"
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/partition"
@@ -45,9 +45,9 @@ type replica struct {
 	// topic. Cleaning and configuring hold inUse for reading, so that taking it
 	// for writing waits until they have let go.
 	partition atomic.Pointer[partition.Partition]
-	inUse     sync.RWMutex
+	inUse     iolock.RWMutex
 
-	configuring sync.Mutex
+	configuring iolock.Mutex
 	topic       atomic.Pointer[controller.Topic] // whose settings are in force
 
 	retention, compaction chore

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
@@ -61,7 +62,7 @@ type Set struct {
 	// A partition can come back to a broker that it has left. So its new replica waits
 	// for the old one in leaving, and none opens while pruning is held.
 	leaving sync.Map // replication.GroupID to *replica
-	pruning sync.RWMutex
+	pruning iolock.RWMutex
 	// reconciled is the image of the latest reconcile.
 	reconciled atomic.Pointer[controller.Image]
 

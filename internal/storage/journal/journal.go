@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
@@ -58,7 +59,7 @@ type Journal struct {
 	syncTime atomic.Int64 // see SyncTime
 
 	// writer is held while the file changes, and guards the next fields. It comes before mu.
-	writer   sync.Mutex
+	writer   iolock.Mutex
 	size     int64
 	wasReset bool
 

@@ -30,7 +30,7 @@ type snapshot struct {
 
 const snapshotVersion = formats.GroupState
 
-func (s *snapshot) fields(c *codec) {
+func (s *snapshot) fields(c *coder) {
 	integer(c, &s.metadataVersion)
 	integer(c, &s.incarnations)
 	list(c, &s.records, c.bytes)
@@ -59,7 +59,7 @@ func (s *Store) Freeze() func() []byte {
 		for i, r := range records {
 			snap.records[i] = Encode(r)
 		}
-		c := codec{buf: []byte{snapshotVersion}}
+		c := coder{buf: []byte{snapshotVersion}}
 		snap.fields(&c)
 		return c.buf
 	}

@@ -2,11 +2,9 @@ package store
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kbin"
-
+	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 )
@@ -16,14 +14,14 @@ const recordVersion = formats.GroupRecord
 // Encode returns a record as it is stored: a byte for the format version, a
 // byte for its type, then its fields. Integers and lengths are zigzag varints.
 func Encode(r Record) []byte {
-	c := codec{buf: append(make([]byte, 0, 128), recordVersion, byte(r.kind()))}
+	c := coder{buf: append(make([]byte, 0, 128), recordVersion, byte(r.kind()))}
 	r.fields(&c)
 	return c.buf
 }
 
 func decode(data []byte) (Record, error) {
 	if len(data) < 2 {
-		return nil, fmt.Errorf("group record: %w", errMalformed)
+		return nil, fmt.Errorf("group record: %w", codec.ErrMalformed)
 	}
 	if data[0] != recordVersion {
 		return nil, fmt.Errorf("group record has format version %d, and this broker reads version %d", data[0], recordVersion)
@@ -41,39 +39,34 @@ func decode(data []byte) (Record, error) {
 	return r, nil
 }
 
-var errMalformed = errors.New("its length does not match its contents")
-
-// codec appends fields to buf, or if from is set fills them from it. One list
+// coder appends fields to buf, or if from is set fills them from it. One list
 // of fields thus serves both directions, which therefore cannot disagree.
-type codec struct {
+type coder struct {
 	buf  []byte
-	from *kbin.Reader
+	from *codec.Reader
 }
 
-func read(data []byte, fields func(*codec)) error {
-	c := codec{from: &kbin.Reader{Src: data}}
+func read(data []byte, fields func(*coder)) error {
+	c := coder{from: codec.NewReader(data)}
 	fields(&c)
-	if !c.from.Ok() || len(c.from.Src) > 0 {
-		return errMalformed
-	}
-	return nil
+	return c.from.Finish()
 }
 
-func integer[T ~int32 | ~int64 | ~uint64](c *codec, v *T) {
+func integer[T ~int32 | ~int64 | ~uint64](c *coder, v *T) {
 	if c.from != nil {
-		*v = T(c.from.Varlong())
+		*v = T(c.from.Int())
 	} else {
-		c.buf = kbin.AppendVarlong(c.buf, int64(*v))
+		c.buf = codec.Append(c.buf, int64(*v))
 	}
 }
 
 // list grows as items are read, so a wrong count allocates nothing.
-func list[T any](c *codec, items *[]T, fields func(*T)) {
+func list[T any](c *coder, items *[]T, fields func(*T)) {
 	count := int64(len(*items))
 	integer(c, &count)
 	for i := range count {
 		if c.from != nil {
-			if !c.from.Ok() {
+			if c.from.Err() != nil {
 				return
 			}
 			*items = append(*items, *new(T))
@@ -82,34 +75,36 @@ func list[T any](c *codec, items *[]T, fields func(*T)) {
 	}
 }
 
-func (c *codec) bool(v *bool) {
-	if c.from != nil {
-		*v = c.from.Bool()
-	} else {
-		c.buf = kbin.AppendBool(c.buf, *v)
+func (c *coder) bool(v *bool) {
+	var stored [1]byte
+	if *v {
+		stored[0] = 1
+	}
+	if c.fixed(stored[:]); c.from != nil {
+		*v = stored[0] != 0
 	}
 }
 
-func (c *codec) string(v *string) {
+func (c *coder) string(v *string) {
 	if c.from != nil {
-		*v = c.from.VarintString()
+		*v = string(c.from.Bytes())
 	} else {
-		c.buf = kbin.AppendVarintString(c.buf, *v)
+		c.buf = codec.AppendBytes(c.buf, *v)
 	}
 }
 
-func (c *codec) bytes(v *[]byte) {
+func (c *coder) bytes(v *[]byte) {
 	if c.from != nil {
-		*v = bytes.Clone(c.from.VarintBytes())
+		*v = bytes.Clone(c.from.NullableBytes())
 	} else {
-		c.buf = kbin.AppendVarintBytes(c.buf, *v)
+		c.buf = codec.AppendNullableBytes(c.buf, *v)
 	}
 }
 
-func (c *codec) uuid(v *[16]byte) {
+func (c *coder) fixed(v []byte) {
 	if c.from != nil {
-		*v = c.from.Uuid()
+		c.from.Fill(v)
 	} else {
-		c.buf = kbin.AppendUuid(c.buf, *v)
+		c.buf = append(c.buf, v...)
 	}
 }

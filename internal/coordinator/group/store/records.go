@@ -6,7 +6,7 @@ import "github.com/raftwood/raftwood/internal/coordinator/group/classic"
 type Record interface {
 	kind() kind
 	// fields passes each field to c, in the stored order.
-	fields(c *codec)
+	fields(c *coder)
 	apply(s *state)
 }
 
@@ -66,7 +66,7 @@ type Commit struct {
 
 func (*Commit) kind() kind { return kindCommit }
 
-func (r *Commit) fields(c *codec) {
+func (r *Commit) fields(c *coder) {
 	c.string(&r.Group)
 	integer(c, &r.MetadataVersion)
 	list(c, &r.Topics, func(t *TopicOffsets) {
@@ -82,9 +82,9 @@ func (r *Commit) fields(c *codec) {
 	})
 }
 
-func (t *Topic) fields(c *codec) {
+func (t *Topic) fields(c *coder) {
 	c.string(&t.Name)
-	c.uuid(&t.ID)
+	c.fixed(t.ID[:])
 }
 
 func (r *Commit) apply(s *state) {
@@ -109,7 +109,7 @@ type SaveGeneration struct {
 
 func (*SaveGeneration) kind() kind { return kindSaveGeneration }
 
-func (r *SaveGeneration) fields(c *codec) {
+func (r *SaveGeneration) fields(c *coder) {
 	c.string(&r.Group)
 	integer(c, &r.Time)
 	g := &r.Generation
@@ -152,7 +152,7 @@ type DeleteOffsets struct {
 
 func (*DeleteOffsets) kind() kind { return kindDeleteOffsets }
 
-func (r *DeleteOffsets) fields(c *codec) {
+func (r *DeleteOffsets) fields(c *coder) {
 	c.string(&r.Group)
 	list(c, &r.Topics, func(t *Partitions) {
 		c.string(&t.Topic)
@@ -177,7 +177,7 @@ func (r *DeleteOffsets) apply(s *state) {
 type DeleteGroup struct{ Group string }
 
 func (*DeleteGroup) kind() kind        { return kindDeleteGroup }
-func (r *DeleteGroup) fields(c *codec) { c.string(&r.Group) }
+func (r *DeleteGroup) fields(c *coder) { c.string(&r.Group) }
 
 func (r *DeleteGroup) apply(s *state) {
 	if g := s.groups[r.Group]; g != nil {
@@ -201,7 +201,7 @@ type Expire struct {
 
 func (*Expire) kind() kind { return kindExpire }
 
-func (r *Expire) fields(c *codec) {
+func (r *Expire) fields(c *coder) {
 	c.string(&r.Group)
 	integer(c, &r.Time)
 }

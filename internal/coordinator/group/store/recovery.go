@@ -7,7 +7,7 @@ import "github.com/raftwood/raftwood/internal/coordinator/group/managed"
 type Leap struct{ To int64 }
 
 func (*Leap) kind() kind        { return kindLeap }
-func (r *Leap) fields(c *codec) { integer(c, &r.To) }
+func (r *Leap) fields(c *coder) { integer(c, &r.To) }
 func (r *Leap) apply(s *state)  { s.incarnations = max(s.incarnations, r.To) }
 
 // Renumber raises a share group's incarnation to that of a later group of its name, which
@@ -19,7 +19,7 @@ type Renumber struct {
 
 func (*Renumber) kind() kind { return kindRenumber }
 
-func (r *Renumber) fields(c *codec) {
+func (r *Renumber) fields(c *coder) {
 	c.string(&r.Group)
 	integer(c, &r.To)
 }

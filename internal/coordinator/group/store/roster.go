@@ -30,7 +30,7 @@ type SaveChange struct {
 
 func (*SaveChange) kind() kind { return kindSaveChange }
 
-func (r *SaveChange) fields(c *codec) {
+func (r *SaveChange) fields(c *coder) {
 	c.string(&r.Group)
 	integer(c, &r.Time)
 	integer(c, &r.MetadataVersion)
@@ -41,7 +41,7 @@ func (r *SaveChange) fields(c *codec) {
 	list(c, &r.Change.Members, c.member)
 }
 
-func (c *codec) member(m *managed.Member) {
+func (c *coder) member(m *managed.Member) {
 	for _, text := range []*string{&m.ID, &m.InstanceID, &m.RackID, &m.ClientID, &m.ClientHost, &m.Pattern, &m.Assignor, &m.Classic.Protocol} {
 		c.string(text)
 	}
@@ -55,7 +55,7 @@ func (c *codec) member(m *managed.Member) {
 	partition := func(p *assign.Partition) {
 		differs := p.Topic != topic
 		if c.bool(&differs); differs {
-			c.uuid(&p.Topic)
+			c.fixed(p.Topic[:])
 			topic = p.Topic
 		} else if c.from != nil {
 			p.Topic = topic

@@ -31,7 +31,7 @@ type Stage struct {
 
 func (*Stage) kind() kind { return kindStage }
 
-func (r *Stage) fields(c *codec) {
+func (r *Stage) fields(c *coder) {
 	integer(c, &r.Producer)
 	integer(c, &r.Began)
 	r.Commit.fields(c)
@@ -66,7 +66,7 @@ type EndTransaction struct {
 
 func (*EndTransaction) kind() kind { return kindEndTransaction }
 
-func (r *EndTransaction) fields(c *codec) {
+func (r *EndTransaction) fields(c *coder) {
 	integer(c, &r.Producer)
 	integer(c, &r.Decision)
 	c.bool(&r.Commit)

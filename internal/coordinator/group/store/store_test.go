@@ -14,7 +14,6 @@ import (
 
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
-	_ "github.com/raftwood/raftwood/test/rig/seeded"
 )
 
 var (
@@ -96,7 +95,7 @@ func TestAnUnknownRecordChangesNothing(t *testing.T) {
 	for want, unknown := range map[string][]byte{
 		"format version 2": {2, 1, 0xab},
 		"type 99":          {1, 99, 0xab},
-		"its length":       append(Encode(commit("g", orders, 1, 0)), 0), // a field too many
+		"malformed":        append(Encode(commit("g", orders, 1, 0)), 0), // a field too many
 		`"streams" group`:  Encode(&SaveChange{Group: "g", Change: managed.Change{Kind: "streams"}}),
 	} {
 		if err := s.Apply(unknown); err == nil || !strings.Contains(err.Error(), want) || !bytes.Equal(s.Freeze()(), before) {

@@ -113,13 +113,13 @@ func TestCheckerCatchesASkippedDuplicateCheck(t *testing.T) {
 
 // One build has three flaws, each of which only one workload can meet.
 func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
-	const admitted = "	if err := t.checkOffsetRoom(record, t.shard.store.Fits); err != nil {\n"
+	const admitted = "	if err := l.checkOffsetRoom(record, l.store.Fits); err != nil {\n"
 	program, err := proctest.Build(
 		// An aborted transaction commits its offsets.
 		proctest.Edit{Path: "internal/coordinator/group/store/staged.go", Old: "if last < 0 || !r.Commit {", New: "if last < 0 {"},
 		// A commit by a member of the consumer protocol is now and then acknowledged and dropped.
 		proctest.Edit{Path: "internal/coordinator/group/commit.go", Old: admitted,
-			New: "	if t.kind(group) == managed.Consumer && time.Now().UnixMilli()%2 == 0 {\n return nil, nil\n}\n" + admitted},
+			New: "	if l.kind(group) == managed.Consumer && time.Now().UnixMilli()%2 == 0 {\n return nil, nil\n}\n" + admitted},
 		// A change of settings is checked and not made.
 		proctest.Edit{Path: "internal/server/api/adminapi/incremental_alter_configs.go", Old: "b.submit(ctx, items, 0, req.ValidateOnly)", New: "b.submit(ctx, items, 0, true)"},
 	)

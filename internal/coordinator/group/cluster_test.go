@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
@@ -55,7 +57,9 @@ var founding = &metadata{1, map[string]byte{"t": 1}}
 // member is a coordinator of one shard on a real replication host.
 type member struct {
 	*Coordinator
+	t        *testing.T
 	id       int32
+	applying sync.Mutex
 	metadata atomic.Pointer[metadata]
 	logPath  string
 }
@@ -70,7 +74,7 @@ func startCluster(t *testing.T, size int) *cluster {
 	t.Parallel()
 	c := &cluster{Cluster: hosttest.Start(t, size), t: t}
 	for _, id := range c.IDs() {
-		m := &member{id: id, logPath: filepath.Join(t.TempDir(), "log")}
+		m := &member{t: t, id: id, logPath: filepath.Join(t.TempDir(), "log")}
 		logFile, err := os.Create(m.logPath)
 		expect(t, "making the log", err, nil)
 		t.Cleanup(func() { _ = logFile.Close() })
@@ -86,7 +90,7 @@ func startCluster(t *testing.T, size int) *cluster {
 		})
 		t.Cleanup(m.Close)
 		_, err = c.Host(id).Open(replication.GroupConfig{
-			ID: 1, Name: "groups", Voters: c.IDs(), Bootstrap: true, Storage: replication.StateLog, Machine: m.Machine(0),
+			ID: 1, Name: "groups", Voters: c.IDs(), Bootstrap: true, Storage: replication.StateLog, Machine: pausable{m.Machine(0), &m.applying},
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -111,7 +115,28 @@ func (c *cluster) leader(not *member) (leader *member) {
 	return leader
 }
 
-func (m *member) tenure() *tenure { return m.shards[0].tenure.Load() }
+// state returns the leader's state, once m holds the lease.
+func (m *member) state() (l *leader) {
+	m.t.Helper()
+	wait.For(m.t, "the lease", func() bool {
+		var err error
+		l, err = m.shards.Leader(0)
+		return err == nil
+	})
+	return l
+}
+
+// pausable is a state machine that applies nothing while its lock is held.
+type pausable struct {
+	replication.StateMachine
+	*sync.Mutex
+}
+
+func (p pausable) Apply(e log.Entry) any {
+	p.Lock()
+	defer p.Unlock()
+	return p.StateMachine.Apply(e)
+}
 
 func outsider(topic string, offset int64) CommitRequest {
 	return CommitRequest{Generation: -1, Retention: -1, Topics: []TopicOffsets{{Topic: topic, Offsets: []Offset{{Offset: offset}}}}}

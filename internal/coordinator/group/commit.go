@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
@@ -55,36 +56,26 @@ var (
 // Commit stores offsets, and returns once they are committed. Its result holds
 // for every offset in r.Topics on which it sets no Err.
 func (c *Coordinator) Commit(ctx context.Context, group string, r CommitRequest) error {
-	t, err := c.lock(group)
-	if err != nil {
-		return err
-	}
-	proposal, err := t.proposeCommit(group, &r)
-	t.mu.Unlock()
-	if proposal == nil {
-		c.logRefusal(group, err)
-		return err
-	}
-	return committed(ctx, proposal)
+	return c.write(ctx, group, func(l *leader) (*replication.Proposal, error) { return l.proposeCommit(group, &r) })
 }
 
 // proposeCommit returns no proposal and no error if there is nothing to store.
-func (t *tenure) proposeCommit(group string, r *CommitRequest) (*replication.Proposal, error) {
-	record, err := t.admitCommit(group, r, false)
+func (l *leader) proposeCommit(group string, r *CommitRequest) (*replication.Proposal, error) {
+	record, err := l.admitCommit(group, r, false)
 	if record == nil {
 		return nil, err
 	}
-	if err := t.checkOffsetRoom(record, t.shard.store.Fits); err != nil {
+	if err := l.checkOffsetRoom(record, l.store.Fits); err != nil {
 		return nil, err
 	}
-	return t.proposeOffsets(record)
+	return l.proposeOffsets(record)
 }
 
-func (t *tenure) checkOffsetRoom(record *store.Commit, fits func(c *store.Commit, limit int) bool) error {
+func (l *leader) checkOffsetRoom(record *store.Commit, fits func(c *store.Commit, limit int) bool) error {
 	if fits(record, crowdedOffsetBytes) {
 		return nil
 	}
-	t.sweepSoon()
+	notify.Poke(l.crowded)
 	if !fits(record, MaxShardOffsetBytes) {
 		return errOffsetsFull
 	}
@@ -92,45 +83,45 @@ func (t *tenure) checkOffsetRoom(record *store.Commit, fits func(c *store.Commit
 }
 
 // admitCommit returns no record and no error if there is nothing to store.
-func (t *tenure) admitCommit(group string, r *CommitRequest, transactional bool) (*store.Commit, error) {
-	if err := t.shard.checkMetadata(); err != nil {
+func (l *leader) admitCommit(group string, r *CommitRequest, transactional bool) (*store.Commit, error) {
+	if err := l.checkMetadata(); err != nil {
 		return nil, err
 	}
 	now := time.Now()
-	record := t.commitRecord(now, group, r)
-	if err := t.checkCommitter(now, record, r, transactional); err != nil || len(record.Topics) == 0 {
+	record := l.commitRecord(now, group, r)
+	if err := l.checkCommitter(now, record, r, transactional); err != nil || len(record.Topics) == 0 {
 		return nil, err
 	}
-	if err := t.checkRoomFor(group); err != nil {
+	if err := l.checkRoomFor(group); err != nil {
 		return nil, err
 	}
-	t.noteUse(group)
+	l.noteUse(group)
 	return record, nil
 }
 
-func (t *tenure) checkCommitter(now time.Time, record *store.Commit, r *CommitRequest, transactional bool) error {
+func (l *leader) checkCommitter(now time.Time, record *store.Commit, r *CommitRequest, transactional bool) error {
 	group := record.Group
-	switch kind := t.kind(group); {
+	switch kind := l.kind(group); {
 	case kind == managed.Share:
 		return errNotOfKind(managed.Consumer)
 	case kind == managed.Consumer:
-		return t.checkManagedCommitter(record, r, transactional)
-	case r.Generation >= 0 && !t.exists(group) && r.KnowsEpochs:
+		return l.checkManagedCommitter(record, r, transactional)
+	case r.Generation >= 0 && !l.exists(group) && r.KnowsEpochs:
 		return errNoGroup
-	case r.Generation >= 0 && !t.exists(group):
+	case r.Generation >= 0 && !l.exists(group):
 		return kafkaerr.New(kerr.IllegalGeneration, "the group does not exist")
-	case r.Generation < 0 && t.live[group] == nil:
+	case r.Generation < 0 && l.live[group] == nil:
 		return nil
 	}
-	g := t.open(group)
-	defer t.settle(g)
+	g := l.open(group)
+	defer l.settle(g)
 	if transactional {
 		return g.AllowStage(r.Identity, r.Generation)
 	}
 	return g.AllowCommit(now, r.Identity, r.Generation)
 }
 
-func (t *tenure) checkManagedCommitter(record *store.Commit, r *CommitRequest, transactional bool) error {
+func (l *leader) checkManagedCommitter(record *store.Commit, r *CommitRequest, transactional bool) error {
 	if transactional && r.Generation < 0 && r.Identity == (classic.Identity{}) {
 		return nil
 	}
@@ -140,8 +131,8 @@ func (t *tenure) checkManagedCommitter(record *store.Commit, r *CommitRequest, t
 			partitions = append(partitions, assign.Partition{Topic: topic.ID, Number: o.Partition})
 		}
 	}
-	g := t.openManaged(record.Group, managed.Consumer)
-	defer t.settleManaged(g)
+	g := l.openManaged(record.Group, managed.Consumer)
+	defer l.settleManaged(g)
 	err := g.AllowCommit(r.MemberID, r.Generation, partitions)
 	switch {
 	case transactional && errors.Is(err, kerr.StaleMemberEpoch):
@@ -153,8 +144,7 @@ func (t *tenure) checkManagedCommitter(record *store.Commit, r *CommitRequest, t
 }
 
 // commitRecord gathers the offsets that can be stored, and sets Err on the rest.
-func (t *tenure) commitRecord(now time.Time, group string, r *CommitRequest) *store.Commit {
-	cfg := &t.shard.coordinator.cfg
+func (l *leader) commitRecord(now time.Time, group string, r *CommitRequest) *store.Commit {
 	retention := r.Retention.Milliseconds()
 	if r.Retention < 0 {
 		retention = store.Forever
@@ -164,7 +154,7 @@ func (t *tenure) commitRecord(now time.Time, group string, r *CommitRequest) *st
 		kept := store.TopicOffsets{Topic: store.Topic{Name: topic.Topic}}
 		for i := range topic.Offsets {
 			o := &topic.Offsets[i]
-			id, exists := cfg.TopicID(topic.Topic, o.Partition)
+			id, exists := l.cfg.TopicID(topic.Topic, o.Partition)
 			switch {
 			case topic.ID != [16]byte{} && (topic.Topic == "" || exists && id != topic.ID):
 				o.Err = errUnknownTopicID
@@ -184,6 +174,6 @@ func (t *tenure) commitRecord(now time.Time, group string, r *CommitRequest) *st
 			record.Topics = append(record.Topics, kept)
 		}
 	}
-	record.MetadataVersion = cfg.MetadataVersion() // read last, so that it covers every id
+	record.MetadataVersion = l.cfg.MetadataVersion() // read last, so that it covers every id
 	return record
 }

@@ -5,16 +5,17 @@ package group
 
 import (
 	"context"
-	"hash/crc32"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -30,8 +31,6 @@ const (
 	MaxShardGroups      = 20_000
 	MaxShardMemberBytes = 32 << 20
 	MaxShardOffsetBytes = 32 << 20
-	// MaxShardBacklogBytes of uncommitted writes make a shard tell clients to retry.
-	MaxShardBacklogBytes = 4 << 20
 )
 
 // Config is what a Coordinator needs from its broker. All but Logger are required.
@@ -54,13 +53,8 @@ type Config struct {
 // errors carry Kafka's codes.
 type Coordinator struct {
 	cfg      Config
-	shards   []*shard
+	shards   *shard.Set[*store.Store, *leader]
 	refusals rate.Sometimes
-
-	mu      sync.Mutex // orders the start of a tenure against Close
-	ctx     context.Context
-	cancel  context.CancelFunc
-	tenures sync.WaitGroup
 }
 
 // NewCoordinator returns a coordinator that leads no shard yet.
@@ -69,42 +63,46 @@ func NewCoordinator(cfg Config) *Coordinator {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	c := &Coordinator{cfg: cfg, refusals: rate.Sometimes{Interval: 10 * time.Second}}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
-	for i := range cfg.Shards {
-		c.shards = append(c.shards, &shard{coordinator: c, index: int32(i), logger: cfg.Logger.With("shard", i)})
-	}
+	c.shards = shard.NewSet(shard.Config[*store.Store, *leader]{
+		Name: "groups", Shards: cfg.Shards, LedElsewhere: cfg.LedElsewhere, Logger: cfg.Logger,
+		NewStore: func() *store.Store { return new(store.Store) },
+		Apply:    func(s *store.Store, e log.Entry) (any, error) { return nil, s.Apply(e.Data) },
+		Lead:     c.newLeader,
+	})
 	return c
 }
 
 // Close stops serving. Requests that are waiting get NOT_COORDINATOR.
-func (c *Coordinator) Close() {
-	c.mu.Lock()
-	c.cancel()
-	c.mu.Unlock()
-	c.tenures.Wait()
-}
+func (c *Coordinator) Close() { c.shards.Close() }
 
 // Machine returns the state machine for this broker's replica of a shard.
-func (c *Coordinator) Machine(shard int32) replication.StateMachine { return c.shards[shard] }
+func (c *Coordinator) Machine(index int32) replication.StateMachine { return c.shards.Machine(index) }
 
-// Shard returns the shard that holds a group. Stored data depends on this
-// mapping, so it never changes.
+// Shard returns the shard that holds a group.
 func (c *Coordinator) Shard(group string) (int32, error) {
 	if len(group) > MaxGroupIDBytes {
 		return 0, kafkaerr.New(kerr.InvalidGroupID, "the group id has %d bytes; the limit is %d", len(group), MaxGroupIDBytes)
 	}
-	return int32(crc32.ChecksumIEEE([]byte(group)) % uint32(len(c.shards))), nil
+	return c.shards.Index(group), nil
 }
 
-var errNotCoordinator = kafkaerr.New(kerr.NotCoordinator, "this broker does not coordinate the group")
-
-// lock returns, locked, the tenure that serves a group.
-func (c *Coordinator) lock(group string) (*tenure, error) {
-	shard, err := c.Shard(group)
+// lock returns the leader of a group's shard, locked.
+func (c *Coordinator) lock(group string) (*leader, error) {
+	index, err := c.Shard(group)
 	if err != nil {
 		return nil, err
 	}
-	return c.shards[shard].lock()
+	return c.shards.Lock(index)
+}
+
+// write is shard.Set.Write for a group's shard.
+func (c *Coordinator) write(ctx context.Context, group string, propose func(*leader) (*replication.Proposal, error)) error {
+	index, err := c.Shard(group)
+	if err == nil {
+		_, err = c.shards.Write(ctx, index, propose)
+	}
+	c.logRefusal(group, err)
+	return err
 }
 
 // logRefusal tells the operator which limit or rule a request met, since most group

@@ -14,7 +14,6 @@ import (
 
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
-	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -47,10 +46,10 @@ func TestACutOffCoordinatorLetsGo(t *testing.T) {
 	rejoin.MemberID = first.MemberID
 	wait.For(t, "the second generation", func() bool { return old.Join(t.Context(), "h", rejoin).Generation == 2 })
 	wait.For(t, "a parked join and sync", func() bool {
-		tenure := old.tenure()
-		tenure.mu.Lock()
-		defer tenure.mu.Unlock()
-		return len(tenure.joins) == 1 && len(tenure.syncs) == 1
+		l := old.state()
+		l.Lock()
+		defer l.Unlock()
+		return len(l.joins) == 1 && len(l.syncs) == 1
 	})
 
 	c.Isolate(old.id)
@@ -75,7 +74,7 @@ func TestLaggingMetadataLosesNoOffsets(t *testing.T) {
 
 	c.Isolate(old.id)
 	next := c.leader(old)
-	next.tenure().sweep(time.Now())
+	next.state().sweep(time.Now())
 	_, err := next.offset(t.Context(), "g", "fresh")
 	expect(t, "reading with old metadata", err, kerr.CoordinatorLoadInProgress)
 	expect(t, "committing with old metadata", next.Commit(t.Context(), "g", outsider("t", 0)), kerr.CoordinatorLoadInProgress)
@@ -87,10 +86,10 @@ func TestLaggingMetadataLosesNoOffsets(t *testing.T) {
 
 	next.metadata.Store(newer.with("fresh", 0))
 	next.expectOffset(t, "g", "fresh", -1)
-	next.tenure().sweep(time.Now())
+	next.state().sweep(time.Now())
 	wait.For(t, "the other replicas to drop the deleted topic", func() bool {
 		for _, m := range c.members {
-			if m != old && len(m.shards[0].store.Topics()) != 1 {
+			if m != old && len(m.shards.Store(0).Topics()) != 1 {
 				return false
 			}
 		}
@@ -127,8 +126,8 @@ func TestAFencedMembersCommitsComeFirst(t *testing.T) {
 	m.expectOffset(t, "g", "t", 2)
 }
 
-// A refused write of membership cancels the tenure, though its Lead may go on.
-func TestALeadOutlivesItsTenure(t *testing.T) {
+// A refused write of membership aborts the session, though the replica may still lead.
+func TestAnAbortedSessionRestartsFromTheStore(t *testing.T) {
 	c := startCluster(t, 1)
 	m := c.leader(nil)
 	who := m.joinAlone(t, "g", joining(""))
@@ -136,7 +135,7 @@ func TestALeadOutlivesItsTenure(t *testing.T) {
 	go func() { parked <- m.Join(t.Context(), "g", joining("")).Err }()
 	wait.For(t, "the rebalance", func() bool { return m.Heartbeat(t.Context(), "g", who, 1) != nil })
 
-	m.tenure().cancel()
+	m.state().Abort()
 	expect(t, "the parked join", <-parked, kerr.NotCoordinator)
 	expect(t, "a heartbeat in the stored generation", c.leader(nil).Heartbeat(t.Context(), "g", who, 1), nil)
 }
@@ -149,10 +148,10 @@ func TestSilentMembersLeaveNothingBehind(t *testing.T) {
 	r.RequireID = true
 	expect(t, "asking for an id", m.Join(t.Context(), "h", r).Err, kerr.MemberIDRequired)
 	wait.For(t, "the sessions to lapse", func() bool {
-		tenure := m.tenure()
-		tenure.mu.Lock()
-		defer tenure.mu.Unlock()
-		return len(tenure.live) == 0 && tenure.memberBytes == 0 && len(tenure.joins) == 0
+		l := m.state()
+		l.Lock()
+		defer l.Unlock()
+		return len(l.live) == 0 && l.memberBytes == 0 && len(l.joins) == 0
 	})
 	if got := fmt.Sprint(m.List()); got != "[{g classic Empty consumer}]" {
 		t.Errorf("the groups are %s", got)
@@ -207,15 +206,15 @@ func TestShardLimits(t *testing.T) {
 		m := startCluster(t, 1).leader(nil)
 		gone, cancel := context.WithCancel(t.Context())
 		cancel()
-		// Uncounting applied entries is how a log that has stalled looks from here.
-		m.shards[0].applied.Add(-2 * MaxShardBacklogBytes)
-		expect(t, "committing", m.Commit(gone, "g", outsider("t", 1)), kerr.CoordinatorLoadInProgress)
-		expect(t, "joining", m.Join(gone, "g", joining("")).Err, kerr.CoordinatorLoadInProgress)
-		m.shards[0].applied.Add(2 * MaxShardBacklogBytes)
+		m.applying.Lock()
+		stalled := m.Commit(gone, "g", bulky(MaxWriteBytes*3/4))
+		committing, joining := m.Commit(gone, "g", outsider("t", 1)), m.Join(gone, "g", joining("")).Err
+		m.applying.Unlock()
+		expect(t, "a commit whose client has gone", stalled, kerr.NotCoordinator)
+		expect(t, "committing", committing, kerr.CoordinatorLoadInProgress)
+		expect(t, "joining", joining, kerr.CoordinatorLoadInProgress)
+		m.write(t)
 		expect(t, "committing", m.Commit(t.Context(), "g", outsider("t", 1)), nil)
-		if backlog := m.tenure().proposed - m.shards[0].applied.Load(); backlog != 0 {
-			t.Errorf("a backlog of %d is left", backlog)
-		}
 	})
 }
 
@@ -233,8 +232,10 @@ func bulky(size int) CommitRequest {
 func TestAShardStopsAtAnUnknownEntry(t *testing.T) {
 	c := startCluster(t, 1)
 	m := c.leader(nil)
-	lead := m.tenure().lead
-	_, err := lead.Propose(log.Entry{Data: []byte{formats.GroupRecord, 99}, Time: -1})
+	l := m.state()
+	l.Lock()
+	_, err := l.Propose([]byte{formats.GroupRecord, 99})
+	l.Unlock()
 	expect(t, "proposing", err, nil)
 	wait.For(t, "the shard to have no leader", func() bool {
 		_, led := c.Host(m.id).Leader(1)

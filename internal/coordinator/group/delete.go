@@ -9,6 +9,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -24,81 +25,75 @@ var (
 func (c *Coordinator) Delete(ctx context.Context, groups []string) []error {
 	type deletion struct {
 		index  int
-		tenure *tenure
+		leader *leader
 		done   <-chan struct{}
 	}
 	errs := make([]error, len(groups))
 	var deletions []deletion
 	for i, group := range groups {
-		t, err := c.lock(group)
+		l, err := c.lock(group)
 		if err != nil {
 			errs[i] = err
 			continue
 		}
-		done, err := t.proposeDelete(group)
-		t.mu.Unlock()
+		done, err := l.proposeDelete(group)
+		l.Unlock()
 		if errs[i] = err; err == nil {
-			deletions = append(deletions, deletion{i, t, done})
+			deletions = append(deletions, deletion{i, l, done})
 		}
 	}
 	for _, d := range deletions {
-		_, errs[d.index] = await(ctx, d.tenure, d.done)
+		_, errs[d.index] = shard.Await(ctx, d.leader.Session, d.done)
 	}
 	return errs
 }
 
-func (t *tenure) proposeDelete(group string) (<-chan struct{}, error) {
-	if !t.exists(group) {
+func (l *leader) proposeDelete(group string) (<-chan struct{}, error) {
+	if !l.exists(group) {
 		return nil, errNoGroup
 	}
-	if err := t.checkBacklog(); err != nil {
+	if err := l.CheckBacklog(); err != nil {
 		return nil, err
 	}
-	if g := t.managed[group]; g != nil && g.Len() > 0 {
+	if g := l.managed[group]; g != nil && g.Len() > 0 {
 		return nil, errHasMembers
 	} else if g != nil {
 		return nil, errSettling
 	}
-	g := t.open(group) // the write is the same for every kind
-	defer t.settle(g)
+	g := l.open(group) // the write is the same for every kind
+	defer l.settle(g)
 	if g.State() != classic.Empty {
 		return nil, errHasMembers
 	}
 	g.Reset()
-	t.write(g, &store.DeleteGroup{Group: group}, 0)
+	l.write(g, &store.DeleteGroup{Group: group}, 0)
 	return g.writing, nil
 }
 
 // DeleteOffsets removes a group's offsets in the given partitions, of topics
 // that none of its members reads. It sets Err on those that it refuses.
 func (c *Coordinator) DeleteOffsets(ctx context.Context, group string, topics []TopicOffsets) error {
-	t, err := c.lockMembership(group)
-	if err != nil {
-		return err
+	if group == "" {
+		return errEmptyGroupID
 	}
-	proposal, err := t.proposeDeleteOffsets(group, topics)
-	t.mu.Unlock()
-	if proposal == nil {
-		return err
-	}
-	return committed(ctx, proposal)
+	return c.write(ctx, group, func(l *leader) (*replication.Proposal, error) { return l.proposeDeleteOffsets(group, topics) })
 }
 
 // proposeDeleteOffsets returns no proposal and no error if all are refused.
-func (t *tenure) proposeDeleteOffsets(group string, topics []TopicOffsets) (*replication.Proposal, error) {
-	if !t.exists(group) || t.kind(group) == managed.Share {
+func (l *leader) proposeDeleteOffsets(group string, topics []TopicOffsets) (*replication.Proposal, error) {
+	if !l.exists(group) || l.kind(group) == managed.Share {
 		return nil, errNoGroup
 	}
 	var members []classic.Member
-	if g := t.live[group]; g != nil && g.State() != classic.Empty {
+	if g := l.live[group]; g != nil && g.State() != classic.Empty {
 		if g.ProtocolType() != "consumer" {
 			return nil, errHasMembers
 		}
 		members = g.Members()
 	}
 	subscribed, readable := subscriptions(members)
-	if g := t.managed[group]; g != nil {
-		subscribed = g.Subscribed(t.shard.coordinator.cfg.Catalog())
+	if g := l.managed[group]; g != nil {
+		subscribed = g.Subscribed(l.cfg.Catalog())
 	}
 
 	record := &store.DeleteOffsets{Group: group}
@@ -106,7 +101,7 @@ func (t *tenure) proposeDeleteOffsets(group string, topics []TopicOffsets) (*rep
 		doomed := Partitions{Topic: topic.Topic}
 		for i := range topic.Offsets {
 			o := &topic.Offsets[i]
-			switch _, exists := t.shard.coordinator.cfg.TopicID(topic.Topic, o.Partition); {
+			switch _, exists := l.cfg.TopicID(topic.Topic, o.Partition); {
 			case !exists:
 				o.Err = errUnknownPartition
 			case !readable || subscribed[topic.Topic]:
@@ -122,7 +117,7 @@ func (t *tenure) proposeDeleteOffsets(group string, topics []TopicOffsets) (*rep
 	if len(record.Topics) == 0 {
 		return nil, nil
 	}
-	return t.proposeOffsets(record)
+	return l.proposeOffsets(record)
 }
 
 // subscriptions returns the topics that consumers read. Every version of their

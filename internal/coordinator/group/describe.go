@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
-	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
 const classicType = "classic"
@@ -21,64 +18,59 @@ type Summary struct {
 }
 
 // List returns the groups that this broker coordinates, in order of id.
-func (c *Coordinator) List() []Summary {
-	groups, _ := c.list()
-	return groups
+func (c *Coordinator) List() (groups []Summary) {
+	for index := range c.shards.Len() {
+		_ = c.list(index, &groups) // another broker may lead it
+	}
+	return sorted(groups)
 }
 
 // ListForClient is List as this broker's part of a list of all groups. It also gives
-// an error if a shard is in no broker's part, so that the list cannot be whole.
-func (c *Coordinator) ListForClient() ([]Summary, error) {
-	elsewhere := make([]bool, len(c.shards))
-	for _, s := range c.shards { // first, since this broker may win an election
-		elsewhere[s.index] = c.cfg.LedElsewhere(s.index)
-	}
-	groups, unserved := c.list()
-	for _, shard := range unserved {
-		if !elsewhere[shard] {
-			return groups, kafkaerr.New(kerr.CoordinatorLoadInProgress, "shard %d of the groups has no leader", shard)
-		}
-	}
-	return groups, nil
+// an error if a shard has no leader, since the merged list is then incomplete.
+func (c *Coordinator) ListForClient() (groups []Summary, err error) {
+	err = c.shards.Gather(func(index int32) error { return c.list(index, &groups) })
+	return sorted(groups), err
 }
 
-func (c *Coordinator) list() (groups []Summary, unserved []int32) {
-	for _, s := range c.shards {
-		t, err := s.lock()
-		if err != nil {
-			unserved = append(unserved, s.index)
-			continue
-		}
-		for id, g := range t.live {
-			groups = append(groups, Summary{id, classicType, string(g.State()), g.ProtocolType()})
-		}
-		for id, g := range t.managed {
-			groups = append(groups, Summary{id, string(g.Kind()), string(g.State()), string(g.Kind())})
-		}
-		for id, stored := range s.store.Generations() {
-			if !t.isLive(id) {
-				kind := string(t.kind(id))
-				groups = append(groups, Summary{id, cmp.Or(kind, classicType), string(classic.Empty), cmp.Or(kind, stored.ProtocolType)})
-			}
-		}
-		t.mu.Unlock()
-	}
+func sorted(groups []Summary) []Summary {
 	slices.SortFunc(groups, func(a, b Summary) int { return cmp.Compare(a.Group, b.Group) })
-	return groups, unserved
+	return groups
+}
+
+// list appends the groups of a shard that this broker leads.
+func (c *Coordinator) list(index int32, groups *[]Summary) error {
+	l, err := c.shards.Lock(index)
+	if err != nil {
+		return err
+	}
+	defer l.Unlock()
+	for id, g := range l.live {
+		*groups = append(*groups, Summary{id, classicType, string(g.State()), g.ProtocolType()})
+	}
+	for id, g := range l.managed {
+		*groups = append(*groups, Summary{id, string(g.Kind()), string(g.State()), string(g.Kind())})
+	}
+	for id, stored := range l.store.Generations() {
+		if !l.isLive(id) {
+			kind := string(l.kind(id))
+			*groups = append(*groups, Summary{id, cmp.Or(kind, classicType), string(classic.Empty), cmp.Or(kind, stored.ProtocolType)})
+		}
+	}
+	return nil
 }
 
 // Describe returns a group's state and members. One that does not exist, or is
 // not a classic group, is Dead.
 func (c *Coordinator) Describe(group string) (classic.State, classic.Generation, error) {
-	t, err := c.lock(group)
+	l, err := c.lock(group)
 	if err != nil {
 		return "", classic.Generation{}, err
 	}
-	defer t.mu.Unlock()
-	if g := t.live[group]; g != nil {
+	defer l.Unlock()
+	if g := l.live[group]; g != nil {
 		return g.State(), g.Generation(), nil
 	}
-	if stored, exists := t.shard.store.Generation(group); exists && t.kind(group) == "" {
+	if stored, exists := l.store.Generation(group); exists && l.kind(group) == "" {
 		return classic.Empty, stored, nil
 	}
 	return classic.Dead, classic.Generation{}, nil

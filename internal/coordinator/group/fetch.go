@@ -48,67 +48,55 @@ func (r *Reader) Offsets(ctx context.Context, req FetchRequest) ([]TopicOffsets,
 	if err != nil {
 		return nil, err
 	}
-	s := r.coordinator.shards[index]
 	err, known := r.confirmed[index]
 	if !known {
-		err = s.confirm(ctx)
+		_, err = r.coordinator.shards.Confirm(ctx, index)
 		r.confirmed[index] = err
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(s.checkMetadata(), s.checkFetcher(req)); err != nil {
+	l, err := r.coordinator.shards.Lock(index)
+	if err != nil {
+		return nil, err
+	}
+	err = cmp.Or(l.checkMetadata(), l.checkFetcher(req))
+	l.Unlock()
+	if err != nil {
 		return nil, err
 	}
 	// This comes first, or a transaction could end between the two reads unseen.
 	var unstable map[store.Topic][]int32
 	if r.RequireStable {
-		unstable = s.store.Unstable(group)
-		maps.DeleteFunc(unstable, func(topic store.Topic, _ []int32) bool { return !s.topicExists(topic) })
+		unstable = l.store.Unstable(group)
+		maps.DeleteFunc(unstable, func(topic store.Topic, _ []int32) bool { return !l.topicExists(topic) })
 	}
 	if topics == nil {
-		topics = s.partitionsOf(group, unstable)
+		topics = l.partitionsOf(group, unstable)
 	}
-	return s.offsets(group, topics, unstable), nil
+	return l.offsets(group, topics, unstable), nil
 }
 
-func (s *shard) checkFetcher(req FetchRequest) error {
-	t, err := s.lock()
-	if err != nil {
-		return err
-	}
-	defer t.mu.Unlock()
-	switch kind := t.kind(req.Group); {
+func (l *leader) checkFetcher(req FetchRequest) error {
+	switch kind := l.kind(req.Group); {
 	case kind == managed.Share:
 		return errNotOfKind(managed.Consumer)
 	case kind == "" || req.MemberID == "":
 		return nil
 	}
-	g := t.openManaged(req.Group, managed.Consumer)
-	defer t.settleManaged(g)
+	g := l.openManaged(req.Group, managed.Consumer)
+	defer l.settleManaged(g)
 	return g.AllowFetch(req.MemberID, req.Epoch)
 }
 
-func (s *shard) confirm(ctx context.Context) error {
-	t, err := s.lock()
-	if err != nil {
-		return err
-	}
-	t.mu.Unlock()
-	if t.lead.Confirm(ctx) != nil {
-		return errNotCoordinator
-	}
-	return nil
-}
-
 // partitionsOf lists, in order, where a group has an offset or may soon have one.
-func (s *shard) partitionsOf(group string, unstable map[store.Topic][]int32) []Partitions {
+func (l *leader) partitionsOf(group string, unstable map[store.Topic][]int32) []Partitions {
 	byName := map[string][]int32{}
 	for topic, partitions := range unstable {
 		byName[topic.Name] = slices.Clone(partitions)
 	}
-	for _, stored := range s.store.Offsets(group) {
-		if !s.topicExists(stored.Topic) {
+	for _, stored := range l.store.Offsets(group) {
+		if !l.topicExists(stored.Topic) {
 			continue
 		}
 		for _, o := range stored.Offsets {
@@ -125,7 +113,7 @@ func (s *shard) partitionsOf(group string, unstable map[store.Topic][]int32) []P
 
 var errUnstable = kafkaerr.New(kerr.UnstableOffsetCommit, "an open transaction holds an offset for the partition")
 
-func (s *shard) offsets(group string, topics []Partitions, unstable map[store.Topic][]int32) []TopicOffsets {
+func (l *leader) offsets(group string, topics []Partitions, unstable map[store.Topic][]int32) []TopicOffsets {
 	type partition struct {
 		topic  string
 		number int32
@@ -134,7 +122,7 @@ func (s *shard) offsets(group string, topics []Partitions, unstable map[store.To
 	seen := map[partition]bool{}
 	found := make([]TopicOffsets, len(topics))
 	for i, topic := range topics {
-		current, _ := s.coordinator.cfg.TopicID(topic.Topic, 0)
+		current, _ := l.cfg.TopicID(topic.Topic, 0)
 		found[i].Topic, found[i].ID = topic.Topic, current
 		for _, number := range topic.Partitions {
 			if seen[partition{topic.Topic, number}] {
@@ -144,7 +132,7 @@ func (s *shard) offsets(group string, topics []Partitions, unstable map[store.To
 			answer := Offset{Partition: number, Offset: -1, LeaderEpoch: -1}
 			if _, held := slices.BinarySearch(unstable[store.Topic{Name: topic.Topic, ID: current}], number); held {
 				answer.Err = errUnstable
-			} else if o, id, exists := s.store.Offset(group, topic.Topic, number); exists && id == current {
+			} else if o, id, exists := l.store.Offset(group, topic.Topic, number); exists && id == current {
 				answer.Offset, answer.LeaderEpoch, answer.Metadata = o.Offset, o.LeaderEpoch, o.Metadata
 			}
 			found[i].Offsets = append(found[i].Offsets, answer)

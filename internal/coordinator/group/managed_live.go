@@ -15,65 +15,65 @@ type managedGroup struct {
 }
 
 // kind returns "" for a classic group, and for one that does not exist.
-func (t *tenure) kind(id string) managed.Kind {
-	if g := t.managed[id]; g != nil {
+func (l *leader) kind(id string) managed.Kind {
+	if g := l.managed[id]; g != nil {
 		return g.Kind()
 	}
-	if t.live[id] != nil {
+	if l.live[id] != nil {
 		return ""
 	}
-	kind, _ := t.shard.store.Kind(id)
+	kind, _ := l.store.Kind(id)
 	return kind
 }
 
 // openManaged is open for a group that is of the given kind, or is to become so.
-func (t *tenure) openManaged(id string, kind managed.Kind) *managedGroup {
-	g := t.managed[id]
+func (l *leader) openManaged(id string, kind managed.Kind) *managedGroup {
+	g := l.managed[id]
 	if g == nil {
-		stored := t.shard.store.Roster(id)
+		stored := l.store.Roster(id)
 		stored.Kind = kind
 		g = &managedGroup{managed.Restore(time.Now(), stored), upkeep{id: id}}
-		t.managed[id] = g
+		l.managed[id] = g
 	}
 	return g
 }
 
-func (t *tenure) settleManaged(g *managedGroup) {
+func (l *leader) settleManaged(g *managedGroup) {
 	if change, changed := g.Drain(); changed {
-		t.saveChange(g, change)
+		l.saveChange(g, change)
 	}
 	if g.Len() == 0 && g.writing == nil {
-		t.charge(&g.upkeep, 0)
+		l.charge(&g.upkeep, 0)
 		g.setTimer(time.Time{}, nil)
-		delete(t.managed, g.id)
+		delete(l.managed, g.id)
 		return
 	}
-	t.charge(&g.upkeep, g.Bytes())
+	l.charge(&g.upkeep, g.Bytes())
 	if !g.Wake().Equal(g.wake) {
 		g.setTimer(g.Wake(), func() {
-			t.resumeManaged(g, func(now time.Time) {
+			l.resumeManaged(g, func(now time.Time) {
 				if expelled := g.Tick(now); len(expelled) > 0 {
-					t.shard.logger.Info("members timed out", "group", g.id, "count", len(expelled), "first", expelled[0])
+					l.Logger.Info("members timed out", "group", g.id, "count", len(expelled), "first", expelled[0])
 				}
 			})
 		})
 	}
 }
 
-func (t *tenure) saveChange(g *managedGroup, change managed.Change) {
+func (l *leader) saveChange(g *managedGroup, change managed.Change) {
 	record := &store.SaveChange{
-		Group: g.id, Time: time.Now().UnixMilli(), MetadataVersion: t.shard.coordinator.cfg.MetadataVersion(), Change: change,
+		Group: g.id, Time: time.Now().UnixMilli(), MetadataVersion: l.cfg.MetadataVersion(), Change: change,
 	}
-	t.writeMembership(&g.upkeep, record, func(finish func()) {
-		t.resumeManaged(g, func(time.Time) { finish() })
+	l.writeMembership(&g.upkeep, record, func(finish func()) {
+		l.resumeManaged(g, func(time.Time) { finish() })
 	})
 }
 
-func (t *tenure) resumeManaged(g *managedGroup, event func(now time.Time)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ctx.Err() == nil && t.managed[g.id] == g {
+func (l *leader) resumeManaged(g *managedGroup, event func(now time.Time)) {
+	l.Lock()
+	defer l.Unlock()
+	if !l.Ended() && l.managed[g.id] == g {
 		event(time.Now())
-		t.settleManaged(g)
+		l.settleManaged(g)
 	}
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/replication"
 )
 
 // ManagedHeartbeat answers a member of a consumer or share group, once all that
@@ -24,21 +26,21 @@ func (c *Coordinator) ManagedHeartbeat(ctx context.Context, kind managed.Kind, g
 		return reply, err
 	}
 	r.ClientID = clipClientID(r.ClientID)
-	t, err := c.lock(group)
+	l, err := c.lock(group)
 	if err != nil {
 		return reply, err
 	}
-	if err = cmp.Or(t.shard.checkMetadata(), t.checkBacklog()); err == nil {
-		err = t.claim(group, kind, r.Epoch == managed.JoinEpoch)
+	if err = cmp.Or(l.checkMetadata(), l.CheckBacklog()); err == nil {
+		err = l.claim(group, kind, r.Epoch == managed.JoinEpoch)
 	}
 	if err != nil {
-		t.mu.Unlock()
+		l.Unlock()
 		return reply, err
 	}
-	g := t.openManaged(group, kind)
-	reply, err = g.Heartbeat(time.Now(), r, c.cfg.Catalog(), MaxShardMemberBytes-t.memberBytes)
-	t.settleManaged(g)
-	return reply, cmp.Or(t.unlockAndAwait(ctx, &g.upkeep), err)
+	g := l.openManaged(group, kind)
+	reply, err = g.Heartbeat(time.Now(), r, c.cfg.Catalog(), MaxShardMemberBytes-l.memberBytes)
+	l.settleManaged(g)
+	return reply, cmp.Or(l.unlockAndAwait(ctx, &g.upkeep), err)
 }
 
 // errSettling is for the moment in which a group's last member has left and
@@ -51,8 +53,8 @@ func errNotOfKind(kind managed.Kind) error {
 
 // claim checks that a group is of a kind, or with create that it may become so.
 // A consumer group may take the place of a classic one.
-func (t *tenure) claim(group string, kind managed.Kind, create bool) error {
-	present, old := t.kind(group), t.live[group]
+func (l *leader) claim(group string, kind managed.Kind, create bool) error {
+	present, old := l.kind(group), l.live[group]
 	switch {
 	case present == kind:
 		return nil
@@ -62,16 +64,16 @@ func (t *tenure) claim(group string, kind managed.Kind, create bool) error {
 		return errSettling
 	case present == managed.Share:
 		return kafkaerr.New(kerr.GroupIDNotFound, "the name belongs to a share group")
-	case kind == managed.Share && t.exists(group):
+	case kind == managed.Share && l.exists(group):
 		return kafkaerr.New(kerr.GroupIDNotFound, "the name belongs to a consumer group")
 	case old == nil:
-		return t.checkRoomFor(group)
+		return l.checkRoomFor(group)
 	case old.State() != classic.Empty:
-		return t.adopt(old)
+		return l.adopt(old)
 	}
 	old.Reset() // it has only ids that were handed out and never used
-	t.settle(old)
-	if t.live[group] != nil {
+	l.settle(old)
+	if l.live[group] != nil {
 		return errSettling
 	}
 	return nil
@@ -79,45 +81,45 @@ func (t *tenure) claim(group string, kind managed.Kind, create bool) error {
 
 // adopt converts a classic group that has members. The caller must settle the
 // result. Who owns what is known only between rebalances.
-func (t *tenure) adopt(old *liveGroup) error {
+func (l *leader) adopt(old *liveGroup) error {
 	if old.State() != classic.Stable || old.writing != nil {
 		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group can change protocol once its rebalance has ended")
 	}
-	adopted, err := managed.Adopt(time.Now(), old.Generation(), t.shard.coordinator.Catalog())
+	adopted, err := managed.Adopt(time.Now(), old.Generation(), l.cfg.Catalog())
 	if err != nil {
 		return err
 	}
-	t.shard.logger.Info("group is changing to the consumer protocol", "group", old.id)
-	t.charge(&old.upkeep, 0)
+	l.Logger.Info("group is changing to the consumer protocol", "group", old.id)
+	l.charge(&old.upkeep, 0)
 	old.setTimer(time.Time{}, nil)
-	delete(t.live, old.id)
-	t.managed[old.id] = &managedGroup{adopted, upkeep{id: old.id}}
+	delete(l.live, old.id)
+	l.managed[old.id] = &managedGroup{adopted, upkeep{id: old.id}}
 	return nil
 }
 
 // serveClassic answers a classic member's request if its group is a live
-// consumer group, and has then unlocked t. err stands in place of the answer.
-func (t *tenure) serveClassic(ctx context.Context, group string, answer func(*managedGroup, managed.Catalog)) (served bool, err error) {
-	g := t.managed[group]
+// consumer group, and has then released the lock. err stands in place of the answer.
+func (l *leader) serveClassic(ctx context.Context, group string, answer func(*managedGroup, managed.Catalog)) (served bool, err error) {
+	g := l.managed[group]
 	if g == nil || g.Kind() != managed.Consumer {
 		return false, nil
 	}
-	if t.shard.checkMetadata() != nil || t.checkBacklog() != nil {
-		t.mu.Unlock()
-		return true, errNotCoordinator // the one code that every client retries in all three requests
+	if l.checkMetadata() != nil || l.CheckBacklog() != nil {
+		l.Unlock()
+		return true, shard.ErrNotCoordinator // the one code that every client retries in all three requests
 	}
-	answer(g, t.shard.coordinator.Catalog())
-	t.settleManaged(g)
-	return true, t.unlockAndAwait(ctx, &g.upkeep)
+	answer(g, l.cfg.Catalog())
+	l.settleManaged(g)
+	return true, l.unlockAndAwait(ctx, &g.upkeep)
 }
 
 // claimClassic is claim for a member of the classic protocol.
-func (t *tenure) claimClassic(group string) error {
-	switch g := t.managed[group]; {
-	case t.kind(group) == managed.Share:
+func (l *leader) claimClassic(group string) error {
+	switch g := l.managed[group]; {
+	case l.kind(group) == managed.Share:
 		return kafkaerr.New(kerr.InconsistentGroupProtocol, "the name belongs to a share group")
 	case g == nil:
-		return t.checkRoomFor(group)
+		return l.checkRoomFor(group)
 	case g.Len() == 0:
 		return errSettling
 	}
@@ -134,16 +136,16 @@ type ManagedGroup struct {
 
 // DescribeManaged gives GROUP_ID_NOT_FOUND for a group of any other kind.
 func (c *Coordinator) DescribeManaged(kind managed.Kind, group string) (ManagedGroup, error) {
-	t, err := c.lockMembership(group)
+	l, err := c.lockMembership(group)
 	if err != nil {
 		return ManagedGroup{}, err
 	}
-	defer t.mu.Unlock()
-	if err := t.claim(group, kind, false); err != nil {
+	defer l.Unlock()
+	if err := l.claim(group, kind, false); err != nil {
 		return ManagedGroup{}, err
 	}
-	g := t.openManaged(group, kind)
-	defer t.settleManaged(g)
+	g := l.openManaged(group, kind)
+	defer l.settleManaged(g)
 	return ManagedGroup{g.State(), g.Epoch(), g.Assignor(), g.Members()}, nil
 }
 
@@ -153,27 +155,27 @@ func (c *Coordinator) DescribeManaged(kind managed.Kind, group string) (ManagedG
 // every deletion and creation that was answered before the call. With create, a
 // group that does not exist is made, without members.
 func (c *Coordinator) ShareIncarnation(ctx context.Context, group string, create bool) (int64, error) {
-	t, err := c.lockMembership(group)
+	l, err := c.lockMembership(group)
 	if err != nil {
 		return 0, err
 	}
-	if create && t.kind(group) != managed.Share {
-		if err := cmp.Or(t.checkBacklog(), t.claim(group, managed.Share, true)); err != nil {
-			t.mu.Unlock()
+	if create && l.kind(group) != managed.Share {
+		if err := cmp.Or(l.CheckBacklog(), l.claim(group, managed.Share, true)); err != nil {
+			l.Unlock()
 			return 0, err
 		}
-		g := t.openManaged(group, managed.Share)
-		t.saveChange(g, managed.Change{Kind: managed.Share})
-		t.settleManaged(g)
+		g := l.openManaged(group, managed.Share)
+		l.saveChange(g, managed.Change{Kind: managed.Share})
+		l.settleManaged(g)
 	}
 	pending := new(upkeep)
-	if g := t.managed[group]; g != nil {
+	if g := l.managed[group]; g != nil {
 		pending = &g.upkeep
 	}
-	if t.unlockAndAwait(ctx, pending) != nil || t.lead.Confirm(ctx) != nil {
-		return 0, errNotCoordinator
+	if l.unlockAndAwait(ctx, pending) != nil || l.Confirm(ctx) != nil {
+		return 0, shard.ErrNotCoordinator
 	}
-	kind, incarnation := t.shard.store.Kind(group)
+	kind, incarnation := l.store.Kind(group)
 	if kind != managed.Share {
 		return 0, errNotOfKind(managed.Share)
 	}
@@ -182,16 +184,9 @@ func (c *Coordinator) ShareIncarnation(ctx context.Context, group string, create
 
 // RenumberShare makes a share group's incarnation at least to. It needs feature level 2.
 func (c *Coordinator) RenumberShare(ctx context.Context, group string, to int64) error {
-	t, err := c.lockMembership(group)
-	if err != nil {
-		return err
-	}
-	proposal, err := t.propose(store.Encode(&store.Renumber{Group: group, To: to}))
-	t.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return committed(ctx, proposal)
+	return c.write(ctx, group, func(l *leader) (*replication.Proposal, error) {
+		return l.Propose(store.Encode(&store.Renumber{Group: group, To: to}))
+	})
 }
 
 // Catalog returns this broker's present copy of the cluster's topics.

@@ -81,10 +81,10 @@ func TestANewCoordinatorGrantsNothingThatIsHeld(t *testing.T) {
 	}
 	m.expectBeat(t, managed.Consumer, "y", -1, nil)
 	wait.For(t, "the group to leave memory", func() bool {
-		tenure := m.tenure()
-		tenure.mu.Lock()
-		defer tenure.mu.Unlock()
-		return len(tenure.managed) == 0 && tenure.memberBytes == 0
+		l := m.state()
+		l.Lock()
+		defer l.Unlock()
+		return len(l.managed) == 0 && l.memberBytes == 0
 	})
 }
 
@@ -101,7 +101,7 @@ func TestAShareGroupKeepsItsNameUntilItIsDeleted(t *testing.T) {
 	first := incarnation(false, nil)
 	m.expectBeat(t, managed.Share, "x", -1, nil)
 
-	m.tenure().sweep(time.Now().Add(century))
+	m.state().sweep(time.Now().Add(century))
 	expect(t, "a write behind the sweep", m.Commit(t.Context(), "other", outsider("t", 1)), nil)
 	m.expectList(t, "[{g share Empty share} {other classic Empty }]")
 	m.expectBeat(t, managed.Consumer, "x", 0, kerr.GroupIDNotFound)
@@ -109,14 +109,14 @@ func TestAShareGroupKeepsItsNameUntilItIsDeleted(t *testing.T) {
 	expect(t, "committing", m.Commit(t.Context(), "g", outsider("t", 1)), kerr.GroupIDNotFound)
 	_, err := m.offset(t.Context(), "g", "t")
 	expect(t, "fetching", err, kerr.GroupIDNotFound)
-	expect(t, "restoring", m.shards[0].Restore(m.shards[0].Freeze()()), nil)
+	expect(t, "restoring", m.shards.Store(0).Restore(m.shards.Store(0).Freeze()()), nil)
 	if again := incarnation(true, nil); again != first {
 		t.Fatalf("incarnation %d became %d", first, again)
 	}
 
 	expect(t, "deleting", m.Delete(t.Context(), []string{"g"})[0], nil)
 	incarnation(false, kerr.GroupIDNotFound)
-	expect(t, "restoring", m.shards[0].Restore(m.shards[0].Freeze()()), nil)
+	expect(t, "restoring", m.shards.Store(0).Restore(m.shards.Store(0).Freeze()()), nil)
 	if next := incarnation(true, nil); next <= first {
 		t.Fatalf("incarnation %d followed %d", next, first)
 	}

@@ -11,14 +11,17 @@ import (
 
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
+var errEmptyGroupID = kafkaerr.New(kerr.InvalidGroupID, "the group id is empty")
+
 // lockMembership is lock for requests about members. The empty group id may
 // hold offsets, as in Kafka, but not members.
-func (c *Coordinator) lockMembership(group string) (*tenure, error) {
+func (c *Coordinator) lockMembership(group string) (*leader, error) {
 	if group == "" {
-		return nil, kafkaerr.New(kerr.InvalidGroupID, "the group id is empty")
+		return nil, errEmptyGroupID
 	}
 	return c.lock(group)
 }
@@ -37,29 +40,29 @@ func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequ
 	if r.MemberID == "" {
 		r.NewID = cmp.Or(r.InstanceID, r.ClientID) + "-" + uuid.NewString()
 	}
-	t, err := c.lockMembership(group)
+	l, err := c.lockMembership(group)
 	if err != nil {
 		return classic.JoinReply{Err: err}
 	}
-	if err := cmp.Or(t.claimClassic(group), t.checkBacklog()); err != nil {
-		t.mu.Unlock()
+	if err := cmp.Or(l.claimClassic(group), l.CheckBacklog()); err != nil {
+		l.Unlock()
 		return classic.JoinReply{Err: err}
 	}
-	if served, err := t.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
-		reply = g.ClassicJoin(time.Now(), r, catalog, MaxShardMemberBytes-t.memberBytes)
+	if served, err := l.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
+		reply = g.ClassicJoin(time.Now(), r, catalog, MaxShardMemberBytes-l.memberBytes)
 	}); served {
 		reply.Err = cmp.Or(err, reply.Err)
 		return reply
 	}
 	replies := make(chan classic.JoinReply, 1)
-	t.tickets++
-	t.joins[t.tickets] = replies
-	g := t.open(group)
-	g.Join(time.Now(), t.tickets, r, MaxShardMemberBytes-t.memberBytes)
-	t.settle(g)
-	t.mu.Unlock()
+	l.tickets++
+	l.joins[l.tickets] = replies
+	g := l.open(group)
+	g.Join(time.Now(), l.tickets, r, MaxShardMemberBytes-l.memberBytes)
+	l.settle(g)
+	l.Unlock()
 
-	if reply, err = await(ctx, t, replies); err != nil {
+	if reply, err = shard.Await(ctx, l.Session, replies); err != nil {
 		reply.Err = err
 	}
 	return reply
@@ -67,25 +70,25 @@ func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequ
 
 // Sync returns a member's assignment, once that is committed.
 func (c *Coordinator) Sync(ctx context.Context, group string, r classic.SyncRequest) (reply classic.SyncReply) {
-	t, err := c.lockMembership(group)
+	l, err := c.lockMembership(group)
 	if err != nil {
 		return classic.SyncReply{Err: err}
 	}
-	if served, err := t.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
+	if served, err := l.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
 		reply = g.ClassicSync(time.Now(), r, catalog)
 	}); served {
 		reply.Err = cmp.Or(err, reply.Err)
 		return reply
 	}
 	replies := make(chan classic.SyncReply, 1)
-	t.tickets++
-	t.syncs[t.tickets] = replies
-	g := t.open(group)
-	g.Sync(time.Now(), t.tickets, r, MaxShardMemberBytes-t.memberBytes)
-	t.settle(g)
-	t.mu.Unlock()
+	l.tickets++
+	l.syncs[l.tickets] = replies
+	g := l.open(group)
+	g.Sync(time.Now(), l.tickets, r, MaxShardMemberBytes-l.memberBytes)
+	l.settle(g)
+	l.Unlock()
 
-	reply, err = await(ctx, t, replies)
+	reply, err = shard.Await(ctx, l.Session, replies)
 	if err != nil {
 		reply.Err = err
 	}
@@ -95,45 +98,45 @@ func (c *Coordinator) Sync(ctx context.Context, group string, r classic.SyncRequ
 
 // Heartbeat renews a member's session.
 func (c *Coordinator) Heartbeat(ctx context.Context, group string, who classic.Identity, generation int32) error {
-	t, err := c.lockMembership(group)
+	l, err := c.lockMembership(group)
 	if err != nil {
 		return err
 	}
 	var refusal error
-	if served, err := t.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
+	if served, err := l.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
 		refusal = g.ClassicHeartbeat(time.Now(), who, generation, catalog)
 	}); served {
 		return cmp.Or(err, refusal)
 	}
-	defer t.mu.Unlock()
-	g := t.open(group)
-	defer t.settle(g)
+	defer l.Unlock()
+	g := l.open(group)
+	defer l.settle(g)
 	return g.Heartbeat(time.Now(), who, generation)
 }
 
 // Leave removes members, and returns an error or nil for each. If that empties
 // the group it waits for the commit, so that no failover brings them back.
 func (c *Coordinator) Leave(ctx context.Context, group string, leaving []classic.Identity) ([]error, error) {
-	t, err := c.lockMembership(group)
+	l, err := c.lockMembership(group)
 	if err != nil {
 		return nil, err
 	}
-	if g := t.managed[group]; g != nil && g.Kind() == managed.Consumer {
+	if g := l.managed[group]; g != nil && g.Kind() == managed.Consumer {
 		errs := make([]error, len(leaving))
 		for i, who := range leaving {
 			errs[i] = g.Remove(who.MemberID, who.InstanceID)
 		}
-		t.settleManaged(g)
-		return t.awaitLeave(ctx, &g.upkeep, errs)
+		l.settleManaged(g)
+		return l.awaitLeave(ctx, &g.upkeep, errs)
 	}
-	g := t.open(group)
+	g := l.open(group)
 	errs := g.Leave(time.Now(), leaving)
-	t.settle(g)
-	return t.awaitLeave(ctx, &g.upkeep, errs)
+	l.settle(g)
+	return l.awaitLeave(ctx, &g.upkeep, errs)
 }
 
-func (t *tenure) awaitLeave(ctx context.Context, g *upkeep, errs []error) ([]error, error) {
-	if err := t.unlockAndAwait(ctx, g); err != nil {
+func (l *leader) awaitLeave(ctx context.Context, g *upkeep, errs []error) ([]error, error) {
+	if err := l.unlockAndAwait(ctx, g); err != nil {
 		return nil, err
 	}
 	return errs, nil

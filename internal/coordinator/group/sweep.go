@@ -3,8 +3,10 @@ package group
 import (
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 )
 
 const (
@@ -25,31 +27,40 @@ const (
 	maxDrops = 1000
 )
 
+// runSweeps sweeps the shard until the session ends.
+func (l *leader) runSweeps() {
+	for {
+		l.sweep(time.Now())
+		if !notify.Sleep(l.Context(), sweepPause, nil) || !notify.Sleep(l.Context(), sweepInterval-sweepPause, l.crowded) {
+			return
+		}
+	}
+}
+
 // sweep removes, through the log, the offsets of deleted topics and those that have
 // expired, and then idle groups if the shard is still crowded. What does not
 // commit, the next leader's sweep finds again.
-func (t *tenure) sweep(now time.Time) {
-	t.sweeping.Lock()
-	defer t.sweeping.Unlock()
-	s := t.shard
-	if topics := s.store.Topics(); s.checkMetadata() == nil {
+func (l *leader) sweep(now time.Time) {
+	l.sweeping.Lock()
+	defer l.sweeping.Unlock()
+	if topics := l.store.Topics(); l.checkMetadata() == nil {
 		for _, topic := range topics {
-			if !s.topicExists(topic) {
-				t.mu.Lock()
-				_, _ = t.propose(store.Encode(&store.DropTopic{Topic: topic}))
-				t.mu.Unlock()
+			if !l.topicExists(topic) {
+				l.Lock()
+				_, _ = l.Propose(store.Encode(&store.DropTopic{Topic: topic}))
+				l.Unlock()
 			}
 		}
 	}
-	for _, group := range s.store.Expired(now.UnixMilli(), now.Add(-sweepInterval).UnixMilli()) {
-		t.mu.Lock()
-		if !t.isLive(group) { // or else its first members are joining
-			_, _ = t.propose(store.Encode(&store.Expire{Group: group, Time: now.UnixMilli()}))
+	for _, group := range l.store.Expired(now.UnixMilli(), now.Add(-sweepInterval).UnixMilli()) {
+		l.Lock()
+		if !l.isLive(group) { // or else its first members are joining
+			_, _ = l.Propose(store.Encode(&store.Expire{Group: group, Time: now.UnixMilli()}))
 		}
-		t.mu.Unlock()
+		l.Unlock()
 	}
-	for more := s.checkMetadata() == nil; more; {
-		more = t.dropIdle(now)
+	for more := l.checkMetadata() == nil; more; {
+		more = l.dropIdle(now)
 	}
 }
 
@@ -57,46 +68,39 @@ func (t *tenure) sweep(now time.Time) {
 // whether more may have to go. A DeleteGroup would also undo a write that is ahead
 // of it in the log. So the groups are chosen once all earlier writes are applied,
 // and those that are written to meanwhile are spared.
-func (t *tenure) dropIdle(now time.Time) (more bool) {
-	t.mu.Lock()
-	t.used = map[string]bool{}
-	last := t.last
-	t.mu.Unlock()
+func (l *leader) dropIdle(now time.Time) (more bool) {
+	l.Lock()
+	l.used = map[string]bool{}
+	last := l.LastProposal()
+	l.Unlock()
 
 	var excess []store.IdleGroup
-	if last == nil || committed(t.ctx, last) == nil {
-		excess = t.shard.store.Excess(crowdedGroups, crowdedOffsetBytes, now.Add(-minIdle).UnixMilli())
+	if shard.Committed(l.Context(), last) == nil {
+		excess = l.store.Excess(crowdedGroups, crowdedOffsetBytes, now.Add(-minIdle).UnixMilli())
 	}
 
-	t.mu.Lock()
+	l.Lock()
 	dropped := make([]store.IdleGroup, 0, min(len(excess), maxDrops))
 	for _, g := range excess {
-		if len(dropped) == maxDrops || t.used[g.ID] || t.isLive(g.ID) {
+		if len(dropped) == maxDrops || l.used[g.ID] || l.isLive(g.ID) {
 			continue
 		}
-		if _, err := t.propose(store.Encode(&store.DeleteGroup{Group: g.ID})); err == nil {
+		if _, err := l.Propose(store.Encode(&store.DeleteGroup{Group: g.ID})); err == nil {
 			dropped = append(dropped, g)
 		}
 	}
-	t.used = nil
-	t.mu.Unlock()
+	l.used = nil
+	l.Unlock()
 	for _, g := range dropped {
-		t.shard.logger.Warn("dropping an idle group and its offsets, since the shard is near its limit",
+		l.Logger.Warn("dropping an idle group and its offsets, since the shard is near its limit",
 			"group", g.ID, "idle_since", time.UnixMilli(g.Since))
 	}
 	return len(dropped) == maxDrops
 }
 
-// noteUse precedes a write for a group. The caller holds t.mu.
-func (t *tenure) noteUse(group string) {
-	if t.used != nil {
-		t.used[group] = true
-	}
-}
-
-func (t *tenure) sweepSoon() {
-	select {
-	case t.crowded <- struct{}{}:
-	default:
+// noteUse precedes a write for a group. The caller holds the lock.
+func (l *leader) noteUse(group string) {
+	if l.used != nil {
+		l.used[group] = true
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -25,21 +26,19 @@ const (
 // write puts records into the log behind the coordinator's checks.
 func (m *member) write(t *testing.T, records ...store.Record) {
 	t.Helper()
-	tenure := m.tenure()
-	tenure.mu.Lock()
-	defer tenure.mu.Unlock()
+	l := m.state()
+	l.Lock()
+	defer l.Unlock()
 	for _, r := range records {
-		_, err := tenure.propose(store.Encode(r))
+		_, err := l.Propose(store.Encode(r))
 		expect(t, "proposing", err, nil)
 	}
-	if tenure.last != nil {
-		expect(t, "writing", committed(t.Context(), tenure.last), nil)
-	}
+	expect(t, "writing", shard.Committed(t.Context(), l.LastProposal()), nil)
 }
 
 func (m *member) sweepAfter(t *testing.T, d time.Duration) {
 	t.Helper()
-	m.tenure().sweep(time.Now().Add(d))
+	m.state().sweep(time.Now().Add(d))
 	m.write(t)
 }
 
@@ -126,7 +125,7 @@ func TestACrowdedShardDropsItsLongestIdleGroups(t *testing.T) {
 
 	// A new group has the shard make room, long before a sweep is due.
 	expect(t, "a new group", m.Commit(t.Context(), "new", outsider("t", 1)), nil)
-	wait.For(t, "room", func() bool { return m.shards[0].store.Len() <= crowdedGroups+1 })
+	wait.For(t, "room", func() bool { return m.shards.Store(0).Len() <= crowdedGroups+1 })
 	m.sweepAfter(t, 0)
 	m.expectOffset(t, fmt.Sprint(excess), "t", -1)
 	for _, group := range []string{fmt.Sprint(excess + 1), "has a member", "commits", "left lately", "new"} {
@@ -134,7 +133,7 @@ func TestACrowdedShardDropsItsLongestIdleGroups(t *testing.T) {
 	}
 	_, err := m.ShareIncarnation(t.Context(), "queue", false)
 	expect(t, "the queue", err, nil)
-	if len(m.shards[0].store.Unstable("in a transaction")) == 0 {
+	if len(m.shards.Store(0).Unstable("in a transaction")) == 0 {
 		t.Error("a transaction lost its offsets")
 	}
 	logged, err := os.ReadFile(m.logPath)
@@ -168,7 +167,7 @@ func TestDroppingAGroupUndoesNoCommit(t *testing.T) {
 	var work sync.WaitGroup
 	for i := range waking {
 		if i == waking/2 {
-			work.Go(func() { m.tenure().sweep(time.Now()) })
+			work.Go(func() { m.state().sweep(time.Now()) })
 		}
 		work.Go(func() {
 			if err := m.Commit(t.Context(), fmt.Sprint(i), outsider("t", 2)); err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/coordinator/group/store"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/replication"
@@ -24,81 +25,84 @@ type Transaction struct {
 
 // confirming is a commit that is waiting for its transaction's coordinator.
 // A marker from before the wait shows in the answer, one from during it is
-// noted here, and one that another tenure takes keeps this tenure's write from
+// noted here, and one that a later leader takes keeps this leader's write from
 // committing. So nothing need be remembered of a transaction that has ended.
 type confirming struct{ newest batch.Marker }
 
 // Stage is Commit for offsets that take effect only if a transaction commits.
 func (c *Coordinator) Stage(ctx context.Context, group string, txn Transaction, r CommitRequest) error {
-	t, err := c.lock(group)
+	l, err := c.lock(group)
 	if err != nil {
 		return err
 	}
 	waiting := new(confirming)
-	t.confirming[txn.ProducerID] = append(t.confirming[txn.ProducerID], waiting)
-	t.mu.Unlock()
+	l.confirming[txn.ProducerID] = append(l.confirming[txn.ProducerID], waiting)
+	l.Unlock()
 
-	began, err := txn.Confirm(ctx, t.shard.index)
+	began, err := txn.Confirm(ctx, l.Index)
 
-	t.mu.Lock()
-	t.stopConfirming(txn.ProducerID, waiting)
+	l.Lock()
+	l.stopConfirming(txn.ProducerID, waiting)
 	var proposal *replication.Proposal
 	switch {
 	case err != nil:
-	case t.ctx.Err() != nil:
-		err = errNotCoordinator
+	case l.Ended():
+		err = shard.ErrNotCoordinator
 	case began > waiting.newest.Decision:
-		proposal, err = t.proposeStage(group, txn.ProducerID, began, &r)
+		proposal, err = l.proposeStage(group, txn.ProducerID, began, &r)
 	case waiting.newest.Epoch > txn.Epoch:
 		err = kafkaerr.New(kerr.InvalidProducerEpoch, "producer %d has moved on from epoch %d", txn.ProducerID, txn.Epoch)
 	default:
 		err = kafkaerr.New(kerr.InvalidTxnState, "the transaction of producer %d has ended", txn.ProducerID)
 	}
-	t.mu.Unlock()
+	l.Unlock()
 	if proposal == nil {
 		c.logRefusal(group, err)
 		return err
 	}
-	return committed(ctx, proposal)
+	return shard.Committed(ctx, proposal)
 }
 
-func (t *tenure) stopConfirming(producer int64, done *confirming) {
-	t.confirming[producer] = slices.DeleteFunc(t.confirming[producer], func(c *confirming) bool { return c == done })
-	if len(t.confirming[producer]) == 0 {
-		delete(t.confirming, producer)
+func (l *leader) stopConfirming(producer int64, done *confirming) {
+	l.confirming[producer] = slices.DeleteFunc(l.confirming[producer], func(c *confirming) bool { return c == done })
+	if len(l.confirming[producer]) == 0 {
+		delete(l.confirming, producer)
 	}
 }
 
-func (t *tenure) proposeStage(group string, producer, began int64, r *CommitRequest) (*replication.Proposal, error) {
-	record, err := t.admitCommit(group, r, true)
+func (l *leader) proposeStage(group string, producer, began int64, r *CommitRequest) (*replication.Proposal, error) {
+	record, err := l.admitCommit(group, r, true)
 	if record == nil {
 		return nil, err
 	}
-	if err := t.checkOffsetRoom(record, t.shard.store.FitsStaged); err != nil {
+	if err := l.checkOffsetRoom(record, l.store.FitsStaged); err != nil {
 		return nil, err
 	}
-	return t.proposeOffsets(&store.Stage{Producer: producer, Began: began, Commit: *record})
+	return l.proposeOffsets(&store.Stage{Producer: producer, Began: began, Commit: *record})
 }
 
 // EndTransaction commits or drops the offsets that a transaction staged in a
 // shard, and returns once that is committed. It is safe to repeat, however late.
-func (c *Coordinator) EndTransaction(ctx context.Context, shard int32, m batch.Marker) error {
-	if shard < 0 || int(shard) >= len(c.shards) || m.ProducerID < 0 || m.Decision <= 0 {
-		return kafkaerr.New(kerr.InvalidRequest, "a marker has shard %d, producer %d and decision %d", shard, m.ProducerID, m.Decision)
+func (c *Coordinator) EndTransaction(ctx context.Context, index int32, m batch.Marker) error {
+	if m.ProducerID < 0 || m.Decision <= 0 {
+		return kafkaerr.New(kerr.InvalidRequest, "a marker has producer %d and decision %d", m.ProducerID, m.Decision)
 	}
-	t, err := c.shards[shard].lock()
-	if err != nil {
-		return err
-	}
-	for _, waiting := range t.confirming[m.ProducerID] {
-		if m.Decision > waiting.newest.Decision {
-			waiting.newest = m
+	_, err := c.shards.Write(ctx, index, func(l *leader) (*replication.Proposal, error) {
+		for _, waiting := range l.confirming[m.ProducerID] {
+			if m.Decision > waiting.newest.Decision {
+				waiting.newest = m
+			}
 		}
+		return l.proposeOffsets(&store.EndTransaction{Producer: m.ProducerID, Decision: m.Decision, Commit: m.Commit})
+	})
+	return err
+}
+
+// AbortMarkers returns an abort marker for each transaction that has staged offsets in this
+// broker's replica of a shard. The markers do not affect the producers' later transactions.
+func (c *Coordinator) AbortMarkers(index int32) (markers []batch.Marker) {
+	for producer, began := range c.shards.Store(index).Staging() {
+		markers = append(markers, batch.Marker{ProducerID: producer, Decision: began + 1})
 	}
-	proposal, err := t.proposeOffsets(&store.EndTransaction{Producer: m.ProducerID, Decision: m.Decision, Commit: m.Commit})
-	t.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return committed(ctx, proposal)
+	return markers
 }

@@ -59,7 +59,7 @@ func TestLateMarkersAndLateOffsetsHaveNoEffect(t *testing.T) {
 		expect(t, "staging behind the marker", m.Stage(t.Context(), "g", overtaken, outsider("t", 20)), want)
 		m.expectStability(t, nil)
 	}
-	if left := len(m.tenure().confirming); left != 0 {
+	if left := len(m.state().confirming); left != 0 {
 		t.Fatalf("%d producers are still remembered", left)
 	}
 }
@@ -69,8 +69,8 @@ func TestTheOffsetSentLastWins(t *testing.T) {
 	for producer := range int64(3) {
 		expect(t, "staging", m.Stage(t.Context(), "g", openSince(producer, 1), outsider("t", 10+producer)), nil)
 	}
-	snapshot := m.shards[0].Freeze()()
-	expect(t, "restoring", m.shards[0].Restore(snapshot), nil)
+	snapshot := m.shards.Store(0).Freeze()()
+	expect(t, "restoring", m.shards.Store(0).Restore(snapshot), nil)
 	m.end(t, 1, 2, true)
 	m.end(t, 0, 2, true)
 	m.expectOffset(t, "g", "t", 11)

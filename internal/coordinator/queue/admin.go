@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
-	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
@@ -41,7 +41,7 @@ func (m *Manager) unfenced(ctx context.Context, group string, do func() error) e
 	if !errors.Is(err, kerr.FencedStateEpoch) || m.Controller.Image().FeatureLevel() < formats.Level2 {
 		return err
 	}
-	kept, err := call[int64](ctx, m, m.raftOf(controller.QueuesTopic, shardOf([]byte(group))), keptService, []byte(group))
+	kept, err := keptRPC.CallLeader(ctx, m.Host, m.shardOf(group), []byte(group))
 	if err == nil {
 		err = m.Groups.RenumberShare(ctx, group, kept)
 	}
@@ -181,12 +181,12 @@ const (
 
 // keepHouse looks after the shards that this broker leads.
 func (m *Manager) keepHouse() {
-	for round := 1; pause(m.ctx, tidyEvery); round++ {
-		for i := range m.shards {
-			if s := &m.shards[i]; s.serving() != nil {
-				for _, group := range s.Groups() {
+	for round := 1; notify.Sleep(m.ctx, tidyEvery, nil); round++ {
+		for index := range m.shards.Len() {
+			if l, err := m.shards.Leader(index); err == nil {
+				for _, group := range l.store.Groups() {
 					_, holder := m.holders.LoadAndDelete(group)
-					m.tidy(s, group, holder || round%groupRounds == 0)
+					m.tidy(l.store, group, holder || round%groupRounds == 0)
 				}
 			}
 		}
@@ -201,11 +201,13 @@ func (m *Manager) keepHouse() {
 // tidy drops the state of deleted topics and groups, and has dead letters posted
 // that a failover left with no worker to start their queue. What fails is tried
 // in a later round.
-func (m *Manager) tidy(s *shard, group string, checkLife bool) {
+func (m *Manager) tidy(s *store.Store, group string, checkLife bool) {
 	life, summaries := s.Summarize(group, m.Host.Now().UnixMilli())
 	c := store.Command{Group: []byte(group), Life: life}
 	if checkLife {
-		present, err := m.life(m.ctx, group)
+		ctx, cancel := context.WithTimeout(m.ctx, callTimeout)
+		present, err := m.life(ctx, group)
+		cancel()
 		c.Drop = present > life || errors.Is(err, kerr.GroupIDNotFound)
 	}
 	for _, summary := range summaries {

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 	"github.com/raftwood/raftwood/partition"
 	"github.com/raftwood/raftwood/replication"
@@ -39,15 +38,15 @@ func (s sender) source() replication.GroupID {
 
 // gone reports whether a state has been deleted, which is for ever.
 func (m *Manager) gone(ctx context.Context, s sender) (bool, error) {
-	return call[bool](ctx, m, m.raftOf(controller.QueuesTopic, shardOf(s.Group)), goneService, s)
+	return goneRPC.CallLeader(ctx, m.Host, m.shardOf(string(s.Group)), s)
 }
 
-func (m *Manager) serveGone(ctx context.Context, in sender, _ []byte) (bool, error) {
-	s := &m.shards[shardOf(in.Group)]
-	if t := s.serving(); t == nil || t.Confirm(ctx) != nil {
-		return false, errNoShard
+func (m *Manager) serveGone(ctx context.Context, in sender) (bool, error) {
+	l, err := m.shards.Confirm(ctx, m.shards.Index(string(in.Group)))
+	if err != nil {
+		return false, err
 	}
-	return s.Born(string(in.Group), in.Raft) != in.Born, nil
+	return l.store.Born(string(in.Group), in.Raft) != in.Born, nil
 }
 
 // dropCursors checks a few of a dead-letter partition's cursors, and drops those

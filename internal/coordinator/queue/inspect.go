@@ -115,10 +115,10 @@ func (m *Manager) inspectAll(ctx context.Context, group string, partitions []sto
 
 func (m *Manager) inspect(ctx context.Context, p store.Partition, in inspection) (findings, error) {
 	in.Partition = Partition{p.Topic, p.Index}
-	return call[findings](ctx, m, replication.GroupID(p.Raft), inspectService, in)
+	return inspectRPC.CallLeader(ctx, m.Host, replication.GroupID(p.Raft), in)
 }
 
-func (m *Manager) serveInspect(_ context.Context, in inspection, _ []byte) (found findings, err error) {
+func (m *Manager) serveInspect(_ context.Context, in inspection) (found findings, err error) {
 	at, replica, offsets, err := m.led(in.Partition)
 	if err == nil && in.Start {
 		_, err = m.attach(string(in.Group), in.Partition, nil)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
@@ -71,7 +72,7 @@ func (q *queue) post() {
 		}
 		last, err := q.send(letters, first)
 		if err != nil {
-			if pause(q.ctx, postRetry) {
+			if notify.Sleep(q.ctx, postRetry, nil) {
 				q.m.complain("cannot write dead letters; trying again", "group", q.group, "topic", letters[0].To.Topic, "error", err)
 			}
 			continue
@@ -105,7 +106,7 @@ func (q *queue) send(letters []window.Letter, first int64) (last int64, err erro
 		return 0, err
 	}
 	index := to.Partition % int32(len(target.Partitions)) // it may have been made again, smaller
-	return call[int64](q.ctx, q.m, target.Partitions[index].Group, postService, parcel{
+	return postRPC.CallLeader(q.ctx, q.m.Host, target.Partitions[index].Group, parcel{
 		To: Partition{target.ID, index}, sender: sender{[]byte(q.group), q.at.Raft, q.born}, First: first, Records: b.Finish(q.m.Host.Now().UnixMilli()),
 		Inherited: q.inherited,
 	})
@@ -151,7 +152,7 @@ func (q *queue) enclose(b *batch.Builder, l window.Letter, read *partition.Recor
 
 // servePost appends a parcel unless it has some of the letters already, and
 // returns the number of the last that it has.
-func (m *Manager) servePost(ctx context.Context, p parcel, _ []byte) (int64, error) {
+func (m *Manager) servePost(ctx context.Context, p parcel) (int64, error) {
 	records, err := batch.Parse(p.Records)
 	if err != nil {
 		return 0, err

@@ -22,6 +22,7 @@ import (
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
@@ -42,7 +43,7 @@ type Config struct {
 type Manager struct {
 	Config
 	replica  func(topic string, index int32) (*partition.Partition, error)
-	shards   [controller.QueuesPartitions]shard
+	shards   *shard.Set[*store.Store, shardLeader]
 	troubles rate.Sometimes
 	attached atomic.Int64 // partitions, summed over sessions
 	serving  atomic.Bool  // replica is set
@@ -76,7 +77,7 @@ type Partition struct {
 // NewManager returns a Manager whose shards may be opened.
 func NewManager(cfg Config) *Manager {
 	m := &Manager{
-		Config: cfg, troubles: rate.Sometimes{Interval: 10 * time.Second},
+		Config: cfg, shards: newShards(), troubles: rate.Sometimes{Interval: 10 * time.Second},
 		queues: map[queueKey]*queue{}, sessions: map[sessionKey]*Session{},
 	}
 	m.askHolds = m.holds
@@ -85,21 +86,21 @@ func NewManager(cfg Config) *Manager {
 }
 
 // Machine returns the state machine for this broker's replica of a shard.
-func (m *Manager) Machine(shard int32) replication.StateMachine { return &m.shards[shard] }
+func (m *Manager) Machine(index int32) replication.StateMachine { return m.shards.Machine(index) }
 
 // Serve starts to answer brokers. replica returns a partition's local replica.
 func (m *Manager) Serve(replica func(topic string, index int32) (*partition.Partition, error)) {
 	m.replica = replica
 	m.serving.Store(true)
-	handle(m, commandService, m.serveCommand)
-	handle(m, summaryService, m.serveSummary)
-	handle(m, keptService, m.serveKept)
-	handle(m, vouchService, m.serveVouch)
-	handle(m, goneService, m.serveGone)
-	handle(m, holdsService, m.serveHolds)
-	handle(m, lifeService, m.serveLife)
-	handle(m, inspectService, m.serveInspect)
-	handle(m, postService, m.servePost)
+	commandRPC.Handle(m.Host, m.serveCommand)
+	summaryRPC.Handle(m.Host, m.serveSummary)
+	keptRPC.Handle(m.Host, m.serveKept)
+	vouchRPC.Handle(m.Host, m.serveVouch)
+	goneRPC.Handle(m.Host, m.serveGone)
+	holdsRPC.Handle(m.Host, m.serveHolds)
+	lifeRPC.Handle(m.Host, m.serveLife)
+	inspectRPC.Handle(m.Host, m.serveInspect)
+	postRPC.Handle(m.Host, m.servePost)
 	m.tasks.Go(m.keepHouse)
 }
 
@@ -109,6 +110,7 @@ func (m *Manager) Close() {
 	m.cancel()
 	m.mu.Unlock()
 	m.tasks.Wait()
+	m.shards.Close()
 }
 
 func (m *Manager) complain(message string, args ...any) {

@@ -128,7 +128,7 @@ func (q *queue) run(predecessor *queue) {
 }
 
 func (q *queue) load() (err error) {
-	if q.life, err = q.presentLife(); err != nil {
+	if q.life, err = q.m.life(q.ctx, q.group); err != nil {
 		return err
 	}
 	state, err := q.open()
@@ -153,13 +153,9 @@ func (q *queue) load() (err error) {
 	return nil
 }
 
-func (q *queue) presentLife() (int64, error) {
-	return insist(q.ctx, func() (int64, error) { return q.m.life(q.ctx, q.group) })
-}
-
 // checkLife fails if the queue's group has been deleted.
 func (q *queue) checkLife() error {
-	life, err := q.presentLife()
+	life, err := q.m.life(q.ctx, q.group)
 	if err == nil && life != q.life {
 		return store.ErrFenced
 	}
@@ -168,7 +164,7 @@ func (q *queue) checkLife() error {
 
 func (q *queue) command(c store.Command) (*store.State, error) {
 	c.Group, c.Life = []byte(q.group), q.life
-	return insist(q.ctx, func() (*store.State, error) { return q.m.command(q.ctx, c) })
+	return commandRPC.RetryLeader(q.ctx, q.m.Host, q.m.shardOf(q.group), c)
 }
 
 // keepTime passes on new records and deadlines, and returns why the queue ends.

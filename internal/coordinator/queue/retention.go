@@ -163,15 +163,12 @@ func (m *Manager) refresh(ctx context.Context, topicID [16]byte, r *retention, s
 
 // holds asks each shard once, since waiting for one would delay the limits on size.
 func (m *Manager) holds(ctx context.Context, topicID [16]byte) ([]store.Holds, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	var calls errgroup.Group
 	var byShard [controller.QueuesPartitions][]store.Holds
-	for shard := range int32(len(byShard)) {
+	for index := range m.shards.Len() {
 		calls.Go(func() (err error) {
-			request := store.Encode(holdsRequest{shard, topicID})
-			if byShard[shard], _, err = attempt[[]store.Holds](ctx, m, m.raftOf(controller.QueuesTopic, shard), holdsService, request); err != nil {
-				return fmt.Errorf("%s-%d did not answer: %w", controller.QueuesTopic, shard, err)
+			if byShard[index], err = holdsRPC.TryLeader(ctx, m.Host, m.raftOf(controller.QueuesTopic, index), holdsRequest{index, topicID}); err != nil {
+				return fmt.Errorf("%s-%d did not answer: %w", controller.QueuesTopic, index, err)
 			}
 			return nil
 		})
@@ -185,15 +182,12 @@ type holdsRequest struct {
 	Topic [16]byte `json:"topic"`
 }
 
-func (m *Manager) serveHolds(ctx context.Context, in holdsRequest, _ []byte) ([]store.Holds, error) {
-	if in.Shard < 0 || int(in.Shard) >= len(m.shards) {
-		return nil, errNoShard
+func (m *Manager) serveHolds(ctx context.Context, in holdsRequest) ([]store.Holds, error) {
+	l, err := m.shards.Confirm(ctx, in.Shard)
+	if err != nil {
+		return nil, err
 	}
-	s := &m.shards[in.Shard]
-	if t := s.serving(); t == nil || t.Confirm(ctx) != nil {
-		return nil, errNoShard
-	}
-	all := s.Holds(in.Topic)
+	all := l.store.Holds(in.Topic)
 	for _, h := range all {
 		m.holders.Store(string(h.Group), nil)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 )
 
 // sweeper stands for a retention worker whose shards take long to answer.
@@ -55,7 +56,7 @@ func TestASlowAnswerServesAllOfATopicsPartitions(t *testing.T) {
 func TestAShardThatFailsIsNotAskedForEveryTopic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSweeper(t)
-		s.failure = errNoShard
+		s.failure = shard.ErrNotCoordinator
 		if answered, asks := s.sweep(100, 2); answered != 0 || asks != 1 {
 			t.Errorf("%d partitions were answered, in %d asks", answered, asks)
 		}

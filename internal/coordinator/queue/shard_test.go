@@ -11,7 +11,7 @@ import (
 )
 
 func TestAShardRefusesWhatItDoesNotKnow(t *testing.T) {
-	var s shard
+	s := newShards().Machine(0)
 	known := store.Encode(store.Command{Group: []byte("q"), Seek: []store.Seek{{Start: 3}}})
 	must(t, s.Apply(log.Entry{Index: 1, Data: known}).(applied).err)
 	before := s.Freeze()()

@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 
-	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 )
 
@@ -27,7 +26,7 @@ func (s *Session) vouch(ctx context.Context, current map[*queue]bool) {
 	if len(queues) == 0 {
 		return
 	}
-	fenced, err := call[[]int](ctx, s.m, s.m.raftOf(controller.QueuesTopic, shardOf(in.Group)), vouchService, in)
+	fenced, err := vouchRPC.CallLeader(ctx, s.m.Host, s.m.shardOf(s.key.group), in)
 	if err != nil {
 		return // nor could an acknowledgement be stored
 	}
@@ -45,10 +44,10 @@ func (q *queue) running() bool {
 	return q.window != nil && q.ctx.Err() == nil
 }
 
-func (m *Manager) serveVouch(ctx context.Context, in claims, _ []byte) ([]int, error) {
-	s := &m.shards[shardOf(in.Group)]
-	if t := s.serving(); t == nil || t.Confirm(ctx) != nil {
-		return nil, errNoShard
+func (m *Manager) serveVouch(ctx context.Context, in claims) ([]int, error) {
+	l, err := m.shards.Confirm(ctx, m.shards.Index(string(in.Group)))
+	if err != nil {
+		return nil, err
 	}
-	return s.Fenced(string(in.Group), in.Claims), nil
+	return l.store.Fenced(string(in.Group), in.Claims), nil
 }

@@ -3,33 +3,32 @@ package txn
 import (
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 )
 
-const (
-	// The pause between tries doubles from the first to the last.
-	firstPause = 5 * time.Millisecond
-	lastPause  = 250 * time.Millisecond
-	// overdue is how long markers may take before the operator is told.
-	overdue = 30 * time.Second
-)
+// overdue is how long markers may take before the operator is told.
+const overdue = 30 * time.Second
+
+var backoff = notify.Backoff{Min: 5 * time.Millisecond, Max: 250 * time.Millisecond}
 
 // finish writes the markers of a decision, once that has committed. If the
-// tenure ends first, the next one starts over.
-func (t *tenure) finish(id string, decided view) {
-	if !committed(t.ctx, decided.basis) {
+// session ends first, the next leader starts over.
+func (l *leader) finish(id string, decided view) {
+	if shard.Committed(l.Context(), decided.basis) != nil {
 		return
 	}
-	marker, left := decided.Marker(int32(t.lead.Term())), decided.Ending
+	marker, left := decided.Marker(int32(l.Term())), decided.Ending
 	warnAt := time.Now().Add(overdue)
-	t.persist(func() bool {
-		if left = t.shard.coordinator.cfg.WriteMarkers(t.ctx, marker, left); len(left) == 0 {
-			_, err := t.step(id, func(s state.State, _ state.Input) (*state.Change, error) { return s.Finish(), nil }, -1)
+	backoff.Until(l.Context(), func() bool {
+		if left = l.coordinator.cfg.WriteMarkers(l.Context(), marker, left); len(left) == 0 {
+			_, err := l.step(id, func(s state.State, _ state.Input) (*state.Change, error) { return s.Finish(), nil }, -1)
 			return err == nil
 		}
 		if time.Now().After(warnAt) {
 			warnAt = time.Now().Add(10 * overdue)
-			t.shard.logger.Warn("a transaction cannot end until its partitions have leaders",
+			l.Logger.Warn("a transaction cannot end until its partitions have leaders",
 				"id", id, "partitions", len(left), "topic", left[0].Topic, "partition", left[0].Index)
 		}
 		return false
@@ -37,37 +36,24 @@ func (t *tenure) finish(id string, decided view) {
 }
 
 // deadlinePassed runs on the timer of an id.
-func (t *tenure) deadlinePassed(id string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ctx.Err() == nil {
-		t.chores.Go(func() { t.persist(func() bool { return t.expire(id) }) })
-	}
+func (l *leader) deadlinePassed(id string) {
+	l.Lock()
+	defer l.Unlock()
+	l.Go(func() { backoff.Until(l.Context(), func() bool { return l.expire(id) }) })
 }
 
-func (t *tenure) expire(id string) (done bool) {
+func (l *leader) expire(id string) (done bool) {
 	timedOut := false
-	_, err := t.do(t.ctx, id, func(s state.State, in state.Input) (*state.Change, error) {
+	_, err := l.do(l.Context(), id, func(s state.State, in state.Input) (*state.Change, error) {
 		change, err := s.Expire(in)
-		if e := t.entries[id]; e != nil && s.Phase == state.Ongoing && change == nil && err == nil {
+		if e := l.entries[id]; e != nil && s.Phase == state.Ongoing && change == nil && err == nil {
 			e.timer.Reset(time.Until(s.Deadline())) // the wall clock may have gone back
 		}
 		timedOut = change != nil
 		return change, err
 	})
 	if err == nil && timedOut {
-		t.shard.logger.Info("aborted a transaction that passed its timeout", "id", id)
+		l.Logger.Info("aborted a transaction that passed its timeout", "id", id)
 	}
 	return err == nil
-}
-
-// persist calls try until it succeeds or the tenure ends.
-func (t *tenure) persist(try func() bool) {
-	for pause := firstPause; !try(); pause = min(2*pause, lastPause) {
-		select {
-		case <-time.After(pause):
-		case <-t.ctx.Done():
-			return
-		}
-	}
 }

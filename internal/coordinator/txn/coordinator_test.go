@@ -13,7 +13,6 @@ import (
 
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
-	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
@@ -216,10 +215,10 @@ func TestOverfullShardEndsTransactionsAndRemembersLess(t *testing.T) {
 	_, err = c.add(p, near, far)
 	c.want(err, nil)
 	ended, err := ask(c, func(m *Coordinator) (state.State, error) {
-		if tenure, err := m.tenureOf(id); err == nil {
-			tenure.mu.Lock()
-			tenure.bytes = 3 * MaxShardBytes
-			tenure.mu.Unlock()
+		if l, err := m.leaderOf(id); err == nil {
+			l.Lock()
+			l.bytes = 3 * MaxShardBytes
+			l.Unlock()
 		}
 		if _, err := m.End(t.Context(), id, p, true, true); err != nil {
 			return state.State{}, err
@@ -237,8 +236,10 @@ func TestAShardStopsAtAnUnknownEntry(t *testing.T) {
 	m := c.members[0]
 	newer := state.Encode(map[string]any{"id": id, "newer": true})
 	wait.For(t, "the preferred leader's replica to stop", func() bool {
-		if tenure, err := m.tenureOf(id); err == nil {
-			_, _ = tenure.lead.Propose(log.Entry{Data: newer, Time: -1}) // again, if the Lead has ended
+		if l, err := m.leaderOf(id); err == nil {
+			l.Lock()
+			_, _ = l.Propose(newer) // again, if the session has ended
+			l.Unlock()
 		}
 		_, running := c.Host(1).LogBytes(1)
 		return !running

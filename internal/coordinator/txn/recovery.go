@@ -2,7 +2,6 @@ package txn
 
 import (
 	"context"
-	"fmt"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,25 +11,21 @@ import (
 // retiredAtOnce is how many ids of a shard are retired together, so that they share syncs.
 const retiredAtOnce = 256
 
-// Retire applies State.Retire to the ids of a shard that this broker leads. A tenure retires
+// Retire applies State.Retire to the ids of a shard that this broker leads. A leader retires
 // each id once for each recovery, so a call that was cut short is taken up by the next.
-func (c *Coordinator) Retire(ctx context.Context, shard int32, recovery int) error {
-	if shard < 0 || int(shard) >= len(c.shards) {
-		return fmt.Errorf("there is no shard %d", shard)
-	}
-	t := c.shards[shard].tenure.Load()
-	states, served := c.shards[shard].list(ctx)
-	if t == nil || !served {
-		return errNotCoordinator
+func (c *Coordinator) Retire(ctx context.Context, index int32, recovery int) error {
+	l, states, err := c.list(ctx, index)
+	if err != nil {
+		return err
 	}
 	var retiring errgroup.Group
 	retiring.SetLimit(retiredAtOnce)
 	for id := range states {
-		if last, _ := t.retired.Load(id); last != recovery {
+		if last, _ := l.retired.Load(id); last != recovery {
 			retiring.Go(func() error {
-				_, err := t.do(ctx, id, state.State.Retire)
+				_, err := l.do(ctx, id, state.State.Retire)
 				if err == nil {
-					t.retired.Store(id, recovery)
+					l.retired.Store(id, recovery)
 				}
 				return err
 			})
@@ -48,10 +43,9 @@ type Unmarked struct {
 // Owed returns, for each shard that this broker leads, the markers that it will write.
 func (c *Coordinator) Owed(ctx context.Context) map[int32][]Unmarked {
 	owed := map[int32][]Unmarked{}
-	for i, s := range c.shards {
-		t := s.tenure.Load()
-		states, served := s.list(ctx)
-		if t == nil || !served || t.lead.Confirm(ctx) != nil {
+	for index := range c.shards.Len() {
+		l, states, err := c.list(ctx, index)
+		if err != nil || l.Confirm(ctx) != nil {
 			continue
 		}
 		all := []Unmarked{}
@@ -63,7 +57,7 @@ func (c *Coordinator) Owed(ctx context.Context) map[int32][]Unmarked {
 				all = append(all, Unmarked{s.Marked.ID, p.Group})
 			}
 		}
-		owed[int32(i)] = all
+		owed[index] = all
 	}
 	return owed
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
@@ -48,11 +49,11 @@ func (c *Coordinator) Confirm(ctx context.Context, claim Claim) (began int64, er
 // End returns once the decision is committed, with the identity for the next
 // transaction. The markers follow. bump is for version 2 of the protocol.
 func (c *Coordinator) End(ctx context.Context, id string, from state.Producer, commit, bump bool) (state.Producer, error) {
-	t, err := c.tenureOf(id)
+	l, err := c.leaderOf(id)
 	if err != nil {
 		return state.Nobody, err
 	}
-	v, err := t.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.End(in, from, commit, bump) })
+	v, err := l.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.End(in, from, commit, bump) })
 	if err != nil {
 		return state.Nobody, err
 	}
@@ -61,27 +62,27 @@ func (c *Coordinator) End(ctx context.Context, id string, from state.Producer, c
 
 // settle applies a rule, and waits for the markers that are then outstanding.
 func (c *Coordinator) settle(ctx context.Context, id string, r rule) (view, error) {
-	t, err := c.tenureOf(id)
+	l, err := c.leaderOf(id)
 	if err != nil {
 		return view{}, err
 	}
-	v, err := t.do(ctx, id, r)
+	v, err := l.do(ctx, id, r)
 	if errors.Is(err, kerr.PolicyViolation) { // most responses have no room for the reason
 		c.refusals.Do(func() { c.cfg.Logger.Warn("refused a transaction's request", "id", id, "error", err) })
 	}
 	if err != nil {
 		return view{}, err
 	}
-	return v, t.awaitMarkers(ctx, v)
+	return v, l.awaitMarkers(ctx, v)
 }
 
 // Describe returns the state of an id.
 func (c *Coordinator) Describe(ctx context.Context, id string) (state.State, error) {
-	t, err := c.tenureOf(id)
+	l, err := c.leaderOf(id)
 	if err != nil {
 		return state.State{}, err
 	}
-	v, err := t.do(ctx, id, func(s state.State, _ state.Input) (*state.Change, error) {
+	v, err := l.do(ctx, id, func(s state.State, _ state.Input) (*state.Change, error) {
 		if s.Phase == state.Unknown {
 			return nil, kafkaerr.New(kerr.TransactionalIDNotFound, "the transactional id is not known")
 		}
@@ -95,31 +96,28 @@ func (c *Coordinator) Describe(ctx context.Context, id string) (state.State, err
 // from all of them cannot be whole.
 func (c *Coordinator) List(ctx context.Context) (listed map[string]state.State, err error) {
 	listed = map[string]state.State{}
-	for i, s := range c.shards {
-		elsewhere := c.cfg.LedElsewhere(int32(i)) // first, since this broker may win an election
-		states, served := s.list(ctx)
-		if !served && !elsewhere {
-			err = kafkaerr.New(kerr.CoordinatorLoadInProgress, "shard %d of the transactions has no leader", i)
-		}
+	err = c.shards.Gather(func(index int32) error {
+		_, states, err := c.list(ctx, index)
 		maps.Copy(listed, states)
-	}
+		return err
+	})
 	return listed, err
 }
 
-func (s *shard) list(ctx context.Context) (states map[string]state.State, served bool) {
-	t := s.tenure.Load()
-	if t == nil {
-		return nil, false
+// list returns a shard's leader and the states of its ids, once those are committed.
+func (c *Coordinator) list(ctx context.Context, index int32) (*leader, map[string]state.State, error) {
+	l, err := c.shards.Lock(index)
+	if err != nil {
+		return nil, nil, err
 	}
-	t.mu.Lock()
-	states = make(map[string]state.State, len(t.entries))
-	for id, e := range t.entries {
+	states := make(map[string]state.State, len(l.entries))
+	for id, e := range l.entries {
 		states[id] = e.State
 	}
-	last := t.last
-	t.mu.Unlock()
-	if !t.serving() || !committed(ctx, last) {
-		return nil, false
+	last := l.LastProposal()
+	l.Unlock()
+	if err := shard.Committed(ctx, last); err != nil {
+		return nil, nil, err
 	}
-	return states, true
+	return l, states, nil
 }

@@ -55,7 +55,7 @@ func (c *cluster) churn(prefix string, count int) {
 }
 
 func (c *cluster) stored() []string {
-	return slices.Sorted(maps.Keys(c.members[c.leader()-1].shards[0].All()))
+	return slices.Sorted(maps.Keys(c.members[c.leader()-1].shards.Store(0).All()))
 }
 
 func TestTheLongestIdleIDsMakeRoom(t *testing.T) {

@@ -4,27 +4,38 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/cluster/rpc"
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/replication"
 )
 
-// maxParallelMarkers bounds the goroutines of one call.
-const maxParallelMarkers = 256
+const (
+	// maxParallelMarkers bounds the goroutines of one call.
+	maxParallelMarkers = 256
+	// electionTimeout is how long one WriteMarkers waits for partitions without a leader.
+	electionTimeout = time.Second
+)
+
+// markRPC returns the partitions that failed.
+var markRPC = rpc.Method[marking, []state.Partition]{Name: "txn.mark", Encode: state.Encode, Decode: state.Decode, Timeout: callTimeout}
 
 type marking struct {
 	Marker     batch.Marker      `json:"marker"`
 	Partitions []state.Partition `json:"partitions"`
 }
 
-// WriteMarkers makes one call to each leader, all at once, and returns the
-// partitions that may still lack the marker. Those of deleted topics need none.
+// WriteMarkers writes a marker to some partitions, and returns those that may still lack
+// it. Partitions of deleted topics need none. It makes one call to each leader, and marks
+// a partition that has no leader as soon as it has elected one.
 func (r *Relay) WriteMarkers(ctx context.Context, m batch.Marker, partitions []state.Partition) (left []state.Partition) {
 	byLeader := map[int32][]state.Partition{}
+	var leaderless []state.Partition
 	for _, p := range partitions {
 		if r.deleted(p) {
 			continue
@@ -32,27 +43,42 @@ func (r *Relay) WriteMarkers(ctx context.Context, m batch.Marker, partitions []s
 		if leader, ok := r.Host.Leader(replication.GroupID(p.Group)); ok {
 			byLeader[leader.Node] = append(byLeader[leader.Node], p)
 		} else {
-			left = append(left, p)
+			leaderless = append(leaderless, p)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	var (
 		mu    sync.Mutex
-		calls sync.WaitGroup
+		calls errgroup.Group
 	)
+	fail := func(failed ...state.Partition) {
+		mu.Lock()
+		defer mu.Unlock()
+		left = append(left, failed...)
+	}
+	send := func(node int32, led ...state.Partition) {
+		failed, err := markRPC.Call(ctx, r.Host, node, marking{m, led})
+		if err != nil {
+			failed = led
+		}
+		fail(failed...)
+	}
+	calls.SetLimit(maxParallelMarkers)
 	for node, led := range byLeader {
-		calls.Go(func() {
-			var failed []state.Partition
-			if r.call(ctx, node, markService, marking{m, led}, &failed) != nil {
-				failed = led
+		calls.Go(func() error { send(node, led...); return nil })
+	}
+	elections, cancel := context.WithTimeout(ctx, electionTimeout)
+	defer cancel()
+	for _, p := range leaderless {
+		calls.Go(func() error {
+			if leader, err := r.Host.AwaitLeader(elections, replication.GroupID(p.Group), nil); err == nil {
+				send(leader.Node, p)
+			} else {
+				fail(p)
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			left = append(left, failed...)
+			return nil
 		})
 	}
-	calls.Wait()
+	_ = calls.Wait() // none fails
 	return left
 }
 
@@ -66,14 +92,7 @@ func (r *Relay) exists(p state.Partition) bool {
 	return err == nil && found == p
 }
 
-// serveMark answers with the partitions that failed.
-func (r *Relay) serveMark(ctx context.Context, _ int32, request []byte) ([]byte, error) {
-	var asked marking
-	if err := state.Decode(request, &asked); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
+func (r *Relay) serveMark(ctx context.Context, asked marking) (failed []state.Partition, _ error) {
 	var writes errgroup.Group
 	writes.SetLimit(maxParallelMarkers)
 	for i, p := range asked.Partitions {
@@ -85,7 +104,7 @@ func (r *Relay) serveMark(ctx context.Context, _ int32, request []byte) ([]byte,
 		})
 	}
 	_ = writes.Wait()
-	return state.Encode(slices.DeleteFunc(asked.Partitions, func(p state.Partition) bool { return p == state.Partition{} })), nil
+	return slices.DeleteFunc(asked.Partitions, func(p state.Partition) bool { return p == state.Partition{} }), nil
 }
 
 func (r *Relay) mark(ctx context.Context, p state.Partition, m batch.Marker) (done bool) {

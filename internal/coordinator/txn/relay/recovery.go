@@ -8,6 +8,7 @@ import (
 	"maps"
 
 	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/cluster/rpc"
 	"github.com/raftwood/raftwood/internal/coordinator/txn"
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
@@ -16,27 +17,25 @@ import (
 
 // After a lost majority, a coordinator may have forgotten a transaction, or a partition its
 // marker. Either would hold readers up for ever.
-const (
-	retireService  = "txn.retire"
-	owedService    = "txn.owed"
-	orphansService = "txn.orphans"
+var (
+	retireRPC  = rpc.Method[int32, rpc.None]{Name: "txn.retire", Encode: state.Encode, Decode: state.Decode}
+	owedRPC    = rpc.Method[any, map[int32][]txn.Unmarked]{Name: "txn.owed", Encode: state.Encode, Decode: state.Decode}
+	orphansRPC = rpc.Method[[]int32, rpc.None]{Name: "txn.orphans", Encode: state.Encode, Decode: state.Decode}
 )
 
-// RetireProducers has the leader of a shard, which is that group, retire all its ids.
+// RetireProducers has the leader of a shard, whose Raft group is given, retire all its ids.
 func RetireProducers(ctx context.Context, host *replication.Host, group replication.GroupID, shard int32) error {
-	leader, ok := host.Leader(group)
-	if !ok {
-		return fmt.Errorf("shard %d of the transactions has no leader", shard)
+	if _, err := retireRPC.TryLeader(ctx, host, group, shard); err != nil {
+		return fmt.Errorf("shard %d of the transactions: %w", shard, err)
 	}
-	_, err := host.Call(ctx, leader.Node, retireService, state.Encode(shard))
-	return err
+	return nil
 }
 
 // AbortOrphans aborts the open transactions for which no coordinator will write a marker.
 // brokers must be all that there are.
 func AbortOrphans(ctx context.Context, host *replication.Host, brokers []int32) error {
 	for _, broker := range brokers {
-		if _, err := host.Call(ctx, broker, orphansService, state.Encode(brokers)); err != nil {
+		if _, err := orphansRPC.Call(ctx, host, broker, brokers); err != nil {
 			return fmt.Errorf("broker %d: %w", broker, err)
 		}
 	}
@@ -46,22 +45,14 @@ func AbortOrphans(ctx context.Context, host *replication.Host, brokers []int32) 
 // ServeRecovery starts to answer those calls. staged returns the markers that would abort the
 // transactions in this broker's replica of a shard of the groups.
 func (r *Relay) ServeRecovery(staged func(shard int32) []batch.Marker, logger *slog.Logger) {
-	r.Host.Handle(retireService, func(ctx context.Context, _ int32, request []byte) ([]byte, error) {
-		var shard int32
-		if err := state.Decode(request, &shard); err != nil {
-			return nil, err
-		}
-		return nil, r.Coordinator.Retire(ctx, shard, len(r.Image().Removed())) // each recovery removes a broker
+	retireRPC.Handle(r.Host, func(ctx context.Context, shard int32) (rpc.None, error) {
+		return rpc.None{}, r.Coordinator.Retire(ctx, shard, len(r.Image().Removed())) // each recovery removes a broker
 	})
-	r.Host.Handle(owedService, func(ctx context.Context, _ int32, _ []byte) ([]byte, error) {
-		return state.Encode(r.Coordinator.Owed(ctx)), nil
+	owedRPC.Handle(r.Host, func(ctx context.Context, _ any) (map[int32][]txn.Unmarked, error) {
+		return r.Coordinator.Owed(ctx), nil
 	})
-	r.Host.Handle(orphansService, func(ctx context.Context, _ int32, request []byte) ([]byte, error) {
-		var brokers []int32
-		if err := state.Decode(request, &brokers); err != nil {
-			return nil, err
-		}
-		return nil, r.abortOrphans(ctx, brokers, staged, logger)
+	orphansRPC.Handle(r.Host, func(ctx context.Context, brokers []int32) (rpc.None, error) {
+		return rpc.None{}, r.abortOrphans(ctx, brokers, staged, logger)
 	})
 }
 
@@ -106,8 +97,8 @@ func (r *Relay) abortOrphans(ctx context.Context, brokers []int32, staged func(s
 func (r *Relay) owed(ctx context.Context, brokers []int32) (map[txn.Unmarked]bool, error) {
 	shards := map[int32][]txn.Unmarked{}
 	for _, broker := range brokers {
-		var led map[int32][]txn.Unmarked
-		if err := r.call(ctx, broker, owedService, nil, &led); err != nil {
+		led, err := owedRPC.Call(ctx, r.Host, broker, nil)
+		if err != nil {
 			return nil, err
 		}
 		maps.Copy(shards, led)

@@ -92,3 +92,14 @@ func TestClientsLinkNothingOfTheBroker(t *testing.T) {
 		}
 	}
 }
+
+func TestReplicationLinksNoKafkaAndLogNoRaft(t *testing.T) {
+	linked := dependencies(t)
+	for pkg, forbidden := range map[string]string{"replication": `internal/kafka|franz-go`, "log": `hashicorp|^net$`} {
+		for _, dep := range linked[module+pkg] {
+			if regexp.MustCompile(forbidden).MatchString(dep) {
+				t.Errorf("%s links %s", pkg, dep)
+			}
+		}
+	}
+}

@@ -6,8 +6,6 @@ import (
 	"runtime"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/raft"
 )
 
 const (
@@ -105,21 +103,18 @@ func (t appendSlot) release(synced bool) {
 	}
 }
 
-// awaitTurn holds back a live append that will be synced, and then adds to req
-// the entries that have come meanwhile.
-func (t *leaderTerm) awaitAppendSlot(f *follower, req *raft.AppendEntriesRequest) appendSlot {
+// awaitAppendSlot holds back a live append of count entries after prev, if it will be synced.
+// It returns a new count, which includes the entries that have come meanwhile.
+func (t *leaderTerm) awaitAppendSlot(f *follower, prev uint64, count int) (appendSlot, int) {
 	r := t.r
-	if len(req.Entries) == 0 || r.cfg.Storage != RecordLog || r.settings.Load().WriteCaching || f.inBacklog(req.PrevLogEntry+1) {
-		return appendSlot{}
+	if count == 0 || r.cfg.Storage != RecordLog || r.settings.Load().WriteCaching || f.inBacklog(prev+1) {
+		return appendSlot{}, count
 	}
-	taken := r.host.appendLimiterFor(f.node).acquire(t.ctx)
-	next, last := req.PrevLogEntry+uint64(len(req.Entries))+1, r.raft.LastIndex()
-	// What another follower has been sent is synced here, and costs no second sync.
-	if synced := r.store.Bounds().SyncedIndex; synced >= next {
+	slot := r.host.appendLimiterFor(f.node).acquire(t.ctx)
+	asked, last := prev+uint64(count), r.raft.lastIndex()
+	// Stop at the entries that were synced for another follower, which need no second sync.
+	if synced := r.store.Bounds().SyncedIndex; synced > asked {
 		last = min(last, synced-1)
 	}
-	for last = min(last, req.PrevLogEntry+maxBatchEntries); next <= last; next++ {
-		req.Entries = append(req.Entries, &raft.Log{Index: next})
-	}
-	return taken
+	return slot, int(max(asked, min(last, prev+maxBatchEntries)) - prev)
 }

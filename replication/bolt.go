@@ -181,16 +181,14 @@ func (b *boltFile) get(key uint64) ([]byte, error) {
 }
 
 // put stores all the records in one durable transaction.
-func (b *boltFile) put(records map[uint64][]byte) error {
+func (b *boltFile) put(records map[uint64][]byte) error { return b.putAs(plainVersion, records) }
+
+func (b *boltFile) putAs(version uint16, records map[uint64][]byte) error {
 	logs := make([]*raft.Log, 0, len(records))
 	for key, payload := range records {
-		logs = append(logs, &raft.Log{Index: key, Data: seal(payload)})
+		logs = append(logs, &raft.Log{Index: key, Data: seal(version, payload)})
 	}
-	return b.putSealed(logs)
-}
-
-func (b *boltFile) putSealed(records []*raft.Log) error {
-	return b.update(func() error { return b.store.StoreLogs(records) })
+	return b.update(func() error { return b.store.StoreLogs(logs) })
 }
 
 // remove deletes the keys from first through last.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
 	"github.com/raftwood/raftwood/internal/base/notify"
 )
 

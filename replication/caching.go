@@ -95,31 +95,19 @@ func (r *replica) gapAt(offset int64, term uint64) log.Entry {
 
 // The ballot's part. Its CachedIn is 0, the present boot, or an earlier one.
 
-func (v *hardState) hasCached() bool {
-	state, _ := v.unstored()
-	return state.CachedIn == v.votes.boot
-}
+func (v *hardState) hasCached() bool { return v.current().CachedIn == v.votes.boot }
 
-func (v *hardState) noteCached() error {
-	v.replaceCachedIn(0, v.votes.boot)
-	return v.flush()
-}
-
-func (v *hardState) noteSynced() error {
-	v.replaceCachedIn(v.votes.boot, 0)
-	return v.flush()
-}
+func (v *hardState) noteCached() error { return v.replaceCachedIn(0, v.votes.boot) }
+func (v *hardState) noteSynced() error { return v.replaceCachedIn(v.votes.boot, 0) }
 
 // noteCacheLost makes the replica unclean, as a power cut would.
-func (v *hardState) noteCacheLost() error {
-	v.replaceCachedIn(v.votes.boot, ^v.votes.boot)
-	return v.flush()
-}
+func (v *hardState) noteCacheLost() error { return v.replaceCachedIn(v.votes.boot, ^v.votes.boot) }
 
-func (v *hardState) replaceCachedIn(old, boot uint64) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.state.CachedIn == old {
-		v.state.CachedIn = boot
-	}
+func (v *hardState) replaceCachedIn(old, boot uint64) error {
+	v.update(func(state *voteRecord) {
+		if state.CachedIn == old {
+			state.CachedIn = boot
+		}
+	})
+	return v.flush()
 }

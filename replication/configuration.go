@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -117,22 +115,4 @@ func configurationIn(e log.Entry) (*configuration, error) {
 		return nil, fmt.Errorf("entry %d: %w: %w", e.Index, err, log.ErrDamaged)
 	}
 	return c, nil
-}
-
-// forRaft returns the roster as Raft knows it.
-func (c *configuration) forRaft() raft.Configuration {
-	var servers []raft.Server
-	for _, node := range c.members() {
-		server := raft.Server{Suffrage: raft.Nonvoter, ID: raft.ServerID(nameOf(node)), Address: raft.ServerAddress(nameOf(node))}
-		if c.isVoter(node) {
-			server.Suffrage = raft.Voter
-		}
-		servers = append(servers, server)
-	}
-	return raft.Configuration{Servers: servers}
-}
-
-// describe makes l the entry that holds the roster.
-func (c *configuration) describe(l *raft.Log) {
-	l.Type, l.Data = raft.LogConfiguration, raft.EncodeConfiguration(c.forRaft())
 }

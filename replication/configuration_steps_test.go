@@ -81,7 +81,7 @@ func TestCutBringsBackTheFormerRoster(t *testing.T) {
 	expect := func(holders ...int32) {
 		t.Helper()
 		r := h.group(1).replica.Load()
-		if ours, rafts := r.configuration(), r.raft.GetConfiguration().Configuration(); !slices.Equal(ours.members(), holders) || !slices.Equal(rafts.Servers, ours.forRaft().Servers) {
+		if ours, rafts := r.configuration(), r.raft.lib.GetConfiguration().Configuration(); !slices.Equal(ours.members(), holders) || !slices.Equal(rafts.Servers, raftConfiguration(ours).Servers) {
 			t.Fatalf("the roster is %+v and Raft's is %v, not %v", ours, rafts, holders)
 		}
 	}

@@ -75,7 +75,7 @@ func (t *leaderTerm) stepDownIfDamaged() {
 	case t.ctx.Err() != nil || r.hasQuorum(t.isInSync):
 	case p.anotherWouldWin(self):
 		r.logger.Warn("the damaged replica gives up leadership, since it cannot bring its followers into sync")
-		r.enterTerm(t.term + 1)
+		r.raft.enterTerm(t.term + 1)
 	case c.Paired && c.Index <= r.appliedIndex.Load() && p[1-self].CanLead:
 		// The other of a pair holds all that was committed, and wins once this one is blank.
 		r.fail(*r.damage.Load())

@@ -98,7 +98,7 @@ func (b *voteStore) loadCommit(group GroupID, end logEnd) (uint64, error) {
 
 // committedIndex returns the last entry that this replica knows to be committed.
 func (r *replica) committedIndex() uint64 {
-	return max(r.appliedIndex.Load(), r.raft.CommitIndex(), r.recordedCommit.Load())
+	return max(r.appliedIndex.Load(), r.raft.commitIndex(), r.recordedCommit.Load())
 }
 
 // noteCommit has the next generation record how far this replica has committed.

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
@@ -96,7 +94,7 @@ func (r *replica) campaigning() bool {
 	if r.election.votesAwaited.Load() > 0 {
 		timeout = r.host.controlTimeout()
 	}
-	return r.raft.State() == raft.Candidate && within(&r.election.campaignedAt, timeout)
+	return r.raft.isCandidate() && within(&r.election.campaignedAt, timeout)
 }
 
 // standing is this replica's answer to a canvass. A tenure older than the asker's log
@@ -253,11 +251,7 @@ func (r *replica) leaderless() bool {
 // campaign stands for election in a term after the given one. With unclean, the votes of
 // unclean replicas count, and with lossy the term begins with a gap.
 func (r *replica) campaign(after uint64, unclean, lossy bool) {
-	if r.raft.State() == raft.Candidate {
-		// Raft ignores TimeoutNow while it waits for votes.
-		after = max(after, r.hardState.term()+1)
-	}
-	r.enterTerm(after)
+	r.raft.prepareCampaign(after)
 	if unclean {
 		r.election.uncleanTerm.Store(r.hardState.term() + 1)
 	}
@@ -265,5 +259,25 @@ func (r *replica) campaign(after uint64, unclean, lossy bool) {
 		r.election.lossyTerm.Store(r.hardState.term() + 1)
 	}
 	r.election.campaignedAt.Store(int64(time.Since(origin)))
-	r.submit(&raft.TimeoutNowRequest{RPCHeader: headerOf(r.host.cfg.ID)})
+	r.raft.campaign()
+}
+
+// requestVote asks one voter for its vote, and returns that voter's term.
+func (r *replica) requestVote(voter int32, term, lastIndex, lastTerm uint64) (granted bool, votersTerm uint64, err error) {
+	r.election.votesAwaited.Add(1)
+	defer r.election.votesAwaited.Add(-1)
+	if err := r.hardState.flush(); err != nil {
+		return false, 0, err
+	}
+	env := envelope{Group: r.cfg.ID, Term: term, Index: lastIndex, LogTerm: lastTerm}
+	end := r.store.end()
+	s, err := r.host.ask(r.ctx, voter, mesh.Control, callVote, pack(nil, &env))
+	// The survivor of a pair holds every committed entry. It counts its empty partner's vote
+	// as granted, since it must lead before it can re-replicate to the partner.
+	survives := s.Presence == replicaEmpty && end.configuration.Paired && end.index == lastIndex && end.term() == lastTerm
+	counts := r.election.uncleanTerm.Load() == term || !s.isUnclean() && !r.hardState.unclean()
+	if granted = s.OK && counts || survives; granted {
+		err = r.awaitRelease(term, voter) // for the candidate's own vote
+	}
+	return granted, s.Term, err
 }

@@ -5,14 +5,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/hashicorp/raft"
 )
 
 // follower is what the leader knows of another voter, or of a learner.
 type follower struct {
 	node    int32
-	address raft.ServerAddress // Raft's for it, if this tenure added it
+	address raftAddress // Raft's for it, if this tenure added it
 	// ctx ends with the tenure, or before the entry that removes it can be sent.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -65,15 +63,6 @@ func (f *follower) advance(match uint64) (joins bool) {
 	}
 	f.laggingSince = time.Time{}
 	return joins
-}
-
-// commitFor returns the commit index to send in a call that ends at last. A commit makes
-// an unclean follower clean, so it is withheld while the follower lacks what it is counted for.
-func (f *follower) commitFor(last, commit uint64) uint64 {
-	if last < f.maxMatch.Load() {
-		return 0
-	}
-	return commit
 }
 
 // lost forgets where the follower stands. end is the log's last index.

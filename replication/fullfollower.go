@@ -60,7 +60,7 @@ func (t *leaderTerm) reviewFullFollowers() {
 	if t.isBlocked() {
 		t.r.logger.Warn("giving up leadership, since the other replicas have no room for its uncommitted entries")
 		t.r.blocked.steppedDownAt.Store(int64(time.Since(origin)))
-		t.r.enterTerm(t.term + 1)
+		t.r.raft.enterTerm(t.term + 1)
 	}
 }
 
@@ -74,7 +74,7 @@ func (t *leaderTerm) sendLogStart(f *follower) {
 	}
 	// It drops only what it has applied, and news of a commit comes with the entries that it refuses.
 	s, err := r.host.ask(t.ctx, f.node, mesh.Control, callStatus, pack(nil, &envelope{Group: r.cfg.ID}))
-	commit := f.commitFor(s.Index, r.raft.CommitIndex())
+	commit := f.commitToSend(s.Index, r.raft.commitIndex())
 	if err == nil && s.LogTerm != 0 && s.LogTerm == r.store.end().termAt(s.Index) && t.ctx.Err() == nil {
 		env := envelope{Group: r.cfg.ID, Term: t.term, Index: s.Index, LogTerm: s.LogTerm, Commit: commit}
 		_, _ = r.host.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))

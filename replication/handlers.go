@@ -3,8 +3,6 @@ package replication
 import (
 	"fmt"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
 )
@@ -17,54 +15,32 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (peerSta
 	if err != nil {
 		return peerStatus{}, err
 	}
-	last := env.Index + uint64(len(entries))
-	req := &raft.AppendEntriesRequest{
-		RPCHeader:    headerOf(from),
-		Term:         env.Term,
-		PrevLogEntry: env.Index,
-		PrevLogTerm:  env.LogTerm,
-		Entries:      make([]*raft.Log, len(entries)),
-		// Raft would commit up to the end of its log, of which this call vouches
-		// for a part only.
-		LeaderCommitIndex: min(env.Commit, last),
-	}
-	if env.Index == bootstrapIndex {
-		req.PrevLogEntry = 0 // it matches everywhere, and GetLog would not find it
-	}
-	logs := make([]raft.Log, len(entries))
 	for i, e := range entries {
 		if e.Index != env.Index+1+uint64(i) || e.Index <= bootstrapIndex || e.Term > env.Term {
 			return peerStatus{}, fmt.Errorf("entry %d of term %d is out of place", e.Index, e.Term)
 		}
-		logs[i] = raft.Log{Index: e.Index, Term: e.Term, Type: raft.LogCommand, Extensions: fromLeader}
-		req.Entries[i] = &logs[i]
-		if e.Kind == kindConfiguration {
-			c, err := configurationIn(e)
-			if err != nil {
-				return peerStatus{}, err
-			}
-			c.describe(&logs[i])
-		}
 	}
-
+	req, err := newAppendRequest(from, env, entries)
+	if err != nil {
+		return peerStatus{}, err
+	}
 	if err := r.verifyLeader(from, env.Term); err != nil {
 		return peerStatus{}, err
 	}
 	r.receiving.Lock()
 	defer r.receiving.Unlock()
-	r.received = entries
-	resp, ok := r.submit(req).(*raft.AppendEntriesResponse)
-	r.received = nil
-	if !ok {
-		return peerStatus{}, errStopped
+	result, err := r.raft.receive(req)
+	if err == nil {
+		err = r.hardState.flush()
 	}
-	if err := r.hardState.flush(); err != nil {
+	if err != nil {
 		return peerStatus{}, err
 	}
-	s := peerStatus{Presence: replicaRunning, OK: resp.Success, Term: resp.Term, Incarnation: r.incarnation}
+	s := peerStatus{Presence: replicaRunning, OK: result.accepted, Term: result.term, Incarnation: r.incarnation}
 	switch {
-	case resp.Success:
+	case result.accepted:
 		r.election.hasFollowed.Store(true)
+		last := env.Index + uint64(len(entries))
 		err := r.makeDurable(last)
 		// A commit in the leader's own term covers all earlier ones.
 		if err == nil && (r.hardState.recovering() || r.hardState.unclean()) && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
@@ -73,9 +49,9 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (peerSta
 			err = r.hardState.flush()
 		}
 		return s, err
-	case resp.Term > env.Term:
+	case result.term > env.Term:
 		return s, nil
-	case !resp.NoRetryBackoff:
+	case !result.mismatch:
 		return s, ErrStorage
 	}
 	s.Index, err = r.agreedThrough(env.Index)
@@ -101,18 +77,11 @@ func (r *replica) agreedThrough(prev uint64) (uint64, error) {
 }
 
 func (r *replica) serveVote(from int32, env envelope) (peerStatus, error) {
-	resp, ok := r.submit(&raft.RequestVoteRequest{
-		RPCHeader:    headerOf(from),
-		Term:         env.Term,
-		LastLogIndex: env.Index,
-		LastLogTerm:  env.LogTerm,
-		// The candidate has canvassed, or was told to stand by the leader.
-		LeadershipTransfer: true,
-	}).(*raft.RequestVoteResponse)
-	if !ok {
-		return peerStatus{}, errStopped
+	granted, term, err := r.raft.vote(from, env.Term, env.Index, env.LogTerm)
+	if err != nil {
+		return peerStatus{}, err
 	}
-	return peerStatus{Presence: replicaRunning, OK: resp.Granted, Term: resp.Term, Unclean: r.hardState.uncleanReason()}, r.hardState.flush()
+	return peerStatus{Presence: replicaRunning, OK: granted, Term: term, Unclean: r.hardState.uncleanReason()}, r.hardState.flush()
 }
 
 // rejoin asks the leader to send this replica what it lacks. An idle leader
@@ -126,10 +95,10 @@ func (r *replica) serveRejoin(from int32, env envelope) peerStatus {
 	if !r.configuration().isMember(from) {
 		// A removed replica's term proves nothing. An entry of a later term shows that
 		// this leader is the one who has missed a change.
-		r.enterTerm(env.LogTerm)
+		r.raft.enterTerm(env.LogTerm)
 		return peerStatus{Presence: replicaRunning}
 	}
-	r.enterTerm(env.Term)
+	r.raft.enterTerm(env.Term)
 	if t := r.leaderTerm.Load(); t != nil {
 		switch f := t.follower(from); {
 		case f == nil:

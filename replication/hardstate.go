@@ -123,10 +123,9 @@ type hardState struct {
 	group   GroupID
 	history voteHistory // guarded by Group.life
 
-	mu              sync.Mutex
-	state           voteRecord
-	stored          voteRecord
-	pendingVoteTerm uint64 // a vote's term, until its candidate follows
+	mu     sync.Mutex
+	state  voteRecord
+	stored voteRecord
 
 	flushing iolock.Mutex
 }
@@ -159,30 +158,35 @@ func (v *hardState) unstored() (state voteRecord, dirty bool) {
 	return v.state, v.state != v.stored
 }
 
-func (v *hardState) term() uint64 {
+// current returns the record as it is in memory.
+func (v *hardState) current() voteRecord {
 	state, _ := v.unstored()
-	return state.Term
+	return state
 }
 
-func (v *hardState) recovering() bool {
-	state, _ := v.unstored()
-	return state.Recovering
+// update changes the record in memory.
+func (v *hardState) update(change func(*voteRecord)) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	change(&v.state)
 }
+
+func (v *hardState) term() uint64 { return v.current().Term }
+
+func (v *hardState) recovering() bool { return v.current().Recovering }
 
 func (v *hardState) isPlaceholder() bool {
-	state, _ := v.unstored()
+	state := v.current()
 	return state.Recovering && state.Partner == anyPartner
 }
 
 func (v *hardState) refusesCandidate(candidate int32) bool {
-	state, _ := v.unstored()
+	state := v.current()
 	return state.Recovering && state.Partner != anyPartner && candidate != state.Partner
 }
 
 func (v *hardState) setRecovering(recovering bool, partner int32) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.state.Recovering, v.state.Partner = recovering, partner
+	v.update(func(state *voteRecord) { state.Recovering, state.Partner = recovering, partner })
 }
 
 // follow enters term, if it is later, with the vote spent on its leader. Raft
@@ -193,41 +197,4 @@ func (v *hardState) follow(term uint64, leader int32) {
 	if term >= v.state.Term && term > v.state.VoteTerm {
 		v.state.Term, v.state.VoteTerm, v.state.VotedFor = term, term, leader
 	}
-}
-
-// currentTermKey is one of Raft's three keys. The others are a vote's halves.
-const currentTermKey = "CurrentTerm"
-
-func (v *hardState) SetUint64(key []byte, term uint64) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if string(key) == currentTermKey {
-		v.state.Term = term
-	} else {
-		v.pendingVoteTerm = term
-	}
-	return nil
-}
-
-func (v *hardState) Set(_, candidate []byte) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.state.VoteTerm, v.state.VotedFor = v.pendingVoteTerm, nodeOf(string(candidate))
-	return nil
-}
-
-func (v *hardState) GetUint64(key []byte) (uint64, error) {
-	state, _ := v.unstored()
-	if string(key) == currentTermKey {
-		return state.Term, nil
-	}
-	return state.VoteTerm, nil
-}
-
-func (v *hardState) Get([]byte) ([]byte, error) {
-	state, _ := v.unstored()
-	if state.VoteTerm == 0 {
-		return nil, nil
-	}
-	return []byte(nameOf(state.VotedFor)), nil
 }

@@ -10,7 +10,7 @@ import (
 // With the fast path, a heartbeat would change the term beside Raft's main goroutine.
 func TestHeartbeatsTakeNoFastPath(t *testing.T) {
 	h, _ := loneFollower(t)
-	transport := raftTransport{h.group(1).replica.Load()}
+	transport := h.group(1).replica.Load().raft
 	transport.SetHeartbeatHandler(func(rpc raft.RPC) {
 		t.Error("a call took the fast path")
 		rpc.Respond(nil, errors.ErrUnsupported)
@@ -30,5 +30,5 @@ func (g *Group) CallFollower(term uint64, node int32) error {
 	r := g.replica.Load()
 	end := r.store.end()
 	req := raft.AppendEntriesRequest{Term: term, PrevLogEntry: end.index, PrevLogTerm: end.term()}
-	return raftTransport{r}.AppendEntries(raft.ServerID(nameOf(node)), "", &req, new(raft.AppendEntriesResponse))
+	return r.raft.AppendEntries(raft.ServerID(nameOf(node)), "", &req, new(raft.AppendEntriesResponse))
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
-	"github.com/hashicorp/raft"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
@@ -107,12 +106,14 @@ func (h *Host) storeIdentity(id *identity) error {
 	if id.featureLevel() > formats.Level1 {
 		version = leveledVersion
 	}
-	sealed := sealAs(version, id.encode())
-	if err := h.votes.file.putSealed([]*raft.Log{{Index: identityKey, Data: sealed}}); err != nil {
+	payload := id.encode()
+	if err := h.votes.file.putAs(version, map[uint64][]byte{identityKey: payload}); err != nil {
 		return err
 	}
 	// This also syncs the folder, and so the votes file's name.
-	return h.withReserve(func() error { return vfs.WriteFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile), sealed) })
+	return h.withReserve(func() error {
+		return vfs.WriteFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile), seal(version, payload))
+	})
 }
 
 func (id *identity) checkNotRemoved() error {

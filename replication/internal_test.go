@@ -39,12 +39,13 @@ func TestHalfAVoteIsNeverStored(t *testing.T) {
 		return again.state
 	}
 	v.follow(4, 2)
-	_ = v.SetUint64([]byte(currentTermKey), 5)
-	_ = v.SetUint64([]byte("LastVoteTerm"), 5)
+	stable := &raftAdapter{r: &replica{Group: &Group{hardState: v}}}
+	_ = stable.SetUint64([]byte(currentTermKey), 5)
+	_ = stable.SetUint64([]byte("LastVoteTerm"), 5)
 	if got := stored(); got != (voteRecord{Term: 5, VoteTerm: 4, VotedFor: 2}) {
 		t.Errorf("after half a vote: %+v", got)
 	}
-	_ = v.Set([]byte("LastVoteCand"), []byte("3"))
+	_ = stable.Set([]byte("LastVoteCand"), []byte("3"))
 	if got := stored(); got != (voteRecord{Term: 5, VoteTerm: 5, VotedFor: 3}) {
 		t.Errorf("after the vote: %+v", got)
 	}
@@ -218,7 +219,7 @@ func FuzzCheckpoint(f *testing.F) {
 	f.Add(payload)
 	f.Add(bytes.Repeat([]byte{0xff}, 40))
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		if c, err := decodeCheckpoint(seal(payload)); err == nil && !bytes.Equal(c.encode(), seal(payload)) {
+		if c, err := decodeCheckpoint(seal(plainVersion, payload)); err == nil && !bytes.Equal(c.encode(), seal(plainVersion, payload)) {
 			t.Error("the checkpoint encodes otherwise")
 		}
 	})

@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
@@ -47,10 +45,10 @@ type leaderTerm struct {
 }
 
 // stateChanged runs on Raft's main goroutine, except for a shutdown.
-func (r *replica) stateChanged(state raft.RaftState) {
+func (r *replica) leadershipChanged(leads bool, term uint64) {
 	var next *leaderTerm
-	if state == raft.Leader {
-		next = &leaderTerm{r: r, term: r.raft.CurrentTerm(), began: time.Now()}
+	if leads {
+		next = &leaderTerm{r: r, term: term, began: time.Now()}
 		next.lossy = r.election.lossyTerm.Load() == next.term || r.hardState.unclean() && r.election.uncleanTerm.Load() != next.term
 		next.unclean = next.lossy || r.election.uncleanTerm.Load() == next.term
 		next.ctx, next.cancel = context.WithCancel(r.ctx)

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
@@ -88,15 +86,7 @@ func (t *leaderTerm) appendNextConfiguration() bool {
 		return false
 	}
 	r.proposedConfiguration.Store(next)
-	t.askRaftFor(c, next)
-	// Raft answers this stale request only after it has dealt with the change, whose
-	// own future might never be answered if the replica stops.
-	r.submit(&raft.RequestVoteRequest{RPCHeader: headerOf(r.host.cfg.ID)})
-	if len(next.voters) > len(c.voters) {
-		// Raft sends the entry before it counts the new voter, and drops an answer
-		// that comes in between.
-		t.appendNoOp()
-	}
+	r.raft.changeConfiguration(t, c, next)
 	return r.configuration() != c
 }
 
@@ -108,54 +98,20 @@ func (t *leaderTerm) mayPromote(node int32, epoch uint64) bool {
 	return err == nil && f != nil && s.Presence == replicaRunning && s.CanLead && s.PlacementEpoch >= epoch && s.Incarnation == f.incarnation.Load()
 }
 
-// askRaftFor has Raft number an entry for next, unless c has been replaced. Raft
-// itself takes no change before the last, and an entry of its term, are committed.
-func (t *leaderTerm) askRaftFor(c, next *configuration) {
-	const timeout = time.Second
-	r := t.r
-	for _, node := range slices.Concat(c.members(), next.learners) {
-		id := raft.ServerID(nameOf(node))
-		switch {
-		case !next.isMember(node):
-			r.raft.RemoveServer(id, c.Index, timeout)
-		case !c.isMember(node):
-			r.raft.AddNonvoter(id, addressAfter(c, node), c.Index, timeout)
-		case next.isVoter(node) && !c.isVoter(node):
-			address := raft.ServerAddress(id)
-			if f := t.follower(node); f != nil && f.address != "" {
-				address = f.address
-			}
-			r.raft.AddVoter(id, address, c.Index, timeout)
-		default:
-			continue
-		}
-		return
-	}
-	self := nameOf(r.host.cfg.ID)
-	r.raft.AddVoter(raft.ServerID(self), raft.ServerAddress(self), c.Index, timeout) // changes nothing that Raft knows
-}
-
-// addressAfter is Raft's address for a learner that the roster after c adds. It
-// tells Raft's calls from the last ones of an earlier stay.
-func addressAfter(c *configuration, node int32) raft.ServerAddress {
-	return raft.ServerAddress(fmt.Sprintf("%d after %d", node, c.Index))
-}
-
 // storeRoster writes the entry that Raft has numbered for the proposed roster. It
 // is synced at once, since a majority may shrink to this replica alone.
-func (r *replica) storeConfiguration(l *raft.Log) error {
+func (r *replica) storeConfiguration(index, term uint64) error {
 	end, next := r.store.end(), *r.proposedConfiguration.Load()
-	next.Index = l.Index
+	next.Index = index
 	data := next.encode(nil)
 	err := r.appendEntries([]log.Entry{{
-		Index: l.Index, Term: l.Term, Kind: kindConfiguration, Offset: end.offset, Time: -1,
+		Index: index, Term: term, Kind: kindConfiguration, Offset: end.offset, Time: -1,
 		AppendedAt: max(r.Now().UnixNano(), end.appendedAt), Data: data, Sum: log.Checksum(data),
 	}})
 	if err == nil {
-		err = r.makeDurable(l.Index)
+		err = r.makeDurable(index)
 	}
 	if err != nil {
-		r.fail(err) // Raft takes up the change all the same
 		return err
 	}
 	if t := r.leaderTerm.Load(); t != nil {

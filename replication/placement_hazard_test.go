@@ -4,9 +4,6 @@ import (
 	"os"
 	"slices"
 	"testing"
-	"time"
-
-	metrics "github.com/hashicorp/go-metrics/compat"
 
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -31,22 +28,6 @@ func (m *mover) addLearner(from, to []int32, learner int32) (goOn func()) {
 	}
 }
 
-// slowDispatch stalls a leader's Raft between waking its followers' senders and
-// whatever comes next, as a busy machine can. Raft's metrics are the only hook there.
-type slowDispatch struct{ metrics.BlackholeSink }
-
-func (*slowDispatch) AddSampleWithLabels(key []string, _ float32, _ []metrics.Label) {
-	if slices.Contains(key, "dispatchLog") {
-		time.Sleep(100 * time.Millisecond)
-	}
-}
-
-func setRaftMetrics(t *testing.T, sink metrics.MetricSink) {
-	if _, err := metrics.NewGlobal(&metrics.Config{FilterDefault: true, TimerGranularity: time.Millisecond}, sink); err != nil {
-		t.Fatal(err)
-	}
-}
-
 // Raft discards an acknowledgement of a promotion that comes before it counts the
 // new voter. The hook is global, so this test runs alone.
 func TestIdleGroupCommitsAPromotionThatIsAnsweredEarly(t *testing.T) {
@@ -54,8 +35,7 @@ func TestIdleGroupCommitsAPromotionThatIsAnsweredEarly(t *testing.T) {
 	m.awaitLeader(1)
 	m.crash(3)
 	promote := m.addLearner(on(1, 2, 3), on(1, 2, 4), 4)
-	setRaftMetrics(t, new(slowDispatch))
-	defer setRaftMetrics(t, new(metrics.BlackholeSink))
+	defer replication.PauseRaftAfterDispatch(t)()
 	release := replication.HangAppends(m.groups[2]) // or the old majority would commit it
 	defer release()
 	promote()

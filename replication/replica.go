@@ -3,25 +3,18 @@ package replication
 import (
 	"context"
 	"errors"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/raft"
 	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/log"
 )
 
-const (
-	// never stands in for each of Raft's timers.
-	never = 10 * 365 * 24 * time.Hour
-	// maxBatchEntries bounds the entries in one append, on disk or on the wire.
-	maxBatchEntries = 256
-)
+// maxBatchEntries bounds the entries in one append, on disk or on the wire.
+const maxBatchEntries = 256
 
 var errStopped = errors.New("the replica has stopped")
 
@@ -30,8 +23,7 @@ type replica struct {
 	*Group
 	store       *store
 	segments    *log.Log // the store's log, unless that is Bolt
-	raft        *raft.Raft
-	inbox       chan raft.RPC
+	raft        *raftAdapter
 	started     time.Time
 	incarnation uint64
 	restores    uint64 // the data folder's count when it started
@@ -55,7 +47,6 @@ type replica struct {
 	recordedCommit atomic.Uint64                  // see commitRecord
 
 	receiving iolock.Mutex // held while a leader's append is served
-	received  []log.Entry  // that append's entries
 	ownBatch  []log.Entry  // scratch for Raft's main goroutine
 
 	headers       headerQueue
@@ -83,7 +74,6 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 	r := &replica{
 		Group:         g,
 		store:         s,
-		inbox:         make(chan raft.RPC),
 		started:       time.Now(),
 		incarnation:   newToken(),
 		restores:      g.host.votes.restoreCounts().Restores,
@@ -102,33 +92,10 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 	}
 	r.recordedCommit.Store(committed)
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
-
-	r.raft, err = raft.NewRaft(&raft.Config{
-		ProtocolVersion:          raft.ProtocolVersionMax,
-		LocalID:                  raft.ServerID(nameOf(g.host.cfg.ID)),
-		HeartbeatTimeout:         never,
-		ElectionTimeout:          never,
-		LeaderLeaseTimeout:       never,
-		CommitTimeout:            never,
-		SnapshotInterval:         never,
-		MaxAppendEntries:         maxBatchEntries,
-		BatchApplyCh:             true,
-		PreVoteDisabled:          true, // canvass does its job
-		NoSnapshotRestoreOnStart: true,
-		NoLegacyTelemetry:        true,
-		Logger:                   hclog.NewNullLogger(),
-	}, raftMachine{r}, raftLog{r}, g.hardState, raftSnapshots{r}, raftTransport{r})
-	if err != nil {
+	if r.raft, err = startRaft(r); err != nil {
 		r.cancel(err)
 		return nil, err
 	}
-	// A filter runs on the goroutine that changes the state, before it goes on.
-	r.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
-		if state, ok := o.Data.(raft.RaftState); ok {
-			r.stateChanged(state)
-		}
-		return false
-	}))
 	return r, nil
 }
 
@@ -174,42 +141,8 @@ func (r *replica) failIfFatal(err error) {
 // halt returns when nothing uses the replica any more.
 func (r *replica) halt() {
 	r.fail(errStopped)
-	_ = r.raft.Shutdown().Error() // never fails
+	r.raft.stop()
 	r.users.Wait()
-}
-
-// submit hands Raft a call, and returns nil if the replica has stopped. Raft is
-// done with the call when submit returns.
-func (r *replica) submit(command any) any {
-	reply := make(chan raft.RPCResponse, 1)
-	select {
-	case r.inbox <- raft.RPC{Command: command, RespChan: reply}:
-		return (<-reply).Response
-	case <-r.ctx.Done():
-		return nil
-	}
-}
-
-// enterTerm makes Raft a follower in a later term, which is always safe. It
-// asks for a vote with an empty log, which Raft refuses after taking the term.
-func (r *replica) enterTerm(term uint64) {
-	if term > r.hardState.term() {
-		r.submit(&raft.RequestVoteRequest{RPCHeader: headerOf(r.host.cfg.ID), Term: term, LeadershipTransfer: true})
-	}
-}
-
-// nameOf returns a broker's id and address as Raft knows them.
-func nameOf(node int32) string { return strconv.Itoa(int(node)) }
-
-func nodeOf(name string) int32 {
-	node, _ := strconv.ParseInt(name, 10, 32) // always from nameOf
-	return int32(node)
-}
-
-// headerOf gives no id. With one, Raft refuses a candidate that is not a voter in
-// this replica's roster, and a replica that had missed a change could never vote.
-func headerOf(node int32) raft.RPCHeader {
-	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, Addr: []byte(nameOf(node))}
 }
 
 // pace waits until limiter allows bytes, which may exceed its burst.

@@ -23,10 +23,8 @@ const (
 // errVersion is not damage: the data is whole, and must be left alone.
 var errVersion = errors.New("it was written by a later version of Raftwood")
 
-func seal(payload []byte) []byte { return sealAs(plainVersion, payload) }
-
-// sealAs wraps payload as: version (2 bytes), payload, CRC-32C of both.
-func sealAs(version uint16, payload []byte) []byte {
+// seal wraps payload as: version (2 bytes), payload, CRC-32C of both.
+func seal(version uint16, payload []byte) []byte {
 	sealed := binary.LittleEndian.AppendUint16(make([]byte, 0, len(payload)+6), version)
 	sealed = append(sealed, payload...)
 	return binary.LittleEndian.AppendUint32(sealed, log.Checksum(sealed))

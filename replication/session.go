@@ -128,9 +128,9 @@ func (l *LeaderSession) enqueue(p *Proposal) error {
 	crowded := len(l.queued) > maxBatchEntries/2
 	l.mu.Unlock()
 	if crowded {
-		go l.leaderTerm.r.raft.Apply(nil, 0) // it would block for as long as the disk does
+		go l.leaderTerm.r.raft.requestIndex() // it would block for as long as the disk does
 	} else {
-		l.leaderTerm.r.raft.Apply(nil, 0)
+		l.leaderTerm.r.raft.requestIndex()
 	}
 	return nil
 }

@@ -183,7 +183,7 @@ func (g *Group) review(now time.Time) {
 	switch t := r.leaderTerm.Load(); {
 	case t != nil && max(leader.Term, t.supersededBy.Load()) > t.term:
 		t.endSession()
-		r.runJob(&r.election.seeking, now, 0, nil, func() { r.enterTerm(max(leader.Term, t.supersededBy.Load())) })
+		r.runJob(&r.election.seeking, now, 0, nil, func() { r.raft.enterTerm(max(leader.Term, t.supersededBy.Load())) })
 	case t != nil:
 		t.review(now)
 	case following:

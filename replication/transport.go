@@ -3,99 +3,22 @@ package replication
 import (
 	"context"
 	"errors"
-	"io"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
 )
 
-// raftTransport carries one replica's calls over the shared mesh.
-type raftTransport struct{ *replica }
-
-// Close hides the Group's, which Raft would otherwise call as it shuts down.
-func (raftTransport) Close() error { return nil }
-
-func (r raftTransport) Consumer() <-chan raft.RPC { return r.inbox }
-
-func (r raftTransport) LocalAddr() raft.ServerAddress {
-	return raft.ServerAddress(nameOf(r.host.cfg.ID))
-}
-
-func (raftTransport) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
-func (raftTransport) DecodePeer(addr []byte) raft.ServerAddress                  { return raft.ServerAddress(addr) }
-
-// SetHeartbeatHandler is ignored: that path races with Raft's main goroutine.
-func (raftTransport) SetHeartbeatHandler(func(raft.RPC)) {}
-
-// AppendEntriesPipeline is declined. With one call in flight to a follower, all
-// that arrives during its sync shares the next one.
-func (raftTransport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
-	return nil, raft.ErrPipelineReplicationNotSupported
-}
-
-// TimeoutNow is not used: a transfer that Raft starts blocks writes until its
-// election timer fires. See handOver.
-func (raftTransport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
-	return errors.ErrUnsupported
-}
-
-func (r raftTransport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	r.election.votesAwaited.Add(1)
-	defer r.election.votesAwaited.Add(-1)
-	if err := r.hardState.flush(); err != nil {
-		return err
-	}
-	env := envelope{Group: r.cfg.ID, Term: req.Term, Index: req.LastLogIndex, LogTerm: req.LastLogTerm}
-	end := r.store.end()
-	s, err := r.host.ask(r.ctx, nodeOf(string(id)), mesh.Control, callVote, pack(nil, &env))
-	// One of a pair holds all that was committed, and could never refill the other
-	// if it needed that one's vote.
-	survives := s.Presence == replicaEmpty && end.configuration.Paired && end.index == req.LastLogIndex && end.term() == req.LastLogTerm
-	counts := r.election.uncleanTerm.Load() == req.Term || !s.isUnclean() && !r.hardState.unclean()
-	resp.Term, resp.Granted = s.Term, s.OK && counts || survives
-	if resp.Granted {
-		err = r.awaitRelease(req.Term, nodeOf(string(id))) // for the candidate's own vote
-	}
-	return err
-}
-
-// AppendEntries sends as many of the entries as fit one frame, and changes
-// req.Entries to those: Raft reads it afterwards to see how far the follower got.
-func (r raftTransport) AppendEntries(id raft.ServerID, address raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	return r.retryCall(req.Term, id, address, func(t *leaderTerm, f *follower) error {
-		rank := t.awaitAppendSlot(f, req)
-		s, sent, err := t.sendAppend(f, req.PrevLogEntry, req.PrevLogTerm, len(req.Entries))
-		rank.release(sent > 0)
-		if err == nil {
-			req.Entries = req.Entries[:sent]
-			*resp = raft.AppendEntriesResponse{Term: s.Term, Success: s.OK, LastLog: s.Index, NoRetryBackoff: true}
-		}
-		return err
-	})
-}
-
-// InstallSnapshot sends a copy that reaches at least as far as Raft expects.
-func (r raftTransport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
-	return r.retryCall(req.Term, id, address, func(t *leaderTerm, f *follower) error {
-		s, err := t.sendSnapshot(f, req.LastLogIndex+1)
-		*resp = raft.InstallSnapshotResponse{Term: s.Term, Success: s.OK}
-		return err
-	})
-}
-
 // persist retries a call to a follower for as long as the term's leadership
 // lasts and the roster holds it. Raft would answer an error by backing off for up to 10 s.
-func (r *replica) retryCall(term uint64, id raft.ServerID, address raft.ServerAddress, call func(*leaderTerm, *follower) error) error {
-	const firstPause, maxPause = 20 * time.Millisecond, time.Second
+func (r *replica) callFollower(term uint64, node int32, address raftAddress, call func(*leaderTerm, *follower) error) error {
+	backoff := notify.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 	t := r.leaderTerm.Load()
 	if t == nil || t.term != term {
 		return ErrNotLeader
 	}
-	f := t.follower(nodeOf(string(id)))
+	f := t.follower(node)
 	if f == nil || f.address != "" && f.address != address {
 		return ErrNotLeader
 	}
@@ -105,7 +28,7 @@ func (r *replica) retryCall(term uint64, id raft.ServerID, address raft.ServerAd
 			t.startSendingCommit(f)
 		}
 	}()
-	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+	for failures := 1; ; failures++ {
 		err := call(t, f)
 		if t.ctx.Err() != nil || f.ctx.Err() != nil {
 			return ErrNotLeader
@@ -116,7 +39,7 @@ func (r *replica) retryCall(term uint64, id raft.ServerID, address raft.ServerAd
 		r.logger.Debug("a call to a follower failed", "follower", f.node, "cause", err)
 		f.reset(r.store.end().index)
 		r.requestReview()
-		if !notify.Sleep(f.ctx, pause, f.retry) {
+		if !notify.Sleep(f.ctx, backoff.Delay(failures), f.retry) {
 			return ErrNotLeader
 		}
 		// A placement can name a broker just before the list of members does.
@@ -147,7 +70,7 @@ func (t *leaderTerm) sendAppend(f *follower, prev, prevTerm uint64, count int) (
 	}
 	end := r.store.end().index
 	f.setTarget(end)
-	env := envelope{Group: r.cfg.ID, Term: t.term, Index: prev, LogTerm: prevTerm, Commit: r.raft.CommitIndex()}
+	env := envelope{Group: r.cfg.ID, Term: t.term, Index: prev, LogTerm: prevTerm, Commit: r.raft.commitIndex()}
 	epoch := r.host.mesh.Epoch(f.node)
 	call, sent, err := t.writeAppend(f, env, count)
 	if call == nil {
@@ -170,7 +93,7 @@ func (t *leaderTerm) sendAppend(f *follower, prev, prevTerm uint64, count int) (
 		f.reset(end)
 		return s, 0, nil
 	}
-	f.commit.Store(min(f.commitFor(last, env.Commit), last))
+	f.commit.Store(min(f.commitToSend(last, env.Commit), last))
 	f.incarnation.Store(s.Incarnation)
 	f.leaseEpoch.Store(epoch)
 	joins := f.advance(last)
@@ -210,7 +133,7 @@ func (t *leaderTerm) writeAppend(f *follower, env envelope, count int) (*mesh.Ca
 			return nil, 0, nil
 		}
 	}
-	env.Commit = f.commitFor(env.Index+uint64(len(entries)), env.Commit)
+	env.Commit = f.commitToSend(env.Index+uint64(len(entries)), env.Commit)
 	head, body := encodeEntries(pack(make([]byte, 0, 64+len(entries)*entryHeaderBytes), &env), entries)
 	if backlog && r.hasQuorum(t.isInSync) {
 		if err := r.host.throttle(f.ctx, body...); err != nil {
@@ -238,13 +161,13 @@ func (t *leaderTerm) startSendingCommit(f *follower) {
 }
 
 func (t *leaderTerm) needsCommit(f *follower) bool {
-	return f.calls.Load() == 0 && (f.commit.Load() < min(t.r.raft.CommitIndex(), f.match.Load()) || t.lacksLease(f))
+	return f.calls.Load() == 0 && (f.commit.Load() < min(t.r.raft.commitIndex(), f.match.Load()) || t.lacksLease(f))
 }
 
 func (t *leaderTerm) sendCommit(f *follower) bool {
 	r, match := t.r, f.match.Load()
-	env := envelope{Group: r.cfg.ID, Term: t.term, Index: match, LogTerm: r.store.end().termAt(match), Commit: r.raft.CommitIndex()}
-	if t.ctx.Err() != nil || match == 0 || f.commitFor(match, env.Commit) == 0 {
+	env := envelope{Group: r.cfg.ID, Term: t.term, Index: match, LogTerm: r.store.end().termAt(match), Commit: r.raft.commitIndex()}
+	if t.ctx.Err() != nil || match == 0 || f.commitToSend(match, env.Commit) == 0 {
 		return false
 	}
 	epoch := r.host.mesh.Epoch(f.node)

@@ -25,8 +25,7 @@ func (b *voteStore) restoreCounts() restoreCounts {
 }
 
 func (v *hardState) uncleanReason() uncleanReason {
-	state, _ := v.unstored()
-	counts := v.votes.restoreCounts()
+	state, counts := v.current(), v.votes.restoreCounts()
 	cacheLost := state.CachedIn != 0 && state.CachedIn != v.votes.boot
 	switch {
 	case state.Restores < counts.LastHot, state.Restores < counts.Restores && cacheLost:

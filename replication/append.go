@@ -1,0 +1,84 @@
+package replication
+
+import "github.com/raftwood/raftwood/log"
+
+// storeOwn writes the entries that Raft has numbered as leader. Each takes the
+// next queued proposal, or is a filler if there is none. An unclean tenure may
+// have an opening entry before those.
+func (r *replica) storeOwn(first, term uint64, count int) error {
+	var session *LeaderSession
+	var proposals []*Proposal
+	end, now := r.store.end(), r.Now().UnixNano()
+	var opening []log.Entry
+	if t := r.leaderTerm.Load(); t != nil {
+		if end.term() < t.term {
+			opening = t.openingEntries(end.offset)
+		}
+		if session = t.session.Load(); session != nil {
+			proposals = session.take(count - len(opening))
+		}
+	}
+	entries := r.ownBatch[:0]
+	for i := range count {
+		e := log.Entry{Kind: kindNoOp, Time: -1, Sum: log.Checksum(nil)}
+		if i < len(opening) {
+			e = opening[i]
+		} else if i-len(opening) < len(proposals) {
+			e = proposals[i-len(opening)].entry
+		}
+		if e.Count == 0 {
+			e.Offset = end.offset
+		}
+		if e.AppendedAt == 0 {
+			e.AppendedAt = now
+		}
+		e.Index, e.Term, e.AppendedAt = first+uint64(i), term, max(e.AppendedAt, end.appendedAt)
+		end.offset, end.appendedAt = e.Offset+int64(e.Count), e.AppendedAt
+		entries = append(entries, e)
+	}
+	err := r.appendEntries(entries)
+	clear(entries)
+	r.ownBatch = entries
+	if session != nil {
+		session.stored(proposals, first+uint64(len(opening)), err)
+	}
+	return err
+}
+
+func (r *replica) appendEntries(entries []log.Entry) error {
+	for _, e := range entries {
+		if !r.mayCache(e) {
+			r.cache.mustSync.Store(e.Index)
+		}
+	}
+	r.host.history.noteChange()
+	err := r.hardState.flush()
+	if err == nil {
+		err = r.appendWithinSpace(entries)
+	}
+	if err != nil {
+		r.host.noteRefusal(err)
+		r.election.refused(err, r.logger)
+		r.failIfFatal(err)
+	} else if m, ok := r.cfg.Machine.(HeaderApplier); ok && len(r.configuration().voters) > 1 {
+		// Sending an entry checks it. A lone voter sends nothing, so it reads its entries back.
+		r.headers.add(entries, m)
+	}
+	return err
+}
+
+// DeleteRange only ever cuts the tail, since Raft takes no snapshots here.
+func (r *replica) truncateTail(from uint64) error {
+	end := r.store.end()
+	var err error = end.divergenceAt(from)
+	if from > r.committedIndex() {
+		r.headers.dropFrom(from)
+		err = r.withReserve(func() error { return r.store.truncateTail(from) })
+	}
+	if err != nil {
+		r.fail(err)
+	} else if kept := r.store.end().offset; kept < end.offset {
+		r.logger.Warn("dropped records that the new leader lacks, and that were not known to be committed", "from", kept, "to", end.offset)
+	}
+	return err
+}

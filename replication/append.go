@@ -1,6 +1,10 @@
 package replication
 
-import "github.com/raftwood/raftwood/log"
+import (
+	"errors"
+
+	"github.com/raftwood/raftwood/log"
+)
 
 // storeOwn writes the entries that Raft has numbered as leader. Each takes the
 // next queued proposal, or is a filler if there is none. An unclean tenure may
@@ -57,7 +61,7 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 		err = r.appendWithinSpace(entries)
 	}
 	if err != nil {
-		r.host.noteRefusal(err)
+		r.host.space.noteRefusal(err)
 		r.election.refused(err, r.logger)
 		r.failIfFatal(err)
 	} else if m, ok := r.cfg.Machine.(HeaderApplier); ok && len(r.configuration().voters) > 1 {
@@ -81,4 +85,42 @@ func (r *replica) truncateTail(from uint64) error {
 		r.logger.Warn("dropped records that the new leader lacks, and that were not known to be committed", "from", kept, "to", end.offset)
 	}
 	return err
+}
+
+// isVital reports whether an entry may use the reserve: it is Raft's own, the
+// controller's, or a command that may delete records.
+func (r *replica) mayUseReserve(e log.Entry) bool {
+	return e.Kind != KindProposal || e.Count == 0 && r.cfg.Storage != StateLog
+}
+
+var errExhausted = errors.New("the disk has no room beside its reserve")
+
+// extend appends entries in the room that they are entitled to.
+func (r *replica) appendWithinSpace(entries []log.Entry) error {
+	write := func() error { return r.store.appendEntries(entries) }
+	essential, term := 0, r.store.end().term()
+	for _, e := range entries {
+		if r.mayUseReserve(e) || e.Term != term { // a term may begin with a gap
+			essential++
+		}
+		term = e.Term
+	}
+	switch {
+	case essential == len(entries):
+		return r.withReserve(write)
+	case r.host.space.exhausted.Load() && (essential == 0 || r.host.space.reserve.isLow()):
+		return errExhausted
+	case essential > 0 && r.cfg.Storage == RecordLog:
+		// A follower gets no command before the records that precede it.
+		return r.host.space.borrow(reserveBytes/2, write)
+	}
+	return write()
+}
+
+// withReserve stops at reserveFloor for a coordinator, whose writes free little.
+func (r *replica) withReserve(write func() error) error {
+	if r.cfg.Storage == StateLog {
+		return r.host.space.borrow(reserveFloor, write)
+	}
+	return r.host.space.withReserve(write)
 }

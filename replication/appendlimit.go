@@ -42,10 +42,10 @@ type appendSlot struct {
 	first   bool // no other was under way then
 }
 
-func (h *Host) appendLimiterFor(node int32) *appendLimiter {
-	known, ok := h.appendLimiters.Load(node)
+func (p *peerCalls) appendLimiterFor(node int32) *appendLimiter {
+	known, ok := p.appendLimiters.Load(node)
 	if !ok {
-		known, _ = h.appendLimiters.LoadOrStore(node, &appendLimiter{least: slotsPerCore * runtime.GOMAXPROCS(0), syncTime: h.journal.SyncTime})
+		known, _ = p.appendLimiters.LoadOrStore(node, &appendLimiter{least: slotsPerCore * runtime.GOMAXPROCS(0), syncTime: p.syncTime})
 	}
 	return known.(*appendLimiter)
 }
@@ -110,7 +110,7 @@ func (t *leaderTerm) awaitAppendSlot(f *follower, prev uint64, count int) (appen
 	if count == 0 || r.cfg.Storage != RecordLog || r.settings.Load().WriteCaching || f.inBacklog(prev+1) {
 		return appendSlot{}, count
 	}
-	slot := r.host.appendLimiterFor(f.node).acquire(t.ctx)
+	slot := r.host.peers.appendLimiterFor(f.node).acquire(t.ctx)
 	asked, last := prev+uint64(count), r.raft.lastIndex()
 	// Stop at the entries that were synced for another follower, which need no second sync.
 	if synced := r.store.Bounds().SyncedIndex; synced > asked {

@@ -25,8 +25,8 @@ const boltPageBytes = 4096
 // boltFile holds sealed records under numeric keys. It reports damage as
 // log.ErrDamaged, where Bolt itself would panic or quietly forget a commit.
 type boltFile struct {
-	host *Host
-	path string
+	space *diskSpace
+	path  string
 
 	mu       iolock.RWMutex // held for writing by transactions that write
 	store    *raftboltdb.BoltStore
@@ -35,11 +35,11 @@ type boltFile struct {
 }
 
 // openBolt opens a file, or creates it.
-func (h *Host) openBolt(path string) (*boltFile, error) {
+func openBolt(space *diskSpace, path string) (*boltFile, error) {
 	if err := checkBoltRoots(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	b := &boltFile{host: h, path: path}
+	b := &boltFile{space: space, path: path}
 	if err := b.update(nil); err != nil {
 		_ = b.close()
 		return nil, err
@@ -62,7 +62,7 @@ func (b *boltFile) reopen(writable bool) (err error) {
 // secureRoots writes the meta pages again. After a failed sync the kernel may serve one that
 // the disk lacks, and the next commit would overwrite pages that the disk's own still uses.
 func (b *boltFile) secureRoots() error {
-	file, err := b.host.cfg.FS.Open(b.path, vfs.ReadWrite)
+	file, err := b.space.cfg.FS.Open(b.path, vfs.ReadWrite)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -128,7 +128,7 @@ func (b *boltFile) update(call func() error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	err := b.guard(func() error {
-		err := b.host.withReserve(func() error { return b.attempt(call) })
+		err := b.space.withReserve(func() error { return b.attempt(call) })
 		if err != nil && call != nil {
 			_ = b.reopen(false) // for reads, which report a failure
 		}
@@ -141,7 +141,7 @@ func (b *boltFile) update(call func() error) error {
 }
 
 func (b *boltFile) attempt(call func() error) (err error) {
-	disk := b.host.cfg.FS
+	disk := b.space.cfg.FS
 	if !b.writable {
 		if err = b.secureRoots(); err == nil {
 			err = disk.CommitBolt(b.path, func() error { return b.reopen(true) })

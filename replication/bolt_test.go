@@ -17,7 +17,7 @@ import (
 type boltRig struct {
 	t        *testing.T
 	disk     *faultfs.FS
-	host     *Host
+	space    *diskSpace
 	file     *boltFile
 	serial   int
 	possible []string
@@ -26,7 +26,7 @@ type boltRig struct {
 func newBoltRig(t *testing.T, seed uint64) *boltRig {
 	r := &boltRig{t: t, disk: faultfs.New(t.TempDir(), seed)}
 	r.disk.CoverBolt()
-	r.host = &Host{cfg: Config{Dir: t.TempDir(), FS: r.disk}.withDefaults(), claims: newClaims(0)}
+	r.space = newSpace(Config{Dir: t.TempDir(), FS: r.disk})
 	r.open()
 	t.Cleanup(func() { _ = r.file.close() })
 	if err := r.put(); err != nil {
@@ -38,7 +38,7 @@ func newBoltRig(t *testing.T, seed uint64) *boltRig {
 func (r *boltRig) open() {
 	r.t.Helper()
 	var err error
-	if r.file, err = r.host.openBolt(filepath.Join(r.host.cfg.Dir, votesFile)); err != nil {
+	if r.file, err = openBolt(r.space, filepath.Join(r.space.cfg.Dir, votesFile)); err != nil {
 		r.t.Fatal(err)
 	}
 }
@@ -110,14 +110,14 @@ func TestBoltGrowsIntoTheReserve(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.disk.SetFull(false)
-	r.host.adoptReserve()
+	r.space.adoptReserve()
 	r.disk.SetFull(true)
 	for range 3 {
 		if err := r.put(); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if held := r.host.space.reserve.held; held == reserveBytes || held < reserveBytes/2 {
+	if held := r.space.reserve.held; held == reserveBytes || held < reserveBytes/2 {
 		t.Errorf("the reserve holds %d bytes", held)
 	}
 	r.rebootAndCheck()

@@ -36,8 +36,8 @@ type boltSpan struct{ First, Next uint64 }
 
 const spanKey = 0
 
-func (h *Host) createBoltLog(path string, index uint64) (*boltLog, error) {
-	file, err := h.openBolt(path)
+func createBoltLog(space *diskSpace, path string, index uint64) (*boltLog, error) {
+	file, err := openBolt(space, path)
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +48,8 @@ func (h *Host) createBoltLog(path string, index uint64) (*boltLog, error) {
 	return b, nil
 }
 
-func (h *Host) openBoltLog(path string) (*boltLog, error) {
-	file, err := h.openBolt(path)
+func openBoltLog(space *diskSpace, path string) (*boltLog, error) {
+	file, err := openBolt(space, path)
 	if err != nil {
 		return nil, err
 	}

@@ -15,23 +15,23 @@ import (
 )
 
 // enterCluster gives a blank folder its cluster, by a join or with its peers.
-func (h *Host) enterCluster(ctx context.Context) error {
+func (m *membership) enterCluster(ctx context.Context) error {
 	const reportEvery = 10 * time.Second
-	if h.identity.Load().Cluster != uuid.Nil {
+	if m.identity.Load().Cluster != uuid.Nil {
 		return nil
 	}
-	try, pause := h.tryPeers, 20*time.Millisecond
+	try, pause := m.tryPeers, 20*time.Millisecond
 	waiting, failure := "waiting for all brokers, to found the cluster", "the cluster was not founded"
-	if h.cfg.Join != "" {
-		try, pause = (&joiner{Host: h}).try, 100*time.Millisecond
-		waiting, failure = "waiting to join the cluster", "cannot join the cluster at "+h.cfg.Join
+	if m.cfg.Join != "" {
+		try, pause = (&joiner{membership: m}).try, 100*time.Millisecond
+		waiting, failure = "waiting to join the cluster", "cannot join the cluster at "+m.cfg.Join
 	}
 	var obstacle error
 	for report := time.Now().Add(time.Second); ; {
 		cluster, err := try(ctx)
 		switch {
 		case err == nil:
-			return h.adopt(cluster)
+			return m.adopt(cluster)
 		case errors.Is(err, ErrRefused):
 			return fmt.Errorf("%s: %w", failure, err)
 		case obstacle == nil || ctx.Err() == nil:
@@ -39,7 +39,7 @@ func (h *Host) enterCluster(ctx context.Context) error {
 		}
 		if time.Now().After(report) {
 			report = time.Now().Add(reportEvery)
-			h.cfg.Logger.Info(waiting, "cause", obstacle)
+			m.cfg.Logger.Info(waiting, "cause", obstacle)
 		}
 		if !notify.Sleep(ctx, pause, nil) {
 			return fmt.Errorf("%s: %w: %w", failure, context.Cause(ctx), obstacle)
@@ -50,19 +50,19 @@ func (h *Host) enterCluster(ctx context.Context) error {
 // tryPeers learns the cluster from any peer that has one. Only when every peer
 // answers that it has none does the lowest id found a cluster, so a broker that
 // lost its folder never founds a second one.
-func (h *Host) tryPeers(ctx context.Context) (*identity, error) {
-	ours, peers := h.greeting(), h.cfg.peerIDs()
+func (m *membership) tryPeers(ctx context.Context) (*identity, error) {
+	ours, peers := m.greeting(), m.cfg.peerIDs()
 	// A founder whose peers have all left is found by the brokers that replaced them.
-	if inviter := h.invitation.Load(); inviter != nil && slices.ContainsFunc(peers, func(node int32) bool {
+	if inviter := m.invitation.Load(); inviter != nil && slices.ContainsFunc(peers, func(node int32) bool {
 		return slices.Contains(inviter.Members.Removed, node)
 	}) {
 		return &inviter.identity, nil
 	}
-	folders := map[int32]string{h.cfg.ID: ours.Folder}
-	level := h.cfg.MaxLevel
+	folders := map[int32]string{m.cfg.ID: ours.Folder}
+	level := m.cfg.MaxLevel
 	var obstacles []error
-	for _, node := range without(peers, h.cfg.ID) {
-		peer, err := h.greet(ctx, node, h.cfg.Peers[node], ours)
+	for _, node := range without(peers, m.cfg.ID) {
+		peer, err := m.greet(ctx, node, m.cfg.Peers[node], ours)
 		switch {
 		case err == nil && peer.Cluster != uuid.Nil:
 			return &peer.identity, nil
@@ -71,33 +71,33 @@ func (h *Host) tryPeers(ctx context.Context) (*identity, error) {
 		}
 		level = min(level, peer.Supports)
 		if folders[node] = peer.Folder; err != nil {
-			obstacles = append(obstacles, fmt.Errorf("broker %d at %s: %w", node, h.cfg.Peers[node], err))
+			obstacles = append(obstacles, fmt.Errorf("broker %d at %s: %w", node, m.cfg.Peers[node], err))
 		}
 	}
 	if len(obstacles) > 0 {
 		return nil, errors.Join(obstacles...)
 	}
-	if h.cfg.ID != peers[0] {
+	if m.cfg.ID != peers[0] {
 		return nil, fmt.Errorf("broker %d has yet to found it", peers[0])
 	}
-	return &identity{Cluster: uuid.New(), Founders: folders, Members: Members{Addrs: maps.Clone(h.cfg.Peers)}, Level: level}, nil
+	return &identity{Cluster: uuid.New(), Founders: folders, Members: Members{Addrs: maps.Clone(m.cfg.Peers)}, Level: level}, nil
 }
 
 // adopt makes this folder part of another broker's cluster, or of a new one.
-func (h *Host) adopt(cluster *identity) error {
-	h.directory.mu.Lock()
-	defer h.directory.mu.Unlock()
-	id := *h.identity.Load()
+func (m *membership) adopt(cluster *identity) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	id := *m.identity.Load()
 	id.Cluster, id.Founders, id.Members, id.Level = cluster.Cluster, cluster.Founders, cluster.Members, cluster.Level
-	if err := cmp.Or(id.checkNotRemoved(), id.checkLevel(h.cfg.MaxLevel)); err != nil {
+	if err := cmp.Or(id.checkNotRemoved(), id.checkLevel(m.cfg.MaxLevel)); err != nil {
 		return err
 	}
-	if !id.Members.has(id.Node) || !h.cfg.fits(id.Members) {
-		return fmt.Errorf("the peers form a cluster of brokers %v, not %v; a new broker must join it", id.Members.ids(), h.cfg.peerIDs())
+	if !id.Members.has(id.Node) || !m.cfg.fits(id.Members) {
+		return fmt.Errorf("the peers form a cluster of brokers %v, not %v; a new broker must join it", id.Members.ids(), m.cfg.peerIDs())
 	}
-	if err := h.storeIdentity(&id); err != nil {
+	if err := m.storeIdentity(&id); err != nil {
 		return err
 	}
-	h.identity.Store(&id)
+	m.identity.Store(&id)
 	return nil
 }

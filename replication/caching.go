@@ -31,7 +31,7 @@ const (
 type writeCache struct {
 	mu        iolock.Mutex  // held while the ballot's note changes
 	mustSync  atomic.Uint64 // the last entry that may not be cached
-	countedAt atomic.Int64  // when an unsynced entry last counted, since origin
+	countedAt instant       // when an unsynced entry last counted, since origin
 	flushing  job
 }
 
@@ -59,7 +59,7 @@ func (r *replica) makeDurable(index uint64) error {
 func (r *replica) countUnsynced() error {
 	r.cache.mu.Lock()
 	defer r.cache.mu.Unlock()
-	r.cache.countedAt.Store(int64(time.Since(origin)))
+	r.cache.countedAt.mark()
 	if r.host.FeatureLevel() < formats.Level2 {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (r *replica) countUnsynced() error {
 }
 
 func (r *replica) cacheIsIdle() bool {
-	return !within(&r.cache.countedAt, r.host.cfg.cacheIdleTime) && r.hardState.hasCached()
+	return !r.cache.countedAt.within(r.host.cfg.cacheIdleTime) && r.hardState.hasCached()
 }
 
 // flushCache syncs an idle log, so that a later power cut leaves the replica clean.

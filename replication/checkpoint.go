@@ -190,13 +190,8 @@ func (r *replica) saveThrough(index uint64) error {
 	return nil
 }
 
-// saveInBackground also drops the entries that only serve to build the state.
 func (r *replica) saveInBackground() {
-	index := r.appliedIndex.Load()
-	err := r.saveThrough(index)
-	if err == nil && r.cfg.Storage != RecordLog {
-		err = r.dropHead(index + 1)
-	}
+	err := r.saveApplied()
 	if err == nil && r.shouldDropLog() && len(r.segments.Segments()) == 1 {
 		// Under steady writes, a segment can be dropped only after it is sealed.
 		err = r.withReserve(r.segments.Roll)
@@ -206,4 +201,28 @@ func (r *replica) saveInBackground() {
 		r.logger.Warn("cannot store a checkpoint", "cause", err)
 		notify.Sleep(r.ctx, time.Second, nil)
 	}
+}
+
+// saveApplied stores a checkpoint of all that is applied. It then drops the entries that only
+// serve to build the state.
+func (r *replica) saveApplied() error {
+	index := r.appliedIndex.Load()
+	if err := r.saveThrough(index); err != nil || r.cfg.Storage == RecordLog {
+		return err
+	}
+	return r.dropHead(index + 1)
+}
+
+// Checkpoint stores the state of every running replica now, so that the next
+// start replays none of the entries applied so far. Replicas also do this by
+// themselves, as their logs grow.
+func (h *Host) Checkpoint() error {
+	return h.groups.each(func(g *Group) error {
+		r := g.acquire()
+		if r == nil {
+			return nil
+		}
+		defer r.release()
+		return r.saveApplied()
+	})
 }

@@ -4,11 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/base/notify"
-	"github.com/raftwood/raftwood/internal/mesh"
 )
 
 // Leadership describes the replica that serves a group.
@@ -24,7 +21,7 @@ type Leadership struct {
 // Leader returns who serves a group, whether or not this broker holds it. It
 // is false while no live broker does.
 func (h *Host) Leader(group GroupID) (Leadership, bool) {
-	c := &h.claims
+	c := h.claims
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	var best Leadership
@@ -41,19 +38,19 @@ func (h *Host) Leader(group GroupID) (Leadership, bool) {
 // wants the successor of a failed leader accepts a later term. The error is ctx's cause,
 // or says that the host is closed.
 func (h *Host) AwaitLeader(ctx context.Context, group GroupID, accept func(Leadership) bool) (Leadership, error) {
-	for {
-		changed := h.claims.anyChanged.Next()
-		if leader, ok := h.Leader(group); ok && (accept == nil || accept(leader)) {
-			return leader, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return Leadership{}, context.Cause(ctx)
-		case <-h.ctx.Done():
-			return Leadership{}, errHostClosed
-		}
+	var leader Leadership
+	var found bool
+	if !await(ctx, &h.claims.anyChanged, func() bool {
+		leader, found = h.Leader(group)
+		found = found && (accept == nil || accept(leader))
+		return found || h.ctx.Err() != nil
+	}) {
+		return Leadership{}, context.Cause(ctx)
 	}
+	if !found {
+		return Leadership{}, errHostClosed
+	}
+	return leader, nil
 }
 
 // A peer that is at most recentClaims changes behind is sent only those.
@@ -63,8 +60,8 @@ const recentClaims = 256
 // long as the link to it, so they do for all groups what heartbeats do for one.
 type claims struct {
 	self       int32
-	changed    *notify.Broadcast // fires when this broker's own claims change
-	anyChanged *notify.Broadcast // fires when any broker's claims change
+	changed    notify.Broadcast // fires when this broker's own claims change
+	anyChanged notify.Broadcast // fires when any broker's claims change, or it comes up or goes down
 
 	mu      sync.RWMutex
 	tables  map[int32]map[GroupID]Leadership
@@ -79,12 +76,10 @@ type claims struct {
 	won     atomic.Uint64 // terms in which this broker has made a claim
 }
 
-func newClaims(self int32) claims {
+func newClaims(self int32) *claims {
 	version := newToken()>>1 + 1 // unlike any before a restart, and never 0
-	return claims{
+	return &claims{
 		self:        self,
-		changed:     new(notify.Broadcast),
-		anyChanged:  new(notify.Broadcast),
 		full:        map[int32]bool{},
 		tables:      map[int32]map[GroupID]Leadership{self: {}},
 		version:     version,
@@ -134,154 +129,8 @@ func (c *claims) isFull(node int32) bool {
 	return c.full[node]
 }
 
-// tableHeader precedes a broker's claims on the wire.
-type tableHeader struct {
-	Version uint64
-	Full    bool
-}
-
-// claimHeader precedes a claim's in-sync list on the wire.
-type claimHeader struct {
-	Group          GroupID
-	Term           uint64
-	CompletedEpoch uint64
-	InSync         uint32
-}
-
-// From feature level 2, a request for claims ends with changesOnly, and its answer
-// then begins with one of these. Among changes, a claim of term 0 is a withdrawal.
-const (
-	wholeTable byte = iota
-	changesOnly
-)
-
-// serve waits until our table differs from the version that the caller has,
-// and returns the new version with the table or its changes.
-func (c *claims) serve(ctx context.Context, request []byte) ([]byte, error) {
-	var seen uint64
-	rest, err := unpack(request, &seen)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		changed := c.changed.Next()
-		if table := c.encodeAfter(seen, len(rest) > 0); table != nil {
-			return table, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-func (c *claims) encodeAfter(seen uint64, takesChanges bool) (data []byte) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	if c.version == seen {
-		return nil
-	}
-	table := c.tables[c.self]
-	if takesChanges && c.recentSince <= seen && seen < c.version {
-		data, table = []byte{changesOnly}, map[GroupID]Leadership{}
-		for version := seen + 1; version <= c.version; version++ {
-			group := c.recent[version%recentClaims]
-			table[group] = c.tables[c.self][group]
-		}
-	} else if takesChanges {
-		data = []byte{wholeTable}
-	}
-	data = pack(data, &tableHeader{Version: c.version, Full: c.full[c.self]})
-	for group, l := range table {
-		data = pack(pack(data, &claimHeader{Group: group, Term: l.Term, CompletedEpoch: l.CompletedEpoch, InSync: uint32(len(l.InSync))}), l.InSync)
-	}
-	return data
-}
-
-func decodeClaims(node int32, data []byte) (head tableHeader, table map[GroupID]Leadership, err error) {
-	table = map[GroupID]Leadership{}
-	for data, err = unpack(data, &head); err == nil && len(data) > 0; {
-		var header claimHeader
-		var inSync []int32
-		if data, err = unpack(data, &header); err == nil {
-			inSync, data, err = unpackSlice[int32](data, header.InSync)
-		}
-		table[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync, CompletedEpoch: header.CompletedEpoch}
-	}
-	return head, table, err
-}
-
-// claimsUpdate is a peer's answer. Its zero value empties the peer's table.
-type claimsUpdate struct {
-	tableHeader
-	claims      map[GroupID]Leadership
-	changesOnly bool
-}
-
-func decodeClaimsUpdate(node int32, data []byte, takesChanges bool) (u claimsUpdate, err error) {
-	if takesChanges && len(data) > 0 {
-		u.changesOnly, data = data[0] == changesOnly, data[1:]
-	}
-	if u.tableHeader, u.claims, err = decodeClaims(node, data); err != nil {
-		return claimsUpdate{}, err
-	}
-	return u, nil
-}
-
-func (c *claims) update(node int32, u claimsUpdate) {
+func (c *claims) forget(node int32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer c.anyChanged.Fire()
-	c.setFull(node, u.Full)
-	if !u.changesOnly {
-		c.tables[node] = u.claims
-		return
-	}
-	for group, l := range u.claims {
-		if l.Term == 0 {
-			delete(c.tables[node], group)
-		} else if table := c.tables[node]; table != nil {
-			table[group] = l
-		}
-	}
-}
-
-func (h *Host) askClaims(node int32, seen uint64) (claimsUpdate, error) {
-	request, takesChanges := pack(nil, seen), h.FeatureLevel() >= formats.Level2
-	if takesChanges {
-		request = append(request, changesOnly)
-	}
-	reply, err := h.mesh.Call(h.ctx, node, mesh.Control, callClaims, request)
-	if err != nil {
-		return claimsUpdate{}, err
-	}
-	return decodeClaimsUpdate(node, reply, takesChanges)
-}
-
-// followClaims keeps a peer's table current, and empty while it is down. It
-// ends when the peer is removed.
-func (h *Host) followClaims(node int32) {
-	var seen uint64
-	h.awaitPeer(node)
-	for h.ctx.Err() == nil {
-		u, err := h.askClaims(node, seen)
-		seen = u.Version
-		h.claims.update(node, u)
-		if u.changesOnly {
-			for group := range u.claims {
-				h.reviewGroup(group)
-			}
-		} else {
-			h.reviewAll()
-		}
-		// The pause grows with the answer: a mass election must not cost a table for each group.
-		time.Sleep(time.Millisecond + time.Duration(len(u.claims))*50*time.Microsecond)
-		if err != nil {
-			if h.stopFollowing(node) {
-				return
-			}
-			h.awaitPeer(node)
-		}
-	}
+	delete(c.tables, node)
 }

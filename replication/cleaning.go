@@ -9,11 +9,11 @@ import (
 // DropHead deletes the whole segments before an index. It stops short of
 // entries that are not yet applied, or that a follower is about to be sent.
 func (g *Group) DropHead(before uint64) error {
-	r := g.replica.Load()
-	if r == nil || !r.enter() {
+	r := g.acquire()
+	if r == nil {
 		return ErrBusy
 	}
-	defer r.users.Done()
+	defer r.release()
 	return r.dropHead(before)
 }
 
@@ -46,7 +46,7 @@ func (g *Group) Rewrite(ctx context.Context, from, before uint64, keep func(log.
 	if r == nil || r.segments == nil || !r.enter() {
 		return ErrBusy
 	}
-	defer r.users.Done()
+	defer r.release()
 	if before > r.firstIndexNeeded() || !r.rewriting.TryLock() {
 		return ErrBusy
 	}

@@ -25,7 +25,11 @@ const (
 
 // clocks holds the brokers' wall clocks, each as its reading at origin. They advance with
 // this process's monotonic clock, so they stay good while a peer is down.
-type clocks struct {
+type clusterClock struct {
+	*hostEnv
+	calls   *peerCalls
+	members *membership
+	history *folderHistory
 	changed chan struct{} // a peer has come up
 
 	reading  iolock.Mutex // held while the peers are asked, and guards the two below
@@ -46,23 +50,19 @@ type clockReading struct {
 	other, agreed time.Time
 }
 
-// Now returns the cluster's wall clock: this broker's own, unless a majority of the
-// brokers' clocks lie more than a second to one side of it. So one wrong clock neither
-// expires records nor makes them due. Of only two clocks that differ, it is the one
-// nearer to the last time that was not in dispute.
-func (h *Host) Now() time.Time {
-	last := h.clocks.last.Load()
-	own, elapsed := h.cfg.WallClock(), time.Since(origin)
+func (c *clusterClock) now() time.Time {
+	last := c.last.Load()
+	own, elapsed := c.cfg.WallClock(), time.Since(origin)
 	if own.Sub(last.own.Add(elapsed)).Abs() > clockTolerance/2 {
 		// The clock was set, or the machine slept. Only the peers can tell whether
 		// their clocks moved too.
-		last = h.readClocks(last)
-		own, elapsed = h.cfg.WallClock(), time.Since(origin)
+		last = c.readClocks(last)
+		own, elapsed = c.cfg.WallClock(), time.Since(origin)
 	}
-	return h.clocks.correct(last, own, elapsed)
+	return c.correct(last, own, elapsed)
 }
 
-func (c *clocks) correct(r *clockReading, own time.Time, elapsed time.Duration) time.Time {
+func (c *clusterClock) correct(r *clockReading, own time.Time, elapsed time.Duration) time.Time {
 	if other := r.other.Add(elapsed); !r.other.IsZero() && own.Sub(other).Abs() > clockTolerance {
 		undisputed := time.Unix(0, c.lastEntry.Load())
 		if !r.agreed.IsZero() {
@@ -84,32 +84,31 @@ func (c *clocks) correct(r *clockReading, own time.Time, elapsed time.Duration) 
 	return own
 }
 
-func (c *clocks) noteEntry(appendedAt int64) {
+func (c *clusterClock) noteEntry(appendedAt int64) {
 	for last := c.lastEntry.Load(); appendedAt > last && !c.lastEntry.CompareAndSwap(last, appendedAt); {
 		last = c.lastEntry.Load()
 	}
 }
 
-func (h *Host) watchClocks() {
-	for notify.Sleep(h.ctx, clockInterval, h.clocks.changed) {
-		h.readClocks(nil)
+func (c *clusterClock) watch() {
+	for notify.Sleep(c.ctx, clockInterval, c.changed) {
+		c.readClocks(nil)
 	}
 }
 
 // readClocks asks the live peers, unless stale is given and has been replaced meanwhile.
-func (h *Host) readClocks(stale *clockReading) *clockReading {
-	c := &h.clocks
+func (c *clusterClock) readClocks(stale *clockReading) *clockReading {
 	c.reading.Lock()
 	defer c.reading.Unlock()
 	if last := c.last.Load(); stale != nil && last != stale {
 		return last
 	}
-	next, members := &clockReading{own: atOrigin(h.cfg.WallClock())}, h.identity.Load().Members
-	nodes := without(members.ids(), h.cfg.ID)
+	next, members := &clockReading{own: atOrigin(c.cfg.WallClock())}, c.members.stored()
+	nodes := without(members.ids(), c.cfg.ID)
 	readings := make([]time.Time, len(nodes))
 	var calls sync.WaitGroup
 	for i, node := range nodes {
-		calls.Go(func() { readings[i] = h.readClock(node) })
+		calls.Go(func() { readings[i] = c.readClock(node) })
 	}
 	calls.Wait()
 	for i, node := range nodes {
@@ -130,12 +129,12 @@ func (h *Host) readClocks(stale *clockReading) *clockReading {
 		}
 	}
 	c.last.Store(next)
-	own, elapsed := h.cfg.WallClock().Round(0), time.Since(origin)
+	own, elapsed := c.cfg.WallClock().Round(0), time.Since(origin)
 	if ahead := own.Sub(c.correct(next, own, elapsed)); (ahead != 0) != c.outvoted {
 		if c.outvoted = !c.outvoted; c.outvoted {
-			h.cfg.Logger.Error("this machine's clock disagrees with the other brokers', so theirs is used", "ahead by", ahead.Round(time.Millisecond))
+			c.cfg.Logger.Error("this machine's clock disagrees with the other brokers', so theirs is used", "ahead by", ahead.Round(time.Millisecond))
 		} else {
-			h.cfg.Logger.Info("this machine's clock agrees with the others again")
+			c.cfg.Logger.Info("this machine's clock agrees with the others again")
 		}
 	}
 	return next
@@ -143,13 +142,13 @@ func (h *Host) readClocks(stale *clockReading) *clockReading {
 
 // readClock returns the zero time unless the peer answers soon enough to be judged by. The
 // reading is taken to be from the middle of the usual round trip.
-func (h *Host) readClock(node int32) time.Time {
-	roundTrip := h.mesh.RoundTrip(node)
+func (c *clusterClock) readClock(node int32) time.Time {
+	roundTrip := c.calls.mesh.RoundTrip(node)
 	timeout, began := clockTolerance/2+roundTrip, time.Now()
-	ctx, cancel := context.WithTimeout(h.ctx, timeout)
+	ctx, cancel := context.WithTimeout(c.ctx, timeout)
 	defer cancel()
 	var nanoseconds int64
-	reply, err := h.callOn(ctx, mesh.Control, node, clockService, h.tellGenerations(node))
+	reply, err := c.calls.call(ctx, mesh.Control, node, clockService, c.history.tellGenerations(node))
 	if err == nil {
 		_, err = unpack(reply, &nanoseconds)
 	}
@@ -162,9 +161,15 @@ func (h *Host) readClock(node int32) time.Time {
 // atOrigin returns what a wall clock that now shows t showed at origin.
 func atOrigin(t time.Time) time.Time { return t.Round(0).Add(-time.Since(origin)) }
 
-func (h *Host) serveClock(_ context.Context, from int32, request []byte) ([]byte, error) {
-	if err := h.hearGenerations(from, request); err != nil {
+func (c *clusterClock) serve(_ context.Context, from int32, request []byte) ([]byte, error) {
+	if err := c.history.hearGenerations(from, request); err != nil {
 		return nil, err
 	}
-	return pack(nil, h.cfg.WallClock().UnixNano()), nil
+	return pack(nil, c.cfg.WallClock().UnixNano()), nil
 }
+
+// Now returns the cluster's wall clock: this broker's own, unless a majority of the
+// brokers' clocks lie more than a second to one side of it. So one wrong clock neither
+// expires records nor makes them due. Of only two clocks that differ, it is the one
+// nearer to the last time that was not in dispute.
+func (h *Host) Now() time.Time { return h.clock.now() }

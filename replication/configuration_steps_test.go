@@ -80,7 +80,7 @@ func TestCutBringsBackTheFormerRoster(t *testing.T) {
 	}
 	expect := func(holders ...int32) {
 		t.Helper()
-		r := h.group(1).replica.Load()
+		r := h.groups.get(1).replica.Load()
 		if ours, rafts := r.configuration(), r.raft.lib.GetConfiguration().Configuration(); !slices.Equal(ours.members(), holders) || !slices.Equal(rafts.Servers, raftConfiguration(ours).Servers) {
 			t.Fatalf("the roster is %+v and Raft's is %v, not %v", ours, rafts, holders)
 		}
@@ -88,7 +88,7 @@ func TestCutBringsBackTheFormerRoster(t *testing.T) {
 	send(2, envelope{Term: 2, Index: 1, LogTerm: 1}, &configuration{voters: []int32{1, 2, 3}, learners: []int32{4}})
 	send(2, envelope{Term: 2, Index: 2, LogTerm: 2}, &configuration{voters: []int32{1, 2}, learners: []int32{4}})
 	expect(1, 2, 4)
-	g := h.group(1)
+	g := h.groups.get(1)
 	if err := g.Close(); err != nil {
 		t.Fatal(err)
 	}

@@ -2,12 +2,8 @@ package replication
 
 import (
 	"errors"
-	"io/fs"
 	"slices"
 
-	"golang.org/x/time/rate"
-
-	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
 )
@@ -32,7 +28,7 @@ func (r *replica) reportDamage(err error) {
 // askLeave sets this damaged replica aside, if its leader can do without it.
 func (r *replica) askToSetAside(leader int32) {
 	head := pack(nil, &envelope{Group: r.cfg.ID, Index: r.incarnation})
-	if s, err := r.host.ask(r.ctx, leader, mesh.Control, callSetAside, head); err == nil && s.OK {
+	if s, err := r.host.peers.ask(r.ctx, leader, mesh.Control, callSetAside, head); err == nil && s.OK {
 		r.fail(*r.damage.Load())
 	}
 }
@@ -89,44 +85,4 @@ func (p preVote) anotherWouldWin(self int) bool {
 		}
 	}
 	return false
-}
-
-const (
-	scrubRate       = 16 << 20 // bytes a second
-	scrubBurstBytes = 1 << 20
-	// scrubReplicaBytes is charged for each replica, so that a pass over many
-	// small ones is spread out too.
-	scrubReplicaBytes = 256 << 10
-)
-
-// scrub reads all stored data over and over, so that damage in data nobody
-// reads is found while the other replicas are still whole.
-func (h *Host) scrub() {
-	limiter := rate.NewLimiter(scrubRate, scrubBurstBytes)
-	for notify.Sleep(h.ctx, h.cfg.ScrubPause, nil) {
-		for _, g := range h.listGroups(nil) {
-			if pace(h.ctx, limiter, scrubReplicaBytes) != nil {
-				return
-			}
-			if r := g.replica.Load(); r != nil && r.enter() {
-				r.reportDamage(r.verify(limiter))
-				r.users.Done()
-			}
-		}
-	}
-}
-
-func (r *replica) verify(limiter *rate.Limiter) error {
-	r.saving.Lock()
-	_, err := readCheckpoint(r.host.cfg.FS, r.dir)
-	r.saving.Unlock()
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return errors.Join(err, log.ErrDamaged)
-	case err != nil || r.segments == nil:
-		return err // a BoltLog holds little, and is read whole at every start
-	}
-	return r.segments.Verify(r.ctx, func(bytes int) error {
-		return errors.Join(r.host.ctx.Err(), pace(r.ctx, limiter, bytes))
-	})
 }

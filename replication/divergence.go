@@ -45,13 +45,13 @@ type Diverged struct {
 
 // Diverged lists this broker's.
 func (h *Host) Diverged() ([]Diverged, error) {
-	names, err := h.cfg.FS.ReadDir(h.groupsDir())
+	names, err := h.cfg.FS.ReadDir(h.cfg.groupsDir())
 	var all []Diverged
 	for _, name := range names {
 		if match := divergedPattern.FindStringSubmatch(name); match != nil {
 			from, _ := strconv.ParseInt(match[2], 10, 64) // digits that suffix wrote
 			to, _ := strconv.ParseInt(match[3], 10, 64)
-			all = append(all, Diverged{Name: match[1], From: from, To: to, Folder: filepath.Join(h.groupsDir(), name)})
+			all = append(all, Diverged{Name: match[1], From: from, To: to, Folder: filepath.Join(h.cfg.groupsDir(), name)})
 		}
 	}
 	return all, err
@@ -106,19 +106,4 @@ func (r *replica) noteCommit() {
 	if index := r.committedIndex(); r.recordedCommit.Swap(index) != index {
 		r.host.votes.commits.Store(r.cfg.ID, commitRecord{index, r.store.end().termAt(index)})
 	}
-}
-
-// newCommits returns the records of the replicas that have committed more since the last call.
-func (h *Host) newCommits() map[uint64][]byte {
-	for _, g := range h.listGroups(nil) {
-		if r := g.replica.Load(); r != nil {
-			r.noteCommit()
-		}
-	}
-	records := map[uint64][]byte{}
-	for group, commit := range h.votes.commits.Range {
-		h.votes.commits.CompareAndDelete(group, commit)
-		records[commitKey(group.(GroupID))] = pack(nil, commit)
-	}
-	return records
 }

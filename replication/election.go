@@ -42,22 +42,17 @@ type election struct {
 	votesAwaited atomic.Int32
 	uncleanTerm  atomic.Uint64 // the last in which it stood on the strength of a poll with unclean voters
 	lossyTerm    atomic.Uint64 // the last in which it stood though it may lack committed records
-	campaignedAt atomic.Int64  // since origin
-	refusedAt    atomic.Int64  // since origin
-	failedAt     atomic.Int64  // since origin
-}
-
-func within(at *atomic.Int64, d time.Duration) bool {
-	then := at.Load()
-	return then != 0 && time.Since(origin)-time.Duration(then) < d
+	campaignedAt instant
+	refusedAt    instant
+	failedAt     instant
 }
 
 // refused notes that the disk did not take an append.
 func (e *election) refused(cause error, logger *slog.Logger) {
-	if !within(&e.refusedAt, diskErrorPenalty) {
+	if !e.refusedAt.within(diskErrorPenalty) {
 		logger.Error("cannot append to the log", "cause", cause)
 	}
-	e.refusedAt.Store(int64(time.Since(origin)))
+	e.refusedAt.mark()
 }
 
 // noteDiskError takes the result of a leader's read or sync. An error that
@@ -66,20 +61,20 @@ func (r *replica) noteDiskError(err error) {
 	if err == nil || errors.Is(err, log.ErrDamaged) || r.ctx.Err() != nil {
 		return
 	}
-	if !within(&r.election.failedAt, diskErrorPenalty) {
+	if !r.election.failedAt.within(diskErrorPenalty) {
 		r.logger.Error("cannot read or sync the log", "cause", err)
 	}
-	r.election.failedAt.Store(int64(time.Since(origin)))
+	r.election.failedAt.mark()
 }
 
 // diskWorks is false while the disk hangs, or has lately failed a leader.
 func (r *replica) diskWorks() bool {
-	return !r.store.stalled() && r.host.votes.writing.elapsed() <= stallLimit && !within(&r.election.failedAt, diskErrorPenalty)
+	return !r.store.stalled() && r.host.votes.writing.elapsed() <= stallLimit && !r.election.failedAt.within(diskErrorPenalty)
 }
 
 func (r *replica) canLead() bool {
-	return !r.host.resigned.Load() && !r.impaired() && r.diskWorks() && !r.hardState.recovering() && !r.hardState.unclean() &&
-		!within(&r.election.refusedAt, diskErrorPenalty)
+	return !r.host.supervisor.resigned.Load() && !r.impaired() && r.diskWorks() && !r.hardState.recovering() && !r.hardState.unclean() &&
+		!r.election.refusedAt.within(diskErrorPenalty)
 }
 
 // impaired reports whether another replica would make a better leader.
@@ -92,9 +87,9 @@ func (r *replica) impaired() bool {
 func (r *replica) campaigning() bool {
 	timeout := campaignStartTime
 	if r.election.votesAwaited.Load() > 0 {
-		timeout = r.host.controlTimeout()
+		timeout = r.host.peers.controlTimeout()
 	}
-	return r.raft.isCandidate() && within(&r.election.campaignedAt, timeout)
+	return r.raft.isCandidate() && r.election.campaignedAt.within(timeout)
 }
 
 // standing is this replica's answer to a canvass. A tenure older than the asker's log
@@ -126,7 +121,7 @@ func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2
 		answers := make(chan answer, len(peers))
 		for _, node := range peers {
 			go func() {
-				s, _ := r.host.ask(ctx, node, mesh.Control, callStatus, head) // no answer counts as absent
+				s, _ := r.host.peers.ask(ctx, node, mesh.Control, callStatus, head) // no answer counts as absent
 				answers <- answer{node, s}
 			}()
 		}
@@ -144,8 +139,8 @@ func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2
 // turns by preference, so votes do not split.
 func (r *replica) seekLeader() {
 	const firstPause, maxPause = 4 * time.Millisecond, 250 * time.Millisecond
-	r.host.seekers.Add(1)
-	defer r.host.seekers.Add(-1)
+	r.host.supervisor.seekers.Add(1)
+	defer r.host.supervisor.seekers.Add(-1)
 	var eligibleSince time.Time
 	missing := missingVoters{replica: r}
 	for pause := firstPause; r.leaderless(); pause = min(pause+pause/2, maxPause) {
@@ -164,7 +159,7 @@ func (r *replica) seekLeader() {
 		if !eligible || eligibleSince.IsZero() {
 			eligibleSince = time.Now()
 		}
-		if eligible && !opening && time.Since(eligibleSince) >= time.Duration(rank)*r.host.rankDelay() && r.leaderless() {
+		if eligible && !opening && time.Since(eligibleSince) >= time.Duration(rank)*r.host.peers.rankDelay() && r.leaderless() {
 			term := uint64(0)
 			for _, s := range p {
 				term = max(term, s.Term)
@@ -174,7 +169,7 @@ func (r *replica) seekLeader() {
 		}
 		// In a mass election, polls must leave room for the votes, and for the pings
 		// that keep the peers alive.
-		crowded := max(pause, time.Duration(r.host.seekers.Load())*500*time.Microsecond)
+		crowded := max(pause, time.Duration(r.host.supervisor.seekers.Load())*500*time.Microsecond)
 		if !notify.Sleep(r.ctx, crowded+rand.N(crowded/2), nil) {
 			return
 		}
@@ -214,9 +209,9 @@ func (r *replica) runPreVote(c *configuration, self int) (p preVote, opening boo
 		return p, false
 	}
 	select {
-	case r.host.preVoteSlots <- struct{}{}:
+	case r.host.supervisor.preVoteSlots <- struct{}{}:
 		// The limit spares the cores, which a poll does not use while it waits for a slow peer.
-		leave := sync.OnceFunc(func() { <-r.host.preVoteSlots })
+		leave := sync.OnceFunc(func() { <-r.host.supervisor.preVoteSlots })
 		defer leave()
 		slotTime := preVoteSlotTime
 		if r.host.mesh.LongestRoundTrip() > distantPreVoteSlotTime {
@@ -258,7 +253,7 @@ func (r *replica) campaign(after uint64, unclean, lossy bool) {
 	if lossy {
 		r.election.lossyTerm.Store(r.hardState.term() + 1)
 	}
-	r.election.campaignedAt.Store(int64(time.Since(origin)))
+	r.election.campaignedAt.mark()
 	r.raft.campaign()
 }
 
@@ -271,7 +266,7 @@ func (r *replica) requestVote(voter int32, term, lastIndex, lastTerm uint64) (gr
 	}
 	env := envelope{Group: r.cfg.ID, Term: term, Index: lastIndex, LogTerm: lastTerm}
 	end := r.store.end()
-	s, err := r.host.ask(r.ctx, voter, mesh.Control, callVote, pack(nil, &env))
+	s, err := r.host.peers.ask(r.ctx, voter, mesh.Control, callVote, pack(nil, &env))
 	// The survivor of a pair holds every committed entry. It counts its empty partner's vote
 	// as granted, since it must lead before it can re-replicate to the partner.
 	survives := s.Presence == replicaEmpty && end.configuration.Paired && end.index == lastIndex && end.term() == lastTerm

@@ -7,19 +7,19 @@ import (
 
 // HangVotes stands for a disk on which the sync of the votes file does not return.
 func HangVotes(h *Host) (release func()) {
-	h.votes.writer.Lock()
+	h.votes.updates.writing.Lock()
 	timed := h.votes.writing.start()
 	return func() {
 		h.votes.writing.stop(timed)
-		h.votes.writer.Unlock()
+		h.votes.updates.writing.Unlock()
 	}
 }
 
 // Freeze keeps a host from reviewing its groups or answering for them, as a pause
 // of its process does.
 func Freeze(h *Host) (thaw func()) {
-	h.mu.Lock()
-	return sync.OnceFunc(h.mu.Unlock)
+	h.groups.mu.Lock()
+	return sync.OnceFunc(h.groups.mu.Unlock)
 }
 
 // HangAppends keeps a follower from taking its leader's entries.
@@ -69,9 +69,9 @@ func IsOutdated(g *Group) bool { return g.outdated.Load() && g.replica.Load() ==
 
 // KnownClocks counts the peers whose clock a host has read.
 func KnownClocks(h *Host) int {
-	h.clocks.reading.Lock()
-	defer h.clocks.reading.Unlock()
-	return len(h.clocks.peers)
+	h.clock.reading.Lock()
+	defer h.clock.reading.Unlock()
+	return len(h.clock.peers)
 }
 
 // ProposedVoters counts the voters of the roster that a leader is about to write.
@@ -91,7 +91,7 @@ func Acknowledged(g *Group, follower int32) uint64 {
 func RenewHistory(h *Host) error {
 	h.history.mu.Lock()
 	defer h.history.mu.Unlock()
-	return h.renew(false)
+	return h.history.renew(false)
 }
 
 // IsMutual reports whether a peer has answered a ping, and has this host for alive.
@@ -105,7 +105,7 @@ func ForgetGenerations(h *Host) { h.history.peers.Clear() }
 
 // HearOfGeneration has a peer say that it has seen another process under the host's id.
 func HearOfGeneration(h *Host, peer int32, number uint64) error {
-	return h.hearGenerations(peer, pack(nil, &generations{Yours: generation{Number: number, Process: h.mesh.Process() + 1}}))
+	return h.history.hearGenerations(peer, pack(nil, &generations{Yours: generation{Number: number, Process: h.mesh.Process() + 1}}))
 }
 
 // Checkpoint stores one of all that a replica has applied.

@@ -16,6 +16,8 @@ import (
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/storage/journal"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 )
@@ -74,6 +76,12 @@ type generations struct{ Mine, Yours generation }
 
 // folderHistory keeps the provenance.
 type folderHistory struct {
+	*hostEnv
+	mesh    *mesh.Mesh
+	votes   *voteStore
+	members *membership
+	groups  *groupTable
+
 	changed atomic.Bool // entries have been written or applied since the last renewal
 
 	mu     iolock.Mutex // held while the record is stored
@@ -91,178 +99,171 @@ type folderHistory struct {
 }
 
 // openProvenance comes before any peer is answered and any group is opened.
-func (h *Host) openHistory() error {
-	f := &h.history
+func (f *folderHistory) open(journalDamage error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	data, err := h.votes.file.get(folderRecordKey)
+	data, err := f.votes.file.get(folderRecordKey)
 	if err == nil {
 		err = json.Unmarshal(data, &f.record)
 	}
-	f.found, f.accounted = f.record.Generation, h.votes.fresh
+	f.found, f.accounted = f.record.Generation, f.votes.fresh
 	f.own.Store(f.found)
-	h.votes.restores.Store(new(f.record.restoreCounts))
+	f.votes.restores.Store(new(f.record.restoreCounts))
 	for node, remembered := range f.record.Peers {
 		f.peers.Store(node, remembered)
 	}
-	journalLost := h.journal.Damage() != nil && f.record.Journaled && !f.record.Closed
-	f.record.Journaled = f.record.Journaled && (h.journal.Damage() == nil || journalLost)
+	journalLost := journalDamage != nil && f.record.Journaled && !f.record.Closed
+	f.record.Journaled = f.record.Journaled && (journalDamage == nil || journalLost)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case errors.Is(err, log.ErrDamaged):
 		f.record.Restores = uint64(time.Now().UnixNano()) // above the count in any ballot
-		return h.noteRestore(true, "the record of its history is damaged")
+		return f.noteRestore(true, "the record of its history is damaged")
 	case err != nil:
-		return fmt.Errorf("cannot read the data folder %s: %w", h.cfg.Dir, err)
+		return fmt.Errorf("cannot read the data folder %s: %w", f.cfg.Dir, err)
 	}
-	birth, err := h.cfg.FS.Birth(h.witnessPath(f.record.Witness))
+	birth, err := f.cfg.FS.Birth(f.witnessPath(f.record.Witness))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || err == nil && birth != f.record.Birth:
-		return h.noteRestore(!f.record.Closed, "its files were copied")
+		return f.noteRestore(!f.record.Closed, "its files were copied")
 	case err != nil:
-		return fmt.Errorf("cannot read the data folder %s: %w", h.cfg.Dir, err)
+		return fmt.Errorf("cannot read the data folder %s: %w", f.cfg.Dir, err)
 	case journalLost:
-		h.cfg.Logger.Error("any replica may have lost its last entries, so the folder counts as one that was put back", "cause", h.journal.Damage())
-		return h.noteRestore(true, "its journal is damaged")
+		f.cfg.Logger.Error("any replica may have lost its last entries, so the folder counts as one that was put back", "cause", journalDamage)
+		return f.noteRestore(true, "its journal is damaged")
 	}
-	_ = h.renew(false) // a full disk must not prevent a start
+	_ = f.renew(false) // a full disk must not prevent a start
 	return nil
 }
 
-// noteRestore makes every replica unclean. It needs history.mu.
-func (h *Host) noteRestore(hot bool, evidence string) error {
-	f := &h.history
-	h.cfg.Logger.Warn("the data folder is a copy or was put back; its replicas count for nothing until they have caught up, or all of a group's are present",
-		"folder", h.cfg.Dir, "evidence", evidence)
+// noteRestore makes every replica unclean. It needs f.mu.
+func (f *folderHistory) noteRestore(hot bool, evidence string) error {
+	f.cfg.Logger.Warn("the data folder is a copy or was put back; its replicas count for nothing until they have caught up, or all of a group's are present",
+		"folder", f.cfg.Dir, "evidence", evidence)
 	f.record.Generation += generationJump
 	if f.record.Restores++; hot {
 		f.record.LastHot = f.record.Restores
 	}
-	h.votes.restores.Store(new(f.record.restoreCounts))
+	f.votes.restores.Store(new(f.record.restoreCounts))
 	var running []*replica
-	for _, g := range h.listGroups(nil) {
+	for _, g := range f.groups.list(nil) {
 		if r := g.replica.Load(); r != nil {
 			r.fail(errRestored)
 			running = append(running, r)
 		}
 	}
-	if err := h.renew(false); err != nil {
-		return fmt.Errorf("cannot record that the data folder %s is a copy: %w", h.cfg.Dir, err)
+	if err := f.renew(false); err != nil {
+		return fmt.Errorf("cannot record that the data folder %s is a copy: %w", f.cfg.Dir, err)
 	}
 	f.accounted = true
 	// A ballot that is not stored would pass for a clean one afterwards.
 	if f.listed && !slices.ContainsFunc(running, func(r *replica) bool { return r.hardState.flush() != nil }) {
-		_ = h.reconcile() // new groups then begin unclean, which is safe
+		_ = f.reconcile() // new groups then begin unclean, which is safe
 	}
 	return nil
 }
 
 var errRestored = errors.New("the data folder was put back")
 
-// Reconciled tells the host that every group which this broker should hold has been
-// opened, by an up-to-date list. Until then, after a restore, a group that is founded here
-// is taken for one that the folder has forgotten.
-func (h *Host) Reconciled() error {
-	h.history.mu.Lock()
-	defer h.history.mu.Unlock()
-	h.history.listed = true
-	return h.reconcile()
+func (f *folderHistory) noteGroupsOpened() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.listed = true
+	return f.reconcile()
 }
 
-// reconcile needs history.mu.
-func (h *Host) reconcile() error {
-	f := &h.history
+// reconcile needs f.mu.
+func (f *folderHistory) reconcile() error {
 	if f.record.Reconciled == f.record.Restores {
 		return nil
 	}
 	before := f.record.Reconciled
 	f.record.Reconciled = f.record.Restores
-	if err := h.renew(false); err != nil {
+	if err := f.renew(false); err != nil {
 		f.record.Reconciled = before
 		return err
 	}
-	h.votes.restores.Store(new(f.record.restoreCounts))
+	f.votes.restores.Store(new(f.record.restoreCounts))
 	return nil
 }
 
-func (h *Host) witnessPath(number uint64) string {
-	return filepath.Join(h.cfg.Dir, fmt.Sprint(witnessPrefix, number))
+func (f *folderHistory) witnessPath(number uint64) string {
+	return filepath.Join(f.cfg.Dir, fmt.Sprint(witnessPrefix, number))
 }
 
 // renew begins a generation. If no witness can be made, the last one stays. It needs
-// history.mu.
-func (h *Host) renew(closed bool) error {
-	f := &h.history
+// f.mu.
+func (f *folderHistory) renew(closed bool) error {
 	next := f.record
 	next.Generation, next.Closed, next.Peers = next.Generation+1, closed, map[int32]generation{}
-	for node := range h.identity.Load().Members.Addrs {
+	for node := range f.members.stored().Addrs {
 		if remembered, ok := f.peers.Load(node); ok {
 			next.Peers[node] = remembered.(generation)
 		}
 	}
-	if birth, err := h.createWitness(next.Witness + 1); err == nil {
+	if birth, err := f.createWitness(next.Witness + 1); err == nil {
 		next.Witness, next.Birth = next.Witness+1, birth
 	} else if closed || next.Witness == 0 {
 		return err
 	}
-	records := h.newCommits()
+	records := f.newCommits()
 	records[folderRecordKey], _ = json.Marshal(next) // no field can fail
-	if err := h.votes.file.put(records); err != nil {
+	if err := f.votes.file.put(records); err != nil {
 		return err
 	}
 	f.record = next
 	f.own.Store(next.Generation)
 
-	names, err := h.cfg.FS.ReadDir(h.cfg.Dir)
+	names, err := f.cfg.FS.ReadDir(f.cfg.Dir)
 	for _, name := range names {
-		if path := filepath.Join(h.cfg.Dir, name); strings.HasPrefix(name, witnessPrefix) && path != h.witnessPath(next.Witness) {
-			err = errors.Join(err, h.cfg.FS.RemoveAll(path))
+		if path := filepath.Join(f.cfg.Dir, name); strings.HasPrefix(name, witnessPrefix) && path != f.witnessPath(next.Witness) {
+			err = errors.Join(err, f.cfg.FS.RemoveAll(path))
 		}
 	}
 	if err != nil {
-		h.cfg.Logger.Debug("cannot delete an old witness", "cause", err) // the next renewal tries again
+		f.cfg.Logger.Debug("cannot delete an old witness", "cause", err) // the next renewal tries again
 	}
 	return nil
 }
 
-func (h *Host) createWitness(number uint64) (birth uint64, err error) {
-	path := h.witnessPath(number)
-	if err := h.cfg.FS.RemoveAll(path); err != nil {
+func (f *folderHistory) createWitness(number uint64) (birth uint64, err error) {
+	path := f.witnessPath(number)
+	if err := f.cfg.FS.RemoveAll(path); err != nil {
 		return 0, err
 	}
-	file, err := h.cfg.FS.Open(path, vfs.Create)
+	file, err := f.cfg.FS.Open(path, vfs.Create)
 	if err != nil {
 		return 0, err
 	}
-	if err := errors.Join(file.Close(), h.cfg.FS.SyncDir(h.cfg.Dir)); err != nil {
+	if err := errors.Join(file.Close(), f.cfg.FS.SyncDir(f.cfg.Dir)); err != nil {
 		return 0, err
 	}
-	return h.cfg.FS.Birth(path)
+	return f.cfg.FS.Birth(path)
 }
 
 // watchProvenance renews it while there is anything to forget.
-func (h *Host) watchHistory() {
-	for f := &h.history; ; {
-		if h.FeatureLevel() >= formats.Level2 && (f.changed.Swap(false) || f.own.Load() == 0) {
+func (f *folderHistory) watch() {
+	for {
+		if f.members.featureLevel() >= formats.Level2 && (f.changed.Swap(false) || f.own.Load() == 0) {
 			f.mu.Lock()
-			if h.renew(false) != nil {
+			if f.renew(false) != nil {
 				f.changed.Store(true)
 			}
 			f.mu.Unlock()
 		}
-		if !notify.Sleep(h.ctx, generationTime, nil) {
+		if !notify.Sleep(f.ctx, generationTime, nil) {
 			return
 		}
 	}
 }
 
 // closeProvenance comes after all groups have closed without an error.
-func (h *Host) closeHistory() {
-	h.history.mu.Lock()
-	defer h.history.mu.Unlock()
-	if h.history.own.Load() != 0 || h.FeatureLevel() >= formats.Level2 {
-		_ = h.renew(true) // a copy then passes for a hot one, which is safe
+func (f *folderHistory) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.own.Load() != 0 || f.members.featureLevel() >= formats.Level2 {
+		_ = f.renew(true) // a copy then passes for a hot one, which is safe
 	}
 }
 
@@ -273,9 +274,8 @@ func (f *folderHistory) noteChange() {
 }
 
 // tellGenerations returns what this broker has to say to a peer.
-func (h *Host) tellGenerations(node int32) []byte {
-	f := &h.history
-	ours := generations{Mine: generation{f.own.Load(), h.mesh.Process()}}
+func (f *folderHistory) tellGenerations(node int32) []byte {
+	ours := generations{Mine: generation{f.own.Load(), f.mesh.Process()}}
 	if remembered, ok := f.peers.Load(node); ok {
 		ours.Yours = remembered.(generation)
 	}
@@ -283,17 +283,16 @@ func (h *Host) tellGenerations(node int32) []byte {
 }
 
 // hearGenerations takes what a peer has said. After an error, nothing may pass between the two.
-func (h *Host) hearGenerations(node int32, data []byte) error {
+func (f *folderHistory) hearGenerations(node int32, data []byte) error {
 	var theirs generations
 	if _, err := unpack(data, &theirs); err != nil {
 		return err
 	}
-	f := &h.history
 	if remembered, _ := f.peers.LoadOrStore(node, generation{}); theirs.Mine.Number > remembered.(generation).Number {
 		f.peers.CompareAndSwap(node, remembered, theirs.Mine)
 	}
-	if theirs.Yours.Process != h.mesh.Process() {
-		if err := h.hearOfAnother(node, theirs.Yours.Number); err != nil {
+	if theirs.Yours.Process != f.mesh.Process() {
+		if err := f.hearOfAnother(node, theirs.Yours.Number); err != nil {
 			return err
 		}
 	}
@@ -302,8 +301,7 @@ func (h *Host) hearGenerations(node int32, data []byte) error {
 }
 
 // hearOfAnother takes the generation that a peer has seen from another process with this id.
-func (h *Host) hearOfAnother(node int32, seen uint64) error {
-	f := &h.history
+func (f *folderHistory) hearOfAnother(node int32, seen uint64) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if seen <= f.found {
@@ -313,10 +311,48 @@ func (h *Host) hearOfAnother(node int32, seen uint64) error {
 	f.noteChange()
 	if _, met := f.met.Load(node); met || !f.accounted {
 		evidence := fmt.Sprintf("it is at generation %d, and broker %d has seen generation %d", f.found, node, seen)
-		if err := h.noteRestore(true, evidence); err != nil {
+		if err := f.noteRestore(true, evidence); err != nil {
 			return err
 		}
 	}
 	f.found = seen
 	return nil
 }
+
+// noteJournal creates the journal, and records that the folder has one.
+func (f *folderHistory) noteJournal(j *journal.Journal) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.record.Journaled && !f.record.Closed {
+		return nil
+	}
+	if err := j.Reset(); err != nil {
+		return err
+	}
+	f.record.Journaled = true
+	err := f.renew(false)
+	if err != nil {
+		f.record.Journaled = false
+	}
+	return err
+}
+
+// newCommits returns the records of the replicas that have committed more since the last call.
+func (f *folderHistory) newCommits() map[uint64][]byte {
+	for _, g := range f.groups.list(nil) {
+		if r := g.replica.Load(); r != nil {
+			r.noteCommit()
+		}
+	}
+	records := map[uint64][]byte{}
+	for group, commit := range f.votes.commits.Range {
+		f.votes.commits.CompareAndDelete(group, commit)
+		records[commitKey(group.(GroupID))] = pack(nil, commit)
+	}
+	return records
+}
+
+// Reconciled tells the host that every group which this broker should hold has been
+// opened, by an up-to-date list. Until then, after a restore, a group that is founded here
+// is taken for one that the folder has forgotten.
+func (h *Host) Reconciled() error { return h.history.noteGroupsOpened() }

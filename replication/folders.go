@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/raftwood/raftwood/internal/storage/vfs"
-	"github.com/raftwood/raftwood/log"
 )
 
 // A replica lives in groups/<name>.<id>. Folders with these suffixes may stand
@@ -32,115 +31,108 @@ const (
 
 var folderPattern = regexp.MustCompile(`\.(\d+)(\.copy|\.damaged|\.trash)?$`)
 
-// stateLogLimits keep a StateLog's segments small, since only whole ones go.
-var stateLogLimits = log.Limits{SegmentBytes: stateLogWeight}
+func (c *Config) groupsDir() string { return filepath.Join(c.Dir, groupsFolder) }
 
-func (h *Host) groupsDir() string { return filepath.Join(h.cfg.Dir, groupsFolder) }
+// groupFolder is a folder whose name fits folderPattern.
+type groupFolder struct {
+	id     GroupID
+	dir    string // of the group's replica
+	suffix string // empty for the replica itself
+}
 
-func (h *Host) groupDir(cfg GroupConfig) (string, error) {
+func (f groupFolder) path() string { return f.dir + f.suffix }
+
+func parseFolder(path string) (groupFolder, bool) {
+	match := folderPattern.FindStringSubmatch(path)
+	if match == nil {
+		return groupFolder{}, false
+	}
+	id, err := strconv.ParseUint(match[1], 10, 64)
+	return groupFolder{id: GroupID(id), dir: strings.TrimSuffix(path, match[2]), suffix: match[2]}, err == nil
+}
+
+func listFolders(fs vfs.FS, groupsDir string) (folders []groupFolder, err error) {
+	names, err := fs.ReadDir(groupsDir)
+	for _, name := range names {
+		if f, ok := parseFolder(filepath.Join(groupsDir, name)); ok {
+			folders = append(folders, f)
+		}
+	}
+	return folders, err
+}
+
+// replicaDirs names, renames and syncs the folders of a broker's replicas.
+type replicaDirs struct {
+	*hostEnv
+	space *diskSpace
+
+	newDirs batcher[string]
+	volume  vfs.Volume // nil if each file must be synced; guarded by newDirs.writing
+}
+
+func (d *replicaDirs) pathOf(cfg GroupConfig) (string, error) {
 	const maxNameBytes = 200 // leaves room in a file name for the id and a suffix
 	if strings.ContainsAny(cfg.Name, "/\\\x00") {
 		return "", fmt.Errorf("the group name %q cannot name a folder", cfg.Name)
 	}
-	return filepath.Join(h.groupsDir(), fmt.Sprintf("%s.%d", cfg.Name[:min(len(cfg.Name), maxNameBytes)], cfg.ID)), nil
+	return filepath.Join(d.cfg.groupsDir(), fmt.Sprintf("%s.%d", cfg.Name[:min(len(cfg.Name), maxNameBytes)], cfg.ID)), nil
 }
 
-func (g *Group) logConfig(dir string) log.Config {
-	cfg := log.Config{FS: g.host.cfg.FS, Dir: filepath.Join(dir, logFolder), Limits: g.limits(), Scarce: g.host.space.scarce.Load}
-	if dir == g.dir { // and not a copy on its way in
-		cfg.Journal = g.stream()
-	}
-	return cfg
-}
-
-func (g *Group) limits() log.Limits {
-	if g.cfg.Storage == StateLog {
-		return stateLogLimits
-	}
-	return g.settings.Load().Limits
-}
-
-// createLog replaces dir with a folder that holds an empty log. The folder
-// counts as a replica only once it has a checkpoint.
-func (g *Group) createLog(fs vfs.FS, dir string, index uint64, offset int64) (entryLog, error) {
-	if err := fs.RemoveAll(dir); err != nil {
-		return nil, err
-	}
-	if err := vfs.MkdirAll(fs, dir); err != nil {
-		return nil, err
-	}
-	if g.cfg.Storage == BoltLog {
-		return g.host.createBoltLog(filepath.Join(dir, boltLogFile), index)
-	}
-	cfg := g.logConfig(dir)
-	cfg.FS = fs
-	return log.Create(cfg, index, offset)
-}
-
-func (g *Group) openLog() (entryLog, error) {
-	if g.cfg.Storage == BoltLog {
-		return g.host.openBoltLog(filepath.Join(g.dir, boltLogFile))
-	}
-	if g.hardState.uncleanReason() == hotBackup {
-		if err := g.host.withReserve(func() error { return log.Salvage(g.logConfig(g.dir)) }); err != nil {
-			return nil, err
+// byGroup returns the folder of each replica on the disk, open or not. With orTrash, a replica
+// that is being deleted counts too if its group has no other.
+func (d *replicaDirs) byGroup(orTrash bool) (map[GroupID]string, error) {
+	folders, err := listFolders(d.cfg.FS, d.cfg.groupsDir())
+	dirs := map[GroupID]string{}
+	for _, f := range folders {
+		if f.suffix == "" || orTrash && f.suffix == trashSuffix && dirs[f.id] == "" {
+			dirs[f.id] = f.path()
 		}
 	}
-	if err := g.host.withReserve(func() error { return log.Replay(g.logConfig(g.dir)) }); err != nil {
-		return nil, asLogDamage(err)
-	}
-	return log.Open(g.logConfig(g.dir))
+	return dirs, err
 }
 
-func (h *Host) isMissing(dir string) bool {
-	_, err := h.cfg.FS.ReadDir(dir)
+// syncNames makes the creation and renaming of replicas' folders durable.
+func (d *replicaDirs) syncNames() error { return d.cfg.FS.SyncDir(d.cfg.groupsDir()) }
+
+// restore durably renames the folder with the suffix to dir, which must not exist.
+func (d *replicaDirs) restore(dir, suffix string) error {
+	if err := d.cfg.FS.Rename(dir+suffix, dir); err != nil {
+		return err
+	}
+	return d.syncNames()
+}
+
+func (d *replicaDirs) isMissing(dir string) bool {
+	_, err := d.cfg.FS.ReadDir(dir)
 	return errors.Is(err, fs.ErrNotExist)
 }
 
 // moveAside renames a replica's folder, if there is one, over any earlier
 // folder with the suffix. A crash leaves the replica whole or gone.
-func (h *Host) moveAside(dir, suffix string) error {
-	if h.isMissing(dir) {
+func (d *replicaDirs) moveAside(dir, suffix string) error {
+	if d.isMissing(dir) {
 		return nil
 	}
-	if err := h.cfg.FS.RemoveAll(dir + suffix); err != nil {
+	if err := d.cfg.FS.RemoveAll(dir + suffix); err != nil {
 		return err
 	}
-	if err := h.withReserve(func() error { return h.cfg.FS.Rename(dir, dir+suffix) }); err != nil {
+	if err := d.space.withReserve(func() error { return d.cfg.FS.Rename(dir, dir+suffix) }); err != nil {
 		return err
 	}
-	return h.cfg.FS.SyncDir(h.groupsDir())
-}
-
-// beginErasing keeps a group from being opened until endErasing. It is false if the
-// group is open, or is being erased already.
-func (h *Host) beginErasing(id GroupID) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.groups[id] != nil || h.erasing[id] {
-		return false
-	}
-	h.erasing[id] = true
-	return true
-}
-
-func (h *Host) endErasing(id GroupID) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.erasing, id)
+	return d.syncNames()
 }
 
 // erase deletes all trace of a group that is not open. The group may come back to
 // this broker, and must not then find a part of its log that passes for the whole.
 func (h *Host) erase(id GroupID, dir string) error {
-	if !h.beginErasing(id) {
+	if !h.groups.reserve(id) {
 		return nil
 	}
-	defer h.endErasing(id)
+	defer h.groups.remove(id)
 	if err := h.cfg.FS.RemoveAll(dir + snapshotSuffix); err != nil {
 		return err
 	}
-	if err := h.moveAside(dir, trashSuffix); err != nil {
+	if err := h.dirs.moveAside(dir, trashSuffix); err != nil {
 		return err
 	}
 	for _, suffix := range []string{damagedSuffix, trashSuffix} {
@@ -155,40 +147,24 @@ func (h *Host) erase(id GroupID, dir string) error {
 // Prune deletes the data of the groups that are neither open nor kept.
 // Opening one of them meanwhile fails with ErrBusy.
 func (h *Host) Prune(keep func(GroupID) bool) error {
-	names, err := h.cfg.FS.ReadDir(h.groupsDir())
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		match := folderPattern.FindStringSubmatch(name)
-		if match == nil {
-			continue
-		}
-		number, err := strconv.ParseUint(match[1], 10, 64)
-		if id := GroupID(number); err == nil && h.group(id) == nil && !keep(id) {
-			if err := h.erase(id, filepath.Join(h.groupsDir(), strings.TrimSuffix(name, match[2]))); err != nil {
-				return err
-			}
+	folders, err := listFolders(h.cfg.FS, h.cfg.groupsDir())
+	for _, f := range folders {
+		if err == nil && h.groups.get(f.id) == nil && !keep(f.id) {
+			err = h.erase(f.id, f.dir)
 		}
 	}
-	return nil
+	return err
 }
 
 // LogDirs returns the folders of the segmented logs under a broker's data
 // folder. The parent of each is named after its group, as <name>.<id>.
-func LogDirs(dataDir string) ([]string, error) {
-	groups, err := os.ReadDir(filepath.Join(dataDir, groupsFolder))
-	if err != nil {
-		return nil, err
-	}
-	var dirs []string
-	for _, group := range groups {
-		dir := filepath.Join(dataDir, groupsFolder, group.Name(), logFolder)
-		if match := folderPattern.FindStringSubmatch(group.Name()); match != nil && match[2] == "" {
-			if _, err := os.Stat(dir); err == nil {
-				dirs = append(dirs, dir)
-			}
+func LogDirs(dataDir string) (dirs []string, err error) {
+	folders, err := listFolders(vfs.OS, filepath.Join(dataDir, groupsFolder))
+	for _, f := range folders {
+		dir := filepath.Join(f.path(), logFolder)
+		if _, err := os.Stat(dir); err == nil && f.suffix == "" {
+			dirs = append(dirs, dir)
 		}
 	}
-	return dirs, nil
+	return dirs, err
 }

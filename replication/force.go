@@ -116,7 +116,7 @@ func gapsAfter(earlier uint64) int64 {
 // The roster is the last thing written, so after a crash the group is either forced or still
 // stuck, with this replica as its most complete.
 func (h *Host) Force(f ForceRequest) error {
-	g := h.group(f.Group)
+	g := h.groups.get(f.Group)
 	if g == nil {
 		return fmt.Errorf("group %d is not open: %w", f.Group, ErrBusy)
 	}
@@ -179,7 +179,7 @@ func (g *Group) writeForced(f ForceRequest, s *store) error {
 	}
 	g.hardState.history = votesRecorded
 	write := func(entries []log.Entry) error {
-		if err := g.host.withReserve(func() error { return s.appendEntries(entries) }); err != nil {
+		if err := g.host.space.withReserve(func() error { return s.appendEntries(entries) }); err != nil {
 			return err
 		}
 		return s.syncThrough(s.end().index)
@@ -227,7 +227,7 @@ func (g *Group) adoptEmptyLog(c checkpoint) error {
 	if err := writeCheckpoint(h.cfg.FS, g.dir+snapshotSuffix, c); err != nil {
 		return err
 	}
-	if err := h.moveAside(g.dir, damagedSuffix); err != nil {
+	if err := h.dirs.moveAside(g.dir, damagedSuffix); err != nil {
 		return err
 	}
 	return g.adoptSnapshotDir()

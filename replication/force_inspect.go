@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"strconv"
 
 	"github.com/raftwood/raftwood/log"
 )
@@ -35,13 +34,13 @@ type ReplicaState struct {
 // ReplicaStates describes this broker's replicas of the groups. With fromDisk it also reads
 // those that are not open, whose Storage must not be BoltLog.
 func (h *Host) ReplicaStates(groups []GroupID, fromDisk bool) (map[GroupID]ReplicaState, error) {
-	folders, err := h.replicaFolders()
+	folders, err := h.dirs.byGroup(false)
 	if err != nil {
 		return nil, err
 	}
 	found := map[GroupID]ReplicaState{}
 	for _, id := range groups {
-		if g := h.group(id); g != nil {
+		if g := h.groups.get(id); g != nil {
 			found[id], err = g.replicaState()
 		} else if folders[id] != "" && fromDisk {
 			found[id], err = h.storedReplicaState(id, folders[id])
@@ -67,10 +66,10 @@ func (g *Group) replicaState() (ReplicaState, error) {
 }
 
 func (h *Host) storedReplicaState(id GroupID, dir string) (found ReplicaState, err error) {
-	if !h.beginErasing(id) { // which keeps it from being opened
+	if !h.groups.reserve(id) { // which keeps it from being opened
 		return found, ErrBusy
 	}
-	defer h.endErasing(id)
+	defer h.groups.remove(id)
 	g := &Group{host: h, cfg: GroupConfig{ID: id, Storage: StateLog}, dir: dir, logger: h.cfg.Logger}
 	if g.hardState, err = h.votes.load(id); err != nil {
 		return found, err
@@ -95,43 +94,29 @@ func replicaStateOf(end logEnd, v *hardState) ReplicaState {
 	}
 }
 
-// replicaFolders lists the replicas on the disk, open or not.
-func (h *Host) replicaFolders() (map[GroupID]string, error) {
-	names, err := h.cfg.FS.ReadDir(h.groupsDir())
-	folders := map[GroupID]string{}
-	for _, name := range names {
-		if match := folderPattern.FindStringSubmatch(name); match != nil && match[2] == "" {
-			if id, err := strconv.ParseUint(match[1], 10, 64); err == nil {
-				folders[GroupID(id)] = filepath.Join(h.groupsDir(), name)
-			}
-		}
-	}
-	return folders, err
-}
-
 // Strays returns the folders of the replicas that are neither open nor known. With setAside
 // it gives them names that Prune leaves alone.
 func (h *Host) Strays(known func(GroupID) bool, setAside bool) (strays []string, err error) {
-	folders, err := h.replicaFolders()
+	folders, err := h.dirs.byGroup(false)
 	for id, dir := range folders {
-		if known(id) || !h.beginErasing(id) {
+		if known(id) || !h.groups.reserve(id) {
 			continue
 		}
 		if strays = append(strays, dir+straySuffix); setAside {
-			err = errors.Join(err, h.moveAside(dir, straySuffix))
+			err = errors.Join(err, h.dirs.moveAside(dir, straySuffix))
 		}
-		h.endErasing(id)
+		h.groups.remove(id)
 	}
 	return strays, err
 }
 
 // Replay builds in m the state that the replica's whole log leads to, committed or not.
 func (g *Group) Replay(m StateMachine) error {
-	r := g.replica.Load()
-	if r == nil || !r.enter() {
+	r := g.acquire()
+	if r == nil {
 		return errAbsent
 	}
-	defer r.users.Done()
+	defer r.release()
 	c, err := r.capture()
 	if err == nil {
 		err = m.Restore(c.state)

@@ -2,8 +2,8 @@ package replication
 
 import (
 	"errors"
+	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
@@ -21,7 +21,7 @@ const (
 
 // relief is a replica's memory of that.
 type blockedState struct {
-	steppedDownAt atomic.Int64 // since origin
+	steppedDownAt instant
 
 	// These belong to the chore.
 	term, commit uint64
@@ -36,14 +36,14 @@ func hasRecords(e log.Entry) bool { return e.Count > 0 }
 // follower has left. When commits depend on it they are not, but new records
 // are then refused.
 func (t *leaderTerm) withholdsFrom(node int32, entries []log.Entry) bool {
-	claims := &t.r.host.claims
+	claims := t.r.host.claims
 	return claims.anyFull.Load() && claims.isFull(node) && t.hasQuorumWithSpace() && slices.ContainsFunc(entries, hasRecords)
 }
 
 // portionFor gives a full follower the entries before the first record by themselves.
 // They may make it cut off a tail that it could otherwise never drop.
 func (t *leaderTerm) entriesFor(node int32, entries []log.Entry) []log.Entry {
-	if claims := &t.r.host.claims; claims.anyFull.Load() && claims.isFull(node) {
+	if claims := t.r.host.claims; claims.anyFull.Load() && claims.isFull(node) {
 		if first := slices.IndexFunc(entries, hasRecords); first > 0 {
 			return entries[:first]
 		}
@@ -59,7 +59,7 @@ func (t *leaderTerm) reviewFullFollowers() {
 	}
 	if t.isBlocked() {
 		t.r.logger.Warn("giving up leadership, since the other replicas have no room for its uncommitted entries")
-		t.r.blocked.steppedDownAt.Store(int64(time.Since(origin)))
+		t.r.blocked.steppedDownAt.mark()
 		t.r.raft.enterTerm(t.term + 1)
 	}
 }
@@ -73,14 +73,14 @@ func (t *leaderTerm) sendLogStart(f *follower) {
 		return
 	}
 	// It drops only what it has applied, and news of a commit comes with the entries that it refuses.
-	s, err := r.host.ask(t.ctx, f.node, mesh.Control, callStatus, pack(nil, &envelope{Group: r.cfg.ID}))
+	s, err := r.host.peers.askStatus(t.ctx, f.node, r.cfg.ID)
 	commit := f.commitToSend(s.Index, r.raft.commitIndex())
 	if err == nil && s.LogTerm != 0 && s.LogTerm == r.store.end().termAt(s.Index) && t.ctx.Err() == nil {
 		env := envelope{Group: r.cfg.ID, Term: t.term, Index: s.Index, LogTerm: s.LogTerm, Commit: commit}
-		_, _ = r.host.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))
+		_, _ = r.host.peers.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))
 	}
 	head := envelope{Group: r.cfg.ID, Term: t.term, Index: r.store.Bounds().FirstIndex}
-	_, _ = r.host.ask(t.ctx, f.node, mesh.Control, callDropHead, pack(nil, &head))
+	_, _ = r.host.peers.ask(t.ctx, f.node, mesh.Control, callDropHead, pack(nil, &head))
 }
 
 // isBlocked reports whether a vital entry can be committed only by a leader that lacks
@@ -103,4 +103,35 @@ func (t *leaderTerm) isBlocked() bool {
 }
 
 // yields is true while the replica leaves elections to those with shorter logs.
-func (r *replica) abstains() bool { return within(&r.blocked.steppedDownAt, blockedTime) }
+func (r *replica) abstains() bool { return r.blocked.steppedDownAt.within(blockedTime) }
+
+// hasRoomyQuorum reports whether a majority keeps up and has room for records.
+// Early in a term, followers have yet to show whether they keep up.
+func (t *leaderTerm) hasQuorumWithSpace() bool {
+	h, early := t.r.host, time.Since(t.began) < time.Second
+	return t.r.hasQuorum(func(node int32) bool {
+		return (t.isInSync(node) || early && h.Alive(node)) && !h.claims.isFull(node)
+	})
+}
+
+// admit says why the group has no room for a proposal, if so.
+func (t *leaderTerm) admit(e log.Entry) error {
+	switch h := t.r.host; {
+	case e.Count > 0:
+		return t.admitRecords()
+	case t.r.cfg.Storage == StateLog && h.space.exhausted.Load():
+		return fmt.Errorf("%w: the disk of broker %d is full", ErrStorage, h.cfg.ID)
+	}
+	return nil
+}
+
+// admitRecords says why the group cannot take entries with offsets, if so.
+func (t *leaderTerm) admitRecords() error {
+	switch h := t.r.host; {
+	case h.space.full.Load():
+		return fmt.Errorf("%w: the disk of broker %d is full", ErrStorage, h.cfg.ID)
+	case h.claims.anyFull.Load() && slices.ContainsFunc(t.r.configuration().voters, h.claims.isFull) && !t.hasQuorumWithSpace():
+		return fmt.Errorf("%w: too many of the replicas' disks are full", ErrStorage)
+	}
+	return nil
+}

@@ -37,7 +37,7 @@ type Group struct {
 	voters       []int32 // as the last replica to stop knew them, or else as configured
 	termJumped   bool    // a Force has leapt to a later term, and then failed
 
-	snapshotActiveAt atomic.Int64 // when the copy last grew, since origin; 0 without one
+	snapshotActiveAt instant // when the copy last grew, since origin; 0 without one
 
 	repairing, rejoining, abandoning job
 }
@@ -51,7 +51,7 @@ func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	if err := checkMembers(cfg.Voters, nil); err != nil {
 		return nil, fmt.Errorf("group %s: %w", cfg.Name, err)
 	}
-	dir, err := h.groupDir(cfg)
+	dir, err := h.dirs.pathOf(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 
 	g.lifecycle.Lock()
 	defer g.lifecycle.Unlock()
-	if err := h.register(g); err != nil {
+	if err := h.groups.add(g); err != nil {
 		return nil, err
 	}
 	if g.hardState, err = h.votes.load(cfg.ID); err == nil {
@@ -69,32 +69,10 @@ func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	}
 	if err != nil {
 		g.closed = true
-		h.unregister(g)
+		h.groups.remove(cfg.ID)
 		return nil, fmt.Errorf("group %s: %w", cfg.Name, err)
 	}
 	return g, nil
-}
-
-func (h *Host) register(g *Group) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.ctx.Err() != nil {
-		return fmt.Errorf("group %s: the host is closed", g.cfg.Name)
-	}
-	if h.groups[g.cfg.ID] != nil {
-		return fmt.Errorf("group %s is already open", g.cfg.Name)
-	}
-	if h.erasing[g.cfg.ID] {
-		return fmt.Errorf("group %s is being deleted: %w", g.cfg.Name, ErrBusy)
-	}
-	h.groups[g.cfg.ID] = g
-	return nil
-}
-
-func (h *Host) unregister(g *Group) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.groups, g.cfg.ID)
 }
 
 // Log returns the log, for reading and rolling. It includes uncommitted
@@ -129,7 +107,7 @@ func (g *Group) Close() error {
 	}
 	g.closed = true
 	g.discardSnapshot()
-	defer g.host.unregister(g)
+	defer g.host.groups.remove(g.cfg.ID)
 	return g.stop()
 }
 
@@ -144,14 +122,14 @@ func (g *Group) serve(from int32, env envelope, m mesh.Message) (peerStatus, err
 	if m.Kind >= callSnapshotBegin {
 		return g.serveSnapshot(from, env, m)
 	}
-	r := g.replica.Load()
-	if r == nil || !r.enter() {
+	r := g.acquire()
+	if r == nil {
 		if g.empty.Load() {
 			return peerStatus{Presence: replicaEmpty}, nil
 		}
 		return peerStatus{Presence: replicaAbsent}, nil
 	}
-	defer r.users.Done()
+	defer r.release()
 	if (m.Kind == callVote || m.Kind == callStatus) && g.hardState.refusesCandidate(from) {
 		return peerStatus{Presence: replicaAbsent}, nil
 	}
@@ -178,4 +156,12 @@ func (g *Group) serve(from int32, env envelope, m mesh.Message) (peerStatus, err
 	default:
 		return peerStatus{}, fmt.Errorf("call %d is unknown", m.Kind)
 	}
+}
+
+// acquire returns the running replica, or nil. Its files stay open until release.
+func (g *Group) acquire() *replica {
+	if r := g.replica.Load(); r != nil && r.enter() {
+		return r
+	}
+	return nil
 }

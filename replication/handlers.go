@@ -88,7 +88,7 @@ func (r *replica) serveVote(from int32, env envelope) (peerStatus, error) {
 // would not notice that a follower has restarted or lost its data.
 func (g *Group) rejoin(leader int32, env envelope) {
 	env.Group = g.cfg.ID
-	_, _ = g.host.ask(g.host.ctx, leader, mesh.Control, callRejoin, pack(nil, &env))
+	_, _ = g.host.peers.ask(g.host.ctx, leader, mesh.Control, callRejoin, pack(nil, &env))
 }
 
 func (r *replica) serveRejoin(from int32, env envelope) peerStatus {

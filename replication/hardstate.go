@@ -20,43 +20,22 @@ type voteStore struct {
 	boot     uint64                        // see vfs.FS
 	restores atomic.Pointer[restoreCounts] // nil for none
 
-	mu     sync.Mutex
-	queued *voteBatch   // not yet being written
-	writer iolock.Mutex // held while a batch is written
-
+	updates batcher[voteUpdate]
 	writing stopwatch
 }
 
-type voteBatch struct {
-	records map[uint64][]byte
-	written chan struct{}
-	err     error
+type voteUpdate struct {
+	group  GroupID
+	record []byte
 }
 
-// store returns once the record is durable.
-func (b *voteStore) store(group GroupID, record []byte) error {
-	b.mu.Lock()
-	batch, first := b.queued, b.queued == nil
-	if first {
-		batch = &voteBatch{records: map[uint64][]byte{}, written: make(chan struct{})}
-		b.queued = batch
-	}
-	batch.records[uint64(group)] = record
-	b.mu.Unlock()
-	if !first {
-		<-batch.written
-		return batch.err
-	}
-
-	b.writer.Lock()
-	defer b.writer.Unlock()
+func (b *voteStore) write(updates []voteUpdate) error {
 	defer b.writing.stop(b.writing.start())
-	b.mu.Lock()
-	b.queued = nil
-	b.mu.Unlock()
-	batch.err = b.file.put(batch.records)
-	close(batch.written)
-	return batch.err
+	records := make(map[uint64][]byte, len(updates))
+	for _, u := range updates {
+		records[uint64(u.group)] = u.record
+	}
+	return b.file.put(records)
 }
 
 func (b *voteStore) forget(group GroupID) error {
@@ -142,7 +121,7 @@ func (v *hardState) flush() error {
 	if !dirty {
 		return nil
 	}
-	err := v.votes.store(v.group, packExtended(state, voteExtensionBytes))
+	err := v.votes.updates.submit(voteUpdate{v.group, packExtended(state, voteExtensionBytes)}, v.votes.write)
 	if err != nil {
 		state = voteRecord{} // either record may be on the disk
 	}
@@ -197,4 +176,18 @@ func (v *hardState) follow(term uint64, leader int32) {
 	if term >= v.state.Term && term > v.state.VoteTerm {
 		v.state.Term, v.state.VoteTerm, v.state.VotedFor = term, term, leader
 	}
+}
+
+// readVotes leaves the votes file open unless it is damaged.
+func (b *voteStore) open(space *diskSpace, path string) ([]byte, error) {
+	file, err := openBolt(space, path)
+	if err != nil {
+		return nil, err
+	}
+	record, err := file.get(identityKey)
+	if errors.Is(err, log.ErrDamaged) {
+		return nil, errors.Join(err, file.close())
+	}
+	b.file = file
+	return record, err
 }

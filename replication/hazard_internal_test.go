@@ -10,7 +10,7 @@ import (
 // With the fast path, a heartbeat would change the term beside Raft's main goroutine.
 func TestHeartbeatsTakeNoFastPath(t *testing.T) {
 	h, _ := loneFollower(t)
-	transport := h.group(1).replica.Load().raft
+	transport := h.groups.get(1).replica.Load().raft
 	transport.SetHeartbeatHandler(func(rpc raft.RPC) {
 		t.Error("a call took the fast path")
 		rpc.Respond(nil, errors.ErrUnsupported)

@@ -2,18 +2,14 @@ package replication
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/internal/base/notify"
@@ -22,90 +18,91 @@ import (
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
-// Host runs one broker's replicas. Its methods are safe for concurrent use.
+// Host runs one broker's replicas. It wires together parts that each have their own state and
+// locks, and starts and stops them. Its methods are safe for concurrent use.
 type Host struct {
-	cfg      Config
-	lock     *flock.Flock
-	identity atomic.Pointer[identity]
-	votes    voteStore
-	history  folderHistory
-	journal  *journal.Journal
-	mesh     *mesh.Mesh
-	claims   claims
-	clocks   clocks
-	services sync.Map // name to serviceFunc
+	*hostEnv
+	lock    *flock.Flock
+	mesh    *mesh.Mesh
+	journal *journal.Journal // nil until start has opened it
+	close   func() error
 
-	appendLimiters sync.Map // node to *turns
+	// The cluster.
+	members *membership
+	peers   *peerCalls
+	claims  *claims
+	clock   *clusterClock
 
-	newReplicas newReplicas
+	// The data folder.
+	space   *diskSpace
+	dirs    *replicaDirs
+	votes   *voteStore
+	history *folderHistory
 
-	directory  directory
-	admit      atomic.Pointer[func(context.Context, JoinRequest) error]
-	invitation atomic.Pointer[greeting] // of a member that lists this blank broker
+	// The groups.
+	groups     *groupTable
+	supervisor *supervisor
+}
 
-	copyRate        *rate.Limiter
-	checkpointSlots chan struct{} // bounds background checkpoints
-	transferSlots   chan struct{} // bounds handovers for balance
-	preVoteSlots    chan struct{} // bounds canvasses for elections
-	seekers         atomic.Int32  // replicas without a leader
-	space           space
-	resigned        atomic.Bool
-
-	mu      sync.RWMutex
-	groups  map[GroupID]*Group
-	erasing map[GroupID]bool
-
-	agenda reviewQueue
-	wake   chan struct{} // asks the supervisor for a round
-	failed chan error
-	ctx    context.Context
+// hostEnv is what all parts of a Host share: its configuration and its lifetime.
+type hostEnv struct {
+	cfg    Config
+	ctx    context.Context // ends when the Host closes
 	stop   context.CancelFunc
-	tasks  sync.WaitGroup
-	close  func() error
+	tasks  sync.WaitGroup // the goroutines that Close waits for
+	failed chan error
+}
+
+// failWith reports an error through Host.Failed, unless one is waiting there.
+func (e *hostEnv) failWith(err error) {
+	select {
+	case e.failed <- err:
+	default:
+	}
 }
 
 // Start locks the data folder and connects to the peers. With a new folder it
 // blocks until it finds or has joined the cluster, or until all peers are there to
 // found one. It closes cfg.Listener on failure and at Close.
 func Start(ctx context.Context, cfg Config) (*Host, error) {
-	cfg = cfg.withDefaults()
-	h := &Host{
-		cfg:             cfg,
-		directory:       directory{heard: map[int32]string{}, following: map[int32]bool{}},
-		votes:           voteStore{boot: cfg.FS.Boot()},
-		clocks:          clocks{peers: map[int32]time.Time{}, changed: make(chan struct{}, 1)},
-		erasing:         map[GroupID]bool{},
-		lock:            flock.New(filepath.Join(cfg.Dir, "lock")),
-		claims:          newClaims(cfg.ID),
-		copyRate:        rate.NewLimiter(rate.Limit(cfg.CopyRate), snapshotChunkBytes),
-		checkpointSlots: make(chan struct{}, 2),
-		preVoteSlots:    make(chan struct{}, 16),
-		transferSlots:   make(chan struct{}, 32),
-		groups:          map[GroupID]*Group{},
-		wake:            make(chan struct{}, 1),
-		failed:          make(chan error, 1),
-	}
-	h.ctx, h.stop = context.WithCancel(context.Background())
-	h.clocks.last.Store(&clockReading{own: atOrigin(cfg.WallClock())})
-	h.close = sync.OnceValue(h.shutDown)
-	h.mesh = mesh.New(mesh.Config{
-		ID: cfg.ID, Listener: cfg.Listener, Dial: cfg.Dial, Logger: cfg.Logger,
-		Greeted:   h.serveGreeting,
-		Introduce: h.tellGenerations, Introduced: h.hearGenerations, Displaced: h.displaced,
-		Serve:   h.serve,
-		Changed: func() { h.reviewAll(); notify.Poke(h.clocks.changed) },
-	})
-	h.Handle(progressService, h.serveProgress)
-	h.Handle(comparisonService, h.serveComparison)
-	h.Handle(divergedService, h.serveDiverged)
-	h.Handle(releaseService, h.serveRelease)
-	h.Handle(clockService, h.serveClock)
-	h.Handle(levelService, h.serveLevel)
+	h := newHost(cfg.withDefaults())
 	if err := h.start(ctx); err != nil {
 		_ = h.Close()
 		return nil, err
 	}
 	return h, nil
+}
+
+func newHost(cfg Config) *Host {
+	env := &hostEnv{cfg: cfg, failed: make(chan error, 1)}
+	env.ctx, env.stop = context.WithCancel(context.Background())
+	h := &Host{hostEnv: env, lock: flock.New(filepath.Join(cfg.Dir, "lock")), claims: newClaims(cfg.ID), votes: &voteStore{boot: cfg.FS.Boot()}}
+	h.close = sync.OnceValue(h.shutDown)
+	h.groups = &groupTable{ctx: env.ctx, open: map[GroupID]*Group{}, reserved: map[GroupID]bool{}}
+	h.supervisor = newSupervisor(env, h.groups, h.checkCluster)
+	h.space = &diskSpace{hostEnv: env, fullChanged: func(full bool) { h.claims.publishFull(full); h.supervisor.reviewAll() }}
+	h.dirs = &replicaDirs{hostEnv: env, space: h.space}
+	h.members = &membership{hostEnv: env, votes: h.votes, space: h.space, follow: h.followClaims, heard: map[int32]string{}, following: map[int32]bool{}}
+	h.history = &folderHistory{hostEnv: env, votes: h.votes, members: h.members, groups: h.groups}
+	h.mesh = mesh.New(mesh.Config{
+		ID: cfg.ID, Listener: cfg.Listener, Dial: cfg.Dial, Logger: cfg.Logger, Serve: h.serve, Displaced: h.displaced,
+		Greeted: h.members.serveGreeting, Introduce: h.history.tellGenerations, Introduced: h.history.hearGenerations,
+		Changed: func() { h.supervisor.reviewAll(); notify.Poke(h.clock.changed); h.claims.anyChanged.Fire() },
+	})
+	h.members.mesh, h.history.mesh = h.mesh, h.mesh
+	h.peers = &peerCalls{
+		self: cfg.ID, mesh: h.mesh, copyRate: rate.NewLimiter(rate.Limit(cfg.CopyRate), snapshotChunkBytes),
+		syncTime: func() time.Duration { return h.journal.SyncTime() },
+	}
+	h.clock = &clusterClock{hostEnv: env, calls: h.peers, members: h.members, history: h.history, peers: map[int32]time.Time{}, changed: make(chan struct{}, 1)}
+	h.clock.last.Store(&clockReading{own: atOrigin(cfg.WallClock())})
+	h.Handle(progressService, h.serveProgress)
+	h.Handle(comparisonService, h.serveComparison)
+	h.Handle(divergedService, h.serveDiverged)
+	h.Handle(releaseService, h.serveRelease)
+	h.Handle(clockService, h.clock.serve)
+	h.Handle(levelService, h.members.serveLevel)
+	return h
 }
 
 func (h *Host) start(ctx context.Context) error {
@@ -115,7 +112,7 @@ func (h *Host) start(ctx context.Context) error {
 	if (len(h.cfg.Peers) > 1 || h.cfg.Join != "") && h.cfg.Listener == nil {
 		return errors.New("a broker with peers needs a Raft address")
 	}
-	if err := vfs.MkdirAll(h.cfg.FS, h.groupsDir()); err != nil {
+	if err := vfs.MkdirAll(h.cfg.FS, h.cfg.groupsDir()); err != nil {
 		return fmt.Errorf("cannot make the data folder: %w", err)
 	}
 	if locked, err := h.lock.TryLock(); err != nil {
@@ -123,58 +120,39 @@ func (h *Host) start(ctx context.Context) error {
 	} else if !locked {
 		return fmt.Errorf("the data folder %s is in use by another process", h.cfg.Dir)
 	}
-	h.openSpace()
-	id, err := h.openVotes()
+	h.space.open()
+	id, err := h.members.loadIdentity()
 	if err != nil {
 		return err
 	}
-	h.identity.Store(id)
+	h.members.identity.Store(id)
 	if err := h.openJournal(); err != nil {
 		return err
 	}
-	if err := h.openHistory(); err != nil {
+	if err := h.history.open(h.journal.Damage()); err != nil {
 		return err
 	}
 	if err := h.replayJournal(); err != nil {
 		return err
 	}
-	h.newReplicas.open(h)
+	h.dirs.openVolume()
 	h.mesh.Listen()
-	if err := h.enterCluster(ctx); err != nil {
+	if err := h.members.enterCluster(ctx); err != nil {
 		return err
 	}
-	h.mesh.Join(mesh.ClusterID(h.identity.Load().Cluster))
-	h.directory.mu.Lock()
-	h.directory.connected = true
-	h.connect()
-	h.directory.mu.Unlock()
-	h.tasks.Go(h.supervise)
+	h.members.start()
+	h.tasks.Go(h.supervisor.run)
 	h.tasks.Go(h.runJournal)
-	h.tasks.Go(h.watchSpace)
-	h.tasks.Go(h.watchClocks)
-	h.tasks.Go(h.watchHistory)
-	h.tasks.Go(h.greetContact)
-	h.tasks.Go(h.scrub)
+	h.tasks.Go(h.space.watch)
+	h.tasks.Go(h.clock.watch)
+	h.tasks.Go(h.history.watch)
+	h.tasks.Go(h.members.greetContact)
+	h.tasks.Go(func() { scrub(h.ctx, h.groups, h.cfg.ScrubPause) })
 	return nil
 }
 
 // ID returns this broker's id.
 func (h *Host) ID() int32 { return h.cfg.ID }
-
-// ClusterID returns the id that the cluster drew when it was founded.
-func (h *Host) ClusterID() string {
-	return base64.RawURLEncoding.EncodeToString(h.identity.Load().Cluster[:])
-}
-
-// Folder returns the data folder's id. A folder that is emptied, or that loses
-// its votes, gets a new one.
-func (h *Host) Folder() string { return h.identity.Load().Folder }
-
-// Founders returns the Folder that each broker had at the founding.
-func (h *Host) Founders() map[int32]string { return maps.Clone(h.identity.Load().Founders) }
-
-// Alive reports whether a broker is this one, or one that answers.
-func (h *Host) Alive(node int32) bool { return h.mesh.Alive(node) }
 
 // Failed delivers an error if the broker cannot go on, because it has been
 // removed, another process has its id, or its folder belongs to another cluster than its peers'.
@@ -183,8 +161,8 @@ func (h *Host) Failed() <-chan error { return h.failed }
 // Resign hands every leadership to an in-sync follower where there is one, and
 // takes no more. It returns early if ctx ends.
 func (h *Host) Resign(ctx context.Context) {
-	h.resigned.Store(true)
-	_ = h.eachGroup(func(g *Group) error {
+	h.supervisor.resigned.Store(true)
+	_ = h.groups.each(func(g *Group) error {
 		if r := g.replica.Load(); r != nil && ctx.Err() == nil {
 			r.transferLeadership(ctx, r.peers())
 		}
@@ -196,20 +174,18 @@ func (h *Host) Resign(ctx context.Context) {
 func (h *Host) Close() error { return h.close() }
 
 func (h *Host) shutDown() error {
-	h.directory.mu.Lock()
-	h.mu.Lock()
 	h.stop()
-	h.mu.Unlock()
-	h.directory.mu.Unlock()
+	h.claims.anyChanged.Fire() // ends AwaitLeader
+	started := h.members.awaitStop()
 	h.mesh.Close()
 	h.tasks.Wait()
-	err := h.eachGroup((*Group).Close)
-	h.newReplicas.closeVolume()
+	err := h.groups.each((*Group).Close)
+	h.dirs.closeVolume()
 	if h.journal != nil {
 		err = errors.Join(err, h.journal.Close())
 	}
-	if err == nil && h.directory.connected && len(h.journal.Streams()) == 0 {
-		h.closeHistory()
+	if err == nil && started && len(h.journal.Streams()) == 0 {
+		h.history.close()
 	}
 	if h.votes.file != nil {
 		err = errors.Join(err, h.votes.file.close())
@@ -217,29 +193,35 @@ func (h *Host) shutDown() error {
 	return errors.Join(err, h.lock.Close())
 }
 
-// eachGroup runs do on several groups at a time, and returns the first error.
-func (h *Host) eachGroup(do func(*Group) error) error {
-	var all errgroup.Group
-	all.SetLimit(64)
-	for _, g := range h.listGroups(nil) {
-		all.Go(func() error { return do(g) })
+// checkCluster fails the broker if most of its peers belong to another cluster.
+func (h *Host) checkCluster() {
+	if h.mesh.Foreign() > len(h.members.stored().Addrs)/2 {
+		h.failWith(fmt.Errorf("the data folder %s belongs to another cluster than its peers", h.cfg.Dir))
 	}
-	return all.Wait()
 }
 
-func (h *Host) listGroups(into []*Group) []*Group {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	return slices.AppendSeq(into, maps.Values(h.groups))
-}
-
-func (h *Host) group(id GroupID) *Group {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	return h.groups[id]
-}
-
-func (h *Host) displaced(witness int32) {
+// displaced fails the broker because a peer is connected to another process with its id.
+func (h *Host) displaced(peer int32) {
 	h.failWith(fmt.Errorf("broker %d is connected to another process that runs as broker %d; if the data folder %s is a copy, stop the original first",
-		witness, h.cfg.ID, h.cfg.Dir))
+		peer, h.cfg.ID, h.cfg.Dir))
+}
+
+// Dir returns the path of the data folder, as it was given.
+func (h *Host) Dir() string { return h.cfg.Dir }
+
+// DiskFull reports whether this broker refuses records for lack of space.
+func (h *Host) DiskFull() bool { return h.space.full.Load() }
+
+// Elections returns how often this broker has become the leader of a group.
+func (h *Host) Elections() uint64 { return h.claims.won.Load() }
+
+// LogBytes returns the size of the entries in this broker's log of a group. It
+// is false for a BoltLog, and unless the replica is running.
+func (h *Host) LogBytes(group GroupID) (int64, bool) {
+	if g := h.groups.get(group); g != nil {
+		if l := g.Log(); l != nil {
+			return l.Bounds().Bytes, true
+		}
+	}
+	return 0, false
 }

@@ -42,77 +42,63 @@ func (id *identity) encode() []byte {
 	return encoded
 }
 
-// openVotes opens the votes file and reads the identity from it. A second copy
+// loadIdentity opens the votes file and reads the identity from it. A second copy
 // of the identity, in a file of its own, keeps the broker's id and cluster
 // when the votes are lost.
-func (h *Host) openVotes() (*identity, error) {
-	path := filepath.Join(h.cfg.Dir, votesFile)
-	record, err := h.readVotes(path)
+func (m *membership) loadIdentity() (*identity, error) {
+	path := filepath.Join(m.cfg.Dir, votesFile)
+	record, err := m.votes.open(m.space, path)
 	if errors.Is(err, log.ErrDamaged) {
-		h.cfg.Logger.Error("the votes file is damaged; every replica will be refilled from its peers", "cause", err)
-		if err := h.cfg.FS.Rename(path, path+damagedSuffix); err != nil {
+		m.cfg.Logger.Error("the votes file is damaged; every replica will be refilled from its peers", "cause", err)
+		if err := m.cfg.FS.Rename(path, path+damagedSuffix); err != nil {
 			return nil, err
 		}
-		record, err = h.readVotes(path)
+		record, err = m.votes.open(m.space, path)
 	}
 	lost := errors.Is(err, fs.ErrNotExist)
 	if lost {
-		if record, err = vfs.ReadFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile)); err == nil {
+		if record, err = vfs.ReadFile(m.cfg.FS, filepath.Join(m.cfg.Dir, identityFile)); err == nil {
 			record, err = unseal(record)
 		}
 	}
-	id := &identity{Node: h.cfg.ID}
+	id := &identity{Node: m.cfg.ID}
 	if err == nil {
 		err = json.Unmarshal(record, id)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, log.ErrDamaged) {
-		return nil, fmt.Errorf("cannot read the data folder %s: %w", h.cfg.Dir, err)
+		return nil, fmt.Errorf("cannot read the data folder %s: %w", m.cfg.Dir, err)
 	}
-	if id.Node != h.cfg.ID {
-		return nil, fmt.Errorf("the data folder %s belongs to broker %d, not to broker %d", h.cfg.Dir, id.Node, h.cfg.ID)
+	if id.Node != m.cfg.ID {
+		return nil, fmt.Errorf("the data folder %s belongs to broker %d, not to broker %d", m.cfg.Dir, id.Node, m.cfg.ID)
 	}
-	if err := cmp.Or(id.checkNotRemoved(), id.checkLevel(h.cfg.MaxLevel)); err != nil {
+	if err := cmp.Or(id.checkNotRemoved(), id.checkLevel(m.cfg.MaxLevel)); err != nil {
 		return nil, err
 	}
-	if id.Cluster != uuid.Nil && !h.cfg.fits(id.Members) {
-		return nil, fmt.Errorf("the data folder %s belongs to another cluster, of brokers %v and not %v", h.cfg.Dir, id.Members.ids(), h.cfg.peerIDs())
+	if id.Cluster != uuid.Nil && !m.cfg.fits(id.Members) {
+		return nil, fmt.Errorf("the data folder %s belongs to another cluster, of brokers %v and not %v", m.cfg.Dir, id.Members.ids(), m.cfg.peerIDs())
 	}
-	if len(id.Members.Addrs) > 1 && h.cfg.Listener == nil {
-		return nil, fmt.Errorf("the data folder %s belongs to a cluster of brokers %v, so this broker needs a Raft address", h.cfg.Dir, id.Members.ids())
+	if len(id.Members.Addrs) > 1 && m.cfg.Listener == nil {
+		return nil, fmt.Errorf("the data folder %s belongs to a cluster of brokers %v, so this broker needs a Raft address", m.cfg.Dir, id.Members.ids())
 	}
 	if lost {
-		id.Folder, h.votes.fresh = uuid.NewString(), true
-		return id, h.storeIdentity(id)
+		id.Folder, m.votes.fresh = uuid.NewString(), true
+		return id, m.storeIdentity(id)
 	}
 	return id, nil
 }
 
-// readVotes leaves the votes file open unless it is damaged.
-func (h *Host) readVotes(path string) ([]byte, error) {
-	file, err := h.openBolt(path)
-	if err != nil {
-		return nil, err
-	}
-	record, err := file.get(identityKey)
-	if errors.Is(err, log.ErrDamaged) {
-		return nil, errors.Join(err, file.close())
-	}
-	h.votes.file = file
-	return record, err
-}
-
-func (h *Host) storeIdentity(id *identity) error {
+func (m *membership) storeIdentity(id *identity) error {
 	version := plainVersion
 	if id.featureLevel() > formats.Level1 {
 		version = leveledVersion
 	}
 	payload := id.encode()
-	if err := h.votes.file.putAs(version, map[uint64][]byte{identityKey: payload}); err != nil {
+	if err := m.votes.file.putAs(version, map[uint64][]byte{identityKey: payload}); err != nil {
 		return err
 	}
 	// This also syncs the folder, and so the votes file's name.
-	return h.withReserve(func() error {
-		return vfs.WriteFile(h.cfg.FS, filepath.Join(h.cfg.Dir, identityFile), seal(version, payload))
+	return m.space.withReserve(func() error {
+		return vfs.WriteFile(m.cfg.FS, filepath.Join(m.cfg.Dir, identityFile), seal(version, payload))
 	})
 }
 

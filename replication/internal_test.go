@@ -14,9 +14,13 @@ import (
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
-func openBook(t *testing.T, path string) *voteStore {
+func newSpace(cfg Config) *diskSpace {
+	return &diskSpace{hostEnv: &hostEnv{cfg: cfg.withDefaults()}, fullChanged: func(bool) {}}
+}
+
+func openVoteStore(t *testing.T, path string) *voteStore {
 	t.Helper()
-	file, err := (&Host{cfg: Config{}.withDefaults()}).openBolt(path)
+	file, err := openBolt(newSpace(Config{}), path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +29,7 @@ func openBook(t *testing.T, path string) *voteStore {
 }
 
 func TestHalfAVoteIsNeverStored(t *testing.T) {
-	votes := openBook(t, filepath.Join(t.TempDir(), votesFile))
+	votes := openVoteStore(t, filepath.Join(t.TempDir(), votesFile))
 	v, _ := votes.load(1)
 	stored := func() voteRecord {
 		t.Helper()
@@ -53,9 +57,9 @@ func TestHalfAVoteIsNeverStored(t *testing.T) {
 
 func TestVotesThatWaitShareOneTransaction(t *testing.T) {
 	const groups = 200
-	votes := openBook(t, filepath.Join(t.TempDir(), votesFile))
+	votes := openVoteStore(t, filepath.Join(t.TempDir(), votesFile))
 	before := votes.file.store.Stats().TxStats.Write
-	votes.writer.Lock() // as during an earlier transaction
+	waiting, release := votes.updates.hold()
 	var flushes sync.WaitGroup
 	for group := range GroupID(groups) {
 		v, _ := votes.load(group)
@@ -66,12 +70,8 @@ func TestVotesThatWaitShareOneTransaction(t *testing.T) {
 			}
 		})
 	}
-	wait.For(t, "the votes to queue", func() bool {
-		votes.mu.Lock()
-		defer votes.mu.Unlock()
-		return votes.queued != nil && len(votes.queued.records) == groups
-	})
-	votes.writer.Unlock()
+	wait.For(t, "the votes to queue", func() bool { return waiting() == groups })
+	release()
 	flushes.Wait()
 	if pages := votes.file.store.Stats().TxStats.Write - before; pages > groups/4 {
 		t.Errorf("%d votes took %d page writes", groups, pages)
@@ -123,7 +123,7 @@ func loneFollower(t *testing.T) (*Host, recorder) {
 	dir := t.TempDir()
 	id := identity{Node: 1, Cluster: [16]byte{1}, Founders: map[int32]string{1: "", 2: "", 3: ""}}
 	id.Members.Addrs = id.Founders
-	votes := openBook(t, filepath.Join(dir, votesFile))
+	votes := openVoteStore(t, filepath.Join(dir, votesFile))
 	if err := errors.Join(votes.file.put(map[uint64][]byte{identityKey: id.encode()}), votes.file.close()); err != nil {
 		t.Fatal(err)
 	}
@@ -187,7 +187,7 @@ func TestDamagedEntryIsRefused(t *testing.T) {
 	h, _ := loneFollower(t)
 	m := appendCall(envelope{Term: 2, Index: 1, LogTerm: 1}, entryOf(2, 2, "value"))
 	m.Body[0] ^= 1
-	if _, err := h.serve(t.Context(), 2, m); err == nil || h.group(1).Log().Bounds().NextIndex != 2 {
+	if _, err := h.serve(t.Context(), 2, m); err == nil || h.groups.get(1).Log().Bounds().NextIndex != 2 {
 		t.Errorf("the entry was taken: %v", err)
 	}
 }

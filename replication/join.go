@@ -34,51 +34,45 @@ type JoinRequest struct {
 	supports formats.Level
 }
 
-// HandleJoins makes admit decide on the applicants that ask this broker. One is in
-// once SetMembers lists it here, and asks again until then, unless the error wraps
-// ErrRefused. admit never sees the id of a removed or live broker, nor a member
-// that has come back at its own address.
-func (h *Host) HandleJoins(admit func(context.Context, JoinRequest) error) { h.admit.Store(&admit) }
-
-func (h *Host) answerJoiner(ctx context.Context, a JoinRequest) greeting {
-	err := h.considerJoin(ctx, a)
-	answer := h.greeting()
+func (m *membership) answerJoiner(ctx context.Context, a JoinRequest) greeting {
+	err := m.considerJoin(ctx, a)
+	answer := m.greeting()
 	if err != nil {
 		answer.Objection, answer.Final = err.Error(), errors.Is(err, ErrRefused)
 	}
 	return answer
 }
 
-func (h *Host) considerJoin(ctx context.Context, a JoinRequest) error {
-	if err := h.identity.Load().checkLevel(a.supports); err != nil {
+func (m *membership) considerJoin(ctx context.Context, a JoinRequest) error {
+	if err := m.identity.Load().checkLevel(a.supports); err != nil {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
-	members := h.Members()
+	members := m.list()
 	switch addr := members.Addrs[a.ID]; {
 	case slices.Contains(members.Removed, a.ID):
 		return nil // the list tells it
 	case a.ID < 0 || !isReachable(a.Addr):
 		return fmt.Errorf("%w: a broker cannot have the id %d and the Raft address %q", ErrRefused, a.ID, a.Addr)
-	case addr == a.Addr && a.ID != h.cfg.ID:
+	case addr == a.Addr && a.ID != m.cfg.ID:
 		return nil
-	case h.Alive(a.ID):
+	case m.mesh.Alive(a.ID):
 		return fmt.Errorf("%w: the id %d belongs to the running broker at %s", ErrRefused, a.ID, addr)
 	}
-	if _, err := h.greet(ctx, a.ID, a.Addr, h.greeting()); err != nil {
-		return fmt.Errorf("broker %d cannot reach this broker at %s: %w", h.cfg.ID, a.Addr, err)
+	if _, err := m.greet(ctx, a.ID, a.Addr, m.greeting()); err != nil {
+		return fmt.Errorf("broker %d cannot reach this broker at %s: %w", m.cfg.ID, a.Addr, err)
 	}
-	admit := h.admit.Load()
+	admit := m.admit.Load()
 	if admit == nil {
-		return fmt.Errorf("broker %d is still starting", h.cfg.ID)
+		return fmt.Errorf("broker %d is still starting", m.cfg.ID)
 	}
-	ctx, cancel := context.WithTimeout(ctx, h.Timeout(admissionTimeout, 6))
+	ctx, cancel := context.WithTimeout(ctx, timeoutOn(m.mesh, admissionTimeout, 6))
 	defer cancel()
 	return (*admit)(ctx, a)
 }
 
 // applicant is a blank broker's side of a join.
 type joiner struct {
-	*Host
+	*membership
 	// strangeSince is when tries began to find only something other than a Raft port.
 	notRaftSince time.Time
 }
@@ -131,3 +125,11 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 func (refusal) Unwrap() error   { return ErrRefused }
+
+// HandleJoins makes admit decide on the applicants that ask this broker. One is in
+// once SetMembers lists it here, and asks again until then, unless the error wraps
+// ErrRefused. admit never sees the id of a removed or live broker, nor a member
+// that has come back at its own address.
+func (h *Host) HandleJoins(admit func(context.Context, JoinRequest) error) {
+	h.members.admit.Store(&admit)
+}

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
@@ -49,7 +48,7 @@ func (h *Host) replayJournal() error {
 	// looks empty may not be so on the disk, if the last start ended in its Reset.
 	if counts := h.votes.restoreCounts(); counts.Reconciled != counts.Restores || damage != nil {
 		if err == nil {
-			err = h.withReserve(h.journal.Reset)
+			err = h.space.withReserve(h.journal.Reset)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot replay the journal: %w", err)
@@ -67,8 +66,8 @@ func (h *Host) replayStreams() error {
 	}
 	// Records are dropped on the word of the folders' names, and a process may have
 	// ended between a rename and its sync.
-	dirs, err := h.replicaDirs()
-	if err = errors.Join(err, h.cfg.FS.SyncDir(h.groupsDir())); err != nil {
+	dirs, err := h.dirs.byGroup(true) // undoSwap may bring one back from the trash
+	if err = errors.Join(err, h.dirs.syncNames()); err != nil {
 		return err
 	}
 	var replays errgroup.Group
@@ -77,29 +76,12 @@ func (h *Host) replayStreams() error {
 		stream := h.journal.Stream(id)
 		if dir, ok := dirs[GroupID(id)]; ok {
 			cfg := log.Config{FS: h.cfg.FS, Dir: filepath.Join(dir, logFolder), Journal: stream}
-			replays.Go(func() error { return h.withReserve(func() error { return log.Replay(cfg) }) })
+			replays.Go(func() error { return h.space.withReserve(func() error { return log.Replay(cfg) }) })
 		} else {
 			stream.Release()
 		}
 	}
 	return replays.Wait()
-}
-
-// replicaDirs returns each group's folder. That is the trash if there is no other,
-// since undoSwap may bring it back.
-func (h *Host) replicaDirs() (map[GroupID]string, error) {
-	names, err := h.cfg.FS.ReadDir(h.groupsDir())
-	dirs := map[GroupID]string{}
-	for _, name := range names {
-		match := folderPattern.FindStringSubmatch(name)
-		if match == nil {
-			continue
-		}
-		if id, err := strconv.ParseUint(match[1], 10, 64); err == nil && (match[2] == "" || match[2] == trashSuffix && dirs[GroupID(id)] == "") {
-			dirs[GroupID(id)] = filepath.Join(h.groupsDir(), name)
-		}
-	}
-	return dirs, err
 }
 
 // runJournal waits for the level at which no release that ignores the journal can open the
@@ -110,7 +92,7 @@ func (h *Host) runJournal() {
 			return
 		}
 	}
-	for h.noteJournal() != nil {
+	for h.history.noteJournal(h.journal) != nil {
 		if !notify.Sleep(h.ctx, repairPause, nil) {
 			return
 		}
@@ -118,56 +100,11 @@ func (h *Host) runJournal() {
 	h.journal.Run(h.ctx)
 }
 
-// noteJournal creates the journal, and records that the folder has one.
-func (h *Host) noteJournal() error {
-	f := &h.history
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.record.Journaled && !f.record.Closed {
-		return nil
-	}
-	if err := h.journal.Reset(); err != nil {
-		return err
-	}
-	f.record.Journaled = true
-	err := h.renew(false)
-	if err != nil {
-		f.record.Journaled = false
-	}
-	return err
-}
-
-// flushGroup syncs a group's log, which releases its records. One that is not running
-// releases them when it is opened again or erased.
+// flushGroup syncs a group's log, which releases its journal records. A group that is not
+// running releases them when it is opened again or erased.
 func (h *Host) flushGroup(id uint64) {
-	if g := h.group(GroupID(id)); g != nil {
-		if r := g.replica.Load(); r != nil && r.enter() {
-			defer r.users.Done()
-			r.failIfFatal(r.store.syncThrough(math.MaxUint64))
-		}
+	if r := h.groups.replica(GroupID(id)); r != nil && r.enter() {
+		defer r.release()
+		r.failIfFatal(r.store.syncThrough(math.MaxUint64))
 	}
-}
-
-func (g *Group) stream() journal.Stream { return g.host.journal.Stream(uint64(g.cfg.ID)) }
-
-// adoptCopy puts the folder that was made beside the replica's in its place, which must be
-// free. It drops the last replica's records, of which a damaged one would count against the new.
-func (g *Group) adoptSnapshotDir() error {
-	h := g.host
-	if err := h.cfg.FS.Rename(g.dir+snapshotSuffix, g.dir); err != nil {
-		return err
-	}
-	if err := h.cfg.FS.SyncDir(h.groupsDir()); err != nil {
-		return err
-	}
-	g.stream().Release()
-	return nil
-}
-
-// asLogDamage makes the loss of a replica's records in the journal count as damage to its log.
-func asLogDamage(err error) error {
-	if errors.Is(err, journal.ErrDamaged) {
-		return errors.Join(err, log.ErrDamaged)
-	}
-	return err
 }

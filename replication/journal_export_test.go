@@ -1,17 +1,19 @@
 package replication
 
 // HoldBootstraps keeps new replicas waiting for their syncs, and counts them.
-func HoldBootstraps(h *Host) (waiting func() int, release func()) {
-	n := &h.newReplicas
-	n.syncing.Lock()
+func HoldBootstraps(h *Host) (waiting func() int, release func()) { return h.dirs.newDirs.hold() }
+
+// hold stands for a write that lasts until release, and counts the items that queue behind it.
+func (b *batcher[T]) hold() (waiting func() int, release func()) {
+	b.writing.Lock()
 	return func() int {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		if n.queued == nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.queued == nil {
 			return 0
 		}
-		return len(n.queued.dirs)
-	}, n.syncing.Unlock
+		return len(b.queued.items)
+	}, b.writing.Unlock
 }
 
 // JournalTakesRecords reports whether a host's journal has been emptied and is in use.

@@ -49,7 +49,7 @@ func (g *Group) grantLease(leader int32, term uint64) {
 // no lease. informed is a broker that is known to be in that term too.
 func (r *replica) awaitRelease(term uint64, informed int32) error {
 	h := r.host
-	ctx, cancel := context.WithTimeout(r.ctx, h.controlTimeout())
+	ctx, cancel := context.WithTimeout(r.ctx, h.peers.controlTimeout())
 	defer cancel()
 	if !r.election.hasFollowed.Load() && h.mesh.AwaitFormerLeases(ctx) != nil {
 		return errors.New("a silent broker may hold a lease from before this one's restart")
@@ -59,7 +59,7 @@ func (r *replica) awaitRelease(term uint64, informed int32) error {
 		return nil
 	}
 	// Any other error means that the link is down, or that the leader is of level 1 and asks for no such promise.
-	_, err := h.callOn(ctx, mesh.Control, last.leader, releaseService, pack(nil, &envelope{Group: r.cfg.ID, Term: term}))
+	_, err := h.peers.call(ctx, mesh.Control, last.leader, releaseService, pack(nil, &envelope{Group: r.cfg.ID, Term: term}))
 	if err != nil && ctx.Err() != nil {
 		return errors.New("the last leader is alive, and does not answer")
 	}
@@ -72,7 +72,7 @@ func (h *Host) serveRelease(_ context.Context, _ int32, request []byte) ([]byte,
 	if _, err := unpack(request, &env); err != nil {
 		return nil, err
 	}
-	if r := h.replicaOf(env.Group); r != nil {
+	if r := h.groups.replica(env.Group); r != nil {
 		if t := r.leaderTerm.Load(); t != nil && t.term < env.Term {
 			t.supersededBy.Store(env.Term)
 			r.requestReview()

@@ -36,7 +36,7 @@ func (g *Group) start() error {
 	}
 	// A replica records a term before it votes or appends. Without a record, it
 	// either never took part or has forgotten.
-	neverTookPart := g.hardState.history == votesUnrecorded && g.cfg.Bootstrap && g.host.isMissing(g.dir+damagedSuffix)
+	neverTookPart := g.hardState.history == votesUnrecorded && g.cfg.Bootstrap && g.host.dirs.isMissing(g.dir+damagedSuffix)
 	switch {
 	case lost && neverTookPart:
 		return g.bootstrap(g.cfg.Voters)
@@ -74,13 +74,13 @@ func (g *Group) mayUsePlaceholder() bool {
 // empty replica. That is like a copy from the group's first moment, so it can help the most
 // complete one to lead, where a blank replica could not. It never stands itself.
 func (g *Group) startPlaceholder(cause error) error {
-	if g.hardState.isPlaceholder() && !g.host.isMissing(g.dir+damagedSuffix) {
+	if g.hardState.isPlaceholder() && !g.host.dirs.isMissing(g.dir+damagedSuffix) {
 		// What an earlier try has left must not replace the copy, which may be the only one.
 		if err := g.host.cfg.FS.RemoveAll(g.dir); err != nil {
 			return err
 		}
 	}
-	if err := g.setAside(cause); err != nil || !g.host.isMissing(g.dir) {
+	if err := g.setAside(cause); err != nil || !g.host.dirs.isMissing(g.dir) {
 		return err
 	}
 	g.hardState.setRecovering(true, anyPartner)
@@ -90,17 +90,14 @@ func (g *Group) startPlaceholder(cause error) error {
 	return g.bootstrap(g.cfg.Voters)
 }
 
-// undoSwap brings back a replica that had made way for a copy, if the copy never
-// took its place.
+// undoSwap brings back a replica that had made way for a snapshot, if a crash or an error kept
+// the snapshot from taking its place.
 func (g *Group) undoSwap() error {
-	h := g.host
-	if !h.isMissing(g.dir) || h.isMissing(g.dir+trashSuffix) || h.isMissing(g.dir+snapshotSuffix) {
+	d := g.host.dirs
+	if !d.isMissing(g.dir) || d.isMissing(g.dir+trashSuffix) || d.isMissing(g.dir+snapshotSuffix) {
 		return nil
 	}
-	if err := h.cfg.FS.Rename(g.dir+trashSuffix, g.dir); err != nil {
-		return err
-	}
-	return h.cfg.FS.SyncDir(h.groupsDir())
+	return d.restore(g.dir, trashSuffix)
 }
 
 func (g *Group) load() (*store, checkpoint, error) {
@@ -108,7 +105,7 @@ func (g *Group) load() (*store, checkpoint, error) {
 	if err == nil {
 		// Entries are dropped on the checkpoint's word, and a process may have ended
 		// between a rename and its sync.
-		err = errors.Join(g.host.cfg.FS.SyncDir(g.dir), g.host.cfg.FS.SyncDir(g.host.groupsDir()))
+		err = errors.Join(g.host.cfg.FS.SyncDir(g.dir), g.host.dirs.syncNames())
 	}
 	if err != nil {
 		return nil, c, err
@@ -174,7 +171,7 @@ func (g *Group) setAside(cause error) error {
 	if diverged, ok := errors.AsType[divergence](cause); ok {
 		suffix = diverged.suffix()
 	}
-	if err := g.host.moveAside(g.dir, suffix); err != nil {
+	if err := g.host.dirs.moveAside(g.dir, suffix); err != nil {
 		return err
 	}
 	g.stream().Release()
@@ -229,7 +226,7 @@ func (g *Group) replace(r *replica, cause error) error {
 		return nil
 	case errors.Is(cause, log.ErrDamaged):
 		g.pendingFault.damage = cause
-	case errors.Is(cause, log.ErrFailed) && r.cache.countedAt.Load() != 0:
+	case errors.Is(cause, log.ErrFailed) && r.cache.countedAt.isSet():
 		g.pendingFault.unsyncedIndex = r.store.end().index
 	}
 	g.logger.Warn("restarting the replica", "cause", cause)

@@ -90,15 +90,15 @@ func (g *Group) verifySnapshotSender(leader int32, term uint64) error {
 	if !r.enter() {
 		return errAbsent
 	}
-	defer r.users.Done()
+	defer r.release()
 	return r.verifyLeader(leader, term)
 }
 
 func (r *replica) compareWith(node int32, request comparisonRequest, end logEnd) (found comparison, err error) {
 	request.Group, request.End, request.Terms = r.cfg.ID, end.index, uint32(len(end.terms))
-	ctx, cancel := context.WithTimeout(r.ctx, r.host.controlTimeout())
+	ctx, cancel := context.WithTimeout(r.ctx, r.host.peers.controlTimeout())
 	defer cancel()
-	reply, err := r.host.callOn(ctx, mesh.Control, node, comparisonService, pack(pack(nil, &request), end.terms))
+	reply, err := r.host.peers.call(ctx, mesh.Control, node, comparisonService, pack(pack(nil, &request), end.terms))
 	if err == nil {
 		_, err = unpack(reply, &found)
 	}
@@ -167,11 +167,11 @@ func (h *Host) serveComparison(ctx context.Context, _ int32, data []byte) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	r := h.replicaOf(request.Group)
+	r := h.groups.replica(request.Group)
 	if r == nil || !r.enter() {
 		return nil, errAbsent
 	}
-	defer r.users.Done()
+	defer r.release()
 	t := r.leaderTerm.Load()
 	leads := func() bool { return t != nil && t.term == request.Term && t.ctx.Err() == nil }
 	if request.Restored && (!leads() || !t.isLatestTerm(ctx)) {
@@ -217,12 +217,4 @@ func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
 		}
 	}
 	return witnesses >= c.majority() || answered == len(c.voters)
-}
-
-// replicaOf returns nil unless this broker runs a replica of the group.
-func (h *Host) replicaOf(group GroupID) *replica {
-	if g := h.group(group); g != nil {
-		return g.replica.Load()
-	}
-	return nil
 }

@@ -2,12 +2,16 @@ package replication
 
 import (
 	"cmp"
+	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/raftwood/raftwood/internal/base/iolock"
+	"github.com/raftwood/raftwood/internal/mesh"
 )
 
 // ErrRemoved means that this broker has been taken out of its cluster for good.
@@ -46,71 +50,92 @@ func union(a, b []int32) []int32 {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-// directory is what a host knows of the other brokers, beyond its identity.
-type directory struct {
+// membership keeps this broker's identity and its list of the cluster's brokers. It bootstraps
+// or joins a cluster, finds brokers that have moved, and tells the mesh whom to connect to.
+type membership struct {
+	*hostEnv
+	mesh  *mesh.Mesh
+	votes *voteStore
+	space *diskSpace
+	// follow runs on a goroutine of its own for each peer, until stopFollowing is true.
+	follow func(node int32)
+
+	identity   atomic.Pointer[identity] // replaced under mu
+	admit      atomic.Pointer[func(context.Context, JoinRequest) error]
+	invitation atomic.Pointer[greeting] // from a member that lists this broker, while its folder is empty
+
 	mu        iolock.Mutex     // held while the identity or the peers change
-	heard     map[int32]string // where members have said that they are now
-	following map[int32]bool   // the peers whose claims a goroutine follows
+	heard     map[int32]string // the addresses that members have last reported
+	following map[int32]bool   // the peers for which follow runs
 	connected bool             // the mesh has joined the cluster
-	unstored  bool             // the disk refused the identity
+	unstored  bool             // the last write of the identity failed
 }
 
-// Addr returns the Raft address at which other brokers reach this one, if any.
-func (h *Host) Addr() string { return h.cfg.Advertise }
+// stored returns the brokers as the identity lists them. It takes no lock.
+func (m *membership) stored() Members { return m.identity.Load().Members }
 
-// Members returns the brokers, with the addresses that this one uses for them.
-func (h *Host) Members() Members {
-	h.directory.mu.Lock()
-	defer h.directory.mu.Unlock()
-	m := h.identity.Load().Members
-	return Members{Version: m.Version, Addrs: h.addresses(m), Removed: slices.Clone(m.Removed), Lost: slices.Clone(m.Lost)}
+// start connects to the members, once the broker is in a cluster.
+func (m *membership) start() {
+	m.mesh.Join(mesh.ClusterID(m.identity.Load().Cluster))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.connected = true
+	m.connect()
 }
 
-// addresses needs directory.mu.
-func (h *Host) addresses(m Members) map[int32]string {
+// awaitStop waits for a change that is under way. The host's context must have ended, so that
+// no other begins. It reports whether start was called.
+func (m *membership) awaitStop() (started bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.connected
+}
+
+func (m *membership) list() Members {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	list := m.stored()
+	return Members{Version: list.Version, Addrs: m.addresses(list), Removed: slices.Clone(list.Removed), Lost: slices.Clone(list.Lost)}
+}
+
+// addresses needs m.mu.
+func (m *membership) addresses(list Members) map[int32]string {
 	addrs := map[int32]string{}
-	for node, stored := range m.Addrs {
-		addrs[node] = cmp.Or(h.cfg.Peers[node], h.directory.heard[node], stored)
+	for node, stored := range list.Addrs {
+		addrs[node] = cmp.Or(m.cfg.Peers[node], m.heard[node], stored)
 	}
-	if m.has(h.cfg.ID) && isReachable(h.cfg.Advertise) {
-		addrs[h.cfg.ID] = h.cfg.Advertise
+	if list.has(m.cfg.ID) && isReachable(m.cfg.Advertise) {
+		addrs[m.cfg.ID] = m.cfg.Advertise
 	}
 	return addrs
 }
 
-// SetMembers connects to the brokers in m, cuts off all others, and stores the
-// list, unless it has one as new. An empty address leaves the known one. After an
-// error the list is in force all the same, and the next call stores it.
-//
-// Lists also spread by themselves, to brokers that cannot hear the controller for
-// want of one. A broker must have left every group before it is removed, unless it is lost.
-func (h *Host) SetMembers(m Members) error {
-	d := &h.directory
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if h.ctx.Err() != nil {
+func (m *membership) set(list Members) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ctx.Err() != nil {
 		return errHostClosed
 	}
-	id := *h.identity.Load()
-	if old := id.Members; m.supersedes(old) {
-		id.Members = Members{Version: max(m.Version, old.Version), Addrs: map[int32]string{}, Removed: union(old.Removed, m.Removed), Lost: union(old.Lost, m.Lost)}
-		for node, addr := range m.Addrs {
-			if !slices.Contains(m.Removed, node) {
+	id := *m.identity.Load()
+	if old := id.Members; list.supersedes(old) {
+		id.Members = Members{Version: max(list.Version, old.Version), Addrs: map[int32]string{}, Removed: union(old.Removed, list.Removed), Lost: union(old.Lost, list.Lost)}
+		for node, addr := range list.Addrs {
+			if !slices.Contains(list.Removed, node) {
 				id.Members.Addrs[node] = cmp.Or(addr, old.Addrs[node])
 			}
 		}
-		maps.DeleteFunc(d.heard, func(node int32, _ string) bool { return id.Members.Addrs[node] != old.Addrs[node] })
-		d.unstored = true
+		maps.DeleteFunc(m.heard, func(node int32, _ string) bool { return id.Members.Addrs[node] != old.Addrs[node] })
+		m.unstored = true
 	}
-	if !d.unstored {
+	if !m.unstored {
 		return nil
 	}
-	err := h.storeIdentity(&id)
-	d.unstored = err != nil
-	h.identity.Store(&id)
-	h.connect()
+	err := m.storeIdentity(&id)
+	m.unstored = err != nil
+	m.identity.Store(&id)
+	m.connect()
 	if removal := id.checkNotRemoved(); removal != nil {
-		h.failWith(removal)
+		m.failWith(removal)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot store the list of brokers: %w", err)
@@ -118,42 +143,63 @@ func (h *Host) SetMembers(m Members) error {
 	return nil
 }
 
-// connect makes the members the mesh's peers. It needs directory.mu.
-func (h *Host) connect() {
-	d, id := &h.directory, h.identity.Load()
-	if !d.connected {
+// connect makes the members the mesh's peers. It needs m.mu.
+func (m *membership) connect() {
+	id := m.identity.Load()
+	if !m.connected {
 		return
 	}
-	peers := h.addresses(id.Members)
+	peers := m.addresses(id.Members)
 	if id.checkNotRemoved() != nil {
 		clear(peers)
 	}
-	h.mesh.SetPeers(peers)
+	m.mesh.SetPeers(peers)
 	for node := range peers {
-		if node != h.cfg.ID && !d.following[node] {
-			d.following[node] = true
-			h.tasks.Go(func() { h.followClaims(node) })
+		if node != m.cfg.ID && !m.following[node] {
+			m.following[node] = true
+			m.tasks.Go(func() { m.follow(node) })
 		}
 	}
 }
 
-// stopFollowing reports whether a broker is no member any more, and forgets it.
-func (h *Host) stopFollowing(node int32) bool {
-	h.directory.mu.Lock()
-	defer h.directory.mu.Unlock()
-	if h.identity.Load().Members.has(node) {
+// stopFollowing reports whether a broker has left the cluster. If so it calls forget, before
+// follow can run for that id again.
+func (m *membership) stopFollowing(node int32, forget func(node int32)) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stored().has(node) {
 		return false
 	}
-	delete(h.directory.following, node)
-	h.claims.mu.Lock()
-	defer h.claims.mu.Unlock()
-	delete(h.claims.tables, node)
+	delete(m.following, node)
+	forget(node)
 	return true
 }
 
-func (h *Host) failWith(err error) {
-	select {
-	case h.failed <- err:
-	default:
-	}
+// Addr returns the Raft address at which other brokers reach this one, if any.
+func (h *Host) Addr() string { return h.cfg.Advertise }
+
+// Members returns the brokers, with the addresses that this one uses for them.
+func (h *Host) Members() Members { return h.members.list() }
+
+// SetMembers connects to the brokers in the list, cuts off all others, and stores the
+// list, unless it has one as new. An empty address leaves the known one. After an
+// error the list is in force all the same, and the next call stores it.
+//
+// Lists also spread by themselves, to brokers that cannot hear the controller for
+// want of one. A broker must have left every group before it is removed, unless it is lost.
+func (h *Host) SetMembers(list Members) error { return h.members.set(list) }
+
+// ClusterID returns the id that the cluster drew when it was founded.
+func (h *Host) ClusterID() string {
+	return base64.RawURLEncoding.EncodeToString(h.members.identity.Load().Cluster[:])
 }
+
+// Folder returns the data folder's id. A folder that is emptied, or that loses
+// its votes, gets a new one.
+func (h *Host) Folder() string { return h.members.identity.Load().Folder }
+
+// Founders returns the Folder that each broker had at the founding.
+func (h *Host) Founders() map[int32]string { return maps.Clone(h.members.identity.Load().Founders) }
+
+// Alive reports whether a broker is this one, or one that answers.
+func (h *Host) Alive(node int32) bool { return h.mesh.Alive(node) }

@@ -71,16 +71,6 @@ const statusExtensionBytes = 17
 
 func (s peerStatus) isUnclean() bool { return s.Unclean != clean }
 
-// ask makes a call about a group.
-func (h *Host) ask(ctx context.Context, node int32, lane mesh.Lane, kind uint8, head []byte, body ...[]byte) (peerStatus, error) {
-	if lane == mesh.Control {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, h.controlTimeout())
-		defer cancel()
-	}
-	return readStatus(h.mesh.Call(ctx, node, lane, kind, head, body...))
-}
-
 func readStatus(reply []byte, err error) (peerStatus, error) {
 	var s peerStatus
 	if err == nil {
@@ -93,7 +83,7 @@ func readStatus(reply []byte, err error) (peerStatus, error) {
 func (h *Host) serve(ctx context.Context, from int32, m mesh.Message) ([]byte, error) {
 	switch m.Kind {
 	case callService:
-		return h.serveService(ctx, from, m.Head)
+		return h.peers.serveService(ctx, from, m.Head)
 	case callClaims:
 		return h.claims.serve(ctx, m.Head)
 	}
@@ -104,7 +94,7 @@ func (h *Host) serve(ctx context.Context, from int32, m mesh.Message) ([]byte, e
 	}
 	m.Head = rest
 	var s peerStatus
-	if g := h.group(env.Group); g != nil {
+	if g := h.groups.get(env.Group); g != nil {
 		if s, err = g.serve(from, env, m); err != nil {
 			return nil, err
 		}

@@ -3,11 +3,9 @@ package replication
 import (
 	"errors"
 	"path/filepath"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
@@ -29,7 +27,7 @@ func (g *Group) bootstrap(voters []int32) error {
 	c := bootstrapCheckpoint(voters)
 	if err = writeCheckpoint(unsynced, g.dir, c); err == nil {
 		unsynced.ended = true
-		err = g.host.newReplicas.sync(g.host, g.dir)
+		err = g.host.dirs.newDirs.submit(g.dir, g.host.dirs.syncNew)
 	}
 	if err != nil {
 		_ = entries.Close()
@@ -65,71 +63,34 @@ func (u *unsyncedFS) SyncDir(dir string) error {
 	return u.FS.SyncDir(dir)
 }
 
-// newReplicas lets the folders that are written during one round of syncs share the next.
-type newReplicas struct {
-	mu     sync.Mutex
-	queued *newFolders // not yet being synced
-
-	syncing iolock.Mutex // held during a round, and guards volume
-	volume  vfs.Volume   // nil if each file must be synced
-}
-
 // open comes before any replica is written, so that the volume hears of every failed write.
-func (n *newReplicas) open(h *Host) {
-	n.volume, _ = h.cfg.FS.OpenVolume(h.groupsDir()) // it only saves time
+func (d *replicaDirs) openVolume() {
+	d.volume, _ = d.cfg.FS.OpenVolume(d.cfg.groupsDir()) // it only saves time
 }
 
 // closeVolume needs syncing, unless all groups are closed.
-func (n *newReplicas) closeVolume() {
-	if n.volume != nil {
-		_ = n.volume.Close() // nothing was written through it
-		n.volume = nil
+func (d *replicaDirs) closeVolume() {
+	if d.volume != nil {
+		_ = d.volume.Close() // nothing was written through it
+		d.volume = nil
 	}
 }
 
-type newFolders struct {
-	dirs   []string
-	synced chan struct{}
-	err    error
-}
-
-func (n *newReplicas) sync(h *Host, dir string) error {
-	n.mu.Lock()
-	batch, first := n.queued, n.queued == nil
-	if first {
-		batch = &newFolders{synced: make(chan struct{})}
-		n.queued = batch
-	}
-	batch.dirs = append(batch.dirs, dir)
-	n.mu.Unlock()
-	if first {
-		n.syncing.Lock()
-		n.mu.Lock()
-		n.queued = nil
-		n.mu.Unlock()
-		batch.err = n.syncFolders(h, batch.dirs)
-		n.syncing.Unlock()
-		close(batch.synced)
-	}
-	<-batch.synced
-	return batch.err
-}
-
-func (n *newReplicas) syncFolders(h *Host, dirs []string) error {
-	fs := h.cfg.FS
-	if len(dirs) >= bulkSyncReplicas && n.volume != nil {
-		if n.volume.Sync() == nil {
+func (d *replicaDirs) syncNew(dirs []string) error {
+	fs := d.cfg.FS
+	if len(dirs) >= bulkSyncReplicas && d.volume != nil {
+		if d.volume.Sync() == nil {
 			return nil
 		}
 		// The write that failed may belong to the next round, or to another program. Only
 		// each file's own sync can tell from now on.
-		n.closeVolume()
+		d.closeVolume()
 	}
 	var syncs errgroup.Group
 	for _, dir := range dirs {
 		syncs.Go(func() error { return syncFolder(fs, dir) })
 	}
-	return errors.Join(syncs.Wait(), fs.SyncDir(h.groupsDir()))
+	return errors.Join(syncs.Wait(), d.syncNames())
 }
 
 // syncFolder syncs a replica's folder and all that is in it. Bolt has synced its own file.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/base/notify"
-	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -36,7 +35,7 @@ func (h *Host) Place(group GroupID, p Placement) error {
 	if err := checkMembers(p.Voters, p.NonVoters); err != nil {
 		return fmt.Errorf("cannot place group %d: %w", group, err)
 	}
-	g := h.group(group)
+	g := h.groups.get(group)
 	if g == nil {
 		return fmt.Errorf("group %d is not open: %w", group, ErrBusy)
 	}
@@ -65,7 +64,7 @@ func (t *leaderTerm) reviewConfiguration(now time.Time) (moving bool) {
 			}
 		})
 	case c.leaderMustLeave(*want, self):
-		r.runJob(&t.balancing, now, rejoinInterval, r.host.transferSlots, func() { r.transferLeadership(r.ctx, without(want.Voters, self)) })
+		r.runJob(&t.balancing, now, rejoinInterval, r.host.supervisor.transferSlots, func() { r.transferLeadership(r.ctx, without(want.Voters, self)) })
 	}
 	return moving
 }
@@ -93,7 +92,7 @@ func (t *leaderTerm) appendNextConfiguration() bool {
 // mayVote asks a learner whether its broker knows of the placement. One that does
 // not might yet delete the replica, on the word of an earlier one.
 func (t *leaderTerm) mayPromote(node int32, epoch uint64) bool {
-	s, err := t.r.host.ask(t.ctx, node, mesh.Control, callStatus, pack(nil, &envelope{Group: t.r.cfg.ID}))
+	s, err := t.r.host.peers.askStatus(t.ctx, node, t.r.cfg.ID)
 	f := t.follower(node)
 	return err == nil && f != nil && s.Presence == replicaRunning && s.CanLead && s.PlacementEpoch >= epoch && s.Incarnation == f.incarnation.Load()
 }

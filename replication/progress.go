@@ -41,7 +41,7 @@ func (h *Host) serveProgress(_ context.Context, _ int32, request []byte) ([]byte
 	if _, err := unpack(request, &group); err != nil {
 		return nil, err
 	}
-	if r := h.replicaOf(group); r != nil {
+	if r := h.groups.replica(group); r != nil {
 		if t := r.leaderTerm.Load(); t != nil {
 			return json.Marshal(t.progress())
 		}

@@ -50,21 +50,12 @@ func (p *Proposal) Committed(ctx context.Context, copies int) (result any, err e
 	return p.result, nil
 }
 
-func (p *Proposal) await(ctx context.Context, progress *notify.Broadcast, reached func() bool) error {
-	if known, err := p.outcome(reached); known {
+func (p *Proposal) await(ctx context.Context, progress *notify.Broadcast, reached func() bool) (err error) {
+	isKnown := func() (known bool) { known, err = p.outcome(reached); return known }
+	if isKnown() || await(ctx, progress, isKnown) { // the first check spares a channel
 		return err
 	}
-	for {
-		next := progress.Next()
-		if known, err := p.outcome(reached); known {
-			return err
-		}
-		select {
-		case <-next:
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", ErrUnknown, context.Cause(ctx))
-		}
-	}
+	return fmt.Errorf("%w: %w", ErrUnknown, context.Cause(ctx))
 }
 
 func (p *Proposal) outcome(reached func() bool) (bool, error) {

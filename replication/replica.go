@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/log"
 )
@@ -82,7 +80,7 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 		snapshotToken: newToken(),
 	}
 	r.segments, _ = s.entryLog.(*log.Log)
-	g.host.clocks.noteEntry(s.last.appendedAt)
+	g.host.clock.noteEntry(s.last.appendedAt)
 	r.appliedIndex.Store(c.index)
 	r.committedConfiguration.Store(c.configuration)
 	r.checkpointing.began = r.started
@@ -119,6 +117,8 @@ func (r *replica) enter() bool {
 	return true
 }
 
+func (r *replica) release() { r.users.Done() }
+
 // fail silences the replica at once, and leaves the rest to Group.repair.
 func (r *replica) fail(cause error) {
 	r.gate.Lock()
@@ -143,14 +143,4 @@ func (r *replica) halt() {
 	r.fail(errStopped)
 	r.raft.stop()
 	r.users.Wait()
-}
-
-// pace waits until limiter allows bytes, which may exceed its burst.
-func pace(ctx context.Context, limiter *rate.Limiter, bytes int) error {
-	for ; bytes > 0; bytes -= limiter.Burst() {
-		if err := limiter.WaitN(ctx, min(bytes, limiter.Burst())); err != nil {
-			return err
-		}
-	}
-	return nil
 }

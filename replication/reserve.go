@@ -36,30 +36,22 @@ func (r *reserve) isLow() bool {
 }
 
 // withReserve runs a write that may be repeated, and finds room for it on a full disk.
-func (h *Host) withReserve(write func() error) error { return h.borrow(0, write) }
-
-// withReserve stops at reserveFloor for a coordinator, whose writes free little.
-func (r *replica) withReserve(write func() error) error {
-	if r.cfg.Storage == StateLog {
-		return r.host.borrow(reserveFloor, write)
-	}
-	return r.host.withReserve(write)
-}
+func (s *diskSpace) withReserve(write func() error) error { return s.borrow(0, write) }
 
 // borrow is withReserve for a write that must leave keep bytes in the reserve.
-func (h *Host) borrow(keep int64, write func() error) error {
+func (s *diskSpace) borrow(keep int64, write func() error) error {
 	lacksRoom := func(err error) bool { return vfs.NoSpace(err) && !errors.Is(err, log.ErrFailed) }
 	err := write()
 	if !lacksRoom(err) {
 		return err
 	}
-	r := &h.space.reserve
+	r := &s.reserve
 	r.mu.Lock()
 	r.borrowers++
 	r.mu.Unlock()
-	h.noteRefusal(err)
+	s.noteRefusal(err)
 	for step := int64(reserveStep); lacksRoom(err) && step <= 2*reserveBytes; step *= 2 {
-		if !h.shrinkReserve(step, keep) && (keep > 0 || !h.shed(step)) {
+		if !s.shrinkReserve(step, keep) && (keep > 0 || !s.shed(step)) {
 			err = write() // another borrower may have left room
 			break
 		}
@@ -68,27 +60,27 @@ func (h *Host) borrow(keep int64, write func() error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.borrowers--; r.borrowers == 0 {
-		h.growReserve(0)
+		s.growReserve(0)
 	}
 	return err
 }
 
-func (h *Host) openReserve() (vfs.File, error) {
-	path := filepath.Join(h.cfg.Dir, reserveFile)
-	file, err := h.cfg.FS.Open(path, vfs.ReadWrite)
+func (s *diskSpace) openReserve() (vfs.File, error) {
+	path := filepath.Join(s.cfg.Dir, reserveFile)
+	file, err := s.cfg.FS.Open(path, vfs.ReadWrite)
 	if errors.Is(err, fs.ErrNotExist) {
-		return h.cfg.FS.Open(path, vfs.Create)
+		return s.cfg.FS.Open(path, vfs.Create)
 	}
 	return file, err
 }
 
 // adoptReserve takes over the file at a start. A copy of it may be a hole, and the first
 // release kept its blocks beyond the file's end, so the size proves nothing.
-func (h *Host) adoptReserve() {
-	r := &h.space.reserve
+func (s *diskSpace) adoptReserve() {
+	r := &s.reserve
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if file, err := h.openReserve(); err == nil {
+	if file, err := s.openReserve(); err == nil {
 		_ = file.Allocate(0, reserveBytes) // it takes what there is
 		r.held, _ = file.Size()
 		if r.held > reserveBytes && file.Truncate(reserveBytes) == nil {
@@ -99,14 +91,14 @@ func (h *Host) adoptReserve() {
 }
 
 // shrinkReserve reports whether it gave anything back.
-func (h *Host) shrinkReserve(bytes, keep int64) bool {
-	r := &h.space.reserve
+func (s *diskSpace) shrinkReserve(bytes, keep int64) bool {
+	r := &s.reserve
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.held <= keep {
 		return false
 	}
-	file, err := h.openReserve()
+	file, err := s.openReserve()
 	if err != nil {
 		return false
 	}
@@ -114,7 +106,7 @@ func (h *Host) shrinkReserve(bytes, keep int64) bool {
 	size := max(r.held-bytes, keep)
 	if file.Truncate(size) != nil {
 		// A full copy-on-write file system may refuse that, and yet delete a file.
-		if size = 0; h.cfg.FS.RemoveAll(filepath.Join(h.cfg.Dir, reserveFile)) != nil {
+		if size = 0; s.cfg.FS.RemoveAll(filepath.Join(s.cfg.Dir, reserveFile)) != nil {
 			return false
 		}
 	}
@@ -124,13 +116,13 @@ func (h *Host) shrinkReserve(bytes, keep int64) bool {
 
 // refillReserve grows the file towards its full size. It then tries up to probe bytes more,
 // gives them back, and returns how many it got. It needs reserve.mu.
-func (h *Host) growReserve(probe int64) (room int64) {
+func (s *diskSpace) growReserve(probe int64) (room int64) {
 	const maxStep = 1 << 20
-	r, goal := &h.space.reserve, reserveBytes+probe
+	r, goal := &s.reserve, reserveBytes+probe
 	if r.held >= goal {
 		return 0
 	}
-	file, err := h.openReserve()
+	file, err := s.openReserve()
 	if err != nil {
 		return 0
 	}
@@ -150,13 +142,14 @@ func (h *Host) growReserve(probe int64) (room int64) {
 	return max(size-reserveBytes, 0)
 }
 
-// shed is the last resort, once the reserve is gone. It reports whether it freed anything.
-func (h *Host) shed(bytes int64) bool {
-	names, _ := h.cfg.FS.ReadDir(h.groupsDir()) // what cannot be read frees nothing
+// shed deletes index files and other data that logs can rebuild, as the last resort once the
+// reserve is gone. It reports whether it freed anything.
+func (s *diskSpace) shed(bytes int64) bool {
+	folders, _ := listFolders(s.cfg.FS, s.cfg.groupsDir()) // what cannot be read frees nothing
 	var freed int64
-	for _, name := range names {
-		if match := folderPattern.FindStringSubmatch(name); freed < bytes && match != nil && match[2] == "" {
-			freed += log.Shed(log.Config{FS: h.cfg.FS, Dir: filepath.Join(h.groupsDir(), name, logFolder)}, bytes-freed)
+	for _, f := range folders {
+		if freed < bytes && f.suffix == "" {
+			freed += log.Shed(log.Config{FS: s.cfg.FS, Dir: filepath.Join(f.path(), logFolder)}, bytes-freed)
 		}
 	}
 	return freed > 0

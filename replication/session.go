@@ -207,21 +207,12 @@ func (l *LeaderSession) announce() {
 
 // drain refuses new proposals, and waits until the others have committed.
 func (l *LeaderSession) drain(ctx context.Context) {
-	for {
-		progress := l.committed.Next()
+	await(ctx, &l.committed, func() bool {
 		l.mu.Lock()
+		defer l.mu.Unlock()
 		l.closed = true
-		drained := l.ended || len(l.queued)+len(l.inFlight) == 0
-		l.mu.Unlock()
-		if drained {
-			return
-		}
-		select {
-		case <-progress:
-		case <-ctx.Done():
-			return
-		}
-	}
+		return l.ended || len(l.queued)+len(l.inFlight) == 0
+	})
 }
 
 func (l *LeaderSession) end() {

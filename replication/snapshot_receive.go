@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/log"
@@ -62,7 +61,7 @@ func (g *Group) serveSnapshot(from int32, env envelope, m mesh.Message) (peerSta
 		g.logger.Warn("cannot take a copy", "leader", from, "cause", err)
 		g.discardSnapshot()
 	} else if g.snapshot != nil && m.Kind != callSnapshotBegin {
-		g.snapshotActiveAt.Store(int64(time.Since(origin)))
+		g.snapshotActiveAt.mark()
 	}
 	return s, err
 }
@@ -76,7 +75,7 @@ func (g *Group) beginSnapshot(first uint64, header snapshotHeader) (uint64, erro
 	}
 	g.discardSnapshot()
 	g.snapshot = &incomingSnapshot{snapshotHeader: header}
-	g.snapshotActiveAt.Store(int64(time.Since(origin)))
+	g.snapshotActiveAt.mark()
 	if g.cfg.Storage == RecordLog {
 		_ = g.DropHead(first) // only to make room: the leader has dropped as much
 		entries, err := g.createLog(g.host.cfg.FS, g.dir+snapshotSuffix, first, header.Offset)
@@ -134,7 +133,7 @@ func (g *Group) installSnapshot(leader int32, term uint64) error {
 			return g.start()
 		}
 	}
-	if err := g.host.moveAside(g.dir, trashSuffix); err != nil {
+	if err := g.host.dirs.moveAside(g.dir, trashSuffix); err != nil {
 		return err
 	}
 	// The vote may be recorded only while no older data stands in the folder.
@@ -178,7 +177,7 @@ func (g *Group) completeSnapshot() (checkpoint, error) {
 }
 
 func (g *Group) snapshotIsIdle() bool {
-	return g.snapshotActiveAt.Load() != 0 && !within(&g.snapshotActiveAt, g.host.cfg.snapshotIdleTimeout)
+	return g.snapshotActiveAt.isSet() && !g.snapshotActiveAt.within(g.host.cfg.snapshotIdleTimeout)
 }
 
 // abandonIdleCopy frees the disk of a copy whose leader is gone, or that has run
@@ -205,5 +204,15 @@ func (g *Group) discardSnapshot() {
 
 func (g *Group) forgetSnapshot() {
 	g.snapshot = nil
-	g.snapshotActiveAt.Store(0)
+	g.snapshotActiveAt.clear()
+}
+
+// adoptCopy puts the folder that was made beside the replica's in its place, which must be
+// free. It drops the last replica's records, of which a damaged one would count against the new.
+func (g *Group) adoptSnapshotDir() error {
+	if err := g.host.dirs.restore(g.dir, snapshotSuffix); err != nil {
+		return err
+	}
+	g.stream().Release()
+	return nil
 }

@@ -165,7 +165,7 @@ func (c *outgoingSnapshot) call(kind uint8, head []byte, body ...[]byte) (peerSt
 			return peerStatus{}, err
 		}
 	}
-	s, err := c.r.host.ask(c.to.ctx, c.to.node, mesh.Bulk, kind, head, body...)
+	s, err := c.r.host.peers.ask(c.to.ctx, c.to.node, mesh.Bulk, kind, head, body...)
 	switch {
 	case err != nil:
 		return s, err
@@ -183,7 +183,7 @@ func (c *outgoingSnapshot) awaitRate(body [][]byte) error {
 	ctx, cancel := context.WithCancel(c.to.ctx)
 	defer cancel()
 	allowed := make(chan error, 1)
-	go func() { allowed <- c.r.host.throttle(ctx, body...) }()
+	go func() { allowed <- c.r.host.peers.throttle(ctx, body...) }()
 	for {
 		select {
 		case err := <-allowed:

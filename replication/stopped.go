@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"github.com/raftwood/raftwood/internal/storage/journal"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
@@ -33,13 +32,12 @@ func (s *StoppedLogs) Open(dir string) (*log.Log, error) {
 		return nil, err
 	}
 	replica := filepath.Dir(absolute)
-	if match := folderPattern.FindStringSubmatch(replica); match != nil && filepath.Base(filepath.Dir(replica)) == groupsFolder {
+	if f, ok := parseFolder(replica); ok && filepath.Base(filepath.Dir(replica)) == groupsFolder {
 		j, err := s.journalAt(filepath.Join(replica, "..", "..", journalFile))
 		if err != nil {
 			return nil, err
 		}
-		id, _ := strconv.ParseUint(match[1], 10, 64) // a number that is too great has no records
-		cfg.Journal = unreleased{j.Stream(id)}
+		cfg.Journal = unreleased{j.Stream(uint64(f.id))}
 	}
 	if err := log.Replay(cfg); err != nil {
 		return nil, err

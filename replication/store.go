@@ -163,26 +163,3 @@ const stallLimit = 5 * time.Second
 func (s *store) stalled() bool {
 	return max(s.appending.elapsed(), s.syncing.elapsed(), s.scanning.elapsed()) > stallLimit
 }
-
-// origin turns monotonic clock readings into durations that fit an atomic.
-var origin = time.Now()
-
-// stopwatch times the first of any overlapping operations.
-type stopwatch struct{ since atomic.Int64 }
-
-func (w *stopwatch) start() (first bool) {
-	return w.since.CompareAndSwap(0, int64(time.Since(origin)))
-}
-
-func (w *stopwatch) stop(first bool) {
-	if first {
-		w.since.Store(0)
-	}
-}
-
-func (w *stopwatch) elapsed() time.Duration {
-	if since := w.since.Load(); since != 0 {
-		return time.Since(origin) - time.Duration(since)
-	}
-	return 0
-}

@@ -1,8 +1,6 @@
 package replication
 
 import (
-	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,45 +36,54 @@ func (c *job) tryBegin(now time.Time, interval time.Duration) bool {
 
 func (c *job) done() { c.running.Store(false) }
 
-// agenda is what the supervisor is to review before its next tick.
-type reviewQueue struct {
-	all     atomic.Bool
-	starved atomic.Bool // a chore has found no free slot
+// supervisor takes the place of all groups' timers. It reviews each group at every tick, and
+// whenever it is asked to. A review only reads memory and never blocks: slow work becomes a job.
+type supervisor struct {
+	*hostEnv
+	groups *groupTable
+	// check runs before each round of reviews.
+	check func()
 
+	// These semaphores bound the background checkpoints, leadership transfers and pre-votes.
+	checkpointSlots, transferSlots, preVoteSlots chan struct{}
+
+	starved  atomic.Bool  // a job has found no free slot
+	seekers  atomic.Int32 // replicas that are looking for a leader
+	resigned atomic.Bool  // the broker takes no more leaderships
+
+	wake   chan struct{}
+	allDue atomic.Bool
 	mu     sync.Mutex
-	groups map[GroupID]struct{}
+	due    map[GroupID]struct{}
 }
 
-func (a *reviewQueue) takeGroups() (groups map[GroupID]struct{}) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	groups, a.groups = a.groups, nil
-	return groups
+func newSupervisor(env *hostEnv, groups *groupTable, check func()) *supervisor {
+	return &supervisor{
+		hostEnv: env, groups: groups, check: check, wake: make(chan struct{}, 1),
+		checkpointSlots: make(chan struct{}, 2), transferSlots: make(chan struct{}, 32), preVoteSlots: make(chan struct{}, 16),
+	}
 }
 
 // poke asks for a review of all groups.
-func (h *Host) reviewAll() {
-	h.agenda.all.Store(true)
-	notify.Poke(h.wake)
+func (s *supervisor) reviewAll() {
+	s.allDue.Store(true)
+	notify.Poke(s.wake)
 }
 
 // pokeGroup asks for a review of one group, if this broker holds it.
-func (h *Host) reviewGroup(id GroupID) {
-	a := &h.agenda
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.groups == nil {
-		a.groups = map[GroupID]struct{}{}
+func (s *supervisor) reviewGroup(id GroupID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.due == nil {
+		s.due = map[GroupID]struct{}{}
 	}
-	a.groups[id] = struct{}{}
-	notify.Poke(h.wake)
+	s.due[id] = struct{}{}
+	notify.Poke(s.wake)
 }
 
-func (g *Group) requestReview() { g.host.reviewGroup(g.cfg.ID) }
+func (g *Group) requestReview() { g.host.supervisor.reviewGroup(g.cfg.ID) }
 
-// supervise stands in for the timers of all groups. A review only looks at
-// memory and never blocks: what takes time becomes a chore.
-func (h *Host) supervise() {
+func (s *supervisor) run() {
 	tick := time.NewTicker(reviewInterval)
 	defer tick.Stop()
 	var groups []*Group
@@ -86,17 +93,15 @@ func (h *Host) supervise() {
 		case <-rested:
 			rested = nil
 		case <-tick.C:
-			h.agenda.all.Store(true)
-		case <-h.wake:
-		case <-h.ctx.Done():
+			s.allDue.Store(true)
+		case <-s.wake:
+		case <-s.ctx.Done():
 			return
 		}
-		if h.mesh.Foreign() > len(h.identity.Load().Members.Addrs)/2 {
-			h.failWith(fmt.Errorf("the data folder %s belongs to another cluster than its peers", h.cfg.Dir))
-		}
+		s.check()
 		now := time.Now()
-		all := rested == nil && h.agenda.all.Swap(false)
-		groups = h.dueGroups(groups[:0], all)
+		all := rested == nil && s.allDue.Swap(false)
+		groups = s.dueGroups(groups[:0], all)
 		for _, g := range groups {
 			g.review(now)
 		}
@@ -111,22 +116,25 @@ func (h *Host) supervise() {
 	}
 }
 
-func (h *Host) dueGroups(groups []*Group, all bool) []*Group {
-	poked := h.agenda.takeGroups()
+func (s *supervisor) dueGroups(groups []*Group, all bool) []*Group {
+	s.mu.Lock()
+	due := s.due
+	s.due = nil
+	s.mu.Unlock()
 	if all {
-		return h.listGroups(groups)
+		return s.groups.list(groups)
 	}
-	for id := range poked {
-		if g := h.group(id); g != nil {
+	for id := range due {
+		if g := s.groups.get(id); g != nil {
 			groups = append(groups, g)
 		}
 	}
 	return groups
 }
 
-func (h *Host) runJob(c *job, now time.Time, interval time.Duration, work func()) {
+func (s *supervisor) runJob(c *job, now time.Time, interval time.Duration, work func()) {
 	if c.tryBegin(now, interval) {
-		h.tasks.Go(func() {
+		s.tasks.Go(func() {
 			defer c.done()
 			work()
 		})
@@ -137,7 +145,7 @@ func (h *Host) runJob(c *job, now time.Time, interval time.Duration, work func()
 // the job needs room in it.
 func (r *replica) runJob(c *job, now time.Time, interval time.Duration, slots chan struct{}, work func()) {
 	if slots != nil && len(slots) == cap(slots) {
-		r.host.agenda.starved.Store(true)
+		r.host.supervisor.starved.Store(true)
 		return
 	}
 	if !c.tryBegin(now, interval) || !r.enter() {
@@ -147,108 +155,14 @@ func (r *replica) runJob(c *job, now time.Time, interval time.Duration, slots ch
 		slots <- struct{}{}
 	}
 	go func() {
-		defer r.users.Done()
+		defer r.release()
 		defer c.done()
 		work()
 		if slots != nil {
 			<-slots
-			if r.requestReview(); r.host.agenda.starved.Swap(false) {
-				r.host.reviewAll()
+			if r.requestReview(); r.host.supervisor.starved.Swap(false) {
+				r.host.supervisor.reviewAll()
 			}
 		}
 	}()
-}
-
-func (g *Group) review(now time.Time) {
-	h, r := g.host, g.replica.Load()
-	if r != nil && r.ctx.Err() != nil || g.offline.Load() {
-		h.runJob(&g.repairing, now, repairPause, g.repair)
-		return
-	}
-	if g.snapshotIsIdle() {
-		h.runJob(&g.abandoning, now, 0, g.abandonIdleSnapshot)
-	}
-	leader, claimed := h.Leader(g.cfg.ID)
-	following := claimed && leader.Node != h.cfg.ID
-	if r == nil {
-		if following && g.empty.Load() {
-			h.runJob(&g.rejoining, now, rejoinInterval, func() { g.rejoin(leader.Node, envelope{}) })
-		}
-		return
-	}
-
-	if following && r.damage.Load() != nil {
-		r.runJob(&r.settingAside, now, rejoinInterval, nil, func() { r.askToSetAside(leader.Node) })
-	}
-	switch t := r.leaderTerm.Load(); {
-	case t != nil && max(leader.Term, t.supersededBy.Load()) > t.term:
-		t.endSession()
-		r.runJob(&r.election.seeking, now, 0, nil, func() { r.raft.enterTerm(max(leader.Term, t.supersededBy.Load())) })
-	case t != nil:
-		t.review(now)
-	case following:
-		// A leader of an earlier term than ours steps down when it hears of it.
-		if term := g.hardState.term(); !r.election.hasFollowed.Load() || term > leader.Term {
-			h.runJob(&g.rejoining, now, rejoinInterval, func() {
-				g.rejoin(leader.Node, envelope{Term: term, Index: r.incarnation, LogTerm: r.store.end().term()})
-			})
-		}
-	case r.leaderless() && !r.abstains():
-		r.runJob(&r.election.seeking, now, 0, nil, r.seekLeader)
-	}
-	if r.cacheIsIdle() {
-		r.runJob(&r.cache.flushing, now, repairPause, h.checkpointSlots, r.flushCache)
-	}
-	if r.checkpointDue(now) {
-		r.runJob(&r.checkpointing, now, 0, h.checkpointSlots, r.saveInBackground)
-	}
-}
-
-func (t *leaderTerm) review(now time.Time) {
-	r, l := t.r, t.session.Load()
-	if r.damage.Load() != nil && now.Sub(t.began) > r.host.rankDelay() && !r.hasQuorum(t.isInSync) {
-		r.runJob(&t.steppingDown, now, rejoinInterval, nil, t.stepDownIfDamaged)
-	}
-	switch {
-	case !t.canCommit():
-		t.endSession()
-		return
-	case t.transferring.Load():
-		return
-	case l == nil:
-		r.runJob(&t.starting, now, 0, nil, t.startSession)
-		return
-	case !l.announced.Load():
-		return
-	}
-
-	announced := l.InSync()
-	c := r.configuration()
-	changed := l.announcedConfiguration.Load() != r.committedConfiguration.Load()
-	for _, f := range t.followers() {
-		inSync := t.isInSync(f.node)
-		changed = changed || (inSync && c.isVoter(f.node)) != slices.Contains(announced, f.node)
-		switch {
-		case f.calls.Load() > 0:
-		case !r.host.Alive(f.node):
-			f.reset(r.store.end().index)
-		case !inSync:
-			r.runJob(&t.appendingNoOp, now, rejoinInterval, nil, t.appendNoOp)
-		default:
-			t.startSendingCommit(f)
-		}
-	}
-	if changed {
-		l.announce()
-	}
-	if r.host.claims.anyFull.Load() {
-		r.runJob(&t.reviewingFull, now, fullFollowerInterval, nil, t.reviewFullFollowers)
-	}
-	// A change of leader would start a newcomer's copy again.
-	moving := t.reviewConfiguration(now)
-	if r.impaired() {
-		r.runJob(&t.balancing, now, preferredLeaderDelay, r.host.transferSlots, func() { r.transferLeadership(r.ctx, r.peers()) })
-	} else if f := t.follower(c.voters[0]); f != nil && !moving && t.isInSync(f.node) && f.inSyncBefore(now.Add(-preferredLeaderDelay)) {
-		r.runJob(&t.balancing, now, 2*preferredLeaderDelay, r.host.transferSlots, func() { r.transferLeadership(r.ctx, c.voters[:1]) })
-	}
 }

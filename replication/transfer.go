@@ -2,7 +2,6 @@ package replication
 
 import (
 	"context"
-	"time"
 
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
@@ -15,7 +14,7 @@ func (r *replica) transferLeadership(ctx context.Context, targets []int32) {
 	if t == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.host.transferTimeout())
+	ctx, cancel := context.WithTimeout(ctx, r.host.peers.transferTimeout())
 	defer cancel()
 	env := pack(nil, &envelope{Group: r.cfg.ID, Term: t.term})
 	for _, target := range targets {
@@ -23,7 +22,7 @@ func (r *replica) transferLeadership(ctx context.Context, targets []int32) {
 		if f == nil || !r.configuration().isVoter(target) || !t.isInSync(target) {
 			continue
 		}
-		if s, err := r.host.ask(ctx, target, mesh.Control, callStatus, env); err == nil && s.CanLead {
+		if s, err := r.host.peers.ask(ctx, target, mesh.Control, callStatus, env); err == nil && s.CanLead {
 			t.transferTo(ctx, f, env)
 			return
 		}
@@ -31,10 +30,9 @@ func (r *replica) transferLeadership(ctx context.Context, targets []int32) {
 }
 
 func (t *leaderTerm) transferTo(ctx context.Context, target *follower, env []byte) {
-	const checkInterval = 2 * time.Millisecond
 	r := t.r
 	if !t.transferring.CompareAndSwap(false, true) {
-		notify.Sleep(ctx, r.host.transferTimeout(), t.ctx.Done())
+		notify.Sleep(ctx, r.host.peers.transferTimeout(), t.ctx.Done())
 		return
 	}
 	defer r.requestReview()
@@ -43,21 +41,21 @@ func (t *leaderTerm) transferTo(ctx context.Context, target *follower, env []byt
 	if l := t.session.Load(); l != nil {
 		l.drain(ctx)
 	}
-	for target.match.Load() < r.store.end().index {
-		if t.ctx.Err() != nil || !notify.Sleep(ctx, checkInterval, nil) {
-			return
-		}
+	inTerm, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(t.ctx, cancel)()
+	if !await(inTerm, &t.replicated, func() bool { return target.match.Load() >= r.store.end().index }) {
+		return
 	}
 	t.endSession()
-	if s, err := r.host.ask(ctx, target.node, mesh.Control, callTimeoutNow, env); err != nil || !s.OK {
+	if s, err := r.host.peers.ask(ctx, target.node, mesh.Control, callTimeoutNow, env); err != nil || !s.OK {
 		return
 	}
 	// A broker that is stopping must stay for the heir's vote and barrier.
-	for r.host.Alive(target.node) && notify.Sleep(ctx, checkInterval, nil) {
-		if leader, _ := r.host.Leader(r.cfg.ID); leader.Term > t.term {
-			return
-		}
-	}
+	await(ctx, &r.host.claims.anyChanged, func() bool {
+		leader, _ := r.host.Leader(r.cfg.ID)
+		return leader.Term > t.term || !r.host.Alive(target.node)
+	})
 }
 
 func (r *replica) serveTimeoutNow(env envelope) peerStatus {

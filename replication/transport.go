@@ -1,7 +1,6 @@
 package replication
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -136,7 +135,7 @@ func (t *leaderTerm) writeAppend(f *follower, env envelope, count int) (*mesh.Ca
 	env.Commit = f.commitToSend(env.Index+uint64(len(entries)), env.Commit)
 	head, body := encodeEntries(pack(make([]byte, 0, 64+len(entries)*entryHeaderBytes), &env), entries)
 	if backlog && r.hasQuorum(t.isInSync) {
-		if err := r.host.throttle(f.ctx, body...); err != nil {
+		if err := r.host.peers.throttle(f.ctx, body...); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -171,7 +170,7 @@ func (t *leaderTerm) sendCommit(f *follower) bool {
 		return false
 	}
 	epoch := r.host.mesh.Epoch(f.node)
-	s, err := r.host.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))
+	s, err := r.host.peers.ask(t.ctx, f.node, mesh.Data, callAppend, pack(nil, &env))
 	if err != nil || !s.OK {
 		f.reset(r.store.end().index) // so that Raft calls it, and learns why
 		return false
@@ -179,13 +178,4 @@ func (t *leaderTerm) sendCommit(f *follower) bool {
 	f.commit.Store(min(env.Commit, match))
 	f.leaseEpoch.Store(epoch)
 	return true
-}
-
-// throttle waits until the copy rate allows the pieces to be sent.
-func (h *Host) throttle(ctx context.Context, pieces ...[]byte) error {
-	size := 0
-	for _, piece := range pieces {
-		size += len(piece) + entryHeaderBytes
-	}
-	return pace(ctx, h.copyRate, size)
 }

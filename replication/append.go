@@ -6,9 +6,9 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// storeOwn writes the entries that Raft has numbered as leader. Each takes the
-// next queued proposal, or is a filler if there is none. An unclean tenure may
-// have an opening entry before those.
+// storeOwn writes count entries that Raft has numbered as leader, from index first on. Each is the next
+// queued proposal, or a no-op if there is none. After an unclean election, the term's opening entry comes
+// before those.
 func (r *replica) storeOwn(first, term uint64, count int) error {
 	var session *LeaderSession
 	var proposals []*Proposal
@@ -65,13 +65,15 @@ func (r *replica) appendEntries(entries []log.Entry) error {
 		r.election.refused(err, r.logger)
 		r.failIfFatal(err)
 	} else if m, ok := r.cfg.Machine.(HeaderApplier); ok && len(r.configuration().voters) > 1 {
-		// Sending an entry checks it. A lone voter sends nothing, so it reads its entries back.
+		// An entry's checksum is verified when it is sent. A sole voter sends nothing, so it keeps no
+		// headers and reads its entries back.
 		r.headers.add(entries, m)
 	}
 	return err
 }
 
-// DeleteRange only ever cuts the tail, since Raft takes no snapshots here.
+// truncateTail removes the entries from an index on, which conflict with the leader's. If one of them is
+// committed, the replica has diverged and fails instead.
 func (r *replica) truncateTail(from uint64) error {
 	end := r.store.end()
 	var err error = end.divergenceAt(from)
@@ -87,7 +89,7 @@ func (r *replica) truncateTail(from uint64) error {
 	return err
 }
 
-// isVital reports whether an entry may use the reserve: it is Raft's own, the
+// mayUseReserve reports whether an entry may be written into the disk reserve: it is Raft's own, the
 // controller's, or a command that may delete records.
 func (r *replica) mayUseReserve(e log.Entry) bool {
 	return e.Kind != KindProposal || e.Count == 0 && r.cfg.Storage != StateLog
@@ -95,7 +97,7 @@ func (r *replica) mayUseReserve(e log.Entry) bool {
 
 var errExhausted = errors.New("the disk has no room beside its reserve")
 
-// extend appends entries in the room that they are entitled to.
+// appendWithinSpace appends entries, and uses the disk reserve only as far as their kinds allow.
 func (r *replica) appendWithinSpace(entries []log.Entry) error {
 	write := func() error { return r.store.appendEntries(entries) }
 	essential, term := 0, r.store.end().term()
@@ -111,13 +113,14 @@ func (r *replica) appendWithinSpace(entries []log.Entry) error {
 	case r.host.space.exhausted.Load() && (essential == 0 || r.host.space.reserve.isLow()):
 		return errExhausted
 	case essential > 0 && r.cfg.Storage == RecordLog:
-		// A follower gets no command before the records that precede it.
+		// A follower cannot take a command that frees space without the records before it, so a mixed
+		// batch may use half of the reserve.
 		return r.host.space.borrow(reserveBytes/2, write)
 	}
 	return write()
 }
 
-// withReserve stops at reserveFloor for a coordinator, whose writes free little.
+// withReserve leaves reserveFloor untouched for a coordinator's group, whose writes free little space.
 func (r *replica) withReserve(write func() error) error {
 	if r.cfg.Storage == StateLog {
 		return r.host.space.borrow(reserveFloor, write)

@@ -9,37 +9,36 @@ import (
 )
 
 const (
-	// turnsPerCore is how many synced appends a core can keep going when each
-	// takes turnUnit. A slower peer or disk gets more, in proportion.
+	// slotsPerCore is how many synced appends a core can keep going when each takes slotUnit. A slower
+	// peer or disk gets more slots, in proportion.
 	slotsPerCore = 3
 	slotUnit     = 2 * time.Millisecond
-	// turnPatience bounds a wait, so that calls that hang cannot stop the others.
+	// slotTimeout bounds the wait for a slot, so that calls that hang cannot stop the others.
 	slotTimeout = 500 * time.Millisecond
 )
 
-// turns limits the synced appends that are under way to one peer. More of them
-// would only queue for the cores or the disk, each with the little that it had
-// when it began. A group that queues here instead goes on gathering entries,
+// appendLimiter limits the synced appends in flight to one peer. More of them would only queue for the
+// cores or the disk, each with few entries. A group that queues here instead goes on gathering entries,
 // and sends them all for the price of one sync.
 type appendLimiter struct {
 	least int
-	// syncTime is that of this broker's disk. Peers mostly have the same kind, and it shows
-	// that they have become slower even while no call has the peer to itself.
+	// syncTime is how long this broker's disk takes to sync. Peers usually have the same kind of disk, so
+	// it reveals a slowdown even while constant load keeps quickest from rising.
 	syncTime func() time.Duration
 
 	mu      sync.Mutex
 	taken   int
 	waiting list.List // of chan struct{}, oldest first
-	// quickest is the shortest call. Only calls that had the peer to themselves
-	// raise it, so load does not.
+	// quickest is the duration of the fastest call. Only a call that ran alone can raise it, so load does
+	// not.
 	quickest time.Duration
 }
 
-// turn is a place among the calls that are under way. It must be ended.
+// appendSlot permits one append in flight. It must be released.
 type appendSlot struct {
 	limiter *appendLimiter
 	began   time.Time
-	first   bool // no other was under way then
+	first   bool // no other slot was held when it was acquired
 }
 
 func (p *peerCalls) appendLimiterFor(node int32) *appendLimiter {
@@ -54,7 +53,7 @@ func (q *appendLimiter) limit() int {
 	return q.least * max(1, int(max(q.quickest, q.syncTime())/slotUnit))
 }
 
-// take waits for a turn. It takes one regardless after turnPatience, or when ctx ends.
+// acquire waits for a slot. After slotTimeout, or when ctx ends, it exceeds the limit instead.
 func (q *appendLimiter) acquire(ctx context.Context) appendSlot {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -83,7 +82,7 @@ func (q *appendLimiter) admit(place *list.Element) {
 	place.Value = nil
 }
 
-// end passes the turn on. synced says whether the call did a whole append's work.
+// release frees the slot. synced says that the call appended entries, so that its duration counts.
 func (t appendSlot) release(synced bool) {
 	q := t.limiter
 	if q == nil {

@@ -17,7 +17,7 @@ func crowd(q *appendLimiter, length func(underWay int) time.Duration) (most int)
 	for range 60 {
 		callers.Go(func() {
 			for time.Since(began) < 2*time.Second {
-				rank := q.acquire(context.Background())
+				slot := q.acquire(context.Background())
 				mu.Lock()
 				if underWay++; time.Since(began) > time.Second {
 					most = max(most, underWay)
@@ -28,7 +28,7 @@ func crowd(q *appendLimiter, length func(underWay int) time.Duration) (most int)
 				mu.Lock()
 				underWay--
 				mu.Unlock()
-				rank.release(true)
+				slot.release(true)
 			}
 		})
 	}
@@ -36,7 +36,7 @@ func crowd(q *appendLimiter, length func(underWay int) time.Duration) (most int)
 	return most
 }
 
-func TestTurnsWidenForADistantPeerButNotForABusyOne(t *testing.T) {
+func TestAppendSlotsWidenForADistantPeerButNotForABusyOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		busy := func(underWay int) time.Duration { return time.Duration(underWay) * slotUnit }
 		distant := func(int) time.Duration { return 10 * slotUnit }
@@ -45,20 +45,20 @@ func TestTurnsWidenForADistantPeerButNotForABusyOne(t *testing.T) {
 			t.Errorf("a busy peer had %d calls at once, not 4", most)
 		}
 		for range 50 {
-			rank := q.acquire(t.Context())
+			slot := q.acquire(t.Context())
 			time.Sleep(distant(1))
-			rank.release(true)
+			slot.release(true)
 		}
 		if most := crowd(q, distant); most != 40 {
 			t.Errorf("a peer that became ten times as distant had %d calls at once, not 40", most)
 		}
 		if q.taken != 0 || q.waiting.Len() != 0 {
-			t.Errorf("%d turns are still taken, and %d awaited", q.taken, q.waiting.Len())
+			t.Errorf("%d slots are still taken, and %d awaited", q.taken, q.waiting.Len())
 		}
 	})
 }
 
-func TestTurnsComeInOrder(t *testing.T) {
+func TestAppendSlotsComeInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := &appendLimiter{least: 1, syncTime: syncsTake(0)}
 		held, order := q.acquire(t.Context()), make(chan int, 5)
@@ -72,7 +72,7 @@ func TestTurnsComeInOrder(t *testing.T) {
 		held.release(false)
 		for want := range cap(order) {
 			if got := <-order; got != want {
-				t.Fatalf("caller %d had turn %d", got, want)
+				t.Fatalf("caller %d had slot %d", got, want)
 			}
 		}
 	})
@@ -91,16 +91,16 @@ func TestAHungCallHoldsUpOthersOnlyForAWhile(t *testing.T) {
 		cancel()
 		q.acquire(ended).release(false)
 		if waited := time.Since(began); waited != slotTimeout || q.taken != 1 {
-			t.Errorf("after a cancelled wait, %v have passed and %d turns are taken", waited, q.taken)
+			t.Errorf("after a cancelled wait, %v have passed and %d slots are taken", waited, q.taken)
 		}
 	})
 }
 
 func syncsTake(d time.Duration) func() time.Duration { return func() time.Duration { return d } }
 
-func TestADiskThatHasBecomeSlowGetsMoreTurns(t *testing.T) {
+func TestADiskThatHasBecomeSlowGetsMoreSlots(t *testing.T) {
 	q := &appendLimiter{least: 6, quickest: slotUnit / 2, syncTime: syncsTake(4 * slotUnit)}
 	if got := q.limit(); got != 24 {
-		t.Errorf("there are %d turns", got)
+		t.Errorf("there are %d slots", got)
 	}
 }

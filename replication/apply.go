@@ -49,7 +49,7 @@ func (r *replica) applyThrough(index uint64) {
 	}
 }
 
-// apply takes the state past one entry. It needs r.applying.
+// apply applies one committed entry. It needs r.applying.
 func (r *replica) apply(e log.Entry, size int, headerOnly bool) (result any, err error) {
 	switch {
 	case e.Kind == kindNoOp, e.Kind == kindConfiguration:

@@ -47,7 +47,7 @@ func openBolt(space *diskSpace, path string) (*boltFile, error) {
 	return b, nil
 }
 
-// reopen drops what Bolt holds in memory. Opening for writing is a commit.
+// reopen discards Bolt's in-memory state. Opening for writing commits a transaction.
 func (b *boltFile) reopen(writable bool) (err error) {
 	if b.store != nil {
 		_ = b.store.Close() // it has nothing to write
@@ -59,8 +59,9 @@ func (b *boltFile) reopen(writable bool) (err error) {
 	return err
 }
 
-// secureRoots writes the meta pages again. After a failed sync the kernel may serve one that
-// the disk lacks, and the next commit would overwrite pages that the disk's own still uses.
+// secureRoots writes and syncs both meta pages again. After a failed sync, the page cache may hold a newer
+// meta page than the disk. The next commit would then overwrite pages that the disk's meta page still
+// refers to.
 func (b *boltFile) secureRoots() error {
 	file, err := b.space.cfg.FS.Open(b.path, vfs.ReadWrite)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -130,7 +131,7 @@ func (b *boltFile) update(call func() error) error {
 	err := b.guard(func() error {
 		err := b.space.withReserve(func() error { return b.attempt(call) })
 		if err != nil && call != nil {
-			_ = b.reopen(false) // for reads, which report a failure
+			_ = b.reopen(false) // keeps reads working; if this fails, they report it
 		}
 		return err
 	})

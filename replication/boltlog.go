@@ -30,8 +30,8 @@ type boltLog struct {
 	span    atomic.Pointer[boltSpan]
 }
 
-// boltSpan says which entries count. It is stored in the same transaction as
-// they are, so a lost entry cannot pass for the end of the log.
+// boltSpan is the range of valid entries. It is stored in the same transaction as they are, so a lost
+// entry is noticed and not mistaken for the end of the log.
 type boltSpan struct{ First, Next uint64 }
 
 const spanKey = 0

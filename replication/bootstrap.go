@@ -14,7 +14,8 @@ import (
 	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
-// enterCluster gives a blank folder its cluster, by a join or with its peers.
+// enterCluster makes a broker with an empty folder part of a cluster, by joining one or by founding one
+// with its peers.
 func (m *membership) enterCluster(ctx context.Context) error {
 	const reportEvery = 10 * time.Second
 	if m.identity.Load().Cluster != uuid.Nil {
@@ -47,12 +48,11 @@ func (m *membership) enterCluster(ctx context.Context) error {
 	}
 }
 
-// tryPeers learns the cluster from any peer that has one. Only when every peer
-// answers that it has none does the lowest id found a cluster, so a broker that
-// lost its folder never founds a second one.
+// tryPeers learns the cluster from any peer that has one. The lowest id founds a cluster only when every
+// peer answers that it has none, so a broker that lost its folder never founds a second.
 func (m *membership) tryPeers(ctx context.Context) (*identity, error) {
 	ours, peers := m.greeting(), m.cfg.peerIDs()
-	// A founder whose peers have all left is found by the brokers that replaced them.
+	// If configured peers have left the cluster, rely on the greeting of a member that replaced them.
 	if inviter := m.invitation.Load(); inviter != nil && slices.ContainsFunc(peers, func(node int32) bool {
 		return slices.Contains(inviter.Members.Removed, node)
 	}) {

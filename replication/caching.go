@@ -9,29 +9,29 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// Write caching lets a replica acknowledge records before it has synced them, so a
-// power cut can make it forget what it acknowledged. Three rules limit the harm to
-// those records. docs/internals/architecture.md has the argument.
+// Write caching lets a replica acknowledge records before it has synced them, so a power cut can make it
+// forget what it acknowledged. Three rules limit the harm to those records. docs/internals/replication.md
+// has the argument.
 //
-//   - A replica notes in its ballot that it has such records. If it starts in another
-//     boot of the machine with that note, it is unclean until it has caught up.
-//   - The votes of unclean replicas count only in an unclean election, which is held
-//     when no clean majority can be had. See poll.
+//   - A replica notes in its hard state that it has such records. If it finds that note after a reboot of
+//     the machine, it is unclean until it has caught up.
+//   - The votes of unclean replicas count only in an unclean election, which is held when there is no
+//     clean majority. See preVote.
 //   - The winner of an unclean election skips the offsets that lost records may have had.
 
 const (
-	// syncedEvery is the span of offsets after which a batch is synced all the same. So
-	// all lost records lie before the next multiple of it.
+	// A batch that reaches a multiple of syncedEvery offsets is always synced. So all lost records lie
+	// before the next multiple after the log's end.
 	syncedEvery = 10_000_000
-	// cacheIdleTime is when Linux has written a file back by itself.
+	// cacheIdleTime is how long a log is idle before we sync it. By then Linux has written it back anyway.
 	cacheIdleTime = 30 * time.Second
 )
 
 // writeCache tracks the entries that a replica has acknowledged without a sync.
 type writeCache struct {
-	mu        iolock.Mutex  // held while the ballot's note changes
+	mu        iolock.Mutex  // held while the note in the hard state changes
 	mustSync  atomic.Uint64 // the last entry that may not be cached
-	countedAt instant       // when an unsynced entry last counted, since origin
+	countedAt instant       // when an unsynced entry was last acknowledged
 	flushing  job
 }
 
@@ -42,7 +42,8 @@ func (r *replica) mayCache(e log.Entry) bool {
 
 func nextSyncedOffset(after int64) int64 { return (after/syncedEvery + 1) * syncedEvery }
 
-// makeDurable must return before this replica's copy of an entry is counted.
+// makeDurable must return before this replica counts toward an entry's commit. It syncs the log through
+// index, unless write caching applies.
 func (r *replica) makeDurable(index uint64) error {
 	if r.settings.Load().WriteCaching {
 		synced := r.store.Bounds().SyncedIndex
@@ -79,12 +80,12 @@ func (r *replica) flushCache() {
 	}
 	err := r.store.syncThrough(r.store.end().index)
 	if r.failIfFatal(err); err == nil {
-		_ = r.hardState.noteSynced() // the next flush of the ballot tries again
+		_ = r.hardState.noteSynced() // the next flush of the hard state tries again
 	}
 }
 
-// gapAt returns the first entry of a lossy tenure. As the first, it commits
-// before any replica can take itself for clean again.
+// gapAt returns the first entry of a term whose leader may lack committed records. It skips their offsets.
+// Being first, it is committed before any replica becomes clean again.
 func (r *replica) gapAt(offset int64, term uint64) log.Entry {
 	e := log.Entry{Kind: KindProposal, Term: term, Offset: offset, Count: int32(nextSyncedOffset(offset) - offset), Time: -1}
 	e.Data = r.cfg.Gap(e)
@@ -93,7 +94,7 @@ func (r *replica) gapAt(offset int64, term uint64) log.Entry {
 	return e
 }
 
-// The ballot's part. Its CachedIn is 0, the present boot, or an earlier one.
+// hasCached reports whether the replica has acknowledged unsynced entries since the machine booted.
 
 func (v *hardState) hasCached() bool { return v.current().CachedIn == v.votes.boot }
 

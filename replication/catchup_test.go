@@ -23,7 +23,7 @@ func TestBacklogLargerThanOneFrame(t *testing.T) {
 	c.converge()
 }
 
-func TestReplicaBehindTheHeadTakesACopy(t *testing.T) {
+func TestReplicaBehindTheHeadTakesASnapshot(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, replication.RecordLog)
 	c.padding = 8 << 10
@@ -48,7 +48,7 @@ func TestReplicaBehindTheHeadTakesACopy(t *testing.T) {
 	}
 }
 
-func TestReplicaBehindARewriteTakesACopy(t *testing.T) {
+func TestReplicaBehindARewriteTakesASnapshot(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, replication.RecordLog)
 	c.padding = 8 << 10
@@ -96,7 +96,7 @@ func TestStateIsCopiedOnceItsEntriesAreDropped(t *testing.T) {
 	})
 }
 
-func TestInterruptedCopyEndsWhole(t *testing.T) {
+func TestInterruptedSnapshotEndsWhole(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, replication.RecordLog, func(cfg *replication.Config) { cfg.CopyRate = 4 << 20 })
 	c.padding = 32 << 10
@@ -193,7 +193,7 @@ func TestReplicaThatLostDataDoesNotVote(t *testing.T) {
 	}
 }
 
-func TestOneOfTwoReplicasIsRefilled(t *testing.T) {
+func TestOneOfTwoReplicasIsReplicatedAgain(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 2, replication.RecordLog)
 	c.write(10)
@@ -213,7 +213,7 @@ func TestReportedDamageSetsTheReplicaAside(t *testing.T) {
 	c.groups[leader].ReportDamage(errors.Join(errors.New("a read failed"), log.ErrDamaged))
 	<-lead.Done()
 	c.write(10)
-	c.awaitRefilled(leader)
+	c.awaitReplicatedAgain(leader)
 	if _, err := os.Stat(c.dir(leader) + ".damaged/checkpoint"); err != nil {
 		t.Errorf("the damaged replica was not kept: %v", err)
 	}

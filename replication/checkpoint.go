@@ -24,7 +24,7 @@ func bootstrapCheckpoint(voters []int32) checkpoint {
 	return checkpoint{logEnd: logEnd{terms: bootstrapTerms, index: bootstrapIndex, configuration: c, previousConfiguration: c}}
 }
 
-// checkpointHeader precedes the terms, the roster and the state.
+// checkpointHeader precedes the terms, the configuration and the state.
 type checkpointHeader struct {
 	Index      uint64
 	Offset     int64
@@ -96,24 +96,23 @@ func readCheckpointFile(fs vfs.FS, path string) (checkpoint, error) {
 	return decodeCheckpoint(sealed)
 }
 
-// A checkpoint is due when the entries since the last weigh more than their
-// storage's limit, or after a while when they weigh anything to speak of. It
-// also waits for as much weight as its own size, which bounds its share of the
-// disk's work.
+// An entry's weight is its size plus entryWeight, and estimates the cost of replaying it. A checkpoint is
+// due when the entries since the last one weigh more than their storage's limit, or more than idleWeight
+// after a long pause. They must also outweigh the last checkpoint, which bounds the checkpoints' share of
+// the disk's work.
 const (
-	entryWeight            = 256 // on top of an entry's bytes
+	entryWeight            = 256
 	recordLogWeight        = 32 << 20
 	stateLogWeight         = 1 << 20
 	idleWeight             = 256 << 10
 	idleCheckpointInterval = 20 * time.Second
-	// On a full disk, a StateLog is dropped from this size on, at most this often.
+	// On a full disk, a StateLog of this size is checkpointed and dropped, at most once an interval.
 	fullDiskLogBytes           = 64 << 10
 	fullDiskCheckpointInterval = time.Second
 )
 
-// followerCacheBytes at the end of a follower's log stay in memory, for the
-// consumers that it gets if it comes to lead. Nobody reads the rest, which would
-// crowd the leaders' records out of the page cache.
+// The last followerCacheBytes of a follower's log stay in the page cache, for the consumers that it gets
+// if it becomes leader. Nobody reads the rest, which would crowd out the leaders' records.
 const followerCacheBytes = 8 << 20
 
 // checkpointDue is called by the supervisor.
@@ -131,13 +130,13 @@ func (r *replica) checkpointDue(now time.Time) bool {
 	return r.unsavedWeight.Load() > max(limit, r.savedBytes.Load())
 }
 
-// isCramped reports whether dropping the log would make room on a full disk.
+// shouldDropLog reports whether dropping the log would make room on a full disk.
 func (r *replica) shouldDropLog() bool {
 	return r.cfg.Storage == StateLog && r.host.space.full.Load() && r.store.Bounds().Bytes > max(fullDiskLogBytes, r.savedBytes.Load())
 }
 
-// capture returns the state as of the last entry applied. It fails after an unknown
-// entry, of which the state may hold a part.
+// capture returns the state as of the last entry applied. It fails after ErrUnknownEntry, since that entry
+// may have been applied in part.
 func (r *replica) capture() (checkpoint, error) {
 	at, encode, err := r.freeze()
 	if err != nil {
@@ -146,7 +145,7 @@ func (r *replica) capture() (checkpoint, error) {
 	return checkpoint{logEnd: at, state: encode()}, nil
 }
 
-// freeze is the part of capture that holds up commits.
+// freeze is the part of capture during which no entry can be applied.
 func (r *replica) freeze() (at logEnd, encode func() []byte, err error) {
 	r.applying.Lock()
 	defer r.applying.Unlock()

@@ -7,8 +7,8 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// A backup may take a replica's checkpoint long after its log, which then ends before the
-// checkpoint does. So a record log also keeps an earlier checkpoint, for as long as the log
+// A backup of a running broker may copy a replica's checkpoint long after its log, so that the log ends
+// before the checkpoint. A RecordLog therefore also keeps an earlier checkpoint, for as long as the log
 // can be replayed from that one.
 
 const earlierFile = "checkpoint.earlier"
@@ -18,8 +18,9 @@ func replaysFrom(b log.Bounds, index uint64) bool {
 	return max(b.FirstIndex, b.IntactIndex) <= index+1 && index < b.NextIndex
 }
 
-// planEarlier comes before the checkpoint is replaced, and keep after that. They need r.saving.
-// Only backups need the earlier checkpoint, so a failure waits for the next try.
+// planEarlier is called before the checkpoint is replaced. keep, called afterwards, stores the old one as
+// the earlier checkpoint if a new one is needed. Both need r.saving. Only backups use that file, so a
+// failure is left to the next checkpoint.
 func (r *replica) planEarlier() (keep func()) {
 	fs, path := r.host.cfg.FS, filepath.Join(r.dir, earlierFile)
 	if r.cfg.Storage != RecordLog || r.host.space.full.Load() {
@@ -41,7 +42,7 @@ func (r *replica) planEarlier() (keep func()) {
 	}
 }
 
-// fitCheckpoint returns the checkpoint from which the log of a hot copy is replayed.
+// fitCheckpoint returns the checkpoint from which the log of a hot backup can be replayed.
 func (g *Group) fitCheckpoint(c checkpoint, b log.Bounds) (checkpoint, error) {
 	fs, path := g.host.cfg.FS, filepath.Join(g.dir, earlierFile)
 	earlier, err := readCheckpointFile(fs, path)
@@ -49,7 +50,7 @@ func (g *Group) fitCheckpoint(c checkpoint, b log.Bounds) (checkpoint, error) {
 	case err != nil:
 		return c, nil
 	case earlier.index >= b.NextIndex:
-		// Other entries will take those indexes.
+		// The earlier checkpoint also lies past the log's end, where other entries will now be written.
 		if err := fs.RemoveAll(path); err != nil {
 			return c, err
 		}

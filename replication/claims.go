@@ -18,8 +18,8 @@ type Leadership struct {
 	CompletedEpoch uint64
 }
 
-// Leader returns who serves a group, whether or not this broker holds it. It
-// is false while no live broker does.
+// Leader returns a group's serving leader, whether or not this broker holds the group. It is false while
+// no live broker leads it.
 func (h *Host) Leader(group GroupID) (Leadership, bool) {
 	c := h.claims
 	c.mu.RLock()
@@ -53,11 +53,11 @@ func (h *Host) AwaitLeader(ctx context.Context, group GroupID, accept func(Leade
 	return leader, nil
 }
 
-// A peer that is at most recentClaims changes behind is sent only those.
+// A peer that is at most recentClaims changes behind is sent only those changes.
 const recentClaims = 256
 
-// claims holds what each live broker says it leads. A peer's claims last as
-// long as the link to it, so they do for all groups what heartbeats do for one.
+// claims holds the groups that each live broker says it leads. A peer's claims last as long as the
+// connection to it, so one ping replaces the heartbeats of all its groups.
 type claims struct {
 	self       int32
 	changed    notify.Broadcast // fires when this broker's own claims change
@@ -66,9 +66,9 @@ type claims struct {
 	mu      sync.RWMutex
 	tables  map[int32]map[GroupID]Leadership
 	full    map[int32]bool // brokers whose disk is full
-	version uint64         // of our own table and disk
-	// recent holds the group that each of the last versions changed, by version modulo
-	// its length. It reaches back to version recentSince.
+	version uint64         // counts changes to this broker's claims and to whether its disk is full
+	// recent holds the group that each recent version changed, at the version modulo its length. It
+	// reaches back to version recentSince.
 	recent      [recentClaims]GroupID
 	recentSince uint64
 
@@ -77,7 +77,7 @@ type claims struct {
 }
 
 func newClaims(self int32) *claims {
-	version := newToken()>>1 + 1 // unlike any before a restart, and never 0
+	version := newToken()>>1 + 1 // differs from those before a restart, and is never 0
 	return &claims{
 		self:        self,
 		full:        map[int32]bool{},

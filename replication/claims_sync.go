@@ -22,15 +22,15 @@ type claimHeader struct {
 	InSync         uint32
 }
 
-// From feature level 2, a request for claims ends with changesOnly, and its answer
-// then begins with one of these. Among changes, a claim of term 0 is a withdrawal.
+// From feature level 2, a request for claims ends with changesOnly, and its answer begins with one of
+// these. In a list of changes, a claim of term 0 is a withdrawal.
 const (
 	wholeTable byte = iota
 	changesOnly
 )
 
-// serve waits until our table differs from the version that the caller has,
-// and returns the new version with the table or its changes.
+// serve is a long poll. It waits until our table differs from the caller's version, and returns the new
+// version with the table or its changes.
 func (c *claims) serve(ctx context.Context, request []byte) ([]byte, error) {
 	var seen uint64
 	rest, err := unpack(request, &seen)
@@ -143,7 +143,8 @@ func (h *Host) followClaims(node int32) {
 		} else {
 			h.supervisor.reviewAll()
 		}
-		// The pause grows with the answer: a mass election must not cost a table for each group.
+		// Pause in proportion to the answer's size, so that a mass election does not send the whole table
+		// once for each group.
 		time.Sleep(time.Millisecond + time.Duration(len(u.claims))*50*time.Microsecond)
 		if err != nil {
 			if h.members.stopFollowing(node, h.claims.forget) {

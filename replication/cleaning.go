@@ -30,7 +30,7 @@ func (r *replica) dropHead(before uint64) error {
 	return err
 }
 
-// settledBefore returns the first index that replication still needs.
+// firstIndexNeeded returns the first index that is not applied yet, or that a follower still needs.
 func (r *replica) firstIndexNeeded() uint64 {
 	before := r.appliedIndex.Load() + 1
 	if t := r.leaderTerm.Load(); t != nil {
@@ -51,8 +51,8 @@ func (g *Group) Rewrite(ctx context.Context, from, before uint64, keep func(log.
 		return ErrBusy
 	}
 	defer r.rewriting.Unlock()
-	// A copy must not mix entries from before and after a rewrite: it could hold
-	// a key's old value, and miss the tombstone.
+	// A snapshot must not resume across a rewrite. It could otherwise hold a key's old value from before,
+	// and miss the tombstone that the rewrite removed.
 	r.snapshotToken = newToken()
 	if err := r.saveThrough(before - 1); err != nil {
 		return err

@@ -14,23 +14,23 @@ import (
 )
 
 const (
-	// clockService answers with a broker's wall clock, in Unix nanoseconds. The request
-	// brings the caller's generations up to date.
+	// clockService answers with a broker's wall clock, in Unix nanoseconds. The request carries the
+	// caller's generations, so that folderHistory needs no calls of its own.
 	clockService = "replication.clock"
-	// clockInterval separates two readings of the peers' clocks.
+	// clockInterval is the time between two readings of the peers' clocks.
 	clockInterval = 5 * time.Second
 	// clockTolerance is how far a broker's clock may be from the majority's and still be used.
 	clockTolerance = time.Second
 )
 
-// clocks holds the brokers' wall clocks, each as its reading at origin. They advance with
-// this process's monotonic clock, so they stay good while a peer is down.
+// clusterClock compares the brokers' wall clocks. It keeps each as the time that it showed at origin, and
+// advances it by the monotonic clock, so a reading stays usable while the peer is down.
 type clusterClock struct {
 	*hostEnv
 	calls   *peerCalls
 	members *membership
 	history *folderHistory
-	changed chan struct{} // a peer has come up
+	changed chan struct{} // is poked when a peer comes up or goes down
 
 	reading  iolock.Mutex // held while the peers are asked, and guards the two below
 	peers    map[int32]time.Time
@@ -42,11 +42,11 @@ type clusterClock struct {
 
 type clockReading struct {
 	own time.Time
-	// A majority of all clocks are at or after earliest, and one is at or before latest.
-	// Both are zero if too few peers are known to outvote this broker.
+	// A majority of all clocks is at or after earliest, and a majority is at or before latest. Both are
+	// zero if too few peers are known to outvote this broker.
 	earliest, latest time.Time
-	// other is the one peer's clock if only one is known, and agreed the last clock that
-	// this broker shared with it.
+	// other is the peer's clock, if only one is known. agreed is this broker's clock when the two last
+	// agreed.
 	other, agreed time.Time
 }
 
@@ -96,7 +96,8 @@ func (c *clusterClock) watch() {
 	}
 }
 
-// readClocks asks the live peers, unless stale is given and has been replaced meanwhile.
+// readClocks asks the live peers for their clocks. If stale is not nil and another reading has replaced it
+// meanwhile, it returns that reading instead.
 func (c *clusterClock) readClocks(stale *clockReading) *clockReading {
 	c.reading.Lock()
 	defer c.reading.Unlock()
@@ -140,8 +141,8 @@ func (c *clusterClock) readClocks(stale *clockReading) *clockReading {
 	return next
 }
 
-// readClock returns the zero time unless the peer answers soon enough to be judged by. The
-// reading is taken to be from the middle of the usual round trip.
+// readClock returns a peer's clock at origin, or the zero time if the answer is too slow to be accurate.
+// It assumes that the peer read its clock in the middle of the usual round trip.
 func (c *clusterClock) readClock(node int32) time.Time {
 	roundTrip := c.calls.mesh.RoundTrip(node)
 	timeout, began := clockTolerance/2+roundTrip, time.Now()
@@ -168,8 +169,7 @@ func (c *clusterClock) serve(_ context.Context, from int32, request []byte) ([]b
 	return pack(nil, c.cfg.WallClock().UnixNano()), nil
 }
 
-// Now returns the cluster's wall clock: this broker's own, unless a majority of the
-// brokers' clocks lie more than a second to one side of it. So one wrong clock neither
-// expires records nor makes them due. Of only two clocks that differ, it is the one
-// nearer to the last time that was not in dispute.
+// Now returns the cluster's wall clock: this broker's own, unless a majority of the brokers' clocks lie
+// more than a second to one side of it. So one wrong clock neither expires records nor makes them due. If
+// there are only two clocks and they differ, it uses the one nearer to the last time on which they agreed.
 func (h *Host) Now() time.Time { return h.clock.now() }

@@ -18,14 +18,14 @@ import (
 type Config struct {
 	ID  int32
 	Dir string
-	// Listener takes the peers' connections. It is nil for a broker alone.
+	// Listener accepts the peers' connections. It is nil for a single broker.
 	Listener net.Listener
-	// Peers holds the Raft address of each founder, this one's included. It is
-	// empty for a broker alone, and for one that joins. These addresses win over
-	// the stored ones, and brokers that have left are ignored.
+	// Peers holds the Raft address of each founding broker, this one's included. It is empty for a single
+	// broker, and for one that joins. These addresses override the stored ones, and brokers that have left
+	// are ignored.
 	Peers map[int32]string
-	// Join is the Raft address of any member of the cluster that a blank folder is
-	// to join. Once the folder is in a cluster, it only helps to find members that have moved.
+	// Join is the Raft address of any member of the cluster that a broker with an empty folder is to join.
+	// Afterwards, it only helps to find members that have moved.
 	Join string
 	// Advertise is the Raft address at which the others reach this broker. The
 	// default is its own in Peers, or else the Listener's.
@@ -33,8 +33,7 @@ type Config struct {
 	// CopyRate limits, in bytes a second, what this broker sends to replicas
 	// that are catching up. The default is 128 MiB.
 	CopyRate int64
-	// ScrubPause separates the passes that check all stored data. The default is
-	// an hour.
+	// ScrubPause is the time between the passes that check all stored data. The default is an hour.
 	ScrubPause time.Duration
 	// MaxLevel is the newest feature level that this broker says it supports. The
 	// default is the build's.
@@ -89,8 +88,8 @@ func (c Config) withDefaults() Config {
 
 func (c Config) peerIDs() []int32 { return slices.Sorted(maps.Keys(c.Peers)) }
 
-// fits reports whether Peers can describe a cluster. Once its members have changed,
-// any flags that were ever right must do.
+// fits reports whether Peers is consistent with a cluster's members. Once the members have changed, any
+// Peers is accepted, since it may have been right earlier.
 func (c Config) fits(m Members) bool {
 	return m.Version > 0 || c.Join != "" || slices.Equal(m.ids(), c.peerIDs())
 }
@@ -114,8 +113,8 @@ const (
 type Settings struct {
 	// Limits apply to a RecordLog.
 	Limits log.Limits
-	// WriteCaching counts a replica's copy of an entry that takes offsets before it is
-	// synced, so a power cut on a majority can lose the last of those.
+	// WriteCaching lets replicas acknowledge entries that take offsets before they are synced. A power cut
+	// on a majority can then lose the last of them.
 	WriteCaching bool
 }
 
@@ -124,15 +123,14 @@ type GroupConfig struct {
 	ID GroupID
 	// Name appears in the replica's folder name and in log lines.
 	Name string
-	// Voters are those of the last Placement that settled, or those that the group
-	// was created with, in order of preference for leadership. A replica that has
-	// data goes by its own log instead, and a newcomer is not among them.
+	// Voters are those of the last completed Placement, or those that the group was created with, in order
+	// of preference for leadership. A broker that is being added is not among them. A replica that has
+	// data uses the configuration in its log instead.
 	Voters []int32
-	// Bootstrap says that this data folder was there when the group was created.
-	// With no trace of the group, the replica then starts as a new voter.
-	// Otherwise it may have forgotten votes and entries, and takes no part
-	// until the leader has refilled it. It must be false once any replica of the
-	// group may have been deleted.
+	// Bootstrap says that this data folder existed when the group was created. If the folder has no trace
+	// of the group, the replica then starts as a new voter. Otherwise it may have forgotten votes and
+	// entries, and stays empty until the leader has sent it a snapshot. Bootstrap must be false once any
+	// replica of the group may have been deleted.
 	Bootstrap bool
 	Storage   Storage
 	Settings  Settings
@@ -147,8 +145,8 @@ type GroupConfig struct {
 	// leader writes one over the offsets that a power cut may have taken. If Gap is nil,
 	// those offsets are used again.
 	Gap func(e log.Entry) []byte
-	// AfterRestore, if set, is the first proposal of a leader whose election needed unclean
-	// replicas. Entries that were committed may then be gone. It cannot go with Gap.
+	// AfterRestore, if set, is the first proposal of the winner of an unclean election, in which committed
+	// entries may have been lost. It must not be combined with Gap.
 	AfterRestore []byte
 	Machine      StateMachine
 }
@@ -156,8 +154,8 @@ type GroupConfig struct {
 // StateMachine is the state that a group's entries build. Calls never overlap,
 // may come before Open returns, and must not wait on the group.
 type StateMachine interface {
-	// Restore replaces all state with a snapshot, or with the founding state
-	// if state is empty. It is called whenever the replica starts.
+	// Restore replaces all state with a snapshot, or with the initial state if state is empty. It is
+	// called whenever the replica starts.
 	Restore(state []byte) error
 	// Apply is called for each committed proposal, in order, on every replica.
 	// e.Data is valid only during the call. The proposer gets the result. If that
@@ -172,14 +170,14 @@ type StateMachine interface {
 }
 
 const (
-	// kindFiller marks an entry that only takes up an index.
+	// kindNoOp marks an entry that only takes up an index.
 	kindNoOp uint8 = 0
 	// KindProposal is the Kind of the entries that Propose writes.
 	KindProposal uint8 = 1
-	// kindRoster marks an entry that says who holds the group.
+	// kindConfiguration marks an entry that holds a Raft configuration.
 	kindConfiguration uint8 = 2
 )
 
-// foundingIndex, in term 1, stands for a group's founding state. No log holds
-// it: entries start at the next index.
+// bootstrapIndex, in term 1, stands for a group's initial state and configuration. No log holds it:
+// entries start at the next index.
 const bootstrapIndex = 1

@@ -8,25 +8,25 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// roster says who holds a group. As Raft's configurations do, it takes effect on
-// a replica as soon as it is in that replica's log. It is immutable.
+// configuration is a group's Raft configuration. It takes effect on a replica as soon as it is in that
+// replica's log. It is immutable.
 type configuration struct {
 	configurationHeader
-	voters   []int32 // in order of preference
-	learners []int32 // are sent the log, and count for nothing
+	voters   []int32 // in order of preference for leadership
+	learners []int32 // receive the log, and count for no quorum
 }
 
-// rosterHeader precedes the voters and the learners, each a count and the ids.
+// configurationHeader precedes the voters and the learners, each a count and the ids.
 type configurationHeader struct {
-	// Index is that of the entry that holds the roster.
+	// Index is that of the entry that holds the configuration.
 	Index uint64
-	// Epoch is that of the Placement being worked towards, and CompletedEpoch that of
-	// the last one reached.
+	// Epoch is that of the Placement that the group is moving to, and CompletedEpoch that of the last one
+	// it reached.
 	Epoch, CompletedEpoch uint64
-	// Paired says that there are two voters, and that neither can be elected or
-	// commit anything without the other. That does not follow from their number:
-	// one of them may have missed a change. So it is set only once no other roster
-	// can come back, and a committed entry clears it before the voters change.
+	// Paired says that there are two voters, and that neither can be elected or commit anything without
+	// the other. Counting the voters does not show that, since a replica may have missed a change. So
+	// Paired is set only once no other configuration can come back into force, and a committed entry
+	// clears it before the voters change.
 	Paired bool
 }
 
@@ -67,12 +67,12 @@ func (c *configuration) encode(to []byte) []byte {
 	return to
 }
 
-// decodeRoster reads a roster from the start of data, and returns the rest.
+// decodeConfiguration reads a configuration from the start of data, and returns the rest.
 func decodeConfiguration(data []byte) (*configuration, []byte, error) {
 	c := new(configuration)
 	whole := data
 	data, err := unpack(data, &c.configurationHeader)
-	// Paired is the header's last byte, and unpack takes any but 0 for true.
+	// Paired is the header's last byte, and unpack would accept any value there.
 	if err == nil && whole[len(whole)-len(data)-1] > 1 {
 		err = errors.New("its paired flag is neither 0 nor 1")
 	}
@@ -89,7 +89,7 @@ func decodeConfiguration(data []byte) (*configuration, []byte, error) {
 		err = checkMembers(c.voters, c.learners)
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("roster: %w", err)
+		return nil, nil, fmt.Errorf("configuration: %w", err)
 	}
 	return c, data, nil
 }
@@ -105,11 +105,11 @@ func checkMembers(voters, others []int32) error {
 	return nil
 }
 
-// rosterIn returns the roster that an entry of kindRoster holds.
+// configurationIn decodes an entry of kindConfiguration.
 func configurationIn(e log.Entry) (*configuration, error) {
 	c, rest, err := decodeConfiguration(e.Data)
 	if err == nil && (len(rest) > 0 || c.Index != e.Index) {
-		err = errors.New("its roster is out of place")
+		err = errors.New("its configuration is out of place")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("entry %d: %w: %w", e.Index, err, log.ErrDamaged)

@@ -2,11 +2,9 @@ package replication
 
 import "slices"
 
-// toward returns the roster that comes next on the way to want, or nil if there
-// is none for now. It differs from c, which must be committed, in one broker at
-// most. fit reports whether a voter keeps up, or a learner is ready to vote.
-//
-// The leader is never removed: see mustLeave.
+// nextToward returns the next configuration on the way to want, or nil if there is none for now. It
+// differs from c, which must be committed, in one broker at most. fit reports whether a voter is in sync,
+// or a learner is ready to vote. It never removes the leader: see leaderMustLeave.
 func (c *configuration) nextToward(want Placement, leader int32, fit func(node int32) bool) *configuration {
 	if want.Epoch > c.CompletedEpoch && want.Epoch >= c.Epoch {
 		if next := c.step(want, leader, fit); next != nil {
@@ -26,7 +24,7 @@ func (c *configuration) isUnmarkedPair() bool { return len(c.voters) == 2 && !c.
 func (c *configuration) step(want Placement, leader int32, fit func(int32) bool) *configuration {
 	next := *c
 	if want.Epoch > c.Epoch {
-		// From here on, a leader that knows only an older placement stays still.
+		// Record the epoch first, so that a leader that knows only an older placement changes nothing.
 		next.Epoch, next.voters = want.Epoch, want.order(c.voters)
 		return &next
 	}
@@ -57,8 +55,7 @@ func (c *configuration) hasVoters(want Placement) bool {
 	return !slices.ContainsFunc(want.Voters, func(node int32) bool { return !c.isVoter(node) })
 }
 
-// mustLeave reports whether all that remains of a move waits for the leader to
-// hand over.
+// leaderMustLeave reports whether the rest of a move waits for a leadership transfer.
 func (c *configuration) leaderMustLeave(want Placement, leader int32) bool {
 	return want.Epoch == c.Epoch && want.Epoch > c.CompletedEpoch && !slices.Contains(want.Voters, leader) && c.hasVoters(want)
 }
@@ -68,16 +65,15 @@ func (c *configuration) promotion(want Placement, fit func(int32) bool) *configu
 		if !c.isVoter(node) && fit(node) {
 			next := *c
 			next.voters, next.learners = want.order(append(slices.Clone(c.voters), node)), without(c.learners, node)
-			next.Paired = len(c.voters) == 1 // only this leader could lead under the old roster
+			next.Paired = len(c.voters) == 1 // only this leader could lead under the old configuration
 			return c.changeVoters(&next, fit)
 		}
 	}
 	return nil
 }
 
-// removal takes a voter out altogether, even one that is to stay as a non-voter.
-// If it held the entry that ends its vote before the others did, it could neither
-// stand nor vote for them.
+// removal removes a voter altogether, even one that is to stay as a learner. If it were demoted and alone
+// held that entry, it could neither campaign nor vote for the others, whose logs are shorter.
 func (c *configuration) removal(want Placement, leader int32, fit func(int32) bool) *configuration {
 	if !slices.Contains(want.Voters, leader) {
 		return nil
@@ -89,8 +85,8 @@ func (c *configuration) removal(want Placement, leader int32, fit func(int32) bo
 	return c.changeVoters(&next, fit)
 }
 
-// changeVoters returns next, or what must come before it, unless the group would
-// then stop committing.
+// changeVoters returns next, or first the step that clears Paired. It returns nil unless both
+// configurations have a quorum that is fit.
 func (c *configuration) changeVoters(next *configuration, fit func(int32) bool) *configuration {
 	if !next.hasQuorum(fit) || !c.hasQuorum(fit) {
 		return nil

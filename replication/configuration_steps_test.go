@@ -64,7 +64,7 @@ func checkStep(t *rapid.T, c, next *configuration, leader int32, fit func(int32)
 	}
 }
 
-func TestCutBringsBackTheFormerRoster(t *testing.T) {
+func TestTruncationBringsBackThePreviousConfiguration(t *testing.T) {
 	h, _ := loneFollower(t)
 	send := func(from int32, env envelope, c *configuration) {
 		t.Helper()
@@ -82,7 +82,7 @@ func TestCutBringsBackTheFormerRoster(t *testing.T) {
 		t.Helper()
 		r := h.groups.get(1).replica.Load()
 		if ours, rafts := r.configuration(), r.raft.lib.GetConfiguration().Configuration(); !slices.Equal(ours.members(), holders) || !slices.Equal(rafts.Servers, raftConfiguration(ours).Servers) {
-			t.Fatalf("the roster is %+v and Raft's is %v, not %v", ours, rafts, holders)
+			t.Fatalf("the configuration is %+v and Raft's is %v, not %v", ours, rafts, holders)
 		}
 	}
 	send(2, envelope{Term: 2, Index: 1, LogTerm: 1}, &configuration{voters: []int32{1, 2, 3}, learners: []int32{4}})

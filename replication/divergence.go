@@ -13,9 +13,9 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// divergence is the fault of a replica that holds committed entries which its leader
-// lacks. Only a folder that was rolled back, or a power cut under write caching, leads to
-// that. The replica is set aside whole, under a name that gives the offsets.
+// divergence is the error of a replica that holds committed entries which its leader lacks. Only a folder
+// that was rolled back, or a power cut under write caching, leads to that. The whole replica is set aside,
+// under a name that gives the offsets.
 type divergence struct{ From, To int64 }
 
 func (d divergence) Error() string {
@@ -28,7 +28,7 @@ func (d divergence) suffix() string { return fmt.Sprintf(".diverged-%d-%d", d.Fr
 
 var divergedPattern = regexp.MustCompile(`^(.*)\.\d+\.diverged-(\d+)-(\d+)$`)
 
-// divergenceAt is for a conflict at an index, whose term may be the first to differ.
+// divergenceAt reports a conflict at an index. The logs may differ from the start of that entry's term.
 func (t logEnd) divergenceAt(index uint64) divergence {
 	return divergence{From: t.terms[max(0, t.terms.position(index))].Offset, To: t.offset}
 }
@@ -43,7 +43,7 @@ type Diverged struct {
 	Folder string `json:"folder"`
 }
 
-// Diverged lists this broker's.
+// Diverged lists this broker's diverged replicas.
 func (h *Host) Diverged() ([]Diverged, error) {
 	names, err := h.cfg.FS.ReadDir(h.cfg.groupsDir())
 	var all []Diverged
@@ -59,7 +59,7 @@ func (h *Host) Diverged() ([]Diverged, error) {
 
 const divergedService = "replication.diverged"
 
-// DivergedOn asks a broker for its Diverged.
+// DivergedOn lists those of any broker.
 func (h *Host) DivergedOn(ctx context.Context, node int32) (all []Diverged, err error) {
 	reply, err := h.Call(ctx, node, divergedService, nil)
 	if err == nil {
@@ -76,8 +76,8 @@ func (h *Host) serveDiverged(context.Context, int32, []byte) ([]byte, error) {
 	return json.Marshal(all)
 }
 
-// commitRecord is an entry that a replica knew to be committed. A restart would otherwise
-// forget all since the checkpoint, and Raft would cut those entries without a word.
+// commitRecord is the last entry that a replica knew to be committed. Without it, a restart would forget
+// all commits since the checkpoint, and Raft could truncate those entries unnoticed.
 type commitRecord struct{ Index, Term uint64 }
 
 // commitKey is where the votes file holds a group's commitRecord.
@@ -101,7 +101,7 @@ func (r *replica) committedIndex() uint64 {
 	return max(r.appliedIndex.Load(), r.raft.commitIndex(), r.recordedCommit.Load())
 }
 
-// noteCommit has the next generation record how far this replica has committed.
+// noteCommit queues the commit index, to be stored with the folder's next generation.
 func (r *replica) noteCommit() {
 	if index := r.committedIndex(); r.recordedCommit.Swap(index) != index {
 		r.host.votes.commits.Store(r.cfg.ID, commitRecord{index, r.store.end().termAt(index)})

@@ -18,36 +18,35 @@ import (
 )
 
 const (
-	// openingTime is how long a replica that has just started waits for a
-	// preferred one, on a live broker, to start too.
+	// startupGrace is how long a replica that has just started waits for a more preferred one, on a live
+	// broker, to start too.
 	startupGrace = time.Second
-	// pollSlotTime is how long a poll can keep another from starting, and distantPollSlotTime
-	// is that on a slow network.
+	// preVoteSlotTime is how long a pre-vote can hold its slot, and distantPreVoteSlotTime is the same on
+	// a slow network.
 	preVoteSlotTime        = 500 * time.Millisecond
 	distantPreVoteSlotTime = 50 * time.Millisecond
-	// standingTime covers the moments between a campaign's start and its calls.
+	// campaignStartTime covers the time from the start of a campaign to its vote requests.
 	campaignStartTime = 100 * time.Millisecond
-	// unwillingTime is how long a replica whose disk refused a write leaves
-	// leadership to others.
+	// diskErrorPenalty is how long a replica leaves leadership to others after a disk error.
 	diskErrorPenalty = 3 * time.Second
-	// uncleanWait is how long an unclean election waits for voters that are down, when a
-	// majority has lost its power. Machines that lose it together come back one by one.
+	// uncleanWait is how long an unclean election waits for voters that are down, after a power cut on a
+	// majority. Machines that lose power together come back one by one.
 	uncleanWait = 30 * time.Second
 )
 
-// election is a replica's part in finding a leader.
+// election is a replica's state for finding a leader.
 type election struct {
 	seeking      job
-	hasFollowed  atomic.Bool // a leader's append has been taken
+	hasFollowed  atomic.Bool // it has accepted an append since it started
 	votesAwaited atomic.Int32
-	uncleanTerm  atomic.Uint64 // the last in which it stood on the strength of a poll with unclean voters
-	lossyTerm    atomic.Uint64 // the last in which it stood though it may lack committed records
+	uncleanTerm  atomic.Uint64 // the last term for which it campaigned in an unclean election
+	lossyTerm    atomic.Uint64 // the last for which it did so though it may lack committed records
 	campaignedAt instant
 	refusedAt    instant
 	failedAt     instant
 }
 
-// refused notes that the disk did not take an append.
+// refused notes that the disk has refused an append.
 func (e *election) refused(cause error, logger *slog.Logger) {
 	if !e.refusedAt.within(diskErrorPenalty) {
 		logger.Error("cannot append to the log", "cause", cause)
@@ -55,8 +54,8 @@ func (e *election) refused(cause error, logger *slog.Logger) {
 	e.refusedAt.mark()
 }
 
-// noteDiskError takes the result of a leader's read or sync. An error that
-// leaves the log usable may still come every time, and then nothing commits.
+// noteDiskError takes the result of a leader's read or sync. Even an error that leaves the log usable may
+// recur every time, and then nothing commits until another replica leads.
 func (r *replica) noteDiskError(err error) {
 	if err == nil || errors.Is(err, log.ErrDamaged) || r.ctx.Err() != nil {
 		return
@@ -67,7 +66,7 @@ func (r *replica) noteDiskError(err error) {
 	r.election.failedAt.mark()
 }
 
-// diskWorks is false while the disk hangs, or has lately failed a leader.
+// diskWorks is false while the disk hangs, and for a while after noteDiskError.
 func (r *replica) diskWorks() bool {
 	return !r.store.stalled() && r.host.votes.writing.elapsed() <= stallLimit && !r.election.failedAt.within(diskErrorPenalty)
 }
@@ -82,8 +81,8 @@ func (r *replica) impaired() bool {
 	return r.damage.Load() != nil || r.host.space.full.Load()
 }
 
-// campaigning ends after a bounded time, since it keeps the others from standing,
-// and a candidate's own vote may hang on its disk.
+// campaigning reports whether this replica has recently become a candidate. That keeps the others from
+// campaigning, so it must expire: the candidate's own vote may hang on its disk.
 func (r *replica) campaigning() bool {
 	timeout := campaignStartTime
 	if r.election.votesAwaited.Load() > 0 {
@@ -92,8 +91,8 @@ func (r *replica) campaigning() bool {
 	return r.raft.isCandidate() && r.election.campaignedAt.within(timeout)
 }
 
-// standing is this replica's answer to a canvass. A tenure older than the asker's log
-// is over, though the followers that could tell it so may all have left.
+// status is this replica's answer to a pre-vote. If the asker has an entry from a later term, we are a
+// stale leader, even if no follower is left to tell us.
 func (r *replica) status(asker int32, askersLogTerm uint64) peerStatus {
 	end := r.store.end()
 	s := peerStatus{Presence: replicaRunning, CanLead: r.canLead(), Term: r.hardState.term(), Index: end.index, LogTerm: end.term()}
@@ -107,7 +106,7 @@ func (r *replica) status(asker int32, askersLogTerm uint64) peerStatus {
 	return s
 }
 
-// canvass yields the standings of the other voters in c, as they answer.
+// voterStatuses asks the other voters in c for their status, and yields the answers as they come.
 func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2[int32, peerStatus] {
 	type answer struct {
 		node int32
@@ -121,7 +120,7 @@ func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2
 		answers := make(chan answer, len(peers))
 		for _, node := range peers {
 			go func() {
-				s, _ := r.host.peers.ask(ctx, node, mesh.Control, callStatus, head) // no answer counts as absent
+				s, _ := r.host.peers.ask(ctx, node, mesh.Control, callStatus, head) // no answer counts as replicaAbsent
 				answers <- answer{node, s}
 			}()
 		}
@@ -133,10 +132,9 @@ func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2
 	}
 }
 
-// seekLeader runs while the group has no leader that this replica can see. It
-// raises no term until a majority says that it has none either and would vote
-// for this replica, so a replica that is cut off disturbs nobody. Replicas take
-// turns by preference, so votes do not split.
+// seekLeader runs pre-votes while this replica sees no leader. It raises its term only once a majority
+// sees none either and would vote for it, so a replica that is cut off disturbs nobody. Each replica waits
+// according to its rank, so votes do not split.
 func (r *replica) seekLeader() {
 	const firstPause, maxPause = 4 * time.Millisecond, 250 * time.Millisecond
 	r.host.supervisor.seekers.Add(1)
@@ -151,10 +149,10 @@ func (r *replica) seekLeader() {
 		}
 		p, opening := r.runPreVote(c, self)
 		rank, eligible := p.rank(self)
-		// A candidate whose last vote is still not on disk would only get in the way again.
+		// Do not campaign again while the last campaign's requests are pending, as on a hung disk.
 		eligible = eligible && !r.hardState.recovering() && r.election.votesAwaited.Load() == 0 && !missing.mustWait(c, p)
 		if r.damage.Load() != nil && p.anotherWouldWin(self) {
-			rank += len(p) // even after one that is unwilling: see abdicate
+			rank += len(p) // go last, even after one that would rather not lead: see stepDownIfDamaged
 		}
 		if !eligible || eligibleSince.IsZero() {
 			eligibleSince = time.Now()
@@ -167,8 +165,8 @@ func (r *replica) seekLeader() {
 			r.campaign(term, p.isUnclean() || p[self].isUnclean(), p.mayHaveLostRecords(c))
 			pause = max(pause, campaignStartTime)
 		}
-		// In a mass election, polls must leave room for the votes, and for the pings
-		// that keep the peers alive.
+		// In a mass election, pre-votes must leave room for the votes, and for the pings that keep the
+		// peers alive.
 		crowded := max(pause, time.Duration(r.host.supervisor.seekers.Load())*500*time.Microsecond)
 		if !notify.Sleep(r.ctx, crowded+rand.N(crowded/2), nil) {
 			return
@@ -176,7 +174,7 @@ func (r *replica) seekLeader() {
 	}
 }
 
-// missingVoters is the wait of an unclean election for the voters that are down.
+// missingVoters makes an unclean election wait for the voters that are down.
 type missingVoters struct {
 	*replica
 	logged    bool
@@ -202,7 +200,8 @@ func (m *missingVoters) mustWait(c *configuration, p preVote) bool {
 	return time.Since(m.lostSince) < m.host.cfg.uncleanWait
 }
 
-// takePoll also reports whether a preferred replica is likely about to start.
+// runPreVote collects the voters' statuses. It also reports whether a more preferred replica is likely
+// about to start.
 func (r *replica) runPreVote(c *configuration, self int) (p preVote, opening bool) {
 	p = make(preVote, len(c.voters))
 	if r.campaigning() {
@@ -210,7 +209,8 @@ func (r *replica) runPreVote(c *configuration, self int) (p preVote, opening boo
 	}
 	select {
 	case r.host.supervisor.preVoteSlots <- struct{}{}:
-		// The limit spares the cores, which a poll does not use while it waits for a slow peer.
+		// The slots limit the use of the CPU, so a pre-vote that only waits for a slow peer gives its slot
+		// up.
 		leave := sync.OnceFunc(func() { <-r.host.supervisor.preVoteSlots })
 		defer leave()
 		slotTime := preVoteSlotTime
@@ -224,11 +224,11 @@ func (r *replica) runPreVote(c *configuration, self int) (p preVote, opening boo
 	if !r.leaderless() {
 		return p, false
 	}
-	// A live peer gets the whole of controlTimeout, since the busiest may be the one that has just won.
+	// Wait up to controlTimeout for each live peer, since the slowest may be the one that has just won.
 	for node, s := range r.voterStatuses(r.ctx, c) {
 		at := slices.Index(c.voters, node)
 		if s.Presence == replicaEmpty && c.Paired {
-			s.Presence = replicaRunning // see RequestVote
+			s.Presence = replicaRunning // see requestVote
 		}
 		p[at] = s
 		opening = opening || at < self && s.Presence == replicaAbsent && r.host.Alive(node) && time.Since(r.started) < r.host.Timeout(startupGrace, 2)
@@ -243,8 +243,8 @@ func (r *replica) leaderless() bool {
 	return !claimed && r.leaderTerm.Load() == nil && r.configuration().isVoter(r.host.cfg.ID) && r.hasQuorum(r.host.mesh.Mutual)
 }
 
-// campaign stands for election in a term after the given one. With unclean, the votes of
-// unclean replicas count, and with lossy the term begins with a gap.
+// campaign starts an election for a term above after. With unclean, the votes of unclean replicas count.
+// With lossy, the term begins with a gap in the offsets.
 func (r *replica) campaign(after uint64, unclean, lossy bool) {
 	r.raft.prepareCampaign(after)
 	if unclean {
@@ -272,7 +272,7 @@ func (r *replica) requestVote(voter int32, term, lastIndex, lastTerm uint64) (gr
 	survives := s.Presence == replicaEmpty && end.configuration.Paired && end.index == lastIndex && end.term() == lastTerm
 	counts := r.election.uncleanTerm.Load() == term || !s.isUnclean() && !r.hardState.unclean()
 	if granted = s.OK && counts || survives; granted {
-		err = r.awaitRelease(term, voter) // for the candidate's own vote
+		err = r.awaitRelease(term, voter) // the candidate's own vote must break no lease either
 	}
 	return granted, s.Term, err
 }

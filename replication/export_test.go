@@ -39,7 +39,7 @@ func AskToSetAside(g *Group, leader int32) {
 // Fail stops a replica, as a fault does.
 func Fail(g *Group, cause error) { g.replica.Load().fail(cause) }
 
-// IsEmpty reports whether a replica waits to be refilled.
+// IsEmpty reports whether a replica waits to be re-replicated.
 func IsEmpty(g *Group) bool { return g.empty.Load() }
 
 // SetSnapshotIdleTimeout shortens the time for which a receiver keeps a copy that does not grow.
@@ -74,7 +74,7 @@ func KnownClocks(h *Host) int {
 	return len(h.clock.peers)
 }
 
-// ProposedVoters counts the voters of the roster that a leader is about to write.
+// ProposedVoters counts the voters of the configuration that a leader is about to write.
 func ProposedVoters(g *Group) int {
 	if r := g.replica.Load(); r != nil && r.proposedConfiguration.Load() != nil {
 		return len(r.proposedConfiguration.Load().voters)
@@ -97,7 +97,7 @@ func RenewHistory(h *Host) error {
 // IsMutual reports whether a peer has answered a ping, and has this host for alive.
 func IsMutual(h *Host, node int32) bool { return h.mesh.Mutual(node) }
 
-// Campaign has a replica stand for election without a canvass.
+// Campaign has a replica campaign without a pre-vote.
 func Campaign(g *Group) { g.replica.Load().campaign(g.hardState.term(), false, false) }
 
 // ForgetGenerations keeps a host from telling any peer that its folder has gone back.

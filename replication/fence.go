@@ -35,11 +35,11 @@ func (m *membership) answering(ctx context.Context, nodes []int32) (up []int32) 
 	return up
 }
 
-// Fence removes brokers without the controller. Like any that were removed, they are cut off,
-// and stop when they next greet this one.
+// Fence removes lost brokers without the controller. Like any removed broker, they are disconnected, and
+// stop when they next greet this one.
 func (h *Host) Fence(lost []int32) error {
 	old := h.members.stored()
-	// Version 0 would have to match the flags.
+	// A list of version 0 would have to match Config.Peers at the next start.
 	fenced := Members{Version: max(old.Version, 1), Addrs: maps.Clone(old.Addrs), Removed: slices.Concat(old.Removed, lost), Lost: lost}
 	for _, node := range lost {
 		delete(fenced.Addrs, node)
@@ -53,8 +53,8 @@ func (h *Host) Fence(lost []int32) error {
 	return nil
 }
 
-// Answering returns those of the members that are up. It calls on those that seem down,
-// since this broker may have only just started.
+// Answering returns those of the given members that are up. It greets the ones that seem down, since this
+// broker may have only just started.
 func (h *Host) Answering(ctx context.Context, nodes []int32) (up []int32) {
 	return h.members.answering(ctx, nodes)
 }

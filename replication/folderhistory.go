@@ -22,32 +22,33 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// A folder that is put back from a backup has forgotten the votes and acknowledgements
-// that came after. The broker can tell in two ways.
+// A data folder that is restored from a backup has forgotten later votes and acknowledgements. To detect
+// that, the folder counts generations: a new one at each start and stop, and often while entries are
+// written.
 //
-//   - The folder has an empty witness file, which is replaced with each generation. The
-//     votes file records when the system created it, and no copy shares that.
-//   - Each peer remembers the last generation that it heard of.
+//   - Each generation creates an empty witness file, and records its creation time in the votes file. A
+//     copy of the witness has a different creation time.
+//   - Each peer remembers the last generation that it heard of, and so notices a step back.
 //
-// Either way it counts one more restore, which makes every replica unclean.
+// Either sign counts as one more restore, which makes every replica unclean.
 
 const (
 	folderRecordKey = math.MaxUint64 - 1
 	witnessPrefix   = "witness."
 	// generationTime is how long a generation lasts while entries are written.
 	generationTime = 2 * time.Second
-	// generationLeap takes a folder past any that it replaces, of whose last generations
-	// no peer may have heard.
+	// generationJump takes a restored folder past the generations of the one that it replaces, even those
+	// that no peer has heard of.
 	generationJump = 1000
 )
 
-// provenance is the votes file's record of the folder's history.
+// folderRecord is the stored history of the data folder, in the votes file.
 type folderRecord struct {
 	Generation uint64 `json:"generation"`
-	// Witness numbers the witness file, and Birth is what vfs.FS gave for it.
+	// Witness numbers the witness file, and Birth is its creation time from vfs.FS.
 	Witness uint64 `json:"witness"`
 	Birth   uint64 `json:"birth"`
-	// Closed says that the broker stopped in good order.
+	// Closed says that the broker stopped cleanly.
 	Closed bool `json:"closed,omitempty"`
 	// Journaled says that the folder has a journal, on which its logs may depend unless it is Closed.
 	Journaled bool `json:"journaled,omitempty"`
@@ -55,13 +56,13 @@ type folderRecord struct {
 	Peers map[int32]generation `json:"peers,omitempty"`
 }
 
-// restoreCounts is compared with the count in each ballot.
+// restoreCounts counts a folder's restores. A replica whose hard state has a lower count is unclean.
 type restoreCounts struct {
 	Restores uint64 `json:"restores,omitempty"`
-	// LastHot is the last restore from a copy of a broker that had not stopped in good order.
+	// LastHot is the count at the last restore from a hot backup.
 	LastHot uint64 `json:"lastHot,omitempty"`
-	// Reconciled is the count for a group with no ballot. Until all the broker's groups
-	// have been opened after a restore, such a group may have been forgotten.
+	// Reconciled is the count given to a group with no hard state. It trails Restores until all groups
+	// have been opened after a restore, since until then such a group may be a forgotten one.
 	Reconciled uint64 `json:"reconciled,omitempty"`
 }
 
@@ -71,10 +72,11 @@ type generation struct {
 	Process uint64 `json:"process"`
 }
 
-// generations is what two brokers tell each other before any other call, and from time to time.
+// generations is exchanged before any other call on a connection, and with each clock reading. Yours is
+// the last generation that the sender has heard from the receiver's id.
 type generations struct{ Mine, Yours generation }
 
-// folderHistory keeps the provenance.
+// folderHistory stores the folder's generations, and detects restores.
 type folderHistory struct {
 	*hostEnv
 	mesh    *mesh.Mesh
@@ -86,19 +88,21 @@ type folderHistory struct {
 
 	mu     iolock.Mutex // held while the record is stored
 	record folderRecord
-	// found is the generation at the start. A peer that has heard of a later one from
-	// another process shows a restore, unless that is known or the folder is new. If the
-	// peer has been met before, that process has stood in for this one meanwhile.
+	// found is the generation at the start. If a peer has heard a later one from another process with our
+	// id, the folder was restored. That is no news if accounted is set: the restore is counted already, or
+	// the folder is new. But it is news from a peer that we have met before, since the other process has
+	// then run in our place meanwhile.
 	found     uint64
 	accounted bool
-	met       sync.Map // the nodes that this process has heard
-	listed    bool     // Reconciled has been called
+	met       sync.Map // the peers whose generations this process has heard
+	listed    bool     // Host.Reconciled has been called
 
 	own   atomic.Uint64 // the stored generation
 	peers sync.Map      // node to generation
 }
 
-// openProvenance comes before any peer is answered and any group is opened.
+// open loads the history and checks for a restore. It must run before any peer is answered and any group
+// is opened.
 func (f *folderHistory) open(journalDamage error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -118,7 +122,7 @@ func (f *folderHistory) open(journalDamage error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case errors.Is(err, log.ErrDamaged):
-		f.record.Restores = uint64(time.Now().UnixNano()) // above the count in any ballot
+		f.record.Restores = uint64(time.Now().UnixNano()) // above the count in any hard state
 		return f.noteRestore(true, "the record of its history is damaged")
 	case err != nil:
 		return fmt.Errorf("cannot read the data folder %s: %w", f.cfg.Dir, err)
@@ -130,7 +134,7 @@ func (f *folderHistory) open(journalDamage error) error {
 	case err != nil:
 		return fmt.Errorf("cannot read the data folder %s: %w", f.cfg.Dir, err)
 	case journalLost:
-		f.cfg.Logger.Error("any replica may have lost its last entries, so the folder counts as one that was put back", "cause", journalDamage)
+		f.cfg.Logger.Error("any replica may have lost its last entries, so the folder counts as one that was restored", "cause", journalDamage)
 		return f.noteRestore(true, "its journal is damaged")
 	}
 	_ = f.renew(false) // a full disk must not prevent a start
@@ -139,7 +143,7 @@ func (f *folderHistory) open(journalDamage error) error {
 
 // noteRestore makes every replica unclean. It needs f.mu.
 func (f *folderHistory) noteRestore(hot bool, evidence string) error {
-	f.cfg.Logger.Warn("the data folder is a copy or was put back; its replicas count for nothing until they have caught up, or all of a group's are present",
+	f.cfg.Logger.Warn("the data folder is a copy or was restored; its replicas count for no quorum until they have caught up, or all of a group's are present",
 		"folder", f.cfg.Dir, "evidence", evidence)
 	f.record.Generation += generationJump
 	if f.record.Restores++; hot {
@@ -157,14 +161,14 @@ func (f *folderHistory) noteRestore(hot bool, evidence string) error {
 		return fmt.Errorf("cannot record that the data folder %s is a copy: %w", f.cfg.Dir, err)
 	}
 	f.accounted = true
-	// A ballot that is not stored would pass for a clean one afterwards.
+	// Reconcile only once all hard states are stored, since a missing one would count as clean afterwards.
 	if f.listed && !slices.ContainsFunc(running, func(r *replica) bool { return r.hardState.flush() != nil }) {
-		_ = f.reconcile() // new groups then begin unclean, which is safe
+		_ = f.reconcile() // after a failure new groups begin unclean, which is safe
 	}
 	return nil
 }
 
-var errRestored = errors.New("the data folder was put back")
+var errRestored = errors.New("the data folder was restored")
 
 func (f *folderHistory) noteGroupsOpened() error {
 	f.mu.Lock()
@@ -173,7 +177,7 @@ func (f *folderHistory) noteGroupsOpened() error {
 	return f.reconcile()
 }
 
-// reconcile needs f.mu.
+// reconcile lets groups with no hard state count as clean again. It needs f.mu.
 func (f *folderHistory) reconcile() error {
 	if f.record.Reconciled == f.record.Restores {
 		return nil
@@ -192,8 +196,8 @@ func (f *folderHistory) witnessPath(number uint64) string {
 	return filepath.Join(f.cfg.Dir, fmt.Sprint(witnessPrefix, number))
 }
 
-// renew begins a generation. If no witness can be made, the last one stays. It needs
-// f.mu.
+// renew stores a new generation, with the replicas' commit indexes. If it cannot create a witness, it
+// keeps the last one. It needs f.mu.
 func (f *folderHistory) renew(closed bool) error {
 	next := f.record
 	next.Generation, next.Closed, next.Peers = next.Generation+1, closed, map[int32]generation{}
@@ -242,7 +246,7 @@ func (f *folderHistory) createWitness(number uint64) (birth uint64, err error) {
 	return f.cfg.FS.Birth(path)
 }
 
-// watchProvenance renews it while there is anything to forget.
+// watch begins a new generation every generationTime, if entries were written or applied meanwhile.
 func (f *folderHistory) watch() {
 	for {
 		if f.members.featureLevel() >= formats.Level2 && (f.changed.Swap(false) || f.own.Load() == 0) {
@@ -258,12 +262,12 @@ func (f *folderHistory) watch() {
 	}
 }
 
-// closeProvenance comes after all groups have closed without an error.
+// close records a clean stop. All groups must have closed without an error.
 func (f *folderHistory) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.own.Load() != 0 || f.members.featureLevel() >= formats.Level2 {
-		_ = f.renew(true) // a copy then passes for a hot one, which is safe
+		_ = f.renew(true) // after a failure a backup counts as hot, which is safe
 	}
 }
 
@@ -273,7 +277,7 @@ func (f *folderHistory) noteChange() {
 	}
 }
 
-// tellGenerations returns what this broker has to say to a peer.
+// tellGenerations encodes the generations to send to a peer.
 func (f *folderHistory) tellGenerations(node int32) []byte {
 	ours := generations{Mine: generation{f.own.Load(), f.mesh.Process()}}
 	if remembered, ok := f.peers.Load(node); ok {
@@ -282,7 +286,7 @@ func (f *folderHistory) tellGenerations(node int32) []byte {
 	return pack(nil, &ours)
 }
 
-// hearGenerations takes what a peer has said. After an error, nothing may pass between the two.
+// hearGenerations takes a peer's generations. After an error, no call may pass between the two brokers.
 func (f *folderHistory) hearGenerations(node int32, data []byte) error {
 	var theirs generations
 	if _, err := unpack(data, &theirs); err != nil {
@@ -300,7 +304,7 @@ func (f *folderHistory) hearGenerations(node int32, data []byte) error {
 	return nil
 }
 
-// hearOfAnother takes the generation that a peer has seen from another process with this id.
+// hearOfAnother takes the generation that a peer has seen from another process with this broker's id.
 func (f *folderHistory) hearOfAnother(node int32, seen uint64) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -352,7 +356,7 @@ func (f *folderHistory) newCommits() map[uint64][]byte {
 	return records
 }
 
-// Reconciled tells the host that every group which this broker should hold has been
-// opened, by an up-to-date list. Until then, after a restore, a group that is founded here
-// is taken for one that the folder has forgotten.
+// Reconciled tells the host that every group which this broker should hold, according to up-to-date
+// metadata, has been opened. Between a restore and this call, a group that is bootstrapped here starts
+// unclean, since the folder may have held it before.
 func (h *Host) Reconciled() error { return h.history.noteGroupsOpened() }

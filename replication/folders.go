@@ -17,7 +17,7 @@ import (
 // beside it.
 const (
 	groupsFolder   = "groups"
-	snapshotSuffix = ".copy"    // a catch-up copy being received
+	snapshotSuffix = ".copy"    // a snapshot being received
 	damagedSuffix  = ".damaged" // the last replica set aside, kept for the operator
 	trashSuffix    = ".trash"   // being deleted
 )
@@ -122,8 +122,8 @@ func (d *replicaDirs) moveAside(dir, suffix string) error {
 	return d.syncNames()
 }
 
-// erase deletes all trace of a group that is not open. The group may come back to
-// this broker, and must not then find a part of its log that passes for the whole.
+// erase deletes all trace of a group that is not open. It first renames the folder, since the group may
+// come back to this broker and must not mistake a half-deleted log for a whole one.
 func (h *Host) erase(id GroupID, dir string) error {
 	if !h.groups.reserve(id) {
 		return nil

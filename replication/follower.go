@@ -10,34 +10,35 @@ import (
 // follower is what the leader knows of another voter, or of a learner.
 type follower struct {
 	node    int32
-	address raftAddress // Raft's for it, if this tenure added it
-	// ctx ends with the tenure, or before the entry that removes it can be sent.
+	address raftAddress // Raft's address for it, if it was added in this term
+	// ctx ends with the term, or when the follower is removed, before that entry can be sent.
 	ctx    context.Context
 	cancel context.CancelFunc
 
 	retry         chan struct{} // ends the pause after a failed call
-	calls         atomic.Int32  // Raft's calls to it that are under way
-	match         atomic.Uint64 // it holds the log through here
-	maxMatch      atomic.Uint64 // the most that it ever acknowledged, which Raft never forgets
-	commit        atomic.Uint64 // it knows that this much is committed
-	incarnation   atomic.Uint64 // the start of its replica that last answered
-	setAside      atomic.Uint64 // the start of its replica that was given leave
-	sendingCommit atomic.Bool   // a call that tells it of a commit is under way
+	calls         atomic.Int32  // Raft's calls to it that are in flight
+	match         atomic.Uint64 // the last index that it is known to hold
+	maxMatch      atomic.Uint64 // the highest match in this term; see commitToSend
+	commit        atomic.Uint64 // the commit index that it knows
+	incarnation   atomic.Uint64 // of its replica that last answered
+	setAside      atomic.Uint64 // the incarnation that was allowed to set itself aside
+	sendingCommit atomic.Bool   // a sendCommit is in flight
 
-	leaseEpoch atomic.Uint64 // the link's epoch when the last append that it took was sent
+	leaseEpoch atomic.Uint64 // the mesh's epoch when the last append that it accepted was sent
 
-	snapshotBytes atomic.Int64 // of the last copy sent to it
+	snapshotBytes atomic.Int64 // sent so far, of the last snapshot
 
 	mu           sync.Mutex
-	inSyncSince  time.Time // when it came into sync; zero until then
-	laggingSince time.Time // since when it has lacked goal; zero if it does not
+	inSyncSince  time.Time // zero while it is out of sync
+	laggingSince time.Time // since when it has lacked target; zero if it has reached it
 	target       uint64
 	backlogEnd   uint64 // entries up to here were written while it was away
-	retainFrom   uint64 // a copy needs the log from here, until keepUntil
+	retainFrom   uint64 // a snapshot needs the log from here on, until retainUntil
 	retainUntil  time.Time
 }
 
-// chase sets the log's present end as the follower's goal, unless it has one.
+// setTarget makes end the index that the follower must reach to count as in sync, unless it is still
+// working toward an earlier one.
 func (f *follower) setTarget(end uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -46,8 +47,8 @@ func (f *follower) setTarget(end uint64) {
 	}
 }
 
-// advance records an acknowledgement, and reports whether it puts the follower
-// in sync: it has reached its goal within maxLag.
+// advance records an acknowledgement. It reports whether the follower has just come into sync, by reaching
+// its target within maxLag.
 func (f *follower) advance(match uint64) (joins bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -65,7 +66,7 @@ func (f *follower) advance(match uint64) (joins bool) {
 	return joins
 }
 
-// lost forgets where the follower stands. end is the log's last index.
+// reset forgets the follower's progress, and puts it out of sync. end is the log's last index.
 func (f *follower) reset(end uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -9,22 +9,22 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// A group that has lost its majority for good is recovered in three steps. Every survivor
-// fences the lost brokers, after which the group's logs stand still. Assess picks the most
-// complete of them. Force makes that replica the only voter, and a Placement adds the others.
+// A group that has lost its majority for good is recovered in three steps. Every survivor fences the lost
+// brokers, after which the group's logs no longer change. Assess picks the most complete log. Force makes
+// that replica the only voter, and a Placement then adds the others.
 
 const (
-	// termLeap takes a forced group past the terms of the lost brokers, which clients have
-	// seen as leader epochs.
+	// termJump takes a forced group past the terms of the lost brokers, which clients have seen as leader
+	// epochs.
 	termJump = 1 << 16
-	// offsetLeap is the least that a forced group skips if it may have lost records. It goes
-	// on at a multiple.
+	// offsetJump is the fewest offsets that a forced group skips if it may have lost records. Its log goes
+	// on at a multiple of this.
 	offsetJump = 1_000_000_000
 	// maxDoublings is how many recoveries of a group double what the next one skips.
 	maxDoublings = 10
 )
 
-// ReplicaStates is what each surviving broker has of a group.
+// ReplicaStates holds the state of one group's replica on each surviving broker.
 type ReplicaStates map[int32]ReplicaState
 
 // Assessment says how a group goes on without its lost brokers.
@@ -33,13 +33,13 @@ type Assessment struct {
 	Best int32
 	// Stuck says that the survivors cannot elect a leader.
 	Stuck bool
-	// Lossy says that committed entries may be on none of them.
+	// Lossy says that some committed entries may be on no survivor.
 	Lossy bool
-	// Term is the highest of any.
+	// Term is the highest among the survivors.
 	Term uint64
 }
 
-// Assess must be given every surviving broker. It takes all others for lost.
+// Assess must be given every surviving broker. It treats all others as lost.
 func (all ReplicaStates) Assess() Assessment {
 	v := Assessment{Best: -1}
 	for _, node := range slices.Sorted(maps.Keys(all)) {
@@ -56,8 +56,8 @@ func (all ReplicaStates) Assess() Assessment {
 			return v
 		}
 	}
-	// Half of four voters prove nothing: the other two can commit the removal of a survivor,
-	// and are then a majority. Only a pair cannot change without both.
+	// Only the survivor of a pair is sure to hold every commit. Two of four voters are not: the other two
+	// can commit the removal of a survivor, and are then a majority by themselves.
 	best := all[v.Best]
 	v.Stuck = true
 	v.Lossy = !best.Paired || all.count(best.Voters, func(r ReplicaState) bool { return r.Clean }) == 0
@@ -68,7 +68,7 @@ func (r ReplicaState) covers(other ReplicaState) bool {
 	return r.LogTerm > other.LogTerm || r.LogTerm == other.LogTerm && r.Index >= other.Index
 }
 
-// canElect follows poll: unclean voters count only once all voters are there.
+// canElect mirrors preVote: unclean voters count only if all voters are present.
 func (all ReplicaStates) canElect(candidate ReplicaState) bool {
 	present := all.count(candidate.Voters, func(ReplicaState) bool { return true }) == len(candidate.Voters)
 	votes := all.count(candidate.Voters, func(r ReplicaState) bool { return r.Index > 0 && (r.Clean || present) && candidate.covers(r) })
@@ -84,7 +84,7 @@ func (all ReplicaStates) count(voters []int32, holds func(ReplicaState) bool) (n
 	return n
 }
 
-// ForceRequest tells one replica to go on alone.
+// ForceRequest tells one replica to become its group's only voter.
 type ForceRequest struct {
 	Group GroupID `json:"group"`
 	// Index and LogTerm are its ReplicaState's. Term and Lossy are the Assessment's.
@@ -92,8 +92,8 @@ type ForceRequest struct {
 	LogTerm uint64 `json:"logTerm"`
 	Term    uint64 `json:"term"`
 	Lossy   bool   `json:"lossy"`
-	// Earlier counts the group's recoveries before this one. The replica may have missed
-	// them, and so leaps further than they did together.
+	// Earlier counts the group's previous recoveries. The replica may have missed them, so its term and
+	// offsets jump further than all of theirs together.
 	Earlier uint64 `json:"earlier,omitempty"`
 	// Proposal, if there is one, is applied before the group serves again.
 	Proposal []byte `json:"proposal,omitempty"`
@@ -110,11 +110,11 @@ func gapsAfter(earlier uint64) int64 {
 	return 1<<doublings + int64(earlier-doublings)
 }
 
-// Force makes this broker the only voter of an open group, which commits its whole log. A
-// blank replica begins an empty one. It fails if the log has changed since it was judged.
+// Force makes this broker the only voter of an open group, which commits its whole log. An empty replica
+// begins a new log. Force fails if the log has changed since it was assessed.
 //
-// The roster is the last thing written, so after a crash the group is either forced or still
-// stuck, with this replica as its most complete.
+// The configuration is written last. So after a crash the group is either forced, or still stuck with this
+// replica as its most complete.
 func (h *Host) Force(f ForceRequest) error {
 	g := h.groups.get(f.Group)
 	if g == nil {
@@ -170,7 +170,7 @@ func (g *Group) force(f ForceRequest) error {
 
 func (g *Group) writeForced(f ForceRequest, s *store) error {
 	term := max(f.Term, g.hardState.term(), 2*f.Earlier*termJump) + 1
-	if !g.termJumped { // a leap for each try would soon pass the largest leader epoch
+	if !g.termJumped { // a jump at each retry would soon exceed the largest leader epoch
 		term, g.termJumped = term+termJump, true
 	}
 	g.hardState.follow(term, g.host.cfg.ID)
@@ -188,8 +188,9 @@ func (g *Group) writeForced(f ForceRequest, s *store) error {
 	if !g.hardState.recovering() {
 		return write(entries)
 	}
-	// A wanting replica stands in no election, so that must end before the roster is there. It
-	// must outlast the gap, or the next try would take the survivor of a pair for whole.
+	// A recovering replica never campaigns, so the flag must be cleared before the configuration is
+	// written. It must stay set until the gap is durable, or a retry would assess the survivor of a pair
+	// as having lost nothing.
 	last := len(entries) - 1
 	if err := write(entries[:last]); err != nil {
 		return err
@@ -201,7 +202,8 @@ func (g *Group) writeForced(f ForceRequest, s *store) error {
 	return write(entries[last:])
 }
 
-// loadForForcing gives a blank replica an empty log beside its folder, where a start deletes it.
+// loadForForcing opens the replica's log. For an empty replica it creates one in the snapshot folder,
+// which the next start deletes if Force does not finish.
 func (g *Group) loadForForcing(f ForceRequest) (s *store, c checkpoint, err error) {
 	if f.Index > 0 {
 		if s, c, err = g.load(); err == nil && (s.end().index != f.Index || s.end().term() != f.LogTerm) {
@@ -211,8 +213,8 @@ func (g *Group) loadForForcing(f ForceRequest) (s *store, c checkpoint, err erro
 	}
 	c = bootstrapCheckpoint([]int32{g.host.cfg.ID})
 	if g.cfg.Gap != nil {
-		// Nothing says where the lost log ended, but it took fewer than a million offsets a second,
-		// apart from its leaps.
+		// The end of the lost log is unknown. But apart from jumps it grew by less than an offset a
+		// microsecond, so the time in microseconds lies beyond it.
 		c.offset = OffsetAfterLoss(g.Now().UnixMicro(), f.Earlier)
 	}
 	entries, err := g.createLog(g.host.cfg.FS, g.dir+snapshotSuffix, bootstrapIndex+1, c.offset)
@@ -221,7 +223,7 @@ func (g *Group) loadForForcing(f ForceRequest) (s *store, c checkpoint, err erro
 	return s, c, err
 }
 
-// adoptEmptyLog keeps a damaged replica that is in the way.
+// adoptEmptyLog moves the new log into place, and sets aside any damaged replica that is there.
 func (g *Group) adoptEmptyLog(c checkpoint) error {
 	h := g.host
 	if err := writeCheckpoint(h.cfg.FS, g.dir+snapshotSuffix, c); err != nil {
@@ -244,7 +246,7 @@ func (g *Group) forcedEntries(f ForceRequest, end logEnd, term uint64) (entries 
 	switch {
 	case g.cfg.Gap == nil:
 	case f.Index == 0:
-		add(KindProposal, 1, g.cfg.Gap) // which shows the state machine where the offsets are
+		add(KindProposal, 1, g.cfg.Gap) // tells the state machine where the offsets go on
 	case f.Lossy:
 		for range gapsAfter(f.Earlier) {
 			add(KindProposal, OffsetAfterLoss(end.offset, 0)-end.offset, g.cfg.Gap)
@@ -254,7 +256,7 @@ func (g *Group) forcedEntries(f ForceRequest, end logEnd, term uint64) (entries 
 		add(KindProposal, 0, func(log.Entry) []byte { return f.Proposal })
 	}
 	add(kindConfiguration, 0, func(e log.Entry) []byte {
-		// With no epoch, it takes whichever placement it is told.
+		// With epoch 0, the group accepts whichever placement comes next.
 		return (&configuration{configurationHeader: configurationHeader{Index: e.Index}, voters: []int32{g.host.cfg.ID}}).encode(nil)
 	})
 	return entries

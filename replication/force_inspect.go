@@ -12,20 +12,20 @@ import (
 // straySuffix marks a replica that Strays has kept for the operator.
 const straySuffix = ".stray"
 
-// ReplicaState is what one broker has of a group that may have lost its majority.
+// ReplicaState describes one broker's replica of a group that may have lost its majority.
 type ReplicaState struct {
 	// Open says that the broker has opened the group, so Force can be used.
 	Open bool `json:"open,omitempty"`
-	// Term is the replica's present one.
+	// Term is the replica's current term.
 	Term uint64 `json:"term,omitempty"`
 	// Index and LogTerm are its last entry's. Index is 0, and the rest empty, without a replica.
 	Index   uint64 `json:"index,omitempty"`
 	LogTerm uint64 `json:"logTerm,omitempty"`
-	// Offset is the next one, and AppendedAt the last entry's time in Unix nanoseconds.
+	// Offset is the log end offset, and AppendedAt the last entry's time in Unix nanoseconds.
 	Offset     int64   `json:"offset,omitempty"`
 	AppendedAt int64   `json:"appendedAt,omitempty"`
 	Voters     []int32 `json:"voters,omitempty"`
-	// Clean says that it holds all that it ever acknowledged.
+	// Clean says that the replica holds all that it ever acknowledged.
 	Clean bool `json:"clean,omitempty"`
 	// Paired marks two voters, neither of which can commit anything without the other.
 	Paired bool `json:"paired,omitempty"`
@@ -66,7 +66,7 @@ func (g *Group) replicaState() (ReplicaState, error) {
 }
 
 func (h *Host) storedReplicaState(id GroupID, dir string) (found ReplicaState, err error) {
-	if !h.groups.reserve(id) { // which keeps it from being opened
+	if !h.groups.reserve(id) {
 		return found, ErrBusy
 	}
 	defer h.groups.remove(id)
@@ -80,7 +80,7 @@ func (h *Host) storedReplicaState(id GroupID, dir string) (found ReplicaState, e
 	} else if err != nil {
 		return found, err
 	}
-	// See start, which sets any other aside.
+	// Group.start would set any other replica aside, so that one counts as missing.
 	if end := s.end(); g.hardState.history == votesRecorded || g.isAlone(end.configuration.voters) || end.index == bootstrapIndex {
 		found = replicaStateOf(end, g.hardState)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
-func TestJudgingRemnants(t *testing.T) {
+func TestAssessingSurvivors(t *testing.T) {
 	t.Parallel()
 	of := func(term, index uint64, voters ...int32) replication.ReplicaState {
 		return replication.ReplicaState{Term: term, LogTerm: term, Index: index, Voters: voters, Clean: true}
@@ -29,7 +29,7 @@ func TestJudgingRemnants(t *testing.T) {
 	}{
 		"two of three":                   {replication.ReplicaStates{1: of(2, 5, 1, 2, 3), 2: of(2, 6, 1, 2, 3)}, 2, false, false},
 		"two of three, one restored":     {replication.ReplicaStates{1: of(2, 5, 1, 2, 3), 2: unclean(of(2, 6, 1, 2, 3))}, 2, true, true},
-		"two of three, one blank":        {replication.ReplicaStates{1: of(2, 5, 1, 2, 3), 2: {}}, 1, true, true},
+		"two of three, one empty":        {replication.ReplicaStates{1: of(2, 5, 1, 2, 3), 2: {}}, 1, true, true},
 		"a later term beats more":        {replication.ReplicaStates{1: of(2, 9, 1, 2, 3, 4, 5), 2: of(3, 6, 1, 2, 3, 4, 5)}, 2, true, true},
 		"one of a pair":                  {replication.ReplicaStates{1: paired(of(2, 5, 1, 2))}, 1, true, false},
 		"a restored one of a pair":       {replication.ReplicaStates{1: unclean(paired(of(2, 5, 1, 2)))}, 1, true, true},
@@ -60,24 +60,24 @@ func (c *cluster) forceAfter(earlier uint64) error {
 
 func TestPowerCutAtEveryOperationOfForcing(t *testing.T) {
 	t.Parallel()
-	for _, blank := range []bool{false, true} {
-		t.Run(fmt.Sprint("blank=", blank), func(t *testing.T) {
+	for _, empty := range []bool{false, true} {
+		t.Run(fmt.Sprint("empty=", empty), func(t *testing.T) {
 			t.Parallel()
 			for cut, finished := 0, false; !finished; cut++ {
-				finished = !t.Run(fmt.Sprint(cut), func(t *testing.T) { finished = cutWhileForcing(t, blank, cut) }) || finished
+				finished = !t.Run(fmt.Sprint(cut), func(t *testing.T) { finished = cutWhileForcing(t, empty, cut) }) || finished
 			}
 		})
 	}
 }
 
 // cutWhileForcing reports whether the cut came too late.
-func cutWhileForcing(t *testing.T, blank bool, cut int) (finished bool) {
+func cutWhileForcing(t *testing.T, empty bool, cut int) (finished bool) {
 	c, d := startOnFaultyDisks(t, 3, uint64(cut))
 	c.config.Gap = func(log.Entry) []byte { return []byte(gapValue) }
 	c.write(3)
 	c.converge()
 	kept := c.written
-	if c.Stop(1); blank {
+	if c.Stop(1); empty {
 		kept = nil
 		if err := d[1].RemoveAll(c.dir(1)); err != nil {
 			t.Fatal(err)
@@ -117,7 +117,7 @@ func (c *cluster) survive() {
 	c.restart(1)
 }
 
-func TestFailedForcingsChangeNoVerdictAndLeapOnce(t *testing.T) {
+func TestFailedForcingsChangeNoVerdictAndJumpOnce(t *testing.T) {
 	t.Parallel()
 	c, d := startOnFaultyDisks(t, 2, 1)
 	c.write(3)
@@ -163,7 +163,7 @@ func TestForcingOnAFullDisk(t *testing.T) {
 }
 
 // A survivor may have missed all of the earlier recoveries.
-func TestEachLeapPassesAllEarlierOnes(t *testing.T) {
+func TestEachJumpPassesAllEarlierOnes(t *testing.T) {
 	t.Parallel()
 	const stale = 7
 	reached := int64(stale)

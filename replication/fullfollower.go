@@ -10,20 +10,20 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// This is what a leader does for followers whose disks are full.
+// This file holds what a leader does when its followers' disks, or its own, are full.
 
 const (
 	fullFollowerInterval = time.Second
-	// blockedTime is how long a vital entry may wait behind entries that the followers
-	// have no room for. Its leader then stays out of elections for as long.
+	// blockedTime is how long an entry that may free space waits behind entries that the followers have no
+	// room for. The leader then steps down, and abstains from elections for as long.
 	blockedTime = 3 * time.Second
 )
 
-// relief is a replica's memory of that.
+// blockedState tracks how long a leader has been blocked. See isBlocked.
 type blockedState struct {
 	steppedDownAt instant
 
-	// These belong to the chore.
+	// These belong to the reviewFullFollowers job.
 	term, commit uint64
 	since        time.Time
 }
@@ -32,16 +32,15 @@ var errFollowerFull = errors.New("its disk is full")
 
 func hasRecords(e log.Entry) bool { return e.Count > 0 }
 
-// sparesFollower reports whether entries are withheld to save what room a full
-// follower has left. When commits depend on it they are not, but new records
-// are then refused.
+// withholdsFrom reports whether entries are kept from a full follower, to save the room that it has left.
+// They are sent if commits depend on that follower, but new records are then refused.
 func (t *leaderTerm) withholdsFrom(node int32, entries []log.Entry) bool {
 	claims := t.r.host.claims
 	return claims.anyFull.Load() && claims.isFull(node) && t.hasQuorumWithSpace() && slices.ContainsFunc(entries, hasRecords)
 }
 
-// portionFor gives a full follower the entries before the first record by themselves.
-// They may make it cut off a tail that it could otherwise never drop.
+// entriesFor cuts a full follower's batch short before the first record. The entries before it may make
+// the follower truncate a stale tail, which it could otherwise never drop.
 func (t *leaderTerm) entriesFor(node int32, entries []log.Entry) []log.Entry {
 	if claims := t.r.host.claims; claims.anyFull.Load() && claims.isFull(node) {
 		if first := slices.IndexFunc(entries, hasRecords); first > 0 {
@@ -64,15 +63,16 @@ func (t *leaderTerm) reviewFullFollowers() {
 	}
 }
 
-// relieve lets a follower drop what the leader has dropped, since it lacks the entries
-// that would tell it to. Such a follower cannot lead before it has those entries, which
-// are committed. The next review repeats whatever fails.
+// sendLogStart lets a full follower drop the segments that the leader has dropped, since it lacks the
+// entries that would tell it to. That is safe: those entries are committed, so it cannot lead without
+// them. The next review repeats whatever fails.
 func (t *leaderTerm) sendLogStart(f *follower) {
 	r := t.r
 	if r.cfg.Storage != RecordLog || t.isInSync(f.node) && f.calls.Load() == 0 {
 		return
 	}
-	// It drops only what it has applied, and news of a commit comes with the entries that it refuses.
+	// A follower drops only what it has applied, and the commit index usually comes with the entries that
+	// it refuses. So first send that in an empty append.
 	s, err := r.host.peers.askStatus(t.ctx, f.node, r.cfg.ID)
 	commit := f.commitToSend(s.Index, r.raft.commitIndex())
 	if err == nil && s.LogTerm != 0 && s.LogTerm == r.store.end().termAt(s.Index) && t.ctx.Err() == nil {
@@ -83,8 +83,9 @@ func (t *leaderTerm) sendLogStart(f *follower) {
 	_, _ = r.host.peers.ask(t.ctx, f.node, mesh.Control, callDropHead, pack(nil, &head))
 }
 
-// isBlocked reports whether a vital entry can be committed only by a leader that lacks
-// the entries before it.
+// isBlocked reports whether, for blockedTime, the last entry has been one that may free space and has
+// waited behind entries that no majority has room for. Only a leader without those entries can then commit
+// such a command.
 func (t *leaderTerm) isBlocked() bool {
 	r, h, state := t.r, t.r.host, &t.r.blocked
 	commit, end := r.committedIndex(), r.store.end().index
@@ -102,11 +103,11 @@ func (t *leaderTerm) isBlocked() bool {
 	return time.Since(state.since) >= blockedTime
 }
 
-// yields is true while the replica leaves elections to those with shorter logs.
+// abstains is true while a leader that was blocked leaves elections to replicas with shorter logs.
 func (r *replica) abstains() bool { return r.blocked.steppedDownAt.within(blockedTime) }
 
-// hasRoomyQuorum reports whether a majority keeps up and has room for records.
-// Early in a term, followers have yet to show whether they keep up.
+// hasQuorumWithSpace reports whether a majority is in sync and has room for records. Early in a term no
+// follower is known to be in sync, so being alive is enough.
 func (t *leaderTerm) hasQuorumWithSpace() bool {
 	h, early := t.r.host, time.Since(t.began) < time.Second
 	return t.r.hasQuorum(func(node int32) bool {
@@ -114,7 +115,7 @@ func (t *leaderTerm) hasQuorumWithSpace() bool {
 	})
 }
 
-// admit says why the group has no room for a proposal, if so.
+// admit returns an error if the group has no room for a proposal.
 func (t *leaderTerm) admit(e log.Entry) error {
 	switch h := t.r.host; {
 	case e.Count > 0:
@@ -125,7 +126,7 @@ func (t *leaderTerm) admit(e log.Entry) error {
 	return nil
 }
 
-// admitRecords says why the group cannot take entries with offsets, if so.
+// admitRecords returns an error if the group has no room for entries that take offsets.
 func (t *leaderTerm) admitRecords() error {
 	switch h := t.r.host; {
 	case h.space.full.Load():

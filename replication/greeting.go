@@ -16,25 +16,25 @@ import (
 	"github.com/raftwood/raftwood/internal/mesh"
 )
 
-// greetingPause separates the greetings to a member that is down.
+// greetingPause is the time between greetings to a member that is down.
 const greetingPause = time.Second
 
-// greeting is what two brokers tell each other outside the mesh's sessions, and
-// so before they know each other as members.
+// greeting is a discovery message. Brokers exchange it on a connection of its own, so they need not know
+// each other as members yet.
 type greeting struct {
 	identity
 	Addr string `json:"addr,omitempty"`
-	// Supports is the newest feature level of the broker's release, or 0 for the first.
+	// Supports is the newest feature level of the sender's release, or 0 for level 1.
 	Supports formats.Level `json:"supports,omitempty"`
-	// Process is 0 from a broker of feature level 1.
+	// Process identifies the sender's process. It is 0 from a broker of feature level 1.
 	Process uint64 `json:"process,omitempty"`
-	// Alive lists the members that it reaches at their addresses in Members.
+	// Alive lists the members that the sender reaches at their addresses in Members.
 	Alive []int32 `json:"alive,omitempty"`
-	// Joining marks a broker with a blank folder that will never found a cluster.
+	// Joining marks a broker with an empty folder and Config.Join, which will never found a cluster.
 	Joining bool `json:"joining,omitempty"`
-	// Applies asks the other broker to have this one admitted.
+	// Applies asks the receiver to have the sender admitted to the cluster.
 	Applies bool `json:"applies,omitempty"`
-	// Objection answers an application that has failed, for good if Final.
+	// Objection says why a join has failed. With Final, a retry would fail too.
 	Objection string `json:"objection,omitempty"`
 	Final     bool   `json:"final,omitempty"`
 }
@@ -78,7 +78,8 @@ func (m *membership) serveGreeting(ctx context.Context, request []byte) ([]byte,
 	return m.greeting().encode(), nil
 }
 
-// learnFrom takes from a fellow member a newer list, and where it and its live peers are now.
+// learnFrom takes from another member's greeting a newer list of brokers, and the current addresses of
+// that member and its live peers. It also notes an invitation, and fails on a second cluster.
 func (m *membership) learnFrom(peer greeting) {
 	switch own := m.identity.Load().Cluster; {
 	case peer.Cluster == uuid.Nil || peer.Node == m.cfg.ID || own == peer.Cluster && m.mesh.IsDuplicate(peer.Node, peer.Process):
@@ -109,22 +110,22 @@ func (m *membership) learnFrom(peer greeting) {
 	}
 }
 
-// hasFoundedAgain recognises founders that were joined by others, and then all lost
-// their folders. With nobody else to ask, they have founded a second cluster.
+// hasFoundedAgain detects that the founders of the peer's cluster all lost their folders after others had
+// joined. With nobody else to ask, they have founded a second cluster, which is ours.
 func (m *membership) hasFoundedAgain(peer greeting) bool {
 	own := m.stored()
 	return !own.has(peer.Node) && slices.Equal(own.ids(), slices.Sorted(maps.Keys(peer.Founders))) &&
 		peer.Members.Addrs[m.cfg.ID] == m.cfg.Advertise
 }
 
-// isReachable is false for an address that names every interface, and so no host.
+// isReachable is false for an empty address, and for a wildcard such as 0.0.0.0.
 func isReachable(addr string) bool {
 	host, _, err := net.SplitHostPort(addr)
 	return addr != "" && (err != nil || host != "" && !net.ParseIP(host).IsUnspecified())
 }
 
-// awaitPeer greets a member, and waits a while for it to be up. One of the two may
-// lack the list that names the other, or have moved.
+// awaitPeer greets a member, and waits a while for it to be up. The greeting helps if either broker has
+// moved, or has an old list that lacks the other.
 func (m *membership) awaitPeer(node int32) {
 	ctx, cancel := context.WithTimeout(m.ctx, greetingPause)
 	defer cancel()
@@ -139,8 +140,8 @@ func (m *membership) awaitPeer(node int32) {
 	}
 }
 
-// greetContact greets the address in Join while any member is down. After all brokers
-// have moved, it is the only one that this broker knows.
+// greetContact greets the address in Config.Join while any member is down. If all brokers have moved, that
+// is the only address that this broker knows.
 func (m *membership) greetContact() {
 	for m.cfg.Join != "" {
 		if ours := m.greeting(); len(ours.Alive)+1 < len(ours.Members.Addrs) {

@@ -12,8 +12,8 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// Group is this broker's part in one Raft group. It outlives the replicas that
-// it runs, which faults and catch-up replace.
+// Group is this broker's part in one Raft group. It outlives its replica, which is replaced after a fault
+// or a snapshot install.
 type Group struct {
 	host      *Host
 	cfg       GroupConfig
@@ -23,7 +23,7 @@ type Group struct {
 	settings  atomic.Pointer[Settings]
 
 	replica    atomic.Pointer[replica]    // nil unless running
-	empty      atomic.Bool                // waiting to be refilled
+	empty      atomic.Bool                // has no data, and waits for a snapshot
 	offline    atomic.Bool                // could not start; the supervisor retries
 	leaseGrant atomic.Pointer[leaseGrant] // nil before the first append
 	// outdated is set for good once a replica has stopped at an ErrUnknownEntry.
@@ -35,15 +35,15 @@ type Group struct {
 	snapshot     *incomingSnapshot
 	pendingFault pendingFault
 	voters       []int32 // as the last replica to stop knew them, or else as configured
-	termJumped   bool    // a Force has leapt to a later term, and then failed
+	termJumped   bool    // a Force has jumped to a later term, and then failed
 
-	snapshotActiveAt instant // when the copy last grew, since origin; 0 without one
+	snapshotActiveAt instant // when the incoming snapshot last made progress; unset without one
 
 	repairing, rejoining, abandoning job
 }
 
-// Open starts this broker's replica of a group. A replica whose data is lost
-// or damaged opens too, as does a newcomer's, and is filled from its peers.
+// Open starts this broker's replica of a group. If the replica is new to the group, or its data is lost or
+// damaged, it opens empty and is re-replicated from the leader.
 func (h *Host) Open(cfg GroupConfig) (*Group, error) {
 	cfg.Voters = slices.Clone(cfg.Voters)
 	cfg.PromptCommit = cfg.PromptCommit || cfg.Storage == BoltLog

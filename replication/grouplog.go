@@ -9,12 +9,12 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// stateLogLimits keep a StateLog's segments small, since only whole ones go.
+// stateLogLimits keep a StateLog's segments small, since only whole segments can be dropped.
 var stateLogLimits = log.Limits{SegmentBytes: stateLogWeight}
 
 func (g *Group) logConfig(dir string) log.Config {
 	cfg := log.Config{FS: g.host.cfg.FS, Dir: filepath.Join(dir, logFolder), Limits: g.limits(), Scarce: g.host.space.scarce.Load}
-	if dir == g.dir { // and not a copy on its way in
+	if dir == g.dir { // an incoming snapshot does not use the journal
 		cfg.Journal = g.stream()
 	}
 	return cfg

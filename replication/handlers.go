@@ -7,9 +7,8 @@ import (
 	"github.com/raftwood/raftwood/internal/mesh"
 )
 
-// serveAppend takes a leader's entries, and answers once they are durable. The
-// sync covers entries that were here already, too: this replica may have
-// appended them as leader, and never synced them.
+// serveAppend takes a leader's entries, and answers once they are durable. The sync also covers entries
+// that were here already, since this replica may have appended them as leader and never synced them.
 func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (peerStatus, error) {
 	entries, err := decodeEntries(m.Head, m.Body)
 	if err != nil {
@@ -42,7 +41,7 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (peerSta
 		r.election.hasFollowed.Store(true)
 		last := env.Index + uint64(len(entries))
 		err := r.makeDurable(last)
-		// A commit in the leader's own term covers all earlier ones.
+		// We have caught up if we hold a commit of the leader's own term, which implies all earlier ones.
 		if err == nil && (r.hardState.recovering() || r.hardState.unclean()) && env.Commit <= last && r.store.end().termAt(env.Commit) == env.Term {
 			r.hardState.setRecovering(false, 0)
 			r.hardState.noteCaughtUp(r.restores)
@@ -58,8 +57,8 @@ func (r *replica) serveAppend(from int32, env envelope, m mesh.Message) (peerSta
 	return s, err
 }
 
-// agreedThrough suggests where to go on from after a mismatch at prev. It skips
-// the whole term that conflicts, where Raft would try each entry in turn.
+// agreedThrough returns the index after which the leader should go on, following a mismatch at prev. It
+// skips the whole conflicting term, where Raft would try each entry in turn.
 func (r *replica) agreedThrough(prev uint64) (uint64, error) {
 	end, committed := r.store.end(), r.committedIndex()
 	switch at := end.terms.position(prev); {
@@ -93,8 +92,8 @@ func (g *Group) rejoin(leader int32, env envelope) {
 
 func (r *replica) serveRejoin(from int32, env envelope) peerStatus {
 	if !r.configuration().isMember(from) {
-		// A removed replica's term proves nothing. An entry of a later term shows that
-		// this leader is the one who has missed a change.
+		// The caller is not in our configuration, so ignore its term. But if it has an entry from a later
+		// term, it is we who have missed a change, and we step down.
 		r.raft.enterTerm(env.LogTerm)
 		return peerStatus{Presence: replicaRunning}
 	}

@@ -10,14 +10,13 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// voteBook stores every group's term and vote in one Bolt file. Groups that
-// flush at the same time share a transaction, so a mass election takes a few
-// syncs and not a few for each group.
+// voteStore keeps every group's hard state in one Bolt file. Groups that flush at the same time share a
+// transaction, so a mass election takes a few syncs and not a few for each group.
 type voteStore struct {
 	file     *boltFile
-	fresh    bool                          // the file was made at this start, so the folder is a new one
+	fresh    bool                          // the file was created at this start
 	commits  sync.Map                      // GroupID to a commitRecord that is not stored yet
-	boot     uint64                        // see vfs.FS
+	boot     uint64                        // the id of the machine's current boot; see vfs.FS
 	restores atomic.Pointer[restoreCounts] // nil for none
 
 	updates batcher[voteUpdate]
@@ -43,7 +42,7 @@ func (b *voteStore) forget(group GroupID) error {
 	return errors.Join(b.file.remove(commitKey(group), commitKey(group)), b.file.remove(uint64(group), uint64(group)))
 }
 
-// load returns a group's ballot, which is empty if its record is missing.
+// load returns a group's hard state, which is empty if its record is missing or damaged.
 func (b *voteStore) load(group GroupID) (*hardState, error) {
 	v := &hardState{votes: b, group: group}
 	v.state.Restores = b.restoreCounts().Reconciled
@@ -64,7 +63,7 @@ func (b *voteStore) load(group GroupID) (*hardState, error) {
 	return v, nil
 }
 
-// history says what is known of a replica's past votes.
+// voteHistory says whether a replica's record was stored, missing or damaged.
 type voteHistory uint8
 
 const (
@@ -77,30 +76,30 @@ type voteRecord struct {
 	Term     uint64
 	VoteTerm uint64 // 0 before the first vote
 	VotedFor int32
-	// Wanting marks a replica that may lack what it once acknowledged. It votes
-	// only for Partner, which has all of that.
+	// Recovering marks a replica that may lack entries that it once acknowledged. It never campaigns, and
+	// votes only for Partner, which holds all of them.
 	Recovering bool
 	Partner    int32
 	// CachedIn is the boot of the machine in which the replica acknowledged entries that
 	// it has not synced, or 0.
 	CachedIn uint64
-	// Restores is the data folder's count of them when the replica last caught up.
+	// Restores is the data folder's count of restores when the replica last caught up.
 	Restores uint64
 }
 
-// anyPartner is the Partner of a replica that is unclean, so that a poll judges its vote.
+// anyPartner is the Partner of a placeholder, which may vote for anyone. It is unclean, so the pre-vote
+// decides whether its vote counts.
 const anyPartner = -1
 
 // voteExtensionBytes covers CachedIn and Restores.
 const voteExtensionBytes = 16
 
-// ballot is one group's term and vote. It is Raft's StableStore, but writes
-// stay in memory until flush, which stores them as one record. So a vote's two
-// halves are atomic, and a failing disk cannot make Raft panic.
+// hardState is one group's term and vote. Changes stay in memory until flush, which stores them as one
+// record.
 type hardState struct {
 	votes   *voteStore
 	group   GroupID
-	history voteHistory // guarded by Group.life
+	history voteHistory // guarded by Group.lifecycle
 
 	mu     sync.Mutex
 	state  voteRecord
@@ -109,8 +108,8 @@ type hardState struct {
 	flushing iolock.Mutex
 }
 
-// flush makes the term and vote durable. It must precede every message that
-// shows them, and every append.
+// flush makes the term and vote durable. It must precede every message that reveals them, and every
+// append.
 func (v *hardState) flush() error {
 	if _, dirty := v.unstored(); !dirty {
 		return nil
@@ -123,7 +122,7 @@ func (v *hardState) flush() error {
 	}
 	err := v.votes.updates.submit(voteUpdate{v.group, packExtended(state, voteExtensionBytes)}, v.votes.write)
 	if err != nil {
-		state = voteRecord{} // either record may be on the disk
+		state = voteRecord{} // the disk may hold the old record or the new, so the next flush must write
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -168,7 +167,7 @@ func (v *hardState) setRecovering(recovering bool, partner int32) {
 	v.update(func(state *voteRecord) { state.Recovering, state.Partner = recovering, partner })
 }
 
-// follow enters term, if it is later, with the vote spent on its leader. Raft
+// follow enters a term with its vote cast for leader, unless the term is past or has a vote already. Raft
 // must not be running.
 func (v *hardState) follow(term uint64, leader int32) {
 	v.mu.Lock()
@@ -178,7 +177,7 @@ func (v *hardState) follow(term uint64, leader int32) {
 	}
 }
 
-// readVotes leaves the votes file open unless it is damaged.
+// open opens the votes file and returns its identity record. If that is damaged, it closes the file again.
 func (b *voteStore) open(space *diskSpace, path string) ([]byte, error) {
 	file, err := openBolt(space, path)
 	if err != nil {

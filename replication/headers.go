@@ -10,7 +10,8 @@ import (
 // HeaderApplier is a StateMachine that needs only the first bytes of most proposals. Those
 // bytes are kept from the append, which spares reading the entry back and checking it again.
 type HeaderApplier interface {
-	// HeaderSuffices reports whether ApplyHeader may stand in for Apply. It runs beside other calls.
+	// HeaderSuffices reports whether ApplyHeader may replace Apply for e. It may run concurrently with
+	// other calls.
 	HeaderSuffices(e log.Entry) bool
 	// ApplyHeader is Apply for an entry with size bytes of data, of which e.Data holds the first 64.
 	ApplyHeader(e log.Entry, size int) any
@@ -20,7 +21,7 @@ const (
 	keptHeaderBytes = 64
 	// maxKeptHeaders bounds a replica's queue. The entries beyond it are read from the log.
 	maxKeptHeaders = 4 * maxBatchEntries
-	// idleHeaders is the room that an empty queue keeps.
+	// idleHeaders is the capacity that an empty queue keeps.
 	idleHeaders = 4
 )
 
@@ -38,7 +39,7 @@ type headerQueue struct {
 	headers []entryHeader
 }
 
-// add follows an append, before its entries can commit.
+// add must be called after an append, and before its entries can commit.
 func (q *headerQueue) add(entries []log.Entry, m HeaderApplier) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -53,7 +54,7 @@ func (q *headerQueue) add(entries []log.Entry, m HeaderApplier) {
 	}
 }
 
-// dropFrom forgets the entries from an index on, which are about to be cut from the log.
+// dropFrom forgets the entries from an index on, which are about to be truncated.
 func (q *headerQueue) dropFrom(index uint64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

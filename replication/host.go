@@ -158,8 +158,8 @@ func (h *Host) ID() int32 { return h.cfg.ID }
 // removed, another process has its id, or its folder belongs to another cluster than its peers'.
 func (h *Host) Failed() <-chan error { return h.failed }
 
-// Resign hands every leadership to an in-sync follower where there is one, and
-// takes no more. It returns early if ctx ends.
+// Resign transfers every leadership to an in-sync follower where there is one, and accepts no more
+// transfers. It returns early if ctx ends.
 func (h *Host) Resign(ctx context.Context) {
 	h.supervisor.resigned.Store(true)
 	_ = h.groups.each(func(g *Group) error {

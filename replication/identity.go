@@ -24,16 +24,16 @@ const (
 	identityKey = math.MaxUint64
 )
 
-// identity says whose a data folder is.
+// identity says which broker and cluster a data folder belongs to.
 type identity struct {
 	Node int32 `json:"node"`
-	// Folder is drawn anew whenever the votes are lost.
+	// Folder is a random id, which changes whenever the votes are lost.
 	Folder string `json:"folder"`
 	// Cluster is zero, and the rest empty, until the broker is in one.
 	Cluster  uuid.UUID        `json:"cluster"`
 	Founders map[int32]string `json:"founders,omitempty"`
 	Members  Members          `json:"members"`
-	// Level is the cluster's feature level, or 0 for the first.
+	// Level is the cluster's feature level, or 0 for level 1.
 	Level formats.Level `json:"level,omitempty"`
 }
 
@@ -49,7 +49,7 @@ func (m *membership) loadIdentity() (*identity, error) {
 	path := filepath.Join(m.cfg.Dir, votesFile)
 	record, err := m.votes.open(m.space, path)
 	if errors.Is(err, log.ErrDamaged) {
-		m.cfg.Logger.Error("the votes file is damaged; every replica will be refilled from its peers", "cause", err)
+		m.cfg.Logger.Error("the votes file is damaged; every replica will be re-replicated from its peers", "cause", err)
 		if err := m.cfg.FS.Rename(path, path+damagedSuffix); err != nil {
 			return nil, err
 		}
@@ -96,7 +96,7 @@ func (m *membership) storeIdentity(id *identity) error {
 	if err := m.votes.file.putAs(version, map[uint64][]byte{identityKey: payload}); err != nil {
 		return err
 	}
-	// This also syncs the folder, and so the votes file's name.
+	// This also syncs the data folder, which makes the votes file's name durable.
 	return m.space.withReserve(func() error {
 		return vfs.WriteFile(m.cfg.FS, filepath.Join(m.cfg.Dir, identityFile), seal(version, payload))
 	})

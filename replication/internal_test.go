@@ -78,7 +78,7 @@ func TestVotesThatWaitShareOneTransaction(t *testing.T) {
 	}
 }
 
-func TestTurnsToStand(t *testing.T) {
+func TestRanksInAPreVote(t *testing.T) {
 	at := func(term, index uint64) peerStatus {
 		return peerStatus{Presence: replicaRunning, CanLead: true, LogTerm: term, Index: index}
 	}
@@ -89,23 +89,23 @@ func TestTurnsToStand(t *testing.T) {
 	}
 	const never = -1
 	for name, test := range map[string]struct {
-		poll preVote
-		want []int
+		statuses preVote
+		want     []int
 	}{
 		"equal logs go by preference":       {preVote{at(2, 9), at(2, 9), at(2, 9)}, []int{0, 1, 2}},
 		"the first is down":                 {preVote{{}, at(2, 9), at(2, 9)}, []int{never, 0, 1}},
 		"a shorter log cannot win":          {preVote{{}, at(2, 8), at(2, 9)}, []int{never, never, 0}},
 		"a later term beats length":         {preVote{{}, at(2, 20), at(3, 9)}, []int{never, never, 0}},
 		"someone sees a leader":             {preVote{{}, at(2, 9), led}, []int{never, never, never}},
-		"a blank replica has no vote":       {preVote{{}, {Presence: replicaEmpty}, at(2, 9)}, []int{never, never, never}},
-		"the unwilling stand the last":      {preVote{unwilling, at(2, 9), at(2, 9)}, []int{3, 0, 1}},
+		"an empty replica has no vote":      {preVote{{}, {Presence: replicaEmpty}, at(2, 9)}, []int{never, never, never}},
+		"the unwilling campaign last":       {preVote{unwilling, at(2, 9), at(2, 9)}, []int{3, 0, 1}},
 		"a clean majority votes alone":      {preVote{unclean(8), at(2, 8), at(2, 9)}, []int{never, never, 0}},
-		"the unclean stand after it":        {preVote{unclean(12), at(2, 9), at(2, 9)}, []int{3, 0, 1}},
+		"the unclean campaign after it":     {preVote{unclean(12), at(2, 9), at(2, 9)}, []int{3, 0, 1}},
 		"without one only the longest wins": {preVote{unclean(8), at(2, 8), unclean(9)}, []int{never, never, 1}},
 	} {
 		for self, want := range test.want {
-			if rank, ok := test.poll.rank(self); ok != (want != never) || ok && rank != want {
-				t.Errorf("%s: replica %d has turn %d, %v, want %d", name, self, rank, ok, want)
+			if rank, ok := test.statuses.rank(self); ok != (want != never) || ok && rank != want {
+				t.Errorf("%s: replica %d has rank %d, %v, want %d", name, self, rank, ok, want)
 			}
 		}
 	}

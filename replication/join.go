@@ -13,17 +13,17 @@ import (
 	"github.com/raftwood/raftwood/internal/mesh"
 )
 
-// ErrRefused marks the error of a join that trying again cannot mend.
+// ErrRefused marks the error of a join that a retry cannot fix.
 var ErrRefused = errors.New("refused")
 
-// admissionTimeout bounds one try to admit an applicant. It then asks again.
+// admissionTimeout bounds one attempt to admit a joining broker, which then asks again.
 const admissionTimeout = 8 * time.Second
 
-// restartPatience is how long an applicant bears with a contact that does not look
-// like a Raft port, as one behind a proxy does not while its broker restarts.
+// contactRestartTimeout is how long a joining broker keeps trying an address that does not answer like a
+// Raft port. A proxy behaves that way while the broker behind it restarts.
 const contactRestartTimeout = 5 * time.Second
 
-// JoinRequest is a broker with a blank folder that asks to be a member.
+// JoinRequest describes a broker with an empty folder that asks to be a member.
 type JoinRequest struct {
 	ID int32
 	// Addr is its Raft address, at which it has answered.
@@ -50,7 +50,7 @@ func (m *membership) considerJoin(ctx context.Context, a JoinRequest) error {
 	members := m.list()
 	switch addr := members.Addrs[a.ID]; {
 	case slices.Contains(members.Removed, a.ID):
-		return nil // the list tells it
+		return nil // it learns of its removal from the list in our answer
 	case a.ID < 0 || !isReachable(a.Addr):
 		return fmt.Errorf("%w: a broker cannot have the id %d and the Raft address %q", ErrRefused, a.ID, a.Addr)
 	case addr == a.Addr && a.ID != m.cfg.ID:
@@ -70,10 +70,10 @@ func (m *membership) considerJoin(ctx context.Context, a JoinRequest) error {
 	return (*admit)(ctx, a)
 }
 
-// applicant is a blank broker's side of a join.
+// joiner is the joining broker's side of a join.
 type joiner struct {
 	*membership
-	// strangeSince is when tries began to find only something other than a Raft port.
+	// notRaftSince is when the contact began to answer with something other than our protocol.
 	notRaftSince time.Time
 }
 
@@ -81,7 +81,8 @@ func (a *joiner) try(ctx context.Context) (*identity, error) {
 	if !isReachable(a.cfg.Advertise) {
 		return nil, fmt.Errorf("%w: the Raft address %s names no host that the other brokers could connect to", ErrRefused, a.cfg.Advertise)
 	}
-	// The members look for one of theirs, so it finds them though its contact is gone.
+	// Members greet a member that is down. So one that lost its folder finds them even if its contact is
+	// gone.
 	if inviter := a.invitation.Load(); inviter != nil {
 		return &inviter.identity, nil
 	}
@@ -126,10 +127,9 @@ type refusal string
 func (r refusal) Error() string { return string(r) }
 func (refusal) Unwrap() error   { return ErrRefused }
 
-// HandleJoins makes admit decide on the applicants that ask this broker. One is in
-// once SetMembers lists it here, and asks again until then, unless the error wraps
-// ErrRefused. admit never sees the id of a removed or live broker, nor a member
-// that has come back at its own address.
+// HandleJoins makes admit decide on the brokers that ask this one to join. A broker has joined once
+// SetMembers lists it here. It asks again until then, unless the error wraps ErrRefused. admit never sees
+// the id of a removed or live broker, nor a member that has come back at its own address.
 func (h *Host) HandleJoins(admit func(context.Context, JoinRequest) error) {
 	h.members.admit.Store(&admit)
 }

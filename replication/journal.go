@@ -30,22 +30,22 @@ func (h *Host) openJournal() (err error) {
 		Flush: h.flushGroup, Scarce: h.space.scarce.Load, Logger: h.cfg.Logger,
 	})
 	if err != nil {
-		return fmt.Errorf("cannot read the journal; if the disk cannot, delete it, and the replicas are refilled from their peers: %w", err)
+		return fmt.Errorf("cannot read the journal; if the disk cannot, delete it, and the replicas are re-replicated from their peers: %w", err)
 	}
 	return nil
 }
 
-// replayJournal comes before any group is opened. A log that cannot take its records
-// now gets them when it is opened, and the journal stays out of use until then.
+// replayJournal must run before any group is opened. A log that cannot take its records now gets them when
+// it is opened, and the journal stays out of use until then.
 func (h *Host) replayJournal() error {
 	damage := h.journal.Damage()
 	if errors.Is(damage, fs.ErrNotExist) {
 		return nil
 	}
 	err := h.replayStreams()
-	// In a copy, or behind damage, records may follow a hole. A log is cut there and
-	// goes on at their positions, so they must never be replayed again. A journal that
-	// looks empty may not be so on the disk, if the last start ended in its Reset.
+	// After a restore or damage, the journal may have holes. A log is truncated at a hole and reuses the
+	// positions after it, so reset the journal, or a later replay would overwrite them. Do so even if it
+	// looks empty, since the last start may have crashed before its Reset was durable.
 	if counts := h.votes.restoreCounts(); counts.Reconciled != counts.Restores || damage != nil {
 		if err == nil {
 			err = h.space.withReserve(h.journal.Reset)
@@ -64,8 +64,8 @@ func (h *Host) replayStreams() error {
 	if len(streams) == 0 {
 		return nil
 	}
-	// Records are dropped on the word of the folders' names, and a process may have
-	// ended between a rename and its sync.
+	// We release the records of groups that have no folder. So first sync the folders' names, since the
+	// last process may have ended between a rename and its sync.
 	dirs, err := h.dirs.byGroup(true) // undoSwap may bring one back from the trash
 	if err = errors.Join(err, h.dirs.syncNames()); err != nil {
 		return err
@@ -84,8 +84,8 @@ func (h *Host) replayStreams() error {
 	return replays.Wait()
 }
 
-// runJournal waits for the level at which no release that ignores the journal can open the
-// folder, and until its loss would be noticed.
+// runJournal starts the journal once that is safe. The feature level must keep out releases that would
+// ignore it, and the folder's history must record it, so that its loss would be noticed.
 func (h *Host) runJournal() {
 	for h.FeatureLevel() < formats.Level2 {
 		if !notify.Sleep(h.ctx, reviewInterval, nil) {

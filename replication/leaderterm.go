@@ -16,21 +16,22 @@ import (
 const (
 	// maxLag is how long a follower may trail the log's end and stay in sync.
 	maxLag = 10 * time.Second
-	// copyGrace is how long the entries after a copy are kept for its receiver.
+	// snapshotIdleTimeout is how long both sides keep what they hold for a snapshot that makes no
+	// progress.
 	snapshotIdleTimeout = time.Minute
 )
 
-// tenure is one term of Raft leadership.
+// leaderTerm is the leader's state for one Raft term.
 type leaderTerm struct {
 	r     *replica
 	term  uint64
 	began time.Time
 	// lossy says that the log may lack records that were committed.
 	lossy bool
-	// unclean says that its election needed unclean replicas.
+	// unclean says that the term was won in an unclean election.
 	unclean bool
-	// ctx ends before Raft does anything as a follower. So what was read from
-	// the log before a check of ctx is this term's.
+	// ctx ends before Raft does anything as a follower. So if ctx is still live after a read of the log,
+	// the entries read were not replaced by another leader's.
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -38,13 +39,14 @@ type leaderTerm struct {
 	transferring atomic.Bool
 	supersededBy atomic.Uint64 // a later term that a follower has entered
 	followerList atomic.Pointer[[]*follower]
-	replicated   notify.Broadcast // fires when a follower holds more
-	quorumChange iolock.Mutex     // held while a damaged follower's leave or the next roster is decided
+	replicated   notify.Broadcast // fires when a follower acknowledges entries
+	quorumChange iolock.Mutex     // held while deciding on a damaged follower's request or on the next configuration
 
 	starting, appendingNoOp, balancing, reviewingFull, steppingDown job
 }
 
-// stateChanged runs on Raft's main goroutine, except for a shutdown.
+// leadershipChanged is called for each change of Raft's state. It runs on Raft's main goroutine, except at
+// a shutdown.
 func (r *replica) leadershipChanged(leads bool, term uint64) {
 	var next *leaderTerm
 	if leads {
@@ -63,7 +65,7 @@ func (r *replica) leadershipChanged(leads bool, term uint64) {
 	r.requestReview()
 }
 
-// opening returns the entry that must begin the term, if there is one.
+// openingEntries returns the entry that must begin the term, if there is one.
 func (t *leaderTerm) openingEntries(offset int64) []log.Entry {
 	switch cfg := t.r.cfg; {
 	case t.lossy && cfg.Gap != nil:
@@ -74,7 +76,7 @@ func (t *leaderTerm) openingEntries(offset int64) []log.Entry {
 	return nil
 }
 
-// startLead begins a LeaderSession, which serves once its barrier has been applied.
+// startSession begins a LeaderSession, which serves once its barrier has been applied.
 func (t *leaderTerm) startSession() {
 	l := newSession(t)
 	if !t.session.CompareAndSwap(nil, l) {
@@ -92,20 +94,20 @@ func (t *leaderTerm) endSession() {
 	}
 }
 
-// nudge makes Raft call its followers, which only a new entry does.
+// appendNoOp makes Raft call its followers, which without timers only a new entry does.
 func (t *leaderTerm) appendNoOp() {
 	if l := t.session.Load(); l != nil {
-		_ = l.enqueue(l.newNoOp()) // a next LeaderSession's barrier does as well
+		_ = l.enqueue(l.newNoOp()) // if the session has ended, the next one's barrier has the same effect
 	}
 }
 
-// fit reports whether this leader can get entries committed.
+// canCommit reports whether this leader has a working disk, reaches a quorum and knows of no later term.
 func (t *leaderTerm) canCommit() bool {
 	return t.supersededBy.Load() == 0 && t.r.hasQuorum(t.r.host.mesh.Mutual) && t.r.diskWorks()
 }
 
-// enlist makes the followers those of c, which replaces former in this tenure or,
-// if that is nil, begins it. It runs on Raft's main goroutine.
+// updateFollowers makes the followers match c. former is the configuration that c replaces, or nil at the
+// start of the term. It runs on Raft's main goroutine.
 func (t *leaderTerm) updateFollowers(c, former *configuration) {
 	var followers []*follower
 	for _, node := range without(c.members(), t.r.host.cfg.ID) {
@@ -128,7 +130,7 @@ func (t *leaderTerm) updateFollowers(c, former *configuration) {
 
 func (t *leaderTerm) followers() []*follower { return *t.followerList.Load() }
 
-// follower returns nil for the leader, and for a broker outside the roster.
+// follower returns nil for the leader, and for a broker outside the configuration.
 func (t *leaderTerm) follower(node int32) *follower {
 	for _, f := range t.followers() {
 		if f.node == node {
@@ -138,7 +140,7 @@ func (t *leaderTerm) follower(node int32) *follower {
 	return nil
 }
 
-// copies counts the voters that hold a committed entry.
+// replicaCount counts the voters that hold a committed entry, the leader included.
 func (t *leaderTerm) replicaCount(index uint64) int {
 	c, count := t.r.configuration(), 1
 	for _, f := range t.followers() {
@@ -169,8 +171,8 @@ func (t *leaderTerm) inSync() []int32 {
 	return slices.DeleteFunc(slices.Clone(t.r.configuration().voters), func(node int32) bool { return !t.isInSync(node) })
 }
 
-// needed returns the first index that a follower in good standing still needs.
-// Dropping or rewriting it would cost that follower a copy of the whole log.
+// firstIndexNeeded returns the first index still needed by a follower that is in sync or receiving a
+// snapshot. Dropping or rewriting it would force a new snapshot of the whole log.
 func (t *leaderTerm) firstIndexNeeded() uint64 {
 	first := uint64(math.MaxUint64)
 	for _, f := range t.followers() {

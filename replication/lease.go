@@ -7,17 +7,17 @@ import (
 	"github.com/raftwood/raftwood/internal/mesh"
 )
 
-// A leader serves while a majority upholds it. docs/internals/architecture.md has the argument.
+// A leader serves while a majority grants it a lease. docs/internals/replication.md has the argument.
 //
-//   - A follower upholds a leader from when it takes an append, and for as long as the
-//     epoch of their link lasts. So pings renew a lease, and never begin one.
-//   - Its vote counts in a later term only once that leader has released it, or is down.
-//   - A restart forgets whom it upheld, so its vote then waits out any peer that is silent.
+//   - A follower grants a lease when it accepts an append. The grant lasts while the mesh's epoch for
+//     their connection stays the same. So pings renew a lease, but never begin one.
+//   - Its vote in a later term counts only once it has told that leader, or the leader is down.
+//   - After a restart it has forgotten its grant, so its vote first waits out any silent peer.
 
-// releaseService tells a leader, in an envelope, the term that a follower has entered.
+// releaseService revokes a grant. Its request is an envelope with the term that the follower has entered.
 const releaseService = "replication.release"
 
-// allegiance names the last leader that a replica has had an append from.
+// leaseGrant names the last leader from which a replica has had an append.
 type leaseGrant struct {
 	leader int32
 	term   uint64
@@ -32,21 +32,21 @@ func (t *leaderTerm) hasLease() bool {
 	})
 }
 
-// lacksLease reports whether an append would make a follower uphold this leader again.
+// lacksLease reports whether a connected follower's grant has lapsed, so that an append would renew it.
 func (t *leaderTerm) lacksLease(f *follower) bool {
 	epoch := t.r.host.mesh.Epoch(f.node)
 	return epoch != 0 && epoch != f.leaseEpoch.Load()
 }
 
-// uphold must precede the acknowledgement of an append.
+// grantLease must precede the acknowledgement of an append.
 func (g *Group) grantLease(leader int32, term uint64) {
 	for last := g.leaseGrant.Load(); last == nil || last.term < term; last = g.leaseGrant.Load() {
 		g.leaseGrant.CompareAndSwap(last, &leaseGrant{leader, term})
 	}
 }
 
-// awaitRelease returns nil once this replica's vote in a term, which it has entered, breaks
-// no lease. informed is a broker that is known to be in that term too.
+// awaitRelease returns nil once this replica's vote in a term, which it has entered, can break no lease.
+// informed is a broker known to be in that term already, which need not be told.
 func (r *replica) awaitRelease(term uint64, informed int32) error {
 	h := r.host
 	ctx, cancel := context.WithTimeout(r.ctx, h.peers.controlTimeout())
@@ -58,7 +58,8 @@ func (r *replica) awaitRelease(term uint64, informed int32) error {
 	if last == nil || last.term >= term || last.leader == informed {
 		return nil
 	}
-	// Any other error means that the link is down, or that the leader is of level 1 and asks for no such promise.
+	// Only a timeout blocks the vote. Any other error means that the leader is down, or that it runs
+	// feature level 1 and does not expect to be told.
 	_, err := h.peers.call(ctx, mesh.Control, last.leader, releaseService, pack(nil, &envelope{Group: r.cfg.ID, Term: term}))
 	if err != nil && ctx.Err() != nil {
 		return errors.New("the last leader is alive, and does not answer")
@@ -66,7 +67,7 @@ func (r *replica) awaitRelease(term uint64, informed int32) error {
 	return nil
 }
 
-// serveRelease touches neither Raft nor the disk, which may be why the follower has left.
+// serveRelease uses neither Raft nor the disk, since a hung disk may be why the follower has moved on.
 func (h *Host) serveRelease(_ context.Context, _ int32, request []byte) ([]byte, error) {
 	var env envelope
 	if _, err := unpack(request, &env); err != nil {

@@ -31,8 +31,8 @@ func TestPingsRenewNoLeaseOfAReplacedLeader(t *testing.T) {
 	c.converge()
 }
 
-// A canvass can be out of date by the time of the vote. Host 1 never hears of host 3's.
-func TestAVoteEndsTheLeaseThatTheVoterUpheld(t *testing.T) {
+// A pre-vote can be out of date by the time of the vote. Host 1 never hears of host 3's.
+func TestAVoteEndsTheLeaseThatTheVoterGranted(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, replication.RecordLog)
 	c.awaitLeader(1)
@@ -79,7 +79,7 @@ func (c darkConn) Close() error {
 	return c.Conn.Close()
 }
 
-// Host 1 never learns that the process which upheld it has ended.
+// Host 1 never learns that the process which granted its lease has ended.
 func TestARestartEndsNoLeaseEarly(t *testing.T) {
 	t.Parallel()
 	var dark atomic.Bool // between hosts 1 and 2
@@ -134,7 +134,7 @@ func TestALeaseIsRegainedAfterABreak(t *testing.T) {
 }
 
 // Host 1 has the votes, and is too busy to say so.
-func TestABusyWinnerIsNotStoodAgainst(t *testing.T) {
+func TestABusyWinnerIsNotChallenged(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, replication.RecordLog)
 	c.awaitLeader(1)

@@ -10,14 +10,13 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// repairPause separates attempts to restart a replica whose disk fails.
+// repairPause is the time between attempts to restart a replica whose disk fails.
 const repairPause = time.Second
 
-// The methods here need g.life.
+// The Group methods in this file need g.lifecycle, except repair, which takes it.
 
-// start runs the replica from its folder, founds it, or leaves it blank. An
-// error means that the disk or the format stands in the way, and nothing is
-// set aside for that.
+// start runs the replica from its folder, bootstraps it, or leaves it empty. An error means a failing disk
+// or an unknown format, and for those no data is set aside.
 func (g *Group) start() error {
 	defer g.requestReview()
 	if err := g.undoSwap(); err != nil {
@@ -34,8 +33,8 @@ func (g *Group) start() error {
 	if err != nil && !lost {
 		return err
 	}
-	// A replica records a term before it votes or appends. Without a record, it
-	// either never took part or has forgotten.
+	// A replica stores a term before it votes or appends. Without that record, it either never took part
+	// or has lost its hard state.
 	neverTookPart := g.hardState.history == votesUnrecorded && g.cfg.Bootstrap && g.host.dirs.isMissing(g.dir+damagedSuffix)
 	switch {
 	case lost && neverTookPart:
@@ -53,7 +52,7 @@ func (g *Group) start() error {
 	case g.hardState.history == votesRecorded:
 		return g.run(s, c)
 	case g.isAlone(s.last.configuration.voters):
-		// Its founding may have been cut short, and it may no longer be founded again.
+		// A crash may have left its bootstrap unsynced, and we may no longer bootstrap it again.
 		if err := syncFolder(g.host.cfg.FS, g.dir); err != nil {
 			return errors.Join(err, s.Close())
 		}
@@ -64,18 +63,19 @@ func (g *Group) start() error {
 	}
 }
 
-// mayStandIn reports whether the replica is a voter that was restored from a hot copy.
+// mayUsePlaceholder reports whether the replica is one of several voters, and comes from a hot backup.
 func (g *Group) mayUsePlaceholder() bool {
 	return g.hardState.history == votesRecorded && g.hardState.uncleanReason() == hotBackup && g.cfg.Storage != BoltLog &&
 		len(g.cfg.Voters) > 1 && slices.Contains(g.cfg.Voters, g.host.cfg.ID)
 }
 
-// standIn replaces a copy that is of no use, such as one made during a compaction, with an
-// empty replica. That is like a copy from the group's first moment, so it can help the most
-// complete one to lead, where a blank replica could not. It never stands itself.
+// startPlaceholder replaces an unusable backup, such as one made during a compaction, with a newly
+// bootstrapped replica. That is equivalent to a backup from the group's first moment. So unlike an empty
+// replica it can vote, and help the most complete one to lead. It never campaigns.
 func (g *Group) startPlaceholder(cause error) error {
 	if g.hardState.isPlaceholder() && !g.host.dirs.isMissing(g.dir+damagedSuffix) {
-		// What an earlier try has left must not replace the copy, which may be the only one.
+		// This folder is left from an earlier attempt. It must not replace the backup that was set aside,
+		// which may be the only one.
 		if err := g.host.cfg.FS.RemoveAll(g.dir); err != nil {
 			return err
 		}
@@ -103,8 +103,8 @@ func (g *Group) undoSwap() error {
 func (g *Group) load() (*store, checkpoint, error) {
 	c, err := readCheckpoint(g.host.cfg.FS, g.dir)
 	if err == nil {
-		// Entries are dropped on the checkpoint's word, and a process may have ended
-		// between a rename and its sync.
+		// We will drop entries that the checkpoint covers. So first sync its name, since the last process
+		// may have ended between a rename and its sync.
 		err = errors.Join(g.host.cfg.FS.SyncDir(g.dir), g.host.dirs.syncNames())
 	}
 	if err != nil {
@@ -136,7 +136,7 @@ func (g *Group) run(s *store, c checkpoint) error {
 	case reason == lostCache:
 		g.logger.Warn("the machine went down with records in its write cache; this replica's vote waits until it has caught up")
 	case reason.restored():
-		err = g.hardState.flush() // a ballot that is missing would soon pass for a clean one
+		err = g.hardState.flush() // a missing hard state would count as clean after Host.Reconciled
 	}
 	if err == nil {
 		r, err = startReplica(g, s, c)
@@ -150,7 +150,7 @@ func (g *Group) run(s *store, c checkpoint) error {
 	g.offline.Store(false)
 	g.replica.Store(r)
 	if r.restores != g.host.votes.restoreCounts().Restores {
-		r.fail(errRestored) // it would never count as clean
+		r.fail(errRestored) // a restore was found as it started, so it could never become clean
 	}
 	return nil
 }
@@ -160,10 +160,10 @@ func (g *Group) isAlone(voters []int32) bool { return len(voters) == 1 && voters
 // setAside takes a stopped replica's data out of use.
 func (g *Group) setAside(cause error) error {
 	g.discardSnapshot()
-	_ = log.Replay(g.logConfig(g.dir)) // only so that the operator finds it whole
+	_ = log.Replay(g.logConfig(g.dir)) // only so that the operator finds the log complete
 	if g.isAlone(g.voters) {
 		g.logger.Error("the only known replica is damaged or lost, and stays offline unless another broker leads its group", "folder", g.dir, "cause", cause)
-		g.empty.Store(true) // in case the group has grown since
+		g.empty.Store(true) // accept a snapshot, in case the group has gained voters since
 		g.offline.Store(false)
 		return nil
 	}
@@ -176,9 +176,9 @@ func (g *Group) setAside(cause error) error {
 	}
 	g.stream().Release()
 	if errors.Is(cause, fs.ErrNotExist) {
-		g.logger.Info("the replica is missing, and will be refilled from its peers", "cause", cause)
+		g.logger.Info("the replica is missing, and will be re-replicated from its peers", "cause", cause)
 	} else {
-		g.logger.Error("set the replica aside, to be refilled from its peers", "folder", g.dir+suffix, "cause", cause)
+		g.logger.Error("set the replica aside, to be re-replicated from its peers", "folder", g.dir+suffix, "cause", cause)
 	}
 	g.empty.Store(true)
 	g.offline.Store(false)
@@ -233,12 +233,11 @@ func (g *Group) replace(r *replica, cause error) error {
 	return g.restart()
 }
 
-// suspicion is what a failed replica knew and its files do not show.
+// pendingFault is what a failed replica knew and its files do not show.
 type pendingFault struct {
 	damage error
-	// counted is the last entry that write caching may have acknowledged before a
-	// sync failed. Opening the log writes its unsynced entries again, but only
-	// those that the kernel still has.
+	// unsyncedIndex is the last entry that write caching may have acknowledged before a sync failed.
+	// Opening the log writes its unsynced entries again, but only those still in the page cache.
 	unsyncedIndex uint64
 }
 

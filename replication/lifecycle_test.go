@@ -101,7 +101,7 @@ func TestDamagedFollowersLeaveOneAtATime(t *testing.T) {
 		c.groups[id].ReportDamage(log.ErrDamaged)
 	}
 	for _, id := range c.others(1) {
-		c.awaitRefilled(id)
+		c.awaitReplicatedAgain(id)
 	}
 }
 
@@ -119,14 +119,14 @@ func TestTwoReplicasThatBothForgetElectNobody(t *testing.T) {
 		c.restart(id)
 	}
 	wait.For(t, "the link", func() bool { return c.Host(1).Alive(2) && c.Host(2).Alive(1) })
-	for range 6 { // past both turns to stand
+	for range 6 { // past both ranks' delays
 		if <-shortly(t).Done(); c.machines[1].serving() != nil || c.machines[2].serving() != nil {
 			t.Fatal("a replica leads with an empty log")
 		}
 	}
 }
 
-func TestRefilledOneOfTwoLeadsAgain(t *testing.T) {
+func TestRepairedOneOfTwoLeadsAgain(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 2, replication.RecordLog)
 	c.write(10)
@@ -152,7 +152,7 @@ func (c *cluster) fallBehindTheHead() {
 	}
 }
 
-func TestPowerCutInTheSwapOfACopyKeepsTheVoter(t *testing.T) {
+func TestPowerCutInTheSwapOfASnapshotKeepsTheVoter(t *testing.T) {
 	t.Parallel()
 	c, d := startOnFaultyDisks(t, 3, 1)
 	c.padding = 8 << 10
@@ -173,7 +173,7 @@ func TestPowerCutInTheSwapOfACopyKeepsTheVoter(t *testing.T) {
 	c.converge(1, 3)
 }
 
-func TestExpiredSegmentsMakeRoomForACopy(t *testing.T) {
+func TestExpiredSegmentsMakeRoomForASnapshot(t *testing.T) {
 	t.Parallel()
 	c, d := startOnFaultyDisks(t, 3, 1)
 	c.padding = 8 << 10

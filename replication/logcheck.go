@@ -10,9 +10,9 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// Raft takes two entries with one index and term for the same, and any leader for one
-// that holds all that was committed. A folder that was rolled back unseen breaks both. So
-// before a follower takes anything from a leader, it has the leader compare their logs.
+// Raft assumes that two entries with the same index and term are identical, and that a leader holds every
+// committed entry. An undetected rollback of a folder breaks both. So before a follower takes anything
+// from a leader, it has the leader compare their logs.
 
 // comparisonService is the call from the follower to the leader.
 const comparisonService = "replication.compare"
@@ -33,16 +33,16 @@ type comparison struct {
 	// Agreed is the last index at which both logs have the same term, or 0 if the leader's
 	// terms do not reach back to the follower's.
 	Agreed uint64
-	// AppendedAt is that of the leader's entry there, or 0 if that is gone.
+	// AppendedAt is the time of the leader's entry at Agreed, or 0 if that entry is gone.
 	AppendedAt int64
-	// TermBegan is the AppendedAt of its term's first entry, or 0 if that is unknown.
+	// TermBegan is the time of the first entry in that entry's term, or 0 if that is unknown.
 	TermBegan int64
-	// Offset is the next one after it.
+	// Offset is the first offset after the entry at Agreed.
 	Offset int64
 }
 
-// admission is a leader whose log has been compared. A broker that is rolled back can lead
-// the same term twice, but not over the same connections.
+// verifiedLeader is a leader whose log has been compared with ours. A broker that is rolled back can lead
+// the same term twice, but it must reconnect, which changes introductions.
 type verifiedLeader struct {
 	leader        int32
 	term          uint64
@@ -54,7 +54,7 @@ func (r *replica) hasVerified(a verifiedLeader) bool {
 	return last != nil && *last == a
 }
 
-// admitLeader returns nil once this run of the replica may take entries or a copy from the
+// verifyLeader returns nil once this incarnation of the replica may take entries or a snapshot from the
 // leader of a term.
 func (r *replica) verifyLeader(leader int32, term uint64) error {
 	a := verifiedLeader{leader, term, r.host.mesh.Introductions(leader)}
@@ -80,8 +80,8 @@ func (r *replica) verifyLeader(leader int32, term uint64) error {
 	return nil
 }
 
-// admitCopy must precede each call of a copy. A replica that has failed takes none, since it
-// may be about to be set aside.
+// verifySnapshotSender must precede each call of a snapshot. A replica that has failed accepts none, since
+// it may be about to be set aside.
 func (g *Group) verifySnapshotSender(leader int32, term uint64) error {
 	r := g.replica.Load()
 	if r == nil {
@@ -105,9 +105,9 @@ func (r *replica) compareWith(node int32, request comparisonRequest, end logEnd)
 	return found, err
 }
 
-// discountForks deals with voters that have committed other entries than this replica, as
-// they can after a rollback. The majority's entries stand. A voter outside it counts as
-// blank, which it will be, and this replica sets itself aside if it is outside.
+// discountForks adjusts a pre-vote for voters that have committed different entries than this replica, as
+// they can after a rollback. The majority's entries win. A forked voter counts as empty, since it will be
+// set aside. If the forked voters are the majority, this replica sets itself aside.
 func (r *replica) discountForks(c *configuration, p preVote) {
 	committed, end := r.committedIndex(), r.store.end()
 	var forked []int32
@@ -118,7 +118,8 @@ func (r *replica) discountForks(c *configuration, p preVote) {
 		case s.Commit.Index <= committed || s.Commit.Term < end.termAt(committed):
 			p[at], forked = peerStatus{Presence: replicaEmpty, Term: s.Term, HasLeader: s.HasLeader}, append(forked, c.voters[at])
 		case !p.isUnclean():
-			// This log lacks its commit, and must not pass for the longer by a later term.
+			// We lack an entry that this voter has committed. Count its log as ahead, even if our last
+			// term is later.
 			p[at].Index, p[at].LogTerm = max(s.Index, end.index+1), max(s.LogTerm, end.term())
 		}
 	}
@@ -129,7 +130,8 @@ func (r *replica) discountForks(c *configuration, p preVote) {
 	}
 }
 
-// judge returns a divergence unless Raft can be left to bring this log into line.
+// checkDivergence returns a divergence if the logs differ in a way that Raft would miss, or would mend by
+// truncating committed entries.
 func (r *replica) checkDivergence(found comparison, end logEnd, committed, leadersTerm uint64) error {
 	if found.Agreed == 0 {
 		return nil
@@ -137,7 +139,7 @@ func (r *replica) checkDivergence(found comparison, end logEnd, committed, leade
 	differ := func(own, leaders int64) bool { return own != 0 && leaders != 0 && own != leaders }
 	term := end.terms[max(0, end.terms.position(found.Agreed))]
 	if differ(term.AppendedAt, found.TermBegan) || differ(r.appendedAt(found.Agreed), found.AppendedAt) {
-		// Two leaders have had that term.
+		// The same term has different timestamps, so it has had two leaders.
 		return divergence{From: term.Offset, To: end.offset}
 	}
 	if found.Agreed < committed || found.Agreed < end.index && end.term() == leadersTerm {
@@ -194,8 +196,8 @@ func (h *Host) serveComparison(ctx context.Context, _ int32, data []byte) ([]byt
 	return pack(nil, &found), nil
 }
 
-// isCurrent reports whether no later term can have begun, whatever restored replicas have
-// forgotten: either every voter says so, or a majority without them.
+// isLatestTerm reports whether no later term can have begun, whatever restored replicas have forgotten.
+// Either every voter must confirm that, or a majority of voters that were not restored.
 func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
 	c := t.r.configuration()
 	answered, witnesses := 1, 0

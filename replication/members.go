@@ -36,8 +36,8 @@ func (m Members) has(node int32) bool {
 
 func (m Members) ids() []int32 { return slices.Sorted(maps.Keys(m.Addrs)) }
 
-// supersedes reports whether m is the later list. After a recovery the lost brokers may have
-// the higher version, so a removal outranks that, and is never undone.
+// supersedes reports whether m is the later list. After a recovery the lost brokers may have the higher
+// version. So a list that removes a member wins whatever its version, and one that undoes a removal loses.
 func (m Members) supersedes(old Members) bool {
 	removes := func(node int32) bool { return slices.Contains(m.Removed, node) }
 	if slices.ContainsFunc(old.Removed, func(node int32) bool { return m.has(node) && !removes(node) }) {
@@ -181,15 +181,15 @@ func (h *Host) Addr() string { return h.cfg.Advertise }
 // Members returns the brokers, with the addresses that this one uses for them.
 func (h *Host) Members() Members { return h.members.list() }
 
-// SetMembers connects to the brokers in the list, cuts off all others, and stores the
-// list, unless it has one as new. An empty address leaves the known one. After an
-// error the list is in force all the same, and the next call stores it.
+// SetMembers connects to the brokers in the list, disconnects all others, and stores the list, unless the
+// current one is as new. An empty address keeps the known one. After an error the list is in force all the
+// same, and the next call stores it.
 //
-// Lists also spread by themselves, to brokers that cannot hear the controller for
-// want of one. A broker must have left every group before it is removed, unless it is lost.
+// Lists also spread through greetings, since a broker may need the new list to reach the controller. A
+// broker must have left every group before it is removed, unless it is lost.
 func (h *Host) SetMembers(list Members) error { return h.members.set(list) }
 
-// ClusterID returns the id that the cluster drew when it was founded.
+// ClusterID returns the random id that the cluster got when it was founded.
 func (h *Host) ClusterID() string {
 	return base64.RawURLEncoding.EncodeToString(h.members.identity.Load().Cluster[:])
 }

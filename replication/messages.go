@@ -10,25 +10,25 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// The kinds of call between brokers. From callAppend on, the head starts with
-// an envelope, and the reply is a standing.
+// The kinds of call between brokers. From callAppend on, the head starts with an envelope, and the reply
+// is a peerStatus.
 const (
 	callService    uint8 = iota + 1 // a name, a zero byte and a request
 	callClaims                      // the version of the callee's claims last seen
 	callAppend                      // entries after Index and LogTerm, and Commit
 	callVote                        // the candidate's last Index and LogTerm
-	callStatus                      // asks for the standing, and gives the caller's LogTerm
-	callRejoin                      // a follower that has restarted gives its Run as Index, and its LogTerm
-	callTimeoutNow                  // the leader tells a follower to stand for election
+	callStatus                      // asks for the status, as in a pre-vote, and gives the caller's LogTerm
+	callRejoin                      // a follower that has restarted gives its Incarnation as Index, and its LogTerm
+	callTimeoutNow                  // the leader tells a follower to campaign
 	callDropHead                    // the leader tells a full follower its first Index
-	callSetAside                    // a damaged follower asks to be set aside, and gives its Run as Index
+	callSetAside                    // a damaged follower asks to be set aside, and gives its Incarnation as Index
 	callSnapshotBegin
 	callSnapshotEntries
 	callSnapshotState
 	callSnapshotEnd
 )
 
-// controlTimeout is Host.controlTimeout on a quick network.
+// controlTimeout is peerCalls.controlTimeout on a fast network.
 const controlTimeout = 3 * time.Second
 
 // envelope addresses a call to a group.
@@ -45,28 +45,28 @@ type presence uint8
 
 const (
 	replicaAbsent  presence = iota // not open, or stopped by a fault
-	replicaEmpty                   // waiting to be refilled
+	replicaEmpty                   // has no data, and waits for a snapshot
 	replicaRunning                 // a voter or a learner
 )
 
-// standing is a replica's answer to a call.
+// peerStatus is a replica's answer to a call.
 type peerStatus struct {
 	Presence       presence
 	OK             bool // the call had its effect
 	HasLeader      bool // it knows of a leader, or of an election under way
-	CanLead        bool // it would take leadership
+	CanLead        bool // it is healthy, and would accept leadership
 	Term           uint64
 	Index          uint64 // its last index, or where the caller should go on from
 	LogTerm        uint64
-	Incarnation    uint64 // drawn each time the replica starts
+	Incarnation    uint64 // a random id for each start of the replica
 	PlacementEpoch uint64 // the epoch of the newest Placement that its broker knows
 
 	Unclean uncleanReason
-	// Commit is the last entry that it knows to be committed, in the answer to a canvass.
+	// Commit is the last entry that it knows to be committed. Only callStatus returns it.
 	Commit commitRecord
 }
 
-// standingExtensionBytes covers Doubt and Commit.
+// statusExtensionBytes covers Unclean and Commit.
 const statusExtensionBytes = 17
 
 func (s peerStatus) isUnclean() bool { return s.Unclean != clean }

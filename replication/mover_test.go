@@ -15,10 +15,10 @@ import (
 // mover plays the controller for one group, by the rules that Place states.
 type mover struct {
 	*cluster
-	disks   disks
-	wanted  replication.Placement
-	settled replication.Placement
-	holders []int32
+	disks     disks
+	wanted    replication.Placement
+	completed replication.Placement
+	holders   []int32
 	// uninformed hosts act on nothing new until they are taken off this list.
 	uninformed []int32
 }
@@ -26,7 +26,7 @@ type mover struct {
 func startMover(t *testing.T, n int, storage replication.Storage, voters []int32, adjust ...func(*replication.Config)) *mover {
 	t.Helper()
 	m := &mover{disks: disks{}, wanted: replication.Placement{Voters: voters}, holders: voters}
-	m.settled = m.wanted
+	m.completed = m.wanted
 	if storage != replication.BoltLog { // Bolt does not go through the FS
 		for id := range int32(n) {
 			m.disks[id+1] = faultfs.New(t.TempDir(), uint64(id))
@@ -69,8 +69,8 @@ func (m *mover) reconcile(host *replication.Host) (err error) {
 		return group.Delete()
 	case group == nil:
 		cfg := m.config
-		cfg.Machine, cfg.Voters = m.machines[id], m.settled.Voters
-		cfg.Bootstrap = m.settled.Epoch == 0 && host.Founders()[id] == host.Folder()
+		cfg.Machine, cfg.Voters = m.machines[id], m.completed.Voters
+		cfg.Bootstrap = m.completed.Epoch == 0 && host.Founders()[id] == host.Folder()
 		if m.groups[id], err = host.Open(cfg); err != nil {
 			return err
 		}
@@ -85,13 +85,13 @@ func (m *mover) place(voters []int32, nonVoters ...int32) {
 	m.inform()
 }
 
-// hasSettled also lets go of the replicas that the placement has left behind.
-func (m *mover) hasSettled() bool {
+// isComplete also lets go of the replicas that the placement has left behind.
+func (m *mover) isComplete() bool {
 	m.t.Helper()
 	for _, id := range m.IDs() {
 		if host := m.Host(id); host != nil {
 			if leader, ok := host.Leader(groupID); ok && leader.CompletedEpoch == m.wanted.Epoch {
-				m.settled, m.holders = m.wanted, slices.Concat(m.wanted.Voters, m.wanted.NonVoters)
+				m.completed, m.holders = m.wanted, slices.Concat(m.wanted.Voters, m.wanted.NonVoters)
 				m.inform()
 				return true
 			}
@@ -100,16 +100,16 @@ func (m *mover) hasSettled() bool {
 	return false
 }
 
-func (m *mover) settle() {
+func (m *mover) awaitCompletion() {
 	m.t.Helper()
-	wait.For(m.t, fmt.Sprintf("%+v to settle", m.wanted), m.hasSettled)
+	wait.For(m.t, fmt.Sprintf("%+v to complete", m.wanted), m.isComplete)
 }
 
 // move checks that the group ends up at the placement, and that its data does.
 func (m *mover) move(voters []int32, nonVoters ...int32) {
 	m.t.Helper()
 	m.place(voters, nonVoters...)
-	m.settle()
+	m.awaitCompletion()
 	m.write(3, voters...)
 	m.converge(m.holders...)
 	if got := m.progress().Committed; !slices.Equal(got.Voters, voters) || len(got.NonVoters) != len(nonVoters) {
@@ -127,7 +127,7 @@ func (m *mover) progress() (p replication.Progress) {
 	return p
 }
 
-func (m *mover) awaitRoster(voters []int32, learners ...int32) {
+func (m *mover) awaitConfiguration(voters []int32, learners ...int32) {
 	m.t.Helper()
 	wait.For(m.t, fmt.Sprintf("voters %v and learners %v", voters, learners), func() bool {
 		got := m.progress().Committed
@@ -169,7 +169,7 @@ func (m *mover) revive(ids ...int32) {
 
 func (m *mover) expectNoLeader(among ...int32) {
 	m.t.Helper()
-	for range 6 { // past two turns to stand
+	for range 6 { // past two ranks' delays
 		<-shortly(m.t).Done()
 		for _, id := range among {
 			if m.machines[id].serving() != nil {

@@ -9,15 +9,16 @@ import (
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
-// A new replica's files are written without syncs, and then synced together with those
-// of the other new replicas. A crash before that may leave any part of them, which does no
-// harm: a replica that has recorded no term is founded again.
+// A new replica's files are written without syncs, and then synced together with those of other new
+// replicas. A crash before that may leave any part of them. That does no harm, since a replica that has
+// stored no term is bootstrapped again.
 
-// bulkSyncReplicas is from how many it pays to sync the whole file system, with whatever
-// else is waiting there.
+// From bulkSyncReplicas new replicas on, one sync of the whole file system is cheaper than syncing each
+// file.
 const bulkSyncReplicas = 4
 
-// found starts an empty replica. Every voter founds the same one by itself. It needs g.life.
+// bootstrap starts a replica with an empty log. Each voter creates the same one by itself. It needs
+// g.lifecycle.
 func (g *Group) bootstrap(voters []int32) error {
 	unsynced := &unsyncedFS{FS: g.host.cfg.FS}
 	entries, err := g.createLog(unsynced, g.dir, bootstrapIndex+1, 0)
@@ -38,7 +39,7 @@ func (g *Group) bootstrap(voters []int32) error {
 	return g.run(s, c)
 }
 
-// unsyncedFS skips all syncs until it has ended, by when the files that it opened must be closed.
+// unsyncedFS skips all syncs until ended is set. The files opened before that must be closed by then.
 type unsyncedFS struct {
 	vfs.FS
 	ended bool
@@ -63,12 +64,13 @@ func (u *unsyncedFS) SyncDir(dir string) error {
 	return u.FS.SyncDir(dir)
 }
 
-// open comes before any replica is written, so that the volume hears of every failed write.
+// openVolume must precede the writing of any replica, so that the volume's sync reports every failed
+// write.
 func (d *replicaDirs) openVolume() {
-	d.volume, _ = d.cfg.FS.OpenVolume(d.cfg.groupsDir()) // it only saves time
+	d.volume, _ = d.cfg.FS.OpenVolume(d.cfg.groupsDir()) // optional: it only saves time
 }
 
-// closeVolume needs syncing, unless all groups are closed.
+// closeVolume needs newDirs.writing, unless all groups are closed.
 func (d *replicaDirs) closeVolume() {
 	if d.volume != nil {
 		_ = d.volume.Close() // nothing was written through it
@@ -82,8 +84,8 @@ func (d *replicaDirs) syncNew(dirs []string) error {
 		if d.volume.Sync() == nil {
 			return nil
 		}
-		// The write that failed may belong to the next round, or to another program. Only
-		// each file's own sync can tell from now on.
+		// A failed write is reported only once, and may belong to the next batch or to another program. So
+		// from now on we sync each file by itself.
 		d.closeVolume()
 	}
 	var syncs errgroup.Group

@@ -37,7 +37,7 @@ func (c journaledCluster) expectDurable() {
 	c.converge()
 }
 
-func TestCrashAtEveryOperationOfAFounding(t *testing.T) {
+func TestCrashAtEveryOperationOfABootstrap(t *testing.T) {
 	t.Parallel()
 	for _, crash := range []string{"power cut", "kill", "kill, and the group moves"} {
 		t.Run(crash, func(t *testing.T) {

@@ -91,11 +91,11 @@ func (p *peerCalls) askStatus(ctx context.Context, node int32, group GroupID) (p
 // call of its own.
 func (p *peerCalls) controlTimeout() time.Duration { return timeoutOn(p.mesh, controlTimeout, 3) }
 
-// turnTime is how long a replica defers to each one that comes before it.
+// rankDelay is how long a replica delays its campaign for each replica that ranks before it.
 func (p *peerCalls) rankDelay() time.Duration { return timeoutOn(p.mesh, 500*time.Millisecond, 3) }
 
-// handoverTimeout bounds how long a handover can keep a group from taking
-// writes. After it, the leader serves again.
+// transferTimeout bounds how long a leadership transfer can keep a group from taking writes. After it, the
+// leader serves again.
 func (p *peerCalls) transferTimeout() time.Duration { return timeoutOn(p.mesh, 2*time.Second, 10) }
 
 func timeoutOn(m *mesh.Mesh, base time.Duration, roundTrips int) time.Duration {
@@ -114,8 +114,8 @@ func (h *Host) Call(ctx context.Context, node int32, service string, request []b
 	return h.peers.call(ctx, mesh.Data, node, service, request)
 }
 
-// Timeout returns how long to wait for work that takes up to base on a quick network, and
-// needs a number of round trips between brokers. It follows the slowest live peer.
+// Timeout returns how long to wait for work that takes up to base on a fast network, and needs a number of
+// round trips between brokers. It uses the round trip to the slowest live peer.
 func (h *Host) Timeout(base time.Duration, roundTrips int) time.Duration {
 	return timeoutOn(h.mesh, base, roundTrips)
 }

@@ -11,7 +11,7 @@ import (
 
 // Placement says which brokers should hold a group.
 type Placement struct {
-	// Epoch grows with each of a group's placements. 0 is the founding one.
+	// Epoch grows with each of a group's placements. The initial one has epoch 0.
 	Epoch uint64
 	// Voters are in order of preference for leadership.
 	Voters []int32
@@ -19,15 +19,13 @@ type Placement struct {
 	NonVoters []int32
 }
 
-// Place tells this broker's replica where its group should be. Whichever replica
-// leads then moves the group there, so every holder must be told, and told again
-// after each Open. A placement no newer than the last is ignored. Place never
-// blocks, and returns ErrBusy if the group is not open.
+// Place tells this broker's replica where its group should be. Whichever replica leads then moves the
+// group there, so every broker that holds one must be told, and told again after each Open. A placement no
+// newer than the last is ignored. Place never blocks, and returns ErrBusy if the group is not open.
 //
-// The move is over when Leadership.CompletedEpoch is p.Epoch. Until the newest placement
-// has settled, each broker named by any since the last that did may be a voter,
-// and must keep its replica. A broker must not delete its replica on the word of
-// a placement older than one that it has passed to Place.
+// The move is complete when Leadership.CompletedEpoch is p.Epoch. Until the newest placement is complete,
+// any broker named since the last completed one may be a voter, and must keep its replica. A broker must
+// not delete its replica because of a placement older than one that it has passed to Place.
 func (h *Host) Place(group GroupID, p Placement) error {
 	if p.Epoch == 0 {
 		return nil
@@ -48,9 +46,8 @@ func (h *Host) Place(group GroupID, p Placement) error {
 	return nil
 }
 
-// reviewRoster starts the next step of a move, and reports whether one is under
-// way. The tenure must be serving, which shows that an entry of its own term is
-// committed.
+// reviewConfiguration starts the next step of a move, and reports whether a move is under way. The leader
+// must be serving, which shows that an entry of its own term is committed.
 func (t *leaderTerm) reviewConfiguration(now time.Time) (moving bool) {
 	r, self := t.r, t.r.host.cfg.ID
 	c, want := r.configuration(), r.placement.Load()
@@ -69,7 +66,7 @@ func (t *leaderTerm) reviewConfiguration(now time.Time) (moving bool) {
 	return moving
 }
 
-// takeStep appends the next roster, and reports false if that must wait.
+// appendNextConfiguration appends the next step of a move, and reports false if that must wait.
 func (t *leaderTerm) appendNextConfiguration() bool {
 	t.quorumChange.Lock()
 	defer t.quorumChange.Unlock()
@@ -77,7 +74,7 @@ func (t *leaderTerm) appendNextConfiguration() bool {
 	c, want := r.configuration(), r.placement.Load()
 	next := c.nextToward(*want, r.host.cfg.ID, func(node int32) bool {
 		if node == r.host.cfg.ID && r.damage.Load() != nil && c.hasVoters(*want) {
-			return false // the voters that are to leave may be the only whole ones
+			return false // the voters that are to leave may hold the only undamaged replicas
 		}
 		return t.isInSync(node) && (c.isVoter(node) || t.mayPromote(node, want.Epoch))
 	})
@@ -89,16 +86,16 @@ func (t *leaderTerm) appendNextConfiguration() bool {
 	return r.configuration() != c
 }
 
-// mayVote asks a learner whether its broker knows of the placement. One that does
-// not might yet delete the replica, on the word of an earlier one.
+// mayPromote asks a learner whether it is healthy and its broker knows the placement. A broker that does
+// not might still delete the replica because of an earlier placement.
 func (t *leaderTerm) mayPromote(node int32, epoch uint64) bool {
 	s, err := t.r.host.peers.askStatus(t.ctx, node, t.r.cfg.ID)
 	f := t.follower(node)
 	return err == nil && f != nil && s.Presence == replicaRunning && s.CanLead && s.PlacementEpoch >= epoch && s.Incarnation == f.incarnation.Load()
 }
 
-// storeRoster writes the entry that Raft has numbered for the proposed roster. It
-// is synced at once, since a majority may shrink to this replica alone.
+// storeConfiguration writes the entry that Raft has numbered for the proposed configuration. It syncs at
+// once, since this replica may become the only voter, and then commits without a reply.
 func (r *replica) storeConfiguration(index, term uint64) error {
 	end, next := r.store.end(), *r.proposedConfiguration.Load()
 	next.Index = index

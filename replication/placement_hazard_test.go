@@ -11,20 +11,20 @@ import (
 )
 
 // addLearner takes a move under host 1 as far as a learner that is in sync. goOn
-// returns once the next roster is in the leader's log.
+// returns once the next configuration is in the leader's log.
 func (m *mover) addLearner(from, to []int32, learner int32) (goOn func()) {
 	m.t.Helper()
 	m.holders = append(slices.Clone(m.holders), learner)
 	m.inform()
 	m.uninformed = on(learner)
 	m.place(to)
-	m.awaitRoster(from, learner)
+	m.awaitConfiguration(from, learner)
 	wait.For(m.t, "followers in sync", func() bool { p := m.progress(); return p.Lacking[2] == 0 && p.Lacking[learner] == 0 })
 	return func() {
 		before := m.groups[1].Log().Bounds().NextIndex
 		m.uninformed = nil
 		m.inform()
-		wait.For(m.t, "the next roster", func() bool { return slices.Contains(kindsFrom(m.t, m.groups[1].Log(), before), 2) })
+		wait.For(m.t, "the next configuration", func() bool { return slices.Contains(kindsFrom(m.t, m.groups[1].Log(), before), 2) })
 	}
 }
 
@@ -41,7 +41,7 @@ func TestIdleGroupCommitsAPromotionThatIsAnsweredEarly(t *testing.T) {
 	promote()
 	<-shortly(t).Done()
 	release()
-	m.settle()
+	m.awaitCompletion()
 }
 
 // Host 1 wakes with its links and its claim intact, and knows none of the other voters.
@@ -57,7 +57,7 @@ func TestClaimOfAForgottenLeaderHoldsUpNoElection(t *testing.T) {
 	m.uninformed = on(1)
 	m.Isolate(1)
 	m.place(on(4, 5, 1))
-	m.settle()
+	m.awaitCompletion()
 	m.crash(4, 5)
 	m.Heal()
 	wait.For(t, "the links", func() bool { return replication.IsMutual(m.Host(1), 2) && replication.IsMutual(m.Host(1), 3) })
@@ -75,7 +75,7 @@ func TestClaimOfAForgottenLeaderHoldsUpNoElection(t *testing.T) {
 	m.converge(1, 4, 5)
 }
 
-// Without the mark of a pair, the other voter could not refill it.
+// Without the mark of a pair, the other voter could not repair it.
 func TestDamagedVoterStaysWhileAPairIsUnmarked(t *testing.T) {
 	t.Parallel()
 	m := startMover(t, 3, replication.RecordLog, on(1, 2))
@@ -89,7 +89,7 @@ func TestDamagedVoterStaysWhileAPairIsUnmarked(t *testing.T) {
 	replication.AskToSetAside(m.groups[2], 1)
 	release()
 	wait.For(t, "the damaged replica to be set aside", func() bool { return exists(m.dir(2) + ".damaged") })
-	m.settle()
+	m.awaitCompletion()
 	m.converge()
 }
 
@@ -98,7 +98,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func TestDamagedLeaderKeepsTheReplicaThatCouldRefillIt(t *testing.T) {
+func TestDamagedLeaderKeepsTheReplicaThatCouldRepairIt(t *testing.T) {
 	t.Parallel()
 	m := startMover(t, 2, replication.RecordLog, on(1, 2))
 	m.awaitLeader(1)
@@ -108,13 +108,13 @@ func TestDamagedLeaderKeepsTheReplicaThatCouldRefillIt(t *testing.T) {
 	m.groups[1].ReportDamage(log.ErrDamaged)
 	m.place(on(1))
 	for range 5 {
-		if <-shortly(t).Done(); m.hasSettled() {
+		if <-shortly(t).Done(); m.isComplete() {
 			t.Fatal("the only whole replica was deleted")
 		}
 	}
 	m.crash(2)
 	m.revive(2)
-	m.settle()
+	m.awaitCompletion()
 	m.converge(1)
 }
 
@@ -127,7 +127,7 @@ func TestDamageIsJudgedByTheVotersOfToday(t *testing.T) {
 	m.awaitLeader(1)
 	failed := m.groups[1].Log()
 	replication.Fail(m.groups[1], log.ErrDamaged)
-	wait.For(t, "a refill", func() bool { l := m.groups[1].Log(); return l != nil && l != failed })
+	wait.For(t, "a repair", func() bool { l := m.groups[1].Log(); return l != nil && l != failed })
 	if !exists(m.dir(1) + ".damaged") {
 		t.Error("one of three replicas was not set aside")
 	}
@@ -140,7 +140,7 @@ func TestDamageIsJudgedByTheVotersOfToday(t *testing.T) {
 	}
 }
 
-// A move that replaces a dead broker passes through four voters. A refill needs a
+// A move that replaces a dead broker passes through four voters. A repair needs a
 // commit by three of them.
 func TestDamagedVoterStaysWhileOneOfFourIsDown(t *testing.T) {
 	t.Parallel()
@@ -153,7 +153,7 @@ func TestDamagedVoterStaysWhileOneOfFourIsDown(t *testing.T) {
 	m.groups[3].ReportDamage(log.ErrDamaged)
 	replication.AskToSetAside(m.groups[3], 1)
 	m.place(on(1, 2, 3))
-	m.settle()
+	m.awaitCompletion()
 	wait.For(t, "the damaged replica to be set aside", func() bool { return exists(m.dir(3) + ".damaged") })
 	m.write(1)
 	m.converge(1, 2, 3)

@@ -55,7 +55,7 @@ func (h *history) act() {
 	case 0, 1, 2:
 		h.place(ids[:voters], ids[voters:voters+nonVoters]...)
 	case 3:
-		h.place(h.settled.Voters, h.settled.NonVoters...)
+		h.place(h.completed.Voters, h.completed.NonVoters...)
 	case 4:
 		h.crash(victim)
 	case 5:
@@ -69,7 +69,7 @@ func (h *history) act() {
 		h.uninformed = append(h.uninformed, victim)
 	case 9:
 		if group := h.groups[victim]; group != nil {
-			_ = group.DropHead(1 << 60) // a blank replica has none
+			_ = group.DropHead(1 << 60) // an empty replica has none
 		}
 	case 10:
 		if disk := h.disks[victim]; disk != nil && h.Host(victim) != nil {
@@ -96,9 +96,9 @@ func (h *history) mend() {
 // wipe loses a folder, once the group is whole and so can afford that.
 func (h *history) wipe(id int32) {
 	h.mend()
-	h.settle()
+	h.awaitCompletion()
 	h.awaitAgreement()
-	if len(h.settled.Voters) > 1 {
+	if len(h.completed.Voters) > 1 {
 		h.crash(id)
 		h.Wipe(id)
 		if h.disks[id] != nil {
@@ -128,7 +128,7 @@ func (h *history) work(d time.Duration) {
 		for _, id := range h.IDs() {
 			h.tryWrite(ctx, id)
 		}
-		h.hasSettled()
+		h.isComplete()
 	}
 	h.compareReplicas()
 }
@@ -161,7 +161,7 @@ func (h *history) compareReplicas() {
 
 func (h *history) finish() {
 	h.mend()
-	h.settle()
+	h.awaitCompletion()
 	h.awaitAgreement()
 	for _, value := range h.acknowledged {
 		if !slices.Contains(h.written, value) {

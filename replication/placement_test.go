@@ -42,7 +42,7 @@ func TestLearnerCountsForNothingUntilItHasCaughtUp(t *testing.T) {
 		m.write(1)
 	}
 	m.place(on(1, 2, 3))
-	m.awaitRoster(on(1, 2), 3)
+	m.awaitConfiguration(on(1, 2), 3)
 	wait.For(t, "the copy's first part", func() bool { p := m.progress(); return p.Lacking[3] < p.Bytes*3/4 })
 	m.write(1)
 	if p := m.progress(); p.Lacking[3] < p.Bytes/2 || p.Lacking[2] != 0 || p.CompletedEpoch != 0 || len(p.Committed.Voters) != 2 {
@@ -121,14 +121,14 @@ func TestPairThatHasGrownTrustsNoEmptyPartner(t *testing.T) {
 	m.converge(1, 3)
 	m.crash(1, 3)
 	m.Wipe(1)
-	m.revive(2, 1) // 1 is told of two voters, since the move was never seen to settle
+	m.revive(2, 1) // 1 is told of two voters, since the move was never seen to complete
 	m.expectNoLeader(1, 2)
 	m.revive(3)
 	m.write(1)
 	m.converge()
 }
 
-func TestPairThatCameFromAMoveRefillsItself(t *testing.T) {
+func TestPairThatCameFromAMoveRepairsItself(t *testing.T) {
 	forEachStorage(t, func(t *testing.T, storage replication.Storage) {
 		m := startMover(t, 3, storage, on(1, 2, 3))
 		m.move(on(2, 3))
@@ -147,7 +147,7 @@ func TestVoterThatMissedAChangeVotesForANewcomer(t *testing.T) {
 	m.converge(1, 2, 3)
 	m.crash(3)
 	m.place(on(1, 4, 3))
-	m.settle()
+	m.awaitCompletion()
 	m.write(5)
 	m.converge(1, 4)
 	m.crash(1)
@@ -165,7 +165,7 @@ func TestForgottenLeaderHoldsUpNoElection(t *testing.T) {
 	m.converge(1, 2, 3)
 	m.Isolate(1)
 	m.place(on(4, 5, 1))
-	m.settle()
+	m.awaitCompletion()
 	m.write(1, 4, 5)
 	m.converge(4, 5)
 	m.crash(4, 5)
@@ -181,7 +181,7 @@ func TestLeaderWithOldNewsDoesNotMoveBack(t *testing.T) {
 	m := startMover(t, 4, replication.RecordLog, on(1, 2, 3))
 	m.crash(4)
 	m.place(on(1, 2, 4))
-	m.awaitRoster(on(1, 2, 3), 4)
+	m.awaitConfiguration(on(1, 2, 3), 4)
 	m.uninformed = on(2)
 	m.move(on(2, 1, 3))
 	m.awaitLeader(2)
@@ -199,10 +199,10 @@ func TestLearnerDoesNotVoteBeforeItsBrokerKnows(t *testing.T) {
 	m.uninformed = on(2)
 	m.move(on(1))
 	m.place(on(2))
-	m.awaitRoster(on(1), 2)
+	m.awaitConfiguration(on(1), 2)
 	m.converge()
 	m.expectNoLeader(2)
-	m.awaitRoster(on(1), 2)
+	m.awaitConfiguration(on(1), 2)
 	if err := m.groups[2].Delete(); err != nil {
 		t.Fatal(err)
 	}
@@ -248,7 +248,7 @@ func kindsFrom(t *testing.T, l *log.Log, index uint64) (kinds []uint8) {
 	return kinds
 }
 
-func TestRosterOutlivesItsEntry(t *testing.T) {
+func TestConfigurationOutlivesItsEntry(t *testing.T) {
 	t.Parallel()
 	m := startMover(t, 3, replication.RecordLog, on(1))
 	m.move(on(2))
@@ -261,7 +261,7 @@ func TestRosterOutlivesItsEntry(t *testing.T) {
 		return m.groups[2].DropHead(changed+30) == nil && m.groups[2].Log().Bounds().FirstIndex > changed
 	})
 	m.crash(2)
-	m.settled.Voters = on(1) // the log knows better than whoever opens it
+	m.completed.Voters = on(1) // the log knows better than whoever opens it
 	m.revive(2)
 	m.move(on(3))
 }

@@ -2,11 +2,11 @@ package replication
 
 import "slices"
 
-// poll is the standing of each voter, in order of preference.
+// preVote holds the status of each voter, in order of preference.
 //
-// An unclean voter may have forgotten records that it acknowledged, so its vote
-// proves nothing about a candidate's log. While a clean majority runs, a candidate
-// needs all of its votes from that. Otherwise the election is unclean, and only the longest log may win.
+// An unclean voter may have forgotten records that it acknowledged, so its vote proves nothing about a
+// candidate's log. While a clean majority runs, a candidate needs all of its votes from clean voters.
+// Otherwise the election is unclean, and only the longest log may win.
 type preVote []peerStatus
 
 func (p preVote) count(holds func(peerStatus) bool) (n int) {
@@ -24,14 +24,14 @@ func (p preVote) isUnclean() bool {
 		p.count(func(s peerStatus) bool { return s.Presence == replicaRunning && !s.isUnclean() }) <= len(p)/2
 }
 
-// cleanOnesHoldAll reports whether every majority includes a clean voter that runs. That
-// takes a majority, or half of an even number.
+// cleanOnesHoldAll reports whether every majority includes a running clean voter, so that these hold every
+// commit between them. That takes a majority, or half of an even number.
 func (p preVote) cleanOnesHoldAll() bool {
 	return 2*p.count(func(s peerStatus) bool { return s.Presence == replicaRunning && !s.isUnclean() && s.Index > 0 }) >= len(p)
 }
 
-// mayHaveLostRecords reports whether the winner may lack records that were committed. If
-// all voters are cold copies, the whole cluster was moved or put back, readers' progress too.
+// mayHaveLostRecords reports whether the winner may lack records that were committed. It is false if all
+// voters are cold backups: the whole cluster was then moved or restored, with its consumers' offsets.
 func (p preVote) mayHaveLostRecords(c *configuration) bool {
 	return p.isUnclean() && (!p.cleanOnesHoldAll() || c.isUnmarkedPair()) &&
 		p.count(func(s peerStatus) bool { return s.Unclean == coldBackup }) < len(p)
@@ -41,9 +41,9 @@ func (p preVote) allAnswered() bool {
 	return !slices.ContainsFunc(p, func(s peerStatus) bool { return s.Presence == replicaAbsent })
 }
 
-// majorityHasLost reports whether a majority has lost its cache or is blank. Records may
-// then be gone whoever else comes back, so there is no waiting for the others without end.
-// Restored replicas do wait: the one that is down may hold all that came after the backup.
+// majorityHasLost reports whether a majority has lost its write cache or is empty. Records may then be
+// gone whoever else comes back, so the wait for the others is bounded. Restored replicas do not count
+// here, since a voter that is down may hold everything written after the backup.
 func (p preVote) majorityHasLost() bool {
 	return p.count(func(s peerStatus) bool { return s.Unclean == lostCache || s.Presence == replicaEmpty }) > len(p)/2
 }
@@ -67,8 +67,8 @@ func (p preVote) wouldWin(i int) bool {
 	return votes > len(p)/2
 }
 
-// turn returns how many replicas should stand before the one at self. It is
-// false if that one should not stand at all.
+// rank returns how many replicas should campaign before the one at self. It is false if that one should
+// not campaign at all.
 func (p preVote) rank(self int) (int, bool) {
 	if slices.ContainsFunc(p, func(s peerStatus) bool { return s.HasLeader }) || !p.wouldWin(self) {
 		return 0, false

@@ -8,10 +8,10 @@ import (
 
 const progressService = "replication.progress"
 
-// Progress is a leader's account of a move.
+// Progress is a leader's report on a move.
 type Progress struct {
-	// Committed holds the present voters, the learners among the NonVoters, and the
-	// epoch that they are on the way to.
+	// Committed is the committed configuration, with its learners as NonVoters, and the epoch that the
+	// group is moving to.
 	Committed Placement
 	// CompletedEpoch is the epoch of the last placement that was reached.
 	CompletedEpoch uint64 `json:"Settled"`

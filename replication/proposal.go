@@ -13,7 +13,7 @@ import (
 type Proposal struct {
 	session *LeaderSession
 
-	// Guarded by lead.mu.
+	// Guarded by session.mu.
 	entry     log.Entry
 	index     uint64 // 0 until appended
 	refusal   error  // set if it was certainly not written
@@ -40,7 +40,7 @@ func (p *Proposal) Committed(ctx context.Context, copies int) (result any, err e
 	if err := p.await(ctx, &p.session.committed, func() bool { return p.committed }); err != nil {
 		return nil, err
 	}
-	// The commit vouches for a majority, but perhaps of another roster's voters.
+	// A commit proves that a majority holds the entry, but the configuration may have changed since.
 	t := p.session.leaderTerm
 	if c := t.r.configuration(); copies > c.majority() || c.Index > p.index {
 		if err := p.await(ctx, &t.replicated, func() bool { return t.replicaCount(p.index) >= copies }); err != nil {

@@ -16,7 +16,7 @@ const maxBatchEntries = 256
 
 var errStopped = errors.New("the replica has stopped")
 
-// replica is one run of Raft over a group's files.
+// replica is one incarnation of Raft over a group's files.
 type replica struct {
 	*Group
 	store       *store
@@ -24,7 +24,7 @@ type replica struct {
 	raft        *raftAdapter
 	started     time.Time
 	incarnation uint64
-	restores    uint64 // the data folder's count when it started
+	restores    uint64 // the data folder's count of restores when the replica started
 
 	// ctx ends when the replica stops or fails, with the fault as its cause.
 	ctx    context.Context
@@ -40,7 +40,7 @@ type replica struct {
 	proposedConfiguration  atomic.Pointer[configuration] // for the change that Raft was last asked for
 	committedConfiguration atomic.Pointer[configuration] // the last one applied
 
-	verifying      iolock.Mutex                   // held while a leader is admitted
+	verifying      iolock.Mutex                   // held during verifyLeader
 	verified       atomic.Pointer[verifiedLeader] // the last one
 	recordedCommit atomic.Uint64                  // see commitRecord
 
@@ -58,7 +58,7 @@ type replica struct {
 	earlierIndex uint64 // of the earlier checkpoint; 0 until that has been read
 	savedBytes   atomic.Int64
 
-	rewriting     iolock.RWMutex // held by a rewrite, and for reading by copies being sent
+	rewriting     iolock.RWMutex // held by a rewrite, and for reading while a snapshot is sent
 	snapshotToken uint64         // changes with each rewrite
 
 	election                            election
@@ -97,7 +97,7 @@ func startReplica(g *Group, s *store, c checkpoint) (*replica, error) {
 	return r, nil
 }
 
-// roster returns the roster in force, which may not be committed yet.
+// configuration returns the latest configuration, which may not be committed yet.
 func (r *replica) configuration() *configuration { return r.store.configuration.Load() }
 
 // peers returns the voters other than this replica, in order of preference.
@@ -105,8 +105,7 @@ func (r *replica) peers() []int32 { return without(r.configuration().voters, r.h
 
 func (r *replica) hasQuorum(up func(node int32) bool) bool { return r.configuration().hasQuorum(up) }
 
-// enter keeps the replica's files open until users.Done. It is false once the
-// replica is stopping.
+// enter keeps the replica's files open until release. It is false once the replica is stopping.
 func (r *replica) enter() bool {
 	r.gate.RLock()
 	defer r.gate.RUnlock()
@@ -119,7 +118,7 @@ func (r *replica) enter() bool {
 
 func (r *replica) release() { r.users.Done() }
 
-// fail silences the replica at once, and leaves the rest to Group.repair.
+// fail stops the replica from serving and answering at once, and leaves the rest to Group.repair.
 func (r *replica) fail(cause error) {
 	r.gate.Lock()
 	r.cancel(cause)

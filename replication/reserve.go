@@ -10,16 +10,16 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// The reserve is a file that holds disk space for the writes without which nothing can
-// be freed: votes, the controller's entries, checkpoints, manifests and the commands that
-// delete records. When the disk refuses one, the file shrinks by a little and takes back
-// what is left at once, so that neither offset commits nor another program get it.
+// The reserve is a file that holds disk space for the writes needed to free more: votes, the controller's
+// entries, checkpoints, manifests and commands that delete records. When the disk refuses such a write,
+// the file shrinks a little, and grows back right after the write. So neither offset commits nor another
+// program can take the space.
 const (
 	reserveFile  = "reserve"
 	reserveBytes = 8 << 20
 	// reserveFloor is kept for the controller and the partitions.
 	reserveFloor = reserveBytes / 4
-	// Loans and refills go in steps that double from this.
+	// The reserve shrinks and grows in steps that double from reserveStep.
 	reserveStep = 32 << 10
 )
 
@@ -35,7 +35,8 @@ func (r *reserve) isLow() bool {
 	return r.held < reserveFloor
 }
 
-// withReserve runs a write that may be repeated, and finds room for it on a full disk.
+// withReserve runs a write. On a full disk it frees room and runs the write again, so that must be
+// repeatable.
 func (s *diskSpace) withReserve(write func() error) error { return s.borrow(0, write) }
 
 // borrow is withReserve for a write that must leave keep bytes in the reserve.
@@ -74,14 +75,14 @@ func (s *diskSpace) openReserve() (vfs.File, error) {
 	return file, err
 }
 
-// adoptReserve takes over the file at a start. A copy of it may be a hole, and the first
-// release kept its blocks beyond the file's end, so the size proves nothing.
+// adoptReserve takes over the file at a start. It always allocates, since the size proves nothing: a
+// restored file may be sparse, and the first release kept its blocks beyond the file's end.
 func (s *diskSpace) adoptReserve() {
 	r := &s.reserve
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if file, err := s.openReserve(); err == nil {
-		_ = file.Allocate(0, reserveBytes) // it takes what there is
+		_ = file.Allocate(0, reserveBytes) // on a full disk it takes what there is
 		r.held, _ = file.Size()
 		if r.held > reserveBytes && file.Truncate(reserveBytes) == nil {
 			r.held = reserveBytes
@@ -90,7 +91,7 @@ func (s *diskSpace) adoptReserve() {
 	}
 }
 
-// shrinkReserve reports whether it gave anything back.
+// shrinkReserve frees up to bytes, but leaves keep. It reports whether it freed anything.
 func (s *diskSpace) shrinkReserve(bytes, keep int64) bool {
 	r := &s.reserve
 	r.mu.Lock()
@@ -105,7 +106,7 @@ func (s *diskSpace) shrinkReserve(bytes, keep int64) bool {
 	defer file.Close()
 	size := max(r.held-bytes, keep)
 	if file.Truncate(size) != nil {
-		// A full copy-on-write file system may refuse that, and yet delete a file.
+		// A full copy-on-write file system may refuse a truncation, and still delete a file.
 		if size = 0; s.cfg.FS.RemoveAll(filepath.Join(s.cfg.Dir, reserveFile)) != nil {
 			return false
 		}
@@ -114,8 +115,8 @@ func (s *diskSpace) shrinkReserve(bytes, keep int64) bool {
 	return true
 }
 
-// refillReserve grows the file towards its full size. It then tries up to probe bytes more,
-// gives them back, and returns how many it got. It needs reserve.mu.
+// growReserve grows the file toward its full size. It then allocates up to probe bytes more, frees them
+// again, and returns how many it got. It needs reserve.mu.
 func (s *diskSpace) growReserve(probe int64) (room int64) {
 	const maxStep = 1 << 20
 	r, goal := &s.reserve, reserveBytes+probe
@@ -134,11 +135,11 @@ func (s *diskSpace) growReserve(probe int64) (room int64) {
 		}
 		size += step
 	}
-	// A step that failed may have taken a part, which is as good in the reserve.
+	// A step that failed may have allocated a part, which we keep.
 	if actual, err := file.Size(); err == nil {
 		r.held = min(actual, reserveBytes)
 	}
-	_ = file.Truncate(r.held) // or the next change to the file does it
+	_ = file.Truncate(r.held) // after a failure, the next change to the file does it
 	return max(size-reserveBytes, 0)
 }
 

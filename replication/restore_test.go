@@ -22,7 +22,7 @@ import (
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
-// snapshotFS is a disk whose files seem to keep their birth when they are put back, as
+// snapshotFS is a disk whose files seem to keep their birth when they are restored, as
 // they do in a block-level snapshot.
 type snapshotFS struct{ vfs.FS }
 
@@ -280,7 +280,7 @@ func (c restorable) awaitDiverged(id int32) (diverged []replication.Diverged) {
 	return diverged
 }
 
-func TestACopyReplacesNoCommittedEntrySilently(t *testing.T) {
+func TestASnapshotReplacesNoCommittedEntrySilently(t *testing.T) {
 	t.Run("of the same term", func(t *testing.T) { replaceByACopy(t, 0) })
 	t.Run("of later terms", func(t *testing.T) { replaceByACopy(t, 3) })
 }
@@ -409,7 +409,7 @@ func TestAClusterStartsFromItsOneWholeCopy(t *testing.T) {
 	c.converge(1, 2)
 }
 
-func TestAStandInThatIsCutShortKeepsTheCopyThatWasSetAside(t *testing.T) {
+func TestAPlaceholderThatIsCutShortKeepsTheBackupThatWasSetAside(t *testing.T) {
 	c := startRestorable(t, 3)
 	c.restoreWithoutASegment(1)
 	c.restart(1)
@@ -419,7 +419,7 @@ func TestAStandInThatIsCutShortKeepsTheCopyThatWasSetAside(t *testing.T) {
 		return segments
 	}
 	want := setAside()
-	if err := os.Remove(c.dir(1) + "/checkpoint"); err != nil { // a founding writes it last
+	if err := os.Remove(c.dir(1) + "/checkpoint"); err != nil { // a bootstrap writes it last
 		t.Fatal(err)
 	}
 	c.restart(1)

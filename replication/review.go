@@ -33,7 +33,8 @@ func (g *Group) review(now time.Time) {
 	case t != nil:
 		t.review(now)
 	case following:
-		// A leader of an earlier term than ours steps down when it hears of it.
+		// Rejoin after a restart, and also if our term is later than the leader's, which makes it step
+		// down.
 		if term := g.hardState.term(); !r.election.hasFollowed.Load() || term > leader.Term {
 			h.supervisor.runJob(&g.rejoining, now, rejoinInterval, func() {
 				g.rejoin(leader.Node, envelope{Term: term, Index: r.incarnation, LogTerm: r.store.end().term()})
@@ -90,7 +91,7 @@ func (t *leaderTerm) review(now time.Time) {
 	if r.host.claims.anyFull.Load() {
 		r.runJob(&t.reviewingFull, now, fullFollowerInterval, nil, t.reviewFullFollowers)
 	}
-	// A change of leader would start a newcomer's copy again.
+	// Keep leadership during a move, since a new leader would start a learner's snapshot again.
 	moving := t.reviewConfiguration(now)
 	if r.impaired() {
 		r.runJob(&t.balancing, now, preferredLeaderDelay, r.host.supervisor.transferSlots, func() { r.transferLeadership(r.ctx, r.peers()) })

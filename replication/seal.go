@@ -14,13 +14,13 @@ import (
 // The versions of the records and small files that this package stores.
 const (
 	plainVersion uint16 = 1
-	// leveledVersion is that of an identity with a feature level, and of a checkpoint with
-	// dated terms. A release of level 1 would ignore the level, but refuses the version, and
-	// with it the data folder.
+	// leveledVersion marks an identity with a feature level, and a checkpoint with timestamps in its
+	// terms. A release of level 1 would overlook the new fields, but refuses this version, and with it the
+	// data folder.
 	leveledVersion uint16 = formats.Replication
 )
 
-// errVersion is not damage: the data is whole, and must be left alone.
+// errVersion is not damage: the data is intact, and must be left alone.
 var errVersion = errors.New("it was written by a later version of Raftwood")
 
 // seal wraps payload as: version (2 bytes), payload, CRC-32C of both.

@@ -25,7 +25,7 @@ type LeaderSession struct {
 	serving                atomic.Bool
 	announced              atomic.Bool
 	inSync                 atomic.Pointer[[]int32]
-	announcedConfiguration atomic.Pointer[configuration] // the committed roster as of the last announcement
+	announcedConfiguration atomic.Pointer[configuration] // the committed configuration at the last announce
 
 	appended, committed notify.Broadcast
 
@@ -56,14 +56,14 @@ func (l *LeaderSession) NextOffset() int64 { return l.nextOffset }
 // must not be changed.
 func (l *LeaderSession) InSync() []int32 { return *l.inSync.Load() }
 
-// Serving reports whether the LeaderSession lasts and holds a lease, so that it has no successor.
-// It is cheap, and should be checked before every read.
+// Serving reports whether the LeaderSession is still open and holds a lease, so that no other leader can
+// have been elected. It is cheap, and should be checked before every read.
 func (l *LeaderSession) Serving() bool {
 	return l.serving.Load() && l.leaderTerm.hasLease()
 }
 
-// Confirm asks a quorum whether a later term has begun. After nil, the state
-// machine holds every proposal that was acknowledged before the call.
+// Confirm asks a quorum whether a later term has begun, as Raft's ReadIndex does. If it returns nil, the
+// state machine holds every proposal that was acknowledged before the call.
 func (l *LeaderSession) Confirm(ctx context.Context) error {
 	r := l.leaderTerm.r
 	c, agreed := r.configuration(), 1
@@ -81,8 +81,8 @@ func (l *LeaderSession) Confirm(ctx context.Context) error {
 	return nil
 }
 
-// AdmitsRecords returns the error that Propose would give an entry with offsets
-// for want of disk space, if any.
+// AdmitsRecords returns the error, if any, that Propose would give an entry with offsets for lack of disk
+// space.
 func (l *LeaderSession) AdmitsRecords() error { return l.leaderTerm.admitRecords() }
 
 // Propose queues an entry, in call order. The caller sets Data and Time, and
@@ -115,9 +115,9 @@ func (l *LeaderSession) newNoOp() *Proposal {
 	return &Proposal{session: l, entry: log.Entry{Kind: kindNoOp, Time: -1, Sum: log.Checksum(nil)}}
 }
 
-// enqueue queues a proposal, and gives Raft an empty command to number for it.
-// Commands that Raft numbers late or refuses cannot disorder the queue: a spare
-// one becomes a filler, and Raft refuses only after the LeaderSession has ended.
+// enqueue queues a proposal, and asks Raft for an index. Indexes go to proposals in queue order, so it
+// does not matter which request Raft serves first. A spare index becomes a no-op, and Raft refuses a
+// request only after the LeaderSession has ended.
 func (l *LeaderSession) enqueue(p *Proposal) error {
 	l.mu.Lock()
 	if l.closed {
@@ -128,7 +128,7 @@ func (l *LeaderSession) enqueue(p *Proposal) error {
 	crowded := len(l.queued) > maxBatchEntries/2
 	l.mu.Unlock()
 	if crowded {
-		go l.leaderTerm.r.raft.requestIndex() // it would block for as long as the disk does
+		go l.leaderTerm.r.raft.requestIndex() // Raft's queue may be full, and the caller must not wait for the disk
 	} else {
 		l.leaderTerm.r.raft.requestIndex()
 	}
@@ -183,7 +183,7 @@ func (l *LeaderSession) applied(e log.Entry, result any) {
 	l.mu.Unlock()
 	if begins {
 		l.leaderTerm.r.hardState.noteCaughtUp(l.leaderTerm.r.restores)
-		_ = l.leaderTerm.r.hardState.flush() // an idle group has no other; the next append tries again
+		_ = l.leaderTerm.r.hardState.flush() // an idle group would not flush otherwise; the next append retries
 		inSync := l.leaderTerm.inSync()
 		l.inSync.Store(&inSync)
 		l.leaderTerm.r.cfg.Machine.Lead(l)
@@ -191,7 +191,7 @@ func (l *LeaderSession) applied(e log.Entry, result any) {
 	}
 }
 
-// announce tells the cluster that this replica serves.
+// announce publishes this replica's claim to lead, with its in-sync replicas.
 func (l *LeaderSession) announce() {
 	c := l.leaderTerm.r.committedConfiguration.Load()
 	inSync := l.leaderTerm.inSync()

@@ -16,8 +16,8 @@ import (
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
-// With host 2 down, nothing could refill host 3.
-func TestErrorInTheSwapOfACopyKeepsTheVoter(t *testing.T) {
+// With host 2 down, nothing could repair host 3.
+func TestErrorInTheSwapOfASnapshotKeepsTheVoter(t *testing.T) {
 	t.Parallel()
 	c, d := startOnFaultyDisks(t, 3, 1)
 	c.padding = 8 << 10
@@ -37,7 +37,7 @@ func TestErrorInTheSwapOfACopyKeepsTheVoter(t *testing.T) {
 }
 
 // Many copies that share the rate each wait as long as this one does.
-func TestCopyThatWaitsLongForTheRateEnds(t *testing.T) {
+func TestSnapshotThatWaitsLongForTheRateEnds(t *testing.T) {
 	t.Parallel()
 	m := startMover(t, 2, replication.RecordLog, on(1), func(cfg *replication.Config) {
 		cfg.CopyRate = 512 << 10
@@ -46,12 +46,12 @@ func TestCopyThatWaitsLongForTheRateEnds(t *testing.T) {
 	m.padding = 1 << 20
 	m.write(2)
 	m.place(on(1, 2))
-	m.settle()
+	m.awaitCompletion()
 	m.converge()
 }
 
 // Retention has decided what to drop before the copy begins, and does it in mid-copy.
-func TestHeadDroppedDuringACopyLeavesNoHole(t *testing.T) {
+func TestHeadDroppedDuringASnapshotLeavesNoHole(t *testing.T) {
 	t.Parallel()
 	m := startMover(t, 2, replication.RecordLog, on(1))
 	m.padding = 40 << 10
@@ -73,7 +73,7 @@ func TestHeadDroppedDuringACopyLeavesNoHole(t *testing.T) {
 		t.Fatal(err)
 	}
 	goOn()
-	m.settle()
+	m.awaitCompletion()
 	if got := slices.Sorted(maps.Keys(m.stored(2))); len(got) == 0 || len(got) != 12-int(got[0]) {
 		t.Errorf("the copy holds offsets %v", got)
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// copySyncBytes is how much of a copy may be unsynced, so that its last sync
-// does not stall the disk for live writes.
+// snapshotSyncBytes is how much of a snapshot may be unsynced, so that its last sync does not stall the
+// disk for live writes.
 const snapshotSyncBytes = 8 << 20
 
-// incomingCopy is a replica being built beside the present one, which goes on
-// voting until the copy is whole.
+// incomingSnapshot is a replica being built beside the current one, which goes on voting until the
+// snapshot is complete.
 type incomingSnapshot struct {
 	snapshotHeader
 	log      *log.Log // nil unless the group keeps its entries
@@ -47,7 +47,7 @@ func (g *Group) serveSnapshot(from int32, env envelope, m mesh.Message) (peerSta
 	case m.Kind == callSnapshotBegin:
 		s.Index, err = g.beginSnapshot(env.Index, header)
 	case g.snapshot == nil || g.snapshot.Attempt != header.Attempt:
-		return s, errors.New("the copy was abandoned")
+		return s, errors.New("the snapshot was abandoned")
 	case m.Kind == callSnapshotEntries:
 		err = g.snapshot.addEntries(rest, m.Body)
 	case m.Kind == callSnapshotState:
@@ -58,7 +58,7 @@ func (g *Group) serveSnapshot(from int32, env envelope, m mesh.Message) (peerSta
 		err = fmt.Errorf("call %d is unknown", m.Kind)
 	}
 	if err != nil {
-		g.logger.Warn("cannot take a copy", "leader", from, "cause", err)
+		g.logger.Warn("cannot install a snapshot", "leader", from, "cause", err)
 		g.discardSnapshot()
 	} else if g.snapshot != nil && m.Kind != callSnapshotBegin {
 		g.snapshotActiveAt.mark()
@@ -66,8 +66,8 @@ func (g *Group) serveSnapshot(from int32, env envelope, m mesh.Message) (peerSta
 	return s, err
 }
 
-// beginCopy returns the first index that the copy lacks. It goes on from an
-// interrupted copy of the same log.
+// beginSnapshot returns the first index that the snapshot lacks. It resumes an interrupted snapshot of the
+// same log.
 func (g *Group) beginSnapshot(first uint64, header snapshotHeader) (uint64, error) {
 	if c := g.snapshot; c != nil && c.log != nil && c.Token == header.Token && c.log.Bounds().NextIndex >= first {
 		c.snapshotHeader, c.state = header, nil
@@ -112,14 +112,14 @@ func (c *incomingSnapshot) addEntries(headers, data []byte) error {
 	return err
 }
 
-// endCopy puts the copy in the replica's place.
+// installSnapshot replaces the replica with the snapshot.
 func (g *Group) installSnapshot(leader int32, term uint64) error {
 	c, err := g.completeSnapshot()
 	if err != nil {
 		return err
 	}
-	// From here on, a failure leaves the supervisor to start whatever is there. The
-	// copy's folder must stay until then, since undoSwap goes by it.
+	// From here on, a failure leaves the supervisor to start whatever is there. The snapshot's folder must
+	// stay until then, since undoSwap looks for it.
 	paired := g.snapshot.Paired
 	g.forgetSnapshot()
 	g.offline.Store(true)
@@ -128,7 +128,8 @@ func (g *Group) installSnapshot(leader int32, term uint64) error {
 		if g.hardState.term() > term {
 			return errors.Join(errors.New("the leader has changed"), g.start())
 		}
-		// The replica may have acknowledged entries after the copy's last.
+		// Keep a replica that already matches the snapshot's last entry, since it may have acknowledged
+		// later ones.
 		if r.store.end().termAt(c.index) == c.term() {
 			return g.start()
 		}
@@ -136,7 +137,8 @@ func (g *Group) installSnapshot(leader int32, term uint64) error {
 	if err := g.host.dirs.moveAside(g.dir, trashSuffix); err != nil {
 		return err
 	}
-	// The vote may be recorded only while no older data stands in the folder.
+	// Store the hard state only now that the old data is gone. After a crash, it would otherwise make old
+	// data without a vote record look valid.
 	g.hardState.follow(term, leader)
 	if g.empty.Load() {
 		g.hardState.setRecovering(paired, leader)
@@ -148,11 +150,11 @@ func (g *Group) installSnapshot(leader int32, term uint64) error {
 	if err := g.adoptSnapshotDir(); err != nil {
 		return err
 	}
-	g.logger.Info("took a copy", "leader", leader, "through", c.index)
+	g.logger.Info("installed a snapshot", "leader", leader, "through", c.index)
 	return g.start()
 }
 
-// completeCopy makes the copy's folder a whole, durable replica.
+// completeSnapshot makes the snapshot's folder a complete, durable replica.
 func (g *Group) completeSnapshot() (checkpoint, error) {
 	dir := g.dir + snapshotSuffix
 	c, err := decodeCheckpoint(g.snapshot.state)
@@ -180,8 +182,8 @@ func (g *Group) snapshotIsIdle() bool {
 	return g.snapshotActiveAt.isSet() && !g.snapshotActiveAt.within(g.host.cfg.snapshotIdleTimeout)
 }
 
-// abandonIdleCopy frees the disk of a copy whose leader is gone, or that has run
-// out of room.
+// abandonIdleSnapshot frees the disk space of a snapshot whose leader is gone, or that has run out of
+// room.
 func (g *Group) abandonIdleSnapshot() {
 	g.lifecycle.Lock()
 	defer g.lifecycle.Unlock()
@@ -190,7 +192,7 @@ func (g *Group) abandonIdleSnapshot() {
 	}
 }
 
-// discardCopy needs g.life. What it fails to delete goes at the next start.
+// discardSnapshot needs g.lifecycle. Whatever it fails to delete is deleted at the next start.
 func (g *Group) discardSnapshot() {
 	if g.snapshot == nil {
 		return
@@ -207,8 +209,8 @@ func (g *Group) forgetSnapshot() {
 	g.snapshotActiveAt.clear()
 }
 
-// adoptCopy puts the folder that was made beside the replica's in its place, which must be
-// free. It drops the last replica's records, of which a damaged one would count against the new.
+// adoptSnapshotDir renames the snapshot's folder to the replica's, which must not exist. It releases the
+// old replica's journal records, since damage to one would count against the new replica.
 func (g *Group) adoptSnapshotDir() error {
 	if err := g.host.dirs.restore(g.dir, snapshotSuffix); err != nil {
 		return err

@@ -11,41 +11,41 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// copyChunkBytes bounds one call of a catch-up, unless one entry is larger.
+// snapshotChunkBytes bounds one call of a snapshot or a backlog, unless one entry is larger.
 const snapshotChunkBytes = 1 << 20
 
-// copyHeader follows the envelope in every call of a copy.
+// snapshotHeader follows the envelope in every call of a snapshot.
 type snapshotHeader struct {
-	// Attempt ties the calls to their callCopyBegin.
+	// Attempt ties the calls to their callSnapshotBegin.
 	Attempt uint64
-	// Token is the same for attempts that can go on from one another.
+	// Token is the same for attempts that can resume one another.
 	Token uint64
 	// Offset is the first offset of the sender's log, whose first index is in
 	// the envelope.
 	Offset int64
 	// Intact is the sender's first index that no rewrite has touched.
 	Intact uint64
-	// Paired says that the sender cannot commit without the receiver. A blank one
-	// may then have acknowledged more than the copy holds.
+	// Paired says that the sender cannot commit without the receiver. An empty receiver may then have
+	// acknowledged more than the snapshot holds.
 	Paired bool
 }
 
 func newToken() uint64 { return rand.Uint64() }
 
-// outgoingCopy sends a follower all that the leader holds through a committed
-// entry: the log, and then a checkpoint.
+// outgoingSnapshot sends a follower all that the leader holds through a committed entry: the log, and then
+// a checkpoint.
 type outgoingSnapshot struct {
 	*leaderTerm
 	to   *follower
 	head []byte
 }
 
-// errDeposed ends a copy whose receiver is in a later term.
+// errDeposed ends a snapshot whose receiver is in a later term.
 type errDeposed struct{ peerStatus }
 
 func (errDeposed) Error() string { return "the follower is in a later term" }
 
-// sendCopy keeps the log from resume on, which is where Raft goes on afterwards.
+// sendSnapshot sends a snapshot, and retains the log from resume on, where Raft continues afterwards.
 func (t *leaderTerm) sendSnapshot(f *follower, resume uint64) (peerStatus, error) {
 	t.r.rewriting.RLock()
 	defer t.r.rewriting.RUnlock()
@@ -89,7 +89,7 @@ func (c *outgoingSnapshot) send(resume uint64) error {
 	if err != nil {
 		return err
 	}
-	r.logger.Info("sending a copy", "follower", c.to.node, "through", state.index)
+	r.logger.Info("sending a snapshot", "follower", c.to.node, "through", state.index)
 	if withLog {
 		if err := c.sendEntries(began.Index, state.index+1, resume); err != nil {
 			return err
@@ -109,9 +109,9 @@ func (c *outgoingSnapshot) send(resume uint64) error {
 	return nil
 }
 
-// outliveAcknowledgements commits an entry without the blank follower. That
-// proves this leader current, and puts all that the follower acknowledged in
-// its former life inside the copy, so that it can safely vote again.
+// commitWithoutFollower commits a no-op without the empty follower. That proves that we are the current
+// leader. It also puts all that the follower acknowledged before it lost its data inside the snapshot, so
+// that it can safely vote again.
 func (c *outgoingSnapshot) commitWithoutFollower() error {
 	l := c.session.Load()
 	if l == nil {
@@ -134,8 +134,8 @@ func (c *outgoingSnapshot) sendEntries(from, to, resume uint64) error {
 			c.r.reportDamage(err)
 			return err
 		}
-		// Retention may have decided before keep. A read skips what is gone, and the
-		// receiver would take the hole for the work of a rewrite.
+		// Retention may have chosen what to drop before retain. A read skips what is gone, and the
+		// receiver would mistake the hole for compaction.
 		if from < c.r.store.Bounds().FirstIndex {
 			return errors.New("entries were dropped before they could be sent")
 		}
@@ -177,8 +177,8 @@ func (c *outgoingSnapshot) call(kind uint8, head []byte, body ...[]byte) (peerSt
 	return s, nil
 }
 
-// awaitRate waits until the copy rate allows body. Among many copies that can take
-// longer than either side keeps an idle one, so an empty call keeps it alive.
+// awaitRate waits until the copy rate allows body. With many snapshots in flight that can exceed
+// snapshotIdleTimeout, so it sends empty calls as a keep-alive.
 func (c *outgoingSnapshot) awaitRate(body [][]byte) error {
 	ctx, cancel := context.WithCancel(c.to.ctx)
 	defer cancel()
@@ -197,14 +197,14 @@ func (c *outgoingSnapshot) awaitRate(body [][]byte) error {
 	}
 }
 
-// keepLonger renews keep.
+// extendRetention renews retain.
 func (f *follower) extendRetention() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.retainUntil = time.Now().Add(snapshotIdleTimeout)
 }
 
-// release lets go of the log that keep has held.
+// endRetention undoes retain.
 func (f *follower) endRetention() {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -9,18 +9,18 @@ import (
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
-// A disk counts as full while a little is still free beside the reserve. Entries that
-// take offsets are then refused, and the coordinators go on in what is left, so that
-// readers can commit. Once that is exhausted, only what may use the reserve is written.
+// A disk counts as full while a little is still free beside the reserve. Entries that take offsets are
+// then refused, but the coordinators may use what is left, so that consumers can commit. Once that is
+// exhausted too, only writes that may use the reserve go on.
 const (
 	exhaustedBelow = 1 << 20
 	fullBelow      = 8 << 20
 	resumeFrom     = 16 << 20
-	// scarceBelow is where logs stop reserving space ahead.
+	// Below scarceBelow, logs stop preallocating.
 	scarceBelow = 256 << 20
 
 	spaceInterval = 250 * time.Millisecond
-	// probeInterval separates the attempts to take room, after the disk has refused a write.
+	// probeInterval is the time between trial allocations, after the disk has refused a write.
 	probeInterval = time.Second
 )
 
@@ -34,13 +34,13 @@ type diskSpace struct {
 
 	mu                      sync.Mutex // held while the flags change
 	scarce, full, exhausted atomic.Bool
-	// refusals counts the writes refused since there was last room. While there are any,
-	// the free bytes that the system reports may lie beyond a quota.
+	// refusals counts the writes refused since there was last room. While there are any, we distrust the
+	// free space that the system reports, since a quota may apply.
 	refusals int
 	probed   time.Time // belongs to check
 }
 
-// open comes before anything is written.
+// open must run before anything is written.
 func (s *diskSpace) open() {
 	s.adoptReserve()
 	s.check(resumeFrom)
@@ -52,7 +52,7 @@ func (s *diskSpace) watch() {
 	}
 }
 
-// check counts the disk as full below floor, and as roomy from roomyFrom.
+// check marks the disk as full below floor, and as no longer full from resumeFrom on.
 func (s *diskSpace) check(floor int64) {
 	s.mu.Lock()
 	refusals := s.refusals
@@ -74,8 +74,8 @@ func (s *diskSpace) check(floor int64) {
 	}
 }
 
-// measureRoom refills the reserve, and returns the bytes that are free beside it. With
-// prove, it believes only in those that it can take.
+// measureRoom grows the reserve back, and returns the bytes that are free beside it. With prove, it counts
+// only those that it can allocate.
 func (s *diskSpace) measureRoom(prove bool) (free int64, known bool) {
 	r := &s.reserve
 	r.mu.Lock()
@@ -91,7 +91,7 @@ func (s *diskSpace) measureRoom(prove bool) (free int64, known bool) {
 	case err != nil || !prove || free < exhaustedBelow:
 		return free, err == nil
 	case free < resumeFrom && !s.exhausted.Load():
-		return free, true // it changes no flag
+		return free, true // a probe could change no flag
 	case time.Since(s.probed) < probeInterval:
 		return 0, false
 	}
@@ -99,7 +99,7 @@ func (s *diskSpace) measureRoom(prove bool) (free int64, known bool) {
 	return s.growReserve(min(free, resumeFrom)), true
 }
 
-// noteRefusal takes the error of a write.
+// noteRefusal marks the disk as full if a write's error says so.
 func (s *diskSpace) noteRefusal(err error) {
 	if !vfs.NoSpace(err) {
 		return

@@ -262,9 +262,9 @@ func (c *cluster) flipInFirstSegment(id int32) {
 	}
 }
 
-func (c *cluster) awaitRefilled(id int32) {
+func (c *cluster) awaitReplicatedAgain(id int32) {
 	c.t.Helper()
-	wait.For(c.t, "the replica to be set aside and refilled", func() bool {
+	wait.For(c.t, "the replica to be set aside and re-replicated", func() bool {
 		_, err := os.Stat(c.dir(id) + ".damaged")
 		segments := c.groups[id].Log()
 		return err == nil && segments != nil && segments.Verify(c.t.Context(), nil) == nil
@@ -281,10 +281,10 @@ func TestScrubFindsDamageThatNobodyReads(t *testing.T) {
 	}
 	c.converge()
 	c.flipInFirstSegment(3)
-	c.awaitRefilled(3)
+	c.awaitReplicatedAgain(3)
 }
 
-// The leader meets its own damage while it refills another replica. Were it set
+// The leader meets its own damage while it sends a snapshot to another replica. Were it set
 // aside at once, the one whole replica would be left without a majority.
 func TestDamagedLeaderVotesUntilItCanBeSpared(t *testing.T) {
 	t.Parallel()
@@ -298,5 +298,5 @@ func TestDamagedLeaderVotesUntilItCanBeSpared(t *testing.T) {
 	c.Wipe(3)
 	c.flipInFirstSegment(1)
 	c.restart(3)
-	c.awaitRefilled(1)
+	c.awaitReplicatedAgain(1)
 }

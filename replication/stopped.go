@@ -84,7 +84,7 @@ func dependsOnJournal(dir string) bool {
 	return err == nil && json.Unmarshal(data, &record) == nil && record.Journaled && !record.Closed
 }
 
-// unreleased keeps a stream's records for another folder of its group.
+// unreleased keeps a stream's records after a replay, since another folder of its group may need them.
 type unreleased struct{ journal.Stream }
 
 func (unreleased) Release() {}

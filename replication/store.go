@@ -21,7 +21,7 @@ type store struct {
 
 	mu   sync.RWMutex
 	last logEnd
-	// roster is the tip's, for readers that take no lock.
+	// configuration is that of last, for readers that take no lock.
 	configuration atomic.Pointer[configuration]
 
 	appending, syncing, scanning stopwatch
@@ -70,7 +70,8 @@ func (s *store) scan(from, to uint64, visit func(log.Entry) error) error {
 
 var (
 	views = sync.Pool{New: func() any { return new(log.View) }}
-	// State is built on what a scan visits, and a checkpoint would hide its damage.
+	// A scan copies entries before it checks them. Damage that reached the state would be hidden by the
+	// next checkpoint.
 	scanViews = sync.Pool{New: func() any { return &log.View{Copy: true, Rationed: true} }}
 )
 
@@ -105,7 +106,7 @@ func (s *store) setEnd(t logEnd) {
 
 var errOutOfSequence = errors.New("an entry does not continue the log")
 
-// extend appends entries that continue the log without a gap.
+// appendEntries appends entries that continue the log without a gap.
 func (s *store) appendEntries(entries []log.Entry) error {
 	t := s.end()
 	for _, e := range entries {
@@ -125,7 +126,7 @@ func (s *store) appendEntries(entries []log.Entry) error {
 	return nil
 }
 
-// cut removes the entries from an index on.
+// truncateTail removes the entries from an index on.
 func (s *store) truncateTail(from uint64) error {
 	t := s.end()
 	if from <= t.previousConfiguration.Index {

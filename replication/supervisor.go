@@ -11,20 +11,19 @@ import (
 const (
 	reviewInterval = 100 * time.Millisecond
 	rejoinInterval = 500 * time.Millisecond
-	// settleTime is how long the preferred leader must have been in sync before
-	// leadership returns to it, and the pause between attempts.
+	// preferredLeaderDelay is how long the preferred leader must have been in sync before leadership
+	// returns to it. It also paces the attempts to transfer leadership.
 	preferredLeaderDelay = 2 * time.Second
 )
 
-// chore is a background job of which one run at a time is wanted. Only the
-// supervisor starts chores.
+// job is background work that runs once at a time. Only the supervisor starts jobs.
 type job struct {
 	running atomic.Bool
 	began   time.Time
 }
 
-// claim reports whether a run may begin, at least interval after the last one
-// began. The run must end with done.
+// tryBegin reports whether a run may begin, at least interval after the last one began. The run must end
+// with done.
 func (c *job) tryBegin(now time.Time, interval time.Duration) bool {
 	if c.running.Load() || now.Sub(c.began) < interval {
 		return false
@@ -64,13 +63,13 @@ func newSupervisor(env *hostEnv, groups *groupTable, check func()) *supervisor {
 	}
 }
 
-// poke asks for a review of all groups.
+// reviewAll asks for a review of all groups.
 func (s *supervisor) reviewAll() {
 	s.allDue.Store(true)
 	notify.Poke(s.wake)
 }
 
-// pokeGroup asks for a review of one group, if this broker holds it.
+// reviewGroup asks for a review of one group, if this broker holds it.
 func (s *supervisor) reviewGroup(id GroupID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,8 +105,8 @@ func (s *supervisor) run() {
 			g.review(now)
 		}
 		clear(groups)
-		// However many events there are, reviews take a bounded share of a core. Single
-		// groups do not wait out the long pause after a review of all.
+		// Pause in proportion to the work, so that reviews take a bounded share of a core. After a review
+		// of all groups, only the next such review waits.
 		if pause := min(4*time.Since(now), reviewInterval); all {
 			rested = time.After(pause)
 		} else {
@@ -141,8 +140,7 @@ func (s *supervisor) runJob(c *job, now time.Time, interval time.Duration, work 
 	}
 }
 
-// runChore runs a job that halting the replica waits for. If slots is not nil,
-// the job needs room in it.
+// runJob runs a job that halt waits for. If slots is not nil, the job needs a slot in that semaphore.
 func (r *replica) runJob(c *job, now time.Time, interval time.Duration, slots chan struct{}, work func()) {
 	if slots != nil && len(slots) == cap(slots) {
 		r.host.supervisor.starved.Store(true)

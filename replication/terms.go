@@ -8,8 +8,8 @@ import (
 // termStart describes a term's first entry.
 type termStart struct {
 	termPlace
-	// AppendedAt tells two leaders apart that have had the same term, as they can after a
-	// rollback. It is 0 if it was lost to a checkpoint of feature level 1.
+	// AppendedAt tells apart two leaders that have had the same term, as they can after a rollback. It is
+	// 0 if it comes from a checkpoint of feature level 1, which does not store it.
 	AppendedAt int64
 }
 
@@ -76,14 +76,14 @@ func (t terms) undated() terms {
 	return t
 }
 
-// tip describes a log's end.
+// logEnd describes a log's end.
 type logEnd struct {
 	terms      terms
 	index      uint64 // the last entry's
-	offset     int64  // the next
+	offset     int64  // the log end offset
 	appendedAt int64  // the last entry's
-	// roster is the log's last. former is committed, and is roster again if the
-	// log is cut before that.
+	// configuration is the latest in the log. previousConfiguration is committed, and comes back into
+	// force if the latest is truncated.
 	configuration, previousConfiguration *configuration
 }
 
@@ -97,10 +97,9 @@ func (t logEnd) termAt(index uint64) uint64 {
 	return 0
 }
 
-// TermEnd finds the greatest term of the log that is not above term, and the
-// offset at which it ends: the next term's first, or the log's next. A term
-// before all that are known ends where they begin. It is false while the
-// replica is not running.
+// TermEnd answers Kafka's OffsetForLeaderEpoch. It finds the log's greatest term that is not above term,
+// and the offset at which it ends: the next term's first, or the log end offset. A term before all known
+// ones ends where they begin. It is false while the replica is not running.
 func (g *Group) TermEnd(term uint64) (found uint64, endOffset int64, ok bool) {
 	r := g.replica.Load()
 	if r == nil {

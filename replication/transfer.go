@@ -7,8 +7,8 @@ import (
 	"github.com/raftwood/raftwood/internal/mesh"
 )
 
-// handOver passes leadership to the first of the heirs that is in sync and
-// willing. Proposals under way commit first, so none ends as unknown.
+// transferLeadership passes leadership to the first of the targets that is in sync and can lead. Proposals
+// in flight commit first, so none ends with ErrUnknown.
 func (r *replica) transferLeadership(ctx context.Context, targets []int32) {
 	t := r.leaderTerm.Load()
 	if t == nil {
@@ -51,7 +51,8 @@ func (t *leaderTerm) transferTo(ctx context.Context, target *follower, env []byt
 	if s, err := r.host.peers.ask(ctx, target.node, mesh.Control, callTimeoutNow, env); err != nil || !s.OK {
 		return
 	}
-	// A broker that is stopping must stay for the heir's vote and barrier.
+	// Wait until the target serves. A broker that is stopping must stay up to vote for it, and to commit
+	// its first entry.
 	await(ctx, &r.host.claims.anyChanged, func() bool {
 		leader, _ := r.host.Leader(r.cfg.ID)
 		return leader.Term > t.term || !r.host.Alive(target.node)

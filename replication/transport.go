@@ -9,8 +9,7 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// persist retries a call to a follower for as long as the term's leadership
-// lasts and the roster holds it. Raft would answer an error by backing off for up to 10 s.
+// callFollower retries a call until it succeeds, the term ends, or the follower is removed.
 func (r *replica) callFollower(term uint64, node int32, address raftAddress, call func(*leaderTerm, *follower) error) error {
 	backoff := notify.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 	t := r.leaderTerm.Load()
@@ -55,7 +54,7 @@ const appendBytes = 2<<20 - 16<<10
 
 var errAbsent = errors.New("its replica is not running")
 
-// needsCopy is a refusal that backs Raft up to the founding index.
+// needsSnapshot is a rejection that backs Raft up to the bootstrap index, so that it sends a snapshot.
 var needsSnapshot = peerStatus{}
 
 // sendAppend sends up to count entries after prev, and returns how many.
@@ -75,8 +74,8 @@ func (t *leaderTerm) sendAppend(f *follower, prev, prevTerm uint64, count int) (
 	if call == nil {
 		return needsSnapshot, 0, err
 	}
-	// The leader syncs while the follower does. Raft has counted the leader's
-	// copy already, so no reply may reach it before this sync is done.
+	// The leader syncs while the follower does. Raft has counted the leader's own entries already, so no
+	// reply may reach Raft before this sync is done.
 	last := prev + uint64(sent)
 	syncErr := r.makeDurable(last)
 	r.noteDiskError(syncErr)
@@ -103,8 +102,8 @@ func (t *leaderTerm) sendAppend(f *follower, prev, prevTerm uint64, count int) (
 	return s, sent, nil
 }
 
-// writeAppend writes a call straight from the log's mapping. It returns no call
-// and no error if the first entry is no longer there as it was appended.
+// writeAppend sends an append straight from the log's mapping. It returns no call and no error if the
+// first entry has been dropped or rewritten, so that the follower needs a snapshot.
 func (t *leaderTerm) writeAppend(f *follower, env envelope, count int) (*mesh.Call, int, error) {
 	r, from := t.r, env.Index+1
 	v := views.Get().(*log.View)
@@ -146,8 +145,8 @@ func (t *leaderTerm) writeAppend(f *follower, env envelope, count int) (*mesh.Ca
 	return call, len(entries), err
 }
 
-// tellCommit starts to tell an idle follower what has been committed since its
-// last append, if anything has. Raft would do that on a timer. The same call regains its lease.
+// startSendingCommit sends an idle follower an empty append, if its commit index is behind or its lease
+// grant has lapsed. Raft would do that on a timer.
 func (t *leaderTerm) startSendingCommit(f *follower) {
 	if !t.needsCommit(f) || !f.sendingCommit.CompareAndSwap(false, true) {
 		return

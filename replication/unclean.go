@@ -1,17 +1,17 @@
 package replication
 
-// doubt says why a replica is unclean: it may lack entries that it has acknowledged. It is
-// clean again once it holds a commit of its leader's term.
+// uncleanReason says why a replica is unclean, which means that it may lack entries that it has
+// acknowledged. It is clean again once it holds a commit of its leader's term.
 type uncleanReason uint8
 
 const (
 	clean uncleanReason = iota
 	// lostCache follows a power cut under write caching.
 	lostCache
-	// coldCopy is the copy of a broker that had stopped in good order. It may also have
-	// forgotten terms and votes.
+	// coldBackup is a restored copy of a broker that had stopped cleanly. It may also have forgotten terms
+	// and votes.
 	coldBackup
-	// hotCopy is any other copy, whose files may each show another moment.
+	// hotBackup is any other restored copy, whose files may each be from a different moment.
 	hotBackup
 )
 
@@ -40,8 +40,8 @@ func (v *hardState) uncleanReason() uncleanReason {
 
 func (v *hardState) unclean() bool { return v.uncleanReason() != clean }
 
-// noteCaughtUp makes the replica clean. It must hold all that is committed. restores is
-// the count when it started, since a restore that is found later calls for a new proof.
+// noteCaughtUp makes a replica clean, which must hold all that is committed. restores is the folder's
+// count when the replica started, so a restore that is detected later makes it unclean again.
 func (v *hardState) noteCaughtUp(restores uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -23,8 +23,8 @@ func TestAnUncommittedOffsetIsNeverHandedOut(t *testing.T) {
 		}
 		written, err := w.Wait(r.Context())
 		if bounds, notLeader := staging.Offsets(-1); err == nil && notLeader == nil {
-			if acknowledged++; written.Offset >= bounds.End {
-				t.Fatalf("offset %d was acknowledged, and the commits end at %d", written.Offset, bounds.End)
+			if acknowledged++; written.Offset >= bounds.HighWatermark {
+				t.Fatalf("offset %d was acknowledged, and the commits end at %d", written.Offset, bounds.HighWatermark)
 			}
 		}
 		return acknowledged == 20

@@ -3,43 +3,43 @@ package delayq
 // A cancel that won is remembered for an hour, or until this many more have.
 // These decide what the state is, so changing one needs a new formatVersion.
 const (
-	maxWins   = 100_000
-	winMillis = 3_600_000
+	maxCancellations   = 100_000
+	cancellationMillis = 3_600_000
 )
 
-// win says that the record at an offset was cancelled, by an entry that ended at
+// cancellation says that the record at an offset was cancelled, by an entry that ended at
 // the offset by.
-type win struct{ offset, by, at int64 }
+type cancellation struct{ offset, by, at int64 }
 
 // cancels remembers the latest cancels that won, so that clients can ask.
 type cancels struct {
-	wins []win // oldest first
-	won  map[int64]struct{}
+	cancellations []cancellation // oldest first
+	won           map[int64]struct{}
 	// knownFrom is the first offset at which a cancel that is not in wins has lost.
 	knownFrom int64
 }
 
-func (c *cancels) add(w win) {
-	if len(c.wins) == maxWins {
+func (c *cancels) add(w cancellation) {
+	if len(c.cancellations) == maxCancellations {
 		c.forgetOldest()
 	}
 	if c.won == nil {
 		c.won = map[int64]struct{}{}
 	}
-	c.wins, c.won[w.offset] = append(c.wins, w), struct{}{}
+	c.cancellations, c.won[w.offset] = append(c.cancellations, w), struct{}{}
 }
 
 func (c *cancels) expire(now int64) {
-	for len(c.wins) > 0 && now-c.wins[0].at > winMillis {
+	for len(c.cancellations) > 0 && now-c.cancellations[0].at > cancellationMillis {
 		c.forgetOldest()
 	}
 }
 
 func (c *cancels) forgetOldest() {
-	delete(c.won, c.wins[0].offset)
-	c.knownFrom = c.wins[0].by + 1
-	if c.wins = c.wins[1:]; len(c.wins) == 0 {
-		c.wins, c.won = nil, nil
+	delete(c.won, c.cancellations[0].offset)
+	c.knownFrom = c.cancellations[0].by + 1
+	if c.cancellations = c.cancellations[1:]; len(c.cancellations) == 0 {
+		c.cancellations, c.won = nil, nil
 	}
 }
 
@@ -62,7 +62,7 @@ func (s *state) outcome(record, cancel int64) Outcome {
 	switch _, won := s.cancels.won[record]; {
 	case won:
 		return Cancelled
-	case cancel >= s.ledger.end || record < cancel && s.ledger.isCancellable(record):
+	case cancel >= s.records.end || record < cancel && s.records.isCancellable(record):
 		return Undecided
 	case cancel < s.cancels.knownFrom:
 		return Forgotten

@@ -57,9 +57,9 @@ func (r *rig) must(err error) {
 
 func (r *rig) join(id int32, found bool) {
 	settings := topic.Settings{SegmentBytes: 2048}
-	target, err := partition.Open(partition.Config{Host: r.hosts.Host(id), Group: 1, Name: "t-0", Replicas: []int32{1, 2, 3}, Found: found})
+	target, err := partition.Open(partition.Config{Host: r.hosts.Host(id), Group: 1, Name: "t-0", Replicas: []int32{1, 2, 3}, Bootstrap: found})
 	r.must(err)
-	q, err := Open(partition.Config{Host: r.hosts.Host(id), Group: 2, Name: "s-0", Replicas: []int32{2, 3, 1}, Found: found, Settings: settings}, topic.Settings{})
+	q, err := Open(partition.Config{Host: r.hosts.Host(id), Group: 2, Name: "s-0", Replicas: []int32{2, 3, 1}, Bootstrap: found, Settings: settings}, topic.Settings{})
 	r.must(err)
 	q.ConfirmWith(func(context.Context) error {
 		if r.unconfirmed.Load() {
@@ -118,7 +118,7 @@ func (r *rig) stageBatch(build func() (batch.Batch, error)) (offset int64) {
 	wait.For(r, "a write", func() bool {
 		b, err := build()
 		r.must(err)
-		w, err := r.queue().staging.AppendConfirmed(r.Context(), b, partition.AckAll, partition.Confirmation{Began: 1})
+		w, err := r.queue().staging.AppendVerified(r.Context(), b, partition.AckAll, partition.Verification{Began: 1})
 		if err != nil {
 			return false
 		}
@@ -241,7 +241,7 @@ func TestALastingFailureIsRetriedLessOften(t *testing.T) {
 	defer stop()
 	leads := map[<-chan struct{}]int{}
 	one.whileLeading(ctx, one.target, one.target, func(context.Context, *partition.Partition) error {
-		ended, err := one.target.AwaitLead(ctx)
+		ended, err := one.target.AwaitLeadership(ctx)
 		if leads[ended]++; leads[ended] > 6 {
 			t.Errorf("try %d", leads[ended])
 		}
@@ -291,7 +291,7 @@ func TestAReleaseIsForgottenOnlyOnceMinInSyncReplicasHoldIt(t *testing.T) {
 		r.stage(batch.Producer{ID: int64(i)}, false, text)
 		wait.For(r, "a majority to take the release", func() bool {
 			offsets, _ := r.replicas[r.targetLeader()].target.Offsets(-1)
-			return offsets.End > int64(i)
+			return offsets.HighWatermark > int64(i)
 		})
 	}
 	r.expect(2, "a", "b")

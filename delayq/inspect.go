@@ -85,10 +85,10 @@ func (q *Queue) Stats() (Stats, error) {
 
 // view is a state's pending records, frozen so that a search holds no lock.
 type view struct {
-	stats  Stats
-	ledger *ledger
-	runs   []run
-	piles  []pile // earliest first
+	stats   Stats
+	records *heldRecords
+	runs    []run
+	piles   []pile // earliest first
 }
 
 func (q *Queue) view() (*view, error) {
@@ -101,7 +101,7 @@ func (q *Queue) view() (*view, error) {
 }
 
 func (s *state) view() *view {
-	v := &view{ledger: s.ledger.clone(), runs: s.runs, stats: Stats{Pending: s.ledger.held, Released: s.released, Cancelled: s.cancelled}}
+	v := &view{records: s.records.clone(), runs: s.runs, stats: Stats{Pending: s.records.held, Released: s.released, Cancelled: s.cancelled}}
 	for p := range s.wheel.piles {
 		frozen := *p
 		frozen.slabs = slices.Clone(p.slabs)
@@ -120,7 +120,7 @@ func (v *view) first(after ticket, n int) []ticket {
 		}
 	}
 	offer := func(t ticket) {
-		if t.compare(after) > 0 && t.compare(bound) < 0 && v.ledger.find(t.offset) != nil {
+		if t.compare(after) > 0 && t.compare(bound) < 0 && v.records.find(t.offset) != nil {
 			if found = append(found, t); len(found) >= 2*n {
 				trim()
 			}

@@ -12,8 +12,8 @@ import (
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
-// patience only decides how soon a broken test fails.
-const patience = 45 * time.Second
+// testTimeout only decides how soon a broken test fails.
+const testTimeout = 45 * time.Second
 
 const hour = "3600000"
 
@@ -29,7 +29,7 @@ func newUser(t *testing.T, addrs []string, topic string, partitions int32, setti
 	brokertest.CreateTopic(t, addrs, topic, partitions, settings)
 	return &user{t, addrs, topic, brokertest.Client(t, addrs,
 		kgo.ConsumeTopics(topic), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.FetchMaxWait(patience), kgo.FetchIsolationLevel(kgo.ReadCommitted()))}
+		kgo.FetchMaxWait(testTimeout), kgo.FetchIsolationLevel(kgo.ReadCommitted()))}
 }
 
 // staged returns a record for the staging topic, with headers as "name=value".
@@ -43,7 +43,7 @@ func (u *user) staged(value string, headers ...string) *kgo.Record {
 }
 
 func (u *user) try(records ...*kgo.Record) error {
-	ctx, cancel := context.WithTimeout(u.Context(), patience)
+	ctx, cancel := context.WithTimeout(u.Context(), testTimeout)
 	defer cancel()
 	return u.client.ProduceSync(ctx, records...).FirstErr()
 }
@@ -56,7 +56,7 @@ func (u *user) send(records ...*kgo.Record) {
 // receive returns at least n records, and fails if one comes before its time.
 func (u *user) receive(n int) (got []*kgo.Record) {
 	u.Helper()
-	ctx, cancel := context.WithTimeout(u.Context(), patience/2)
+	ctx, cancel := context.WithTimeout(u.Context(), testTimeout/2)
 	defer cancel()
 	for len(got) < n {
 		fetches := u.client.PollFetches(ctx)

@@ -90,7 +90,7 @@ func (w *world) commit(e entry) {
 }
 
 func (w *world) append(b batch.Batch) {
-	b.Stamp(w.leader.ledger.end, 1)
+	b.Stamp(w.leader.records.end, 1)
 	w.commit(entry{batch: b, appendedAt: w.now.UnixNano()})
 }
 
@@ -103,7 +103,7 @@ func (w *world) produce(producer int64, instructions []instruction) {
 	appended := w.now.Add(time.Millisecond - 1).UnixMilli()
 	var records []batch.Record
 	for n, i := range instructions {
-		offset := w.leader.ledger.end + int64(n)
+		offset := w.leader.records.end + int64(n)
 		r := batch.Record{Value: fmt.Append(nil, offset)}.WithHeader(i.header, fmt.Append(nil, i.value))
 		records = append(records, r)
 		due := max(i.value, appended)
@@ -125,7 +125,7 @@ func (w *world) produce(producer int64, instructions []instruction) {
 		return
 	}
 	w.append(b)
-	w.settle(txn)
+	w.checkCancels(txn)
 }
 
 func (w *world) end(producer int64, commit bool) {
@@ -133,7 +133,7 @@ func (w *world) end(producer int64, commit bool) {
 	delete(w.open, producer)
 	w.append(batch.Marker{ProducerID: producer, Commit: commit, Decision: 1}.Encode(0))
 	if txn != nil && commit {
-		w.settle(txn)
+		w.checkCancels(txn)
 	} else if txn != nil {
 		for _, r := range txn.records {
 			r.aborted = true
@@ -141,8 +141,8 @@ func (w *world) end(producer int64, commit bool) {
 	}
 }
 
-// settle asks for the outcome of each cancel that has just committed.
-func (w *world) settle(txn *modelTransaction) {
+// checkCancels asks for the outcome of each cancel that has just committed.
+func (w *world) checkCancels(txn *modelTransaction) {
 	for _, r := range txn.records {
 		r.committed = true
 	}
@@ -250,7 +250,7 @@ func (w *world) check() {
 
 	var pending []ticket
 	for _, r := range w.records {
-		held := w.leader.ledger.Count(r.offset, r.offset+1) == 1
+		held := w.leader.records.Count(r.offset, r.offset+1) == 1
 		switch {
 		case r.releases > 1, r.releases == 1 && (r.cancelled || !r.committed):
 			w.Fatalf("wrongly released: %+v", r)
@@ -294,7 +294,7 @@ func (w *world) drain() {
 		w.now = time.UnixMilli(max(again, w.now.UnixMilli()))
 	}
 	w.check()
-	if l := w.leader.ledger; l.held != 0 || len(l.rows) != 0 || l.First() != l.End() || len(w.leader.runs) != 0 || w.leader.openCancels != 0 {
+	if l := w.leader.records; l.held != 0 || len(l.rows) != 0 || l.First() != l.End() || len(w.leader.runs) != 0 || w.leader.openCancels != 0 {
 		w.Fatalf("left at the end: %+v", w.leader)
 	}
 }

@@ -102,9 +102,9 @@ func (p *payloads) release(b *openBatch) {
 	b.view.Release()
 }
 
-// shed closes the batches that have not been read since the last call. An open
+// closeIdle closes the batches that have not been read since the last call. An open
 // batch keeps its segment's disk space, even once that is deleted.
-func (p *payloads) shed() {
+func (p *payloads) closeIdle() {
 	p.scratch = nil
 	p.open = slices.DeleteFunc(p.open, func(b *openBatch) bool {
 		idle := !b.used

@@ -14,7 +14,7 @@ func (w *world) instructions() *rapid.Generator[[]instruction] {
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) instruction {
 		switch rapid.IntRange(0, 3).Draw(t, "kind") {
 		case 0:
-			return instruction{"x-cancel", max(0, w.leader.ledger.end-rapid.Int64Range(-3, 20).Draw(t, "back"))}
+			return instruction{"x-cancel", max(0, w.leader.records.end-rapid.Int64Range(-3, 20).Draw(t, "back"))}
 		case 1:
 			return instruction{"x-deliver-at", w.now.UnixMilli() - 50 + delays.Draw(t, "ahead")}
 		}

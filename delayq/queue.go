@@ -102,7 +102,7 @@ func (q *Queue) Run(ctx context.Context, target *partition.Partition) {
 // seconds, beside the partition's Retain.
 func (q *Queue) Sweep(ctx context.Context) error {
 	q.mu.Lock()
-	needed := q.state.ledger.clone()
+	needed := q.state.records.clone()
 	q.mu.Unlock()
 	return q.staging.Sweep(ctx, needed)
 }
@@ -110,29 +110,29 @@ func (q *Queue) Sweep(ctx context.Context) error {
 // whileLeading runs work whenever this broker leads a partition, with a context
 // that ends with the lead.
 func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partition, work func(context.Context, *partition.Partition) error) {
-	var complained time.Time
+	var logged time.Time
 	for failures := 1; ; failures++ {
-		ended, err := led.AwaitLead(ctx)
+		ended, err := led.AwaitLeadership(ctx)
 		if err != nil {
 			return
 		}
-		lead, cancel := context.WithCancel(ctx)
+		term, cancel := context.WithCancel(ctx)
 		go func() {
 			select {
 			case <-ended:
 				cancel()
-			case <-lead.Done():
+			case <-term.Done():
 			}
 		}()
 		began := time.Now()
-		if err = work(lead, target); time.Since(began) > retryBackoff.Max {
+		if err = work(term, target); time.Since(began) > retryBackoff.Max {
 			failures = 1
 		}
-		if lead.Err() == nil && !errors.Is(err, kerr.NotLeaderForPartition) && time.Since(complained) > time.Minute {
-			complained = time.Now()
+		if term.Err() == nil && !errors.Is(err, kerr.NotLeaderForPartition) && time.Since(logged) > time.Minute {
+			logged = time.Now()
 			q.logger.Warn("delayed records are held up; trying again", "error", err)
 		}
-		if !notify.Sleep(lead, retryBackoff.Delay(failures), nil) {
+		if !notify.Sleep(term, retryBackoff.Delay(failures), nil) {
 			failures = 0
 		}
 		cancel()
@@ -181,7 +181,7 @@ func (m machine) change(apply func() error) error {
 	defer m.mu.Unlock()
 	nextRun, nextDue, idle := m.state.nextRun, m.state.wheel.next(), len(m.state.runs) == 0
 	err := apply()
-	m.held.Store(m.state.ledger.held)
+	m.held.Store(m.state.records.held)
 	m.openCancels.Store(m.state.openCancels)
 	if m.state.nextRun != nextRun {
 		notify.Poke(m.wakeReleaser)

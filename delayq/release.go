@@ -19,8 +19,8 @@ const (
 	// releaseGap is the least time between releases, in milliseconds, unless records
 	// are overdue. A sync for every millisecond would make all of them later.
 	releaseGap = 5
-	// shedEvery is how often idle payloads are closed, in milliseconds.
-	shedEvery = 2000
+	// closeIdleEvery is how often idle payloads are closed, in milliseconds.
+	closeIdleEvery = 2000
 	// commitTimeout ends a wait for more replicas than the target may ask for by then.
 	commitTimeout = 15 * time.Second
 )
@@ -38,19 +38,19 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 	staged := payloads{from: q.staging}
 	defer staged.close()
 	var window window
-	for shedAt := int64(0); ; {
+	for closeIdleAt := int64(0); ; {
 		q.mu.Lock()
 		m.adopt(q.state)
 		q.mu.Unlock()
 		clock := target.Now()
 		now := clock.UnixMilli()
-		if now >= shedAt {
-			staged.shed()
-			shedAt = now + shedEvery
+		if now >= closeIdleAt {
+			staged.closeIdle()
+			closeIdleAt = now + closeIdleEvery
 		}
 		if until := m.releaseAt(); until > now {
 			if len(staged.open) > 0 {
-				until = min(until, shedAt)
+				until = min(until, closeIdleAt)
 			}
 			if err := sleepUntil(ctx, q.wakeReleaser, clock, until); err != nil {
 				return err

@@ -18,8 +18,8 @@ const (
 
 // sealer decides on the notes of one lead of the staging partition.
 type sealer struct {
-	noted  cursor
-	lookAt int64
+	noted   cursor
+	checkAt int64
 }
 
 // plan returns the note to commit now, if any, and otherwise when to ask again.
@@ -31,15 +31,15 @@ func (p *sealer) plan(s *state, delivered cursor, now int64) (n *note, again int
 		again = due - sealMargin
 	}
 	if len(s.runs) > 0 {
-		if now >= p.lookAt || p.lookAt > now+noteEvery {
-			if p.lookAt = now + noteEvery; n == nil && !slices.Equal(delivered, p.noted) {
+		if now >= p.checkAt || p.checkAt > now+noteEvery {
+			if p.checkAt = now + noteEvery; n == nil && !slices.Equal(delivered, p.noted) {
 				n = &note{}
 			}
 		}
-		again = min(again, p.lookAt)
+		again = min(again, p.checkAt)
 	}
 	if n != nil {
-		n.delivered, p.noted, p.lookAt = delivered, delivered, now+noteEvery
+		n.delivered, p.noted, p.checkAt = delivered, delivered, now+noteEvery
 	}
 	return n, again
 }

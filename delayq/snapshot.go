@@ -9,22 +9,22 @@ import (
 
 // frozenState is a copy of a state that no later entry changes.
 type frozenState struct {
-	counters []int64
-	rows     []row
-	wins     []win
-	open     map[int64]group
-	runs     []run
-	waiting  []slab
+	counters      []int64
+	rows          []row
+	cancellations []cancellation
+	open          map[int64]effects
+	runs          []run
+	waiting       []slab
 }
 
 // frozen shares slabs, runs and wins, which are only appended to, so it copies no ticket.
 func (s *state) frozen() *frozenState {
 	f := &frozenState{
-		counters: []int64{s.wheel.now, s.ledger.end, s.nextRun, s.released, s.cancelled, s.cancels.knownFrom},
-		rows:     slices.Clone(s.ledger.rows), wins: s.cancels.wins, open: make(map[int64]group, len(s.open)), runs: s.runs,
+		counters: []int64{s.wheel.now, s.records.end, s.nextRun, s.released, s.cancelled, s.cancels.knownFrom},
+		rows:     slices.Clone(s.records.rows), cancellations: s.cancels.cancellations, open: make(map[int64]effects, len(s.open)), runs: s.runs,
 	}
 	for producer, g := range s.open {
-		f.open[producer] = group{tickets: pile{slabs: slices.Clone(g.tickets.slabs)}, cancels: g.cancels}
+		f.open[producer] = effects{tickets: pile{slabs: slices.Clone(g.tickets.slabs)}, cancels: g.cancels}
 	}
 	for p := range s.wheel.piles {
 		f.waiting = append(f.waiting, p.slabs...)
@@ -40,9 +40,9 @@ func (s *frozenState) appendTo(out []byte) []byte {
 	for _, r := range s.rows {
 		out, base = codec.Append(out, r.base-base, int64(r.held), int64(r.cancellable)), r.base
 	}
-	out = codec.Append(out, int64(len(s.wins)))
-	var last win
-	for _, w := range s.wins {
+	out = codec.Append(out, int64(len(s.cancellations)))
+	var last cancellation
+	for _, w := range s.cancellations {
 		out, last = codec.Append(out, w.offset-last.offset, w.by-last.by, w.at-last.at), w
 	}
 	out = codec.Append(out, int64(len(s.open)))
@@ -87,28 +87,28 @@ func decodeState(data []byte) (*state, error) {
 		return s, nil
 	}
 	in := decode(data)
-	s.wheel.now, s.ledger.end, s.nextRun = in.Int(), in.Int(), in.Int()
+	s.wheel.now, s.records.end, s.nextRun = in.Int(), in.Int(), in.Int()
 	s.released, s.cancelled, s.cancels.knownFrom = in.Int(), in.Int(), in.Int()
 	in.Require(s.wheel.now >= 0)
 
-	s.ledger.rows = make([]row, in.Count())
+	s.records.rows = make([]row, in.Count())
 	var base int64
-	for i := range s.ledger.rows {
+	for i := range s.records.rows {
 		base += in.Int()
-		s.ledger.rows[i] = row{base: base, held: uint64(in.Int()), cancellable: uint64(in.Int())}
-		if s.ledger.rows[i].held == 0 {
-			s.ledger.emptyRows++
+		s.records.rows[i] = row{base: base, held: uint64(in.Int()), cancellable: uint64(in.Int())}
+		if s.records.rows[i].held == 0 {
+			s.records.emptyRows++
 		}
 	}
-	s.ledger.held = s.ledger.Count(0, s.ledger.end)
-	var last win
+	s.records.held = s.records.Count(0, s.records.end)
+	var last cancellation
 	for range in.Count() {
-		last = win{offset: last.offset + in.Int(), by: last.by + in.Int(), at: last.at + in.Int()}
+		last = cancellation{offset: last.offset + in.Int(), by: last.by + in.Int(), at: last.at + in.Int()}
 		s.cancels.add(last)
 	}
-	s.open = map[int64]*group{}
+	s.open = map[int64]*effects{}
 	for range in.Count() {
-		g := new(group)
+		g := new(effects)
 		s.open[in.Int()] = g
 		for range in.Count() {
 			g.cancels = append(g.cancels, in.Int())

@@ -18,11 +18,11 @@ import (
 // time has come or is about to. From then on it cannot be cancelled, and lies in
 // a run until a note says that it has reached the target.
 type state struct {
-	ledger  ledger
+	records heldRecords
 	wheel   wheel // its now is the time through which all is sealed
 	runs    []run // by number
 	nextRun int64
-	open    map[int64]*group // transactions, by producer
+	open    map[int64]*effects // transactions, by producer
 	cancels cancels
 
 	openCancels         int64 // in all groups
@@ -35,8 +35,8 @@ type run struct {
 	tickets []ticket
 }
 
-// group is records that take effect together: a batch or a transaction.
-type group struct {
+// effects is records that take effect together: a batch or a transaction.
+type effects struct {
 	tickets pile
 	cancels []int64
 }
@@ -62,12 +62,12 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 	}
 	sealed := s.seal(now)
 	s.cancels.expire(now)
-	s.ledger.end = b.LastOffset() + 1
+	s.records.end = b.LastOffset() + 1
 
 	producer := b.Producer().ID
 	g := s.open[producer]
 	if g == nil || !b.IsTransactional() {
-		g = new(group)
+		g = new(effects)
 	}
 	s.gather(g, &asked)
 	if isMarker {
@@ -81,7 +81,7 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 		sealed = s.commit(g, now, sealed)
 	} else {
 		if s.open == nil {
-			s.open = map[int64]*group{}
+			s.open = map[int64]*effects{}
 		}
 		s.open[producer] = g
 	}
@@ -111,52 +111,52 @@ func (q *requests) read(b batch.Batch, now int64) (unknown error) {
 	return cmp.Or(err, unknown)
 }
 
-func (s *state) gather(g *group, asked *requests) {
-	asked.tickets.each(func(t ticket) { s.ledger.hold(t.offset) })
+func (s *state) gather(g *effects, asked *requests) {
+	asked.tickets.each(func(t ticket) { s.records.hold(t.offset) })
 	if g.tickets.count == 0 {
 		g.tickets = asked.tickets
 	} else {
 		asked.tickets.each(g.tickets.add)
 	}
 	for _, offset := range asked.cancels {
-		if s.ledger.isCancellable(offset) {
+		if s.records.isCancellable(offset) {
 			g.cancels = append(g.cancels, offset)
 			s.openCancels++
 		}
 	}
 }
 
-func (s *state) abort(g *group) {
+func (s *state) abort(g *effects) {
 	s.openCancels -= int64(len(g.cancels))
-	g.tickets.each(func(t ticket) { s.ledger.free(t.offset) })
+	g.tickets.each(func(t ticket) { s.records.free(t.offset) })
 }
 
 // commit lets a group take effect, and adds to sealed what is sealed at once.
-func (s *state) commit(g *group, now int64, sealed []ticket) []ticket {
+func (s *state) commit(g *effects, now int64, sealed []ticket) []ticket {
 	s.openCancels -= int64(len(g.cancels))
 	for _, offset := range g.cancels {
-		if s.ledger.claim(offset) {
-			s.ledger.free(offset)
-			s.cancels.add(win{offset: offset, by: s.ledger.end - 1, at: now})
+		if s.records.claim(offset) {
+			s.records.free(offset)
+			s.cancels.add(cancellation{offset: offset, by: s.records.end - 1, at: now})
 			s.cancelled++
 		}
 	}
 	g.tickets.each(func(t ticket) {
 		if t.due > s.wheel.now {
 			s.wheel.add(t)
-		} else if s.ledger.claim(t.offset) {
+		} else if s.records.claim(t.offset) {
 			sealed = append(sealed, t)
 		}
 	})
-	if s.wheel.count > 2*s.ledger.held+purgeSlack {
-		s.wheel.retain(func(t ticket) bool { return s.ledger.isCancellable(t.offset) })
+	if s.wheel.count > 2*s.records.held+purgeSlack {
+		s.wheel.retain(func(t ticket) bool { return s.records.isCancellable(t.offset) })
 	}
 	return sealed
 }
 
 func (s *state) seal(through int64) (sealed []ticket) {
 	s.wheel.advance(through, func(t ticket) {
-		if s.ledger.claim(t.offset) {
+		if s.records.claim(t.offset) {
 			sealed = append(sealed, t)
 		}
 	})
@@ -192,7 +192,7 @@ func (s *state) applyNote(data []byte) error {
 	for _, r := range s.runs {
 		rest := n.delivered.rest(r)
 		for _, t := range r.tickets[:len(r.tickets)-len(rest)] {
-			s.ledger.free(t.offset)
+			s.records.free(t.offset)
 			s.released++
 		}
 		if len(rest) > 0 {

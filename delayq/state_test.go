@@ -22,7 +22,7 @@ func stage(t testing.TB, s *state, now int64, n int, header string, value func(i
 	}
 	b, err := batch.Build(batch.None, batch.Producer{ID: -1}, records...)
 	if err == nil {
-		b.Stamp(s.ledger.end, 1)
+		b.Stamp(s.records.end, 1)
 		err = s.applyBatch(b, now*int64(time.Millisecond))
 	}
 	if err != nil {
@@ -32,18 +32,18 @@ func stage(t testing.TB, s *state, now int64, n int, header string, value func(i
 
 func TestCancelledRecordsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
-	const n = maxWins + 1
+	const n = maxCancellations + 1
 	s := new(state)
 	stage(t, s, someTime, n+1, "x-delay", func(int) int64 { return maxDelayMillis })
 	stage(t, s, someTime, 1, "x-cancel", func(int) int64 { return 0 })
 	stage(t, s, someTime, n-1, "x-cancel", func(i int) int64 { return int64(i + 1) })
-	if s.wheel.count != 1 || len(s.ledger.rows) > 2 || s.ledger.First() != n {
-		t.Errorf("%d tickets and %d rows are left, from offset %d", s.wheel.count, len(s.ledger.rows), s.ledger.First())
+	if s.wheel.count != 1 || len(s.records.rows) > 2 || s.records.First() != n {
+		t.Errorf("%d tickets and %d rows are left, from offset %d", s.wheel.count, len(s.records.rows), s.records.First())
 	}
 	if first, second := s.outcome(0, n+1), s.outcome(1, n+2); first != Forgotten || second != Cancelled {
 		t.Errorf("the outcomes are %d and %d", first, second)
 	}
-	stage(t, s, someTime+winMillis+1, 1, "x-delay", func(int) int64 { return 0 })
+	stage(t, s, someTime+cancellationMillis+1, 1, "x-delay", func(int) int64 { return 0 })
 	if outcome := s.outcome(1, n+2); outcome != Forgotten || s.cancels.won != nil {
 		t.Errorf("after an hour the outcome is %d, and %d are remembered", outcome, len(s.cancels.won))
 	}
@@ -81,7 +81,7 @@ func TestAnOpenTransactionKeepsOnlyCancelsThatCanWin(t *testing.T) {
 		b    batch.Batch
 		want int64
 	}{{b.Transactional(), 5}, {b, 10}, {batch.Marker{ProducerID: 1, Decision: 1}.Encode(0), 0}} {
-		step.b.Stamp(s.ledger.end, 1)
+		step.b.Stamp(s.records.end, 1)
 		if err := s.applyBatch(step.b, someTime*int64(time.Millisecond)); err != nil {
 			t.Fatal(err)
 		}
@@ -103,7 +103,7 @@ func TestWhatIsNotUnderstoodChangesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	b.Stamp(s.ledger.end, 1)
+	b.Stamp(s.records.end, 1)
 	for what, apply := range map[string]func() error{
 		"a new instruction":   func() error { return s.applyBatch(b, later*int64(time.Millisecond)) },
 		"a later note":        func() error { return s.applyNote(codec.Append(nil, formatVersion+1, later, 0)) },

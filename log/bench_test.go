@@ -97,11 +97,11 @@ func BenchmarkIdleLog(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
-	dir, disk, cache := b.TempDir(), faultfs.New(b.TempDir(), 1), NewCache(0)
+	dir, disk, cache := b.TempDir(), faultfs.New(b.TempDir(), 1), newFileCache(0)
 	var logs []*fixture
 	before := heap()
 	for b.Loop() {
-		l, err := Create(Config{FS: disk, Dir: dir + "/" + strconv.Itoa(len(logs)), Cache: cache}, 1, 0)
+		l, err := Create(Config{FS: disk, Dir: dir + "/" + strconv.Itoa(len(logs)), cache: cache}, 1, 0)
 		must(b, err)
 		f := &fixture{Log: l, t: b}
 		f.add(100*pointGapEntries, 1)

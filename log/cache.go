@@ -10,11 +10,11 @@ import (
 
 const defaultCacheFiles = 4096
 
-var defaultCache = sync.OnceValue(func() *Cache { return NewCache(0) })
+var defaultCache = sync.OnceValue(func() *fileCache { return newFileCache(0) })
 
-// Cache caps the descriptors and the address space of all logs that share it, by
+// fileCache caps the descriptors and the address space of all logs that share it, by
 // closing what has been idle longest. A View holds a mapping and no descriptor.
-type Cache struct {
+type fileCache struct {
 	files, mappings *pool
 	// A log keeps its descriptor from a write to its sync, so that no write error is
 	// lost. An Append that gets no place in unsynced syncs at once.
@@ -23,16 +23,16 @@ type Cache struct {
 	appending *semaphore.Weighted
 }
 
-// NewCache returns a cache that keeps at most maxSegments descriptors and as
+// newFileCache returns a cache that keeps at most maxSegments descriptors and as
 // many mappings. Zero sizes it by the process's limits, which suits only one
 // cache in a process.
-func NewCache(maxSegments int) *Cache {
+func newFileCache(maxSegments int) *fileCache {
 	limits := capacity.Process()
 	descriptors, mappings := limits.Files()/2, defaultCacheFiles
 	if maxSegments > 0 {
 		descriptors, mappings = min(descriptors, int64(maxSegments)), maxSegments
 	}
-	return &Cache{
+	return &fileCache{
 		files:     newPool(int(min(descriptors, int64(mappings))), 0),
 		mappings:  newPool(mappings, limits.Mappings()),
 		unsynced:  semaphore.NewWeighted(descriptors),
@@ -40,14 +40,14 @@ func NewCache(maxSegments int) *Cache {
 	}
 }
 
-func (c *Cache) retire(s *segment) {
+func (c *fileCache) retire(s *segment) {
 	c.files.retire(&s.fileSlot)
 	c.mappings.retire(&s.dataSlot)
 	c.mappings.retire(&s.indexSlot)
 }
 
 // releaseUnsynced takes a log's unsynced handle, or nil.
-func (c *Cache) releaseUnsynced(h *handle) {
+func (c *fileCache) releaseUnsynced(h *handle) {
 	if h != nil {
 		c.files.release(h)
 		c.unsynced.Release(1)

@@ -18,7 +18,7 @@ import (
 func TestReadersRaceWithChanges(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.cfg.Cache, f.cfg.Limits = NewCache(2), Limits{SegmentBytes: 16 << 10}
+	f.cfg.cache, f.cfg.Limits = newFileCache(2), Limits{SegmentBytes: 16 << 10}
 	f.reopen()
 
 	var group errgroup.Group
@@ -27,7 +27,7 @@ func TestReadersRaceWithChanges(t *testing.T) {
 			for {
 				if err := step(); errors.Is(err, ErrClosed) {
 					return nil
-				} else if err != nil && !errors.Is(err, errOvertaken) {
+				} else if err != nil && !errors.Is(err, errSegmentsDropped) {
 					return err
 				}
 				runtime.Gosched()
@@ -69,7 +69,7 @@ func TestReadersRaceWithChanges(t *testing.T) {
 	}
 	must(t, f.Close())
 	must(t, group.Wait())
-	if open := f.cfg.Cache.files.open + f.cfg.Cache.mappings.open; open != 0 {
+	if open := f.cfg.cache.files.open + f.cfg.cache.mappings.open; open != 0 {
 		t.Errorf("%d files are still open", open)
 	}
 	f.reopen()
@@ -119,7 +119,7 @@ func TestRewriteYieldsToDrops(t *testing.T) {
 					return nil, false, test.drop(f)
 				}
 				return nil, false, nil
-			}), errOvertaken)
+			}), errSegmentsDropped)
 			f.reopen()
 			f.expect(test.first, test.next)
 		})
@@ -154,7 +154,7 @@ func (f countedFile) Close() error {
 func TestCacheCapsOpenFiles(t *testing.T) {
 	t.Parallel()
 	const limit = 4
-	cache := NewCache(limit)
+	cache := newFileCache(limit)
 	var logs []*fixture
 	var disks []*countingFS
 	check := func(want int) {
@@ -170,7 +170,7 @@ func TestCacheCapsOpenFiles(t *testing.T) {
 	for range 3 {
 		f := newFixture(t)
 		disk := &countingFS{FS: f.disk}
-		f.cfg.FS, f.cfg.Cache = disk, cache
+		f.cfg.FS, f.cfg.cache = disk, cache
 		f.reopen()
 		logs, disks = append(logs, f), append(disks, disk)
 		f.addSegments(10, 40, 10)

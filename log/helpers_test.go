@@ -86,7 +86,7 @@ type fixture struct {
 
 func newFixture(t testing.TB) *fixture {
 	f := &fixture{t: t, disk: faultfs.New(t.TempDir(), 1)}
-	f.cfg = Config{FS: f.disk, Dir: filepath.Join(t.TempDir(), "log"), Cache: NewCache(0)}
+	f.cfg = Config{FS: f.disk, Dir: filepath.Join(t.TempDir(), "log"), cache: newFileCache(0)}
 	var err error
 	f.Log, err = Create(f.cfg, 1, 0)
 	must(t, err)

@@ -157,7 +157,7 @@ func TestReplayLeavesAnotherLogInTheSameFolderAlone(t *testing.T) {
 func TestPersistAddsNoSyncToThatOfAnAppend(t *testing.T) {
 	t.Parallel()
 	h := startHarness(t)
-	for h.cfg.Cache.unsynced.TryAcquire(1) { // other logs have unsynced entries
+	for h.cfg.cache.unsynced.TryAcquire(1) { // other logs have unsynced entries
 	}
 	var syncs atomic.Int32
 	h.onSync("", func() error { syncs.Add(1); return nil })

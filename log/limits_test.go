@@ -9,11 +9,11 @@ import (
 func TestUnsyncedLogsKeepToTheDescriptors(t *testing.T) {
 	t.Parallel()
 	const limit = 3
-	cache := NewCache(limit)
+	cache := newFileCache(limit)
 	var logs []*fixture
 	for range 4 * limit {
 		f := newFixture(t)
-		f.cfg.Cache = cache
+		f.cfg.cache = cache
 		f.reopen()
 		f.add(2, 10)
 		if logs = append(logs, f); cache.files.open > limit {
@@ -35,7 +35,7 @@ func TestLogLargerThanTheAddressSpace(t *testing.T) {
 	t.Parallel()
 	const maxBytes = 2 << 20
 	f := newFixture(t)
-	f.cfg.Cache.mappings.maxBytes = maxBytes
+	f.cfg.cache.mappings.maxBytes = maxBytes
 	f.addSegments(1, 30, 100<<10)
 	f.addSegments(1, 2, windowBytes+1)
 	f.addSegments(20, 2, 70<<10)
@@ -59,7 +59,7 @@ func TestLogLargerThanTheAddressSpace(t *testing.T) {
 			}
 		}
 	}
-	if mapped := f.cfg.Cache.mappings.mapped.Load(); mapped > maxBytes {
+	if mapped := f.cfg.cache.mappings.mapped.Load(); mapped > maxBytes {
 		t.Errorf("%d bytes stay mapped", mapped)
 	}
 	must(t, f.DropTail(90))

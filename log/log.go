@@ -59,13 +59,14 @@ func (l Limits) withDefaults() Limits {
 type Config struct {
 	FS       vfs.FS // nil is the operating system's
 	Dir      string // holds this log and nothing else
-	Cache    *Cache // nil is one cache shared by the whole process
 	Limits   Limits
 	ReadOnly bool // changes nothing on disk, and refuses writes
 	// Scarce, if not nil, reports whether the disk is too full to reserve space ahead.
 	Scarce func() bool
 	// Journal, if not nil, serves Persist. Once it has, every Open of the log needs it.
 	Journal Journal
+
+	cache *fileCache // nil is the one cache that the whole process shares
 }
 
 // Log is a sequence of entries on disk. It is safe for concurrent use, and runs
@@ -73,7 +74,7 @@ type Config struct {
 type Log struct {
 	fs       vfs.FS
 	dir      string
-	cache    *Cache
+	cache    *fileCache
 	readOnly bool
 	scarce   func() bool
 	journal  Journal
@@ -111,7 +112,7 @@ type Log struct {
 }
 
 func newLog(cfg Config) *Log {
-	l := &Log{fs: cfg.FS, dir: cfg.Dir, cache: cfg.Cache, readOnly: cfg.ReadOnly, scarce: cfg.Scarce, journal: cfg.Journal, limits: cfg.Limits.withDefaults()}
+	l := &Log{fs: cfg.FS, dir: cfg.Dir, cache: cfg.cache, readOnly: cfg.ReadOnly, scarce: cfg.Scarce, journal: cfg.Journal, limits: cfg.Limits.withDefaults()}
 	if l.fs == nil {
 		l.fs = vfs.OS
 	}

@@ -18,7 +18,7 @@ const (
 )
 
 // mappingBytes leaves a file room to grow, which costs only address space.
-func (c *Cache) mappingBytes(size, least int64) int64 {
+func (c *fileCache) mappingBytes(size, least int64) int64 {
 	if c.mappings.maxBytes == capacity.Unlimited {
 		return max(4*size, least)
 	}

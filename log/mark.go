@@ -111,9 +111,9 @@ func (l *Log) createMark() error {
 	return errors.Join(err, f.Close())
 }
 
-// mendMark gives each of these blocks a sound copy. A full disk may leave the file with
+// repairMark gives each of these blocks a sound copy. A full disk may leave the file with
 // one block, until writeMark finds room.
-func (l *Log) mendMark(unsound []int64) error {
+func (l *Log) repairMark(unsound []int64) error {
 	if len(unsound) == 0 {
 		return nil
 	}

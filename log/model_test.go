@@ -67,7 +67,7 @@ func newHarness(t tester, dir, scratch string, seed uint64, limits Limits, cache
 	disk := faultfs.New(scratch, seed)
 	return &harness{
 		t: t, disk: disk, model: model{first: 5, durable: 5},
-		cfg: Config{FS: disk, Dir: filepath.Join(dir, "log"), Limits: limits, Cache: NewCache(cache)},
+		cfg: Config{FS: disk, Dir: filepath.Join(dir, "log"), Limits: limits, cache: newFileCache(cache)},
 	}
 }
 

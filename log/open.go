@@ -40,7 +40,7 @@ func (l *Log) open() error {
 	if err := l.fs.SyncDir(l.dir); err != nil {
 		return err
 	}
-	if err := l.mendMark(unsoundMarks); err != nil {
+	if err := l.repairMark(unsoundMarks); err != nil {
 		return err
 	}
 	if err := l.secureTail(synced); err != nil {

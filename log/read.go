@@ -29,7 +29,7 @@ type View struct {
 	// process's memory. Until Release, the caller must wait for no other such read.
 	Rationed bool
 
-	cache  *Cache
+	cache  *fileCache
 	handle *handle
 	copies *[]byte
 	ration int64

@@ -92,7 +92,7 @@ func (l *Log) secureTail(synced int64) error {
 	if err := h.file.Truncate(s.End.Position); err != nil {
 		return err
 	}
-	if err := redo(h.file, synced, s.End.Position); err != nil && !vfs.NoSpace(err) {
+	if err := rewriteInPlace(h.file, synced, s.End.Position); err != nil && !vfs.NoSpace(err) {
 		return err
 	}
 	if err := h.file.Sync(); err != nil {
@@ -109,9 +109,9 @@ func (l *Log) secureTail(synced int64) error {
 	return nil
 }
 
-// redo writes a range of a file over itself. After a failed sync, the kernel may
+// rewriteInPlace writes a range of a file over itself. After a failed sync, the kernel may
 // serve pages that never reached the disk, and no later sync would write them.
-func redo(f vfs.File, from, to int64) error {
+func rewriteInPlace(f vfs.File, from, to int64) error {
 	buf := make([]byte, min(to-from, redoChunk))
 	for ; from < to; from += int64(len(buf)) {
 		buf = buf[:min(to-from, redoChunk)]

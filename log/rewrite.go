@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-var errOvertaken = errors.New("segments were dropped while they were being rewritten")
+var errSegmentsDropped = errors.New("segments were dropped while they were being rewritten")
 
 // Rewrite passes each entry of the sealed segments that lie wholly in
 // [from, before) to keep, once and in order. Keep returns the entry's new data,
@@ -41,7 +41,7 @@ func (l *Log) Rewrite(ctx context.Context, from, before uint64, keep func(Entry)
 		sources = sources[len(m.sources):]
 	}
 	if errors.Is(err, errRetired) {
-		return errOvertaken
+		return errSegmentsDropped
 	}
 	return err
 }
@@ -164,7 +164,7 @@ func (l *Log) replace(sources []source, merged *segment) error {
 	end := first + len(sources)
 	unchanged := func(s *segment, src source) bool { return s == src.segment && s.End == src.End }
 	if first < 0 || end >= len(l.segments) || !slices.EqualFunc(l.segments[first:end], sources, unchanged) {
-		return errors.Join(errOvertaken, l.removeSegments(merged))
+		return errors.Join(errSegmentsDropped, l.removeSegments(merged))
 	}
 
 	replaced := l.segments[first:end]

@@ -26,13 +26,13 @@ const (
 
 // Write is a batch on its way into the log.
 type Write struct {
-	leader   *leader
-	proposal *replication.Proposal
-	from     batch.Producer
-	acks     Acks
-	copies   int
-	stored   stored
-	retry    bool
+	leader    *leader
+	proposal  *replication.Proposal
+	from      batch.Producer
+	acks      Acks
+	minInSync int
+	stored    batchMetadata
+	retry     bool
 }
 
 // Written says where a batch went. For an idempotent producer's retry, that is
@@ -47,11 +47,11 @@ type Written struct {
 // order. It blocks only while too much is uncommitted. After an error nothing
 // was written and data is free; otherwise the caller must call Wait.
 func (p *Partition) Append(ctx context.Context, data []byte, acks Acks) (*Write, error) {
-	return p.AppendConfirmed(ctx, data, acks, Confirmation{})
+	return p.AppendVerified(ctx, data, acks, Verification{})
 }
 
-// AppendConfirmed is Append for a batch of which NeedsConfirmation is true.
-func (p *Partition) AppendConfirmed(ctx context.Context, data []byte, acks Acks, c Confirmation) (*Write, error) {
+// AppendVerified is Append for a batch of which NeedsVerification is true.
+func (p *Partition) AppendVerified(ctx context.Context, data []byte, acks Acks, c Verification) (*Write, error) {
 	w, err := p.queue(ctx, data, acks, c)
 	if err != nil && len(data) >= batch.HeaderBytes {
 		p.noteRefusal(batch.Batch(data).Producer(), err)
@@ -59,7 +59,7 @@ func (p *Partition) AppendConfirmed(ctx context.Context, data []byte, acks Acks,
 	return w, err
 }
 
-func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirmation) (*Write, error) {
+func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Verification) (*Write, error) {
 	if acks < AckAll || acks > AckLeader {
 		return nil, kafkaerr.New(kerr.InvalidRequiredAcks, "acks is %d, and must be 0, 1 or -1", acks)
 	}
@@ -71,28 +71,28 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Confirm
 		return nil, c.Err
 	}
 	settings := p.settings.Load()
-	b, unlessRetry, err := p.validate(data, settings)
+	b, errUnlessRetry, err := p.validate(data, settings)
 	if err != nil {
 		return nil, err
 	}
 
 	w := &Write{leader: l, from: b.Producer(), acks: acks}
 	if acks == AckAll {
-		w.copies = settings.MinInSync
+		w.minInSync = settings.MinInSync
 		if err := w.shortOfReplicas(kerr.NotEnoughReplicas); err != nil {
 			return nil, err
 		}
 	}
-	switch err := l.enter(ctx, len(b)); {
-	case errors.Is(err, errNoTurn):
+	switch err := l.acquire(ctx, len(b)); {
+	case errors.Is(err, errBacklogFull):
 		return nil, kafkaerr.New(kerr.RequestTimedOut, "the batch was not written to %s: %v", p.name, err)
 	case err != nil:
 		return nil, p.writeError(err)
 	}
-	defer l.leave()
-	if unlessRetry != nil {
-		if _, retry, _ := l.history(w.from.ID).check(b); !retry {
-			return nil, unlessRetry
+	defer l.release()
+	if errUnlessRetry != nil {
+		if _, retry, _ := l.producerState(w.from.ID).check(b); !retry {
+			return nil, errUnlessRetry
 		}
 	}
 	if err := l.write(b, w, c.Began); err != nil {
@@ -109,7 +109,7 @@ func (w *Write) Wait(ctx context.Context) (Written, error) {
 	// An extension's clients name records by offset, which until the commit may yet
 	// go to another record.
 	if w.acks == AckAll || w.retry || w.acks == AckLeader && w.leader.p.extension != nil {
-		_, err = w.proposal.Committed(ctx, w.copies)
+		_, err = w.proposal.Committed(ctx, w.minInSync)
 	} else {
 		err = w.proposal.Appended(ctx)
 	}
@@ -123,7 +123,7 @@ func (w *Write) Wait(ctx context.Context) (Written, error) {
 }
 
 func (w *Write) explain(err error) error {
-	if errors.Is(err, replication.ErrUnknown) && w.leader.lead.Serving() {
+	if errors.Is(err, replication.ErrUnknown) && w.leader.session.Serving() {
 		if short := w.shortOfReplicas(kerr.NotEnoughReplicasAfterAppend); short != nil {
 			return short
 		}
@@ -135,11 +135,11 @@ func (w *Write) explain(err error) error {
 }
 
 func (w *Write) shortOfReplicas(code *kerr.Error) error {
-	if w.copies <= 1 {
+	if w.minInSync <= 1 {
 		return nil
 	}
-	if inSync := len(w.leader.lead.InSync()); inSync < w.copies {
-		return kafkaerr.New(code, "%s has %d replicas in sync, and min.insync.replicas is %d", w.leader.p.name, inSync, w.copies)
+	if inSync := len(w.leader.session.InSync()); inSync < w.minInSync {
+		return kafkaerr.New(code, "%s has %d replicas in sync, and min.insync.replicas is %d", w.leader.p.name, inSync, w.minInSync)
 	}
 	return nil
 }

@@ -32,8 +32,8 @@ func TestAWrongClockExpiresNothing(t *testing.T) {
 		s.produce(plain("k=0"))
 	}
 	equal(t, "a record has expired", offsets(kept).Start == 1, false)
-	equal(t, "a record is due", offsets(delayed).End == 1, false)
+	equal(t, "a record is due", offsets(delayed).HighWatermark == 1, false)
 
 	yearsAhead[2].Store(1)
-	wait.For(t, "the majority's time to count", func() bool { return offsets(kept).Start == 1 && offsets(delayed).End == 1 })
+	wait.For(t, "the majority's time to count", func() bool { return offsets(kept).Start == 1 && offsets(delayed).HighWatermark == 1 })
 }

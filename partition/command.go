@@ -32,8 +32,8 @@ const (
 	// its own log, as the last step of carrying the plan out.
 	compacted
 	extensionNote
-	announceFed
-	forgetFed
+	announceFeed
+	forgetFeed
 )
 
 func (c command) encode() []byte {
@@ -48,7 +48,7 @@ func decodeCommand(data []byte) (command, error) {
 		return command{}, err
 	}
 	kind := commandKind(data[1])
-	if kind < barrier || kind > forgetFed {
+	if kind < barrier || kind > forgetFeed {
 		return command{}, fmt.Errorf("its kind %d is unknown to this build", kind)
 	}
 	in := codec.NewReader(data[2:])

@@ -54,7 +54,7 @@ func (p *Partition) compact(ctx context.Context, lg *log.Log) error {
 		return err
 	}
 	l := p.leader.Load()
-	if !p.settings.Load().Compact || l == nil || !l.lead.Serving() {
+	if !p.settings.Load().Compact || l == nil || !l.session.Serving() {
 		return nil
 	}
 	c, due, err := p.planner(lg).next(p.cleaner.firstTombstone)
@@ -71,7 +71,7 @@ func (p *Partition) planner(lg *log.Log) *planner {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return &planner{
-		compactionState: p.state.compaction, start: p.state.start, stable: p.state.stable(), end: p.state.end,
+		compactionState: p.state.compaction, start: p.state.start, stable: p.state.lastStableOffset(), end: p.state.highWatermark,
 		revision: p.revision,
 		settings: p.settings.Load(), log: lg, now: p.Now(),
 	}
@@ -82,7 +82,7 @@ func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
 	c, committed := &p.cleaner, p.planner(lg)
 	goal := committed.latest
 	if c.log != lg {
-		if err := c.recall(lg, committed.previous, goal); err != nil {
+		if err := c.loadProgress(lg, committed.previous, goal); err != nil {
 			return err
 		}
 	}
@@ -138,7 +138,7 @@ func (p *Partition) runPass(ctx context.Context, committed *planner, maySpill bo
 		}
 	}
 	pass := &pass{p: p, log: lg, goal: goal, previous: committed.previous, keys: keys,
-		start: committed.start, end: end, firstTombstone: noTombstone, unmarked: map[int64]bool{}}
+		start: committed.start, end: end, firstTombstone: noTombstone, awaitingMarker: map[int64]bool{}}
 	if err := pass.run(ctx); err != nil {
 		return err
 	}
@@ -165,8 +165,8 @@ func (p *Partition) forgetAborted(below int64, revision int) {
 	}
 }
 
-// recall reads from a newly opened log which of the plans it has been through.
-func (c *cleaner) recall(lg *log.Log, plans ...plan) error {
+// loadProgress reads from a newly opened log which of the plans it has been through.
+func (c *cleaner) loadProgress(lg *log.Log, plans ...plan) error {
 	c.done, c.clean, c.firstTombstone = 0, 0, noTombstone
 	view := log.View{Copy: true}
 	defer view.Release()

@@ -170,7 +170,7 @@ func TestDeletedKeyStaysDeletedOnAReplicaThatMissedIt(t *testing.T) {
 
 	s.restart(behind)
 	s.converge("1:b=1 4:c=2")
-	s.lead(behind)
+	s.session(behind)
 	equal(t, "retry", s.produce(missed).Offset, 2)
 	s.produce(plain("b=2"))
 	s.converge("4:c=2 5:b=2")

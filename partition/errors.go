@@ -44,7 +44,7 @@ func (p *Partition) readError(err error) error {
 // cleaningError drops the failures that only mean "next time".
 func (p *Partition) cleaningError(err error) error {
 	for _, passing := range []error{
-		log.ErrClosed, replication.ErrBusy, replication.ErrNotLeader, replication.ErrUnknown, errNoTurn,
+		log.ErrClosed, replication.ErrBusy, replication.ErrNotLeader, replication.ErrUnknown, errBacklogFull,
 	} {
 		if errors.Is(err, passing) {
 			return nil

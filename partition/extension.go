@@ -53,16 +53,16 @@ func (p *Partition) extend(e log.Entry) error {
 	return p.extension.ApplyNote(c.payload)
 }
 
-// AwaitLead waits until this replica leads, and returns a channel that closes
+// AwaitLeadership waits until this replica leads, and returns a channel that closes
 // when that ends.
-func (p *Partition) AwaitLead(ctx context.Context) (ended <-chan struct{}, err error) {
+func (p *Partition) AwaitLeadership(ctx context.Context) (ended <-chan struct{}, err error) {
 	for ctx.Err() == nil {
-		began := p.leadBegan.Next()
+		began := p.becameLeader.Next()
 		if l := p.leader.Load(); l != nil {
 			select {
-			case <-l.lead.Done():
+			case <-l.session.Done():
 			default:
-				return l.lead.Done(), nil
+				return l.session.Done(), nil
 			}
 		}
 		select {

@@ -64,7 +64,7 @@ func TestCutOffLeader(t *testing.T) {
 		var got Records
 		if err := p.Read(ReadRequest{Epoch: -1, Offset: 2, MaxBytes: 1000}, &got); !errors.Is(err, kerr.NotLeaderForPartition) {
 			must(t, err)
-			equal(t, "readable end and bytes", [2]int64{got.End, int64(got.Bytes)}, [2]int64{1, 0})
+			equal(t, "readable end and bytes", [2]int64{got.HighWatermark, int64(got.Bytes)}, [2]int64{1, 0})
 		}
 		written, err := w.Wait(t.Context())
 		if !errors.Is(err, kerr.NotLeaderForPartition) {
@@ -82,13 +82,13 @@ func TestCutOffLeader(t *testing.T) {
 	s.converge("0:a=1 1:other=1")
 
 	// The old leader must not remember its batch as written.
-	s.lead(old)
+	s.session(old)
 	equal(t, "offset of the retry", s.produce(sequenced(7, 0, 1, "b=2")).Offset, 2)
 	s.converge("0:a=1 1:other=1 2:b=2")
 }
 
-// lead makes one replica the leader, by having the others resign.
-func (s *replicaSet) lead(id int32) {
+// session makes one replica the leader, by having the others resign.
+func (s *replicaSet) session(id int32) {
 	s.t.Helper()
 	s.awaitInSync(len(s.open))
 	for other := range s.open {

@@ -30,15 +30,15 @@ func (p *Partition) OpenFeed(ctx context.Context, source replication.GroupID) (f
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := l.enter(ctx, 0); err != nil {
+	if err := l.acquire(ctx, 0); err != nil {
 		return nil, nil, p.writeError(err)
 	}
 	f = &Feed{leader: l, source: source}
 	_, fenced := l.feeds[source]
 	l.feeds[source] = f
-	unsettled := fenced && l.backlog.entries.Load() > 0
-	l.leave()
-	if unsettled {
+	inFlight := fenced && l.backlog.entries.Load() > 0
+	l.release()
+	if inFlight {
 		if err := l.commit(ctx, command{kind: barrier}); err != nil {
 			return nil, nil, p.writeError(err)
 		}
@@ -65,28 +65,28 @@ func (p *Partition) Sources() []replication.GroupID {
 // no repeat from that source.
 func (f *Feed) Forget(ctx context.Context) error {
 	l, p := f.leader, f.leader.p
-	if err := l.enter(ctx, 0); err != nil {
+	if err := l.acquire(ctx, 0); err != nil {
 		return p.writeError(err)
 	}
 	if l.feeds[f.source] != f {
-		l.leave()
+		l.release()
 		return f.replaced()
 	}
 	// While the source has an entry in feeds, OpenFeed waits for this command.
 	ending := new(Feed)
 	l.feeds[f.source] = ending
-	proposal, err := l.propose(command{kind: forgetFed, payload: codec.Append(nil, int64(f.source))}.entry())
-	l.leave()
+	proposal, err := l.propose(command{kind: forgetFeed, payload: codec.Append(nil, int64(f.source))}.entry())
+	l.release()
 	if err == nil {
 		_, err = proposal.Committed(ctx, 0)
 	}
 	if err == nil {
-		err = l.enter(ctx, 0)
+		err = l.acquire(ctx, 0)
 	}
 	if err != nil {
 		return p.writeError(err)
 	}
-	defer l.leave()
+	defer l.release()
 	if l.feeds[f.source] == ending {
 		delete(l.feeds, f.source)
 	}
@@ -104,27 +104,27 @@ func (f *Feed) replaced() error {
 func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write, error) {
 	l, p := f.leader, f.leader.p
 	settings := p.settings.Load()
-	b.SetProducer(fedProducer)
+	b.SetProducer(feedProducer)
 	if settings.LogAppendTime {
 		b.SetAppendTime(b.MaxTime())
 	}
-	if err := l.enter(ctx, len(b)); err != nil {
+	if err := l.acquire(ctx, len(b)); err != nil {
 		return nil, p.writeError(err)
 	}
-	defer l.leave()
+	defer l.release()
 	if l.feeds[f.source] != f {
 		return nil, f.replaced()
 	}
 	b.Stamp(l.next.Load(), l.epoch)
-	w := &Write{leader: l, from: b.Producer(), acks: AckAll, copies: settings.MinInSync, stored: storedOf(b)}
+	w := &Write{leader: l, from: b.Producer(), acks: AckAll, minInSync: settings.MinInSync, stored: metadataOf(b)}
 	if err := w.shortOfReplicas(kerr.NotEnoughReplicas); err != nil {
 		l.feeds[f.source] = nil
 		return nil, err
 	}
 	// A full disk takes commands, and endless retries would use up its reserve.
-	err := l.lead.AdmitsRecords()
+	err := l.session.AdmitsRecords()
 	if err == nil {
-		_, err = l.propose(command{kind: announceFed, payload: announcement{f.source, log.Checksum(b), cursor}.encode()}.entry())
+		_, err = l.propose(command{kind: announceFeed, payload: announcement{f.source, log.Checksum(b), cursor}.encode()}.entry())
 	}
 	if err == nil {
 		w.proposal, err = l.proposeBatch(b)
@@ -152,21 +152,21 @@ func (p *Partition) Confirm(ctx context.Context) error {
 
 func (l *leader) confirm(ctx context.Context) error {
 	p := l.p
-	w := &Write{leader: l, from: fedProducer, acks: AckAll, copies: p.settings.Load().MinInSync}
-	if w.copies <= 1 {
+	w := &Write{leader: l, from: feedProducer, acks: AckAll, minInSync: p.settings.Load().MinInSync}
+	if w.minInSync <= 1 {
 		return nil
 	}
 	if err := w.shortOfReplicas(kerr.NotEnoughReplicas); err != nil {
 		return err
 	}
-	if err := l.enter(ctx, 0); err != nil {
+	if err := l.acquire(ctx, 0); err != nil {
 		return p.writeError(err)
 	}
-	err := l.lead.AdmitsRecords()
+	err := l.session.AdmitsRecords()
 	if err == nil { // whoever holds a later entry holds the earlier ones too
 		w.proposal, err = l.propose(command{kind: barrier}.entry())
 	}
-	l.leave()
+	l.release()
 	if err != nil {
 		return p.writeError(err)
 	}
@@ -174,12 +174,14 @@ func (l *leader) confirm(ctx context.Context) error {
 	return err
 }
 
-// fedProducer marks a Feed's batches, so that each replica knows them by themselves.
+// feedProducer marks a Feed's batches, so that each replica knows them by themselves.
 // Clients ignore the epoch of a batch without a producer id.
-var fedProducer = batch.Producer{ID: -1, Epoch: -2, Sequence: -1}
+var feedProducer = batch.Producer{ID: -1, Epoch: -2, Sequence: -1}
 
-// isFed picks entries that no power cut may take.
-func isFed(e log.Entry) bool { return e.Count > 0 && batch.Batch(e.Data).Producer() == fedProducer }
+// isFeedBatch picks entries that no power cut may take.
+func isFeedBatch(e log.Entry) bool {
+	return e.Count > 0 && batch.Batch(e.Data).Producer() == feedProducer
+}
 
 // announcement precedes a Feed's batch, which has no room for a cursor.
 type announcement struct {
@@ -204,8 +206,8 @@ type feedTable struct {
 	announced *announcement
 }
 
-// settle is called first for every entry.
-func (t *feedTable) settle(e log.Entry) {
+// resolveAnnouncement is called first for every entry.
+func (t *feedTable) resolveAnnouncement(e log.Entry) {
 	if a := t.announced; a != nil && e.Count > 0 && e.Sum == a.sum {
 		t.set(a.source, a.cursor)
 	}

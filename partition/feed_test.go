@@ -73,7 +73,7 @@ func TestOnlyTheLatestFeedForgetsItsCursor(t *testing.T) {
 
 func TestAnAnnouncementCountsOnlyForItsOwnBatch(t *testing.T) {
 	fed, other := plain("a=1"), plain("b=2")
-	announce := command{kind: announceFed, payload: announcement{9, log.Checksum(fed), []byte("c")}.encode()}.entry()
+	announce := command{kind: announceFeed, payload: announcement{9, log.Checksum(fed), []byte("c")}.encode()}.entry()
 	entry := func(b []byte) log.Entry { return log.Entry{Count: 1, Data: b, Sum: log.Checksum(b)} }
 	for name, c := range map[string]struct {
 		after []log.Entry

@@ -53,7 +53,7 @@ func openOn(t testing.TB, hosts *hosttest.Cluster, group replication.GroupID, se
 
 func (s *replicaSet) join(id int32, found bool) {
 	s.t.Helper()
-	p, err := Open(Config{Host: s.hosts.Host(id), Group: s.group, Name: "orders-0", Replicas: s.hosts.IDs(), Found: found, Settings: s.settings})
+	p, err := Open(Config{Host: s.hosts.Host(id), Group: s.group, Name: "orders-0", Replicas: s.hosts.IDs(), Bootstrap: found, Settings: s.settings})
 	must(s.t, err)
 	s.open[id] = p
 }
@@ -96,7 +96,7 @@ func (s *replicaSet) followerID() int32 { return s.leaderID()%int32(len(s.hosts.
 
 func (s *replicaSet) awaitInSync(n int) {
 	s.t.Helper()
-	wait.For(s.t, fmt.Sprint(n, " replicas in sync"), func() bool { return len(s.leader().leader.Load().lead.InSync()) == n })
+	wait.For(s.t, fmt.Sprint(n, " replicas in sync"), func() bool { return len(s.leader().leader.Load().session.InSync()) == n })
 }
 
 // produce writes with AckAll, and follows the leader if it moves.
@@ -222,10 +222,10 @@ func consume(t testing.TB, p *Partition) string {
 	var out []string
 	var got Records
 	defer got.Release()
-	for at := offsets.Start; at < offsets.End; {
+	for at := offsets.Start; at < offsets.HighWatermark; {
 		must(t, p.Read(ReadRequest{Epoch: -1, Offset: at, AtLeastOne: true}, &got))
 		if len(got.Batches) != 1 {
-			t.Fatalf("%d batches at offset %d, before the end at %d", len(got.Batches), at, offsets.End)
+			t.Fatalf("%d batches at offset %d, before the end at %d", len(got.Batches), at, offsets.HighWatermark)
 		}
 		at = show(t, &out, got.Batches[0], at)
 	}

@@ -18,30 +18,30 @@ import (
 // leader is what one Lead assumes about entries that have not committed. If any
 // of them fails the Lead ends, so nothing here is ever rolled back.
 type leader struct {
-	p        *Partition
-	lead     *replication.LeaderSession
-	epoch    int32
-	backlog  backlog
-	holdback holdback
-	next     atomic.Int64 // the offset after all that has been proposed
+	p          *Partition
+	session    *replication.LeaderSession
+	epoch      int32
+	backlog    backlog
+	topicDelay topicDelay
+	next       atomic.Int64 // the offset after all that has been proposed
 
-	// turn is a first come, first served lock that a waiter can give up on. It
+	// proposeLock is a first come, first served lock that a waiter can give up on. It
 	// orders proposals and guards the maps. Applying an entry never takes it.
-	turn chan struct{}
+	proposeLock chan struct{}
 	// producers overrides the committed state for those with uncommitted batches.
-	producers map[int64]*history
+	producers map[int64]*producerState
 	// feeds holds each source's current Feed, or nil after a failure.
 	feeds map[replication.GroupID]*Feed
 }
 
-// errNoTurn marks a wait that ended before anything was proposed.
-var errNoTurn = errors.New("replication is too far behind")
+// errBacklogFull marks a wait that ended before anything was proposed.
+var errBacklogFull = errors.New("replication is too far behind")
 
-func newLeader(p *Partition, lead *replication.LeaderSession) *leader {
-	l := &leader{p: p, lead: lead, epoch: int32(lead.Term()), turn: make(chan struct{}, 1)}
+func newLeader(p *Partition, session *replication.LeaderSession) *leader {
+	l := &leader{p: p, session: session, epoch: int32(session.Term()), proposeLock: make(chan struct{}, 1)}
 	l.backlog.shrunk = make(chan struct{}, 1)
 	l.feeds = map[replication.GroupID]*Feed{}
-	l.next.Store(lead.NextOffset())
+	l.next.Store(session.NextOffset())
 	return l
 }
 
@@ -49,7 +49,7 @@ func newLeader(p *Partition, lead *replication.LeaderSession) *leader {
 // the leader epoch is current or negative.
 func (p *Partition) serving(epoch int32) (*leader, error) {
 	switch l := p.leader.Load(); {
-	case l == nil || !l.lead.Serving():
+	case l == nil || !l.session.Serving():
 		return nil, p.notLeader()
 	case epoch < 0 || epoch == l.epoch:
 		return l, nil
@@ -60,37 +60,37 @@ func (p *Partition) serving(epoch int32) (*leader, error) {
 	}
 }
 
-// enter takes the turn, once the backlog has room for an entry of this size.
-func (l *leader) enter(ctx context.Context, bytes int) error {
+// acquire takes the turn, once the backlog has room for an entry of this size.
+func (l *leader) acquire(ctx context.Context, bytes int) error {
 	select {
-	case l.turn <- struct{}{}:
+	case l.proposeLock <- struct{}{}:
 	default:
 		select {
-		case l.turn <- struct{}{}:
+		case l.proposeLock <- struct{}{}:
 		case <-ctx.Done():
-			return errNoTurn
+			return errBacklogFull
 		}
 	}
 	for !l.backlog.admits(bytes) {
 		select {
 		case <-l.backlog.shrunk:
-		case <-l.lead.Done():
-			l.leave()
+		case <-l.session.Done():
+			l.release()
 			return replication.ErrNotLeader
 		case <-ctx.Done():
-			l.leave()
-			return errNoTurn
+			l.release()
+			return errBacklogFull
 		}
 	}
 	return nil
 }
 
-func (l *leader) leave() { <-l.turn }
+func (l *leader) release() { <-l.proposeLock }
 
 // propose needs the turn.
 func (l *leader) propose(e log.Entry) (*replication.Proposal, error) {
 	l.backlog.add(len(e.Data))
-	proposal, err := l.lead.Propose(e)
+	proposal, err := l.session.Propose(e)
 	if err != nil {
 		l.backlog.remove(len(e.Data))
 	}
@@ -102,11 +102,11 @@ func (c command) entry() log.Entry { return log.Entry{Data: c.encode(), Time: -1
 // commit proposes a command, and waits until it has been applied here.
 func (l *leader) commit(ctx context.Context, c command) error {
 	e := c.entry()
-	if err := l.enter(ctx, len(e.Data)); err != nil {
+	if err := l.acquire(ctx, len(e.Data)); err != nil {
 		return err
 	}
 	proposal, err := l.propose(e)
-	l.leave()
+	l.release()
 	if err == nil {
 		_, err = proposal.Committed(ctx, 0)
 	}
@@ -115,15 +115,15 @@ func (l *leader) commit(ctx context.Context, c command) error {
 
 // write proposes b, unless it is a retry. It needs the turn.
 func (l *leader) write(b batch.Batch, w *Write, began int64) (err error) {
-	var h *history
+	var h *producerState
 	if w.from.ID >= 0 {
-		h = l.history(w.from.ID)
+		h = l.producerState(w.from.ID)
 		w.stored, w.retry, err = h.check(b)
 		if err == nil && !h.sequenced {
 			err = l.p.refusals.check(w.from)
 		}
 		if err == nil && !w.retry {
-			err = l.admit(b, h, began)
+			err = l.checkTransaction(b, h, began)
 		}
 		if err != nil {
 			return err
@@ -140,7 +140,7 @@ func (l *leader) write(b batch.Batch, w *Write, began int64) (err error) {
 	if w.proposal, err = l.proposeBatch(b); err != nil {
 		return l.p.writeError(err)
 	}
-	w.stored = storedOf(b)
+	w.stored = metadataOf(b)
 	if h != nil {
 		h.add(b)
 	}
@@ -150,7 +150,7 @@ func (l *leader) write(b batch.Batch, w *Write, began int64) (err error) {
 // writeMarker proposes m, which b encodes, or a barrier if m is not news. It
 // needs the turn.
 func (l *leader) writeMarker(b batch.Batch, m batch.Marker) (*replication.Proposal, error) {
-	h := l.history(m.ProducerID)
+	h := l.producerState(m.ProducerID)
 	if m.Decision <= h.decision {
 		return l.propose(command{kind: barrier}.entry())
 	}
@@ -174,49 +174,49 @@ func (l *leader) proposeBatch(b batch.Batch) (*replication.Proposal, error) {
 	return proposal, err
 }
 
-// gap returns the batch for offsets that a power cut may have taken.
-func gap(e log.Entry) []byte {
+// gapBatch returns the batch for offsets that a power cut may have taken.
+func gapBatch(e log.Entry) []byte {
 	b := batch.Gap(e.Count, time.Now().UnixMilli())
 	b.Stamp(e.Offset, int32(e.Term))
 	return b
 }
 
-// history returns the producer's history, uncommitted batches included. It needs
+// producerState returns the producer's history, uncommitted batches included. It needs
 // the turn.
-func (l *leader) history(id int64) *history {
+func (l *leader) producerState(id int64) *producerState {
 	l.p.mu.Lock()
-	end, committed := l.p.state.end, l.p.state.producers.history(id)
+	end, committed := l.p.state.highWatermark, l.p.state.producers.producerState(id)
 	l.p.mu.Unlock()
 
 	h := l.producers[id]
 	if h == nil {
 		// At most maxBacklogEntries are unsettled, so a sweep frees at least half.
 		if len(l.producers) >= 2*maxBacklogEntries {
-			maps.DeleteFunc(l.producers, func(_ int64, h *history) bool { return h.settled(end) })
+			maps.DeleteFunc(l.producers, func(_ int64, h *producerState) bool { return h.committedBy(end) })
 		}
 		if l.producers == nil {
-			l.producers = make(map[int64]*history)
+			l.producers = make(map[int64]*producerState)
 		}
-		h = new(history)
+		h = new(producerState)
 		l.producers[id] = h
 	}
-	if h.settled(end) {
+	if h.committedBy(end) {
 		*h = committed
 	}
 	return h
 }
 
-// settled reports whether the committed state, up to end, covers all of h.
-func (h *history) settled(end int64) bool { return h.next <= end }
+// committedBy reports whether the committed state, up to end, covers all of h.
+func (h *producerState) committedBy(end int64) bool { return h.next <= end }
 
-// shed frees what a leader with nothing in flight does not need.
-func (l *leader) shed() {
+// freeIdle frees what a leader with nothing in flight does not need.
+func (l *leader) freeIdle() {
 	select {
-	case l.turn <- struct{}{}:
+	case l.proposeLock <- struct{}{}:
 		if l.backlog.entries.Load() == 0 {
 			l.producers = nil
 		}
-		l.leave()
+		l.release()
 	default:
 	}
 }

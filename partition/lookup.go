@@ -44,12 +44,12 @@ func findTime(lg *log.Log, within Offsets, ms int64) (Found, error) {
 	var view log.View
 	defer view.Release()
 	found := notFound
-	for from := within.Start; found == notFound && from < within.End; view.Release() {
+	for from := within.Start; found == notFound && from < within.HighWatermark; view.Release() {
 		offset, ok, err := lg.FindTime(ms, from)
-		if err != nil || !ok || offset >= within.End {
+		if err != nil || !ok || offset >= within.HighWatermark {
 			return notFound, err
 		}
-		if err := lg.ReadOffset(&view, offset, within.End, 1); err != nil || len(view.Entries) == 0 {
+		if err := lg.ReadOffset(&view, offset, within.HighWatermark, 1); err != nil || len(view.Entries) == 0 {
 			return notFound, err
 		}
 		e := view.Entries[0]

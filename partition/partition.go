@@ -45,13 +45,13 @@ func groupSettings(s *topic.Settings) replication.Settings {
 
 // Config says which replica to open.
 type Config struct {
-	Host     *replication.Host
-	Group    replication.GroupID
-	Name     string  // for its folder and messages, such as "orders-3"
-	Replicas []int32 // the first is the preferred leader
-	Found    bool    // see replication.GroupConfig
-	Settings topic.Settings
-	Logger   *slog.Logger // nil is silent
+	Host      *replication.Host
+	Group     replication.GroupID
+	Name      string  // for its folder and messages, such as "orders-3"
+	Replicas  []int32 // the first is the preferred leader
+	Bootstrap bool    // see replication.GroupConfig
+	Settings  topic.Settings
+	Logger    *slog.Logger // nil is silent
 	// Extension is optional. With one, followers learn of each commit at once.
 	Extension Extension
 }
@@ -59,17 +59,17 @@ type Config struct {
 // Partition is the local replica. Its methods are safe for concurrent use, and
 // those that serve clients give NOT_LEADER_OR_FOLLOWER unless it leads.
 type Partition struct {
-	name      string
-	logger    *slog.Logger
-	host      *replication.Host
-	group     *replication.Group // not for the machine, which runs before Open has set it
-	settings  atomic.Pointer[topic.Settings]
-	leader    atomic.Pointer[leader] // the latest, which may have ended
-	leadBegan notify.Broadcast
-	extension Extension
-	watchers  watchers
-	refusals  refusals
-	cleaner   cleaner
+	name         string
+	logger       *slog.Logger
+	host         *replication.Host
+	group        *replication.Group // not for the machine, which runs before Open has set it
+	settings     atomic.Pointer[topic.Settings]
+	leader       atomic.Pointer[leader] // the latest, which may have ended
+	becameLeader notify.Broadcast
+	extension    Extension
+	watchers     watchers
+	refusals     refusals
+	cleaner      cleaner
 
 	// mu guards state. Applying an entry takes it, so nothing waits while holding it.
 	mu    sync.Mutex
@@ -94,13 +94,13 @@ func Open(cfg Config) (*Partition, error) {
 		ID:        cfg.Group,
 		Name:      cfg.Name,
 		Voters:    cfg.Replicas,
-		Bootstrap: cfg.Found,
+		Bootstrap: cfg.Bootstrap,
 		Storage:   replication.RecordLog,
 		Settings:  groupSettings(settings),
 		Machine:   machine{p},
 
-		AlwaysSync:   func(e log.Entry) bool { return isTransactional(e) || isFed(e) },
-		Gap:          gap,
+		AlwaysSync:   func(e log.Entry) bool { return isTransactional(e) || isFeedBatch(e) },
+		Gap:          gapBatch,
 		PromptCommit: cfg.Extension != nil,
 	})
 	if err != nil {
@@ -117,6 +117,9 @@ func (p *Partition) Configure(s topic.Settings) {
 	p.watchers.wake() // the delay may be shorter
 }
 
+// Now returns the clock by which records age and come due. See replication.Host.Now.
+func (p *Partition) Now() time.Time { return p.group.Now() }
+
 // Close stops the replica and keeps its data.
 func (p *Partition) Close() error { return p.group.Close() }
 
@@ -127,5 +130,5 @@ func (p *Partition) Delete() error { return p.group.Delete() }
 func (p *Partition) bounds() (start, end int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.state.start, p.state.end
+	return p.state.start, p.state.highWatermark
 }

@@ -30,9 +30,9 @@ type pass struct {
 
 	firstTombstone int64
 	noted          bool // the plan's entry has been marked as done
-	// unmarked holds the producers of transactional records that have been kept,
+	// awaitingMarker holds the producers of transactional records that have been kept,
 	// until the pass reaches their marker.
-	unmarked map[int64]bool
+	awaitingMarker map[int64]bool
 }
 
 func (s *pass) run(ctx context.Context) error {
@@ -85,7 +85,7 @@ func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
 		return nil, false, err
 	}
 	if kept.IsTransactional() && kept.Count() > 0 {
-		s.unmarked[kept.Producer().ID] = true
+		s.awaitingMarker[kept.Producer().ID] = true
 	}
 	// The last batch stays even if empty, to carry consumers to the end.
 	return kept, kept.Count() > 0 || endOf(e) >= s.goal.end || s.p.isLastOfProducer(kept), nil
@@ -108,8 +108,8 @@ func (s *pass) keepRecord(r batch.Record) bool {
 // keepMarker treats a marker as a tombstone, once its records have gone.
 func (s *pass) keepMarker(b batch.Batch) bool {
 	producer := b.Producer().ID
-	defer delete(s.unmarked, producer)
-	return s.unmarked[producer] || b.BaseOffset() >= s.start && s.keepTombstone(b.BaseOffset())
+	defer delete(s.awaitingMarker, producer)
+	return s.awaitingMarker[producer] || b.BaseOffset() >= s.start && s.keepTombstone(b.BaseOffset())
 }
 
 func (s *pass) keepTombstone(offset int64) bool {
@@ -123,6 +123,6 @@ func (s *pass) keepTombstone(offset int64) bool {
 func (p *Partition) isLastOfProducer(b batch.Batch) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	h := p.state.producers.history(b.Producer().ID)
+	h := p.state.producers.producerState(b.Producer().ID)
 	return h.size > 0 && h.last().offset == b.BaseOffset()
 }

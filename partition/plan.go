@@ -17,10 +17,10 @@ type plan struct {
 	end, horizon int64
 }
 
-// mark says that the records below end were first compacted at a time, in Unix
+// compactionMark says that the records below end were first compacted at a time, in Unix
 // nanoseconds. Their tombstones age from then, when the values that they delete
 // could last be read.
-type mark struct{ end, at int64 }
+type compactionMark struct{ end, at int64 }
 
 // maxMarks bounds the state. Past it, tombstones stay up to twice as long.
 const maxMarks = 16
@@ -28,8 +28,8 @@ const maxMarks = 16
 // compactionState is the replicated part of compaction.
 type compactionState struct {
 	previous, latest plan
-	marks            []mark // above latest.horizon, oldest first
-	dirtyBytes       int64  // of the batches from latest.end on
+	marks            []compactionMark // above latest.horizon, oldest first
+	dirtyBytes       int64            // of the batches from latest.end on
 }
 
 // adopt applies a plan, committed when the log ended at logEnd.
@@ -37,9 +37,9 @@ func (c *compactionState) adopt(next plan, logEnd, at int64) {
 	next.end = max(c.latest.end, min(next.end, logEnd))
 	next.horizon = max(c.latest.horizon, min(next.horizon, next.end))
 	// A new slice, since copies of the state are read without the lock.
-	marks := slices.DeleteFunc(slices.Clone(c.marks), func(m mark) bool { return m.end <= next.horizon })
+	marks := slices.DeleteFunc(slices.Clone(c.marks), func(m compactionMark) bool { return m.end <= next.horizon })
 	if next.end > c.latest.end {
-		marks = append(marks[:min(len(marks), maxMarks-1)], mark{end: next.end, at: at})
+		marks = append(marks[:min(len(marks), maxMarks-1)], compactionMark{end: next.end, at: at})
 		c.dirtyBytes = c.dirtyShare(logEnd-next.end, logEnd)
 	}
 	c.previous, c.latest, c.marks = c.latest, next, marks
@@ -100,18 +100,18 @@ func (p *planner) dueEnd() (int64, error) {
 		return p.latest.end, nil
 	}
 
-	patience := p.settings.MaxCompactionLag
+	maxWait := p.settings.MaxCompactionLag
 	dirty := p.dirtyShare(to-from, p.end)
 	if float64(dirty) >= p.settings.MinCleanableRatio*float64(dirty+p.cleanBytes()) {
 		if dirty >= p.settings.SegmentBytes {
 			return to, nil
 		}
-		if patience <= 0 || patience > p.settings.SegmentAge {
-			patience = p.settings.SegmentAge
+		if maxWait <= 0 || maxWait > p.settings.SegmentAge {
+			maxWait = p.settings.SegmentAge
 		}
 	}
-	if patience > 0 {
-		if young, err := appendedAfter(p.log, p.now.Add(-patience)); err != nil || young > from {
+	if maxWait > 0 {
+		if young, err := appendedAfter(p.log, p.now.Add(-maxWait)); err != nil || young > from {
 			return to, err
 		}
 	}

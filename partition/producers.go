@@ -25,15 +25,15 @@ const (
 	maxAgeStep = time.Hour
 )
 
-// stored is where one of a producer's batches went.
-type stored struct {
+// batchMetadata is where one of a producer's batches went.
+type batchMetadata struct {
 	sequence, count int32
 	offset          int64
 	appendTime      int64 // -1 unless the batch carries the broker's time
 }
 
-func storedOf(b batch.Batch) stored {
-	s := stored{sequence: b.Producer().Sequence, count: b.Count(), offset: b.BaseOffset(), appendTime: -1}
+func metadataOf(b batch.Batch) batchMetadata {
+	s := batchMetadata{sequence: b.Producer().Sequence, count: b.Count(), offset: b.BaseOffset(), appendTime: -1}
 	if b.HasAppendTime() {
 		s.appendTime = b.MaxTime()
 	}
@@ -41,15 +41,15 @@ func storedOf(b batch.Batch) stored {
 }
 
 // sequenceAt returns the sequence so many records after the batch's first.
-func (s stored) sequenceAt(records int32) int32 { return (s.sequence + records) & math.MaxInt32 }
+func (s batchMetadata) sequenceAt(records int32) int32 { return (s.sequence + records) & math.MaxInt32 }
 
-// history is a producer's latest batches and marker. The zero value is an
+// producerState is a producer's latest batches and marker. The zero value is an
 // unknown producer.
-type history struct {
+type producerState struct {
 	epoch  int16
 	size   int
-	recent [recentBatches]stored // of this epoch, oldest first
-	next   int64                 // the offset after its last batch or marker
+	recent [recentBatches]batchMetadata // of this epoch, oldest first
+	next   int64                        // the offset after its last batch or marker
 
 	// sequenced says that its next sequence is known: it has written in this
 	// epoch, or a marker began the epoch.
@@ -59,23 +59,23 @@ type history struct {
 }
 
 // continues reports whether b belongs to a transaction that is open here.
-func (h *history) continues(b batch.Batch) bool {
+func (h *producerState) continues(b batch.Batch) bool {
 	return h.inTransaction && b.IsTransactional() && b.Producer().Epoch == h.epoch
 }
 
-func (h *history) last() stored { return h.recent[h.size-1] }
+func (h *producerState) last() batchMetadata { return h.recent[h.size-1] }
 
 // check decides whether b is the producer's next batch, a retry of original, or
 // out of turn.
-func (h *history) check(b batch.Batch) (original stored, retry bool, err error) {
+func (h *producerState) check(b batch.Batch) (original batchMetadata, retry bool, err error) {
 	from := b.Producer()
 	var expected int32
 	switch {
 	case from.Epoch < h.epoch:
-		return stored{}, false, kafkaerr.New(kerr.InvalidProducerEpoch,
+		return batchMetadata{}, false, kafkaerr.New(kerr.InvalidProducerEpoch,
 			"producer %d sent epoch %d, but has already written with epoch %d", from.ID, from.Epoch, h.epoch)
 	case !h.sequenced:
-		return stored{}, false, nil
+		return batchMetadata{}, false, nil
 	case from.Epoch == h.epoch && h.size > 0:
 		for _, s := range h.recent[:h.size] {
 			if s.sequence == from.Sequence && s.count == b.Count() {
@@ -85,35 +85,35 @@ func (h *history) check(b batch.Batch) (original stored, retry bool, err error) 
 		expected = h.last().sequenceAt(h.last().count)
 	}
 	if from.Sequence != expected {
-		return stored{}, false, kafkaerr.New(kerr.OutOfOrderSequenceNumber,
+		return batchMetadata{}, false, kafkaerr.New(kerr.OutOfOrderSequenceNumber,
 			"producer %d sent sequence %d in epoch %d, where %d comes next", from.ID, from.Sequence, from.Epoch, expected)
 	}
-	return stored{}, false, nil
+	return batchMetadata{}, false, nil
 }
 
 // add notes a stamped batch of records.
-func (h *history) add(b batch.Batch) {
+func (h *producerState) add(b batch.Batch) {
 	if epoch := b.Producer().Epoch; epoch != h.epoch {
-		*h = history{epoch: epoch, decision: h.decision}
+		*h = producerState{epoch: epoch, decision: h.decision}
 	}
 	h.next, h.sequenced, h.inTransaction = b.LastOffset()+1, true, b.IsTransactional()
 	if h.size == recentBatches {
 		h.size = copy(h.recent[:], h.recent[1:])
 	}
-	h.recent[h.size] = storedOf(b)
+	h.recent[h.size] = metadataOf(b)
 	h.size++
 }
 
 // end notes a marker, which may fence the epoch.
-func (h *history) end(m batch.Marker, offset int64) {
+func (h *producerState) end(m batch.Marker, offset int64) {
 	if m.Epoch > h.epoch {
-		*h = history{epoch: m.Epoch, sequenced: h.next > 0}
+		*h = producerState{epoch: m.Epoch, sequenced: h.next > 0}
 	}
 	h.next, h.inTransaction, h.decision = offset+1, false, m.Decision
 }
 
 type producer struct {
-	history
+	producerState
 	id           int64
 	lastWrite    int64 // the entry's AppendedAt
 	since        int64 // the table's age then
@@ -127,15 +127,15 @@ type producerTable struct {
 	age, agedAt    int64 // a clock of limited steps, and the AppendedAt of its last
 }
 
-func (t *producerTable) history(id int64) history {
+func (t *producerTable) producerState(id int64) producerState {
 	if p := t.byID[id]; p != nil {
-		return p.history
+		return p.producerState
 	}
-	return history{}
+	return producerState{}
 }
 
 // touch returns the history of a producer that has just written.
-func (t *producerTable) touch(id, appendedAt int64) *history {
+func (t *producerTable) touch(id, appendedAt int64) *producerState {
 	p := t.byID[id]
 	switch {
 	case p == nil:
@@ -149,7 +149,7 @@ func (t *producerTable) touch(id, appendedAt int64) *history {
 		t.push(p)
 	}
 	p.lastWrite, p.since = appendedAt, t.age
-	return &p.history
+	return &p.producerState
 }
 
 func (t *producerTable) evict() {

@@ -12,12 +12,12 @@ import (
 func TestProducerWithAnOpenTransactionIsNeverForgotten(t *testing.T) {
 	var s state
 	apply := func(b batch.Batch, at time.Duration) {
-		b.Stamp(s.end, 1)
-		must(t, applyWhole(&s, log.Entry{Offset: s.end, Count: 1, AppendedAt: int64(at), Data: b}))
+		b.Stamp(s.highWatermark, 1)
+		must(t, applyWhole(&s, log.Entry{Offset: s.highWatermark, Count: 1, AppendedAt: int64(at), Data: b}))
 	}
 	remembered := func(when string) {
 		t.Helper()
-		if h := s.producers.history(0); h.decision != 2 || !h.inTransaction || h.size != 1 {
+		if h := s.producers.producerState(0); h.decision != 2 || !h.inTransaction || h.size != 1 {
 			t.Fatalf("%s, the history is %+v", when, h)
 		}
 	}

@@ -13,13 +13,13 @@ import (
 
 // Offsets are the bounds of what consumers may read.
 type Offsets struct {
-	Start  int64
-	End    int64 // after the last committed record that Settings.Delay does not hide
-	Stable int64 // the end under read_committed
-	Epoch  int32 // the leader's
+	Start         int64
+	HighWatermark int64 // after the last committed record that Settings.Delay does not hide
+	LastStable    int64 // the end under read_committed
+	Epoch         int32 // the leader's
 }
 
-var noOffsets = Offsets{Start: -1, End: -1, Stable: -1, Epoch: -1}
+var noOffsets = Offsets{Start: -1, HighWatermark: -1, LastStable: -1, Epoch: -1}
 
 // Offsets returns the current bounds. Here and in other methods, epoch is the
 // leader epoch that the client takes to be current, or -1 to skip that check.
@@ -35,10 +35,10 @@ func (p *Partition) Offsets(epoch int32) (Offsets, error) {
 func (l *leader) offsets() (_ Offsets, revision int) {
 	l.p.mu.Lock()
 	s := &l.p.state
-	o, revision := Offsets{Start: s.start, End: s.end, Stable: s.stable(), Epoch: l.epoch}, l.p.revision
+	o, revision := Offsets{Start: s.start, HighWatermark: s.highWatermark, LastStable: s.lastStableOffset(), Epoch: l.epoch}, l.p.revision
 	l.p.mu.Unlock()
-	o.End = l.visibleEnd(o.Start, o.End)
-	o.Stable = min(o.Stable, o.End)
+	o.HighWatermark = l.delayedHighWatermark(o.Start, o.HighWatermark)
+	o.LastStable = min(o.LastStable, o.HighWatermark)
 	return o, revision
 }
 
@@ -89,9 +89,9 @@ func (p *Partition) Read(r ReadRequest, into *Records) error {
 	}
 	var revision int
 	into.Offsets, revision = l.offsets()
-	end := into.End
+	end := into.HighWatermark
 	if r.Committed {
-		end = into.Stable
+		end = into.LastStable
 	}
 	if r.Offset >= into.Start && r.Offset < end {
 		if err := p.fill(r, end, into); err != nil {
@@ -107,7 +107,7 @@ func (p *Partition) Read(r ReadRequest, into *Records) error {
 	}
 	if r.Offset < into.Start || r.Offset > l.next.Load() {
 		into.Release()
-		return kafkaerr.New(kerr.OffsetOutOfRange, "offset %d is outside %s, which spans %d to %d", r.Offset, p.name, into.Start, into.End)
+		return kafkaerr.New(kerr.OffsetOutOfRange, "offset %d is outside %s, which spans %d to %d", r.Offset, p.name, into.Start, into.HighWatermark)
 	}
 	return nil
 }

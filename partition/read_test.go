@@ -19,7 +19,7 @@ func TestReadLimits(t *testing.T) {
 	p := s.leader()
 	offsets, err := p.Offsets(-1)
 	must(t, err)
-	equal(t, "offsets", offsets, Offsets{Start: 0, End: 6, Stable: 6, Epoch: offsets.Epoch})
+	equal(t, "offsets", offsets, Offsets{Start: 0, HighWatermark: 6, LastStable: 6, Epoch: offsets.Epoch})
 
 	var got Records
 	defer got.Release()
@@ -59,7 +59,7 @@ func TestWatch(t *testing.T) {
 	p.Watch(gone)
 	p.Unwatch(gone)
 	s.clean()
-	if p.watchers.dismiss != nil {
+	if p.watchers.stopWatching != nil {
 		t.Fatal("an unwatched partition kept its goroutine")
 	}
 

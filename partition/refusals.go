@@ -15,8 +15,8 @@ import (
 
 const (
 	maxRefusals = 1024
-	// refusalLife outlasts the requests that a client had in flight with the refused one.
-	refusalLife = 30 * time.Second
+	// refusalExpiry outlasts the requests that a client had in flight with the refused one.
+	refusalExpiry = 30 * time.Second
 )
 
 // refusals remembers unknown producers whose first batch failed in a way that
@@ -35,7 +35,7 @@ type refusal struct {
 // precedes reports whether the refused batch comes before from's.
 func (r refusal) precedes(from batch.Producer) bool {
 	ahead := (from.Sequence - r.Sequence) & math.MaxInt32
-	return from.Epoch == r.Epoch && ahead > 0 && ahead < math.MaxInt32/2 && time.Since(r.at) < refusalLife
+	return from.Epoch == r.Epoch && ahead > 0 && ahead < math.MaxInt32/2 && time.Since(r.at) < refusalExpiry
 }
 
 func (p *Partition) noteRefusal(from batch.Producer, cause error) {
@@ -43,7 +43,7 @@ func (p *Partition) noteRefusal(from batch.Producer, cause error) {
 		return
 	}
 	p.mu.Lock()
-	known := p.state.producers.history(from.ID).sequenced
+	known := p.state.producers.producerState(from.ID).sequenced
 	p.mu.Unlock()
 	if known {
 		return
@@ -72,11 +72,11 @@ func (r *refusals) check(from batch.Producer) error {
 	return nil
 }
 
-// shed forgets the refusals that have run out.
-func (r *refusals) shed() {
+// freeIdle forgets the refusals that have run out.
+func (r *refusals) freeIdle() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.byID, func(_ int64, r refusal) bool { return time.Since(r.at) >= refusalLife })
+	maps.DeleteFunc(r.byID, func(_ int64, r refusal) bool { return time.Since(r.at) >= refusalExpiry })
 	if len(r.byID) == 0 {
 		r.byID = nil
 	}

@@ -29,7 +29,7 @@ func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int6
 		return -1, kafkaerr.New(kerr.PolicyViolation, "records of %s cannot be deleted: the broker removes each when it is done with it", p.name)
 	}
 	start, end := p.bounds()
-	end = l.visibleEnd(start, end)
+	end = l.delayedHighWatermark(start, end)
 	if before == -1 {
 		before = end
 	}
@@ -56,17 +56,17 @@ func (p *Partition) Retain(ctx context.Context) error {
 // Before it deletes by age up to an offset, it asks hold for the first offset that
 // must stay. The limit on size does not ask.
 func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) int64) error {
-	p.watchers.shed()
-	p.refusals.shed()
+	p.watchers.freeIdle()
+	p.refusals.freeIdle()
 	l := p.leader.Load()
 	if l != nil {
-		l.shed()
+		l.freeIdle()
 	}
 	lg := p.group.Log()
 	if lg == nil {
 		return nil
 	}
-	if l != nil && l.lead.Serving() {
+	if l != nil && l.session.Serving() {
 		if err := l.expire(ctx, lg, hold); err != nil {
 			return p.cleaningError(err)
 		}
@@ -95,7 +95,7 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 	if !settings.Delete || start == end {
 		return nil
 	}
-	end = l.visibleEnd(start, end)
+	end = l.delayedHighWatermark(start, end)
 	oversize := min(oversizeSegments(lg.Segments(), start, settings.RetentionBytes), end)
 	expired, err := expiredByAge(lg, start, settings, l.p.Now())
 	if err != nil {

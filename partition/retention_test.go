@@ -83,9 +83,9 @@ func TestEmptiedPartitionKeepsItsOffsetsAndProducers(t *testing.T) {
 
 	s.configure(func(s *topic.Settings) { s.Retention = time.Millisecond })
 	s.cleanUntil("the segment to go", func() bool { return s.leader().group.Log().Bounds().FirstOffset == 2 })
-	settled := s.leader().group.Log().Bounds().NextIndex
+	nextIndex := s.leader().group.Log().Bounds().NextIndex
 	s.clean()
-	equal(t, "next index after idle cleaning", s.leader().group.Log().Bounds().NextIndex, settled)
+	equal(t, "next index after idle cleaning", s.leader().group.Log().Bounds().NextIndex, nextIndex)
 
 	s.stop(1)
 	s.restart(1)
@@ -154,7 +154,7 @@ func TestReplicaBehindRetentionCatchesUp(t *testing.T) {
 	want := consume(t, s.leader())
 	s.restart(behind)
 	s.converge(want)
-	s.lead(behind)
+	s.session(behind)
 	equal(t, "records", consume(t, s.leader()), want)
 	equal(t, "retry", s.produce(early).Offset, 1)
 }

@@ -24,7 +24,7 @@ type frozenState struct {
 // frozen shares the lists of marks and of aborted spans, whose elements are never overwritten.
 func (s *state) frozen() *frozenState {
 	f := &frozenState{
-		start: s.start, end: s.end, compaction: s.compaction,
+		start: s.start, end: s.highWatermark, compaction: s.compaction,
 		age: s.producers.age, agedAt: s.producers.agedAt, producers: make([]producer, 0, len(s.producers.byID)),
 		transactions: transactionTable{open: maps.Clone(s.transactions.open), aborted: maps.Clone(s.transactions.aborted)},
 		feeds:        feedTable{cursors: maps.Clone(s.feeds.cursors), announced: s.feeds.announced},
@@ -102,14 +102,14 @@ func decodeState(data []byte) (state, error) {
 		return state{}, err
 	}
 	in := codec.NewReader(data[1:])
-	s := state{start: in.Int(), end: in.Int()}
+	s := state{start: in.Int(), highWatermark: in.Int()}
 	c := &s.compaction
 	c.dirtyBytes = in.Int()
 	for _, p := range []*plan{&c.previous, &c.latest} {
 		*p = plan{index: uint64(in.Int()), end: in.Int(), horizon: in.Int()}
 	}
 	for range in.CountBetween(0, maxMarks) {
-		c.marks = append(c.marks, mark{end: in.Int(), at: in.Int()})
+		c.marks = append(c.marks, compactionMark{end: in.Int(), at: in.Int()})
 	}
 	s.producers.age, s.producers.agedAt = in.Int(), in.Int()
 	for range in.Count() { // open transactions can take it past maxProducers
@@ -118,7 +118,7 @@ func decodeState(data []byte) (state, error) {
 		p.sequenced, p.inTransaction = in.Int() == 1, in.Int() == 1
 		p.size = in.CountBetween(0, recentBatches)
 		for i := range p.size {
-			p.recent[i] = stored{sequence: int32(in.Int()), count: int32(in.Int()), offset: in.Int(), appendTime: in.Int()}
+			p.recent[i] = batchMetadata{sequence: int32(in.Int()), count: int32(in.Int()), offset: in.Int(), appendTime: in.Int()}
 		}
 		if !in.Require(s.producers.byID[p.id] == nil) {
 			return state{}, in.Err()

@@ -12,20 +12,20 @@ import (
 // state follows from the committed entries alone, never from a setting or a
 // local clock, so it is the same on every replica.
 type state struct {
-	start, end   int64 // consumers may read [start, end)
-	producers    producerTable
-	transactions transactionTable
-	compaction   compactionState
-	feeds        feedTable
+	start, highWatermark int64 // consumers may read [start, end)
+	producers            producerTable
+	transactions         transactionTable
+	compaction           compactionState
+	feeds                feedTable
 }
 
 // apply takes an entry with size bytes of data. Of a batch of records, e.Data need
 // hold only the header.
 func (s *state) apply(e log.Entry, size int) error {
 	s.producers.expire(e.AppendedAt)
-	s.feeds.settle(e)
+	s.feeds.resolveAnnouncement(e)
 	if e.Count > 0 {
-		s.end = e.Offset + int64(e.Count)
+		s.highWatermark = e.Offset + int64(e.Count)
 		s.compaction.dirtyBytes += int64(size)
 		s.record(batch.Batch(e.Data), e.AppendedAt)
 		return nil
@@ -36,13 +36,13 @@ func (s *state) apply(e log.Entry, size int) error {
 	}
 	switch c.kind {
 	case moveStart:
-		s.start = max(s.start, min(c.offset, s.end))
+		s.start = max(s.start, min(c.offset, s.highWatermark))
 		s.transactions.forgetAborted(s.start)
 	case planCompaction:
-		s.compaction.adopt(plan{index: e.Index, end: c.offset, horizon: c.tombstones}, s.end, e.AppendedAt)
-	case announceFed:
+		s.compaction.adopt(plan{index: e.Index, end: c.offset, horizon: c.tombstones}, s.highWatermark, e.AppendedAt)
+	case announceFeed:
 		return s.feeds.announce(c.payload)
-	case forgetFed:
+	case forgetFeed:
 		return s.feeds.forget(c.payload)
 	}
 	return nil
@@ -66,8 +66,8 @@ func (s *state) record(b batch.Batch, appendedAt int64) {
 	}
 }
 
-// stable returns the end under read_committed.
-func (s *state) stable() int64 { return max(s.start, s.transactions.stable(s.end)) }
+// lastStableOffset returns the end under read_committed.
+func (s *state) lastStableOffset() int64 { return max(s.start, s.transactions.stable(s.highWatermark)) }
 
 // machine is the partition as its Raft group sees it.
 type machine struct{ *Partition }
@@ -131,8 +131,8 @@ func (m machine) Restore(data []byte) error {
 	return nil
 }
 
-func (m machine) Lead(lead *replication.LeaderSession) {
-	m.leader.Store(newLeader(m.Partition, lead))
-	m.watchers.follow(lead.Done())
-	m.leadBegan.Fire()
+func (m machine) Lead(session *replication.LeaderSession) {
+	m.leader.Store(newLeader(m.Partition, session))
+	m.watchers.follow(session.Done())
+	m.becameLeader.Fire()
 }

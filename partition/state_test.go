@@ -16,8 +16,8 @@ func applyWhole(s *state, e log.Entry) error { return s.apply(e, len(e.Data)) }
 
 func applyFrom(t *testing.T, s *state, id int64, sequence int32, at time.Duration) {
 	b := sequenced(id, 0, sequence, "k=v")
-	b.Stamp(s.end, 1)
-	must(t, applyWhole(s, log.Entry{Offset: s.end, Count: 1, AppendedAt: int64(at), Data: b}))
+	b.Stamp(s.highWatermark, 1)
+	must(t, applyWhole(s, log.Entry{Offset: s.highWatermark, Count: 1, AppendedAt: int64(at), Data: b}))
 }
 
 // passTime applies an anonymous batch at each of the largest steps up to a time.
@@ -32,12 +32,12 @@ func TestAJumpOfTheClockForgetsNoProducer(t *testing.T) {
 	var s state
 	applyFrom(t, &s, 7, 0, 0)
 	applyFrom(t, &s, -1, -1, 365*producerExpiry)
-	equal(t, "batches remembered", s.producers.history(7).size, 1)
+	equal(t, "batches remembered", s.producers.producerState(7).size, 1)
 }
 
 func TestProducersExpireAndAreCapped(t *testing.T) {
 	var s state
-	known := func(id int64) bool { return s.producers.history(id).size > 0 }
+	known := func(id int64) bool { return s.producers.producerState(id).size > 0 }
 	for id := range int64(maxProducers) {
 		applyFrom(t, &s, id, 0, 0)
 	}
@@ -60,7 +60,7 @@ func TestSnapshot(t *testing.T) {
 	var s state
 	for i := range int32(40) {
 		applyFrom(t, &s, int64(i%3), i/3, time.Duration(i))
-		e := command{kind: planCompaction, offset: s.end, tombstones: 1}.entry()
+		e := command{kind: planCompaction, offset: s.highWatermark, tombstones: 1}.entry()
 		e.Index, e.AppendedAt = uint64(i+1), int64(i)
 		must(t, applyWhole(&s, e))
 	}
@@ -70,8 +70,8 @@ func TestSnapshot(t *testing.T) {
 		if i%3 == 2 {
 			b = batch.Marker{ProducerID: 20 + i%2, Epoch: 1, Decision: i}.Encode(0)
 		}
-		b.Stamp(s.end, 1)
-		must(t, applyWhole(&s, log.Entry{Offset: s.end, Count: 1, Data: b}))
+		b.Stamp(s.highWatermark, 1)
+		must(t, applyWhole(&s, log.Entry{Offset: s.highWatermark, Count: 1, Data: b}))
 	}
 	equal(t, "aborted and open", fmt.Sprint(s.transactions.abortedCount, len(s.transactions.open)), "2 1")
 	must(t, applyWhole(&s, command{kind: moveStart, offset: 4}.entry()))
@@ -99,9 +99,9 @@ func TestAFrozenStateIgnoresLaterChanges(t *testing.T) {
 			s.transactions.abort(20, span{first, first + 1})
 		}
 		s.transactions.forgetAbortedWithin(100*round-90, 100*round-85)
-		s.transactions.begin(30+round, s.end)
+		s.transactions.begin(30+round, s.highWatermark)
 		s.feeds.set(9, []byte{byte(round)})
-		s.compaction.adopt(plan{end: s.end}, s.end, round)
+		s.compaction.adopt(plan{end: s.highWatermark}, s.highWatermark, round)
 	}
 	for round := range int64(8) {
 		frozen := s.frozen()
@@ -135,8 +135,8 @@ func TestABatchIsAppliedFromItsHeaderAlone(t *testing.T) {
 		{sequenced(8, 0, 0, "a=1").Transactional(), true},
 		{batch.Marker{ProducerID: 8, Decision: 1}.Encode(0), false},
 	} {
-		c.b.Stamp(whole.end, 1)
-		e := log.Entry{Offset: whole.end, Count: c.b.Count(), Data: c.b}
+		c.b.Stamp(whole.highWatermark, 1)
+		e := log.Entry{Offset: whole.highWatermark, Count: c.b.Count(), Data: c.b}
 		equal(t, "the header suffices", m.HeaderSuffices(e), c.suffices)
 		must(t, applyWhole(&whole, e))
 		if c.suffices {

@@ -19,7 +19,7 @@ func TestAnUnknownCommandStopsTheReplicaAndNotTheBroker(t *testing.T) {
 			s := start(t, 1, keepAll())
 			other := openOn(t, s.hosts, 2, keepAll())
 			s.produce(plain("k=0"))
-			proposal, err := s.leader().leader.Load().lead.Propose(log.Entry{Data: data, Time: -1})
+			proposal, err := s.leader().leader.Load().session.Propose(log.Entry{Data: data, Time: -1})
 			must(t, err)
 			if _, err := proposal.Committed(t.Context(), 0); !errors.Is(err, replication.ErrUnknown) {
 				t.Errorf("the command gave %v", err)

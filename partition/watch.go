@@ -16,7 +16,7 @@ func (p *Partition) Watch(wake chan<- struct{}) {
 		w.channels = make(map[chan<- struct{}]struct{})
 	}
 	w.channels[wake] = struct{}{}
-	w.postSentry()
+	w.watchSession()
 }
 
 // Unwatch undoes Watch.
@@ -30,10 +30,10 @@ func (p *Partition) Unwatch(wake chan<- struct{}) {
 // goroutine waits for leadership to end. It outlives them until the next shed,
 // so that a busy consumer does not start one for each fetch.
 type watchers struct {
-	mu       sync.Mutex
-	channels map[chan<- struct{}]struct{}
-	leadDone <-chan struct{}
-	dismiss  chan struct{} // nil without a sentry
+	mu           sync.Mutex
+	channels     map[chan<- struct{}]struct{}
+	sessionDone  <-chan struct{}
+	stopWatching chan struct{} // nil without a sentry
 }
 
 func (w *watchers) wake() {
@@ -45,40 +45,40 @@ func (w *watchers) wake() {
 }
 
 // follow turns to a new Lead. The sentry of the last one ends with it.
-func (w *watchers) follow(leadDone <-chan struct{}) {
+func (w *watchers) follow(sessionDone <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.leadDone, w.dismiss = leadDone, nil
+	w.sessionDone, w.stopWatching = sessionDone, nil
 	if len(w.channels) > 0 {
-		w.postSentry()
+		w.watchSession()
 	}
 }
 
-// postSentry needs mu.
-func (w *watchers) postSentry() {
-	if w.dismiss != nil || w.leadDone == nil {
+// watchSession needs mu.
+func (w *watchers) watchSession() {
+	if w.stopWatching != nil || w.sessionDone == nil {
 		return
 	}
-	leadDone, dismiss := w.leadDone, make(chan struct{})
-	w.dismiss = dismiss
+	sessionDone, stopWatching := w.sessionDone, make(chan struct{})
+	w.stopWatching = stopWatching
 	go func() {
 		select {
-		case <-leadDone:
+		case <-sessionDone:
 			w.wake()
-		case <-dismiss:
+		case <-stopWatching:
 		}
 	}()
 }
 
-// shed frees what an unwatched partition does not need.
-func (w *watchers) shed() {
+// freeIdle frees what an unwatched partition does not need.
+func (w *watchers) freeIdle() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.channels) > 0 {
 		return
 	}
-	if w.dismiss != nil {
-		close(w.dismiss)
+	if w.stopWatching != nil {
+		close(w.stopWatching)
 	}
-	w.channels, w.dismiss = nil, nil
+	w.channels, w.stopWatching = nil, nil
 }

@@ -9,15 +9,15 @@ import (
 // awaitService is the call that returns once a broker knows of a change.
 const awaitService = "controller.await"
 
-// peerPatience is how long a slow broker may hold up the answer to a change.
-const peerPatience = time.Second
+// peerTimeout is how long a slow broker may hold up the answer to a change.
+const peerTimeout = time.Second
 
 // electionRecheck is how often a wait for a partition's leader checks that one can still be elected.
 const electionRecheck = 250 * time.Millisecond
 
-// awaited is what a broker should know before a client hears that its change
+// awaitRequest is what a broker should know before a client hears that its change
 // is made: an image as new as Index, and the leaders of Topics.
-type awaited struct {
+type awaitRequest struct {
 	Version int      `json:"version"`
 	Index   uint64   `json:"index"`
 	Topics  []string `json:"topics,omitempty"`
@@ -26,12 +26,12 @@ type awaited struct {
 // awaitEverywhere lets a client make a change through one broker and see it at
 // once through another. Changes are rare, so they pay for this rather than
 // every metadata request. The change stands however the wait ends.
-func (c *Controller) awaitEverywhere(ctx context.Context, news awaited) {
-	c.AwaitLeaders(ctx, news.Topics)
+func (c *Controller) awaitEverywhere(ctx context.Context, wanted awaitRequest) {
+	c.AwaitLeaders(ctx, wanted.Topics)
 
-	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(peerPatience, 3))
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(peerTimeout, 3))
 	defer cancel()
-	data := encode(news)
+	data := encode(wanted)
 	var calls sync.WaitGroup
 	for _, b := range c.LiveBrokers() {
 		if b.ID != c.host.ID() {
@@ -42,16 +42,16 @@ func (c *Controller) awaitEverywhere(ctx context.Context, news awaited) {
 }
 
 func (c *Controller) serveAwait(ctx context.Context, _ int32, data []byte) ([]byte, error) {
-	var news awaited
-	if err := decode("request", data, &news); err != nil {
+	var wanted awaitRequest
+	if err := decode("request", data, &wanted); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(peerPatience, 2))
+	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(peerTimeout, 2))
 	defer cancel()
-	if err := c.machine.reach(ctx, news.Index); err != nil {
+	if err := c.machine.reach(ctx, wanted.Index); err != nil {
 		return nil, err
 	}
-	c.AwaitLeaders(ctx, news.Topics)
+	c.AwaitLeaders(ctx, wanted.Topics)
 	return nil, nil
 }
 

@@ -18,13 +18,13 @@ const (
 	noBroker int32 = -1
 )
 
-// sight is what the controller's leader knows beyond the image.
-type sight struct {
+// livenessView is what the controller's leader knows beyond the image.
+type livenessView struct {
 	alive func(broker int32) bool
 	// lost reports whether a broker has been down so long that moves to it are given up.
 	lost func(broker int32) bool
-	// stranded reports whether a moving partition has had no leader for as long.
-	stranded func(Partition) bool
+	// longLeaderless reports whether a moving partition has had no leader for as long.
+	longLeaderless func(Partition) bool
 	// reached reports whether a group has committed its aim.
 	reached func(Partition) bool
 }
@@ -37,15 +37,15 @@ type sight struct {
 // and the unevenness of each topic's replicas, of all replicas, of each topic's
 // leaders, and of all leaders. None of them depends on which brokers are up.
 type balancer struct {
-	sight
-	draft   *Image
-	changes []change
-	racks   racks
-	takers  []int32 // the brokers that can be given replicas now
-	staying int     // the brokers that are not draining
+	livenessView
+	draft    *Image
+	changes  []change
+	racks    racks
+	eligible []int32 // the brokers that can be given replicas now
+	staying  int     // the brokers that are not draining
 	// topics leaves out the staging topics, which go where their targets go.
 	topics []*topicLoad
-	total  spread        // of the goals in topics
+	total  roleCounts    // of the goals in topics
 	size   int           // their replicas
 	held   map[int32]int // of all goals
 
@@ -58,7 +58,7 @@ type balancer struct {
 
 // topicLoad counts the goals of a topic's partitions.
 type topicLoad struct {
-	spread
+	roleCounts
 	name       string
 	internal   bool
 	partitions int32
@@ -67,44 +67,44 @@ type topicLoad struct {
 }
 
 // balance returns the changes that img calls for now.
-func balance(img *Image, s sight) []change {
+func balance(img *Image, s livenessView) []change {
 	b := newBalancer(img, s)
 	if len(img.Recovering()) > 0 { // a move could delete the replica that a partition is to go on from
-		b.steerQuorum()
+		b.advanceQuorum()
 		return b.changes
 	}
-	b.steerAll()
+	b.advanceMoves()
 	b.chooseVoters()
 	b.each(b.repair)
-	if b.draft.roster.Uneven && !b.deferred {
-		if b.shareTopics(); !b.deferred {
-			b.evenReplicas()
+	if b.draft.membership.Unbalanced && !b.deferred {
+		if b.fillNewBrokers(); !b.deferred {
+			b.balanceReplicas()
 		}
 		if b.copying == 0 {
-			b.evenLeaders()
+			b.balanceLeaders()
 		}
 	}
-	b.conclude()
-	b.steerQuorum()
+	b.finishRound()
+	b.advanceQuorum()
 	return b.changes
 }
 
-func newBalancer(img *Image, s sight) *balancer {
-	b := &balancer{sight: s, draft: img.draft(), racks: img.racks(), total: newSpread(), held: map[int32]int{}, incoming: map[int32]int{}}
+func newBalancer(img *Image, s livenessView) *balancer {
+	b := &balancer{livenessView: s, draft: img.draft(), racks: img.racks(), total: newRoleCounts(), held: map[int32]int{}, incoming: map[int32]int{}}
 	for _, broker := range img.Staying() {
 		b.staying++
 		if broker.Host != "" && s.alive(broker.ID) {
-			b.takers = append(b.takers, broker.ID)
+			b.eligible = append(b.eligible, broker.ID)
 		}
 	}
 	for _, t := range img.Topics() {
 		if _, staging := delaymsg.Target(t.Name); staging {
 			continue
 		}
-		load := &topicLoad{spread: newSpread(), name: t.Name, internal: t.Internal, partitions: int32(len(t.Partitions)), copies: img.copies(t.Name)}
+		load := &topicLoad{roleCounts: newRoleCounts(), name: t.Name, internal: t.Internal, partitions: int32(len(t.Partitions)), copies: img.copies(t.Name)}
 		b.topics = append(b.topics, load)
 		for _, p := range t.Partitions {
-			b.count(load, p.Goal(), 1)
+			b.count(load, p.TargetReplicas(), 1)
 		}
 	}
 	return b
@@ -143,28 +143,28 @@ func (b *balancer) move(t *topicLoad, index int32, target []int32) bool {
 		b.deferred = true
 		return false
 	}
-	b.count(t, old.Goal(), -1)
+	b.count(t, old.TargetReplicas(), -1)
 	b.count(t, target, 1)
 	b.apply(b.draft.retarget(t.name, index, target, false)...)
-	b.occupy(old, -1)
-	b.occupy(b.draft.partition(t.name, index), 1)
-	b.steer(t, index, b.draft.partition(t.name, index))
+	b.countMove(old, -1)
+	b.countMove(b.draft.partition(t.name, index), 1)
+	b.advanceMove(t, index, b.draft.partition(t.name, index))
 	return true
 }
 
-// free reports whether the balancer may move p of its own accord.
-func (b *balancer) free(p Partition) bool {
-	return !p.Pinned && !p.Moving() && len(without(p.Replicas, b.takers)) == 0
+// movable reports whether the balancer may move p of its own accord.
+func (b *balancer) movable(p Partition) bool {
+	return !p.Pinned && !p.Moving() && len(without(p.Replicas, b.eligible)) == 0
 }
 
-// conclude removes the brokers that are drained, and notes when all is even.
-func (b *balancer) conclude() {
-	needed, unsettled := map[int32]bool{}, false
+// finishRound removes the brokers that are drained, and notes when all is even.
+func (b *balancer) finishRound() {
+	needed, anyMoving := map[int32]bool{}, false
 	note := func(p Partition) {
 		for _, id := range p.Assigned() {
 			needed[id] = true
 		}
-		unsettled = unsettled || p.Moving()
+		anyMoving = anyMoving || p.Moving()
 	}
 	b.each(func(_ *topicLoad, _ int32, p Partition) { note(p) })
 	note(b.draft.Quorum())
@@ -173,8 +173,8 @@ func (b *balancer) conclude() {
 			b.apply(change{Kind: removeBroker, Broker: Broker{ID: broker.ID}})
 		}
 	}
-	allUp := !slices.ContainsFunc(b.draft.Brokers(), func(broker Broker) bool { return !slices.Contains(b.takers, broker.ID) })
-	if b.draft.roster.Uneven && allUp && !unsettled {
-		b.apply(change{Kind: noteEven})
+	allUp := !slices.ContainsFunc(b.draft.Brokers(), func(broker Broker) bool { return !slices.Contains(b.eligible, broker.ID) })
+	if b.draft.membership.Unbalanced && allUp && !anyMoving {
+		b.apply(change{Kind: markBalanced})
 	}
 }

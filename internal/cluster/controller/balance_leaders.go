@@ -9,20 +9,20 @@ type handoff struct {
 	from, to int32
 }
 
-func (b *balancer) leadLoad(t *topicLoad, broker int32) burden {
-	return burden{t.leads[broker], b.total.leads[broker]}
+func (b *balancer) leadLoad(t *topicLoad, broker int32) brokerLoad {
+	return brokerLoad{t.leads[broker], b.total.leads[broker]}
 }
 
-// evenLeaders reorders replicas, which copies nothing. A broker with too many
+// balanceLeaders reorders replicas, which copies nothing. A broker with too many
 // leaders may share no partition with one that has too few, so a leadership is
 // passed along a chain, which leaves the brokers in between as they were.
-func (b *balancer) evenLeaders() {
+func (b *balancer) balanceLeaders() {
 	for _, t := range b.topics {
-		load := func(id int32) burden { return b.leadLoad(t, id) }
+		load := func(id int32) brokerLoad { return b.leadLoad(t, id) }
 		for b.moving < maxReorders && b.passLeader(b.handoffs(t), load) {
 		}
 	}
-	total := func(id int32) burden { return burden{total: b.total.leads[id]} }
+	total := func(id int32) brokerLoad { return brokerLoad{total: b.total.leads[id]} }
 	for b.moving < maxReorders {
 		// Between topics, only the handoffs that leave their own topic as even as it is.
 		harmless := slices.DeleteFunc(b.handoffs(b.topics...), func(h handoff) bool { return h.topic.leads[h.from] <= h.topic.leads[h.to] })
@@ -36,7 +36,7 @@ func (b *balancer) evenLeaders() {
 func (b *balancer) handoffs(topics ...*topicLoad) (all []handoff) {
 	for _, t := range topics {
 		for i, p := range b.draft.topics[t.name].Partitions {
-			if b.free(p) {
+			if b.movable(p) {
 				for _, to := range p.Replicas[1:] {
 					all = append(all, handoff{t, int32(i), p.Replicas[0], to})
 				}
@@ -48,7 +48,7 @@ func (b *balancer) handoffs(topics ...*topicLoad) (all []handoff) {
 
 // passLeader carries out a chain of handoffs that ends at a broker with less
 // load than where it begins, and reports whether there was one.
-func (b *balancer) passLeader(handoffs []handoff, load func(int32) burden) bool {
+func (b *balancer) passLeader(handoffs []handoff, load func(int32) brokerLoad) bool {
 	onward := map[int32][]handoff{}
 	for _, h := range handoffs {
 		onward[h.from] = append(onward[h.from], h)
@@ -56,7 +56,7 @@ func (b *balancer) passLeader(handoffs []handoff, load func(int32) burden) bool 
 	heaviestFirst := func(x, y int32) int { return load(y).compare(load(x)) }
 	// What a heavier broker has reached in vain is of no use to a lighter one.
 	reachedBy := map[int32]handoff{}
-	for _, source := range slices.SortedStableFunc(slices.Values(b.takers), heaviestFirst) {
+	for _, source := range slices.SortedStableFunc(slices.Values(b.eligible), heaviestFirst) {
 		if _, seen := reachedBy[source]; seen {
 			continue
 		}

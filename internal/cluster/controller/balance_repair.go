@@ -7,62 +7,62 @@ import (
 
 // repair makes the moves that are wanted however even the cluster is.
 func (b *balancer) repair(t *topicLoad, index int32, p Partition) {
-	target := p.Goal()
+	target := p.TargetReplicas()
 	if !p.Requested && slices.ContainsFunc(p.Adding(), b.lost) {
 		target = p.Replicas
 	}
-	size := max(len(target), min(p.Regrow, b.staying))
+	size := max(len(target), min(p.RestoreCount, b.staying))
 	if t.internal && !p.Pinned {
 		size = min(max(size, DefaultReplicas), b.staying)
 	}
 	switch {
 	case size != len(target) || slices.ContainsFunc(target, b.draft.draining):
-		target = b.refill(t, target, size)
-	case len(b.racks) > 0 && b.free(p):
-		target = b.separate(t, target)
+		target = b.replaceDraining(t, target, size)
+	case len(b.racks) > 0 && b.movable(p):
+		target = b.spreadOverRacks(t, target)
 	}
-	if target != nil && !slices.Equal(target, p.Goal()) && majority(p.Replicas, b.alive) && majority(target, b.alive) {
+	if target != nil && !slices.Equal(target, p.TargetReplicas()) && majority(p.Replicas, b.alive) && majority(target, b.alive) {
 		b.move(t, index, target)
 	}
 }
 
-// refill returns size replicas, with others in the places of those on draining
+// replaceDraining returns size replicas, with others in the places of those on draining
 // brokers. It is nil if too few brokers are up.
-func (b *balancer) refill(t *topicLoad, replicas []int32, size int) []int32 {
+func (b *balancer) replaceDraining(t *topicLoad, replicas []int32, size int) []int32 {
 	kept := slices.DeleteFunc(slices.Clone(replicas), b.draft.draining)
 	for at := 0; len(kept) < size; at++ {
 		if at < len(replicas) && !b.draft.draining(replicas[at]) {
 			continue
 		}
-		taker, ok := b.bestTaker(t, kept, noBroker)
+		receiver, ok := b.bestReceiver(t, kept, noBroker)
 		if !ok {
 			return nil
 		}
-		kept = slices.Insert(kept, at, taker)
+		kept = slices.Insert(kept, at, receiver)
 	}
 	return kept
 }
 
-// separate returns the replicas with one of them in a less crowded rack, if there is one.
-func (b *balancer) separate(t *topicLoad, replicas []int32) []int32 {
+// spreadOverRacks returns the replicas with one of them in a less crowded rack, if there is one.
+func (b *balancer) spreadOverRacks(t *topicLoad, replicas []int32) []int32 {
 	for _, from := range slices.Backward(replicas) {
 		if b.racks.shared(from, replicas, from) == 0 {
 			continue
 		}
-		if to, ok := b.bestTaker(t, replicas, from); ok && b.racks.gain(replicas, from, to) > 0 {
+		if to, ok := b.bestReceiver(t, replicas, from); ok && b.racks.gain(replicas, from, to) > 0 {
 			return replaced(replicas, from, to)
 		}
 	}
 	return replicas
 }
 
-// bestTaker picks a broker to stand beside the replicas, of which one may be leaving.
-func (b *balancer) bestTaker(t *topicLoad, replicas []int32, leaving int32) (int32, bool) {
-	takers := slices.DeleteFunc(without(b.takers, replicas), func(id int32) bool { return !b.fits(t, id) })
-	if len(takers) == 0 {
+// bestReceiver picks a broker to stand beside the replicas, of which one may be leaving.
+func (b *balancer) bestReceiver(t *topicLoad, replicas []int32, leaving int32) (int32, bool) {
+	eligible := slices.DeleteFunc(without(b.eligible, replicas), func(id int32) bool { return !b.fits(t, id) })
+	if len(eligible) == 0 {
 		return noBroker, false
 	}
-	return slices.MinFunc(takers, func(x, y int32) int {
+	return slices.MinFunc(eligible, func(x, y int32) int {
 		return cmp.Or(b.racks.shared(x, replicas, leaving)-b.racks.shared(y, replicas, leaving), b.replicaLoad(t, x).compare(b.replicaLoad(t, y)))
 	}), true
 }

@@ -6,19 +6,19 @@ import (
 	"slices"
 )
 
-// burden is how many replicas or leaders a broker has: of one topic, and of all.
+// brokerLoad is how many replicas or leaders a broker has: of one topic, and of all.
 // The topic comes first, since its partitions share a load.
-type burden struct{ own, total int }
+type brokerLoad struct{ own, total int }
 
-func (x burden) compare(y burden) int { return cmp.Or(x.own-y.own, x.total-y.total) }
+func (x brokerLoad) compare(y brokerLoad) int { return cmp.Or(x.own-y.own, x.total-y.total) }
 
 // exceeds reports whether handing one from x to y makes the two more even.
-func (x burden) exceeds(y burden) bool {
-	return burden{x.own - 1, x.total - 1}.compare(y) > 0
+func (x brokerLoad) exceeds(y brokerLoad) bool {
+	return brokerLoad{x.own - 1, x.total - 1}.compare(y) > 0
 }
 
-func (b *balancer) replicaLoad(t *topicLoad, broker int32) burden {
-	return burden{t.replicas(broker), b.total.replicas(broker)}
+func (b *balancer) replicaLoad(t *topicLoad, broker int32) brokerLoad {
+	return brokerLoad{t.replicas(broker), b.total.replicas(broker)}
 }
 
 // shift is a replica that another broker could take.
@@ -32,11 +32,11 @@ func (b *balancer) shift(s shift) bool {
 	return b.move(s.topic, s.index, replaced(b.draft.partition(s.topic.name, s.index).Replicas, s.from, s.to))
 }
 
-// shareTopics gives each newcomer its part of every topic. The other brokers do not
+// fillNewBrokers gives each newcomer its part of every topic. The other brokers do not
 // swap replicas for the sake of a topic: that would copy far more than it is worth.
-func (b *balancer) shareTopics() {
-	for _, to := range b.draft.roster.Newcomers {
-		if !slices.Contains(b.takers, to) {
+func (b *balancer) fillNewBrokers() {
+	for _, to := range b.draft.membership.Newcomers {
+		if !slices.Contains(b.eligible, to) {
 			continue
 		}
 		for _, t := range b.topics {
@@ -54,18 +54,18 @@ func (b *balancer) shareTopics() {
 	}
 }
 
-// evenReplicas fills the emptiest brokers first, since what went to any other might
+// balanceReplicas fills the emptiest brokers first, since what went to any other might
 // have to move again.
-func (b *balancer) evenReplicas() {
+func (b *balancer) balanceReplicas() {
 	byTotal := func(x, y int32) int { return b.total.replicas(x) - b.total.replicas(y) }
-	open, ceiling := slices.Clone(b.takers), math.MaxInt
-	if len(b.takers) < b.staying { // the brokers that are down will want their part
+	open, ceiling := slices.Clone(b.eligible), math.MaxInt
+	if len(b.eligible) < b.staying { // the brokers that are down will want their part
 		ceiling = b.size/b.staying - 1
 	}
 	for len(open) > 0 && b.copying < MaxMoves {
 		to := slices.MinFunc(open, byTotal)
 		total := b.total.replicas(to)
-		if total > ceiling || b.total.replicas(slices.MaxFunc(b.takers, byTotal)) < total+2 {
+		if total > ceiling || b.total.replicas(slices.MaxFunc(b.eligible, byTotal)) < total+2 {
 			return
 		}
 		s, found := b.bestShift(to, func(t *topicLoad, from int32) bool {
@@ -95,9 +95,9 @@ func (b *balancer) bestShift(to int32, gives func(t *topicLoad, from int32) bool
 				// A giver that falls below the average would be given another in turn.
 				// Leadership should go along if, and only if, that helps.
 				total, leadsWell := b.total.replicas(from), (at == 0) == b.leadLoad(t, from).exceeds(b.leadLoad(t, to))
-				merit := [4]int{oneIf(total*b.staying > b.size), t.replicas(from) - t.replicas(to), total, oneIf(leadsWell)}
-				if (!found || slices.Compare(merit[:], most[:]) > 0) && b.free(p) {
-					best, most, found = shift{t, int32(i), from, to}, merit, true
+				score := [4]int{oneIf(total*b.staying > b.size), t.replicas(from) - t.replicas(to), total, oneIf(leadsWell)}
+				if (!found || slices.Compare(score[:], most[:]) > 0) && b.movable(p) {
+					best, most, found = shift{t, int32(i), from, to}, score, true
 				}
 			}
 		}

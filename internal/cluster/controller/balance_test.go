@@ -17,21 +17,21 @@ import (
 // world is a sim with Raft groups that follow their aims when it says so.
 type world struct {
 	*sim
-	t       rapid.TB
-	groups  map[replication.GroupID]*modelGroup
-	patient bool // no broker counts as lost
-	copies  int  // replicas made by moves, those of staging topics apart
+	t        rapid.TB
+	groups   map[replication.GroupID]*modelGroup
+	noneLost bool // no broker counts as lost
+	copies   int  // replicas made by moves, those of staging topics apart
 }
 
 type modelGroup struct {
-	voters     []int32
-	settled    uint64
-	leaderless bool // for good, whoever is up
+	voters         []int32
+	completedEpoch uint64
+	leaderless     bool // for good, whoever is up
 }
 
 // newWorld founds a cluster with a broker for each rack name.
 func newWorld(t rapid.TB, racks ...string) *world {
-	w := &world{sim: newSim(len(racks)), t: t, groups: map[replication.GroupID]*modelGroup{}, patient: true}
+	w := &world{sim: newSim(len(racks)), t: t, groups: map[replication.GroupID]*modelGroup{}, noneLost: true}
 	for i, rack := range racks {
 		w.register(int32(i+1), rack)
 	}
@@ -68,11 +68,11 @@ func (w *world) each(visit func(name string, index int32, p Partition)) {
 func (w *world) plan() bool {
 	before := w.image()
 	w.each(func(_ string, _ int32, p Partition) { w.group(p) })
-	changes := balance(before, sight{
-		alive:    w.alive,
-		lost:     func(id int32) bool { return w.down[id] && !w.patient },
-		stranded: func(p Partition) bool { return w.group(p).leaderless && !w.patient },
-		reached:  func(p Partition) bool { return w.group(p).settled == p.Aim.Epoch },
+	changes := balance(before, livenessView{
+		alive:          w.alive,
+		lost:           func(id int32) bool { return w.down[id] && !w.noneLost },
+		longLeaderless: func(p Partition) bool { return w.group(p).leaderless && !w.noneLost },
+		reached:        func(p Partition) bool { return w.group(p).completedEpoch == p.TargetAssignment.Epoch },
 	})
 	if len(changes) > 0 {
 		if err := w.commit(encode(command{Version: formatVersion, Base: before.index, Changes: changes})); err != nil {
@@ -87,10 +87,10 @@ func (w *world) plan() bool {
 func (w *world) replicate(chosen func() bool) (changed bool) {
 	w.each(func(name string, _ int32, p Partition) {
 		g := w.group(p)
-		if g.settled == p.Aim.Epoch || g.leaderless || !majority(g.voters, w.alive) || !chosen() {
+		if g.completedEpoch == p.TargetAssignment.Epoch || g.leaderless || !majority(g.voters, w.alive) || !chosen() {
 			return
 		}
-		switch missing, extra := without(p.Aim.Voters, g.voters), without(g.voters, p.Aim.Voters); {
+		switch missing, extra := without(p.TargetAssignment.Voters, g.voters), without(g.voters, p.TargetAssignment.Voters); {
 		case len(missing) > 0 && w.down[missing[0]]:
 			return
 		case len(missing) > 0:
@@ -101,7 +101,7 @@ func (w *world) replicate(chosen func() bool) (changed bool) {
 		case len(extra) > 0:
 			g.voters = without(g.voters, extra[:1])
 		default:
-			g.settled = p.Aim.Epoch
+			g.completedEpoch = p.TargetAssignment.Epoch
 		}
 		changed = true
 	})
@@ -131,7 +131,7 @@ func (w *world) checkSafety() {
 		if gone := without(voters, p.holders()); len(gone) > 0 {
 			w.t.Fatalf("brokers %v may delete %s-%d, and are voters: %+v", gone, name, index, p)
 		}
-		goal := p.Goal()
+		goal := p.TargetReplicas()
 		if len(slices.Compact(slices.Sorted(slices.Values(goal)))) != len(goal) || len(without(p.Assigned(), slices.Collect(maps.Keys(img.brokers)))) > 0 {
 			w.t.Fatalf("%s-%d has a broker twice, or one that is not a member: %+v", name, index, p)
 		}
@@ -139,21 +139,21 @@ func (w *world) checkSafety() {
 		if !ok {
 			return
 		}
-		if !slices.Equal(staged.Replicas, p.Replicas) || !slices.Equal(staged.Target, p.Target) || !slices.Equal(staged.Guests, p.Guests) {
+		if !slices.Equal(staged.Replicas, p.Replicas) || !slices.Equal(staged.Target, p.Target) || !slices.Equal(staged.AddingReplicas, p.AddingReplicas) {
 			w.t.Fatalf("%+v feeds %+v", staged, p)
 		}
-		if staged.Aim.Epoch > 0 && len(without(voters, slices.Concat(staged.Aim.Voters, staged.Aim.Learners))) > 0 {
+		if staged.TargetAssignment.Epoch > 0 && len(without(voters, slices.Concat(staged.TargetAssignment.Voters, staged.TargetAssignment.Learners))) > 0 {
 			w.t.Fatalf("one of %v may lead %s-%d, and is told nothing of its staged records: %+v", voters, name, index, staged)
 		}
 	})
 }
 
 // loads counts the replicas by topic and in all, staging topics apart.
-func (w *world) loads() (byTopic map[string]spread, all spread) {
-	byTopic, all = map[string]spread{}, newSpread()
+func (w *world) loads() (byTopic map[string]roleCounts, all roleCounts) {
+	byTopic, all = map[string]roleCounts{}, newRoleCounts()
 	for _, t := range w.image().Topics() {
 		if _, staging := delaymsg.Target(t.Name); !staging {
-			byTopic[t.Name] = newSpread()
+			byTopic[t.Name] = newRoleCounts()
 			byTopic[t.Name].countAll(t.Partitions, 1)
 			all.countAll(t.Partitions, 1)
 		}
@@ -174,7 +174,7 @@ func (w *world) checkRest() {
 	if img.Balancing() || len(img.Staying()) != len(img.brokers) {
 		w.t.Fatalf("at rest, balancing is %v and the brokers are %+v", img.Balancing(), img.Brokers())
 	}
-	if q := img.Quorum(); len(q.Replicas) != votersAmong(len(img.brokers)) || len(q.Replicas)+len(q.Aim.Learners) != len(img.brokers) {
+	if q := img.Quorum(); len(q.Replicas) != votersAmong(len(img.brokers)) || len(q.Replicas)+len(q.TargetAssignment.Learners) != len(img.brokers) {
 		w.t.Fatalf("the controller of %d brokers is %+v", len(img.brokers), q)
 	}
 	racks := img.racks()
@@ -261,7 +261,7 @@ func TestMovesAreBounded(t *testing.T) {
 		}
 		copying := 0
 		w.each(func(name string, _ int32, p Partition) {
-			if name != "" && len(p.Guests) > 0 {
+			if name != "" && len(p.AddingReplicas) > 0 {
 				copying++
 			}
 		})
@@ -280,7 +280,7 @@ func TestABrokerThatIsDownKeepsItsReplicas(t *testing.T) {
 		w.join(rackNames.Draw(t, "rack"))
 		w.rest()
 		down := rapid.SampledFrom(w.image().Brokers()).Draw(t, "down").ID
-		w.down[down], w.patient = true, false
+		w.down[down], w.noneLost = true, false
 		if w.plan() {
 			t.Fatalf("broker %d went down, and the balancer did %s", down, w.log[len(w.log)-1].Data)
 		}
@@ -324,7 +324,7 @@ func TestAnyHistoryComesToRest(t *testing.T) {
 					chosen[index] = w.image().partition("a", int32(index)).Replicas
 				}
 			case 5:
-				w.down[id], w.patient = !w.down[id], rapid.Bool().Draw(t, "patient")
+				w.down[id], w.noneLost = !w.down[id], rapid.Bool().Draw(t, "patient")
 			case 6:
 				_ = w.do(create("__delay.a", -1, -1), grow("b", 3+index))
 			case 7:

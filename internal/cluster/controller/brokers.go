@@ -13,18 +13,18 @@ import (
 // MaxBrokers limits a cluster.
 const MaxBrokers = 500
 
-// roster is the state of the cluster's membership, apart from each Broker.
-type roster struct {
+// membership is the state of the cluster's membership, apart from each Broker.
+type membership struct {
 	// Quorum places the controller's own group. Every other broker is a learner.
 	Quorum Partition `json:"quorum"`
 	// Removed are the brokers that were decommissioned. Their ids are never used again.
 	Removed []int32 `json:"removed,omitempty"`
 	// Changed is the index at which a broker last came, left or changed its Raft address.
 	Changed uint64 `json:"changed,omitempty"`
-	// Uneven is set by a change of brokers, until the balancer has answered it. Newcomers
+	// Unbalanced is set by a change of brokers, until the balancer has answered it. Newcomers
 	// have joined meanwhile, or have been kept after all.
-	Uneven    bool    `json:"uneven,omitempty"`
-	Newcomers []int32 `json:"newcomers,omitempty"`
+	Unbalanced bool    `json:"uneven,omitempty"`
+	Newcomers  []int32 `json:"newcomers,omitempty"`
 	// Recovering has the lost brokers of a recovery, until that has finished. Lossy says that
 	// one of its partitions may lack committed entries.
 	Recovering []int32 `json:"recovering,omitempty"`
@@ -44,13 +44,13 @@ func (b Broker) RackOrNull() *string {
 }
 
 // Quorum returns the placement of the controller itself. Its replicas are the voters.
-func (img *Image) Quorum() Partition { return img.roster.Quorum }
+func (img *Image) Quorum() Partition { return img.membership.Quorum }
 
 // Removed returns the ids of the brokers that were decommissioned.
-func (img *Image) Removed() []int32 { return img.roster.Removed }
+func (img *Image) Removed() []int32 { return img.membership.Removed }
 
 // Balancing reports whether the balancer has yet to answer a change of brokers.
-func (img *Image) Balancing() bool { return img.roster.Uneven }
+func (img *Image) Balancing() bool { return img.membership.Unbalanced }
 
 // Staying returns the brokers that are not being drained, ordered by id.
 func (img *Image) Staying() []Broker {
@@ -83,34 +83,34 @@ func (img *Image) register(b Broker) {
 	}
 	img.brokers[b.ID] = b
 	if !known || old.Raft != b.Raft {
-		img.roster.Changed = img.index
+		img.membership.Changed = img.index
 	}
 	if !known {
-		img.roster.welcome(b.ID)
+		img.membership.addNewcomer(b.ID)
 	} else if old.Host != "" && old.Rack != b.Rack {
-		img.roster.Uneven = true
+		img.membership.Unbalanced = true
 	}
 }
 
-func (r *roster) welcome(id int32) {
-	r.Uneven, r.Newcomers = true, append(without(r.Newcomers, []int32{id}), id)
+func (r *membership) addNewcomer(id int32) {
+	r.Unbalanced, r.Newcomers = true, append(without(r.Newcomers, []int32{id}), id)
 }
 
 // drain applies a drainBroker to a draft.
 func (img *Image) drain(id int32, draining bool) {
 	b := img.brokers[id]
 	b.Draining = draining
-	img.brokers[id], img.roster.Uneven = b, true
+	img.brokers[id], img.membership.Unbalanced = b, true
 	if !draining {
-		img.roster.welcome(id)
+		img.membership.addNewcomer(id)
 	}
 }
 
 // remove applies a removeBroker to a draft.
 func (img *Image) remove(id int32) {
 	delete(img.brokers, id)
-	img.roster.Changed = img.index
-	img.roster.Removed = append(slices.Clip(img.roster.Removed), id)
+	img.membership.Changed = img.index
+	img.membership.Removed = append(slices.Clip(img.membership.Removed), id)
 }
 
 // Decommission has every replica moved off a broker, which then leaves the
@@ -152,12 +152,12 @@ func (p *planner) checkDrain(id int32) error {
 	for _, t := range p.draft.Topics() {
 		_, staging := p.draft.Target(t.Name)
 		for i, part := range t.Partitions {
-			replicas += len(part.Goal())
+			replicas += len(part.TargetReplicas())
 			switch {
 			case staging:
-			case len(part.Goal()) > others && (!t.Internal || part.Pinned):
+			case len(part.TargetReplicas()) > others && (!t.Internal || part.Pinned):
 				return kafkaerr.New(kerr.InvalidReplicationFactor, "%s-%d has %d replicas, and only %s would stay: add a broker first, or reassign it to fewer",
-					t.Name, i, len(part.Goal()), english.Plural(others, "broker", ""))
+					t.Name, i, len(part.TargetReplicas()), english.Plural(others, "broker", ""))
 			case part.Holds(id) && !p.alive(id) && !majority(part.Replicas, p.alive):
 				remedy := "start them"
 				if !t.Internal {

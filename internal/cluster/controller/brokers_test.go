@@ -58,13 +58,13 @@ func TestRefusedMovesAndDrains(t *testing.T) {
 func TestADeadBrokerIsReplaced(t *testing.T) {
 	w := newWorld(t, "a", "b", "c")
 	w.must(t, assigned("pinned", []int32{2, 1, 3}), create("a", 6, 3))
-	w.down[2], w.patient = true, false
+	w.down[2], w.noneLost = true, false
 	w.join("a")
-	heir := w.join("b")
+	fallback := w.join("b")
 	w.must(t, decommission(2))
 	w.rest()
 	w.checkRest()
-	if got := w.image().partition("pinned", 0); !slices.Equal(got.Replicas, []int32{heir, 1, 3}) || !got.Pinned {
+	if got := w.image().partition("pinned", 0); !slices.Equal(got.Replicas, []int32{fallback, 1, 3}) || !got.Pinned {
 		t.Errorf("the pinned partition is %+v", got)
 	}
 	if !slices.Equal(w.image().Removed(), []int32{2}) {
@@ -78,7 +78,7 @@ func TestADrainGoesRoundAReceiverThatIsLost(t *testing.T) {
 	lost := w.join("")
 	w.must(t, decommission(1))
 	w.plan()
-	w.down[lost], w.patient = true, false
+	w.down[lost], w.noneLost = true, false
 	w.join("")
 	w.rest()
 	if !slices.Equal(w.image().Removed(), []int32{1}) {
@@ -133,7 +133,7 @@ func TestNoBrokerFoundsAPartitionThatMovesToIt(t *testing.T) {
 	w.must(t, assigned("a", []int32{1, 2}), reassign("a", 0, 2, 3))
 	founders := func() []int32 {
 		return slices.DeleteFunc([]int32{1, 2, 3}, func(id int32) bool {
-			return !w.image().Witnessed(id, w.image().brokers[id].Folder, w.image().partition("a", 0))
+			return !w.image().MayBootstrap(id, w.image().brokers[id].Folder, w.image().partition("a", 0))
 		})
 	}
 	if w.plan(); !slices.Equal(founders(), []int32{1, 2}) {

@@ -60,7 +60,7 @@ const (
 	placeQuorum        changeKind = "place-quorum"         // Placed
 	drainBroker        changeKind = "drain-broker"         // Broker's ID and Draining
 	removeBroker       changeKind = "remove-broker"        // Broker's ID
-	noteEven           changeKind = "note-even"
+	markBalanced       changeKind = "note-even"
 	raiseLevel         changeKind = "raise-level"  // Level
 	loseBrokers        changeKind = "lose-brokers" // Lost
 	leapNumbers        changeKind = "leap-numbers"
@@ -85,7 +85,7 @@ type change struct {
 	Lost       []int32         `json:"lost,omitempty"`
 }
 
-var errOvertaken = errors.New("another change came first")
+var errStaleBase = errors.New("another change came first")
 
 // decode reads anything that carries a version. It refuses a field that it would drop.
 func decode(what string, data []byte, into any) error {
@@ -107,7 +107,7 @@ func decode(what string, data []byte, into any) error {
 }
 
 // after returns the image that follows from the command at index. It returns
-// errOvertaken together with an image, and any other error without one.
+// errStaleBase together with an image, and any other error without one.
 func (img *Image) after(index uint64, data []byte) (*Image, error) {
 	var cmd command
 	if err := decode("command", data, &cmd); err != nil {
@@ -116,7 +116,7 @@ func (img *Image) after(index uint64, data []byte) (*Image, error) {
 	next := img.draft()
 	next.index = index
 	if cmd.Base != img.index && !cmd.Forced {
-		return next, errOvertaken
+		return next, errStaleBase
 	}
 	for _, c := range cmd.Changes {
 		if err := next.change(c); err != nil {
@@ -145,15 +145,15 @@ func (img *Image) change(c change) error {
 	case leapNumbers:
 		img.leap()
 	case noteLoss:
-		img.roster.Lossy = true
+		img.membership.Lossy = true
 	case skipIDs:
-		img.roster.Skipped = append(slices.Clip(img.roster.Skipped), img.nextGroup)
+		img.membership.Skipped = append(slices.Clip(img.membership.Skipped), img.nextGroup)
 		img.nextGroup += groupLeap
 		img.nextProducerID += restoredProducerIDLeap
 	case endRecovery:
 		img.endRecovery()
-	case noteEven:
-		img.roster.Uneven, img.roster.Newcomers = false, nil
+	case markBalanced:
+		img.membership.Unbalanced, img.membership.Newcomers = false, nil
 	case raiseLevel:
 		return img.raise(c.Level)
 	case placePartition, placeQuorum:

@@ -41,7 +41,7 @@ type Controller struct {
 	deciding *semaphore.Weighted
 	stop     context.CancelFunc
 	tasks    sync.WaitGroup
-	stored   stored
+	replayed replayed
 
 	producerIDs struct {
 		lock      *semaphore.Weighted
@@ -78,8 +78,10 @@ func Open(host *replication.Host, logger *slog.Logger) (*Controller, error) {
 	host.HandleJoins(c.admit)
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
-	c.tasks.Go(func() { c.tellHost(ctx, logger) })
-	c.tasks.Go(func() { (&driver{Controller: c, lookout: lookout{peers: host}, logger: logger}).run(ctx) })
+	c.tasks.Go(func() { c.syncHost(ctx, logger) })
+	c.tasks.Go(func() {
+		(&driver{Controller: c, livenessTracker: livenessTracker{peers: host}, logger: logger}).run(ctx)
+	})
 	c.tasks.Go(func() { c.raiseLevels(ctx, logger) })
 	return c, nil
 }
@@ -121,14 +123,14 @@ func (c *Controller) Register(ctx context.Context, host string, port int32, rack
 	if err := c.Sync(ctx); err != nil {
 		return err
 	}
-	c.stored.registered.Store(true)
+	c.replayed.registered.Store(true)
 	known, _ := c.Image().Broker(c.host.ID())
 	self := Broker{
 		ID: c.host.ID(), Host: host, Port: port, Rack: rack, Raft: c.host.Addr(),
 		Folder: c.host.Folder(), FolderSince: known.FolderSince, Draining: known.Draining,
 	}
 	if known != self {
-		rep, err := c.ask(ctx, request{Register: &self})
+		rep, err := c.callAndCatchUp(ctx, request{Register: &self})
 		if err != nil {
 			return err
 		}
@@ -141,7 +143,7 @@ func (c *Controller) Register(ctx context.Context, host string, port int32, rack
 
 // Sync waits until the image holds all that was committed before the call.
 func (c *Controller) Sync(ctx context.Context) error {
-	_, err := c.ask(ctx, request{})
+	_, err := c.callAndCatchUp(ctx, request{})
 	return err
 }
 

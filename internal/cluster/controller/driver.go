@@ -14,22 +14,22 @@ import (
 )
 
 const (
-	// steerEvery is the least pause between two rounds of the balancer.
-	steerEvery = 50 * time.Millisecond
-	// lookEvery is how often a balancer with nothing to do sees who is up.
-	lookEvery = 500 * time.Millisecond
+	// minRoundInterval is the least pause between two rounds of the balancer.
+	minRoundInterval = 50 * time.Millisecond
+	// livenessInterval is how often a balancer with nothing to do sees who is up.
+	livenessInterval = 500 * time.Millisecond
 )
 
 // driver runs the balancer while this broker leads the controller. All that it
 // has decided is in the image, so the next leader simply goes on.
 type driver struct {
 	*Controller
-	lookout
+	livenessTracker
 	logger *slog.Logger
-	// resting is the last image that called for nothing and had nothing moving, and
-	// restingWith who was down then.
-	resting     *Image
-	restingWith map[int32]time.Time
+	// idleImage is the last image that called for nothing and had nothing moving, and
+	// idleDown who was down then.
+	idleImage *Image
+	idleDown  map[int32]time.Time
 }
 
 func (d *driver) run(ctx context.Context) {
@@ -37,23 +37,23 @@ func (d *driver) run(ctx context.Context) {
 		began := time.Now()
 		img, newer := d.Watch()
 		d.noteBrokers(img, began)
-		lead := d.machine.lead.Load()
-		if lead == nil || !lead.Serving() || img == d.resting && maps.Equal(d.downSince, d.restingWith) {
+		session := d.machine.session.Load()
+		if session == nil || !session.Serving() || img == d.idleImage && maps.Equal(d.downSince, d.idleDown) {
 			d.leaderlessSince = nil // only rounds keep it true
-			notify.Sleep(ctx, lookEvery, newer)
+			notify.Sleep(ctx, livenessInterval, newer)
 			continue
 		}
-		if err := d.round(ctx, lead); err != nil {
+		if err := d.round(ctx, session); err != nil {
 			d.logger.Debug("a round of balancing came to nothing", "error", err)
 		}
 		// However large the cluster, rounds leave most of the time to requests.
-		notify.Sleep(ctx, min(max(steerEvery, 4*time.Since(began)), attemptTimeout), nil)
+		notify.Sleep(ctx, min(max(minRoundInterval, 4*time.Since(began)), attemptTimeout), nil)
 	}
 }
 
-func (d *driver) round(ctx context.Context, lead *replication.LeaderSession) error {
-	rested := d.resting
-	d.resting = nil
+func (d *driver) round(ctx context.Context, session *replication.LeaderSession) error {
+	wasIdle := d.idleImage
+	d.idleImage = nil
 	ctx, cancel := context.WithTimeout(ctx, d.host.Timeout(attemptTimeout, attemptRoundTrips))
 	defer cancel()
 	if err := d.deciding.Acquire(ctx, 1); err != nil {
@@ -62,19 +62,19 @@ func (d *driver) round(ctx context.Context, lead *replication.LeaderSession) err
 	defer d.deciding.Release(1)
 
 	img := d.Image()
-	if added, ok := img.addedTo(rested); ok && len(balance(added, d.look(added, time.Now()))) == 0 &&
-		!added.moving() && maps.Equal(d.downSince, d.restingWith) {
-		d.resting = img
+	if added, ok := img.addedTo(wasIdle); ok && len(balance(added, d.view(added, time.Now()))) == 0 &&
+		!added.moving() && maps.Equal(d.downSince, d.idleDown) {
+		d.idleImage = img
 		return nil
 	}
-	changes := balance(img, d.look(img, time.Now()))
+	changes := balance(img, d.view(img, time.Now()))
 	if len(changes) == 0 {
 		if !img.moving() {
-			d.resting, d.restingWith = img, d.downSince
+			d.idleImage, d.idleDown = img, d.downSince
 		}
 		return nil
 	}
-	if err := commit(ctx, lead, command{Version: formatVersion, Base: img.index, Changes: changes}); err != nil {
+	if err := commit(ctx, session, command{Version: formatVersion, Base: img.index, Changes: changes}); err != nil {
 		return err
 	}
 	d.report(img, changes)
@@ -85,7 +85,7 @@ func (d *driver) round(ctx context.Context, lead *replication.LeaderSession) err
 // that the balancer reads has changed. While no evening out is due, new topics give the
 // others no cause to move, so they can be looked at alone.
 func (img *Image) addedTo(older *Image) (added *Image, ok bool) {
-	if older == nil || img.roster.Uneven || !maps.Equal(img.brokers, older.brokers) || !reflect.DeepEqual(img.roster, older.roster) {
+	if older == nil || img.membership.Unbalanced || !maps.Equal(img.brokers, older.brokers) || !reflect.DeepEqual(img.membership, older.membership) {
 		return nil, false
 	}
 	added = new(*img)
@@ -106,7 +106,7 @@ func (d *driver) report(before *Image, changes []change) {
 		switch {
 		case c.Kind == removeBroker:
 			d.logger.Info("a broker is decommissioned", "id", c.Broker.ID)
-		case c.Kind == noteEven:
+		case c.Kind == markBalanced:
 			d.logger.Info("replicas and leaders are balanced")
 		case c.Placed == nil || c.Placed.Moving():
 		case c.Kind == placeQuorum && before.Quorum().Moving():

@@ -78,12 +78,12 @@ type Image struct {
 	nextGroup      replication.GroupID
 	nextProducerID int64
 	receipts       []receipt // oldest first
-	roster         roster
+	membership     membership
 	copied         map[string]*Topic // the topics whose partitions a draft may change in place
 
 	parent  weak.Pointer[Image] // of which it began as a draft
 	touched map[string]bool     // the topics put or deleted since then
-	load    *spread             // of all goals; nil until a command has been applied, and in a draft
+	load    *roleCounts         // of all goals; nil until a command has been applied, and in a draft
 }
 
 // foundingImage is the state before the first command. Every replica derives
@@ -93,7 +93,7 @@ func foundingImage(clusterID string, founders map[int32]string) *Image {
 	for id, folder := range founders {
 		img.brokers[id] = Broker{ID: id, Folder: folder}
 	}
-	img.roster.Quorum = Partition{Group: controllerGroup, Replicas: slices.Sorted(maps.Keys(founders))}
+	img.membership.Quorum = Partition{Group: controllerGroup, Replicas: slices.Sorted(maps.Keys(founders))}
 	img.nextGroup = controllerGroup + 1
 	img.foundInternal(clusterID, GroupsTopic, GroupsPartitions)
 	img.foundInternal(clusterID, TransactionsTopic, TransactionsPartitions)
@@ -128,7 +128,7 @@ func newImage() *Image {
 }
 
 // Index rises with every change, and means the same on every broker.
-func (img *Image) Index() uint64 { return img.roster.Leap + img.index }
+func (img *Image) Index() uint64 { return img.membership.Leap + img.index }
 
 // Topic looks a topic up by name.
 func (img *Image) Topic(name string) (*Topic, bool) {
@@ -194,15 +194,15 @@ func (img *Image) Brokers() []Broker {
 // group that was issued and is in no topic is gone for good, however old the
 // image is. About any other absent group the image says nothing.
 func (img *Image) Issued(group replication.GroupID) bool {
-	skipped := slices.ContainsFunc(img.roster.Skipped, func(first replication.GroupID) bool { return first <= group && group < first+groupLeap })
+	skipped := slices.ContainsFunc(img.membership.Skipped, func(first replication.GroupID) bool { return first <= group && group < first+groupLeap })
 	return group != controllerGroup && group < img.nextGroup && !skipped
 }
 
-// Witnessed reports whether folder has been the broker's data folder ever
+// MayBootstrap reports whether folder has been the broker's data folder ever
 // since p was created on it, and p has not moved. Only then does finding no trace
 // of p in that folder prove that the broker has never voted or acknowledged
 // anything for it, and that its first voters are still its voters.
-func (img *Image) Witnessed(broker int32, folder string, p Partition) bool {
+func (img *Image) MayBootstrap(broker int32, folder string, p Partition) bool {
 	b, ok := img.brokers[broker]
 	return ok && b.Folder == folder && p.Created >= b.FolderSince && !p.Moved && slices.Contains(p.Replicas, broker)
 }
@@ -223,12 +223,12 @@ func (img *Image) put(t *Topic) {
 	img.touched[t.Name] = true
 }
 
-// spread returns the caller's own count of all partitions' goals.
-func (img *Image) spread() spread {
+// roleCounts returns the caller's own count of all partitions' goals.
+func (img *Image) roleCounts() roleCounts {
 	if l := img.load; l != nil {
-		return spread{leads: maps.Clone(l.leads), follows: maps.Clone(l.follows), heirs: maps.Clone(l.heirs)}
+		return roleCounts{leads: maps.Clone(l.leads), follows: maps.Clone(l.follows), successors: maps.Clone(l.successors)}
 	}
-	load := newSpread()
+	load := newRoleCounts()
 	for _, t := range img.topics {
 		load.countAll(t.Partitions, 1)
 	}
@@ -237,7 +237,7 @@ func (img *Image) spread() spread {
 
 // recount gives a finished draft its load, from that of its parent.
 func (img *Image) recount(parent *Image) {
-	load := parent.spread()
+	load := parent.roleCounts()
 	for was, is := range img.Changed(parent) {
 		if was != nil {
 			load.countAll(was.Partitions, -1)

@@ -84,8 +84,8 @@ func (c *Controller) serveLeader(ctx context.Context, _ int32, data []byte) ([]b
 	if err := decode("request", data, &req); err != nil {
 		return nil, err
 	}
-	lead := c.machine.lead.Load()
-	if lead == nil || !lead.Serving() {
+	session := c.machine.session.Load()
+	if session == nil || !session.Serving() {
 		return nil, fmt.Errorf("broker %d does not lead the controller", c.host.ID())
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
@@ -94,9 +94,9 @@ func (c *Controller) serveLeader(ctx context.Context, _ int32, data []byte) ([]b
 	rep := reply{Version: formatVersion}
 	var err error
 	if req.Register == nil && !req.ProducerIDs && len(req.Operations) == 0 {
-		err = lead.Confirm(ctx)
+		err = session.Confirm(ctx)
 	} else {
-		rep, err = c.decide(ctx, lead, req)
+		rep, err = c.decide(ctx, session, req)
 	}
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func (c *Controller) serveLeader(ctx context.Context, _ int32, data []byte) ([]b
 
 // decide takes one request at a time from plan to commit, so that each is
 // planned on the outcome of the last.
-func (c *Controller) decide(ctx context.Context, lead *replication.LeaderSession, req request) (reply, error) {
+func (c *Controller) decide(ctx context.Context, session *replication.LeaderSession, req request) (reply, error) {
 	if err := c.deciding.Acquire(ctx, 1); err != nil {
 		return reply{}, err
 	}
@@ -116,13 +116,13 @@ func (c *Controller) decide(ctx context.Context, lead *replication.LeaderSession
 	cmd, rep := req.answer(c.Image(), c.host.Alive)
 	if len(cmd.Changes) == 0 {
 		// A deposed leader must not refuse on the strength of an old image.
-		return rep, lead.Confirm(ctx)
+		return rep, session.Confirm(ctx)
 	}
-	return rep, commit(ctx, lead, cmd)
+	return rep, commit(ctx, session, cmd)
 }
 
-func commit(ctx context.Context, lead *replication.LeaderSession, cmd command) error {
-	proposal, err := lead.Propose(log.Entry{Time: -1, Data: encode(cmd)})
+func commit(ctx context.Context, session *replication.LeaderSession, cmd command) error {
+	proposal, err := session.Propose(log.Entry{Time: -1, Data: encode(cmd)})
 	if err != nil {
 		return err
 	}

@@ -33,10 +33,10 @@ func (c *Controller) raiseLevels(ctx context.Context, logger *slog.Logger) {
 		if img.FeatureLevel() == formats.NewestLevel {
 			return
 		}
-		if lead := c.machine.lead.Load(); lead != nil && lead.Serving() {
+		if session := c.machine.session.Load(); session != nil && session.Serving() {
 			level, behind := c.commonLevel(ctx, img)
 			if level > img.FeatureLevel() {
-				if c.commitLevel(ctx, lead, img, level) == nil {
+				if c.commitLevel(ctx, session, img, level) == nil {
 					logger.Info("raised the cluster's feature level", "level", level)
 				}
 			} else if !slices.Equal(behind, reported) {
@@ -44,7 +44,7 @@ func (c *Controller) raiseLevels(ctx context.Context, logger *slog.Logger) {
 				reported = behind
 			}
 		}
-		notify.Sleep(ctx, lookEvery, newer)
+		notify.Sleep(ctx, livenessInterval, newer)
 	}
 }
 
@@ -70,7 +70,7 @@ func (c *Controller) commonLevel(ctx context.Context, img *Image) (common format
 
 // commitLevel raises the level, unless a broker has come or gone since asked, whose
 // brokers all support it.
-func (c *Controller) commitLevel(ctx context.Context, lead *replication.LeaderSession, asked *Image, level formats.Level) error {
+func (c *Controller) commitLevel(ctx context.Context, session *replication.LeaderSession, asked *Image, level formats.Level) error {
 	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
 	defer cancel()
 	if err := c.deciding.Acquire(ctx, 1); err != nil {
@@ -78,10 +78,10 @@ func (c *Controller) commitLevel(ctx context.Context, lead *replication.LeaderSe
 	}
 	defer c.deciding.Release(1)
 	img := c.Image()
-	if img.roster.Changed != asked.roster.Changed {
-		return errOvertaken
+	if img.membership.Changed != asked.membership.Changed {
+		return errStaleBase
 	}
-	return commit(ctx, lead, command{Version: formatVersion, Base: img.index, Changes: []change{{Kind: raiseLevel, Level: level}}})
+	return commit(ctx, session, command{Version: formatVersion, Base: img.index, Changes: []change{{Kind: raiseLevel, Level: level}}})
 }
 
 // awaitFoundingLevel makes the image and the host agree on the level. A new cluster
@@ -90,7 +90,7 @@ func (c *Controller) awaitFoundingLevel(ctx context.Context) error {
 	for {
 		img, newer := c.Watch()
 		if img.FeatureLevel() >= c.host.FeatureLevel() {
-			_ = c.host.SetFeatureLevel(img.FeatureLevel()) // tellHost tries again, and a lower level is safe
+			_ = c.host.SetFeatureLevel(img.FeatureLevel()) // syncHost tries again, and a lower level is safe
 			return nil
 		}
 		select {

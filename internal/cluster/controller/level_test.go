@@ -116,7 +116,7 @@ func TestABrokerThatIsDownHoldsTheLevelUntilItIsRemoved(t *testing.T) {
 	wait.For(t, "the removal", func() bool {
 		for _, c := range []*Controller{u.controllers[1], u.controllers[2]} {
 			removal := command{Version: formatVersion, Base: c.Image().index, Changes: []change{{Kind: removeBroker, Broker: Broker{ID: 3}}}}
-			if lead := c.machine.lead.Load(); lead != nil && commit(t.Context(), lead, removal) == nil {
+			if session := c.machine.session.Load(); session != nil && commit(t.Context(), session, removal) == nil {
 				return true
 			}
 		}

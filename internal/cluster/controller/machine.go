@@ -20,7 +20,7 @@ type machine struct {
 	applied  *Image
 
 	published atomic.Pointer[publication]
-	lead      atomic.Pointer[replication.LeaderSession]
+	session   atomic.Pointer[replication.LeaderSession]
 	failed    chan error
 }
 
@@ -41,7 +41,7 @@ type snapshot struct {
 	Index          uint64                     `json:"index"`
 	Level          formats.Level              `json:"level,omitempty"`
 	Brokers        []Broker                   `json:"brokers"`
-	Roster         roster                     `json:"roster"`
+	Membership     membership                 `json:"roster"`
 	Topics         []*Topic                   `json:"topics"`
 	Groups         map[string]topic.Overrides `json:"groups,omitempty"`
 	Policy         *access.Policy             `json:"policy"`
@@ -86,7 +86,7 @@ func (img *Image) snapshot() []byte {
 	}
 	return encode(snapshot{
 		Version: version, Index: img.index, Level: img.level, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups,
-		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Roster: img.roster, Policy: img.policy,
+		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Membership: img.membership, Policy: img.policy,
 	})
 }
 
@@ -104,7 +104,7 @@ func (m *machine) Restore(state []byte) error {
 		return m.fail(err)
 	}
 	img.index, img.nextGroup, img.nextProducerID, img.receipts = s.Index, s.NextGroup, s.NextProducerID, s.Receipts
-	img.roster, img.policy = s.Roster, cmp.Or(s.Policy, img.policy)
+	img.membership, img.policy = s.Membership, cmp.Or(s.Policy, img.policy)
 	for _, b := range s.Brokers {
 		img.brokers[b.ID] = b
 	}
@@ -122,7 +122,7 @@ func (m *machine) Restore(state []byte) error {
 	return nil
 }
 
-func (m *machine) Lead(l *replication.LeaderSession) { m.lead.Store(l) }
+func (m *machine) Lead(l *replication.LeaderSession) { m.session.Store(l) }
 
 // advance makes img the applied state. The published image never goes back:
 // while a restored replica replays its log, the broker keeps what it knew.

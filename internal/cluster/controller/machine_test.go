@@ -56,10 +56,10 @@ func checkShortcuts(parent, img *Image) {
 			changed = append(changed, fmt.Sprintf("%p to %p", was, is))
 		}
 		slices.Sort(changed)
-		load := img.spread()
+		load := img.roleCounts()
 		maps.DeleteFunc(load.leads, func(_ int32, n int) bool { return n == 0 })
 		maps.DeleteFunc(load.follows, func(_ int32, n int) bool { return n == 0 })
-		maps.DeleteFunc(load.heirs, func(_ [2]int32, n int) bool { return n == 0 })
+		maps.DeleteFunc(load.successors, func(_ [2]int32, n int) bool { return n == 0 })
 		return fmt.Sprint(changed, load)
 	}
 	if got, want := summarize(img), summarize(&scanned); got != want {
@@ -198,7 +198,7 @@ func TestCommandsDecidedOnAnOldImageDoNothing(t *testing.T) {
 	if err := s.commit(encode(first)); err != nil {
 		t.Fatal(err)
 	}
-	if err := s.commit(encode(second)); !errors.Is(err, errOvertaken) {
+	if err := s.commit(encode(second)); !errors.Is(err, errStaleBase) {
 		t.Fatalf("the same block was given out twice: %v", err)
 	}
 	if got := s.send(request{ProducerIDs: true}).FirstProducerID; got != firstReply.FirstProducerID+firstReply.ProducerIDs {
@@ -228,7 +228,7 @@ func TestOnlyAFolderThatWasThereMayFoundAPartition(t *testing.T) {
 		{3, "unregistered", "after", false},
 	} {
 		topic, _ := s.image().Topic(test.topic)
-		if got := s.image().Witnessed(test.broker, test.folder, topic.Partitions[0]); got != test.want {
+		if got := s.image().MayBootstrap(test.broker, test.folder, topic.Partitions[0]); got != test.want {
 			t.Errorf("%+v: got %v", test, got)
 		}
 	}

@@ -14,22 +14,22 @@ import (
 // membersRetry is the pause after the list of brokers could not be stored.
 const membersRetry = time.Second
 
-// Tell passes p's aim, if it has one, to this broker's replica.
-func (p Partition) Tell(host *replication.Host) error {
-	if p.Aim.Epoch == 0 {
+// SendPlacement passes p's aim, if it has one, to this broker's replica.
+func (p Partition) SendPlacement(host *replication.Host) error {
+	if p.TargetAssignment.Epoch == 0 {
 		return nil
 	}
-	return host.Place(p.Group, replication.Placement{Epoch: p.Aim.Epoch, Voters: p.Aim.Voters, NonVoters: p.Aim.Learners})
+	return host.Place(p.Group, replication.Placement{Epoch: p.TargetAssignment.Epoch, Voters: p.TargetAssignment.Voters, NonVoters: p.TargetAssignment.Learners})
 }
 
-// tellHost keeps the host's list of brokers and feature level, and the controller's
+// syncHost keeps the host's list of brokers and feature level, and the controller's
 // own group, in step with the image.
-func (c *Controller) tellHost(ctx context.Context, logger *slog.Logger) {
+func (c *Controller) syncHost(ctx context.Context, logger *slog.Logger) {
 	for ctx.Err() == nil {
 		img, newer := c.Watch()
 		err := c.host.SetMembers(img.members())
 		if err == nil {
-			err = errors.Join(img.Quorum().Tell(c.host), c.host.SetFeatureLevel(img.FeatureLevel()))
+			err = errors.Join(img.Quorum().SendPlacement(c.host), c.host.SetFeatureLevel(img.FeatureLevel()))
 		}
 		if err != nil {
 			logger.Error("cannot record the cluster's brokers; trying again", "error", err)
@@ -44,7 +44,7 @@ func (c *Controller) tellHost(ctx context.Context, logger *slog.Logger) {
 }
 
 func (img *Image) members() replication.Members {
-	members := replication.Members{Version: img.roster.Leap + img.roster.Changed, Addrs: map[int32]string{}, Removed: img.Removed()}
+	members := replication.Members{Version: img.membership.Leap + img.membership.Changed, Addrs: map[int32]string{}, Removed: img.Removed()}
 	for id, b := range img.brokers {
 		members.Addrs[id] = b.Raft
 	}
@@ -53,7 +53,7 @@ func (img *Image) members() replication.Members {
 
 // admit makes a member of a broker that has asked this one to let it join.
 func (c *Controller) admit(ctx context.Context, a replication.JoinRequest) error {
-	rep, err := c.ask(ctx, request{Register: &Broker{ID: a.ID, Raft: a.Addr, Folder: a.Folder}, Joining: true})
+	rep, err := c.callAndCatchUp(ctx, request{Register: &Broker{ID: a.ID, Raft: a.Addr, Folder: a.Folder}, Joining: true})
 	if err == nil && len(rep.Refusals) > 0 {
 		return fmt.Errorf("%w: %s", replication.ErrRefused, rep.Refusals[0].Message)
 	}

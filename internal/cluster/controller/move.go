@@ -19,20 +19,20 @@ type Placement struct {
 	Pinned bool    `json:"pinned,omitempty"`
 	Target []int32 `json:"target,omitempty"` // nil unless it is moving
 	// Requested says that an operator began the move, so the balancer never gives it up.
-	Requested bool `json:"requested,omitempty"`
-	Aim       Aim  `json:"aim,omitzero"` // zero until its first move begins
-	// Guests hold a replica for the move, and are not in Replicas.
-	Guests []int32 `json:"guests,omitempty"`
+	Requested        bool             `json:"requested,omitempty"`
+	TargetAssignment TargetAssignment `json:"aim,omitzero"` // zero until its first move begins
+	// AddingReplicas hold a replica for the move, and are not in Replicas.
+	AddingReplicas []int32 `json:"guests,omitempty"`
 	// Moved says that a move has ended, so no broker may found the group any more.
 	Moved bool `json:"moved,omitempty"`
 	// Recovering says that it has lost a replica in a recovery that has not finished.
 	Recovering bool `json:"recovering,omitempty"`
-	// Regrow is how many replicas it had before a recovery, until it has as many again.
-	Regrow int `json:"regrow,omitempty"`
+	// RestoreCount is how many replicas it had before a recovery, until it has as many again.
+	RestoreCount int `json:"regrow,omitempty"`
 }
 
-// Aim is the membership that a Raft group was last told to take on.
-type Aim struct {
+// TargetAssignment is the membership that a Raft group was last told to take on.
+type TargetAssignment struct {
 	Epoch    uint64  `json:"epoch"` // rises with each aim of the group
 	Voters   []int32 `json:"voters"`
 	Learners []int32 `json:"learners,omitempty"`
@@ -41,8 +41,8 @@ type Aim struct {
 // Moving reports whether a move is under way, or waits for its turn.
 func (p Partition) Moving() bool { return p.Target != nil }
 
-// Goal returns the replicas that p has once any move has ended.
-func (p Partition) Goal() []int32 {
+// TargetReplicas returns the replicas that p has once any move has ended.
+func (p Partition) TargetReplicas() []int32 {
 	if p.Moving() {
 		return p.Target
 	}
@@ -52,12 +52,12 @@ func (p Partition) Goal() []int32 {
 // UnderReplicated reports whether inSync lacks a replica. A move swaps replicas
 // before the image says so, so only their number tells.
 func (p Partition) UnderReplicated(inSync []int32) bool {
-	return len(inSync) < max(min(len(p.Replicas), len(p.Goal())), p.Regrow)
+	return len(inSync) < max(min(len(p.Replicas), len(p.TargetReplicas())), p.RestoreCount)
 }
 
 // Holds reports whether a broker must keep a replica of p.
 func (p Partition) Holds(broker int32) bool {
-	return slices.Contains(p.Replicas, broker) || slices.Contains(p.Guests, broker)
+	return slices.Contains(p.Replicas, broker) || slices.Contains(p.AddingReplicas, broker)
 }
 
 // Assigned returns the replicas as Kafka lists them: the goal, and then those
@@ -70,38 +70,38 @@ func (p Partition) Assigned() []int32 {
 }
 
 // Adding returns the brokers that a move brings in.
-func (p Partition) Adding() []int32 { return without(p.Goal(), p.Replicas) }
+func (p Partition) Adding() []int32 { return without(p.TargetReplicas(), p.Replicas) }
 
 // Removing returns the brokers that hold p only until its move ends.
-func (p Partition) Removing() []int32 { return without(p.holders(), p.Goal()) }
+func (p Partition) Removing() []int32 { return without(p.holders(), p.TargetReplicas()) }
 
-func (p Partition) holders() []int32 { return slices.Concat(p.Replicas, p.Guests) }
+func (p Partition) holders() []int32 { return slices.Concat(p.Replicas, p.AddingReplicas) }
 
-// aimsAtGoal reports whether the group has been told of the goal.
-func (p Partition) aimsAtGoal() bool {
-	if p.Aim.Epoch == 0 {
-		return slices.Equal(p.Replicas, p.Goal())
+// assignmentIsCurrent reports whether the group has been told of the goal.
+func (p Partition) assignmentIsCurrent() bool {
+	if p.TargetAssignment.Epoch == 0 {
+		return slices.Equal(p.Replicas, p.TargetReplicas())
 	}
-	return slices.Equal(p.Aim.Voters, p.Goal())
+	return slices.Equal(p.TargetAssignment.Voters, p.TargetReplicas())
 }
 
-// hosting returns p with a replica on every broker of its goal.
-func (p Partition) hosting() Partition {
-	p.Guests = slices.Concat(p.Guests, without(p.Goal(), p.holders()))
+// withAddingReplicas returns p with a replica on every broker of its goal.
+func (p Partition) withAddingReplicas() Partition {
+	p.AddingReplicas = slices.Concat(p.AddingReplicas, without(p.TargetReplicas(), p.holders()))
 	return p
 }
 
-// aiming returns p with its group told of the goal.
-func (p Partition) aiming(learners []int32) Partition {
-	p.Aim = Aim{Epoch: p.Aim.Epoch + 1, Voters: p.Goal(), Learners: learners}
-	return p.hosting()
+// withNewAssignment returns p with its group told of the goal.
+func (p Partition) withNewAssignment(learners []int32) Partition {
+	p.TargetAssignment = TargetAssignment{Epoch: p.TargetAssignment.Epoch + 1, Voters: p.TargetReplicas(), Learners: learners}
+	return p.withAddingReplicas()
 }
 
-// arrived returns p after its move.
-func (p Partition) arrived() Partition {
-	p.Replicas, p.Target, p.Guests, p.Requested = p.Goal(), nil, nil, false
-	if p.Moved = p.Aim.Epoch > 0; len(p.Replicas) >= p.Regrow {
-		p.Regrow = 0
+// withMoveCompleted returns p after its move.
+func (p Partition) withMoveCompleted() Partition {
+	p.Replicas, p.Target, p.AddingReplicas, p.Requested = p.TargetReplicas(), nil, nil, false
+	if p.Moved = p.TargetAssignment.Epoch > 0; len(p.Replicas) >= p.RestoreCount {
+		p.RestoreCount = 0
 	}
 	return p
 }
@@ -130,7 +130,7 @@ func placing(topic string, index int32, p Partition) change {
 // partitions once, however many of them a command changes.
 func (img *Image) place(c change) error {
 	if c.Kind == placeQuorum && c.Placed != nil {
-		img.roster.Quorum = c.Placed.Partition
+		img.membership.Quorum = c.Placed.Partition
 		return nil
 	}
 	t, ok := img.topics[c.Topic]
@@ -170,11 +170,11 @@ func (img *Image) retarget(topic string, index int32, target []int32, byOperator
 		p.Target, p.Requested = target, p.Requested || byOperator
 	}
 	if byOperator {
-		p.Regrow = 0
+		p.RestoreCount = 0
 	}
 	changes := []change{placing(topic, index, p)}
 	if staged, ok := img.staged(topic, index); ok {
-		staged.Target, staged.Regrow = p.Target, p.Regrow
+		staged.Target, staged.RestoreCount = p.Target, p.RestoreCount
 		changes = append(changes, placing(delaymsg.Staging(topic), index, staged))
 	}
 	return changes

@@ -4,45 +4,45 @@ import (
 	"slices"
 )
 
-// spread counts the roles that brokers have in some set of partitions.
-type spread struct {
+// roleCounts counts the roles that brokers have in some set of partitions.
+type roleCounts struct {
 	leads   map[int32]int
 	follows map[int32]int
-	// heirs counts partitions by first and second replica: the second takes
+	// successors counts partitions by first and second replica: the second takes
 	// over when the first dies.
-	heirs map[[2]int32]int
-	racks racks // what place keeps replicas apart by
+	successors map[[2]int32]int
+	racks      racks // what place keeps replicas apart by
 }
 
-func newSpread() spread {
-	return spread{leads: map[int32]int{}, follows: map[int32]int{}, heirs: map[[2]int32]int{}}
+func newRoleCounts() roleCounts {
+	return roleCounts{leads: map[int32]int{}, follows: map[int32]int{}, successors: map[[2]int32]int{}}
 }
 
 // count adds n partitions with these replicas. A negative n removes them.
-func (s spread) count(replicas []int32, n int) {
+func (s roleCounts) count(replicas []int32, n int) {
 	s.leads[replicas[0]] += n
 	for _, id := range replicas[1:] {
 		s.follows[id] += n
 	}
 	if len(replicas) > 1 {
-		s.heirs[[2]int32{replicas[0], replicas[1]}] += n
+		s.successors[[2]int32{replicas[0], replicas[1]}] += n
 	}
 }
 
-func (s spread) countAll(partitions []Partition, n int) {
+func (s roleCounts) countAll(partitions []Partition, n int) {
 	for _, p := range partitions {
-		s.count(p.Goal(), n)
+		s.count(p.TargetReplicas(), n)
 	}
 }
 
-func (s spread) replicas(id int32) int { return s.leads[id] + s.follows[id] }
+func (s roleCounts) replicas(id int32) int { return s.leads[id] + s.follows[id] }
 
 // place chooses replicas among brokers for n more partitions of a topic that
 // already has the given ones. Within the racks that a partition has least of,
 // it evens out the topic first, since its partitions share a load, and lets the
 // cluster's totals settle every tie.
-func (s spread) place(brokers []int32, existing []Partition, n, replicas int) [][]int32 {
-	own := newSpread()
+func (s roleCounts) place(brokers []int32, existing []Partition, n, replicas int) [][]int32 {
+	own := newRoleCounts()
 	own.countAll(existing, 1)
 	assignment := make([][]int32, n)
 	for p := range assignment {
@@ -56,7 +56,7 @@ func (s spread) place(brokers []int32, existing []Partition, n, replicas int) []
 	return assignment
 }
 
-func (s spread) placeOne(own spread, brokers []int32, replicas int) []int32 {
+func (s roleCounts) placeOne(own roleCounts, brokers []int32, replicas int) []int32 {
 	chosen := make([]int32, 0, replicas)
 	at := 0 // the leader's position in brokers, from which ties go round
 	choose := func(cost func(id int32) [3]int) {
@@ -79,7 +79,7 @@ func (s spread) placeOne(own spread, brokers []int32, replicas int) []int32 {
 	choose(func(id int32) [3]int { return [3]int{own.leads[id], s.leads[id], s.follows[id]} })
 	if replicas > 1 {
 		choose(func(id int32) [3]int {
-			return [3]int{s.heirs[[2]int32{chosen[0], id}], own.follows[id], s.follows[id]}
+			return [3]int{s.successors[[2]int32{chosen[0], id}], own.follows[id], s.follows[id]}
 		})
 	}
 	for len(chosen) < replicas {

@@ -32,9 +32,9 @@ func TestPlacementIsEven(t *testing.T) {
 			s.must(t, create(fmt.Sprint("t", i), n, replicas))
 		}
 
-		all := newSpread()
+		all := newRoleCounts()
 		for _, topic := range s.image().Topics() {
-			own := newSpread()
+			own := newRoleCounts()
 			own.countAll(topic.Partitions, 1)
 			all.countAll(topic.Partitions, 1)
 			if g := gap(brokers, 0, func(id int32) int { return own.leads[id] }); g > 1 {
@@ -53,8 +53,8 @@ func TestPlacementIsEven(t *testing.T) {
 			t.Fatalf("replicas differ by %d: %v and %v", g, all.leads, all.follows)
 		}
 		for dead := int32(1); dead <= int32(brokers); dead++ {
-			if g := gap(brokers, dead, func(id int32) int { return all.heirs[[2]int32{dead, id}] }); g > 1 {
-				t.Fatalf("the heirs of broker %d differ by %d: %v", dead, g, all.heirs)
+			if g := gap(brokers, dead, func(id int32) int { return all.successors[[2]int32{dead, id}] }); g > 1 {
+				t.Fatalf("the heirs of broker %d differ by %d: %v", dead, g, all.successors)
 			}
 		}
 	})
@@ -65,7 +65,7 @@ func TestGrowingATopicKeepsItEven(t *testing.T) {
 	s.must(t, create("a", 1, 3), create("b", 2, 3))
 	s.must(t, grow("a", 6))
 	a, _ := s.image().Topic("a")
-	own := newSpread()
+	own := newRoleCounts()
 	own.countAll(a.Partitions, 1)
 	if gap(3, 0, func(id int32) int { return own.leads[id] }) != 0 {
 		t.Errorf("leaders: %v", own.leads)

@@ -16,14 +16,14 @@ import (
 type planner struct {
 	draft   *Image
 	alive   func(broker int32) bool
-	load    spread
+	load    roleCounts
 	changes []change
 }
 
 // plan returns the changes that carry out ops on img, and for each operation
 // nil or the reason why it is refused. It skips those that earlier has done.
 func plan(img *Image, alive func(int32) bool, ops []Operation, earlier *receipt) ([]change, []error) {
-	p := &planner{draft: img.draft(), alive: alive, load: img.spread()}
+	p := &planner{draft: img.draft(), alive: alive, load: img.roleCounts()}
 	p.load.racks = img.racks()
 	errs := make([]error, len(ops))
 	added := 0
@@ -132,7 +132,7 @@ func (p *planner) grow(op *Grow) (change, error) {
 	if added < 1 {
 		return change{}, kafkaerr.New(kerr.InvalidPartitions, "topic %q has %d partitions, so %d is no increase", t.Name, len(t.Partitions), op.Total)
 	}
-	assignment, err := p.assign(t.Partitions, added, len(t.Partitions[0].Goal()), p.draft.copies(t.Name), op.Assignment)
+	assignment, err := p.assign(t.Partitions, added, len(t.Partitions[0].TargetReplicas()), p.draft.copies(t.Name), op.Assignment)
 	return change{Kind: addPartitions, Topic: t.Name, Assignment: assignment, Pinned: len(op.Assignment) > 0}, err
 }
 
@@ -197,15 +197,15 @@ func (p *planner) assign(existing []Partition, n, replicas, copies int, manual [
 		}
 		assignment = p.load.place(brokers, existing, n, replicas)
 	}
-	if err := p.charge(assignment, copies); err != nil {
+	if err := p.addLoad(assignment, copies); err != nil {
 		return nil, err
 	}
 	return assignment, nil
 }
 
-// charge adds copies of an assignment to the brokers' load, if they have room.
-func (p *planner) charge(assignment [][]int32, copies int) error {
-	gained := newSpread()
+// addLoad adds copies of an assignment to the brokers' load, if they have room.
+func (p *planner) addLoad(assignment [][]int32, copies int) error {
+	gained := newRoleCounts()
 	for _, placed := range assignment {
 		gained.count(placed, copies)
 	}

@@ -33,7 +33,7 @@ func (p *planner) reassign(op *Reassign) ([]change, error) {
 	}
 	if fed, staging := delaymsg.Target(t.Name); staging {
 		// A tool that lists all topics or all moves names this one beside its target.
-		if slices.Equal(target, old.Goal()) {
+		if slices.Equal(target, old.TargetReplicas()) {
 			return nil, nil
 		}
 		return nil, kafkaerr.New(kerr.InvalidReplicaAssignment, "staging topic %q has the replicas of %q: reassign that instead", t.Name, fed)
@@ -41,16 +41,16 @@ func (p *planner) reassign(op *Reassign) ([]change, error) {
 	switch {
 	case op.Replicas == nil && !old.Moving():
 		return nil, kafkaerr.New(kerr.NoReassignmentInProgress, "%s-%d is not moving", t.Name, op.Partition)
-	case op.Replicas != nil && op.KeepCount && len(target) != len(old.Goal()):
-		return nil, kafkaerr.New(kerr.InvalidReplicationFactor, "%s-%d has %d replicas, and the request forbids a change to %d", t.Name, op.Partition, len(old.Goal()), len(target))
+	case op.Replicas != nil && op.KeepCount && len(target) != len(old.TargetReplicas()):
+		return nil, kafkaerr.New(kerr.InvalidReplicationFactor, "%s-%d has %d replicas, and the request forbids a change to %d", t.Name, op.Partition, len(old.TargetReplicas()), len(target))
 	}
 	if err := p.checkAssignment([][]int32{target}, 1, len(target)); err != nil {
 		return nil, err
 	}
 	copies := p.draft.copies(t.Name)
-	p.load.count(old.Goal(), -copies)
-	if err := p.charge([][]int32{target}, copies); err != nil {
-		p.load.count(old.Goal(), copies)
+	p.load.count(old.TargetReplicas(), -copies)
+	if err := p.addLoad([][]int32{target}, copies); err != nil {
+		p.load.count(old.TargetReplicas(), copies)
 		return nil, err
 	}
 	return p.draft.retarget(t.Name, op.Partition, target, true), nil

@@ -56,9 +56,9 @@ func (p *planner) recover(op *Recover) ([]change, error) {
 // EarlierRecoveries counts those in which p has lost a replica, apart from one that is under way.
 func (p Partition) EarlierRecoveries() uint64 {
 	if p.Recovering {
-		return p.Aim.Epoch/epochLeap - 1
+		return p.TargetAssignment.Epoch/epochLeap - 1
 	}
-	return p.Aim.Epoch / epochLeap
+	return p.TargetAssignment.Epoch / epochLeap
 }
 
 // ForcedCommand returns the proposal with which a replica of the controller is forced. It does
@@ -68,16 +68,16 @@ func ForcedCommand(lost []int32) []byte {
 }
 
 // Recovering returns the lost brokers of a recovery that has not finished.
-func (img *Image) Recovering() []int32 { return img.roster.Recovering }
+func (img *Image) Recovering() []int32 { return img.membership.Recovering }
 
 // RecoveryIsLossy reports whether that recovery has noted a loss.
-func (img *Image) RecoveryIsLossy() bool { return img.roster.Lossy }
+func (img *Image) RecoveryIsLossy() bool { return img.membership.Lossy }
 
 // leap applies a leapNumbers to a draft.
 func (img *Image) leap() {
 	img.nextGroup += groupLeap
 	img.nextProducerID += producerIDLeap
-	img.roster.Leap += indexLeap
+	img.membership.Leap += indexLeap
 }
 
 // lose applies a loseBrokers to a draft.
@@ -90,8 +90,8 @@ func (img *Image) lose(lost []int32) {
 	for _, id := range without(lost, img.Removed()) {
 		img.remove(id)
 	}
-	img.roster.Recovering = slices.Concat(without(img.roster.Recovering, lost), lost)
-	img.roster.Newcomers, img.roster.Uneven = without(img.roster.Newcomers, lost), true
+	img.membership.Recovering = slices.Concat(without(img.membership.Recovering, lost), lost)
+	img.membership.Newcomers, img.membership.Unbalanced = without(img.membership.Newcomers, lost), true
 	if len(without(survivors, img.drainingIDs())) == 0 { // a drain needs somewhere to go
 		for _, id := range survivors {
 			img.drain(id, false)
@@ -99,8 +99,8 @@ func (img *Image) lose(lost []int32) {
 	}
 
 	q := img.Quorum().surviving(lost, survivors[0])
-	q.Aim.Learners, q.Recovering, q.Regrow = without(survivors, q.Replicas), false, 0
-	img.roster.Quorum = q
+	q.TargetAssignment.Learners, q.Recovering, q.RestoreCount = without(survivors, q.Replicas), false, 0
+	img.membership.Quorum = q
 	img.changePartitions(func(index int, p Partition) (Partition, bool) {
 		if len(without(slices.Concat(p.holders(), p.Target), lost)) == len(p.holders())+len(p.Target) {
 			return p, false
@@ -116,27 +116,27 @@ func (img *Image) drainingIDs() []int32 {
 
 // surviving returns p on the holders that are not lost, or else on heir. Any of them may have
 // the most complete log, so all keep their replicas, and a move that was under way is over.
-func (p Partition) surviving(lost []int32, heir int32) Partition {
-	size := max(len(p.Goal()), p.Regrow)
+func (p Partition) surviving(lost []int32, fallback int32) Partition {
+	size := max(len(p.TargetReplicas()), p.RestoreCount)
 	holders := without(p.holders(), lost)
-	leaving := without(holders, p.Goal())
-	if p.Replicas = append(without(without(p.Goal(), lost), without(p.Goal(), holders)), leaving...); len(p.Replicas) == 0 {
-		p.Replicas = []int32{heir}
+	leaving := without(holders, p.TargetReplicas())
+	if p.Replicas = append(without(without(p.TargetReplicas(), lost), without(p.TargetReplicas(), holders)), leaving...); len(p.Replicas) == 0 {
+		p.Replicas = []int32{fallback}
 	}
-	p.Target, p.Guests, p.Requested, p.Regrow = nil, nil, false, 0
+	p.Target, p.AddingReplicas, p.Requested, p.RestoreCount = nil, nil, false, 0
 	p.Moved, p.Recovering = true, true
-	p.Aim = Aim{Epoch: p.Aim.Epoch + epochLeap, Voters: p.Replicas}
+	p.TargetAssignment = TargetAssignment{Epoch: p.TargetAssignment.Epoch + epochLeap, Voters: p.Replicas}
 	if len(p.Replicas) > size {
 		p.Target = p.Replicas[:size:size]
 	} else if len(p.Replicas) < size {
-		p.Regrow = size
+		p.RestoreCount = size
 	}
 	return p
 }
 
 // endRecovery applies that change to a draft.
 func (img *Image) endRecovery() {
-	img.roster.Recovering, img.roster.Lossy = nil, false
+	img.membership.Recovering, img.membership.Lossy = nil, false
 	img.changePartitions(func(_ int, p Partition) (Partition, bool) {
 		marked := p.Recovering
 		p.Recovering = false

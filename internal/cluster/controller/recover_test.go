@@ -68,7 +68,7 @@ func TestAnyLossComesToRest(t *testing.T) {
 		for name, want := range map[string]int{"a": 3, "b": 1} {
 			topic, _ := w.image().Topic(name)
 			for _, p := range topic.Partitions {
-				if len(p.Replicas) != want || p.Recovering || p.Regrow != 0 {
+				if len(p.Replicas) != want || p.Recovering || p.RestoreCount != 0 {
 					t.Fatalf("a partition of %s has come to rest as %+v", name, p)
 				}
 			}

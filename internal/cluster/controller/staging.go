@@ -30,7 +30,7 @@ func (p *planner) createStaging(op *Create, target string) (change, error) {
 	for _, partition := range t.Partitions {
 		assignment = append(assignment, partition.Replicas)
 	}
-	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: t.Overrides.ForStaging(), Assignment: assignment}, p.charge(assignment, 1)
+	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: t.Overrides.ForStaging(), Assignment: assignment}, p.addLoad(assignment, 1)
 }
 
 // shareMoves lets a topic that a draft has just created, if it is a staging topic,
@@ -39,7 +39,7 @@ func (img *Image) shareMoves(name string) {
 	if target, ok := img.Target(name); ok {
 		for i, fed := range target.Partitions {
 			staged := &img.topics[name].Partitions[i]
-			staged.Target, staged.Guests = fed.Target, fed.Guests
+			staged.Target, staged.AddingReplicas = fed.Target, fed.AddingReplicas
 		}
 	}
 }

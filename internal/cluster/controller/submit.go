@@ -40,7 +40,7 @@ func (c *Controller) Submit(ctx context.Context, ops []Operation, opts Options) 
 	if len(sent) == 0 {
 		return errs
 	}
-	rep, err := c.ask(ctx, req)
+	rep, err := c.callAndCatchUp(ctx, req)
 	if err != nil {
 		for _, i := range sent {
 			errs[i] = err
@@ -51,11 +51,11 @@ func (c *Controller) Submit(ctx context.Context, ops []Operation, opts Options) 
 		errs[sent[r.Operation]] = r.err()
 	}
 	if !opts.ValidateOnly {
-		news := awaited{Version: formatVersion, Index: rep.Index}
+		wanted := awaitRequest{Version: formatVersion, Index: rep.Index}
 		if opts.AwaitLeaders {
-			news.Topics = resizedTopics(ops, errs)
+			wanted.Topics = resizedTopics(ops, errs)
 		}
-		c.awaitEverywhere(ctx, news)
+		c.awaitEverywhere(ctx, wanted)
 	}
 	return errs
 }
@@ -73,8 +73,8 @@ func resizedTopics(ops []Operation, errs []error) (names []string) {
 	return names
 }
 
-// ask is call, followed by a wait until the image holds the outcome.
-func (c *Controller) ask(ctx context.Context, req request) (reply, error) {
+// callAndCatchUp is call, followed by a wait until the image holds the outcome.
+func (c *Controller) callAndCatchUp(ctx context.Context, req request) (reply, error) {
 	rep, err := c.call(ctx, req)
 	if err == nil && c.machine.reach(ctx, rep.Index) != nil {
 		err = kafkaerr.New(kerr.RequestTimedOut, "broker %d has not caught up with the controller", c.host.ID())

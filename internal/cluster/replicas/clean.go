@@ -18,10 +18,10 @@ const (
 	compactionWorkers = 2
 )
 
-// chore is the state of one kind of cleaning on one replica.
-type chore struct {
-	running atomic.Bool
-	trouble complaint // belongs to whoever set running
+// task is the state of one kind of cleaning on one replica.
+type task struct {
+	running  atomic.Bool
+	failures errorLog // belongs to whoever set running
 }
 
 // cleaner does one kind of cleaning on all replicas. Each kind has workers of
@@ -29,14 +29,14 @@ type chore struct {
 type cleaner struct {
 	failure string
 	workers int
-	chore   func(*replica) *chore
+	task    func(*replica) *task
 	clean   func(*replica, context.Context, *partition.Partition) error
 }
 
 func (s *Set) startCleaners() {
 	for _, c := range []cleaner{
-		{"retention failed", retentionWorkers, func(r *replica) *chore { return &r.retention }, (*replica).retain},
-		{"compaction failed", compactionWorkers, func(r *replica) *chore { return &r.compaction }, (*replica).compact},
+		{"retention failed", retentionWorkers, func(r *replica) *task { return &r.retention }, (*replica).retain},
+		{"compaction failed", compactionWorkers, func(r *replica) *task { return &r.compaction }, (*replica).compact},
 	} {
 		due := make(chan *replica)
 		s.running.Go(func() { c.sweep(s, due) })
@@ -58,7 +58,7 @@ func (c cleaner) sweep(s *Set, due chan<- *replica) {
 	defer close(due)
 	for notify.Sleep(s.ctx, cmp.Or(s.cfg.CleanEvery, defaultCleanEvery), nil) {
 		for r := range s.all {
-			if r.partition.Load() != nil && c.chore(r).running.CompareAndSwap(false, true) {
+			if r.partition.Load() != nil && c.task(r).running.CompareAndSwap(false, true) {
 				due <- r
 			}
 		}
@@ -67,12 +67,12 @@ func (c cleaner) sweep(s *Set, due chan<- *replica) {
 
 func (c cleaner) work(due <-chan *replica) {
 	for r := range due {
-		chore := c.chore(r)
+		task := c.task(r)
 		r.use(func(p *partition.Partition) {
 			if err := c.clean(r, r.ctx, p); err != nil && r.ctx.Err() == nil {
-				chore.trouble.note(r.set.cfg.Logger, c.failure, err, "partition", r.name)
+				task.failures.note(r.set.cfg.Logger, c.failure, err, "partition", r.name)
 			}
 		})
-		chore.running.Store(false)
+		task.running.Store(false)
 	}
 }

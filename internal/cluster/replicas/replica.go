@@ -22,11 +22,11 @@ var errDeleted = errors.New("the replica is no longer wanted")
 
 // replica is the local copy of one partition, from its assignment to its end.
 type replica struct {
-	Group replication.GroupID
-	set   *Set
-	name  string
-	index int32
-	found bool
+	Group     replication.GroupID
+	set       *Set
+	name      string
+	index     int32
+	bootstrap bool
 	// placed is the partition as of the image that reconcile last saw. A newer image
 	// could make this broker a voter while an older one has the replica deleted.
 	placed atomic.Pointer[controller.Partition]
@@ -50,7 +50,7 @@ type replica struct {
 	configuring iolock.Mutex
 	topic       atomic.Pointer[controller.Topic] // whose settings are in force
 
-	retention, compaction chore
+	retention, compaction task
 }
 
 // store is an open partition, or the bare group of an internal one.
@@ -62,14 +62,14 @@ type store interface {
 func (s *Set) newReplica(img *controller.Image, a assignment) *replica {
 	p := a.topic.Partitions[a.index]
 	r := &replica{
-		Group:  p.Group,
-		set:    s,
-		name:   fmt.Sprintf("%.*s-%d", maxFolderTopicBytes, a.topic.Name, a.index),
-		index:  a.index,
-		found:  img.Witnessed(s.cfg.Host.ID(), s.cfg.Host.Folder(), p),
-		tried:  make(chan struct{}),
-		opened: make(chan struct{}),
-		gone:   make(chan struct{}),
+		Group:     p.Group,
+		set:       s,
+		name:      fmt.Sprintf("%.*s-%d", maxFolderTopicBytes, a.topic.Name, a.index),
+		index:     a.index,
+		bootstrap: img.MayBootstrap(s.cfg.Host.ID(), s.cfg.Host.Folder(), p),
+		tried:     make(chan struct{}),
+		opened:    make(chan struct{}),
+		gone:      make(chan struct{}),
 	}
 	r.target, _ = img.Target(a.topic.Name)
 	r.topic.Store(a.topic)
@@ -78,9 +78,9 @@ func (s *Set) newReplica(img *controller.Image, a assignment) *replica {
 	return r
 }
 
-// live opens the replica when turn closes, passes the turn on through next,
+// run opens the replica when turn closes, passes the turn on through next,
 // and closes or deletes the replica at its end.
-func (r *replica) live(turn <-chan struct{}, next chan<- struct{}) {
+func (r *replica) run(turn <-chan struct{}, next chan<- struct{}) {
 	s := r.set
 	<-turn
 	s.disk <- struct{}{}
@@ -89,21 +89,21 @@ func (r *replica) live(turn <-chan struct{}, next chan<- struct{}) {
 	<-s.disk
 	close(r.tried)
 
-	var trouble complaint
+	var failures errorLog
 	for err != nil && r.ctx.Err() == nil {
-		trouble.note(s.cfg.Logger, "cannot open a replica; trying again", err, "partition", r.name)
+		failures.note(s.cfg.Logger, "cannot open a replica; trying again", err, "partition", r.name)
 		notify.Sleep(r.ctx, retryEvery, nil)
 		s.disk <- struct{}{}
 		opened, err = r.open()
 		<-s.disk
 	}
 	if err != nil {
-		s.suspectOrphans()
+		s.requestPrune()
 		return
 	}
 
 	close(r.opened)
-	r.aim()
+	r.sendPlacement()
 	r.runQueue()
 	<-r.ctx.Done()
 	r.inUse.Lock()
@@ -123,12 +123,12 @@ func (r *replica) open() (store, error) {
 	cfg, t, voters := r.set.cfg, r.topic.Load(), r.placed.Load().Replicas
 	if machine := cfg.Machines[t.Name]; machine != nil {
 		return cfg.Host.Open(replication.GroupConfig{
-			ID: r.Group, Name: r.name, Voters: voters, Bootstrap: r.found,
+			ID: r.Group, Name: r.name, Voters: voters, Bootstrap: r.bootstrap,
 			Storage: replication.StateLog, Machine: machine(r.index), AfterRestore: cfg.AfterRestore[t.Name],
 		})
 	}
 	p, err := r.openPartition(partition.Config{
-		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: voters, Found: r.found,
+		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: voters, Bootstrap: r.bootstrap,
 		Settings: t.Overrides.Settings(), Logger: cfg.Logger,
 	})
 	if err != nil {
@@ -141,17 +141,17 @@ func (r *replica) open() (store, error) {
 
 // place passes on a change in the partition's aim.
 func (r *replica) place(p *controller.Partition) {
-	if r.placed.Swap(p).Aim.Epoch != p.Aim.Epoch {
-		r.aim()
+	if r.placed.Swap(p).TargetAssignment.Epoch != p.TargetAssignment.Epoch {
+		r.sendPlacement()
 	}
 }
 
-// aim does nothing until r is open. Before that, the host may still have the group of
+// sendPlacement does nothing until r is open. Before that, the host may still have the group of
 // an earlier stay, which would be made a voter and then deleted.
-func (r *replica) aim() {
+func (r *replica) sendPlacement() {
 	select {
 	case <-r.opened:
-		_ = r.placed.Load().Tell(r.set.cfg.Host) // fails only once r has ended
+		_ = r.placed.Load().SendPlacement(r.set.cfg.Host) // fails only once r has ended
 	default:
 	}
 }
@@ -163,7 +163,7 @@ func (r *replica) release(opened store) {
 	if errors.Is(context.Cause(r.ctx), errDeleted) {
 		if err := opened.Delete(); err != nil {
 			s.cfg.Logger.Error("cannot delete a replica; trying again", "partition", r.name, "error", err)
-			s.suspectOrphans()
+			s.requestPrune()
 		}
 	} else if err := opened.Close(); err != nil {
 		s.mu.Lock()

@@ -138,7 +138,7 @@ func (s *Set) all(yield func(*replica) bool) {
 func (s *Set) follow() {
 	img, newer := s.cfg.Controller.Watch()
 	first := s.reconcile(img)
-	s.suspectOrphans()
+	s.requestPrune()
 	s.running.Go(func() {
 		for _, r := range first {
 			<-r.tried
@@ -166,10 +166,10 @@ func (s *Set) reportReconciled(first []*replica) {
 		case <-r.ctx.Done():
 		}
 	}
-	var trouble complaint
+	var failures errorLog
 	for s.ctx.Err() == nil {
 		err := s.cfg.Host.Reconciled()
-		if trouble.note(s.cfg.Logger, "cannot record that all replicas are open; trying again", err); err == nil {
+		if failures.note(s.cfg.Logger, "cannot record that all replicas are open; trying again", err); err == nil {
 			return
 		}
 		notify.Sleep(s.ctx, retryEvery, nil)
@@ -218,7 +218,7 @@ func (s *Set) reconcile(img *controller.Image) (added []*replica) {
 			if returning {
 				<-former.(*replica).gone
 			}
-			r.live(mine, next)
+			r.run(mine, next)
 			close(r.gone)
 			s.leaving.CompareAndDelete(r.Group, r)
 		})
@@ -251,12 +251,12 @@ func unwanted(img *controller.Image, wanted map[replication.GroupID]assignment, 
 	return !ok && img.Issued(group)
 }
 
-func (s *Set) suspectOrphans() { notify.Poke(s.orphans) }
+func (s *Set) requestPrune() { notify.Poke(s.orphans) }
 
 // pruneOrphans removes the replicas that were deleted or moved away while this broker
 // was down, and whatever a failed open or delete has left behind.
 func (s *Set) pruneOrphans() {
-	var trouble complaint
+	var failures errorLog
 	for {
 		select {
 		case <-s.orphans:
@@ -264,9 +264,9 @@ func (s *Set) pruneOrphans() {
 			return
 		}
 		err := s.prune()
-		trouble.note(s.cfg.Logger, "cannot remove the data of unwanted replicas", err)
+		failures.note(s.cfg.Logger, "cannot remove the data of unwanted replicas", err)
 		if err != nil && notify.Sleep(s.ctx, retryEvery, nil) {
-			s.suspectOrphans()
+			s.requestPrune()
 		}
 	}
 }
@@ -279,11 +279,11 @@ func (s *Set) prune() error {
 	return s.cfg.Host.Prune(func(group replication.GroupID) bool { return !unwanted(img, wanted, group) })
 }
 
-// complaint logs the failures of something that is tried again and again, at
+// errorLog logs the failures of something that is tried again and again, at
 // most once a minute.
-type complaint struct{ last time.Time }
+type errorLog struct{ last time.Time }
 
-func (c *complaint) note(logger *slog.Logger, message string, err error, args ...any) {
+func (c *errorLog) note(logger *slog.Logger, message string, err error, args ...any) {
 	if err != nil && time.Since(c.last) >= time.Minute {
 		c.last = time.Now()
 		logger.Error(message, append(args, "error", err)...)

@@ -55,10 +55,10 @@ func TestAPartitionNeverReturnsToADoomedReplica(t *testing.T) {
 		topic, _ := s.reconciled.Load().Topic("a")
 		return topic.Partitions[0]
 	}
-	aim := func(replicas ...int32) {
+	sendPlacement := func(replicas ...int32) {
 		t.Helper()
 		submit(controller.Operation{Reassign: &controller.Reassign{Topic: "a", Replicas: replicas}})
-		wait.For(t, "the aim", func() bool { return slices.Equal(placed(two).Aim.Voters, replicas) })
+		wait.For(t, "the aim", func() bool { return slices.Equal(placed(two).TargetAssignment.Voters, replicas) })
 	}
 	arrived := func() bool { return !placed(two).Moving() }
 
@@ -68,10 +68,10 @@ func TestAPartitionNeverReturnsToADoomedReplica(t *testing.T) {
 	func() {
 		doomed.inUse.RLock() // as a slow cleaner would
 		defer doomed.inUse.RUnlock()
-		aim(1)
+		sendPlacement(1)
 		wait.For(t, "the replica to end", func() bool { return doomed.ctx.Err() != nil })
-		aim(1, 2)
-		aim(2)
+		sendPlacement(1, 2)
+		sendPlacement(2)
 		for until := time.Now().Add(time.Second); time.Now().Before(until); time.Sleep(10 * time.Millisecond) {
 			if leader, _ := one.cfg.Host.Leader(doomed.Group); slices.Contains(leader.InSync, 2) {
 				t.Fatalf("the replica that is being deleted votes: %+v", leader)

@@ -59,9 +59,9 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 	}
 	q.window.Trim(offsets.Start)
 	if q.settings.ReadCommitted {
-		offsets.End = offsets.Stable
+		offsets.HighWatermark = offsets.LastStable
 	}
-	if err = q.admit(s, min(b.records, q.window.FreeLocks()), offsets.End, &read); err == nil {
+	if err = q.admit(s, min(b.records, q.window.FreeLocks()), offsets.HighWatermark, &read); err == nil {
 		err = q.handOut(s.owner, b, &read, into)
 	}
 	if errors.Is(err, kerr.OffsetOutOfRange) { // retention has just moved the start
@@ -196,7 +196,7 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 			return err
 		}
 		if source == nil { // compaction took all the rest
-			w.Vanish(window.Span{First: first, Last: read.End - 1})
+			w.Vanish(window.Span{First: first, Last: read.HighWatermark - 1})
 			continue
 		}
 		if err := q.dropCompacted(first, source); err != nil {
@@ -236,7 +236,7 @@ func (q *queue) batchAt(offset int64, read *partition.Records) (batch.Batch, err
 	switch {
 	case err != nil:
 		return nil, err
-	case offset >= read.End:
+	case offset >= read.HighWatermark:
 		return nil, errHidden
 	case len(read.Batches) == 0:
 		return nil, nil

@@ -13,7 +13,7 @@ import (
 
 func TestDamageAfterAReadReachesNoExcerptOrLetter(t *testing.T) {
 	hosts := hosttest.Start(t, 1)
-	p, err := partition.Open(partition.Config{Host: hosts.Host(1), Group: 1, Name: "jobs-0", Replicas: hosts.IDs(), Found: true})
+	p, err := partition.Open(partition.Config{Host: hosts.Host(1), Group: 1, Name: "jobs-0", Replicas: hosts.IDs(), Bootstrap: true})
 	must(t, err)
 	wait.For(t, "a leader", func() bool { _, err := p.Offsets(-1); return err == nil })
 	b, err := batch.Build(batch.None, batch.Producer{ID: -1}, batch.Record{Value: []byte("first")}, batch.Record{Value: []byte("second")})

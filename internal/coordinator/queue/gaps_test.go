@@ -21,8 +21,8 @@ func must(t *testing.T, err error) {
 func logged(batches ...batch.Batch) *partition.Records {
 	read := new(partition.Records)
 	for _, b := range batches {
-		b.Stamp(read.End, 0)
-		read.Batches, read.End = append(read.Batches, b), b.LastOffset()+1
+		b.Stamp(read.HighWatermark, 0)
+		read.Batches, read.HighWatermark = append(read.Batches, b), b.LastOffset()+1
 	}
 	return read
 }

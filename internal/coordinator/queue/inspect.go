@@ -130,7 +130,7 @@ func (m *Manager) serveInspect(_ context.Context, in inspection) (found findings
 	if err == nil {
 		found.Expired, err = replica.Expired()
 	}
-	found.Start, found.End = offsets.Start, offsets.End
+	found.Start, found.End = offsets.Start, offsets.HighWatermark
 	m.mu.Lock()
 	q := m.queues[queueKey{string(in.Group), at.Raft}]
 	m.mu.Unlock()

@@ -37,9 +37,9 @@ func originOf(s topic.QueueSettings) *origin {
 // in returns the offset that o stands for at present.
 func (o origin) in(p *partition.Partition, epoch int32) (int64, error) {
 	offsets, err := p.Offsets(epoch)
-	end := offsets.End
+	end := offsets.HighWatermark
 	if o.Committed {
-		end = offsets.Stable
+		end = offsets.LastStable
 	}
 	switch {
 	case o.Earliest:

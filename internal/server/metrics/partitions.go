@@ -24,7 +24,7 @@ func (b *Broker) census(img *controller.Image) (c census) {
 			leader, led := b.Host.Leader(p.Group)
 			if slices.Contains(p.Replicas, self) {
 				c.replicas++
-				if !slices.Contains(leader.InSync, self) && slices.Contains(p.Goal(), self) {
+				if !slices.Contains(leader.InSync, self) && slices.Contains(p.TargetReplicas(), self) {
 					c.outOfSync++
 				}
 			}

@@ -97,7 +97,7 @@ func (b *Broker) serveBounds(context.Context, int32, []byte) ([]byte, error) {
 			}
 			if replica, err := b.Replicas.Partition(t.Name, int32(i)); err == nil {
 				if offsets, err := replica.Offsets(-1); err == nil {
-					led[p.Group] = bounds{offsets.Start, offsets.End}
+					led[p.Group] = bounds{offsets.Start, offsets.HighWatermark}
 				}
 			}
 		}

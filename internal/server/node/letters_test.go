@@ -40,8 +40,8 @@ func TestDeadLettersWaitForTheirTopicsMinInSync(t *testing.T) {
 		dead, err := n.replicas.Partition("dead", 0)
 		n.check(err)
 		offsets, err := dead.Offsets(-1)
-		if n.check(err); offsets.End != written {
-			t.Fatalf("%d letters are written, want %d", offsets.End, written)
+		if n.check(err); offsets.HighWatermark != written {
+			t.Fatalf("%d letters are written, want %d", offsets.HighWatermark, written)
 		}
 	}
 

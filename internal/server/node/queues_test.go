@@ -90,8 +90,8 @@ func TestADeadLetterPartitionDropsTheCursorsOfDeletedQueues(t *testing.T) {
 		dead, err := n.replicas.Partition("dead", 0)
 		check(err)
 		offsets, err := dead.Offsets(-1)
-		if check(err); offsets.End != int64(i+1) {
-			t.Fatalf("%d queues wrote %d letters", i+1, offsets.End)
+		if check(err); offsets.HighWatermark != int64(i+1) {
+			t.Fatalf("%d queues wrote %d letters", i+1, offsets.HighWatermark)
 		}
 		cursors = len(dead.Sources())
 		if len(queue) == 1 {

@@ -64,7 +64,7 @@ func everyPartition(img *controller.Image) (topics []kmsg.ElectLeadersRequestTop
 }
 
 func (b Backend) awaitElection(ctx context.Context, p controller.Partition, kind int8) error {
-	preferred := p.Goal()[0]
+	preferred := p.TargetReplicas()[0]
 	leader, led := b.Host.Leader(p.Group)
 	switch {
 	case led && (kind == uncleanElection || leader.Node == preferred):

@@ -57,10 +57,10 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 			} else if leads[leader.Node]++; p.UnderReplicated(leader.InSync) {
 				layout.UnderReplicated++
 			}
-			for _, id := range slices.Concat(p.Replicas, p.Guests) {
+			for _, id := range slices.Concat(p.Replicas, p.AddingReplicas) {
 				held[id]++
 			}
-			if len(p.Guests) > 0 {
+			if len(p.AddingReplicas) > 0 {
 				begun = append(begun, move{t.Name, int32(i), p})
 			} else if p.Moving() {
 				waiting = append(waiting, move{t.Name, int32(i), p})

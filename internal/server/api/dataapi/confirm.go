@@ -20,7 +20,7 @@ import (
 type confirmations struct {
 	producer state.Producer
 	opening  map[*partition.Partition]bool // for each replica that was found, whether it needed the answer
-	answer   partition.Confirmation
+	answer   partition.Verification
 }
 
 // confirm asks the coordinator, once, about all the partitions in which a
@@ -38,7 +38,7 @@ func (b Backend) confirm(ctx context.Context, rights *access.Rights, req *kmsg.P
 			if err != nil || c.opening[part] {
 				continue
 			}
-			if !part.NeedsConfirmation(ctx, in.Records) {
+			if !part.NeedsVerification(ctx, in.Records) {
 				c.opening[part] = false
 				continue
 			}
@@ -56,20 +56,20 @@ func (b Backend) confirm(ctx context.Context, rights *access.Rights, req *kmsg.P
 	}
 	if claim.Producer = c.producer; len(claim.Partitions) > 0 {
 		began, err := b.Transactions.Confirm(ctx, claim)
-		c.answer = partition.Confirmation{Began: began, Err: refusalOfWrite(err, req.Version)}
+		c.answer = partition.Verification{Began: began, Err: refusalOfWrite(err, req.Version)}
 	}
 	return c
 }
 
 // of returns what is confirmed for a batch.
-func (c confirmations) of(part *partition.Partition, data []byte) partition.Confirmation {
+func (c confirmations) of(part *partition.Partition, data []byte) partition.Verification {
 	switch opening, found := c.opening[part]; {
 	case !found && c.opening != nil: // a refusal for want of confirmation would be final
-		return partition.Confirmation{Err: kafkaerr.New(kerr.NotLeaderForPartition, "the replica was opened while the request was served")}
+		return partition.Verification{Err: kafkaerr.New(kerr.NotLeaderForPartition, "the replica was opened while the request was served")}
 	case !opening:
-		return partition.Confirmation{}
+		return partition.Verification{}
 	case len(data) < batch.HeaderBytes || producerOf(data) != c.producer:
-		return partition.Confirmation{Err: kafkaerr.New(kerr.InvalidRecord, "the transactional batches of a request must share one producer id and epoch")}
+		return partition.Verification{Err: kafkaerr.New(kerr.InvalidRecord, "the transactional batches of a request must share one producer id and epoch")}
 	}
 	return c.answer
 }

@@ -187,7 +187,7 @@ func (f *fetch) read() {
 		case s.err != nil:
 		case s.partition == nil: // no offset is out of range, so that no reader stops
 			end := max(s.asked.FetchOffset, 0)
-			s.offsets = partition.Offsets{End: end, Stable: end}
+			s.offsets = partition.Offsets{HighWatermark: end, LastStable: end}
 		default:
 			s.offsets, s.err = s.partition.Offsets(s.asked.CurrentLeaderEpoch)
 			if s.hasRecords() {
@@ -197,7 +197,7 @@ func (f *fetch) read() {
 	}
 	room, batches := min(max(int(f.req.MaxBytes), 0), maxFetchBytes), 0
 	for _, s := range f.sources {
-		if s.err != nil || s.partition == nil || s.asked.FetchOffset == s.offsets.End {
+		if s.err != nil || s.partition == nil || s.asked.FetchOffset == s.offsets.HighWatermark {
 			continue
 		}
 		limit := min(int(s.asked.PartitionMaxBytes), room)
@@ -224,9 +224,9 @@ func (f *fetch) read() {
 }
 
 func (s *source) hasRecords() bool {
-	end := s.offsets.End
+	end := s.offsets.HighWatermark
 	if s.committed {
-		end = s.offsets.Stable
+		end = s.offsets.LastStable
 	}
 	return s.err == nil && s.asked.FetchOffset < end
 }

@@ -72,8 +72,8 @@ func sameTopic(sources []*source) int {
 func (f *fetch) appendSource(e fetchEncoder, s *source) {
 	e.int32(s.asked.Partition)
 	e.int16(errorCode(s.err, f.req.Version >= fetchStorageError))
-	e.int64(s.offsets.End)
-	e.int64(s.offsets.Stable)
+	e.int64(s.offsets.HighWatermark)
+	e.int64(s.offsets.LastStable)
 	if f.req.Version >= fetchStartOffset {
 		e.int64(s.offsets.Start)
 	}

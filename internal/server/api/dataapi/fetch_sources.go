@@ -11,7 +11,7 @@ import (
 // sourceBytes is about what a source takes in a sourceList, without its topic's name.
 const sourceBytes = 320
 
-var noOffsets = partition.Offsets{Start: -1, End: -1, Stable: -1}
+var noOffsets = partition.Offsets{Start: -1, HighWatermark: -1, LastStable: -1}
 
 // source is one partition of a fetch.
 type source struct {
@@ -108,7 +108,7 @@ func (l *sourceList) takeNews() (news []*source) {
 	var served []*source
 	waiting := l.order[:0]
 	for _, s := range l.order {
-		now := partition.Offsets{Start: s.offsets.Start, End: s.offsets.End, Stable: s.offsets.Stable}
+		now := partition.Offsets{Start: s.offsets.Start, HighWatermark: s.offsets.HighWatermark, LastStable: s.offsets.LastStable}
 		if s.err != nil {
 			now = noOffsets
 		}

@@ -75,9 +75,9 @@ func (b Backend) findOffset(c wire.Client, req *kmsg.ListOffsetsRequest, topic s
 		return found, err
 	}
 	offsets, err := part.Offsets(asked.CurrentLeaderEpoch)
-	end := offsets.End
+	end := offsets.HighWatermark
 	if req.IsolationLevel == readCommitted {
-		end = offsets.Stable
+		end = offsets.LastStable
 	}
 	switch {
 	case asked.Timestamp == earliest:

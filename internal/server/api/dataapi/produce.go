@@ -100,7 +100,7 @@ func (b *Backend) produce(ctx context.Context, c wire.Client, req *kmsg.ProduceR
 	return p
 }
 
-func (p *production) append(part *partition.Partition, data []byte, c partition.Confirmation) (*partition.Write, error) {
+func (p *production) append(part *partition.Partition, data []byte, c partition.Verification) (*partition.Write, error) {
 	version := p.response.Version
 	if version < produceFormat2 {
 		return nil, kafkaerr.New(kerr.UnsupportedVersion, "Produce version %d predates record format 2", version)
@@ -112,7 +112,7 @@ func (p *production) append(part *partition.Partition, data []byte, c partition.
 		// The partition must hear of the refusal, or the producer's next batch could overtake this one.
 		c.Err = kafkaerr.New(kerr.RequestTimedOut, "the batch was not written: earlier ones in the request used up its time")
 	}
-	return part.AppendConfirmed(p.deadline, data, p.acks, c)
+	return part.AppendVerified(p.deadline, data, p.acks, c)
 }
 
 func isZstd(data []byte) bool {

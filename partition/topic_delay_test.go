@@ -60,11 +60,11 @@ func TestHeldBackTransactionsShowInTurn(t *testing.T) {
 	for {
 		offsets, err := p.Offsets(-1)
 		must(t, err)
-		if offsets.Stable > offsets.End || offsets.End > 0 && time.Since(began) < settings.Delay {
+		if offsets.LastStable > offsets.HighWatermark || offsets.HighWatermark > 0 && time.Since(began) < settings.Delay {
 			t.Fatalf("%+v after %v", offsets, time.Since(began))
 		}
-		if offsets.End == 5 {
-			equal(t, "the stable end", offsets.Stable, 4)
+		if offsets.HighWatermark == 5 {
+			equal(t, "the stable end", offsets.LastStable, 4)
 			break
 		}
 		<-wake

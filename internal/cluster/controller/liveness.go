@@ -15,15 +15,15 @@ type peers interface {
 	Leader(replication.GroupID) (replication.Leadership, bool)
 }
 
-// lookout remembers since when brokers have been down, and moves without a leader.
-type lookout struct {
+// livenessTracker remembers since when brokers have been down, and moves without a leader.
+type livenessTracker struct {
 	peers           peers
 	downSince       map[int32]time.Time
 	leaderlessSince map[replication.GroupID]time.Time
 }
 
 // noteBrokers replaces downSince, so an earlier one can be compared with it.
-func (l *lookout) noteBrokers(img *Image, now time.Time) {
+func (l *livenessTracker) noteBrokers(img *Image, now time.Time) {
 	down := map[int32]time.Time{}
 	for id := range img.brokers {
 		if !l.peers.Alive(id) {
@@ -34,7 +34,7 @@ func (l *lookout) noteBrokers(img *Image, now time.Time) {
 }
 
 // noteMoves counts a partition as leaderless when the one that feeds it is, too.
-func (l *lookout) noteMoves(img *Image, now time.Time) {
+func (l *livenessTracker) noteMoves(img *Image, now time.Time) {
 	leaderless := map[replication.GroupID]time.Time{}
 	for _, t := range img.topics {
 		owner, staging := img.Target(t.Name)
@@ -61,21 +61,21 @@ func since[K comparable](noted map[K]time.Time, key K, now time.Time) time.Time 
 	return now
 }
 
-// look returns a sight in which the brokers that are down are those of downSince,
+// view returns a sight in which the brokers that are down are those of downSince,
 // whatever happens while the balancer thinks.
-func (l *lookout) look(img *Image, now time.Time) sight {
+func (l *livenessTracker) view(img *Image, now time.Time) livenessView {
 	l.noteBrokers(img, now)
 	l.noteMoves(img, now)
-	return sight{
+	return livenessView{
 		alive: func(id int32) bool {
 			_, down := l.downSince[id]
 			return !down
 		},
-		lost:     func(id int32) bool { return now.Sub(since(l.downSince, id, now)) > lostAfter },
-		stranded: func(p Partition) bool { return now.Sub(since(l.leaderlessSince, p.Group, now)) > lostAfter },
+		lost:           func(id int32) bool { return now.Sub(since(l.downSince, id, now)) > lostAfter },
+		longLeaderless: func(p Partition) bool { return now.Sub(since(l.leaderlessSince, p.Group, now)) > lostAfter },
 		reached: func(p Partition) bool {
 			leader, ok := l.peers.Leader(p.Group)
-			return ok && leader.CompletedEpoch == p.Aim.Epoch
+			return ok && leader.CompletedEpoch == p.TargetAssignment.Epoch
 		},
 	}
 }

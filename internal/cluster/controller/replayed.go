@@ -7,12 +7,12 @@ import (
 	"github.com/raftwood/raftwood/internal/base/iolock"
 )
 
-// storedFor is how long one reading of the log stands in for the image.
-const storedFor = time.Second
+// replayInterval is how long one reading of the log stands in for the image.
+const replayInterval = time.Second
 
-// stored is the image of a broker that has yet to hear from the controller's leader. Until
+// replayed is the image of a broker that has yet to hear from the controller's leader. Until
 // then Raft applies nothing after the checkpoint, which may be as old as the cluster.
-type stored struct {
+type replayed struct {
 	registered atomic.Bool
 
 	mu     iolock.Mutex
@@ -23,13 +23,13 @@ type stored struct {
 // Known is Image once the broker has registered. Before that it is what the whole of this
 // broker's log leads to, which is for the operator's eyes and no basis for serving records.
 func (c *Controller) Known() *Image {
-	s := &c.stored
+	s := &c.replayed
 	if s.registered.Load() {
 		return c.Image()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.readAt) > storedFor {
+	if time.Since(s.readAt) > replayInterval {
 		if m, err := c.replay(); err == nil {
 			s.image, s.readAt = m.applied, time.Now()
 		}

@@ -11,34 +11,34 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// Confirmation is a transaction coordinator's answer on whether a producer's
+// Verification is a transaction coordinator's answer on whether a producer's
 // open transaction includes a partition.
-type Confirmation struct {
+type Verification struct {
 	// Began is positive. It is above the Decision of the producer's earlier
 	// transactions, and below this one's.
 	Began int64
-	// Err is the coordinator's refusal, which AppendConfirmed returns.
+	// Err is the coordinator's refusal, which AppendVerified returns.
 	Err error
 }
 
-// NeedsConfirmation reports whether a batch would open a transaction here.
+// NeedsVerification reports whether a batch would open a transaction here.
 // Without the coordinator's word, a batch that arrived after its transaction's
 // marker would hold the stable offset for ever.
-func (p *Partition) NeedsConfirmation(ctx context.Context, data []byte) bool {
+func (p *Partition) NeedsVerification(ctx context.Context, data []byte) bool {
 	b := batch.Batch(data)
 	if len(b) < batch.HeaderBytes || !b.IsTransactional() || b.Producer().ID < 0 {
 		return false
 	}
 	l, err := p.serving(-1)
-	if err != nil || l.enter(ctx, len(b)) != nil {
+	if err != nil || l.acquire(ctx, len(b)) != nil {
 		return true // so that a leader which begins meanwhile does not refuse the batch for good
 	}
-	defer l.leave()
-	return !l.history(b.Producer().ID).continues(b)
+	defer l.release()
+	return !l.producerState(b.Producer().ID).continues(b)
 }
 
-// admit checks a batch against its producer's transaction.
-func (l *leader) admit(b batch.Batch, h *history, began int64) error {
+// checkTransaction checks a batch against its producer's transaction.
+func (l *leader) checkTransaction(b batch.Batch, h *producerState, began int64) error {
 	id := b.Producer().ID
 	switch {
 	case h.continues(b) || !h.inTransaction && !b.IsTransactional():
@@ -69,11 +69,11 @@ func (p *Partition) EndTransaction(ctx context.Context, m batch.Marker) error {
 		return kafkaerr.New(kerr.InvalidRequest, "a marker has producer %d and decision %d", m.ProducerID, m.Decision)
 	}
 	b := m.Encode(time.Now().UnixMilli())
-	if err := l.enter(ctx, len(b)); err != nil {
+	if err := l.acquire(ctx, len(b)); err != nil {
 		return p.writeError(err)
 	}
 	proposal, err := l.writeMarker(b, m)
-	l.leave()
+	l.release()
 	if err == nil {
 		_, err = proposal.Committed(ctx, 0)
 	}
@@ -113,4 +113,17 @@ func (p *Partition) Producers() []Producer {
 		listed = append(listed, one)
 	}
 	return listed
+}
+
+// AbortMarkers returns a marker for each open transaction that would abort it, and that does
+// nothing once the transaction has ended otherwise. It works on a follower too.
+func (p *Partition) AbortMarkers() (markers []batch.Marker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id := range p.state.transactions.open {
+		h := p.state.producers.producerState(id)
+		// The number of its beginning lies between any two of a producer's decisions.
+		markers = append(markers, batch.Marker{ProducerID: id, Epoch: h.epoch, Decision: h.decision + 1})
+	}
+	return markers
 }

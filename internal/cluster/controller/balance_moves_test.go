@@ -61,7 +61,7 @@ func TestPartitionsThatCannotElectHoldUpNoOthers(t *testing.T) {
 	}
 	w.must(t, reassign("b", 0, 2))
 	w.rest()
-	w.patient = false
+	w.noneLost = false
 	w.rest()
 	if p := w.image().partition("b", 0); p.Moving() {
 		t.Errorf("b-0 never arrives: %+v", p)
@@ -89,7 +89,7 @@ func TestCrowdedMovesOutliveADeadBroker(t *testing.T) {
 			}
 		}
 		dead := rapid.SampledFrom(ids).Draw(t, "dead")
-		w.down[dead], w.patient = true, false
+		w.down[dead], w.noneLost = true, false
 		w.must(t, decommission(dead))
 		w.rest()
 		w.checkRest()

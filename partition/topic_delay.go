@@ -8,9 +8,9 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// holdback finds the end of what Settings.Delay lets consumers see. It searches
+// topicDelay finds the end of what Settings.Delay lets consumers see. It searches
 // the log only when a batch has come due, and sets a timer only for a reader.
-type holdback struct {
+type topicDelay struct {
 	mu    iolock.Mutex
 	delay time.Duration // for which the rest holds
 	end   int64
@@ -18,17 +18,17 @@ type holdback struct {
 	timer *time.Timer
 }
 
-// holdbackRetry is the pause after the log could not be searched.
-const holdbackRetry = 100 * time.Millisecond
+// delayRetry is the pause after the log could not be searched.
+const delayRetry = 100 * time.Millisecond
 
-// visibleEnd returns how much of the committed log has waited long enough. If
+// delayedHighWatermark returns how much of the committed log has waited long enough. If
 // that is not all, the watchers will be woken when it grows.
-func (l *leader) visibleEnd(start, end int64) int64 {
+func (l *leader) delayedHighWatermark(start, end int64) int64 {
 	delay := l.p.settings.Load().Delay
 	if delay <= 0 {
 		return end
 	}
-	h := &l.holdback
+	h := &l.topicDelay
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.delay != delay {
@@ -41,7 +41,7 @@ func (l *leader) visibleEnd(start, end int64) int64 {
 	if h.end < end && now.UnixNano() >= h.until {
 		if err := h.advance(l.p.group.Log(), end, now); err != nil {
 			_ = l.p.readError(err) // has a damaged replica refilled; until then no more shows
-			h.until = now.Add(holdbackRetry).UnixNano()
+			h.until = now.Add(delayRetry).UnixNano()
 		}
 	}
 	if h.end < end {
@@ -55,7 +55,7 @@ func (l *leader) visibleEnd(start, end int64) int64 {
 	return min(h.end, end)
 }
 
-func (h *holdback) advance(lg *log.Log, end int64, now time.Time) error {
+func (h *topicDelay) advance(lg *log.Log, end int64, now time.Time) error {
 	if lg == nil {
 		return log.ErrClosed
 	}

@@ -22,15 +22,15 @@ func (p *simPeers) Leader(group replication.GroupID) (replication.Leadership, bo
 // is not noted there, nothing would tell the driver of its return.
 func TestTheBalancerSeesOnlyWhatIsNoted(t *testing.T) {
 	s, now := newSim(2), time.Now()
-	l := lookout{peers: &simPeers{sim: s}}
-	seen := l.look(s.image(), now)
+	l := livenessTracker{peers: &simPeers{sim: s}}
+	seen := l.view(s.image(), now)
 	if s.down[2] = true; !seen.alive(2) {
 		t.Error("the sight changed after it was taken")
 	}
-	if seen = l.look(s.image(), now); seen.alive(2) || seen.lost(2) {
+	if seen = l.view(s.image(), now); seen.alive(2) || seen.lost(2) {
 		t.Error("a broker that has just gone down is alive, or lost")
 	}
-	if seen = l.look(s.image(), now.Add(2*lostAfter)); !seen.lost(2) || seen.lost(1) {
+	if seen = l.view(s.image(), now.Add(2*lostAfter)); !seen.lost(2) || seen.lost(1) {
 		t.Error("the wrong brokers are lost")
 	}
 }
@@ -39,17 +39,17 @@ func TestAMoveIsStrandedOnlyByALongWantOfALeader(t *testing.T) {
 	s, now := newSim(2), time.Now()
 	s.must(t, assigned("a", []int32{1}), create("__delay.a", -1, -1), reassign("a", 0, 2))
 	peers := &simPeers{sim: s}
-	l := lookout{peers: peers}
-	stranded := func(after time.Duration) bool {
+	l := livenessTracker{peers: peers}
+	longLeaderless := func(after time.Duration) bool {
 		now = now.Add(after)
-		return l.look(s.image(), now).stranded(s.image().partition("a", 0))
+		return l.view(s.image(), now).longLeaderless(s.image().partition("a", 0))
 	}
 	for _, name := range []string{"a", "__delay.a"} {
 		peers.leaderless = s.image().partition(name, 0).Group
-		if stranded(0) || stranded(lostAfter) || !stranded(time.Second) {
+		if longLeaderless(0) || longLeaderless(lostAfter) || !longLeaderless(time.Second) {
 			t.Errorf("without a leader for %s, the move is not stranded after just %v", name, lostAfter)
 		}
-		if peers.leaderless = controllerGroup; stranded(0) {
+		if peers.leaderless = controllerGroup; longLeaderless(0) {
 			t.Errorf("%s has a leader again, and the move is stranded", name)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"sort"
 )
 
-// ledger knows by offset which records are held, that is, must stay on disk, and
+// heldRecords knows by offset which records are held, that is, must stay on disk, and
 // which of those can still be cancelled.
-type ledger struct {
+type heldRecords struct {
 	rows      []row // by base
 	emptyRows int
 	held      int64
@@ -26,12 +26,12 @@ const rowOffsets = 64
 func bitOf(offset int64) uint64 { return 1 << (offset & (rowOffsets - 1)) }
 
 // from returns the place of the first row that reaches an offset.
-func (l *ledger) from(offset int64) int {
+func (l *heldRecords) from(offset int64) int {
 	return sort.Search(len(l.rows), func(i int) bool { return l.rows[i].base+rowOffsets > offset })
 }
 
 // find returns the row of a held offset, or nil.
-func (l *ledger) find(offset int64) *row {
+func (l *heldRecords) find(offset int64) *row {
 	if i := l.from(offset); i < len(l.rows) && l.rows[i].base <= offset && l.rows[i].held&bitOf(offset) != 0 {
 		return &l.rows[i]
 	}
@@ -39,7 +39,7 @@ func (l *ledger) find(offset int64) *row {
 }
 
 // hold needs an offset above all earlier ones.
-func (l *ledger) hold(offset int64) {
+func (l *heldRecords) hold(offset int64) {
 	if base := offset - offset%rowOffsets; len(l.rows) == 0 || l.rows[len(l.rows)-1].base != base {
 		l.rows = append(l.rows, row{base: base})
 	} else if l.rows[len(l.rows)-1].held == 0 {
@@ -51,14 +51,14 @@ func (l *ledger) hold(offset int64) {
 	l.held++
 }
 
-func (l *ledger) isCancellable(offset int64) bool {
+func (l *heldRecords) isCancellable(offset int64) bool {
 	r := l.find(offset)
 	return r != nil && r.cancellable&bitOf(offset) != 0
 }
 
 // claim ends the time in which a record can be cancelled. It reports true to the
 // first caller only, which is how a cancel and a release exclude each other.
-func (l *ledger) claim(offset int64) bool {
+func (l *heldRecords) claim(offset int64) bool {
 	r := l.find(offset)
 	if r == nil || r.cancellable&bitOf(offset) == 0 {
 		return false
@@ -68,7 +68,7 @@ func (l *ledger) claim(offset int64) bool {
 }
 
 // free forgets a record, if it is held.
-func (l *ledger) free(offset int64) {
+func (l *heldRecords) free(offset int64) {
 	r := l.find(offset)
 	if r == nil {
 		return
@@ -84,7 +84,7 @@ func (l *ledger) free(offset int64) {
 	}
 }
 
-func (l *ledger) clone() *ledger {
+func (l *heldRecords) clone() *heldRecords {
 	c := *l
 	c.rows = slices.Clone(l.rows)
 	return &c
@@ -92,9 +92,9 @@ func (l *ledger) clone() *ledger {
 
 // End, First and Count make a clone a partition.Needed.
 
-func (l *ledger) End() int64 { return l.end }
+func (l *heldRecords) End() int64 { return l.end }
 
-func (l *ledger) First() int64 {
+func (l *heldRecords) First() int64 {
 	for _, r := range l.rows {
 		if r.held != 0 {
 			return r.base + int64(bits.TrailingZeros64(r.held))
@@ -103,7 +103,7 @@ func (l *ledger) First() int64 {
 	return l.end
 }
 
-func (l *ledger) Count(from, to int64) (n int64) {
+func (l *heldRecords) Count(from, to int64) (n int64) {
 	for _, r := range l.rows[l.from(from):] {
 		if r.base >= to {
 			break

@@ -30,9 +30,9 @@ func (x *transactor) batch(texts ...string) batch.Batch {
 	return build(batch.None, x.from, records(texts...)).Transactional()
 }
 
-func (x *transactor) try(c Confirmation, texts ...string) error {
+func (x *transactor) try(c Verification, texts ...string) error {
 	ctx := x.s.t.Context()
-	w, err := x.s.leader().AppendConfirmed(ctx, x.batch(texts...), AckAll, c)
+	w, err := x.s.leader().AppendVerified(ctx, x.batch(texts...), AckAll, c)
 	if err == nil {
 		_, err = w.Wait(ctx)
 	}
@@ -44,7 +44,7 @@ func (x *transactor) try(c Confirmation, texts ...string) error {
 
 func (x *transactor) send(texts ...string) {
 	x.s.t.Helper()
-	must(x.s.t, x.try(Confirmation{Began: x.decision + 1}, texts...))
+	must(x.s.t, x.try(Verification{Began: x.decision + 1}, texts...))
 }
 
 func (x *transactor) end(commit bool) batch.Marker {
@@ -63,10 +63,10 @@ func consumeCommitted(t testing.TB, p *Partition, maxBytes int) string {
 	var out []string
 	var got Records
 	defer got.Release()
-	for at := offsets.Start; at < offsets.Stable; {
+	for at := offsets.Start; at < offsets.LastStable; {
 		must(t, p.Read(ReadRequest{Epoch: -1, Offset: at, MaxBytes: maxBytes, AtLeastOne: true, Committed: true}, &got))
 		if len(got.Batches) == 0 {
-			t.Fatalf("nothing at offset %d, before the stable end at %d", at, offsets.Stable)
+			t.Fatalf("nothing at offset %d, before the stable end at %d", at, offsets.LastStable)
 		}
 		skipping, ahead := map[int64]bool{}, got.Aborted
 		for _, data := range got.Batches {
@@ -150,13 +150,13 @@ func TestReadCommittedThroughFailoverAndRestart(t *testing.T) {
 func TestOnlyAConfirmedBatchOpensATransaction(t *testing.T) {
 	s := start(t, 1, keepAll())
 	x := s.transactor(1)
-	needs := func() bool { return s.leader().NeedsConfirmation(t.Context(), x.batch("k=v")) }
+	needs := func() bool { return s.leader().NeedsVerification(t.Context(), x.batch("k=v")) }
 	equal(t, "a first batch needs it", needs(), true)
-	equal(t, "a plain batch needs it", s.leader().NeedsConfirmation(t.Context(), plain("k=v")), false)
-	refused(t, x.try(Confirmation{}, "k=v"), kerr.InvalidTxnState)
-	refused(t, x.try(Confirmation{Err: kerr.ConcurrentTransactions}, "k=v"), kerr.ConcurrentTransactions)
+	equal(t, "a plain batch needs it", s.leader().NeedsVerification(t.Context(), plain("k=v")), false)
+	refused(t, x.try(Verification{}, "k=v"), kerr.InvalidTxnState)
+	refused(t, x.try(Verification{Err: kerr.ConcurrentTransactions}, "k=v"), kerr.ConcurrentTransactions)
 	x.from.Sequence = 1
-	refused(t, x.try(Confirmation{Began: 1}, "k=overtaking"), kerr.OutOfOrderSequenceNumber)
+	refused(t, x.try(Verification{Began: 1}, "k=overtaking"), kerr.OutOfOrderSequenceNumber)
 
 	x.from.Sequence = 0
 	x.send("k=0")
@@ -165,7 +165,7 @@ func TestOnlyAConfirmedBatchOpensATransaction(t *testing.T) {
 	refused(t, err, kerr.InvalidTxnState)
 
 	x.end(false)
-	refused(t, x.try(Confirmation{Began: 1}, "k=late"), kerr.InvalidTxnState)
+	refused(t, x.try(Verification{Began: 1}, "k=late"), kerr.InvalidTxnState)
 	equal(t, "the log", layout(s.leader()), "0:1 1:abort")
 }
 
@@ -214,9 +214,9 @@ func TestMarkerFencesItsEpoch(t *testing.T) {
 	x.from.Epoch = 1
 	x.end(false)
 	x.from.Epoch = 0
-	refused(t, x.try(Confirmation{Began: 9}, "k=zombie"), kerr.InvalidProducerEpoch)
+	refused(t, x.try(Verification{Began: 9}, "k=zombie"), kerr.InvalidProducerEpoch)
 	x.from.Epoch = 1
-	refused(t, x.try(Confirmation{Began: 9}, "k=gap"), kerr.OutOfOrderSequenceNumber)
+	refused(t, x.try(Verification{Began: 9}, "k=gap"), kerr.OutOfOrderSequenceNumber)
 	x.from.Sequence = 0
 	x.send("k=2")
 }

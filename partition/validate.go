@@ -15,9 +15,9 @@ import (
 )
 
 // validate checks a producer's batch. If only Settings.Admission refuses it and it has
-// a producer id, that error comes as unlessRetry, beside the batch: the original may
+// a producer id, that error comes as errUnlessRetry, beside the batch: the original may
 // have been stored at another time or under other rules, and must then be acknowledged.
-func (p *Partition) validate(data []byte, settings *topic.Settings) (b batch.Batch, unlessRetry, err error) {
+func (p *Partition) validate(data []byte, settings *topic.Settings) (b batch.Batch, errUnlessRetry, err error) {
 	admission, now := settings.Admission, p.Now().UnixMilli()
 	admission.RefuseDelays = admission.RefuseDelays && p.host.FeatureLevel() >= formats.Level2
 	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact}

@@ -14,6 +14,7 @@ import (
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/faultfs"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -61,41 +62,33 @@ func (c cachingCluster) blackOut(ids ...int32) {
 	}
 }
 
-// expectNoLeader watches for as long as several elections would take.
-func (c cachingCluster) expectNoLeader(ids ...int32) {
-	c.t.Helper()
-	for until := time.Now().Add(2 * time.Second); time.Now().Before(until); time.Sleep(10 * time.Millisecond) {
-		if at := slices.IndexFunc(ids, func(id int32) bool { return c.machines[id].serving() != nil }); at >= 0 {
-			c.t.Fatalf("host %d was elected", ids[at])
-		}
-	}
-}
-
 func (c cachingCluster) nextOffset(among ...int32) int64 {
 	return c.groups[c.leader(among...)].Log().Bounds().NextOffset
 }
 
 func TestAPowerCutOnOneReplicaLosesNothing(t *testing.T) {
 	t.Parallel()
-	c := startCaching(t, 3)
-	c.Stop(3)
-	c.write(10, 1, 2)
-	c.blackOut(1)
-	c.Stop(2)
-	c.restart(1)
-	c.restart(3)
-	c.expectNoLeader(1, 3)
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startCaching(t, 3)
+		c.Stop(3)
+		c.write(10, 1, 2)
+		c.blackOut(1)
+		c.Stop(2)
+		c.restart(1)
+		c.restart(3)
+		c.expectNoLeader(1, 3)
 
-	c.restart(2)
-	c.write(5)
-	c.converge()
+		c.restart(2)
+		c.write(5)
+		c.converge()
 
-	// Host 1 has caught up, and its vote counts again.
-	c.awaitInSync(3)
-	wait.For(t, "host 1 to be clean", func() bool { return !replication.IsUnclean(c.groups[1]) })
-	c.Stop(2)
-	c.write(5, 1, 3)
-	c.converge(1, 3)
+		// Host 1 has caught up, and its vote counts again.
+		c.awaitInSync(3)
+		wait.For(t, "host 1 to be clean", func() bool { return !replication.IsUnclean(c.groups[1]) })
+		c.Stop(2)
+		c.write(5, 1, 3)
+		c.converge(1, 3)
+	})
 }
 
 func TestAPowerCutOnOneOfAPairLosesNothing(t *testing.T) {
@@ -222,21 +215,23 @@ func TestOffsetsThatAPowerCutTookAreNotUsedAgain(t *testing.T) {
 
 func TestTheLongestLogSurvivesAPowerCutOnAll(t *testing.T) {
 	t.Parallel()
-	c := startCaching(t, 3)
-	c.write(10)
-	c.converge()
-	if err := c.groups[3].Log().Sync(c.groups[3].Log().Bounds().NextIndex); err != nil { // as the kernel may
-		t.Fatal(err)
-	}
-	c.write(1)
-	c.converge()
-	c.blackOut(1, 2, 3)
-	c.restart(1)
-	c.restart(2)
-	c.expectNoLeader(1, 2)
-	c.restart(3)
-	c.written[10] = gapValue
-	c.converge()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startCaching(t, 3)
+		c.write(10)
+		c.converge()
+		if err := c.groups[3].Log().Sync(c.groups[3].Log().Bounds().NextIndex); err != nil { // as the kernel may
+			t.Fatal(err)
+		}
+		c.write(1)
+		c.converge()
+		c.blackOut(1, 2, 3)
+		c.restart(1)
+		c.restart(2)
+		c.expectNoLeader(1, 2)
+		c.restart(3)
+		c.written[10] = gapValue
+		c.converge()
+	})
 }
 
 func TestAPowerCutOnAMajorityDoesNotWaitForEver(t *testing.T) {
@@ -333,46 +328,48 @@ func TestRandomPowerCutsUnderWriteCaching(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			random, c := rand.New(rand.NewPCG(seed, 0)), startCaching(t, 3)
-			given := map[int64]string{}
-			for range 5 {
-				ids := c.IDs()
-				random.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
-				up := ids[:2+random.IntN(2)]
-				if len(up) < len(ids) {
-					c.Stop(ids[2])
-				}
-				c.write(1+random.IntN(20), up...)
-				before := c.stored(c.leader(up...))
-				maps.Copy(given, before)
+			hosttest.OnVirtualTime(t, func(t *testing.T) {
+				random, c := rand.New(rand.NewPCG(seed, 0)), startCaching(t, 3)
+				given := map[int64]string{}
+				for range 5 {
+					ids := c.IDs()
+					random.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+					up := ids[:2+random.IntN(2)]
+					if len(up) < len(ids) {
+						c.Stop(ids[2])
+					}
+					c.write(1+random.IntN(20), up...)
+					before := c.stored(c.leader(up...))
+					maps.Copy(given, before)
 
-				cut := up[:1+random.IntN(len(up))]
-				c.blackOut(cut...)
-				for _, id := range ids {
-					c.Stop(id)
-				}
-				for _, at := range random.Perm(len(ids)) {
-					c.restart(ids[at])
-					time.Sleep(time.Duration(random.IntN(800)) * time.Millisecond) // room for a wrong election
-				}
-				c.awaitLeader(1)
-				c.write(30)
-				after := c.stored(c.leader())
-				for offset, value := range after {
-					if old, used := given[offset]; used && old != value && value != gapValue {
-						t.Fatalf("offset %d held %s, and now holds %s", offset, old, value)
+					cut := up[:1+random.IntN(len(up))]
+					c.blackOut(cut...)
+					for _, id := range ids {
+						c.Stop(id)
+					}
+					for _, at := range random.Perm(len(ids)) {
+						c.restart(ids[at])
+						time.Sleep(time.Duration(random.IntN(800)) * time.Millisecond) // room for a wrong election
+					}
+					c.awaitLeader(1)
+					c.write(30)
+					after := c.stored(c.leader())
+					for offset, value := range after {
+						if old, used := given[offset]; used && old != value && value != gapValue {
+							t.Fatalf("offset %d held %s, and now holds %s", offset, old, value)
+						}
+					}
+					for offset, value := range before {
+						if len(cut) == 1 && after[offset] != value {
+							t.Fatalf("a power cut on host %d alone lost offset %d", cut[0], offset)
+						}
+					}
+					c.awaitInSync(3)
+					for _, g := range c.groups {
+						wait.For(t, "the replicas to be clean", func() bool { return !replication.IsUnclean(g) })
 					}
 				}
-				for offset, value := range before {
-					if len(cut) == 1 && after[offset] != value {
-						t.Fatalf("a power cut on host %d alone lost offset %d", cut[0], offset)
-					}
-				}
-				c.awaitInSync(3)
-				for _, g := range c.groups {
-					wait.For(t, "the replicas to be clean", func() bool { return !replication.IsUnclean(g) })
-				}
-			}
+			})
 		})
 	}
 }

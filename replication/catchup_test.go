@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -170,25 +171,27 @@ func TestReplicaThatLostDataDoesNotVote(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := startCluster(t, 3, test.storage)
-			c.Stop(3)
-			c.write(10)
-			c.Stop(2)
-			test.lose(t, c)
-			c.Stop(1)
-			c.restart(3)
-			c.restart(2)
-			c.restart(2) // what it knows of its loss must last
-			wait.For(t, "the link", func() bool { return c.Host(3).Alive(2) })
-			<-shortly(t).Done()
-			if c.groups[2].Log() != nil || c.machines[2].serving() != nil || c.machines[3].serving() != nil {
-				t.Fatal("the replica took part without its data")
-			}
-			c.restart(1)
-			c.converge()
-			c.Stop(1)
-			c.write(1)
-			c.converge(2, 3)
+			hosttest.OnVirtualTime(t, func(t *testing.T) {
+				c := startCluster(t, 3, test.storage)
+				c.Stop(3)
+				c.write(10)
+				c.Stop(2)
+				test.lose(t, c)
+				c.Stop(1)
+				c.restart(3)
+				c.restart(2)
+				c.restart(2) // what it knows of its loss must last
+				wait.For(t, "the link", func() bool { return c.Host(3).Alive(2) })
+				<-shortly(t).Done()
+				if c.groups[2].Log() != nil || c.machines[2].serving() != nil || c.machines[3].serving() != nil {
+					t.Fatal("the replica took part without its data")
+				}
+				c.restart(1)
+				c.converge()
+				c.Stop(1)
+				c.write(1)
+				c.converge(2, 3)
+			})
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -288,4 +289,24 @@ func forEachStorage(t *testing.T, test func(*testing.T, replication.Storage)) {
 			test(t, storage)
 		})
 	}
+}
+
+// never fails the test if something happens within d. It needs hosttest.OnVirtualTime.
+func never(t *testing.T, d time.Duration, what string, happened func() bool) {
+	t.Helper()
+	for until := time.Now().Add(d); time.Now().Before(until); time.Sleep(10 * time.Millisecond) {
+		if synctest.Wait(); happened() {
+			t.Fatal(what)
+		}
+	}
+}
+
+// electionsTime is enough for several elections, with every voter's rank delay.
+const electionsTime = 5 * time.Second
+
+func (c *cluster) expectNoLeader(among ...int32) {
+	c.t.Helper()
+	never(c.t, electionsTime, fmt.Sprintf("one of the hosts %v leads", among), func() bool {
+		return slices.ContainsFunc(among, func(id int32) bool { return c.machines[id].serving() != nil })
+	})
 }

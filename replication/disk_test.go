@@ -12,6 +12,7 @@ import (
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/faultfs"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -80,46 +81,50 @@ func TestPowerCutOnAllKeepsWhatWasCommitted(t *testing.T) {
 
 func TestNothingCommitsBeforeTheLeaderHasSynced(t *testing.T) {
 	t.Parallel()
-	c, d := startOnFaultyDisks(t, 3, 1)
-	c.Stop(3)
-	release := hangSyncs(t, d[1])
-	before := c.groups[2].Log().Bounds().NextOffset
-	_, p, err := c.propose(1)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := p.Appended(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	wait.For(t, "the follower to sync, beside the leader", func() bool {
-		bounds := c.groups[2].Log().Bounds()
-		return bounds.NextOffset > before && bounds.SyncedIndex == bounds.NextIndex
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c, d := startOnFaultyDisks(t, 3, 1)
+		c.Stop(3)
+		release := hangSyncs(t, d[1])
+		before := c.groups[2].Log().Bounds().NextOffset
+		_, p, err := c.propose(1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := p.Appended(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		wait.For(t, "the follower to sync, beside the leader", func() bool {
+			bounds := c.groups[2].Log().Bounds()
+			return bounds.NextOffset > before && bounds.SyncedIndex == bounds.NextIndex
+		})
+		if _, err := p.Committed(shortly(t), 0); !errors.Is(err, replication.ErrUnknown) {
+			t.Fatalf("one synced copy of three gave %v", err)
+		}
+		release()
+		if _, err := p.Committed(t.Context(), 0); err != nil {
+			t.Fatal(err)
+		}
 	})
-	if _, err := p.Committed(shortly(t), 0); !errors.Is(err, replication.ErrUnknown) {
-		t.Fatalf("one synced copy of three gave %v", err)
-	}
-	release()
-	if _, err := p.Committed(t.Context(), 0); err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestNothingCommitsBeforeAFollowerHasSynced(t *testing.T) {
 	t.Parallel()
-	c, d := startOnFaultyDisks(t, 3, 1)
-	release := hangSyncs(t, d[2])
-	hangSyncs(t, d[3])
-	_, p, err := c.propose(1)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := p.Committed(shortly(t), 0); !errors.Is(err, replication.ErrUnknown) {
-		t.Fatalf("one synced copy of three gave %v", err)
-	}
-	release()
-	if _, err := p.Committed(t.Context(), 0); err != nil {
-		t.Fatal(err)
-	}
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c, d := startOnFaultyDisks(t, 3, 1)
+		release := hangSyncs(t, d[2])
+		hangSyncs(t, d[3])
+		_, p, err := c.propose(1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := p.Committed(shortly(t), 0); !errors.Is(err, replication.ErrUnknown) {
+			t.Fatalf("one synced copy of three gave %v", err)
+		}
+		release()
+		if _, err := p.Committed(t.Context(), 0); err != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 func TestWriteCachingCommitsWithoutSyncs(t *testing.T) {

@@ -50,28 +50,30 @@ func (n *traffic) count(cfg *replication.Config) {
 
 func TestIdleGroupsCostNoCallsOrConnections(t *testing.T) {
 	t.Parallel()
-	const groups, links, lanes, pingsPerSecond = 10, 6, 3, 10
-	var n traffic
-	c := hosttest.Start(t, 3, n.count)
-	for group := range replication.GroupID(groups) {
-		for _, id := range c.IDs() {
-			cfg := replication.GroupConfig{ID: group, Name: "g", Voters: c.IDs(), Bootstrap: true, Machine: new(list)}
-			if _, err := c.Host(id).Open(cfg); err != nil {
-				t.Fatal(err)
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		const groups, links, lanes, pingsPerSecond = 10, 6, 3, 10
+		var n traffic
+		c := hosttest.Start(t, 3, n.count)
+		for group := range replication.GroupID(groups) {
+			for _, id := range c.IDs() {
+				cfg := replication.GroupConfig{ID: group, Name: "g", Voters: c.IDs(), Bootstrap: true, Machine: new(list)}
+				if _, err := c.Host(id).Open(cfg); err != nil {
+					t.Fatal(err)
+				}
 			}
 		}
-	}
-	for group := range replication.GroupID(groups) {
-		wait.For(t, "a leader with all in sync", func() bool {
-			leader, _ := c.Host(3).Leader(group)
-			return len(leader.InSync) == 3
+		for group := range replication.GroupID(groups) {
+			wait.For(t, "a leader with all in sync", func() bool {
+				leader, _ := c.Host(3).Leader(group)
+				return len(leader.InSync) == 3
+			})
+		}
+		// Raft's own heartbeats would add 200 calls.
+		wait.For(t, "a second with little but pings, on shared connections", func() bool {
+			before := n.writes.Load()
+			time.Sleep(time.Second)
+			return n.writes.Load()-before < links*pingsPerSecond+2*groups && n.open.Load() == links*lanes
 		})
-	}
-	// Raft's own heartbeats would add 200 calls.
-	wait.For(t, "a second with little but pings, on shared connections", func() bool {
-		before := n.writes.Load()
-		time.Sleep(time.Second)
-		return n.writes.Load()-before < links*pingsPerSecond+2*groups && n.open.Load() == links*lanes
 	})
 }
 
@@ -112,28 +114,30 @@ func TestCheckpointsDeleteNoRecords(t *testing.T) {
 // After failed calls Raft backs off for up to 10 s, so it must never see one fail.
 func TestCallToAnAbsentFollowerWaitsForItsReturn(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, replication.RecordLog)
-	wait.For(t, "a term that outlasts a follower's absence", func() bool {
-		c.awaitLeader(1)
-		lead := c.machines[1].serving()
-		if lead == nil {
-			return false
-		}
-		c.Stop(3)
-		c.write(1)
-		result := make(chan error, 1)
-		leader := c.groups[1]
-		go func() { result <- leader.CallFollower(lead.Term(), 3) }()
-		<-shortly(t).Done()
-		early := len(result) > 0
-		c.restart(3)
-		err := <-result
-		if !lead.Serving() {
-			return false
-		}
-		if early || err != nil {
-			t.Errorf("the call gave %v; before the follower's return: %v", err, early)
-		}
-		return true
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startCluster(t, 3, replication.RecordLog)
+		wait.For(t, "a term that outlasts a follower's absence", func() bool {
+			c.awaitLeader(1)
+			lead := c.machines[1].serving()
+			if lead == nil {
+				return false
+			}
+			c.Stop(3)
+			c.write(1)
+			result := make(chan error, 1)
+			leader := c.groups[1]
+			go func() { result <- leader.CallFollower(lead.Term(), 3) }()
+			<-shortly(t).Done()
+			early := len(result) > 0
+			c.restart(3)
+			err := <-result
+			if !lead.Serving() {
+				return false
+			}
+			if early || err != nil {
+				t.Errorf("the call gave %v; before the follower's return: %v", err, early)
+			}
+			return true
+		})
 	})
 }

@@ -148,23 +148,25 @@ func TestLeadershipReturnsAndIsHandedOverWithoutFailedWrites(t *testing.T) {
 
 func TestCommittedWaitsForCopies(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, replication.RecordLog)
-	c.awaitLeader(1)
-	c.Stop(3)
-	_, p, err := c.propose(1)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if result, err := p.Committed(t.Context(), 2); err != nil || result != 1 {
-		t.Fatalf("a majority gave %v, %v", result, err)
-	}
-	if _, err := p.Committed(shortly(t), 3); !errors.Is(err, replication.ErrUnknown) {
-		t.Fatalf("three copies on two hosts gave %v", err)
-	}
-	c.restart(3)
-	if _, err := p.Committed(t.Context(), 3); err != nil {
-		t.Fatal(err)
-	}
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startCluster(t, 3, replication.RecordLog)
+		c.awaitLeader(1)
+		c.Stop(3)
+		_, p, err := c.propose(1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if result, err := p.Committed(t.Context(), 2); err != nil || result != 1 {
+			t.Fatalf("a majority gave %v, %v", result, err)
+		}
+		if _, err := p.Committed(shortly(t), 3); !errors.Is(err, replication.ErrUnknown) {
+			t.Fatalf("three copies on two hosts gave %v", err)
+		}
+		c.restart(3)
+		if _, err := p.Committed(t.Context(), 3); err != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 func TestTermsMapToOffsetsThroughRestartAndDroppedEntries(t *testing.T) {

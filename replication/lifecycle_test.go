@@ -13,6 +13,7 @@ import (
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/faultfs"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -107,23 +108,21 @@ func TestDamagedFollowersLeaveOneAtATime(t *testing.T) {
 
 func TestTwoReplicasThatBothForgetElectNobody(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, replication.RecordLog)
-	c.write(10)
-	c.converge()
-	c.Stop(1)
-	c.Wipe(2)
-	if err := os.Remove(filepath.Join(c.Dir(1), "votes.db")); err != nil {
-		t.Fatal(err)
-	}
-	for _, id := range []int32{1, 2, 1} { // what they know of the loss must last
-		c.restart(id)
-	}
-	wait.For(t, "the link", func() bool { return c.Host(1).Alive(2) && c.Host(2).Alive(1) })
-	for range 6 { // past both ranks' delays
-		if <-shortly(t).Done(); c.machines[1].serving() != nil || c.machines[2].serving() != nil {
-			t.Fatal("a replica leads with an empty log")
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startCluster(t, 2, replication.RecordLog)
+		c.write(10)
+		c.converge()
+		c.Stop(1)
+		c.Wipe(2)
+		if err := os.Remove(filepath.Join(c.Dir(1), "votes.db")); err != nil {
+			t.Fatal(err)
 		}
-	}
+		for _, id := range []int32{1, 2, 1} { // what they know of the loss must last
+			c.restart(id)
+		}
+		wait.For(t, "the link", func() bool { return c.Host(1).Alive(2) && c.Host(2).Alive(1) })
+		c.expectNoLeader(1, 2)
+	})
 }
 
 func TestRepairedOneOfTwoLeadsAgain(t *testing.T) {

@@ -167,16 +167,4 @@ func (m *mover) revive(ids ...int32) {
 	m.inform()
 }
 
-func (m *mover) expectNoLeader(among ...int32) {
-	m.t.Helper()
-	for range 6 { // past two ranks' delays
-		<-shortly(m.t).Done()
-		for _, id := range among {
-			if m.machines[id].serving() != nil {
-				m.t.Fatalf("host %d leads", id)
-			}
-		}
-	}
-}
-
 func on(ids ...int32) []int32 { return ids }

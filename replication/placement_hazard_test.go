@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -31,17 +32,19 @@ func (m *mover) addLearner(from, to []int32, learner int32) (goOn func()) {
 // Raft discards an acknowledgement of a promotion that comes before it counts the
 // new voter. The hook is global, so this test runs alone.
 func TestIdleGroupCommitsAPromotionThatIsAnsweredEarly(t *testing.T) {
-	m := startMover(t, 4, replication.StateLog, on(1, 2, 3))
-	m.awaitLeader(1)
-	m.crash(3)
-	promote := m.addLearner(on(1, 2, 3), on(1, 2, 4), 4)
-	defer replication.PauseRaftAfterDispatch(t)()
-	release := replication.HangAppends(m.groups[2]) // or the old majority would commit it
-	defer release()
-	promote()
-	<-shortly(t).Done()
-	release()
-	m.awaitCompletion()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		m := startMover(t, 4, replication.StateLog, on(1, 2, 3))
+		m.awaitLeader(1)
+		m.crash(3)
+		promote := m.addLearner(on(1, 2, 3), on(1, 2, 4), 4)
+		defer replication.PauseRaftAfterDispatch(t)()
+		release := replication.HangAppends(m.groups[2]) // or the old majority would commit it
+		defer release()
+		promote()
+		<-shortly(t).Done()
+		release()
+		m.awaitCompletion()
+	})
 }
 
 // Host 1 wakes with its links and its claim intact, and knows none of the other voters.
@@ -100,22 +103,24 @@ func exists(path string) bool {
 
 func TestDamagedLeaderKeepsTheReplicaThatCouldRepairIt(t *testing.T) {
 	t.Parallel()
-	m := startMover(t, 2, replication.RecordLog, on(1, 2))
-	m.awaitLeader(1)
-	m.write(5)
-	m.awaitInSync(2)
-	m.Host(2).Resign(t.Context()) // it will not take over, as with a full disk
-	m.groups[1].ReportDamage(log.ErrDamaged)
-	m.place(on(1))
-	for range 5 {
-		if <-shortly(t).Done(); m.isComplete() {
-			t.Fatal("the only whole replica was deleted")
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		m := startMover(t, 2, replication.RecordLog, on(1, 2))
+		m.awaitLeader(1)
+		m.write(5)
+		m.awaitInSync(2)
+		m.Host(2).Resign(t.Context()) // it will not take over, as with a full disk
+		m.groups[1].ReportDamage(log.ErrDamaged)
+		m.place(on(1))
+		for range 5 {
+			if <-shortly(t).Done(); m.isComplete() {
+				t.Fatal("the only whole replica was deleted")
+			}
 		}
-	}
-	m.crash(2)
-	m.revive(2)
-	m.awaitCompletion()
-	m.converge(1)
+		m.crash(2)
+		m.revive(2)
+		m.awaitCompletion()
+		m.converge(1)
+	})
 }
 
 func TestDamageIsJudgedByTheVotersOfToday(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -53,79 +54,87 @@ func TestLearnerCountsForNothingUntilItHasCaughtUp(t *testing.T) {
 
 func TestNonVotersMakeNoMajority(t *testing.T) {
 	t.Parallel()
-	m := startMover(t, 5, replication.StateLog, on(1, 2, 3))
-	m.move(on(1, 2, 3), 4, 5)
-	m.awaitLeader(1)
-	m.awaitInSync(3)
-	m.crash(3)
-	_, p, err := m.propose(1)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := p.Committed(t.Context(), 2); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := p.Committed(shortly(t), 3); !errors.Is(err, replication.ErrUnknown) {
-		t.Errorf("three copies from two voters gave %v", err)
-	}
-	lead := m.machines[1].serving()
-	m.crash(2)
-	<-lead.Done()
-	if err := lead.Confirm(t.Context()); err == nil {
-		t.Error("non-voters confirmed the leader")
-	}
-	m.expectNoLeader(1, 4, 5)
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		m := startMover(t, 5, replication.StateLog, on(1, 2, 3))
+		m.move(on(1, 2, 3), 4, 5)
+		m.awaitLeader(1)
+		m.awaitInSync(3)
+		m.crash(3)
+		_, p, err := m.propose(1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := p.Committed(t.Context(), 2); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := p.Committed(shortly(t), 3); !errors.Is(err, replication.ErrUnknown) {
+			t.Errorf("three copies from two voters gave %v", err)
+		}
+		lead := m.machines[1].serving()
+		m.crash(2)
+		<-lead.Done()
+		if err := lead.Confirm(t.Context()); err == nil {
+			t.Error("non-voters confirmed the leader")
+		}
+		m.expectNoLeader(1, 4, 5)
+	})
 }
 
 func TestDeadVoterIsReplacedAndComesBackHarmless(t *testing.T) {
 	t.Parallel()
-	m := startMover(t, 4, replication.RecordLog, on(1, 2, 3))
-	m.write(5)
-	m.converge(1, 2, 3)
-	m.uninformed = on(3)
-	m.Isolate(3)
-	m.move(on(1, 2, 4))
-	term := m.machines[m.leader(1)].serving().Term()
-	m.Heal()
-	m.expectNoLeader(3)
-	m.write(5)
-	if got := m.machines[m.leader()].serving().Term(); got != term {
-		t.Errorf("the term went from %d to %d", term, got)
-	}
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		m := startMover(t, 4, replication.RecordLog, on(1, 2, 3))
+		m.write(5)
+		m.converge(1, 2, 3)
+		m.uninformed = on(3)
+		m.Isolate(3)
+		m.move(on(1, 2, 4))
+		term := m.machines[m.leader(1)].serving().Term()
+		m.Heal()
+		m.expectNoLeader(3)
+		m.write(5)
+		if got := m.machines[m.leader()].serving().Term(); got != term {
+			t.Errorf("the term went from %d to %d", term, got)
+		}
+	})
 }
 
 // Host 3 still takes 1, 2 and 3 for the voters. Host 2 was one, and is empty now.
 func TestReplicaAddedAgainElectsNoStaleOne(t *testing.T) {
 	t.Parallel()
-	m := startMover(t, 4, replication.RecordLog, on(1, 2, 3))
-	m.write(5)
-	m.converge(1, 2, 3)
-	m.uninformed = on(3)
-	m.Isolate(3)
-	m.move(on(1, 4))
-	m.crash(1, 4)
-	m.place(on(1, 2))
-	m.Heal()
-	m.expectNoLeader(2, 3)
-	m.revive(1, 4)
-	m.move(on(1, 2))
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		m := startMover(t, 4, replication.RecordLog, on(1, 2, 3))
+		m.write(5)
+		m.converge(1, 2, 3)
+		m.uninformed = on(3)
+		m.Isolate(3)
+		m.move(on(1, 4))
+		m.crash(1, 4)
+		m.place(on(1, 2))
+		m.Heal()
+		m.expectNoLeader(2, 3)
+		m.revive(1, 4)
+		m.move(on(1, 2))
+	})
 }
 
 func TestPairThatHasGrownTrustsNoEmptyPartner(t *testing.T) {
 	t.Parallel()
-	m := startMover(t, 3, replication.RecordLog, on(1, 2))
-	m.place(on(1, 2, 3))
-	wait.For(t, "three voters", func() bool { return len(m.progress().Committed.Voters) == 3 })
-	m.crash(2)
-	m.write(5, 1, 3)
-	m.converge(1, 3)
-	m.crash(1, 3)
-	m.Wipe(1)
-	m.revive(2, 1) // 1 is told of two voters, since the move was never seen to complete
-	m.expectNoLeader(1, 2)
-	m.revive(3)
-	m.write(1)
-	m.converge()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		m := startMover(t, 3, replication.RecordLog, on(1, 2))
+		m.place(on(1, 2, 3))
+		wait.For(t, "three voters", func() bool { return len(m.progress().Committed.Voters) == 3 })
+		m.crash(2)
+		m.write(5, 1, 3)
+		m.converge(1, 3)
+		m.crash(1, 3)
+		m.Wipe(1)
+		m.revive(2, 1) // 1 is told of two voters, since the move was never seen to complete
+		m.expectNoLeader(1, 2)
+		m.revive(3)
+		m.write(1)
+		m.converge()
+	})
 }
 
 func TestPairThatCameFromAMoveRepairsItself(t *testing.T) {
@@ -194,20 +203,22 @@ func TestLeaderWithOldNewsDoesNotMoveBack(t *testing.T) {
 // Host 2 has yet to hear that it was dropped, and would then delete its replica.
 func TestLearnerDoesNotVoteBeforeItsBrokerKnows(t *testing.T) {
 	t.Parallel()
-	m := startMover(t, 2, replication.RecordLog, on(1, 2))
-	m.write(5)
-	m.uninformed = on(2)
-	m.move(on(1))
-	m.place(on(2))
-	m.awaitConfiguration(on(1), 2)
-	m.converge()
-	m.expectNoLeader(2)
-	m.awaitConfiguration(on(1), 2)
-	if err := m.groups[2].Delete(); err != nil {
-		t.Fatal(err)
-	}
-	m.groups[2], m.uninformed = nil, nil
-	m.move(on(2))
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		m := startMover(t, 2, replication.RecordLog, on(1, 2))
+		m.write(5)
+		m.uninformed = on(2)
+		m.move(on(1))
+		m.place(on(2))
+		m.awaitConfiguration(on(1), 2)
+		m.converge()
+		m.expectNoLeader(2)
+		m.awaitConfiguration(on(1), 2)
+		if err := m.groups[2].Delete(); err != nil {
+			t.Fatal(err)
+		}
+		m.groups[2], m.uninformed = nil, nil
+		m.move(on(2))
+	})
 }
 
 func TestUncommittedChangeIsUndone(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -33,7 +34,6 @@ func onSnapshots(cfg *replication.Config) { cfg.FS = snapshotFS{vfs.OS} }
 type restorable struct{ cachingCluster }
 
 func startRestorable(t *testing.T, n int, adjust ...func(*replication.Config)) restorable {
-	t.Parallel()
 	c := newCluster(t, n, replication.RecordLog, adjust...)
 	c.config.Gap = func(log.Entry) []byte { return []byte(gapValue) }
 	c.openAll()
@@ -96,69 +96,75 @@ func (c restorable) awaitClean() {
 func TestARestoredFolderCountsForNothingUntilItHasCaughtUp(t *testing.T) {
 	for _, hot := range []bool{false, true} {
 		t.Run(fmt.Sprint("hot ", hot), func(t *testing.T) {
-			c := startRestorable(t, 3)
-			if !hot {
-				c.Stop(1)
-			}
-			restore := c.backUp(1)
-			if !hot {
-				c.restart(1)
-			}
-			c.Stop(3)
-			c.write(60, 1, 2)
-			c.Stop(2)
-			restore()
-			c.restart(1, 3)
-			c.expectNoLeader(1, 3)
-			c.restart(1) // which must not make it forget
-			c.expectNoLeader(1, 3)
+			t.Parallel()
+			hosttest.OnVirtualTime(t, func(t *testing.T) {
+				c := startRestorable(t, 3)
+				if !hot {
+					c.Stop(1)
+				}
+				restore := c.backUp(1)
+				if !hot {
+					c.restart(1)
+				}
+				c.Stop(3)
+				c.write(60, 1, 2)
+				c.Stop(2)
+				restore()
+				c.restart(1, 3)
+				c.expectNoLeader(1, 3)
+				c.restart(1) // which must not make it forget
+				c.expectNoLeader(1, 3)
 
-			c.restart(2)
-			c.write(5)
-			c.converge()
-			c.awaitClean()
-			c.Stop(2)
-			c.write(5, 1, 3)
+				c.restart(2)
+				c.write(5)
+				c.converge()
+				c.awaitClean()
+				c.Stop(2)
+				c.write(5, 1, 3)
+			})
 		})
 	}
 }
 
 func TestARestoredFollowerHelpsNoLeaderToCommit(t *testing.T) {
-	c := startRestorable(t, 3)
-	restore := c.backUp(2)
-	c.write(5)
-	c.Stop(3)
-	restore()
-	c.restart(2)
-	for until := time.Now().Add(2 * time.Second); time.Now().Before(until); time.Sleep(10 * time.Millisecond) {
-		if len(c.machines[2].applied()) > 10 {
-			t.Fatal("it followed a leader that could not prove itself current")
-		}
-	}
-	c.restart(3)
-	c.write(5)
-	c.converge()
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startRestorable(t, 3)
+		restore := c.backUp(2)
+		c.write(5)
+		c.Stop(3)
+		restore()
+		c.restart(2)
+		never(t, electionsTime, "it followed a leader that could not prove itself current", func() bool { return len(c.machines[2].applied()) > 10 })
+		c.restart(3)
+		c.write(5)
+		c.converge()
+	})
 }
 
 func TestTwoRestoredFoldersGoOnFromANewerThird(t *testing.T) {
-	c := startRestorable(t, 3, func(cfg *replication.Config) { replication.SetCacheTimes(cfg, time.Millisecond, 0) })
-	restore := c.backUp(1, 2)
-	c.write(60)
-	c.converge()
-	c.Stop(3)
-	restore()
-	c.restart(1, 2)
-	c.expectNoLeader(1, 2)
-	c.restart(3)
-	c.written = append(c.written, gapValue) // 1 and 2 may have committed more without 3
-	c.write(5)
-	c.converge()
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startRestorable(t, 3, func(cfg *replication.Config) { replication.SetCacheTimes(cfg, time.Millisecond, 0) })
+		restore := c.backUp(1, 2)
+		c.write(60)
+		c.converge()
+		c.Stop(3)
+		restore()
+		c.restart(1, 2)
+		c.expectNoLeader(1, 2)
+		c.restart(3)
+		c.written = append(c.written, gapValue) // 1 and 2 may have committed more without 3
+		c.write(5)
+		c.converge()
+	})
 }
 
 func TestAWholeClusterStartsFromItsCopies(t *testing.T) {
 	for n := 1; n <= 3; n++ {
 		for _, hot := range []bool{false, true} {
 			t.Run(fmt.Sprint(n, " hosts, hot ", hot), func(t *testing.T) {
+				t.Parallel()
 				c := startRestorable(t, n)
 				if !hot {
 					c.stop(c.IDs()...)
@@ -182,36 +188,41 @@ func TestAWholeClusterStartsFromItsCopies(t *testing.T) {
 
 func TestARestoredFolderDoesNotFoundAGroupThatItHasForgotten(t *testing.T) {
 	t.Parallel()
-	c := restorable{cachingCluster{cluster: newCluster(t, 3, replication.RecordLog)}}
-	if err := replication.RenewHistory(c.Host(1)); err != nil {
-		t.Fatal(err)
-	}
-	restore := c.backUp(1)
-	c.openAll()
-	c.Stop(3)
-	c.write(10, 1, 2)
-	c.Stop(2)
-	restore()
-	c.restart(1)
-	c.restart(1, 3)
-	c.expectNoLeader(1, 3)
-	c.restart(2)
-	c.converge()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := restorable{cachingCluster{cluster: newCluster(t, 3, replication.RecordLog)}}
+		if err := replication.RenewHistory(c.Host(1)); err != nil {
+			t.Fatal(err)
+		}
+		restore := c.backUp(1)
+		c.openAll()
+		c.Stop(3)
+		c.write(10, 1, 2)
+		c.Stop(2)
+		restore()
+		c.restart(1)
+		c.restart(1, 3)
+		c.expectNoLeader(1, 3)
+		c.restart(2)
+		c.converge()
+	})
 }
 
 func TestAPeerRemembersThatAFolderWasFurther(t *testing.T) {
-	c := startRestorable(t, 3, onSnapshots)
-	c.Stop(1)
-	restore := c.backUp(1)
-	c.restart(1)
-	c.Stop(3)
-	c.write(60, 1, 2)
-	c.Stop(2)
-	restore()
-	c.restart(3, 1)
-	c.expectNoLeader(1, 3)
-	c.restart(2)
-	c.converge()
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startRestorable(t, 3, onSnapshots)
+		c.Stop(1)
+		restore := c.backUp(1)
+		c.restart(1)
+		c.Stop(3)
+		c.write(60, 1, 2)
+		c.Stop(2)
+		restore()
+		c.restart(3, 1)
+		c.expectNoLeader(1, 3)
+		c.restart(2)
+		c.converge()
+	})
 }
 
 // rollBackUnseen leaves 60 committed values on host 2 alone, and has 1 and 3 go on without them.
@@ -235,6 +246,7 @@ func (c restorable) rollBackUnseen(meanwhile func()) (lost map[int64]string) {
 func TestARollbackThatNobodySawDiscardsNothingSilently(t *testing.T) {
 	for name, elections := range map[string]int{"in the same term": 0, "in later terms": 3} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			c := startRestorable(t, 3, onSnapshots)
 			lost := c.rollBackUnseen(func() {
 				for range elections {
@@ -286,6 +298,7 @@ func TestASnapshotReplacesNoCommittedEntrySilently(t *testing.T) {
 }
 
 func replaceByACopy(t *testing.T, elections int) {
+	t.Parallel()
 	c := startRestorable(t, 3, onSnapshots)
 	c.rollBackUnseen(func() {
 		for range elections {
@@ -317,6 +330,7 @@ func replaceByACopy(t *testing.T, elections int) {
 }
 
 func TestAFollowerThatRanOnComparesWithALeaderThatRepeatsItsTerm(t *testing.T) {
+	t.Parallel()
 	c := startRestorable(t, 3, onSnapshots)
 	c.stop(3, 1)
 	restore := c.backUp(1)
@@ -337,6 +351,7 @@ func TestAFollowerThatRanOnComparesWithALeaderThatRepeatsItsTerm(t *testing.T) {
 }
 
 func TestACopyWhoseCheckpointsCameAfterItsLogs(t *testing.T) {
+	t.Parallel()
 	c := startRestorable(t, 3)
 	checkpoint := func() {
 		c.padding = 16 << 10
@@ -397,6 +412,7 @@ func (c restorable) restoreWithoutASegment(ids ...int32) {
 }
 
 func TestAClusterStartsFromItsOneWholeCopy(t *testing.T) {
+	t.Parallel()
 	c := startRestorable(t, 3)
 	c.restoreWithoutASegment(1, 2)
 	c.restart(1, 1, 2, 3)
@@ -410,6 +426,7 @@ func TestAClusterStartsFromItsOneWholeCopy(t *testing.T) {
 }
 
 func TestAPlaceholderThatIsCutShortKeepsTheBackupThatWasSetAside(t *testing.T) {
+	t.Parallel()
 	c := startRestorable(t, 3)
 	c.restoreWithoutASegment(1)
 	c.restart(1)
@@ -433,17 +450,17 @@ func TestAPlaceholderThatIsCutShortKeepsTheBackupThatWasSetAside(t *testing.T) {
 }
 
 func TestCopiesThatAreAllBrokenElectNobody(t *testing.T) {
-	c := startRestorable(t, 3)
-	c.restoreWithoutASegment(c.IDs()...)
-	for range 2 {
-		c.restart(c.IDs()...)
-		time.Sleep(time.Second) // many times what an election takes
-		for _, id := range c.IDs() {
-			if _, led := c.Host(id).Leader(groupID); led {
-				t.Fatal("the group goes on with nothing")
-			}
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startRestorable(t, 3)
+		c.restoreWithoutASegment(c.IDs()...)
+		for range 2 {
+			c.restart(c.IDs()...)
+			never(t, electionsTime, "the group goes on with nothing", func() bool {
+				return slices.ContainsFunc(c.IDs(), func(id int32) bool { _, led := c.Host(id).Leader(groupID); return led })
+			})
 		}
-	}
+	})
 }
 
 func TestAGroupThatIsCreatedAfterARestoreWasFoundIsClean(t *testing.T) {
@@ -459,6 +476,7 @@ func TestAGroupThatIsCreatedAfterARestoreWasFoundIsClean(t *testing.T) {
 }
 
 func TestAnOriginalLearnsThatItsCopyHasStoodInForIt(t *testing.T) {
+	t.Parallel()
 	c := startRestorable(t, 3)
 	c.Isolate(3)
 	if err := replication.HearOfGeneration(c.Host(3), 1, 5000); err != nil {
@@ -474,89 +492,92 @@ func TestAnOriginalLearnsThatItsCopyHasStoodInForIt(t *testing.T) {
 }
 
 func TestASecondProcessUnderALiveIDIsRefusedAndDisturbsNothing(t *testing.T) {
-	var configs sync.Map
-	c := startRestorable(t, 3, func(cfg *replication.Config) { configs.Store(cfg.ID, *cfg) })
-	stored, _ := configs.Load(int32(2))
-	twin := stored.(replication.Config)
-	twin.Dir, twin.Advertise = t.TempDir(), "elsewhere:7002"
-	err := os.CopyFS(twin.Dir, os.DirFS(c.Dir(2)))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		t.Fatal(err)
-	}
-	if twin.Listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-		t.Fatal(err)
-	}
-	elections := c.Host(1).Elections()
-	host, err := replication.Start(t.Context(), twin)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer host.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	for refused := false; !refused; {
-		select {
-		case err := <-host.Failed():
-			if refused = true; !strings.Contains(err.Error(), "another process that runs as broker 2") {
-				t.Error(err)
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		var configs sync.Map
+		c := startRestorable(t, 3, func(cfg *replication.Config) { configs.Store(cfg.ID, *cfg) })
+		stored, _ := configs.Load(int32(2))
+		twin := stored.(replication.Config)
+		twin.Dir, twin.Advertise = t.TempDir(), "elsewhere:7002"
+		err := os.CopyFS(twin.Dir, os.DirFS(c.Dir(2)))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			t.Fatal(err)
+		}
+		if twin.Listener, err = c.Listen(); err != nil {
+			t.Fatal(err)
+		}
+		elections := c.Host(1).Elections()
+		host, err := replication.Start(t.Context(), twin)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer host.Close()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		for refused := false; !refused; {
+			select {
+			case err := <-host.Failed():
+				if refused = true; !strings.Contains(err.Error(), "another process that runs as broker 2") {
+					t.Error(err)
+				}
+			case <-ctx.Done():
+				t.Fatal("it was not refused")
+			case <-time.After(20 * time.Millisecond):
+				c.write(1)
 			}
-		case <-ctx.Done():
-			t.Fatal("it was not refused")
-		case <-time.After(20 * time.Millisecond):
-			c.write(1)
+			if host.Alive(1) || host.Alive(3) || !c.Host(2).Alive(1) || !c.Host(1).Alive(2) {
+				t.Fatal("it took the place of the original")
+			}
 		}
-		if host.Alive(1) || host.Alive(3) || !c.Host(2).Alive(1) || !c.Host(1).Alive(2) {
-			t.Fatal("it took the place of the original")
+		c.converge()
+		if now := c.Host(1).Elections(); now != elections || c.Host(1).Members().Addrs[2] == twin.Advertise {
+			t.Errorf("%d elections, and the addresses %v", now-elections, c.Host(1).Members().Addrs)
 		}
-	}
-	c.converge()
-	if now := c.Host(1).Elections(); now != elections || c.Host(1).Members().Addrs[2] == twin.Advertise {
-		t.Errorf("%d elections, and the addresses %v", now-elections, c.Host(1).Members().Addrs)
-	}
+	})
 }
 
 func TestAnOriginalOutlastsACopyThatARestartedPeerMetFirst(t *testing.T) {
-	var configs sync.Map
-	c := startRestorable(t, 3, func(cfg *replication.Config) { configs.Store(cfg.ID, *cfg) })
-	stored, _ := configs.Load(int32(2))
-	twin := stored.(replication.Config)
-	twin.Dir = t.TempDir()
-	err := os.CopyFS(twin.Dir, os.DirFS(c.Dir(2)))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		t.Fatal(err)
-	}
-	if twin.Listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-		t.Fatal(err)
-	}
-	third, _ := configs.Load(int32(3))
-	c.Cut(1, 2)
-	c.Restart(1)
-	twin.Dial = func(ctx context.Context, node int32, addr string) (net.Conn, error) {
-		if node == 3 {
-			return nil, errors.New("no route")
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		var configs sync.Map
+		c := startRestorable(t, 3, func(cfg *replication.Config) { configs.Store(cfg.ID, *cfg) })
+		stored, _ := configs.Load(int32(2))
+		twin := stored.(replication.Config)
+		twin.Dir = t.TempDir()
+		err := os.CopyFS(twin.Dir, os.DirFS(c.Dir(2)))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			t.Fatal(err)
 		}
-		return third.(replication.Config).Dial(ctx, node, addr)
-	}
-	host, err := replication.Start(t.Context(), twin)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer host.Close()
-	wait.For(t, "host 1 to take the copy for host 2", func() bool { return host.Alive(1) })
-	c.Heal()
-	select {
-	case err := <-c.Host(2).Failed():
-		t.Fatal(err)
-	case <-time.After(6 * time.Second):
-	}
-	if c.Host(2).Alive(1) {
-		t.Fatal("host 1 did not refuse the original")
-	}
-	_ = host.Close()
-	wait.For(t, "host 1 to take the original again", func() bool { return c.Host(2).Alive(1) })
+		if twin.Listener, err = c.Listen(); err != nil {
+			t.Fatal(err)
+		}
+		third, _ := configs.Load(int32(3))
+		c.Cut(1, 2)
+		c.Restart(1)
+		twin.Dial = func(ctx context.Context, node int32, addr string) (net.Conn, error) {
+			if node == 3 {
+				return nil, errors.New("no route")
+			}
+			return third.(replication.Config).Dial(ctx, node, addr)
+		}
+		host, err := replication.Start(t.Context(), twin)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer host.Close()
+		wait.For(t, "host 1 to take the copy for host 2", func() bool { return host.Alive(1) })
+		c.Heal()
+		never(t, 6*time.Second, "the original has stopped", func() bool { return len(c.Host(2).Failed()) > 0 })
+		if c.Host(2).Alive(1) {
+			t.Fatal("host 1 did not refuse the original")
+		}
+		_ = host.Close()
+		wait.For(t, "host 1 to take the original again", func() bool { return c.Host(2).Alive(1) })
+	})
 }
 
 func TestAnIdleGroupRemembersThatItHasCaughtUp(t *testing.T) {
+	t.Parallel()
 	c := startRestorable(t, 3)
 	c.backUp(c.IDs()...)()
 	c.restart(c.IDs()...)

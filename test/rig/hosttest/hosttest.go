@@ -1,12 +1,11 @@
 // Package hosttest runs a cluster of replication hosts inside a test, over
-// loopback TCP, with a network that can be cut.
+// loopback TCP or in memory, with a network that can be cut.
 package hosttest
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -28,6 +27,7 @@ type Cluster struct {
 	founders []int32
 	adjust   []func(*replication.Config)
 	network  *network
+	virtual  bool
 
 	mu        sync.Mutex
 	hosts     map[int32]*replication.Host
@@ -41,6 +41,7 @@ type Cluster struct {
 func Start(t testing.TB, n int, adjust ...func(*replication.Config)) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, root: t.TempDir(), adjust: adjust, network: newNetwork(), hosts: map[int32]*replication.Host{}}
+	_, c.virtual = virtualTests.Load(t)
 	c.joinedVia, c.members.Addrs = map[int32]int32{}, map[int32]string{}
 	for id := int32(1); id <= int32(n); id++ {
 		c.ids, c.members.Addrs[id] = append(c.ids, id), addressOf(id)
@@ -80,11 +81,11 @@ func (c *Cluster) awaitLinks(id int32) {
 }
 
 func (c *Cluster) start(id int32) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := c.Listen()
 	if err != nil {
 		return err
 	}
-	c.network.place(id, listener.Addr().String())
+	c.network.place(id, listener)
 	cfg := replication.Config{ID: id, Dir: c.Dir(id), Listener: listener, Advertise: addressOf(id), Dial: c.network.dialer(id)}
 	if via, joins := c.joinedVia[id]; joins {
 		cfg.Join = addressOf(via)
@@ -104,7 +105,7 @@ func (c *Cluster) start(id int32) error {
 	defer cancel()
 	host, err := replication.Start(ctx, cfg)
 	if err != nil {
-		c.network.place(id, "")
+		c.network.place(id, nil)
 		return err
 	}
 	host.HandleJoins(c.admit)
@@ -134,7 +135,7 @@ func (c *Cluster) Stop(id int32) {
 	delete(c.hosts, id)
 	c.mu.Unlock()
 	if host != nil {
-		c.network.place(id, "")
+		c.network.place(id, nil)
 		if err := host.Close(); err != nil {
 			c.t.Logf("closing host %d: %v", id, err)
 		}

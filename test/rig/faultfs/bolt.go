@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"os"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/raftwood/raftwood/internal/storage/vfs"
@@ -42,18 +42,19 @@ func (f *FS) CommitBolt(path string, commit func() error) error {
 	}
 	defer opened.Close()
 	target := opened.(*file)
-	before, err := os.ReadFile(path)
-	if err != nil {
+	images := boltImages.Get().(*[2][]byte)
+	defer boltImages.Put(images)
+	if images[0], err = readInto(images[0], target.real); err != nil {
 		return err
 	}
 	if err := commit(); err != nil {
 		return err
 	}
-	after, err := os.ReadFile(path)
-	if err != nil {
+	if images[1], err = readInto(images[1], target.real); err != nil {
 		return err
 	}
-	before = append(before, make([]byte, max(0, len(after)-len(before)))...)
+	images[0] = append(images[0], make([]byte, max(0, len(images[1])-len(images[0])))...)
+	before, after := images[0], images[1]
 
 	var meta, data []extent
 	var fresh int64 // bytes of pages that were holes
@@ -92,6 +93,19 @@ func (f *FS) CommitBolt(path string, commit func() error) error {
 		}
 	}
 	return nil
+}
+
+// boltImages holds buffers for a file before and after a commit.
+var boltImages = sync.Pool{New: func() any { return new([2][]byte) }}
+
+func readInto(buffer []byte, f vfs.File) ([]byte, error) {
+	size, err := f.Size()
+	if err != nil {
+		return buffer, err
+	}
+	buffer = slices.Grow(buffer[:0], int(size))[:size]
+	_, err = f.ReadAt(buffer, 0)
+	return buffer, err
 }
 
 // isStale reports whether a failed sync has left a part of e unwritten.

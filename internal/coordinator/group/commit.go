@@ -50,7 +50,7 @@ var (
 	errUnknownPartition = kafkaerr.New(kerr.UnknownTopicOrPartition, "there is no such topic or partition")
 	errUnknownTopicID   = kafkaerr.New(kerr.UnknownTopicID, "there is no topic with that id")
 	errMetadataTooLarge = kafkaerr.New(kerr.OffsetMetadataTooLarge, "an offset's metadata is over %d bytes", MaxOffsetMetadataBytes)
-	errOffsetsFull      = kafkaerr.New(kerr.PolicyViolation, "the group's shard has reached its limit of %d bytes of offsets", MaxShardOffsetBytes)
+	errOffsetsFull      = kafkaerr.New(kerr.PolicyViolation, "the group's shard has reached its limit of %d bytes of offsets", maxShardOffsetBytes)
 )
 
 // Commit stores offsets, and returns once they are committed. Its result holds
@@ -76,7 +76,7 @@ func (l *leader) checkOffsetRoom(record *store.Commit, fits func(c *store.Commit
 		return nil
 	}
 	notify.Poke(l.crowded)
-	if !fits(record, MaxShardOffsetBytes) {
+	if !fits(record, maxShardOffsetBytes) {
 		return errOffsetsFull
 	}
 	return nil
@@ -114,7 +114,7 @@ func (l *leader) checkCommitter(now time.Time, record *store.Commit, r *CommitRe
 		return nil
 	}
 	g := l.open(group)
-	defer l.settle(g)
+	defer l.flush(g)
 	if transactional {
 		return g.AllowStage(r.Identity, r.Generation)
 	}
@@ -132,7 +132,7 @@ func (l *leader) checkManagedCommitter(record *store.Commit, r *CommitRequest, t
 		}
 	}
 	g := l.openManaged(record.Group, managed.Consumer)
-	defer l.settleManaged(g)
+	defer l.flushManaged(g)
 	err := g.AllowCommit(r.MemberID, r.Generation, partitions)
 	switch {
 	case transactional && errors.Is(err, kerr.StaleMemberEpoch):

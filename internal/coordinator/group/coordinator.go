@@ -24,13 +24,13 @@ import (
 // pass them by a little.
 const (
 	MaxGroupIDBytes        = 1024
-	MaxClientIDBytes       = 255 // a longer one is cut short, not refused
+	maxClientIDBytes       = 255 // a longer one is cut short, not refused
 	MaxOffsetMetadataBytes = 4096
-	MaxWriteBytes          = 8 << 20 // one commit or deletion of offsets, as stored
+	maxWriteBytes          = 8 << 20 // one commit or deletion of offsets, as stored
 
-	MaxShardGroups      = 20_000
-	MaxShardMemberBytes = 32 << 20
-	MaxShardOffsetBytes = 32 << 20
+	maxShardGroups      = 20_000
+	maxShardMemberBytes = 32 << 20
+	maxShardOffsetBytes = 32 << 20
 )
 
 // Config is what a Coordinator needs from its broker. All but Logger are required.

@@ -177,7 +177,7 @@ func TestShardLimits(t *testing.T) {
 		m := startCluster(t, 1).leader(nil)
 		r := joining("")
 		r.RequireID = true
-		fill(t, MaxShardGroups, func(group string) error {
+		fill(t, maxShardGroups, func(group string) error {
 			if err := m.Join(t.Context(), group, r).Err; !errors.Is(err, kerr.MemberIDRequired) {
 				return err
 			}
@@ -191,23 +191,23 @@ func TestShardLimits(t *testing.T) {
 		m := startCluster(t, 1).leader(nil)
 		r := joining("")
 		r.Protocols[0].Metadata = make([]byte, classic.MaxMetadataBytes)
-		fill(t, MaxShardMemberBytes/classic.MaxMetadataBytes, func(group string) error { return m.Join(t.Context(), group, r).Err })
+		fill(t, maxShardMemberBytes/classic.MaxMetadataBytes, func(group string) error { return m.Join(t.Context(), group, r).Err })
 	})
 	t.Run("offsets", func(t *testing.T) {
 		m := startCluster(t, 1).leader(nil)
-		fill(t, MaxShardOffsetBytes>>20, func(group string) error { return m.Commit(t.Context(), group, bulky(1<<20)) })
+		fill(t, maxShardOffsetBytes>>20, func(group string) error { return m.Commit(t.Context(), group, bulky(1<<20)) })
 		expect(t, "a commit that adds nothing", m.Commit(t.Context(), "0", bulky(1<<20)), nil)
 	})
 	t.Run("one commit", func(t *testing.T) {
 		m := startCluster(t, 1).leader(nil)
-		expect(t, "a huge commit", m.Commit(t.Context(), "g", bulky(MaxWriteBytes)), kerr.InvalidCommitOffsetSize)
+		expect(t, "a huge commit", m.Commit(t.Context(), "g", bulky(maxWriteBytes)), kerr.InvalidCommitOffsetSize)
 	})
 	t.Run("backlog", func(t *testing.T) {
 		m := startCluster(t, 1).leader(nil)
 		gone, cancel := context.WithCancel(t.Context())
 		cancel()
 		m.applying.Lock()
-		stalled := m.Commit(gone, "g", bulky(MaxWriteBytes*3/4))
+		stalled := m.Commit(gone, "g", bulky(maxWriteBytes*3/4))
 		committing, joining := m.Commit(gone, "g", outsider("t", 1)), m.Join(gone, "g", joining("")).Err
 		m.applying.Unlock()
 		expect(t, "a commit whose client has gone", stalled, kerr.NotCoordinator)

@@ -58,10 +58,10 @@ func (l *leader) proposeDelete(group string) (<-chan struct{}, error) {
 	if g := l.managed[group]; g != nil && g.Len() > 0 {
 		return nil, errHasMembers
 	} else if g != nil {
-		return nil, errSettling
+		return nil, errWritePending
 	}
 	g := l.open(group) // the write is the same for every kind
-	defer l.settle(g)
+	defer l.flush(g)
 	if g.State() != classic.Empty {
 		return nil, errHasMembers
 	}

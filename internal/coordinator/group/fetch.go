@@ -85,7 +85,7 @@ func (l *leader) checkFetcher(req FetchRequest) error {
 		return nil
 	}
 	g := l.openManaged(req.Group, managed.Consumer)
-	defer l.settleManaged(g)
+	defer l.flushManaged(g)
 	return g.AllowFetch(req.MemberID, req.Epoch)
 }
 

@@ -50,9 +50,9 @@ func (c *Coordinator) newLeader(session *shard.Session, stored *store.Store) *le
 	}
 	for id, generation := range stored.Generations() {
 		if kind := l.kind(id); kind != "" {
-			l.settleManaged(l.openManaged(id, kind))
+			l.flushManaged(l.openManaged(id, kind))
 		} else if len(generation.Members) > 0 {
-			l.settle(l.open(id))
+			l.flush(l.open(id))
 		}
 	}
 	l.OnEnd(l.stopTimers)
@@ -105,10 +105,10 @@ func (l *leader) checkRoomFor(group string) error {
 	if stored >= crowdedGroups {
 		notify.Poke(l.crowded)
 	}
-	if max(stored, len(l.live)+len(l.managed)) < MaxShardGroups {
+	if max(stored, len(l.live)+len(l.managed)) < maxShardGroups {
 		return nil
 	}
-	return kafkaerr.New(kerr.PolicyViolation, "the group's shard holds %d groups, which is the limit", MaxShardGroups)
+	return kafkaerr.New(kerr.PolicyViolation, "the group's shard holds %d groups, which is the limit", maxShardGroups)
 }
 
 // proposeOffsets proposes a record whose size a client chose.
@@ -117,8 +117,8 @@ func (l *leader) proposeOffsets(record store.Record) (*replication.Proposal, err
 		return nil, err
 	}
 	data := store.Encode(record)
-	if len(data) > MaxWriteBytes {
-		return nil, kafkaerr.New(kerr.InvalidCommitOffsetSize, "the offsets take %d bytes; the limit is %d", len(data), MaxWriteBytes)
+	if len(data) > maxWriteBytes {
+		return nil, kafkaerr.New(kerr.InvalidCommitOffsetSize, "the offsets take %d bytes; the limit is %d", len(data), maxWriteBytes)
 	}
 	return l.Propose(data)
 }

@@ -14,13 +14,13 @@ import (
 // All use of it is under the session's lock.
 type liveGroup struct {
 	*classic.Group
-	upkeep
+	liveState
 }
 
-// upkeep is what the leader keeps for a live group of any kind.
-type upkeep struct {
+// liveState is what the leader keeps for a live group of any kind.
+type liveState struct {
 	id      string
-	charged int // its part of tenure.memberBytes
+	charged int // its part of leader.memberBytes
 	timer   *time.Timer
 	wake    time.Time // when timer fires
 	// writing is closed once the latest write is applied, and is nil after that.
@@ -32,14 +32,14 @@ func (l *leader) open(id string) *liveGroup {
 	g := l.live[id]
 	if g == nil {
 		stored, _ := l.store.Generation(id)
-		g = &liveGroup{classic.Restore(time.Now(), stored), upkeep{id: id}}
+		g = &liveGroup{classic.Restore(time.Now(), stored), liveState{id: id}}
 		l.live[id] = g
 	}
 	return g
 }
 
-// settle carries out what a group's last event called for.
-func (l *leader) settle(g *liveGroup) {
+// flush carries out what a group's last event called for.
+func (l *leader) flush(g *liveGroup) {
 	actions := g.Drain()
 	for _, reason := range actions.Rebalances {
 		l.Logger.Info("group is rebalancing", "group", g.id, "reason", reason)
@@ -57,7 +57,7 @@ func (l *leader) settle(g *liveGroup) {
 		delete(l.syncs, reply.Ticket)
 	}
 
-	l.charge(&g.upkeep, g.Bytes())
+	l.charge(&g.liveState, g.Bytes())
 	if g.Idle() && g.writing == nil {
 		g.setTimer(time.Time{}, nil)
 		delete(l.live, g.id)
@@ -66,7 +66,7 @@ func (l *leader) settle(g *liveGroup) {
 	}
 }
 
-func (l *leader) charge(g *upkeep, bytes int) {
+func (l *leader) charge(g *liveState, bytes int) {
 	l.memberBytes += bytes - g.charged
 	g.charged = bytes
 }
@@ -74,7 +74,7 @@ func (l *leader) charge(g *upkeep, bytes int) {
 // write is writeMembership for a classic group. save is the number of the
 // classic.Save that it stores, or 0.
 func (l *leader) write(g *liveGroup, record store.Record, save uint64) {
-	l.writeMembership(&g.upkeep, record, func(finish func()) {
+	l.writeMembership(&g.liveState, record, func(finish func()) {
 		l.resume(g, func(now time.Time) {
 			g.Saved(now, save)
 			finish()
@@ -85,7 +85,7 @@ func (l *leader) write(g *liveGroup, record store.Record, save uint64) {
 // writeMembership proposes a change to a group's stored membership. Once that
 // commits it calls stored, which must call finish under the lock. If it fails
 // the session ends, and with it everything that waits.
-func (l *leader) writeMembership(g *upkeep, record store.Record, stored func(finish func())) {
+func (l *leader) writeMembership(g *liveState, record store.Record, stored func(finish func())) {
 	done := make(chan struct{})
 	g.writing = done
 	l.noteUse(g.id)
@@ -108,7 +108,7 @@ func (l *leader) writeMembership(g *upkeep, record store.Record, stored func(fin
 }
 
 // unlockAndAwait waits, without the lock, for a group's writes so far.
-func (l *leader) unlockAndAwait(ctx context.Context, g *upkeep) (err error) {
+func (l *leader) unlockAndAwait(ctx context.Context, g *liveState) (err error) {
 	writing := g.writing
 	l.Unlock()
 	if writing != nil {
@@ -123,12 +123,12 @@ func (l *leader) resume(g *liveGroup, event func(now time.Time)) {
 	defer l.Unlock()
 	if !l.Ended() && l.live[g.id] == g {
 		event(time.Now())
-		l.settle(g)
+		l.flush(g)
 	}
 }
 
 // setTimer replaces the group's timer. The zero time sets none.
-func (g *upkeep) setTimer(wake time.Time, fire func()) {
+func (g *liveState) setTimer(wake time.Time, fire func()) {
 	if g.timer != nil {
 		g.timer.Stop()
 	}

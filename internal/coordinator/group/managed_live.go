@@ -11,7 +11,7 @@ import (
 // assigns. No id is live as both at once.
 type managedGroup struct {
 	*managed.Group
-	upkeep
+	liveState
 }
 
 // kind returns "" for a classic group, and for one that does not exist.
@@ -30,25 +30,25 @@ func (l *leader) kind(id string) managed.Kind {
 func (l *leader) openManaged(id string, kind managed.Kind) *managedGroup {
 	g := l.managed[id]
 	if g == nil {
-		stored := l.store.Roster(id)
+		stored := l.store.Membership(id)
 		stored.Kind = kind
-		g = &managedGroup{managed.Restore(time.Now(), stored), upkeep{id: id}}
+		g = &managedGroup{managed.Restore(time.Now(), stored), liveState{id: id}}
 		l.managed[id] = g
 	}
 	return g
 }
 
-func (l *leader) settleManaged(g *managedGroup) {
+func (l *leader) flushManaged(g *managedGroup) {
 	if change, changed := g.Drain(); changed {
 		l.saveChange(g, change)
 	}
 	if g.Len() == 0 && g.writing == nil {
-		l.charge(&g.upkeep, 0)
+		l.charge(&g.liveState, 0)
 		g.setTimer(time.Time{}, nil)
 		delete(l.managed, g.id)
 		return
 	}
-	l.charge(&g.upkeep, g.Bytes())
+	l.charge(&g.liveState, g.Bytes())
 	if !g.Wake().Equal(g.wake) {
 		g.setTimer(g.Wake(), func() {
 			l.resumeManaged(g, func(now time.Time) {
@@ -64,7 +64,7 @@ func (l *leader) saveChange(g *managedGroup, change managed.Change) {
 	record := &store.SaveChange{
 		Group: g.id, Time: time.Now().UnixMilli(), MetadataVersion: l.cfg.MetadataVersion(), Change: change,
 	}
-	l.writeMembership(&g.upkeep, record, func(finish func()) {
+	l.writeMembership(&g.liveState, record, func(finish func()) {
 		l.resumeManaged(g, func(time.Time) { finish() })
 	})
 }
@@ -74,6 +74,6 @@ func (l *leader) resumeManaged(g *managedGroup, event func(now time.Time)) {
 	defer l.Unlock()
 	if !l.Ended() && l.managed[g.id] == g {
 		event(time.Now())
-		l.settleManaged(g)
+		l.flushManaged(g)
 	}
 }

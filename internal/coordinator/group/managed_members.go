@@ -31,29 +31,29 @@ func (c *Coordinator) ManagedHeartbeat(ctx context.Context, kind managed.Kind, g
 		return reply, err
 	}
 	if err = cmp.Or(l.checkMetadata(), l.CheckBacklog()); err == nil {
-		err = l.claim(group, kind, r.Epoch == managed.JoinEpoch)
+		err = l.checkKind(group, kind, r.Epoch == managed.JoinEpoch)
 	}
 	if err != nil {
 		l.Unlock()
 		return reply, err
 	}
 	g := l.openManaged(group, kind)
-	reply, err = g.Heartbeat(time.Now(), r, c.cfg.Catalog(), MaxShardMemberBytes-l.memberBytes)
-	l.settleManaged(g)
-	return reply, cmp.Or(l.unlockAndAwait(ctx, &g.upkeep), err)
+	reply, err = g.Heartbeat(time.Now(), r, c.cfg.Catalog(), maxShardMemberBytes-l.memberBytes)
+	l.flushManaged(g)
+	return reply, cmp.Or(l.unlockAndAwait(ctx, &g.liveState), err)
 }
 
-// errSettling is for the moment in which a group's last member has left and
+// errWritePending is for the moment in which a group's last member has left and
 // that has not yet committed.
-var errSettling = kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group's last change is still being stored")
+var errWritePending = kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group's last change is still being stored")
 
 func errNotOfKind(kind managed.Kind) error {
 	return kafkaerr.New(kerr.GroupIDNotFound, "there is no %s group of that name", kind)
 }
 
-// claim checks that a group is of a kind, or with create that it may become so.
+// checkKind checks that a group is of a kind, or with create that it may become so.
 // A consumer group may take the place of a classic one.
-func (l *leader) claim(group string, kind managed.Kind, create bool) error {
+func (l *leader) checkKind(group string, kind managed.Kind, create bool) error {
 	present, old := l.kind(group), l.live[group]
 	switch {
 	case present == kind:
@@ -61,7 +61,7 @@ func (l *leader) claim(group string, kind managed.Kind, create bool) error {
 	case !create:
 		return errNotOfKind(kind)
 	case old != nil && old.State() == classic.Empty && old.writing != nil:
-		return errSettling
+		return errWritePending
 	case present == managed.Share:
 		return kafkaerr.New(kerr.GroupIDNotFound, "the name belongs to a share group")
 	case kind == managed.Share && l.exists(group):
@@ -69,31 +69,31 @@ func (l *leader) claim(group string, kind managed.Kind, create bool) error {
 	case old == nil:
 		return l.checkRoomFor(group)
 	case old.State() != classic.Empty:
-		return l.adopt(old)
+		return l.convert(old)
 	}
 	old.Reset() // it has only ids that were handed out and never used
-	l.settle(old)
+	l.flush(old)
 	if l.live[group] != nil {
-		return errSettling
+		return errWritePending
 	}
 	return nil
 }
 
-// adopt converts a classic group that has members. The caller must settle the
+// convert converts a classic group that has members. The caller must settle the
 // result. Who owns what is known only between rebalances.
-func (l *leader) adopt(old *liveGroup) error {
+func (l *leader) convert(old *liveGroup) error {
 	if old.State() != classic.Stable || old.writing != nil {
 		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group can change protocol once its rebalance has ended")
 	}
-	adopted, err := managed.Adopt(time.Now(), old.Generation(), l.cfg.Catalog())
+	converted, err := managed.Convert(time.Now(), old.Generation(), l.cfg.Catalog())
 	if err != nil {
 		return err
 	}
 	l.Logger.Info("group is changing to the consumer protocol", "group", old.id)
-	l.charge(&old.upkeep, 0)
+	l.charge(&old.liveState, 0)
 	old.setTimer(time.Time{}, nil)
 	delete(l.live, old.id)
-	l.managed[old.id] = &managedGroup{adopted, upkeep{id: old.id}}
+	l.managed[old.id] = &managedGroup{converted, liveState{id: old.id}}
 	return nil
 }
 
@@ -109,19 +109,19 @@ func (l *leader) serveClassic(ctx context.Context, group string, answer func(*ma
 		return true, shard.ErrNotCoordinator // the one code that every client retries in all three requests
 	}
 	answer(g, l.cfg.Catalog())
-	l.settleManaged(g)
-	return true, l.unlockAndAwait(ctx, &g.upkeep)
+	l.flushManaged(g)
+	return true, l.unlockAndAwait(ctx, &g.liveState)
 }
 
-// claimClassic is claim for a member of the classic protocol.
-func (l *leader) claimClassic(group string) error {
+// checkClassic is claim for a member of the classic protocol.
+func (l *leader) checkClassic(group string) error {
 	switch g := l.managed[group]; {
 	case l.kind(group) == managed.Share:
 		return kafkaerr.New(kerr.InconsistentGroupProtocol, "the name belongs to a share group")
 	case g == nil:
 		return l.checkRoomFor(group)
 	case g.Len() == 0:
-		return errSettling
+		return errWritePending
 	}
 	return nil
 }
@@ -141,11 +141,11 @@ func (c *Coordinator) DescribeManaged(kind managed.Kind, group string) (ManagedG
 		return ManagedGroup{}, err
 	}
 	defer l.Unlock()
-	if err := l.claim(group, kind, false); err != nil {
+	if err := l.checkKind(group, kind, false); err != nil {
 		return ManagedGroup{}, err
 	}
 	g := l.openManaged(group, kind)
-	defer l.settleManaged(g)
+	defer l.flushManaged(g)
 	return ManagedGroup{g.State(), g.Epoch(), g.Assignor(), g.Members()}, nil
 }
 
@@ -160,17 +160,17 @@ func (c *Coordinator) ShareIncarnation(ctx context.Context, group string, create
 		return 0, err
 	}
 	if create && l.kind(group) != managed.Share {
-		if err := cmp.Or(l.CheckBacklog(), l.claim(group, managed.Share, true)); err != nil {
+		if err := cmp.Or(l.CheckBacklog(), l.checkKind(group, managed.Share, true)); err != nil {
 			l.Unlock()
 			return 0, err
 		}
 		g := l.openManaged(group, managed.Share)
 		l.saveChange(g, managed.Change{Kind: managed.Share})
-		l.settleManaged(g)
+		l.flushManaged(g)
 	}
-	pending := new(upkeep)
+	pending := new(liveState)
 	if g := l.managed[group]; g != nil {
-		pending = &g.upkeep
+		pending = &g.liveState
 	}
 	if l.unlockAndAwait(ctx, pending) != nil || l.Confirm(ctx) != nil {
 		return 0, shard.ErrNotCoordinator

@@ -27,10 +27,10 @@ func (c *Coordinator) lockMembership(group string) (*leader, error) {
 }
 
 func clipClientID(id string) string {
-	if len(id) <= MaxClientIDBytes {
+	if len(id) <= maxClientIDBytes {
 		return id
 	}
-	return strings.Clone(strings.ToValidUTF8(id[:MaxClientIDBytes], ""))
+	return strings.Clone(strings.ToValidUTF8(id[:maxClientIDBytes], ""))
 }
 
 // Join returns once the member is in a generation. It fills in r.NewID.
@@ -44,12 +44,12 @@ func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequ
 	if err != nil {
 		return classic.JoinReply{Err: err}
 	}
-	if err := cmp.Or(l.claimClassic(group), l.CheckBacklog()); err != nil {
+	if err := cmp.Or(l.checkClassic(group), l.CheckBacklog()); err != nil {
 		l.Unlock()
 		return classic.JoinReply{Err: err}
 	}
 	if served, err := l.serveClassic(ctx, group, func(g *managedGroup, catalog managed.Catalog) {
-		reply = g.ClassicJoin(time.Now(), r, catalog, MaxShardMemberBytes-l.memberBytes)
+		reply = g.ClassicJoin(time.Now(), r, catalog, maxShardMemberBytes-l.memberBytes)
 	}); served {
 		reply.Err = cmp.Or(err, reply.Err)
 		return reply
@@ -58,8 +58,8 @@ func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequ
 	l.tickets++
 	l.joins[l.tickets] = replies
 	g := l.open(group)
-	g.Join(time.Now(), l.tickets, r, MaxShardMemberBytes-l.memberBytes)
-	l.settle(g)
+	g.Join(time.Now(), l.tickets, r, maxShardMemberBytes-l.memberBytes)
+	l.flush(g)
 	l.Unlock()
 
 	if reply, err = shard.Await(ctx, l.Session, replies); err != nil {
@@ -84,8 +84,8 @@ func (c *Coordinator) Sync(ctx context.Context, group string, r classic.SyncRequ
 	l.tickets++
 	l.syncs[l.tickets] = replies
 	g := l.open(group)
-	g.Sync(time.Now(), l.tickets, r, MaxShardMemberBytes-l.memberBytes)
-	l.settle(g)
+	g.Sync(time.Now(), l.tickets, r, maxShardMemberBytes-l.memberBytes)
+	l.flush(g)
 	l.Unlock()
 
 	reply, err = shard.Await(ctx, l.Session, replies)
@@ -110,7 +110,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, group string, who classic.I
 	}
 	defer l.Unlock()
 	g := l.open(group)
-	defer l.settle(g)
+	defer l.flush(g)
 	return g.Heartbeat(time.Now(), who, generation)
 }
 
@@ -126,16 +126,16 @@ func (c *Coordinator) Leave(ctx context.Context, group string, leaving []classic
 		for i, who := range leaving {
 			errs[i] = g.Remove(who.MemberID, who.InstanceID)
 		}
-		l.settleManaged(g)
-		return l.awaitLeave(ctx, &g.upkeep, errs)
+		l.flushManaged(g)
+		return l.awaitLeave(ctx, &g.liveState, errs)
 	}
 	g := l.open(group)
 	errs := g.Leave(time.Now(), leaving)
-	l.settle(g)
-	return l.awaitLeave(ctx, &g.upkeep, errs)
+	l.flush(g)
+	return l.awaitLeave(ctx, &g.liveState, errs)
 }
 
-func (l *leader) awaitLeave(ctx context.Context, g *upkeep, errs []error) ([]error, error) {
+func (l *leader) awaitLeave(ctx context.Context, g *liveState, errs []error) ([]error, error) {
 	if err := l.unlockAndAwait(ctx, g); err != nil {
 		return nil, err
 	}

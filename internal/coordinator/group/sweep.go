@@ -18,8 +18,8 @@ const (
 
 	// Past either of these a shard drops idle groups. The rest of its limit takes
 	// what arrives meanwhile.
-	crowdedGroups      = MaxShardGroups / 10 * 9
-	crowdedOffsetBytes = MaxShardOffsetBytes / 10 * 9
+	crowdedGroups      = maxShardGroups / 10 * 9
+	crowdedOffsetBytes = maxShardOffsetBytes / 10 * 9
 	// minIdle spares a group that commits without joining, or whose members are
 	// restarting, for as long as a member may be silent.
 	minIdle = classic.MaxSessionTimeout

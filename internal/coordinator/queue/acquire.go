@@ -47,7 +47,7 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 		return false, nil
 	}
 	q.advance()
-	defer q.settle()
+	defer q.scheduleWork()
 	if q.halted != nil {
 		return false, q.halted
 	}
@@ -85,8 +85,8 @@ func (q *queue) readFrom(offset int64, committed bool, into *partition.Records) 
 // admit reads on until the window has want records ready.
 func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) error {
 	w := q.window
-	hungry := func() bool { return w.Ready() < want && w.HasRoom() && w.Next() < end }
-	for reads := 0; hungry(); reads++ {
+	needsMore := func() bool { return w.Ready() < want && w.HasRoom() && w.Next() < end }
+	for reads := 0; needsMore(); reads++ {
 		if reads == admitReads {
 			notify.Poke(s.wake)
 			break
@@ -101,7 +101,7 @@ func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) 
 			} else if err := q.admitBatch(b); err != nil {
 				return err
 			}
-			if !hungry() || w.Next() <= b.LastOffset() {
+			if !needsMore() || w.Next() <= b.LastOffset() {
 				break
 			}
 		}
@@ -169,16 +169,16 @@ func (q *queue) admitBatch(b batch.Batch) error {
 // next batch, that compaction has removed since they were admitted.
 func (q *queue) dropCompacted(from int64, next batch.Batch) error {
 	if whole(next) {
-		q.window.Vanish(window.Span{First: from, Last: next.BaseOffset() - 1})
+		q.window.Compacted(window.Span{First: from, Last: next.BaseOffset() - 1})
 		return nil
 	}
 	err := next.Each(func(r batch.Record) bool {
-		q.window.Vanish(window.Span{First: from, Last: r.Offset - 1})
+		q.window.Compacted(window.Span{First: from, Last: r.Offset - 1})
 		from = max(from, r.Offset+1)
 		return true
 	})
 	if err == nil {
-		q.window.Vanish(window.Span{First: from, Last: next.LastOffset()})
+		q.window.Compacted(window.Span{First: from, Last: next.LastOffset()})
 	}
 	return err
 }
@@ -196,7 +196,7 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 			return err
 		}
 		if source == nil { // compaction took all the rest
-			w.Vanish(window.Span{First: first, Last: read.HighWatermark - 1})
+			w.Compacted(window.Span{First: first, Last: read.HighWatermark - 1})
 			continue
 		}
 		if err := q.dropCompacted(first, source); err != nil {

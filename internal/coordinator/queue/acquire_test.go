@@ -32,7 +32,7 @@ func TestDamageAfterAReadReachesNoExcerptOrLetter(t *testing.T) {
 	hosts.FlipBit(1, []byte("second"), 0)
 
 	var letters batch.Builder
-	must(t, q.enclose(&letters, window.Letter{Offset: 1}, &read, new(excerpts)))
+	must(t, q.addDeadLetter(&letters, window.DeadLetter{Offset: 1}, &read, new(excerpts)))
 	taken := window.Delivery{}
 	taken.First, taken.Last = 1, 1
 	for name, got := range map[string]batch.Batch{"letter": letters.Finish(0), "excerpt": q.excerpts.cut(source, []window.Delivery{taken})} {

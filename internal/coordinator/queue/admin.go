@@ -21,27 +21,27 @@ import (
 // coordinator calls it for each member that joins.
 func (m *Manager) Begin(ctx context.Context, group string) error {
 	begin := func() error {
-		life, err := m.Groups.ShareIncarnation(ctx, group, false)
+		incarnation, err := m.Groups.ShareIncarnation(ctx, group, false)
 		if err == nil {
-			_, err = m.command(ctx, store.Command{Group: []byte(group), Life: life})
+			_, err = m.command(ctx, store.Command{Group: []byte(group), Incarnation: incarnation})
 		}
 		return err
 	}
-	if err := m.unfenced(ctx, group, begin); err != nil {
+	if err := m.retryIfFenced(ctx, group, begin); err != nil {
 		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the queue's state is not ready: %v", err)
 	}
 	return nil
 }
 
-// unfenced runs do, which asks for the group's life and sends a command. A recovery or a restore
+// retryIfFenced runs do, which asks for the group's life and sends a command. A recovery or a restore
 // can take the group's shard back to an earlier life than the queue's shard has. The group then
 // takes over the later one with its state, and do is run again.
-func (m *Manager) unfenced(ctx context.Context, group string, do func() error) error {
+func (m *Manager) retryIfFenced(ctx context.Context, group string, do func() error) error {
 	err := do()
 	if !errors.Is(err, kerr.FencedStateEpoch) || m.Controller.Image().FeatureLevel() < formats.Level2 {
 		return err
 	}
-	kept, err := keptRPC.CallLeader(ctx, m.Host, m.shardOf(group), []byte(group))
+	kept, err := storedIncarnationRPC.CallLeader(ctx, m.Host, m.shardOf(group), []byte(group))
 	if err == nil {
 		err = m.Groups.RenumberShare(ctx, group, kept)
 	}
@@ -51,12 +51,12 @@ func (m *Manager) unfenced(ctx context.Context, group string, do func() error) e
 	return do()
 }
 
-// idleLife returns the life of a group that has no members.
-func (m *Manager) idleLife(ctx context.Context, group string, create bool) (int64, error) {
+// emptyGroupIncarnation returns the life of a group that has no members.
+func (m *Manager) emptyGroupIncarnation(ctx context.Context, group string, create bool) (int64, error) {
 	if group == "" {
 		return 0, kafkaerr.New(kerr.InvalidGroupID, "the group id is empty")
 	}
-	life, err := m.Groups.ShareIncarnation(ctx, group, create)
+	incarnation, err := m.Groups.ShareIncarnation(ctx, group, create)
 	if err != nil {
 		return 0, err
 	}
@@ -64,7 +64,7 @@ func (m *Manager) idleLife(ctx context.Context, group string, create bool) (int6
 	if len(g.Members) > 0 {
 		return 0, kafkaerr.New(kerr.NonEmptyGroup, "the group has members")
 	}
-	return life, err
+	return incarnation, err
 }
 
 // resetTries is how often a reset may be overtaken by the last writes of
@@ -75,34 +75,34 @@ const resetTries = 5
 // The command may arrive late, or twice, so it names the state as it was before
 // the group was found empty. The shard refuses it if a worker has come since.
 func (m *Manager) reset(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
-	return m.unfenced(ctx, group, func() error { return m.resetLife(ctx, group, create, plan) })
+	return m.retryIfFenced(ctx, group, func() error { return m.resetIncarnation(ctx, group, create, plan) })
 }
 
-func (m *Manager) resetLife(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
-	life, err := m.idleLife(ctx, group, create)
+func (m *Manager) resetIncarnation(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
+	incarnation, err := m.emptyGroupIncarnation(ctx, group, create)
 	if err != nil {
 		return err
 	}
 	for range resetTries {
-		summaries, err := m.summarize(ctx, group, life)
+		summaries, err := m.summarize(ctx, group, incarnation)
 		if err != nil {
 			return err
 		}
-		present, err := m.idleLife(ctx, group, create)
+		present, err := m.emptyGroupIncarnation(ctx, group, create)
 		if err != nil {
 			return err
 		}
-		if present != life {
-			life = present
+		if present != incarnation {
+			incarnation = present
 			continue
 		}
 		c, err := plan(summaries)
 		if err != nil {
 			return err
 		}
-		c.Group, c.Life, c.Seen = []byte(group), life, new(uint64)
+		c.Group, c.Incarnation, c.Seen = []byte(group), incarnation, new(uint64)
 		for _, s := range summaries {
-			*c.Seen = max(*c.Seen, s.Used)
+			*c.Seen = max(*c.Seen, s.LastUsed)
 		}
 		if _, err := m.command(ctx, c); !errors.Is(err, kerr.NonEmptyGroup) {
 			return err
@@ -172,21 +172,21 @@ func (m *Manager) deleted(p store.Partition) bool {
 }
 
 const (
-	tidyEvery = 2 * time.Second
+	cleanupInterval = 2 * time.Second
 	// Looking for deleted groups takes a call for each, so it is done less often.
 	// A new group never uses their state meanwhile: see Begin. Those that may hold
 	// retention back are looked at in every round.
 	groupRounds = 30
 )
 
-// keepHouse looks after the shards that this broker leads.
-func (m *Manager) keepHouse() {
-	for round := 1; notify.Sleep(m.ctx, tidyEvery, nil); round++ {
+// runCleanup looks after the shards that this broker leads.
+func (m *Manager) runCleanup() {
+	for round := 1; notify.Sleep(m.ctx, cleanupInterval, nil); round++ {
 		for index := range m.shards.Len() {
 			if l, err := m.shards.Leader(index); err == nil {
 				for _, group := range l.store.Groups() {
 					_, holder := m.holders.LoadAndDelete(group)
-					m.tidy(l.store, group, holder || round%groupRounds == 0)
+					m.cleanUp(l.store, group, holder || round%groupRounds == 0)
 				}
 			}
 		}
@@ -198,23 +198,23 @@ func (m *Manager) keepHouse() {
 	}
 }
 
-// tidy drops the state of deleted topics and groups, and has dead letters posted
+// cleanUp drops the state of deleted topics and groups, and has dead letters posted
 // that a failover left with no worker to start their queue. What fails is tried
 // in a later round.
-func (m *Manager) tidy(s *store.Store, group string, checkLife bool) {
-	life, summaries := s.Summarize(group, m.Host.Now().UnixMilli())
-	c := store.Command{Group: []byte(group), Life: life}
-	if checkLife {
+func (m *Manager) cleanUp(s *store.Store, group string, checkIncarnation bool) {
+	incarnation, summaries := s.Summarize(group, m.Host.Now().UnixMilli())
+	c := store.Command{Group: []byte(group), Incarnation: incarnation}
+	if checkIncarnation {
 		ctx, cancel := context.WithTimeout(m.ctx, callTimeout)
-		present, err := m.life(ctx, group)
+		present, err := m.incarnation(ctx, group)
 		cancel()
-		c.Drop = present > life || errors.Is(err, kerr.GroupIDNotFound)
+		c.Drop = present > incarnation || errors.Is(err, kerr.GroupIDNotFound)
 	}
 	for _, summary := range summaries {
 		if m.deleted(summary.Partition) {
 			c.Forget = append(c.Forget, summary.Partition.Raft)
 		} else if _, led := m.Host.Leader(replication.GroupID(summary.Partition.Raft)); led && summary.Owed > 0 && !c.Drop {
-			_, _ = m.inspect(m.ctx, summary.Partition, inspection{Group: c.Group, Start: true})
+			_, _ = m.inspect(m.ctx, summary.Partition, inspectRequest{Group: c.Group, Start: true})
 		}
 	}
 	if c.Drop || len(c.Forget) > 0 {

@@ -11,16 +11,16 @@ import (
 var (
 	// These go to the leader of a shard of the queues. A command is refused if it has an
 	// unknown field, which the shard would otherwise drop when it writes the entry.
-	commandRPC = method[store.Command, *store.State]("queue.command", store.DecodeExactly)
-	summaryRPC = method[store.Command, []store.Summary]("queue.summary", store.Decode)
-	keptRPC    = method[[]byte, int64]("queue.kept", store.Decode)
-	vouchRPC   = method[claims, []int]("queue.vouch", store.Decode)
-	goneRPC    = method[sender, bool]("queue.gone", store.Decode)
-	holdsRPC   = method[holdsRequest, []store.Holds]("queue.holds", store.Decode)
+	commandRPC           = method[store.Command, *store.State]("queue.command", store.DecodeExactly)
+	summaryRPC           = method[store.Command, []store.Summary]("queue.summary", store.Decode)
+	storedIncarnationRPC = method[[]byte, int64]("queue.kept", store.Decode)
+	fencedRPC            = method[fencedRequest, []int]("queue.vouch", store.Decode)
+	goneRPC              = method[sender, bool]("queue.gone", store.Decode)
+	holdsRPC             = method[holdsRequest, []store.Holds]("queue.holds", store.Decode)
 
-	lifeRPC    = method[[]byte, int64]("queue.life", store.Decode)           // to a shard of the groups
-	inspectRPC = method[inspection, findings]("queue.inspect", store.Decode) // to a queue's partition
-	postRPC    = method[parcel, int64]("queue.post", store.Decode)           // to a dead-letter partition
+	incarnationRPC = method[[]byte, int64]("queue.life", store.Decode)                   // to a shard of the groups
+	inspectRPC     = method[inspectRequest, inspectReply]("queue.inspect", store.Decode) // to a queue's partition
+	publishRPC     = method[deadLetterBatch, int64]("queue.post", store.Decode)          // to a dead-letter partition
 )
 
 // callTimeout outlasts an election.

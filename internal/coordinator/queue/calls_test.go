@@ -45,16 +45,16 @@ func TestMessagesKeepTheirJSONNames(t *testing.T) {
 	exchanges(t, commandRPC, "queue.command", `{"group":"cQ==","life":1}`, `null`)
 	exchanges(t, summaryRPC, "queue.summary", `{"group":"cQ==","life":1}`,
 		`[{"Partition":`+partition+`,"Epoch":1,"Start":2,"Done":3,"Retrying":4,"Dead":5,"Owed":6,"Lost":7,"LettersBack":8,"Born":9,"Used":10}]`)
-	exchanges(t, keptRPC, "queue.kept", `"cQ=="`, `1`)
-	exchanges(t, lifeRPC, "queue.life", `"cQ=="`, `1`)
-	exchanges(t, vouchRPC, "queue.vouch", `{"group":"cQ==","claims":[{"Raft":1,"Token":2}]}`, `[0]`)
+	exchanges(t, storedIncarnationRPC, "queue.kept", `"cQ=="`, `1`)
+	exchanges(t, incarnationRPC, "queue.life", `"cQ=="`, `1`)
+	exchanges(t, fencedRPC, "queue.vouch", `{"group":"cQ==","claims":[{"Raft":1,"Token":2}]}`, `[0]`)
 	exchanges(t, goneRPC, "queue.gone", `{`+from+`}`, `true`)
 	exchanges(t, holdsRPC, "queue.holds", `{"shard":1,"topic":`+id+`}`, `[{"group":"cQ==","partitions":{"0":{"s":1,"n":2}}}]`)
 	exchanges(t, inspectRPC, "queue.inspect",
 		`{"group":"cQ==","partition":{"Topic":`+id+`,"Index":1},"start":true,"origin":{"earliest":true,"ago":1,"committed":true}}`,
 		`{"Start":1,"End":2,"Locked":3,"Expired":4,"Origin":5}`)
-	exchanges(t, postRPC, "queue.post", `{"to":{"Topic":`+id+`,"Index":1},`+from+`,"first":4,"records":"AA==",`+inherited+`}`, `5`)
-	survives(t, `{`+from+`,"last":4}`, new(postmark))
+	exchanges(t, publishRPC, "queue.post", `{"to":{"Topic":`+id+`,"Index":1},`+from+`,"first":4,"records":"AA==",`+inherited+`}`, `5`)
+	survives(t, `{`+from+`,"last":4}`, new(dedupCursor))
 
 	var restored store.Store
 	snapshot := "\x01" + `[{"name":"cQ==","life":1,"states":{"2":{"partition":` + partition + `,"born":1,"token":2,"epoch":3,"start":4}}}]`

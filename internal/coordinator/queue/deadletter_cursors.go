@@ -19,15 +19,15 @@ const (
 	firstSource replication.GroupID = 1 << 63
 	// Each new cursor has cursorChecks of its partition's cursors checked. So even
 	// if every new one is soon useless, those come to about a quarter of them all.
-	cursorChecks   = 4
-	cursorPatience = time.Second
+	cursorChecks       = 4
+	cursorCheckTimeout = time.Second
 )
 
 // sender names the state that owes dead letters.
 type sender struct {
-	Group []byte `json:"group"`
-	Raft  uint64 `json:"raft"`
-	Born  uint64 `json:"born"` // numbers start anew with each state
+	Group         []byte `json:"group"`
+	Raft          uint64 `json:"raft"`
+	CreationIndex uint64 `json:"born"` // numbers start anew with each state
 }
 
 // source is the same for all states of one group in one partition.
@@ -46,23 +46,23 @@ func (m *Manager) serveGone(ctx context.Context, in sender) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return l.store.Born(string(in.Group), in.Raft) != in.Born, nil
+	return l.store.CreationIndex(string(in.Group), in.Raft) != in.CreationIndex, nil
 }
 
 // dropCursors checks a few of a dead-letter partition's cursors, and drops those
 // of deleted states. What fails is left for a later call.
 func (m *Manager) dropCursors(ctx context.Context, target *partition.Partition) {
-	ctx, cancel := context.WithTimeout(ctx, cursorPatience)
+	ctx, cancel := context.WithTimeout(ctx, cursorCheckTimeout)
 	defer cancel()
 	sources := target.Sources()
 	rand.Shuffle(len(sources), func(i, j int) { sources[i], sources[j] = sources[j], sources[i] })
 	for _, source := range sources[:min(len(sources), cursorChecks)] {
-		var mark postmark
+		var known dedupCursor
 		cursor := target.Cursor(source)
-		if source < firstSource || store.Decode(cursor, &mark) != nil || mark.source() != source {
+		if source < firstSource || store.Decode(cursor, &known) != nil || known.source() != source {
 			continue
 		}
-		if gone, err := m.gone(ctx, mark.sender); err != nil || !gone {
+		if gone, err := m.gone(ctx, known.sender); err != nil || !gone {
 			continue
 		}
 		// A new state of that group may have posted meanwhile.

@@ -16,8 +16,8 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// forEver is the setting with which a topic keeps letters until they are deleted.
-var forEver = topic.Edit{Name: "retention.ms", Value: "-1"}
+// unlimitedRetention is the setting with which a topic keeps letters until they are deleted.
+var unlimitedRetention = topic.Edit{Name: "retention.ms", Value: "-1"}
 
 // ensureTopic creates a dead-letter topic that does not exist.
 func (m *Manager) ensureTopic(ctx context.Context, name string) (*controller.Topic, error) {
@@ -26,7 +26,7 @@ func (m *Manager) ensureTopic(ctx context.Context, name string) (*controller.Top
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	create := &controller.Create{Topic: name, ID: uuid.New(), Partitions: -1, Replicas: -1, Settings: []topic.Edit{forEver}}
+	create := &controller.Create{Topic: name, ID: uuid.New(), Partitions: -1, Replicas: -1, Settings: []topic.Edit{unlimitedRetention}}
 	err := m.Controller.Submit(ctx, []controller.Operation{{Create: create}}, controller.Options{})[0]
 	if t, ok := m.Controller.Image().Topic(name); ok {
 		return t, nil
@@ -34,31 +34,31 @@ func (m *Manager) ensureTopic(ctx context.Context, name string) (*controller.Top
 	return nil, errors.Join(controller.UnknownTopic(name), err)
 }
 
-// keepLetters gives forEver to a topic of dead letters that has no retention.ms of
+// retainDeadLetters gives unlimitedRetention to a topic of dead letters that has no retention.ms of
 // its own, as one that an earlier release or a reader's first request has made.
 // keepAll says that no record may be deleted by age, whatever p's settings are so far.
-func (m *Manager) keepLetters(ctx context.Context, topicID [16]byte, p *partition.Partition) (keepAll bool, err error) {
+func (m *Manager) retainDeadLetters(ctx context.Context, topicID [16]byte, p *partition.Partition) (keepAll bool, err error) {
 	t, ok := m.Controller.Image().TopicByID(topicID)
 	if !ok {
 		return true, nil
 	}
-	if value, chosen := t.Overrides[forEver.Name]; chosen {
-		return value == forEver.Value, nil
+	if value, chosen := t.Overrides[unlimitedRetention.Name]; chosen {
+		return value == unlimitedRetention.Value, nil
 	}
 	if !slices.ContainsFunc(p.Sources(), func(source replication.GroupID) bool { return source >= firstSource }) {
 		return false, nil
 	}
-	letters, err := beginsWithLetter(p)
+	letters, err := beginsWithDeadLetter(p)
 	if err != nil || !letters {
 		return err != nil, nil // only a leader can tell, and only a leader deletes
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if err = m.Controller.Sync(ctx); err == nil {
-		if t, ok := m.Controller.Image().TopicByID(topicID); !ok || t.Overrides[forEver.Name] != "" {
+		if t, ok := m.Controller.Image().TopicByID(topicID); !ok || t.Overrides[unlimitedRetention.Name] != "" {
 			return true, nil
 		}
-		keep := &controller.Configure{Topic: t.Name, Edits: []topic.Edit{forEver}}
+		keep := &controller.Configure{Topic: t.Name, Edits: []topic.Edit{unlimitedRetention}}
 		err = m.Controller.Submit(ctx, []controller.Operation{{Configure: keep}}, controller.Options{})[0]
 	}
 	if err != nil {
@@ -68,8 +68,8 @@ func (m *Manager) keepLetters(ctx context.Context, topicID [16]byte, p *partitio
 	return true, nil
 }
 
-// beginsWithLetter tells a topic that is there for letters from one that also gets some.
-func beginsWithLetter(p *partition.Partition) (letter bool, err error) {
+// beginsWithDeadLetter tells a topic that is there for letters from one that also gets some.
+func beginsWithDeadLetter(p *partition.Partition) (letter bool, err error) {
 	offsets, err := p.Offsets(-1)
 	if err != nil {
 		return false, err

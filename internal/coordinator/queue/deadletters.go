@@ -19,16 +19,16 @@ import (
 )
 
 const (
-	// parcelBytes is the size past which a parcel takes no further letter.
-	parcelBytes = 256 << 10
+	// deadLetterBatchBytes is the size past which a parcel takes no further letter.
+	deadLetterBatchBytes = 256 << 10
 	// maxLetterBytes is the largest record that fits into a call between brokers.
-	maxLetterBytes = 10 << 20
-	postRetry      = 500 * time.Millisecond
+	maxLetterBytes    = 10 << 20
+	publishRetryPause = 500 * time.Millisecond
 )
 
 // A parcel is consecutive dead letters of one queue. Their partition stores the
 // number of the last together with them, and so knows a letter that comes again.
-type parcel struct {
+type deadLetterBatch struct {
 	To Partition `json:"to"`
 	sender
 	First   int64       `json:"first"`
@@ -37,8 +37,8 @@ type parcel struct {
 	Inherited store.Inherited `json:"inherited,omitzero"`
 }
 
-// postmark is a sender's cursor in a dead-letter partition.
-type postmark struct {
+// dedupCursor is a sender's cursor in a dead-letter partition.
+type dedupCursor struct {
 	sender
 	Last int64 `json:"last"`
 }
@@ -57,35 +57,35 @@ func (q *queue) deadLetterAddress() window.Address {
 	return window.Address{Topic: name, Partition: q.at.Index % partitions}
 }
 
-// post delivers dead letters until the queue ends.
-func (q *queue) post() {
+// publishDeadLetters delivers dead letters until the queue ends.
+func (q *queue) publishDeadLetters() {
 	for q.ctx.Err() == nil {
 		q.mu.Lock()
 		letters, first := q.window.Letters()
 		q.mu.Unlock()
 		if len(letters) == 0 {
 			select {
-			case <-q.wakePostman:
+			case <-q.wakePublisher:
 			case <-q.ctx.Done():
 			}
 			continue
 		}
-		last, err := q.send(letters, first)
+		last, err := q.publishBatch(letters, first)
 		if err != nil {
-			if notify.Sleep(q.ctx, postRetry, nil) {
-				q.m.complain("cannot write dead letters; trying again", "group", q.group, "topic", letters[0].To.Topic, "error", err)
+			if notify.Sleep(q.ctx, publishRetryPause, nil) {
+				q.m.warn("cannot write dead letters; trying again", "group", q.group, "topic", letters[0].To.Topic, "error", err)
 			}
 			continue
 		}
 		q.mu.Lock()
-		q.window.Posted(last)
-		q.settle()
+		q.window.Published(last)
+		q.scheduleWork()
 		q.mu.Unlock()
 	}
 }
 
-// send posts some of the letters, and returns the number of the last to have arrived.
-func (q *queue) send(letters []window.Letter, first int64) (last int64, err error) {
+// publishBatch posts some of the letters, and returns the number of the last to have arrived.
+func (q *queue) publishBatch(letters []window.DeadLetter, first int64) (last int64, err error) {
 	to := letters[0].To
 	target, err := q.m.ensureTopic(q.ctx, to.Topic)
 	if err != nil {
@@ -97,23 +97,23 @@ func (q *queue) send(letters []window.Letter, first int64) (last int64, err erro
 		cache excerpts
 	)
 	for _, l := range letters {
-		if err != nil || l.To != to || b.Bytes() >= parcelBytes {
+		if err != nil || l.To != to || b.Bytes() >= deadLetterBatchBytes {
 			break
 		}
-		err = q.enclose(&b, l, &read, &cache)
+		err = q.addDeadLetter(&b, l, &read, &cache)
 	}
 	if read.Release(); err != nil {
 		return 0, err
 	}
 	index := to.Partition % int32(len(target.Partitions)) // it may have been made again, smaller
-	return postRPC.CallLeader(q.ctx, q.m.Host, target.Partitions[index].Group, parcel{
-		To: Partition{target.ID, index}, sender: sender{[]byte(q.group), q.at.Raft, q.born}, First: first, Records: b.Finish(q.m.Host.Now().UnixMilli()),
+	return publishRPC.CallLeader(q.ctx, q.m.Host, target.Partitions[index].Group, deadLetterBatch{
+		To: Partition{target.ID, index}, sender: sender{[]byte(q.group), q.at.Raft, q.creationIndex}, First: first, Records: b.Finish(q.m.Host.Now().UnixMilli()),
 		Inherited: q.inherited,
 	})
 }
 
-// enclose adds a letter's record, with headers that say where it is from.
-func (q *queue) enclose(b *batch.Builder, l window.Letter, read *partition.Records, cache *excerpts) error {
+// addDeadLetter adds a letter's record, with headers that say where it is from.
+func (q *queue) addDeadLetter(b *batch.Builder, l window.DeadLetter, read *partition.Records, cache *excerpts) error {
 	source, err := q.batchAt(l.Offset, read)
 	if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
 		return err
@@ -150,14 +150,14 @@ func (q *queue) enclose(b *batch.Builder, l window.Letter, read *partition.Recor
 	return nil
 }
 
-// servePost appends a parcel unless it has some of the letters already, and
+// servePublish appends a parcel unless it has some of the letters already, and
 // returns the number of the last that it has.
-func (m *Manager) servePost(ctx context.Context, p parcel) (int64, error) {
+func (m *Manager) servePublish(ctx context.Context, p deadLetterBatch) (int64, error) {
 	records, err := batch.Parse(p.Records)
 	if err != nil {
 		return 0, err
 	}
-	_, target, _, err := m.led(p.To)
+	_, target, _, err := m.localLeader(p.To)
 	if err != nil {
 		return 0, err
 	}
@@ -165,9 +165,9 @@ func (m *Manager) servePost(ctx context.Context, p parcel) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	var mark postmark
+	var known dedupCursor
 	if cursor != nil {
-		if err := store.Decode(cursor, &mark); err != nil {
+		if err := store.Decode(cursor, &known); err != nil {
 			return 0, err
 		}
 	} else if gone, err := m.gone(ctx, p.sender); err != nil {
@@ -176,20 +176,20 @@ func (m *Manager) servePost(ctx context.Context, p parcel) (int64, error) {
 		return math.MaxInt64, feed.Forget(ctx)
 	}
 	switch {
-	case mark.Born > p.Born: // the sender's state has been deleted
+	case known.CreationIndex > p.CreationIndex: // the sender's state has been deleted
 		return math.MaxInt64, nil
-	case mark.Born == p.Born && mark.Last >= p.First:
-		return mark.Last, feed.Confirm(ctx) // the cursor proves only a majority
-	case mark.Born == p.Inherited.Born && min(mark.Last, p.Inherited.Through) >= p.First:
-		return min(mark.Last, p.Inherited.Through), feed.Confirm(ctx) // later numbers were those of lost letters
+	case known.CreationIndex == p.CreationIndex && known.Last >= p.First:
+		return known.Last, feed.Confirm(ctx) // the cursor proves only a majority
+	case known.CreationIndex == p.Inherited.CreationIndex && min(known.Last, p.Inherited.Through) >= p.First:
+		return min(known.Last, p.Inherited.Through), feed.Confirm(ctx) // later numbers were those of lost letters
 	}
-	mark = postmark{p.sender, p.First + int64(records.Count()) - 1}
-	write, err := feed.Append(ctx, records, store.Encode(mark))
+	known = dedupCursor{p.sender, p.First + int64(records.Count()) - 1}
+	write, err := feed.Append(ctx, records, store.Encode(known))
 	if err == nil {
 		_, err = write.Wait(ctx)
 	}
 	if err == nil && cursor == nil {
 		m.dropCursors(ctx, target)
 	}
-	return mark.Last, err
+	return known.Last, err
 }

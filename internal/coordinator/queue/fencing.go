@@ -6,18 +6,18 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 )
 
-type claims struct {
+type fencedRequest struct {
 	Group  []byte        `json:"group"`
 	Claims []store.Claim `json:"claims"`
 }
 
-// vouch adds to current the session's queues that still own their state, and
+// checkOwnership adds to current the session's queues that still own their state, and
 // ends those that do not. A leader can be replaced before its lease runs out, and
 // would then hand out what its successor has seen accepted. So each request gets
 // records only from queues that were current at some time since it came.
-func (s *Session) vouch(ctx context.Context, current map[*queue]bool) {
+func (s *Session) checkOwnership(ctx context.Context, current map[*queue]bool) {
 	var queues []*queue
-	in := claims{Group: []byte(s.key.group)}
+	in := fencedRequest{Group: []byte(s.key.group)}
 	for _, p := range s.wanted {
 		if q := s.queues[p]; q != nil && !current[q] && q.running() {
 			queues, in.Claims = append(queues, q), append(in.Claims, store.Claim{Raft: q.at.Raft, Token: q.token})
@@ -26,7 +26,7 @@ func (s *Session) vouch(ctx context.Context, current map[*queue]bool) {
 	if len(queues) == 0 {
 		return
 	}
-	fenced, err := vouchRPC.CallLeader(ctx, s.m.Host, s.m.shardOf(s.key.group), in)
+	fenced, err := fencedRPC.CallLeader(ctx, s.m.Host, s.m.shardOf(s.key.group), in)
 	if err != nil {
 		return // nor could an acknowledgement be stored
 	}
@@ -44,7 +44,7 @@ func (q *queue) running() bool {
 	return q.window != nil && q.ctx.Err() == nil
 }
 
-func (m *Manager) serveVouch(ctx context.Context, in claims) ([]int, error) {
+func (m *Manager) serveFenced(ctx context.Context, in fencedRequest) ([]int, error) {
 	l, err := m.shards.Confirm(ctx, m.shards.Index(string(in.Group)))
 	if err != nil {
 		return nil, err

@@ -75,7 +75,7 @@ func TestALetterWhoseRecordIsGoneIsStillWritten(t *testing.T) {
 	for name, gap := range map[string]batch.Batch{"emptied": compacted(t, 100), "skipped": batch.Gap(10_000_000, 0)} {
 		for _, offset := range []int64{7, gap.LastOffset()} {
 			var letters batch.Builder
-			must(t, new(queue).enclose(&letters, window.Letter{Offset: offset}, logged(gap), new(excerpts)))
+			must(t, new(queue).addDeadLetter(&letters, window.DeadLetter{Offset: offset}, logged(gap), new(excerpts)))
 			must(t, letters.Finish(0).Each(func(r batch.Record) bool {
 				omitted := false
 				for name := range r.Headers() {

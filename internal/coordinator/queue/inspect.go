@@ -34,13 +34,13 @@ type Status struct {
 // of those among them that only has, unless that is nil. Like Seek and Forget, it
 // is for the group's coordinator.
 func (m *Manager) Describe(ctx context.Context, group string, only map[[16]byte]bool) ([]Status, error) {
-	life, err := m.Groups.ShareIncarnation(ctx, group, false)
+	incarnation, err := m.Groups.ShareIncarnation(ctx, group, false)
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	states, err := m.summarize(ctx, group, life)
+	states, err := m.summarize(ctx, group, incarnation)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (m *Manager) Describe(ctx context.Context, group string, only map[[16]byte]
 	return all, nil
 }
 
-func statusOf(s store.Summary, found *findings) Status {
+func statusOf(s store.Summary, found *inspectReply) Status {
 	status := Status{
 		Partition: Partition{s.Partition.Topic, s.Partition.Index}, Start: s.Start, Epoch: s.Epoch, Lag: -1,
 		Counts: queuemsg.Counts{Retrying: s.Retrying, Dead: s.Dead, Owed: s.Owed, Lost: s.Lost},
@@ -72,30 +72,30 @@ func statusOf(s store.Summary, found *findings) Status {
 	return status
 }
 
-type inspection struct {
-	Group     []byte    `json:"group"`
-	Partition Partition `json:"partition"`
-	Start     bool      `json:"start,omitempty"`  // run the queue, if it is not running
-	Origin    *origin   `json:"origin,omitempty"` // to turn into an offset
+type inspectRequest struct {
+	Group     []byte       `json:"group"`
+	Partition Partition    `json:"partition"`
+	Start     bool         `json:"start,omitempty"`  // run the queue, if it is not running
+	Origin    *startPolicy `json:"origin,omitempty"` // to turn into an offset
 }
 
-type findings struct {
+type inspectReply struct {
 	Start, End, Locked, Expired int64
 	Origin                      *int64 `json:",omitempty"`
 }
 
 // inspectAll asks the partitions' leaders, and has nil for those that do not answer.
-func (m *Manager) inspectAll(ctx context.Context, group string, partitions []store.Partition, o *origin) []*findings {
+func (m *Manager) inspectAll(ctx context.Context, group string, partitions []store.Partition, o *startPolicy) []*inspectReply {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	all := make([]*findings, len(partitions))
+	all := make([]*inspectReply, len(partitions))
 	var calls errgroup.Group
 	calls.SetLimit(inspections)
 	// Partitions that wait for an election come last, so that they hold up no other.
 	var waiting []func() error
 	for i, p := range partitions {
 		ask := func() error {
-			if found, err := m.inspect(ctx, p, inspection{Group: []byte(group), Origin: o}); err == nil {
+			if found, err := m.inspect(ctx, p, inspectRequest{Group: []byte(group), Origin: o}); err == nil {
 				all[i] = &found
 			}
 			return nil
@@ -113,13 +113,13 @@ func (m *Manager) inspectAll(ctx context.Context, group string, partitions []sto
 	return all
 }
 
-func (m *Manager) inspect(ctx context.Context, p store.Partition, in inspection) (findings, error) {
+func (m *Manager) inspect(ctx context.Context, p store.Partition, in inspectRequest) (inspectReply, error) {
 	in.Partition = Partition{p.Topic, p.Index}
 	return inspectRPC.CallLeader(ctx, m.Host, replication.GroupID(p.Raft), in)
 }
 
-func (m *Manager) serveInspect(_ context.Context, in inspection) (found findings, err error) {
-	at, replica, offsets, err := m.led(in.Partition)
+func (m *Manager) serveInspect(_ context.Context, in inspectRequest) (found inspectReply, err error) {
+	at, replica, offsets, err := m.localLeader(in.Partition)
 	if err == nil && in.Start {
 		_, err = m.attach(string(in.Group), in.Partition, nil)
 	}

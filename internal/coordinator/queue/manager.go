@@ -44,14 +44,14 @@ type Manager struct {
 	Config
 	replica  func(topic string, index int32) (*partition.Partition, error)
 	shards   *shard.Set[*store.Store, shardLeader]
-	troubles rate.Sometimes
+	warnings rate.Sometimes
 	attached atomic.Int64 // partitions, summed over sessions
 	serving  atomic.Bool  // replica is set
 
 	askHolds func(ctx context.Context, topicID [16]byte) ([]store.Holds, error) // holds, but in tests
 	outage   atomic.Pointer[outage]                                             // its last failure
 
-	intakes       singleflight.Group
+	starts        singleflight.Group
 	subscriptions sync.Map // the subscription values that Subscribe has dealt with lately
 	retentions    sync.Map // topic id to *retention
 	holders       sync.Map // the groups that serveHolds has named since tidy saw them
@@ -77,7 +77,7 @@ type Partition struct {
 // NewManager returns a Manager whose shards may be opened.
 func NewManager(cfg Config) *Manager {
 	m := &Manager{
-		Config: cfg, shards: newShards(), troubles: rate.Sometimes{Interval: 10 * time.Second},
+		Config: cfg, shards: newShards(), warnings: rate.Sometimes{Interval: 10 * time.Second},
 		queues: map[queueKey]*queue{}, sessions: map[sessionKey]*Session{},
 	}
 	m.askHolds = m.holds
@@ -94,14 +94,14 @@ func (m *Manager) Serve(replica func(topic string, index int32) (*partition.Part
 	m.serving.Store(true)
 	commandRPC.Handle(m.Host, m.serveCommand)
 	summaryRPC.Handle(m.Host, m.serveSummary)
-	keptRPC.Handle(m.Host, m.serveKept)
-	vouchRPC.Handle(m.Host, m.serveVouch)
+	storedIncarnationRPC.Handle(m.Host, m.serveStoredIncarnation)
+	fencedRPC.Handle(m.Host, m.serveFenced)
 	goneRPC.Handle(m.Host, m.serveGone)
 	holdsRPC.Handle(m.Host, m.serveHolds)
-	lifeRPC.Handle(m.Host, m.serveLife)
+	incarnationRPC.Handle(m.Host, m.serveIncarnation)
 	inspectRPC.Handle(m.Host, m.serveInspect)
-	postRPC.Handle(m.Host, m.servePost)
-	m.tasks.Go(m.keepHouse)
+	publishRPC.Handle(m.Host, m.servePublish)
+	m.tasks.Go(m.runCleanup)
 }
 
 // Close stops serving. Acknowledgements that are not stored yet fail.
@@ -113,8 +113,8 @@ func (m *Manager) Close() {
 	m.shards.Close()
 }
 
-func (m *Manager) complain(message string, args ...any) {
-	m.troubles.Do(func() { m.Logger.Warn(message, args...) })
+func (m *Manager) warn(message string, args ...any) {
+	m.warnings.Do(func() { m.Logger.Warn(message, args...) })
 }
 
 func (m *Manager) settings(group string) topic.QueueSettings {
@@ -126,29 +126,29 @@ var (
 	errNotLeader    = kafkaerr.New(kerr.NotLeaderForPartition, "this broker no longer serves the queue's partition")
 )
 
-// place is a partition as the image has it.
-type place struct {
+// namedPartition is a partition as the image has it.
+type namedPartition struct {
 	store.Partition
 	topic string
 }
 
-func (p place) String() string { return fmt.Sprintf("%s-%d", p.topic, p.Index) }
+func (p namedPartition) String() string { return fmt.Sprintf("%s-%d", p.topic, p.Index) }
 
-func (m *Manager) locate(p Partition) (place, error) {
+func (m *Manager) locate(p Partition) (namedPartition, error) {
 	t, ok := m.Controller.Image().TopicByID(p.Topic)
 	switch {
 	case !ok:
-		return place{}, errUnknownTopic
+		return namedPartition{}, errUnknownTopic
 	case t.Internal:
-		return place{}, kafkaerr.New(kerr.TopicAuthorizationFailed, "topic %q is internal", t.Name)
+		return namedPartition{}, kafkaerr.New(kerr.TopicAuthorizationFailed, "topic %q is internal", t.Name)
 	case p.Index < 0 || int(p.Index) >= len(t.Partitions):
-		return place{}, kafkaerr.New(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", t.Name, p.Index)
+		return namedPartition{}, kafkaerr.New(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", t.Name, p.Index)
 	}
-	return place{store.Partition{Topic: p.Topic, Index: p.Index, Raft: uint64(t.Partitions[p.Index].Group)}, t.Name}, nil
+	return namedPartition{store.Partition{Topic: p.Topic, Index: p.Index, Raft: uint64(t.Partitions[p.Index].Group)}, t.Name}, nil
 }
 
-// led returns a partition that this broker leads.
-func (m *Manager) led(p Partition) (at place, replica *partition.Partition, offsets partition.Offsets, err error) {
+// localLeader returns a partition that this broker leads.
+func (m *Manager) localLeader(p Partition) (at namedPartition, replica *partition.Partition, offsets partition.Offsets, err error) {
 	if at, err = m.locate(p); err != nil {
 		return at, nil, offsets, err
 	}
@@ -166,7 +166,7 @@ func (m *Manager) led(p Partition) (at place, replica *partition.Partition, offs
 // starts it if need be. A session keeps it running until it leaves. Without a
 // session it runs until its losses are counted and its dead letters posted.
 func (m *Manager) attach(group string, p Partition, s *Session) (*queue, error) {
-	at, replica, offsets, err := m.led(p)
+	at, replica, offsets, err := m.localLeader(p)
 	if err != nil {
 		return nil, err
 	}

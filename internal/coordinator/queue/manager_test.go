@@ -11,7 +11,7 @@ import (
 func TestJoiningABusyQueueHoldsUpNoOther(t *testing.T) {
 	m, key := NewManager(Config{}), queueKey{"busy", 1}
 	defer m.Close()
-	busy := newQueue(m, key.group, place{}, nil, 0, new(Session))
+	busy := newQueue(m, key.group, namedPartition{}, nil, 0, new(Session))
 	m.queues[key] = busy
 
 	busy.mu.Lock() // as a fetch does while it reads the disk

@@ -27,23 +27,23 @@ type queueKey struct {
 // queue is one group in one partition, for as long as this broker leads that
 // and the group has sessions here.
 type queue struct {
-	m          *Manager
-	group      string
-	at         place
-	replica    *partition.Partition
-	epoch      int32
-	unattended bool // it was started without a session
+	m           *Manager
+	group       string
+	at          namedPartition
+	replica     *partition.Partition
+	epoch       int32
+	sessionless bool // it was started without a session
 
 	ctx               context.Context // its cause is what clients are told
 	end               context.CancelCauseFunc
 	ended, superseded chan struct{}
 	// Each of the queue's goroutines has a channel to wake it.
-	wakeClock, wakeWriter, wakePostman chan struct{}
+	wakeClock, wakeWriter, wakePublisher chan struct{}
 
 	// Set before window is, and not changed after.
-	life        int64
-	born, token uint64
-	inherited   store.Inherited
+	incarnation          int64
+	creationIndex, token uint64
+	inherited            store.Inherited
 
 	mu       sync.Mutex
 	window   *window.Window // nil until loaded
@@ -56,17 +56,17 @@ type queue struct {
 	sessions                 map[*Session]int // once empty, it stays so
 	joins, checking, checked int
 	alarm                    int64 // when the clock wakes by itself
-	// gathering is closed once the window's present change is stored, and
+	// nextWrite is closed once the window's present change is stored, and
 	// storing once the one before is. Either may be nil.
-	gathering, storing chan struct{}
-	excerpts           excerpts
+	nextWrite, currentWrite chan struct{}
+	excerpts                excerpts
 }
 
-func newQueue(m *Manager, group string, at place, replica *partition.Partition, epoch int32, first *Session) *queue {
+func newQueue(m *Manager, group string, at namedPartition, replica *partition.Partition, epoch int32, first *Session) *queue {
 	q := &queue{
-		m: m, group: group, at: at, replica: replica, epoch: epoch, unattended: first == nil, sessions: map[*Session]int{},
+		m: m, group: group, at: at, replica: replica, epoch: epoch, sessionless: first == nil, sessions: map[*Session]int{},
 		ended: make(chan struct{}), superseded: make(chan struct{}),
-		wakeClock: make(chan struct{}, 1), wakeWriter: make(chan struct{}, 1), wakePostman: make(chan struct{}, 1),
+		wakeClock: make(chan struct{}, 1), wakeWriter: make(chan struct{}, 1), wakePublisher: make(chan struct{}, 1),
 	}
 	q.ctx, q.end = context.WithCancelCause(m.ctx)
 	if first != nil {
@@ -96,7 +96,7 @@ func (q *queue) leave(s *Session) {
 	if q.window != nil {
 		q.advance()
 		q.window.Abandon(s.owner)
-		q.settle()
+		q.scheduleWork()
 		q.wakeSessions()
 	}
 	notify.Poke(q.wakeClock)
@@ -116,10 +116,10 @@ func (q *queue) run(predecessor *queue) {
 			q.end(err)
 			return
 		}
-		helpers.Go(q.post)
+		helpers.Go(q.publishDeadLetters)
 		q.end(q.write())
 	})
-	q.end(q.keepTime())
+	q.end(q.runClock())
 	helpers.Wait()
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -128,23 +128,23 @@ func (q *queue) run(predecessor *queue) {
 }
 
 func (q *queue) load() (err error) {
-	if q.life, err = q.m.life(q.ctx, q.group); err != nil {
+	if q.incarnation, err = q.m.incarnation(q.ctx, q.group); err != nil {
 		return err
 	}
 	state, err := q.open()
 	if errors.Is(err, kerr.PolicyViolation) {
-		q.m.complain("cannot start a queue", "group", q.group, "partition", q.at, "error", err)
+		q.m.warn("cannot start a queue", "group", q.group, "partition", q.at, "error", err)
 	}
 	if err != nil {
 		return err
 	}
 	// A shard forgets the life of a group without state, so it lets a late Open in.
-	if err := q.checkLife(); err != nil {
+	if err := q.checkIncarnation(); err != nil {
 		return err
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.born, q.token, q.settings = state.Born, state.Token, q.m.settings(q.group)
+	q.creationIndex, q.token, q.settings = state.CreationIndex, state.Token, q.m.settings(q.group)
 	q.inherited = state.Inherited
 	q.window = window.New(state.Progress, window.Rules{})
 	q.advance()
@@ -153,22 +153,22 @@ func (q *queue) load() (err error) {
 	return nil
 }
 
-// checkLife fails if the queue's group has been deleted.
-func (q *queue) checkLife() error {
-	life, err := q.m.life(q.ctx, q.group)
-	if err == nil && life != q.life {
+// checkIncarnation fails if the queue's group has been deleted.
+func (q *queue) checkIncarnation() error {
+	incarnation, err := q.m.incarnation(q.ctx, q.group)
+	if err == nil && incarnation != q.incarnation {
 		return store.ErrFenced
 	}
 	return err
 }
 
 func (q *queue) command(c store.Command) (*store.State, error) {
-	c.Group, c.Life = []byte(q.group), q.life
+	c.Group, c.Incarnation = []byte(q.group), q.incarnation
 	return commandRPC.RetryLeader(q.ctx, q.m.Host, q.m.shardOf(q.group), c)
 }
 
-// keepTime passes on new records and deadlines, and returns why the queue ends.
-func (q *queue) keepTime() error {
+// runClock passes on new records and deadlines, and returns why the queue ends.
+func (q *queue) runClock() error {
 	q.replica.Watch(q.wakeClock)
 	defer q.replica.Unwatch(q.wakeClock)
 	timer := time.NewTimer(0)
@@ -203,7 +203,7 @@ func (q *queue) tick(start int64, superseded bool) (wait time.Duration, done boo
 	now := q.advance()
 	q.window.Trim(start)
 	q.alarm = min(q.window.Deadline(), now+time.Minute.Milliseconds())
-	q.settle()
+	q.scheduleWork()
 	q.wakeSessions()
 	letters, _ := q.window.Letters()
 	done = len(q.sessions) == 0 && q.stored() == nil && (len(letters) == 0 || superseded)

@@ -31,7 +31,7 @@ type retention struct {
 	holds           []store.Holds
 	err             error
 
-	partitions map[int32]*sightings
+	partitions map[int32]*observations
 }
 
 // outage is a failure to ask the shards.
@@ -40,14 +40,14 @@ type outage struct {
 	err error
 }
 
-// sightings are a partition's offsets, each with when it was first seen. Only an
+// observations are a partition's offsets, each with when it was first seen. Only an
 // answer that was asked for later lists every queue that the offset concerns.
-type sightings struct {
-	expired, start sighting
+type observations struct {
+	expired, start observation
 	counted        int64 // a start below which no queue has anything unfinished
 }
 
-type sighting struct {
+type observation struct {
 	offset int64
 	at     time.Time
 }
@@ -56,7 +56,7 @@ type sighting struct {
 // queues, and that they count what they lose all the same.
 func (m *Manager) Retain(ctx context.Context, topicID [16]byte, index int32, p *partition.Partition) error {
 	at := Partition{topicID, index}
-	keepAll, adoption := m.keepLetters(ctx, topicID, p)
+	keepAll, configErr := m.retainDeadLetters(ctx, topicID, p)
 	err := p.RetainUnless(ctx, func(expired int64) int64 {
 		if keepAll {
 			return 0
@@ -66,19 +66,19 @@ func (m *Manager) Retain(ctx context.Context, topicID [16]byte, index int32, p *
 	if offsets, err := p.Offsets(-1); err == nil && offsets.Start > 0 {
 		m.countLosses(ctx, at, offsets.Start)
 	}
-	return errors.Join(err, adoption)
+	return errors.Join(err, configErr)
 }
 
 // lockRetention returns what is known of a partition, with its topic's mu held.
-func (m *Manager) lockRetention(at Partition) (*retention, *sightings) {
+func (m *Manager) lockRetention(at Partition) (*retention, *observations) {
 	value, ok := m.retentions.Load(at.Topic)
 	if !ok {
-		value, _ = m.retentions.LoadOrStore(at.Topic, &retention{partitions: map[int32]*sightings{}})
+		value, _ = m.retentions.LoadOrStore(at.Topic, &retention{partitions: map[int32]*observations{}})
 	}
 	r := value.(*retention)
 	r.mu.Lock()
 	if r.partitions[at.Index] == nil {
-		r.partitions[at.Index] = new(sightings)
+		r.partitions[at.Index] = new(observations)
 	}
 	return r, r.partitions[at.Index]
 }
@@ -92,11 +92,11 @@ func (m *Manager) firstNeeded(ctx context.Context, at Partition, p *partition.Pa
 	r, seen := m.lockRetention(at)
 	defer r.mu.Unlock()
 	if seen.expired.offset <= offsets.Start {
-		seen.expired = sighting{expired, time.Now()}
+		seen.expired = observation{expired, time.Now()}
 	}
 	if !m.refresh(ctx, at.Topic, r, seen.expired.at) {
-		if place, err := m.locate(at); err == nil && r.err != nil && ctx.Err() == nil {
-			m.complain("keeping expired records, since queues may need them", "partition", place, "error", r.err)
+		if named, err := m.locate(at); err == nil && r.err != nil && ctx.Err() == nil {
+			m.warn("keeping expired records, since queues may need them", "partition", named, "error", r.err)
 		}
 		return 0
 	}
@@ -104,7 +104,7 @@ func (m *Manager) firstNeeded(ctx context.Context, at Partition, p *partition.Pa
 	for _, h := range r.holds {
 		hold, started := h.Partitions[at.Index]
 		if first = min(first, hold.Needed); !started {
-			m.rouse(string(h.Group), at)
+			m.wakeQueue(string(h.Group), at)
 		}
 	}
 	return first
@@ -119,7 +119,7 @@ func (m *Manager) countLosses(ctx context.Context, at Partition, start int64) {
 		return
 	}
 	if seen.start.offset <= seen.counted {
-		seen.start = sighting{start, time.Now()}
+		seen.start = observation{start, time.Now()}
 	}
 	if !m.refresh(ctx, at.Topic, r, seen.start.at) {
 		return
@@ -127,15 +127,15 @@ func (m *Manager) countLosses(ctx context.Context, at Partition, start int64) {
 	counted := seen.start.offset
 	for _, h := range r.holds {
 		if behind := h.Partitions[at.Index].Start; behind < start {
-			m.rouse(string(h.Group), at)
+			m.wakeQueue(string(h.Group), at)
 			counted = min(counted, behind)
 		}
 	}
 	seen.counted = counted
 }
 
-// rouse has a queue look at its partition. A failure is left for the next round.
-func (m *Manager) rouse(group string, at Partition) {
+// wakeQueue has a queue look at its partition. A failure is left for the next round.
+func (m *Manager) wakeQueue(group string, at Partition) {
 	if q, err := m.attach(group, at, nil); err == nil {
 		notify.Poke(q.wakeClock)
 	}

@@ -18,9 +18,9 @@ import (
 
 // Limits of one broker.
 const (
-	MaxSessions = 10_000
-	// MaxSessionPartitions is over all sessions.
-	MaxSessionPartitions = 200_000
+	maxSessions = 10_000
+	// maxSessionPartitions is over all sessions.
+	maxSessionPartitions = 200_000
 	maxMemberBytes       = 255
 )
 
@@ -67,8 +67,8 @@ func (m *Manager) Session(connection context.Context, rights *access.Rights, gro
 	key := sessionKey{rights.User, groupID, member}
 	s := m.sessions[key]
 	switch {
-	case epoch == OpenEpoch && s == nil && len(m.sessions) >= MaxSessions:
-		return nil, kafkaerr.New(kerr.ShareSessionLimitReached, "this broker has %d share sessions", MaxSessions)
+	case epoch == OpenEpoch && s == nil && len(m.sessions) >= maxSessions:
+		return nil, kafkaerr.New(kerr.ShareSessionLimitReached, "this broker has %d share sessions", maxSessions)
 	case epoch == OpenEpoch:
 		if s != nil {
 			s.end()
@@ -133,9 +133,9 @@ func (s *Session) Want(add, forget []Partition) error {
 	for _, p := range add {
 		if _, known := s.queues[p]; !known {
 			s.queues[p] = nil
-			if s.m.attached.Add(1) > MaxSessionPartitions {
+			if s.m.attached.Add(1) > maxSessionPartitions {
 				s.end()
-				return kafkaerr.New(kerr.ShareSessionLimitReached, "this broker's share sessions have %d partitions", MaxSessionPartitions)
+				return kafkaerr.New(kerr.ShareSessionLimitReached, "this broker's share sessions have %d partitions", maxSessionPartitions)
 			}
 		}
 		if !wanted[p] {
@@ -164,8 +164,8 @@ type Acks struct {
 	storedBy *queue
 }
 
-// ackPatience is how long acknowledgements wait to be stored.
-const ackPatience = 4 * time.Second
+// ackTimeout is how long acknowledgements wait to be stored.
+const ackTimeout = 4 * time.Second
 
 // Acknowledge returns once each partition's acknowledgements are replicated or
 // have their Err set.
@@ -183,11 +183,11 @@ func (s *Session) Acknowledge(all []Acks, mayRenew bool) {
 		}
 		if q := s.queues[a.Partition]; q != nil && q.ctx.Err() == nil {
 			stored[i], a.Err = q.acknowledge(s.owner, a.Acks)
-		} else if _, _, _, a.Err = s.m.led(a.Partition); a.Err == nil {
+		} else if _, _, _, a.Err = s.m.localLeader(a.Partition); a.Err == nil {
 			a.Err = kafkaerr.New(kerr.InvalidRecordState, "the member holds no record of the partition")
 		}
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, ackPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, ackTimeout)
 	defer cancel()
 	for i := range all {
 		if a := &all[i]; a.Err == nil && stored[i] != nil {
@@ -225,7 +225,7 @@ func (s *Session) Fetch(ctx context.Context, l Limits, acks []Acks) []Result {
 		current[a.storedBy] = true
 	}
 	for began := time.Now(); s.ctx.Err() == nil; {
-		s.vouch(ctx, current)
+		s.checkOwnership(ctx, current)
 		results, holds := s.acquire(budget{records: l.Records, bytes: l.Bytes, exact: l.Exact}, current)
 		if holds {
 			// A worker cannot acknowledge while its fetch waits, and what it waits for

@@ -68,8 +68,8 @@ func (m *Manager) serveCommand(ctx context.Context, c store.Command) (*store.Sta
 }
 
 // summarize returns the partitions in which one life of a group has state.
-func (m *Manager) summarize(ctx context.Context, group string, life int64) ([]store.Summary, error) {
-	return summaryRPC.CallLeader(ctx, m.Host, m.shardOf(group), store.Command{Group: []byte(group), Life: life})
+func (m *Manager) summarize(ctx context.Context, group string, incarnation int64) ([]store.Summary, error) {
+	return summaryRPC.CallLeader(ctx, m.Host, m.shardOf(group), store.Command{Group: []byte(group), Incarnation: incarnation})
 }
 
 func (m *Manager) serveSummary(ctx context.Context, c store.Command) ([]store.Summary, error) {
@@ -77,31 +77,31 @@ func (m *Manager) serveSummary(ctx context.Context, c store.Command) ([]store.Su
 	if err != nil {
 		return nil, err
 	}
-	if life, all := l.store.Summarize(string(c.Group), m.Host.Now().UnixMilli()); life == c.Life {
+	if incarnation, all := l.store.Summarize(string(c.Group), m.Host.Now().UnixMilli()); incarnation == c.Incarnation {
 		return all, nil
 	}
 	return nil, nil
 }
 
-// serveKept returns the life whose state the shard has, or 0.
-func (m *Manager) serveKept(ctx context.Context, group []byte) (int64, error) {
+// serveStoredIncarnation returns the life whose state the shard has, or 0.
+func (m *Manager) serveStoredIncarnation(ctx context.Context, group []byte) (int64, error) {
 	l, err := m.shards.Confirm(ctx, m.shards.Index(string(group)))
 	if err != nil {
 		return 0, err
 	}
-	life, _ := l.store.Summarize(string(group), m.Host.Now().UnixMilli())
-	return life, nil
+	incarnation, _ := l.store.Summarize(string(group), m.Host.Now().UnixMilli())
+	return incarnation, nil
 }
 
-// life returns a share group's incarnation, wherever its coordinator is. It retries until ctx ends.
-func (m *Manager) life(ctx context.Context, group string) (int64, error) {
+// incarnation returns a share group's incarnation, wherever its coordinator is. It retries until ctx ends.
+func (m *Manager) incarnation(ctx context.Context, group string) (int64, error) {
 	index, err := m.Groups.Shard(group)
 	if err != nil {
 		return 0, err
 	}
-	return lifeRPC.RetryLeader(ctx, m.Host, m.raftOf(controller.GroupsTopic, index), []byte(group))
+	return incarnationRPC.RetryLeader(ctx, m.Host, m.raftOf(controller.GroupsTopic, index), []byte(group))
 }
 
-func (m *Manager) serveLife(ctx context.Context, group []byte) (int64, error) {
+func (m *Manager) serveIncarnation(ctx context.Context, group []byte) (int64, error) {
 	return m.Groups.ShareIncarnation(ctx, string(group), false)
 }

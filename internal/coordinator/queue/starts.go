@@ -23,19 +23,19 @@ import (
 // So a queue with state in one partition has work in all, also in those for which
 // it has no state yet.
 
-// origin is the part of a queue's settings that says where it starts.
-type origin struct {
+// startPolicy is the part of a queue's settings that says where it starts.
+type startPolicy struct {
 	Earliest  bool          `json:"earliest,omitempty"`
 	Ago       time.Duration `json:"ago,omitempty"`
 	Committed bool          `json:"committed,omitempty"`
 }
 
-func originOf(s topic.QueueSettings) *origin {
-	return &origin{s.FromEarliest, s.FromAgo, s.ReadCommitted}
+func startPolicyOf(s topic.QueueSettings) *startPolicy {
+	return &startPolicy{s.FromEarliest, s.FromAgo, s.ReadCommitted}
 }
 
 // in returns the offset that o stands for at present.
-func (o origin) in(p *partition.Partition, epoch int32) (int64, error) {
+func (o startPolicy) in(p *partition.Partition, epoch int32) (int64, error) {
 	offsets, err := p.Offsets(epoch)
 	end := offsets.HighWatermark
 	if o.Committed {
@@ -55,7 +55,7 @@ func (o origin) in(p *partition.Partition, epoch int32) (int64, error) {
 }
 
 // An intake is a topic whose partitions a queue is to have state in.
-type intake struct {
+type topicStart struct {
 	topic [16]byte
 	// ifKnown leaves the topic alone unless the queue has state in it.
 	ifKnown bool
@@ -66,17 +66,17 @@ type intake struct {
 
 // unstarted returns the partitions that have none of states, which are the queue's
 // in t: those that were added since it took t on, and the others.
-func (in intake) unstarted(t *controller.Topic, states []store.Summary) (added, others []store.Partition) {
+func (in topicStart) unstarted(t *controller.Topic, states []store.Summary) (added, others []store.Partition) {
 	if len(states) == 0 && in.ifKnown {
 		return nil, nil
 	}
 	// The oldest states were made together, for the partitions that t had then.
 	oldest, takenOn, started := uint64(math.MaxUint64), uint64(0), map[int32]bool{}
 	for _, s := range states {
-		oldest, started[s.Partition.Index] = min(oldest, s.Born), true
+		oldest, started[s.Partition.Index] = min(oldest, s.CreationIndex), true
 	}
 	for _, s := range states {
-		if s.Born == oldest && int(s.Partition.Index) < len(t.Partitions) {
+		if s.CreationIndex == oldest && int(s.Partition.Index) < len(t.Partitions) {
 			takenOn = max(takenOn, t.Partitions[s.Partition.Index].Created)
 		}
 	}
@@ -94,12 +94,12 @@ func (in intake) unstarted(t *controller.Topic, states []store.Summary) (added, 
 }
 
 // unstarted is intake.unstarted for several topics, given all of the queue's states.
-func (m *Manager) unstarted(intakes []intake, states []store.Summary) (added, others []store.Partition) {
+func (m *Manager) unstarted(starts []topicStart, states []store.Summary) (added, others []store.Partition) {
 	img, byTopic := m.Controller.Image(), map[[16]byte][]store.Summary{}
 	for _, s := range states {
 		byTopic[s.Partition.Topic] = append(byTopic[s.Partition.Topic], s)
 	}
-	for _, in := range intakes {
+	for _, in := range starts {
 		if t, ok := img.TopicByID(in.topic); ok && !t.Internal {
 			a, o := in.unstarted(t, byTopic[t.ID])
 			added, others = append(added, a...), append(others, o...)
@@ -108,29 +108,29 @@ func (m *Manager) unstarted(intakes []intake, states []store.Summary) (added, ot
 	return added, others
 }
 
-// takeOn gives a queue state in the partitions of some topics that lack it. It
+// startTopics gives a queue state in the partitions of some topics that lack it. It
 // leaves out those whose start depends on a leader that does not answer.
-func (m *Manager) takeOn(ctx context.Context, group string, life int64, intakes []intake) error {
+func (m *Manager) startTopics(ctx context.Context, group string, incarnation int64, starts []topicStart) error {
 	for range resetTries {
-		states, err := m.summarize(ctx, group, life)
+		states, err := m.summarize(ctx, group, incarnation)
 		if err != nil {
 			return err
 		}
-		added, others := m.unstarted(intakes, states)
+		added, others := m.unstarted(starts, states)
 		if len(others) > 0 {
 			// A start is chosen only once, so it waits for settings and partitions that
 			// this broker may not have heard of yet.
 			if err := m.Controller.Sync(ctx); err != nil {
 				return err
 			}
-			added, others = m.unstarted(intakes, states)
+			added, others = m.unstarted(starts, states)
 		}
 		// With nothing seen, the shard refuses to overwrite any state.
-		c := store.Command{Group: []byte(group), Life: life, Seen: new(uint64)}
+		c := store.Command{Group: []byte(group), Incarnation: incarnation, Seen: new(uint64)}
 		for _, p := range added {
 			c.Seek = append(c.Seek, store.Seek{Partition: p})
 		}
-		for i, found := range m.inspectAll(ctx, group, others, originOf(m.settings(group))) {
+		for i, found := range m.inspectAll(ctx, group, others, startPolicyOf(m.settings(group))) {
 			if found != nil && found.Origin != nil {
 				c.Seek = append(c.Seek, store.Seek{Partition: others[i], Start: *found.Origin})
 			}
@@ -156,14 +156,14 @@ type subscription struct {
 // it replies. What fails here is done by the first fetch from the topic.
 func (m *Manager) Subscribe(ctx context.Context, rights *access.Rights, group string, joins bool, named []string, assigned *assign.Set) {
 	img, met := m.Controller.Image(), map[[16]byte]bool{}
-	var intakes []intake
+	var starts []topicStart
 	consider := func(t *controller.Topic, awaited bool) {
 		if t == nil || met[t.ID] || !rights.Allows(access.Read, access.Topic, t.Name) {
 			return
 		}
 		met[t.ID] = true
 		if _, done := m.subscriptions.Load(subscription{group, t.ID}); joins || !done {
-			intakes = append(intakes, intake{topic: t.ID, awaited: awaited})
+			starts = append(starts, topicStart{topic: t.ID, awaited: awaited})
 		}
 	}
 	for _, name := range named {
@@ -177,19 +177,19 @@ func (m *Manager) Subscribe(ctx context.Context, rights *access.Rights, group st
 			consider(t, true)
 		}
 	}
-	if len(intakes) == 0 {
+	if len(starts) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	life, err := m.Groups.ShareIncarnation(ctx, group, false)
+	incarnation, err := m.Groups.ShareIncarnation(ctx, group, false)
 	if err == nil {
-		err = m.takeOn(ctx, group, life, intakes)
+		err = m.startTopics(ctx, group, incarnation, starts)
 	}
 	if err != nil {
-		m.complain("cannot start a queue in its topics", "group", group, "error", err)
+		m.warn("cannot start a queue in its topics", "group", group, "error", err)
 	}
-	for _, in := range intakes {
+	for _, in := range starts {
 		m.subscriptions.Store(subscription{group, in.topic}, nil)
 	}
 }
@@ -201,7 +201,7 @@ func (q *queue) open() (*store.State, error) {
 	if state != nil || err != nil {
 		return state, err
 	}
-	refusal := q.takeOnTopic()
+	refusal := q.startTopic()
 	if state, err = q.command(store.Command{Open: open}); state != nil || err != nil {
 		return state, err
 	}
@@ -211,14 +211,14 @@ func (q *queue) open() (*store.State, error) {
 	return nil, refusal
 }
 
-// takeOnTopic shares the work with the queues of the topic's other partitions.
-func (q *queue) takeOnTopic() error {
+// startTopic shares the work with the queues of the topic's other partitions.
+func (q *queue) startTopic() error {
 	// Only a worker brings a queue into a topic, or else deleted offsets could come back.
-	in := intake{topic: q.at.Topic, ifKnown: q.unattended}
-	done := q.m.intakes.DoChan(fmt.Sprint(q.life, in, q.group), func() (any, error) {
+	in := topicStart{topic: q.at.Topic, ifKnown: q.sessionless}
+	done := q.m.starts.DoChan(fmt.Sprint(q.incarnation, in, q.group), func() (any, error) {
 		ctx, cancel := context.WithTimeout(q.m.ctx, 2*callTimeout)
 		defer cancel()
-		return nil, q.m.takeOn(ctx, q.group, q.life, []intake{in})
+		return nil, q.m.startTopics(ctx, q.group, q.incarnation, []topicStart{in})
 	})
 	select {
 	case result := <-done:
@@ -231,17 +231,17 @@ func (q *queue) takeOnTopic() error {
 // implied returns states for the partitions in which a queue has work but no state
 // yet. Start is -1 where it is unknown.
 func (m *Manager) implied(ctx context.Context, group string, states []store.Summary) (all []store.Summary) {
-	var intakes []intake
+	var starts []topicStart
 	for _, s := range states {
-		if in := (intake{topic: s.Partition.Topic}); !slices.Contains(intakes, in) {
-			intakes = append(intakes, in)
+		if in := (topicStart{topic: s.Partition.Topic}); !slices.Contains(starts, in) {
+			starts = append(starts, in)
 		}
 	}
-	added, others := m.unstarted(intakes, states)
+	added, others := m.unstarted(starts, states)
 	for _, p := range added {
 		all = append(all, store.Summary{Partition: p})
 	}
-	for i, found := range m.inspectAll(ctx, group, others, originOf(m.settings(group))) {
+	for i, found := range m.inspectAll(ctx, group, others, startPolicyOf(m.settings(group))) {
 		s := store.Summary{Partition: others[i], Start: -1}
 		if found != nil && found.Origin != nil {
 			s.Start = *found.Origin

@@ -12,10 +12,10 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// settle follows every use of the window. It needs mu.
-func (q *queue) settle() {
-	if (q.window.Changed() || q.joins > q.checking) && q.gathering == nil {
-		q.gathering = make(chan struct{})
+// scheduleWork follows every use of the window. It needs mu.
+func (q *queue) scheduleWork() {
+	if (q.window.Changed() || q.joins > q.checking) && q.nextWrite == nil {
+		q.nextWrite = make(chan struct{})
 		notify.Poke(q.wakeWriter)
 	}
 	if q.window.Deadline() < q.alarm {
@@ -26,10 +26,10 @@ func (q *queue) settle() {
 // stored returns a channel that closes once all so far is stored, or nil if it
 // is. It needs mu.
 func (q *queue) stored() <-chan struct{} {
-	if q.gathering != nil {
-		return q.gathering
+	if q.nextWrite != nil {
+		return q.nextWrite
 	}
-	return q.storing
+	return q.currentWrite
 }
 
 func (q *queue) wakeSessions() {
@@ -49,13 +49,13 @@ func (q *queue) write() error {
 		}
 		q.mu.Lock()
 		change := q.window.TakeChange()
-		q.storing, q.gathering = q.gathering, nil
+		q.currentWrite, q.nextWrite = q.nextWrite, nil
 		q.checking = q.joins
 		joined := q.checking > q.checked
 		q.mu.Unlock()
 
 		if joined {
-			if err := q.checkLife(); err != nil {
+			if err := q.checkIncarnation(); err != nil {
 				return err
 			}
 		}
@@ -73,14 +73,14 @@ func (q *queue) write() error {
 		q.mu.Lock()
 		ready := q.window.Ready()
 		q.window.Stored()
-		close(q.storing)
-		q.storing, q.checked = nil, q.checking
-		q.settle()
-		if q.window.Ready() > ready || change.Posted > 0 || joined {
+		close(q.currentWrite)
+		q.currentWrite, q.checked = nil, q.checking
+		q.scheduleWork()
+		if q.window.Ready() > ready || change.Published > 0 || joined {
 			q.wakeSessions()
 		}
 		if len(change.Letters) > 0 {
-			notify.Poke(q.wakePostman)
+			notify.Poke(q.wakePublisher)
 		}
 		if len(q.sessions) == 0 {
 			notify.Poke(q.wakeClock)
@@ -100,7 +100,7 @@ func (q *queue) acknowledge(owner window.Owner, acks []window.Ack) (stored <-cha
 	if err = q.halted; err == nil {
 		err = q.window.Acknowledge(owner, acks)
 	}
-	q.settle()
+	q.scheduleWork()
 	q.wakeSessions()
 	return q.stored(), err
 }

@@ -23,11 +23,11 @@ import (
 
 // Limits beyond those on one id, which package state gives.
 const (
-	MaxIDBytes = 1024
-	// MaxShardBytes of state make a shard refuse a new id, unless idle ones make
+	maxIDBytes = 1024
+	// maxShardBytes of state make a shard refuse a new id, unless idle ones make
 	// room. It refuses further partitions only at twice that, so that the ids it has
 	// can go on working.
-	MaxShardBytes = 32 << 20
+	maxShardBytes = 32 << 20
 )
 
 // Config is what a Coordinator needs from its broker. All of it is required.
@@ -48,15 +48,15 @@ type Config struct {
 // Coordinator serves the ids of whichever shards this broker leads. Its errors
 // carry Kafka's codes.
 type Coordinator struct {
-	cfg           Config
-	shards        *shard.Set[*state.Store, *leader]
-	refusals      rate.Sometimes
-	maxShardBytes int // MaxShardBytes, but in tests
+	cfg        Config
+	shards     *shard.Set[*state.Store, *leader]
+	refusals   rate.Sometimes
+	shardLimit int // maxShardBytes, except in tests
 }
 
 // NewCoordinator returns a coordinator that leads no shard yet.
 func NewCoordinator(cfg Config) *Coordinator {
-	c := &Coordinator{cfg: cfg, maxShardBytes: MaxShardBytes, refusals: rate.Sometimes{Interval: 10 * time.Second}}
+	c := &Coordinator{cfg: cfg, shardLimit: maxShardBytes, refusals: rate.Sometimes{Interval: 10 * time.Second}}
 	c.shards = shard.NewSet(shard.Config[*state.Store, *leader]{
 		Name: "transactions", Shards: cfg.Shards, LedElsewhere: cfg.LedElsewhere, Logger: cfg.Logger,
 		NewStore: func() *state.Store { return new(state.Store) },
@@ -74,8 +74,8 @@ func (c *Coordinator) Machine(index int32) replication.StateMachine { return c.s
 
 // Shard returns the shard that holds an id.
 func (c *Coordinator) Shard(id string) (int32, error) {
-	if id == "" || len(id) > MaxIDBytes || !utf8.ValidString(id) {
-		return 0, kafkaerr.New(kerr.InvalidRequest, "a transactional id must be from 1 to %d bytes of UTF-8", MaxIDBytes)
+	if id == "" || len(id) > maxIDBytes || !utf8.ValidString(id) {
+		return 0, kafkaerr.New(kerr.InvalidRequest, "a transactional id must be from 1 to %d bytes of UTF-8", maxIDBytes)
 	}
 	return c.shards.Index(id), nil
 }

@@ -36,10 +36,10 @@ type cluster struct {
 }
 
 func startCluster(t *testing.T, adjust ...func(*replication.Config)) *cluster {
-	return newCluster(t, MaxShardBytes, adjust...)
+	return newCluster(t, maxShardBytes, adjust...)
 }
 
-func newCluster(t *testing.T, maxShardBytes int, adjust ...func(*replication.Config)) *cluster {
+func newCluster(t *testing.T, shardLimit int, adjust ...func(*replication.Config)) *cluster {
 	t.Parallel()
 	c := &cluster{Cluster: hosttest.Start(t, 3, adjust...), t: t, markers: map[state.Partition][]batch.Marker{}}
 	for _, host := range c.IDs() {
@@ -48,7 +48,7 @@ func newCluster(t *testing.T, maxShardBytes int, adjust ...func(*replication.Con
 			Shards:     1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
 			NextProducerID: func(context.Context, string) (int64, error) { return c.producerIDs.Add(1) - 1, nil },
 		})
-		m.maxShardBytes = maxShardBytes
+		m.shardLimit = shardLimit
 		t.Cleanup(m.Close)
 		_, err := c.Host(host).Open(replication.GroupConfig{
 			ID: 1, Name: "txn", Voters: c.IDs(), Bootstrap: true, Storage: replication.StateLog, Machine: m.Machine(0),
@@ -115,7 +115,9 @@ func (c *cluster) commit(p state.Producer) (state.Producer, error) {
 
 func (c *cluster) begin(timeout int32) state.Producer {
 	c.t.Helper()
-	p, err := ask(c, func(m *Coordinator) (state.Producer, error) { return m.Init(c.t.Context(), id, state.Nobody, timeout) })
+	p, err := ask(c, func(m *Coordinator) (state.Producer, error) {
+		return m.Init(c.t.Context(), id, state.NoProducer, timeout)
+	})
 	c.want(err, nil)
 	_, err = c.add(p, near, far)
 	c.want(err, nil)
@@ -217,7 +219,7 @@ func TestOverfullShardEndsTransactionsAndRemembersLess(t *testing.T) {
 	ended, err := ask(c, func(m *Coordinator) (state.State, error) {
 		if l, err := m.leaderOf(id); err == nil {
 			l.Lock()
-			l.bytes = 3 * MaxShardBytes
+			l.bytes = 3 * maxShardBytes
 			l.Unlock()
 		}
 		if _, err := m.End(t.Context(), id, p, true, true); err != nil {

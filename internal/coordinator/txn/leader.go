@@ -19,9 +19,9 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// patience is how long a request waits for markers or for a producer id, before
+// requestTimeout is how long a request waits for markers or for a producer id, before
 // its client is told to retry.
-const patience = 2 * time.Second
+const requestTimeout = 2 * time.Second
 
 // leader is a shard leader's copy of the ids' states. It runs ahead of the commits,
 // so that requests share syncs.
@@ -115,7 +115,7 @@ func (l *leader) step(id string, r rule, spareID int64) (v view, err error) {
 	if err := l.findRoom(id, v.State, change); err != nil {
 		return view{}, err
 	}
-	change.Expect = change.Expect && l.bytes < l.coordinator.maxShardBytes // idle ids must not take the room of busy ones
+	change.Expect = change.Expect && l.bytes < l.coordinator.shardLimit // idle ids must not take the room of busy ones
 	if change.Unlogged {
 		return l.put(id, v.With(change), v.basis), nil
 	}
@@ -180,7 +180,7 @@ func (l *leader) awaitMarkers(ctx context.Context, v view) error {
 	select {
 	case <-v.finished:
 		return nil
-	case <-time.After(patience):
+	case <-time.After(requestTimeout):
 		return state.ErrEnding
 	case <-l.Context().Done():
 	case <-ctx.Done():
@@ -189,7 +189,7 @@ func (l *leader) awaitMarkers(ctx context.Context, v view) error {
 }
 
 func (l *leader) nextProducerID(ctx context.Context, transactionalID string) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	id, err := l.coordinator.cfg.NextProducerID(ctx, transactionalID)
 	if id == 0 && err == nil { // which Init could not tell from a field left unset

@@ -14,7 +14,7 @@ func (l *leader) findRoom(id string, before state.State, c *state.Change) error 
 	if err := l.CheckBacklog(); err != nil {
 		return err
 	}
-	limit := l.coordinator.maxShardBytes
+	limit := l.coordinator.shardLimit
 	var full bool
 	switch {
 	case before.Phase == state.Unknown:

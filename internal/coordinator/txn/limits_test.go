@@ -28,7 +28,7 @@ func (c *cluster) init(id string, from state.Producer) (state.Producer, error) {
 
 // open gives an id a transaction in one partition.
 func (c *cluster) open(id string, partition state.Partition) (state.Producer, error) {
-	p, err := c.init(id, state.Nobody)
+	p, err := c.init(id, state.NoProducer)
 	if err != nil {
 		return p, err
 	}
@@ -66,7 +66,7 @@ func TestTheLongestIdleIDsMakeRoom(t *testing.T) {
 	ending, err := c.open("ending", far)
 	c.want(err, nil)
 	c.want(c.end("ending", ending), nil)
-	steady, err := c.init("steady", state.Nobody)
+	steady, err := c.init("steady", state.NoProducer)
 	c.want(err, nil)
 	for round := range 8 {
 		c.churn(fmt.Sprint("task-", round), 4)
@@ -91,9 +91,9 @@ func TestTheLongestIdleIDsMakeRoom(t *testing.T) {
 
 func TestAZombieOfADroppedIDCanDoNothing(t *testing.T) {
 	c := startSmallCluster(t)
-	zombie, err := c.init(id, state.Nobody)
+	zombie, err := c.init(id, state.NoProducer)
 	c.want(err, nil)
-	_, err = c.init(id, state.Nobody)
+	_, err = c.init(id, state.NoProducer)
 	c.want(err, nil)
 	c.churn("task", 20)
 	check := func() {
@@ -128,8 +128,8 @@ func TestAShardFullOfOpenTransactionsKeepsServingItsIDs(t *testing.T) {
 
 func TestBadIDsAreRefused(t *testing.T) {
 	c := startCluster(t)
-	for _, name := range []string{"", "\xff", strings.Repeat("x", MaxIDBytes+1)} {
-		_, err := c.init(name, state.Nobody)
+	for _, name := range []string{"", "\xff", strings.Repeat("x", maxIDBytes+1)} {
+		_, err := c.init(name, state.NoProducer)
 		c.want(err, kerr.InvalidRequest)
 	}
 }

@@ -34,30 +34,30 @@ func (c *Coordinator) Retire(ctx context.Context, index int32, recovery int) err
 	return retiring.Wait()
 }
 
-// Unmarked is a producer's transaction in one Raft group.
-type Unmarked struct {
+// PendingMarker is a producer's transaction in one Raft group.
+type PendingMarker struct {
 	Producer int64  `json:"producer"`
 	Group    uint64 `json:"group"`
 }
 
-// Owed returns, for each shard that this broker leads, the markers that it will write.
-func (c *Coordinator) Owed(ctx context.Context) map[int32][]Unmarked {
-	owed := map[int32][]Unmarked{}
+// PendingMarkers returns, for each shard that this broker leads, the markers that it will write.
+func (c *Coordinator) PendingMarkers(ctx context.Context) map[int32][]PendingMarker {
+	pending := map[int32][]PendingMarker{}
 	for index := range c.shards.Len() {
 		l, states, err := c.list(ctx, index)
 		if err != nil || l.Confirm(ctx) != nil {
 			continue
 		}
-		all := []Unmarked{}
+		all := []PendingMarker{}
 		for _, s := range states {
 			for _, p := range s.Open {
-				all = append(all, Unmarked{s.Producer.ID, p.Group})
+				all = append(all, PendingMarker{s.Producer.ID, p.Group})
 			}
 			for _, p := range s.Ending {
-				all = append(all, Unmarked{s.Marked.ID, p.Group})
+				all = append(all, PendingMarker{s.Marked.ID, p.Group})
 			}
 		}
-		owed[index] = all
+		pending[index] = all
 	}
-	return owed
+	return pending
 }

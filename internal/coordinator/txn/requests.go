@@ -13,11 +13,11 @@ import (
 )
 
 // Init gives a client its producer id and epoch, once all earlier transactions
-// of the id have ended. A new client is state.Nobody.
+// of the id have ended. A new client is state.NoProducer.
 func (c *Coordinator) Init(ctx context.Context, id string, from state.Producer, timeoutMillis int32) (state.Producer, error) {
-	v, err := c.settle(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.Init(in, from, timeoutMillis) })
+	v, err := c.doAndAwaitMarkers(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.Init(in, from, timeoutMillis) })
 	if err != nil {
-		return state.Nobody, err
+		return state.NoProducer, err
 	}
 	return v.Producer, nil
 }
@@ -34,7 +34,7 @@ type Claim struct {
 // Confirm returns the number of the transaction, once the claim is committed
 // and the transaction before has ended everywhere. Those two waits overlap.
 func (c *Coordinator) Confirm(ctx context.Context, claim Claim) (began int64, err error) {
-	v, err := c.settle(ctx, claim.ID, func(s state.State, in state.Input) (*state.Change, error) {
+	v, err := c.doAndAwaitMarkers(ctx, claim.ID, func(s state.State, in state.Input) (*state.Change, error) {
 		if claim.Add {
 			return s.Add(in, claim.Producer, claim.Partitions)
 		}
@@ -51,17 +51,17 @@ func (c *Coordinator) Confirm(ctx context.Context, claim Claim) (began int64, er
 func (c *Coordinator) End(ctx context.Context, id string, from state.Producer, commit, bump bool) (state.Producer, error) {
 	l, err := c.leaderOf(id)
 	if err != nil {
-		return state.Nobody, err
+		return state.NoProducer, err
 	}
 	v, err := l.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.End(in, from, commit, bump) })
 	if err != nil {
-		return state.Nobody, err
+		return state.NoProducer, err
 	}
 	return v.Producer, nil
 }
 
-// settle applies a rule, and waits for the markers that are then outstanding.
-func (c *Coordinator) settle(ctx context.Context, id string, r rule) (view, error) {
+// doAndAwaitMarkers applies a rule, and waits for the markers that are then outstanding.
+func (c *Coordinator) doAndAwaitMarkers(ctx context.Context, id string, r rule) (view, error) {
 	l, err := c.leaderOf(id)
 	if err != nil {
 		return view{}, err

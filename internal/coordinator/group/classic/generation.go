@@ -30,7 +30,7 @@ type heldJoin struct {
 // Restore returns a group that carries on from a stored generation, with a
 // fresh session for every member.
 func Restore(now time.Time, stored Generation) *Group {
-	g := New()
+	g := newGroup()
 	g.generation, g.protocolType, g.protocol, g.leader = stored.Number, stored.ProtocolType, stored.Protocol, stored.Leader
 	for _, details := range stored.Members {
 		g.renew(now, g.add(details))

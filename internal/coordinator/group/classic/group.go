@@ -71,8 +71,8 @@ type Group struct {
 	actions Actions
 }
 
-// New returns an empty group.
-func New() *Group {
+// newGroup returns an empty group.
+func newGroup() *Group {
 	return &Group{
 		state:     Empty,
 		members:   map[string]*member{},

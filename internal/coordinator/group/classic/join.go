@@ -105,14 +105,14 @@ func (r *JoinRequest) member() Member {
 var (
 	errIDRequired     = kafkaerr.New(kerr.MemberIDRequired, "join again with the member id given")
 	errTooManyMembers = kafkaerr.New(kerr.GroupMaxSizeReached, "the group has %d members, which is the limit", MaxMembers)
-	errTooManyPending = kafkaerr.New(kerr.GroupMaxSizeReached, "the group has %d unused member ids, which is the limit", MaxPending)
+	errTooManyPending = kafkaerr.New(kerr.GroupMaxSizeReached, "the group has %d unused member ids, which is the limit", maxPending)
 )
 
 func (g *Group) issueID(now time.Time, ticket Ticket, r *JoinRequest, room int) error {
 	if len(g.members) >= MaxMembers {
 		return errTooManyMembers
 	}
-	if len(g.pending) >= MaxPending {
+	if len(g.pending) >= maxPending {
 		return errTooManyPending
 	}
 	if err := g.checkGrowth(pendingSize(r.NewID), room); err != nil {
@@ -138,7 +138,7 @@ func (g *Group) admit(now time.Time, ticket Ticket, r *JoinRequest, room int) er
 	g.protocolType = r.ProtocolType
 	g.unsavedInstances = g.unsavedInstances || r.InstanceID != ""
 	m := g.add(details)
-	m.isNew, m.expires = true, now.Add(newMemberPatience)
+	m.isNew, m.expires = true, now.Add(newMemberTimeout)
 	g.wakeBy(m.expires)
 	g.parkJoin(m, ticket)
 	g.rebalance(now, fmt.Sprintf("member %q joined", m.MemberID))

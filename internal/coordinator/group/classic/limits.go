@@ -13,19 +13,19 @@ const (
 	MaxSessionTimeout = time.Hour
 
 	MaxMembers = 5000
-	MaxPending = 5000 // member ids handed out and not yet used
+	maxPending = 5000 // member ids handed out and not yet used
 
-	MaxNameBytes = 255 // an instance id, a protocol type or a protocol name
-	MaxProtocols = 32  // offered by one member
+	maxNameBytes = 255 // an instance id, a protocol type or a protocol name
+	maxProtocols = 32  // offered by one member
 
 	MaxMetadataBytes   = 1 << 20 // of one member, over all its protocols
-	MaxAssignmentBytes = 1 << 20 // of one member
-	MaxGroupBytes      = 8 << 20 // all members with their metadata and assignments
+	maxAssignmentBytes = 1 << 20 // of one member
+	maxGroupBytes      = 8 << 20 // all members with their metadata and assignments
 )
 
-// newMemberPatience is how long a member's first join may stay parked. Its
+// newMemberTimeout is how long a member's first join may stay parked. Its
 // client may be long gone, and it has no session yet that could lapse.
-const newMemberPatience = 5 * time.Minute
+const newMemberTimeout = 5 * time.Minute
 
 // What a member, a protocol and a pending id cost beyond their own bytes.
 const (
@@ -40,15 +40,15 @@ func (r *JoinRequest) CheckLimits() error {
 	case r.SessionTimeout < MinSessionTimeout || r.SessionTimeout > MaxSessionTimeout:
 		return kafkaerr.New(kerr.InvalidSessionTimeout, "a session timeout of %v is outside %v to %v",
 			r.SessionTimeout, MinSessionTimeout, MaxSessionTimeout)
-	case len(r.InstanceID) > MaxNameBytes || len(r.ProtocolType) > MaxNameBytes:
-		return kafkaerr.New(kerr.InvalidRequest, "an instance id or protocol type is over %d bytes", MaxNameBytes)
-	case len(r.Protocols) > MaxProtocols:
-		return kafkaerr.New(kerr.InvalidRequest, "a member offers %d protocols; the limit is %d", len(r.Protocols), MaxProtocols)
+	case len(r.InstanceID) > maxNameBytes || len(r.ProtocolType) > maxNameBytes:
+		return kafkaerr.New(kerr.InvalidRequest, "an instance id or protocol type is over %d bytes", maxNameBytes)
+	case len(r.Protocols) > maxProtocols:
+		return kafkaerr.New(kerr.InvalidRequest, "a member offers %d protocols; the limit is %d", len(r.Protocols), maxProtocols)
 	}
 	metadata := 0
 	for _, p := range r.Protocols {
-		if len(p.Name) > MaxNameBytes {
-			return kafkaerr.New(kerr.InvalidRequest, "a protocol name is over %d bytes", MaxNameBytes)
+		if len(p.Name) > maxNameBytes {
+			return kafkaerr.New(kerr.InvalidRequest, "a protocol name is over %d bytes", maxNameBytes)
 		}
 		metadata += len(p.Metadata)
 	}
@@ -64,8 +64,8 @@ func (g *Group) checkGrowth(growth, room int) error {
 	switch size := g.bytes + growth; {
 	case size <= g.Bytes():
 		return nil
-	case size > MaxGroupBytes:
-		return kafkaerr.New(kerr.GroupMaxSizeReached, "the group's members would take %d bytes; the limit is %d", size, MaxGroupBytes)
+	case size > maxGroupBytes:
+		return kafkaerr.New(kerr.GroupMaxSizeReached, "the group's members would take %d bytes; the limit is %d", size, maxGroupBytes)
 	case size > g.Bytes()+room:
 		return kafkaerr.New(kerr.PolicyViolation, "the coordinator has reached its memory limit for group members")
 	}

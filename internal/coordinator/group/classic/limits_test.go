@@ -29,7 +29,7 @@ func joinError(g *Group, r JoinRequest, room int) error {
 }
 
 func TestOversizedJoinsLeaveNothingBehind(t *testing.T) {
-	long := strings.Repeat("x", MaxNameBytes+1)
+	long := strings.Repeat("x", maxNameBytes+1)
 	for name, test := range map[string]struct {
 		spoil func(*JoinRequest)
 		want  error
@@ -37,13 +37,13 @@ func TestOversizedJoinsLeaveNothingBehind(t *testing.T) {
 		"instance id":   {func(r *JoinRequest) { r.InstanceID = long }, kerr.InvalidRequest},
 		"protocol type": {func(r *JoinRequest) { r.ProtocolType = long }, kerr.InvalidRequest},
 		"protocol name": {func(r *JoinRequest) { r.Protocols[0].Name = long }, kerr.InvalidRequest},
-		"protocols":     {func(r *JoinRequest) { r.Protocols = make([]Protocol, MaxProtocols+1) }, kerr.InvalidRequest},
+		"protocols":     {func(r *JoinRequest) { r.Protocols = make([]Protocol, maxProtocols+1) }, kerr.InvalidRequest},
 		"no protocols":  {func(r *JoinRequest) { r.Protocols = nil }, kerr.InconsistentGroupProtocol},
 		"no type":       {func(r *JoinRequest) { r.ProtocolType = "" }, kerr.InconsistentGroupProtocol},
 		"metadata":      {func(r *JoinRequest) { *r = newcomer("a", MaxMetadataBytes+1) }, kerr.MessageTooLarge},
 		"shard's room":  {func(r *JoinRequest) { *r = newcomer("a", 5000) }, kerr.PolicyViolation},
 	} {
-		g, r := New(), newcomer("a", 0)
+		g, r := newGroup(), newcomer("a", 0)
 		test.spoil(&r)
 		if err := joinError(g, r, 4096); !errors.Is(err, test.want) || !g.Idle() || g.Bytes() != 0 {
 			t.Errorf("%s: got %v with %d bytes kept, want %v", name, err, g.Bytes(), test.want)
@@ -58,14 +58,14 @@ func TestAGroupFillsUp(t *testing.T) {
 		fit       int
 	}{
 		"members": {fit: MaxMembers},
-		"pending": {requireID: true, fit: MaxPending},
-		"bytes":   {metadata: MaxMetadataBytes, fit: MaxGroupBytes/MaxMetadataBytes - 1},
+		"pending": {requireID: true, fit: maxPending},
+		"bytes":   {metadata: MaxMetadataBytes, fit: maxGroupBytes/MaxMetadataBytes - 1},
 	} {
-		g := New()
+		g := newGroup()
 		for i := range test.fit + 1 {
 			r := newcomer(fmt.Sprint(i), test.metadata)
 			r.RequireID = test.requireID
-			if err := joinError(g, r, MaxGroupBytes); errors.Is(err, kerr.GroupMaxSizeReached) != (i == test.fit) {
+			if err := joinError(g, r, maxGroupBytes); errors.Is(err, kerr.GroupMaxSizeReached) != (i == test.fit) {
 				t.Fatalf("%s: join %d of %d that fit gave %v", name, i+1, test.fit, err)
 			}
 		}
@@ -73,9 +73,9 @@ func TestAGroupFillsUp(t *testing.T) {
 }
 
 func TestOversizedAssignmentsAreNotStored(t *testing.T) {
-	for size, want := range map[int]error{MaxAssignmentBytes + 1: kerr.MessageTooLarge, 5000: kerr.PolicyViolation} {
-		g := New()
-		if err := joinError(g, newcomer("a", 0), MaxGroupBytes); err != nil {
+	for size, want := range map[int]error{maxAssignmentBytes + 1: kerr.MessageTooLarge, 5000: kerr.PolicyViolation} {
+		g := newGroup()
+		if err := joinError(g, newcomer("a", 0), maxGroupBytes); err != nil {
 			t.Fatal(err)
 		}
 		g.Sync(epoch, 2, SyncRequest{Identity: Identity{MemberID: "a"}, Generation: 1, Assignments: map[string][]byte{"a": make([]byte, size)}}, 4096)
@@ -89,8 +89,8 @@ func TestOversizedAssignmentsAreNotStored(t *testing.T) {
 func TestAFullShardLetsGroupsRebalance(t *testing.T) {
 	assignments := map[string][]byte{"a": make([]byte, 1000)}
 	r := newcomer("a", 1000)
-	g := New()
-	for i, room := range []int{MaxGroupBytes, 0} {
+	g := newGroup()
+	for i, room := range []int{maxGroupBytes, 0} {
 		if err := joinError(g, r, room); err != nil {
 			t.Fatal(err)
 		}

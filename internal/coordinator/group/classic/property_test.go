@@ -38,10 +38,10 @@ type world struct {
 }
 
 // TestRandomHistories interleaves clients, crashes, slow storage and failovers.
-// Whatever happened, the survivors then settle, and in the end nothing is left.
+// Whatever happened, the survivors then become stable, and in the end nothing is left.
 func TestRandomHistories(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{T: t, now: epoch, group: New(), parked: map[Ticket]*client{}}
+		w := &world{T: t, now: epoch, group: newGroup(), parked: map[Ticket]*client{}}
 		for i := range 4 {
 			w.clients = append(w.clients, w.newClient(i))
 		}
@@ -74,7 +74,7 @@ func TestRandomHistories(t *testing.T) {
 		}
 		for _, c := range w.clients {
 			if !c.synced || w.group.AllowCommit(w.now, c.Identity, c.generation) != nil {
-				t.Fatalf("client %+v never settled; the group is %s", c, w.group.State())
+				t.Fatalf("client %+v never became stable; the group is %s", c, w.group.State())
 			}
 		}
 		if w.group.State() != Stable || len(w.group.members) != len(w.clients) {
@@ -127,13 +127,13 @@ func (w *world) step(c *client) {
 		w.group.Join(w.now, ticket, JoinRequest{
 			Identity: c.Identity, NewID: fmt.Sprint("member-", ticket), SessionTimeout: 10 * time.Second, RebalanceTimeout: 20 * time.Second,
 			ProtocolType: "consumer", Protocols: c.protocols, RequireID: ticket%3 > 0, CanSkipAssignment: ticket%2 > 0,
-		}, MaxGroupBytes)
+		}, maxGroupBytes)
 	case !c.synced:
 		r := SyncRequest{Identity: c.Identity, Generation: c.generation, Assignments: map[string][]byte{}}
 		for _, m := range c.assignees {
 			r.Assignments[m.MemberID] = assignmentFor(m.lasting(), c.generation)
 		}
-		w.group.Sync(w.now, w.park(c), r, MaxGroupBytes)
+		w.group.Sync(w.now, w.park(c), r, maxGroupBytes)
 	default:
 		w.failed(c, w.group.Heartbeat(w.now, c.Identity, c.generation))
 	}

@@ -39,7 +39,7 @@ func TestScripts(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			s := &script{t: t, now: time.Unix(1e9, 0), group: New(), state: Empty}
+			s := &script{t: t, now: time.Unix(1e9, 0), group: newGroup(), state: Empty}
 			lines := strings.Split(string(text), "\n")
 			for i, line := range lines {
 				if line == "" || line[0] == '#' || line[0] == ' ' {
@@ -94,7 +94,7 @@ func (s *script) run(line string) string {
 		for _, pair := range parsePairs(options["assign"]) {
 			r.Assignments[pair.Name] = pair.Metadata
 		}
-		s.group.Sync(s.now, s.ticket(r.MemberID), r, MaxGroupBytes)
+		s.group.Sync(s.now, s.ticket(r.MemberID), r, maxGroupBytes)
 	case "heartbeat":
 		s.say("%s", errorName(s.group.Heartbeat(s.now, parseIdentity(args[1]), generation)))
 	case "commit":
@@ -124,7 +124,7 @@ func (s *script) run(line string) string {
 	case "failover":
 		s.group, s.saves = Restore(s.now, s.stored), nil
 	case "reset":
-		s.group, s.saves, s.state = New(), nil, Empty
+		s.group, s.saves, s.state = newGroup(), nil, Empty
 	default:
 		s.t.Fatalf("unknown command %q", line)
 	}
@@ -147,7 +147,7 @@ func (s *script) join(isNew bool, who string, options map[string]string) {
 	if isNew {
 		r.NewID, r.MemberID = r.MemberID, ""
 	}
-	s.group.Join(s.now, ticket, r, MaxGroupBytes)
+	s.group.Join(s.now, ticket, r, maxGroupBytes)
 }
 
 func (s *script) report() {

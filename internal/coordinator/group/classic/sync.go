@@ -65,8 +65,8 @@ func (g *Group) takeAssignments(assignments map[string][]byte, room int) error {
 	growth := 0
 	for id := range g.members {
 		size := len(assignments[id])
-		if size > MaxAssignmentBytes {
-			return kafkaerr.New(kerr.MessageTooLarge, "a member's assignment is over %d bytes", MaxAssignmentBytes)
+		if size > maxAssignmentBytes {
+			return kafkaerr.New(kerr.MessageTooLarge, "a member's assignment is over %d bytes", maxAssignmentBytes)
 		}
 		growth += size
 	}

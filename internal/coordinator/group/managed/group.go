@@ -54,16 +54,16 @@ type Group struct {
 	instances map[string]*member
 	owned     map[assign.Partition]bool // empty in a share group
 	patterns  map[string]int            // how many members subscribe by each
-	guarded   bool                      // members come with viewers
+	filtered  bool                      // members come with viewers
 	bytes     int
 	wake      time.Time
 
 	// stale says that members or subscriptions changed after the targets were set.
 	stale bool
 	view  *view // what the targets were set from; nil after Restore
-	// restUntil holds back the next targets of a large group, so that a crowd of
+	// nextAssignment holds back the next targets of a large group, so that a crowd of
 	// joins shares one run of the assignor.
-	restUntil time.Time
+	nextAssignment time.Time
 
 	unsaved    map[string]bool // ids of members
 	savedEpoch int32
@@ -133,7 +133,7 @@ func (g *Group) State() State {
 		return Assigning
 	}
 	for _, m := range g.members {
-		if !m.Away && !g.settled(m) {
+		if !m.Away && !g.reconciled(m) {
 			return Reconciling
 		}
 	}

@@ -59,13 +59,13 @@ func (g *Group) Heartbeat(now time.Time, r Request, catalog Catalog, room int) (
 	}
 	g.renew(now, m)
 	m.joinBy, m.syncBy = time.Time{}, time.Time{}
-	g.watch(m, r.Viewer)
-	g.retarget(now, catalog)
+	g.setViewer(m, r.Viewer)
+	g.updateTargets(now, catalog)
 	changed := g.reconcile(now, m, r, catalog)
 
 	reply := Reply{Epoch: m.Epoch, Interval: HeartbeatInterval}
-	if !g.settled(m) || len(m.Target) == 0 && g.stale {
-		reply.Interval = eagerInterval
+	if !g.reconciled(m) || len(m.Target) == 0 && g.stale {
+		reply.Interval = reconcilingInterval
 	}
 	// After any failure a client says everything again, and must hear everything.
 	restated := (r.Topics != nil || r.Pattern != nil) && (r.Owned != nil || g.kind == Share)

@@ -13,9 +13,9 @@ import (
 const (
 	SessionTimeout    = 45 * time.Second
 	HeartbeatInterval = time.Second
-	// eagerInterval is for a member on the way to its target.
-	eagerInterval = 200 * time.Millisecond
-	maxRest       = 2 * time.Second // between one set of targets and the next
+	// reconcilingInterval is for a member on the way to its target.
+	reconcilingInterval = 200 * time.Millisecond
+	maxAssignmentDelay  = 2 * time.Second // between one set of targets and the next
 
 	MaxMembers    = 5000
 	MaxIDBytes    = 512    // a member id

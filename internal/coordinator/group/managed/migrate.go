@@ -29,16 +29,16 @@ const consumerProtocolType = "consumer"
 
 var (
 	errGeneration = kafkaerr.New(kerr.IllegalGeneration, "the member is in another generation")
-	errNotPlain   = cannotAdopt("are not plain consumers")
+	errNotPlain   = cannotConvert("are not plain consumers")
 )
 
-func cannotAdopt(reason string) error {
+func cannotConvert(reason string) error {
 	return kafkaerr.New(kerr.GroupIDNotFound, "the group's classic members %s; stop them all before changing protocol", reason)
 }
 
-// Adopt returns the consumer group that carries on from a stable classic one.
+// Convert returns the consumer group that carries on from a stable classic one.
 // Its first Change is the whole state.
-func Adopt(now time.Time, old classic.Generation, catalog Catalog) (*Group, error) {
+func Convert(now time.Time, old classic.Generation, catalog Catalog) (*Group, error) {
 	if old.ProtocolType != consumerProtocolType {
 		return nil, errNotPlain
 	}
@@ -53,7 +53,7 @@ func Adopt(now time.Time, old classic.Generation, catalog Catalog) (*Group, erro
 			return nil, errNotPlain
 		}
 		if len(assignment.UserData) > 0 {
-			return nil, cannotAdopt(fmt.Sprintf("use the assignor %q, which puts user data in assignments", old.Protocol))
+			return nil, cannotConvert(fmt.Sprintf("use the assignor %q, which puts user data in assignments", old.Protocol))
 		}
 		member := Member{Epoch: old.Number, Profile: Profile{
 			ID: m.MemberID, InstanceID: m.InstanceID, ClientID: m.ClientID, ClientHost: m.ClientHost,
@@ -65,7 +65,7 @@ func Adopt(now time.Time, old classic.Generation, catalog Catalog) (*Group, erro
 		member.Target = assign.NewSet(member.Target)
 		for _, p := range member.Target {
 			if taken[p] {
-				return nil, cannotAdopt("share a partition")
+				return nil, cannotConvert("share a partition")
 			}
 			taken[p] = true
 			member.Grants = append(member.Grants, Grant{Partition: p, Since: old.Number})
@@ -198,7 +198,7 @@ func (g *Group) ClassicHeartbeat(now time.Time, who classic.Identity, generation
 	if err != nil {
 		return err
 	}
-	g.retarget(now, catalog)
+	g.updateTargets(now, catalog)
 	if !m.revoking() && slices.ContainsFunc(m.Grants, m.unwanted) {
 		g.revoke(now, m)
 	}

@@ -63,7 +63,7 @@ func (s *simulation) beatClassic(c *client, loseReply bool) {
 	}
 }
 
-func TestAdoption(t *testing.T) {
+func TestConversion(t *testing.T) {
 	member := func(id string, owned, assigned []int32, userData string) classic.Member {
 		subscription := kmsg.ConsumerMemberMetadata{
 			Version: 1, Topics: []string{"a"}, OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: "a", Partitions: owned}},
@@ -76,7 +76,7 @@ func TestAdoption(t *testing.T) {
 	s := script{newWorld(t, managed.Consumer)}
 	s.setTopic("a", 2)
 	adopt := func(protocolType string, members ...classic.Member) (err error) {
-		s.group, err = managed.Adopt(s.now, classic.Generation{Number: 7, ProtocolType: protocolType, Protocol: "p", Members: members}, s)
+		s.group, err = managed.Convert(s.now, classic.Generation{Number: 7, ProtocolType: protocolType, Protocol: "p", Members: members}, s)
 		return err
 	}
 	for what, err := range map[string]error{

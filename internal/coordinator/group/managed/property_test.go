@@ -39,8 +39,8 @@ func (c *client) obey() {
 
 type simulation struct {
 	*world
-	clients []*client
-	lives   int
+	clients      []*client
+	incarnations int
 }
 
 func (s *simulation) beat(c *client, loseReply bool) {
@@ -82,7 +82,7 @@ func (s *simulation) isMember(c *client) bool {
 	return slices.ContainsFunc(s.group.Members(), func(m managed.Member) bool { return m.ID == c.id })
 }
 
-// restart gives a client a new life. With an epoch it says goodbye first.
+// restart gives a client a new member id. With an epoch it says goodbye first.
 func (s *simulation) restart(c *client, goodbye int32) {
 	c.drop()
 	if goodbye == managed.LeaveEpoch || goodbye == managed.AwayEpoch && c.instance != "" && !c.classic {
@@ -91,8 +91,8 @@ func (s *simulation) restart(c *client, goodbye int32) {
 			s.t.Fatalf("%s left with %v", c.id, err)
 		}
 	}
-	s.lives++
-	c.id = fmt.Sprint("m", s.lives)
+	s.incarnations++
+	c.id = fmt.Sprint("m", s.incarnations)
 }
 
 // checkOwners passes over those that timed out, whose commits are refused.

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// settled reports whether a member has reached its target. One in the group's
+// reconciled reports whether a member has reached its target. One in the group's
 // epoch has no grant outside that.
-func (g *Group) settled(m *member) bool {
+func (g *Group) reconciled(m *member) bool {
 	return m.Epoch == g.epoch && len(m.Grants) == len(m.Target)
 }
 
@@ -15,7 +15,7 @@ func (g *Group) settled(m *member) bool {
 // whether its assignment changed. It enters the group's epoch only once it has
 // given up what it must, and is granted only partitions that nobody holds.
 func (g *Group) reconcile(now time.Time, m *member, r Request, catalog Catalog) (changed bool) {
-	if g.settled(m) {
+	if g.reconciled(m) {
 		return false
 	}
 	mayBeReading := func(grant Grant) bool {

@@ -51,8 +51,8 @@ type view struct {
 	visible map[*member][]string
 }
 
-// look reuses the matches that are still good.
-func (g *Group) look(catalog Catalog) *view {
+// buildView reuses the matches that are still good.
+func (g *Group) buildView(catalog Catalog) *view {
 	v := &view{version: catalog.Version(), matches: map[string][]string{}, visible: map[*member][]string{}}
 	names := map[string]bool{}
 	include := func(more []string) {
@@ -68,13 +68,13 @@ func (g *Group) look(catalog Catalog) *view {
 		if !known {
 			v.matches[pattern] = match(pattern, catalog.Names())
 		}
-		if !g.guarded {
+		if !g.filtered {
 			include(v.matches[pattern])
 		}
 	}
 	for _, m := range g.members {
 		include(m.Topics)
-		if g.guarded && m.Pattern != "" { // an assignor needs a subscriber for every topic
+		if g.filtered && m.Pattern != "" { // an assignor needs a subscriber for every topic
 			v.visible[m] = m.visible(v.matches[m.Pattern], catalog)
 			include(v.visible[m])
 		}
@@ -116,22 +116,22 @@ func (v *view) indexes(names []string) (found []int) {
 // Subscribed returns the names of the topics that any member subscribes to.
 func (g *Group) Subscribed(catalog Catalog) map[string]bool {
 	names := map[string]bool{}
-	for _, topic := range g.look(catalog).topics {
+	for _, topic := range g.buildView(catalog).topics {
 		names[topic.Name] = true
 	}
 	return names
 }
 
-// retarget starts a new epoch if members, subscriptions or topics call for one.
+// updateTargets starts a new epoch if members, subscriptions or topics call for one.
 // A restored group assigns once to find out, which as a rule changes nothing.
-func (g *Group) retarget(now time.Time, catalog Catalog) {
+func (g *Group) updateTargets(now time.Time, catalog Catalog) {
 	old := g.view
-	if now.Before(g.restUntil) || !g.stale && old != nil && old.version == catalog.Version() {
+	if now.Before(g.nextAssignment) || !g.stale && old != nil && old.version == catalog.Version() {
 		return
 	}
-	g.view = g.look(catalog)
-	g.restUntil = now.Add(g.view.rest(len(g.members)))
-	rightsMatter := g.guarded && len(g.patterns) > 0
+	g.view = g.buildView(catalog)
+	g.nextAssignment = now.Add(g.view.assignmentDelay(len(g.members)))
+	rightsMatter := g.filtered && len(g.patterns) > 0
 	if !g.stale && old != nil && slices.Equal(old.topics, g.view.topics) && !rightsMatter {
 		return
 	}
@@ -159,8 +159,8 @@ func (g *Group) retarget(now time.Time, catalog Catalog) {
 	g.stale = false
 }
 
-// rest returns several times what setting targets may take, or 0 if that is little.
-func (v *view) rest(members int) time.Duration {
+// assignmentDelay returns several times what setting targets may take, or 0 if that is little.
+func (v *view) assignmentDelay(members int) time.Duration {
 	steps := members * (1 + len(v.topics))
 	for _, topic := range v.topics {
 		steps += int(topic.Partitions)
@@ -168,7 +168,7 @@ func (v *view) rest(members int) time.Duration {
 	if steps < 2000 {
 		return 0
 	}
-	return min(time.Duration(steps)*10*time.Microsecond, maxRest)
+	return min(time.Duration(steps)*10*time.Microsecond, maxAssignmentDelay)
 }
 
 func (v *view) subscriptions(members []*member) []assign.Member {

@@ -16,16 +16,16 @@ type seesAll struct{}
 
 func (seesAll) Sees(string) bool { return true }
 
-// watch takes the viewer that came with a heartbeat. It is not stored, so after a
+// setViewer takes the viewer that came with a heartbeat. It is not stored, so after a
 // failover each member brings it anew.
-func (g *Group) watch(m *member, viewer Viewer) {
-	if viewer == nil && g.guarded { // others have viewers, or this member had one
+func (g *Group) setViewer(m *member, viewer Viewer) {
+	if viewer == nil && g.filtered { // others have viewers, or this member had one
 		viewer = seesAll{}
 	}
-	if viewer != m.viewer && m.Pattern != "" || viewer != nil && !g.guarded {
+	if viewer != m.viewer && m.Pattern != "" || viewer != nil && !g.filtered {
 		g.view = nil // the targets are worked out again, which as a rule changes nothing
 	}
-	m.viewer, g.guarded = viewer, g.guarded || viewer != nil
+	m.viewer, g.filtered = viewer, g.filtered || viewer != nil
 }
 
 // visible narrows the matches of the member's pattern. One that is yet to be heard

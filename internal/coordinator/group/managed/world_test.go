@@ -88,7 +88,7 @@ func (w *world) failOver() {
 	if err := w.store.Restore(w.store.Freeze()()); err != nil {
 		w.t.Fatalf("restoring: %v", err)
 	}
-	stored := w.store.Roster("g")
+	stored := w.store.Membership("g")
 	stored.Kind = w.group.Kind()
 	next := managed.Restore(w.now, stored)
 	if got, want := tidy(next.Members()), tidy(w.group.Members()); !reflect.DeepEqual(got, want) || next.Epoch() != w.group.Epoch() {

@@ -46,8 +46,8 @@ func (s *Store) Freeze() func() []byte {
 	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
 		g := s.groups[id]
 		var members Record = &SaveGeneration{Group: id, Time: g.savedAt, Generation: g.generation}
-		if g.roster.kind != "" {
-			members = &SaveChange{Group: id, Time: g.savedAt, Incarnation: g.roster.incarnation, Change: g.roster.whole()}
+		if g.membership.kind != "" {
+			members = &SaveChange{Group: id, Time: g.savedAt, Incarnation: g.membership.incarnation, Change: g.membership.whole()}
 		}
 		records = append(records, members, &Commit{Group: id, Topics: g.offsets()})
 		for _, stage := range g.stages(id) {

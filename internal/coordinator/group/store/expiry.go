@@ -82,7 +82,7 @@ func (s *state) idle(before int64) (idle []IdleGroup) {
 // inUse reports whether members or an open transaction keep a group from
 // expiring. A share group never expires, since its records wait for a worker.
 func (g *groupState) inUse() bool {
-	return len(g.generation.Members)+len(g.roster.members)+len(g.staged) > 0 || g.roster.kind == managed.Share
+	return len(g.generation.Members)+len(g.membership.members)+len(g.staged) > 0 || g.membership.kind == managed.Share
 }
 
 func (g *groupState) expired(o Offset, now int64) bool {

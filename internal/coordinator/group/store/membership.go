@@ -9,8 +9,8 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 )
 
-// roster is the membership of a managed group. A classic group has the zero one.
-type roster struct {
+// membership is the membership of a managed group. A classic group has the zero one.
+type membership struct {
 	kind        managed.Kind
 	incarnation int64
 	epoch       int32
@@ -73,24 +73,24 @@ func (c *coder) member(m *managed.Member) {
 func (r *SaveChange) apply(s *state) {
 	s.metadataVersion = max(s.metadataVersion, r.MetadataVersion)
 	g := s.create(r.Group)
-	if g.roster.kind != r.Change.Kind {
+	if g.membership.kind != r.Change.Kind {
 		g.generation = classic.Generation{}
-		g.roster = roster{kind: r.Change.Kind, incarnation: r.Incarnation, members: map[string]managed.Member{}}
+		g.membership = membership{kind: r.Change.Kind, incarnation: r.Incarnation, members: map[string]managed.Member{}}
 		if r.Incarnation == 0 {
 			s.incarnations++
-			g.roster.incarnation = s.incarnations
+			g.membership.incarnation = s.incarnations
 		}
 	}
-	g.savedAt, g.roster.epoch = r.Time, r.Change.Epoch
+	g.savedAt, g.membership.epoch = r.Time, r.Change.Epoch
 	for _, id := range r.Change.Removed {
-		delete(g.roster.members, id)
+		delete(g.membership.members, id)
 	}
 	for _, m := range r.Change.Members {
-		g.roster.members[m.ID] = m
+		g.membership.members[m.ID] = m
 	}
 }
 
-func (r *roster) whole() managed.Change {
+func (r *membership) whole() managed.Change {
 	whole := managed.Change{Kind: r.kind, Epoch: r.epoch}
 	for _, id := range slices.Sorted(maps.Keys(r.members)) {
 		whole.Members = append(whole.Members, r.members[id])
@@ -98,12 +98,12 @@ func (r *roster) whole() managed.Change {
 	return whole
 }
 
-// Roster returns a managed group's whole state, and the zero Change for any other.
-func (s *Store) Roster(group string) managed.Change {
+// Membership returns a managed group's whole state, and the zero Change for any other.
+func (s *Store) Membership(group string) managed.Change {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if g := s.groups[group]; g != nil {
-		return g.roster.whole()
+		return g.membership.whole()
 	}
 	return managed.Change{}
 }
@@ -114,7 +114,7 @@ func (s *Store) Kind(group string) (kind managed.Kind, incarnation int64) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if g := s.groups[group]; g != nil {
-		return g.roster.kind, g.roster.incarnation
+		return g.membership.kind, g.membership.incarnation
 	}
 	return "", 0
 }

@@ -135,7 +135,7 @@ func (r *SaveGeneration) fields(c *coder) {
 
 func (r *SaveGeneration) apply(s *state) {
 	g := s.create(r.Group)
-	g.generation, g.roster, g.savedAt = r.Generation, roster{}, r.Time
+	g.generation, g.membership, g.savedAt = r.Generation, membership{}, r.Time
 }
 
 // Partitions names some partitions of a topic.

@@ -26,8 +26,8 @@ func (r *Renumber) fields(c *coder) {
 
 func (r *Renumber) apply(s *state) {
 	s.incarnations = max(s.incarnations, r.To)
-	if g := s.groups[r.Group]; g != nil && g.roster.kind == managed.Share {
-		g.roster.incarnation = max(g.roster.incarnation, r.To)
+	if g := s.groups[r.Group]; g != nil && g.membership.kind == managed.Share {
+		g.membership.incarnation = max(g.membership.incarnation, r.To)
 	}
 }
 

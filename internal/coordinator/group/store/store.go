@@ -49,7 +49,7 @@ type topicState struct {
 
 type groupState struct {
 	generation classic.Generation
-	roster     roster
+	membership membership
 	savedAt    int64 // Unix ms
 	topics     map[string]topicState
 	staged     map[string]stagedTopic

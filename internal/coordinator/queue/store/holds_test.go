@@ -8,9 +8,9 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 )
 
-func seek(group string, life int64, topic, index int, start int64) store.Command {
+func seek(group string, incarnation int64, topic, index int, start int64) store.Command {
 	p := store.Partition{Topic: [16]byte{byte(topic), byte(topic >> 8)}, Index: int32(index), Raft: uint64(10*topic + index)}
-	return store.Command{Group: []byte(group), Life: life, Seek: []store.Seek{{Partition: p, Start: start}}}
+	return store.Command{Group: []byte(group), Incarnation: incarnation, Seek: []store.Seek{{Partition: p, Start: start}}}
 }
 
 func TestHoldsFollowTheStates(t *testing.T) {
@@ -24,9 +24,9 @@ func TestHoldsFollowTheStates(t *testing.T) {
 		{seek("a", 1, 2, 0, 6), "[a:map[0:{5 5}]]"},
 		{seek("a", 1, 1, 1, 7), "[a:map[0:{5 5} 1:{7 7}]]"},
 		{seek("b", 1, 1, 0, 8), "[a:map[0:{5 5} 1:{7 7}] b:map[0:{8 8}]]"},
-		{store.Command{Group: []byte("a"), Life: 1, Forget: []uint64{10}}, "[a:map[1:{7 7}] b:map[0:{8 8}]]"},
+		{store.Command{Group: []byte("a"), Incarnation: 1, Forget: []uint64{10}}, "[a:map[1:{7 7}] b:map[0:{8 8}]]"},
 		{seek("a", 2, 2, 0, 9), "[b:map[0:{8 8}]]"},
-		{store.Command{Group: []byte("b"), Life: 1, Drop: true}, "[]"},
+		{store.Command{Group: []byte("b"), Incarnation: 1, Drop: true}, "[]"},
 	} {
 		if _, err := s.Apply(uint64(i+1), step.command); err != nil {
 			t.Fatal(err)

@@ -22,12 +22,12 @@ func (s *Store) Fenced(name string, claims []Claim) (fenced []int) {
 	return fenced
 }
 
-// Born returns that of a state, which is named by Partition.Raft, or 0 if there is none.
-func (s *Store) Born(name string, raft uint64) uint64 {
+// CreationIndex returns that of a state, which is named by Partition.Raft, or 0 if there is none.
+func (s *Store) CreationIndex(name string, raft uint64) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if g := s.groups[name]; g != nil && g.States[raft] != nil {
-		return g.States[raft].Born
+		return g.States[raft].CreationIndex
 	}
 	return 0
 }
@@ -37,8 +37,9 @@ type Summary struct {
 	Partition                               Partition
 	Epoch                                   int32
 	Start, Done, Retrying, Dead, Owed, Lost int64
-	LettersBack                             int64 // how far before Start the first owed letter lies
-	Born, Used                              uint64
+	LettersBack                             int64  // how far before Start the first owed letter lies
+	CreationIndex                           uint64 `json:"Born"`
+	LastUsed                                uint64 `json:"Used"`
 }
 
 // Groups returns the names of the groups that have state.
@@ -49,7 +50,7 @@ func (s *Store) Groups() []string {
 }
 
 // Summarize returns a group's life and its partitions, as of Unix milliseconds.
-func (s *Store) Summarize(name string, now int64) (life int64, all []Summary) {
+func (s *Store) Summarize(name string, now int64) (incarnation int64, all []Summary) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := s.groups[name]
@@ -60,11 +61,11 @@ func (s *Store) Summarize(name string, now int64) (life int64, all []Summary) {
 		done, retrying := st.Count(now)
 		all = append(all, Summary{
 			Partition: st.Partition, Epoch: st.Epoch, Start: st.Start, Done: done, Retrying: retrying, Dead: st.Dead,
-			Owed: int64(len(st.Letters)), Lost: st.Lost, LettersBack: st.Start - st.needed(), Born: st.Born, Used: st.Used,
+			Owed: int64(len(st.Letters)), Lost: st.Lost, LettersBack: st.Start - st.needed(), CreationIndex: st.CreationIndex, LastUsed: st.LastUsed,
 		})
 	}
 	slices.SortFunc(all, func(a, b Summary) int { return cmp.Compare(a.Partition.Raft, b.Partition.Raft) })
-	return g.Life, all
+	return g.Incarnation, all
 }
 
 // Holds is one group's needs in a topic, by partition. A partition in which it has

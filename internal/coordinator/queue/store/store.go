@@ -16,7 +16,7 @@ import (
 // Past either limit a shard takes no new partition. Those it has go on.
 const (
 	MaxPartitions = 50_000
-	MaxRuns       = 1_000_000
+	maxRuns       = 1_000_000
 )
 
 // Partition names one life of a partition.
@@ -29,38 +29,38 @@ type Partition struct {
 // State is a group's progress in one partition.
 type State struct {
 	Partition Partition `json:"partition"`
-	// Born is the index of the command that made the state.
-	Born uint64 `json:"born"`
+	// CreationIndex is the index of the command that made the state.
+	CreationIndex uint64 `json:"born"`
 	// Inherited is zero until a Leap.
 	Inherited Inherited `json:"inherited,omitzero"`
 	// Only the holder of Token may write. It leads the partition in Epoch.
 	Token  uint64 `json:"token"`
 	Epoch  int32  `json:"epoch"`
 	Writes uint64 `json:"writes,omitempty"` // made with Token
-	// Used is the index of the last Open, Seek or Write, but for a Write that only
+	// LastUsed is the index of the last Open, Seek or Write, but for a Write that only
 	// notes dead letters as posted.
-	Used uint64 `json:"used,omitempty"`
+	LastUsed uint64 `json:"used,omitempty"`
 	window.Progress
 }
 
 // Inherited names the dead letters that were numbered before the last Leap. The state may
 // have posted them under its former Born.
 type Inherited struct {
-	Born    uint64 `json:"born"`
-	Through int64  `json:"through"`
+	CreationIndex uint64 `json:"born"`
+	Through       int64  `json:"through"`
 }
 
 // Command has at most one of Open, Write, Seek, Forget, Drop and Leap.
 type Command struct {
 	// Group is bytes since JSON would change a name that is not UTF-8.
 	Group []byte `json:"group"`
-	// Life is the group's incarnation. A higher one replaces all its state.
-	Life   int64    `json:"life"`
-	Open   *Open    `json:"open,omitempty"`
-	Write  *Write   `json:"write,omitempty"`
-	Seek   []Seek   `json:"seek,omitempty"`
-	Forget []uint64 `json:"forget,omitempty"` // by Partition.Raft
-	Drop   bool     `json:"drop,omitempty"`   // the whole group
+	// Incarnation is the group's incarnation. A higher one replaces all its state.
+	Incarnation int64    `json:"life"`
+	Open        *Open    `json:"open,omitempty"`
+	Write       *Write   `json:"write,omitempty"`
+	Seek        []Seek   `json:"seek,omitempty"`
+	Forget      []uint64 `json:"forget,omitempty"` // by Partition.Raft
+	Drop        bool     `json:"drop,omitempty"`   // the whole group
 	// Seen makes Seek and Forget conditional: if a state that they name has a
 	// higher Used, nothing changes and the error is ErrUsed.
 	Seen *uint64 `json:"seen,omitempty"`
@@ -98,9 +98,9 @@ var ErrFenced = kafkaerr.New(kerr.FencedStateEpoch, "the queue's state has anoth
 var ErrUsed = kafkaerr.New(kerr.NonEmptyGroup, "workers are using the queue")
 
 type group struct {
-	Name   []byte            `json:"name"`
-	Life   int64             `json:"life"`
-	States map[uint64]*State `json:"states"`
+	Name        []byte            `json:"name"`
+	Incarnation int64             `json:"life"`
+	States      map[uint64]*State `json:"states"`
 }
 
 // Store is safe for concurrent use, and its zero value is the founding state.
@@ -123,10 +123,10 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 	index += s.leap
 	name := string(c.Group)
 	g := s.groups[name]
-	if g != nil && c.Life < g.Life {
+	if g != nil && c.Incarnation < g.Incarnation {
 		return nil, ErrFenced
 	}
-	if g != nil && (c.Life > g.Life || c.Drop) {
+	if g != nil && (c.Incarnation > g.Incarnation || c.Drop) {
 		s.forget(g, slices.Collect(maps.Keys(g.States)))
 	}
 	if g == nil {
@@ -136,7 +136,7 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 		g = &group{Name: c.Group, States: map[uint64]*State{}}
 		s.groups[name] = g
 	}
-	g.Life = c.Life
+	g.Incarnation = c.Incarnation
 	defer func() {
 		if len(g.States) == 0 {
 			delete(s.groups, name)
@@ -147,7 +147,7 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 		return s.open(g, index, *c.Open)
 	case c.Write != nil:
 		return nil, s.write(g.States[c.Write.Raft], index, c.Write)
-	case g.overtook(c):
+	case g.usedSince(c):
 		return nil, ErrUsed
 	}
 	s.forget(g, c.Forget)
@@ -157,7 +157,7 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 			return nil, err
 		}
 		s.runs -= len(st.Runs)
-		st.Start, st.Runs, st.Token, st.Used = seek.Start, nil, index, index
+		st.Start, st.Runs, st.Token, st.LastUsed = seek.Start, nil, index, index
 	}
 	return nil, nil
 }
@@ -169,16 +169,18 @@ func (s *Store) leapTo(leap, index uint64) {
 	s.leap += by
 	for _, g := range s.groups {
 		for _, st := range g.States {
-			if st.Used >= s.leap-by { // or else it has posted nothing since the last leap
-				st.Inherited = Inherited{st.Born, st.Posted + int64(len(st.Letters))}
+			if st.LastUsed >= s.leap-by { // or else it has posted nothing since the last leap
+				st.Inherited = Inherited{st.CreationIndex, st.Published + int64(len(st.Letters))}
 			}
-			st.Born, st.Token = st.Born+by, index+s.leap
+			st.CreationIndex, st.Token = st.CreationIndex+by, index+s.leap
 		}
 	}
 }
 
-func (g *group) overtook(c Command) bool {
-	used := func(raft uint64) bool { return c.Seen != nil && g.States[raft] != nil && g.States[raft].Used > *c.Seen }
+func (g *group) usedSince(c Command) bool {
+	used := func(raft uint64) bool {
+		return c.Seen != nil && g.States[raft] != nil && g.States[raft].LastUsed > *c.Seen
+	}
 	return slices.ContainsFunc(c.Forget, used) || slices.ContainsFunc(c.Seek, func(s Seek) bool { return used(s.Partition.Raft) })
 }
 
@@ -187,10 +189,10 @@ func (s *Store) find(g *group, index uint64, orNew Seek) (*State, error) {
 	if st != nil {
 		return st, nil
 	}
-	if s.partitions >= MaxPartitions || s.runs >= MaxRuns {
+	if s.partitions >= MaxPartitions || s.runs >= maxRuns {
 		return nil, kafkaerr.New(kerr.PolicyViolation, "the queue's shard is full, with %d partitions and %d runs of offsets", s.partitions, s.runs)
 	}
-	st = &State{Partition: orNew.Partition, Born: index, Progress: window.Progress{Start: orNew.Start}}
+	st = &State{Partition: orNew.Partition, CreationIndex: index, Progress: window.Progress{Start: orNew.Start}}
 	g.States[orNew.Partition.Raft] = st
 	s.add(g, st)
 	return st, nil
@@ -219,7 +221,7 @@ func (s *Store) open(g *group, index uint64, o Open) (*State, error) {
 	if o.Epoch < st.Epoch {
 		return nil, ErrFenced
 	}
-	st.Token, st.Epoch, st.Writes, st.Used = index, o.Epoch, 0, index
+	st.Token, st.Epoch, st.Writes, st.LastUsed = index, o.Epoch, 0, index
 	opened := *st
 	opened.Progress = st.Clone()
 	return &opened, nil
@@ -234,8 +236,8 @@ func (s *Store) write(st *State, index uint64, w *Write) error {
 		st.Apply(w.Change)
 		s.runs += len(st.Runs)
 		st.Writes++
-		if len(w.Runs) > 0 || w.Posted == 0 {
-			st.Used = index
+		if len(w.Runs) > 0 || w.Published == 0 {
+			st.LastUsed = index
 		}
 	}
 	return nil
@@ -264,7 +266,7 @@ func (s *Store) Freeze() func() []byte {
 	}
 	var frozen any = groups
 	if s.leap != 0 {
-		frozen = leaptSnapshot{s.leap, groups}
+		frozen = snapshotWithLeap{s.leap, groups}
 	}
 	return func() []byte { return Encode(frozen) }
 }
@@ -279,8 +281,8 @@ func (g group) clone() *group {
 	return &g
 }
 
-// leaptSnapshot takes the place of the bare list of groups after a Leap.
-type leaptSnapshot struct {
+// snapshotWithLeap takes the place of the bare list of groups after a Leap.
+type snapshotWithLeap struct {
 	Leap   uint64   `json:"leap"`
 	Groups []*group `json:"groups"`
 }
@@ -288,7 +290,7 @@ type leaptSnapshot struct {
 // Restore replaces the state with a snapshot's; an empty one is the founding
 // state. On error nothing changes.
 func (s *Store) Restore(snapshot []byte) error {
-	var restored leaptSnapshot
+	var restored snapshotWithLeap
 	var into any = &restored.Groups
 	if len(snapshot) > 1 && snapshot[1] == '{' {
 		into = &restored

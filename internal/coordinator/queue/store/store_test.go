@@ -13,13 +13,13 @@ func TestWritersAreFenced(t *testing.T) {
 	t.Parallel()
 	const group = "not UTF-8: \xff"
 	p := store.Partition{Raft: 7}
-	open := func(life int64, epoch int32, start int64) store.Command {
-		return store.Command{Life: life, Open: &store.Open{Seek: store.Seek{Partition: p, Start: start}, Epoch: epoch}}
+	open := func(incarnation int64, epoch int32, start int64) store.Command {
+		return store.Command{Incarnation: incarnation, Open: &store.Open{Seek: store.Seek{Partition: p, Start: start}, Epoch: epoch}}
 	}
 	// A token is the index of its Open, which is its place in the steps.
-	kill := func(life int64, token, number uint64, offset int64) store.Command {
+	kill := func(incarnation int64, token, number uint64, offset int64) store.Command {
 		run := window.Run{Span: window.Span{First: offset, Last: offset}, Outcome: window.Outcome{Done: true}}
-		return store.Command{Life: life, Write: &store.Write{Raft: p.Raft, Token: token, Number: number, Change: window.Change{Runs: []window.Run{run}, Dead: 1}}}
+		return store.Command{Incarnation: incarnation, Write: &store.Write{Raft: p.Raft, Token: token, Number: number, Change: window.Change{Runs: []window.Run{run}, Dead: 1}}}
 	}
 	s := new(store.Store)
 	for i, step := range []struct {
@@ -36,11 +36,11 @@ func TestWritersAreFenced(t *testing.T) {
 		{"the old leader's write", kill(1, 1, 2, 11), true, 11, 1},
 		{"the old leader's open", open(1, 2, 0), true, 11, 1},
 		{"the new leader's write", kill(1, 5, 1, 11), false, 12, 2},
-		{"a seek", store.Command{Life: 1, Seek: []store.Seek{{Partition: p, Start: 3}}}, false, 3, 2},
+		{"a seek", store.Command{Incarnation: 1, Seek: []store.Seek{{Partition: p, Start: 3}}}, false, 3, 2},
 		{"a write from before it", kill(1, 5, 2, 3), true, 3, 2},
 		{"a group made again", open(2, 3, 50), false, 50, 0},
 		{"the deleted group's open", open(1, 4, 0), true, 50, 0},
-		{"the deleted group's removal", store.Command{Life: 1, Drop: true}, true, 50, 0},
+		{"the deleted group's removal", store.Command{Incarnation: 1, Drop: true}, true, 50, 0},
 	} {
 		step.command.Group = []byte(group)
 		before, frozen := s.Freeze()(), s.Freeze()
@@ -58,7 +58,7 @@ func TestWritersAreFenced(t *testing.T) {
 			t.Fatalf("after %s: %+v", step.what, all)
 		}
 	}
-	if _, err := s.Apply(99, store.Command{Group: []byte(group), Life: 2, Forget: []uint64{p.Raft}}); err != nil || len(s.Groups()) > 0 {
+	if _, err := s.Apply(99, store.Command{Group: []byte(group), Incarnation: 2, Forget: []uint64{p.Raft}}); err != nil || len(s.Groups()) > 0 {
 		t.Fatalf("forgetting its last partition left %q, %v", s.Groups(), err)
 	}
 }
@@ -79,14 +79,14 @@ func TestALateResetUndoesNoWork(t *testing.T) {
 		"a worker joins it":         {write(window.Change{}), store.ErrUsed},
 		"a worker accepts":          {write(accept), store.ErrUsed},
 		"a later seek":              {store.Command{Seek: []store.Seek{{Partition: p, Start: 5}}}, store.ErrUsed},
-		"letters are posted":        {write(window.Change{Posted: 1}), nil},
+		"letters are posted":        {write(window.Change{Published: 1}), nil},
 		"another partition starts":  {store.Command{Open: &store.Open{Seek: store.Seek{Partition: store.Partition{Raft: 8}}}}, nil},
 	} {
 		for _, reset := range []store.Command{{Seek: []store.Seek{{Partition: idle}, {Partition: p}}}, {Forget: []uint64{p.Raft}}} {
 			s := new(store.Store)
 			_, opening := s.Apply(1, open)
 			_, seen := s.Summarize("", 0)
-			reset.Seen = &seen[0].Used
+			reset.Seen = &seen[0].LastUsed
 			_, err := s.Apply(2, c.meanwhile)
 			before := s.Freeze()()
 			if err := errors.Join(opening, err, s.Restore(before)); err != nil {
@@ -126,7 +126,7 @@ func TestALeapOutranksWhatWasLost(t *testing.T) {
 	if _, err := apply(store.Command{Write: &store.Write{Raft: 1, Token: token, Number: 1}}); !errors.Is(err, store.ErrFenced) {
 		t.Errorf("a writer from before the leap got %v", err)
 	}
-	if kept, made := open(1), open(2); kept.Born <= lostIndex || made.Born <= kept.Born || kept.Inherited.Born == 0 || kept.Inherited.Born > lostIndex || kept.Start != 10 {
+	if kept, made := open(1), open(2); kept.CreationIndex <= lostIndex || made.CreationIndex <= kept.CreationIndex || kept.Inherited.CreationIndex == 0 || kept.Inherited.CreationIndex > lostIndex || kept.Start != 10 {
 		t.Errorf("the kept state is %+v, and the new one %+v", kept, made)
 	}
 }

@@ -9,14 +9,14 @@ func (w *Window) Changed() bool { return !w.change.empty() }
 // must be called before the next.
 func (w *Window) TakeChange() Change {
 	c := w.change
-	w.change, w.carrying = Change{}, c.Letters
+	w.change, w.storing = Change{}, c.Letters
 	w.leaving, w.left = w.left[:0], w.leaving
 	return c
 }
 
 // Stored says that the change last taken is replicated.
 func (w *Window) Stored() {
-	w.letters, w.carrying = append(w.letters, w.carrying...), nil
+	w.letters, w.storing = append(w.letters, w.storing...), nil
 	for _, key := range w.left {
 		lane := w.lanes[key][1:]
 		if len(lane) == 0 {
@@ -33,12 +33,12 @@ func (w *Window) Stored() {
 
 // Letters returns the dead letters that may be posted, and the number of the
 // first. The slice must not be changed, and stays valid.
-func (w *Window) Letters() (letters []Letter, first int64) { return w.letters, w.posted + 1 }
+func (w *Window) Letters() (letters []DeadLetter, first int64) { return w.letters, w.published + 1 }
 
-// Posted says that the letters through a number have arrived.
-func (w *Window) Posted(through int64) {
-	if n := min(through-w.posted, int64(len(w.letters))); n > 0 {
-		w.letters, w.posted = w.letters[n:], w.posted+n
-		w.change.Posted = w.posted
+// Published says that the letters through a number have arrived.
+func (w *Window) Published(through int64) {
+	if n := min(through-w.published, int64(len(w.letters))); n > 0 {
+		w.letters, w.published = w.letters[n:], w.published+n
+		w.change.Published = w.published
 	}
 }

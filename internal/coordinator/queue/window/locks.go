@@ -52,8 +52,8 @@ func (w *Window) Acquire(owner Owner, s Span, most int) (taken []Delivery, count
 	return taken, count
 }
 
-// Vanish finishes the ready records in s, which the log no longer has.
-func (w *Window) Vanish(s Span) {
+// Compacted finishes the ready records in s, which the log no longer has.
+func (w *Window) Compacted(s Span) {
 	records := w.within(s)
 	for i := range records {
 		if records[i].phase == ready {
@@ -123,7 +123,7 @@ func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 					w.fail(r)
 				}
 			case Reject:
-				w.bury(r, true)
+				w.giveUp(r, true)
 			case Renew:
 				r.until, r.stage = w.now+w.Rules.Lock.Milliseconds(), a.Stage
 				w.deadline = min(w.deadline, r.until)
@@ -139,7 +139,7 @@ func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 func (w *Window) Abandon(owner Owner) {
 	for i := 0; w.Holds(owner); i++ {
 		if r := &w.records[i]; r.phase == locked && r.owner == owner {
-			w.forfeit(r)
+			w.loseLock(r)
 		}
 	}
 }
@@ -147,11 +147,11 @@ func (w *Window) Abandon(owner Owner) {
 // maxCrashes is the highest limit on attempts.
 const maxCrashes = 10_000
 
-// forfeit ends a lock whose owner has vanished. Any of the records that it held may
+// loseLock ends a lock whose owner has vanished. Any of the records that it held may
 // have killed it, so a Reporting owner's cost no attempt until one that ran alone
 // is shown to be the cause. That one then pays for all its crashes but the first,
 // at which nobody knew whether it had started.
-func (w *Window) forfeit(r *record) {
+func (w *Window) loseLock(r *record) {
 	if r.owner&Reporting == 0 || !w.Rules.CountCrashes {
 		w.fail(r)
 		return
@@ -182,7 +182,7 @@ func (w *Window) fail(r *record) {
 	case r.offset < w.floor:
 		w.lose(r)
 	case r.attempts >= w.Rules.MaxAttempts:
-		w.bury(r, false)
+		w.giveUp(r, false)
 	default:
 		w.retry(r, w.Rules.backoff(r.attempts))
 	}
@@ -202,10 +202,10 @@ func (w *Window) lose(r *record) {
 	w.finish(r)
 }
 
-func (w *Window) bury(r *record, rejected bool) {
+func (w *Window) giveUp(r *record, rejected bool) {
 	w.change.Dead++
 	if to := w.Rules.DeadLetters; to.Topic != "" {
-		w.change.Letters = append(w.change.Letters, Letter{r.offset, r.attempts, rejected, to})
+		w.change.Letters = append(w.change.Letters, DeadLetter{r.offset, r.attempts, rejected, to})
 	}
 	w.finish(r)
 }

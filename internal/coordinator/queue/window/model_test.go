@@ -14,12 +14,12 @@ import (
 
 // fate is what the model knows of one offset.
 type fate struct {
-	done, settled, dead, lost bool // settled is done and known to be stored
-	crashes                   queuemsg.Crashes
-	stage                     queuemsg.Stage
-	attempts, failed          int16
-	due, lockedUntil          int64
-	owner                     window.Owner
+	done, stored, dead, lost bool // stored is done and known to be stored
+	crashes                  queuemsg.Crashes
+	stage                    queuemsg.Stage
+	attempts, failed         int16
+	due, lockedUntil         int64
+	owner                    window.Owner
 }
 
 // world runs a Window, its stored Progress, and a model of both that looks at
@@ -54,7 +54,7 @@ func (x *world) catchUp() {
 	for i := range x.live {
 		f := &x.live[i]
 		if f.owner != 0 && f.lockedUntil <= x.now {
-			x.forfeit(i)
+			x.loseLock(i)
 		}
 		if !f.done && int64(i) < x.floor && f.owner == 0 {
 			f.done, f.lost = true, true // also where there was no record, which nobody can tell now
@@ -63,7 +63,7 @@ func (x *world) catchUp() {
 	}
 }
 
-func (x *world) forfeit(offset int) {
+func (x *world) loseLock(offset int) {
 	f := &x.live[offset]
 	if f.owner&window.Reporting == 0 || !x.rules.CountCrashes {
 		x.fail(offset)
@@ -104,7 +104,7 @@ func (x *world) fail(offset int) {
 
 func (x *world) eligible(offset int) bool {
 	for earlier, f := range x.live[:offset] {
-		if x.keys[offset] > 0 && x.keys[earlier] == x.keys[offset] && !f.settled {
+		if x.keys[offset] > 0 && x.keys[earlier] == x.keys[offset] && !f.stored {
 			return false
 		}
 	}
@@ -189,7 +189,7 @@ func (x *world) abandon(t *rapid.T) {
 	x.w.Abandon(owner)
 	for i, f := range x.live {
 		if f.owner == owner {
-			x.forfeit(i)
+			x.loseLock(i)
 		}
 	}
 }
@@ -204,7 +204,7 @@ func (x *world) write(*rapid.T) {
 	x.w.Stored()
 	x.change, x.durable = nil, x.taken
 	for i, f := range x.taken {
-		x.live[i].settled = x.live[i].settled || f.done
+		x.live[i].stored = x.live[i].stored || f.done
 	}
 }
 
@@ -214,10 +214,10 @@ func (x *world) failover(t *rapid.T) {
 	}
 	x.w, x.change, x.live = window.New(x.stored.Clone(), x.rules), nil, make([]fate, len(x.keys))
 	for i, f := range x.durable {
-		x.live[i] = fate{done: f.done, settled: f.done, dead: f.dead, lost: f.lost, crashes: f.crashes, attempts: f.failed, failed: f.failed, due: f.due}
+		x.live[i] = fate{done: f.done, stored: f.done, dead: f.dead, lost: f.lost, crashes: f.crashes, attempts: f.failed, failed: f.failed, due: f.due}
 	}
 	for i := range x.floor {
-		x.live[i].settled = true
+		x.live[i].stored = true
 	}
 }
 
@@ -229,7 +229,7 @@ func (x *world) post(*rapid.T) {
 			x.inbox = append(x.inbox, l.Offset)
 		}
 	}
-	x.w.Posted(int64(len(x.inbox)))
+	x.w.Published(int64(len(x.inbox)))
 }
 
 func (x *world) checkStored(t *rapid.T) {

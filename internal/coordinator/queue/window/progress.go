@@ -18,8 +18,8 @@ type Progress struct {
 	// Lost counts the offsets that were deleted before they were finished.
 	Lost int64 `json:"lost,omitempty"`
 	// Letters are still owed to their topics. The first has the number Posted+1.
-	Letters []Letter `json:"letters,omitempty"`
-	Posted  int64    `json:"posted,omitempty"`
+	Letters   []DeadLetter `json:"letters,omitempty"`
+	Published int64        `json:"posted,omitempty"`
 }
 
 // Span is the offsets from First through Last.
@@ -45,8 +45,8 @@ type Outcome struct {
 	Crashes  queuemsg.Crashes `json:"c,omitempty"`
 }
 
-// Letter is a record that must be copied to a dead-letter topic.
-type Letter struct {
+// DeadLetter is a record that must be copied to a dead-letter topic.
+type DeadLetter struct {
 	Offset   int64   `json:"offset"`
 	Attempts int16   `json:"attempts"`
 	Rejected bool    `json:"rejected,omitempty"` // or else it ran out of attempts
@@ -62,14 +62,14 @@ type Address struct {
 
 // Change is a step of a Progress.
 type Change struct {
-	Runs    []Run    `json:"runs,omitempty"` // a later one overwrites an earlier one
-	Dead    int64    `json:"dead,omitempty"` // to add
-	Lost    int64    `json:"lost,omitempty"` // to add
-	Letters []Letter `json:"letters,omitempty"`
-	Posted  int64    `json:"posted,omitempty"` // the number of the last letter that has arrived
+	Runs      []Run        `json:"runs,omitempty"` // a later one overwrites an earlier one
+	Dead      int64        `json:"dead,omitempty"` // to add
+	Lost      int64        `json:"lost,omitempty"` // to add
+	Letters   []DeadLetter `json:"letters,omitempty"`
+	Published int64        `json:"posted,omitempty"` // the number of the last letter that has arrived
 }
 
-func (c Change) empty() bool { return len(c.Runs) == 0 && c.Posted == 0 }
+func (c Change) empty() bool { return len(c.Runs) == 0 && c.Published == 0 }
 
 // Clone returns a copy that shares nothing with p.
 func (p Progress) Clone() Progress {
@@ -97,8 +97,8 @@ func (p *Progress) Apply(c Change) {
 	}
 	p.Dead, p.Lost = p.Dead+c.Dead, p.Lost+c.Lost
 	p.Letters = append(p.Letters, c.Letters...)
-	if n := min(c.Posted-p.Posted, int64(len(p.Letters))); n > 0 {
-		p.Letters, p.Posted = p.Letters[n:], p.Posted+n
+	if n := min(c.Published-p.Published, int64(len(p.Letters))); n > 0 {
+		p.Letters, p.Published = p.Letters[n:], p.Published+n
 	}
 }
 

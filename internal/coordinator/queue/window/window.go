@@ -87,16 +87,16 @@ type Window struct {
 	// next leader could deliver the head again, after its successor.
 	leaving, left []uint64
 
-	change   Change
-	carrying []Letter // in the change that is being stored
-	letters  []Letter // stored, and not posted
-	posted   int64
+	change    Change
+	storing   []DeadLetter // in the change that is being stored
+	letters   []DeadLetter // stored, and not posted
+	published int64
 }
 
 // New carries on from p, which it takes over.
 func New(p Progress, rules Rules) *Window {
 	w := &Window{
-		Rules: rules, deadline: Never, next: p.Start, inherited: p.Runs, letters: p.Letters, posted: p.Posted,
+		Rules: rules, deadline: Never, next: p.Start, inherited: p.Runs, letters: p.Letters, published: p.Published,
 		held: map[Owner]int{}, lanes: map[uint64][]int64{},
 	}
 	w.passFinished()
@@ -115,7 +115,7 @@ func (w *Window) Advance(now int64) {
 		case r.until > now:
 			w.deadline = min(w.deadline, max(r.until, now+tick))
 		case r.phase == locked:
-			w.forfeit(r)
+			w.loseLock(r)
 		default:
 			w.move(r, ready)
 		}
@@ -130,7 +130,7 @@ func (w *Window) Next() int64 { return w.next }
 
 // HasRoom reports whether more records should be admitted.
 func (w *Window) HasRoom() bool {
-	return len(w.records)-w.count[finished]+len(w.letters)+len(w.carrying)+len(w.change.Letters) < MaxOpen
+	return len(w.records)-w.count[finished]+len(w.letters)+len(w.storing)+len(w.change.Letters) < MaxOpen
 }
 
 // Ready is the number of records that could be handed out, given locks.

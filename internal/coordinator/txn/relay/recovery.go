@@ -19,7 +19,7 @@ import (
 // marker. Either would hold readers up for ever.
 var (
 	retireRPC  = rpc.Method[int32, rpc.None]{Name: "txn.retire", Encode: state.Encode, Decode: state.Decode}
-	owedRPC    = rpc.Method[any, map[int32][]txn.Unmarked]{Name: "txn.owed", Encode: state.Encode, Decode: state.Decode}
+	pendingRPC = rpc.Method[any, map[int32][]txn.PendingMarker]{Name: "txn.owed", Encode: state.Encode, Decode: state.Decode}
 	orphansRPC = rpc.Method[[]int32, rpc.None]{Name: "txn.orphans", Encode: state.Encode, Decode: state.Decode}
 )
 
@@ -48,8 +48,8 @@ func (r *Relay) ServeRecovery(staged func(shard int32) []batch.Marker, logger *s
 	retireRPC.Handle(r.Host, func(ctx context.Context, shard int32) (rpc.None, error) {
 		return rpc.None{}, r.Coordinator.Retire(ctx, shard, len(r.Image().Removed())) // each recovery removes a broker
 	})
-	owedRPC.Handle(r.Host, func(ctx context.Context, _ any) (map[int32][]txn.Unmarked, error) {
-		return r.Coordinator.Owed(ctx), nil
+	pendingRPC.Handle(r.Host, func(ctx context.Context, _ any) (map[int32][]txn.PendingMarker, error) {
+		return r.Coordinator.PendingMarkers(ctx), nil
 	})
 	orphansRPC.Handle(r.Host, func(ctx context.Context, brokers []int32) (rpc.None, error) {
 		return rpc.None{}, r.abortOrphans(ctx, brokers, staged, logger)
@@ -76,13 +76,13 @@ func (r *Relay) abortOrphans(ctx context.Context, brokers []int32, staged func(s
 			}
 		}
 	}
-	owed, err := r.owed(ctx, brokers)
+	pending, err := r.pending(ctx, brokers)
 	if err != nil {
 		return err
 	}
 	for p, markers := range open {
 		for _, m := range markers {
-			if owed[txn.Unmarked{Producer: m.ProducerID, Group: p.Group}] {
+			if pending[txn.PendingMarker{Producer: m.ProducerID, Group: p.Group}] {
 				continue
 			}
 			logger.Warn("aborting a transaction that no coordinator will end", "topic", p.Topic, "partition", p.Index, "producer", m.ProducerID)
@@ -94,10 +94,10 @@ func (r *Relay) abortOrphans(ctx context.Context, brokers []int32, staged func(s
 	return nil
 }
 
-func (r *Relay) owed(ctx context.Context, brokers []int32) (map[txn.Unmarked]bool, error) {
-	shards := map[int32][]txn.Unmarked{}
+func (r *Relay) pending(ctx context.Context, brokers []int32) (map[txn.PendingMarker]bool, error) {
+	shards := map[int32][]txn.PendingMarker{}
 	for _, broker := range brokers {
-		led, err := owedRPC.Call(ctx, r.Host, broker, nil)
+		led, err := pendingRPC.Call(ctx, r.Host, broker, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -106,11 +106,11 @@ func (r *Relay) owed(ctx context.Context, brokers []int32) (map[txn.Unmarked]boo
 	if len(shards) < controller.TransactionsPartitions {
 		return nil, errors.New("a shard of the transactions has no leader")
 	}
-	owed := map[txn.Unmarked]bool{}
+	pending := map[txn.PendingMarker]bool{}
 	for _, all := range shards {
 		for _, one := range all {
-			owed[one] = true
+			pending[one] = true
 		}
 	}
-	return owed, nil
+	return pending, nil
 }

@@ -15,6 +15,6 @@ func (s State) Retire(in Input) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Previous = Nobody
+	c.Previous = NoProducer
 	return c, nil
 }

@@ -39,7 +39,7 @@ func (s State) Init(in Input, from Producer, timeout int32) (*Change, error) {
 	switch {
 	case timeout <= 0 || int64(timeout) > MaxTimeout.Milliseconds():
 		return nil, kafkaerr.New(kerr.InvalidTransactionTimeout, "the transaction timeout is %d ms, and must be from 1 to %d", timeout, MaxTimeout.Milliseconds())
-	case from == Nobody:
+	case from == NoProducer:
 	case s.Phase == Unknown && from == Producer{}: // a new kafka-go client leaves both fields zero
 	case s.Phase == Unknown:
 		return nil, kafkaerr.New(kerr.ProducerFenced, "the transactional id has been dropped since producer %d held it; start a new producer", from.ID)
@@ -67,13 +67,13 @@ func (s State) Add(in Input, from Producer, partitions []Partition) (*Change, er
 	if added = slices.Compact(added); len(added) == 0 {
 		return nil, nil
 	}
-	if count := len(s.Open) + len(added); count > MaxPartitions {
-		return nil, kafkaerr.New(kerr.PolicyViolation, "the transaction would have %d partitions; the limit is %d", count, MaxPartitions)
+	if count := len(s.Open) + len(added); count > maxPartitions {
+		return nil, kafkaerr.New(kerr.PolicyViolation, "the transaction would have %d partitions; the limit is %d", count, maxPartitions)
 	}
 	c := &Change{Head: s.Head, Add: added}
 	c.Updated = in.Now.UnixMilli()
 	if s.Phase != Ongoing {
-		c.Phase, c.Started, c.Previous = Ongoing, c.Updated, Nobody
+		c.Phase, c.Started, c.Previous = Ongoing, c.Updated, NoProducer
 	} else if len(s.likelyAmong(added)) == len(added) {
 		c.Head, c.Unlogged = s.Head, true
 	}
@@ -100,7 +100,7 @@ func (s State) End(in Input, from Producer, commit, bump bool) (*Change, error) 
 	if commit {
 		outcome = Committed
 	}
-	if from == s.Previous && from != Nobody {
+	if from == s.Previous && from != NoProducer {
 		switch s.Phase {
 		case outcome:
 			return nil, nil

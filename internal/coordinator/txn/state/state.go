@@ -14,7 +14,7 @@ import (
 // Limits on one transactional id.
 const (
 	MaxTimeout    = 15 * time.Minute
-	MaxPartitions = 10_000
+	maxPartitions = 10_000
 )
 
 // Producer is the identity under which a client writes.
@@ -23,8 +23,8 @@ type Producer struct {
 	Epoch int16 `json:"epoch"`
 }
 
-// Nobody stands for no producer.
-var Nobody = Producer{ID: -1, Epoch: -1}
+// NoProducer stands for no producer.
+var NoProducer = Producer{ID: -1, Epoch: -1}
 
 // Partition is a partition of a topic, or a shard of the groups' offsets.
 type Partition struct {

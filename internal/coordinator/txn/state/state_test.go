@@ -46,7 +46,7 @@ func record(t rapid.TB, store *Store, change *Change) {
 }
 
 var (
-	empty   = State{}.then(State{}.Init(start, Nobody, timeout))
+	empty   = State{}.then(State{}.Init(start, NoProducer, timeout))
 	ongoing = empty.then(empty.Add(start, first, a))
 )
 
@@ -58,7 +58,7 @@ func TestEnd(t *testing.T) {
 		"committed": end(true, false), "aborted": end(false, false), "committed v2": bumped, "aborted v2": end(false, true),
 		"next ongoing": bumped.then(bumped.Add(start, second, b)),
 		"timed out":    ongoing.then(ongoing.Expire(late)).finished(),
-		"replaced":     ongoing.then(ongoing.Init(start, Nobody, timeout)).finished(),
+		"replaced":     ongoing.then(ongoing.Init(start, NoProducer, timeout)).finished(),
 	}
 	const decides, repeats, invalid, fenced = "decides", "repeats", "INVALID_TXN_STATE", "PRODUCER_FENCED"
 	for _, test := range []struct {
@@ -69,7 +69,7 @@ func TestEnd(t *testing.T) {
 	}{
 		{"unknown", Producer{}, true, "INVALID_PRODUCER_ID_MAPPING", "INVALID_PRODUCER_ID_MAPPING"},
 		{"ongoing", Producer{9, 0}, true, "INVALID_PRODUCER_ID_MAPPING", "INVALID_PRODUCER_ID_MAPPING"},
-		{"ongoing", Nobody, true, "INVALID_PRODUCER_ID_MAPPING", "INVALID_PRODUCER_ID_MAPPING"},
+		{"ongoing", NoProducer, true, "INVALID_PRODUCER_ID_MAPPING", "INVALID_PRODUCER_ID_MAPPING"},
 		{"empty", first, false, invalid, invalid},
 		{"empty", first, true, invalid, decides},
 		{"ongoing", first, false, decides, decides},
@@ -108,7 +108,7 @@ func TestInitByAKnownProducer(t *testing.T) {
 			t.Errorf("after %s: got %+v, %v", name, change, err)
 		}
 	}
-	replaced := ongoing.then(ongoing.Init(start, Nobody, timeout)).finished()
+	replaced := ongoing.then(ongoing.Init(start, NoProducer, timeout)).finished()
 	if _, err := replaced.Init(start, first, timeout); !errors.Is(err, kerr.ProducerFenced) {
 		t.Errorf("a replaced producer got %v", err)
 	}
@@ -127,12 +127,12 @@ func TestSteadyProducerLogsOneAddition(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	for _, ms := range []int32{-1, 0, 900_001} {
-		if _, err := empty.Init(start, Nobody, ms); !errors.Is(err, kerr.InvalidTransactionTimeout) {
+		if _, err := empty.Init(start, NoProducer, ms); !errors.Is(err, kerr.InvalidTransactionTimeout) {
 			t.Errorf("a timeout of %d got %v", ms, err)
 		}
 	}
 	var many []Partition
-	for i := range int32(MaxPartitions) {
+	for i := range int32(maxPartitions) {
 		many = append(many, Partition{"many", i, 1})
 	}
 	full := empty.then(empty.Add(start, first, many))
@@ -152,7 +152,7 @@ func TestOnlyAnOpenTransactionExpires(t *testing.T) {
 
 func TestFrozenStateStaysAsItWas(t *testing.T) {
 	var store Store
-	created, _ := State{}.Init(start, Nobody, timeout)
+	created, _ := State{}.Init(start, NoProducer, timeout)
 	record(t, &store, created)
 	before, frozen := store.Freeze()(), store.Freeze()
 	record(t, &store, &Change{})
@@ -163,7 +163,7 @@ func TestFrozenStateStaysAsItWas(t *testing.T) {
 
 func TestAnUnknownRecordChangesNothing(t *testing.T) {
 	var store Store
-	created, _ := State{}.Init(start, Nobody, timeout)
+	created, _ := State{}.Init(start, NoProducer, timeout)
 	record(t, &store, created)
 	before := store.Freeze()()
 	for want, unknown := range map[string]string{
@@ -187,7 +187,7 @@ func TestAnyOrderOfRequests(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var store Store
 		s, in, bump := State{}, start, rapid.Bool().Draw(t, "version 2")
-		known := []Producer{Nobody}
+		known := []Producer{NoProducer}
 		confirmed := map[Partition]int64{} // partitions that await a marker, and the numbers of their transactions
 		var owner Producer                 // of the ongoing transaction
 		apply := func(change *Change, _ error) {
@@ -225,7 +225,7 @@ func TestAnyOrderOfRequests(t *testing.T) {
 		from := func() Producer { return rapid.SampledFrom(known[max(len(known)-3, 0):]).Draw(t, "from") }
 		t.Repeat(map[string]func(*rapid.T){
 			"init": func(*rapid.T) { apply(s.Init(in, from(), timeout)) },
-			"new":  func(*rapid.T) { apply(s.Init(in, Nobody, timeout)) },
+			"new":  func(*rapid.T) { apply(s.Init(in, NoProducer, timeout)) },
 			"add": func(t *rapid.T) {
 				p, partitions := from(), rapid.SampledFrom([][]Partition{a, b, c}).Draw(t, "partitions")
 				apply(s.Add(in, p, partitions))

@@ -12,7 +12,7 @@ import (
 
 // A worker that was away while its group was deleted joins again, which makes a
 // new group, and goes on with the session that it had.
-func TestASessionFollowsItsGroupIntoANewLife(t *testing.T) {
+func TestASessionFollowsItsGroupIntoANewIncarnation(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, brokertest.Start(t))
 	f.produce(f.cl, "ab")

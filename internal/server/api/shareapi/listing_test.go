@@ -24,7 +24,7 @@ func TestAListOfQueuesSaysWhatItLacks(t *testing.T) {
 	})
 
 	f.must(f.cluster.StopNode(2))
-	wait.For(t, "the queue to be out of sight", func() bool {
+	wait.For(t, "the queue to be unlisted", func() bool {
 		queues, err := inspect.Queues(f.ctx, cl)
 		if err == nil {
 			t.Fatalf("%+v passed for complete with two brokers down", queues)

@@ -134,18 +134,18 @@ func (f *fixture) joinAt(index int32) *member {
 	return &member{fixture: f, conn: conn, leader: conn.Broker(int(f.topic().Partitions[index].Leader)), index: index, member: rand.Text()}
 }
 
-func (m *member) request(most int32, patience time.Duration) *kmsg.ShareFetchRequest {
+func (m *member) request(most int32, maxWait time.Duration) *kmsg.ShareFetchRequest {
 	m.epoch++
 	return &kmsg.ShareFetchRequest{
 		GroupID: &m.name, MemberID: &m.member, ShareSessionEpoch: m.epoch - 1, MaxRecords: most, MaxBytes: 1 << 20, ShareAcquireMode: 1,
-		MaxWaitMillis: int32(patience.Milliseconds()),
+		MaxWaitMillis: int32(maxWait.Milliseconds()),
 		Topics:        []kmsg.ShareFetchRequestTopic{{TopicID: m.id, Partitions: []kmsg.ShareFetchRequestTopicPartition{{Partition: m.index}}}},
 	}
 }
 
-func (m *member) fetch(most int32, patience time.Duration) kmsg.ShareFetchResponseTopicPartition {
+func (m *member) fetch(most int32, maxWait time.Duration) kmsg.ShareFetchResponseTopicPartition {
 	m.Helper()
-	resp := ask[*kmsg.ShareFetchResponse](m.fixture, m.leader, m.request(most, patience))
+	resp := ask[*kmsg.ShareFetchResponse](m.fixture, m.leader, m.request(most, maxWait))
 	m.code("the fetch", resp.ErrorCode, nil)
 	return resp.Topics[0].Partitions[0]
 }

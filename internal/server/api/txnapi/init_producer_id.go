@@ -24,23 +24,23 @@ func (b Backend) initProducerID(ctx context.Context, c wire.Client, req *kmsg.In
 func (b Backend) identify(ctx context.Context, rights *access.Rights, req *kmsg.InitProducerIDRequest) (state.Producer, error) {
 	if req.TransactionalID != nil {
 		if err := rights.Check(access.Write, access.TransactionalID, *req.TransactionalID); err != nil {
-			return state.Nobody, err
+			return state.NoProducer, err
 		}
-		from := state.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch} // Nobody before version 3
-		if from != state.Nobody && (from.ID < 0 || from.Epoch < 0) {
-			return state.Nobody, kerr.InvalidRequest
+		from := state.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch} // NoProducer before version 3
+		if from != state.NoProducer && (from.ID < 0 || from.Epoch < 0) {
+			return state.NoProducer, kerr.InvalidRequest
 		}
 		return b.Coordinator.Init(ctx, *req.TransactionalID, from, req.TransactionTimeoutMillis)
 	}
 	if err := rights.CheckIdempotence(); err != nil {
-		return state.Nobody, err
+		return state.NoProducer, err
 	}
 	// As in Kafka, even a producer that names its last id gets a new one.
 	ctx, cancel := context.WithTimeout(ctx, producerIDWait)
 	defer cancel()
 	id, err := b.NextProducerID(ctx)
 	if err != nil {
-		return state.Nobody, kerr.CoordinatorLoadInProgress // which every client retries
+		return state.NoProducer, kerr.CoordinatorLoadInProgress // which every client retries
 	}
 	return state.Producer{ID: rights.ProducerID(id)}, nil
 }

@@ -39,8 +39,7 @@ type TopicOffsets struct {
 type CommitRequest struct {
 	classic.Identity
 	Generation int32 // negative for a commit from outside the group
-	// KnowsEpochs says that the client can be a member of a managed group, and
-	// understands the errors that came with those.
+	// KnowsEpochs says that the request's version knows KIP-848's member epochs and error codes.
 	KnowsEpochs bool
 	Retention   time.Duration // negative for as long as the topic
 	Topics      []TopicOffsets
@@ -158,7 +157,7 @@ func (l *leader) commitRecord(now time.Time, group string, r *CommitRequest) *st
 			switch {
 			case topic.ID != [16]byte{} && (topic.Topic == "" || exists && id != topic.ID):
 				o.Err = errUnknownTopicID
-			case !exists, len(kept.Offsets) > 0 && id != kept.ID: // made again just now
+			case !exists, len(kept.Offsets) > 0 && id != kept.ID: // the topic was recreated during this request
 				o.Err = errUnknownPartition
 			case len(o.Metadata) > MaxOffsetMetadataBytes:
 				o.Err = errMetadataTooLarge

@@ -38,9 +38,9 @@ type Config struct {
 	Shards int
 	// TopicID looks a partition up in this broker's copy of the cluster metadata.
 	TopicID func(topic string, partition int32) (id [16]byte, exists bool)
-	// MetadataVersion says how new that copy is. It rises with every change, and
-	// means the same on every broker. It tells a topic that was deleted from
-	// one that this broker has not yet heard of.
+	// MetadataVersion is the version of that copy. It rises with every change, and means the same
+	// on every broker. It distinguishes a deleted topic from one that this broker has not heard of
+	// yet.
 	MetadataVersion func() uint64
 	// Catalog returns the topics in that copy.
 	Catalog func() managed.Catalog
@@ -95,7 +95,7 @@ func (c *Coordinator) lock(group string) (*leader, error) {
 	return c.shards.Lock(index)
 }
 
-// write is shard.Set.Write for a group's shard.
+// write is shard.Set.Write for the shard that holds a group.
 func (c *Coordinator) write(ctx context.Context, group string, propose func(*leader) (*replication.Proposal, error)) error {
 	index, err := c.Shard(group)
 	if err == nil {

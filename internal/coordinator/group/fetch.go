@@ -16,10 +16,11 @@ import (
 // Partitions names some partitions of a topic.
 type Partitions = store.Partitions
 
-// Reader reads committed offsets for one request. It sees every commit that
-// was answered before it was made, at the cost of one round trip per shard.
+// Reader reads committed offsets for one request. It sees every commit that was acknowledged
+// before the Reader was created, at the cost of one quorum round trip per shard.
 type Reader struct {
-	// RequireStable refuses each offset that an open transaction may yet move.
+	// RequireStable gives UNSTABLE_OFFSET_COMMIT for each offset that an open transaction may
+	// change.
 	RequireStable bool
 
 	coordinator *Coordinator
@@ -65,7 +66,8 @@ func (r *Reader) Offsets(ctx context.Context, req FetchRequest) ([]TopicOffsets,
 	if err != nil {
 		return nil, err
 	}
-	// This comes first, or a transaction could end between the two reads unseen.
+	// Read the pending offsets before the committed ones. In the other order, a transaction that
+	// commits between the two reads would be missed by both.
 	var unstable map[store.Topic][]int32
 	if r.RequireStable {
 		unstable = l.store.Unstable(group)
@@ -118,7 +120,7 @@ func (l *leader) offsets(group string, topics []Partitions, unstable map[store.T
 		topic  string
 		number int32
 	}
-	// Four bytes of request could otherwise ask for kilobytes again and again.
+	// Skip repeats, or each four bytes of request could ask for kilobytes of response.
 	seen := map[partition]bool{}
 	found := make([]TopicOffsets, len(topics))
 	for i, topic := range topics {

@@ -30,8 +30,8 @@ type leader struct {
 	joins       map[classic.Ticket]chan<- classic.JoinReply
 	syncs       map[classic.Ticket]chan<- classic.SyncReply
 	confirming  map[int64][]*confirming // by producer id
-	// used is nil except while a sweep chooses groups to drop, when it gathers
-	// those that are written to.
+	// used is nil except while a sweep is choosing groups to drop. It then collects the groups
+	// that are written to, which the sweep must spare.
 	used map[string]bool
 }
 

@@ -9,9 +9,9 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/shard"
 )
 
-// liveGroup is a group whose membership is ahead of the store: it has members,
-// pending ids, or a write in flight. Any other group exists in the store alone.
-// All use of it is under the session's lock.
+// liveGroup is a classic group that the leader holds in memory, because it has members, pending
+// member ids, or a write in flight. Other groups exist only in the store. The session's lock
+// guards it.
 type liveGroup struct {
 	*classic.Group
 	liveState
@@ -27,7 +27,8 @@ type liveState struct {
 	writing chan struct{}
 }
 
-// open returns a group's membership. The caller must settle it before unlocking.
+// open returns a classic group, loading it from the store if need be. The caller must flush it
+// before unlocking.
 func (l *leader) open(id string) *liveGroup {
 	g := l.live[id]
 	if g == nil {
@@ -38,7 +39,8 @@ func (l *leader) open(id string) *liveGroup {
 	return g
 }
 
-// flush carries out what a group's last event called for.
+// flush carries out the actions that a group has produced: it proposes its writes, delivers its
+// replies and resets its timer. It unloads a group that has become idle.
 func (l *leader) flush(g *liveGroup) {
 	actions := g.Drain()
 	for _, reason := range actions.Rebalances {
@@ -82,9 +84,10 @@ func (l *leader) write(g *liveGroup, record store.Record, save uint64) {
 	})
 }
 
-// writeMembership proposes a change to a group's stored membership. Once that
-// commits it calls stored, which must call finish under the lock. If it fails
-// the session ends, and with it everything that waits.
+// writeMembership proposes a change to a group's stored membership. Once that commits it calls
+// stored, which must call finish under the lock. If the proposal is refused, the group in memory
+// is ahead of the log for good, so the session is aborted and waiting requests get
+// NOT_COORDINATOR.
 func (l *leader) writeMembership(g *liveState, record store.Record, stored func(finish func())) {
 	done := make(chan struct{})
 	g.writing = done
@@ -107,7 +110,7 @@ func (l *leader) writeMembership(g *liveState, record store.Record, stored func(
 	})
 }
 
-// unlockAndAwait waits, without the lock, for a group's writes so far.
+// unlockAndAwait releases the lock, and waits until the group's writes so far have committed.
 func (l *leader) unlockAndAwait(ctx context.Context, g *liveState) (err error) {
 	writing := g.writing
 	l.Unlock()
@@ -117,7 +120,7 @@ func (l *leader) unlockAndAwait(ctx context.Context, g *liveState) (err error) {
 	return err
 }
 
-// resume gives a group an event that no request brought, if it is still live.
+// resume passes a timer or commit event to a group, if the group is still loaded.
 func (l *leader) resume(g *liveGroup, event func(now time.Time)) {
 	l.Lock()
 	defer l.Unlock()

@@ -26,7 +26,7 @@ func (l *leader) kind(id string) managed.Kind {
 	return kind
 }
 
-// openManaged is open for a group that is of the given kind, or is to become so.
+// openManaged is open for a group that has the given kind, or is about to get it.
 func (l *leader) openManaged(id string, kind managed.Kind) *managedGroup {
 	g := l.managed[id]
 	if g == nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// ManagedHeartbeat answers a member of a consumer or share group, once all that
-// the reply rests on is committed.
+// ManagedHeartbeat answers a member of a consumer or share group, once every change that the reply
+// depends on is committed.
 func (c *Coordinator) ManagedHeartbeat(ctx context.Context, kind managed.Kind, group string, r managed.Request) (reply managed.Reply, err error) {
 	defer func() { c.logRefusal(group, err) }()
 	if group == "" {
@@ -43,16 +43,15 @@ func (c *Coordinator) ManagedHeartbeat(ctx context.Context, kind managed.Kind, g
 	return reply, cmp.Or(l.unlockAndAwait(ctx, &g.liveState), err)
 }
 
-// errWritePending is for the moment in which a group's last member has left and
-// that has not yet committed.
+// errWritePending is for a group whose last member has left, while that change has yet to commit.
 var errWritePending = kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group's last change is still being stored")
 
 func errNotOfKind(kind managed.Kind) error {
 	return kafkaerr.New(kerr.GroupIDNotFound, "there is no %s group of that name", kind)
 }
 
-// checkKind checks that a group is of a kind, or with create that it may become so.
-// A consumer group may take the place of a classic one.
+// checkKind checks that a group has the given kind or, with create, that it may get it. A classic
+// group is converted if the kind is Consumer.
 func (l *leader) checkKind(group string, kind managed.Kind, create bool) error {
 	present, old := l.kind(group), l.live[group]
 	switch {
@@ -79,8 +78,8 @@ func (l *leader) checkKind(group string, kind managed.Kind, create bool) error {
 	return nil
 }
 
-// convert converts a classic group that has members. The caller must settle the
-// result. Who owns what is known only between rebalances.
+// convert turns a classic group with members into a consumer group, which the caller must flush.
+// The group must be stable, since only then is it known who owns each partition.
 func (l *leader) convert(old *liveGroup) error {
 	if old.State() != classic.Stable || old.writing != nil {
 		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "the group can change protocol once its rebalance has ended")
@@ -97,8 +96,8 @@ func (l *leader) convert(old *liveGroup) error {
 	return nil
 }
 
-// serveClassic answers a classic member's request if its group is a live
-// consumer group, and has then released the lock. err stands in place of the answer.
+// serveClassic answers a classic member's request if its group is a live consumer group. In that
+// case it returns true and has released the lock, and a non-nil err replaces the answer.
 func (l *leader) serveClassic(ctx context.Context, group string, answer func(*managedGroup, managed.Catalog)) (served bool, err error) {
 	g := l.managed[group]
 	if g == nil || g.Kind() != managed.Consumer {
@@ -113,7 +112,7 @@ func (l *leader) serveClassic(ctx context.Context, group string, answer func(*ma
 	return true, l.unlockAndAwait(ctx, &g.liveState)
 }
 
-// checkClassic is claim for a member of the classic protocol.
+// checkClassic is checkKind for a member of the classic protocol.
 func (l *leader) checkClassic(group string) error {
 	switch g := l.managed[group]; {
 	case l.kind(group) == managed.Share:
@@ -149,11 +148,10 @@ func (c *Coordinator) DescribeManaged(kind managed.Kind, group string) (ManagedG
 	return ManagedGroup{g.State(), g.Epoch(), g.Assignor(), g.Members()}, nil
 }
 
-// ShareIncarnation tells a share group from others that had or will have its
-// name: it is positive, and higher for each later one. State that is kept
-// elsewhere under a lower number belongs to a deleted group. The answer reflects
-// every deletion and creation that was answered before the call. With create, a
-// group that does not exist is made, without members.
+// ShareIncarnation returns the number that distinguishes a share group from earlier and later
+// groups of the same name. It is positive, and higher for each later group, so queue state with a
+// lower number belongs to a deleted group. The read is linearizable. With create, a group that
+// does not exist is created without members.
 func (c *Coordinator) ShareIncarnation(ctx context.Context, group string, create bool) (int64, error) {
 	l, err := c.lockMembership(group)
 	if err != nil {

@@ -10,18 +10,18 @@ import (
 )
 
 const (
-	// sweepInterval is how often a leader looks for what can go. It is also how
-	// long a group with neither members nor offsets stays listed, at the least.
+	// sweepInterval is how often a leader looks for state to delete. It is also the least time for
+	// which a group with neither members nor offsets stays listed.
 	sweepInterval = 10 * time.Minute
 	// sweepPause separates the sweeps that a crowded shard asks for.
 	sweepPause = 2 * time.Second
 
-	// Past either of these a shard drops idle groups. The rest of its limit takes
-	// what arrives meanwhile.
+	// A shard that is past either of these is crowded, and drops idle groups. The remaining tenth
+	// of its limit is room for what arrives meanwhile.
 	crowdedGroups      = maxShardGroups / 10 * 9
 	crowdedOffsetBytes = maxShardOffsetBytes / 10 * 9
-	// minIdle spares a group that commits without joining, or whose members are
-	// restarting, for as long as a member may be silent.
+	// minIdle is how long a group must be idle before it may be dropped. The longest session
+	// timeout protects groups that commit without joining, or whose members are restarting.
 	minIdle = classic.MaxSessionTimeout
 	// maxDrops keeps one round of deletions well within the backlog.
 	maxDrops = 1000
@@ -54,7 +54,7 @@ func (l *leader) sweep(now time.Time) {
 	}
 	for _, group := range l.store.Expired(now.UnixMilli(), now.Add(-sweepInterval).UnixMilli()) {
 		l.Lock()
-		if !l.isLive(group) { // or else its first members are joining
+		if !l.isLive(group) { // a live one has members joining
 			_, _ = l.Propose(store.Encode(&store.Expire{Group: group, Time: now.UnixMilli()}))
 		}
 		l.Unlock()

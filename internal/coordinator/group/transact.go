@@ -13,20 +13,20 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// Transaction is the one that a commit of offsets claims to be part of.
+// Transaction identifies the transaction that an offset commit says it belongs to.
 type Transaction struct {
 	ProducerID int64
 	Epoch      int16
-	// Confirm asks the transaction's coordinator whether it is open and includes
-	// a shard. began is above the Decision of the producer's earlier markers, and
-	// below this transaction's.
+	// Confirm asks the transaction's coordinator whether the transaction is open and includes a
+	// shard. began is above the Decision of the producer's earlier markers, and below that of this
+	// transaction's marker.
 	Confirm func(ctx context.Context, shard int32) (began int64, err error)
 }
 
-// confirming is a commit that is waiting for its transaction's coordinator.
-// A marker from before the wait shows in the answer, one from during it is
-// noted here, and one that a later leader takes keeps this leader's write from
-// committing. So nothing need be remembered of a transaction that has ended.
+// confirming is a transactional commit that is waiting for Transaction.Confirm. Its offsets must
+// not be staged after the transaction's marker. If the marker came before the wait, Confirm fails.
+// If it comes during the wait, it is recorded in newest. If a later leader takes it, this leader's
+// write cannot commit. So nothing has to be remembered about transactions that have ended.
 type confirming struct{ newest batch.Marker }
 
 // Stage is Commit for offsets that take effect only if a transaction commits.

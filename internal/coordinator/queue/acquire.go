@@ -31,12 +31,12 @@ const (
 // budget is what is left of one fetch's limits.
 type budget struct {
 	records, bytes int
-	exact          bool // or else the last batch is taken whole
-	spent          bool // the first batch goes out whatever its size
+	exact          bool // if false, the last batch is taken whole even if that exceeds records
+	spent          bool // set after the first batch, which goes out whatever its size
 }
 
-// acquire locks records for a session, and adds them to into. holds says
-// whether the session then has any lock here. See vouch for current.
+// acquire locks records for a session, and adds them to into. current is the result of
+// checkOwnership for this queue. holds says whether the session now has any lock here.
 func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (holds bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -69,20 +69,21 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 		err = nil
 	}
 	if len(into.Acquired) > 0 || errors.Is(err, errHidden) {
-		err = nil // the next fetch meets it again
+		err = nil // if the error persists, the next fetch reports it
 	}
 	return q.window.Holds(s.owner), err
 }
 
-// readFrom takes copies, since the batches decide which records count as done, and
-// what is cut from them gets a new checksum.
+// readFrom copies the batches out of the log's mapping and verifies them. Unseen damage could
+// otherwise mark records as done, or get a valid checksum in an excerpt.
 func (q *queue) readFrom(offset int64, committed bool, into *partition.Records) error {
 	return q.replica.Read(partition.ReadRequest{
 		Epoch: q.epoch, Offset: offset, MaxBytes: readBytes, AtLeastOne: true, Committed: committed, Copy: true,
 	}, into)
 }
 
-// admit reads on until the window has want records ready.
+// admit reads the log until the window has want records ready. end is the high watermark, or the
+// last stable offset for a read-committed group.
 func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) error {
 	w := q.window
 	needsMore := func() bool { return w.Ready() < want && w.HasRoom() && w.Next() < end }
@@ -109,8 +110,8 @@ func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) 
 	return nil
 }
 
-// aborted reports whether a read's batch belongs to an aborted transaction: one
-// of its producer's that began no later, and whose marker has not come between.
+// aborted reports whether batch i of a read is part of an aborted transaction. It is if its
+// producer has an aborted transaction that began at or before it, with no marker in between.
 func aborted(read *partition.Records, i int) bool {
 	b := batch.Batch(read.Batches[i])
 	if !b.IsTransactional() {
@@ -133,7 +134,8 @@ var keySeed = maphash.MakeSeed()
 // whole reports whether every offset of a batch has its record.
 func whole(b batch.Batch) bool { return int64(b.Count()) == b.LastOffset()-b.BaseOffset()+1 }
 
-// admitBatch decodes the records only for their keys, or if some are missing.
+// admitBatch adds a batch to the window. It decodes the records only if their keys are needed, or
+// if compaction has removed some.
 func (q *queue) admitBatch(b batch.Batch) error {
 	w, ordered := q.window, q.settings.OrderByKey
 	from, end := max(w.Next(), b.BaseOffset()), b.LastOffset()+1
@@ -223,8 +225,8 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 	return nil
 }
 
-// batchAt returns the first batch that ends at or after an offset, or nil. It
-// reads only if read does not have that batch.
+// batchAt returns the first batch that ends at or after an offset, or nil. It reads the log only
+// if read does not hold that batch already.
 func (q *queue) batchAt(offset int64, read *partition.Records) (batch.Batch, error) {
 	i, _ := slices.BinarySearchFunc(read.Batches, offset, func(b []byte, offset int64) int {
 		return int(batch.Batch(b).LastOffset() - offset)
@@ -244,11 +246,11 @@ func (q *queue) batchAt(offset int64, read *partition.Records) (batch.Batch, err
 	return read.Batches[0], nil
 }
 
-// errHidden is for a record that a longer delay.ms has taken out of sight again.
+// errHidden is for a record that was readable until the topic's delay.ms was raised.
 var errHidden = errors.New("the record is not readable yet")
 
-// excerpts cuts a few records out of a large batch, so that each of many workers
-// is not sent all of it. It keeps the last batch, decompressed.
+// excerpts cuts the acquired records out of a large batch, so that workers who share the batch do
+// not each get all of it. It caches the last batch, decompressed.
 type excerpts struct {
 	base  int64
 	index *batch.Index
@@ -274,7 +276,7 @@ func (e *excerpts) of(b batch.Batch) (*batch.Index, error) {
 func (e *excerpts) cut(b batch.Batch, taken []window.Delivery) batch.Batch {
 	index, err := e.of(b)
 	if err != nil {
-		return b // the client finds the fault, and says so
+		return b // the client will report the damaged batch
 	}
 	excerpt := index.Excerpt(func(yield func(first, last int64) bool) {
 		for _, d := range taken {

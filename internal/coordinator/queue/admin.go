@@ -15,10 +15,10 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// Begin drops what deleted groups of the same name have left, and so fences the
-// queues that their sessions keep running. Otherwise a member that joins with
-// such a session would work in a state that is about to go. The group's
-// coordinator calls it for each member that joins.
+// Begin drops the state that deleted groups of the same name have left, which fences any queues
+// that their sessions still keep running. Otherwise a member that joins with such a session would
+// use a state that is about to be deleted. The group's coordinator calls Begin for each member
+// that joins.
 func (m *Manager) Begin(ctx context.Context, group string) error {
 	begin := func() error {
 		incarnation, err := m.Groups.ShareIncarnation(ctx, group, false)
@@ -33,9 +33,10 @@ func (m *Manager) Begin(ctx context.Context, group string) error {
 	return nil
 }
 
-// retryIfFenced runs do, which asks for the group's life and sends a command. A recovery or a restore
-// can take the group's shard back to an earlier life than the queue's shard has. The group then
-// takes over the later one with its state, and do is run again.
+// retryIfFenced runs do, which looks up the group's incarnation and sends a command. After a
+// recovery or a restore, the group's coordinator may have a lower incarnation than the queue's
+// shard, which then fences the command. In that case the group is renumbered to the higher one, so
+// it takes over that state, and do runs again.
 func (m *Manager) retryIfFenced(ctx context.Context, group string, do func() error) error {
 	err := do()
 	if !errors.Is(err, kerr.FencedStateEpoch) || m.Controller.Image().FeatureLevel() < formats.Level2 {
@@ -51,7 +52,7 @@ func (m *Manager) retryIfFenced(ctx context.Context, group string, do func() err
 	return do()
 }
 
-// emptyGroupIncarnation returns the life of a group that has no members.
+// emptyGroupIncarnation returns the incarnation of a group, and fails if it has members.
 func (m *Manager) emptyGroupIncarnation(ctx context.Context, group string, create bool) (int64, error) {
 	if group == "" {
 		return 0, kafkaerr.New(kerr.InvalidGroupID, "the group id is empty")
@@ -67,13 +68,12 @@ func (m *Manager) emptyGroupIncarnation(ctx context.Context, group string, creat
 	return incarnation, err
 }
 
-// resetTries is how often a reset may be overtaken by the last writes of
-// workers that have left.
+// resetTries bounds the tries of a reset that conflicts with the last writes of departed workers.
 const resetTries = 5
 
-// reset commits the Seek or Forget that plan makes, if the group has no members.
-// The command may arrive late, or twice, so it names the state as it was before
-// the group was found empty. The shard refuses it if a worker has come since.
+// reset commits the Seek or Forget that plan returns, if the group has no members. The command may
+// arrive late or twice, so it is conditional on the state as it was before the group was found
+// empty. The shard refuses it if a worker has used the state since.
 func (m *Manager) reset(ctx context.Context, group string, create bool, plan func([]store.Summary) (store.Command, error)) error {
 	return m.retryIfFenced(ctx, group, func() error { return m.resetIncarnation(ctx, group, create, plan) })
 }
@@ -118,8 +118,8 @@ type Seek struct {
 	Err   error
 }
 
-// Seek moves a group that has no members, and creates it if need be. It skips
-// the seeks that have an Err, and sets that of those it refuses.
+// Seek sets the start offsets of a group that has no members, and creates the group if need be. It
+// skips the seeks that have an Err, and sets Err on those that it refuses.
 func (m *Manager) Seek(ctx context.Context, group string, seeks []*Seek) error {
 	return m.reset(ctx, group, true, func([]store.Summary) (store.Command, error) { return m.planSeeks(ctx, group, seeks) })
 }
@@ -143,7 +143,7 @@ func (m *Manager) planSeeks(ctx context.Context, group string, seeks []*Seek) (c
 		return c, kafkaerr.New(kerr.PolicyViolation, "the request names more than %d partitions", store.MaxPartitions)
 	}
 	for i, found := range m.inspectAll(ctx, group, partitions, nil) {
-		if found != nil { // or else what was deleted long ago would count as lost
+		if found != nil { // start at the log start offset or later, or old deletions would count as losses
 			c.Seek[i].Start = max(c.Seek[i].Start, found.Start)
 		}
 	}
@@ -173,13 +173,13 @@ func (m *Manager) deleted(p store.Partition) bool {
 
 const (
 	cleanupInterval = 2 * time.Second
-	// Looking for deleted groups takes a call for each, so it is done less often.
-	// A new group never uses their state meanwhile: see Begin. Those that may hold
-	// retention back are looked at in every round.
+	// Checking whether a group was deleted takes a call, so it is done only every groupRounds
+	// rounds. Begin keeps a new group from using the old state meanwhile. Groups that may be
+	// holding back retention are checked in every round.
 	groupRounds = 30
 )
 
-// runCleanup looks after the shards that this broker leads.
+// runCleanup runs cleanUp for the groups of the shards that this broker leads, until Close.
 func (m *Manager) runCleanup() {
 	for round := 1; notify.Sleep(m.ctx, cleanupInterval, nil); round++ {
 		for index := range m.shards.Len() {
@@ -198,9 +198,9 @@ func (m *Manager) runCleanup() {
 	}
 }
 
-// cleanUp drops the state of deleted topics and groups, and has dead letters posted
-// that a failover left with no worker to start their queue. What fails is tried
-// in a later round.
+// cleanUp drops the state of deleted topics and groups. It also starts any queue that has
+// unpublished dead letters, since after a failover there may be no worker to start it. Whatever
+// fails is tried again in a later round.
 func (m *Manager) cleanUp(s *store.Store, group string, checkIncarnation bool) {
 	incarnation, summaries := s.Summarize(group, m.Host.Now().UnixMilli())
 	c := store.Command{Group: []byte(group), Incarnation: incarnation}

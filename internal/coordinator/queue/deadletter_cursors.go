@@ -15,28 +15,30 @@ import (
 )
 
 const (
-	// firstSource is above every real Raft group.
+	// A dead-letter partition keeps a dedup cursor for each queue that writes to it, under a
+	// source id. Those ids start at firstSource, which is above every real Raft group.
 	firstSource replication.GroupID = 1 << 63
-	// Each new cursor has cursorChecks of its partition's cursors checked. So even
-	// if every new one is soon useless, those come to about a quarter of them all.
+	// Whenever a partition gets a new cursor, cursorChecks of its cursors are checked for deleted
+	// queues. Even if every queue is short-lived, that keeps the obsolete cursors to about a
+	// quarter of the total.
 	cursorChecks       = 4
 	cursorCheckTimeout = time.Second
 )
 
-// sender names the state that owes dead letters.
+// sender identifies the stored queue state that a dead letter comes from.
 type sender struct {
 	Group         []byte `json:"group"`
 	Raft          uint64 `json:"raft"`
-	CreationIndex uint64 `json:"born"` // numbers start anew with each state
+	CreationIndex uint64 `json:"born"` // each state numbers its dead letters from 1
 }
 
-// source is the same for all states of one group in one partition.
+// source returns the id of the dedup cursor. All states of one group in one partition share it.
 func (s sender) source() replication.GroupID {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d/%s", s.Raft, s.Group))
 	return replication.GroupID(binary.BigEndian.Uint64(sum[:])) | firstSource
 }
 
-// gone reports whether a state has been deleted, which is for ever.
+// gone reports whether a sender's state has been deleted. A deleted state never returns.
 func (m *Manager) gone(ctx context.Context, s sender) (bool, error) {
 	return goneRPC.CallLeader(ctx, m.Host, m.shardOf(string(s.Group)), s)
 }
@@ -65,7 +67,7 @@ func (m *Manager) dropCursors(ctx context.Context, target *partition.Partition) 
 		if gone, err := m.gone(ctx, known.sender); err != nil || !gone {
 			continue
 		}
-		// A new state of that group may have posted meanwhile.
+		// Keep the cursor if a new state of the same group has published since we read it.
 		if feed, present, err := target.OpenFeed(ctx, source); err == nil && bytes.Equal(present, cursor) {
 			_ = feed.Forget(ctx)
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// unlimitedRetention is the setting with which a topic keeps letters until they are deleted.
+// unlimitedRetention makes a topic keep its dead letters until somebody deletes them.
 var unlimitedRetention = topic.Edit{Name: "retention.ms", Value: "-1"}
 
 // ensureTopic creates a dead-letter topic that does not exist.
@@ -34,9 +34,9 @@ func (m *Manager) ensureTopic(ctx context.Context, name string) (*controller.Top
 	return nil, errors.Join(controller.UnknownTopic(name), err)
 }
 
-// retainDeadLetters gives unlimitedRetention to a topic of dead letters that has no retention.ms of
-// its own, as one that an earlier release or a reader's first request has made.
-// keepAll says that no record may be deleted by age, whatever p's settings are so far.
+// retainDeadLetters sets unlimitedRetention on a dead-letter topic that has no retention.ms of its
+// own, such as one created by an earlier release or by a consumer's first request. If keepAll is
+// true, no record may be deleted by age, even though p may not have the new setting yet.
 func (m *Manager) retainDeadLetters(ctx context.Context, topicID [16]byte, p *partition.Partition) (keepAll bool, err error) {
 	t, ok := m.Controller.Image().TopicByID(topicID)
 	if !ok {
@@ -68,7 +68,8 @@ func (m *Manager) retainDeadLetters(ctx context.Context, topicID [16]byte, p *pa
 	return true, nil
 }
 
-// beginsWithDeadLetter tells a topic that is there for letters from one that also gets some.
+// beginsWithDeadLetter tells a dedicated dead-letter topic from an ordinary one that also receives
+// some.
 func beginsWithDeadLetter(p *partition.Partition) (letter bool, err error) {
 	offsets, err := p.Offsets(-1)
 	if err != nil {

@@ -19,15 +19,16 @@ import (
 )
 
 const (
-	// deadLetterBatchBytes is the size past which a parcel takes no further letter.
+	// deadLetterBatchBytes is the size at which a batch takes no more dead letters.
 	deadLetterBatchBytes = 256 << 10
 	// maxLetterBytes is the largest record that fits into a call between brokers.
 	maxLetterBytes    = 10 << 20
 	publishRetryPause = 500 * time.Millisecond
 )
 
-// A parcel is consecutive dead letters of one queue. Their partition stores the
-// number of the last together with them, and so knows a letter that comes again.
+// deadLetterBatch holds consecutive dead letters of one queue, numbered from First. The target
+// partition stores the last number atomically with the records, in a dedupCursor, and so
+// recognizes a batch that is sent again.
 type deadLetterBatch struct {
 	To Partition `json:"to"`
 	sender
@@ -37,14 +38,14 @@ type deadLetterBatch struct {
 	Inherited store.Inherited `json:"inherited,omitzero"`
 }
 
-// dedupCursor is a sender's cursor in a dead-letter partition.
+// dedupCursor is the number of the last dead letter that a partition has from a sender.
 type dedupCursor struct {
 	sender
 	Last int64 `json:"last"`
 }
 
-// deadLetterAddress keeps one partition's letters together. A record that dies
-// in the dead-letter topic is not sent there again. It needs mu.
+// deadLetterAddress sends all dead letters of this partition to one partition of the dead-letter
+// topic. A record that fails in that topic itself is not sent there again. The caller holds mu.
 func (q *queue) deadLetterAddress() window.Address {
 	name := q.settings.DeadLetters
 	if name == q.at.topic {
@@ -57,7 +58,7 @@ func (q *queue) deadLetterAddress() window.Address {
 	return window.Address{Topic: name, Partition: q.at.Index % partitions}
 }
 
-// publishDeadLetters delivers dead letters until the queue ends.
+// publishDeadLetters writes dead letters to their topic until the queue ends.
 func (q *queue) publishDeadLetters() {
 	for q.ctx.Err() == nil {
 		q.mu.Lock()
@@ -84,7 +85,8 @@ func (q *queue) publishDeadLetters() {
 	}
 }
 
-// publishBatch posts some of the letters, and returns the number of the last to have arrived.
+// publishBatch sends the first of the letters in one batch, and returns the number of the last
+// that the target has.
 func (q *queue) publishBatch(letters []window.DeadLetter, first int64) (last int64, err error) {
 	to := letters[0].To
 	target, err := q.m.ensureTopic(q.ctx, to.Topic)
@@ -105,14 +107,14 @@ func (q *queue) publishBatch(letters []window.DeadLetter, first int64) (last int
 	if read.Release(); err != nil {
 		return 0, err
 	}
-	index := to.Partition % int32(len(target.Partitions)) // it may have been made again, smaller
+	index := to.Partition % int32(len(target.Partitions)) // the topic may have been recreated with fewer partitions
 	return publishRPC.CallLeader(q.ctx, q.m.Host, target.Partitions[index].Group, deadLetterBatch{
 		To: Partition{target.ID, index}, sender: sender{[]byte(q.group), q.at.Raft, q.creationIndex}, First: first, Records: b.Finish(q.m.Host.Now().UnixMilli()),
 		Inherited: q.inherited,
 	})
 }
 
-// addDeadLetter adds a letter's record, with headers that say where it is from.
+// addDeadLetter adds the failed record to b, with headers that say where it is from.
 func (q *queue) addDeadLetter(b *batch.Builder, l window.DeadLetter, read *partition.Records, cache *excerpts) error {
 	source, err := q.batchAt(l.Offset, read)
 	if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
@@ -150,8 +152,8 @@ func (q *queue) addDeadLetter(b *batch.Builder, l window.DeadLetter, read *parti
 	return nil
 }
 
-// servePublish appends a parcel unless it has some of the letters already, and
-// returns the number of the last that it has.
+// servePublish appends a batch unless the partition already has some of its dead letters. It
+// returns the number of the last one that the partition has.
 func (m *Manager) servePublish(ctx context.Context, p deadLetterBatch) (int64, error) {
 	records, err := batch.Parse(p.Records)
 	if err != nil {
@@ -179,9 +181,9 @@ func (m *Manager) servePublish(ctx context.Context, p deadLetterBatch) (int64, e
 	case known.CreationIndex > p.CreationIndex: // the sender's state has been deleted
 		return math.MaxInt64, nil
 	case known.CreationIndex == p.CreationIndex && known.Last >= p.First:
-		return known.Last, feed.Confirm(ctx) // the cursor proves only a majority
+		return known.Last, feed.Confirm(ctx) // the cursor proves a majority, but not min.insync.replicas
 	case known.CreationIndex == p.Inherited.CreationIndex && min(known.Last, p.Inherited.Through) >= p.First:
-		return min(known.Last, p.Inherited.Through), feed.Confirm(ctx) // later numbers were those of lost letters
+		return min(known.Last, p.Inherited.Through), feed.Confirm(ctx) // higher numbers belong to letters that a recovery lost
 	}
 	known = dedupCursor{p.sender, p.First + int64(records.Count()) - 1}
 	write, err := feed.Append(ctx, records, store.Encode(known))

@@ -11,10 +11,12 @@ type fencedRequest struct {
 	Claims []store.Claim `json:"claims"`
 }
 
-// checkOwnership adds to current the session's queues that still own their state, and
-// ends those that do not. A leader can be replaced before its lease runs out, and
-// would then hand out what its successor has seen accepted. So each request gets
-// records only from queues that were current at some time since it came.
+// checkOwnership asks the shard which of the session's queues still hold the fencing token for
+// their state. It adds those to current, and ends the others.
+//
+// A partition's leader can be replaced before its lease runs out, and would then hand out records
+// that its successor has seen accepted. So a request gets records only from queues that have
+// proved their ownership since the request arrived.
 func (s *Session) checkOwnership(ctx context.Context, current map[*queue]bool) {
 	var queues []*queue
 	in := fencedRequest{Group: []byte(s.key.group)}
@@ -28,7 +30,7 @@ func (s *Session) checkOwnership(ctx context.Context, current map[*queue]bool) {
 	}
 	fenced, err := fencedRPC.CallLeader(ctx, s.m.Host, s.m.shardOf(s.key.group), in)
 	if err != nil {
-		return // nor could an acknowledgement be stored
+		return // hand out nothing, since no acknowledgement could be stored either
 	}
 	for _, i := range fenced {
 		queues[i].end(store.ErrFenced)

@@ -21,7 +21,7 @@ const (
 	inspectTimeout = 2 * time.Second
 )
 
-// Status is a group's standing in one partition.
+// Status is a group's progress in one partition.
 type Status struct {
 	Partition
 	Start int64
@@ -30,9 +30,9 @@ type Status struct {
 	queuemsg.Counts
 }
 
-// Describe returns every partition of the topics in which a group has state, or
-// of those among them that only has, unless that is nil. Like Seek and Forget, it
-// is for the group's coordinator.
+// Describe returns a group's status in every partition of the topics in which it has state. If
+// only is not nil, other topics are left out. Like Seek and Forget, it must be called on the
+// group's coordinator.
 func (m *Manager) Describe(ctx context.Context, group string, only map[[16]byte]bool) ([]Status, error) {
 	incarnation, err := m.Groups.ShareIncarnation(ctx, group, false)
 	if errors.Is(err, kerr.GroupIDNotFound) {
@@ -76,15 +76,16 @@ type inspectRequest struct {
 	Group     []byte       `json:"group"`
 	Partition Partition    `json:"partition"`
 	Start     bool         `json:"start,omitempty"`  // run the queue, if it is not running
-	Origin    *startPolicy `json:"origin,omitempty"` // to turn into an offset
+	Origin    *startPolicy `json:"origin,omitempty"` // asks for the offset that this policy chooses
 }
 
 type inspectReply struct {
-	Start, End, Locked, Expired int64
-	Origin                      *int64 `json:",omitempty"`
+	Start, End      int64 // the log start offset and the high watermark
+	Locked, Expired int64
+	Origin          *int64 `json:",omitempty"`
 }
 
-// inspectAll asks the partitions' leaders, and has nil for those that do not answer.
+// inspectAll asks the leader of each partition. The reply is nil where none answers.
 func (m *Manager) inspectAll(ctx context.Context, group string, partitions []store.Partition, o *startPolicy) []*inspectReply {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()

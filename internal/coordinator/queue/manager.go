@@ -1,9 +1,12 @@
 // Package queue serves share groups, which make a work queue of a topic.
 //
-// The leader of a partition hands out its records and takes their
-// acknowledgements, by the rules of package window. It writes each outcome to
-// the group's shard of an internal topic, which package store keeps, before the
-// worker hears of it.
+// A queue is one share group in one partition, which Kafka calls a share-partition. The
+// partition's leader runs it: it hands out records and takes their acknowledgements, by the
+// rules of package window. Before a worker hears that an acknowledgement succeeded, the
+// leader commits it to the group's shard of __share_group_state, which package store keeps.
+//
+// A group that is deleted and created again is a new incarnation, with a higher number.
+// Every command to a shard names its incarnation, so the old group's are refused.
 package queue
 
 import (
@@ -46,22 +49,22 @@ type Manager struct {
 	shards   *shard.Set[*store.Store, shardLeader]
 	warnings rate.Sometimes
 	attached atomic.Int64 // partitions, summed over sessions
-	serving  atomic.Bool  // replica is set
+	serving  atomic.Bool  // Serve has set replica
 
-	askHolds func(ctx context.Context, topicID [16]byte) ([]store.Holds, error) // holds, but in tests
-	outage   atomic.Pointer[outage]                                             // its last failure
+	askHolds func(ctx context.Context, topicID [16]byte) ([]store.Holds, error) // m.holds, except in tests
+	outage   atomic.Pointer[outage]                                             // the last failure of askHolds
 
 	starts        singleflight.Group
-	subscriptions sync.Map // the subscription values that Subscribe has dealt with lately
+	subscriptions sync.Map // the subscriptions that Subscribe has handled lately
 	retentions    sync.Map // topic id to *retention
-	holders       sync.Map // the groups that serveHolds has named since tidy saw them
+	holders       sync.Map // the groups that have held back retention since their last cleanUp
 
 	ctx    context.Context
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 
-	// mu guards the rest, and orders new tasks against Close. Every request takes
-	// it, so its holder never waits for a queue's, which is held across disk reads.
+	// mu guards the rest, and orders new tasks against Close. Every request takes it, so never
+	// wait for a queue's lock while holding it: that lock is held across disk reads.
 	mu       sync.Mutex
 	queues   map[queueKey]*queue
 	sessions map[sessionKey]*Session
@@ -126,7 +129,7 @@ var (
 	errNotLeader    = kafkaerr.New(kerr.NotLeaderForPartition, "this broker no longer serves the queue's partition")
 )
 
-// namedPartition is a partition as the image has it.
+// namedPartition is a partition with its topic's name, from the cluster metadata.
 type namedPartition struct {
 	store.Partition
 	topic string
@@ -147,7 +150,7 @@ func (m *Manager) locate(p Partition) (namedPartition, error) {
 	return namedPartition{store.Partition{Topic: p.Topic, Index: p.Index, Raft: uint64(t.Partitions[p.Index].Group)}, t.Name}, nil
 }
 
-// localLeader returns a partition that this broker leads.
+// localLeader returns the local replica of a partition, and fails unless it is the leader.
 func (m *Manager) localLeader(p Partition) (at namedPartition, replica *partition.Partition, offsets partition.Offsets, err error) {
 	if at, err = m.locate(p); err != nil {
 		return at, nil, offsets, err
@@ -155,16 +158,16 @@ func (m *Manager) localLeader(p Partition) (at namedPartition, replica *partitio
 	if replica, err = m.replica(at.topic, p.Index); err != nil {
 		return at, nil, offsets, err
 	}
-	if _, err = m.locate(p); err != nil { // the replica may be a namesake's
+	if _, err = m.locate(p); err != nil { // the replica may belong to a newer topic of the same name
 		return at, nil, offsets, err
 	}
 	offsets, err = replica.Offsets(-1)
 	return at, replica, offsets, err
 }
 
-// attach returns a group's queue in a partition that this broker leads, and
-// starts it if need be. A session keeps it running until it leaves. Without a
-// session it runs until its losses are counted and its dead letters posted.
+// attach returns a group's queue in a partition that this broker leads, and starts it if need be.
+// A session keeps the queue running until it leaves. If s is nil, the queue runs only until it has
+// counted its lost records and published its dead letters.
 func (m *Manager) attach(group string, p Partition, s *Session) (*queue, error) {
 	at, replica, offsets, err := m.localLeader(p)
 	if err != nil {
@@ -204,7 +207,7 @@ func (m *Manager) joinOrStart(key queueKey, s *Session, fresh func() *queue) (*q
 	return q, nil
 }
 
-// fetchError narrows an error to those that Java's consumer survives in a fetch.
+// fetchError maps an error to one of the codes that Java's share consumer survives in a fetch.
 func fetchError(err error) error {
 	for _, known := range []error{kerr.UnknownTopicID, kerr.UnknownTopicOrPartition, kerr.KafkaStorageError, kerr.TopicAuthorizationFailed} {
 		if errors.Is(err, known) {

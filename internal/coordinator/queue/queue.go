@@ -24,8 +24,8 @@ type queueKey struct {
 	raft  uint64
 }
 
-// queue is one group in one partition, for as long as this broker leads that
-// and the group has sessions here.
+// queue is one share group in one partition. It runs while this broker leads the partition and the
+// group has sessions here.
 type queue struct {
 	m           *Manager
 	group       string
@@ -34,13 +34,13 @@ type queue struct {
 	epoch       int32
 	sessionless bool // it was started without a session
 
-	ctx               context.Context // its cause is what clients are told
+	ctx               context.Context // its cause is the error that clients get
 	end               context.CancelCauseFunc
 	ended, superseded chan struct{}
 	// Each of the queue's goroutines has a channel to wake it.
 	wakeClock, wakeWriter, wakePublisher chan struct{}
 
-	// Set before window is, and not changed after.
+	// These are set before window is, and never change after that.
 	incarnation          int64
 	creationIndex, token uint64
 	inherited            store.Inherited
@@ -50,14 +50,16 @@ type queue struct {
 	image    *controller.Image
 	settings topic.QueueSettings
 	halted   error // see checkSponsor
-	// A session can outlive its membership, and keep the queue running while its
-	// offsets are reset or its group is deleted. So each session that joins gets a
-	// number, and no record until a write made since has shown the state current.
-	sessions                 map[*Session]int // once empty, it stays so
+	// A session can outlast its group membership, and so keep the queue running while the group's
+	// offsets are reset or the group is deleted. Each session that joins therefore gets a number
+	// from joins. It gets no records until a write that began after it joined has shown that the
+	// queue is not fenced. The write in flight covers the numbers through checking, and finished
+	// writes cover those through checked.
+	sessions                 map[*Session]int // no session can join once it is empty
 	joins, checking, checked int
-	alarm                    int64 // when the clock wakes by itself
-	// nextWrite is closed once the window's present change is stored, and
-	// storing once the one before is. Either may be nil.
+	alarm                    int64 // when runClock next wakes by itself
+	// nextWrite is closed once the window's present change is committed, and currentWrite once the
+	// change in flight is. Either may be nil.
 	nextWrite, currentWrite chan struct{}
 	excerpts                excerpts
 }
@@ -102,8 +104,8 @@ func (q *queue) leave(s *Session) {
 	notify.Poke(q.wakeClock)
 }
 
-// run serves until the queue ends. Its predecessor, if any, stores its last
-// change first.
+// run serves until the queue ends. If it replaces a queue, it first waits for that one to commit
+// its last change.
 func (q *queue) run(predecessor *queue) {
 	defer close(q.ended)
 	if predecessor != nil {
@@ -138,7 +140,8 @@ func (q *queue) load() (err error) {
 	if err != nil {
 		return err
 	}
-	// A shard forgets the life of a group without state, so it lets a late Open in.
+	// A shard forgets the incarnation of a group that has no state, so it would accept a late Open
+	// from a deleted group.
 	if err := q.checkIncarnation(); err != nil {
 		return err
 	}
@@ -167,7 +170,7 @@ func (q *queue) command(c store.Command) (*store.State, error) {
 	return commandRPC.RetryLeader(q.ctx, q.m.Host, q.m.shardOf(q.group), c)
 }
 
-// runClock passes on new records and deadlines, and returns why the queue ends.
+// runClock reacts to new records, expired locks and due retries. It returns why the queue ends.
 func (q *queue) runClock() error {
 	q.replica.Watch(q.wakeClock)
 	defer q.replica.Unwatch(q.wakeClock)
@@ -210,7 +213,7 @@ func (q *queue) tick(start int64, superseded bool) (wait time.Duration, done boo
 	return time.Duration(q.alarm-now) * time.Millisecond, done
 }
 
-// advance brings the window up to the present time and settings. It needs mu.
+// advance brings the window up to the present time and settings. The caller holds mu.
 func (q *queue) advance() (now int64) {
 	if img := q.m.Controller.Image(); img != q.image {
 		s := img.GroupOverrides(q.group).QueueSettings()
@@ -222,7 +225,7 @@ func (q *queue) advance() (now int64) {
 			Lock: s.Lock, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
 			DeadLetters: q.deadLetterAddress(), CountCrashes: img.FeatureLevel() >= formats.Level2,
 		}
-		if q.halted = q.checkSponsor(); q.halted != nil { // no record may die meanwhile
+		if q.halted = q.checkSponsor(); q.halted != nil { // give up on no record while halted
 			q.window.Rules.MaxAttempts, q.window.Rules.DeadLetters = math.MaxInt16, window.Address{}
 		}
 	}

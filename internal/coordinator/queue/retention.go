@@ -16,12 +16,13 @@ import (
 	"github.com/raftwood/raftwood/partition"
 )
 
-// A partition does not know its queues, since they need no worker to exist. So its
-// leader asks all the shards before it deletes by age, and after anything else has
-// moved its start.
+// A record that a share group has not finished must not be deleted by age. A partition does
+// not know which groups read it, since a group needs no running worker to exist. So its leader
+// asks every shard for the groups' holds before it deletes by age. It also asks after anything
+// else has advanced the log start offset, so that the groups count what they have lost.
 
-// holdsLifetime is how long one answer of the shards serves all of a topic's partitions,
-// and one failure all topics. It counts from the end of the call, however slow that was.
+// holdsLifetime is how long the shards' answer is reused for all partitions of a topic, and how
+// long a failure is reused for all topics. It counts from the end of the call.
 const holdsLifetime = time.Second
 
 // retention is what this broker knows of the queues' holds on one topic.
@@ -40,11 +41,12 @@ type outage struct {
 	err error
 }
 
-// observations are a partition's offsets, each with when it was first seen. Only an
-// answer that was asked for later lists every queue that the offset concerns.
+// observations holds the offset below which a partition's records have expired, and its log start
+// offset, each with the time it was first seen. Only an answer requested after that time is sure
+// to list every group that the offset affects.
 type observations struct {
 	expired, start observation
-	counted        int64 // a start below which no queue has anything unfinished
+	counted        int64 // no queue has unfinished records below this offset
 }
 
 type observation struct {
@@ -52,8 +54,8 @@ type observation struct {
 	at     time.Time
 }
 
-// Retain is the partition's own Retain, except that retention by age waits for
-// queues, and that they count what they lose all the same.
+// Retain is partition.Retain, except that retention by age spares the records that share groups
+// still need. If other limits delete such records, the groups count them as lost.
 func (m *Manager) Retain(ctx context.Context, topicID [16]byte, index int32, p *partition.Partition) error {
 	at := Partition{topicID, index}
 	keepAll, configErr := m.retainDeadLetters(ctx, topicID, p)
@@ -83,7 +85,7 @@ func (m *Manager) lockRetention(at Partition) (*retention, *observations) {
 	return r, r.partitions[at.Index]
 }
 
-// firstNeeded returns the first offset that must stay. That is 0 if it cannot tell.
+// firstNeeded returns the first offset that must be kept, or 0 if it cannot tell.
 func (m *Manager) firstNeeded(ctx context.Context, at Partition, p *partition.Partition, expired int64) int64 {
 	offsets, err := p.Offsets(-1)
 	if err != nil {
@@ -110,8 +112,8 @@ func (m *Manager) firstNeeded(ctx context.Context, at Partition, p *partition.Pa
 	return first
 }
 
-// countLosses runs the queues that are behind a partition's start. Each then counts
-// what it has lost, and moves up.
+// countLosses runs the queues whose start is below a partition's log start offset. Each then
+// counts the records that it has lost, and moves its start up.
 func (m *Manager) countLosses(ctx context.Context, at Partition, start int64) {
 	r, seen := m.lockRetention(at)
 	defer r.mu.Unlock()
@@ -134,15 +136,16 @@ func (m *Manager) countLosses(ctx context.Context, at Partition, start int64) {
 	seen.counted = counted
 }
 
-// wakeQueue has a queue look at its partition. A failure is left for the next round.
+// wakeQueue starts or wakes a queue, so that it checks its partition's offsets. A failure is left
+// for the next round.
 func (m *Manager) wakeQueue(group string, at Partition) {
 	if q, err := m.attach(group, at, nil); err == nil {
 		notify.Poke(q.wakeClock)
 	}
 }
 
-// refresh asks the shards again if their answer is old, and reports whether r then
-// has one that was asked for at or after a time. It needs r.mu.
+// refresh asks the shards again if their last answer is too old. It reports whether r then has an
+// answer that was requested at or after since. The caller holds r.mu.
 func (m *Manager) refresh(ctx context.Context, topicID [16]byte, r *retention, since time.Time) bool {
 	if !m.serving.Load() {
 		return false
@@ -161,7 +164,7 @@ func (m *Manager) refresh(ctx context.Context, topicID [16]byte, r *retention, s
 	return r.err == nil && !r.asked.Before(since)
 }
 
-// holds asks each shard once, since waiting for one would delay the limits on size.
+// holds asks each shard once, without retries, since waiting would delay retention by size.
 func (m *Manager) holds(ctx context.Context, topicID [16]byte) ([]store.Holds, error) {
 	var calls errgroup.Group
 	var byShard [controller.QueuesPartitions][]store.Holds

@@ -8,9 +8,9 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
-// A dead letter is a read and a write that the broker makes for two parties: the
-// worker that gave the record up, and the sponsor, who said where such records
-// go. Each must be able to make both by itself.
+// To write a dead letter, the broker reads one topic and writes another on behalf of two
+// users: the worker that failed the record, and the sponsor, who configured the dead-letter
+// topic. Each of them must be authorized to do both.
 
 // CheckDeadLetters checks the right to write to a dead-letter topic, and to create
 // it if it is missing.
@@ -29,7 +29,7 @@ func aboutDeadLetters(topic string, err error) error {
 	return nil
 }
 
-// check says why the worker may not take or settle a partition's records.
+// check fails unless the worker may fetch and acknowledge a partition's records.
 func (s *Session) check(p Partition) error {
 	if !s.rights.Restricted() {
 		return nil
@@ -51,8 +51,8 @@ func (s *Session) check(p Partition) error {
 	return nil
 }
 
-// checkSponsor says why the queue's records may not go to its dead-letter topic.
-// It needs mu.
+// checkSponsor fails unless the sponsor may copy the queue's records to its dead-letter topic. The
+// caller holds mu.
 func (q *queue) checkSponsor() error {
 	to := q.settings.DeadLetters
 	sponsor, ok := q.image.Sponsor(q.group)

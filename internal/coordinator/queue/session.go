@@ -32,7 +32,7 @@ const (
 
 type sessionKey struct{ user, group, member string }
 
-// Session is one worker's dealings with this broker. It owns the worker's
+// Session is a share session: one worker's state on this broker. It owns the worker's record
 // locks, and ends with the connection that opened it.
 type Session struct {
 	m      *Manager
@@ -45,19 +45,19 @@ type Session struct {
 	epoch  int32 // the next one; guarded by m.mu
 
 	mu sync.Mutex // held for a whole request
-	// queues has every partition that the session has named. A forgotten one
-	// stays while it has a queue, since its records can still be acknowledged.
+	// queues has every partition that the session has named. A partition that the worker has told
+	// us to forget stays while its queue runs, since its records can still be acknowledged.
 	queues     map[Partition]*queue
 	wanted     []Partition
-	turn       int // which of them is asked first
+	turn       int // rotates the wanted partition that is read first
 	acquiredAt time.Time
 }
 
 var errNoSession = kafkaerr.New(kerr.ShareSessionNotFound, "the member has no share session on this broker")
 
-// Session returns the session for a request with an epoch. A new one replaces
-// the member's last, and lasts no longer than connection. See
-// queuemsg.PromiseStages for reporting, which matters only to a new one.
+// Session returns the session for a request's epoch. OpenEpoch starts a new one, which replaces
+// the member's previous session and lasts no longer than connection. reporting matters only to a
+// new session: see queuemsg.PromiseStages.
 func (m *Manager) Session(connection context.Context, rights *access.Rights, groupID, member string, epoch int32, reporting bool) (*Session, error) {
 	if groupID == "" || len(groupID) > group.MaxGroupIDBytes || member == "" || len(member) > maxMemberBytes {
 		return nil, kafkaerr.New(kerr.InvalidRequest, "a group id has 1 to %d bytes, and a member id 1 to %d", group.MaxGroupIDBytes, maxMemberBytes)
@@ -228,8 +228,9 @@ func (s *Session) Fetch(ctx context.Context, l Limits, acks []Acks) []Result {
 		s.checkOwnership(ctx, current)
 		results, holds := s.acquire(budget{records: l.Records, bytes: l.Bytes, exact: l.Exact}, current)
 		if holds {
-			// A worker cannot acknowledge while its fetch waits, and what it waits for
-			// may depend on that. The longer it has held records, the less hurry.
+			// A worker cannot acknowledge while its fetch waits, and the records that it waits for
+			// may be blocked behind those that it holds. So return early, after half the time for
+			// which it has held them.
 			l.Wait = min(l.Wait, max(began.Sub(s.acquiredAt)/2, time.Millisecond))
 		}
 		left := l.Wait - time.Since(began)

@@ -67,7 +67,7 @@ func (m *Manager) serveCommand(ctx context.Context, c store.Command) (*store.Sta
 	return result.(applied).state, result.(applied).err
 }
 
-// summarize returns the partitions in which one life of a group has state.
+// summarize returns the partitions in which one incarnation of a group has state.
 func (m *Manager) summarize(ctx context.Context, group string, incarnation int64) ([]store.Summary, error) {
 	return summaryRPC.CallLeader(ctx, m.Host, m.shardOf(group), store.Command{Group: []byte(group), Incarnation: incarnation})
 }
@@ -83,7 +83,7 @@ func (m *Manager) serveSummary(ctx context.Context, c store.Command) ([]store.Su
 	return nil, nil
 }
 
-// serveStoredIncarnation returns the life whose state the shard has, or 0.
+// serveStoredIncarnation returns the incarnation of the group whose state the shard holds, or 0.
 func (m *Manager) serveStoredIncarnation(ctx context.Context, group []byte) (int64, error) {
 	l, err := m.shards.Confirm(ctx, m.shards.Index(string(group)))
 	if err != nil {

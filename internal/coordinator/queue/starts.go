@@ -18,12 +18,11 @@ import (
 	"github.com/raftwood/raftwood/partition"
 )
 
-// A queue takes on a whole topic at once. It starts where its settings say in the
-// partitions that the topic has then, and at the first record in any added later.
-// So a queue with state in one partition has work in all, also in those for which
-// it has no state yet.
+// A group starts in all of a topic's partitions at once. In those that exist then, it starts
+// where its settings say, and in any that are added later it starts at the first record. So a
+// group with state in one partition has work in all of them, even where it has no state yet.
 
-// startPolicy is the part of a queue's settings that says where it starts.
+// startPolicy is the part of a group's settings that chooses its start offset.
 type startPolicy struct {
 	Earliest  bool          `json:"earliest,omitempty"`
 	Ago       time.Duration `json:"ago,omitempty"`
@@ -34,7 +33,8 @@ func startPolicyOf(s topic.QueueSettings) *startPolicy {
 	return &startPolicy{s.FromEarliest, s.FromAgo, s.ReadCommitted}
 }
 
-// in returns the offset that o stands for at present.
+// in returns the offset that the policy chooses now. "Latest" is the high watermark, or the last
+// stable offset for a read-committed group.
 func (o startPolicy) in(p *partition.Partition, epoch int32) (int64, error) {
 	offsets, err := p.Offsets(epoch)
 	end := offsets.HighWatermark
@@ -54,37 +54,37 @@ func (o startPolicy) in(p *partition.Partition, epoch int32) (int64, error) {
 	return min(found.Offset, end), err
 }
 
-// An intake is a topic whose partitions a queue is to have state in.
+// topicStart asks for a group to have state in every partition of a topic.
 type topicStart struct {
 	topic [16]byte
-	// ifKnown leaves the topic alone unless the queue has state in it.
+	// ifKnown skips the topic unless the group already has state in some partition of it.
 	ifKnown bool
-	// awaited says that the topic was made after a member had subscribed to it, so
-	// that all its partitions count as added.
+	// awaited says that the topic was created after a member had subscribed to it, so all its
+	// partitions count as added later.
 	awaited bool
 }
 
-// unstarted returns the partitions that have none of states, which are the queue's
-// in t: those that were added since it took t on, and the others.
+// unstarted returns the partitions of t that are missing from states, which are the group's states
+// in t. added are those created after the group started in t.
 func (in topicStart) unstarted(t *controller.Topic, states []store.Summary) (added, others []store.Partition) {
 	if len(states) == 0 && in.ifKnown {
 		return nil, nil
 	}
-	// The oldest states were made together, for the partitions that t had then.
-	oldest, takenOn, started := uint64(math.MaxUint64), uint64(0), map[int32]bool{}
+	// The oldest states were created together, for the partitions that t had at that time.
+	oldest, startedAt, started := uint64(math.MaxUint64), uint64(0), map[int32]bool{}
 	for _, s := range states {
 		oldest, started[s.Partition.Index] = min(oldest, s.CreationIndex), true
 	}
 	for _, s := range states {
 		if s.CreationIndex == oldest && int(s.Partition.Index) < len(t.Partitions) {
-			takenOn = max(takenOn, t.Partitions[s.Partition.Index].Created)
+			startedAt = max(startedAt, t.Partitions[s.Partition.Index].Created)
 		}
 	}
 	for i, p := range t.Partitions {
 		missing := store.Partition{Topic: t.ID, Index: int32(i), Raft: uint64(p.Group)}
 		switch {
 		case started[missing.Index]:
-		case p.Created > takenOn && (len(states) > 0 || in.awaited):
+		case p.Created > startedAt && (len(states) > 0 || in.awaited):
 			added = append(added, missing)
 		default:
 			others = append(others, missing)
@@ -93,7 +93,7 @@ func (in topicStart) unstarted(t *controller.Topic, states []store.Summary) (add
 	return added, others
 }
 
-// unstarted is intake.unstarted for several topics, given all of the queue's states.
+// unstarted is topicStart.unstarted for several topics, given all of the group's states.
 func (m *Manager) unstarted(starts []topicStart, states []store.Summary) (added, others []store.Partition) {
 	img, byTopic := m.Controller.Image(), map[[16]byte][]store.Summary{}
 	for _, s := range states {
@@ -108,8 +108,8 @@ func (m *Manager) unstarted(starts []topicStart, states []store.Summary) (added,
 	return added, others
 }
 
-// startTopics gives a queue state in the partitions of some topics that lack it. It
-// leaves out those whose start depends on a leader that does not answer.
+// startTopics creates a group's missing states in some topics. It skips a partition if it needs
+// the leader to choose a start offset and the leader does not answer.
 func (m *Manager) startTopics(ctx context.Context, group string, incarnation int64, starts []topicStart) error {
 	for range resetTries {
 		states, err := m.summarize(ctx, group, incarnation)
@@ -125,7 +125,7 @@ func (m *Manager) startTopics(ctx context.Context, group string, incarnation int
 			}
 			added, others = m.unstarted(starts, states)
 		}
-		// With nothing seen, the shard refuses to overwrite any state.
+		// With Seen at 0, the shard refuses to overwrite any existing state.
 		c := store.Command{Group: []byte(group), Incarnation: incarnation, Seen: new(uint64)}
 		for _, p := range added {
 			c.Seek = append(c.Seek, store.Seek{Partition: p})
@@ -151,9 +151,9 @@ type subscription struct {
 	topic [16]byte
 }
 
-// Subscribe has a queue take on the topics that a member's heartbeat names or is
-// assigned, if the member may read them. The group's coordinator calls it before
-// it replies. What fails here is done by the first fetch from the topic.
+// Subscribe starts a group in the topics that a member's heartbeat names or is assigned, if the
+// member may read them. The group's coordinator calls it before it replies. If it fails, the first
+// fetch from the topic does the work.
 func (m *Manager) Subscribe(ctx context.Context, rights *access.Rights, group string, joins bool, named []string, assigned *assign.Set) {
 	img, met := m.Controller.Image(), map[[16]byte]bool{}
 	var starts []topicStart
@@ -171,7 +171,8 @@ func (m *Manager) Subscribe(ctx context.Context, rights *access.Rights, group st
 		consider(t, false)
 	}
 	if assigned != nil {
-		// A topic that existed when it was named was taken on then.
+		// The group started in a topic that existed when a member named it. So an assigned topic
+		// without state was created after the subscription.
 		for _, a := range assigned.ByTopic() {
 			t, _ := img.TopicByID(a.ID)
 			consider(t, true)
@@ -194,7 +195,7 @@ func (m *Manager) Subscribe(ctx context.Context, rights *access.Rights, group st
 	}
 }
 
-// open takes over the queue's state, or makes it.
+// open takes ownership of the queue's stored state, and creates the state if there is none.
 func (q *queue) open() (*store.State, error) {
 	open := &store.Open{Seek: store.Seek{Partition: q.at.Partition}, Epoch: q.epoch, IfExists: true}
 	state, err := q.command(store.Command{Open: open})
@@ -211,9 +212,11 @@ func (q *queue) open() (*store.State, error) {
 	return nil, refusal
 }
 
-// startTopic shares the work with the queues of the topic's other partitions.
+// startTopic starts the group in the queue's topic. Concurrent calls from the queues of the
+// topic's other partitions share one attempt.
 func (q *queue) startTopic() error {
-	// Only a worker brings a queue into a topic, or else deleted offsets could come back.
+	// Only a worker may start a group in a new topic. Otherwise background work could bring back
+	// offsets that an operator has deleted.
 	in := topicStart{topic: q.at.Topic, ifKnown: q.sessionless}
 	done := q.m.starts.DoChan(fmt.Sprint(q.incarnation, in, q.group), func() (any, error) {
 		ctx, cancel := context.WithTimeout(q.m.ctx, 2*callTimeout)

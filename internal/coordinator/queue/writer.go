@@ -12,7 +12,8 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// scheduleWork follows every use of the window. It needs mu.
+// scheduleWork wakes the writer if the window has changed, and the clock if its deadline has moved
+// closer. It must follow every use of the window. The caller holds mu.
 func (q *queue) scheduleWork() {
 	if (q.window.Changed() || q.joins > q.checking) && q.nextWrite == nil {
 		q.nextWrite = make(chan struct{})
@@ -23,8 +24,8 @@ func (q *queue) scheduleWork() {
 	}
 }
 
-// stored returns a channel that closes once all so far is stored, or nil if it
-// is. It needs mu.
+// stored returns a channel that closes once all changes so far are committed, or nil if they are.
+// The caller holds mu.
 func (q *queue) stored() <-chan struct{} {
 	if q.nextWrite != nil {
 		return q.nextWrite
@@ -38,8 +39,8 @@ func (q *queue) wakeSessions() {
 	}
 }
 
-// write stores the window's changes. All that happens during one write shares
-// the next, and the writes of different queues share their shard's syncs.
+// write commits the window's changes to the shard, one write at a time. Changes made during one
+// write share the next, and the writes of different queues share their shard's syncs.
 func (q *queue) write() error {
 	for number := uint64(1); ; number++ {
 		select {
@@ -89,7 +90,8 @@ func (q *queue) write() error {
 	}
 }
 
-// acknowledge returns what to wait for before the worker is told.
+// acknowledge applies acks to the window. The worker must not be answered until stored, unless it
+// is nil, is closed.
 func (q *queue) acknowledge(owner window.Owner, acks []window.Ack) (stored <-chan struct{}, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -24,9 +24,8 @@ import (
 // Limits beyond those on one id, which package state gives.
 const (
 	maxIDBytes = 1024
-	// maxShardBytes of state make a shard refuse a new id, unless idle ones make
-	// room. It refuses further partitions only at twice that, so that the ids it has
-	// can go on working.
+	// A shard with maxShardBytes of state refuses new ids, unless it can drop idle ones. It
+	// refuses to add partitions only at twice that size, so that its existing ids keep working.
 	maxShardBytes = 32 << 20
 )
 
@@ -39,8 +38,8 @@ type Config struct {
 	WriteMarkers func(context.Context, batch.Marker, []state.Partition) []state.Partition
 	// LedElsewhere reports whether another broker serves a shard. It may wait for an election.
 	LedElsewhere func(shard int32) bool
-	// Recovering reports whether the cluster is recovering from a loss of entries. No client is
-	// served meanwhile, so that Retire comes first.
+	// Recovering reports whether the cluster is recovering from a loss of committed entries. No
+	// client is served meanwhile, so that Retire fences them all first.
 	Recovering func() bool
 	Logger     *slog.Logger
 }

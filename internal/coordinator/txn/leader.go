@@ -34,7 +34,7 @@ type leader struct {
 	entries  map[string]*entry
 	idle     list.List // the ids that are Idle, longest first
 	lastDrop *replication.Proposal
-	dropped  int // ids, for the log
+	dropped  int // how many ids were dropped, for the warning
 	dropLog  rate.Sometimes
 	bytes    int
 }
@@ -46,13 +46,13 @@ type entry struct {
 	idle  *list.Element // nil unless it is in leader.idle
 }
 
-// view is an id as one request saw it. Nothing of it may reach a client before
-// basis has committed.
+// view is an id's state as one request saw it. The state may be ahead of the log, so none of it
+// may reach a client until basis has committed.
 type view struct {
 	state.State
-	basis    *replication.Proposal // nil if it was committed before the session
+	basis    *replication.Proposal // the write that made the state; nil if before this session
 	proposed bool                  // basis is this request's own entry
-	finished chan struct{}         // closed when Ending is done; nil without Ending
+	finished chan struct{}         // closed once the markers are written; nil if none is due
 }
 
 // A rule is a request's effect on the state of its id.
@@ -75,9 +75,9 @@ func (c *Coordinator) newLeader(session *shard.Session, stored *state.Store) *le
 	return l
 }
 
-// do applies a rule, and returns once its outcome is committed. A refusal waits
-// too, since it may rest on a change that never commits. An outcome without an
-// entry of its own takes a round trip instead: a successor may have moved on.
+// do applies a rule, and returns once its outcome is committed. A refusal waits too, since it may
+// be based on a change that never commits. If the rule wrote no entry, do confirms leadership with
+// a quorum instead, since a newer leader may have changed the id.
 func (l *leader) do(ctx context.Context, id string, r rule) (view, error) {
 	for spareID := int64(-1); ; {
 		v, err := l.step(id, r, spareID)
@@ -106,7 +106,7 @@ func (l *leader) step(id string, r rule, spareID int64) (v view, err error) {
 	if e := l.entries[id]; e != nil {
 		v = e.view
 	} else {
-		v.basis = l.lastDrop // which may be why the id is unknown
+		v.basis = l.lastDrop // the id may be unknown only because of an uncommitted drop
 	}
 	change, err := r(v.State, state.Input{Now: time.Now(), SpareID: spareID})
 	if change == nil {
@@ -124,14 +124,15 @@ func (l *leader) step(id string, r rule, spareID int64) (v view, err error) {
 		return view{}, err
 	}
 	if change.Finish {
-		return l.put(id, v.With(change), v.basis), nil // nobody need wait: if it is lost, the markers are only sent again
+		return l.put(id, v.With(change), v.basis), nil // no need to wait: if it is lost, the markers are just sent again
 	}
 	v = l.put(id, v.With(change), basis)
 	v.proposed = true
 	return v, nil
 }
 
-// put sets an id's state, and starts what that calls for. The caller holds the lock.
+// put sets an id's state. It starts the markers of a decided transaction and the timeout of an
+// ongoing one, and keeps the idle list. The caller holds the lock.
 func (l *leader) put(id string, s state.State, basis *replication.Proposal) view {
 	e := l.entries[id]
 	if e == nil {
@@ -192,11 +193,11 @@ func (l *leader) nextProducerID(ctx context.Context, transactionalID string) (in
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	id, err := l.coordinator.cfg.NextProducerID(ctx, transactionalID)
-	if id == 0 && err == nil { // which Init could not tell from a field left unset
+	if id == 0 && err == nil { // Init could not tell producer 0 from a field left unset
 		id, err = l.coordinator.cfg.NextProducerID(ctx, transactionalID)
 	}
 	if err != nil {
-		return -1, kafkaerr.New(kerr.CoordinatorLoadInProgress, "no producer id is to be had: %v", err)
+		return -1, kafkaerr.New(kerr.CoordinatorLoadInProgress, "cannot get a producer id: %v", err)
 	}
 	return id, nil
 }

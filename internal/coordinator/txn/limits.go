@@ -18,8 +18,8 @@ func (l *leader) findRoom(id string, before state.State, c *state.Change) error 
 	var full bool
 	switch {
 	case before.Phase == state.Unknown:
-		// Freeing more than the id takes brings a full shard back to the mark, and
-		// the room above that lets steady producers keep their likely partitions.
+		// Free up to twice what the new id takes, so that a full shard shrinks back to the mark.
+		// The space above the mark lets active producers keep their State.Likely partitions.
 		size, mark := before.With(c).Bytes(id), limit/16*15
 		freed, err := l.dropIdle(min(2*size, l.bytes+size-mark))
 		if err != nil {
@@ -35,7 +35,7 @@ func (l *leader) findRoom(id string, before state.State, c *state.Change) error 
 	return nil
 }
 
-// dropIdle drops the longest-idle ids until it has freed some bytes, or none is left.
+// dropIdle drops the longest-idle ids until it has freed the wanted bytes, or no idle id is left.
 func (l *leader) dropIdle(wanted int) (freed int, err error) {
 	for freed < wanted && l.idle.Len() > 0 {
 		id := l.idle.Front().Value.(string)

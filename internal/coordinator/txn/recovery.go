@@ -11,8 +11,8 @@ import (
 // retiredAtOnce is how many ids of a shard are retired together, so that they share syncs.
 const retiredAtOnce = 256
 
-// Retire applies State.Retire to the ids of a shard that this broker leads. A leader retires
-// each id once for each recovery, so a call that was cut short is taken up by the next.
+// Retire applies State.Retire to the ids of a shard that this broker leads. A leader retires each
+// id once per recovery, so a second call resumes where an interrupted one stopped.
 func (c *Coordinator) Retire(ctx context.Context, index int32, recovery int) error {
 	l, states, err := c.list(ctx, index)
 	if err != nil {
@@ -34,7 +34,8 @@ func (c *Coordinator) Retire(ctx context.Context, index int32, recovery int) err
 	return retiring.Wait()
 }
 
-// PendingMarker is a producer's transaction in one Raft group.
+// PendingMarker identifies a producer's unfinished transaction in the partition with a given Raft
+// group.
 type PendingMarker struct {
 	Producer int64  `json:"producer"`
 	Group    uint64 `json:"group"`

@@ -22,17 +22,17 @@ func (c *Coordinator) Init(ctx context.Context, id string, from state.Producer, 
 	return v.Producer, nil
 }
 
-// Claim says that a producer's open transaction includes some partitions.
+// Claim states that a producer's open transaction includes some partitions.
 type Claim struct {
 	ID         string            `json:"id"`
 	Producer   state.Producer    `json:"producer"`
 	Partitions []state.Partition `json:"partitions"`
-	// Add makes the claim true, where otherwise it is only checked.
+	// Add adds the partitions to the transaction. Without it they are only verified.
 	Add bool `json:"add,omitempty"`
 }
 
-// Confirm returns the number of the transaction, once the claim is committed
-// and the transaction before has ended everywhere. Those two waits overlap.
+// Confirm returns the transaction's State.Began, once the claim is committed and the previous
+// transaction's markers are all written. It waits for both at the same time.
 func (c *Coordinator) Confirm(ctx context.Context, claim Claim) (began int64, err error) {
 	v, err := c.doAndAwaitMarkers(ctx, claim.ID, func(s state.State, in state.Input) (*state.Change, error) {
 		if claim.Add {
@@ -46,8 +46,9 @@ func (c *Coordinator) Confirm(ctx context.Context, claim Claim) (began int64, er
 	return v.Began(), nil
 }
 
-// End returns once the decision is committed, with the identity for the next
-// transaction. The markers follow. bump is for version 2 of the protocol.
+// End returns once the decision is committed, with the producer id and epoch for the next
+// transaction. The markers are written afterwards. bump raises the epoch, as in transaction
+// version 2 (KIP-890).
 func (c *Coordinator) End(ctx context.Context, id string, from state.Producer, commit, bump bool) (state.Producer, error) {
 	l, err := c.leaderOf(id)
 	if err != nil {
@@ -60,7 +61,7 @@ func (c *Coordinator) End(ctx context.Context, id string, from state.Producer, c
 	return v.Producer, nil
 }
 
-// doAndAwaitMarkers applies a rule, and waits for the markers that are then outstanding.
+// doAndAwaitMarkers applies a rule, and then waits for any markers that are outstanding.
 func (c *Coordinator) doAndAwaitMarkers(ctx context.Context, id string, r rule) (view, error) {
 	l, err := c.leaderOf(id)
 	if err != nil {
@@ -91,9 +92,8 @@ func (c *Coordinator) Describe(ctx context.Context, id string) (state.State, err
 	return v.State, err
 }
 
-// List returns the state of every id in the shards that this broker serves. It
-// also gives an error if a shard is served by no broker, so that a list gathered
-// from all of them cannot be whole.
+// List returns the state of every id in the shards that this broker leads. It also gives an error
+// if a shard has no leader, since a list merged from all brokers is then incomplete.
 func (c *Coordinator) List(ctx context.Context) (listed map[string]state.State, err error) {
 	listed = map[string]state.State{}
 	err = c.shards.Gather(func(index int32) error {

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// Topic is one life of a topic name.
+// Topic is a topic. One that is deleted and created again has a new ID.
 type Topic struct {
 	Name       string
 	ID         [16]byte
@@ -29,7 +29,7 @@ func Compare(a, b Partition) int {
 // Set is partitions in order, each once. It is never changed in place.
 type Set []Partition
 
-// NewSet takes over partitions.
+// NewSet sorts partitions in place, and returns them without duplicates.
 func NewSet(partitions []Partition) Set {
 	slices.SortFunc(partitions, Compare)
 	return slices.Compact(partitions)

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Generation is what the next coordinator needs to carry a group on.
+// Generation is the stored state from which a new coordinator resumes a group.
 type Generation struct {
 	Number       int32
 	ProtocolType string
@@ -27,8 +27,8 @@ type heldJoin struct {
 	reply JoinReply
 }
 
-// Restore returns a group that carries on from a stored generation, with a
-// fresh session for every member.
+// Restore returns a group that resumes from a stored generation, with a fresh session for every
+// member.
 func Restore(now time.Time, stored Generation) *Group {
 	g := newGroup()
 	g.generation, g.protocolType, g.protocol, g.leader = stored.Number, stored.ProtocolType, stored.Protocol, stored.Leader

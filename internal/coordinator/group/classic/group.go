@@ -41,8 +41,8 @@ type Identity struct {
 	InstanceID string // empty unless the member is static
 }
 
-// Group is one group's membership. It is not safe for concurrent use. After
-// any call, the owner takes [Group.Drain] and heeds [Group.Wake].
+// Group is one group's membership. It is not safe for concurrent use. After any call, the owner
+// must carry out the actions from [Group.Drain], and call Tick at [Group.Wake].
 type Group struct {
 	state        State
 	generation   int32

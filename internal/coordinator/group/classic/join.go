@@ -171,7 +171,7 @@ func (g *Group) rejoin(now time.Time, ticket Ticket, r *JoinRequest, room int) e
 }
 
 // replaceInstance gives a restarted static member a new id, which fences its
-// old self. In a stable group it keeps its assignment, with no rebalance.
+// old one. In a stable group it keeps its assignment, with no rebalance.
 func (g *Group) replaceInstance(now time.Time, ticket Ticket, r *JoinRequest, m *member, room int) error {
 	details := r.member()
 	details.Assignment = m.Assignment

@@ -23,8 +23,8 @@ const (
 	maxGroupBytes      = 8 << 20 // all members with their metadata and assignments
 )
 
-// newMemberTimeout is how long a member's first join may stay parked. Its
-// client may be long gone, and it has no session yet that could lapse.
+// newMemberTimeout is how long a new member's first JoinGroup may wait for the rebalance. Its
+// client may be gone, and it has no session yet that could time out.
 const newMemberTimeout = 5 * time.Minute
 
 // What a member, a protocol and a pending id cost beyond their own bytes.

@@ -67,7 +67,7 @@ func (g *Group) completeJoin(now time.Time) {
 	}
 	g.restartDeadline(now)
 	if g.joined == 0 {
-		return // nobody could lead
+		return // no member has joined, so there can be no leader yet
 	}
 
 	members := g.ordered()

@@ -3,8 +3,8 @@
 // It does no I/O and reads no clock. Requests, the time and the cluster's topics
 // go in; replies and a [Change] to store come out.
 //
-// An assignor gives each member a target. Each member then moves towards its
-// own, a heartbeat at a time, and never waits for a member whose partitions it
+// An assignor gives each member a target assignment. Each member then reconciles
+// with its own, a heartbeat at a time, and never waits for a member whose partitions it
 // does not need.
 package managed
 
@@ -35,8 +35,7 @@ const (
 	Stable      State = "Stable"
 )
 
-// Change is a step in a group's stored state. One that lists every member is
-// the whole state.
+// Change is an update to a group's stored state. One that lists every member is the whole state.
 type Change struct {
 	Kind    Kind
 	Epoch   int32
@@ -44,33 +43,33 @@ type Change struct {
 	Removed []string
 }
 
-// Group is one group's membership. It is not safe for concurrent use. After any
-// call the owner takes [Group.Drain] and heeds [Group.Wake], and it sends no
-// reply until every Change so far is stored.
+// Group is one group's membership. It is not safe for concurrent use. After any call, the owner
+// must store the change from [Group.Drain], and call Tick at [Group.Wake]. It must send no reply
+// until every Change so far is committed.
 type Group struct {
 	kind      Kind
 	epoch     int32
 	members   map[string]*member
 	instances map[string]*member
 	owned     map[assign.Partition]bool // empty in a share group
-	patterns  map[string]int            // how many members subscribe by each
-	filtered  bool                      // members come with viewers
+	patterns  map[string]int            // how many members subscribe with each pattern
+	filtered  bool                      // some member has had a Viewer
 	bytes     int
 	wake      time.Time
 
 	// stale says that members or subscriptions changed after the targets were set.
 	stale bool
 	view  *view // what the targets were set from; nil after Restore
-	// nextAssignment holds back the next targets of a large group, so that a crowd of
-	// joins shares one run of the assignor.
+	// nextAssignment is the earliest time at which the assignor runs again. In a large group that
+	// lets a burst of joins share one run.
 	nextAssignment time.Time
 
 	unsaved    map[string]bool // ids of members
 	savedEpoch int32
 }
 
-// Restore returns a group that carries on from its whole stored state, with
-// fresh time-outs for every member.
+// Restore returns a group that resumes from its whole stored state, with fresh timeouts for every
+// member.
 func Restore(now time.Time, stored Change) *Group {
 	g := &Group{
 		kind: stored.Kind, epoch: stored.Epoch, savedEpoch: stored.Epoch,

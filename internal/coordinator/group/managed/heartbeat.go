@@ -11,11 +11,11 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// Epochs with which a heartbeat asks for something.
+// Member epochs with a special meaning in a heartbeat.
 const (
 	JoinEpoch  = 0
 	LeaveEpoch = -1
-	AwayEpoch  = -2 // a static member stops, and its partitions wait for it
+	AwayEpoch  = -2 // a static member leaves temporarily, and keeps its partitions
 )
 
 // Request is a heartbeat. A field that is nil has not changed since the last.
@@ -67,7 +67,7 @@ func (g *Group) Heartbeat(now time.Time, r Request, catalog Catalog, room int) (
 	if !g.reconciled(m) || len(m.Target) == 0 && g.stale {
 		reply.Interval = reconcilingInterval
 	}
-	// After any failure a client says everything again, and must hear everything.
+	// After any failure a client sends all its fields again, and must get its whole assignment.
 	restated := (r.Topics != nil || r.Pattern != nil) && (r.Owned != nil || g.kind == Share)
 	if changed || restated || r.Epoch != m.Epoch || r.Owned != nil && !slices.Equal(*r.Owned, m.Assigned()) {
 		reply.Assignment = new(m.Assigned())
@@ -94,7 +94,7 @@ func (g *Group) find(memberID, instanceID string) (*member, error) {
 	return m, nil
 }
 
-// identify returns the member that a heartbeat carries on, or nil for a new one.
+// identify returns the member that sent a heartbeat, or nil for a new one.
 func (g *Group) identify(r Request) (*member, error) {
 	if r.Epoch == JoinEpoch {
 		same, static := g.members[r.MemberID], g.instances[r.InstanceID]
@@ -122,7 +122,7 @@ func (g *Group) identify(r Request) (*member, error) {
 	return m, nil
 }
 
-// admit takes what a heartbeat says of its member, and adds that if it is nil.
+// admit updates m with a heartbeat's fields, or adds a new member if m is nil.
 func (g *Group) admit(m *member, r Request, room int) (*member, error) {
 	var old Profile
 	if m != nil {

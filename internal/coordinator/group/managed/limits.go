@@ -13,7 +13,7 @@ import (
 const (
 	SessionTimeout    = 45 * time.Second
 	HeartbeatInterval = time.Second
-	// reconcilingInterval is for a member on the way to its target.
+	// reconcilingInterval is the heartbeat interval of a member that has not reached its target.
 	reconcilingInterval = 200 * time.Millisecond
 	maxAssignmentDelay  = 2 * time.Second // between one set of targets and the next
 
@@ -137,8 +137,9 @@ func terms(re *syntax.Regexp) int {
 	}
 }
 
-// checkGrowth refuses a profile for m, or for a new member if m is nil. The
-// partitions that a subscription brings count only against the next one.
+// checkGrowth fails if the limits leave no room for m's new profile, or for a new member if m is
+// nil. The partitions that a subscription brings are not known yet, so they count only in later
+// checks.
 func (g *Group) checkGrowth(m *member, profile Profile, room int) error {
 	growth := profile.size()
 	if m != nil {

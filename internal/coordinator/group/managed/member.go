@@ -11,8 +11,8 @@ import (
 type Member struct {
 	Profile
 	Epoch int32
-	// PreviousEpoch is what the member had when it was last given a new epoch,
-	// and still has if that reply was lost.
+	// PreviousEpoch is the epoch before Epoch. The client still has it if the reply with Epoch was
+	// lost.
 	PreviousEpoch int32
 	// Away marks a static member that has stopped and is expected back.
 	Away   bool
@@ -20,7 +20,7 @@ type Member struct {
 	Grants []Grant // in order of partition
 }
 
-// Profile is what a member says of itself.
+// Profile is what a member's heartbeats say about it.
 type Profile struct {
 	ID               string
 	InstanceID       string // empty unless the member is static
@@ -70,10 +70,10 @@ type member struct {
 	Member
 	viewer   Viewer
 	expires  time.Time
-	revokeBy time.Time // heeded only while it is revoking
-	// unreported says that the member's last report had none of the partitions that
-	// it was then told to give up. A client that never heard of them sees no change
-	// and does not report again, so at revokeBy they are freed and it stays.
+	revokeBy time.Time // applies only while it is revoking
+	// unreported says that the member was told to revoke partitions that its last heartbeat did
+	// not list as owned. A client that never heard of them sees no change and sends no new list.
+	// So at revokeBy the partitions are freed, and the member is not removed.
 	unreported bool
 	// joinBy and syncBy are zero unless a classic member owes that request.
 	joinBy, syncBy time.Time

@@ -36,8 +36,8 @@ func cannotConvert(reason string) error {
 	return kafkaerr.New(kerr.GroupIDNotFound, "the group's classic members %s; stop them all before changing protocol", reason)
 }
 
-// Convert returns the consumer group that carries on from a stable classic one.
-// Its first Change is the whole state.
+// Convert returns the consumer group that replaces a stable classic one. Its first Change is the
+// whole state.
 func Convert(now time.Time, old classic.Generation, catalog Catalog) (*Group, error) {
 	if old.ProtocolType != consumerProtocolType {
 		return nil, errNotPlain
@@ -150,7 +150,7 @@ func (g *Group) translate(join classic.JoinRequest, catalog Catalog) (Request, e
 	case join.MemberID == "":
 		r.Owned = new(assign.Set)
 	case join.InstanceID != "" || len(*r.Owned) > 0 || g.members[join.MemberID] != nil:
-		return Request{}, err // any other id is taken for one that was just handed out
+		return Request{}, err // any other unknown id is assumed to come from MEMBER_ID_REQUIRED
 	}
 	return r, r.Check(Consumer)
 }

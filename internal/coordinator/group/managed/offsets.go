@@ -22,11 +22,11 @@ func (g *Group) NeedsEpochs(memberID string) bool {
 	return m != nil && !m.IsClassic()
 }
 
-// AllowCommit reports whether a member may commit offsets. A negative epoch
-// commits from outside the group, which only an empty one allows. An earlier
-// epoch will do for partitions that the member has held ever since (KIP-1251),
-// so that another member's arrival does not fail a transaction. One that is
-// revoking is held to that rule too: it may have passed partitions on in this epoch.
+// AllowCommit reports whether a member may commit offsets. A negative epoch commits from outside
+// the group, which only an empty group allows. An earlier epoch is accepted for partitions that
+// the member has held ever since (KIP-1251), so that another member's arrival does not fail a
+// transaction. A member that is revoking gets the same check in its present epoch, since it may
+// already have released some partitions.
 func (g *Group) AllowCommit(memberID string, epoch int32, partitions []assign.Partition) error {
 	m := g.members[memberID]
 	switch {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// reconciled reports whether a member has reached its target. One in the group's
-// epoch has no grant outside that.
+// reconciled reports whether a member has reached its target. Comparing lengths is enough, since a
+// member in the group's epoch has no grant outside its target.
 func (g *Group) reconciled(m *member) bool {
 	return m.Epoch == g.epoch && len(m.Grants) == len(m.Target)
 }
@@ -21,8 +21,8 @@ func (g *Group) reconcile(now time.Time, m *member, r Request, catalog Catalog) 
 	mayBeReading := func(grant Grant) bool {
 		return g.kind == Consumer && r.Epoch != JoinEpoch && (r.Owned == nil || r.Owned.Has(grant.Partition))
 	}
-	// A client reports a partition only once it has taken it up. So one that it
-	// may have heard of is free only after it has been told to give that up.
+	// A client lists a partition as owned only once it has started to read it. So a partition that
+	// it may have been told about is not free until it has been told to revoke it.
 	mayTakeUp := func(grant Grant) bool {
 		if g.kind != Consumer || m.IsClassic() || grant.Revoking || r.Epoch < grant.Since {
 			return false

@@ -24,7 +24,7 @@ const defaultAssignor = "uniform"
 
 var consumerAssignors = map[string]assign.Assignor{defaultAssignor: assign.Uniform, "range": assign.Range}
 
-// Assignor names the one that most members ask for. A tie goes to the default.
+// Assignor returns the assignor that most members ask for. A tie goes to the default.
 func (g *Group) Assignor() string {
 	if g.kind == Share {
 		return "simple"
@@ -47,11 +47,12 @@ type view struct {
 	version uint64
 	topics  []assign.Topic      // in order of name
 	matches map[string][]string // by pattern, sorted
-	// visible is, in a guarded group, those of its matches that each member gets.
+	// visible holds, in a filtered group, the matches that each member is authorized to see.
 	visible map[*member][]string
 }
 
-// buildView reuses the matches that are still good.
+// buildView resolves the group's subscriptions. It reuses pattern matches from the same catalog
+// version.
 func (g *Group) buildView(catalog Catalog) *view {
 	v := &view{version: catalog.Version(), matches: map[string][]string{}, visible: map[*member][]string{}}
 	names := map[string]bool{}
@@ -91,7 +92,7 @@ func (g *Group) buildView(catalog Catalog) *view {
 func match(pattern string, names []string) (matched []string) {
 	re, err := regexp.Compile(pattern)
 	if err != nil {
-		return nil // Check lets none such in
+		return nil // Request.Check refuses invalid patterns
 	}
 	re.Longest()
 	for _, name := range names {
@@ -122,8 +123,9 @@ func (g *Group) Subscribed(catalog Catalog) map[string]bool {
 	return names
 }
 
-// updateTargets starts a new epoch if members, subscriptions or topics call for one.
-// A restored group assigns once to find out, which as a rule changes nothing.
+// updateTargets runs the assignor and starts a new group epoch if members, subscriptions or topics
+// have changed. A restored group cannot tell, so it runs the assignor once, which usually changes
+// nothing.
 func (g *Group) updateTargets(now time.Time, catalog Catalog) {
 	old := g.view
 	if now.Before(g.nextAssignment) || !g.stale && old != nil && old.version == catalog.Version() {
@@ -159,7 +161,8 @@ func (g *Group) updateTargets(now time.Time, catalog Catalog) {
 	g.stale = false
 }
 
-// assignmentDelay returns several times what setting targets may take, or 0 if that is little.
+// assignmentDelay returns the pause before the next run of the assignor. It is several times the
+// estimated cost of a run, or 0 for a small group.
 func (v *view) assignmentDelay(members int) time.Duration {
 	steps := members * (1 + len(v.topics))
 	for _, topic := range v.topics {

@@ -6,8 +6,8 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
 )
 
-// A Viewer says which topics a member may know of. A pattern matches only those.
-// A change in its answers is followed by a new version of the catalog.
+// A Viewer says which topics a member is authorized to describe. A pattern matches only those.
+// Whenever its answers change, the catalog gets a new version.
 type Viewer interface {
 	Sees(topic string) bool
 }
@@ -16,20 +16,20 @@ type seesAll struct{}
 
 func (seesAll) Sees(string) bool { return true }
 
-// setViewer takes the viewer that came with a heartbeat. It is not stored, so after a
-// failover each member brings it anew.
+// setViewer records the viewer that came with a heartbeat. Viewers are not stored, so after a
+// failover each member has none until its next heartbeat.
 func (g *Group) setViewer(m *member, viewer Viewer) {
 	if viewer == nil && g.filtered { // others have viewers, or this member had one
 		viewer = seesAll{}
 	}
 	if viewer != m.viewer && m.Pattern != "" || viewer != nil && !g.filtered {
-		g.view = nil // the targets are worked out again, which as a rule changes nothing
+		g.view = nil // recompute the targets, which usually changes nothing
 	}
 	m.viewer, g.filtered = viewer, g.filtered || viewer != nil
 }
 
-// visible narrows the matches of the member's pattern. One that is yet to be heard
-// from keeps the topics that it has.
+// visible filters the matches of the member's pattern by its viewer. A member that has no viewer
+// yet keeps the topics in its target.
 func (m *member) visible(matches []string, catalog Catalog) []string {
 	return slices.DeleteFunc(slices.Clone(matches), func(name string) bool {
 		if m.viewer != nil {

@@ -65,7 +65,7 @@ func (s *Store) Freeze() func() []byte {
 	}
 }
 
-// Restore replaces the state with a snapshot's; an empty one is the founding
+// Restore replaces the state with a snapshot's; an empty one is the initial
 // state. On error nothing changes.
 func (s *Store) Restore(data []byte) error {
 	var snap snapshot

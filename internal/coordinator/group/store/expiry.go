@@ -11,8 +11,9 @@ import (
 const (
 	// Forever is the Retention of an offset that lasts as long as its topic.
 	Forever = math.MaxInt64
-	// level1Retention is what feature level 1 stores where a client asks for none.
-	// An Expire goes by it on every replica, so none is written that would.
+	// level1Retention is the seven days that feature level 1 stores when a client asks for no
+	// retention. Such offsets must no longer expire. Every replica would remove them on an Expire
+	// record, so the leader writes none while one of them is due.
 	level1Retention = 7 * 24 * 60 * 60 * 1000
 )
 

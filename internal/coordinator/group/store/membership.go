@@ -9,7 +9,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 )
 
-// membership is the membership of a managed group. A classic group has the zero one.
+// membership holds the members of a managed group. A classic group has the zero one.
 type membership struct {
 	kind        managed.Kind
 	incarnation int64

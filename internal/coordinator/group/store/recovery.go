@@ -2,16 +2,17 @@ package store
 
 import "github.com/raftwood/raftwood/internal/coordinator/group/managed"
 
-// Leap follows a loss of records, which may have given out incarnations that the queues'
-// shards still know. Later groups get numbers above To, which is the time in Unix nanoseconds.
+// Leap follows a recovery that may have lost records. Those may have issued incarnations that the
+// queues' shards still hold, so later groups get numbers above To, which is the time in Unix
+// nanoseconds.
 type Leap struct{ To int64 }
 
 func (*Leap) kind() kind        { return kindLeap }
 func (r *Leap) fields(c *coder) { integer(c, &r.To) }
 func (r *Leap) apply(s *state)  { s.incarnations = max(s.incarnations, r.To) }
 
-// Renumber raises a share group's incarnation to that of a later group of its name, which
-// only lost records told of. It needs feature level 2.
+// Renumber raises a share group's incarnation to the one that its queue state has, which only lost
+// records had issued. It needs feature level 2.
 type Renumber struct {
 	Group string
 	To    int64
@@ -31,7 +32,7 @@ func (r *Renumber) apply(s *state) {
 	}
 }
 
-// Staging returns, for each producer that has staged offsets, the Began of its latest.
+// Staging returns, for each producer that has staged offsets, the highest Stage.Began among them.
 func (s *Store) Staging() map[int64]int64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -12,9 +12,9 @@ type staged struct {
 	Offset
 }
 
-// stagedTopic holds each partition's staged offsets in log order, one for each
-// producer. Whatever takes effect drops those before it, so the offset that was
-// sent last wins, in whichever order the transactions end.
+// stagedTopic holds each partition's staged offsets in log order, at most one per producer. An
+// offset that takes effect drops those staged before it, so the offset sent last wins, in
+// whichever order the transactions end.
 type stagedTopic struct {
 	id      [16]byte
 	offsets map[int32][]staged
@@ -56,8 +56,8 @@ func (r *Stage) apply(s *state) {
 	}
 }
 
-// EndTransaction commits or drops the offsets that a producer staged before a
-// decision. One that comes late, or twice, thus leaves the next transaction alone.
+// EndTransaction commits or drops the offsets that a producer staged before the given decision. So
+// a late or repeated marker does not affect the producer's next transaction.
 type EndTransaction struct {
 	Producer int64
 	Decision int64
@@ -91,7 +91,8 @@ func (r *EndTransaction) apply(s *state) {
 
 func everyStaged(staged) bool { return true }
 
-// unstage offers drop each of a partition's staged offsets once, in order.
+// unstage calls drop once for each of a partition's staged offsets, in order, and removes those
+// for which it returns true.
 func (s *state) unstage(g *groupState, topic string, partition int32, drop func(staged) bool) {
 	offsets := g.staged[topic].offsets
 	if offsets[partition] == nil {
@@ -176,8 +177,8 @@ func (s *Store) Unstable(group string) map[Topic][]int32 {
 	return unstable
 }
 
-// FitsStaged is Fits for a Stage. A group may stage over the offsets that it
-// has until twice the limit, so that a full shard stops no running pipeline.
+// FitsStaged is Fits for a Stage. Offsets that only replace a group's existing ones may be staged
+// up to twice the limit, so that a full shard does not stop a running pipeline.
 func (s *Store) FitsStaged(c *Commit, limit int) bool {
 	growth := 0
 	for _, t := range c.Topics {

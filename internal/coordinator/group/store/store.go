@@ -55,7 +55,7 @@ type groupState struct {
 	staged     map[string]stagedTopic
 }
 
-// Store is safe for concurrent use. Its zero value is the founding state.
+// Store is safe for concurrent use. Its zero value is the initial state.
 type Store struct {
 	mu sync.RWMutex
 	state
@@ -66,7 +66,7 @@ type state struct {
 	staging         map[int64]map[*groupState]int // how many offsets each producer has staged, and where
 	offsetBytes     int
 	metadataVersion uint64
-	incarnations    int64 // how many managed groups were ever made
+	incarnations    int64 // the last incarnation given to a managed group
 }
 
 // MetadataVersion returns the highest that any Commit has carried. Cluster

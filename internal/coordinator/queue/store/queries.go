@@ -22,7 +22,7 @@ func (s *Store) Fenced(name string, claims []Claim) (fenced []int) {
 	return fenced
 }
 
-// CreationIndex returns that of a state, which is named by Partition.Raft, or 0 if there is none.
+// CreationIndex returns that of a group's state in a partition, or 0 if there is no such state.
 func (s *Store) CreationIndex(name string, raft uint64) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -37,7 +37,7 @@ type Summary struct {
 	Partition                               Partition
 	Epoch                                   int32
 	Start, Done, Retrying, Dead, Owed, Lost int64
-	LettersBack                             int64  // how far before Start the first owed letter lies
+	LettersBack                             int64  // how far before Start the first unpublished dead letter lies
 	CreationIndex                           uint64 `json:"Born"`
 	LastUsed                                uint64 `json:"Used"`
 }
@@ -49,7 +49,7 @@ func (s *Store) Groups() []string {
 	return slices.Sorted(maps.Keys(s.groups))
 }
 
-// Summarize returns a group's life and its partitions, as of Unix milliseconds.
+// Summarize returns a group's incarnation and its partitions. now is in Unix milliseconds.
 func (s *Store) Summarize(name string, now int64) (incarnation int64, all []Summary) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -68,21 +68,22 @@ func (s *Store) Summarize(name string, now int64) (incarnation int64, all []Summ
 	return g.Incarnation, all
 }
 
-// Holds is one group's needs in a topic, by partition. A partition in which it has
-// no state yet is left out, and its zero Hold is right: it may need every record.
+// Holds says which records of a topic one group still needs, by partition. A partition in which
+// the group has no state yet is left out. The zero Hold is right for it, since the group may need
+// every record.
 type Holds struct {
 	Group      []byte         `json:"group"`
 	Partitions map[int32]Hold `json:"partitions"`
 }
 
-// Hold has the first offset that is unfinished, and the first that is unfinished
-// or owed as a dead letter.
+// Hold is what a group needs of one partition. Start is its first unfinished offset. Needed is
+// lower if an earlier record has yet to be published as a dead letter.
 type Hold struct {
 	Start  int64 `json:"s"`
 	Needed int64 `json:"n"`
 }
 
-// Holds returns those of the groups that have state in a topic.
+// Holds returns the holds of every group that has state in a topic.
 func (s *Store) Holds(topic [16]byte) (all []Holds) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

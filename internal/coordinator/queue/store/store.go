@@ -15,11 +15,13 @@ import (
 
 // Past either limit a shard takes no new partition. Those it has go on.
 const (
+	// A shard that has reached either limit refuses new partitions, and keeps serving those it
+	// has.
 	MaxPartitions = 50_000
 	maxRuns       = 1_000_000
 )
 
-// Partition names one life of a partition.
+// Partition identifies a partition. One that is deleted and created again is a different one.
 type Partition struct {
 	Topic [16]byte `json:"topic"`
 	Index int32    `json:"index"`
@@ -29,22 +31,23 @@ type Partition struct {
 // State is a group's progress in one partition.
 type State struct {
 	Partition Partition `json:"partition"`
-	// CreationIndex is the index of the command that made the state.
+	// CreationIndex is the index of the command that created the state.
 	CreationIndex uint64 `json:"born"`
 	// Inherited is zero until a Leap.
 	Inherited Inherited `json:"inherited,omitzero"`
-	// Only the holder of Token may write. It leads the partition in Epoch.
+	// Token is the fencing token that writes must carry. Its holder leads the partition in the
+	// leader epoch Epoch.
 	Token  uint64 `json:"token"`
 	Epoch  int32  `json:"epoch"`
 	Writes uint64 `json:"writes,omitempty"` // made with Token
-	// LastUsed is the index of the last Open, Seek or Write, but for a Write that only
-	// notes dead letters as posted.
+	// LastUsed is the index of the last Open, Seek or Write, not counting a Write that only marks
+	// dead letters as published.
 	LastUsed uint64 `json:"used,omitempty"`
 	window.Progress
 }
 
-// Inherited names the dead letters that were numbered before the last Leap. The state may
-// have posted them under its former Born.
+// Inherited describes the dead letters that were numbered before the last Leap. The state may
+// already have published them under its former CreationIndex.
 type Inherited struct {
 	CreationIndex uint64 `json:"born"`
 	Through       int64  `json:"through"`
@@ -54,28 +57,30 @@ type Inherited struct {
 type Command struct {
 	// Group is bytes since JSON would change a name that is not UTF-8.
 	Group []byte `json:"group"`
-	// Incarnation is the group's incarnation. A higher one replaces all its state.
+	// Incarnation is the group's. A higher one than is stored replaces all the group's state.
 	Incarnation int64    `json:"life"`
 	Open        *Open    `json:"open,omitempty"`
 	Write       *Write   `json:"write,omitempty"`
 	Seek        []Seek   `json:"seek,omitempty"`
 	Forget      []uint64 `json:"forget,omitempty"` // by Partition.Raft
-	Drop        bool     `json:"drop,omitempty"`   // the whole group
-	// Seen makes Seek and Forget conditional: if a state that they name has a
-	// higher Used, nothing changes and the error is ErrUsed.
+	Drop        bool     `json:"drop,omitempty"`   // deletes all the group's state
+	// Seen makes Seek and Forget conditional: if any state that they name has a LastUsed above it,
+	// nothing changes and the error is ErrUsed.
 	Seen *uint64 `json:"seen,omitempty"`
-	// Leap is the time in Unix nanoseconds at which the shard went on from a log that may
-	// lack commands. It is for all groups.
+	// Leap follows a recovery or a restore, after which the log may lack committed commands. It is
+	// the time in Unix nanoseconds, and is added to every later index, so that no fencing token or
+	// creation index is used twice. It applies to all groups.
 	Leap uint64 `json:"leap,omitempty"`
 }
 
-// Seek sets a start, and forgets all attempts. Dead letters stay owed.
+// Seek sets the start offset, and forgets all delivery attempts. Unpublished dead letters stay.
 type Seek struct {
 	Partition Partition `json:"partition"`
 	Start     int64     `json:"start"`
 }
 
-// Open fences earlier writers. It seeks only if there is no state yet.
+// Open issues a new fencing token, which fences earlier writers. It seeks only if there is no
+// state yet.
 type Open struct {
 	Seek
 	Epoch int32 `json:"epoch"`
@@ -94,7 +99,7 @@ type Write struct {
 // ErrFenced refuses a writer that has been replaced.
 var ErrFenced = kafkaerr.New(kerr.FencedStateEpoch, "the queue's state has another writer, or was reset")
 
-// ErrUsed refuses a Seek or Forget that has been overtaken.
+// ErrUsed refuses a conditional Seek or Forget whose state has been used since it was read.
 var ErrUsed = kafkaerr.New(kerr.NonEmptyGroup, "workers are using the queue")
 
 type group struct {
@@ -103,7 +108,7 @@ type group struct {
 	States      map[uint64]*State `json:"states"`
 }
 
-// Store is safe for concurrent use, and its zero value is the founding state.
+// Store is safe for concurrent use, and its zero value is the initial state.
 type Store struct {
 	mu               sync.Mutex
 	groups           map[string]*group
@@ -162,14 +167,15 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 	return nil, nil
 }
 
-// leapTo fences all writers, and has every state born again. The lost commands may have
-// numbered dead letters, and their partitions would take new ones of those numbers for repeats.
+// leapTo fences all writers, and gives every state a new creation index. Lost commands may have
+// numbered dead letters that were then published. Without a new index, the dead-letter partition
+// would drop new letters with those numbers as duplicates.
 func (s *Store) leapTo(leap, index uint64) {
 	by := max(leap, s.leap+1) - s.leap
 	s.leap += by
 	for _, g := range s.groups {
 		for _, st := range g.States {
-			if st.LastUsed >= s.leap-by { // or else it has posted nothing since the last leap
+			if st.LastUsed >= s.leap-by { // otherwise it has published nothing since the last leap
 				st.Inherited = Inherited{st.CreationIndex, st.Published + int64(len(st.Letters))}
 			}
 			st.CreationIndex, st.Token = st.CreationIndex+by, index+s.leap
@@ -287,7 +293,7 @@ type snapshotWithLeap struct {
 	Groups []*group `json:"groups"`
 }
 
-// Restore replaces the state with a snapshot's; an empty one is the founding
+// Restore replaces the state with a snapshot's; an empty one is the initial
 // state. On error nothing changes.
 func (s *Store) Restore(snapshot []byte) error {
 	var restored snapshotWithLeap

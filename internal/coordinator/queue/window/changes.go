@@ -31,11 +31,11 @@ func (w *Window) Stored() {
 	w.left = w.left[:0]
 }
 
-// Letters returns the dead letters that may be posted, and the number of the
-// first. The slice must not be changed, and stays valid.
+// Letters returns the dead letters that are ready to be published, and the number of the first.
+// The slice must not be changed, and stays valid.
 func (w *Window) Letters() (letters []DeadLetter, first int64) { return w.letters, w.published + 1 }
 
-// Published says that the letters through a number have arrived.
+// Published records that the dead letters up to a number are in their topic.
 func (w *Window) Published(through int64) {
 	if n := min(through-w.published, int64(len(w.letters))); n > 0 {
 		w.letters, w.published = w.letters[n:], w.published+n

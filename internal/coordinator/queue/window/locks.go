@@ -7,7 +7,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
-// Delivery is neighbouring records that are handed out for the same time.
+// Delivery is consecutive records that are handed out with the same delivery count.
 type Delivery struct {
 	Span
 	Attempt int16
@@ -52,7 +52,7 @@ func (w *Window) Acquire(owner Owner, s Span, most int) (taken []Delivery, count
 	return taken, count
 }
 
-// Compacted finishes the ready records in s, which the log no longer has.
+// Compacted finishes the ready records in s, which compaction has removed from the log.
 func (w *Window) Compacted(s Span) {
 	records := w.within(s)
 	for i := range records {
@@ -62,7 +62,7 @@ func (w *Window) Compacted(s Span) {
 	}
 }
 
-// The verdicts on a record, numbered as in Kafka's protocol.
+// The verdicts on a record, which are Kafka's acknowledge types.
 const (
 	Gap int8 = iota // the offset held no record
 	Accept
@@ -78,7 +78,7 @@ type Ack struct {
 	Stage    queuemsg.Stage
 }
 
-// CheckAcks finds the faults that do not depend on a window.
+// CheckAcks checks the form of a request's acknowledgements, without looking at any window.
 func CheckAcks(acks []Ack, mayRenew bool) error {
 	previous := int64(-1)
 	for _, a := range acks {
@@ -98,7 +98,7 @@ func CheckAcks(acks []Ack, mayRenew bool) error {
 	return nil
 }
 
-// Acknowledge carries out all of acks, which have passed CheckAcks, or none.
+// Acknowledge applies either all of acks or none. They must have passed CheckAcks.
 func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 	for _, a := range acks {
 		var held int64
@@ -108,7 +108,7 @@ func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 			}
 		}
 		if held != a.Len() {
-			return kafkaerr.New(kerr.InvalidRecordState, "the member holds %d of the offsets %d to %d: a lock has run out, or was never its", held, a.First, a.Last)
+			return kafkaerr.New(kerr.InvalidRecordState, "the member holds %d of the offsets %d to %d: a lock has run out, or it never held one", held, a.First, a.Last)
 		}
 	}
 	for _, a := range acks {
@@ -119,7 +119,7 @@ func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 				if a.Stage == queuemsg.Unstarted {
 					w.refund(r)
 				} else {
-					r.crashes = 0 // its worker has lived to tell
+					r.crashes = 0 // the worker survived this record
 					w.fail(r)
 				}
 			case Reject:
@@ -147,10 +147,10 @@ func (w *Window) Abandon(owner Owner) {
 // maxCrashes is the highest limit on attempts.
 const maxCrashes = 10_000
 
-// loseLock ends a lock whose owner has vanished. Any of the records that it held may
-// have killed it, so a Reporting owner's cost no attempt until one that ran alone
-// is shown to be the cause. That one then pays for all its crashes but the first,
-// at which nobody knew whether it had started.
+// loseLock ends a lock that has expired or whose owner has disconnected. Normally that costs the
+// record an attempt. But any of the records that a worker held may have crashed it, so a Reporting
+// owner's records are not charged until one crashes a worker while running alone. That record is
+// then charged for all its crashes but the first, when it may not have started.
 func (w *Window) loseLock(r *record) {
 	if r.owner&Reporting == 0 || !w.Rules.CountCrashes {
 		w.fail(r)
@@ -167,7 +167,7 @@ func (w *Window) loseLock(r *record) {
 	}
 }
 
-// refund takes an attempt back, and has the record go out again at once.
+// refund undoes the attempt, and makes the record available again at once.
 func (w *Window) refund(r *record) {
 	if r.attempts--; r.offset < w.floor {
 		w.lose(r)
@@ -176,7 +176,7 @@ func (w *Window) refund(r *record) {
 	}
 }
 
-// fail ends an attempt.
+// fail ends an attempt that did not succeed: the record is retried or given up.
 func (w *Window) fail(r *record) {
 	switch {
 	case r.offset < w.floor:

@@ -7,17 +7,17 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
-// Progress is what is replicated of a queue's partition. Locks are not.
+// Progress is the replicated part of a queue's state. Locks are not replicated.
 type Progress struct {
-	// Start is the first offset that is not finished.
+	// Start is the first offset that is not finished: the share-partition start offset.
 	Start int64 `json:"start"`
-	// Runs ascend from Start. An offset in none has never been answered for.
+	// Runs ascend from Start. An offset that is in none has no recorded outcome yet.
 	Runs []Run `json:"runs,omitempty"`
-	// Dead counts the records that were given up, with or without a letter.
+	// Dead counts the records that were given up, with or without a dead letter.
 	Dead int64 `json:"dead,omitempty"`
 	// Lost counts the offsets that were deleted before they were finished.
 	Lost int64 `json:"lost,omitempty"`
-	// Letters are still owed to their topics. The first has the number Posted+1.
+	// Letters have yet to be published. The first has the number Published+1.
 	Letters   []DeadLetter `json:"letters,omitempty"`
 	Published int64        `json:"posted,omitempty"`
 }
@@ -31,7 +31,7 @@ type Span struct {
 // Len is the number of offsets.
 func (s Span) Len() int64 { return s.Last - s.First + 1 }
 
-// Run is neighbouring offsets that have fared alike.
+// Run is consecutive offsets with the same outcome.
 type Run struct {
 	Span
 	Outcome
@@ -53,20 +53,20 @@ type DeadLetter struct {
 	To       Address `json:"to"`
 }
 
-// Address is where a letter goes. It is fixed when the record dies, so that
-// every try goes to the one partition that can tell a repeat.
+// Address is where a dead letter goes. It is fixed when the record is given up, so that every
+// retry goes to the one partition that can recognize a duplicate.
 type Address struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 }
 
-// Change is a step of a Progress.
+// Change is an update to a Progress.
 type Change struct {
 	Runs      []Run        `json:"runs,omitempty"` // a later one overwrites an earlier one
 	Dead      int64        `json:"dead,omitempty"` // to add
 	Lost      int64        `json:"lost,omitempty"` // to add
 	Letters   []DeadLetter `json:"letters,omitempty"`
-	Published int64        `json:"posted,omitempty"` // the number of the last letter that has arrived
+	Published int64        `json:"posted,omitempty"` // the number of the last dead letter that was published
 }
 
 func (c Change) empty() bool { return len(c.Runs) == 0 && c.Published == 0 }

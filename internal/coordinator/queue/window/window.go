@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// MaxOpen is how many records may be unfinished, or owed as dead letters,
-	// before no more are admitted.
+	// MaxOpen bounds the records that are unfinished or await publishing as dead letters. At the
+	// limit no more are admitted.
 	MaxOpen = 50_000
-	// Never is a time that does not come.
+	// Never is a deadline that is never reached.
 	Never = math.MaxInt64
-	// tick is the least time between two looks at every deadline, in milliseconds.
+	// tick is the least time between two scans of all deadlines, in milliseconds.
 	tick = 5
 )
 
@@ -30,7 +30,8 @@ type Rules struct {
 	// Backoff follows the first attempt, and doubles up to MaxBackoff.
 	Backoff, MaxBackoff time.Duration
 	DeadLetters         Address // without a topic, dead records are dropped
-	// CountCrashes allows Outcome.Crashes, without which no owner counts as Reporting.
+	// CountCrashes says that the feature level allows Outcome.Crashes. Without it, no owner counts
+	// as Reporting.
 	CountCrashes bool
 }
 
@@ -42,7 +43,8 @@ func (r Rules) backoff(attempts int16) int64 {
 // Owner identifies a worker's session.
 type Owner uint64
 
-// Reporting is set in the Owner of a worker that has called queuemsg.PromiseStages.
+// Reporting is set in the Owner of a worker that reports which records it has started. See
+// queuemsg.PromiseStages.
 const Reporting Owner = 1 << 63
 
 type phase uint8
@@ -59,7 +61,7 @@ const (
 type record struct {
 	offset   int64
 	until    int64  // when its lock or its wait ends
-	key      uint64 // 0 if it is in no lane
+	key      uint64 // its lane, or 0 if its order does not matter
 	owner    Owner
 	attempts int16
 	crashes  queuemsg.Crashes
@@ -81,19 +83,20 @@ type Window struct {
 	readyFrom int64 // no record below it is ready
 	held      map[Owner]int
 
-	// lanes has each key's offsets in order. Only the first is not blocked.
+	// lanes has the unfinished offsets of each key, in order. All but the first are blocked.
 	lanes map[uint64][]int64
-	// A lane moves on only once its head is stored as finished. Otherwise the
-	// next leader could deliver the head again, after its successor.
+	// A lane advances only once its first record is committed as finished. Otherwise the next
+	// leader could deliver that record again, after its successor. leaving has the keys that have
+	// finished a record in the present change, and left those in the change being stored.
 	leaving, left []uint64
 
 	change    Change
 	storing   []DeadLetter // in the change that is being stored
-	letters   []DeadLetter // stored, and not posted
+	letters   []DeadLetter // stored, and not yet published
 	published int64
 }
 
-// New carries on from p, which it takes over.
+// New returns a window that resumes from p, and takes ownership of its slices.
 func New(p Progress, rules Rules) *Window {
 	w := &Window{
 		Rules: rules, deadline: Never, next: p.Start, inherited: p.Runs, letters: p.Letters, published: p.Published,
@@ -145,8 +148,8 @@ func (w *Window) FreeLocks() int { return max(0, w.Rules.MaxLocks-w.count[locked
 // Holds reports whether an owner has any lock.
 func (w *Window) Holds(owner Owner) bool { return w.held[owner] > 0 }
 
-// Admit takes the log's next record. The offsets that it passes over hold
-// nothing to deliver. Records that share a key other than 0 go out one by one.
+// Admit adds the log's next record. Any offsets that it skips hold nothing to deliver. Records
+// that share a key other than 0 are delivered one at a time.
 func (w *Window) Admit(offset int64, key uint64) {
 	if w.SkipTo(offset); offset < w.next {
 		return
@@ -189,8 +192,8 @@ func (w *Window) passFinished() {
 	}
 }
 
-// Trim follows the log's start, and counts what is unfinished below it as lost.
-// Records there that are locked may still be acknowledged, but none comes back.
+// Trim takes the log start offset, and counts the unfinished records below it as lost. Those that
+// are locked may still be acknowledged, but are never delivered again.
 func (w *Window) Trim(start int64) {
 	if start <= w.floor {
 		return

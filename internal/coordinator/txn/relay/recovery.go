@@ -15,8 +15,8 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// After a lost majority, a coordinator may have forgotten a transaction, or a partition its
-// marker. Either would hold readers up for ever.
+// After the loss of a majority, a coordinator may have forgotten a transaction, or a partition
+// may have lost its marker. Either would hold back the last stable offset for ever.
 var (
 	retireRPC  = rpc.Method[int32, rpc.None]{Name: "txn.retire", Encode: state.Encode, Decode: state.Decode}
 	pendingRPC = rpc.Method[any, map[int32][]txn.PendingMarker]{Name: "txn.owed", Encode: state.Encode, Decode: state.Decode}
@@ -32,7 +32,7 @@ func RetireProducers(ctx context.Context, host *replication.Host, group replicat
 }
 
 // AbortOrphans aborts the open transactions for which no coordinator will write a marker.
-// brokers must be all that there are.
+// brokers must list every broker in the cluster.
 func AbortOrphans(ctx context.Context, host *replication.Host, brokers []int32) error {
 	for _, broker := range brokers {
 		if _, err := orphansRPC.Call(ctx, host, broker, brokers); err != nil {
@@ -42,8 +42,8 @@ func AbortOrphans(ctx context.Context, host *replication.Host, brokers []int32) 
 	return nil
 }
 
-// ServeRecovery starts to answer those calls. staged returns the markers that would abort the
-// transactions in this broker's replica of a shard of the groups.
+// ServeRecovery starts to answer the calls of RetireProducers and AbortOrphans. staged is
+// group.Coordinator.AbortMarkers.
 func (r *Relay) ServeRecovery(staged func(shard int32) []batch.Marker, logger *slog.Logger) {
 	retireRPC.Handle(r.Host, func(ctx context.Context, shard int32) (rpc.None, error) {
 		return rpc.None{}, r.Coordinator.Retire(ctx, shard, len(r.Image().Removed())) // each recovery removes a broker
@@ -56,8 +56,9 @@ func (r *Relay) ServeRecovery(staged func(shard int32) []batch.Marker, logger *s
 	})
 }
 
-// abortOrphans looks at the replicas before it asks the coordinators. A transaction that ends
-// in between has a marker with a later decision, so the one written here does nothing.
+// abortOrphans reads the replicas' open transactions before it asks the coordinators. If a
+// transaction ends in between, its real marker has a later decision, so the abort marker written
+// here has no effect.
 func (r *Relay) abortOrphans(ctx context.Context, brokers []int32, staged func(shard int32) []batch.Marker, logger *slog.Logger) error {
 	open := map[state.Partition][]batch.Marker{}
 	for _, t := range r.Image().Topics() {

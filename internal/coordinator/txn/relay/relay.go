@@ -37,7 +37,7 @@ type confirmation struct {
 	Began int64 `json:"began,omitempty"`
 }
 
-// Relay is one broker's end. All its fields are required.
+// Relay sends and answers one broker's transaction calls. All its fields are required.
 type Relay struct {
 	Host        *replication.Host
 	Image       func() *controller.Image
@@ -57,7 +57,7 @@ func (r *Relay) Serve() {
 	markRPC.Handle(r.Host, r.serveMark)
 }
 
-// Find names a partition as it is now, for a transaction to include.
+// Find looks a partition up in the cluster metadata, for a transaction to include.
 func (r *Relay) Find(topic string, index int32) (state.Partition, error) {
 	t, ok := r.Image().Topic(topic)
 	if !ok || index < 0 || int(index) >= len(t.Partitions) {
@@ -66,9 +66,9 @@ func (r *Relay) Find(topic string, index int32) (state.Partition, error) {
 	return state.Partition{Topic: t.Name, Index: index, Group: uint64(t.Partitions[index].Group)}, nil
 }
 
-// Confirm is Coordinator.Confirm, wherever the coordinator is. Its codes are
-// those that a write may be answered with: a fenced producer gets
-// INVALID_PRODUCER_EPOCH, and all that may pass is COORDINATOR_LOAD_IN_PROGRESS.
+// Confirm calls Coordinator.Confirm on the id's coordinator. Its errors are valid in a Produce
+// response: a fenced producer gets INVALID_PRODUCER_EPOCH, and every temporary failure is
+// COORDINATOR_LOAD_IN_PROGRESS.
 func (r *Relay) Confirm(ctx context.Context, claim txn.Claim) (began int64, err error) {
 	shard, err := r.Coordinator.Shard(claim.ID)
 	if err != nil {

@@ -1,6 +1,6 @@
 package state
 
-// decisionLeap is more decisions than a shard can have lost of one id.
+// decisionLeap is larger than the number of decisions that a shard can have lost for one id.
 const decisionLeap = 1 << 40
 
 // Retire aborts what is open, fences the client, and gives the id a new producer id. It follows

@@ -11,11 +11,11 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// lastEpoch is the last that a client gets. The one above is left for the
-// markers that fence it.
+// lastEpoch is the highest epoch that a client gets. The one above it is reserved for the markers
+// that fence that client.
 const lastEpoch = math.MaxInt16 - 1
 
-// maxLikely bounds what an idle id remembers.
+// maxLikely bounds the length of State.Likely.
 const maxLikely = 32
 
 var (
@@ -32,9 +32,9 @@ type Input struct {
 	SpareID int64 // a positive producer id that has never been used, or -1
 }
 
-// Init starts a client's use of the id, and aborts what is open. A new client
-// is Nobody, and fences all before it. One that names itself gets a new epoch
-// only if it has not been replaced, which nobody can tell of an id that was dropped.
+// Init answers InitProducerId, and aborts any open transaction. A new client passes NoProducer,
+// and fences all earlier ones. A client that passes its own id and epoch gets a new epoch only if
+// no other has replaced it. That cannot be known for a dropped id, so it is fenced.
 func (s State) Init(in Input, from Producer, timeout int32) (*Change, error) {
 	switch {
 	case timeout <= 0 || int64(timeout) > MaxTimeout.Milliseconds():
@@ -115,7 +115,7 @@ func (s State) End(in Input, from Producer, commit, bump bool) (*Change, error) 
 	}
 	switch {
 	case s.Phase == Ongoing:
-	case bump && !commit: // the client cannot know whether a failed write began one
+	case bump && !commit: // allowed, since the client cannot know whether a failed write began a transaction
 	case !bump && s.Phase == outcome:
 		return nil, nil
 	default:
@@ -135,7 +135,7 @@ func (s State) Expire(in Input) (*Change, error) {
 	return s.conclude(in, false, true)
 }
 
-// conclude decides whatever is open.
+// conclude commits or aborts the open transaction, if any. With bump it raises the epoch.
 func (s State) conclude(in Input, commit, bump bool) (*Change, error) {
 	if len(s.Ending) > 0 {
 		return nil, ErrEnding

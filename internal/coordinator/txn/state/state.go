@@ -30,7 +30,7 @@ var NoProducer = Producer{ID: -1, Epoch: -1}
 type Partition struct {
 	Topic string `json:"topic"`
 	Index int32  `json:"index"`
-	// Group is its Raft group, which tells it from a namesake made later.
+	// Group is its Raft group, which distinguishes it from a later partition of the same name.
 	Group uint64 `json:"group"`
 }
 
@@ -54,15 +54,15 @@ const (
 // milliseconds.
 type Head struct {
 	Producer Producer `json:"producer"`
-	// Previous is what the same client was called before its epoch last rose. It
-	// may ask again for the answer that it missed, until Producer has been used.
+	// Previous is the same client's id and epoch before its last epoch bump. Until the client has
+	// used Producer, it may retry a request under Previous and get the reply that it missed.
 	Previous Producer `json:"previous"`
 	Phase    Phase    `json:"phase"`
 	Timeout  int32    `json:"timeout"`
 	Started  int64    `json:"started"` // of the latest transaction; -1 for none
 	Updated  int64    `json:"updated"`
-	// Decided numbers the latest decision, which its markers carry with Marked
-	// and Commit.
+	// Decided is the sequence number of the latest commit or abort. Its markers carry that number,
+	// the producer Marked, and the outcome Commit.
 	Decided int64    `json:"decided"`
 	Marked  Producer `json:"marked"`
 	Commit  bool     `json:"commit"`
@@ -74,12 +74,12 @@ type State struct {
 	Head
 	// Open lists the partitions of the ongoing transaction.
 	Open []Partition `json:"open,omitempty"`
-	// Ending lists those of the decided one, until all of them hold its marker.
+	// Ending lists the partitions of the decided transaction, until all of them have its marker.
 	// The next transaction can begin meanwhile, but can neither write nor end.
 	Ending []Partition `json:"ending,omitempty"`
-	// Likely lists those of the last one, if they were few. They join an ongoing
-	// transaction without an entry in the log, which spares a steady producer all
-	// syncs but two. See Inherited.
+	// Likely lists the partitions of the previous transaction, if there were few. Adding one of
+	// them to an ongoing transaction needs no log entry, so a producer that keeps to the same
+	// partitions waits for only two commits per transaction. See Inherited.
 	Likely []Partition `json:"likely,omitempty"`
 }
 
@@ -91,7 +91,7 @@ type Change struct {
 	Decide bool        `json:"decide,omitempty"` // Open becomes Ending
 	Expect bool        `json:"expect,omitempty"` // with Decide: it also becomes Likely
 	Finish bool        `json:"finish,omitempty"` // Ending is done
-	// Unlogged marks a change that only the leader need know of.
+	// Unlogged marks a change that stays in the leader's memory, and is not written to the log.
 	Unlogged bool `json:"-"`
 }
 
@@ -118,8 +118,8 @@ func (s State) With(c *Change) State {
 	return s
 }
 
-// Inherited returns the state from which a new leader must go on. It cannot know
-// which of the likely partitions have been written to, so it marks them all.
+// Inherited returns the state from which a new leader resumes. The log does not say which Likely
+// partitions the ongoing transaction has written to, so it includes them all.
 func (s State) Inherited() State {
 	if s.Phase != Ongoing {
 		return s
@@ -127,12 +127,12 @@ func (s State) Inherited() State {
 	return s.With(&Change{Head: s.Head, Add: s.Likely})
 }
 
-// Began numbers the ongoing transaction: above every earlier decision, and
-// below its own. A producer id serves one transactional id only, so a count per
+// Began returns the sequence number of the ongoing transaction, which is above every earlier
+// decision and below its own. A producer id belongs to one transactional id only, so a counter per
 // id is enough.
 func (s State) Began() int64 { return s.Decided + 1 }
 
-// Marker returns what the partitions in Ending are to be told.
+// Marker returns the marker for the partitions in Ending.
 func (s State) Marker(coordinatorEpoch int32) batch.Marker {
 	return batch.Marker{
 		ProducerID: s.Marked.ID, Epoch: s.Marked.Epoch, Commit: s.Commit,

@@ -23,7 +23,7 @@ type Record struct {
 }
 
 // Store is the committed state of one shard. It is safe for concurrent use, and
-// its zero value is the founding state.
+// its zero value is the initial state.
 type Store struct {
 	mu sync.Mutex
 	contents
@@ -70,7 +70,7 @@ func (s *Store) Freeze() func() []byte {
 	return func() []byte { return Encode(frozen) }
 }
 
-// Restore replaces the state with a snapshot's; an empty one is the founding
+// Restore replaces the state with a snapshot's; an empty one is the initial
 // state. On error nothing changes.
 func (s *Store) Restore(snapshot []byte) error {
 	var restored contents

@@ -18,7 +18,7 @@ func (b Backend) consumerGroupHeartbeat(ctx context.Context, client wire.Client,
 		MemberID: req.MemberID, InstanceID: orEmpty(req.InstanceID), Epoch: req.MemberEpoch, ClientID: client.ID, ClientHost: client.Host,
 		RackID: req.RackID, Topics: req.SubscribedTopicNames, Pattern: req.SubscribedTopicRegex, Assignor: req.ServerAssignor,
 	}
-	if req.Version == 0 && r.MemberID == "" && r.Epoch == managed.JoinEpoch { // later members choose their own
+	if req.Version == 0 && r.MemberID == "" && r.Epoch == managed.JoinEpoch { // from version 1, members choose their own id
 		r.MemberID = uuid.NewString()
 	}
 	if req.RebalanceTimeoutMillis >= 0 {

@@ -30,7 +30,7 @@ func (b Backend) describeGroups(_ context.Context, c wire.Client, req *kmsg.Desc
 		if req.IncludeAuthorizedOperations && err == nil {
 			g.AuthorizedOperations = c.Rights.Operations(access.Group, id)
 		}
-		// During a rebalance the protocol and the assignments are not settled.
+		// During a rebalance the protocol and the assignments are not final.
 		stable := state == classic.Stable
 		if stable {
 			g.Protocol = generation.Protocol

@@ -11,8 +11,8 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
-// readable returns the topics whose offsets a client may change, and sets Err on
-// the offsets of the others. Both share their offsets with topics.
+// readable returns the topics whose offsets a client may change, and sets Err on the offsets of
+// the others. The result shares its Offsets slices with topics.
 func readable(rights *access.Rights, topics []group.TopicOffsets) []group.TopicOffsets {
 	if !rights.Restricted() {
 		return topics
@@ -39,7 +39,7 @@ func checkSubscription(rights *access.Rights, topics []string) error {
 	return nil
 }
 
-// managedHeartbeat holds a member to the topics that it may know of, whether it
+// managedHeartbeat limits a member to the topics that it is authorized to describe, whether it
 // names them or gives a pattern.
 func (b Backend) managedHeartbeat(ctx context.Context, rights *access.Rights, kind managed.Kind, id string, r managed.Request) (managed.Reply, error) {
 	if err := checkSubscription(rights, r.Topics); err != nil {

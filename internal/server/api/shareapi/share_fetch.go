@@ -55,7 +55,7 @@ func (b Backend) fetchInto(ctx context.Context, rights *access.Rights, req *kmsg
 	}
 	if len(acks) > 0 {
 		session.Acknowledge(acks, req.IsRenewAck)
-		limits.Wait = 0 // their confirmation does not wait for new records
+		limits.Wait = 0 // report the acknowledgements' outcome without waiting for new records
 	}
 	var results []queue.Result
 	if req.ShareSessionEpoch == queue.CloseEpoch {

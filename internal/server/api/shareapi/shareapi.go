@@ -35,8 +35,8 @@ func Register(m *wire.Mux, b Backend) {
 	m.Feature("share.version", 1)
 }
 
-// redirect returns the leader to which an error should point its client, or -1
-// twice. It adds that broker to those listed.
+// redirect returns the id and epoch of the leader to which an error should point its client, or -1
+// for both. It adds that broker to listed.
 func (b Backend) redirect(err error, p queue.Partition, listed *[]dataapi.Broker) (id, epoch int32) {
 	if !errors.Is(err, kerr.NotLeaderForPartition) && !errors.Is(err, kerr.FencedLeaderEpoch) {
 		return -1, -1

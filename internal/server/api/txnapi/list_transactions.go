@@ -53,7 +53,7 @@ func (b Backend) listTransactions(ctx context.Context, c wire.Client, req *kmsg.
 	return resp
 }
 
-// idMatcher holds a pattern to the whole id, as Kafka does.
+// idMatcher matches a pattern against the whole id, as Kafka does.
 func idMatcher(pattern *string) (func(id string) bool, error) {
 	if pattern == nil || *pattern == "" {
 		return func(string) bool { return true }, nil

@@ -4,10 +4,12 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/cluster/rpc"
 )
 
-// awaitService is the call that returns once a broker knows of a change.
-const awaitService = "controller.await"
+// awaitCall returns once the broker that is called knows of a change.
+var awaitCall = rpc.Method[awaitRequest, rpc.None]{Name: "controller.await", Encode: encode, Decode: decodeMessage}
 
 // peerTimeout is how long a slow broker may hold up the answer to a change.
 const peerTimeout = time.Second
@@ -31,28 +33,23 @@ func (c *Controller) awaitEverywhere(ctx context.Context, wanted awaitRequest) {
 
 	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(peerTimeout, 3))
 	defer cancel()
-	data := encode(wanted)
 	var calls sync.WaitGroup
 	for _, b := range c.LiveBrokers() {
 		if b.ID != c.host.ID() {
-			calls.Go(func() { _, _ = c.host.Call(ctx, b.ID, awaitService, data) })
+			calls.Go(func() { _, _ = awaitCall.Call(ctx, c.host, b.ID, wanted) })
 		}
 	}
 	calls.Wait()
 }
 
-func (c *Controller) serveAwait(ctx context.Context, _ int32, data []byte) ([]byte, error) {
-	var wanted awaitRequest
-	if err := decode("request", data, &wanted); err != nil {
-		return nil, err
-	}
+func (c *Controller) serveAwait(ctx context.Context, wanted awaitRequest) (rpc.None, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(peerTimeout, 2))
 	defer cancel()
 	if err := c.machine.reach(ctx, wanted.Index); err != nil {
-		return nil, err
+		return rpc.None{}, err
 	}
 	c.AwaitLeaders(ctx, wanted.Topics)
-	return nil, nil
+	return rpc.None{}, nil
 }
 
 // AwaitLeaders waits, while ctx lasts, until this broker knows a leader for

@@ -106,6 +106,8 @@ func decode(what string, data []byte, into any) error {
 	return nil
 }
 
+func decodeMessage(data []byte, into any) error { return decode("message", data, into) }
+
 // after returns the image that follows from the command at index. It returns
 // errStaleBase together with an image, and any other error without one.
 func (img *Image) after(index uint64, data []byte) (*Image, error) {

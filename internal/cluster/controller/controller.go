@@ -58,8 +58,8 @@ func Open(host *replication.Host, logger *slog.Logger) (*Controller, error) {
 		deciding: semaphore.NewWeighted(1),
 	}
 	c.producerIDs.lock = semaphore.NewWeighted(1)
-	host.Handle(leaderService, c.serveLeader)
-	host.Handle(awaitService, c.serveAwait)
+	leaderCall.Handle(host, c.serveLeader)
+	awaitCall.Handle(host, c.serveAwait)
 
 	var err error
 	c.group, err = host.Open(replication.GroupConfig{

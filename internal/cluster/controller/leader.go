@@ -4,14 +4,17 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/raftwood/raftwood/internal/cluster/rpc"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// leaderService is the call by which a broker reaches the controller's leader.
-const leaderService = "controller.request"
+// leaderCall is how a broker reaches the controller's leader.
+var leaderCall = rpc.Method[request, reply]{
+	Name: "controller.request", Encode: encode, Decode: decodeMessage, Timeout: attemptTimeout, RoundTrips: attemptRoundTrips,
+}
 
 // producerIDBlock is how many producer ids a broker takes at a time.
 const producerIDBlock = 1000
@@ -78,19 +81,12 @@ func (req request) answer(img *Image, alive func(int32) bool) (command, reply) {
 	return cmd, rep
 }
 
-// serveLeader answers leaderService. An error makes the caller try again.
-func (c *Controller) serveLeader(ctx context.Context, _ int32, data []byte) ([]byte, error) {
-	var req request
-	if err := decode("request", data, &req); err != nil {
-		return nil, err
-	}
+// serveLeader answers leaderCall. An error makes the caller try again.
+func (c *Controller) serveLeader(ctx context.Context, req request) (reply, error) {
 	session := c.machine.session.Load()
 	if session == nil || !session.Serving() {
-		return nil, fmt.Errorf("broker %d does not lead the controller", c.host.ID())
+		return reply{}, fmt.Errorf("broker %d does not lead the controller", c.host.ID())
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
-	defer cancel()
-
 	rep := reply{Version: formatVersion}
 	var err error
 	if req.Register == nil && !req.ProducerIDs && len(req.Operations) == 0 {
@@ -98,11 +94,8 @@ func (c *Controller) serveLeader(ctx context.Context, _ int32, data []byte) ([]b
 	} else {
 		rep, err = c.decide(ctx, session, req)
 	}
-	if err != nil {
-		return nil, err
-	}
 	rep.Index = c.Image().index
-	return encode(rep), nil
+	return rep, err
 }
 
 // decide takes one request at a time from plan to commit, so that each is

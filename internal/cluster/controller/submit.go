@@ -3,11 +3,8 @@ package controller
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"slices"
-	"time"
 
-	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -82,38 +79,14 @@ func (c *Controller) callAndCatchUp(ctx context.Context, req request) (reply, er
 	return rep, err
 }
 
-// callBackoff separates the attempts to call a leader that fails to answer.
-var callBackoff = notify.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
-
 // call sends req to whichever broker leads, until one answers or ctx ends.
 func (c *Controller) call(ctx context.Context, req request) (rep reply, err error) {
 	req.Version = formatVersion
-	data := encode(req)
-	if len(data) > maxRequestBytes {
+	if len(encode(req)) > maxRequestBytes {
 		return rep, kafkaerr.New(kerr.PolicyViolation, "the request's names, settings and assignments are over the limit of %d bytes", maxRequestBytes)
 	}
-	answered := callBackoff.Until(ctx, func() bool {
-		rep, err = c.attempt(ctx, data)
-		return err == nil
-	})
-	if !answered {
+	if rep, err = leaderCall.RetryLeader(ctx, c.host, controllerGroup, req); err != nil {
 		return rep, kafkaerr.New(kerr.RequestTimedOut, "the controller did not answer in time: %v", err)
 	}
 	return rep, nil
-}
-
-var errNoLeader = errors.New("it has no leader, which takes a majority of the brokers")
-
-func (c *Controller) attempt(ctx context.Context, data []byte) (rep reply, err error) {
-	leader, err := c.host.AwaitLeader(ctx, controllerGroup, nil)
-	if err != nil {
-		return rep, errNoLeader
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
-	defer cancel()
-	answer, err := c.host.Call(ctx, leader.Node, leaderService, data)
-	if err == nil {
-		err = decode("reply", answer, &rep)
-	}
-	return rep, err
 }

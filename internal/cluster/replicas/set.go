@@ -80,7 +80,7 @@ func Start(cfg Config) *Set {
 		opened:  make(chan struct{}),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	cfg.Host.Handle(confirmService, s.serveConfirm)
+	confirmCall.Handle(cfg.Host, s.serveConfirm)
 	s.running.Go(s.follow)
 	s.running.Go(s.pruneOrphans)
 	s.startCleaners()

@@ -11,16 +11,26 @@ import (
 	"github.com/raftwood/raftwood/delayq"
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
+	"github.com/raftwood/raftwood/internal/cluster/rpc"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/partition"
 	"github.com/raftwood/raftwood/replication"
 )
 
-const (
-	// confirmService calls Confirm on the partition whose group the request names.
-	confirmService = "partition.confirm"
-	confirmTimeout = 5 * time.Second
-)
+// confirmCall calls Partition.Confirm on the leader of a group. The request is the group's id as
+// an unsigned varint.
+var confirmCall = rpc.Method[replication.GroupID, rpc.None]{
+	Name: "partition.confirm", Timeout: 5 * time.Second, RoundTrips: 3,
+	Encode: func(group any) []byte { return binary.AppendUvarint(nil, uint64(group.(replication.GroupID))) },
+	Decode: func(data []byte, into any) error {
+		group, n := binary.Uvarint(data)
+		if n <= 0 {
+			return errors.New("the request names no group")
+		}
+		*into.(*replication.GroupID) = replication.GroupID(group)
+		return nil
+	},
+}
 
 // Queue is Partition for a staging topic.
 func (s *Set) Queue(topic string, index int32) (*delayq.Queue, error) {
@@ -53,27 +63,17 @@ func (r *replica) confirmTarget(ctx context.Context) error {
 	if host.FeatureLevel() < formats.Level2 {
 		return nil // the first release does not answer
 	}
-	leader, ok := host.Leader(target)
-	if !ok {
-		return replication.ErrNotLeader
-	}
-	_, err := host.Call(ctx, leader.Node, confirmService, binary.AppendUvarint(nil, uint64(target)))
+	_, err := confirmCall.TryLeader(ctx, host, target, target)
 	return err
 }
 
-func (s *Set) serveConfirm(ctx context.Context, _ int32, request []byte) ([]byte, error) {
-	group, n := binary.Uvarint(request)
-	if n <= 0 {
-		return nil, errors.New("the request names no group")
-	}
-	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
-	defer cancel()
-	if r, ok := s.replica(replication.GroupID(group)); ok {
+func (s *Set) serveConfirm(ctx context.Context, group replication.GroupID) (rpc.None, error) {
+	if r, ok := s.replica(group); ok {
 		if p := r.partition.Load(); p != nil {
-			return nil, p.Confirm(ctx)
+			return rpc.None{}, p.Confirm(ctx)
 		}
 	}
-	return nil, replication.ErrNotLeader
+	return rpc.None{}, replication.ErrNotLeader
 }
 
 func (r *replica) configureQueue(img *controller.Image, staging string) {

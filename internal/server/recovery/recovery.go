@@ -98,7 +98,7 @@ type run struct {
 }
 
 func (r *run) fence(ctx context.Context) error {
-	_, err := ask[struct{}](ctx, r.host, r.survivors, fenceService, same(r.lost))
+	_, err := ask(ctx, r.host, r.survivors, fenceCall, same(r.lost))
 	return err
 }
 
@@ -116,7 +116,7 @@ func (r *run) recoverController(ctx context.Context) error {
 		}
 		forcing := f.forcing(r.image.Quorum().Group, f.Best)
 		forcing.Proposal = controller.ForcedCommand(r.lost)
-		if _, err := ask[struct{}](ctx, r.host, []int32{f.Best}, forceService, same([]replication.ForceRequest{forcing})); err != nil {
+		if _, err := ask(ctx, r.host, []int32{f.Best}, forceCall, same([]replication.ForceRequest{forcing})); err != nil {
 			return err
 		}
 	}
@@ -176,7 +176,7 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := ask[struct{}](ctx, r.host, slices.Collect(maps.Keys(forcings)), forceService, func(broker int32) any { return forcings[broker] }); err != nil {
+	if _, err := ask(ctx, r.host, slices.Collect(maps.Keys(forcings)), forceCall, func(broker int32) []replication.ForceRequest { return forcings[broker] }); err != nil {
 		return err
 	}
 	return waiting
@@ -227,7 +227,7 @@ func (r *run) noteLoss(ctx context.Context) error {
 	if err := r.submit(ctx, controller.Recover{Lossy: true}); err != nil {
 		return err
 	}
-	_, err := ask[struct{}](ctx, r.host, r.survivors, syncService, same(struct{}{}))
+	_, err := ask(ctx, r.host, r.survivors, syncCall, same(struct{}{}))
 	return err
 }
 

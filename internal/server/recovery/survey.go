@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"net"
 	"slices"
@@ -61,7 +60,7 @@ func (r *Recoverer) survey(ctx context.Context, named []int32) (*survey, error) 
 	} else if down := without(s.survivors, r.host.Answering(ctx, s.survivors)); len(down) > 0 {
 		return nil, errDown(down[0])
 	}
-	witnesses, err := ask[witness](ctx, r.host, s.survivors, witnessService, same(s.lost))
+	witnesses, err := ask(ctx, r.host, s.survivors, witnessCall, same(s.lost))
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +111,7 @@ func (r *Recoverer) findImage(ctx context.Context, s *survey) error {
 	if s.quorum = r.judge(held, group, s.survivors); s.quorum.Best < 0 {
 		return refuse("no survivor has a copy of the controller, so nothing says which topics there are")
 	}
-	exported, err := ask[json.RawMessage](ctx, r.host, []int32{s.quorum.Best}, imageService, same(struct{}{}))
+	exported, err := ask(ctx, r.host, []int32{s.quorum.Best}, imageCall, same(struct{}{}))
 	if err == nil {
 		s.image, err = controller.ImportImage(exported[s.quorum.Best])
 	}
@@ -123,7 +122,7 @@ func (r *Recoverer) findImage(ctx context.Context, s *survey) error {
 type holdings = map[int32]map[replication.GroupID]replication.ReplicaState
 
 func (r *Recoverer) remnants(ctx context.Context, survivors []int32, groups []replication.GroupID, fromDisk bool) (holdings, error) {
-	return ask[map[replication.GroupID]replication.ReplicaState](ctx, r.host, survivors, remnantsService, same(remnantsRequest{groups, fromDisk}))
+	return ask(ctx, r.host, survivors, remnantsCall, same(remnantsRequest{groups, fromDisk}))
 }
 
 // judge goes by the replicas of the group's surviving holders.
@@ -165,7 +164,7 @@ func (r *Recoverer) strays(ctx context.Context, s *survey, setAside bool) (map[i
 	if !s.quorum.Stuck {
 		return nil, nil
 	}
-	return ask[[]string](ctx, r.host, s.survivors, straysService, func(broker int32) any {
+	return ask(ctx, r.host, s.survivors, straysCall, func(broker int32) straysRequest {
 		req := straysRequest{Known: []replication.GroupID{s.image.Quorum().Group}, SetAside: setAside}
 		for _, t := range s.image.Topics() {
 			for _, p := range t.Partitions {

@@ -9,18 +9,19 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/internal/cluster/rpc"
 	"github.com/raftwood/raftwood/replication"
 )
 
 // The calls that the broker which runs a recovery makes to each survivor, itself included.
-const (
-	witnessService  = "recovery.witness"
-	remnantsService = "recovery.remnants"
-	imageService    = "recovery.image"
-	straysService   = "recovery.strays"
-	fenceService    = "recovery.fence"
-	syncService     = "recovery.sync"
-	forceService    = "recovery.force"
+var (
+	witnessCall  = method[[]int32, witness]("recovery.witness")
+	remnantsCall = method[remnantsRequest, map[replication.GroupID]replication.ReplicaState]("recovery.remnants")
+	imageCall    = method[struct{}, json.RawMessage]("recovery.image")
+	straysCall   = method[straysRequest, []string]("recovery.strays")
+	fenceCall    = method[[]int32, struct{}]("recovery.fence")
+	syncCall     = method[struct{}, struct{}]("recovery.sync")
+	forceCall    = method[[]replication.ForceRequest, struct{}]("recovery.force")
 )
 
 // forcedAtOnce is how many replicas a broker forces together, so that they share syncs.
@@ -45,19 +46,19 @@ type straysRequest struct {
 
 func (r *Recoverer) serve() {
 	h := r.host
-	handle(h, witnessService, func(ctx context.Context, lost []int32) (witness, error) {
+	witnessCall.Handle(h, func(ctx context.Context, lost []int32) (witness, error) {
 		return witness{Running: h.Answering(ctx, lost), Members: h.Members()}, nil
 	})
-	handle(h, remnantsService, func(_ context.Context, req remnantsRequest) (map[replication.GroupID]replication.ReplicaState, error) {
+	remnantsCall.Handle(h, func(_ context.Context, req remnantsRequest) (map[replication.GroupID]replication.ReplicaState, error) {
 		return h.ReplicaStates(req.Groups, req.FromDisk)
 	})
-	handle(h, imageService, func(context.Context, struct{}) (json.RawMessage, error) { return r.controller.ExportLog() })
-	handle(h, straysService, func(_ context.Context, req straysRequest) ([]string, error) {
+	imageCall.Handle(h, func(context.Context, struct{}) (json.RawMessage, error) { return r.controller.ExportLog() })
+	straysCall.Handle(h, func(_ context.Context, req straysRequest) ([]string, error) {
 		return h.Strays(func(id replication.GroupID) bool { _, known := slices.BinarySearch(req.Known, id); return known }, req.SetAside)
 	})
-	handle(h, fenceService, func(_ context.Context, lost []int32) (struct{}, error) { return struct{}{}, h.Fence(lost) })
-	handle(h, syncService, func(ctx context.Context, _ struct{}) (struct{}, error) { return struct{}{}, r.controller.Sync(ctx) })
-	handle(h, forceService, func(ctx context.Context, all []replication.ForceRequest) (struct{}, error) {
+	fenceCall.Handle(h, func(_ context.Context, lost []int32) (struct{}, error) { return struct{}{}, h.Fence(lost) })
+	syncCall.Handle(h, func(ctx context.Context, _ struct{}) (struct{}, error) { return struct{}{}, r.controller.Sync(ctx) })
+	forceCall.Handle(h, func(ctx context.Context, all []replication.ForceRequest) (struct{}, error) {
 		return struct{}{}, r.force(ctx, all)
 	})
 }
@@ -76,22 +77,16 @@ func (r *Recoverer) force(ctx context.Context, all []replication.ForceRequest) e
 	return forcing.Wait()
 }
 
-func handle[Request, Reply any](h *replication.Host, service string, fn func(context.Context, Request) (Reply, error)) {
-	h.Handle(service, func(ctx context.Context, _ int32, data []byte) ([]byte, error) {
-		var req Request
-		if err := json.Unmarshal(data, &req); err != nil {
-			return nil, err
-		}
-		reply, err := fn(ctx, req)
-		if err != nil {
-			return nil, err
-		}
-		return json.Marshal(reply)
-	})
+func method[Request, Reply any](name string) rpc.Method[Request, Reply] {
+	encode := func(message any) []byte {
+		data, _ := json.Marshal(message) // no message has a field that can fail
+		return data
+	}
+	return rpc.Method[Request, Reply]{Name: name, Encode: encode, Decode: json.Unmarshal}
 }
 
 // ask calls the brokers all at once, and fails unless each of them answers.
-func ask[Reply any](ctx context.Context, h *replication.Host, brokers []int32, service string, request func(broker int32) any) (map[int32]Reply, error) {
+func ask[Request, Reply any](ctx context.Context, h *replication.Host, brokers []int32, call rpc.Method[Request, Reply], request func(broker int32) Request) (map[int32]Reply, error) {
 	var (
 		mu    sync.Mutex
 		calls errgroup.Group
@@ -99,14 +94,7 @@ func ask[Reply any](ctx context.Context, h *replication.Host, brokers []int32, s
 	replies := map[int32]Reply{}
 	for _, broker := range brokers {
 		calls.Go(func() error {
-			var reply Reply
-			data, err := json.Marshal(request(broker))
-			if err == nil {
-				data, err = h.Call(ctx, broker, service, data)
-			}
-			if err == nil {
-				err = json.Unmarshal(data, &reply)
-			}
+			reply, err := call.Call(ctx, h, broker, request(broker))
 			if err != nil {
 				return fmt.Errorf("broker %d: %w", broker, err)
 			}
@@ -119,5 +107,7 @@ func ask[Reply any](ctx context.Context, h *replication.Host, brokers []int32, s
 	return replies, calls.Wait()
 }
 
-// same is a request that is one for all brokers.
-func same(request any) func(int32) any { return func(int32) any { return request } }
+// same makes ask send one request to all the brokers.
+func same[Request any](request Request) func(int32) Request {
+	return func(int32) Request { return request }
+}

@@ -1,21 +1,22 @@
 package delayq
 
-// A cancel that won is remembered for an hour, or until this many more have.
-// These decide what the state is, so changing one needs a new formatVersion.
+// A successful cancel is remembered for an hour, or until maxCancellations more have succeeded.
+// These constants affect the replicated state, so changing one needs a new formatVersion.
 const (
 	maxCancellations   = 100_000
 	cancellationMillis = 3_600_000
 )
 
-// cancellation says that the record at an offset was cancelled, by an entry that ended at
-// the offset by.
+// cancellation records that the record at offset was cancelled. by is the last offset of the batch
+// or marker that committed the cancel, and at is its time.
 type cancellation struct{ offset, by, at int64 }
 
-// cancels remembers the latest cancels that won, so that clients can ask.
+// cancels remembers the latest successful cancels, so that clients can ask for the outcome.
 type cancels struct {
 	cancellations []cancellation // oldest first
 	won           map[int64]struct{}
-	// knownFrom is the first offset at which a cancel that is not in wins has lost.
+	// knownFrom is the offset from which the list is complete: a cancel at or after it that is not
+	// listed has failed.
 	knownFrom int64
 }
 
@@ -51,7 +52,7 @@ const (
 	Undecided Outcome = iota
 	// Cancelled means that the record will never be released.
 	Cancelled
-	// NotPending means that the release won, or that there was no such record.
+	// NotPending means that the record was sealed first, or that there was no such record.
 	NotPending
 	// Forgotten means that the cancel is too old to tell.
 	Forgotten

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 )
 
-// ConfirmWith names a function that has the target's leader, wherever it is, call
-// partition.Confirm. Without one, a record is forgotten once a majority of the target's
-// replicas hold it, whatever its MinInSync. It must be called before Run.
+// ConfirmWith sets a function that calls Partition.Confirm on the target's leader, on whichever
+// broker that is. Without one, a staged record is deleted once a majority of the target's replicas
+// hold it, whatever the target's MinInSync. It must be called before Run.
 func (q *Queue) ConfirmWith(confirm func(context.Context) error) { q.confirm = confirm }
 
 // confirmer finds the last cursor that MinInSync replicas of the target hold. It asks
@@ -21,9 +21,11 @@ type confirmer struct {
 	confirmed atomic.Pointer[[]byte]
 }
 
-// latest returns the cursor whose records may be forgotten, given the committed one.
+// latest returns the newest cursor whose records may be deleted from the staging partition, given
+// the target's committed cursor.
 func (c *confirmer) latest(ctx context.Context, committed []byte) (confirmed []byte) {
-	// Wherever two replicas can be in sync, a majority is at least two.
+	// A commit already satisfies a MinInSync of 2, since a majority of two or more replicas is at
+	// least two.
 	if c.confirm == nil || c.admission.Load().minInSync <= 2 {
 		return committed
 	}
@@ -35,7 +37,7 @@ func (c *confirmer) latest(ctx context.Context, committed []byte) (confirmed []b
 			defer c.asking.Store(false)
 			ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 			defer cancel()
-			if c.confirm(ctx) == nil { // or else the next look asks again
+			if c.confirm(ctx) == nil { // after a failure, the next call of latest asks again
 				c.confirmed.Store(&committed)
 			}
 		})

@@ -15,9 +15,9 @@ type step struct {
 	below ticket
 }
 
-// cursor describes all that has been released, as steps with rising runs and
-// falling tickets. One step is the rule. There are more only while a later run
-// has tickets left that sort before some that have gone.
+// cursor describes all the tickets that have been released, as steps in which runs rises and below
+// falls. It usually has one step. It has more only while a later run still holds tickets that sort
+// before some that have been released.
 type cursor []step
 
 // maxSteps bounds a cursor. At the limit, new runs wait for the older ones.
@@ -57,18 +57,18 @@ func decodeCursor(data []byte) (cursor, error) {
 	return readCursor(in), finish(in, "release cursor")
 }
 
-// merger puts the sealed tickets that a cursor has not covered into order. It
-// belongs to one lead of the target, and runs ahead of its commits.
+// merger merges the runs into one sequence of the tickets that have not been released. It belongs
+// to one leader term of the target, and is ahead of what the target has committed.
 type merger struct {
-	built   dueTimes // of the last batch
+	built   dueTimes // the due times in the last batch built
 	builtAt int64
 	cursor  cursor
 	adopted int64 // the runs numbered below it are in heads, or done
 	heads   runHeap
 }
 
-// adopt takes the runs that are new. A replica that is behind the cursor gives
-// none, since the cursor's next step would skip those that it lacks.
+// adopt adds the state's new runs to the merge. It adds none while this staging replica lacks runs
+// that the cursor covers, since the cursor's next step would mark the missing runs as released.
 func (m *merger) adopt(s *state) {
 	if s.nextRun <= m.adopted {
 		return
@@ -99,7 +99,7 @@ func (m *merger) next() ticket {
 	return m.heads[0][0]
 }
 
-// pop passes over the first ticket.
+// pop removes the first ticket.
 func (m *merger) pop() {
 	if m.heads[0] = m.heads[0][1:]; len(m.heads[0]) == 0 {
 		heap.Pop(&m.heads)

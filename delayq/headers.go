@@ -60,7 +60,7 @@ func instructionOf(r batch.Record) (instruction, error) {
 	return found, nil
 }
 
-// due returns when a record that was appended at a time is due.
+// due returns a record's due time, given its append time.
 func (i instruction) due(appended int64) int64 {
 	if i.header == delaymsg.Delay {
 		return appended + i.value
@@ -68,7 +68,7 @@ func (i instruction) due(appended int64) int64 {
 	return max(i.value, appended)
 }
 
-// addedBytes bounds the two headers of a release: each has a name, up to 19
+// addedBytes bounds the size of the two headers that a release adds: each has a name, up to 19
 // digits, and two lengths.
 const addedBytes = len(delaymsg.DueAt) + len(delaymsg.StagedOffset) + 2*(19+2)
 
@@ -80,13 +80,13 @@ const firstSeconds = 1_000_000_000
 type admission struct {
 	maxBytes    int
 	requireKeys bool
-	minInSync   int // of the target, before the record is forgotten
+	minInSync   int // how many of the target's replicas must hold a record before it is deleted here
 }
 
 // usage is what a partition has in memory already.
 type usage struct{ held, openCancels int64 }
 
-// check may refuse a record at a time.
+// check returns an error if r cannot be staged at the time now.
 func (a admission) check(r batch.Record, now int64, used usage) error {
 	i, err := instructionOf(r)
 	size := batch.HeaderBytes + r.BuiltBytes() + addedBytes

@@ -6,8 +6,8 @@ import (
 	"sort"
 )
 
-// heldRecords knows by offset which records are held, that is, must stay on disk, and
-// which of those can still be cancelled.
+// heldRecords is a sparse bitmap of the offsets whose records are held, that is, must stay on disk,
+// and of those among them that can still be cancelled.
 type heldRecords struct {
 	rows      []row // by base
 	emptyRows int
@@ -25,7 +25,7 @@ const rowOffsets = 64
 
 func bitOf(offset int64) uint64 { return 1 << (offset & (rowOffsets - 1)) }
 
-// from returns the place of the first row that reaches an offset.
+// from returns the index of the first row that reaches an offset.
 func (l *heldRecords) from(offset int64) int {
 	return sort.Search(len(l.rows), func(i int) bool { return l.rows[i].base+rowOffsets > offset })
 }
@@ -38,7 +38,7 @@ func (l *heldRecords) find(offset int64) *row {
 	return nil
 }
 
-// hold needs an offset above all earlier ones.
+// hold adds a cancellable record. Its offset must be above all earlier ones.
 func (l *heldRecords) hold(offset int64) {
 	if base := offset - offset%rowOffsets; len(l.rows) == 0 || l.rows[len(l.rows)-1].base != base {
 		l.rows = append(l.rows, row{base: base})
@@ -56,8 +56,8 @@ func (l *heldRecords) isCancellable(offset int64) bool {
 	return r != nil && r.cancellable&bitOf(offset) != 0
 }
 
-// claim ends the time in which a record can be cancelled. It reports true to the
-// first caller only, which is how a cancel and a release exclude each other.
+// claim makes a record no longer cancellable. It returns true only to the first caller, which is
+// how a cancel and a seal exclude each other.
 func (l *heldRecords) claim(offset int64) bool {
 	r := l.find(offset)
 	if r == nil || r.cancellable&bitOf(offset) == 0 {
@@ -90,7 +90,7 @@ func (l *heldRecords) clone() *heldRecords {
 	return &c
 }
 
-// End, First and Count make a clone a partition.Needed.
+// End, First and Count implement partition.Needed.
 
 func (l *heldRecords) End() int64 { return l.end }
 

@@ -83,7 +83,7 @@ func (q *Queue) Stats() (Stats, error) {
 	return stats, nil
 }
 
-// view is a state's pending records, frozen so that a search holds no lock.
+// view is a snapshot of a state's pending records, so that a search holds no lock.
 type view struct {
 	stats   Stats
 	records *heldRecords
@@ -110,7 +110,7 @@ func (s *state) view() *view {
 	return v
 }
 
-// first returns the first n tickets after one, where n is positive.
+// first returns the first n pending tickets that sort after the given one. n must be positive.
 func (v *view) first(after ticket, n int) []ticket {
 	var found []ticket
 	bound := ticket{due: never}

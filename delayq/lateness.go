@@ -2,8 +2,8 @@ package delayq
 
 import "time"
 
-// OnRelease has fn told of the records that this replica appends to the target:
-// how many, and how long after their due time. Call it before Run. fn must be quick.
+// OnRelease sets a function that is called when this replica appends records to the target, with
+// their number and how long after their due time that is. Call it before Run. fn must be quick.
 func (q *Queue) OnRelease(fn func(records int, late time.Duration)) { q.onRelease = fn }
 
 // dueTimes counts the records of a batch by due time.

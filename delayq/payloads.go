@@ -13,7 +13,7 @@ import (
 	"github.com/raftwood/raftwood/partition"
 )
 
-// What one reader of payloads may keep. A single batch may exceed the bytes.
+// These limit the open batches of one payloads. A single batch may exceed maxOpenBytes.
 const (
 	maxOpenBatches = 4096
 	maxOpenBytes   = 16 << 20
@@ -34,12 +34,12 @@ type openBatch struct {
 	first, end int64
 	view       log.View
 	index      *batch.Index
-	used       bool // since the last shed
+	used       bool // since the last closeIdle
 }
 
-// read returns a record that is valid until the next call of any method. It is a
-// checked copy: a file can be damaged while its batch is open, and a release
-// would give the damage a right checksum.
+// read returns a record that is valid until the next call of any method. It returns a checked copy,
+// because the file can be damaged while its batch is open, and a release would give the damaged
+// bytes a valid checksum.
 func (p *payloads) read(offset int64) (r batch.Record, err error) {
 	b, err := p.batchAt(offset)
 	if err == nil {
@@ -77,7 +77,8 @@ func (p *payloads) batchAt(offset int64) (*openBatch, error) {
 	e := b.view.Entries[0]
 	b.first, b.end = e.Offset, e.Offset+int64(e.Count)
 	err = vfs.SurviveFaults(func() (err error) {
-		// The index vouches for the bytes that it saw, so they are checked after it.
+		// Later reads are checked against the bytes that the index saw, so verify the entry's
+		// checksum after building the index.
 		if b.index, err = batch.Batch(e.Data).Index(); err == nil && log.Checksum(e.Data) != e.Sum {
 			return log.ErrDamaged
 		}

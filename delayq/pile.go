@@ -25,7 +25,7 @@ type slab []byte
 
 const slabBytes = 16 << 10
 
-// each reports false if the slab is malformed.
+// each visits the tickets in order, and returns false if the slab is malformed.
 func (s slab) each(visit func(ticket)) bool {
 	var t ticket
 	for len(s) > 0 {

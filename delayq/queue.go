@@ -1,13 +1,21 @@
-// Package delayq holds staged records, and releases each into its topic exactly
-// once, when it is due.
+// Package delayq holds delayed records, and releases each into its topic exactly once, when it is
+// due.
 //
-// A Queue is one replica of a staging partition. The partition that it feeds,
-// its target, has its replicas on the same brokers, so no record crosses the
-// network to be released. The staging leader seals records shortly before they
-// are due, which settles every race with a cancel. The target's leader reads
-// sealed records from its own replica, waits for their time, and appends them
-// together with a cursor. The staging leader sees that cursor commit in its own
-// replica of the target, and notes that the records can go.
+// Producers write delayed records to a staging partition, of which a Queue is one replica. The
+// partition that it feeds, its target, has its replicas on the same brokers, so no record crosses
+// the network to be released. A record goes through these steps:
+//
+//  1. Every staging replica puts a ticket for it, its due time and offset, into a timing wheel.
+//  2. Shortly before it is due, the staging leader commits an entry that seals it. It can then
+//     no longer be cancelled, so the order of the log decides every race with a cancel. The
+//     tickets that one entry seals form a run.
+//  3. The target's leader reads sealed records from its own staging replica, waits until they
+//     are due, and appends them together with a cursor that says which have been released.
+//  4. The staging leader sees that cursor commit in its own replica of the target, and commits
+//     a note of it. Every staging replica can then delete the records.
+//
+// This package is not supported API, and may change in any release. Programs should use package
+// broker and the SDK.
 package delayq
 
 import (
@@ -51,12 +59,12 @@ type Queue struct {
 	onRelease func(records int, late time.Duration)
 	confirm   func(context.Context) error
 
-	held, openCancels atomic.Int64 // as in state, for Check
+	held, openCancels atomic.Int64 // copies of the counts in state, which Check reads without mu
 
-	// Each holds a token after a change that its loop must look at.
+	// These wake the seal and release loops after a change to the state.
 	wakeSealer, wakeReleaser chan struct{}
 
-	// mu guards state against the machine, which alone changes it.
+	// mu guards state. Only machine changes it, so machine may read it without the lock.
 	mu    sync.Mutex
 	state *state
 }
@@ -98,8 +106,8 @@ func (q *Queue) Run(ctx context.Context, target *partition.Partition) {
 	loops.Wait()
 }
 
-// Sweep frees the disk of released and cancelled records. Call it every few
-// seconds, beside the partition's Retain.
+// Sweep deletes released and cancelled records from the disk. Call it every few seconds, beside the
+// partition's Retain.
 func (q *Queue) Sweep(ctx context.Context) error {
 	q.mu.Lock()
 	needed := q.state.records.clone()
@@ -107,8 +115,8 @@ func (q *Queue) Sweep(ctx context.Context) error {
 	return q.staging.Sweep(ctx, needed)
 }
 
-// whileLeading runs work whenever this broker leads a partition, with a context
-// that ends with the lead.
+// whileLeading runs work whenever this broker leads the partition led, with a context that ends
+// with the leadership. It runs work again after each failure.
 func (q *Queue) whileLeading(ctx context.Context, led, target *partition.Partition, work func(context.Context, *partition.Partition) error) {
 	var logged time.Time
 	for failures := 1; ; failures++ {
@@ -150,7 +158,7 @@ func sleepUntil(ctx context.Context, wake <-chan struct{}, now time.Time, until 
 	return ctx.Err()
 }
 
-// machine is the queue as its partition sees it.
+// machine adapts the queue to partition.Extension.
 type machine struct{ *Queue }
 
 func (m machine) Check(r batch.Record, now int64) error {
@@ -165,7 +173,8 @@ func (m machine) ApplyNote(note []byte) error {
 	return m.change(func() error { return m.state.applyNote(note) })
 }
 
-// Freeze takes no lock, so that releases go on meanwhile.
+// Freeze takes no lock, so that releases go on meanwhile. It never overlaps the calls that change
+// the state.
 func (m machine) Freeze() func([]byte) []byte { return m.state.frozen().appendTo }
 
 func (m machine) Restore(data []byte) error {

@@ -13,19 +13,21 @@ import (
 const (
 	// releaseBatchBytes is the most that a batch of several records takes.
 	releaseBatchBytes = 512 << 10
-	// releaseWindowBytes is how much is appended between two waits for a commit. It
-	// keeps a flood of due records from standing before the target's own producers.
+	// releaseWindowBytes is how much is appended between two waits for a commit. It keeps a flood
+	// of due records from queueing ahead of the target's own producers.
 	releaseWindowBytes = 1 << 20
-	// releaseGap is the least time between releases, in milliseconds, unless records
-	// are overdue. A sync for every millisecond would make all of them later.
+	// releaseGap is the least time between releases, in milliseconds, unless records are overdue. A
+	// separate append and sync for each millisecond would make every record later.
 	releaseGap = 5
 	// closeIdleEvery is how often idle payloads are closed, in milliseconds.
 	closeIdleEvery = 2000
-	// commitTimeout ends a wait for more replicas than the target may ask for by then.
+	// commitTimeout ends a wait for MinInSync replicas, since that setting may have been lowered
+	// meanwhile.
 	commitTimeout = 15 * time.Second
 )
 
-// release is the work of the target's leader.
+// release runs on the target's leader. It appends sealed records as they come due, until it fails
+// or ctx ends.
 func (q *Queue) release(ctx context.Context, target *partition.Partition) error {
 	feed, saved, err := target.OpenFeed(ctx, q.group)
 	if err != nil {
@@ -103,10 +105,11 @@ func (m *merger) build(now int64, maxBytes int, read func(offset int64) (batch.R
 	return b.Finish(now), nil
 }
 
-// window lets one stretch of writes be built while the one before commits.
+// window is the flow control of releases. It lets one window of writes be built while the previous
+// one commits.
 type window struct {
 	bytes    int
-	previous *partition.Write // the last of the stretch before
+	previous *partition.Write // the last write of the previous window
 }
 
 func (w *window) add(ctx context.Context, write *partition.Write, bytes int) (err error) {

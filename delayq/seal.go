@@ -12,11 +12,12 @@ import (
 const (
 	sealAhead  = 200
 	sealMargin = 100
-	// noteEvery is how often deliveries are looked for while any is outstanding.
+	// noteEvery is how often the target's cursor is checked while any sealed record awaits its
+	// release.
 	noteEvery = 100
 )
 
-// sealer decides on the notes of one lead of the staging partition.
+// sealer decides when the staging leader commits a note. It lasts for one leader term.
 type sealer struct {
 	noted   cursor
 	checkAt int64
@@ -44,7 +45,8 @@ func (p *sealer) plan(s *state, delivered cursor, now int64) (n *note, again int
 	return n, again
 }
 
-// seal is the work of the staging partition's leader.
+// seal runs on the staging partition's leader. It commits the notes that seal records and record
+// their release, until it fails or ctx ends.
 func (q *Queue) seal(ctx context.Context, target *partition.Partition) error {
 	var p sealer
 	cursors := confirmer{Queue: q}

@@ -17,7 +17,8 @@ type frozenState struct {
 	waiting       []slab
 }
 
-// frozen shares slabs, runs and wins, which are only appended to, so it copies no ticket.
+// frozen returns a copy for a checkpoint. It shares slabs, runs and cancellations, which are only
+// appended to, so it copies no ticket.
 func (s *state) frozen() *frozenState {
 	f := &frozenState{
 		counters: []int64{s.wheel.now, s.records.end, s.nextRun, s.released, s.cancelled, s.cancels.knownFrom},

@@ -11,21 +11,21 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
-// state follows from a staging partition's committed entries alone, so it is the
-// same on every replica. It does no I/O and reads no clock.
+// state is a staging partition's replicated state. It depends only on the committed entries, so it
+// is the same on every replica. It does no I/O and reads no clock.
 //
-// A record waits in the wheel until it is sealed: until an entry says that its
-// time has come or is about to. From then on it cannot be cancelled, and lies in
-// a run until a note says that it has reached the target.
+// A record's ticket waits in the wheel until an entry seals it, by saying that its time has come or
+// is about to. From then on it cannot be cancelled, and stays in a run until a note says that it
+// has reached the target.
 type state struct {
 	records heldRecords
-	wheel   wheel // its now is the time through which all is sealed
+	wheel   wheel // every ticket due by wheel.now has been sealed
 	runs    []run // by number
 	nextRun int64
 	open    map[int64]*effects // transactions, by producer
 	cancels cancels
 
-	openCancels         int64 // in all groups
+	openCancels         int64 // in all open transactions
 	released, cancelled int64
 }
 
@@ -35,14 +35,14 @@ type run struct {
 	tickets []ticket
 }
 
-// effects is records that take effect together: a batch or a transaction.
+// effects holds the tickets and cancels that take effect together: those of one batch, or of one
+// transaction.
 type effects struct {
 	tickets pile
 	cancels []int64
 }
 
-// purgeSlack is how many cancelled tickets the wheel may hold beyond as many as
-// there are live ones.
+// Cancelled tickets are purged from the wheel once they outnumber the live ones by purgeSlack.
 const purgeSlack = 1024
 
 // applyBatch changes nothing if it fails.
@@ -52,8 +52,9 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 	m, isMarker := b.Marker()
 	var asked requests
 	if b.IsControl() && !isMarker {
-		// A gap holds no record. The target's cursor may count runs that were lost in it, of
-		// which there were fewer than offsets.
+		// This is a gap batch, which skips the offsets of lost records. The target's cursor may
+		// cover runs that were lost with them, so new runs must have higher numbers. There are
+		// fewer runs than offsets, so the next offset is high enough.
 		s.nextRun = max(s.nextRun, b.LastOffset()+1)
 	} else if !isMarker {
 		if err := asked.read(b, now); err != nil {
@@ -131,7 +132,8 @@ func (s *state) abort(g *effects) {
 	g.tickets.each(func(t ticket) { s.records.free(t.offset) })
 }
 
-// commit lets a group take effect, and adds to sealed what is sealed at once.
+// commit applies g's cancels and schedules its tickets. It returns sealed, with the tickets added
+// that are due already.
 func (s *state) commit(g *effects, now int64, sealed []ticket) []ticket {
 	s.openCancels -= int64(len(g.cancels))
 	for _, offset := range g.cancels {
@@ -171,7 +173,7 @@ func (s *state) addRun(sealed []ticket) {
 	}
 }
 
-// note is the staging leader's own entry.
+// note is the entry with which the staging leader seals records and records their release.
 type note struct {
 	sealThrough int64
 	delivered   cursor // as committed in the target

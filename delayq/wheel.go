@@ -7,14 +7,15 @@ const (
 	slots     = 1 << levelBits
 	levels    = (63 + levelBits - 1) / levelBits
 
-	// splitAt bounds the tickets that sink at once, and so the pause that a crowd
-	// of far records can cause to near ones.
+	// splitAt bounds how many tickets move to a lower level at once, and so how long many far-off
+	// records can delay those that are due.
 	splitAt = 1 << 15
 )
 
-// wheel holds tickets that are due after now. A slot of level n spans 64^n ms.
-// A ticket lies in the level of the highest digit in which its time differs from
-// now, so lower levels are wholly earlier, and it sinks as now nears it.
+// wheel is a hierarchical timing wheel of the tickets that are due after now. A slot of level n
+// spans 64^n ms. A ticket lies in the level of the highest base-64 digit in which its time differs
+// from now, so all tickets in a lower level are earlier. It sinks to lower levels as now approaches
+// it.
 type wheel struct {
 	now    int64
 	count  int64
@@ -26,8 +27,8 @@ type level struct {
 	slots    [slots]*slot
 }
 
-// slot is a pile until that is crowded. It is then split into the slots of the
-// level below, which later sink whole.
+// slot keeps its tickets in one pile until that reaches splitAt. It is then split into finer, which
+// has the slots of the level below, so that those can later sink without touching each ticket.
 type slot struct {
 	pile
 	start int64 // of its span
@@ -48,7 +49,7 @@ func (w *wheel) level(n int) *level {
 	return w.levels[n]
 }
 
-// The methods of a level take its number.
+// The methods of a level take its number as n.
 
 func (l *level) add(n int, t ticket) {
 	shift := n * levelBits
@@ -76,7 +77,7 @@ func (l *level) put(n int, s *slot) {
 	l.occupied |= 1 << i
 }
 
-// piles reports false if yield does.
+// piles yields the level's piles, earliest first. It returns false if yield does.
 func (l *level) piles(yield func(*pile) bool) bool {
 	for left := l.occupied; left != 0; left &= left - 1 {
 		if s := l.slots[bits.TrailingZeros64(left)]; s.finer == nil && !yield(&s.pile) || s.finer != nil && !s.finer.piles(yield) {
@@ -124,7 +125,8 @@ func (w *wheel) advance(to int64, expire func(ticket)) {
 	}
 }
 
-// sink finds a place for the content of a slot of level n.
+// sink takes a slot of level n that now may have reached. It expires the tickets that are due, and
+// moves the rest to lower levels.
 func (w *wheel) sink(n int, s *slot, expire func(ticket)) {
 	switch {
 	case s.start > w.now:

@@ -19,14 +19,14 @@ const (
 	maxReserve = 16 << 20
 )
 
-// Append adds entries with one write and no sync. They are readable on return,
-// and the log keeps no reference to them. After an error, such as a full disk,
-// none was added, and unless it is ErrFailed the log is as before.
+// Append adds entries with one write and no sync. They are readable on return, and the log keeps no
+// reference to them. After an error, such as a full disk, none was added, and unless it is
+// ErrFailed the log is as before.
 //
 // Each Index and Offset must be at least the next one. A gap raises IntactIndex.
 //
-// An Append that starts a new segment first syncs the old one. One also syncs while too
-// many of the cache's logs have unsynced entries.
+// An Append that starts a new segment first syncs the old one. An Append also syncs if too many
+// logs in the process have unsynced entries, since each of those keeps a descriptor open.
 func (l *Log) Append(entries []Entry) error { return l.append(entries, false) }
 
 // AppendRewritten is Append for entries that may not be as they were first
@@ -88,7 +88,8 @@ func (l *Log) append(entries []Entry, rewritten bool) error {
 	return nil
 }
 
-// syncFile holds syncMu, since only one of two syncs at a time would hear of an error.
+// syncFile syncs f under syncMu, since the kernel reports a write error to only one of two
+// concurrent syncs.
 func (l *Log) syncFile(f vfs.File) error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()

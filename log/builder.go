@@ -52,8 +52,8 @@ func (b *builder) flush() error {
 	return err
 }
 
-// finish stretches the segment over the span of those that it stands for, and
-// makes it durable.
+// finish extends the segment's range of indexes, offsets and append times to that of the segments
+// that it replaces, and makes it durable.
 func (b *builder) finish(firstAppendedAt int64, end *point) error {
 	s := b.segment
 	s.End.skipTo(end.NextIndex, end.NextOffset)

@@ -17,7 +17,7 @@ var defaultCache = sync.OnceValue(func() *fileCache { return newFileCache(0) })
 type fileCache struct {
 	files, mappings *pool
 	// A log keeps its descriptor from a write to its sync, so that no write error is
-	// lost. An Append that gets no place in unsynced syncs at once.
+	// lost. An Append that cannot acquire unsynced syncs at once.
 	unsynced *semaphore.Weighted
 	// appending bounds the descriptors that Appends use meanwhile.
 	appending *semaphore.Weighted

@@ -53,8 +53,8 @@ func Create(cfg Config, index uint64, offset int64) (*Log, error) {
 	return l, nil
 }
 
-// usedBefore reports whether a folder holds more than a Create that was cut
-// short can leave: if so, a missing manifest was lost, not yet to be written.
+// usedBefore reports whether a folder holds more than an interrupted Create can leave. If so, a
+// missing manifest has been lost, and the folder must not be reused.
 func (l *Log) usedBefore(names []string) (bool, error) {
 	for _, name := range names {
 		if id, ok := parseFileName(name, dataSuffix); ok {

@@ -5,9 +5,9 @@ import (
 	"sort"
 )
 
-// DropTail removes the entries with Index >= from, and makes from the next
-// index, or the log's first index if that is greater. The change is durable on
-// return, and the log goes on in a new segment. From the next index on, it does nothing.
+// DropTail removes the entries with Index >= from, and makes from the next index, or the log's
+// first index if that is greater. The change is durable on return, and the log goes on in a new
+// segment. If from is the next index or later, it does nothing.
 func (l *Log) DropTail(from uint64) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()

@@ -6,9 +6,9 @@ import (
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
-// Evict asks the kernel to free the memory that caches a stretch of the log: so
-// many bytes, ending keep bytes before the log does. It is a hint. Unsynced data
-// stays, and a later read finds the rest on disk.
+// Evict asks the kernel to drop part of the log from the page cache: the given number of bytes,
+// which end keep bytes before the log's end. It is a hint. Unsynced data stays, and a later read
+// finds the rest on disk.
 func (l *Log) Evict(keep, bytes int64) {
 	type stretch struct {
 		segment  *segment

@@ -122,12 +122,12 @@ func (l *Log) openIndex(s *segment, size int64) (*handle, error) {
 }
 
 // rebuildIndex is searchIndex for an index file that is missing or wrong. Points
-// depend on the entries alone, so it can mend the file while that grows.
+// depend on the entries alone, so it can repair the file even while the segment grows.
 func (l *Log) rebuildIndex(p *place, q *query, count int64) error {
 	l.repairMu.Lock()
 	defer l.repairMu.Unlock()
 	if err := l.searchIndex(p, q, count); !errors.Is(err, ErrDamaged) {
-		return err // another reader has mended it
+		return err // another reader has repaired it
 	}
 	s := p.segment
 	fresh := segment{summary: emptySummary(s.ID, s.FirstIndex, s.FirstOffset)}

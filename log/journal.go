@@ -7,12 +7,14 @@ import (
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
-// A record is the log's salt, a segment's id and a position, and then the bytes there.
+// A journal record holds the log's salt, a segment's id and a position, and then the segment's
+// bytes from that position.
 const placeBytes = 4 + 8 + 8
 
 // Journal is a log's part of a journal that many logs share. The log never overlaps its calls.
 type Journal interface {
-	// RecordLimit returns the most bytes that cost less to write again than to sync where they are.
+	// RecordLimit returns the size up to which copying bytes to the journal is cheaper than syncing
+	// their segment.
 	RecordLimit() int64
 	// Write reports whether it has made the record durable. It keeps no reference to it.
 	Write(record []byte) bool
@@ -22,13 +24,15 @@ type Journal interface {
 	Release()
 }
 
-// Persist is Sync by the cheaper way. If few bytes are waiting it copies them to the
-// journal, where they share a sync with those of other logs until the next Sync.
+// Persist makes entries durable, like Sync, in whichever way is cheaper. If few bytes are waiting
+// it copies them to the journal, where they share one sync with those of other logs. The journal
+// keeps them until the next Sync.
 func (l *Log) Persist(index uint64) error { return l.await(index, &l.durable.NextIndex, l.persist) }
 
 var recordPool = sync.Pool{New: func() any { return new([]byte) }}
 
-// persist needs syncMu, so no roll or DropTail comes between a record and its segment.
+// persist runs under syncMu, so that no roll or DropTail can replace the segment while its record
+// is written.
 func (l *Log) persist() error {
 	l.mu.Lock()
 	s := l.last()
@@ -75,7 +79,7 @@ func (l *Log) copyEntries(to *[]byte, s *segment, from, end int64) error {
 // Replay writes the journal's records into the log in cfg.Dir, which must not be open,
 // syncs them and releases them. Open does that too.
 //
-// Only those of this log's last segment count. Any other segment was synced when it was
+// Only the records of this log's last segment count. Any other segment was synced when it was
 // sealed, and no position is written twice, so a replay can neither undo a DropTail nor
 // touch a log that has taken this one's place. If the log is missing or damaged, the
 // records are released all the same, and Open tells what is wrong.

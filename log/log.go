@@ -1,9 +1,13 @@
-// Package log stores a sequence of entries in append-only segment files, and
-// serves them from memory mappings without copying.
+// Package log stores a sequence of entries in append-only segment files, and serves them from
+// memory mappings without copying.
 //
-// An index counts entries, an offset counts the records inside them, and a
-// position counts bytes in a segment. The format and the crash argument are in
-// docs/internals/storage.md.
+// An index counts entries, an offset counts the records inside them, and a position counts bytes in
+// a segment. Beside the segments and their sparse indexes, a log has a manifest, which lists the
+// segments, and a mark, which records how much of the last one has been synced. The format and the
+// crash argument are in docs/internals/storage.md.
+//
+// This package is not supported API, and may change in any release. Programs should use package
+// broker and the SDK.
 package log
 
 import (
@@ -63,7 +67,8 @@ type Config struct {
 	ReadOnly bool // changes nothing on disk, and refuses writes
 	// Scarce, if not nil, reports whether the disk is too full to reserve space ahead.
 	Scarce func() bool
-	// Journal, if not nil, serves Persist. Once it has, every Open of the log needs it.
+	// Journal, if not nil, is what Persist writes to. Once it has, every later Open of the log
+	// needs the same journal.
 	Journal Journal
 
 	cache *fileCache // nil is the one cache that the whole process shares

@@ -14,12 +14,13 @@ const (
 	markBytes = 48
 	// The mark's two copies start the file's two blocks, and are written in turn.
 	blockBytes = 4096
-	// shortStride is where a file of one block has its second copy. The first release
-	// writes no other, and reads only the first block of any file.
+	// shortStride is where a file of only one block has its second copy. The first release writes
+	// only such files, and reads only the first block of any file.
 	shortStride = 512
 )
 
-// markPositions are those of the copies. Of two with one sequence number, the first counts.
+// markPositions are where the copies can be. If two have the same sequence number, the first
+// counts.
 var markPositions = [...]int64{0, shortStride, blockBytes}
 
 // mark records how much of the last segment has been synced, which is what
@@ -152,7 +153,7 @@ func (l *Log) writeMark() error {
 		_, err = h.file.WriteAt(l.mark.encode(l.salt, shortStride), shortStride)
 	}
 	if err != nil {
-		l.mark.sequence-- // keep the good copy out of the next write's way
+		l.mark.sequence-- // so that the next write does not overwrite the good copy
 	}
 	return err
 }

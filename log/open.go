@@ -108,7 +108,8 @@ func (l *Log) removeStrays(names []string) error {
 	if len(strays) == 0 {
 		return nil
 	}
-	// It may be an unsynced mark that makes them strays.
+	// Sync the mark first: its head may be what makes these files strays, and may not be durable
+	// yet.
 	if err := l.syncMark(); err != nil {
 		return err
 	}

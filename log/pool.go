@@ -84,9 +84,9 @@ func (c *pool) get(s *slot, size int64) *handle {
 	return h
 }
 
-// put takes the outcome of opening a slot's file, and returns a reference to
-// the handle. A slot is retired before its file is deleted or replaced, so an
-// outcome is believed only if the slot is still in use afterwards.
+// put takes the result of opening a slot's file, and returns a reference to the handle. A slot is
+// retired before its file is deleted or replaced, so the result is valid only if the slot has not
+// been retired by now.
 func (c *pool) put(s *slot, h *handle, err error) (*handle, error) {
 	c.mu.Lock()
 	if s.retired {

@@ -25,8 +25,9 @@ type View struct {
 	// Copy makes reads copy the data and check the copy, which no later damage
 	// reaches. It is for callers that build something lasting on the data.
 	Copy bool
-	// Rationed makes the copy of a large entry wait while such views hold their share of the
-	// process's memory. Until Release, the caller must wait for no other such read.
+	// Rationed limits the memory of large copies: a read waits while rationed views hold too much
+	// of the process's memory. To avoid deadlock, the caller must not start another rationed read
+	// before Release.
 	Rationed bool
 
 	cache  *fileCache

@@ -55,8 +55,8 @@ func (l *Log) recoverTail() (synced int64, err error) {
 	return synced, err
 }
 
-// lastPoint returns the last sound point of an index. Since points are saved
-// only after a sync, it is a second witness beside the mark.
+// lastPoint returns the last valid point of an index. Points are saved only after a sync, so like
+// the mark it proves that the entries before it were durable.
 func lastPoint(index []byte, seed uint32) point {
 	for n := int64(len(index)/pointBytes) - 1; n >= 0; n-- {
 		if p, ok := decodePoint(index, n, seed); ok {

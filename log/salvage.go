@@ -7,11 +7,11 @@ import (
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
-// Salvage prepares for Open a log whose files were copied one by one while it was in
-// use, so that each shows another moment. It keeps all that the log held when the
-// copying began, less what DropHead has taken since, or else gives ErrDamaged.
+// Salvage prepares for Open a log whose files were copied one by one while it was in use, so that
+// each is from a different moment. It keeps all that the log held when the copying began, except
+// what DropHead has deleted since, or else gives ErrDamaged.
 //
-// Damage in the last segment then passes for a torn tail, so call it only on such a copy.
+// It treats damage in the last segment as a torn tail, so call it only on such a copy.
 func Salvage(cfg Config) error {
 	l := newLog(cfg)
 	defer l.releaseFiles()

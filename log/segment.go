@@ -72,7 +72,7 @@ type segment struct {
 
 	recent  []point // the last points of the index, in the last segment only
 	unsaved int     // how many of the last of those the index file lacks
-	rebuilt []point // the first points, if the index file is bad and cannot be mended
+	rebuilt []point // the first points, if the index file is bad and cannot be repaired
 
 	gapBytes, gapEntries int64 // since the last point
 

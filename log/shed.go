@@ -2,9 +2,9 @@ package log
 
 import "github.com/raftwood/raftwood/internal/storage/vfs"
 
-// Shed gives up what a log can do without, until it has freed so many bytes or has nothing
-// left, and returns the bytes. It is for a disk that has no other room. The log may be
-// open: a search that misses an index rebuilds it, and the mark makes do with one block.
+// Shed frees disk space by deleting what a log can rebuild, until it has freed so many bytes or has
+// nothing left, and returns the bytes freed. It is for a disk that has no other room. The log may
+// be open: a search rebuilds a missing index, and the mark works with one block.
 func Shed(cfg Config, bytes int64) (freed int64) {
 	l := newLog(cfg)
 	if freed = l.shedIndexes(bytes); freed < bytes && l.shedMarkBlock() {

@@ -5,8 +5,8 @@ package log
 // holds up neither Append nor reads. It costs nothing if their segment is synced already.
 func (l *Log) Sync(index uint64) error { return l.await(index, &l.synced, l.flush) }
 
-// await has one caller at a time run advance, with syncMu held, until *reached is past
-// index. mu guards *reached.
+// await calls advance, under syncMu and in one caller at a time, until *reached is past index. mu
+// guards *reached.
 func (l *Log) await(index uint64, reached *uint64, advance func() error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -57,7 +57,8 @@ func (l *Log) flush() error {
 	if failure != nil || done {
 		return failure
 	}
-	// With no handle, only the mark is owed, from an attempt that failed or an Append that synced.
+	// Without an unsynced handle the data is durable already, because an Append synced it or an
+	// earlier flush failed only to write the mark. Then only the mark remains to be written.
 	if h != nil {
 		if err := h.file.Sync(); err != nil {
 			return l.fail(err)

@@ -43,9 +43,9 @@ type Written struct {
 	StartOffset int64 // of the partition
 }
 
-// Append validates one encoded batch, stamps it in place, and queues it in call
-// order. It blocks only while too much is uncommitted. After an error nothing
-// was written and data is free; otherwise the caller must call Wait.
+// Append validates one encoded batch, writes its base offset and leader epoch in place, and queues
+// it in call order. It blocks only while too much is uncommitted. After an error nothing was
+// written and the caller may reuse data. Otherwise the caller must call Wait.
 func (p *Partition) Append(ctx context.Context, data []byte, acks Acks) (*Write, error) {
 	return p.AppendVerified(ctx, data, acks, Verification{})
 }
@@ -101,13 +101,13 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Verific
 	return w, nil
 }
 
-// Wait returns once the write has its acknowledgements. The batch's memory is
-// then free, unless the error is REQUEST_TIMED_OUT or
-// NOT_ENOUGH_REPLICAS_AFTER_APPEND, after which the write may yet commit.
+// Wait returns once the write has its acknowledgements. The caller may then reuse the batch's
+// memory, unless the error is REQUEST_TIMED_OUT or NOT_ENOUGH_REPLICAS_AFTER_APPEND, after which
+// the write may yet commit.
 func (w *Write) Wait(ctx context.Context) (Written, error) {
 	var err error
-	// An extension's clients name records by offset, which until the commit may yet
-	// go to another record.
+	// With an extension, acks=1 also waits for the commit. Its clients refer to records by offset,
+	// and the offset of an uncommitted record can still go to another.
 	if w.acks == AckAll || w.retry || w.acks == AckLeader && w.leader.p.extension != nil {
 		_, err = w.proposal.Committed(ctx, w.minInSync)
 	} else {
@@ -122,6 +122,7 @@ func (w *Write) Wait(ctx context.Context) (Written, error) {
 	return Written{Offset: w.stored.offset, AppendTime: w.stored.appendTime, StartOffset: start}, nil
 }
 
+// explain turns a failed proposal into the error that a Kafka client expects.
 func (w *Write) explain(err error) error {
 	if errors.Is(err, replication.ErrUnknown) && w.leader.session.Serving() {
 		if short := w.shortOfReplicas(kerr.NotEnoughReplicasAfterAppend); short != nil {

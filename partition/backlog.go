@@ -13,8 +13,8 @@ const (
 	maxBacklogEntries = 4096
 )
 
-// backlog counts a leader's uncommitted entries. Only the holder of the
-// leader's turn adds to it or waits on it.
+// backlog counts a leader's uncommitted entries. Only the holder of leader.proposeLock adds to it
+// or waits on it.
 type backlog struct {
 	bytes, entries atomic.Int64
 	shrunk         chan struct{} // holds one signal

@@ -13,10 +13,10 @@ const commandVersion = formats.PartitionCommand
 // a byte each, two varints, and any payload.
 type command struct {
 	kind commandKind
-	// For moveStart, the new start. For planCompaction, the plan's end.
+	// For moveStart, the new log start offset. For planCompaction, the plan's end.
 	offset int64
-	// For planCompaction, the plan's horizon. For compacted, the offset of the
-	// first tombstone that was kept.
+	// For planCompaction, the plan's delete horizon. For compacted, the offset of the first
+	// tombstone that was kept.
 	tombstones int64
 	payload    []byte // of the kinds from extensionNote on
 }
@@ -24,15 +24,20 @@ type command struct {
 type commandKind byte
 
 const (
-	// barrier changes nothing. Once it has committed, so has all before it.
+	// barrier changes nothing. Its commit shows that every earlier entry is committed.
 	barrier commandKind = iota + 1
+	// moveStart raises the log start offset.
 	moveStart
+	// planCompaction tells every replica to compact. See plan.
 	planCompaction
 	// compacted is never proposed. A replica writes it over a planCompaction in
 	// its own log, as the last step of carrying the plan out.
 	compacted
+	// extensionNote carries an entry of the Extension.
 	extensionNote
+	// announceFeed carries the cursor of the Feed batch that follows it.
 	announceFeed
+	// forgetFeed drops a Feed source's cursor.
 	forgetFeed
 )
 

@@ -15,17 +15,17 @@ import (
 
 const noTombstone = math.MaxInt64
 
-// cleaner is how far this replica has carried out the plans.
+// cleaner records how far this replica has compacted its own log. It is not replicated.
 type cleaner struct {
 	mu                  iolock.Mutex // held throughout a compaction
 	maxKeys, maxSpilled int          // in one pass
-	log                 *log.Log     // the rest is about this log; a catch-up brings another
+	log                 *log.Log     // the log that the fields below describe; a snapshot install replaces it
 
 	done           uint64 // index of the last plan carried out
 	clean          int64  // no key occurs twice below this offset
-	firstTombstone int64  // that the last plan left
+	firstTombstone int64  // offset of the first tombstone that the last plan kept
 
-	swept map[extent]int64 // the records that Sweep left in each segment
+	swept map[extent]int64 // how many records Sweep left in each segment
 }
 
 // Compact plans a compaction if this replica leads and one is due, and on any
@@ -40,7 +40,7 @@ func (p *Partition) Compact(ctx context.Context) error {
 		return nil
 	}
 	first := lg.Bounds().FirstIndex
-	// Retention breaks off a rewrite by deleting its segments, which is no fault.
+	// If retention deleted segments meanwhile, that is what ended the rewrite, and is no failure.
 	if err := p.cleaningError(p.compact(ctx, lg)); err != nil && lg.Bounds().FirstIndex == first {
 		return fmt.Errorf("compact %s: %w", p.name, err)
 	}
@@ -95,8 +95,9 @@ func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
 			return err
 		}
 	} else if err := p.group.Rewrite(ctx, goal.index+1, goal.index+1, nil); err != nil {
-		// An earlier try did not finish. The empty range asks whether replication is
-		// still in the way, before all keys are read again.
+		// The log has rolled past the plan, so an earlier attempt may have been refused. Rewriting
+		// an empty range checks cheaply whether replication still refuses, before all the keys are
+		// read again.
 		return err
 	}
 
@@ -115,7 +116,7 @@ func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
 	return nil
 }
 
-// runPass takes the log as far towards the latest plan as one rewrite can.
+// runPass compacts as much of the latest plan's range as one rewrite of the log can.
 func (p *Partition) runPass(ctx context.Context, committed *planner, maySpill bool) error {
 	c, lg, goal := &p.cleaner, committed.log, committed.latest
 	dirty := min(max(c.clean, committed.start), goal.end)
@@ -155,7 +156,8 @@ func (p *Partition) isAborted(b batch.Batch) bool {
 	return aborted
 }
 
-// forgetAborted follows a compaction, unless a catch-up has brought another log since.
+// forgetAborted drops the aborted transactions that a compaction has removed from the log. It does
+// nothing if a snapshot install has replaced the log since that revision.
 func (p *Partition) forgetAborted(below int64, revision int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -165,7 +167,8 @@ func (p *Partition) forgetAborted(below int64, revision int) {
 	}
 }
 
-// loadProgress reads from a newly opened log which of the plans it has been through.
+// loadProgress finds out which of the plans have been carried out on a newly opened log. The entry
+// of such a plan has been overwritten with a compacted command.
 func (c *cleaner) loadProgress(lg *log.Log, plans ...plan) error {
 	c.done, c.clean, c.firstTombstone = 0, 0, noTombstone
 	view := log.View{Copy: true}
@@ -176,7 +179,7 @@ func (c *cleaner) loadProgress(lg *log.Log, plans ...plan) error {
 		}
 		view.Release()
 		if p.index < lg.Bounds().FirstIndex {
-			// Retention took the plan, and with it every record that it was about.
+			// Retention has deleted the plan's entry, and so every record that the plan covers.
 			c.done, c.clean, c.firstTombstone = p.index, p.end, noTombstone
 			continue
 		}
@@ -184,7 +187,7 @@ func (c *cleaner) loadProgress(lg *log.Log, plans ...plan) error {
 			return err
 		}
 		if len(view.Entries) == 0 {
-			return replication.ErrBusy // a catch-up has replaced the state, but not yet the log
+			return replication.ErrBusy // a snapshot install has replaced the state, but not yet the log
 		}
 		note, err := decodeCommand(view.Entries[0].Data)
 		if err != nil {

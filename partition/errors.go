@@ -14,7 +14,8 @@ func (p *Partition) notLeader() error {
 	return kafkaerr.New(kerr.NotLeaderForPartition, "this broker does not lead %s", p.name)
 }
 
-// writeError keeps "not written" apart from "may yet commit".
+// writeError turns a failed proposal into a Kafka error. Only REQUEST_TIMED_OUT means that the
+// entry may yet commit; the others mean that it was not written.
 func (p *Partition) writeError(err error) error {
 	switch {
 	case errors.Is(err, replication.ErrNotLeader):
@@ -29,8 +30,8 @@ func (p *Partition) outcomeUnknown(err error) error {
 	return kafkaerr.New(kerr.RequestTimedOut, "the write to %s was not confirmed, and may yet commit: %v", p.name, err)
 }
 
-// readError turns a failure of the log into one that a client retries, and has
-// a damaged replica refilled.
+// readError turns a failure of the log into one that a client retries. It also reports damage, so
+// that the replica is re-replicated.
 func (p *Partition) readError(err error) error {
 	if errors.Is(err, log.ErrClosed) {
 		return p.notLeader()
@@ -41,7 +42,8 @@ func (p *Partition) readError(err error) error {
 	return kafkaerr.New(kerr.KafkaStorageError, "reading %s failed: %v", p.name, err)
 }
 
-// cleaningError drops the failures that only mean "next time".
+// cleaningError returns nil for the transient failures of retention and compaction, which the next
+// round retries.
 func (p *Partition) cleaningError(err error) error {
 	for _, passing := range []error{
 		log.ErrClosed, replication.ErrBusy, replication.ErrNotLeader, replication.ErrUnknown, errBacklogFull,

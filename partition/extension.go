@@ -11,22 +11,22 @@ import (
 // entries and kept in its checkpoints. Calls other than Check never overlap, may
 // come before Open returns, and must not wait on the partition.
 type Extension interface {
-	// Check may refuse a producer's record, and with it the batch. now is
-	// Partition.Now, in Unix milliseconds.
+	// Check may refuse a producer's record, and with it the batch. now is Partition.Now, in Unix
+	// milliseconds.
 	Check(r batch.Record, now int64) error
-	// ApplyBatch takes records or a marker, valid only during the call.
+	// ApplyBatch takes a batch of records or a control batch, valid only during the call.
 	// appendedAt is in Unix nanoseconds, and never decreases.
 	ApplyBatch(b batch.Batch, appendedAt int64) error
 	// ApplyNote takes what was given to Note, valid only during the call.
 	ApplyNote(note []byte) error
-	// Freeze copies the state as of the last entry applied. appendTo encodes the
-	// copy, and runs beside any later calls.
+	// Freeze copies the state as of the last entry applied. appendTo encodes the copy, and may run
+	// concurrently with later calls.
 	Freeze() (appendTo func([]byte) []byte)
 	// Restore replaces all state. An empty one is that of a new partition.
 	Restore(state []byte) error
 }
 
-// Note commits an entry for the Extension, which takes no offset.
+// Note commits an entry that takes no offset, and that every replica passes to its Extension.
 func (p *Partition) Note(ctx context.Context, note []byte) error {
 	l, err := p.serving(-1)
 	if err != nil {
@@ -38,7 +38,7 @@ func (p *Partition) Note(ctx context.Context, note []byte) error {
 	return nil
 }
 
-// extend passes a committed entry on.
+// extend passes a committed entry to the Extension, if there is one.
 func (p *Partition) extend(e log.Entry) error {
 	if p.extension == nil {
 		return nil
@@ -73,8 +73,8 @@ func (p *Partition) AwaitLeadership(ctx context.Context) (ended <-chan struct{},
 	return nil, ctx.Err()
 }
 
-// ReadLocal fills view with the committed entry that takes an offset, whether or
-// not this replica leads. The view is empty if the log no longer has it.
+// ReadLocal fills view with the committed batch that holds offset, whether or not this replica
+// leads. The view is empty if the log no longer has it.
 func (p *Partition) ReadLocal(view *log.View, offset int64) error {
 	view.Release()
 	lg := p.group.Log()

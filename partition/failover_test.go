@@ -64,7 +64,7 @@ func TestCutOffLeader(t *testing.T) {
 		var got Records
 		if err := p.Read(ReadRequest{Epoch: -1, Offset: 2, MaxBytes: 1000}, &got); !errors.Is(err, kerr.NotLeaderForPartition) {
 			must(t, err)
-			equal(t, "readable end and bytes", [2]int64{got.HighWatermark, int64(got.Bytes)}, [2]int64{1, 0})
+			equal(t, "high watermark and bytes", [2]int64{got.HighWatermark, int64(got.Bytes)}, [2]int64{1, 0})
 		}
 		written, err := w.Wait(t.Context())
 		if !errors.Is(err, kerr.NotLeaderForPartition) {

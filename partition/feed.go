@@ -15,16 +15,18 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// Feed appends records that come from another group, exactly once. With each
-// batch goes a cursor, which says how far the source has got. The two commit
-// together or not at all, and the last cursor is kept until Forget.
+// Feed appends records that come from another Raft group, its source, exactly once. Delayed records
+// and dead letters arrive this way. Each batch comes with a cursor, an opaque value that says how
+// far the source has got. The two take effect together or not at all, so after a failover the
+// source resumes from the last cursor without a gap or a duplicate. That cursor is kept until
+// Forget.
 type Feed struct {
 	leader *leader
 	source replication.GroupID
 }
 
-// OpenFeed fences the source's earlier Feeds, and returns the cursor from which
-// to go on: nil if there has been none. The Feed lasts while this replica leads.
+// OpenFeed fences the source's earlier Feeds, waits for their writes, and returns the cursor from
+// which to resume, or nil if there is none. The Feed lasts while this replica leads.
 func (p *Partition) OpenFeed(ctx context.Context, source replication.GroupID) (f *Feed, cursor []byte, err error) {
 	l, err := p.serving(-1)
 	if err != nil {
@@ -61,8 +63,8 @@ func (p *Partition) Sources() []replication.GroupID {
 	return slices.Collect(maps.Keys(p.state.feeds.cursors))
 }
 
-// Forget ends the Feed and drops its source's cursor. The partition then knows
-// no repeat from that source.
+// Forget ends the Feed and drops its source's cursor. The partition can then no longer detect
+// duplicates from that source.
 func (f *Feed) Forget(ctx context.Context) error {
 	l, p := f.leader, f.leader.p
 	if err := l.acquire(ctx, 0); err != nil {
@@ -72,7 +74,7 @@ func (f *Feed) Forget(ctx context.Context) error {
 		l.release()
 		return f.replaced()
 	}
-	// While the source has an entry in feeds, OpenFeed waits for this command.
+	// The placeholder fences f, and makes a concurrent OpenFeed wait for this command to commit.
 	ending := new(Feed)
 	l.feeds[f.source] = ending
 	proposal, err := l.propose(command{kind: forgetFeed, payload: codec.Append(nil, int64(f.source))}.entry())
@@ -97,9 +99,9 @@ func (f *Feed) replaced() error {
 	return kafkaerr.New(kerr.ProducerFenced, "the feed into %s has failed or been replaced", f.leader.p.name)
 }
 
-// Append queues a well-formed batch without a producer, and keeps it. It is written
-// with AckAll, and synced in spite of Settings.WriteCaching, since its source will
-// forget it. No setting but MinInSync can refuse it. If one write is lost, so are all
+// Append queues a well-formed batch that has no producer id, and takes ownership of it. The batch
+// is written with AckAll, and is synced even with Settings.WriteCaching, since the source will
+// delete its own copy. No setting but MinInSync can refuse it. If one write is lost, so are all
 // later ones. After an error from Append, open another Feed.
 func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write, error) {
 	l, p := f.leader, f.leader.p
@@ -121,7 +123,8 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write
 		l.feeds[f.source] = nil
 		return nil, err
 	}
-	// A full disk takes commands, and endless retries would use up its reserve.
+	// Check for room first. A full disk refuses the batch but accepts its announcement, so endless
+	// retries would use up the disk's reserve.
 	err := l.session.AdmitsRecords()
 	if err == nil {
 		_, err = l.propose(command{kind: announceFeed, payload: announcement{f.source, log.Checksum(b), cursor}.encode()}.entry())
@@ -136,8 +139,8 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write
 	return w, nil
 }
 
-// Confirm waits until Settings.MinInSync replicas hold what the cursor from OpenFeed
-// covers. Without it, that is known only of a majority.
+// Confirm waits until Settings.MinInSync replicas hold the records that the cursor from OpenFeed
+// covers. OpenFeed itself shows only that a majority holds them.
 func (f *Feed) Confirm(ctx context.Context) error { return f.leader.confirm(ctx) }
 
 // Confirm waits until Settings.MinInSync replicas hold all that was committed before
@@ -163,7 +166,7 @@ func (l *leader) confirm(ctx context.Context) error {
 		return p.writeError(err)
 	}
 	err := l.session.AdmitsRecords()
-	if err == nil { // whoever holds a later entry holds the earlier ones too
+	if err == nil { // a replica that holds the barrier holds all earlier entries
 		w.proposal, err = l.propose(command{kind: barrier}.entry())
 	}
 	l.release()
@@ -174,19 +177,20 @@ func (l *leader) confirm(ctx context.Context) error {
 	return err
 }
 
-// feedProducer marks a Feed's batches, so that each replica knows them by themselves.
+// feedProducer marks a Feed's batches, so that a replica can recognize one from its header alone.
 // Clients ignore the epoch of a batch without a producer id.
 var feedProducer = batch.Producer{ID: -1, Epoch: -2, Sequence: -1}
 
-// isFeedBatch picks entries that no power cut may take.
+// isFeedBatch reports whether e comes from a Feed, and so must be synced even with write caching.
 func isFeedBatch(e log.Entry) bool {
 	return e.Count > 0 && batch.Batch(e.Data).Producer() == feedProducer
 }
 
-// announcement precedes a Feed's batch, which has no room for a cursor.
+// announcement is the entry just before a Feed's batch. It carries the cursor, for which Kafka's
+// batch format has no room.
 type announcement struct {
 	source replication.GroupID
-	sum    uint32 // of the stamped batch, so it covers the offset and the term
+	sum    uint32 // checksum of the batch, which covers its offset and leader epoch
 	cursor []byte
 }
 
@@ -201,12 +205,14 @@ func decodeAnnouncement(in *codec.Reader) announcement {
 // feedTable is the replicated part of the feeds.
 type feedTable struct {
 	cursors map[replication.GroupID][]byte
-	// announced is what the last entry announced. A leader can fail between the
-	// two entries, so it counts only if the very next one is that batch.
+	// announced is the last entry applied, if that was an announcement. A leader can fail between
+	// an announcement and its batch, so the cursor takes effect only if the very next entry is that
+	// batch.
 	announced *announcement
 }
 
-// resolveAnnouncement is called first for every entry.
+// resolveAnnouncement stores the announced cursor if e is the announced batch, and otherwise
+// discards it. It is called for every entry, before that is applied.
 func (t *feedTable) resolveAnnouncement(e log.Entry) {
 	if a := t.announced; a != nil && e.Count > 0 && e.Sum == a.sum {
 		t.set(a.source, a.cursor)

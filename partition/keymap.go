@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// maxMappedKeys holds a key map to about 30 MiB. More keys are spilled.
+	// maxMappedKeys limits a key map to about 30 MiB. With more keys, compaction spills them to
+	// disk.
 	maxMappedKeys = 800_000
 	scanBytes     = 1 << 20
 )
@@ -38,7 +39,8 @@ func (h *keyHasher) digest(key []byte) digest {
 	return digest(h.hash.Sum(h.sum[:0]))
 }
 
-// keyMap holds the last offset of each key in a stretch of the log.
+// keyMap holds the last offset of each key in a range of the log, like the offset map of Kafka's
+// cleaner.
 type keyMap struct {
 	*keyHasher
 	last map[digest]int64
@@ -67,8 +69,8 @@ func (m *keyMap) load(ctx context.Context, lg *log.Log, from, to int64, maxKeys 
 	})
 }
 
-// scanKeys offers take each record in [from, to) that has a key and was not aborted.
-// It returns the offset of the first that is refused, or to.
+// scanKeys calls take for each record in [from, to) that has a key and was not aborted. It returns
+// the offset of the first for which take returns false, or else to.
 func scanKeys(ctx context.Context, lg *log.Log, from, to int64, aborted func(batch.Batch) bool, take func(batch.Record) bool) (int64, error) {
 	add := func(r batch.Record) bool {
 		if r.Offset >= from && r.Offset < to && r.Key != nil && !take(r) {
@@ -77,7 +79,7 @@ func scanKeys(ctx context.Context, lg *log.Log, from, to int64, aborted func(bat
 		return r.Offset < to
 	}
 
-	view := log.View{Copy: true} // a damaged key would supersede a sound record
+	view := log.View{Copy: true} // checked copies, since a damaged key could supersede a good record
 	defer view.Release()
 	for ; from < to; view.Release() {
 		if err := ctx.Err(); err != nil {

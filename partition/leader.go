@@ -15,26 +15,27 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// leader is what one Lead assumes about entries that have not committed. If any
-// of them fails the Lead ends, so nothing here is ever rolled back.
+// leader is the partition's state for one term of leadership: the committed state plus the effects
+// of the entries that it has proposed. If a proposal fails the leader session ends, so nothing here
+// is ever rolled back.
 type leader struct {
 	p          *Partition
 	session    *replication.LeaderSession
 	epoch      int32
 	backlog    backlog
 	topicDelay topicDelay
-	next       atomic.Int64 // the offset after all that has been proposed
+	next       atomic.Int64 // the log end offset, counting all that has been proposed
 
-	// proposeLock is a first come, first served lock that a waiter can give up on. It
-	// orders proposals and guards the maps. Applying an entry never takes it.
+	// proposeLock is a first come, first served lock that a waiter can give up on. It orders
+	// proposals and guards the maps below. Applying an entry never takes it.
 	proposeLock chan struct{}
-	// producers overrides the committed state for those with uncommitted batches.
+	// producers overrides the committed state of the producers that have uncommitted batches.
 	producers map[int64]*producerState
 	// feeds holds each source's current Feed, or nil after a failure.
 	feeds map[replication.GroupID]*Feed
 }
 
-// errBacklogFull marks a wait that ended before anything was proposed.
+// errBacklogFull means that the wait to propose ended with its context, so nothing was proposed.
 var errBacklogFull = errors.New("replication is too far behind")
 
 func newLeader(p *Partition, session *replication.LeaderSession) *leader {
@@ -45,8 +46,8 @@ func newLeader(p *Partition, session *replication.LeaderSession) *leader {
 	return l
 }
 
-// serving returns the leader, if this replica serves and the client's idea of
-// the leader epoch is current or negative.
+// serving returns the leader state if this replica is the serving leader. epoch is the leader epoch
+// that the client sent, which must be the current one or negative.
 func (p *Partition) serving(epoch int32) (*leader, error) {
 	switch l := p.leader.Load(); {
 	case l == nil || !l.session.Serving():
@@ -60,7 +61,8 @@ func (p *Partition) serving(epoch int32) (*leader, error) {
 	}
 }
 
-// acquire takes the turn, once the backlog has room for an entry of this size.
+// acquire takes proposeLock, and waits until the backlog has room for an entry of this size. After
+// an error the lock is not held.
 func (l *leader) acquire(ctx context.Context, bytes int) error {
 	select {
 	case l.proposeLock <- struct{}{}:
@@ -87,7 +89,7 @@ func (l *leader) acquire(ctx context.Context, bytes int) error {
 
 func (l *leader) release() { <-l.proposeLock }
 
-// propose needs the turn.
+// propose hands e to Raft. The caller holds proposeLock.
 func (l *leader) propose(e log.Entry) (*replication.Proposal, error) {
 	l.backlog.add(len(e.Data))
 	proposal, err := l.session.Propose(e)
@@ -113,7 +115,8 @@ func (l *leader) commit(ctx context.Context, c command) error {
 	return err
 }
 
-// write proposes b, unless it is a retry. It needs the turn.
+// write checks b against its producer's state and proposes it. For a retry it proposes a barrier
+// instead. The caller holds proposeLock.
 func (l *leader) write(b batch.Batch, w *Write, began int64) (err error) {
 	var h *producerState
 	if w.from.ID >= 0 {
@@ -130,8 +133,8 @@ func (l *leader) write(b batch.Batch, w *Write, began int64) (err error) {
 		}
 	}
 	if w.retry {
-		// The original may be uncommitted, or held by too few replicas. Whoever
-		// holds a later entry holds it too.
+		// The original may be uncommitted, or held by too few replicas. A replica that holds the
+		// barrier holds the original too, so the retry waits for the barrier.
 		if w.proposal, err = l.propose(command{kind: barrier}.entry()); err != nil {
 			return l.p.outcomeUnknown(err)
 		}
@@ -147,8 +150,8 @@ func (l *leader) write(b batch.Batch, w *Write, began int64) (err error) {
 	return nil
 }
 
-// writeMarker proposes m, which b encodes, or a barrier if m is not news. It
-// needs the turn.
+// writeMarker proposes b, which encodes the marker m. If the log already has that marker or a later
+// one, it proposes a barrier instead. The caller holds proposeLock.
 func (l *leader) writeMarker(b batch.Batch, m batch.Marker) (*replication.Proposal, error) {
 	h := l.producerState(m.ProducerID)
 	if m.Decision <= h.decision {
@@ -161,11 +164,11 @@ func (l *leader) writeMarker(b batch.Batch, m batch.Marker) (*replication.Propos
 	return proposal, err
 }
 
-// proposeBatch gives b its offsets. It needs the turn.
+// proposeBatch assigns b its offsets and proposes it. The caller holds proposeLock.
 func (l *leader) proposeBatch(b batch.Batch) (*replication.Proposal, error) {
 	offset := l.next.Load()
 	b.Stamp(offset, l.epoch)
-	// next moves first, so that it is never behind the readable end.
+	// next moves first, so that it is never behind the high watermark.
 	l.next.Add(int64(b.Count()))
 	proposal, err := l.propose(log.Entry{Offset: offset, Count: b.Count(), Time: max(b.MaxTime(), -1), Data: b})
 	if err != nil {
@@ -174,15 +177,16 @@ func (l *leader) proposeBatch(b batch.Batch) (*replication.Proposal, error) {
 	return proposal, err
 }
 
-// gapBatch returns the batch for offsets that a power cut may have taken.
+// gapBatch returns a control batch that takes e's offsets and holds no records. A leader writes one
+// to skip the offsets of records that may have been lost.
 func gapBatch(e log.Entry) []byte {
 	b := batch.Gap(e.Count, time.Now().UnixMilli())
 	b.Stamp(e.Offset, int32(e.Term))
 	return b
 }
 
-// producerState returns the producer's history, uncommitted batches included. It needs
-// the turn.
+// producerState returns a producer's state, including its uncommitted batches. The caller holds
+// proposeLock.
 func (l *leader) producerState(id int64) *producerState {
 	l.p.mu.Lock()
 	end, committed := l.p.state.highWatermark, l.p.state.producers.producerState(id)
@@ -190,7 +194,8 @@ func (l *leader) producerState(id int64) *producerState {
 
 	h := l.producers[id]
 	if h == nil {
-		// At most maxBacklogEntries are unsettled, so a sweep frees at least half.
+		// At most maxBacklogEntries producers have uncommitted batches, so this frees at least
+		// half.
 		if len(l.producers) >= 2*maxBacklogEntries {
 			maps.DeleteFunc(l.producers, func(_ int64, h *producerState) bool { return h.committedBy(end) })
 		}
@@ -206,10 +211,10 @@ func (l *leader) producerState(id int64) *producerState {
 	return h
 }
 
-// committedBy reports whether the committed state, up to end, covers all of h.
-func (h *producerState) committedBy(end int64) bool { return h.next <= end }
+// committedBy reports whether all of the producer's batches lie below the high watermark.
+func (h *producerState) committedBy(highWatermark int64) bool { return h.next <= highWatermark }
 
-// freeIdle frees what a leader with nothing in flight does not need.
+// freeIdle drops the producers' uncommitted state if nothing is in flight. It never waits.
 func (l *leader) freeIdle() {
 	select {
 	case l.proposeLock <- struct{}{}:

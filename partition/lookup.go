@@ -13,13 +13,12 @@ type Found struct {
 
 var notFound = Found{Offset: -1, Time: -1, Epoch: -1}
 
-// FindTime returns the first readable record, in offset order, whose timestamp
-// is at least ms.
+// FindTime returns the first record below the high watermark whose timestamp is at least ms.
 func (p *Partition) FindTime(epoch int32, ms int64) (Found, error) {
 	return p.find(epoch, func(lg *log.Log, within Offsets) (Found, error) { return findTime(lg, within, ms) })
 }
 
-// FindMaxTime returns the first readable record with the greatest timestamp.
+// FindMaxTime returns the first record with the greatest timestamp below the high watermark.
 func (p *Partition) FindMaxTime(epoch int32) (Found, error) { return p.find(epoch, findMaxTime) }
 
 func (p *Partition) find(epoch int32, search func(*log.Log, Offsets) (Found, error)) (Found, error) {
@@ -67,8 +66,8 @@ func findTime(lg *log.Log, within Offsets, ms int64) (Found, error) {
 	return found, nil
 }
 
-// findMaxTime first tries the segments' greatest time, which is nearly always a
-// readable record's, and bisects below it otherwise.
+// findMaxTime first tries the greatest timestamp that any segment lists, which nearly always
+// belongs to a record within the bounds. Otherwise it does a binary search below that.
 func findMaxTime(lg *log.Log, within Offsets) (Found, error) {
 	ceiling := int64(-1)
 	for _, s := range lg.Segments() {
@@ -91,9 +90,9 @@ func findMaxTime(lg *log.Log, within Offsets) (Found, error) {
 	return best, nil
 }
 
-// EpochEnd returns the greatest leader epoch up to asked, and the offset at
-// which it ended; for the current epoch, that is the end of the log. Both are
-// -1 if asked is negative or has not begun.
+// EpochEnd answers OffsetForLeaderEpoch. It returns the greatest leader epoch up to asked, and the
+// offset at which that ended; for the current epoch, that is the log end offset. Both are -1 if
+// asked is negative or has not begun.
 func (p *Partition) EpochEnd(epoch, asked int32) (found int32, endOffset int64, err error) {
 	l, err := p.serving(epoch)
 	if err != nil || asked < 0 || asked > l.epoch {

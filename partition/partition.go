@@ -1,10 +1,16 @@
-// Package partition is one replica of a replicated partition: appends with
-// acknowledgements, idempotent producers, transactions, reads, retention and
-// compaction.
+// Package partition is one replica of a replicated partition: appends with acknowledgements,
+// idempotent producers, transactions, reads, retention and compaction.
 //
-// Each Raft entry holds either one record batch, as its producer encoded it, or
-// one of the partition's own commands. Errors meant for a Kafka client wrap a
-// *kerr.Error. An idle partition runs no goroutine and no timer.
+// Each Raft entry holds either one record batch, as its producer encoded it, or one of the
+// partition's own commands. The Raft term is Kafka's leader epoch, and the high watermark is the
+// offset after the last committed batch. Errors meant for a Kafka client wrap a *kerr.Error. An
+// idle partition runs no goroutine and no timer.
+//
+// Locks are taken in this order: cleaner.mu, leader.proposeLock, and then one of Partition.mu,
+// topicDelay.mu, refusals.mu and watchers.mu.
+//
+// This package is not supported API, and may change in any release. Programs should use package
+// broker and the SDK.
 package partition
 
 import (
@@ -52,7 +58,8 @@ type Config struct {
 	Bootstrap bool    // see replication.GroupConfig
 	Settings  topic.Settings
 	Logger    *slog.Logger // nil is silent
-	// Extension is optional. With one, followers learn of each commit at once.
+	// Extension is optional. With one, the leader tells its followers of each commit at once,
+	// instead of with the next append.
 	Extension Extension
 }
 
@@ -62,20 +69,20 @@ type Partition struct {
 	name         string
 	logger       *slog.Logger
 	host         *replication.Host
-	group        *replication.Group // not for the machine, which runs before Open has set it
+	group        *replication.Group // nil while Open replays the log, so machine must not use it
 	settings     atomic.Pointer[topic.Settings]
-	leader       atomic.Pointer[leader] // the latest, which may have ended
+	leader       atomic.Pointer[leader] // of the latest term that this replica led, which may be over
 	becameLeader notify.Broadcast
 	extension    Extension
 	watchers     watchers
 	refusals     refusals
 	cleaner      cleaner
 
-	// mu guards state. Applying an entry takes it, so nothing waits while holding it.
+	// mu guards state and revision. Applying an entry takes it, so its holder must not block.
 	mu    sync.Mutex
 	state state
-	// revision changes when the state stops describing what an earlier read of
-	// the log may have returned: after a catch-up or a compaction.
+	// revision rises after a snapshot install or a compaction. Both change the log and the state,
+	// so batches that were read under an earlier revision may not match the present state.
 	revision int
 }
 
@@ -117,7 +124,7 @@ func (p *Partition) Configure(s topic.Settings) {
 	p.watchers.wake() // the delay may be shorter
 }
 
-// Now returns the clock by which records age and come due. See replication.Host.Now.
+// Now returns the cluster's time, by which records expire and come due. See replication.Host.Now.
 func (p *Partition) Now() time.Time { return p.group.Now() }
 
 // Close stops the replica and keeps its data.
@@ -126,7 +133,7 @@ func (p *Partition) Close() error { return p.group.Close() }
 // Delete stops the replica and removes its data.
 func (p *Partition) Delete() error { return p.group.Delete() }
 
-// bounds returns the committed start and end offsets.
+// bounds returns the log start offset and the high watermark, which Settings.Delay has not lowered.
 func (p *Partition) bounds() (start, end int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

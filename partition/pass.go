@@ -8,19 +8,18 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// keyIndex knows the keys of a stretch of the log.
+// keyIndex knows the keys of a range of the log.
 type keyIndex interface {
-	// supersedes reports whether the stretch has a later record with r's key.
+	// supersedes reports whether the range has a later record with r's key.
 	supersedes(r batch.Record) bool
 	// failure returns an error if any answer so far may have been wrong.
 	failure() error
 }
 
-// pass is one rewrite of the log below end, with the keys that fitted in the index.
+// pass is one rewrite of the log below end, using the keys that fitted in the index.
 //
-// Segments are replaced oldest first. So wherever a crash stops it, a tombstone
-// has gone only if the values before it have, and the plan is noted as done only
-// if it is.
+// Segments are replaced oldest first. So after a crash at any point, a tombstone is gone only if
+// the values that it deletes are gone, and the plan is marked as done only if all of it is.
 type pass struct {
 	p              *Partition
 	log            *log.Log
@@ -30,8 +29,8 @@ type pass struct {
 
 	firstTombstone int64
 	noted          bool // the plan's entry has been marked as done
-	// awaitingMarker holds the producers of transactional records that have been kept,
-	// until the pass reaches their marker.
+	// awaitingMarker holds the producers of which the pass has kept transactional records, until it
+	// reaches their marker.
 	awaitingMarker map[int64]bool
 }
 
@@ -59,16 +58,18 @@ func (s *pass) run(ctx context.Context) error {
 	return nil
 }
 
+// keep is the filter for log.Rewrite. It returns what remains of an entry, or false to remove it.
 func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
 	if s.p.group.Log() != s.log {
-		return nil, false, log.ErrClosed // what the pass knows is about the log before a catch-up
+		return nil, false, log.ErrClosed // a snapshot install has replaced the log that the pass indexed
 	}
 	switch {
 	case e.Index == s.goal.index && s.end == s.goal.end:
 		s.noted = true
 		return command{kind: compacted, offset: s.end, tombstones: s.firstTombstone}.encode(), true, nil
 	case e.Count == 0:
-		// The checkpoint holds a command's effect, but recall reads the last two plans.
+		// A command can go, since the checkpoint holds its effect. Those from the previous plan on
+		// stay, because loadProgress reads the last two plans.
 		return e.Data, e.Index >= s.previous.index, nil
 	case e.Offset >= s.end:
 		return e.Data, true, nil
@@ -87,7 +88,8 @@ func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
 	if kept.IsTransactional() && kept.Count() > 0 {
 		s.awaitingMarker[kept.Producer().ID] = true
 	}
-	// The last batch stays even if empty, to carry consumers to the end.
+	// An empty batch stays if it is the last one, so that consumers can advance to the end, or if
+	// it is its producer's last.
 	return kept, kept.Count() > 0 || endOf(e) >= s.goal.end || s.p.isLastOfProducer(kept), nil
 }
 
@@ -95,7 +97,7 @@ func (s *pass) keepRecord(r batch.Record) bool {
 	switch {
 	case r.Offset < s.start:
 		return false
-	case r.Offset >= s.end || r.Key == nil: // keyless records predate the policy
+	case r.Offset >= s.end || r.Key == nil: // a record without a key was written before compaction was enabled
 		return true
 	case s.keys.supersedes(r):
 		return false
@@ -105,7 +107,8 @@ func (s *pass) keepRecord(r batch.Record) bool {
 	return s.keepTombstone(r.Offset)
 }
 
-// keepMarker treats a marker as a tombstone, once its records have gone.
+// keepMarker keeps a transaction's marker while any of its records remain. After that the marker
+// expires like a tombstone.
 func (s *pass) keepMarker(b batch.Batch) bool {
 	producer := b.Producer().ID
 	defer delete(s.awaitingMarker, producer)

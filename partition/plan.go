@@ -8,21 +8,22 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// plan is the leader's decision to compact. It fixes which records remain,
-// whatever a replica's segments, clock or timing: below end, the last record of
-// each key that was not aborted, unless that is a tombstone below horizon. Every
-// transaction with records below end has ended.
+// plan is the leader's decision to compact, which it commits as an entry. It determines which
+// records remain, so that all replicas keep the same ones whatever their segments, clocks or
+// timing. Below end, only the last record of each key that was not aborted remains, unless that is
+// a tombstone below horizon, the delete horizon. end is never above the last stable offset.
 type plan struct {
 	index        uint64 // of its entry; 0 for no plan
 	end, horizon int64
 }
 
-// compactionMark says that the records below end were first compacted at a time, in Unix
-// nanoseconds. Their tombstones age from then, when the values that they delete
+// compactionMark records when the records below end were first compacted, in Unix nanoseconds.
+// delete.retention.ms counts from then, since that is when the values that their tombstones delete
 // could last be read.
 type compactionMark struct{ end, at int64 }
 
-// maxMarks bounds the state. Past it, tombstones stay up to twice as long.
+// maxMarks bounds the state. At the limit the newest mark is overwritten, so tombstones can stay up
+// to twice as long.
 const maxMarks = 16
 
 // compactionState is the replicated part of compaction.
@@ -32,7 +33,8 @@ type compactionState struct {
 	dirtyBytes       int64            // of the batches from latest.end on
 }
 
-// adopt applies a plan, committed when the log ended at logEnd.
+// adopt applies a committed plan. logEnd is the offset of its entry, and at the entry's append
+// time.
 func (c *compactionState) adopt(next plan, logEnd, at int64) {
 	next.end = max(c.latest.end, min(next.end, logEnd))
 	next.horizon = max(c.latest.horizon, min(next.horizon, next.end))
@@ -50,7 +52,7 @@ func (c *compactionState) dirtyShare(records, logEnd int64) int64 {
 	return int64(float64(c.dirtyBytes) * (float64(records) / float64(logEnd-c.latest.end)))
 }
 
-// horizon returns the offset below which tombstones have stayed long enough.
+// horizon returns the delete horizon: the offset below which tombstones have been kept long enough.
 func (c *compactionState) horizon(now time.Time, keep time.Duration) int64 {
 	horizon := c.latest.horizon
 	for _, m := range c.marks {
@@ -71,8 +73,8 @@ type planner struct {
 	now                time.Time
 }
 
-// next returns the command for a plan that is due, given the first tombstone
-// that the latest plan left.
+// next returns the command for the next plan, and whether that is due. firstTombstone is the offset
+// of the first tombstone that the latest plan kept.
 func (p *planner) next(firstTombstone int64) (c command, due bool, err error) {
 	end, err := p.dueEnd()
 	if err != nil {
@@ -83,9 +85,9 @@ func (p *planner) next(firstTombstone int64) (c command, due bool, err error) {
 	return command{kind: planCompaction, offset: end, tombstones: horizon}, due, nil
 }
 
-// dueEnd returns how far to compact. New records wait until they fill a segment
-// or reach a segment's age, and make up their share of the log, so that the work
-// per byte written is bounded.
+// dueEnd returns the offset up to which to compact. To bound the work per byte written, new records
+// wait until they reach min.cleanable.dirty.ratio of the log, and also fill a segment or reach a
+// segment's age. max.compaction.lag.ms overrides both.
 func (p *planner) dueEnd() (int64, error) {
 	from, to := max(p.start, p.latest.end), p.stable
 	// A record that consumers cannot see yet must not replace one that they can.
@@ -118,7 +120,8 @@ func (p *planner) dueEnd() (int64, error) {
 	return p.latest.end, nil
 }
 
-// cleanBytes takes the lesser of two estimates that can only be too high.
+// cleanBytes estimates the size of the compacted part of the log. It takes the lesser of two upper
+// bounds.
 func (p *planner) cleanBytes() int64 {
 	var touched, total int64
 	for _, s := range p.log.Segments() {

@@ -10,22 +10,22 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// These decide what the committed state is, so changing one needs a new
-// stateVersion.
+// These constants affect the replicated state, so changing one needs a new stateVersion.
 const (
 	// recentBatches is how many requests Kafka's producers keep in flight.
 	recentBatches = 5
-	// A producer is forgotten after this long without a write, or once this many
-	// others have written since. It may then go on at any sequence. One with an
-	// open transaction stays, or a repeat of its last marker would end that.
+	// A producer is forgotten after producerExpiry without a write, or once maxProducers others
+	// have written since. Its next batch may then have any sequence. A producer with an open
+	// transaction is never forgotten, or else a duplicate of its previous marker would end that
+	// transaction.
 	producerExpiry = 24 * time.Hour
 	maxProducers   = 10_000
-	// maxAgeStep is the most that producers age from one entry to the next, so that
-	// neither an outage nor a jump of the clock makes their retries look new.
+	// maxAgeStep is the most that producers age from one entry to the next. Otherwise an outage or
+	// a jump of the clock would expire them, and their retries would be stored twice.
 	maxAgeStep = time.Hour
 )
 
-// batchMetadata is where one of a producer's batches went.
+// batchMetadata is what the partition remembers of a producer's batch, to answer a retry of it.
 type batchMetadata struct {
 	sequence, count int32
 	offset          int64
@@ -51,11 +51,11 @@ type producerState struct {
 	recent [recentBatches]batchMetadata // of this epoch, oldest first
 	next   int64                        // the offset after its last batch or marker
 
-	// sequenced says that its next sequence is known: it has written in this
-	// epoch, or a marker began the epoch.
+	// sequenced is true if the producer's next sequence is known: it has written in this epoch, or
+	// a marker bumped the epoch, so that 0 comes next.
 	sequenced     bool
 	inTransaction bool
-	decision      int64 // of its last marker
+	decision      int64 // the batch.Marker.Decision of its last marker
 }
 
 // continues reports whether b belongs to a transaction that is open here.
@@ -65,8 +65,8 @@ func (h *producerState) continues(b batch.Batch) bool {
 
 func (h *producerState) last() batchMetadata { return h.recent[h.size-1] }
 
-// check decides whether b is the producer's next batch, a retry of original, or
-// out of turn.
+// check returns no error if b is the producer's next batch or a retry. For a retry it also returns
+// the original. Any other batch is out of sequence or fenced.
 func (h *producerState) check(b batch.Batch) (original batchMetadata, retry bool, err error) {
 	from := b.Producer()
 	var expected int32
@@ -91,7 +91,7 @@ func (h *producerState) check(b batch.Batch) (original batchMetadata, retry bool
 	return batchMetadata{}, false, nil
 }
 
-// add notes a stamped batch of records.
+// add records a batch of records that has been assigned its offsets.
 func (h *producerState) add(b batch.Batch) {
 	if epoch := b.Producer().Epoch; epoch != h.epoch {
 		*h = producerState{epoch: epoch, decision: h.decision}
@@ -104,7 +104,7 @@ func (h *producerState) add(b batch.Batch) {
 	h.size++
 }
 
-// end notes a marker, which may fence the epoch.
+// end records a transaction marker. One with a higher epoch fences the producer's earlier epochs.
 func (h *producerState) end(m batch.Marker, offset int64) {
 	if m.Epoch > h.epoch {
 		*h = producerState{epoch: m.Epoch, sequenced: h.next > 0}
@@ -116,7 +116,7 @@ type producer struct {
 	producerState
 	id           int64
 	lastWrite    int64 // the entry's AppendedAt
-	since        int64 // the table's age then
+	since        int64 // producerTable.age at that write
 	older, newer *producer
 }
 
@@ -124,7 +124,7 @@ type producer struct {
 type producerTable struct {
 	byID           map[int64]*producer
 	oldest, newest *producer
-	age, agedAt    int64 // a clock of limited steps, and the AppendedAt of its last
+	age, agedAt    int64 // age advances by at most maxAgeStep per entry; agedAt is the last entry's AppendedAt
 }
 
 func (t *producerTable) producerState(id int64) producerState {
@@ -134,7 +134,7 @@ func (t *producerTable) producerState(id int64) producerState {
 	return producerState{}
 }
 
-// touch returns the history of a producer that has just written.
+// touch returns the state of a producer that has just written, and makes it the newest.
 func (t *producerTable) touch(id, appendedAt int64) *producerState {
 	p := t.byID[id]
 	switch {

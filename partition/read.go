@@ -13,10 +13,14 @@ import (
 
 // Offsets are the bounds of what consumers may read.
 type Offsets struct {
-	Start         int64
-	HighWatermark int64 // after the last committed record that Settings.Delay does not hide
-	LastStable    int64 // the end under read_committed
-	Epoch         int32 // the leader's
+	// Start is the log start offset.
+	Start int64
+	// HighWatermark is the offset after the last committed record that Settings.Delay does not hide.
+	HighWatermark int64
+	// LastStable is the last stable offset, at which read_committed consumers stop.
+	LastStable int64
+	// Epoch is the leader epoch.
+	Epoch int32
 }
 
 var noOffsets = Offsets{Start: -1, HighWatermark: -1, LastStable: -1, Epoch: -1}
@@ -48,7 +52,7 @@ type ReadRequest struct {
 	Offset     int64
 	MaxBytes   int
 	AtLeastOne bool // return the first batch even if it exceeds MaxBytes
-	Committed  bool // stop at the stable offset, and list the aborted transactions
+	Committed  bool // stop at the last stable offset, and list the aborted transactions
 	Copy       bool // see log.View
 }
 
@@ -65,7 +69,8 @@ type Records struct {
 	Bytes   int
 	// More says that committed records follow, so waiting would gain nothing.
 	More bool
-	// Aborted lists, by first offset, those with records or a marker in Batches.
+	// Aborted lists the aborted transactions that have records or a marker in Batches, by first
+	// offset.
 	Aborted []Aborted
 
 	view log.View
@@ -78,8 +83,8 @@ func (r *Records) Release() {
 	r.Batches, r.Bytes, r.More, r.Aborted = r.Batches[:0], 0, false, r.Aborted[:0]
 }
 
-// Read releases into, and fills it with whole committed batches. It never waits
-// for new ones. With OFFSET_OUT_OF_RANGE it still sets the offsets.
+// Read releases what into holds, and fills it with whole committed batches. It never waits for new
+// ones. With OFFSET_OUT_OF_RANGE it still sets the offsets.
 func (p *Partition) Read(r ReadRequest, into *Records) error {
 	into.Release()
 	into.Offsets = noOffsets
@@ -101,8 +106,8 @@ func (p *Partition) Read(r ReadRequest, into *Records) error {
 		if r.Committed && !p.listAborted(into, revision) {
 			return p.Read(r, into)
 		}
-		// Retention may have just deleted the offset, and the log would have
-		// skipped ahead as it does over any gap.
+		// Read the start offset again. If retention has just deleted the requested offset, the log
+		// has silently skipped ahead, and the client must get OFFSET_OUT_OF_RANGE instead.
 		into.Start, _ = p.bounds()
 	}
 	if r.Offset < into.Start || r.Offset > l.next.Load() {
@@ -136,7 +141,8 @@ func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
 	return nil
 }
 
-// listAborted reports false if the batches may be older than the state.
+// listAborted fills in.Aborted. It returns false if a compaction or a snapshot install has changed
+// the state since revision. The list may then not cover the batches, which must be read again.
 func (p *Partition) listAborted(in *Records, revision int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock() // reading the mapping can panic

@@ -19,9 +19,9 @@ const (
 	refusalExpiry = 30 * time.Second
 )
 
-// refusals remembers unknown producers whose first batch failed in a way that
-// they will retry. Such a producer may start at any sequence, so the batch
-// pipelined behind could otherwise be taken first, out of order.
+// refusals remembers the unknown producers whose first batch failed with a retriable error. An
+// unknown producer may start at any sequence, so without this the batch pipelined behind the
+// refused one could be accepted first, out of order.
 type refusals struct {
 	mu   sync.Mutex
 	byID map[int64]refusal
@@ -72,7 +72,7 @@ func (r *refusals) check(from batch.Producer) error {
 	return nil
 }
 
-// freeIdle forgets the refusals that have run out.
+// freeIdle forgets the refusals that have expired.
 func (r *refusals) freeIdle() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

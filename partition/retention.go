@@ -15,8 +15,8 @@ import (
 // for retention. Otherwise one wrong clock would keep a log for ever.
 const maxTimeAhead = time.Hour
 
-// DeleteRecords moves the start offset up to before, or to the end if that is
-// -1, and returns the start. Retain frees the disk space.
+// DeleteRecords raises the log start offset to before, or to the high watermark if before is -1,
+// and returns the new start. Retain frees the disk space later.
 func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int64, err error) {
 	l, err := p.serving(-1)
 	if err != nil {
@@ -52,9 +52,9 @@ func (p *Partition) Retain(ctx context.Context) error {
 	return p.RetainUnless(ctx, func(expired int64) int64 { return expired })
 }
 
-// RetainUnless is Retain for a partition whose readers may still need old records.
-// Before it deletes by age up to an offset, it asks hold for the first offset that
-// must stay. The limit on size does not ask.
+// RetainUnless is Retain for a partition whose readers may still need old records. Before it
+// deletes by age, it calls hold with the offset up to which records have expired, and keeps all
+// from the offset that hold returns. Deletion by size does not call hold.
 func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) int64) error {
 	p.watchers.freeIdle()
 	p.refusals.freeIdle()
@@ -111,8 +111,8 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 	return l.commit(ctx, command{kind: moveStart, offset: expired})
 }
 
-// oversizeSegments returns the offset after the oldest segments that a limit on
-// size leaves no room for. As in Kafka, the log never shrinks below the limit.
+// oversizeSegments returns the offset after the oldest segments that exceed retention.bytes. As in
+// Kafka, the log never shrinks below that limit.
 func oversizeSegments(segments []log.Segment, start, limit int64) int64 {
 	var remaining int64
 	for _, s := range segments {
@@ -135,7 +135,8 @@ func expiredByAge(lg *log.Log, start int64, settings *topic.Settings, now time.T
 	}
 	expired := expiredSegments(lg.Segments(), start, settings, now)
 	if expired > start {
-		// A segment's last append cannot tell, since every election appends an entry.
+		// Check the records' own append times. A segment's last append time is no guide, since
+		// every election appends an entry.
 		recent, err := appendedAfter(lg, now.Add(-settings.Retention))
 		if err != nil {
 			return start, err
@@ -145,7 +146,8 @@ func expiredByAge(lg *log.Log, start int64, settings *topic.Settings, now time.T
 	if !settings.Compact {
 		return expired, nil
 	}
-	// Compaction keeps merging old records into segments with new ones.
+	// Compaction keeps merging old records into segments with new ones, so a compacted log expires
+	// batch by batch.
 	offset, err := expiredBatches(lg, start, settings, now)
 	return max(expired, offset), err
 }
@@ -162,8 +164,9 @@ func expiredSegments(segments []log.Segment, start int64, settings *topic.Settin
 	return start
 }
 
-// newestIn returns a segment's greatest credible timestamp or, with a delay, when
-// the last of it became readable.
+// newestIn returns the time from which a segment's retention counts. That is its greatest
+// timestamp, or its last append time if it has no timestamp or one too far ahead. With a delay, it
+// is when the last record became visible.
 func newestIn(s log.Segment, delay time.Duration) time.Time {
 	appended := time.Unix(0, s.LastAppendedAt)
 	if delay > 0 {
@@ -175,8 +178,9 @@ func newestIn(s log.Segment, delay time.Duration) time.Time {
 	return time.UnixMilli(s.MaxTime)
 }
 
-// expiredBatches returns the offset after the oldest batches that became
-// readable before the retention period, and have no credible timestamp in it.
+// expiredBatches returns the offset after the oldest batches that became visible before the
+// retention period and have no timestamp within it. Timestamps more than maxTimeAhead after the
+// append do not count.
 func expiredBatches(lg *log.Log, start int64, settings *topic.Settings, now time.Time) (int64, error) {
 	cutoff := now.Add(-settings.Retention)
 	if settings.Delay > 0 {

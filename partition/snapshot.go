@@ -21,7 +21,8 @@ type frozenState struct {
 	feeds        feedTable
 }
 
-// frozen shares the lists of marks and of aborted spans, whose elements are never overwritten.
+// frozen returns a copy for a checkpoint. It shares the lists of compaction marks and aborted
+// transactions, whose elements are never overwritten.
 func (s *state) frozen() *frozenState {
 	f := &frozenState{
 		start: s.start, end: s.highWatermark, compaction: s.compaction,

@@ -20,12 +20,13 @@ const (
 	spillWindow = 1 << 16
 )
 
-// spill finds the superseded records among more keys than a keyMap holds, in time
-// that is linear in the records. It deals each record's digest and offset into
-// buckets on disk, and then goes through one bucket at a time, newest first.
+// spill is the keyIndex for more keys than a keyMap holds, and takes time linear in the records. It
+// partitions the records' key digests and offsets into buckets on disk. It then reads one bucket at
+// a time, newest record first, and notes each offset whose key it has seen already.
 type spill struct {
 	scratch *log.Scratch
-	// superseded holds the offsets that each bucket gave, with the lowest on top.
+	// superseded holds the superseded offsets that were found in each bucket, with the lowest on
+	// top.
 	superseded [spillBuckets]stack
 	// window has a bit for each offset in the spillWindow below windowEnd.
 	window    [spillWindow / 64]uint64
@@ -33,7 +34,7 @@ type spill struct {
 	err       error // the first failure of scratch
 }
 
-// load finds the records from start on that one in [dirty, to) supersedes. It returns
+// load finds the records from start on that are superseded by a record in [dirty, to). It returns
 // where it stopped: at to, or after room records from dirty on.
 func (s *spill) load(ctx context.Context, lg *log.Log, start, dirty, to int64, room int, aborted func(batch.Batch) bool) (int64, error) {
 	var buckets [spillBuckets]stack
@@ -61,7 +62,7 @@ func (s *spill) load(ctx context.Context, lg *log.Log, start, dirty, to int64, r
 			return 0, err
 		}
 		clear(later)
-		for bucket := &buckets[i]; s.refill(bucket); {
+		for bucket := &buckets[i]; s.loadTop(bucket); {
 			item := bucket.pop(spilledBytes)
 			key := digest(item[offsetBytes:])
 			if _, found := later[key]; found {
@@ -75,7 +76,7 @@ func (s *spill) load(ctx context.Context, lg *log.Log, start, dirty, to int64, r
 	return end, s.err
 }
 
-// supersedes must be asked in the order of offsets.
+// supersedes must be called in order of offset.
 func (s *spill) supersedes(r batch.Record) bool {
 	if r.Offset >= s.windowEnd {
 		s.moveWindow(r.Offset)
@@ -90,7 +91,7 @@ func (s *spill) moveWindow(from int64) {
 	clear(s.window[:])
 	s.windowEnd = from + spillWindow
 	for i := range s.superseded {
-		for k := &s.superseded[i]; s.refill(k) && offsetIn(k.top[len(k.top)-offsetBytes:]) < s.windowEnd; {
+		for k := &s.superseded[i]; s.loadTop(k) && offsetIn(k.top[len(k.top)-offsetBytes:]) < s.windowEnd; {
 			if bit := offsetIn(k.pop(offsetBytes)) - from; bit >= 0 {
 				s.window[bit/64] |= 1 << (bit % 64)
 			}
@@ -106,7 +107,7 @@ type stack struct {
 	below []log.Block
 }
 
-// pop needs a refill first.
+// pop removes the top item. spill.loadTop must have returned true.
 func (k *stack) pop(size int) (item []byte) {
 	k.top, item = k.top[:len(k.top)-size], k.top[len(k.top)-size:]
 	return item
@@ -121,8 +122,8 @@ func (s *spill) push(k *stack, item []byte) {
 	k.top = append(k.top, item...)
 }
 
-// refill reports whether k has an item to pop.
-func (s *spill) refill(k *stack) bool {
+// loadTop reads k's next block if its top one is empty, and reports whether k has an item to pop.
+func (s *spill) loadTop(k *stack) bool {
 	if last := len(k.below) - 1; len(k.top) == 0 && last >= 0 && s.err == nil {
 		k.top, s.err = s.scratch.Get(k.below[last], k.top)
 		k.below = k.below[:last]

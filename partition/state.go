@@ -9,18 +9,18 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// state follows from the committed entries alone, never from a setting or a
-// local clock, so it is the same on every replica.
+// state is the partition's replicated state. It depends only on the committed entries, never on a
+// setting or a local clock, so it is the same on every replica.
 type state struct {
-	start, highWatermark int64 // consumers may read [start, end)
+	start, highWatermark int64 // the committed records are those in [start, highWatermark)
 	producers            producerTable
 	transactions         transactionTable
 	compaction           compactionState
 	feeds                feedTable
 }
 
-// apply takes an entry with size bytes of data. Of a batch of records, e.Data need
-// hold only the header.
+// apply applies an entry whose data has size bytes. For a batch of records, e.Data need hold only
+// the batch's header.
 func (s *state) apply(e log.Entry, size int) error {
 	s.producers.expire(e.AppendedAt)
 	s.feeds.resolveAnnouncement(e)
@@ -66,15 +66,17 @@ func (s *state) record(b batch.Batch, appendedAt int64) {
 	}
 }
 
-// lastStableOffset returns the end under read_committed.
+// lastStableOffset returns the first offset of the oldest open transaction, or else the high
+// watermark. It is never below the start.
 func (s *state) lastStableOffset() int64 { return max(s.start, s.transactions.stable(s.highWatermark)) }
 
-// machine is the partition as its Raft group sees it.
+// machine adapts the partition to replication.StateMachine.
 type machine struct{ *Partition }
 
 func (m machine) Apply(e log.Entry) any { return m.ApplyHeader(e, len(e.Data)) }
 
-// HeaderSuffices is true of a batch whose records neither the state nor an extension reads.
+// HeaderSuffices reports whether e can be applied from its batch header alone, which saves reading
+// the records back from the log.
 func (m machine) HeaderSuffices(e log.Entry) bool {
 	return m.extension == nil && e.Count > 0 && len(e.Data) >= batch.HeaderBytes && !batch.Batch(e.Data).IsControl()
 }
@@ -98,7 +100,8 @@ func (m machine) ApplyHeader(e log.Entry, size int) any {
 	return nil
 }
 
-// Freeze gives a snapshot of the partition's state with its length, and then the extension's.
+// Freeze returns the encoder of a checkpoint: the partition's state with its length, and then the
+// extension's state.
 func (m machine) Freeze() func() []byte {
 	m.mu.Lock()
 	own := m.state.frozen()

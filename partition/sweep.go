@@ -8,9 +8,9 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// Needed is a fixed set of the records that an Extension still needs.
+// Needed is an immutable set of the offsets whose records an Extension still needs.
 type Needed interface {
-	// End is the offset from which the set says nothing.
+	// End is the offset up to which the set is known. Every record from there on must stay.
 	End() int64
 	// First returns the least offset in the set, or End.
 	First() int64
@@ -18,7 +18,8 @@ type Needed interface {
 	Count(from, to int64) int64
 }
 
-// A segment below this share of the size limit is merged with a swept neighbour.
+// A segment smaller than segment.bytes divided by smallSegmentShare is merged with a neighbour that
+// is being rewritten.
 const smallSegmentShare = 8
 
 // extent identifies a sealed segment by its first and next index.
@@ -26,9 +27,9 @@ type extent [2]uint64
 
 func extentOf(s log.Segment) extent { return extent{s.FirstIndex, s.NextIndex} }
 
-// Sweep frees the disk of records that are not needed. If this replica leads it
-// moves the start offset, and any replica rewrites the sealed segments of which
-// half the records can go. Call it every few seconds, in place of Compact.
+// Sweep deletes the records that are not needed. If this replica leads, it raises the log start
+// offset to the first that is. Any replica rewrites the sealed segments of which at least half the
+// records can go. Call it every few seconds, in place of Compact.
 func (p *Partition) Sweep(ctx context.Context, needed Needed) error {
 	if !p.cleaner.mu.TryLock() {
 		return nil
@@ -98,7 +99,7 @@ func (p *Partition) rewrite(ctx context.Context, lg *log.Log, first, last log.Se
 		if p.group.Log() != lg {
 			return nil, false, log.ErrClosed
 		}
-		// The log's last batch stays even if empty, to carry consumers to the end.
+		// The log's last batch stays even if empty, so that consumers can advance to the end.
 		b, isLast := batch.Batch(e.Data), endOf(e) == needed.End()
 		if e.Count == 0 || !isLast && needed.Count(e.Offset, endOf(e)) == 0 {
 			return nil, false, nil

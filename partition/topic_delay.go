@@ -8,21 +8,22 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// topicDelay finds the end of what Settings.Delay lets consumers see. It searches
-// the log only when a batch has come due, and sets a timer only for a reader.
+// topicDelay implements delay.ms, which holds the high watermark below the batches that are younger
+// than Settings.Delay. It searches the log only when a batch has come due, and sets a timer only
+// when there is a reader.
 type topicDelay struct {
 	mu    iolock.Mutex
-	delay time.Duration // for which the rest holds
-	end   int64
-	until int64 // when the batch at end comes due, in Unix nanoseconds; 0 if not known
+	delay time.Duration // the setting for which end and until were computed
+	end   int64         // offset of the first batch that is not yet due
+	until int64         // when the batch at end comes due, in Unix nanoseconds; 0 if not known
 	timer *time.Timer
 }
 
 // delayRetry is the pause after the log could not be searched.
 const delayRetry = 100 * time.Millisecond
 
-// delayedHighWatermark returns how much of the committed log has waited long enough. If
-// that is not all, the watchers will be woken when it grows.
+// delayedHighWatermark returns the offset after the batches in [start, end) that have waited for
+// Settings.Delay. If that is below end, the watchers will be woken when it rises.
 func (l *leader) delayedHighWatermark(start, end int64) int64 {
 	delay := l.p.settings.Load().Delay
 	if delay <= 0 {
@@ -40,7 +41,7 @@ func (l *leader) delayedHighWatermark(start, end int64) int64 {
 	}
 	if h.end < end && now.UnixNano() >= h.until {
 		if err := h.advance(l.p.group.Log(), end, now); err != nil {
-			_ = l.p.readError(err) // has a damaged replica refilled; until then no more shows
+			_ = l.p.readError(err) // reports any damage; the high watermark stays until a search succeeds
 			h.until = now.Add(delayRetry).UnixNano()
 		}
 	}

@@ -64,7 +64,7 @@ func TestHeldBackTransactionsShowInTurn(t *testing.T) {
 			t.Fatalf("%+v after %v", offsets, time.Since(began))
 		}
 		if offsets.HighWatermark == 5 {
-			equal(t, "the stable end", offsets.LastStable, 4)
+			equal(t, "the last stable offset", offsets.LastStable, 4)
 			break
 		}
 		<-wake

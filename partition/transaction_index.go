@@ -14,21 +14,22 @@ const (
 	maxAborted          = 1_000_000 // each 16 bytes, until retention or compaction takes its records
 )
 
-// span runs from a transaction's first record to its marker.
+// span is the offsets of a transaction's first record and of its marker.
 type span struct{ first, marker int64 }
 
-// transactionTable holds what read_committed needs to know.
+// transactionTable holds the open and aborted transactions, which read_committed fetches need. It
+// does the job of Kafka's transaction index.
 type transactionTable struct {
 	open      map[int64]int64 // by producer, the offset of the first record
 	firstOpen int64           // the least of them, if there are any
 
-	// aborted covers every aborted record in the log: by producer, oldest first.
-	// Replicas differ only in spans whose records their own logs no longer hold.
+	// aborted covers every aborted record in the log: by producer, oldest first. Each replica drops
+	// the spans whose records it has compacted away, so only in those can replicas differ.
 	aborted      map[int64][]span
 	abortedCount int
 }
 
-// stable returns the offset below which every transaction has ended.
+// stable returns the first offset of the oldest open transaction, or end if none is open.
 func (t *transactionTable) stable(end int64) int64 {
 	if len(t.open) == 0 {
 		return end
@@ -109,7 +110,7 @@ func (t *transactionTable) forgetAbortedWithin(from, to int64) {
 	}
 }
 
-// endingFrom returns the place of the first span whose marker is at or after an offset.
+// endingFrom returns the index of the first span whose marker is at or after an offset.
 func endingFrom(spans []span, offset int64) int {
 	i, _ := slices.BinarySearchFunc(spans, offset, func(s span, offset int64) int { return cmp.Compare(s.marker, offset) })
 	return i

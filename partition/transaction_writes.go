@@ -11,19 +11,19 @@ import (
 	"github.com/raftwood/raftwood/log"
 )
 
-// Verification is a transaction coordinator's answer on whether a producer's
-// open transaction includes a partition.
+// Verification is the transaction coordinator's answer on whether a producer's open transaction
+// includes a partition.
 type Verification struct {
-	// Began is positive. It is above the Decision of the producer's earlier
-	// transactions, and below this one's.
+	// Began orders the transaction among the producer's markers. It is positive, above the
+	// batch.Marker.Decision of all its earlier transactions, and below that of this one.
 	Began int64
 	// Err is the coordinator's refusal, which AppendVerified returns.
 	Err error
 }
 
-// NeedsVerification reports whether a batch would open a transaction here.
-// Without the coordinator's word, a batch that arrived after its transaction's
-// marker would hold the stable offset for ever.
+// NeedsVerification reports whether a batch would open a transaction on this partition, which the
+// coordinator must verify first. Otherwise a batch that arrived after its transaction's marker
+// would open a hanging transaction, and hold back the last stable offset for ever.
 func (p *Partition) NeedsVerification(ctx context.Context, data []byte) bool {
 	b := batch.Batch(data)
 	if len(b) < batch.HeaderBytes || !b.IsTransactional() || b.Producer().ID < 0 {
@@ -31,13 +31,14 @@ func (p *Partition) NeedsVerification(ctx context.Context, data []byte) bool {
 	}
 	l, err := p.serving(-1)
 	if err != nil || l.acquire(ctx, len(b)) != nil {
-		return true // so that a leader which begins meanwhile does not refuse the batch for good
+		return true // or the batch would fail for good if this replica became leader before the append
 	}
 	defer l.release()
 	return !l.producerState(b.Producer().ID).continues(b)
 }
 
-// checkTransaction checks a batch against its producer's transaction.
+// checkTransaction checks a batch against its producer's transaction. began is from its
+// Verification, or 0.
 func (l *leader) checkTransaction(b batch.Batch, h *producerState, began int64) error {
 	id := b.Producer().ID
 	switch {
@@ -83,8 +84,9 @@ func (p *Partition) EndTransaction(ctx context.Context, m batch.Marker) error {
 	return nil
 }
 
-// isTransactional picks the batches that no power cut may take. A transaction would
-// commit without its lost records, and the coordinator sends no marker twice.
+// isTransactional reports whether e belongs to a transaction, and so must be synced even with write
+// caching. Otherwise a transaction could commit without its records after a power cut, or lose a
+// marker that the coordinator will not send again.
 func isTransactional(e log.Entry) bool { return batch.Batch(e.Data).IsTransactional() }
 
 // Producer is what a partition remembers of an idempotent producer.
@@ -115,14 +117,15 @@ func (p *Partition) Producers() []Producer {
 	return listed
 }
 
-// AbortMarkers returns a marker for each open transaction that would abort it, and that does
-// nothing once the transaction has ended otherwise. It works on a follower too.
+// AbortMarkers returns an abort marker for each open transaction. Writing one does nothing if its
+// transaction has ended meanwhile. It works on a follower too.
 func (p *Partition) AbortMarkers() (markers []batch.Marker) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for id := range p.state.transactions.open {
 		h := p.state.producers.producerState(id)
-		// The number of its beginning lies between any two of a producer's decisions.
+		// Verification.Began lies strictly between two of a producer's decisions, so the last
+		// decision plus one is below that of the coordinator's own marker.
 		markers = append(markers, batch.Marker{ProducerID: id, Epoch: h.epoch, Decision: h.decision + 1})
 	}
 	return markers

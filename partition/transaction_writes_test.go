@@ -66,7 +66,7 @@ func consumeCommitted(t testing.TB, p *Partition, maxBytes int) string {
 	for at := offsets.Start; at < offsets.LastStable; {
 		must(t, p.Read(ReadRequest{Epoch: -1, Offset: at, MaxBytes: maxBytes, AtLeastOne: true, Committed: true}, &got))
 		if len(got.Batches) == 0 {
-			t.Fatalf("nothing at offset %d, before the stable end at %d", at, offsets.LastStable)
+			t.Fatalf("nothing at offset %d, before the last stable offset at %d", at, offsets.LastStable)
 		}
 		skipping, ahead := map[int64]bool{}, got.Aborted
 		for _, data := range got.Batches {

@@ -14,9 +14,10 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
-// validate checks a producer's batch. If only Settings.Admission refuses it and it has
-// a producer id, that error comes as errUnlessRetry, beside the batch: the original may
-// have been stored at another time or under other rules, and must then be acknowledged.
+// validate checks a producer's batch. If the batch is idempotent and breaks only the rules of
+// Settings.Admission, validate returns it together with that error as errUnlessRetry. The caller
+// must still acknowledge it if it is a retry, since the original may have been accepted at another
+// time or under other settings.
 func (p *Partition) validate(data []byte, settings *topic.Settings) (b batch.Batch, errUnlessRetry, err error) {
 	admission, now := settings.Admission, p.Now().UnixMilli()
 	admission.RefuseDelays = admission.RefuseDelays && p.host.FeatureLevel() >= formats.Level2
@@ -54,15 +55,15 @@ func checkRecord(a *topic.Admission, r batch.Record, now int64) error {
 	if !a.RefuseDelays {
 		return nil
 	}
-	if header := strayInstruction(r); header != "" {
+	if header := misplacedDelayHeader(r); header != "" {
 		return kafkaerr.New(kerr.InvalidRecord, "its header %s works only in the staging topic: send it to %s, or set delay.headers=ignore to store it as it is", header, delaymsg.Staging("TOPIC"))
 	}
 	return nil
 }
 
-// strayInstruction returns the name of a header that a staging topic would obey, if
-// any. A copy of a released record has had its delay.
-func strayInstruction(r batch.Record) (found string) {
+// misplacedDelayHeader returns the name of a header that works only in a staging topic, if r has
+// one. A record with x-due-at is exempt: it is a copy of one that has been delayed already.
+func misplacedDelayHeader(r batch.Record) (found string) {
 	for name, value := range r.Headers() {
 		if delaymsg.Is(name, delaymsg.DueAt) {
 			return ""

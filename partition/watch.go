@@ -6,8 +6,8 @@ import (
 	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
-// Watch arranges a non-blocking send on wake whenever the readable end moves or
-// leadership ends. Give wake a buffer, and read after watching, not before.
+// Watch arranges a non-blocking send on wake whenever the high watermark moves or leadership ends.
+// wake needs a buffer. Call Watch before Read, or a commit in between is missed.
 func (p *Partition) Watch(wake chan<- struct{}) {
 	w := &p.watchers
 	w.mu.Lock()
@@ -26,14 +26,14 @@ func (p *Partition) Unwatch(wake chan<- struct{}) {
 	delete(p.watchers.channels, wake)
 }
 
-// watchers are the long polls on a partition. While there are any, a sentry
-// goroutine waits for leadership to end. It outlives them until the next shed,
-// so that a busy consumer does not start one for each fetch.
+// watchers are the long polls on a partition. While there are any, one goroutine waits to wake them
+// when leadership ends. It stays until freeIdle finds no watcher, so that a busy consumer does not
+// start a goroutine for each fetch.
 type watchers struct {
 	mu           sync.Mutex
 	channels     map[chan<- struct{}]struct{}
 	sessionDone  <-chan struct{}
-	stopWatching chan struct{} // nil without a sentry
+	stopWatching chan struct{} // closed to stop that goroutine; nil while there is none
 }
 
 func (w *watchers) wake() {
@@ -44,7 +44,8 @@ func (w *watchers) wake() {
 	}
 }
 
-// follow turns to a new Lead. The sentry of the last one ends with it.
+// follow switches to a new leader session. The previous session's goroutine ends when that session
+// does.
 func (w *watchers) follow(sessionDone <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -54,7 +55,8 @@ func (w *watchers) follow(sessionDone <-chan struct{}) {
 	}
 }
 
-// watchSession needs mu.
+// watchSession starts the goroutine that waits for the session to end, unless it is running. The
+// caller holds mu.
 func (w *watchers) watchSession() {
 	if w.stopWatching != nil || w.sessionDone == nil {
 		return
@@ -70,7 +72,7 @@ func (w *watchers) watchSession() {
 	}()
 }
 
-// freeIdle frees what an unwatched partition does not need.
+// freeIdle stops that goroutine and frees the map, if there are no watchers.
 func (w *watchers) freeIdle() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

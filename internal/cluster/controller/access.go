@@ -9,8 +9,8 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
-// sponsorKey keeps, among a group's settings, who last named its dead-letter
-// topic. It is no setting, so clients can neither see nor edit it.
+// sponsorKey is the key, among a group's settings, that records the user who last set its
+// dead-letter topic. It is not a real setting, so clients can neither see nor edit it.
 const sponsorKey = "sponsor"
 
 // Policy returns the users and ACLs. Images share it until those change.
@@ -21,8 +21,9 @@ func (p *planner) editAccess(op *access.Edit) ([]change, error) {
 	return []change{{Kind: editAccess, Access: &edit}}, err
 }
 
-// Sponsor returns the user on whose authority a group's dead letters are copied.
-// There is none if they go nowhere, or if no ACL applied to whoever said where.
+// Sponsor returns the user whose ACLs authorize the writes to a group's dead-letter topic: the one
+// who set that topic. It is false if the group has no such topic, or if ACLs did not apply to that
+// user.
 func (img *Image) Sponsor(group string) (access.Identity, bool) {
 	host, user, ok := strings.Cut(img.groups[group][sponsorKey], " ")
 	if !ok {
@@ -31,7 +32,7 @@ func (img *Image) Sponsor(group string) (access.Identity, bool) {
 	return access.Identify(user, host), true
 }
 
-// noteSponsor updates the settings that op has led to.
+// noteSponsor records who sent op in the edited settings, if op sets the dead-letter topic.
 func (op *ConfigureGroup) noteSponsor(edited topic.Overrides) {
 	if !slices.ContainsFunc(op.Edits, func(e topic.Edit) bool { return e.Name == queuemsg.DeadLetters }) {
 		return

@@ -17,17 +17,18 @@ const peerTimeout = time.Second
 // electionRecheck is how often a wait for a partition's leader checks that one can still be elected.
 const electionRecheck = 250 * time.Millisecond
 
-// awaitRequest is what a broker should know before a client hears that its change
-// is made: an image as new as Index, and the leaders of Topics.
+// awaitRequest names what every broker should know before a client is told that its change is made:
+// an image at least as new as Index, and the leaders of the partitions of Topics.
 type awaitRequest struct {
 	Version int      `json:"version"`
 	Index   uint64   `json:"index"`
 	Topics  []string `json:"topics,omitempty"`
 }
 
-// awaitEverywhere lets a client make a change through one broker and see it at
-// once through another. Changes are rare, so they pay for this rather than
-// every metadata request. The change stands however the wait ends.
+// awaitEverywhere waits until the live brokers know of a change, so that a client can make it
+// through one broker and see it at once through another. Changes are rare, so waiting here costs
+// less than syncing on every metadata request. The change stays committed even if the wait times
+// out.
 func (c *Controller) awaitEverywhere(ctx context.Context, wanted awaitRequest) {
 	c.AwaitLeaders(ctx, wanted.Topics)
 
@@ -76,7 +77,7 @@ func (c *Controller) AwaitLeaders(ctx context.Context, topics []string) {
 	}
 }
 
-// electing reports whether p has no leader but can get one.
+// electing reports whether p has no leader, but has a majority of its replicas up to elect one.
 func (c *Controller) electing(p Partition) bool {
 	_, led := c.host.Leader(p.Group)
 	return !led && majority(p.Replicas, c.host.Alive)

@@ -7,69 +7,71 @@ import (
 )
 
 const (
-	// MaxMoves is how many partitions are copied at once, and MaxMovesPerBroker how
-	// many of them to one broker. Only moves that can get on count, so those that
-	// wait never wait for each other.
+	// MaxMoves is how many partitions are copied at once, and MaxMovesPerBroker how many of them to
+	// one broker. Only moves that can make progress count, so stalled moves never block the others.
 	MaxMoves          = 32
 	MaxMovesPerBroker = 8
 	// maxReorders is about how many preferred leaders change at once.
 	maxReorders = 64
-	// noBroker is no broker's id.
+	// noBroker stands where there is no broker id.
 	noBroker int32 = -1
 )
 
-// livenessView is what the controller's leader knows beyond the image.
+// livenessView is what the controller's leader knows beyond the image: which brokers are up, and
+// what the partitions' leaders report.
 type livenessView struct {
 	alive func(broker int32) bool
-	// lost reports whether a broker has been down so long that moves to it are given up.
+	// lost reports whether a broker has been down for longer than lostAfter. The balancer then
+	// gives up its moves to that broker.
 	lost func(broker int32) bool
-	// longLeaderless reports whether a moving partition has had no leader for as long.
+	// longLeaderless reports whether a moving partition has had no leader for longer than
+	// lostAfter.
 	longLeaderless func(Partition) bool
-	// reached reports whether a group has committed its aim.
+	// reached reports whether a partition's Raft group has committed its target assignment.
 	reached func(Partition) bool
 }
 
-// balancer decides the next steps towards a cluster in which nothing is moving,
-// draining, crowded into a rack or uneven. It does no I/O.
+// balancer decides the next steps towards a cluster in which no partition is moving, no broker is
+// draining, and replicas are spread evenly over racks and brokers. It does no I/O.
 //
-// It comes to rest because each of its own moves, drains apart, lowers the first
-// of these that it changes: the pairs of a partition's replicas that share a rack,
-// and the unevenness of each topic's replicas, of all replicas, of each topic's
-// leaders, and of all leaders. None of them depends on which brokers are up.
+// It terminates because, drains apart, each move that it starts lowers the following measures in
+// lexicographic order: the pairs of a partition's replicas that share a rack, the imbalance of each
+// topic's replicas, of all replicas, of each topic's leaders, and of all leaders. None of these
+// depends on which brokers are up.
 type balancer struct {
 	livenessView
 	draft    *Image
 	changes  []change
 	racks    racks
 	eligible []int32 // the brokers that can be given replicas now
-	staying  int     // the brokers that are not draining
-	// topics leaves out the staging topics, which go where their targets go.
+	staying  int     // how many brokers are not draining
+	// topics leaves out the staging topics, which always move with the topics that they feed.
 	topics []*topicLoad
-	total  roleCounts    // of the goals in topics
-	size   int           // their replicas
-	held   map[int32]int // of all goals
+	total  roleCounts    // counts the target replicas of topics
+	size   int           // how many replicas that is in all
+	held   map[int32]int // target replicas by broker, including those of staging topics
 
 	copying  int           // moves that count towards MaxMoves
-	incoming map[int32]int // the same by receiver
-	moving   int           // partitions with a move that can get on
-	// deferred says that a move was held back for want of room.
+	incoming map[int32]int // those moves by receiving broker
+	moving   int           // partitions with a move that can make progress
+	// deferred is set when a move had to wait for MaxMoves or MaxMovesPerBroker.
 	deferred bool
 }
 
-// topicLoad counts the goals of a topic's partitions.
+// topicLoad counts the target replicas of a topic's partitions.
 type topicLoad struct {
 	roleCounts
 	name       string
 	internal   bool
 	partitions int32
-	size       int // its replicas
-	copies     int // 2 with a staging topic
+	size       int // how many replicas it has in all
+	copies     int // 2 if it has a staging topic, or else 1
 }
 
 // balance returns the changes that img calls for now.
 func balance(img *Image, s livenessView) []change {
 	b := newBalancer(img, s)
-	if len(img.Recovering()) > 0 { // a move could delete the replica that a partition is to go on from
+	if len(img.Recovering()) > 0 { // a move could delete the replica from which a partition is to be recovered
 		b.advanceQuorum()
 		return b.changes
 	}
@@ -130,13 +132,14 @@ func (b *balancer) each(visit func(t *topicLoad, index int32, p Partition)) {
 func (b *balancer) apply(changes ...change) {
 	for _, c := range changes {
 		if err := b.draft.change(c); err != nil {
-			panic(err) // they name only what the draft holds
+			panic(err) // the balancer names only what the draft holds
 		}
 	}
 	b.changes = append(b.changes, changes...)
 }
 
-// move sends a partition to target now, and reports false if that must wait.
+// move starts moving a partition to target. It returns false, and does nothing, if too many copies
+// are under way.
 func (b *balancer) move(t *topicLoad, index int32, target []int32) bool {
 	old := b.draft.partition(t.name, index)
 	if !b.hasRoom(without(target, old.holders())) {
@@ -152,12 +155,14 @@ func (b *balancer) move(t *topicLoad, index int32, target []int32) bool {
 	return true
 }
 
-// movable reports whether the balancer may move p of its own accord.
+// movable reports whether the balancer may move p to improve the balance: no operator has pinned
+// it, it is not moving, and all its brokers are up and not draining.
 func (b *balancer) movable(p Partition) bool {
 	return !p.Pinned && !p.Moving() && len(without(p.Replicas, b.eligible)) == 0
 }
 
-// finishRound removes the brokers that are drained, and notes when all is even.
+// finishRound removes the draining brokers that hold nothing any more, and marks the cluster as
+// balanced if all brokers are up and nothing is moving.
 func (b *balancer) finishRound() {
 	needed, anyMoving := map[int32]bool{}, false
 	note := func(p Partition) {

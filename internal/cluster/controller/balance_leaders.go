@@ -13,9 +13,9 @@ func (b *balancer) leadLoad(t *topicLoad, broker int32) brokerLoad {
 	return brokerLoad{t.leads[broker], b.total.leads[broker]}
 }
 
-// balanceLeaders reorders replicas, which copies nothing. A broker with too many
-// leaders may share no partition with one that has too few, so a leadership is
-// passed along a chain, which leaves the brokers in between as they were.
+// balanceLeaders changes preferred leaders by reordering replicas, which copies nothing. A broker
+// with too many leaders may share no partition with one that has too few, so leadership is handed
+// along a chain of brokers. Those in the middle each gain one and lose one.
 func (b *balancer) balanceLeaders() {
 	for _, t := range b.topics {
 		load := func(id int32) brokerLoad { return b.leadLoad(t, id) }
@@ -24,7 +24,7 @@ func (b *balancer) balanceLeaders() {
 	}
 	total := func(id int32) brokerLoad { return brokerLoad{total: b.total.leads[id]} }
 	for b.moving < maxReorders {
-		// Between topics, only the handoffs that leave their own topic as even as it is.
+		// To balance the totals, use only the handoffs that do not unbalance their own topic.
 		harmless := slices.DeleteFunc(b.handoffs(b.topics...), func(h handoff) bool { return h.topic.leads[h.from] <= h.topic.leads[h.to] })
 		if !b.passLeader(harmless, total) {
 			return
@@ -32,7 +32,7 @@ func (b *balancer) balanceLeaders() {
 	}
 }
 
-// handoffs lists all that are possible in the topics.
+// handoffs lists every handoff that is possible in the topics.
 func (b *balancer) handoffs(topics ...*topicLoad) (all []handoff) {
 	for _, t := range topics {
 		for i, p := range b.draft.topics[t.name].Partitions {
@@ -46,15 +46,16 @@ func (b *balancer) handoffs(topics ...*topicLoad) (all []handoff) {
 	return all
 }
 
-// passLeader carries out a chain of handoffs that ends at a broker with less
-// load than where it begins, and reports whether there was one.
+// passLeader searches breadth first for a chain of handoffs from a broker to one with less load. It
+// carries out the first that it finds, and reports whether there was one.
 func (b *balancer) passLeader(handoffs []handoff, load func(int32) brokerLoad) bool {
 	onward := map[int32][]handoff{}
 	for _, h := range handoffs {
 		onward[h.from] = append(onward[h.from], h)
 	}
 	heaviestFirst := func(x, y int32) int { return load(y).compare(load(x)) }
-	// What a heavier broker has reached in vain is of no use to a lighter one.
+	// A broker that was reached from a more loaded source, without a gain, offers none to a less
+	// loaded one. So the searches share reachedBy.
 	reachedBy := map[int32]handoff{}
 	for _, source := range slices.SortedStableFunc(slices.Values(b.eligible), heaviestFirst) {
 		if _, seen := reachedBy[source]; seen {

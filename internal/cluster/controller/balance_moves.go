@@ -6,10 +6,10 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
-// advanceMoves takes each recorded move a step further, if it can go one.
+// advanceMoves takes each recorded move one step further, where it can.
 func (b *balancer) advanceMoves() {
 	b.each(func(_ *topicLoad, _ int32, p Partition) { b.countMove(p, 1) })
-	// Those that end make room for those that wait.
+	// Moves that have begun go first, since those that complete make room for those that wait.
 	for _, begun := range []bool{true, false} {
 		b.each(func(t *topicLoad, index int32, p Partition) {
 			if p.Moving() && begun == (len(p.AddingReplicas) > 0) {
@@ -21,9 +21,10 @@ func (b *balancer) advanceMoves() {
 
 // advanceMove takes one move a step further.
 //
-// The leader of a partition releases delayed records from its own replica of the
-// staging partition. So that one moves first, and keeps the brokers that it leaves
-// as learners until the partition that it feeds has left them too.
+// A partition's leader releases delayed records from its own replica of the staging partition, so
+// every broker that can lead the partition needs such a replica. The staging partition therefore
+// moves first, and keeps the brokers that it leaves as learners until the partition has left them
+// too.
 func (b *balancer) advanceMove(t *topicLoad, index int32, p Partition) {
 	newcomers := without(p.Target, p.holders())
 	if len(newcomers) > 0 && !b.viable(p) || !p.assignmentIsCurrent() && !majority(p.Target, b.alive) {
@@ -56,20 +57,20 @@ func (b *balancer) advanceMove(t *topicLoad, index int32, p Partition) {
 	}
 }
 
-// viable reports whether p's move can get on, and enough brokers are up for p to work
-// after it.
+// viable reports whether p's move can make progress: p has not been leaderless for long, every
+// broker that it adds is up, and so is a majority of its replicas before and after.
 func (b *balancer) viable(p Partition) bool {
 	return !b.longLeaderless(p) && majority(p.Replicas, b.alive) && majority(p.TargetReplicas(), b.alive) && !slices.ContainsFunc(p.Adding(), func(id int32) bool { return !b.alive(id) })
 }
 
-// countMove counts n times the room that p's move takes.
+// countMove adds p's move to the counts of moves under way if n is 1, and removes it if n is -1.
 func (b *balancer) countMove(p Partition, n int) {
 	if !p.Moving() || !b.viable(p) {
 		return
 	}
 	b.moving += n
 	receivers := p.Adding()
-	if len(receivers) == 0 || len(without(receivers, p.AddingReplicas)) > 0 { // nothing to copy, or it waits its turn
+	if len(receivers) == 0 || len(without(receivers, p.AddingReplicas)) > 0 { // nothing to copy, or the copy has not begun
 		return
 	}
 	b.copying += n

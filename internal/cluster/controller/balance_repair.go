@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// repair makes the moves that are wanted however even the cluster is.
+// repair starts the moves that do not depend on balance. It gives up a move to a lost broker, moves
+// replicas off draining brokers, restores the replication factor, and spreads replicas over racks.
 func (b *balancer) repair(t *topicLoad, index int32, p Partition) {
 	target := p.TargetReplicas()
 	if !p.Requested && slices.ContainsFunc(p.Adding(), b.lost) {
@@ -26,8 +27,8 @@ func (b *balancer) repair(t *topicLoad, index int32, p Partition) {
 	}
 }
 
-// replaceDraining returns size replicas, with others in the places of those on draining
-// brokers. It is nil if too few brokers are up.
+// replaceDraining returns a list of size replicas: the given ones, with other brokers in place of
+// those that are draining and at the end. It is nil if too few brokers are up.
 func (b *balancer) replaceDraining(t *topicLoad, replicas []int32, size int) []int32 {
 	kept := slices.DeleteFunc(slices.Clone(replicas), b.draft.draining)
 	for at := 0; len(kept) < size; at++ {
@@ -43,7 +44,8 @@ func (b *balancer) replaceDraining(t *topicLoad, replicas []int32, size int) []i
 	return kept
 }
 
-// spreadOverRacks returns the replicas with one of them in a less crowded rack, if there is one.
+// spreadOverRacks returns the replicas with one of them moved to a rack that has fewer of them, if
+// there is such a rack.
 func (b *balancer) spreadOverRacks(t *topicLoad, replicas []int32) []int32 {
 	for _, from := range slices.Backward(replicas) {
 		if b.racks.shared(from, replicas, from) == 0 {
@@ -56,7 +58,8 @@ func (b *balancer) spreadOverRacks(t *topicLoad, replicas []int32) []int32 {
 	return replicas
 }
 
-// bestReceiver picks a broker to stand beside the replicas, of which one may be leaving.
+// bestReceiver picks a broker to add to the replicas, first by rack and then by load. leaving is
+// the replica that it replaces, or noBroker.
 func (b *balancer) bestReceiver(t *topicLoad, replicas []int32, leaving int32) (int32, bool) {
 	eligible := slices.DeleteFunc(without(b.eligible, replicas), func(id int32) bool { return !b.fits(t, id) })
 	if len(eligible) == 0 {

@@ -17,8 +17,8 @@ func votersAmong(brokers int) int {
 	return brokers
 }
 
-// chooseVoters gives the controller the right number of voters, in as many racks
-// as there are. It waits if it cannot have them all.
+// chooseVoters gives the controller the number of voters that votersAmong asks for, spread over the
+// racks. It changes nothing while too few brokers are up for that.
 func (b *balancer) chooseVoters() {
 	q := b.draft.Quorum()
 	voters := slices.DeleteFunc(slices.Clone(q.TargetReplicas()), func(id int32) bool {

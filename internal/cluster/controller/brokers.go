@@ -13,25 +13,28 @@ import (
 // MaxBrokers limits a cluster.
 const MaxBrokers = 500
 
-// membership is the state of the cluster's membership, apart from each Broker.
+// membership is the cluster-wide state about brokers, beside what each Broker holds.
 type membership struct {
-	// Quorum places the controller's own group. Every other broker is a learner.
+	// Quorum is the placement of the controller's own Raft group. Every broker that is not a voter
+	// is a learner.
 	Quorum Partition `json:"quorum"`
 	// Removed are the brokers that were decommissioned. Their ids are never used again.
 	Removed []int32 `json:"removed,omitempty"`
 	// Changed is the index at which a broker last came, left or changed its Raft address.
 	Changed uint64 `json:"changed,omitempty"`
-	// Unbalanced is set by a change of brokers, until the balancer has answered it. Newcomers
-	// have joined meanwhile, or have been kept after all.
+	// Unbalanced is set when the brokers change, until the balancer has finished. Newcomers are the
+	// brokers that have joined since it was set, or whose decommission was cancelled.
 	Unbalanced bool    `json:"uneven,omitempty"`
 	Newcomers  []int32 `json:"newcomers,omitempty"`
-	// Recovering has the lost brokers of a recovery, until that has finished. Lossy says that
-	// one of its partitions may lack committed entries.
+	// Recovering lists the lost brokers of a recovery that has not finished. Lossy is set if a
+	// partition in that recovery may have lost committed entries.
 	Recovering []int32 `json:"recovering,omitempty"`
 	Lossy      bool    `json:"lossy,omitempty"`
-	// Leap is added to an index wherever it is compared with one from before a recovery.
+	// Leap is added to the log index in the versions that others see. A recovery raises it, so that
+	// those versions keep rising even if the controller's log has lost entries.
 	Leap uint64 `json:"leap,omitempty"`
-	// Skipped holds the first of each groupLeap group ids that a restored controller passed over.
+	// Skipped holds the start of each range of groupLeap group ids that a restored controller
+	// passed over.
 	Skipped []replication.GroupID `json:"skipped,omitempty"`
 }
 
@@ -49,7 +52,7 @@ func (img *Image) Quorum() Partition { return img.membership.Quorum }
 // Removed returns the ids of the brokers that were decommissioned.
 func (img *Image) Removed() []int32 { return img.membership.Removed }
 
-// Balancing reports whether the balancer has yet to answer a change of brokers.
+// Balancing reports whether the balancer still has work to do after a change of brokers.
 func (img *Image) Balancing() bool { return img.membership.Unbalanced }
 
 // Staying returns the brokers that are not being drained, ordered by id.
@@ -59,8 +62,8 @@ func (img *Image) Staying() []Broker {
 
 func (img *Image) draining(id int32) bool { return img.brokers[id].Draining }
 
-// checkRegistration keeps an id to one broker. One that joins under the id of a
-// member that is down would vote beside it when that one came back.
+// checkRegistration makes sure that an id belongs to only one broker. If a new broker could join
+// under the id of a member that is down, both would vote once that member came back.
 func (img *Image) checkRegistration(b Broker, joining bool) error {
 	old, known := img.brokers[b.ID]
 	switch {

@@ -16,8 +16,9 @@ import (
 const (
 	// formatVersion is carried by commands, snapshots and calls between brokers.
 	formatVersion = 1
-	// leveledVersion takes its place in a snapshot that has a feature level, which a
-	// release of level 1 would otherwise ignore.
+	// leveledVersion replaces formatVersion in a snapshot that has a feature level, and in a forced
+	// command. A release of level 1 then refuses the data instead of ignoring the fields that it
+	// does not know.
 	leveledVersion = formats.Controller
 )
 
@@ -33,13 +34,15 @@ type command struct {
 	// Base is the index of the image that the leader decided on. On any other
 	// image the command does nothing.
 	Base uint64 `json:"base"`
-	// Forced marks one that no leader decided, and that applies to any image.
+	// Forced marks a command that a recovery or a restore appended without a leader. It ignores
+	// Base.
 	Forced  bool     `json:"forced,omitempty"`
 	Changes []change `json:"changes"`
 	Receipt *receipt `json:"receipt,omitempty"`
 }
 
-// A receipt tells a retried request which of its operations are already done.
+// A receipt makes a request idempotent: it tells a retry which of the request's operations are
+// already done.
 type receipt struct {
 	Request string `json:"request"`
 	Refused []int  `json:"refused,omitempty"` // ascending; all others were done
@@ -87,7 +90,8 @@ type change struct {
 
 var errStaleBase = errors.New("another change came first")
 
-// decode reads anything that carries a version. It refuses a field that it would drop.
+// decode reads a JSON command, snapshot or message. It refuses an unknown version, and also an
+// unknown field, rather than drop it.
 func decode(what string, data []byte, into any) error {
 	var header struct {
 		Version int `json:"version"`
@@ -108,8 +112,8 @@ func decode(what string, data []byte, into any) error {
 
 func decodeMessage(data []byte, into any) error { return decode("message", data, into) }
 
-// after returns the image that follows from the command at index. It returns
-// errStaleBase together with an image, and any other error without one.
+// after returns the image that results from applying the command at index. With errStaleBase the
+// image is the old one at the new index. With any other error it is nil.
 func (img *Image) after(index uint64, data []byte) (*Image, error) {
 	var cmd command
 	if err := decode("command", data, &cmd); err != nil {

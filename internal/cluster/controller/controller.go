@@ -1,11 +1,13 @@
-// Package controller keeps the cluster's metadata: brokers, topics, where
-// their partitions live, their settings, and producer ids.
+// Package controller keeps the cluster's metadata: brokers, topics, where their partitions live,
+// their settings, and producer ids.
 //
-// The metadata is the state of one Raft group. Every broker reads its own
-// copy, an immutable Image, and sends changes to the group's leader. The
-// leader checks and places them, and commits the outcome. Partitions elect
-// their own leaders, so they keep serving while the controller has none. The
-// leader also runs the balancer, which moves replicas when brokers come and go.
+// The metadata is the state of one Raft group. Every broker reads its own copy, an immutable Image,
+// and sends requests for changes to the group's leader. The leader validates a request, assigns any
+// replicas, and commits the outcome as a command. A command is applied to a draft, a private copy
+// of the last Image, which is then published.
+//
+// Partitions elect their own leaders, so they keep serving while the controller has none. The
+// controller's leader also runs the balancer, which moves replicas when brokers come and go.
 package controller
 
 import (
@@ -23,14 +25,15 @@ import (
 
 const controllerGroup replication.GroupID = 0
 
-// restoredProducerIDLeap is how many producer ids a restored controller skips, since clients
-// may hold some that it has forgotten. It skips group ids too, of which folders may remain.
+// restoredProducerIDLeap is how many producer ids a controller skips after it is restored from a
+// backup, since clients may hold ids that were given out later. It skips group ids too, since
+// brokers may still have folders for those.
 const restoredProducerIDLeap = 1 << 26
 
-// attemptTimeout ends one try of a request, in case the leader hangs.
+// attemptTimeout ends one attempt at a request, in case the leader hangs.
 const attemptTimeout = 5 * time.Second
 
-// attemptRoundTrips is how many round trips a try is allowed besides.
+// attemptRoundTrips is how many network round trips are added to attemptTimeout.
 const attemptRoundTrips = 6
 
 // Controller is one broker's replica of the metadata, and its way to change it.
@@ -38,7 +41,7 @@ type Controller struct {
 	host     *replication.Host
 	group    *replication.Group
 	machine  *machine
-	deciding *semaphore.Weighted
+	deciding *semaphore.Weighted // held by the leader from planning a command until its commit
 	stop     context.CancelFunc
 	tasks    sync.WaitGroup
 	replayed replayed
@@ -134,7 +137,7 @@ func (c *Controller) Register(ctx context.Context, host string, port int32, rack
 		if err != nil {
 			return err
 		}
-		if len(rep.Refusals) > 0 { // a member is refused for one reason only
+		if len(rep.Refusals) > 0 { // a member is refused only if it has been removed
 			return fmt.Errorf("broker %d: %w", self.ID, replication.ErrRemoved)
 		}
 	}

@@ -16,18 +16,18 @@ import (
 const (
 	// minRoundInterval is the least pause between two rounds of the balancer.
 	minRoundInterval = 50 * time.Millisecond
-	// livenessInterval is how often a balancer with nothing to do sees who is up.
+	// livenessInterval is how often an idle balancer checks which brokers are up.
 	livenessInterval = 500 * time.Millisecond
 )
 
-// driver runs the balancer while this broker leads the controller. All that it
-// has decided is in the image, so the next leader simply goes on.
+// driver runs the balancer while this broker leads the controller. Every decision is in the image,
+// so a new leader continues where the last one stopped.
 type driver struct {
 	*Controller
 	livenessTracker
 	logger *slog.Logger
-	// idleImage is the last image that called for nothing and had nothing moving, and
-	// idleDown who was down then.
+	// idleImage is the last image that needed no changes and had no moves, and idleDown the brokers
+	// that were down then. While neither changes, rounds are skipped.
 	idleImage *Image
 	idleDown  map[int32]time.Time
 }
@@ -39,14 +39,14 @@ func (d *driver) run(ctx context.Context) {
 		d.noteBrokers(img, began)
 		session := d.machine.session.Load()
 		if session == nil || !session.Serving() || img == d.idleImage && maps.Equal(d.downSince, d.idleDown) {
-			d.leaderlessSince = nil // only rounds keep it true
+			d.leaderlessSince = nil // it goes stale while no rounds run
 			notify.Sleep(ctx, livenessInterval, newer)
 			continue
 		}
 		if err := d.round(ctx, session); err != nil {
-			d.logger.Debug("a round of balancing came to nothing", "error", err)
+			d.logger.Debug("a round of balancing failed", "error", err)
 		}
-		// However large the cluster, rounds leave most of the time to requests.
+		// A round blocks other requests, so pause for four times as long as it took.
 		notify.Sleep(ctx, min(max(minRoundInterval, 4*time.Since(began)), attemptTimeout), nil)
 	}
 }
@@ -81,9 +81,9 @@ func (d *driver) round(ctx context.Context, session *replication.LeaderSession) 
 	return nil
 }
 
-// addedTo returns img with only the topics that an older image lacks, if nothing else
-// that the balancer reads has changed. While no evening out is due, new topics give the
-// others no cause to move, so they can be looked at alone.
+// addedTo returns img with only the topics that older lacks. It is false if anything else that the
+// balancer reads has changed, or if the cluster is unbalanced. Otherwise new topics give the old
+// ones no reason to move, so the balancer can look at the new ones alone.
 func (img *Image) addedTo(older *Image) (added *Image, ok bool) {
 	if older == nil || img.membership.Unbalanced || !maps.Equal(img.brokers, older.brokers) || !reflect.DeepEqual(img.membership, older.membership) {
 		return nil, false
@@ -100,7 +100,7 @@ func (img *Image) addedTo(older *Image) (added *Image, ok bool) {
 	return added, true
 }
 
-// report logs what changes have completed.
+// report logs the moves, drains and balancing that the changes complete.
 func (d *driver) report(before *Image, changes []change) {
 	for _, c := range changes {
 		switch {

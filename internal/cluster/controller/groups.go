@@ -23,7 +23,7 @@ type ConfigureGroup struct {
 	Group string           `json:"group"`
 	Reset bool             `json:"reset,omitempty"` // edit the defaults, not the present settings
 	Edits []topic.Edit     `json:"edits,omitempty"`
-	By    *access.Identity `json:"by,omitempty"` // nil if no ACL applies to who asks
+	By    *access.Identity `json:"by,omitempty"` // who sent it; nil if ACLs do not apply to them
 }
 
 // GroupOverrides returns the settings that were given for a group.

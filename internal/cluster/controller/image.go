@@ -47,7 +47,7 @@ type Broker struct {
 	FolderSince uint64 `json:"folderSince,omitempty"`
 }
 
-// Topic is one life of a topic name.
+// Topic is one incarnation of a topic. One that is deleted and created again gets a new ID.
 type Topic struct {
 	Name       string          `json:"name"`
 	ID         uuid.UUID       `json:"id"`
@@ -60,7 +60,7 @@ type Topic struct {
 type Partition struct {
 	Group    replication.GroupID `json:"group"`             // never reused
 	Replicas []int32             `json:"replicas"`          // the preferred leader first
-	Created  uint64              `json:"created,omitempty"` // the index that made it
+	Created  uint64              `json:"created,omitempty"` // the index of the command that created it
 	Placement
 }
 
@@ -69,7 +69,7 @@ type Partition struct {
 // *Topic is shared between images for as long as the topic stays the same.
 type Image struct {
 	index          uint64
-	level          formats.Level // 0 for the first
+	level          formats.Level // 0 stands for level 1
 	brokers        map[int32]Broker
 	topics         map[string]*Topic
 	names          map[uuid.UUID]string
@@ -81,9 +81,9 @@ type Image struct {
 	membership     membership
 	copied         map[string]*Topic // the topics whose partitions a draft may change in place
 
-	parent  weak.Pointer[Image] // of which it began as a draft
+	parent  weak.Pointer[Image] // the image from which this one was drafted
 	touched map[string]bool     // the topics put or deleted since then
-	load    *roleCounts         // of all goals; nil until a command has been applied, and in a draft
+	load    *roleCounts         // counts all target replicas; nil in a draft, and until a command has been applied
 }
 
 // foundingImage is the state before the first command. Every replica derives
@@ -106,7 +106,7 @@ func (img *Image) foundInternal(clusterID, name string, partitions int) {
 	ids := slices.Sorted(maps.Keys(img.brokers))
 	assignment := make([][]int32, partitions)
 	for p := range assignment {
-		place := int(img.nextGroup-controllerGroup-1) + p // each topic goes on where the last one ended
+		place := int(img.nextGroup-controllerGroup-1) + p // each topic continues the rotation of the one before
 		first, round := place%len(ids), place/len(ids)
 		assignment[p] = []int32{ids[first]}
 		for follower := range min(3, len(ids)) - 1 {
@@ -190,18 +190,18 @@ func (img *Image) Brokers() []Broker {
 	return slices.SortedFunc(maps.Values(img.brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
 }
 
-// Issued reports whether group had been given to a partition by this image. A
-// group that was issued and is in no topic is gone for good, however old the
-// image is. About any other absent group the image says nothing.
+// Issued reports whether group had been assigned to a partition as of this image. Group ids are
+// never reused, so an issued group that is in no topic has been deleted for good, however old the
+// image is. A group that is not issued may belong to a newer image.
 func (img *Image) Issued(group replication.GroupID) bool {
 	skipped := slices.ContainsFunc(img.membership.Skipped, func(first replication.GroupID) bool { return first <= group && group < first+groupLeap })
 	return group != controllerGroup && group < img.nextGroup && !skipped
 }
 
-// MayBootstrap reports whether folder has been the broker's data folder ever
-// since p was created on it, and p has not moved. Only then does finding no trace
-// of p in that folder prove that the broker has never voted or acknowledged
-// anything for it, and that its first voters are still its voters.
+// MayBootstrap reports whether a broker that finds no data for p in its folder may bootstrap p's
+// Raft group with the original voters. That is safe only if it has had the same folder since p was
+// created on it, and p has never moved. Otherwise it may have voted or acknowledged entries in a
+// folder that is gone, or the voters may have changed.
 func (img *Image) MayBootstrap(broker int32, folder string, p Partition) bool {
 	b, ok := img.brokers[broker]
 	return ok && b.Folder == folder && p.Created >= b.FolderSince && !p.Moved && slices.Contains(p.Replicas, broker)
@@ -223,7 +223,7 @@ func (img *Image) put(t *Topic) {
 	img.touched[t.Name] = true
 }
 
-// roleCounts returns the caller's own count of all partitions' goals.
+// roleCounts counts the target replicas of all partitions. The caller may change the result.
 func (img *Image) roleCounts() roleCounts {
 	if l := img.load; l != nil {
 		return roleCounts{leads: maps.Clone(l.leads), follows: maps.Clone(l.follows), successors: maps.Clone(l.successors)}
@@ -235,7 +235,7 @@ func (img *Image) roleCounts() roleCounts {
 	return load
 }
 
-// recount gives a finished draft its load, from that of its parent.
+// recount sets a finished draft's load, by updating its parent's for the topics that have changed.
 func (img *Image) recount(parent *Image) {
 	load := parent.roleCounts()
 	for was, is := range img.Changed(parent) {

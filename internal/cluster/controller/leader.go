@@ -25,10 +25,10 @@ const producerIDBlock = 1000
 type request struct {
 	Version      int         `json:"version"`
 	Register     *Broker     `json:"register,omitempty"`
-	Joining      bool        `json:"joining,omitempty"` // Register is not yet a member
+	Joining      bool        `json:"joining,omitempty"` // the broker in Register is not yet a member
 	ProducerIDs  bool        `json:"producerIds,omitempty"`
 	Operations   []Operation `json:"operations,omitempty"`
-	ID           string      `json:"id,omitempty"` // the same for every try of Operations
+	ID           string      `json:"id,omitempty"` // the same for every attempt at Operations
 	ValidateOnly bool        `json:"validateOnly,omitempty"`
 }
 
@@ -59,7 +59,8 @@ func (req request) answer(img *Image, alive func(int32) bool) (command, reply) {
 		if err := img.checkRegistration(*req.Register, req.Joining); err != nil {
 			rep.Refusals = []refusal{{0, kafkaerr.Code(err), *kafkaerr.Message(err)}}
 		} else if registered := img.brokers[req.Register.ID].Host != ""; !req.Joining || !registered {
-			// An admission names no host or rack, so a late one must not replace them.
+			// A join request has no host or rack, so a delayed one must not overwrite a
+			// registration.
 			cmd.Changes = []change{{Kind: registerBroker, Broker: *req.Register}}
 		}
 	case req.ProducerIDs:
@@ -108,7 +109,7 @@ func (c *Controller) decide(ctx context.Context, session *replication.LeaderSess
 
 	cmd, rep := req.answer(c.Image(), c.host.Alive)
 	if len(cmd.Changes) == 0 {
-		// A deposed leader must not refuse on the strength of an old image.
+		// Confirm leadership, so that a deposed leader does not answer from a stale image.
 		return rep, session.Confirm(ctx)
 	}
 	return rep, commit(ctx, session, cmd)

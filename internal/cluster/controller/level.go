@@ -11,8 +11,8 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// FeatureLevel returns the newest level that every broker supports, and so what may
-// be written.
+// FeatureLevel returns the newest level that every broker supports. No broker writes anything of a
+// higher level.
 func (img *Image) FeatureLevel() formats.Level { return max(img.level, formats.Level1) }
 
 // raise applies a raiseLevel to a draft.
@@ -48,8 +48,8 @@ func (c *Controller) raiseLevels(ctx context.Context, logger *slog.Logger) {
 	}
 }
 
-// commonLevel returns the newest level that all of img's brokers are known to
-// support, and the brokers that have not reported a higher one than img has.
+// commonLevel returns the newest level that all of img's brokers are known to support, and the
+// brokers that have not reported a level above img's.
 func (c *Controller) commonLevel(ctx context.Context, img *Image) (common formats.Level, behind []int32) {
 	// The founders agreed on the host's level before there was a controller.
 	if founded := c.host.FeatureLevel(); founded > img.FeatureLevel() {
@@ -68,8 +68,8 @@ func (c *Controller) commonLevel(ctx context.Context, img *Image) (common format
 	return common, behind
 }
 
-// commitLevel raises the level, unless a broker has come or gone since asked, whose
-// brokers all support it.
+// commitLevel raises the level. asked is the image whose brokers were found to support it, so it
+// fails if a broker has joined or left since.
 func (c *Controller) commitLevel(ctx context.Context, session *replication.LeaderSession, asked *Image, level formats.Level) error {
 	ctx, cancel := context.WithTimeout(ctx, c.host.Timeout(attemptTimeout, attemptRoundTrips))
 	defer cancel()
@@ -84,8 +84,8 @@ func (c *Controller) commitLevel(ctx context.Context, session *replication.Leade
 	return commit(ctx, session, command{Version: formatVersion, Base: img.index, Changes: []change{{Kind: raiseLevel, Level: level}}})
 }
 
-// awaitFoundingLevel makes the image and the host agree on the level. A new cluster
-// then serves its first client at the level of its founders.
+// awaitFoundingLevel waits until the image has recorded the host's feature level. A new cluster
+// then serves its first client at the level that its founders agreed on.
 func (c *Controller) awaitFoundingLevel(ctx context.Context) error {
 	for {
 		img, newer := c.Watch()

@@ -6,7 +6,7 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// lostAfter outlasts a restart.
+// lostAfter is how long a broker must be down to count as lost. It is longer than a restart takes.
 const lostAfter = time.Minute
 
 // peers is what a host knows of the other brokers.
@@ -15,14 +15,16 @@ type peers interface {
 	Leader(replication.GroupID) (replication.Leadership, bool)
 }
 
-// livenessTracker remembers since when brokers have been down, and moves without a leader.
+// livenessTracker remembers since when each broker has been down, and since when each moving
+// partition has had no leader.
 type livenessTracker struct {
 	peers           peers
 	downSince       map[int32]time.Time
 	leaderlessSince map[replication.GroupID]time.Time
 }
 
-// noteBrokers replaces downSince, so an earlier one can be compared with it.
+// noteBrokers updates downSince. It makes a new map, so that a caller can compare it with one that
+// it kept.
 func (l *livenessTracker) noteBrokers(img *Image, now time.Time) {
 	down := map[int32]time.Time{}
 	for id := range img.brokers {
@@ -33,7 +35,8 @@ func (l *livenessTracker) noteBrokers(img *Image, now time.Time) {
 	l.downSince = down
 }
 
-// noteMoves counts a partition as leaderless when the one that feeds it is, too.
+// noteMoves updates leaderlessSince. A partition also counts as leaderless if its staging partition
+// is.
 func (l *livenessTracker) noteMoves(img *Image, now time.Time) {
 	leaderless := map[replication.GroupID]time.Time{}
 	for _, t := range img.topics {
@@ -61,8 +64,8 @@ func since[K comparable](noted map[K]time.Time, key K, now time.Time) time.Time 
 	return now
 }
 
-// view returns a sight in which the brokers that are down are those of downSince,
-// whatever happens while the balancer thinks.
+// view takes a snapshot of which brokers are up, so that a round of the balancer sees one
+// consistent answer.
 func (l *livenessTracker) view(img *Image, now time.Time) livenessView {
 	l.noteBrokers(img, now)
 	l.noteMoves(img, now)

@@ -24,8 +24,8 @@ type machine struct {
 	failed    chan error
 }
 
-// unreadCommand is one that a release of level 1 could not apply, or that came after
-// such a one. That release stored them in its snapshots.
+// unreadCommand is a command that a release of level 1 could not apply, or that came after such a
+// command. That release kept them in its snapshots, and Restore applies them.
 type unreadCommand struct {
 	Index uint64 `json:"index"`
 	Data  []byte `json:"data"`
@@ -67,7 +67,7 @@ func (m *machine) Apply(e log.Entry) any {
 	return err
 }
 
-// fail tells the broker that its image can go no further, and returns err.
+// fail reports err on Controller.Failed, so that the broker stops, and returns it.
 func (m *machine) fail(err error) error {
 	select {
 	case m.failed <- err:
@@ -124,8 +124,8 @@ func (m *machine) Restore(state []byte) error {
 
 func (m *machine) Lead(l *replication.LeaderSession) { m.session.Store(l) }
 
-// advance makes img the applied state. The published image never goes back:
-// while a restored replica replays its log, the broker keeps what it knew.
+// advance makes img the applied state, and publishes it if it is newer. So while a replica replays
+// its log from an older snapshot, readers keep the newer image.
 func (m *machine) advance(img *Image) {
 	m.applied = img
 	if old := m.published.Load(); img.index > old.image.index {

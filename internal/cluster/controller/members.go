@@ -14,7 +14,7 @@ import (
 // membersRetry is the pause after the list of brokers could not be stored.
 const membersRetry = time.Second
 
-// SendPlacement passes p's aim, if it has one, to this broker's replica.
+// SendPlacement passes p's target assignment, if it has one, to this broker's replica.
 func (p Partition) SendPlacement(host *replication.Host) error {
 	if p.TargetAssignment.Epoch == 0 {
 		return nil
@@ -51,7 +51,7 @@ func (img *Image) members() replication.Members {
 	return members
 }
 
-// admit makes a member of a broker that has asked this one to let it join.
+// admit asks the leader to add a broker that has sent this one a join request.
 func (c *Controller) admit(ctx context.Context, a replication.JoinRequest) error {
 	rep, err := c.callAndCatchUp(ctx, request{Register: &Broker{ID: a.ID, Raft: a.Addr, Folder: a.Folder}, Joining: true})
 	if err == nil && len(rep.Refusals) > 0 {

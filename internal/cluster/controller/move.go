@@ -7,13 +7,17 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
-// Placement is what becomes of a partition's replicas after it was created.
+// Placement is a partition's reassignment state.
 //
-// A move has three steps, each a command. Target records where the partition is
-// to go. When there is room for the copies, Aim tells its Raft group, which adds
-// and removes members by itself. Once the group has committed that aim, Replicas
-// becomes Target, and only then do the brokers that it leaves delete their data.
-// To cancel is to move to Replicas, so it takes the same steps.
+// A move has three steps, each a command:
+//
+//  1. Target records the replicas that the partition is to have.
+//  2. Once the limits on concurrent copies allow, TargetAssignment hands that goal to the
+//     partition's Raft group, whose leader adds and removes members by itself.
+//  3. Once the group has committed that assignment, Target becomes Replicas. Only then do the
+//     brokers that it leaves delete their data.
+//
+// Cancelling a move sets Target to Replicas, and takes the same steps.
 type Placement struct {
 	// Pinned says that an operator chose the replicas, so only a drain changes them.
 	Pinned bool    `json:"pinned,omitempty"`
@@ -21,19 +25,22 @@ type Placement struct {
 	// Requested says that an operator began the move, so the balancer never gives it up.
 	Requested        bool             `json:"requested,omitempty"`
 	TargetAssignment TargetAssignment `json:"aim,omitzero"` // zero until its first move begins
-	// AddingReplicas hold a replica for the move, and are not in Replicas.
+	// AddingReplicas are the brokers outside Replicas that must hold a replica until the move ends.
+	// Unlike Adding, it is empty until the copy begins, and keeps the brokers of a target that has
+	// been replaced or cancelled.
 	AddingReplicas []int32 `json:"guests,omitempty"`
-	// Moved says that a move has ended, so no broker may found the group any more.
+	// Moved is set once a move has ended. From then on no broker may bootstrap the Raft group.
 	Moved bool `json:"moved,omitempty"`
-	// Recovering says that it has lost a replica in a recovery that has not finished.
+	// Recovering is set if the partition has lost a replica in a recovery that has not finished.
 	Recovering bool `json:"recovering,omitempty"`
-	// RestoreCount is how many replicas it had before a recovery, until it has as many again.
+	// RestoreCount is how many replicas the partition had before a recovery. It is 0 once the
+	// balancer has restored that many.
 	RestoreCount int `json:"regrow,omitempty"`
 }
 
-// TargetAssignment is the membership that a Raft group was last told to take on.
+// TargetAssignment is the Raft configuration that a partition's group was last told to reach.
 type TargetAssignment struct {
-	Epoch    uint64  `json:"epoch"` // rises with each aim of the group
+	Epoch    uint64  `json:"epoch"` // rises with each assignment of the group
 	Voters   []int32 `json:"voters"`
 	Learners []int32 `json:"learners,omitempty"`
 }
@@ -49,8 +56,8 @@ func (p Partition) TargetReplicas() []int32 {
 	return p.Replicas
 }
 
-// UnderReplicated reports whether inSync lacks a replica. A move swaps replicas
-// before the image says so, so only their number tells.
+// UnderReplicated reports whether fewer replicas are in sync than p should have. It compares counts
+// and not ids, since during a move the Raft group swaps replicas before the image shows it.
 func (p Partition) UnderReplicated(inSync []int32) bool {
 	return len(inSync) < max(min(len(p.Replicas), len(p.TargetReplicas())), p.RestoreCount)
 }
@@ -60,8 +67,8 @@ func (p Partition) Holds(broker int32) bool {
 	return slices.Contains(p.Replicas, broker) || slices.Contains(p.AddingReplicas, broker)
 }
 
-// Assigned returns the replicas as Kafka lists them: the goal, and then those
-// that a move leaves.
+// Assigned returns the replicas as Kafka lists them: the target replicas, and then those that a
+// move removes.
 func (p Partition) Assigned() []int32 {
 	if !p.Moving() {
 		return p.Replicas
@@ -77,7 +84,7 @@ func (p Partition) Removing() []int32 { return without(p.holders(), p.TargetRepl
 
 func (p Partition) holders() []int32 { return slices.Concat(p.Replicas, p.AddingReplicas) }
 
-// assignmentIsCurrent reports whether the group has been told of the goal.
+// assignmentIsCurrent reports whether the Raft group has been told to reach the target replicas.
 func (p Partition) assignmentIsCurrent() bool {
 	if p.TargetAssignment.Epoch == 0 {
 		return slices.Equal(p.Replicas, p.TargetReplicas())
@@ -85,13 +92,14 @@ func (p Partition) assignmentIsCurrent() bool {
 	return slices.Equal(p.TargetAssignment.Voters, p.TargetReplicas())
 }
 
-// withAddingReplicas returns p with a replica on every broker of its goal.
+// withAddingReplicas returns p with every target replica among its holders, so that those brokers
+// open one.
 func (p Partition) withAddingReplicas() Partition {
 	p.AddingReplicas = slices.Concat(p.AddingReplicas, without(p.TargetReplicas(), p.holders()))
 	return p
 }
 
-// withNewAssignment returns p with its group told of the goal.
+// withNewAssignment returns p with a new target assignment, whose voters are the target replicas.
 func (p Partition) withNewAssignment(learners []int32) Partition {
 	p.TargetAssignment = TargetAssignment{Epoch: p.TargetAssignment.Epoch + 1, Voters: p.TargetReplicas(), Learners: learners}
 	return p.withAddingReplicas()
@@ -153,7 +161,7 @@ func (img *Image) partition(topic string, index int32) Partition {
 	return img.topics[topic].Partitions[index]
 }
 
-// staged returns the partition that feeds another, if there is one.
+// staged returns the staging partition of a topic's partition, if there is one.
 func (img *Image) staged(topic string, index int32) (Partition, bool) {
 	t, ok := img.topics[delaymsg.Staging(topic)]
 	if !ok {
@@ -162,8 +170,7 @@ func (img *Image) staged(topic string, index int32) (Partition, bool) {
 	return t.Partitions[index], true
 }
 
-// retarget returns the changes that send a partition, and the one that feeds
-// it, to other replicas.
+// retarget returns the changes that set the Target of a partition, and of its staging partition.
 func (img *Image) retarget(topic string, index int32, target []int32, byOperator bool) []change {
 	p := img.partition(topic, index)
 	if p.Pinned = p.Pinned || byOperator; p.Moving() || !slices.Equal(target, p.Replicas) {

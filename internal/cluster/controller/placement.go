@@ -4,14 +4,14 @@ import (
 	"slices"
 )
 
-// roleCounts counts the roles that brokers have in some set of partitions.
+// roleCounts counts how many of some set of partitions each broker leads and follows.
 type roleCounts struct {
 	leads   map[int32]int
 	follows map[int32]int
 	// successors counts partitions by first and second replica: the second takes
 	// over when the first dies.
 	successors map[[2]int32]int
-	racks      racks // what place keeps replicas apart by
+	racks      racks // place spreads each partition's replicas over these
 }
 
 func newRoleCounts() roleCounts {
@@ -37,10 +37,10 @@ func (s roleCounts) countAll(partitions []Partition, n int) {
 
 func (s roleCounts) replicas(id int32) int { return s.leads[id] + s.follows[id] }
 
-// place chooses replicas among brokers for n more partitions of a topic that
-// already has the given ones. Within the racks that a partition has least of,
-// it evens out the topic first, since its partitions share a load, and lets the
-// cluster's totals settle every tie.
+// place chooses replicas among brokers for n more partitions of a topic that already has the
+// existing ones. It prefers the racks in which a partition has the fewest replicas. Within those it
+// balances the topic first, since its partitions have similar traffic, and breaks ties by the
+// cluster's totals.
 func (s roleCounts) place(brokers []int32, existing []Partition, n, replicas int) [][]int32 {
 	own := newRoleCounts()
 	own.countAll(existing, 1)
@@ -58,7 +58,7 @@ func (s roleCounts) place(brokers []int32, existing []Partition, n, replicas int
 
 func (s roleCounts) placeOne(own roleCounts, brokers []int32, replicas int) []int32 {
 	chosen := make([]int32, 0, replicas)
-	at := 0 // the leader's position in brokers, from which ties go round
+	at := 0 // the leader's position in brokers; ties go to the next broker after it
 	choose := func(cost func(id int32) [3]int) {
 		best, least := -1, [4]int{}
 		for i := range brokers {

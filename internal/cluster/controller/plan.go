@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// planner decides a request's operations in turn, each in the light of those
+// planner decides a request's operations in order, each on a draft that holds the changes of those
 // before it. It does no I/O.
 type planner struct {
 	draft   *Image
@@ -20,8 +20,9 @@ type planner struct {
 	changes []change
 }
 
-// plan returns the changes that carry out ops on img, and for each operation
-// nil or the reason why it is refused. It skips those that earlier has done.
+// plan returns the changes that carry out ops on img, and for each operation nil or the reason why
+// it is refused. earlier is the receipt of an earlier attempt at the request, or nil; the
+// operations that it has done are skipped.
 func plan(img *Image, alive func(int32) bool, ops []Operation, earlier *receipt) ([]change, []error) {
 	p := &planner{draft: img.draft(), alive: alive, load: img.roleCounts()}
 	p.load.racks = img.racks()
@@ -176,8 +177,8 @@ func (p *planner) userTopic(name string) (*Topic, error) {
 	return t, nil
 }
 
-// assign returns the replicas of n new partitions, the manual ones if there
-// are any, and adds so many copies of them to the brokers' load.
+// assign returns the replicas of n new partitions, which are manual if that is given, and adds them
+// to the brokers' load. copies is 2 if the topic has a staging topic, or else 1.
 func (p *planner) assign(existing []Partition, n, replicas, copies int, manual [][]int32) ([][]int32, error) {
 	assignment := manual
 	if len(manual) > 0 {

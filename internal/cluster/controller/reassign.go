@@ -32,7 +32,8 @@ func (p *planner) reassign(op *Reassign) ([]change, error) {
 		target = old.Replicas
 	}
 	if fed, staging := delaymsg.Target(t.Name); staging {
-		// A tool that lists all topics or all moves names this one beside its target.
+		// A tool that reassigns all topics, or cancels all moves, names the staging topic too.
+		// Accept that if it changes nothing.
 		if slices.Equal(target, old.TargetReplicas()) {
 			return nil, nil
 		}

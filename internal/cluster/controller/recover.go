@@ -10,21 +10,22 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// The lost brokers may have committed commands that no survivor has. So a controller that
-// goes on without its majority skips more of each kind of number than those can have used.
+// The lost brokers may have committed commands that no survivor has, and clients may still hold the
+// ids that those gave out. So a controller that is recovered without its majority skips more of
+// each kind of number than the lost commands can have used.
 const (
 	groupLeap      = 1 << 32
-	producerIDLeap = 1 << 30 // a thousandth of all
+	producerIDLeap = 1 << 30 // a thousandth of the range of producer ids
 	indexLeap      = 1 << 32
 	epochLeap      = 1 << 20
 )
 
-// Recover removes brokers that are lost for good, and gives their partitions to the replicas
-// that survive. The balancer then rests until a Recover with Finish, which comes once those
+// Recover removes brokers that are lost for good, and reassigns their partitions to the surviving
+// replicas. The balancer then pauses until a Recover with Finish. That is sent once those
 // partitions have leaders, and must name all the lost brokers.
 type Recover struct {
 	Lost []int32 `json:"lost,omitempty"`
-	// Lossy notes that a partition may go on without committed entries.
+	// Lossy records that a partition may have lost committed entries.
 	Lossy  bool `json:"lossy,omitempty"`
 	Finish bool `json:"finish,omitempty"`
 }
@@ -42,7 +43,8 @@ func (p *planner) recover(op *Recover) ([]change, error) {
 		return []change{{Kind: loseBrokers, Lost: lost}}, nil
 	case len(p.draft.Recovering()) == 0:
 	case op.Finish:
-		// Another recovery has begun meanwhile, and would never find its partitions.
+		// Another recovery has begun meanwhile. Finishing now would clear the marks by which it
+		// finds its partitions.
 		if others := without(p.draft.Recovering(), op.Lost); len(others) > 0 {
 			return nil, kafkaerr.New(kerr.InvalidRequest, "broker %d has been lost since", others[0])
 		}
@@ -53,7 +55,8 @@ func (p *planner) recover(op *Recover) ([]change, error) {
 	return nil, nil
 }
 
-// EarlierRecoveries counts those in which p has lost a replica, apart from one that is under way.
+// EarlierRecoveries counts the recoveries in which p has lost a replica, apart from one that is
+// under way.
 func (p Partition) EarlierRecoveries() uint64 {
 	if p.Recovering {
 		return p.TargetAssignment.Epoch/epochLeap - 1
@@ -61,8 +64,9 @@ func (p Partition) EarlierRecoveries() uint64 {
 	return p.TargetAssignment.Epoch / epochLeap
 }
 
-// ForcedCommand returns the proposal with which a replica of the controller is forced. It does
-// what Recover does, before any number can be given out again.
+// ForcedCommand returns the entry that a surviving replica of the controller appends when it is
+// forced to lead without a majority. It skips ids ahead and removes the lost brokers in one step,
+// before any id can be given out a second time.
 func ForcedCommand(lost []int32) []byte {
 	return encode(command{Version: leveledVersion, Forced: true, Changes: []change{{Kind: leapNumbers}, {Kind: loseBrokers, Lost: lost}}})
 }
@@ -83,16 +87,17 @@ func (img *Image) leap() {
 // lose applies a loseBrokers to a draft.
 func (img *Image) lose(lost []int32) {
 	survivors := without(slices.Sorted(maps.Keys(img.brokers)), lost)
-	if len(survivors) == 0 { // which nobody asks for
+	if len(survivors) == 0 { // a recovery never names all the brokers
 		return
 	}
-	// This includes a broker whose joining only the lost ones had recorded.
+	// This includes any broker that is unknown here because only the lost brokers had recorded its
+	// joining.
 	for _, id := range without(lost, img.Removed()) {
 		img.remove(id)
 	}
 	img.membership.Recovering = slices.Concat(without(img.membership.Recovering, lost), lost)
 	img.membership.Newcomers, img.membership.Unbalanced = without(img.membership.Newcomers, lost), true
-	if len(without(survivors, img.drainingIDs())) == 0 { // a drain needs somewhere to go
+	if len(without(survivors, img.drainingIDs())) == 0 { // all survivors are draining, which could never finish
 		for _, id := range survivors {
 			img.drain(id, false)
 		}
@@ -105,7 +110,8 @@ func (img *Image) lose(lost []int32) {
 		if len(without(slices.Concat(p.holders(), p.Target), lost)) == len(p.holders())+len(p.Target) {
 			return p, false
 		}
-		// A staging partition has its target's index and brokers, and so stays beside it.
+		// The fallback depends only on the index, so a staging partition gets the same one as the
+		// partition that it feeds.
 		return p.surviving(lost, survivors[index%len(survivors)]), true
 	})
 }
@@ -114,8 +120,9 @@ func (img *Image) drainingIDs() []int32 {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(img.brokers)), func(id int32) bool { return !img.draining(id) })
 }
 
-// surviving returns p on the holders that are not lost, or else on heir. Any of them may have
-// the most complete log, so all keep their replicas, and a move that was under way is over.
+// surviving returns p reassigned to those of its holders that are not lost, or to fallback if all
+// are. Any of them may have the most complete log, so all become replicas, and a move that was
+// under way is abandoned.
 func (p Partition) surviving(lost []int32, fallback int32) Partition {
 	size := max(len(p.TargetReplicas()), p.RestoreCount)
 	holders := without(p.holders(), lost)
@@ -134,7 +141,7 @@ func (p Partition) surviving(lost []int32, fallback int32) Partition {
 	return p
 }
 
-// endRecovery applies that change to a draft.
+// endRecovery clears the marks of a recovery in a draft.
 func (img *Image) endRecovery() {
 	img.membership.Recovering, img.membership.Lossy = nil, false
 	img.changePartitions(func(_ int, p Partition) (Partition, bool) {

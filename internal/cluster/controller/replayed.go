@@ -7,11 +7,12 @@ import (
 	"github.com/raftwood/raftwood/internal/base/iolock"
 )
 
-// replayInterval is how long one reading of the log stands in for the image.
+// replayInterval is how long the result of a replay is cached.
 const replayInterval = time.Second
 
-// replayed is the image of a broker that has yet to hear from the controller's leader. Until
-// then Raft applies nothing after the checkpoint, which may be as old as the cluster.
+// replayed caches the image that results from replaying this broker's whole log, committed or not.
+// It is used until the broker has heard from the controller's leader. Until then Raft applies
+// nothing after the checkpoint, which may be as old as the cluster.
 type replayed struct {
 	registered atomic.Bool
 
@@ -20,8 +21,9 @@ type replayed struct {
 	readAt time.Time
 }
 
-// Known is Image once the broker has registered. Before that it is what the whole of this
-// broker's log leads to, which is for the operator's eyes and no basis for serving records.
+// Known returns Image once the broker has registered. Before that it returns the result of
+// replaying this broker's whole log. That may hold uncommitted commands, so it is only for showing
+// to operators, and no basis for serving records.
 func (c *Controller) Known() *Image {
 	s := &c.replayed
 	if s.registered.Load() {
@@ -45,7 +47,8 @@ func (c *Controller) replay() (*machine, error) {
 	return m, c.group.Replay(m)
 }
 
-// ExportLog returns the image that this broker's whole log leads to, for ImportImage.
+// ExportLog replays this broker's whole log, and returns the resulting image encoded for
+// ImportImage.
 func (c *Controller) ExportLog() ([]byte, error) {
 	m, err := c.replay()
 	if err != nil {

@@ -17,7 +17,8 @@ func (img *Image) Target(staging string) (*Topic, bool) {
 	return img.Topic(name)
 }
 
-// createStaging gives each partition the replicas of the one that it feeds.
+// createStaging plans a staging topic. Each of its partitions gets the replicas of the partition
+// that it feeds.
 func (p *planner) createStaging(op *Create, target string) (change, error) {
 	t, ok := p.draft.Topic(target)
 	if !ok {
@@ -33,8 +34,8 @@ func (p *planner) createStaging(op *Create, target string) (change, error) {
 	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: t.Overrides.ForStaging(), Assignment: assignment}, p.addLoad(assignment, 1)
 }
 
-// shareMoves lets a topic that a draft has just created, if it is a staging topic,
-// join in the moves of its target.
+// shareMoves gives a staging topic that a draft has just created the moves that its target topic
+// has under way. It does nothing for any other topic.
 func (img *Image) shareMoves(name string) {
 	if target, ok := img.Target(name); ok {
 		for i, fed := range target.Partitions {
@@ -44,7 +45,7 @@ func (img *Image) shareMoves(name string) {
 	}
 }
 
-// withStaging returns c, and the like change to its topic's staging topic.
+// withStaging returns c, and the matching change to its topic's staging topic if that exists.
 func (p *planner) withStaging(c change) []change {
 	staging := delaymsg.Staging(c.Topic)
 	if _, exists := p.draft.Topic(staging); !exists {
@@ -57,7 +58,8 @@ func (p *planner) withStaging(c change) []change {
 	return []change{c, like}
 }
 
-// copies returns how many topics gain a partition when this one does.
+// copies returns 2 if the topic has a staging topic, whose replicas are on the same brokers, or
+// else 1.
 func (img *Image) copies(topic string) int {
 	if _, exists := img.Topic(delaymsg.Staging(topic)); exists {
 		return 2

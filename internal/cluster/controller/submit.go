@@ -70,7 +70,7 @@ func resizedTopics(ops []Operation, errs []error) (names []string) {
 	return names
 }
 
-// callAndCatchUp is call, followed by a wait until the image holds the outcome.
+// callAndCatchUp is call, followed by a wait until this broker's image holds the outcome.
 func (c *Controller) callAndCatchUp(ctx context.Context, req request) (reply, error) {
 	rep, err := c.call(ctx, req)
 	if err == nil && c.machine.reach(ctx, rep.Index) != nil {

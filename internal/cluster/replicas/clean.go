@@ -18,10 +18,10 @@ const (
 	compactionWorkers = 2
 )
 
-// task is the state of one kind of cleaning on one replica.
+// task is the state of retention or of compaction on one replica.
 type task struct {
 	running  atomic.Bool
-	failures errorLog // belongs to whoever set running
+	failures errorLog // used only by the worker for which running was set
 }
 
 // cleaner does one kind of cleaning on all replicas. Each kind has workers of
@@ -53,7 +53,7 @@ func (r *replica) retain(ctx context.Context, p *partition.Partition) error {
 	return p.Retain(ctx)
 }
 
-// sweep offers the workers every replica that they do not already have, in rounds.
+// sweep periodically hands the workers every open replica that they are not cleaning already.
 func (c cleaner) sweep(s *Set, due chan<- *replica) {
 	defer close(due)
 	for notify.Sleep(s.ctx, cmp.Or(s.cfg.CleanEvery, defaultCleanEvery), nil) {

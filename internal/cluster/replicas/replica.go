@@ -27,23 +27,24 @@ type replica struct {
 	name      string
 	index     int32
 	bootstrap bool
-	// placed is the partition as of the image that reconcile last saw. A newer image
-	// could make this broker a voter while an older one has the replica deleted.
+	// placed is the partition as of the image that reconcile last saw, not the controller's newest.
+	// Otherwise a newer image could make this replica a voter while reconcile, acting on an older
+	// one, deletes it.
 	placed atomic.Pointer[controller.Partition]
 
 	ctx    context.Context // ends with errDeleted, or with the Set
 	end    context.CancelCauseFunc
 	tried  chan struct{} // closed after the first attempt to open
 	opened chan struct{} // closed after one that succeeds
-	gone   chan struct{} // closed once it has let go of its folder
+	gone   chan struct{} // closed once it has stopped using its folder
 
 	// Only a staging partition has these. queue is set before partition is.
-	target *controller.Topic // as it was at the assignment
+	target *controller.Topic // the topic that it feeds, as of when the replica was assigned
 	queue  *delayq.Queue
 
-	// partition is nil unless the replica is open, and always for an internal
-	// topic. Cleaning and configuring hold inUse for reading, so that taking it
-	// for writing waits until they have let go.
+	// partition is nil unless the replica is open, and always for an internal topic. Cleaning and
+	// configuring hold inUse for reading, so that run can wait for them before it closes the
+	// partition.
 	partition atomic.Pointer[partition.Partition]
 	inUse     iolock.RWMutex
 
@@ -78,8 +79,9 @@ func (s *Set) newReplica(img *controller.Image, a assignment) *replica {
 	return r
 }
 
-// run opens the replica when turn closes, passes the turn on through next,
-// and closes or deletes the replica at its end.
+// run is the replica's goroutine. It waits until turn closes, closes next so that the next replica
+// can start, and opens the replica, retrying until that succeeds. When ctx ends it closes or
+// deletes the replica.
 func (r *replica) run(turn <-chan struct{}, next chan<- struct{}) {
 	s := r.set
 	<-turn
@@ -139,15 +141,16 @@ func (r *replica) open() (store, error) {
 	return p, nil
 }
 
-// place passes on a change in the partition's aim.
+// place records the partition's new state, and passes on any new target assignment.
 func (r *replica) place(p *controller.Partition) {
 	if r.placed.Swap(p).TargetAssignment.Epoch != p.TargetAssignment.Epoch {
 		r.sendPlacement()
 	}
 }
 
-// sendPlacement does nothing until r is open. Before that, the host may still have the group of
-// an earlier stay, which would be made a voter and then deleted.
+// sendPlacement gives the host the partition's target assignment. It does nothing until r is open.
+// Before that, the host may still have this broker's previous replica of the partition, which would
+// be made a voter and then deleted.
 func (r *replica) sendPlacement() {
 	select {
 	case <-r.opened:
@@ -156,8 +159,9 @@ func (r *replica) sendPlacement() {
 	}
 }
 
-// release leaves an internal partition's state in memory, since a read that its
-// last Lead vouched for may still be under way, and must not find it empty.
+// release closes or deletes the replica. It leaves an internal partition's state in memory, since a
+// read that began under its last leader session may still be running, and must not find the state
+// empty.
 func (r *replica) release(opened store) {
 	s := r.set
 	if errors.Is(context.Cause(r.ctx), errDeleted) {
@@ -179,8 +183,8 @@ func (r *replica) configure(t *controller.Topic) {
 	}
 }
 
-// reconfigure reads the image under the lock, so that of two callers the later
-// never puts older settings back.
+// reconfigure applies the topic's settings from the newest image. It reads the image under the
+// lock, so that concurrent callers never put older settings back.
 func (r *replica) reconfigure() {
 	r.configuring.Lock()
 	defer r.configuring.Unlock()
@@ -196,7 +200,7 @@ func (r *replica) reconfigure() {
 
 // use calls fn if the partition is open, and keeps it open meanwhile.
 func (r *replica) use(fn func(*partition.Partition)) {
-	// The lock is refused only to a replica that is ending.
+	// TryRLock fails only while the replica is closing.
 	if !r.inUse.TryRLock() {
 		return
 	}

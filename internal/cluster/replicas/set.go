@@ -59,8 +59,8 @@ type Set struct {
 	orphans  chan struct{} // signalled when unwanted data may be left on disk
 	opened   chan struct{}
 
-	// A partition can come back to a broker that it has left. So its new replica waits
-	// for the old one in leaving, and none opens while pruning is held.
+	// A partition can be moved back to a broker that is still deleting its old replica. The new
+	// replica then waits for the old one in leaving. No replica opens while prune holds pruning.
 	leaving sync.Map // replication.GroupID to *replica
 	pruning iolock.RWMutex
 	// reconciled is the image of the latest reconcile.
@@ -176,8 +176,8 @@ func (s *Set) reportReconciled(first []*replica) {
 	}
 }
 
-// reconcile sets off the work that img calls for, and returns the new replicas.
-// It looks only at the topics that have changed since the last call.
+// reconcile starts opening, configuring and deleting replicas to match img, and returns the new
+// replicas. It looks only at the topics that have changed since the last call.
 func (s *Set) reconcile(img *controller.Image) (added []*replica) {
 	var held, changed []*controller.Topic
 	for was, is := range img.Changed(cmp.Or(s.reconciled.Swap(img), new(controller.Image))) {
@@ -279,8 +279,7 @@ func (s *Set) prune() error {
 	return s.cfg.Host.Prune(func(group replication.GroupID) bool { return !unwanted(img, wanted, group) })
 }
 
-// errorLog logs the failures of something that is tried again and again, at
-// most once a minute.
+// errorLog logs the failures of an operation that is retried, at most once a minute.
 type errorLog struct{ last time.Time }
 
 func (c *errorLog) note(logger *slog.Logger, message string, err error, args ...any) {

@@ -44,7 +44,7 @@ func (s *Set) Queue(topic string, index int32) (*delayq.Queue, error) {
 	return r.queue, nil
 }
 
-// openPartition opens a queue if the replica has a target.
+// openPartition opens the partition, with a delay queue if it is a staging partition.
 func (r *replica) openPartition(cfg partition.Config) (p *partition.Partition, err error) {
 	if r.target == nil {
 		return partition.Open(cfg)
@@ -57,7 +57,8 @@ func (r *replica) openPartition(cfg partition.Config) (p *partition.Partition, e
 	return r.queue.Partition(), nil
 }
 
-// confirmTarget asks the leader of a staging partition's target.
+// confirmTarget waits until min.insync.replicas of the target partition hold all that it has
+// committed. It asks the target's leader, which may be another broker.
 func (r *replica) confirmTarget(ctx context.Context) error {
 	host, target := r.set.cfg.Host, r.target.Partitions[r.index].Group
 	if host.FeatureLevel() < formats.Level2 {
@@ -87,7 +88,8 @@ func (r *replica) runQueue() {
 	if r.queue == nil {
 		return
 	}
-	// The target has the lower group id, so it is listed first, or else deleted.
+	// The target has the lower group id, so reconcile stored it first. If it is absent it has been
+	// deleted.
 	target, ok := r.set.replica(r.target.Partitions[r.index].Group)
 	if !ok {
 		return

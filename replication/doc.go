@@ -49,7 +49,7 @@ package replication
 
 import "errors"
 
-// What a failed proposal or call tells its caller.
+// What a failed operation tells its caller.
 var (
 	// ErrNotLeader means that the proposal was certainly not written.
 	ErrNotLeader = errors.New("this replica is not the leader")
@@ -57,13 +57,14 @@ var (
 	ErrUnknown = errors.New("the outcome of the write is unknown")
 	// ErrStorage means that the disk refused the proposal: it was not written.
 	ErrStorage = errors.New("the disk refused the write")
-	// ErrUnreachable means that the call was never sent.
-	ErrUnreachable = errors.New("the broker is unreachable")
 	// ErrBusy means that nothing was done, and that a later try may succeed.
 	ErrBusy = errors.New("the replica is busy")
 )
 
-var errHostClosed = errors.New("the host is closed")
+var (
+	errHostClosed  = errors.New("the host is closed")
+	errUnreachable = errors.New("the broker is unreachable")
+)
 
 // ErrUnknownEntry is wrapped by a state machine's result for an entry that it
 // cannot read. To skip the entry would set this replica apart from the others, so

@@ -125,3 +125,6 @@ func Journaled(h *Host) int { return len(h.journal.Streams()) }
 
 // FlushGroup syncs a group's log, as the journal does to make room.
 func FlushGroup(g *Group) { g.host.flushGroup(uint64(g.cfg.ID)) }
+
+// ErrUnreachable is the error of a call that was never sent.
+var ErrUnreachable = errUnreachable

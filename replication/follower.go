@@ -75,6 +75,7 @@ func (f *follower) reset(end uint64) {
 	f.commit.Store(0)
 }
 
+// retain keeps the log from an index on for a snapshot, until snapshotIdleTimeout has passed.
 func (f *follower) retain(from uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -91,4 +92,18 @@ func (f *follower) inSyncBefore(t time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return !f.inSyncSince.IsZero() && f.inSyncSince.Before(t)
+}
+
+// extendRetention renews retain.
+func (f *follower) extendRetention() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.retainUntil = time.Now().Add(snapshotIdleTimeout)
+}
+
+// endRetention undoes retain.
+func (f *follower) endRetention() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.retainUntil = time.Time{}
 }

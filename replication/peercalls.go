@@ -39,7 +39,7 @@ func (p *peerCalls) call(ctx context.Context, lane mesh.Lane, node int32, servic
 	}
 	reply, err := p.mesh.Call(ctx, node, lane, callService, head)
 	if errors.Is(err, mesh.ErrUnreachable) {
-		return nil, fmt.Errorf("broker %d: %w", node, ErrUnreachable)
+		return nil, fmt.Errorf("broker %d: %w", node, errUnreachable)
 	}
 	return reply, err
 }

@@ -196,17 +196,3 @@ func (c *outgoingSnapshot) awaitRate(body [][]byte) error {
 		}
 	}
 }
-
-// extendRetention renews retain.
-func (f *follower) extendRetention() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.retainUntil = time.Now().Add(snapshotIdleTimeout)
-}
-
-// endRetention undoes retain.
-func (f *follower) endRetention() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.retainUntil = time.Time{}
-}

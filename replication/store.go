@@ -75,21 +75,6 @@ var (
 	scanViews = sync.Pool{New: func() any { return &log.View{Copy: true, Rationed: true} }}
 )
 
-func (t *logEnd) advance(e log.Entry) error {
-	if e.Kind == kindConfiguration {
-		next, err := configurationIn(e)
-		if err != nil {
-			return err
-		}
-		t.configuration, t.previousConfiguration = next, t.configuration
-	}
-	if e.Term != t.term() {
-		t.terms = append(t.terms[:len(t.terms):len(t.terms)], termStart{termPlace{Term: e.Term, Index: e.Index, Offset: e.Offset}, e.AppendedAt})
-	}
-	t.index, t.offset, t.appendedAt = e.Index, e.Offset+int64(e.Count), e.AppendedAt
-	return nil
-}
-
 func (s *store) end() logEnd {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

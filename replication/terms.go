@@ -3,6 +3,8 @@ package replication
 import (
 	"slices"
 	"sort"
+
+	"github.com/raftwood/raftwood/log"
 )
 
 // termStart describes a term's first entry.
@@ -95,6 +97,22 @@ func (t logEnd) termAt(index uint64) uint64 {
 		return t.terms[at].Term
 	}
 	return 0
+}
+
+// advance moves the end past the next entry.
+func (t *logEnd) advance(e log.Entry) error {
+	if e.Kind == kindConfiguration {
+		next, err := configurationIn(e)
+		if err != nil {
+			return err
+		}
+		t.configuration, t.previousConfiguration = next, t.configuration
+	}
+	if e.Term != t.term() {
+		t.terms = append(t.terms[:len(t.terms):len(t.terms)], termStart{termPlace{Term: e.Term, Index: e.Index, Offset: e.Offset}, e.AppendedAt})
+	}
+	t.index, t.offset, t.appendedAt = e.Index, e.Offset+int64(e.Count), e.AppendedAt
+	return nil
 }
 
 // TermEnd answers Kafka's OffsetForLeaderEpoch. It finds the log's greatest term that is not above term,

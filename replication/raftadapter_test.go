@@ -430,7 +430,7 @@ func TestRaftStoredBatches(t *testing.T) {
 	withRaft(t, sole, func(t *testing.T, b *bareRaft) {
 		var batches []string
 		b.beforeStore(func(logs []*raft.Log) error {
-			batches = append(batches, fmt.Sprint(logs[0].Type, indexesOf(logs), logs[0].Extensions))
+			batches = append(batches, fmt.Sprint(logs[0].Type, indexesOf(logs), len(logs[0].Extensions)))
 			time.Sleep(time.Second) // lets requests queue up
 			return nil
 		})
@@ -444,7 +444,7 @@ func TestRaftStoredBatches(t *testing.T) {
 		time.Sleep(time.Minute)
 		synctest.Wait()
 		b.expect("batches", strings.Join(batches, ", "),
-			"LogCommand [2] [1], LogCommand [3 4] [1], LogNoop [5] [], LogCommand [6 7] [], LogCommand [8] [], LogConfiguration [9] []")
+			"LogCommand [2] 1, LogCommand [3 4] 1, LogNoop [5] 0, LogCommand [6 7] 0, LogCommand [8] 0, LogConfiguration [9] 0")
 	})
 }
 

@@ -88,6 +88,8 @@ func (b *broker) keepRunning() {
 		case errors.Is(err, replication.ErrRemoved):
 			h.trace.add("broker %d has learnt that it was removed", b.id)
 			b.retire()
+		case errors.Is(err, replication.ErrRefused): // as it is while its contact has lost its folder
+			h.trace.add("broker %d must try again: %v", b.id, err)
 		case err != nil && (p == nil || !p.sawDiskError.Load()):
 			h.model.fail(brokerFailed, "broker %d: %v", b.id, err)
 			b.retire()

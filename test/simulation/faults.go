@@ -67,14 +67,22 @@ func faultKinds(withController bool) iter.Seq[faultKind] {
 	}
 }
 
-// inject aims half of the faults at a leader.
-func (h *history) inject(kind faultKind) {
+// chooseTarget aims half of the faults at a leader.
+func (h *history) chooseTarget() *broker {
 	d := h.faultDice
-	f := fault{history: h, dice: d, target: pick(d, h.members()), length: d.duration(100*time.Millisecond, 10*time.Second)}
 	if g := h.busyGroup(d); g != nil && d.chance(0.5) {
 		if leaders := h.leadersOf(g); len(leaders) > 0 {
-			f.target = leaders[0].process.broker
+			return leaders[0].process.broker
 		}
+	}
+	return pick(d, h.members())
+}
+
+func (h *history) inject(kind faultKind, target *broker) {
+	d := h.faultDice
+	f := fault{history: h, dice: d, target: target, length: d.duration(300*time.Millisecond, 10*time.Second)}
+	if d.chance(0.25) {
+		f.length = d.duration(time.Millisecond, 300*time.Millisecond)
 	}
 	if injectors[kind](f) {
 		h.injected[kind]++
@@ -232,8 +240,13 @@ func (s scenario) canForget() bool {
 
 // aimAtForgetful reports false if no broker may forget in this round.
 func (f *fault) aimAtForgetful() bool {
-	f.target = f.forgetful
-	return f.target != nil && f.target.wanted.Err() == nil
+	if len(f.forgetful) == 0 {
+		return false
+	}
+	if !slices.Contains(f.forgetful, f.target) {
+		f.target = pick(f.dice, f.forgetful)
+	}
+	return f.target.wanted.Err() == nil
 }
 
 func (f fault) cutPower() bool {
@@ -300,16 +313,20 @@ func (f fault) rollBack() bool {
 	if !f.aimAtForgetful() {
 		return false
 	}
-	if disk := f.target.disk; !disk.hasBackup || f.dice.chance(0.2) {
-		f.trace.add("the folder of broker %d is copied", f.target.id)
-		if err := disk.takeBackup(); err != nil {
-			f.model.fail(simulatorFault, "%v", err)
-		}
+	if !f.target.disk.hasBackup || f.dice.chance(0.25) {
+		f.backUp(f.target)
 		return false
 	}
 	f.note("broker %d loses power, and its folder is put back", f.target.id)
 	f.target.cutPower(f.length, f.target.disk.restore)
 	return true
+}
+
+func (h *history) backUp(b *broker) {
+	h.trace.add("the folder of broker %d is copied", b.id)
+	if err := b.disk.takeBackup(); err != nil {
+		h.model.fail(simulatorFault, "%v", err)
+	}
 }
 
 func (f fault) jumpClock() bool {
@@ -338,10 +355,11 @@ func (f fault) checkpoint() bool {
 // fewestVotersAllowed returns the least that a change may leave a group with, and false if
 // nothing may change. A group that becomes or stops being a pair cannot bear the loss of a disk.
 func (f fault) fewestVotersAllowed() (int, bool) {
-	if f.forgetful == nil {
+	if len(f.forgetful) == 0 {
 		return 1, true
 	}
-	return 3, f.deployment.fewestVoters() >= 3
+	fewest := 2*len(f.forgetful) + 1
+	return fewest, f.deployment.fewestVoters() >= fewest
 }
 
 func (f fault) move() bool {

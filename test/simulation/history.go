@@ -16,8 +16,12 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// recoveryTimeout is how long a healed cluster may take to be whole again.
-const recoveryTimeout = 2 * time.Minute
+const (
+	// recoveryTimeout is how long a healed cluster may take to be whole again.
+	recoveryTimeout = 2 * time.Minute
+	// maxAmbushes bounds those of a round, since each can lead to the next.
+	maxAmbushes = 10
+)
 
 // history is one run of a cluster. It has a few rounds, each a time of faults, and then a time
 // without any in which the cluster must recover.
@@ -34,15 +38,18 @@ type history struct {
 	ctx     context.Context // ends with the history
 	tasks   sync.WaitGroup
 	pending atomic.Int32 // requests without an answer
+	// milestones takes a broker that has just logged something about a group, if a step is waiting.
+	milestones chan *broker
 
 	// The fields below belong to the goroutine that takes the steps.
 
 	brokers  []*broker // all that there have been, by id
 	injected map[faultKind]int
 	healed   context.Context // ends when the round's faults do
-	// forgetful is the one broker that may lose what it has acknowledged in this round, or nil.
-	// Any more before it has recovered could be a majority.
-	forgetful *broker
+	// forgetful are the brokers that may lose what they have acknowledged in this round. They
+	// are a minority of each group's voters, or one of a pair.
+	forgetful       []*broker
+	slowestRecovery time.Duration
 }
 
 // deployment is what runs on the hosts.
@@ -74,13 +81,14 @@ func newHistory(s scenario, root string) *history {
 // run must be called in a synctest bubble. It returns the virtual time that the history took.
 func (h *history) run() time.Duration {
 	h.trace.began = time.Now()
+	h.milestones = make(chan *broker)
 	var end context.CancelFunc
 	h.ctx, end = context.WithCancel(context.Background())
 	for range h.founders {
 		h.addBroker(0)
 	}
-	// Half of the histories have faults during the founding too.
-	if h.faultDice.chance(0.5) || h.recover() {
+	// Some histories have faults during the founding too.
+	if h.faultDice.chance(0.25) || h.recover() {
 		for round := 0; round < h.rounds && h.model.failure() == nil; round++ {
 			h.disturb()
 			h.recover()
@@ -124,13 +132,28 @@ func (h *history) disturb() {
 	var heal context.CancelFunc
 	h.healed, heal = context.WithCancel(h.ctx)
 	defer heal()
+	for _, b := range h.forgetful {
+		if slices.Contains(h.faults, rollback) && !b.disk.hasBackup {
+			h.backUp(b)
+		}
+	}
 	length := d.duration(4*time.Second, 15*time.Second)
-	for began := time.Now(); time.Since(began) < length && h.model.failure() == nil; {
+	for began, ambushes := time.Now(), 0; time.Since(began) < length && h.model.failure() == nil; {
 		if d.chance(float64(h.stepTime) / float64(h.faultTime)) {
-			h.inject(pick(d, h.faults))
+			h.inject(pick(d, h.faults), h.chooseTarget())
 		}
 		h.useGroup()
-		h.step(time.Duration(d.ExpFloat64() * float64(h.stepTime)))
+		select {
+		case <-time.After(time.Duration(d.ExpFloat64() * float64(h.stepTime))):
+		case b := <-h.milestones:
+			if ambushes < maxAmbushes && h.clientDice.chance(h.ambushes) {
+				ambushes++
+				time.Sleep(h.clientDice.duration(time.Microsecond, 8*(h.latency+h.syncTime)))
+				synctest.Wait()
+				h.inject(pick(d, h.faults), b)
+			}
+		}
+		h.check()
 	}
 	h.trace.add("HEAL")
 	for _, b := range h.brokers {
@@ -142,9 +165,8 @@ func (h *history) disturb() {
 	}
 }
 
-// step lets time pass, waits until every goroutine is idle, and checks the cluster.
-func (h *history) step(d time.Duration) {
-	time.Sleep(d)
+// check ends each step. It waits until every goroutine is idle, and checks the cluster.
+func (h *history) check() {
 	synctest.Wait()
 	m := &h.model
 	for _, b := range h.brokers {
@@ -177,12 +199,14 @@ func (h *history) recover() bool {
 	h.forgetful = nil
 	before := map[*group]int{}
 	for began := time.Now(); h.model.failure() == nil; {
-		h.step(100 * time.Millisecond)
+		time.Sleep(100 * time.Millisecond)
+		h.check()
 		obstacle := h.obstacle(before)
 		if obstacle == nil {
 			h.trace.add("RECOVERED")
-			if h.canForget() && h.deployment.fewestVoters() > 1 && h.faultDice.chance(0.8) {
-				h.forgetful = pick(h.faultDice, h.members())
+			h.slowestRecovery = max(h.slowestRecovery, time.Since(began))
+			if voters := h.deployment.fewestVoters(); h.canForget() && voters > 1 && h.faultDice.chance(0.8) {
+				h.forgetful = sample(h.faultDice, h.members(), h.faultDice.between(1, max(1, (voters-1)/2)))
 			}
 			return true
 		}

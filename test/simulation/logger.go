@@ -7,7 +7,7 @@ import (
 )
 
 // logHandler adds a process's log to the trace for as long as the process is alive. The
-// log is also where each won election shows.
+// log is also where each won election shows, and any other milestone of a group.
 type logHandler struct {
 	process *process
 	attrs   []slog.Attr
@@ -25,9 +25,6 @@ func (h logHandler) Handle(_ context.Context, r slog.Record) error {
 	p, attrs := h.process, slices.Clip(h.attrs)
 	r.Attrs(func(a slog.Attr) bool { attrs = append(attrs, a); return true })
 	p.history.trace.add("    broker %d %v: %s %v", p.id, r.Level, r.Message, attrs)
-	if r.Message != "elected" {
-		return nil
-	}
 	var e election
 	for _, a := range attrs {
 		switch a.Key {
@@ -37,9 +34,16 @@ func (h logHandler) Handle(_ context.Context, r slog.Record) error {
 			e.term = a.Value.Uint64()
 		}
 	}
-	m := &p.history.model
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.checkElected(e, p.id)
+	if e.group != "" {
+		select {
+		case p.history.milestones <- p.broker:
+		default:
+		}
+	}
+	if m := &p.history.model; r.Message == "elected" {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.checkElected(e, p.id)
+	}
 	return nil
 }

@@ -25,6 +25,7 @@ type scenario struct {
 	latency, syncTime time.Duration
 	stepTime          time.Duration // the mean time between two steps
 	faultTime         time.Duration // and between two faults
+	ambushes          float64       // the chance that a fault follows at once on an election, a snapshot or the like
 	largeWrites       float64       // their share
 	rounds            int
 	// faults are those that may happen. A history with few kinds goes deeper into each.
@@ -60,6 +61,13 @@ func newScenario(seed uint64) scenario {
 	s.writeCaching = s.writeCaching && !s.withController && slices.Contains(s.storages, replication.RecordLog)
 	all := slices.Sorted(faultKinds(s.withController))
 	s.faults = sample(d, all, d.between(3, len(all)))
+	s.ambushes = pick(d, []float64{0, 0.2, 0.6})
+	// What matters most is made more likely: that brokers forget, and that groups move.
+	for _, kind := range []faultKind{lostFolder, rollback, move} {
+		if d.chance(0.25) {
+			s.faults = append(s.faults, kind, kind)
+		}
+	}
 	if s.withController {
 		s.faults = append(s.faults, join, drain)
 	}

@@ -33,6 +33,8 @@ type totals struct {
 	histories, withController, failed int
 	simulated                         time.Duration
 	commits, terms                    int
+	slowestRecovery                   time.Duration
+	slowestSeed                       uint64
 	faults                            map[faultKind]int
 }
 
@@ -50,6 +52,9 @@ func (sum *totals) check(t *testing.T, s scenario) {
 
 	sum.histories++
 	sum.simulated += took
+	if h.slowestRecovery > sum.slowestRecovery {
+		sum.slowestRecovery, sum.slowestSeed = h.slowestRecovery, s.seed
+	}
 	if s.withController {
 		sum.withController++
 	}
@@ -72,8 +77,8 @@ func (sum *totals) String() string {
 		faults += sum.faults[kind]
 		fmt.Fprintf(&table, "\n%9d %s", sum.faults[kind], kind)
 	}
-	return fmt.Sprintf("%d histories (%d with the controller, %d failed), %.2f simulated hours, %d commits, %d elections, %d faults:%s",
-		sum.histories, sum.withController, sum.failed, sum.simulated.Hours(), sum.commits, sum.terms, faults, &table)
+	return fmt.Sprintf("%d histories (%d with the controller, %d failed), %.2f simulated hours, %d commits, %d elections, recovery within %.1f s (seed %d), %d faults:%s",
+		sum.histories, sum.withController, sum.failed, sum.simulated.Hours(), sum.commits, sum.terms, sum.slowestRecovery.Seconds(), sum.slowestSeed, faults, &table)
 }
 
 func TestRandomHistories(t *testing.T) {

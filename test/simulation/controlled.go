@@ -139,10 +139,10 @@ func (d *controlled) placements() (map[replication.GroupID][]int32, error) {
 
 func (d *controlled) fewestVoters() int {
 	img := d.newest.Load()
-	fewest := len(img.Quorum().Goal())
+	fewest := len(img.Quorum().TargetReplicas())
 	for _, t := range img.Topics() {
 		for _, p := range t.Partitions {
-			fewest = min(fewest, len(p.Goal()))
+			fewest = min(fewest, len(p.TargetReplicas()))
 		}
 	}
 	return fewest

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -66,7 +67,7 @@ func (r *Relay) WriteMarkers(ctx context.Context, m batch.Marker, partitions []s
 	for node, led := range byLeader {
 		calls.Go(func() error { send(node, led...); return nil })
 	}
-	elections, cancel := context.WithTimeout(ctx, electionTimeout)
+	elections, cancel := context.WithTimeout(ctx, cmp.Or(r.electionTimeout, electionTimeout))
 	defer cancel()
 	for _, p := range leaderless {
 		calls.Go(func() error {

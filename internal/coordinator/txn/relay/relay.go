@@ -37,7 +37,7 @@ type confirmation struct {
 	Began int64 `json:"began,omitempty"`
 }
 
-// Relay sends and answers one broker's transaction calls. All its fields are required.
+// Relay sends and answers one broker's transaction calls. All its exported fields are required.
 type Relay struct {
 	Host        *replication.Host
 	Image       func() *controller.Image
@@ -46,6 +46,8 @@ type Relay struct {
 	Replica func(topic string, index int32) (*partition.Partition, error)
 	// EndOffsets commits a marker in a shard of the groups that this broker leads.
 	EndOffsets func(ctx context.Context, shard int32, m batch.Marker) error
+
+	electionTimeout time.Duration // replaces the constant, in tests
 }
 
 // Serve starts to answer other brokers, and this one.

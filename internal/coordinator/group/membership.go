@@ -121,22 +121,20 @@ func (c *Coordinator) Leave(ctx context.Context, group string, leaving []classic
 	if err != nil {
 		return nil, err
 	}
+	errs := make([]error, len(leaving))
+	var changed *liveState
 	if g := l.managed[group]; g != nil && g.Kind() == managed.Consumer {
-		errs := make([]error, len(leaving))
 		for i, who := range leaving {
 			errs[i] = g.Remove(who.MemberID, who.InstanceID)
 		}
 		l.flushManaged(g)
-		return l.awaitLeave(ctx, &g.liveState, errs)
+		changed = &g.liveState
+	} else {
+		g := l.open(group)
+		errs, changed = g.Leave(time.Now(), leaving), &g.liveState
+		l.flush(g)
 	}
-	g := l.open(group)
-	errs := g.Leave(time.Now(), leaving)
-	l.flush(g)
-	return l.awaitLeave(ctx, &g.liveState, errs)
-}
-
-func (l *leader) awaitLeave(ctx context.Context, g *liveState, errs []error) ([]error, error) {
-	if err := l.unlockAndAwait(ctx, g); err != nil {
+	if err := l.unlockAndAwait(ctx, changed); err != nil {
 		return nil, err
 	}
 	return errs, nil

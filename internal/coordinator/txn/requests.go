@@ -50,27 +50,27 @@ func (c *Coordinator) Confirm(ctx context.Context, claim Claim) (began int64, er
 // transaction. The markers are written afterwards. bump raises the epoch, as in transaction
 // version 2 (KIP-890).
 func (c *Coordinator) End(ctx context.Context, id string, from state.Producer, commit, bump bool) (state.Producer, error) {
-	l, err := c.leaderOf(id)
-	if err != nil {
-		return state.NoProducer, err
-	}
-	v, err := l.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.End(in, from, commit, bump) })
+	_, v, err := c.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.End(in, from, commit, bump) })
 	if err != nil {
 		return state.NoProducer, err
 	}
 	return v.Producer, nil
 }
 
-// doAndAwaitMarkers applies a rule, and then waits for any markers that are outstanding.
-func (c *Coordinator) doAndAwaitMarkers(ctx context.Context, id string, r rule) (view, error) {
-	l, err := c.leaderOf(id)
-	if err != nil {
-		return view{}, err
+// do is leader.do on the leader of an id's shard.
+func (c *Coordinator) do(ctx context.Context, id string, r rule) (l *leader, v view, err error) {
+	if l, err = c.leaderOf(id); err == nil {
+		v, err = l.do(ctx, id, r)
 	}
-	v, err := l.do(ctx, id, r)
 	if errors.Is(err, kerr.PolicyViolation) { // most responses have no room for the reason
 		c.refusals.Do(func() { c.cfg.Logger.Warn("refused a transaction's request", "id", id, "error", err) })
 	}
+	return l, v, err
+}
+
+// doAndAwaitMarkers applies a rule, and then waits for any markers that are outstanding.
+func (c *Coordinator) doAndAwaitMarkers(ctx context.Context, id string, r rule) (view, error) {
+	l, v, err := c.do(ctx, id, r)
 	if err != nil {
 		return view{}, err
 	}
@@ -79,11 +79,7 @@ func (c *Coordinator) doAndAwaitMarkers(ctx context.Context, id string, r rule) 
 
 // Describe returns the state of an id.
 func (c *Coordinator) Describe(ctx context.Context, id string) (state.State, error) {
-	l, err := c.leaderOf(id)
-	if err != nil {
-		return state.State{}, err
-	}
-	v, err := l.do(ctx, id, func(s state.State, _ state.Input) (*state.Change, error) {
+	_, v, err := c.do(ctx, id, func(s state.State, _ state.Input) (*state.Change, error) {
 		if s.Phase == state.Unknown {
 			return nil, kafkaerr.New(kerr.TransactionalIDNotFound, "the transactional id is not known")
 		}

@@ -26,10 +26,11 @@ func decode(data []byte) (Record, error) {
 	if data[0] != recordVersion {
 		return nil, fmt.Errorf("group record has format version %d, and this broker reads version %d", data[0], recordVersion)
 	}
-	r := newRecord(kind(data[1]))
-	if r == nil {
+	create, known := newRecord[kind(data[1])]
+	if !known {
 		return nil, fmt.Errorf("group record has type %d, which this broker does not know", data[1])
 	}
+	r := create()
 	if err := read(data[2:], r.fields); err != nil {
 		return nil, fmt.Errorf("group record of type %d: %w", data[1], err)
 	}

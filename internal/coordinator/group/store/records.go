@@ -27,32 +27,18 @@ const (
 	kindRenumber       kind = 11
 )
 
-func newRecord(k kind) Record {
-	switch k {
-	case kindCommit:
-		return new(Commit)
-	case kindSaveGeneration:
-		return new(SaveGeneration)
-	case kindDeleteOffsets:
-		return new(DeleteOffsets)
-	case kindDeleteGroup:
-		return new(DeleteGroup)
-	case kindExpire:
-		return new(Expire)
-	case kindDropTopic:
-		return new(DropTopic)
-	case kindStage:
-		return new(Stage)
-	case kindEndTransaction:
-		return new(EndTransaction)
-	case kindSaveChange:
-		return new(SaveChange)
-	case kindLeap:
-		return new(Leap)
-	case kindRenumber:
-		return new(Renumber)
-	}
-	return nil
+var newRecord = map[kind]func() Record{
+	kindCommit:         func() Record { return new(Commit) },
+	kindSaveGeneration: func() Record { return new(SaveGeneration) },
+	kindDeleteOffsets:  func() Record { return new(DeleteOffsets) },
+	kindDeleteGroup:    func() Record { return new(DeleteGroup) },
+	kindExpire:         func() Record { return new(Expire) },
+	kindDropTopic:      func() Record { return new(DropTopic) },
+	kindStage:          func() Record { return new(Stage) },
+	kindEndTransaction: func() Record { return new(EndTransaction) },
+	kindSaveChange:     func() Record { return new(SaveChange) },
+	kindLeap:           func() Record { return new(Leap) },
+	kindRenumber:       func() Record { return new(Renumber) },
 }
 
 // Commit stores offsets, and creates the group if need be. It drops those that

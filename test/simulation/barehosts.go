@@ -70,6 +70,9 @@ func (d *bareHosts) check(p *process) {
 }
 
 func (d *bareHosts) placements() (map[replication.GroupID][]int32, error) {
+	for _, b := range d.brokers {
+		d.tellAll(b) // it may have been starting when it was first told
+	}
 	members := map[replication.GroupID][]int32{}
 	for id := range d.storages {
 		group, want := replication.GroupID(id), d.placement(id)
@@ -78,7 +81,6 @@ func (d *bareHosts) placements() (map[replication.GroupID][]int32, error) {
 			if p == nil {
 				return nil, fmt.Errorf("broker %d is not running", b.id)
 			}
-			_ = p.host.Place(group, want) // in case it was starting when it was told
 			if leader, ok := p.host.Leader(group); !ok || leader.CompletedEpoch != want.Epoch {
 				return nil, fmt.Errorf("group %d should be at %+v, and broker %d knows the leader %+v", id, want, b.id, leader)
 			}
@@ -86,6 +88,14 @@ func (d *bareHosts) placements() (map[replication.GroupID][]int32, error) {
 		members[group] = d.founderIDs()
 	}
 	return members, nil
+}
+
+func (d *bareHosts) tellAll(b *broker) {
+	if p := b.current(); p != nil {
+		for id := range d.storages {
+			_ = p.host.Place(replication.GroupID(id), d.placement(id)) // it may just have stopped
+		}
+	}
 }
 
 func (d *bareHosts) fewestVoters() int {

@@ -90,7 +90,7 @@ func (b *broker) keepRunning() {
 			b.retire()
 		case errors.Is(err, replication.ErrRefused): // as it is while its contact has lost its folder
 			h.trace.add("broker %d must try again: %v", b.id, err)
-		case err != nil && (p == nil || !p.sawDiskError.Load()):
+		case err != nil && !vfs.NoSpace(err) && (p == nil || !p.sawDiskError.Load()):
 			h.model.fail(brokerFailed, "broker %d: %v", b.id, err)
 			b.retire()
 		}

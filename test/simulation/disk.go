@@ -26,9 +26,9 @@ type disk struct {
 	restores  atomic.Uint64
 
 	// Faults may overlap, so they are counted.
-	hangs, slowdowns, failures atomic.Int32
-	resumed                    notify.Broadcast
-	trap                       atomic.Pointer[trap]
+	hangs, slowdowns, failures, fills atomic.Int32
+	resumed                           notify.Broadcast
+	trap                              atomic.Pointer[trap]
 }
 
 // trap springs just before the disk's operation that brings left to 0.
@@ -45,7 +45,12 @@ func newDisk(root string, d dice, syncTime time.Duration) (*disk, error) {
 }
 
 // Free spares the brokers the limits of the real file system.
-func (*disk) Free(string) (int64, error) { return 1 << 40, nil }
+func (d *disk) Free(dir string) (int64, error) {
+	if d.fills.Load() > 0 {
+		return d.FS.Free(dir)
+	}
+	return 1 << 40, nil
+}
 
 // Birth tells a restored file from its original, which the real clock may not: a whole
 // round can pass within one of its ticks.
@@ -94,14 +99,32 @@ func (d *disk) hang() (undo func()) {
 	}
 }
 
+// fill leaves no free byte until undo.
+func (d *disk) fill() (undo func()) {
+	d.fills.Add(1)
+	d.SetFull(true)
+	return func() { d.SetFull(d.fills.Add(-1) > 0) }
+}
+
 // takeBackup copies the data folder as it is at one instant.
 func (d *disk) takeBackup() error {
 	d.hasBackup = true
 	return errors.Join(os.RemoveAll(d.backup), copyFolder(d.dir, d.backup))
 }
 
-// erase and restore need the machine to be off.
+// erase, eraseOne and restore need the machine to be off.
 func (d *disk) erase() error { return os.RemoveAll(d.dir) }
+
+// eraseOne deletes a random file or folder in the data folder, and returns its name.
+func (d *disk) eraseOne() (string, error) {
+	var names []string
+	_ = fs.WalkDir(os.DirFS(d.dir), ".", func(name string, _ fs.DirEntry, _ error) error { // it may be missing
+		names = append(names, name)
+		return nil
+	})
+	name := pick(d.dice, names)
+	return name, os.RemoveAll(filepath.Join(d.dir, name))
+}
 
 func (d *disk) restore() error {
 	d.restores.Add(1)

@@ -28,6 +28,8 @@ const (
 	slowDisk    faultKind = "slow disk"
 	hungDisk    faultKind = "hung disk"
 	failedSyncs faultKind = "failed syncs"
+	fullDisk    faultKind = "full disk"
+	lostFile    faultKind = "lost file"
 	lostFolder  faultKind = "lost folder"
 	rollback    faultKind = "rolled-back folder"
 	clockJump   faultKind = "clock jump"
@@ -52,7 +54,7 @@ var injectors = map[faultKind]func(fault) bool{
 	stall: fault.stall, reset: fault.reset, pause: fault.pause,
 	restart: fault.restart, kill: fault.kill, powerCut: fault.cutPower, blackout: fault.blackOut,
 	slowDisk: fault.slowDisk, hungDisk: fault.hangDisk, failedSyncs: fault.failSyncs,
-	lostFolder: fault.loseFolder, rollback: fault.rollBack,
+	fullDisk: fault.fillDisk, lostFile: fault.loseFile, lostFolder: fault.loseFolder, rollback: fault.rollBack,
 	clockJump: fault.jumpClock, checkpoint: fault.checkpoint, move: fault.move,
 	newTopic: fault.createTopic, join: fault.join, drain: fault.drain,
 }
@@ -235,7 +237,7 @@ func (f fault) kill() bool {
 
 // canForget reports whether any of the scenario's faults takes what a broker has acknowledged.
 func (s scenario) canForget() bool {
-	return s.writeCaching || slices.Contains(s.faults, lostFolder) || slices.Contains(s.faults, rollback)
+	return s.writeCaching || slices.ContainsFunc(s.faults, func(kind faultKind) bool { return kind == lostFile || kind == lostFolder || kind == rollback })
 }
 
 // aimAtForgetful reports false if no broker may forget in this round.
@@ -296,6 +298,25 @@ func (f fault) failSyncs() bool {
 	}
 	f.note("syncs fail on broker %d", f.target.id)
 	f.raise(&f.target.disk.failures)
+	return true
+}
+
+func (f fault) fillDisk() bool {
+	f.note("the disk of broker %d is full", f.target.id)
+	f.later(f.target.disk.fill())
+	return true
+}
+
+func (f fault) loseFile() bool {
+	if !f.aimAtForgetful() {
+		return false
+	}
+	f.note("broker %d loses power and a file", f.target.id)
+	f.target.cutPower(f.length, func() error {
+		name, err := f.target.disk.eraseOne()
+		f.trace.add("broker %d has lost %q", f.target.id, name)
+		return err
+	})
 	return true
 }
 

@@ -14,14 +14,14 @@ import (
 func TestABrokerRunsAlone(t *testing.T) {
 	t.Parallel()
 	cfg := broker.Config{Dir: filepath.Join(t.TempDir(), "made", "as needed")}
-	node, err := broker.Start(patient(t), cfg)
+	node, err := broker.Start(testContext(t), cfg)
 	must(t, err)
 	produce(t, []string{node.Addr()}, "orders", "a", "b")
 	must(t, node.Close())
 	must(t, node.Close())
 
 	cfg.Raft = "127.0.0.1:0"
-	node, err = broker.Start(patient(t), cfg)
+	node, err = broker.Start(testContext(t), cfg)
 	must(t, err)
 	defer node.Close()
 	expectValues(t, []string{node.Addr()}, "orders", "a", "b")
@@ -29,7 +29,7 @@ func TestABrokerRunsAlone(t *testing.T) {
 
 func TestClientsAreToldTheAdvertisedAddress(t *testing.T) {
 	t.Parallel()
-	node, err := broker.Start(patient(t), broker.Config{Dir: t.TempDir(), Advertise: "localhost:19092"})
+	node, err := broker.Start(testContext(t), broker.Config{Dir: t.TempDir(), Advertise: "localhost:19092"})
 	must(t, err)
 	defer node.Close()
 	if node.Addr() != "localhost:19092" {
@@ -40,10 +40,10 @@ func TestClientsAreToldTheAdvertisedAddress(t *testing.T) {
 func TestAFailedStartNamesItsCauseInOneLine(t *testing.T) {
 	t.Parallel()
 	held, used := t.TempDir(), t.TempDir()
-	running, err := broker.Start(patient(t), broker.Config{ID: 1, Dir: held})
+	running, err := broker.Start(testContext(t), broker.Config{ID: 1, Dir: held})
 	must(t, err)
 	defer running.Close()
-	stopped, err := broker.Start(patient(t), broker.Config{ID: 1, Dir: used})
+	stopped, err := broker.Start(testContext(t), broker.Config{ID: 1, Dir: used})
 	must(t, err)
 	must(t, stopped.Close())
 
@@ -65,7 +65,7 @@ func TestAFailedStartNamesItsCauseInOneLine(t *testing.T) {
 		"do not include this broker":   {ID: 3, Dir: empty, Peers: map[int32]string{1: taken}},
 		"the same address":             {ID: 1, Dir: empty, Raft: free, Peers: map[int32]string{1: taken, 2: taken}},
 	} {
-		node, err := broker.Start(patient(t), cfg)
+		node, err := broker.Start(testContext(t), cfg)
 		if err == nil {
 			must(t, node.Close())
 		}
@@ -92,7 +92,7 @@ func TestACancelledStartLetsGoOfItsFolder(t *testing.T) {
 	if _, err := broker.Start(ctx, cfg); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
-	node, err := broker.Start(patient(t), broker.Config{ID: 1, Dir: cfg.Dir})
+	node, err := broker.Start(testContext(t), broker.Config{ID: 1, Dir: cfg.Dir})
 	must(t, err)
 	must(t, node.Close())
 }

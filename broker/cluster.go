@@ -21,9 +21,9 @@ import (
 const (
 	defaultClusterSize = 3
 	maxClusterSize     = 15
-	// leaderPatience bounds a start's wait for leaders, since a partition that
+	// leaderTimeout bounds a start's wait for leaders, since a partition that
 	// cannot elect one must not keep the others from being used.
-	leaderPatience = 10 * time.Second
+	leaderTimeout = 10 * time.Second
 )
 
 // ClusterConfig describes a cluster that runs inside this process.
@@ -100,7 +100,7 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 		starts.Go(func() error { return m.start(startCtx, ports[i]) })
 	}
 	if err = starts.Wait(); err == nil {
-		err = c.settle(ctx)
+		err = c.awaitReady(ctx)
 	}
 	if err != nil {
 		_ = c.Close()
@@ -149,15 +149,15 @@ func (m *member) start(ctx context.Context, ports *node.Ports) error {
 	return err
 }
 
-// settle waits until the running brokers all list each other and know the
+// awaitReady waits until the running brokers all list each other and know the
 // leaders, so that a client's first request works whichever one it asks.
-func (c *Cluster) settle(ctx context.Context) error {
-	for !acquainted(c.running()) {
+func (c *Cluster) awaitReady(ctx context.Context) error {
+	for !allListed(c.running()) {
 		if !notify.Sleep(ctx, 2*time.Millisecond, nil) {
 			return fmt.Errorf("waiting for the brokers to find each other: %w", context.Cause(ctx))
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
+	ctx, cancel := context.WithTimeout(ctx, leaderTimeout)
 	defer cancel()
 	for _, n := range c.running() {
 		n.AwaitLeaders(ctx)
@@ -174,7 +174,7 @@ func (c *Cluster) running() (nodes []*node.Node) {
 	return nodes
 }
 
-func acquainted(nodes []*node.Node) bool {
+func allListed(nodes []*node.Node) bool {
 	for _, a := range nodes {
 		for _, b := range nodes {
 			if !a.Lists(b) {
@@ -250,7 +250,7 @@ func (c *Cluster) StartNode(ctx context.Context, id int32) error {
 	if err := m.start(ctx, ports); err != nil {
 		return err
 	}
-	return c.settle(ctx)
+	return c.awaitReady(ctx)
 }
 
 // Close stops all brokers. Their data stays.

@@ -20,7 +20,7 @@ import (
 
 func producerID(t *testing.T, addr string) int64 {
 	t.Helper()
-	resp, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(patient(t), brokertest.Client(t, []string{addr}).SeedBrokers()[0])
+	resp, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(testContext(t), brokertest.Client(t, []string{addr}).SeedBrokers()[0])
 	must(t, err)
 	must(t, kerr.ErrorForCode(resp.ErrorCode))
 	return resp.ProducerID
@@ -39,7 +39,7 @@ func TestARestartOnOtherPortsKeepsEverything(t *testing.T) {
 	produce(t, first.Addrs(), "orders", "a", "b")
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", 1, 7, -1)
-	must(t, admin(t, first.Addrs()).CommitAllOffsets(patient(t), "billing", offsets))
+	must(t, admin(t, first.Addrs()).CommitAllOffsets(testContext(t), "billing", offsets))
 	takeIDs(first.Addrs())
 	before := metadata(t, first.Addrs()[0], "orders", false)
 	must(t, first.Close())
@@ -52,12 +52,12 @@ func TestARestartOnOtherPortsKeepsEverything(t *testing.T) {
 	produce(t, addrs, "orders", "c")
 	expectValues(t, addrs, "orders", "a", "b", "c")
 
-	committed, err := admin(t, addrs).FetchOffsets(patient(t), "billing")
+	committed, err := admin(t, addrs).FetchOffsets(testContext(t), "billing")
 	must(t, err)
 	if offset, _ := committed.Lookup("orders", 1); offset.At != 7 {
 		t.Errorf("the committed offset is %+v", offset)
 	}
-	configs, err := admin(t, addrs).DescribeTopicConfigs(patient(t), "orders")
+	configs, err := admin(t, addrs).DescribeTopicConfigs(testContext(t), "orders")
 	must(t, err)
 	if !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.Key == "retention.ms" && c.MaybeValue() == "-1" }) {
 		t.Error("the setting is gone")
@@ -79,7 +79,7 @@ func TestAStoppedBrokerCatchesUpWithCreatesAndDeletes(t *testing.T) {
 	}
 
 	must(t, cluster.StopNode(1)) // the controller's leader
-	deleted, err := admin(t, addrs[1:]).DeleteTopics(patient(t), "deleted", "reborn")
+	deleted, err := admin(t, addrs[1:]).DeleteTopics(testContext(t), "deleted", "reborn")
 	must(t, err)
 	must(t, deleted.Error())
 	brokertest.CreateTopic(t, addrs[1:], "reborn", 3, nil)
@@ -89,7 +89,7 @@ func TestAStoppedBrokerCatchesUpWithCreatesAndDeletes(t *testing.T) {
 		t.Fatal("the stopped broker has no replica to delete")
 	}
 
-	must(t, cluster.StartNode(patient(t), 1))
+	must(t, cluster.StartNode(testContext(t), 1))
 	if code := metadata(t, addrs[0], "deleted", false).Topics[0].ErrorCode; code != kerr.UnknownTopicOrPartition.Code {
 		t.Errorf("the deleted topic has error %d", code)
 	}
@@ -125,7 +125,7 @@ func TestLeadershipSplitsEvenlyAndReturns(t *testing.T) {
 		return len(resp.Brokers) == 2 && slices.Equal(resp.Topics[0].Partitions[0].OfflineReplicas, []int32{2})
 	})
 
-	must(t, cluster.StartNode(patient(t), 2))
+	must(t, cluster.StartNode(testContext(t), 2))
 	awaitLeaders(map[int32]int{1: 2, 2: 2, 3: 2})
 }
 
@@ -140,7 +140,7 @@ func TestABrokerThatLostItsFolderIsRefilled(t *testing.T) {
 
 	must(t, cluster.StopNode(1))
 	must(t, os.RemoveAll(brokerDir(dir, 1)))
-	must(t, cluster.StartNode(patient(t), 1))
+	must(t, cluster.StartNode(testContext(t), 1))
 	wait.For(t, "broker 1 to lead again", func() bool { return metadata(t, addrs[1], "orders", false).Topics[0].Partitions[0].Leader == 1 })
 	expectValues(t, addrs, "orders", "a", "b")
 	brokertest.CreateTopic(t, addrs, "later", 3, nil)
@@ -159,7 +159,7 @@ func TestABrokerWithoutAMajorityStillAnswers(t *testing.T) {
 			Topic: name, NumPartitions: -1, ReplicationFactor: -1,
 			ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{3}}},
 		}}
-		resp, err := req.RequestWith(patient(t), client.SeedBrokers()[0])
+		resp, err := req.RequestWith(testContext(t), client.SeedBrokers()[0])
 		if err != nil {
 			return err
 		}
@@ -169,7 +169,7 @@ func TestABrokerWithoutAMajorityStillAnswers(t *testing.T) {
 	must(t, cluster.StopNode(1))
 	must(t, cluster.StopNode(2))
 
-	must(t, client.ProduceSync(patient(t), kgo.StringRecord("a")).FirstErr())
+	must(t, client.ProduceSync(testContext(t), kgo.StringRecord("a")).FirstErr())
 	wait.For(t, "broker 3 to be the controller", func() bool { return metadata(t, addrs[2], "local", false).ControllerID == 3 })
 	if code := metadata(t, addrs[2], "absent", true).Topics[0].ErrorCode; code != kerr.LeaderNotAvailable.Code {
 		t.Errorf("a topic that cannot be created yet has error %d", code)
@@ -187,10 +187,10 @@ func TestABrokerWithoutAMajorityStillAnswers(t *testing.T) {
 func TestClusterMistakesNameTheirCause(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	cluster, err := broker.StartCluster(patient(t), broker.ClusterConfig{Dir: dir, Size: 1})
+	cluster, err := broker.StartCluster(testContext(t), broker.ClusterConfig{Dir: dir, Size: 1})
 	must(t, err)
 	start := func(cfg broker.ClusterConfig) error {
-		other, err := broker.StartCluster(patient(t), cfg)
+		other, err := broker.StartCluster(testContext(t), cfg)
 		if err == nil {
 			must(t, other.Close())
 		}
@@ -208,8 +208,8 @@ func TestClusterMistakesNameTheirCause(t *testing.T) {
 	expect(start(broker.ClusterConfig{Dir: dir, Listen: []string{"127.0.0.1:0", cluster.Addrs()[0]}}), "already in use")
 	expect(start(broker.ClusterConfig{Dir: dir, Size: 1}), "in use by another process")
 	expect(cluster.StopNode(2), "brokers 1 to 1")
-	expect(cluster.StartNode(patient(t), 1), "already running")
+	expect(cluster.StartNode(testContext(t), 1), "already running")
 	must(t, cluster.Close())
-	expect(cluster.StartNode(patient(t), 1), "closed")
+	expect(cluster.StartNode(testContext(t), 1), "closed")
 	expect(start(broker.ClusterConfig{Dir: dir}), "another cluster")
 }

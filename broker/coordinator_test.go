@@ -13,7 +13,7 @@ import (
 
 func TestTheFirstSearchForACoordinatorSucceeds(t *testing.T) {
 	t.Parallel()
-	node, err := broker.Start(patient(t), broker.Config{Dir: t.TempDir()})
+	node, err := broker.Start(testContext(t), broker.Config{Dir: t.TempDir()})
 	must(t, err)
 	defer node.Close()
 	client, err := kgo.NewClient(kgo.SeedBrokers(node.Addr()))
@@ -24,7 +24,7 @@ func TestTheFirstSearchForACoordinatorSucceeds(t *testing.T) {
 	for i := range 100 {
 		req.CoordinatorKeys = append(req.CoordinatorKeys, fmt.Sprint("group-", i))
 	}
-	resp, err := req.RequestWith(patient(t), client.SeedBrokers()[0]) // which never retries
+	resp, err := req.RequestWith(testContext(t), client.SeedBrokers()[0]) // which never retries
 	must(t, err)
 	if len(resp.Coordinators) != len(req.CoordinatorKeys) {
 		t.Fatalf("%d groups got %d answers", len(req.CoordinatorKeys), len(resp.Coordinators))

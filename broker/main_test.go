@@ -26,7 +26,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func patient(t *testing.T) context.Context {
+func testContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
 	t.Cleanup(cancel)
 	return ctx
@@ -34,7 +34,7 @@ func patient(t *testing.T) context.Context {
 
 func startCluster(t *testing.T, dir string) *broker.Cluster {
 	t.Helper()
-	cluster, err := broker.StartCluster(patient(t), broker.ClusterConfig{Dir: dir})
+	cluster, err := broker.StartCluster(testContext(t), broker.ClusterConfig{Dir: dir})
 	must(t, err)
 	t.Cleanup(func() { must(t, cluster.Close()) })
 	return cluster
@@ -54,7 +54,7 @@ func metadata(t *testing.T, addr, topic string, create bool) *kmsg.MetadataRespo
 	defer client.Close()
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics, req.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &topic}}, create
-	resp, err := req.RequestWith(patient(t), client.SeedBrokers()[0])
+	resp, err := req.RequestWith(testContext(t), client.SeedBrokers()[0])
 	must(t, err)
 	return resp
 }
@@ -72,7 +72,7 @@ func produce(t *testing.T, addrs []string, topic string, values ...string) {
 	client := brokertest.Client(t, addrs, kgo.DefaultProduceTopic(topic), kgo.AllowAutoTopicCreation())
 	defer client.Close()
 	for _, value := range values {
-		must(t, client.ProduceSync(patient(t), kgo.StringRecord(value)).FirstErr())
+		must(t, client.ProduceSync(testContext(t), kgo.StringRecord(value)).FirstErr())
 	}
 }
 
@@ -82,7 +82,7 @@ func expectValues(t *testing.T, addrs []string, topic string, want ...string) {
 	client := brokertest.Client(t, addrs, kgo.ConsumeTopics(topic))
 	defer client.Close()
 	var got []string
-	for ctx := patient(t); len(got) < len(want); {
+	for ctx := testContext(t); len(got) < len(want); {
 		fetches := client.PollFetches(ctx)
 		must(t, fetches.Err())
 		fetches.EachRecord(func(r *kgo.Record) { got = append(got, string(r.Value)) })

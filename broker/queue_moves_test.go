@@ -23,11 +23,11 @@ import (
 	"github.com/raftwood/raftwood/worker"
 )
 
-// settle opens a session in the queue "strict", expects the records in want, each
+// acknowledge opens a session in the queue "strict", expects the records in want, each
 // as offset/attempt, and has some verdicts confirmed. The rest stay locked.
-func (f *fleet) settle(want []string, verdicts map[int64]kgo.AckStatus) {
+func (f *fleet) acknowledge(want []string, verdicts map[int64]kgo.AckStatus) {
 	f.t.Helper()
-	topics, err := admin(f.t, f.addrs()).ListTopics(patient(f.t), "jobs")
+	topics, err := admin(f.t, f.addrs()).ListTopics(testContext(f.t), "jobs")
 	must(f.t, errors.Join(err, topics.Error()))
 	id, leader := topics["jobs"].ID, brokertest.Client(f.t, f.addrs()).Broker(int(topics["jobs"].Partitions[0].Leader))
 	fetch := kmsg.ShareFetchRequest{
@@ -36,7 +36,7 @@ func (f *fleet) settle(want []string, verdicts map[int64]kgo.AckStatus) {
 	}
 	var got []string
 	wait.For(f.t, "records", func() bool {
-		resp, err := fetch.RequestWith(patient(f.t), leader)
+		resp, err := fetch.RequestWith(testContext(f.t), leader)
 		must(f.t, err)
 		must(f.t, kerr.ErrorForCode(resp.ErrorCode))
 		fetch.ShareSessionEpoch++
@@ -55,7 +55,7 @@ func (f *fleet) settle(want []string, verdicts map[int64]kgo.AckStatus) {
 		fetch.Topics[0].Partitions[0].AcknowledgementBatches = []kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch{
 			{FirstOffset: offset, LastOffset: offset, AcknowledgeTypes: []int8{int8(verdict)}},
 		}
-		resp, err := fetch.RequestWith(patient(f.t), leader)
+		resp, err := fetch.RequestWith(testContext(f.t), leader)
 		must(f.t, err)
 		must(f.t, kerr.ErrorForCode(resp.ErrorCode))
 		must(f.t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].AcknowledgeErrorCode))
@@ -108,13 +108,13 @@ func TestQueuesGoOnWhenEverythingMoves(t *testing.T) {
 	brokertest.CreateTopic(t, f.addrs(), "jobs", 1, nil)
 	brokertest.CreateTopic(t, f.addrs(), "dead", 1, nil)
 	produce(t, f.addrs(), "jobs", "a", "b", "c", "d", "e", "f", "g")
-	must(t, client.SetGroupSettings(patient(t), f.client, "strict", map[string]*string{
+	must(t, client.SetGroupSettings(testContext(t), f.client, "strict", map[string]*string{
 		queuemsg.Start: new("earliest"), queuemsg.DeadLetters: new("dead"), queuemsg.Lock: new("3600000"),
 	}))
-	created, err := (&kmsg.AlterShareGroupOffsetsRequest{GroupID: "strict"}).RequestWith(patient(t), brokertest.Client(t, f.addrs()))
+	created, err := (&kmsg.AlterShareGroupOffsetsRequest{GroupID: "strict"}).RequestWith(testContext(t), brokertest.Client(t, f.addrs()))
 	must(t, err)
 	must(t, kerr.ErrorForCode(created.ErrorCode))
-	f.settle([]string{"0/1", "1/1", "2/1", "3/1", "4/1", "5/1", "6/1"},
+	f.acknowledge([]string{"0/1", "1/1", "2/1", "3/1", "4/1", "5/1", "6/1"},
 		map[int64]kgo.AckStatus{1: kgo.AckAccept, 2: kgo.AckRelease, 3: kgo.AckReject, 5: kgo.AckAccept})
 	finish := f.keepBusy()
 
@@ -122,22 +122,22 @@ func TestQueuesGoOnWhenEverythingMoves(t *testing.T) {
 	f.rest(3)
 	must(t, f.reassign("jobs", 2))
 	f.rest(3)
-	f.settle([]string{"0/1", "2/2", "4/1", "6/1"}, map[int64]kgo.AckStatus{2: kgo.AckAccept, 4: kgo.AckReject})
+	f.acknowledge([]string{"0/1", "2/2", "4/1", "6/1"}, map[int64]kgo.AckStatus{2: kgo.AckAccept, 4: kgo.AckReject})
 
 	must(t, f.reassign("jobs", 3))
 	f.start(4)
-	_, err = inspect.Decommission(patient(t), f.client, 1, false)
+	_, err = inspect.Decommission(testContext(t), f.client, 1, false)
 	must(t, err)
 	select {
 	case err = <-f.running[1].Failed():
-	case <-patient(t).Done():
+	case <-testContext(t).Done():
 	}
 	if !errors.Is(err, broker.ErrDecommissioned) {
 		t.Fatalf("broker 1 ended with %v", err)
 	}
 	f.stop(1)
 	f.rest(3)
-	f.settle([]string{"0/1", "6/1"}, map[int64]kgo.AckStatus{0: kgo.AckAccept, 6: kgo.AckReject})
+	f.acknowledge([]string{"0/1", "6/1"}, map[int64]kgo.AckStatus{0: kgo.AckAccept, 6: kgo.AckReject})
 	expectValues(t, f.addrs(), "dead", "d", "e", "g")
 	finish()
 }

@@ -91,7 +91,7 @@ func (c *counter) write(ctx context.Context) error {
 // expectCounted checks that every partition begins with so many values, and takes writes.
 func (f *fleet) expectCounted(values int64) (ends []int64) {
 	f.t.Helper()
-	ctx := patient(f.t)
+	ctx := testContext(f.t)
 	cl := brokertest.Client(f.t, f.addrs(), kgo.ConsumeTopics("counted"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	for i := range int32(copiedPartitions) {
 		r, err := cl.ProduceSync(ctx, &kgo.Record{Topic: "counted", Partition: i, Value: []byte("end")}).First()
@@ -127,7 +127,7 @@ func TestAClusterComesBackFromColdCopiesAtOtherAddresses(t *testing.T) {
 	f := grownFleet(t, 5)
 	c := f.newCounter()
 	for range 10 {
-		must(t, c.write(patient(t)))
+		must(t, c.write(testContext(t)))
 	}
 	f.stop(1, 2, 3, 4, 5)
 	moved := f.elsewhere(func() {})
@@ -141,9 +141,9 @@ func TestAClusterComesBackFromCopiesMadeUnderLoad(t *testing.T) {
 	f := grownFleet(t, 3)
 	c := f.newCounter()
 	for range 10 {
-		must(t, c.write(patient(t)))
+		must(t, c.write(testContext(t)))
 	}
-	copies := f.elsewhere(func() { must(t, c.write(patient(t))) })
+	copies := f.elsewhere(func() { must(t, c.write(testContext(t))) })
 	f.stop(1, 2, 3)
 	copies.start(1, 2, 3)
 	copies.expectCounted(10)
@@ -152,7 +152,7 @@ func TestAClusterComesBackFromCopiesMadeUnderLoad(t *testing.T) {
 func TestARestoredControllerGivesNoIDTwice(t *testing.T) {
 	f := grownFleet(t, 1)
 	producerID := func(f *fleet) int64 {
-		id, _, err := brokertest.Client(t, f.addrs()).ProducerID(patient(t))
+		id, _, err := brokertest.Client(t, f.addrs()).ProducerID(testContext(t))
 		must(t, err)
 		return id
 	}
@@ -161,7 +161,7 @@ func TestARestoredControllerGivesNoIDTwice(t *testing.T) {
 	f.start(1)
 	forgotten := producerID(f)
 	c := f.newCounter()
-	must(t, c.write(patient(t)))
+	must(t, c.write(testContext(t)))
 	f.stop(1)
 
 	// A copy made under load can hold partitions that its controller has not heard of.
@@ -186,7 +186,7 @@ func TestARestoredControllerGivesNoIDTwice(t *testing.T) {
 func TestCopiesBesideTheirOriginalsDisturbNothing(t *testing.T) {
 	f := grownFleet(t, 3)
 	c := f.newCounter()
-	must(t, c.write(patient(t)))
+	must(t, c.write(testContext(t)))
 	copies := f.elsewhere(func() {})
 
 	// Without broker 1's copy, the other two know only the originals' addresses.
@@ -196,7 +196,7 @@ func TestCopiesBesideTheirOriginalsDisturbNothing(t *testing.T) {
 	for _, id := range []int32{2, 3} {
 		starts.Go(func() {
 			defer refused.Add(1)
-			n, err := broker.Start(patient(t), copies.configs[id])
+			n, err := broker.Start(testContext(t), copies.configs[id])
 			if err == nil {
 				_ = n.Close()
 			}
@@ -206,7 +206,7 @@ func TestCopiesBesideTheirOriginalsDisturbNothing(t *testing.T) {
 		})
 	}
 	wait.For(t, "the copies to be refused", func() bool {
-		must(t, c.write(patient(t)))
+		must(t, c.write(testContext(t)))
 		time.Sleep(20 * time.Millisecond)
 		return refused.Load() == 2
 	})
@@ -214,16 +214,16 @@ func TestCopiesBesideTheirOriginalsDisturbNothing(t *testing.T) {
 	// Together they are a cluster of their own, or are refused.
 	for id := range copies.configs {
 		starts.Go(func() {
-			if n, err := broker.Start(patient(t), copies.configs[id]); err == nil {
+			if n, err := broker.Start(testContext(t), copies.configs[id]); err == nil {
 				t.Cleanup(func() { _ = n.Close() })
 			}
 		})
 	}
 	starts.Wait()
-	must(t, c.write(patient(t)))
+	must(t, c.write(testContext(t)))
 	f.stop(1, 2, 3)
 	f.start(1, 2, 3)
-	listed, err := admin(t, f.addrs()).ListBrokers(patient(t))
+	listed, err := admin(t, f.addrs()).ListBrokers(testContext(t))
 	must(t, err)
 	for _, b := range listed {
 		if addr := fmt.Sprint(b.Host, ":", b.Port); addr != f.configs[b.NodeID].Listen {

@@ -23,7 +23,7 @@ func TestOneOfTwoBrokersIsRebuiltFromTheOther(t *testing.T) {
 	produce(t, f.addrs(), "orders", "a", "b")
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", 0, 7, -1)
-	must(t, admin(t, f.addrs()).CommitAllOffsets(patient(t), "billing", offsets))
+	must(t, admin(t, f.addrs()).CommitAllOffsets(testContext(t), "billing", offsets))
 
 	rebuild := func(elsewhere bool) {
 		f.stop(2)
@@ -35,7 +35,7 @@ func TestOneOfTwoBrokersIsRebuiltFromTheOther(t *testing.T) {
 		f.configs[2] = cfg
 		f.start(2)
 		wait.For(t, "every replica to be refilled", func() bool {
-			topics, err := kadm.NewClient(f.client).ListTopicsWithInternal(patient(t))
+			topics, err := kadm.NewClient(f.client).ListTopicsWithInternal(testContext(t))
 			whole := errors.Join(err, topics.Error()) == nil
 			topics.EachPartition(func(p kadm.PartitionDetail) { whole = whole && len(p.ISR) == 2 })
 			return whole
@@ -47,21 +47,21 @@ func TestOneOfTwoBrokersIsRebuiltFromTheOther(t *testing.T) {
 	for index := range int32(2) {
 		var req kadm.AlterPartitionAssignmentsReq
 		req.Assign("orders", index, []int32{2})
-		resp, err := kadm.NewClient(f.client).AlterPartitionAssignments(patient(t), req)
+		resp, err := kadm.NewClient(f.client).AlterPartitionAssignments(testContext(t), req)
 		must(t, errors.Join(err, resp.Error()))
 	}
-	_, err := inspect.Decommission(patient(t), f.client, 1, false)
+	_, err := inspect.Decommission(testContext(t), f.client, 1, false)
 	must(t, err)
 	select {
 	case err = <-f.running[1].Failed():
-	case <-patient(t).Done():
+	case <-testContext(t).Done():
 	}
 	if !errors.Is(err, broker.ErrDecommissioned) {
 		t.Fatalf("broker 1 ended with %v", err)
 	}
 	f.stop(1)
 	expectValues(t, f.addrs(), "orders", "a", "b")
-	committed, err := admin(t, f.addrs()).FetchOffsets(patient(t), "billing")
+	committed, err := admin(t, f.addrs()).FetchOffsets(testContext(t), "billing")
 	if got, _ := committed.Lookup("orders", 0); err != nil || got.At != 7 {
 		t.Errorf("the group's offset is %+v: %v", got, err)
 	}

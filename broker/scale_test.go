@@ -55,7 +55,7 @@ func (f *fleet) start(ids ...int32) {
 	nodes, errs := make([]*broker.Node, len(ids)), make([]error, len(ids))
 	var starts sync.WaitGroup
 	for i, id := range ids {
-		starts.Go(func() { nodes[i], errs[i] = broker.Start(patient(f.t), f.configs[id]) })
+		starts.Go(func() { nodes[i], errs[i] = broker.Start(testContext(f.t), f.configs[id]) })
 	}
 	starts.Wait()
 	for i, n := range nodes {
@@ -87,7 +87,7 @@ func (f *fleet) rest(brokers int) (voters []int32) {
 	f.t.Helper()
 	var layout clustermsg.Layout
 	wait.For(f.t, "the balancer to rest", func() bool {
-		layout, _ = inspect.Layout(patient(f.t), f.client)
+		layout, _ = inspect.Layout(testContext(f.t), f.client)
 		return layout.Current && !layout.Balancing && layout.Moving == 0 && len(layout.Brokers) == brokers
 	})
 	for _, b := range layout.Brokers {
@@ -100,7 +100,7 @@ func (f *fleet) rest(brokers int) (voters []int32) {
 
 func (f *fleet) partitions(topic string) []kadm.PartitionDetail {
 	f.t.Helper()
-	topics, err := admin(f.t, f.addrs()).ListTopicsWithInternal(patient(f.t), topic)
+	topics, err := admin(f.t, f.addrs()).ListTopicsWithInternal(testContext(f.t), topic)
 	must(f.t, errors.Join(err, topics.Error()))
 	return topics[topic].Partitions.Sorted()
 }
@@ -110,7 +110,7 @@ func (f *fleet) reassign(topic string, replicas ...int32) error {
 	f.t.Helper()
 	var req kadm.AlterPartitionAssignmentsReq
 	req.Assign(topic, 0, replicas)
-	resp, err := kadm.NewClient(f.client).AlterPartitionAssignments(patient(f.t), req)
+	resp, err := kadm.NewClient(f.client).AlterPartitionAssignments(testContext(f.t), req)
 	must(f.t, err)
 	return resp.Error()
 }
@@ -129,11 +129,11 @@ func TestOneBrokerGrowsIntoAClusterAndLeavesIt(t *testing.T) {
 	produce(t, f.addrs(), "orders", "a", "b", "c")
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", 0, 7, -1)
-	must(t, admin(t, f.addrs()).CommitAllOffsets(patient(t), "billing", offsets))
+	must(t, admin(t, f.addrs()).CommitAllOffsets(testContext(t), "billing", offsets))
 	stage := func(value, delayMillis string) {
 		t.Helper()
 		r := &kgo.Record{Topic: delaymsg.Staging("orders"), Value: []byte(value), Headers: []kgo.RecordHeader{{Key: delaymsg.Delay, Value: []byte(delayMillis)}}}
-		must(t, brokertest.Client(t, f.addrs()).ProduceSync(patient(t), r).FirstErr())
+		must(t, brokertest.Client(t, f.addrs()).ProduceSync(testContext(t), r).FirstErr())
 	}
 	stage("d", "1000")
 
@@ -156,11 +156,11 @@ func TestOneBrokerGrowsIntoAClusterAndLeavesIt(t *testing.T) {
 		}
 	}
 
-	_, err := inspect.Decommission(patient(t), f.client, 1, false)
+	_, err := inspect.Decommission(testContext(t), f.client, 1, false)
 	must(t, err)
 	select {
 	case err = <-f.running[1].Failed():
-	case <-patient(t).Done():
+	case <-testContext(t).Done():
 	}
 	if !errors.Is(err, broker.ErrDecommissioned) {
 		t.Fatalf("broker 1 ended with %v", err)
@@ -169,7 +169,7 @@ func TestOneBrokerGrowsIntoAClusterAndLeavesIt(t *testing.T) {
 	if voters := f.rest(3); !slices.Equal(voters, []int32{2, 3, 4}) {
 		t.Errorf("the voters are %v", voters)
 	}
-	if _, err := broker.Start(patient(t), f.configs[1]); !errors.Is(err, broker.ErrDecommissioned) {
+	if _, err := broker.Start(testContext(t), f.configs[1]); !errors.Is(err, broker.ErrDecommissioned) {
 		t.Errorf("starting broker 1 again: %v", err)
 	}
 
@@ -178,7 +178,7 @@ func TestOneBrokerGrowsIntoAClusterAndLeavesIt(t *testing.T) {
 	f.start(2, 3, 4)
 	stage("e", "1")
 	expectValues(t, f.addrs(), "orders", "a", "b", "c", "d", "e")
-	committed, err := admin(t, f.addrs()).FetchOffsets(patient(t), "billing")
+	committed, err := admin(t, f.addrs()).FetchOffsets(testContext(t), "billing")
 	if got, _ := committed.Lookup("orders", 0); err != nil || got.At != 7 {
 		t.Errorf("the group's offset is %+v: %v", got, err)
 	}
@@ -202,7 +202,7 @@ func TestReassignCancelAndElect(t *testing.T) {
 
 	f.stop(3)
 	must(t, f.reassign("orders", 3, 2))
-	moves, err := kadm.NewClient(f.client).ListPartitionReassignments(patient(t), kadm.TopicsSet{"orders": {0: {}}})
+	moves, err := kadm.NewClient(f.client).ListPartitionReassignments(testContext(t), kadm.TopicsSet{"orders": {0: {}}})
 	if move := moves["orders"][0]; err != nil || fmt.Sprint(move.Replicas, move.AddingReplicas, move.RemovingReplicas) != "[3 2 1] [3 2] [1]" {
 		t.Fatalf("the move is %+v: %v", move, err)
 	}
@@ -218,7 +218,7 @@ func TestReassignCancelAndElect(t *testing.T) {
 	expectReplicas(3, 2)
 	must(t, f.reassign("orders", 1, 2, 3))
 	expectReplicas(1, 2, 3)
-	elected, err := kadm.NewClient(f.client).ElectLeaders(patient(t), kadm.ElectPreferredReplica, kadm.TopicsSet{"orders": {0: {}}})
+	elected, err := kadm.NewClient(f.client).ElectLeaders(testContext(t), kadm.ElectPreferredReplica, kadm.TopicsSet{"orders": {0: {}}})
 	if outcome := elected["orders"][0].Err; err != nil || outcome != nil && outcome != kerr.ElectionNotNeeded {
 		t.Fatalf("electing: %v, %v", err, outcome)
 	}
@@ -243,7 +243,7 @@ func TestRefusedJoins(t *testing.T) {
 		cfg := f.configs[2]
 		cfg.Dir = t.TempDir()
 		edit(&cfg)
-		if _, err := broker.Start(patient(t), cfg); err == nil || !strings.Contains(err.Error(), mention) {
+		if _, err := broker.Start(testContext(t), cfg); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("got %v, want %q", err, mention)
 		}
 	}

@@ -23,7 +23,7 @@ func (c *Consumer) Commit(ctx context.Context) error {
 	switch {
 	case !c.cfg.grouped():
 		return errNoGroup
-	case c.life.Err() != nil:
+	case c.lifetime.Err() != nil:
 		return ErrClosed
 	}
 	c.mu.Lock()

@@ -28,7 +28,7 @@ type Consumer struct {
 	topics     *client.Subscription
 	atStart    map[string]client.Topic // as New found them
 	lockout    lockout
-	life       context.Context // ends when Close has said its last word to the brokers
+	lifetime   context.Context // ends when Close has said its last word to the brokers
 	end        context.CancelFunc
 	stop       context.CancelFunc // stops the background goroutine
 	background sync.WaitGroup
@@ -74,7 +74,7 @@ func New(ctx context.Context, cfg Config) (*Consumer, error) {
 		joined:     !cfg.grouped(),
 	}
 	c.changed.L = &c.mu
-	c.life, c.end = context.WithCancel(context.Background())
+	c.lifetime, c.end = context.WithCancel(context.Background())
 	if err := c.start(ctx); err != nil {
 		c.end()
 		return nil, err
@@ -84,7 +84,7 @@ func New(ctx context.Context, cfg Config) (*Consumer, error) {
 
 func (c *Consumer) start(ctx context.Context) error {
 	c.lockout.consumer = c
-	opts := append(client.ConsumeOptions(), kgo.WithContext(c.life), kgo.KeepControlRecords(), kgo.WithHooks(&c.lockout))
+	opts := append(client.ConsumeOptions(), kgo.WithContext(c.lifetime), kgo.KeepControlRecords(), kgo.WithHooks(&c.lockout))
 	if c.cfg.ReadUncommitted {
 		opts = append(opts, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
 	}
@@ -101,7 +101,7 @@ func (c *Consumer) start(ctx context.Context) error {
 		return err
 	}
 	var running context.Context
-	running, c.stop = context.WithCancel(c.life)
+	running, c.stop = context.WithCancel(c.lifetime)
 	c.background.Go(func() { c.followTopics(running) })
 	if c.cfg.grouped() {
 		c.background.Go(func() { c.commitLoop(running) })

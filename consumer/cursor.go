@@ -56,7 +56,7 @@ func (c *Consumer) newCursor(tp TopicPartition, start int64, committed kgo.Epoch
 		return
 	}
 	cur.next = withoutEpoch(start)
-	c.settle(cur)
+	c.markHandled(cur)
 	// The end moves on, so the partition's next owner would skip to a later one.
 	if c.cfg.Start != Oldest() {
 		cur.handled = cur.next
@@ -64,20 +64,20 @@ func (c *Consumer) newCursor(tp TopicPartition, start int64, committed kgo.Epoch
 	}
 }
 
-// settle counts everything before cur.next as handled, unless that is left to
+// markHandled counts everything before cur.next as handled, unless that is left to
 // Commit.
-func (c *Consumer) settle(cur *cursor) {
+func (c *Consumer) markHandled(cur *cursor) {
 	if !c.cfg.ManualCommit {
 		cur.handled = cur.next
 	}
 }
 
-// settleInHand settles all that was delivered, but for the current record.
-func (c *Consumer) settleInHand() {
+// markDeliveredHandled settles all that was delivered, but for the current record.
+func (c *Consumer) markDeliveredHandled() {
 	for _, cur := range c.inHand {
 		if cur != c.current.cursor {
 			cur.inHand = false
-			c.settle(cur)
+			c.markHandled(cur)
 		}
 	}
 	if c.inHand = c.inHand[:0]; c.current.cursor != nil {
@@ -89,7 +89,7 @@ func (c *Consumer) settleInHand() {
 func (c *Consumer) move(cur *cursor, to kgo.EpochOffset) {
 	c.dropCurrent(cur)
 	cur.next, cur.moved, cur.stranded, cur.beyondSince = to, true, false, time.Time{}
-	c.settle(cur)
+	c.markHandled(cur)
 }
 
 // dropCurrent keeps the current record from coming again, if it is cur's.

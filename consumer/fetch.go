@@ -124,10 +124,10 @@ func (c *Consumer) stranded() (TopicPartition, *cursor) {
 	return TopicPartition{}, nil
 }
 
-// rescue checks a stranded cursor against its log, and returns the error that
+// relocate checks a stranded cursor against its log, and returns the error that
 // tells of its move. It takes one at a time, so that no move is committed before
 // the caller has heard of it. It unlocks mu while it asks the brokers.
-func (c *Consumer) rescue(ctx context.Context, tp TopicPartition, cur *cursor) error {
+func (c *Consumer) relocate(ctx context.Context, tp TopicPartition, cur *cursor) error {
 	from, beyondSince := cur.next, cur.beyondSince
 	asking, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()

@@ -79,7 +79,7 @@ func (c *Consumer) assigned(ctx context.Context, stored map[string]map[int32]kgo
 	c.mu.Unlock()
 
 	if c.cfg.OnAssigned != nil && len(added) > 0 {
-		c.handOver(ctx, func() { c.runHook(c.life, c.cfg.OnAssigned, added) })
+		c.handOver(ctx, func() { c.runHook(c.lifetime, c.cfg.OnAssigned, added) })
 	}
 
 	c.mu.Lock()
@@ -186,7 +186,7 @@ func (c *Consumer) handOver(ctx context.Context, step func()) {
 
 // leave makes the last commit and leaves the group.
 func (c *Consumer) leave() error {
-	ctx, cancel := context.WithTimeout(c.life, c.cfg.Timeout)
+	ctx, cancel := context.WithTimeout(c.lifetime, c.cfg.Timeout)
 	defer cancel()
 	err := c.commit(ctx)
 	c.answer(len(c.callbacks), err) // closed, so no more are added

@@ -68,7 +68,7 @@ func (c *Consumer) poll(ctx context.Context, into []Record, mode pollMode) ([]Re
 	if mode == loopNext {
 		c.current = current{}
 	}
-	c.settleInHand()
+	c.markDeliveredHandled()
 	c.release()
 
 	for {
@@ -87,7 +87,7 @@ func (c *Consumer) poll(ctx context.Context, into []Record, mode pollMode) ([]Re
 			return c.deliver(into, mode), nil
 		}
 		if tp, cur := c.stranded(); cur != nil {
-			if err := c.rescue(ctx, tp, cur); err != nil {
+			if err := c.relocate(ctx, tp, cur); err != nil {
 				return nil, err
 			}
 		} else if err := c.fetch(ctx); err != nil && ctx.Err() == nil && !c.closed {
@@ -143,7 +143,7 @@ func (c *Consumer) take() (*kgo.Record, *cursor) {
 func (c *Consumer) skipMarkers() {
 	for len(c.fetched) > 0 && c.fetched[0].Attrs.IsControl() {
 		if _, cur := c.take(); !cur.inHand {
-			c.settle(cur)
+			c.markHandled(cur)
 		}
 	}
 }

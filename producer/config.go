@@ -135,7 +135,7 @@ func (c Config) validate() error {
 
 // options leaves out kgo.RecordDeliveryTimeout, which counts from a record's
 // timestamp and so would fail old records at once. Windows keep the timeout.
-func (c Config) options(w *witness) ([]kgo.Opt, error) {
+func (c Config) options(w *attemptTracker) ([]kgo.Opt, error) {
 	opts, err := client.ProduceOptions(wireAcks[c.Acks])
 	if err != nil {
 		return nil, err

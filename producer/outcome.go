@@ -43,7 +43,7 @@ var (
 // encodes a record that it has failed. Counting those calls bounds the attempts
 // that can have carried a message. The count covers all partitions, which errs
 // towards ErrUnknown.
-type witness struct {
+type attemptTracker struct {
 	compressor kgo.Compressor // nil for none
 	attempts   atomic.Uint64
 	dialErr    atomic.Pointer[error] // of the latest dial; nil if it succeeded
@@ -62,7 +62,7 @@ const (
 	attemptAnswered
 )
 
-func (w *witness) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+func (w *attemptTracker) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
 	w.attempts.Add(1)
 	w.latest.Store(attemptSent)
 	if w.compressor == nil {
@@ -73,12 +73,12 @@ func (w *witness) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressF
 
 // OnProduceRecordPartitioned runs under the lock that keeps r's batch from
 // being sent or failed.
-func (w *witness) OnProduceRecordPartitioned(r *kgo.Record, _ int32) {
+func (w *attemptTracker) OnProduceRecordPartitioned(r *kgo.Record, _ int32) {
 	s := sendOf(r)
 	s.batched, s.attemptsAtBatching = true, w.attempts.Load()
 }
 
-func (w *witness) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+func (w *attemptTracker) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err == nil {
 		w.dialErr.Store(nil)
 		return
@@ -86,7 +86,7 @@ func (w *witness) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.C
 	w.dialErr.Store(&err)
 }
 
-func (w *witness) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+func (w *attemptTracker) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
 	if kmsg.Key(key) == kmsg.Produce {
 		w.buffering.Lock()
 		defer w.buffering.Unlock()
@@ -99,7 +99,7 @@ func (w *witness) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time
 }
 
 // verdict returns ErrNotWritten or ErrUnknown for a send that kgo has failed.
-func (w *witness) verdict(s *send, cause error) error {
+func (w *attemptTracker) verdict(s *send, cause error) error {
 	attempts := w.attempts.Load()
 	neverSent := !s.batched || attempts == s.attemptsAtBatching
 	// With a single attempt since the producer was idle, the refusal answers
@@ -124,7 +124,7 @@ func isRefusal(err error) bool {
 	return false
 }
 
-func (w *witness) timedOut(after time.Duration) error {
+func (w *attemptTracker) timedOut(after time.Duration) error {
 	if err := w.dialErr.Load(); err != nil {
 		return fmt.Errorf("no acknowledgement within %v: %w", after, *err)
 	}

@@ -29,14 +29,14 @@ import (
 // Producer sends messages to any number of topics. It is safe for concurrent
 // use, and one per program batches best.
 type Producer struct {
-	cfg      Config
-	client   *kgo.Client
-	byID     bool // kgo sends numbered batches by topic id
-	witness  witness
-	permits  *permits
-	buffer   *semaphore.Weighted
-	finished func(*kgo.Record, error) // p.returned, bound once
-	inFlight atomic.Int64
+	cfg            Config
+	client         *kgo.Client
+	byID           bool // kgo sends numbered batches by topic id
+	attemptTracker attemptTracker
+	permits        *permits
+	buffer         *semaphore.Weighted
+	finished       func(*kgo.Record, error) // p.returned, bound once
+	inFlight       atomic.Int64
 
 	reporting sync.Mutex // makes callbacks take turns
 
@@ -83,7 +83,7 @@ func New(ctx context.Context, cfg Config) (*Producer, error) {
 	}
 	p := &Producer{cfg: cfg, buffer: semaphore.NewWeighted(int64(cfg.BufferBytes)), routes: map[string]*route{}, lanes: map[int]*lane{}}
 	p.finished, p.windows.timeout = p.returned, cfg.Timeout
-	opts, err := cfg.options(&p.witness)
+	opts, err := cfg.options(&p.attemptTracker)
 	if err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
 	}
@@ -220,7 +220,7 @@ func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
 		return nil, ErrClosed
 	}
 	if p.inFlight.Add(1) == 1 {
-		p.attemptsAtIdle = p.witness.attempts.Load()
+		p.attemptsAtIdle = p.attemptTracker.attempts.Load()
 	}
 	s.attemptsAtIdle, s.window = p.attemptsAtIdle, p.windows.join(now)
 	return s, nil
@@ -230,9 +230,9 @@ func (p *Producer) finish(s *send, err error) {
 	r := &s.record
 	result := Result{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, TopicID: s.topicID}
 	if err != nil {
-		verdict := p.witness.verdict(s, err)
+		verdict := p.attemptTracker.verdict(s, err)
 		if errors.Is(err, context.DeadlineExceeded) {
-			err = p.witness.timedOut(p.cfg.Timeout)
+			err = p.attemptTracker.timedOut(p.cfg.Timeout)
 		} else if errors.Is(err, kerr.TopicAuthorizationFailed) {
 			p.permits.forget()
 		}

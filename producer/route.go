@@ -172,7 +172,7 @@ func (p *Producer) prepare(r *route, sends []*send) []*send {
 		p.mu.Unlock()
 	}
 	// Sending again stores nothing twice if the topic is another, or if none was written.
-	mayBeWritten := func(s *send) bool { return refused(s) && errors.Is(p.witness.verdict(s, s.refusal), ErrUnknown) }
+	mayBeWritten := func(s *send) bool { return refused(s) && errors.Is(p.attemptTracker.verdict(s, s.refusal), ErrUnknown) }
 	if deleted || givenUp && (!remains || !slices.ContainsFunc(sends, mayBeWritten)) {
 		return sends
 	}
@@ -186,11 +186,11 @@ func (p *Producer) release(r *route, sends []*send) (open bool) {
 		r.enter(s)
 	}
 	p.mu.Unlock()
-	p.witness.buffering.RLock()
+	p.attemptTracker.buffering.RLock()
 	for _, s := range sends {
 		p.clientOf(r).Produce(s.window.deadline, &s.record, p.finished)
 	}
-	p.witness.buffering.RUnlock()
+	p.attemptTracker.buffering.RUnlock()
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -116,8 +116,8 @@ func (l *laggard) mislead(t *testing.T) {
 	l.SendAsync(t.Context(), producer.Message{Topic: "other"}, nil)
 }
 
-// settle waits until kgo has acted on the stale answer. It takes one answer at a time.
-func (l *laggard) settle(t *testing.T) {
+// awaitStaleAnswer waits until kgo has acted on the stale answer. It takes one answer at a time.
+func (l *laggard) awaitStaleAnswer(t *testing.T) {
 	wantErrors(t, l.Flush(t.Context()), nil)
 	mustSend(t, l.Producer, producer.Message{Topic: "last"})
 }
@@ -126,7 +126,7 @@ func TestAStaleTopicIDLosesNoSend(t *testing.T) {
 	l := newLaggard(t)
 	mustSend(t, l.Producer, producer.Message{})
 	l.mislead(t)
-	l.settle(t)
+	l.awaitStaleAnswer(t)
 	for want := int64(1); want < 4; want++ {
 		if result := mustSend(t, l.Producer, producer.Message{}); result.Offset != want {
 			t.Fatalf("message %d was taken for a retry of message %d", want, result.Offset)
@@ -160,7 +160,7 @@ func TestAStaleTopicIDStoresNoSendTwice(t *testing.T) {
 	if err := <-result; err != nil {
 		wantVerdict(t, err, producer.ErrUnknown)
 	}
-	l.settle(t)
+	l.awaitStaleAnswer(t)
 	if next := mustSend(t, l.Producer, producer.Message{}); next.Offset != 1 {
 		t.Fatalf("the second message has offset %d", next.Offset)
 	}

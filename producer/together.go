@@ -32,11 +32,11 @@ func (p *Producer) sendTogether(messages []Message) ([]Result, []error) {
 		sends = append(sends, s)
 	}
 	waiting.Add(len(sends))
-	p.witness.buffering.RLock()
+	p.attemptTracker.buffering.RLock()
 	for _, s := range sends {
 		p.dispatch(s)
 	}
-	p.witness.buffering.RUnlock()
+	p.attemptTracker.buffering.RUnlock()
 	waiting.Wait()
 	return results, errs
 }

@@ -29,10 +29,10 @@ type job struct {
 // narrowing is the factor by which each further crash cuts a suspect's company.
 const narrowing = 8
 
-// company returns how many handlers may run while j's does, its own included. One
+// concurrencyLimit returns how many handlers may run while j's does, its own included. One
 // crash is no reason to slow down, since most have other causes. After more, the
 // company shrinks until a crash can have but one cause.
-func (w *worker) company(j *job) int {
+func (w *worker) concurrencyLimit(j *job) int {
 	most := w.Concurrency
 	for crashes := j.crashes; crashes > 1 && most > 1; crashes-- {
 		most = max(1, most/narrowing)
@@ -45,7 +45,7 @@ func (w *worker) mayStart() bool {
 	if len(w.waiting) == 0 || w.taking.Err() != nil {
 		return false
 	}
-	return w.busy < w.company(w.waiting[0]) && (len(w.cramped) == 0 || w.busy < slices.Min(w.cramped))
+	return w.busy < w.concurrencyLimit(w.waiting[0]) && (len(w.lowLimits) == 0 || w.busy < slices.Min(w.lowLimits))
 }
 
 // work runs one handler after another.
@@ -68,16 +68,16 @@ func (w *worker) next() *job {
 	j := w.waiting[0]
 	w.waiting[0], w.waiting = nil, w.waiting[1:]
 	w.busy++
-	company := w.company(j)
-	if company < w.Concurrency {
-		w.cramped = append(w.cramped, company)
+	concurrencyLimit := w.concurrencyLimit(j)
+	if concurrencyLimit < w.Concurrency {
+		w.lowLimits = append(w.lowLimits, concurrencyLimit)
 	}
 	if w.mayStart() { // those behind it may have waited only for it
 		w.arrived.Signal()
 	}
 	if j.crashes > 0 && j.from.held[j] {
 		// The broker must know before the handler can kill this process.
-		if j.stage, j.renewAt = queuemsg.Started, (time.Time{}); company == 1 {
+		if j.stage, j.renewAt = queuemsg.Started, (time.Time{}); concurrencyLimit == 1 {
 			j.stage = queuemsg.StartedAlone
 		}
 		j.from.flush()
@@ -146,8 +146,8 @@ func (w *worker) finish(j *job, verdict kgo.AckStatus, took time.Duration) {
 // vacate frees the room that next gave to a job. It needs mu.
 func (w *worker) vacate(j *job) {
 	w.busy--
-	if i := slices.Index(w.cramped, w.company(j)); i >= 0 {
-		w.cramped = slices.Delete(w.cramped, i, i+1)
+	if i := slices.Index(w.lowLimits, w.concurrencyLimit(j)); i >= 0 {
+		w.lowLimits = slices.Delete(w.lowLimits, i, i+1)
 	}
 }
 

@@ -35,9 +35,9 @@ type membership struct {
 	routed      bool // every assigned partition is with its leader's session
 }
 
-// belong keeps the worker in its group, and its sessions on the right
+// heartbeatLoop keeps the worker in its group, and its sessions on the right
 // partitions, until ctx ends or the group refuses it.
-func (w *worker) belong(ctx context.Context) error {
+func (w *worker) heartbeatLoop(ctx context.Context) error {
 	m := membership{worker: w, routed: true}
 	defer m.leave(ctx)
 	beat := time.NewTimer(0)

@@ -72,20 +72,20 @@ type worker struct {
 	running    sync.WaitGroup     // the sessions
 	handlers   sync.WaitGroup
 
-	mu       sync.Mutex         // guards the rest, and what sessions say it does
-	arrived  sync.Cond          // a job may be able to start
-	answered sync.Cond          // a session has ended a turn
-	sessions map[int32]*session // by broker
-	waiting  []*job
-	open     int   // jobs that wait or run
-	busy     int   // jobs that run
-	cramped  []int // the company of each of those that has less than Concurrency
-	ahead    int   // how many may wait
-	taken    int   // counts against Limit, as do fetches under way
-	handled  int
-	draining bool
-	closed   bool
-	denial   error // of a right, which ends Run
+	mu        sync.Mutex         // guards the rest, and what sessions say it does
+	arrived   sync.Cond          // a job may be able to start
+	answered  sync.Cond          // a session has ended a turn
+	sessions  map[int32]*session // by broker
+	waiting   []*job
+	open      int   // jobs that wait or run
+	busy      int   // jobs that run
+	lowLimits []int // the company of each of those that has less than Concurrency
+	ahead     int   // how many may wait
+	taken     int   // counts against Limit, as do fetches under way
+	handled   int
+	draining  bool
+	closed    bool
+	denial    error // of a right, which ends Run
 }
 
 // Run hands records to handler until ctx ends. It then gives back those that no
@@ -131,7 +131,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	var member sync.WaitGroup
 	membership, leave := context.WithCancel(lasting)
 	member.Go(func() {
-		err = w.belong(membership)
+		err = w.heartbeatLoop(membership)
 		w.drain()
 	})
 
@@ -171,7 +171,7 @@ func (w *worker) wakeSessions() {
 func (w *worker) room() int {
 	room := max(0, w.Concurrency+w.ahead-w.open)
 	switch {
-	case w.draining, len(w.cramped) > 0: // other workers are quicker
+	case w.draining, len(w.lowLimits) > 0: // other workers are quicker
 		return 0
 	case w.Limit > 0:
 		return max(0, min(room, w.Limit-w.taken))

@@ -41,7 +41,7 @@ the brokers.`,
 		case *days < 1 || *days > maxCertificateDays:
 			return fmt.Errorf("--days is %d, but must be from 1 to %d", *days, maxCertificateDays)
 		}
-		order := certs.Order{Users: *users, Life: time.Duration(*days) * 24 * time.Hour}
+		order := certs.Order{Users: *users, Validity: time.Duration(*days) * 24 * time.Hour}
 		if order.Brokers, err = parseBrokerHosts(*brokers); err != nil {
 			return err
 		}

@@ -223,7 +223,7 @@ func TestSilentConnectionsHoldNobodyUp(t *testing.T) {
 
 func TestARenewedCertificateIsUsedOnceItIsWhole(t *testing.T) {
 	f := newFolder(t)
-	f.issue(t, Order{Brokers: map[int32][]string{5: {"127.0.0.1"}}, Life: time.Hour})
+	f.issue(t, Order{Brokers: map[int32][]string{5: {"127.0.0.1"}}, Validity: time.Hour})
 	b, log := open(t, f.config("broker-5"))
 	log.await(t, "needs renewing")
 	address := serve(t, b.ListenForClients)

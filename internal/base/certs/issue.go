@@ -28,9 +28,9 @@ tls-key = user-%[1]s.key
 
 // Order lists the certificates to make.
 type Order struct {
-	Brokers map[int32][]string // hosts by id
-	Users   []string
-	Life    time.Duration // cut short where the authority expires first
+	Brokers  map[int32][]string // hosts by id
+	Users    []string
+	Validity time.Duration // cut short where the authority expires first
 }
 
 // File is one that Issue wrote.
@@ -51,7 +51,7 @@ func Issue(dir string, order Order) ([]File, error) {
 		return nil, err
 	}
 	add := func(name string, template *x509.Certificate) error {
-		template.NotBefore, template.NotAfter = now.Add(-backdating), now.Add(min(order.Life, authority.Leaf.NotAfter.Sub(now)))
+		template.NotBefore, template.NotAfter = now.Add(-backdating), now.Add(min(order.Validity, authority.Leaf.NotAfter.Sub(now)))
 		pair, err := pairFiles(filepath.Join(dir, name), template, authority)
 		files = append(files, pair...)
 		return err

@@ -57,21 +57,21 @@ func (f folder) config(stem string) Config {
 // newFolder has brokers 1 and 2 on loopback, 3 elsewhere, 4 expired, and the user alice.
 func newFolder(t *testing.T) folder {
 	f := folder(filepath.Join(t.TempDir(), "tls"))
-	f.issue(t, Order{Brokers: map[int32][]string{1: {"127.0.0.1"}, 2: {"127.0.0.1"}, 3: {"Three.Example.", "[::1]"}}, Users: []string{"alice"}, Life: year})
-	f.issue(t, Order{Brokers: map[int32][]string{4: {"127.0.0.1"}}, Life: -time.Minute})
+	f.issue(t, Order{Brokers: map[int32][]string{1: {"127.0.0.1"}, 2: {"127.0.0.1"}, 3: {"Three.Example.", "[::1]"}}, Users: []string{"alice"}, Validity: year})
+	f.issue(t, Order{Brokers: map[int32][]string{4: {"127.0.0.1"}}, Validity: -time.Minute})
 	return f
 }
 
 func TestIssueAddsToAFolderAndReplacesNothing(t *testing.T) {
 	f := newFolder(t)
 	before := f.contents(t)
-	_, err := Issue(string(f), Order{Brokers: map[int32][]string{5: {"five"}}, Users: []string{"alice"}, Life: year})
+	_, err := Issue(string(f), Order{Brokers: map[int32][]string{5: {"five"}}, Users: []string{"alice"}, Validity: year})
 	wantError(t, err, "user-alice.crt exists")
 	if !maps.Equal(f.contents(t), before) {
 		t.Error("a refused order changed the folder")
 	}
 
-	f.issue(t, Order{Users: []string{"bob", "bob"}, Life: 100 * year})
+	f.issue(t, Order{Users: []string{"bob", "bob"}, Validity: 100 * year})
 	for name, content := range f.contents(t) {
 		if was, old := before[name]; old && was != content {
 			t.Errorf("%s was replaced", name)
@@ -92,21 +92,21 @@ func TestIssueAddsToAFolderAndReplacesNothing(t *testing.T) {
 	}
 
 	must(t, os.Remove(f.path("ca.key")))
-	_, err = Issue(string(f), Order{Users: []string{"carol"}, Life: year})
+	_, err = Issue(string(f), Order{Users: []string{"carol"}, Validity: year})
 	wantError(t, err, "ca.key: no such file")
 	must(t, os.Remove(f.path("ca.crt")))
-	_, err = Issue(string(f), Order{Users: []string{"carol"}, Life: year})
+	_, err = Issue(string(f), Order{Users: []string{"carol"}, Validity: year})
 	wantError(t, err, "but no authority")
 }
 
 func TestIssueRefusesBadNames(t *testing.T) {
 	f := folder(filepath.Join(t.TempDir(), "tls"))
 	for _, host := range []string{"", "one:9092", "0.0.0.0", "::", "10.0.0.256", "a b", "é.example", "a..b", "*"} {
-		_, err := Issue(string(f), Order{Brokers: map[int32][]string{7: {host}}, Life: year})
+		_, err := Issue(string(f), Order{Brokers: map[int32][]string{7: {host}}, Validity: year})
 		wantError(t, err, "broker 7: ")
 	}
 	for _, user := range []string{"", "../up", "a/b", "a\nb", "a #b", strings.Repeat("a", 65)} {
-		_, err := Issue(string(f), Order{Users: []string{user}, Life: year})
+		_, err := Issue(string(f), Order{Users: []string{user}, Validity: year})
 		wantError(t, err, "a name is")
 	}
 	if exists(string(f)) {

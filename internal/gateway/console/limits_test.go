@@ -16,7 +16,7 @@ func TestSessionsExpire(t *testing.T) {
 		idleToken, _ := all.add(idle)
 		busyToken, _ := all.add(busy)
 		const step = sessionIdle - time.Minute
-		for age := step; age < sessionLife; age += step {
+		for age := step; age < sessionLifetime; age += step {
 			if synctest.Wait(); all.use(busyToken) != busy {
 				t.Fatalf("a session in use ended within %v", age)
 			}

@@ -14,8 +14,8 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
-// electionPatience is how long a page waits for leaders before it goes on without.
-const electionPatience = 1500 * time.Millisecond
+// electionTimeout is how long a page waits for leaders before it goes on without.
+const electionTimeout = 1500 * time.Millisecond
 
 // recordTopic describes a topic that can hold records, and has the partition.
 func (c call) recordTopic(ctx context.Context, name string, partition *int32) (detail kadm.TopicDetail, err error) {
@@ -36,9 +36,9 @@ func (c call) recordTopic(ctx context.Context, name string, partition *int32) (d
 	return detail, nil
 }
 
-// overtaken reports whether an election or retention came between locating
+// raceWithLog reports whether an election or retention came between locating
 // records and reading them.
-func overtaken(err error) bool {
+func raceWithLog(err error) bool {
 	return errors.Is(err, kerr.OffsetOutOfRange) || client.Transient(err) && !errors.Is(err, kerr.UnknownTopicOrPartition)
 }
 
@@ -54,13 +54,13 @@ func (c *Console) listRecords(ctx context.Context, as call) (any, error) {
 	from.Committed = true
 	var page recordsPage
 	began := time.Now()
-	err = client.Retry(ctx, overtaken, func() error {
+	err = client.Retry(ctx, raceWithLog, func() error {
 		detail, err := as.recordTopic(ctx, q.Topic, q.Partition)
 		if err != nil {
 			return err
 		}
 		led, leaderless := q.partitions(detail)
-		if len(leaderless) > 0 && q.Since == nil && time.Since(began) < electionPatience {
+		if len(leaderless) > 0 && q.Since == nil && time.Since(began) < electionTimeout {
 			return kerr.LeaderNotAvailable
 		}
 		var spans []inspect.Span
@@ -86,7 +86,7 @@ func (c *Console) showRecord(ctx context.Context, as call) (any, error) {
 		return nil, invalid("%.60q is not PARTITION:OFFSET", as.param("id"))
 	}
 	var found *record
-	err := client.Retry(ctx, overtaken, func() error {
+	err := client.Retry(ctx, raceWithLog, func() error {
 		detail, err := as.recordTopic(ctx, as.param("topic"), &partition)
 		if err != nil {
 			return err

@@ -12,7 +12,7 @@ const (
 	maxSessions     = 100
 	maxUserSessions = 8
 	sessionIdle     = 30 * time.Minute
-	sessionLife     = 12 * time.Hour
+	sessionLifetime = 12 * time.Hour
 )
 
 // tokenHash is what a token is looked up by, so that the time taken tells
@@ -56,7 +56,7 @@ func (all *sessions) add(s *session) (token string, err error) {
 		defer oldest.close()
 	}
 	token, now := rand.Text(), time.Now()
-	all.leases[sha256.Sum256([]byte(token))] = &lease{s, now, now.Add(sessionLife), time.AfterFunc(sessionIdle, func() { all.end(s) })}
+	all.leases[sha256.Sum256([]byte(token))] = &lease{s, now, now.Add(sessionLifetime), time.AfterFunc(sessionIdle, func() { all.end(s) })}
 	all.mu.Unlock()
 	return token, nil
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/raftwood/raftwood/internal/client"
 )
 
-// electionPatience is how long a partition may lack a leader before that is an error.
-const electionPatience = 5 * time.Second
+// electionTimeout is how long a partition may lack a leader before that is an error.
+const electionTimeout = 5 * time.Second
 
 // ThroughElection calls try again while it fails for want of a partition's leader.
 func ThroughElection(ctx context.Context, try func() error) error {
@@ -23,5 +23,5 @@ func ThroughElection(ctx context.Context, try func() error) error {
 // whileElecting calls try again while its error may be the sign of an election.
 func whileElecting(ctx context.Context, isSign func(error) bool, try func() error) error {
 	began := time.Now()
-	return client.Retry(ctx, func(err error) bool { return isSign(err) && time.Since(began) < electionPatience }, try)
+	return client.Retry(ctx, func(err error) bool { return isSign(err) && time.Since(began) < electionTimeout }, try)
 }

@@ -16,7 +16,7 @@ func TestOnlyAnElectionIsWaitedOutAndNotForEver(t *testing.T) {
 	}{
 		"an election":   {kerr.LeaderNotAvailable, nil, time.Second},
 		"a handover":    {kerr.NotLeaderForPartition, nil, time.Second},
-		"an outage":     {kerr.LeaderNotAvailable, kerr.LeaderNotAvailable, 2 * electionPatience},
+		"an outage":     {kerr.LeaderNotAvailable, kerr.LeaderNotAvailable, 2 * electionTimeout},
 		"another cause": {kerr.UnknownTopicOrPartition, kerr.UnknownTopicOrPartition, time.Millisecond},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 // A round is a dealer that has drawn records, and has one worker that takes none.
 type round struct {
 	*dealer
-	hand    *hand
-	records []consumer.Record
+	dealerConsumer *dealerConsumer
+	records        []consumer.Record
 }
 
 func newRound(t *testing.T, brokers []string, topic string, timeout time.Duration) round {
@@ -30,11 +30,11 @@ func newRound(t *testing.T, brokers []string, topic string, timeout time.Duratio
 	r := round{dealer: &dealer{workers: newWorkers(g.tally, topic), g: g}}
 	r.all = []*worker{{filled: make(chan struct{}, 1)}}
 	var err error
-	r.hand, err = joinGroup(t.Context(), g.cfg, topic, r.group(), timeout)
+	r.dealerConsumer, err = joinGroup(t.Context(), g.cfg, topic, r.group(), timeout)
 	must(t, err)
-	t.Cleanup(func() { r.hand.Close() })
+	t.Cleanup(func() { r.dealerConsumer.Close() })
 	wait.For(t, "more records than the worker has room for", func() bool {
-		records, _ := r.hand.draw(t.Context())
+		records, _ := r.dealerConsumer.draw(t.Context())
 		r.records = append(r.records, records...)
 		return len(r.records) == workBatch
 	})
@@ -44,10 +44,10 @@ func newRound(t *testing.T, brokers []string, topic string, timeout time.Duratio
 // begin plays the records. The function that it returns ends that, as when the last
 // worker leaves, and returns how many are in doubt.
 func (r round) begin(t *testing.T) (desert func() int) {
-	staffed, cancel := context.WithCancel(t.Context())
+	hasWorkers, cancel := context.WithCancel(t.Context())
 	doubted := make(chan int, 1)
 	go func() {
-		records, _ := r.play(t.Context(), staffed, r.hand, r.records)
+		records, _ := r.commitAndDeal(t.Context(), hasWorkers, r.dealerConsumer, r.records)
 		doubted <- len(records)
 	}()
 	return func() int {
@@ -89,7 +89,7 @@ func TestADealerKeepsWhatItCommittedFromAPartitionThatLeaves(t *testing.T) {
 	r := newRound(t, brokers, newTopic(t, 1), clusterTimeout)
 	desert := r.begin(t)
 	r.awaitFullWorker(t)
-	r.hand.left(t.Context(), nil, []consumer.TopicPartition{partitionOf(r.records[0])})
+	r.dealerConsumer.left(t.Context(), nil, []consumer.TopicPartition{partitionOf(r.records[0])})
 	r.expectTheRestKept(t, desert())
 }
 
@@ -97,8 +97,8 @@ func TestRecordsInDoubtAreCountedIfTheGroupHasPassedThem(t *testing.T) {
 	t.Parallel()
 	r := newRound(t, brokers, newTopic(t, 1), clusterTimeout)
 	r.countSkipped(t.Context(), r.records)
-	must(t, r.hand.Seek(t.Context(), consumer.AtOffset(10)))
-	r.hand.left(t.Context(), nil, []consumer.TopicPartition{partitionOf(r.records[0])})
+	must(t, r.dealerConsumer.Seek(t.Context(), consumer.AtOffset(10)))
+	r.dealerConsumer.left(t.Context(), nil, []consumer.TopicPartition{partitionOf(r.records[0])})
 	if doubted := r.begin(t)(); doubted != workBatch {
 		t.Fatalf("%d records are in doubt", doubted)
 	}
@@ -117,6 +117,6 @@ func TestRecordsAreNotPutBackIntoATopicThatIsMadeAgain(t *testing.T) {
 	remake(t, r.g, topic)
 	write(t, topic, numbered(2*workerRecords, 1)...)
 	desert()
-	r.hand.Close() // its commit may be refused
+	r.dealerConsumer.Close() // its commit may be refused
 	dial(t, start(t, Config{Work: []Work{{topic, anyPort}}}), zmq4.Pull).expect("%s||0 ", topic)
 }

@@ -24,7 +24,7 @@ type ingest struct {
 	pending atomic.Int64  // messages without a result
 
 	// A message that was read outlasts its connection, and waits until life ends.
-	life     context.Context
+	lifetime context.Context
 	end      context.CancelFunc
 	deadline *time.Timer // calls end; set by drain
 }
@@ -35,7 +35,7 @@ func startIngest(ctx context.Context, g *Gateway) (service, error) {
 		return nil, err
 	}
 	in := &ingest{g: g, writer: w}
-	in.life, in.end = context.WithCancel(context.Background())
+	in.lifetime, in.end = context.WithCancel(context.Background())
 	return in, nil
 }
 
@@ -60,10 +60,10 @@ func (in *ingest) serve(ctx context.Context, c *zmtp.Conn) error {
 			return
 		}
 		in.pending.Add(1)
-		if in.life.Err() != nil {
+		if in.lifetime.Err() != nil {
 			return // close reports it
 		}
-		in.writer.send(in.life, m, lanes, done)
+		in.writer.send(in.lifetime, m, lanes, done)
 	}, malformed)
 }
 
@@ -85,7 +85,7 @@ func (in *ingest) close() error {
 	if in.deadline != nil {
 		defer in.deadline.Stop()
 	}
-	if in.writer.close(in.life); in.pending.Load() > 0 {
+	if in.writer.close(in.lifetime); in.pending.Load() > 0 {
 		return fmt.Errorf("the cluster has not acknowledged %d messages after %v", in.pending.Load(), flushTimeout)
 	}
 	return nil

@@ -30,8 +30,8 @@ var brokers []string
 const (
 	anyPort = "tcp://127.0.0.1:*"
 
-	// patience only decides how soon a broken test fails.
-	patience = time.Minute
+	// testTimeout only decides how soon a broken test fails.
+	testTimeout = time.Minute
 )
 
 func TestMain(m *testing.M) {
@@ -100,7 +100,7 @@ func dial(t testing.TB, g *Gateway, socket zmq4.SocketType) peer {
 	t.Helper()
 	c, err := zmtp.Dial(t.Context(), endpointFor(g, socket), zmtp.Config{Type: socket, MaxFrames: 1 << 16, MaxMessageBytes: 8 << 20})
 	must(t, err)
-	timer := time.AfterFunc(patience, func() { c.Close() })
+	timer := time.AfterFunc(testTimeout, func() { c.Close() })
 	t.Cleanup(func() {
 		timer.Stop()
 		c.Close()
@@ -149,7 +149,7 @@ func numbered(n, padding int) []string {
 
 func read(t testing.TB, brokers []string, topic string, n int) (records []consumer.Record) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	c, err := consumer.New(ctx, consumer.Config{Brokers: brokers, Topics: []string{topic}, NoGroup: true})
 	must(t, err)

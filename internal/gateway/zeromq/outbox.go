@@ -36,8 +36,8 @@ func (o *outbox) offer(deliveries ...*delivery) (taken int) {
 	return taken
 }
 
-// pour writes to the peer until that fails or ctx ends.
-func (o *outbox) pour(ctx context.Context, c *zmtp.Conn) error {
+// writeLoop writes to the peer until that fails or ctx ends.
+func (o *outbox) writeLoop(ctx context.Context, c *zmtp.Conn) error {
 	// Room is made in steps, or a long queue would count as full until its end.
 	const step = 256
 	for {

@@ -66,7 +66,7 @@ func (p *publisher) serve(ctx context.Context, c *zmtp.Conn) error {
 	}()
 	return duplex(ctx, c,
 		func(context.Context) error { return p.listen(c, s) },
-		func(ctx context.Context) error { return s.outbox.pour(ctx, c) })
+		func(ctx context.Context) error { return s.outbox.writeLoop(ctx, c) })
 }
 
 // listen keeps a peer's subscriptions. Each needs a cancel of its own (RFC 37).

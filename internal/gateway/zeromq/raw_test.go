@@ -39,7 +39,7 @@ func dialRaw(t testing.TB, g *Gateway, socket zmq4.SocketType) rawPeer {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(endpointFor(g, socket), "tcp://"))
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must(t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	p := rawPeer{conn, bufio.NewReader(conn), t}
 	p.write("\xff\x00\x00\x00\x00\x00\x00\x00\x01\x7f\x03\x01NULL" + strings.Repeat("\x00", 48))
 	p.write(rawFrame(commandFlag, "\x05READY\x0bSocket-Type\x00\x00\x00\x04"+string(socket)))

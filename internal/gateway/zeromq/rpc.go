@@ -46,15 +46,15 @@ var verbs = map[string]verb{
 	"partitions": partitions,
 
 	"take":        take,
-	"acknowledge": settling("acknowledge", kgo.AckAccept),
-	"release":     settling("release", kgo.AckRelease),
-	"reject":      settling("reject", kgo.AckReject),
-	"renew":       settling("renew", kgo.AckRenew),
+	"acknowledge": ackVerb("acknowledge", kgo.AckAccept),
+	"release":     ackVerb("release", kgo.AckRelease),
+	"reject":      ackVerb("reject", kgo.AckReject),
+	"renew":       ackVerb("renew", kgo.AckRenew),
 }
 
-// solitary lists the verbs that wait for records or serve a worker. They have no
+// unordered lists the verbs that wait for records or serve a worker. They have no
 // order among sessions, so that no session waits for another's.
-var solitary = []string{"fetch", "take", "acknowledge", "release", "reject", "renew"}
+var unordered = []string{"fetch", "take", "acknowledge", "release", "reject", "renew"}
 
 // rpc answers REQ and DEALER peers.
 type rpc struct {
@@ -133,7 +133,7 @@ func (p *caller) read(ctx context.Context, c *zmtp.Conn, calls *schedule, fail f
 			p.g.tally.malformed.add(1, "endpoint", "rpc", "peer", c.RemoteAddr(), "cause", err)
 			finish = func(context.Context) ([][]byte, error) { return nil, badRequest{err} }
 		}
-		calls.start(s.id, err == nil && slices.Contains(solitary, string(request[0])), func() {
+		calls.start(s.id, err == nil && slices.Contains(unordered, string(request[0])), func() {
 			defer p.unanswered.Done()
 			if ctx.Err() != nil {
 				return

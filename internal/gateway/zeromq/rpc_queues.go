@@ -38,8 +38,8 @@ func take(_ context.Context, s session, args [][]byte) (answer, error) {
 	}, a.end()
 }
 
-// settling makes the verb that gives records one verdict.
-func settling(name string, verdict kgo.AckStatus) verb {
+// ackVerb makes the verb that gives records one verdict.
+func ackVerb(name string, ackType kgo.AckStatus) verb {
 	return func(_ context.Context, s session, args [][]byte) (answer, error) {
 		a := arguments{usage: name + ", and one or more RECEIPTs", rest: args}
 		receipts := []string{a.text("receipt")}
@@ -52,7 +52,7 @@ func settling(name string, verdict kgo.AckStatus) verb {
 			}
 		}
 		return func(ctx context.Context) ([][]byte, error) {
-			return nil, s.takers.settle(ctx, verdict, receipts)
+			return nil, s.takers.acknowledge(ctx, ackType, receipts)
 		}, a.end()
 	}
 }

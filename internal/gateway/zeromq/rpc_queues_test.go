@@ -177,11 +177,11 @@ func TestATakeThatComesBackEmptyHoldsNothing(t *testing.T) {
 	must(t, err)
 	defer hasty.close()
 	// Each wait but the first is apt to end while its fetch is under way.
-	for _, timeout := range []time.Duration{patience, 50 * time.Microsecond, 100 * time.Microsecond, 200 * time.Microsecond, 400 * time.Microsecond} {
+	for _, timeout := range []time.Duration{testTimeout, 50 * time.Microsecond, 100 * time.Microsecond, 200 * time.Microsecond, 400 * time.Microsecond} {
 		records, err := hasty.take(t.Context(), timeout)
 		must(t, err)
 		if len(records) > 0 {
-			must(t, hasty.settle(t.Context(), kgo.AckAccept, []string{hasty.receipt(records[0])}))
+			must(t, hasty.acknowledge(t.Context(), kgo.AckAccept, []string{hasty.receipt(records[0])}))
 		} else {
 			other.call("|ok", "|acknowledge|%s", other.take(queue, "1||next"))
 		}
@@ -202,9 +202,9 @@ func TestATakeFetchesNothingAhead(t *testing.T) {
 	must(t, err)
 	defer taker.close()
 	for n := range count {
-		records, err := taker.take(t.Context(), patience)
+		records, err := taker.take(t.Context(), testTimeout)
 		must(t, err)
-		must(t, taker.settle(t.Context(), kgo.AckAccept, []string{taker.receipt(records[0])}))
+		must(t, taker.acknowledge(t.Context(), kgo.AckAccept, []string{taker.receipt(records[0])}))
 		if ahead := taker.client.BufferedFetchRecords(); ahead > 0 {
 			t.Fatalf("after take %d, %d more records are held", n, ahead)
 		}

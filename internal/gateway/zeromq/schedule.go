@@ -31,14 +31,14 @@ func newSchedule(asides chan struct{}) *schedule {
 
 // start has run called in its turn. It blocks while too many calls are under way.
 // One goroutine at a time may call it.
-func (s *schedule) start(session string, solitary bool, run func()) {
+func (s *schedule) start(session string, unordered bool, run func()) {
 	c, counted := &call{done: make(chan struct{})}, s.pipelined
 	s.mu.Lock()
 	before := s.latest[session]
 	switch {
 	case before != nil && before.aside:
 		c.aside = true
-	case solitary && routed(session) && tryPut(s.asides):
+	case unordered && routed(session) && tryPut(s.asides):
 		c.aside, counted = true, s.asides
 	default:
 		before, s.last = s.last, c

@@ -32,13 +32,13 @@ func (g *Gateway) Stats() Stats {
 
 type tally struct {
 	written, published, dealt, requests                    atomic.Int64
-	failed, malformed, dropped, lost, badPeers, unreadable *trouble
+	failed, malformed, dropped, lost, badPeers, unreadable *eventLog
 }
 
 func newTally(logger *slog.Logger) *tally {
 	const linesAtOnce, linesPerSecond = 20, 1
-	kind := func(message string) *trouble {
-		return &trouble{logger: logger, message: message, lines: rate.NewLimiter(linesPerSecond, linesAtOnce)}
+	kind := func(message string) *eventLog {
+		return &eventLog{logger: logger, message: message, lines: rate.NewLimiter(linesPerSecond, linesAtOnce)}
 	}
 	return &tally{
 		failed:     kind("a message was not acknowledged"),
@@ -52,14 +52,14 @@ func newTally(logger *slog.Logger) *tally {
 
 // A trouble counts every event of one kind, and logs at a rate that no peer can
 // fill a disk with.
-type trouble struct {
+type eventLog struct {
 	atomic.Int64
 	logger  *slog.Logger
 	message string
 	lines   *rate.Limiter
 }
 
-func (t *trouble) add(n int, attrs ...any) {
+func (t *eventLog) add(n int, attrs ...any) {
 	if total := t.Add(int64(n)); t.lines.Allow() {
 		t.logger.Warn(t.message, append(attrs, "total", total)...)
 	}

@@ -46,10 +46,10 @@ func startTail(ctx context.Context, g *Gateway, wanted func() prefixes, deliver 
 	if err != nil {
 		return nil, err
 	}
-	life, stop := context.WithCancel(context.Background())
+	lifetime, stop := context.WithCancel(context.Background())
 	t := &tail{g: g, reader: reader, changed: make(chan struct{}, 1), stop: stop, followed: map[string]client.Topic{}}
-	t.running.Go(func() { t.watch(life, wanted) })
-	t.running.Go(func() { t.read(life, deliver) })
+	t.running.Go(func() { t.watch(lifetime, wanted) })
+	t.running.Go(func() { t.read(lifetime, deliver) })
 	return t, nil
 }
 

@@ -64,11 +64,11 @@ func newTaker(ctx context.Context, g *Gateway, from source) (*taker, error) {
 	if err := client.PrepareQueue(ctx, g.cluster.raw, from.queue, nil); err != nil {
 		return nil, err
 	}
-	life, abort := context.WithCancel(context.Background())
+	lifetime, abort := context.WithCancel(context.Background())
 	t := &taker{source: from, abort: abort, tag: rand.Text()[:8], held: map[string]*kgo.Record{}, fetch: new(fetchWatch)}
 	var err error
 	t.client, err = client.Connect(ctx, g.cfg.client(),
-		kgo.WithContext(life), kgo.ShareGroup(from.queue), kgo.ConsumeTopics(from.topic), kgo.ShareAckCallback(t.answered),
+		kgo.WithContext(lifetime), kgo.ShareGroup(from.queue), kgo.ConsumeTopics(from.topic), kgo.ShareAckCallback(t.answered),
 		// Strict, kgo fetches only during a poll.
 		kgo.ShareMaxRecords(int32(from.limit)), kgo.ShareMaxRecordsStrict(), kgo.WithHooks(t.fetch),
 		kgo.FetchMaxWait(takePause), kgo.FetchMaxBytes(fetchBytes), kgo.ConnIdleTimeout(takerIdle))
@@ -133,21 +133,21 @@ func (t *taker) take(ctx context.Context, wait time.Duration) ([]*kgo.Record, er
 	return nil, ctx.Err()
 }
 
-// settle changes nothing if a receipt is unknown.
-func (t *taker) settle(ctx context.Context, verdict kgo.AckStatus, receipts []string) error {
+// acknowledge changes nothing if a receipt is unknown.
+func (t *taker) acknowledge(ctx context.Context, ackType kgo.AckStatus, receipts []string) error {
 	records := make([]*kgo.Record, len(receipts))
 	for i, receipt := range receipts {
 		if records[i] = t.held[receipt]; records[i] == nil || lapsed(records[i]) {
 			return notHeld(receipt)
 		}
 	}
-	if verdict != kgo.AckRenew {
+	if ackType != kgo.AckRenew {
 		for _, receipt := range receipts {
 			delete(t.held, receipt)
 		}
 	}
-	err := t.confirm(ctx, verdict, records)
-	if err != nil && verdict == kgo.AckRenew {
+	err := t.confirm(ctx, ackType, records)
+	if err != nil && ackType == kgo.AckRenew {
 		// The peer gives them up on this error, so they must not keep it from a take.
 		t.client.MarkAcks(kgo.AckRelease, records...)
 		for _, receipt := range receipts {
@@ -158,11 +158,11 @@ func (t *taker) settle(ctx context.Context, verdict kgo.AckStatus, receipts []st
 }
 
 // confirm returns once the brokers have answered the verdict.
-func (t *taker) confirm(ctx context.Context, verdict kgo.AckStatus, records []*kgo.Record) error {
+func (t *taker) confirm(ctx context.Context, ackType kgo.AckStatus, records []*kgo.Record) error {
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
 	_ = t.flush(ctx) // an earlier refusal is not of these records
-	t.client.MarkAcks(verdict, records...)
+	t.client.MarkAcks(ackType, records...)
 	if err := t.flush(ctx); err != nil {
 		return unconfirmed{err}
 	}

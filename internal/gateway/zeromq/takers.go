@@ -33,13 +33,13 @@ type takers struct {
 	extra chan struct{}
 
 	mu       sync.Mutex
-	all      []*seat
+	all      []*takerSlot
 	sweeping bool
 	sweeper  sync.WaitGroup
 }
 
 // A seat is a taker's place in the connection. Its fields are guarded by takers.mu.
-type seat struct {
+type takerSlot struct {
 	source
 	taker   *taker // nil until it has joined
 	session string // the last to take
@@ -50,7 +50,7 @@ type seat struct {
 }
 
 // free reports whether the seat may pass to another session. The caller holds takers.mu.
-func (s *seat) free() bool { return s.users == 0 && !s.taker.busy() }
+func (s *takerSlot) free() bool { return s.users == 0 && !s.taker.busy() }
 
 // take returns records for a session. ctx must end with the connection.
 func (ts *takers) take(ctx context.Context, session string, from source, wait time.Duration) (_ *taker, records []*kgo.Record, err error) {
@@ -81,7 +81,7 @@ func (ts *takers) take(ctx context.Context, session string, from source, wait ti
 
 // claim finds the session a seat. It also removes the seats that are no longer
 // needed, for the caller to close.
-func (ts *takers) claim(ctx context.Context, session string, from source) (found *seat, spare []*seat, err error) {
+func (ts *takers) claim(ctx context.Context, session string, from source) (found *takerSlot, spare []*takerSlot, err error) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	for _, s := range ts.all {
@@ -95,12 +95,12 @@ func (ts *takers) claim(ctx context.Context, session string, from source) (found
 		}
 	}
 	crowded := found == nil && len(ts.extra) == cap(ts.extra)
-	spare = ts.removeFree(func(s *seat) bool { return s != found && (crowded || s.session == session) })
+	spare = ts.removeFree(func(s *takerSlot) bool { return s != found && (crowded || s.session == session) })
 	if found == nil {
 		if len(ts.all) > 0 && !tryPut(ts.extra) {
 			return nil, spare, fmt.Errorf("the endpoint is at its limit of %d workers that share connections", cap(ts.extra))
 		}
-		found = &seat{source: from}
+		found = &takerSlot{source: from}
 		ts.all = append(ts.all, found)
 	}
 	found.session, found.taking, found.users = session, true, 1
@@ -115,13 +115,13 @@ func (ts *takers) claim(ctx context.Context, session string, from source) (found
 func (ts *takers) sweep(ctx context.Context) {
 	for notify.Sleep(ctx, spareTimeout/10, nil) {
 		ts.mu.Lock()
-		spare := ts.removeFree(func(s *seat) bool { return routed(s.session) && time.Since(s.used) > spareTimeout })
+		spare := ts.removeFree(func(s *takerSlot) bool { return routed(s.session) && time.Since(s.used) > spareTimeout })
 		ts.mu.Unlock()
 		closeTakers(spare)
 	}
 }
 
-func (ts *takers) removeFree(unwanted func(*seat) bool) (removed []*seat) {
+func (ts *takers) removeFree(unwanted func(*takerSlot) bool) (removed []*takerSlot) {
 	for _, s := range slices.Clone(ts.all) {
 		if unwanted(s) && s.free() {
 			ts.remove(s)
@@ -131,16 +131,16 @@ func (ts *takers) removeFree(unwanted func(*seat) bool) (removed []*seat) {
 	return removed
 }
 
-func (ts *takers) remove(s *seat) {
-	if ts.all = slices.DeleteFunc(ts.all, func(other *seat) bool { return other == s }); len(ts.all) > 0 {
+func (ts *takers) remove(s *takerSlot) {
+	if ts.all = slices.DeleteFunc(ts.all, func(other *takerSlot) bool { return other == s }); len(ts.all) > 0 {
 		<-ts.extra
 	}
 }
 
-// settle gives a verdict on records of one take.
-func (ts *takers) settle(ctx context.Context, verdict kgo.AckStatus, receipts []string) error {
+// acknowledge gives a verdict on records of one take.
+func (ts *takers) acknowledge(ctx context.Context, ackType kgo.AckStatus, receipts []string) error {
 	ts.mu.Lock()
-	i := slices.IndexFunc(ts.all, func(s *seat) bool { return !s.taking && s.taker.issued(receipts[0]) })
+	i := slices.IndexFunc(ts.all, func(s *takerSlot) bool { return !s.taking && s.taker.issued(receipts[0]) })
 	if i < 0 {
 		ts.mu.Unlock()
 		return notHeld(receipts[0])
@@ -155,7 +155,7 @@ func (ts *takers) settle(ctx context.Context, verdict kgo.AckStatus, receipts []
 	}()
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	return t.settle(ctx, verdict, receipts)
+	return t.acknowledge(ctx, ackType, receipts)
 }
 
 // close follows the connection's last request.
@@ -168,7 +168,7 @@ func (ts *takers) close() {
 	closeTakers(all)
 }
 
-func closeTakers(seats []*seat) {
+func closeTakers(seats []*takerSlot) {
 	var closing sync.WaitGroup
 	for _, s := range seats {
 		closing.Go(s.taker.close)

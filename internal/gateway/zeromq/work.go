@@ -21,7 +21,7 @@ const (
 	// workBatch is how many records one commit covers, and so a crash can lose.
 	workBatch = 1000
 
-	troublePause = time.Second
+	errorPause = time.Second
 
 	// probeTimeout outlasts an election.
 	probeTimeout = 3 * time.Second
@@ -40,15 +40,15 @@ type dealer struct {
 }
 
 func startDealer(g *Gateway, topic string) *dealer {
-	life, stop := context.WithCancel(context.Background())
+	lifetime, stop := context.WithCancel(context.Background())
 	d := &dealer{workers: newWorkers(g.tally, topic), g: g, stop: stop}
 	d.running.Go(func() {
-		for life.Err() == nil {
-			staffed, release := d.await(life)
-			if staffed.Err() == nil {
-				if err := d.deal(life, staffed); err != nil && !errors.Is(err, context.Canceled) {
+		for lifetime.Err() == nil {
+			hasWorkers, release := d.await(lifetime)
+			if hasWorkers.Err() == nil {
+				if err := d.deal(lifetime, hasWorkers); err != nil && !errors.Is(err, context.Canceled) {
 					d.report(err)
-					notify.Sleep(life, troublePause, nil)
+					notify.Sleep(lifetime, errorPause, nil)
 				}
 			}
 			release()
@@ -64,40 +64,40 @@ func (d *dealer) report(err error) {
 func (d *dealer) group() string { return workGroupPrefix + d.topic }
 
 // deal reads and hands out records until staffed ends, which it does with life.
-func (d *dealer) deal(life, staffed context.Context) error {
-	h, err := joinGroup(staffed, d.g.cfg, d.topic, d.group(), clusterTimeout)
+func (d *dealer) deal(lifetime, hasWorkers context.Context) error {
+	h, err := joinGroup(hasWorkers, d.g.cfg, d.topic, d.group(), clusterTimeout)
 	if err != nil {
 		return err
 	}
 	var doubted []consumer.Record
-	for staffed.Err() == nil && len(doubted) == 0 {
-		records, err := h.draw(staffed)
+	for hasWorkers.Err() == nil && len(doubted) == 0 {
+		records, err := h.draw(hasWorkers)
 		if err == nil {
-			doubted, err = d.play(life, staffed, h, records)
+			doubted, err = d.commitAndDeal(lifetime, hasWorkers, h, records)
 		}
-		if err != nil && staffed.Err() == nil {
+		if err != nil && hasWorkers.Err() == nil {
 			d.report(err)
-			notify.Sleep(staffed, troublePause, nil)
+			notify.Sleep(hasWorkers, errorPause, nil)
 		}
 	}
 	err = h.Close()
-	d.countSkipped(life, doubted)
+	d.countSkipped(lifetime, doubted)
 	return err
 }
 
-// play commits the records and deals them, or else puts them back. It returns those
+// commitAndDeal commits the records and deals them, or else puts them back. It returns those
 // that it has not dealt, though the group's position may be beyond them.
-func (d *dealer) play(life, staffed context.Context, h *hand, records []consumer.Record) (doubted []consumer.Record, err error) {
-	err = h.commit(life, d.report)
+func (d *dealer) commitAndDeal(lifetime, hasWorkers context.Context, h *dealerConsumer, records []consumer.Record) (doubted []consumer.Record, err error) {
+	err = h.commit(lifetime, d.report)
 	records, doubted = h.split(records)
 	if err == nil {
-		for len(records) > 0 && d.give(staffed, d.delivery(records[0])) {
+		for len(records) > 0 && d.give(hasWorkers, d.delivery(records[0])) {
 			d.g.tally.dealt.Add(1)
 			records = records[1:]
 		}
 		// What cannot go back is ours alone, and waits for the next worker.
 		var stranded []consumer.Record
-		if records, stranded = h.split(records); len(records) > 0 && life.Err() == nil && !d.groupAnswers() {
+		if records, stranded = h.split(records); len(records) > 0 && lifetime.Err() == nil && !d.groupAnswers() {
 			records, stranded = nil, append(stranded, records...)
 		}
 		for _, r := range stranded {
@@ -105,7 +105,7 @@ func (d *dealer) play(life, staffed context.Context, h *hand, records []consumer
 			d.g.tally.dealt.Add(1)
 		}
 	}
-	failed, cause := h.putBack(context.WithoutCancel(life), records)
+	failed, cause := h.putBack(context.WithoutCancel(lifetime), records)
 	return append(doubted, failed...), errors.Join(err, cause)
 }
 

@@ -66,11 +66,11 @@ type workers struct {
 	all      []*worker
 	turn     int                // the index of the last to be given a record
 	returned []*delivery        // left over by workers or the dealer; these go first
-	deserted context.CancelFunc // called when the last worker leaves
+	lastLeft context.CancelFunc // called when the last worker leaves
 }
 
 func newWorkers(t *tally, topic string) *workers {
-	return &workers{tally: t, topic: topic, changed: make(chan struct{}, 1), deserted: func() {}}
+	return &workers{tally: t, topic: topic, changed: make(chan struct{}, 1), lastLeft: func() {}}
 }
 
 // change runs f with mu held, and then uses the room that it has made.
@@ -97,14 +97,14 @@ func (ws *workers) serve(ctx context.Context, c *zmtp.Conn) error {
 		}
 	}
 	err := duplex(ctx, c, read, func(ctx context.Context) error {
-		ws.pour(ctx, w, tracker)
+		ws.writeLoop(ctx, w, tracker)
 		<-ctx.Done() // the reader has yet to see the peer's last answers
 		return nil
 	})
 	undelivered := tracker.End(err)
 	ws.change(func() {
 		if ws.all = slices.DeleteFunc(ws.all, func(other *worker) bool { return other == w }); len(ws.all) == 0 {
-			ws.deserted()
+			ws.lastLeft()
 		}
 		if !undelivered && w.sent > 0 {
 			ws.tally.lost.add(w.sent, "topic", ws.topic, "peer", c.RemoteAddr(), "records", w.sent, "cause", "the connection ended")
@@ -115,8 +115,8 @@ func (ws *workers) serve(ctx context.Context, c *zmtp.Conn) error {
 	return err
 }
 
-// pour sends w its records, until that fails or ctx ends.
-func (ws *workers) pour(ctx context.Context, w *worker, tracker *zmtp.Tracker) {
+// writeLoop sends w its records, until that fails or ctx ends.
+func (ws *workers) writeLoop(ctx context.Context, w *worker, tracker *zmtp.Tracker) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -155,14 +155,14 @@ func (ws *workers) until(ctx context.Context, holds func() bool) bool {
 
 // await waits for a worker, and returns a context that ends when none is left.
 func (ws *workers) await(ctx context.Context) (context.Context, context.CancelFunc) {
-	staffed, cancel := context.WithCancel(ctx)
+	hasWorkers, cancel := context.WithCancel(ctx)
 	ws.until(ctx, func() bool {
 		if len(ws.all) > 0 {
-			ws.deserted = cancel
+			ws.lastLeft = cancel
 		}
 		return len(ws.all) > 0
 	})
-	return staffed, cancel
+	return hasWorkers, cancel
 }
 
 // place gives d to the next worker that has room. If strict, it stops at one that

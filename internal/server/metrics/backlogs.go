@@ -19,8 +19,8 @@ import (
 const (
 	// maxBacklogs is how many lags a broker reports, and how many queue depths.
 	maxBacklogs = 2000
-	// backlogPatience bounds the part of a scrape that depends on other brokers.
-	backlogPatience = 3 * time.Second
+	// backlogTimeout bounds the part of a scrape that depends on other brokers.
+	backlogTimeout = 3 * time.Second
 )
 
 type subscription struct{ group, topic string }
@@ -40,7 +40,7 @@ type backlogs map[subscription]backlog
 
 // backlogs reports on the groups that this broker coordinates.
 func (s scrape) backlogs() {
-	ctx, cancel := context.WithTimeout(context.Background(), backlogPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), backlogTimeout)
 	defer cancel()
 	var consumers, queues []string
 	for _, g := range s.Groups.List() {

@@ -19,12 +19,12 @@ const (
 	boundsService = "metrics.bounds"
 )
 
-// peerPatience is how long a broker that hangs may hold up the figures of the others.
-const peerPatience = time.Second
+// peerTimeout is how long a broker that hangs may hold up the figures of the others.
+const peerTimeout = time.Second
 
 // askAll returns the answers that the live brokers give in time, by broker id.
 func askAll[T any](ctx context.Context, b *Broker, service string) (answers []T) {
-	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	live := b.Controller.LiveBrokers()
 	got := make([]*T, len(live))

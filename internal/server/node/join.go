@@ -46,8 +46,8 @@ func (cfg Config) raftAddr(ports *Ports) string {
 	return net.JoinHostPort(host, port)
 }
 
-// worded puts a broker's removal as its operator knows it, and leaves other errors alone.
-func worded(id int32, err error) error {
+// explainRemoval puts a broker's removal as its operator knows it, and leaves other errors alone.
+func explainRemoval(id int32, err error) error {
 	if errors.Is(err, replication.ErrFenced) {
 		return fmt.Errorf("broker %d was given up as lost when the cluster was recovered, and its id cannot be used again; "+
 			"its data folder may hold records that the cluster lacks, which 'raftwood log dump' reads", id)

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// resignPatience is how long a stop waits for others to take leadership.
-	resignPatience = 5 * time.Second
+	// resignTimeout is how long a stop waits for others to take leadership.
+	resignTimeout = 5 * time.Second
 	// quorumNotice is how long a start waits before it says what for.
 	quorumNotice = 3 * time.Second
 )
@@ -62,7 +62,7 @@ func Start(ctx context.Context, cfg Config, ports *Ports) (*Node, error) {
 	n.onClose(func() error { ports.Close(); return nil })
 	if err := n.start(ctx, cfg); err != nil {
 		_ = n.Halt()
-		return nil, worded(cfg.ID, err)
+		return nil, explainRemoval(cfg.ID, err)
 	}
 	return n, nil
 }
@@ -145,7 +145,7 @@ func (n *Node) watch(abort context.CancelCauseFunc) {
 		case <-stop:
 			return
 		}
-		n.failed <- worded(n.host.ID(), err)
+		n.failed <- explainRemoval(n.host.ID(), err)
 		abort(err)
 	})
 }
@@ -210,7 +210,7 @@ func (n *Node) stop(resign bool) error {
 	n.closing.Do(func() {
 		n.stopping.Store(true)
 		if resign {
-			ctx, cancel := context.WithTimeout(context.Background(), resignPatience)
+			ctx, cancel := context.WithTimeout(context.Background(), resignTimeout)
 			defer cancel()
 			n.host.Resign(ctx)
 		}

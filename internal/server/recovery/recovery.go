@@ -128,7 +128,7 @@ func (r *run) submit(ctx context.Context, op controller.Recover) error {
 }
 
 func (f finding) forcing(group replication.GroupID, broker int32) replication.ForceRequest {
-	own := f.remnants[broker]
+	own := f.replicaStates[broker]
 	return replication.ForceRequest{Group: group, Index: own.Index, LogTerm: own.LogTerm, Term: f.Term, Lossy: f.Lossy}
 }
 
@@ -153,7 +153,7 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 			continue
 		}
 		waiting = fmt.Errorf("%s-%d has no leader yet", p.topic.Name, p.index)
-		if at := slices.IndexFunc(p.Replicas, func(broker int32) bool { return !p.remnants[broker].Open }); at >= 0 {
+		if at := slices.IndexFunc(p.Replicas, func(broker int32) bool { return !p.replicaStates[broker].Open }); at >= 0 {
 			waiting = fmt.Errorf("broker %d has not opened %s-%d", p.Replicas[at], p.topic.Name, p.index)
 			continue
 		} else if !p.Stuck {
@@ -189,20 +189,20 @@ func (r *run) confirm(ctx context.Context, stuck map[replication.GroupID]finding
 	if len(stuck) == 0 {
 		return nil
 	}
-	held, err := r.remnants(ctx, r.survivors, slices.Collect(maps.Keys(stuck)), false)
+	held, err := r.replicaStates(ctx, r.survivors, slices.Collect(maps.Keys(stuck)), false)
 	if err != nil {
 		return err
 	}
 	for group, f := range stuck {
-		if !f.standsIn(held, group) {
+		if !f.unchangedIn(held, group) {
 			return fmt.Errorf("the replicas of group %d are changing", group)
 		}
 	}
 	return nil
 }
 
-func (f finding) standsIn(held holdings, group replication.GroupID) bool {
-	for broker, was := range f.remnants {
+func (f finding) unchangedIn(held statesByBroker, group replication.GroupID) bool {
+	for broker, was := range f.replicaStates {
 		if now := held[broker][group]; now.Index != was.Index || now.LogTerm != was.LogTerm {
 			return false
 		}

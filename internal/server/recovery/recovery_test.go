@@ -110,7 +110,7 @@ func (r *rig) awaitFollowers(ids ...int32) {
 	r.Helper()
 	r.stop(ids...)
 	r.start(ids...)
-	r.settle(len(ids))
+	r.awaitBalanced(len(ids))
 }
 
 func TestOneSurvivorOfThree(t *testing.T) {
@@ -200,7 +200,7 @@ func TestOneSurvivorOfThree(t *testing.T) {
 	r.stop(2, 3)
 
 	r.join(1, 4, 5)
-	for _, b := range r.settle(3).Brokers {
+	for _, b := range r.awaitBalanced(3).Brokers {
 		if b.Replicas != 35 || !b.Voter {
 			t.Errorf("broker %+v should vote, and hold all 35 partitions", b)
 		}
@@ -222,7 +222,7 @@ func TestSurvivorThatIsBehind(t *testing.T) {
 
 	moves, err := kadm.NewClient(r.client()).AlterPartitionAssignments(r.ctx, kadm.AlterPartitionAssignmentsReq{"moved": {0: {2, 3, 1}}})
 	r.must(errors.Join(err, moves.Error()))
-	r.settle(3)
+	r.awaitBalanced(3)
 	r.create("unknown", 2, 3, 1)
 	r.produce(r.client(), "unknown", "stray")
 	r.produce(r.client(), "orders", "also kept")
@@ -334,7 +334,7 @@ func TestTwoSurvivorsOfFiveWithRestartsBetweenSteps(t *testing.T) {
 	}
 	r.delay("gone", "never", time.Hour)
 	r.begin("clerk", "safe", "left open")
-	r.settle(5)
+	r.awaitBalanced(5)
 	// Only broker 2 survives with these.
 	r.stop(1)
 	r.create("newest", 3, 4, 2)
@@ -405,7 +405,7 @@ func TestTwoSurvivorsOfFiveWithRestartsBetweenSteps(t *testing.T) {
 	r.transact("clerk", "safe", "new")
 	r.expect("pair", 0, "old", "new")
 	r.join(1, 6)
-	r.settle(3, "wide")
+	r.awaitBalanced(3, "wide")
 	r.stop(2)
 	r.expect("safe", 0, "old", "new")
 	r.expect("wide", 0, "old", "newer", "newest", "new")
@@ -441,7 +441,7 @@ func TestPartitionsAloneLoseTheirMajority(t *testing.T) {
 		}
 	}
 	r.produce(r.client(), "orders", "new")
-	r.settle(3)
+	r.awaitBalanced(3)
 	r.stop(1)
 	r.expect("orders", 0, "old", "new")
 }

@@ -21,9 +21,9 @@ func TestARestoredQueueBehindItsDeadLettersLosesNoNewOne(t *testing.T) {
 	r.reject("workers", "jobs", "a", "b")
 	r.stop(1)
 	r.replaceReplicas(1, old, controller.QueuesTopic)
-	witnesses, err := filepath.Glob(filepath.Join(r.brokers[1].cfg.Dir, "witness.*"))
+	views, err := filepath.Glob(filepath.Join(r.brokers[1].cfg.Dir, "witness.*"))
 	r.must(err)
-	r.must(os.Remove(witnesses[0]))
+	r.must(os.Remove(views[0]))
 
 	r.start(1)
 	r.reject("workers", "jobs", "a", "b", "b")

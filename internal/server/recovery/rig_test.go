@@ -258,9 +258,9 @@ func (r *rig) expectCommitted(group, topic string, want int64) {
 	}
 }
 
-// settle waits until nothing moves among so many brokers, and only the partitions of the
+// awaitBalanced waits until nothing moves among so many brokers, and only the partitions of the
 // short topics lack replicas.
-func (r *rig) settle(brokers int, short ...string) (layout clustermsg.Layout) {
+func (r *rig) awaitBalanced(brokers int, short ...string) (layout clustermsg.Layout) {
 	r.Helper()
 	cl := r.client()
 	wait.For(r, fmt.Sprint(brokers, " brokers to hold all replicas"), func() bool {

@@ -30,7 +30,7 @@ type survey struct {
 // finding is the state of one group.
 type finding struct {
 	replication.Assessment
-	remnants replication.ReplicaStates
+	replicaStates replication.ReplicaStates
 }
 
 // partition is one that has a lost broker, or had one until the recovery began.
@@ -60,12 +60,12 @@ func (r *Recoverer) survey(ctx context.Context, named []int32) (*survey, error) 
 	} else if down := without(s.survivors, r.host.Answering(ctx, s.survivors)); len(down) > 0 {
 		return nil, errDown(down[0])
 	}
-	witnesses, err := ask(ctx, r.host, s.survivors, witnessCall, same(s.lost))
+	views, err := ask(ctx, r.host, s.survivors, viewCall, same(s.lost))
 	if err != nil {
 		return nil, err
 	}
 	var members, removed []int32
-	for _, w := range witnesses {
+	for _, w := range views {
 		if len(w.Running) > 0 {
 			return nil, errRunning(w.Running[0])
 		}
@@ -104,11 +104,11 @@ func errDown(broker int32) error {
 
 func (r *Recoverer) findImage(ctx context.Context, s *survey) error {
 	group := r.controller.Image().Quorum().Group
-	held, err := r.remnants(ctx, s.survivors, []replication.GroupID{group}, false)
+	held, err := r.replicaStates(ctx, s.survivors, []replication.GroupID{group}, false)
 	if err != nil {
 		return err
 	}
-	if s.quorum = r.judge(held, group, s.survivors); s.quorum.Best < 0 {
+	if s.quorum = r.assess(held, group, s.survivors); s.quorum.Best < 0 {
 		return refuse("no survivor has a copy of the controller, so nothing says which topics there are")
 	}
 	exported, err := ask(ctx, r.host, []int32{s.quorum.Best}, imageCall, same(struct{}{}))
@@ -118,22 +118,22 @@ func (r *Recoverer) findImage(ctx context.Context, s *survey) error {
 	return err
 }
 
-// holdings is what each survivor has of each group.
-type holdings = map[int32]map[replication.GroupID]replication.ReplicaState
+// statesByBroker is what each survivor has of each group.
+type statesByBroker = map[int32]map[replication.GroupID]replication.ReplicaState
 
-func (r *Recoverer) remnants(ctx context.Context, survivors []int32, groups []replication.GroupID, fromDisk bool) (holdings, error) {
-	return ask(ctx, r.host, survivors, remnantsCall, same(remnantsRequest{groups, fromDisk}))
+func (r *Recoverer) replicaStates(ctx context.Context, survivors []int32, groups []replication.GroupID, fromDisk bool) (statesByBroker, error) {
+	return ask(ctx, r.host, survivors, statesCall, same(statesRequest{groups, fromDisk}))
 }
 
-// judge goes by the replicas of the group's surviving holders.
-func (r *Recoverer) judge(held holdings, group replication.GroupID, holders []int32) finding {
-	f := finding{remnants: replication.ReplicaStates{}}
+// assess goes by the replicas of the group's surviving holders.
+func (r *Recoverer) assess(held statesByBroker, group replication.GroupID, holders []int32) finding {
+	f := finding{replicaStates: replication.ReplicaStates{}}
 	for _, broker := range holders {
-		f.remnants[broker] = held[broker][group]
+		f.replicaStates[broker] = held[broker][group]
 	}
-	f.Assessment = f.remnants.Assess()
+	f.Assessment = f.replicaStates.Assess()
 	// Replicas are seen at different moments, which can make a group that is growing look stuck.
-	if _, led := r.host.Leader(group); led && f.Best >= 0 && len(without(f.remnants[f.Best].Voters, holders)) == 0 {
+	if _, led := r.host.Leader(group); led && f.Best >= 0 && len(without(f.replicaStates[f.Best].Voters, holders)) == 0 {
 		f.Stuck, f.Lossy = false, false
 	}
 	return f
@@ -149,11 +149,11 @@ func (r *Recoverer) affected(ctx context.Context, s *survey, img *controller.Ima
 			}
 		}
 	}
-	held, err := r.remnants(ctx, s.survivors, groups, fromDisk)
+	held, err := r.replicaStates(ctx, s.survivors, groups, fromDisk)
 	for i, p := range all {
 		// A replica on any other broker is a stray or a leftover, and nothing goes on from it.
 		holders := slices.DeleteFunc(slices.Clone(s.survivors), func(broker int32) bool { return !p.Holds(broker) })
-		all[i].finding = r.judge(held, p.Group, holders)
+		all[i].finding = r.assess(held, p.Group, holders)
 	}
 	return all, err
 }
@@ -214,7 +214,7 @@ func (r *Recoverer) plan(ctx context.Context, s *survey) (*clustermsg.Plan, erro
 			continue
 		}
 		described := clustermsg.PartitionPlan{Topic: p.topic.Name, Partition: p.index, Internal: p.topic.Internal, Replicas: p.Replicas, GroupPlan: p.describe()}
-		if end := p.remnants[p.Best].Offset; p.Best >= 0 && !p.topic.Internal {
+		if end := p.replicaStates[p.Best].Offset; p.Best >= 0 && !p.topic.Internal {
 			if described.End, described.Next = &end, &end; p.Lossy {
 				described.Next = new(replication.OffsetAfterLoss(end, p.EarlierRecoveries()))
 			}
@@ -243,8 +243,8 @@ func (f finding) describe() clustermsg.GroupPlan {
 	case f.Lossy:
 		described.Outcome = clustermsg.MayLose
 	}
-	if described.From = &f.Best; f.remnants[f.Best].AppendedAt > 0 {
-		described.LastWrite = new(time.Unix(0, f.remnants[f.Best].AppendedAt).UTC())
+	if described.From = &f.Best; f.replicaStates[f.Best].AppendedAt > 0 {
+		described.LastWrite = new(time.Unix(0, f.replicaStates[f.Best].AppendedAt).UTC())
 	}
 	return described
 }

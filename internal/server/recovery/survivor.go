@@ -15,26 +15,26 @@ import (
 
 // The calls that the broker which runs a recovery makes to each survivor, itself included.
 var (
-	witnessCall  = method[[]int32, witness]("recovery.witness")
-	remnantsCall = method[remnantsRequest, map[replication.GroupID]replication.ReplicaState]("recovery.remnants")
-	imageCall    = method[struct{}, json.RawMessage]("recovery.image")
-	straysCall   = method[straysRequest, []string]("recovery.strays")
-	fenceCall    = method[[]int32, struct{}]("recovery.fence")
-	syncCall     = method[struct{}, struct{}]("recovery.sync")
-	forceCall    = method[[]replication.ForceRequest, struct{}]("recovery.force")
+	viewCall   = method[[]int32, brokerView]("recovery.witness")
+	statesCall = method[statesRequest, map[replication.GroupID]replication.ReplicaState]("recovery.remnants")
+	imageCall  = method[struct{}, json.RawMessage]("recovery.image")
+	straysCall = method[straysRequest, []string]("recovery.strays")
+	fenceCall  = method[[]int32, struct{}]("recovery.fence")
+	syncCall   = method[struct{}, struct{}]("recovery.sync")
+	forceCall  = method[[]replication.ForceRequest, struct{}]("recovery.force")
 )
 
 // forcedAtOnce is how many replicas a broker forces together, so that they share syncs.
 const forcedAtOnce = 32
 
-// witness is what a survivor knows of the brokers.
-type witness struct {
+// brokerView is what a survivor knows of the brokers.
+type brokerView struct {
 	Members replication.Members `json:"members"`
 	// Running lists those that were named as lost, and that answer it.
 	Running []int32 `json:"running"`
 }
 
-type remnantsRequest struct {
+type statesRequest struct {
 	Groups   []replication.GroupID `json:"groups"`
 	FromDisk bool                  `json:"fromDisk"`
 }
@@ -46,10 +46,10 @@ type straysRequest struct {
 
 func (r *Recoverer) serve() {
 	h := r.host
-	witnessCall.Handle(h, func(ctx context.Context, lost []int32) (witness, error) {
-		return witness{Running: h.Answering(ctx, lost), Members: h.Members()}, nil
+	viewCall.Handle(h, func(ctx context.Context, lost []int32) (brokerView, error) {
+		return brokerView{Running: h.Answering(ctx, lost), Members: h.Members()}, nil
 	})
-	remnantsCall.Handle(h, func(_ context.Context, req remnantsRequest) (map[replication.GroupID]replication.ReplicaState, error) {
+	statesCall.Handle(h, func(_ context.Context, req statesRequest) (map[replication.GroupID]replication.ReplicaState, error) {
 		return h.ReplicaStates(req.Groups, req.FromDisk)
 	})
 	imageCall.Handle(h, func(context.Context, struct{}) (json.RawMessage, error) { return r.controller.ExportLog() })

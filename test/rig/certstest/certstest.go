@@ -20,14 +20,14 @@ func New(t testing.TB) Set {
 	t.Helper()
 	dir := t.TempDir()
 	s := Set{dir, filepath.Join(dir, "ca.crt"), filepath.Join(dir, "broker-1.crt"), filepath.Join(dir, "broker-1.key")}
-	s.issue(t, certs.Order{Brokers: map[int32][]string{1: {"127.0.0.1", "localhost"}}, Life: life})
+	s.issue(t, certs.Order{Brokers: map[int32][]string{1: {"127.0.0.1", "localhost"}}, Validity: life})
 	return s
 }
 
 // User makes a client certificate, and returns the path of its credentials file.
 func (s Set) User(t testing.TB, name string) string {
 	t.Helper()
-	s.issue(t, certs.Order{Users: []string{name}, Life: life})
+	s.issue(t, certs.Order{Users: []string{name}, Validity: life})
 	return filepath.Join(s.Dir, "user-"+name+".conf")
 }
 

@@ -19,8 +19,8 @@ const (
 	// one that does.
 	defaultTimeout = 15 * time.Second
 	maxTimeout     = 5 * time.Minute
-	// syncPatience is how long a read waits to learn of a topic it cannot find.
-	syncPatience = 500 * time.Millisecond
+	// syncTimeout is how long a read waits to learn of a topic it cannot find.
+	syncTimeout = 500 * time.Millisecond
 )
 
 // Backend is the broker whose requests are answered.
@@ -55,7 +55,7 @@ func (b Backend) catchUp(ctx context.Context) *controller.Image {
 
 // caughtUp brings the image up to date, and is false if the controller does not answer promptly.
 func (b Backend) caughtUp(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, syncPatience)
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	return b.Controller.HasLeader() && b.Controller.Sync(ctx) == nil
 }

@@ -29,7 +29,7 @@ func (b Backend) incrementalAlterConfigs(ctx context.Context, client wire.Client
 		}
 		items[i] = b.configureItem(client.Rights, r.ResourceType, configure)
 		items[i].err = cmp.Or(items[i].err, err)
-		items[i].judgeThrottles(r.Configs)
+		items[i].handleThrottles(r.Configs)
 	}
 	b.submit(ctx, items, 0, req.ValidateOnly)
 

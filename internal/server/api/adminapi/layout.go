@@ -15,11 +15,11 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
-// progressPatience is how long a layout waits to hear how far the copies are.
-const progressPatience = 500 * time.Millisecond
+// progressTimeout is how long a layout waits to hear how far the copies are.
+const progressTimeout = 500 * time.Millisecond
 
 func (b Backend) layout(ctx context.Context, _ wire.Client, _ *clustermsg.LayoutRequest) kmsg.Response {
-	syncing, cancel := context.WithTimeout(ctx, syncPatience)
+	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	current := b.Controller.HasLeader() && b.Controller.Sync(syncing) == nil
 	return b.describeLayout(ctx, current)
@@ -81,7 +81,7 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 }
 
 func (b Backend) describeDiverged(ctx context.Context) []clustermsg.Diverged {
-	ctx, cancel := context.WithTimeout(ctx, progressPatience)
+	ctx, cancel := context.WithTimeout(ctx, progressTimeout)
 	defer cancel()
 	live := b.Controller.LiveBrokers()
 	described := make([][]clustermsg.Diverged, len(live))
@@ -105,7 +105,7 @@ type move struct {
 }
 
 func (b Backend) describeMoves(ctx context.Context, moves []move) []clustermsg.Move {
-	ctx, cancel := context.WithTimeout(ctx, progressPatience)
+	ctx, cancel := context.WithTimeout(ctx, progressTimeout)
 	defer cancel()
 	described := make([]clustermsg.Move, len(moves))
 	var calls sync.WaitGroup

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// autoCreatePatience is how long a request waits for the topics it creates.
-	autoCreatePatience = 2 * time.Second
+	// autoCreateTimeout is how long a request waits for the topics it creates.
+	autoCreateTimeout = 2 * time.Second
 	// maxAutoCreate is how many topics one request creates. For any more the
 	// client is told to ask again.
 	maxAutoCreate = 100
@@ -156,7 +156,7 @@ func (b Backend) autoCreate(ctx context.Context, rights *access.Rights, img *con
 	if !b.Controller.HasLeader() {
 		return refused
 	}
-	ctx, cancel := context.WithTimeout(ctx, autoCreatePatience)
+	ctx, cancel := context.WithTimeout(ctx, autoCreateTimeout)
 	defer cancel()
 	for i, err := range b.Controller.Submit(ctx, ops, controller.Options{AwaitLeaders: true}) {
 		if kafkaerr.Code(err) == kerr.PolicyViolation.Code {

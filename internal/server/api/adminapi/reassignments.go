@@ -90,9 +90,9 @@ var throttles = []string{
 	"leader.replication.throttled.replicas", "follower.replication.throttled.replicas",
 }
 
-// judgeThrottles takes over an item that edits nothing but throttles. There are
+// handleThrottles takes over an item that edits nothing but throttles. There are
 // none to set, but kafka-reassign-partitions deletes them after every move.
-func (it *item) judgeThrottles(edits []kmsg.IncrementalAlterConfigsRequestResourceConfig) {
+func (it *item) handleThrottles(edits []kmsg.IncrementalAlterConfigsRequestResourceConfig) {
 	var err error
 	for _, e := range edits {
 		if !slices.Contains(throttles, e.Name) {

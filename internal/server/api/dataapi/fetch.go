@@ -84,7 +84,7 @@ func (f *fetch) serveFull(ctx context.Context, b Backend, c wire.Client) {
 	}
 	if s := b.sessions.open(c.Rights.User, f.req, sources); s != nil {
 		defer b.sessions.release(s)
-		f.sessionID, f.sources = s.id, s.sources.takeNews()
+		f.sessionID, f.sources = s.id, s.sources.takeChanges()
 	}
 }
 
@@ -98,7 +98,7 @@ func (f *fetch) serveIncremental(ctx context.Context, b Backend, c wire.Client) 
 	}
 	defer b.sessions.release(s)
 	f.serve(ctx, b, c, s.sources.order)
-	f.sessionID, f.sources = s.id, s.sources.takeNews()
+	f.sessionID, f.sources = s.id, s.sources.takeChanges()
 }
 
 func (f *fetch) serve(ctx context.Context, b Backend, c wire.Client, sources []*source) {

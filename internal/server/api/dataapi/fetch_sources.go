@@ -101,10 +101,10 @@ func (l *sourceList) forget(req *kmsg.FetchRequest) {
 	})
 }
 
-// takeNews ends a session's request. It moves into the result what the client does
+// takeChanges ends a session's request. It moves into the result what the client does
 // not know yet. Partitions that gave records go to the back of the list, so that all
 // get their turn when a response cannot hold a batch from each.
-func (l *sourceList) takeNews() (news []*source) {
+func (l *sourceList) takeChanges() (news []*source) {
 	var served []*source
 	waiting := l.order[:0]
 	for _, s := range l.order {

@@ -70,7 +70,7 @@ func (b *Backend) produce(ctx context.Context, c wire.Client, req *kmsg.ProduceR
 	}
 	p.deadline, p.cancel = context.WithTimeout(ctx, limit)
 
-	confirmed := b.confirm(p.deadline, c.Rights, req)
+	confirmed := b.verify(p.deadline, c.Rights, req)
 	batches := 0
 	for _, t := range req.Topics {
 		batches += len(t.Partitions)

@@ -38,7 +38,7 @@ func TestWithoutAuthenticationADenialBindsEachAPIOrIsRefused(t *testing.T) {
 	n.topicID = s.topic(n.topic)
 	commit := n.request(kmsg.OffsetCommit, 8).(*kmsg.OffsetCommitRequest)
 	commit.MemberID = ""
-	s.settle(s.admin, commit)
+	s.retryUntilOK(s.admin, commit)
 	resource := map[access.Kind]string{access.Topic: n.topic, access.Group: n.group + "*", access.TransactionalID: n.transaction, access.Cluster: access.ClusterName}
 	for i, p := range probes {
 		user := []string{access.Any, access.Anonymous}[i%2]

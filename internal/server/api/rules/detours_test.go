@@ -43,9 +43,9 @@ func TestAutoCreationNeedsCreate(t *testing.T) {
 		t.Fatal("the topic was created")
 	}
 	s.grant("maker", allow(access.Topic, "auto-a", access.Create))
-	s.settle(c, autoCreate("auto-a"))
+	s.retryUntilOK(c, autoCreate("auto-a"))
 	s.grant("maker", allow(access.Cluster, access.ClusterName, access.Create))
-	s.settle(c, autoCreate("auto-b"))
+	s.retryUntilOK(c, autoCreate("auto-b"))
 }
 
 func TestAStagingTopicHasTheACLsOfItsTarget(t *testing.T) {
@@ -82,7 +82,7 @@ func TestNotEvenAdminWritesToTheCoordinatorsTopics(t *testing.T) {
 	t.Parallel()
 	s := visit(t, shared)
 	for _, name := range []string{controller.GroupsTopic, controller.TransactionsTopic, controller.QueuesTopic} {
-		n := names{topic: name, transaction: "internal", topicID: s.settle(s.admin, autoCreate(name)).(*kmsg.MetadataResponse).Topics[0].TopicID}
+		n := names{topic: name, transaction: "internal", topicID: s.retryUntilOK(s.admin, autoCreate(name)).(*kmsg.MetadataResponse).Topics[0].TopicID}
 		s.expect(s.admin, n.request(kmsg.Produce, 9), kerr.InvalidTopicException)
 		s.expect(s.admin, n.request(kmsg.Produce, 13), kerr.InvalidTopicException)
 		s.expect(s.admin, n.request(kmsg.DeleteRecords, 2), kerr.InvalidTopicException)
@@ -108,7 +108,7 @@ func TestOneRefusedTopicLeavesTheRestOfARequest(t *testing.T) {
 	commit := shut.request(kmsg.OffsetCommit, 8).(*kmsg.OffsetCommitRequest)
 	commit.MemberID, commit.Topics = "", append(commit.Topics, open.request(kmsg.OffsetCommit, 8).(*kmsg.OffsetCommitRequest).Topics...)
 	all := &kmsg.OffsetFetchRequest{Version: 7, Group: "part"}
-	s.settle(s.admin, all)
+	s.retryUntilOK(s.admin, all)
 	s.expect(c, commit, denied)
 	if stored := ask(s.admin, all); !mentions(stored, "part-open") || mentions(stored, "part-shut") {
 		t.Errorf("the group has %+v", stored)
@@ -175,7 +175,7 @@ func TestAPatternMatchesOnlyVisibleTopics(t *testing.T) {
 		SubscribedTopicRegex: new("pattern-.*"), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 	}
 	beat := func() (assigned [][16]byte) {
-		resp := s.settle(c, req).(*kmsg.ConsumerGroupHeartbeatResponse)
+		resp := s.retryUntilOK(c, req).(*kmsg.ConsumerGroupHeartbeatResponse)
 		req.MemberEpoch, req.Topics = resp.MemberEpoch, req.Topics[:0]
 		for _, t := range resp.Assignment.Topics {
 			req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: t.TopicID, Partitions: t.Partitions})
@@ -208,7 +208,7 @@ func TestAProducerIDServesOnlyItsOwner(t *testing.T) {
 		req.TransactionID, req.Topics[0].Partitions[0].Records = transactionalID, batchOf(batch.Producer{ID: id, Epoch: epoch}, "v")
 		return req
 	}
-	idempotent := s.settle(owner, kmsg.NewPtrInitProducerIDRequest()).(*kmsg.InitProducerIDResponse).ProducerID
+	idempotent := s.retryUntilOK(owner, kmsg.NewPtrInitProducerIDRequest()).(*kmsg.InitProducerIDResponse).ProducerID
 	s.expect(other, under(idempotent, 5, nil), kerr.ClusterAuthorizationFailed)
 	s.expect(owner, under(idempotent, 0, nil), nil)
 

@@ -112,7 +112,7 @@ func (s *site) topic(name string) [16]byte {
 	s.Helper()
 	req := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: name, NumPartitions: 1, ReplicationFactor: -1}}}
 	id := s.expect(s.admin, req, nil).(*kmsg.CreateTopicsResponse).Topics[0].TopicID
-	s.settle(s.admin, names{topic: name}.request(kmsg.ListOffsets, 7))
+	s.retryUntilOK(s.admin, names{topic: name}.request(kmsg.ListOffsets, 7))
 	return id
 }
 
@@ -130,8 +130,8 @@ func (s *site) expect(c *wiretest.Conn, req kmsg.Request, want *kerr.Error) kmsg
 	return resp
 }
 
-// settle repeats a request until it succeeds.
-func (s *site) settle(c *wiretest.Conn, req kmsg.Request) (resp kmsg.Response) {
+// retryUntilOK repeats a request until it succeeds.
+func (s *site) retryUntilOK(c *wiretest.Conn, req kmsg.Request) (resp kmsg.Response) {
 	s.Helper()
 	wait.For(s, kmsg.NameForKey(req.Key()), func() bool {
 		resp = ask(c, req)

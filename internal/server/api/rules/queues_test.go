@@ -26,7 +26,7 @@ type session struct {
 func (s *site) newQueue(name string) names {
 	n := names{topic: name, group: name, topicID: s.topic(name)}
 	s.expect(s.admin, n.request(kmsg.Produce, 9), nil)
-	s.settle(s.admin, n.request(kmsg.AlterShareGroupOffsets, 0))
+	s.retryUntilOK(s.admin, n.request(kmsg.AlterShareGroupOffsets, 0))
 	return n
 }
 

@@ -78,7 +78,7 @@ func TestTurningAuthenticationOnAndReplacingALostPassword(t *testing.T) {
 
 	restart("the lost password")
 	s.must(tryLogin(t, s.addr, access.Admin, "the lost password"))
-	s.settle(s.login("app"), about("old", kmsg.Produce, 9))
+	s.retryUntilOK(s.login("app"), about("old", kmsg.Produce, 9))
 	s.expect(s.login("app"), about("old", kmsg.Fetch, 12), denied)
 
 	restart("the new password")

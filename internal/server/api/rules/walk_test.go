@@ -36,11 +36,11 @@ func (s *site) populate(word string) names {
 
 	commit := n.request(kmsg.OffsetCommit, 8).(*kmsg.OffsetCommitRequest)
 	commit.MemberID, commit.Topics[0].Partitions[0].Offset, commit.Topics[0].Partitions[0].Metadata = "", 1, new(word+"-note")
-	s.settle(s.admin, commit)
+	s.retryUntilOK(s.admin, commit)
 	s.configure(s.admin, n.group, queuemsg.Start, "earliest", nil)
 	seek := n.request(kmsg.AlterShareGroupOffsets, 0).(*kmsg.AlterShareGroupOffsetsRequest)
 	seek.GroupID = n.queue()
-	s.settle(s.admin, seek)
+	s.retryUntilOK(s.admin, seek)
 
 	producer := s.client(access.Admin, kgo.TransactionalID(n.transaction))
 	s.must(producer.BeginTransaction())

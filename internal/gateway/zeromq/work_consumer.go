@@ -15,15 +15,15 @@ import (
 )
 
 // A hand is a group member that can return records it did not deal.
-type hand struct {
+type dealerConsumer struct {
 	*consumer.Consumer
 
 	mu   sync.Mutex
 	gone []consumer.TopicPartition // since the last draw; others may have dealt from them
 }
 
-func joinGroup(ctx context.Context, cfg Config, topic, group string, timeout time.Duration) (h *hand, err error) {
-	h = new(hand)
+func joinGroup(ctx context.Context, cfg Config, topic, group string, timeout time.Duration) (h *dealerConsumer, err error) {
+	h = new(dealerConsumer)
 	h.Consumer, err = consumer.New(ctx, consumer.Config{
 		Brokers: cfg.Brokers, Credentials: cfg.Credentials, ClientID: clientID, Topics: []string{topic}, Group: group,
 		ManualCommit: true, MaxPollRecords: workBatch, Timeout: timeout, OnRevoked: h.left, OnLost: h.left,
@@ -31,13 +31,13 @@ func joinGroup(ctx context.Context, cfg Config, topic, group string, timeout tim
 	return h, err
 }
 
-func (h *hand) left(_ context.Context, _ *consumer.Consumer, partitions []consumer.TopicPartition) {
+func (h *dealerConsumer) left(_ context.Context, _ *consumer.Consumer, partitions []consumer.TopicPartition) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.gone = append(h.gone, partitions...)
 }
 
-func (h *hand) draw(ctx context.Context) ([]consumer.Record, error) {
+func (h *dealerConsumer) draw(ctx context.Context) ([]consumer.Record, error) {
 	records, err := h.Poll(ctx)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -48,7 +48,7 @@ func (h *hand) draw(ctx context.Context) ([]consumer.Record, error) {
 // commit covers what was drawn, except from partitions that are gone. A try that
 // fails may have been stored, so it goes on through an outage until ctx ends, and
 // reports each such failure.
-func (h *hand) commit(ctx context.Context, report func(error)) error {
+func (h *dealerConsumer) commit(ctx context.Context, report func(error)) error {
 	for {
 		// An abandoned commit could reach the group after the one that puts back.
 		err := h.Commit(context.WithoutCancel(ctx))
@@ -56,14 +56,14 @@ func (h *hand) commit(ctx context.Context, report func(error)) error {
 		if outage := client.Transient(err) || errors.Is(err, context.DeadlineExceeded); !outage || deleted {
 			return err
 		}
-		if report(err); !notify.Sleep(ctx, troublePause, nil) {
+		if report(err); !notify.Sleep(ctx, errorPause, nil) {
 			return err
 		}
 	}
 }
 
 // split sorts drawn records by whether their partition has been ours ever since.
-func (h *hand) split(records []consumer.Record) (ours, gone []consumer.Record) {
+func (h *dealerConsumer) split(records []consumer.Record) (ours, gone []consumer.Record) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.gone) == 0 {
@@ -85,7 +85,7 @@ func partitionOf(r consumer.Record) consumer.TopicPartition {
 
 // putBack moves the group back to the first of the records in each partition. It
 // returns those for which that may have failed.
-func (h *hand) putBack(ctx context.Context, records []consumer.Record) (doubted []consumer.Record, err error) {
+func (h *dealerConsumer) putBack(ctx context.Context, records []consumer.Record) (doubted []consumer.Record, err error) {
 	if len(records) == 0 {
 		return nil, nil
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/raftwood/raftwood/partition"
 )
 
-// confirmations is the coordinator's word on the batches of one request. Its
+// verifications is the coordinator's word on the batches of one request. Its
 // zero value confirms nothing.
-type confirmations struct {
+type verifications struct {
 	producer state.Producer
 	opening  map[*partition.Partition]bool // for each replica that was found, whether it needed the answer
 	answer   partition.Verification
@@ -26,7 +26,7 @@ type confirmations struct {
 // confirm asks the coordinator, once, about all the partitions in which a
 // request would open its transaction. It holds up the connection's later
 // requests, which must not overtake this one.
-func (b Backend) confirm(ctx context.Context, rights *access.Rights, req *kmsg.ProduceRequest) (c confirmations) {
+func (b Backend) verify(ctx context.Context, rights *access.Rights, req *kmsg.ProduceRequest) (c verifications) {
 	if req.TransactionID == nil {
 		return c
 	}
@@ -62,7 +62,7 @@ func (b Backend) confirm(ctx context.Context, rights *access.Rights, req *kmsg.P
 }
 
 // of returns what is confirmed for a batch.
-func (c confirmations) of(part *partition.Partition, data []byte) partition.Verification {
+func (c verifications) of(part *partition.Partition, data []byte) partition.Verification {
 	switch opening, found := c.opening[part]; {
 	case !found && c.opening != nil: // a refusal for want of confirmation would be final
 		return partition.Verification{Err: kafkaerr.New(kerr.NotLeaderForPartition, "the replica was opened while the request was served")}

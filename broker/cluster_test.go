@@ -134,7 +134,7 @@ func TestABrokerThatLostItsFolderIsRefilled(t *testing.T) {
 	dir := t.TempDir()
 	cluster := startCluster(t, dir)
 	addrs := cluster.Addrs()
-	// Broker 1 is the preferred leader, and so serves the reads once it is refilled.
+	// Broker 1 is the preferred leader, and so serves the reads once it is re-replicated.
 	brokertest.CreateTopic(t, addrs, "orders", 1, nil)
 	produce(t, addrs, "orders", "a", "b")
 

@@ -34,7 +34,7 @@ func TestOneOfTwoBrokersIsRebuiltFromTheOther(t *testing.T) {
 		}
 		f.configs[2] = cfg
 		f.start(2)
-		wait.For(t, "every replica to be refilled", func() bool {
+		wait.For(t, "every replica to be re-replicated", func() bool {
 			topics, err := kadm.NewClient(f.client).ListTopicsWithInternal(testContext(t))
 			whole := errors.Join(err, topics.Error()) == nil
 			topics.EachPartition(func(p kadm.PartitionDetail) { whole = whole && len(p.ISR) == 2 })

@@ -28,7 +28,7 @@ type Consumer struct {
 	topics     *client.Subscription
 	atStart    map[string]client.Topic // as New found them
 	lockout    lockout
-	lifetime   context.Context // ends when Close has said its last word to the brokers
+	lifetime   context.Context // ends when Close has sent its last request
 	end        context.CancelFunc
 	stop       context.CancelFunc // stops the background goroutine
 	background sync.WaitGroup

@@ -72,7 +72,7 @@ func (c *Consumer) markHandled(cur *cursor) {
 	}
 }
 
-// markDeliveredHandled settles all that was delivered, but for the current record.
+// markDeliveredHandled calls markHandled for all that was delivered, except the current record.
 func (c *Consumer) markDeliveredHandled() {
 	for _, cur := range c.inHand {
 		if cur != c.current.cursor {

@@ -85,7 +85,7 @@ func (c *Consumer) accept(tp TopicPartition, p kgo.FetchPartition) {
 	cur := c.cursors[tp]
 	if cur != nil && len(p.Records) > 0 {
 		cur.moved = cur.moved || c.paused.has(tp)
-		// After a truncation that rescue has not confirmed, kgo is behind the cursor.
+		// After a truncation that relocate has not confirmed, kgo is behind the cursor.
 		if first := slices.IndexFunc(p.Records, func(r *kgo.Record) bool { return r.Offset >= cur.next.Offset }); first >= 0 {
 			c.fetched = append(c.fetched, p.Records[first:]...)
 		}

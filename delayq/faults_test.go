@@ -213,13 +213,13 @@ func TestAFarRecordPinsNothingAndSurvivesACopy(t *testing.T) {
 		return !left
 	})
 
-	// The queue's preferred leader loses its disk, is refilled, and leads again.
+	// The queue's preferred leader loses its disk, is re-replicated, and leads again.
 	r.replicas[2].stop()
 	r.hosts.Wipe(2)
 	r.hosts.Restart(2)
 	r.join(2, false)
 	var listed []Pending
-	wait.For(r, "the refilled replica to lead", func() bool {
+	wait.For(r, "the re-replicated replica to lead", func() bool {
 		var err error
 		listed, err = r.replicas[2].List(time.Time{}, 0, 10)
 		return err == nil

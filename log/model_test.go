@@ -202,7 +202,7 @@ func (h *harness) rewrite(from, before, drop, halve uint64) error {
 	return h.attempt(func() error { return h.log.Rewrite(context.Background(), from, before, keep) }, states...)
 }
 
-// stop ends the log's life with no more effect on the disk.
+// stop abandons the log with no more effect on the disk.
 func (h *harness) stop() {
 	h.disk.Cut()
 	if h.log != nil {

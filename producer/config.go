@@ -141,7 +141,7 @@ func (c Config) options(w *attemptTracker) ([]kgo.Opt, error) {
 		return nil, err
 	}
 	if c.transactional {
-		opts = nil // kgo's defaults: a batch in doubt is settled, never given up
+		opts = nil // kgo's defaults: a batch in doubt is retried, never given up
 	}
 	if w.compressor, err = kgo.DefaultCompressor(codecs[c.Compression]); err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ var (
 	ErrTopicRecreated = client.ErrTopicRecreated
 )
 
-// A witness gathers the evidence that a failed message was not written.
+// An attemptTracker gathers the evidence that a failed message was not written.
 //
 // kgo reports only the last attempt's error, and gives the same error to every
 // record queued behind, so the error alone proves nothing. But kgo passes each

@@ -46,7 +46,7 @@ type Producer struct {
 	routes         map[string]*route
 	lanes          map[int]*lane // by their routes' count of replacements
 	dispatched     uint64
-	attemptsAtIdle uint64 // the witness's count when inFlight was last 0
+	attemptsAtIdle uint64 // the attemptTracker's count when inFlight was last 0
 	unreported     error  // the first failure without a callback since the last Flush
 }
 

@@ -67,7 +67,7 @@ func Transform(ctx context.Context, cfg TransformConfig, fn func(consumer.Record
 		return err
 	}
 	defer func() { err = errors.Join(err, t.Close()) }()
-	// Only now is a predecessor fenced, and the offsets that it left settled.
+	// Only now is a predecessor fenced, and the offsets that it left final.
 	if err = in.subscribe(ctx, session.Client(), t.producer.cfg.Timeout); err == nil {
 		err = transformer{t, session, in, fn}.run(ctx, cmp.Or(cfg.MaxRecords, 5000))
 	}

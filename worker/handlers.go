@@ -26,12 +26,12 @@ type job struct {
 	stage   queuemsg.Stage // set only on a suspect
 }
 
-// narrowing is the factor by which each further crash cuts a suspect's company.
+// narrowing is the factor by which each further crash lowers a suspect's concurrency limit.
 const narrowing = 8
 
-// concurrencyLimit returns how many handlers may run while j's does, its own included. One
-// crash is no reason to slow down, since most have other causes. After more, the
-// company shrinks until a crash can have but one cause.
+// concurrencyLimit returns how many handlers may run while j's does, its own included. One crash is
+// no reason to slow down, since most have other causes. With each further crash the limit falls,
+// until j runs alone and a crash can only be its fault.
 func (w *worker) concurrencyLimit(j *job) int {
 	most := w.Concurrency
 	for crashes := j.crashes; crashes > 1 && most > 1; crashes-- {
@@ -137,7 +137,7 @@ func (w *worker) finish(j *job, verdict kgo.AckStatus, took time.Duration) {
 		w.drain()
 	}
 	if j.stage == queuemsg.StartedAlone {
-		j.from.flush() // or else the next handler's crash would be laid to this job
+		j.from.flush() // or else the next handler's crash would be blamed on this job
 	}
 	w.vacate(j)
 	w.wakeSessions()

@@ -180,7 +180,7 @@ func (s *session) lose(t turn, cause error, in func(partition) bool) {
 	}
 }
 
-// partitionError is a failure that leaves the session standing.
+// partitionError is a failure that does not end the session.
 type partitionError struct{ error }
 
 // failed deals with one partition's error, and returns the request's so far.

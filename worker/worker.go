@@ -79,7 +79,7 @@ type worker struct {
 	waiting   []*job
 	open      int   // jobs that wait or run
 	busy      int   // jobs that run
-	lowLimits []int // the company of each of those that has less than Concurrency
+	lowLimits []int // the running jobs' concurrency limits that are below Concurrency
 	ahead     int   // how many may wait
 	taken     int   // counts against Limit, as do fetches under way
 	handled   int

@@ -14,7 +14,7 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// world is a sim with Raft groups that follow their aims when it says so.
+// world is a sim with Raft groups that follow their assignment when it says so.
 type world struct {
 	*sim
 	t        rapid.TB

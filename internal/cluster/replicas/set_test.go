@@ -58,7 +58,7 @@ func TestAPartitionNeverReturnsToADoomedReplica(t *testing.T) {
 	sendPlacement := func(replicas ...int32) {
 		t.Helper()
 		submit(controller.Operation{Reassign: &controller.Reassign{Topic: "a", Replicas: replicas}})
-		wait.For(t, "the aim", func() bool { return slices.Equal(placed(two).TargetAssignment.Voters, replicas) })
+		wait.For(t, "the assignment", func() bool { return slices.Equal(placed(two).TargetAssignment.Voters, replicas) })
 	}
 	arrived := func() bool { return !placed(two).Moving() }
 

@@ -24,7 +24,7 @@ const (
 	maxFetches = 8
 	fetchBytes = 64 << 10
 
-	// pageBytes is what one page may fetch before it settles for what it has.
+	// pageBytes is what one page may fetch before it is returned as it is.
 	pageBytes = 256 << 20
 )
 

@@ -36,9 +36,9 @@ func (c call) recordTopic(ctx context.Context, name string, partition *int32) (d
 	return detail, nil
 }
 
-// raceWithLog reports whether an election or retention came between locating
+// logChanged reports whether an election or retention came between locating
 // records and reading them.
-func raceWithLog(err error) bool {
+func logChanged(err error) bool {
 	return errors.Is(err, kerr.OffsetOutOfRange) || client.Transient(err) && !errors.Is(err, kerr.UnknownTopicOrPartition)
 }
 
@@ -54,7 +54,7 @@ func (c *Console) listRecords(ctx context.Context, as call) (any, error) {
 	from.Committed = true
 	var page recordsPage
 	began := time.Now()
-	err = client.Retry(ctx, raceWithLog, func() error {
+	err = client.Retry(ctx, logChanged, func() error {
 		detail, err := as.recordTopic(ctx, q.Topic, q.Partition)
 		if err != nil {
 			return err
@@ -86,7 +86,7 @@ func (c *Console) showRecord(ctx context.Context, as call) (any, error) {
 		return nil, invalid("%.60q is not PARTITION:OFFSET", as.param("id"))
 	}
 	var found *record
-	err := client.Retry(ctx, raceWithLog, func() error {
+	err := client.Retry(ctx, logChanged, func() error {
 		detail, err := as.recordTopic(ctx, as.param("topic"), &partition)
 		if err != nil {
 			return err

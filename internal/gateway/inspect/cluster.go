@@ -33,8 +33,8 @@ type ClusterReport struct {
 	// Recovering has the lost brokers of a recovery that has not finished.
 	Recovering []int32 `json:"recovering"`
 	clustermsg.Health
-	// Balancing says that a change of brokers has not been answered in full. Moves
-	// lists some of the partitions that Moving counts.
+	// Balancing says that the balancer has not finished after a change of brokers. Moves lists some
+	// of the partitions that Moving counts.
 	Balancing bool                  `json:"balancing"`
 	Moving    int                   `json:"moving"`
 	Moves     []MoveReport          `json:"moves"`

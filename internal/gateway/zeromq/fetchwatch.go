@@ -33,7 +33,7 @@ type fetchWatch struct {
 	polling  *kgo.Client // set while a poll is sure to have taken no record
 }
 
-// poll is PollRecords, for a caller that has settled all earlier records.
+// poll is PollRecords, for a caller that has acknowledged all earlier records.
 func (w *fetchWatch) poll(ctx context.Context, cl *kgo.Client, limit int) kgo.Fetches {
 	w.mu.Lock()
 	if w.buffered == w.unbuffered.Load() {

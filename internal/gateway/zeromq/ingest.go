@@ -23,7 +23,7 @@ type ingest struct {
 	peers   atomic.Uint32 // how many have connected
 	pending atomic.Int64  // messages without a result
 
-	// A message that was read outlasts its connection, and waits until life ends.
+	// A message that was read outlasts its connection, and waits until lifetime ends.
 	lifetime context.Context
 	end      context.CancelFunc
 	deadline *time.Timer // calls end; set by drain

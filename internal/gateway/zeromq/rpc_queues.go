@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxTakeRecords lets one request, with its limit on frames, settle them all.
+	// maxTakeRecords lets one request, with its limit on frames, acknowledge them all.
 	maxTakeRecords = 1000
 
 	// minTakeWait is time to ask each of a few brokers.
@@ -38,7 +38,7 @@ func take(_ context.Context, s session, args [][]byte) (answer, error) {
 	}, a.end()
 }
 
-// ackVerb makes the verb that gives records one verdict.
+// ackVerb makes the verb that acknowledges records with one type: accept, release, reject or renew.
 func ackVerb(name string, ackType kgo.AckStatus) verb {
 	return func(_ context.Context, s session, args [][]byte) (answer, error) {
 		a := arguments{usage: name + ", and one or more RECEIPTs", rest: args}

@@ -8,7 +8,7 @@ const maxPipelined = 256
 
 // A schedule runs the calls of one connection. Those of a session run one at a
 // time and in order. So do those of all sessions, since a DEALER may give each
-// request an envelope of its own, except that a solitary call is set aside, and
+// request an envelope of its own, except that an unordered call is set aside, and
 // with it the calls of its session that come before it is done.
 type schedule struct {
 	pipelined chan struct{} // counts the calls under way, but for those in asides

@@ -50,7 +50,7 @@ func newTally(logger *slog.Logger) *tally {
 	}
 }
 
-// A trouble counts every event of one kind, and logs at a rate that no peer can
+// An eventLog counts every event of one kind, and logs at a rate that no peer can
 // fill a disk with.
 type eventLog struct {
 	atomic.Int64

@@ -28,7 +28,7 @@ const (
 	maxReceiptBytes = 64
 )
 
-var errNotHeld = errors.New("its lock has run out, it is settled already, or another connection took it")
+var errNotHeld = errors.New("its lock has run out, it is acknowledged already, or another connection took it")
 
 func notHeld(receipt string) error {
 	return fmt.Errorf("the record %q is not held: %w", receipt, errNotHeld)
@@ -85,8 +85,8 @@ func (t *taker) answered(_ *kgo.Client, results kgo.ShareAckResults) {
 	t.refusal = cmp.Or(t.refusal, results.Error())
 }
 
-// receipt names the attempt too, since a taker passes from session to session, and a
-// late verdict from one must not settle the record that another holds by then.
+// receipt names the attempt too, since a taker passes from session to session. A late
+// acknowledgement from one session must not apply to the record that another holds by then.
 func (t *taker) receipt(r *kgo.Record) string {
 	return fmt.Sprintf("%d:%d:%d:%s", r.Partition, r.Offset, r.DeliveryCount(), t.tag)
 }
@@ -157,7 +157,7 @@ func (t *taker) acknowledge(ctx context.Context, ackType kgo.AckStatus, receipts
 	return err
 }
 
-// confirm returns once the brokers have answered the verdict.
+// confirm returns once the brokers have answered the acknowledgement.
 func (t *taker) confirm(ctx context.Context, ackType kgo.AckStatus, records []*kgo.Record) error {
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
@@ -177,7 +177,7 @@ func (t *taker) flush(ctx context.Context) error {
 	return err
 }
 
-// unconfirmed is a verdict that may not have been stored.
+// unconfirmed is an acknowledgement that may not have been stored.
 type unconfirmed struct{ cause error }
 
 func (u unconfirmed) Error() string {

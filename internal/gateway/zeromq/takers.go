@@ -38,18 +38,18 @@ type takers struct {
 	sweeper  sync.WaitGroup
 }
 
-// A seat is a taker's place in the connection. Its fields are guarded by takers.mu.
+// A takerSlot is a taker's place in the connection. Its fields are guarded by takers.mu.
 type takerSlot struct {
 	source
 	taker   *taker // nil until it has joined
 	session string // the last to take
 	taking  bool
 	users   int        // the requests under way; a take is always alone
-	turn    sync.Mutex // of those that settle
+	turn    sync.Mutex // orders the acknowledgements
 	used    time.Time
 }
 
-// free reports whether the seat may pass to another session. The caller holds takers.mu.
+// free reports whether the slot may pass to another session. The caller holds takers.mu.
 func (s *takerSlot) free() bool { return s.users == 0 && !s.taker.busy() }
 
 // take returns records for a session. ctx must end with the connection.
@@ -79,7 +79,7 @@ func (ts *takers) take(ctx context.Context, session string, from source, wait ti
 	return t, records, nil
 }
 
-// claim finds the session a seat. It also removes the seats that are no longer
+// claim finds the session a slot. It also removes the slots that are no longer
 // needed, for the caller to close.
 func (ts *takers) claim(ctx context.Context, session string, from source) (found *takerSlot, spare []*takerSlot, err error) {
 	ts.mu.Lock()
@@ -137,7 +137,7 @@ func (ts *takers) remove(s *takerSlot) {
 	}
 }
 
-// acknowledge gives a verdict on records of one take.
+// acknowledge acknowledges records of one take.
 func (ts *takers) acknowledge(ctx context.Context, ackType kgo.AckStatus, receipts []string) error {
 	ts.mu.Lock()
 	i := slices.IndexFunc(ts.all, func(s *takerSlot) bool { return !s.taking && s.taker.issued(receipts[0]) })

@@ -63,7 +63,8 @@ func (d *dealer) report(err error) {
 
 func (d *dealer) group() string { return workGroupPrefix + d.topic }
 
-// deal reads and hands out records until staffed ends, which it does with life.
+// deal reads and hands out records until hasWorkers ends, which it does at the latest with
+// lifetime.
 func (d *dealer) deal(lifetime, hasWorkers context.Context) error {
 	h, err := joinGroup(hasWorkers, d.g.cfg, d.topic, d.group(), clusterTimeout)
 	if err != nil {

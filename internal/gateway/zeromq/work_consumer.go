@@ -14,7 +14,8 @@ import (
 	"github.com/raftwood/raftwood/internal/client"
 )
 
-// A hand is a group member that can return records it did not deal.
+// A dealerConsumer is a dealer's member of the consumer group. It can put back the records that it
+// has committed but not dealt.
 type dealerConsumer struct {
 	*consumer.Consumer
 

@@ -52,7 +52,7 @@ type Layout struct {
 	// Recovering has the lost brokers of a recovery that has not finished.
 	Recovering []int32 `json:"recovering,omitempty"`
 	Health
-	// Balancing says that the balancer has yet to answer a change of brokers.
+	// Balancing says that the balancer has not finished after a change of brokers.
 	Balancing bool `json:"balancing,omitempty"`
 	// Moving counts the partitions that are moving or wait their turn, and Moves
 	// lists some, those that are being copied first.

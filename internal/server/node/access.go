@@ -81,7 +81,7 @@ func (n *Node) serveClients(mux *wire.Mux) error {
 	return nil
 }
 
-// reviewLogins ends those that a change to the users has made void.
+// reviewLogins closes the connections of users who have been deleted or whose password has changed.
 func (n *Node) reviewLogins(stop <-chan struct{}) {
 	for reviewed := (*access.Policy)(nil); ; {
 		img, changed := n.controller.Watch()

@@ -81,8 +81,8 @@ func largeRecord() *kgo.Record {
 	return kgo.SliceRecord(value)
 }
 
-// TestReadinessThroughALife takes nodes from their start, through faults, to a stop.
-func TestReadinessThroughALife(t *testing.T) {
+// TestReadinessFromStartToStop takes nodes from their start, through faults, to a stop.
+func TestReadinessFromStartToStop(t *testing.T) {
 	t.Parallel()
 	check := func(err error) {
 		t.Helper()

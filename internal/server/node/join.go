@@ -46,7 +46,8 @@ func (cfg Config) raftAddr(ports *Ports) string {
 	return net.JoinHostPort(host, port)
 }
 
-// explainRemoval puts a broker's removal as its operator knows it, and leaves other errors alone.
+// explainRemoval turns the error for a removed broker into ErrDecommissioned, and leaves other
+// errors alone.
 func explainRemoval(id int32, err error) error {
 	if errors.Is(err, replication.ErrFenced) {
 		return fmt.Errorf("broker %d was given up as lost when the cluster was recovered, and its id cannot be used again; "+

@@ -53,7 +53,7 @@ type Node struct {
 
 // Start takes over ports, and returns once the node serves clients. That takes
 // a majority of the cluster, or all of it when it is new. ctx bounds the wait,
-// not the node's life.
+// not how long the node runs.
 func Start(ctx context.Context, cfg Config, ports *Ports) (*Node, error) {
 	n := &Node{ports: ports, logger: slog.New(slog.DiscardHandler), failed: make(chan error, 1)}
 	if cfg.Logger != nil {

@@ -102,7 +102,8 @@ func (r *run) fence(ctx context.Context) error {
 	return err
 }
 
-// recoverController judges anew, since the logs stand still only after the fence.
+// recoverController assesses the controller's replicas again, since their logs stop changing only
+// after the fence.
 func (r *run) recoverController(ctx context.Context) error {
 	if err := r.findImage(ctx, r.survey); err != nil {
 		return err
@@ -132,7 +133,8 @@ func (f finding) forcing(group replication.GroupID, broker int32) replication.Fo
 	return replication.ForceRequest{Group: group, Index: own.Index, LogTerm: own.LogTerm, Term: f.Term, Lossy: f.Lossy}
 }
 
-// recoverPartitions forces those that are stuck, and fails until all have leaders.
+// recoverPartitions forces a leader on each partition that has lost its majority, and fails until
+// all have leaders.
 func (r *run) recoverPartitions(ctx context.Context) error {
 	if err := r.controller.Sync(ctx); err != nil {
 		return err
@@ -142,7 +144,7 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 		return err
 	}
 	var waiting error
-	var highestTerm uint64 // stands in for that of a partition of which nothing is left
+	var highestTerm uint64 // used for a partition of which no replica is left
 	for _, p := range affected {
 		highestTerm = max(highestTerm, p.Term)
 	}
@@ -182,9 +184,10 @@ func (r *run) recoverPartitions(ctx context.Context) error {
 	return waiting
 }
 
-// confirm looks at the replicas again, and fails if any has changed. They are seen at different
-// moments, so a group that another survivor has just forced can look stuck at one of its
-// learners, and forcing that would give it two leaders. Logs that stood still were all seen at once.
+// confirm reads the replicas' states again, and fails if any has changed. The states are read at
+// different moments, so a group that another survivor has just forced can seem to lack a majority,
+// and forcing it again would give it two leaders. If no log has changed between two readings, they
+// are a consistent snapshot.
 func (r *run) confirm(ctx context.Context, stuck map[replication.GroupID]finding) error {
 	if len(stuck) == 0 {
 		return nil
@@ -221,8 +224,9 @@ func leap(topic string, now time.Time) []byte {
 	return nil
 }
 
-// noteLoss stops all transactions. It comes before a lossy partition is forced, since nothing
-// shows the loss afterwards, and an open transaction could commit without its records there.
+// noteLoss records in the controller that entries may be lost, which stops all transactions. It
+// must come before a lossy partition is forced, since nothing shows the loss afterwards, and an
+// open transaction could commit without its records there.
 func (r *run) noteLoss(ctx context.Context) error {
 	if err := r.submit(ctx, controller.Recover{Lossy: true}); err != nil {
 		return err
@@ -231,7 +235,7 @@ func (r *run) noteLoss(ctx context.Context) error {
 	return err
 }
 
-// endTransactions mends what coordinators and partitions no longer agree on.
+// endTransactions ends the transactions on which coordinators and partitions no longer agree.
 func (r *run) endTransactions(ctx context.Context) error {
 	if err := r.controller.Sync(ctx); err != nil { // another survivor may have noted the loss
 		return err

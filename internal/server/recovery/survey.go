@@ -17,12 +17,12 @@ import (
 	"github.com/raftwood/raftwood/replication"
 )
 
-// survey is what the survivors have between them.
+// survey is the combined state of the surviving brokers.
 type survey struct {
 	lost, survivors []int32
 	// begun says that a survivor has fenced a broker, and that the recovery has not finished.
 	begun bool
-	// image is what the most complete replica of the controller leads to.
+	// image is the result of replaying the most complete replica of the controller.
 	image  *controller.Image
 	quorum finding
 }
@@ -45,8 +45,8 @@ func refuse(format string, args ...any) error {
 	return kafkaerr.New(kerr.InvalidRequest, format, args...)
 }
 
-// survey refuses unless each broker is either named and silent, or not named and up. One that
-// is merely down may have the most complete replica.
+// survey fails unless every named broker is down and every other broker is up. A broker that is
+// down but not lost may have the most complete replica.
 func (r *Recoverer) survey(ctx context.Context, named []int32) (*survey, error) {
 	if err := kafkaerr.RequireLevel(r.host.FeatureLevel(), formats.Level2, "a recovery"); err != nil {
 		return nil, err
@@ -118,14 +118,14 @@ func (r *Recoverer) findImage(ctx context.Context, s *survey) error {
 	return err
 }
 
-// statesByBroker is what each survivor has of each group.
+// statesByBroker holds the state of each survivor's replica of each group.
 type statesByBroker = map[int32]map[replication.GroupID]replication.ReplicaState
 
 func (r *Recoverer) replicaStates(ctx context.Context, survivors []int32, groups []replication.GroupID, fromDisk bool) (statesByBroker, error) {
 	return ask(ctx, r.host, survivors, statesCall, same(statesRequest{groups, fromDisk}))
 }
 
-// assess goes by the replicas of the group's surviving holders.
+// assess decides what becomes of a group, from the replicas on its surviving holders.
 func (r *Recoverer) assess(held statesByBroker, group replication.GroupID, holders []int32) finding {
 	f := finding{replicaStates: replication.ReplicaStates{}}
 	for _, broker := range holders {
@@ -151,15 +151,16 @@ func (r *Recoverer) affected(ctx context.Context, s *survey, img *controller.Ima
 	}
 	held, err := r.replicaStates(ctx, s.survivors, groups, fromDisk)
 	for i, p := range all {
-		// A replica on any other broker is a stray or a leftover, and nothing goes on from it.
+		// A replica on a broker that the image does not list is a stray or awaits deletion, and is
+		// never recovered from.
 		holders := slices.DeleteFunc(slices.Clone(s.survivors), func(broker int32) bool { return !p.Holds(broker) })
 		all[i].finding = r.assess(held, p.Group, holders)
 	}
 	return all, err
 }
 
-// strays returns each survivor's replicas that the image does not give it. They are of
-// topics or moves that only the lost brokers knew of, and would be taken for leftovers.
+// strays returns each survivor's replicas that the image does not assign to it. They belong to
+// topics or moves that only the lost brokers knew of, and would otherwise be deleted as orphans.
 func (r *Recoverer) strays(ctx context.Context, s *survey, setAside bool) (map[int32][]string, error) {
 	if !s.quorum.Stuck {
 		return nil, nil

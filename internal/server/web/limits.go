@@ -60,7 +60,7 @@ func (c *crowd) evict(newcomer net.Conn) {
 	_ = victim.Close()
 }
 
-// rationedLog takes net/http's complaints, with which clients could flood the log.
+// rationedLog takes net/http's error messages, with which clients could flood the log.
 func rationedLog(logger *slog.Logger) *log.Logger {
 	return log.New(rationed{logger, rate.NewLimiter(rate.Every(10*time.Second), 5)}, "", 0)
 }

@@ -37,7 +37,7 @@ type FS interface {
 	// Boot returns a number other than 0 that changes whenever unsynced writes may have
 	// been lost: with each start of the machine, and not of the process.
 	Boot() uint64
-	// Birth returns a number that a file keeps for life, and that no copy of it has.
+	// Birth returns a number that a file keeps for as long as it exists, and that no copy of it has.
 	Birth(path string) (uint64, error)
 	// CommitBolt runs one commit in a file that Bolt writes by itself, while nothing else
 	// uses the file. After an error, the file must be opened again.

@@ -62,7 +62,7 @@ func (b Backend) caughtUp(ctx context.Context) bool {
 
 // item is one topic of a request: an operation, or why it is not one.
 type item struct {
-	topic string // what no other item of the request may also have
+	topic string // must be unique within the request
 	op    controller.Operation
 	err   error
 	// needless says that there is nothing to do.
@@ -77,8 +77,7 @@ type subject struct {
 
 func (it item) subject() subject { return subject{it.topic, it.op.ConfigureGroup != nil} }
 
-// submit carries out the sound items, and leaves each item's outcome in err.
-// As in Kafka, a request without a timeout does not wait for leaders.
+// submit carries out the valid items, and leaves each item's outcome in err.
 func (b Backend) submit(ctx context.Context, items []item, timeoutMillis int32, validateOnly bool) {
 	mentions := map[subject]int{}
 	for _, it := range items {

@@ -29,7 +29,7 @@ func (b Backend) alterPartitionAssignments(ctx context.Context, _ wire.Client, r
 	resp.AllowReplicationFactorChange = req.Version == 0 || req.AllowReplicationFactorChange
 	var ops []controller.Operation
 	var answers []*kmsg.AlterPartitionAssignmentsResponseTopicPartition
-	// A staging topic is judged by where its target is to go, so it comes last.
+	// A staging topic's assignment must match its target's new one, so it comes last.
 	for _, stagingTurn := range []bool{false, true} {
 		for _, t := range req.Topics {
 			if _, staging := delaymsg.Target(t.Topic); staging != stagingTurn {

@@ -52,12 +52,13 @@ func checkSettings(rights *access.Rights, op access.Operation, kind kmsg.ConfigR
 	return rights.CheckCluster(op)
 }
 
-// sponsor makes a client answer for the dead-letter topic that it names.
+// sponsor checks that a client may write to the dead-letter topic that it names, and records it as
+// the user on whose behalf dead letters are written.
 func (b Backend) sponsor(rights *access.Rights, op *controller.ConfigureGroup) error {
 	if !rights.Restricted() {
 		return nil
 	}
-	if rights.Enforced() { // a client that need not log in answers for nothing later
+	if rights.Enforced() { // without logins there is no user to record
 		op.By = &rights.Identity
 	}
 	for _, e := range op.Edits {

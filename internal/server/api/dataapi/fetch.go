@@ -154,9 +154,9 @@ func (f *fetch) await(ctx context.Context) {
 	}
 }
 
-// hasEnough counts what has arrived since it last looked. It asks for one byte
-// less than is missing, so anything left over settles the matter, and the usual
-// minimum of one byte reads nothing.
+// hasEnough reports whether the fetch's minimum bytes have arrived, counting on from its last call.
+// It reads one byte less than is missing, so any record left over shows that there is enough, and
+// the usual minimum of one byte reads nothing.
 func (f *fetch) hasEnough() bool {
 	records := recordsPool.Get().(*partition.Records)
 	defer recycle(records)

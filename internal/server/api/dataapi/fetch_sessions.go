@@ -134,7 +134,7 @@ func (c *sessionCache) close(user string, id int32) {
 
 // The methods below need mu.
 
-// find takes another user's session for one that does not exist.
+// find treats another user's session as one that does not exist.
 func (c *sessionCache) find(user string, id int32) *session {
 	c.expire()
 	if s := c.byID[id]; s != nil && s.user == user {
@@ -175,7 +175,8 @@ func (c *sessionCache) evict(unused time.Duration) bool {
 	return true
 }
 
-// remove leaves a session that a request has charged until that is done with it.
+// remove closes a session. If a request is using it, its memory stays charged until that request
+// releases it.
 func (c *sessionCache) remove(s *session) {
 	if c.byID[s.id] == s {
 		delete(c.byID, s.id)

@@ -32,7 +32,7 @@ type terms struct {
 // reading is the part of a source that lasts for one request.
 type reading struct {
 	topic     string               // empty for an unknown id
-	committed bool                 // it is read only to the stable offset
+	committed bool                 // it is read only to the last stable offset
 	partition *partition.Partition // nil, without an error, if its records are hidden
 	countFrom int64                // the first offset that is not in fetch.counted
 
@@ -101,9 +101,9 @@ func (l *sourceList) forget(req *kmsg.FetchRequest) {
 	})
 }
 
-// takeChanges ends a session's request. It moves into the result what the client does
-// not know yet. Partitions that gave records go to the back of the list, so that all
-// get their turn when a response cannot hold a batch from each.
+// takeChanges ends an incremental fetch. It returns the partitions that have records, an error or
+// changed offsets. Those that gave records go to the back of the list, so that all get their turn
+// when a response cannot hold a batch from each.
 func (l *sourceList) takeChanges() (news []*source) {
 	var served []*source
 	waiting := l.order[:0]

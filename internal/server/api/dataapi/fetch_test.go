@@ -14,7 +14,7 @@ import (
 	"github.com/raftwood/raftwood/test/rig/wiretest"
 )
 
-// forEver outlasts the connection's patience, so a missed wake-up fails its test.
+// forEver outlasts the connection's timeout, so a missed wake-up fails its test.
 const forEver = 60_000
 
 func TestFetchEncodesAsKmsgDoesAtEveryVersion(t *testing.T) {

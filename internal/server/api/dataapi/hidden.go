@@ -20,7 +20,8 @@ import (
 // only ever ask for all topics, and would not find them.
 func (b Backend) shown(c wire.Client, op access.Operation, topic string, index int32) (*partition.Partition, error) {
 	if target, staging := delaymsg.Target(topic); staging && !delaymsg.IsReader(c.ID) {
-		// Only the records themselves take more rights than the target's.
+		// Seeing the staging topic as empty needs only the right to read its target. Reading its
+		// records needs more.
 		err := c.Rights.Check(op, access.Topic, target)
 		if err == nil {
 			_, err = b.Partition(topic, index)

@@ -28,7 +28,7 @@ func (b Backend) find(ref topicRef, open func(name string) (*partition.Partition
 	name, ok := b.TopicName(ref.id)
 	if ok {
 		part, err = open(name)
-		_, ok = b.TopicName(ref.id) // or else the replica may be a namesake's
+		_, ok = b.TopicName(ref.id) // or else the replica may belong to a newer topic of the same name
 	}
 	if !ok {
 		return "", nil, errUnknownTopicID

@@ -182,7 +182,7 @@ func (p *production) fail(q queuedBatch, err error) {
 	}
 }
 
-// name lets a client tell a batch's bad records from those that it may send again.
+// name lists a batch's bad records in the response, so that the client can send the others again.
 func (p *production) name(answer *kmsg.ProduceResponseTopicPartition, bad []batch.BadRecord) {
 	for _, r := range bad[:min(len(bad), maxNamed-p.named)] {
 		named := kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: r.Index}

@@ -15,17 +15,16 @@ import (
 	"github.com/raftwood/raftwood/partition"
 )
 
-// verifications is the coordinator's word on the batches of one request. Its
-// zero value confirms nothing.
+// verifications holds the transaction coordinator's answer for the batches of one request. Its zero
+// value verifies nothing.
 type verifications struct {
 	producer state.Producer
-	opening  map[*partition.Partition]bool // for each replica that was found, whether it needed the answer
+	opening  map[*partition.Partition]bool // for each replica that was found, whether the request opens a transaction in it
 	answer   partition.Verification
 }
 
-// confirm asks the coordinator, once, about all the partitions in which a
-// request would open its transaction. It holds up the connection's later
-// requests, which must not overtake this one.
+// verify asks the coordinator, in one call, about all the partitions in which a request would open
+// its transaction. It blocks the connection's later requests, which must not overtake this one.
 func (b Backend) verify(ctx context.Context, rights *access.Rights, req *kmsg.ProduceRequest) (c verifications) {
 	if req.TransactionID == nil {
 		return c
@@ -42,7 +41,8 @@ func (b Backend) verify(ctx context.Context, rights *access.Rights, req *kmsg.Pr
 				c.opening[part] = false
 				continue
 			}
-			// Found second, this is part or else part has been deleted.
+			// We look the partition up after its replica, so both are the same partition unless the
+			// topic was deleted in between.
 			p, err := b.Transactions.Find(name, in.Partition)
 			if err != nil {
 				continue
@@ -61,10 +61,10 @@ func (b Backend) verify(ctx context.Context, rights *access.Rights, req *kmsg.Pr
 	return c
 }
 
-// of returns what is confirmed for a batch.
+// of returns the verification for a batch.
 func (c verifications) of(part *partition.Partition, data []byte) partition.Verification {
 	switch opening, found := c.opening[part]; {
-	case !found && c.opening != nil: // a refusal for want of confirmation would be final
+	case !found && c.opening != nil: // the error must be retriable, which that for an unverified batch is not
 		return partition.Verification{Err: kafkaerr.New(kerr.NotLeaderForPartition, "the replica was opened while the request was served")}
 	case !opening:
 		return partition.Verification{}
@@ -82,7 +82,7 @@ func producerOf(data []byte) state.Producer {
 // refusalOfWrite gives a coordinator's error the code that producers expect.
 func refusalOfWrite(err error, version int16) error {
 	switch {
-	case errors.Is(err, kerr.CoordinatorLoadInProgress): // which not every client retries in a produce
+	case errors.Is(err, kerr.CoordinatorLoadInProgress): // not every client retries that code in a produce
 		return kafkaerr.New(kerr.NotEnoughReplicas, "%v", err)
 	case errors.Is(err, kerr.InvalidTxnState) && version >= produceAbortable:
 		return kafkaerr.New(kerr.TransactionAbortable, "%v", err)

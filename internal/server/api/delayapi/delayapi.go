@@ -52,7 +52,8 @@ func Register(m *wire.Mux, b Backend) {
 }
 
 func (h handler) answer(ctx context.Context, req *delaymsg.Request, resp *delaymsg.Response) error {
-	// Ids never come back, so a replica found between two matches is that topic's.
+	// Topic ids are never reused, so if the id matches before and after the lookup, the replica
+	// belongs to that topic.
 	before := h.checkID(req)
 	q, err := h.Queue(req.Topic, req.Partition)
 	if err = cmp.Or(before, h.checkID(req), err); err != nil {

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -207,7 +206,6 @@ func TestCopiesBesideTheirOriginalsDisturbNothing(t *testing.T) {
 	}
 	wait.For(t, "the copies to be refused", func() bool {
 		must(t, c.write(testContext(t)))
-		time.Sleep(20 * time.Millisecond)
 		return refused.Load() == 2
 	})
 

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/worker"
 )
@@ -76,14 +77,18 @@ func TestASlowHandlerKeepsItsLockAndHoldsNothingUp(t *testing.T) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var quick atomic.Int32
+	othersDone := make(chan struct{})
 	seen := run(ctx, t, cfg, func(ctx context.Context, r worker.Record) error {
 		if r.Offset > 0 {
-			quick.Add(1)
+			if quick.Add(1) == 4 {
+				close(othersDone)
+			}
 			return nil
 		}
 		defer stop()
+		notify.Sleep(ctx, cfg.Lock*3/2, nil) // the slow work, which must outlast the lock
 		select {
-		case <-time.After(cfg.Lock * 3 / 2):
+		case <-othersDone:
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil || quick.Load() != 4 {

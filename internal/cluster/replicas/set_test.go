@@ -3,7 +3,6 @@ package replicas
 import (
 	"context"
 	"log/slog"
-	"net"
 	"slices"
 	"testing"
 	"time"
@@ -11,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/raftwood/raftwood/internal/cluster/controller"
-	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -22,31 +21,36 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// startSet starts a broker without a client port. It founds a cluster unless join is set.
-func startSet(ctx context.Context, t *testing.T, id int32, join string) *Set {
+// startSets founds a cluster of two brokers without client ports.
+func startSets(ctx context.Context, t *testing.T) (one, two *Set) {
 	t.Helper()
-	logger := slog.New(slog.DiscardHandler)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	host, err := replication.Start(ctx, replication.Config{ID: id, Dir: t.TempDir(), Listener: listener, Advertise: listener.Addr().String(), Join: join})
-	must(t, err)
-	t.Cleanup(func() { must(t, host.Close()) })
-	c, err := controller.Open(host, logger)
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
-	must(t, c.Register(ctx, "localhost", id, ""))
-	s := Start(Config{Host: host, Controller: c, Logger: logger})
-	t.Cleanup(func() { must(t, s.Close()) })
-	return s
+	hosts, logger := hosttest.Start(t, 2), slog.New(slog.DiscardHandler)
+	open := func(id int32) *controller.Controller {
+		c, err := controller.Open(hosts.Host(id), logger)
+		must(t, err)
+		t.Cleanup(func() { must(t, c.Close()) })
+		return c
+	}
+	start := func(id int32, c *controller.Controller) *Set {
+		must(t, c.Register(ctx, "localhost", id, ""))
+		s := Start(Config{Host: hosts.Host(id), Controller: c, Logger: logger})
+		t.Cleanup(func() { must(t, s.Close()) })
+		return s
+	}
+	first, second := open(1), open(2)
+	return start(1, first), start(2, second)
 }
 
 // A replica that is still open on its way to deletion must not be taken for the one
 // that follows it, or the partition would move onto files that are about to go.
 func TestAPartitionNeverReturnsToADoomedReplica(t *testing.T) {
+	hosttest.OnVirtualTime(t, returnToADoomedReplica)
+}
+
+func returnToADoomedReplica(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
 	defer cancel()
-	one := startSet(ctx, t, 1, "")
-	two := startSet(ctx, t, 2, one.cfg.Host.Addr())
+	one, two := startSets(ctx, t)
 	submit := func(op controller.Operation) {
 		t.Helper()
 		must(t, one.cfg.Controller.Submit(ctx, []controller.Operation{op}, controller.Options{})[0])
@@ -55,7 +59,7 @@ func TestAPartitionNeverReturnsToADoomedReplica(t *testing.T) {
 		topic, _ := s.reconciled.Load().Topic("a")
 		return topic.Partitions[0]
 	}
-	sendPlacement := func(replicas ...int32) {
+	reassign := func(replicas ...int32) {
 		t.Helper()
 		submit(controller.Operation{Reassign: &controller.Reassign{Topic: "a", Replicas: replicas}})
 		wait.For(t, "the assignment", func() bool { return slices.Equal(placed(two).TargetAssignment.Voters, replicas) })
@@ -68,11 +72,12 @@ func TestAPartitionNeverReturnsToADoomedReplica(t *testing.T) {
 	func() {
 		doomed.inUse.RLock() // as a slow cleaner would
 		defer doomed.inUse.RUnlock()
-		sendPlacement(1)
+		reassign(1)
 		wait.For(t, "the replica to end", func() bool { return doomed.ctx.Err() != nil })
-		sendPlacement(1, 2)
-		sendPlacement(2)
-		for until := time.Now().Add(time.Second); time.Now().Before(until); time.Sleep(10 * time.Millisecond) {
+		reassign(1, 2)
+		reassign(2)
+		// Time is virtual, so however slow the machine, the brokers get all of this time to go wrong.
+		for until := time.Now().Add(5 * time.Second); time.Now().Before(until); time.Sleep(10 * time.Millisecond) {
 			if leader, _ := one.cfg.Host.Leader(doomed.Group); slices.Contains(leader.InSync, 2) {
 				t.Fatalf("the replica that is being deleted votes: %+v", leader)
 			}

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy"
@@ -121,20 +121,21 @@ func TestLengthFieldsAllocateNothing(t *testing.T) {
 
 func TestDecompressionWaitsForTheBudget(t *testing.T) {
 	b := sample(t, Gzip)
-	if err := budget.Acquire(t.Context(), expandBudget); err != nil {
-		t.Fatal(err)
-	}
-	done := make(chan error, 1)
-	go func() { _, err := Validate(b, anySize); done <- err }()
-	select {
-	case err := <-done:
-		t.Fatalf("finished with the budget spent (%v)", err)
-	case <-time.After(20 * time.Millisecond):
-	}
-	budget.Release(expandBudget)
-	if err := <-done; err != nil {
-		t.Fatal(err)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		if err := budget.Acquire(t.Context(), expandBudget); err != nil {
+			t.Fatal(err)
+		}
+		done := make(chan error, 1)
+		go func() { _, err := Validate(b, anySize); done <- err }()
+		synctest.Wait()
+		if len(done) > 0 {
+			t.Error("finished with the budget spent")
+		}
+		budget.Release(expandBudget)
+		if err := <-done; err != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 func TestFilter(t *testing.T) {

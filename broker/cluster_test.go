@@ -129,7 +129,7 @@ func TestLeadershipSplitsEvenlyAndReturns(t *testing.T) {
 	awaitLeaders(map[int32]int{1: 2, 2: 2, 3: 2})
 }
 
-func TestABrokerThatLostItsFolderIsRefilled(t *testing.T) {
+func TestABrokerThatLostItsFolderIsReplicatedAgain(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	cluster := startCluster(t, dir)

@@ -25,9 +25,8 @@ type Segment struct {
 	Bytes int64
 	// MaxTime is the greatest Time of an entry that takes offsets, or -1.
 	MaxTime int64
-	// FirstAppendedAt and LastAppendedAt are 0 until something is appended.
-	// Rewrite preserves them.
-	FirstAppendedAt, LastAppendedAt int64
+	// LastAppendedAt is 0 until something is appended. Rewrite preserves it.
+	LastAppendedAt int64
 }
 
 // Segments lists the segments, oldest first. The last is the one being written.
@@ -40,7 +39,7 @@ func (l *Log) Segments() []Segment {
 			FirstIndex: s.FirstIndex, NextIndex: s.End.NextIndex,
 			FirstOffset: s.FirstOffset, NextOffset: s.End.NextOffset,
 			Bytes: s.End.Position, MaxTime: s.End.MaxTime,
-			FirstAppendedAt: s.End.FirstAppendedAt, LastAppendedAt: s.End.LastAppendedAt,
+			LastAppendedAt: s.End.LastAppendedAt,
 		}
 	}
 	return list

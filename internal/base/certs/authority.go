@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	authorityLife = 10 * 365 * 24 * time.Hour
+	authorityValidity = 10 * 365 * 24 * time.Hour
 	// backdating lets a machine whose clock is behind use a new certificate.
 	backdating = time.Hour
 )
@@ -32,7 +32,7 @@ func authorityTemplate(now time.Time) *x509.Certificate {
 	return &x509.Certificate{
 		// The random part shows in a message which of two clusters a certificate is from.
 		Subject:   pkix.Name{CommonName: "Raftwood authority " + rand.Text()[:8]},
-		NotBefore: now.Add(-backdating), NotAfter: now.Add(authorityLife),
+		NotBefore: now.Add(-backdating), NotAfter: now.Add(authorityValidity),
 		KeyUsage: x509.KeyUsageCertSign, IsCA: true, MaxPathLenZero: true,
 	}
 }

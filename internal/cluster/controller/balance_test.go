@@ -324,7 +324,7 @@ func TestAnyHistoryComesToRest(t *testing.T) {
 					chosen[index] = w.image().partition("a", int32(index)).Replicas
 				}
 			case 5:
-				w.down[id], w.noneLost = !w.down[id], rapid.Bool().Draw(t, "patient")
+				w.down[id], w.noneLost = !w.down[id], rapid.Bool().Draw(t, "none lost")
 			case 6:
 				_ = w.do(create("__delay.a", -1, -1), grow("b", 3+index))
 			case 7:

@@ -25,7 +25,7 @@ func TestTheBalancerSeesOnlyWhatIsNoted(t *testing.T) {
 	l := livenessTracker{peers: &simPeers{sim: s}}
 	seen := l.view(s.image(), now)
 	if s.down[2] = true; !seen.alive(2) {
-		t.Error("the sight changed after it was taken")
+		t.Error("the view changed after it was taken")
 	}
 	if seen = l.view(s.image(), now); seen.alive(2) || seen.lost(2) {
 		t.Error("a broker that has just gone down is alive, or lost")

@@ -12,6 +12,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/gateway/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
@@ -90,9 +91,7 @@ func (a admin) awaitDrain(ctx context.Context, id int32, layout clustermsg.Layou
 		} else if layout.Current {
 			return fmt.Errorf("the decommission of broker %d was cancelled", id)
 		}
-		select {
-		case <-time.After(drainPoll):
-		case <-ctx.Done():
+		if !notify.Sleep(ctx, drainPoll, nil) {
 			return fmt.Errorf("%w; the decommission goes on: run this command again to watch it, or with --cancel to stop it", errInterrupted)
 		}
 		asking, cancel := context.WithTimeout(ctx, reachTimeout)

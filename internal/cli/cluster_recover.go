@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/gateway/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
@@ -135,9 +136,7 @@ func (r *remote) recover(ctx context.Context, lost []int32, progress io.Writer) 
 			reported = text
 			fmt.Fprintln(progress, "Not finished yet:", text)
 		}
-		select {
-		case <-time.After(recoveryRetryInterval):
-		case <-ctx.Done():
+		if !notify.Sleep(ctx, recoveryRetryInterval, nil) {
 			return errInterrupted
 		}
 	}

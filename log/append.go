@@ -17,6 +17,20 @@ const (
 	// Disk space is reserved ahead by an eighth of the log's size, within these bounds.
 	minReserve = 64 << 10
 	maxReserve = 16 << 20
+
+	// A direct write adds a round trip to the disk before the sync. That pays from minDirectBytes
+	// on, and only for directFactor times the bytes that the disk writes in the time of a sync.
+	minDirectBytes = 256 << 10
+	directFactor   = 4
+)
+
+// appendMode tells Append from its variants.
+type appendMode uint8
+
+const (
+	appendPlain appendMode = iota
+	appendRewritten
+	appendCold
 )
 
 // Append adds entries with one write and no sync. They are readable on return, and the log keeps no
@@ -27,14 +41,18 @@ const (
 //
 // An Append that starts a new segment first syncs the old one. An Append also syncs if too many
 // logs in the process have unsynced entries, since each of those keeps a descriptor open.
-func (l *Log) Append(entries []Entry) error { return l.append(entries, false) }
+func (l *Log) Append(entries []Entry) error { return l.append(entries, appendPlain) }
 
 // AppendRewritten is Append for entries that may not be as they were first
 // appended, such as those copied from a compacted log. It raises IntactIndex
 // past them.
-func (l *Log) AppendRewritten(entries []Entry) error { return l.append(entries, true) }
+func (l *Log) AppendRewritten(entries []Entry) error { return l.append(entries, appendRewritten) }
 
-func (l *Log) append(entries []Entry, rewritten bool) error {
+// AppendCold is Append for entries that will be made durable at once and not read soon, such as a
+// follower's. A large write bypasses the page cache, which saves CPU and waits for the disk.
+func (l *Log) AppendCold(entries []Entry) error { return l.append(entries, appendCold) }
+
+func (l *Log) append(entries []Entry, mode appendMode) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 
@@ -65,11 +83,19 @@ func (l *Log) append(entries []Entry, rewritten bool) error {
 	}
 	defer func() { l.cache.files.release(h) }()
 	l.reserve(h.file, position, position+size, min(logBytes/8, maxReserve, limits.SegmentBytes-position-size))
-	if err := writeEntries(h.file, entries, rewritten, l.seed(s.ID), position); err != nil {
+	write, direct := h.file.WritevAt, mode == appendCold && l.paysToWriteDirectly(size)
+	if direct {
+		write = h.file.WriteDirect
+	}
+	rewritten := mode == appendRewritten
+	if err := writeEntries(write, entries, rewritten, l.seed(s.ID), position); err != nil {
 		return errors.Join(err, l.undoWrite(h.file, position))
 	}
 
 	l.mu.Lock()
+	if direct {
+		s.uncachedEnd = position + size
+	}
 	switch {
 	case l.unsynced != nil:
 	case l.cache.unsynced.TryAcquire(1):
@@ -86,6 +112,10 @@ func (l *Log) append(entries []Entry, rewritten bool) error {
 	}
 	l.mu.Unlock()
 	return nil
+}
+
+func (l *Log) paysToWriteDirectly(size int64) bool {
+	return size >= minDirectBytes && (l.journal == nil || size >= directFactor*l.journal.RecordLimit())
 }
 
 // syncFile syncs f under syncMu, since the kernel reports a write error to only one of two
@@ -167,7 +197,7 @@ type writeBuffers struct {
 
 var writePool = sync.Pool{New: func() any { return new(writeBuffers) }}
 
-func writeEntries(f vfs.File, entries []Entry, rewritten bool, seed uint32, position int64) error {
+func writeEntries(write func(bufs [][]byte, pos int64) error, entries []Entry, rewritten bool, seed uint32, position int64) error {
 	need := 0
 	for i := range entries {
 		need += headerBytes
@@ -193,7 +223,7 @@ func writeEntries(f vfs.File, entries []Entry, rewritten bool, seed uint32, posi
 	if len(run) > 0 {
 		w.vectors = append(w.vectors, run)
 	}
-	err := f.WritevAt(w.vectors, position)
+	err := write(w.vectors, position)
 
 	clear(w.vectors)
 	w.vectors = w.vectors[:0]

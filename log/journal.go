@@ -65,6 +65,7 @@ func (l *Log) copyEntries(to *[]byte, s *segment, from, end int64) error {
 		return err
 	}
 	defer scan.close()
+	scan.warm = from // they have just been written
 	return l.guard(s.ID, dataSuffix, func() error {
 		for scan.next() {
 			*to = append(append(*to, scan.header[:]...), scan.entry.Data...)

@@ -29,6 +29,9 @@ type View struct {
 	// of the process's memory. To avoid deadlock, the caller must not start another rationed read
 	// before Release.
 	Rationed bool
+	// Unchecked makes reads check only the entries' headers. It is for callers that pass the data on,
+	// with its Sum, to someone who checks it.
+	Unchecked bool
 
 	cache  *fileCache
 	handle *handle
@@ -170,11 +173,10 @@ func (l *Log) read(v *View, q query, maxBytes int, judge func(*Entry) verdict) e
 			if verdict == stop || len(e.Data) > room && len(v.Entries) > 0 {
 				return true
 			}
-			if v.Copy {
-				s.loadData()
+			if s.loadData(); v.Copy {
 				e.Data = v.copyOf(e.Data)
 			}
-			if !s.checkData() {
+			if !v.Unchecked && !s.checkData() {
 				return true
 			}
 			v.Entries = append(v.Entries, *e)
@@ -228,9 +230,7 @@ func (l *Log) search(q query, visit func(*scanner) (done bool)) (*handle, error)
 			return nil, err
 		}
 
-		if p.last {
-			s.warm = s.end - warmBytes
-		}
+		s.warm = p.warm
 		done := false
 		err = l.guard(s.id, dataSuffix, func() error {
 			done = visit(s)

@@ -70,6 +70,8 @@ func (s *store) scan(from, to uint64, visit func(log.Entry) error) error {
 
 var (
 	views = sync.Pool{New: func() any { return new(log.View) }}
+	// These may be left Unchecked.
+	sendViews = sync.Pool{New: func() any { return new(log.View) }}
 	// A scan copies entries before it checks them. Damage that reached the state would be hidden by the
 	// next checkpoint.
 	scanViews = sync.Pool{New: func() any { return &log.View{Copy: true, Rationed: true} }}
@@ -92,7 +94,10 @@ func (s *store) setEnd(t logEnd) {
 var errOutOfSequence = errors.New("an entry does not continue the log")
 
 // appendEntries appends entries that continue the log without a gap.
-func (s *store) appendEntries(entries []log.Entry) error {
+func (s *store) appendEntries(entries []log.Entry) error { return s.appendWith(s.Append, entries) }
+
+// appendWith is appendEntries through one of the log's variants of Append.
+func (s *store) appendWith(appendToLog func([]log.Entry) error, entries []log.Entry) error {
 	t := s.end()
 	for _, e := range entries {
 		if e.Index != t.index+1 || e.Offset != t.offset || e.Term < t.term() || e.Count < 0 {
@@ -104,7 +109,7 @@ func (s *store) appendEntries(entries []log.Entry) error {
 		}
 	}
 	defer s.appending.stop(s.appending.start())
-	if err := s.Append(entries); err != nil {
+	if err := appendToLog(entries); err != nil {
 		return err
 	}
 	s.setEnd(t)

@@ -106,8 +106,8 @@ func (t *leaderTerm) sendAppend(f *follower, prev, prevTerm uint64, count int) (
 // first entry has been dropped or rewritten, so that the follower needs a snapshot.
 func (t *leaderTerm) writeAppend(f *follower, env envelope, count int) (*mesh.Call, int, error) {
 	r, from := t.r, env.Index+1
-	v := views.Get().(*log.View)
-	defer views.Put(v)
+	v := sendViews.Get().(*log.View)
+	defer sendViews.Put(v)
 	defer v.Release()
 
 	lane, limit := mesh.Data, appendBytes
@@ -117,6 +117,8 @@ func (t *leaderTerm) writeAppend(f *follower, env envelope, count int) (*mesh.Ca
 	if backlog {
 		lane, limit = mesh.Bulk, snapshotChunkBytes
 	}
+	// The follower checks what it gets. If it refuses, its match is reset, and the retry finds any damage here.
+	v.Unchecked = !backlog && f.match.Load() == env.Index
 	var entries []log.Entry
 	if count > 0 {
 		if err := r.store.ReadIndex(v, from, from+uint64(count), limit); err != nil {

@@ -13,9 +13,9 @@ import (
 // makes none, and answers it with an error.
 const kindIntroduction = 255
 
-// duplicatePatience is how long a broker is told that its id is in use before it
+// duplicateTimeout is how long a broker is told that its id is in use before it
 // believes that. After a restart, its peers take a moment to miss the last process.
-const duplicatePatience = 5 * time.Second
+const duplicateTimeout = 5 * time.Second
 
 // errDuplicate refuses a second process under one id.
 var errDuplicate = errors.New("another process is running as that broker")

@@ -71,7 +71,8 @@ func newLink(m *Mesh, node int32) *link {
 // maintain reconnects for as long as the link lasts, and logs each new cause once.
 func (l *link) maintain() {
 	m := l.mesh
-	pause, logged := minRedial, ""
+	backoff := notify.Backoff{Min: minRedial, Max: maxRedial}
+	failures, logged := 1, ""
 	var displacedSince time.Time
 	everUp := false
 	for {
@@ -80,14 +81,14 @@ func (l *link) maintain() {
 			return
 		}
 		if wasUp {
-			pause, logged, everUp = minRedial, "", true
+			failures, logged, everUp = 1, "", true
 		}
 		// A peer that restarts may meet a copy first. The copy is then the one to go.
 		if err != errDisplaced || everUp && m.anyAlive() {
 			displacedSince = time.Time{}
 		} else if displacedSince.IsZero() {
 			displacedSince = time.Now()
-		} else if time.Since(displacedSince) > duplicatePatience+silenceFactor*m.RoundTrip(l.node) {
+		} else if time.Since(displacedSince) > duplicateTimeout+silenceFactor*m.RoundTrip(l.node) {
 			m.cfg.Displaced(l.node)
 		}
 		if foreign := errors.Is(err, errForeign); l.foreign.Swap(foreign) != foreign {
@@ -98,8 +99,8 @@ func (l *link) maintain() {
 			m.cfg.Logger.Info("peer is down", "peer", l.node, "address", *l.addr.Load(), "cause", cause)
 		}
 		select {
-		case <-time.After(pause):
-			pause = min(2*pause, maxRedial)
+		case <-time.After(backoff.Delay(failures)):
+			failures++
 		case <-l.redial:
 			time.Sleep(minRedial) // or two brokers that cannot connect would spur each other on
 		case <-l.ctx.Done():

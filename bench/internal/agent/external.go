@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// patience is how long an agent may say nothing, beyond the length of its run.
-	patience  = 5 * time.Minute
-	exitGrace = 30 * time.Second
+	// silenceTimeout is how long an agent may say nothing, beyond the length of its run.
+	silenceTimeout = 5 * time.Minute
+	exitGrace      = 30 * time.Second
 )
 
 // external is the driver's end of the protocol.
@@ -60,7 +60,7 @@ func Exec(ctx context.Context, command []string, dir string, stderr io.Writer, t
 		}
 		e.readErr = lines.Err()
 	}()
-	ready, err := e.expect(ctx, "ready", patience, nil)
+	ready, err := e.expect(ctx, "ready", silenceTimeout, nil)
 	if err == nil && ready.Protocol != protocolVersion {
 		err = fmt.Errorf("the agent speaks protocol %d, not %d", ready.Protocol, protocolVersion)
 	}
@@ -107,7 +107,7 @@ func (e *external) Run(ctx context.Context, spec load.Spec, progress func(float6
 	if err := json.NewEncoder(e.stdin).Encode(message{Type: "run", Spec: &spec}); err != nil {
 		return nil, fmt.Errorf("write to the agent: %w", err)
 	}
-	result, err := e.expect(ctx, "result", spec.Warmup+spec.Duration+patience, progress)
+	result, err := e.expect(ctx, "result", spec.Warmup+spec.Duration+silenceTimeout, progress)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // The names of the patterns.
@@ -111,7 +113,7 @@ func failover(ctx context.Context, r *run) (err error) {
 	}()
 	return r.exchange(ctx, 0, func(whole context.Context, s *sending, g *reading) error {
 		err := alongside(whole, func(ctx context.Context) (err error) {
-			if pause(ctx, r.spec.Warmup+r.spec.Duration/3) {
+			if notify.Sleep(ctx, r.spec.Warmup+r.spec.Duration/3, nil) {
 				restart, err = killer.KillLeader(whole)
 			}
 			return err
@@ -142,8 +144,8 @@ func consume(ctx context.Context, r *run) error {
 	if err != nil {
 		return err
 	}
-	if r.hooks.Settle != nil {
-		r.hooks.Settle(ctx)
+	if r.hooks.AwaitIdle != nil {
+		r.hooks.AwaitIdle(ctx)
 	}
 	if _, err := r.reread(ctx, r.spec.Warmup); err != nil {
 		return err

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // burstBytes go to one partition before the next, as with a keyless producer.
@@ -128,14 +130,14 @@ func (p *producer) send(ctx context.Context, ph *phase) error {
 				break
 			}
 			if due := ph.due(number); now < due {
-				pause(ctx, due-now)
+				notify.Sleep(ctx, due-now, nil)
 				continue
 			}
 			n = min(n, share(ph.dueBy(now), p.id, s.Producers)-issued)
 		}
 		p.issue(ph, number, n, now)
 		if issued += n; ph.rate > 0 && n < most && s.Linger > 0 {
-			pause(ctx, s.Linger)
+			notify.Sleep(ctx, s.Linger, nil)
 		}
 	}
 	return ctx.Err()
@@ -171,22 +173,22 @@ func (p *producer) burst(ph *phase, partition int, number, n int64, now time.Dur
 	return b
 }
 
-// answerPatience is longer than any sender's own time-out.
-const answerPatience = 90 * time.Second
+// answerTimeout is longer than any sender's own time-out.
+const answerTimeout = 90 * time.Second
 
 // await waits until at most limit records are unanswered.
 func (p *producer) await(ctx context.Context, limit int64) error {
 	if p.unanswered.Load() <= limit {
 		return ctx.Err()
 	}
-	silence := time.NewTimer(answerPatience)
+	silence := time.NewTimer(answerTimeout)
 	defer silence.Stop()
 	for p.unanswered.Load() > limit {
 		select {
 		case <-p.room:
-			silence.Reset(answerPatience)
+			silence.Reset(answerTimeout)
 		case <-silence.C:
-			return fmt.Errorf("%d sends got no answer within %v", p.unanswered.Load(), answerPatience)
+			return fmt.Errorf("%d sends got no answer within %v", p.unanswered.Load(), answerTimeout)
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -4,13 +4,15 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 const (
 	drainInterval = 2 * time.Millisecond
 
-	// drainPatience is how long nothing may arrive before the rest counts as lost.
-	drainPatience = 15 * time.Second
+	// drainTimeout is how long nothing may arrive before the rest counts as lost.
+	drainTimeout = 15 * time.Second
 )
 
 // A reading is one pass over the topic by some groups, each of which must get every record.
@@ -92,26 +94,26 @@ func (g *reading) drain(ctx context.Context) error {
 	if g.catchUp(ctx); g.fenceErr != nil {
 		return g.fenceErr
 	}
-	lookup, cancel := context.WithTimeout(ctx, drainPatience)
+	lookup, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
 	ends, err := g.run.topic.Ends(lookup)
 	if err != nil {
 		return err
 	}
 	if unread := g.countDown(ctx, func(a *audit) int64 { return a.unread(ends) }); unread > 0 && ctx.Err() == nil {
-		return fmt.Errorf("the last %d records could not be read within %v", unread, drainPatience)
+		return fmt.Errorf("the last %d records could not be read within %v", unread, drainTimeout)
 	}
 	return ctx.Err()
 }
 
 // countDown waits until left gives 0 or stops falling, and returns its last value.
 func (g *reading) countDown(ctx context.Context, left func(*audit) int64) int64 {
-	patience := drainPatience
+	timeout := drainTimeout
 	if g.run.spec.Pattern == Delay {
-		patience += g.run.spec.Delay
+		timeout += g.run.spec.Delay
 	}
 	last, since := g.sum(left), time.Now()
-	for last > 0 && time.Since(since) < patience && pause(ctx, drainInterval) {
+	for last > 0 && time.Since(since) < timeout && notify.Sleep(ctx, drainInterval, nil) {
 		if now := g.sum(left); now < last {
 			last, since = now, time.Now()
 		}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // Hooks tie a run to its surroundings. Any may be nil.
@@ -15,8 +17,8 @@ type Hooks struct {
 	Progress func(done float64)
 	// Watch is called as the measured part begins, and what it returns as it ends.
 	Watch func() func() Usage
-	// Settle waits until the system has finished with what it was sent.
-	Settle func(context.Context)
+	// AwaitIdle waits until the system has finished with what it was sent.
+	AwaitIdle func(context.Context)
 }
 
 const (
@@ -78,7 +80,7 @@ func Discard(ctx context.Context, topic Topic) error {
 func (r *run) elapsed() time.Duration { return time.Since(r.start) }
 
 func (r *run) reportProgress(ctx context.Context) error {
-	for r.hooks.Progress != nil && pause(ctx, progressInterval) {
+	for r.hooks.Progress != nil && notify.Sleep(ctx, progressInterval, nil) {
 		r.hooks.Progress(min(r.elapsed().Seconds()/(r.spec.Warmup+r.spec.Duration).Seconds(), 1))
 	}
 	return nil
@@ -121,14 +123,4 @@ func each[T any](ctx context.Context, items []T, do func(context.Context, T) err
 		group.Go(func() error { return do(ctx, item) })
 	}
 	return group.Wait()
-}
-
-// pause reports whether ctx lasted for d.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -138,24 +138,24 @@ func (c *Cluster) Stop() {
 // the run's data has left the disk, so that the next run, on whatever system,
 // finds the machine at rest.
 func (c *Cluster) Measure(ctx context.Context, run func(load.Hooks) (*load.Outcome, error)) (*load.Outcome, error) {
-	const slack, patience, interval = 32 << 20, 15 * time.Second, 50 * time.Millisecond
+	const slack, timeout, interval = 32 << 20, 15 * time.Second, 50 * time.Millisecond
 	before := diskUsed(c.dir)
-	outcome, err := run(load.Hooks{Watch: c.Watch, Settle: c.settle})
+	outcome, err := run(load.Hooks{Watch: c.Watch, AwaitIdle: c.awaitIdle})
 	if died := c.Err(); died != nil && ctx.Err() == nil {
 		return nil, died
 	}
 	if err != nil {
 		return nil, err
 	}
-	for end := time.Now().Add(patience); diskUsed(c.dir) > before+slack && time.Now().Before(end) && ctx.Err() == nil; {
+	for end := time.Now().Add(timeout); diskUsed(c.dir) > before+slack && time.Now().Before(end) && ctx.Err() == nil; {
 		time.Sleep(interval)
 	}
-	c.settle(ctx)
+	c.awaitIdle(ctx)
 	return outcome, nil
 }
 
-// settle writes out dirty pages, and waits a while for the nodes to fall idle.
-func (c *Cluster) settle(ctx context.Context) {
+// awaitIdle writes out dirty pages, and waits a while for the nodes to fall idle.
+func (c *Cluster) awaitIdle(ctx context.Context) {
 	const interval, tries, idleShare = 200 * time.Millisecond, 15, 0.15
 	Flush(c.dir)
 	for try := 0; try < tries && ctx.Err() == nil; try++ {

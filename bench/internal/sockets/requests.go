@@ -22,7 +22,7 @@ func (r *requests) Sender(context.Context) (load.Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &requester{conn: c, value: make([]byte, r.spec.Size), overdue: time.AfterFunc(patience, func() { c.Close() })}
+	q := &requester{conn: c, value: make([]byte, r.spec.Size), overdue: time.AfterFunc(replyTimeout, func() { c.Close() })}
 	q.overdue.Stop()
 	r.requesters = append(r.requesters, q)
 	return q, nil
@@ -65,12 +65,12 @@ func (q *requester) Send(b *load.Burst) {
 }
 
 func (q *requester) roundTrip() error {
-	q.overdue.Reset(patience)
+	q.overdue.Reset(replyTimeout)
 	_ = q.conn.Send(nil, q.value) // Recv reports a broken connection
 	frames, err := q.conn.Recv()
 	switch {
 	case !q.overdue.Stop():
-		return fmt.Errorf("no reply came within %v", patience)
+		return fmt.Errorf("no reply came within %v", replyTimeout)
 	case err != nil:
 		return err
 	}

@@ -79,7 +79,7 @@ func (s *streams) Fence(ctx context.Context) error {
 func (s *streams) probe(ctx context.Context, c *zmtp.Conn) error {
 	message := s.message(binary.BigEndian.AppendUint64(nil, s.probes))
 	behind := func(r *receiver) bool { return r.probed.Load() < s.probes }
-	overdue := time.After(patience)
+	overdue := time.After(replyTimeout)
 	for again := time.After(0); slices.ContainsFunc(s.receivers, behind); {
 		select {
 		case <-s.heard:
@@ -92,7 +92,7 @@ func (s *streams) probe(ctx context.Context, c *zmtp.Conn) error {
 			}
 			again = time.After(probeInterval)
 		case <-overdue:
-			return fmt.Errorf("not all were reached within %v", patience)
+			return fmt.Errorf("not all were reached within %v", replyTimeout)
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -14,8 +14,8 @@ import (
 	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
-// patience is how long a server may owe a reply or a probe.
-const patience = 30 * time.Second
+// replyTimeout is how long a server may owe a reply or a probe.
+const replyTimeout = 30 * time.Second
 
 // envelopeBytes is more than the frames of a message add to its value on the wire.
 const envelopeBytes = 256

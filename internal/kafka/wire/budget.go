@@ -24,7 +24,7 @@ var errTooSlow = errors.New("it was slow, and held memory that others were waiti
 // until they hold no more than half of the budget, and not the reserve.
 type budget struct {
 	limit, reserve int
-	patience       time.Duration
+	stallTimeout   time.Duration
 
 	mu        sync.Mutex
 	used      int
@@ -55,8 +55,8 @@ type holder interface {
 	evict(cause error)
 }
 
-func newBudget(limit, reserve int, patience time.Duration) *budget {
-	return &budget{limit: limit, reserve: reserve, patience: patience, debtors: make(map[*account]struct{})}
+func newBudget(limit, reserve int, stallTimeout time.Duration) *budget {
+	return &budget{limit: limit, reserve: reserve, stallTimeout: stallTimeout, debtors: make(map[*account]struct{})}
 }
 
 // take blocks until the account may hold that many more bytes.
@@ -87,7 +87,7 @@ func (a *account) take(ctx context.Context, bytes int) error {
 	defer b.mu.Unlock()
 	b.waiters = slices.DeleteFunc(b.waiters, func(other *waiter) bool { return other == w })
 	b.grant()
-	return context.Cause(ctx) // settle returns a grant that came too late
+	return context.Cause(ctx) // giveAll returns a grant that came too late
 }
 
 // takeSpare takes bytes only if the budget is then still half empty.
@@ -123,8 +123,8 @@ func (a *account) give(bytes int) {
 	b.grant()
 }
 
-// settle gives everything back, once nothing else uses the account.
-func (a *account) settle() {
+// giveAll gives everything back, once nothing else uses the account.
+func (a *account) giveAll() {
 	a.budget.mu.Lock()
 	held := a.held
 	a.budget.mu.Unlock()
@@ -172,7 +172,7 @@ func (b *budget) grant() {
 func (b *budget) policeLater() {
 	if len(b.waiters) > 0 && !b.policing {
 		b.policing = true
-		time.AfterFunc(b.patience/8, b.police)
+		time.AfterFunc(b.stallTimeout/8, b.police)
 	}
 }
 
@@ -189,7 +189,7 @@ func (b *budget) police() {
 	var slow []*account
 	held := 0
 	for a := range b.debtors {
-		if a.holder.stalledFor() >= b.patience {
+		if a.holder.stalledFor() >= b.stallTimeout {
 			slow = append(slow, a)
 			held += debt(a.held)
 		}
@@ -202,7 +202,7 @@ func (b *budget) police() {
 		a.holder.evict(errTooSlow)
 		held -= debt(a.held)
 	}
-	if a := b.privilege; a != nil && a.holder.stalledFor() >= b.patience {
+	if a := b.privilege; a != nil && a.holder.stalledFor() >= b.stallTimeout {
 		a.holder.evict(errTooSlow)
 	}
 }

@@ -46,11 +46,11 @@ type limits struct {
 	requestBytes  int // shared by all other requests, so that producers cannot hold up consumers
 	responseBytes int // heap shared by responses that are being written
 
-	login    time.Duration // to log in
-	idle     time.Duration // between requests
-	frame    time.Duration // to send a request, once begun
-	write    time.Duration // to take a response
-	patience time.Duration // after this long, a connection that keeps others from memory counts as slow
+	login        time.Duration // to log in
+	idle         time.Duration // between requests
+	frame        time.Duration // to send a request, once begun
+	write        time.Duration // to take a response
+	stallTimeout time.Duration // after this long, a connection that keeps others from memory counts as slow
 }
 
 var defaultLimits = limits{
@@ -63,7 +63,7 @@ var defaultLimits = limits{
 	idle:          10 * time.Minute,
 	frame:         time.Minute,
 	write:         time.Minute,
-	patience:      2 * time.Second,
+	stallTimeout:  2 * time.Second,
 }
 
 // within shrinks the limits to what a process can afford.

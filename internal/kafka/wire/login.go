@@ -57,15 +57,15 @@ func (l *login) redeem(client *Client) error {
 func (c *conn) greet() error {
 	gate, user := c.server.mux.Load().gate, ""
 	if secure, ok := c.socket.(*tls.Conn); ok {
-		c.server.lobby.enter(c)
+		c.server.unauthenticated.enter(c)
 		if err := secure.HandshakeContext(c.ctx); err != nil {
 			return fmt.Errorf("TLS: %w", err)
 		}
-		c.server.lobby.leave(c)
+		c.server.unauthenticated.leave(c)
 		user, _ = certs.User(secure.ConnectionState())
 	}
 	if user == "" && gate.Required() {
-		c.server.lobby.enter(c)
+		c.server.unauthenticated.enter(c)
 	} else {
 		c.login.rights = gate.Rights(access.Identify(user, c.host))
 	}
@@ -96,7 +96,7 @@ func (c *conn) saslHandshake(request kmsg.Request) (kmsg.Response, error) {
 	err := errOutOfTurn
 	if !l.over {
 		*l = login{over: true, bare: req.Version == 0}
-		c.server.lobby.enter(c)
+		c.server.unauthenticated.enter(c)
 		l.exchange, err = c.server.mux.Load().gate.Begin(req.Mechanism, c.host, c.encrypted())
 	}
 	return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: kafkaerr.Code(err), SupportedMechanisms: access.Offered(c.encrypted())}, err
@@ -117,8 +117,8 @@ func (c *conn) stepLogin(message []byte) (answer []byte, err error) {
 	answer, rights, err := c.login.exchange.Step(c.ctx, message)
 	if rights != nil {
 		c.login = login{rights: rights, over: true}
-		c.server.lobby.leave(c)
-		c.server.guests.add(c, rights)
+		c.server.unauthenticated.leave(c)
+		c.server.authenticated.add(c, rights)
 	}
 	return answer, err
 }

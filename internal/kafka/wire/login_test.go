@@ -141,9 +141,9 @@ func TestALoginHasADeadline(t *testing.T) {
 }
 
 func strangersOf(f *fixture) int {
-	f.lobby.mu.Lock()
-	defer f.lobby.mu.Unlock()
-	return len(f.lobby.deadlines)
+	f.unauthenticated.mu.Lock()
+	defer f.unauthenticated.mu.Unlock()
+	return len(f.unauthenticated.deadlines)
 }
 
 // renamed gives the first connection an address of its own.
@@ -164,7 +164,7 @@ func (l *renamed) Accept() (net.Conn, error) {
 	return c, err
 }
 
-func TestOneAddressCannotFillTheLobby(t *testing.T) {
+func TestOneAddressCannotKeepOthersFromLoggingIn(t *testing.T) {
 	f := startOn(t, func(l *limits) { l.strangers, l.login = 3, time.Hour }, func(f *fixture, l net.Listener) net.Listener {
 		return guard(f, &renamed{Listener: l})
 	})
@@ -186,5 +186,5 @@ func TestOneAddressCannotFillTheLobby(t *testing.T) {
 	for _, c := range crowd {
 		c.Close()
 	}
-	wait.For(t, "an empty lobby", func() bool { return strangersOf(f) == 0 })
+	wait.For(t, "no connection that has yet to log in", func() bool { return strangersOf(f) == 0 })
 }

@@ -39,8 +39,8 @@ func (c *conn) awaitOpening() error {
 		return err
 	}
 	if c.login.rights == nil { // its time to log in starts again
-		s.lobby.leave(c)
-		defer s.lobby.enter(c)
+		s.unauthenticated.leave(c)
+		defer s.unauthenticated.enter(c)
 	}
 	check := time.NewTicker(hangUpCheck)
 	defer check.Stop()

@@ -13,7 +13,7 @@ import (
 const maxKeptClientID = 256
 
 // readRequests queues requests until the connection is of no more use, and
-// says why. What it leaves charged to an account is settled afterwards.
+// says why. What it leaves charged to an account is given back afterwards.
 func (c *conn) readRequests() error {
 	defer c.survive()
 	if err := c.greet(); err != nil {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/raftwood/raftwood/internal/base/capacity"
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // acceptPause lets a shortage of descriptors pass.
@@ -31,8 +32,8 @@ type Server struct {
 	produceBudget, requestBudget *budget
 	decoding                     *semaphore.Weighted // by the bytes of the requests being decoded
 	unsent                       backlog
-	lobby                        *lobby
-	guests                       guests
+	unauthenticated              *unauthenticated
+	authenticated                authenticated
 	connections                  atomic.Int64
 	warnings                     *rate.Limiter // so that clients cannot flood the log
 
@@ -60,15 +61,15 @@ func newServer(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server 
 		logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Server{
-		listener:      l,
-		logger:        logger,
-		limits:        lim,
-		produceBudget: newBudget(lim.produceBytes, maxProduceBytes+maxOverhead, lim.patience),
-		requestBudget: newBudget(lim.requestBytes, max(maxRequestBytes+maxDecodedBytes(maxRequestBytes), 2*maxSyncBytes+maxOverhead), lim.patience),
-		decoding:      semaphore.NewWeighted(maxDecodingBytes),
-		unsent:        backlog{limit: lim.responseBytes},
-		lobby:         newLobby(lim.strangers, lim.login),
-		warnings:      rate.NewLimiter(1, 10),
+		listener:        l,
+		logger:          logger,
+		limits:          lim,
+		produceBudget:   newBudget(lim.produceBytes, maxProduceBytes+maxOverhead, lim.stallTimeout),
+		requestBudget:   newBudget(lim.requestBytes, max(maxRequestBytes+maxDecodedBytes(maxRequestBytes), 2*maxSyncBytes+maxOverhead), lim.stallTimeout),
+		decoding:        semaphore.NewWeighted(maxDecodingBytes),
+		unsent:          backlog{limit: lim.responseBytes},
+		unauthenticated: newUnauthenticated(lim.strangers, lim.login),
+		warnings:        rate.NewLimiter(1, 10),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.mux.Store(m)
@@ -97,9 +98,7 @@ func (s *Server) accept() {
 			return
 		case err != nil:
 			s.warn("cannot accept a client connection", "err", err)
-			select {
-			case <-time.After(acceptPause):
-			case <-s.ctx.Done():
+			if !notify.Sleep(s.ctx, acceptPause, nil) {
 				return
 			}
 		case s.connections.Load() >= int64(s.limits.connections):

@@ -115,7 +115,7 @@ func TestProducersFasterThanTheDiskWait(t *testing.T) {
 }
 
 func TestHalfReadFramesCannotDeadlock(t *testing.T) {
-	f := start(t, func(l *limits) { l.produceBytes, l.patience = 256<<10, time.Hour })
+	f := start(t, func(l *limits) { l.produceBytes, l.stallTimeout = 256<<10, time.Hour })
 	req := produce("ok", 2<<20)
 	frame := wiretest.Frame(req, 0)
 	var conns []*wiretest.Conn
@@ -136,7 +136,7 @@ func TestHalfReadFramesCannotDeadlock(t *testing.T) {
 }
 
 func TestSlowSendersCannotStarveOthers(t *testing.T) {
-	f := start(t, func(l *limits) { l.produceBytes, l.patience, l.frame = 1<<20, 5*brief, time.Hour })
+	f := start(t, func(l *limits) { l.produceBytes, l.stallTimeout, l.frame = 1<<20, 5*brief, time.Hour })
 	stalled := rawFrame(maxProduceBytes, kmsg.Produce, 9, make([]byte, 20<<10)...)
 	for range 24 {
 		f.dial().SendBytes(stalled)
@@ -146,7 +146,7 @@ func TestSlowSendersCannotStarveOthers(t *testing.T) {
 }
 
 func TestLongPollsCannotStarveOthers(t *testing.T) {
-	f := start(t, func(l *limits) { l.requestBytes, l.patience = 64<<10, 5*brief })
+	f := start(t, func(l *limits) { l.requestBytes, l.stallTimeout = 64<<10, 5*brief })
 	f.requestBudget.mu.Lock()
 	f.requestBudget.reserve = 1 << 20
 	f.requestBudget.mu.Unlock()

@@ -9,8 +9,8 @@ import (
 const (
 	// tlsRecordBytes is the most that TLS encrypts and sends at a time.
 	tlsRecordBytes = 16 << 10
-	// farewellPatience is how long a peer that does not read may hold up a close.
-	farewellPatience = 100 * time.Millisecond
+	// closeTimeout is how long a peer that does not read may hold up a close.
+	closeTimeout = 100 * time.Millisecond
 )
 
 func (c *conn) encrypted() bool {
@@ -32,7 +32,7 @@ func transport(socket net.Conn) net.Conn {
 // closeSocket lets TLS say goodbye, for which by itself it would wait 5 s.
 func (c *conn) closeSocket() {
 	if c.encrypted() {
-		defer time.AfterFunc(farewellPatience, func() { transport(c.socket).Close() }).Stop()
+		defer time.AfterFunc(closeTimeout, func() { transport(c.socket).Close() }).Stop()
 	}
 	c.socket.Close()
 }

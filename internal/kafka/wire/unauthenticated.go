@@ -10,30 +10,30 @@ import (
 
 var errCrowdedOut = errors.New("too many clients were yet to log in, and its address had the most of them")
 
-// The lobby bounds the connections that have yet to log in, in number and in
+// unauthenticated bounds the connections that have yet to log in, in number and in
 // time. When it is full, the address with the most loses its oldest, so that one
 // machine cannot keep the others out.
-type lobby struct {
-	limit    int
-	patience time.Duration
+type unauthenticated struct {
+	limit   int
+	timeout time.Duration
 
 	mu        sync.Mutex
 	deadlines map[*conn]*time.Timer
 	byHost    map[string][]*conn // oldest first
 }
 
-func newLobby(limit int, patience time.Duration) *lobby {
-	return &lobby{limit: limit, patience: patience, deadlines: map[*conn]*time.Timer{}, byHost: map[string][]*conn{}}
+func newUnauthenticated(limit int, timeout time.Duration) *unauthenticated {
+	return &unauthenticated{limit: limit, timeout: timeout, deadlines: map[*conn]*time.Timer{}, byHost: map[string][]*conn{}}
 }
 
 // enter does nothing for a connection that is in already.
-func (l *lobby) enter(c *conn) {
+func (l *unauthenticated) enter(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.deadlines[c] != nil {
 		return
 	}
-	l.deadlines[c] = time.AfterFunc(l.patience, func() { c.close(fmt.Errorf("it did not log in within %v", l.patience)) })
+	l.deadlines[c] = time.AfterFunc(l.timeout, func() { c.close(fmt.Errorf("it did not log in within %v", l.timeout)) })
 	l.byHost[c.host] = append(l.byHost[c.host], c)
 	if len(l.deadlines) <= l.limit {
 		return
@@ -48,13 +48,13 @@ func (l *lobby) enter(c *conn) {
 	l.remove(most[0])
 }
 
-func (l *lobby) leave(c *conn) {
+func (l *unauthenticated) leave(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.remove(c)
 }
 
-func (l *lobby) remove(c *conn) {
+func (l *unauthenticated) remove(c *conn) {
 	deadline := l.deadlines[c]
 	if deadline == nil {
 		return

@@ -8,24 +8,24 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/access"
 )
 
-// guests is the connections that have logged in with a password.
-type guests struct {
+// authenticated is the connections that have logged in with a password.
+type authenticated struct {
 	rights sync.Map // *conn to *access.Rights
 }
 
-func (g *guests) add(c *conn, rights *access.Rights) {
-	g.rights.Store(c, rights)
+func (a *authenticated) add(c *conn, rights *access.Rights) {
+	a.rights.Store(c, rights)
 	if rights.Lapsed() { // a review may have just missed it
 		c.close(errLapsed)
 	}
 }
 
-func (g *guests) remove(c *conn) { g.rights.Delete(c) }
+func (a *authenticated) remove(c *conn) { a.rights.Delete(c) }
 
 // Review closes the connections of users that have been deleted or had a
 // password changed. Without it they are closed at their next request.
 func (s *Server) Review() {
-	s.guests.rights.Range(func(key, rights any) bool {
+	s.authenticated.rights.Range(func(key, rights any) bool {
 		if c := key.(*conn); rights.(*access.Rights).Lapsed() && !c.isChangingPasswords() {
 			c.close(errLapsed)
 		}

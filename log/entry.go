@@ -27,7 +27,7 @@ type Entry struct {
 	// AppendedAt is the writer's clock in Unix nanoseconds. It should never decrease along a log.
 	AppendedAt int64
 	// Sum is Checksum(Data). It is set by whoever makes the entry, stored as
-	// given and checked by every read, so it covers the data's whole journey.
+	// given and checked by whoever reads it, so it covers the data's whole journey.
 	Sum  uint32
 	Data []byte
 }

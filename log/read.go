@@ -30,7 +30,7 @@ type View struct {
 	// before Release.
 	Rationed bool
 	// Unchecked makes reads check only the entries' headers. It is for callers that pass the data on,
-	// with its Sum, to someone who checks it.
+	// with its Sum, to someone who checks it. They must guard against a fault in unreadable data.
 	Unchecked bool
 
 	cache  *fileCache
@@ -92,8 +92,8 @@ func (v *View) Release() {
 
 // ReadIndex fills v with entries for which from <= Index < to, in order, with at
 // most maxBytes of Data in all. It gives at least one if any exists, however
-// large, but may stop early. It checks all that it returns, and after an error v
-// is empty.
+// large, but may stop early. It checks all that it returns, unless v is Unchecked.
+// After an error v is empty.
 func (l *Log) ReadIndex(v *View, from, to uint64, maxBytes int) error {
 	return l.read(v, fromIndex(from), maxBytes, func(e *Entry) verdict {
 		switch {

@@ -126,10 +126,10 @@ func (h *history) useGroup() {
 		return
 	}
 	for _, r := range h.leadersOf(g) {
-		switch roll := h.clientDice.IntN(10); {
-		case roll == 0:
+		switch h.clientDice.IntN(10) {
+		case 0:
 			h.confirmedRead(r)
-		case roll == 1:
+		case 1:
 			for range h.clientDice.between(2, 5) {
 				h.write(r)
 			}

@@ -72,8 +72,7 @@ func (d *controlled) register(p *process) error {
 		return err
 	case err := <-p.host.Failed():
 		cancel()
-		<-registered
-		return err
+		return errors.Join(err, <-registered)
 	}
 }
 

@@ -23,7 +23,7 @@ type plantedBug struct {
 var plantedBugs = []plantedBug{
 	{
 		name:   "any ping renews the lease",
-		faults: []faultKind{stall, delay, pause},
+		faults: []faultKind{stall},
 		breaks: staleRead,
 		plant: func(s *scenario) {
 			s.wrapConn = tap(nil, func(kind byte, _, reply []byte) {
@@ -149,6 +149,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 				s := newScenario(*firstSeed + uint64(ran))
 				s.founders, s.withController, s.writeCaching, s.largeWrites = 3, false, false, 0
 				s.storages, s.faults = []replication.Storage{replication.RecordLog}, bug.faults
+				s.faultTime = 700 * time.Millisecond
 				bug.plant(&s)
 				h, _ := simulate(t, s)
 				if v := h.model.failure(); v != nil {

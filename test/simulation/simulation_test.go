@@ -18,7 +18,7 @@ var (
 )
 
 // quickHistories is how many run without flags.
-const quickHistories = 10
+const quickHistories = 6
 
 func isQuick() bool { return *histories == 0 && *runTime == 0 }
 

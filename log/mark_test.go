@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/raftwood/raftwood/internal/storage/vfs"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 )
 
 // badBlockFS cannot read one block of the mark.
@@ -134,4 +135,28 @@ func TestOpenLogOutlivesTheSecondBlockOfItsMark(t *testing.T) {
 		f.reopen()
 		f.expect(3, uint64(7+syncs))
 	}
+}
+
+// The kernel goes on serving a head whose sync has failed, and no later sync writes it.
+func TestOpenDeletesNoSegmentForAHeadThatTheDiskLacks(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.addSegments(2, 2, 10)
+	f.reopen()
+	f.disk.Inject(func(op faultfs.Op) error {
+		if op.Kind == faultfs.Sync && op.Path == f.path(markName) {
+			return syscall.EIO
+		}
+		return nil
+	})
+	wantError(t, f.DropHead(3), ErrFailed)
+	f.disk.Inject(nil)
+	f.reopen()
+	f.expect(3, 5)
+
+	f.disk.Cut()
+	_ = f.Close()
+	must(t, f.disk.Reboot())
+	f.reopen()
+	f.expect(3, 5)
 }

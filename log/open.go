@@ -108,8 +108,13 @@ func (l *Log) removeStrays(names []string) error {
 	if len(strays) == 0 {
 		return nil
 	}
-	// Sync the mark first: its head may be what makes these files strays, and may not be durable
-	// yet.
+	// Make the mark durable first: its head may be what makes these files strays. Both copies are
+	// written again, since after a failed sync the kernel may serve a head that no later sync stores.
+	for range 2 {
+		if err := l.writeMark(); err != nil && !vfs.NoSpace(err) {
+			return err
+		}
+	}
 	if err := l.syncMark(); err != nil {
 		return err
 	}

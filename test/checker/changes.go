@@ -34,7 +34,7 @@ type Changes struct {
 	current *changingTopic
 	resting []*changingTopic
 	retired Verdict // on the topics whose names were used again
-	// standing is what the healed cluster's brokers still had wrong when Settle ended.
+	// standing is what the healed cluster's brokers still had wrong when Finish ended.
 	standing Verdict
 }
 
@@ -69,16 +69,16 @@ func (w *Changes) next() *changingTopic {
 	return t
 }
 
-// Settle implements Workload.
-func (w *Changes) Settle(ctx context.Context) error {
+// Finish implements Workload.
+func (w *Changes) Finish(ctx context.Context) error {
 	if w.current != nil {
 		if err := w.current.live(ctx, 0); err != nil {
 			return err
 		}
 	}
-	err := settleEach(w.topics, func(t *changingTopic) error { return t.settle(ctx, w.cluster) })
+	err := finishEach(w.topics, func(t *changingTopic) error { return t.finish(ctx, w.cluster) })
 	// A broker learns of changes a moment late, so only what it never corrects is an anomaly.
-	unsettled := Persist(ctx, func() error {
+	unfinished := Persist(ctx, func() error {
 		found, err := w.survey()
 		if err != nil {
 			return err
@@ -88,7 +88,7 @@ func (w *Changes) Settle(ctx context.Context) error {
 		}
 		return nil
 	})
-	return errors.Join(err, unsettled)
+	return errors.Join(err, unfinished)
 }
 
 // topicView is what one broker has of a topic.

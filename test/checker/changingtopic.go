@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 const (
@@ -38,7 +40,7 @@ type changingTopic struct {
 func (t *changingTopic) live(ctx context.Context, pause time.Duration) error {
 	steps := []func(context.Context) error{t.create, t.write, t.grow, t.write, t.reconfigure, t.write, t.readBack, t.delete}
 	for ; t.stepsDone < len(steps); t.stepsDone++ {
-		if !Pause(ctx, pause) {
+		if !notify.Sleep(ctx, pause, nil) {
 			return ctx.Err()
 		}
 		if err := steps[t.stepsDone](ctx); err != nil {
@@ -111,7 +113,7 @@ func (t *changingTopic) reconfigure(ctx context.Context) error {
 }
 
 func (t *changingTopic) write(ctx context.Context) error {
-	return settleEach(t.audits, func(a *audit) error {
+	return finishEach(t.audits, func(a *audit) error {
 		_, err := directFeed(a.ledger, t.addrs).writeLast(ctx)
 		return err
 	})
@@ -122,7 +124,7 @@ func (t *changingTopic) readBack(ctx context.Context) error {
 	if t.kept {
 		return nil
 	}
-	return settleEach(t.audits, func(a *audit) error {
+	return finishEach(t.audits, func(a *audit) error {
 		last, err := directFeed(a.ledger, t.addrs).writeLast(ctx)
 		if err != nil {
 			return err
@@ -158,11 +160,11 @@ func (t *changingTopic) isCertain() bool {
 	return !t.doubtful
 }
 
-func (t *changingTopic) settle(ctx context.Context, c Cluster) error {
+func (t *changingTopic) finish(ctx context.Context, c Cluster) error {
 	if t.deleted {
 		return nil
 	}
-	return settleEach(t.audits, func(a *audit) error { return directFeed(a.ledger, t.addrs).settle(ctx, c, a) })
+	return finishEach(t.audits, func(a *audit) error { return directFeed(a.ledger, t.addrs).finish(ctx, c, a) })
 }
 
 func (t *changingTopic) judge() (v Verdict) {

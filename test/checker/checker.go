@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // Cluster says where the brokers are. Both lists have an item for each, by id
@@ -28,11 +30,11 @@ type Workload interface {
 	Prepare(ctx context.Context, c Cluster) error
 	// Run drives the clients, whatever happens to the brokers, until ctx ends.
 	Run(ctx context.Context)
-	// Settle writes to the healed cluster, reads everything back, and waits until
+	// Finish writes to the healed cluster, reads everything back, and waits until
 	// every replica has caught up. An error means that the cluster did not recover.
-	Settle(ctx context.Context) error
+	Finish(ctx context.Context) error
 	// Judge may read the files of the brokers, which have stopped. It is called
-	// even if Settle failed.
+	// even if Finish failed.
 	Judge() Verdict
 }
 
@@ -125,12 +127,12 @@ func (v Verdict) String() string {
 
 // Check is a set of workloads under way.
 type Check struct {
-	workloads []Workload
-	stop      func()
-	unsettled []error
+	workloads  []Workload
+	stop       func()
+	unfinished []error
 }
 
-// Start prepares the workloads, and runs them until Settle or the end of ctx.
+// Start prepares the workloads, and runs them until Finish or the end of ctx.
 func Start(ctx context.Context, c Cluster, workloads ...Workload) (*Check, error) {
 	var preparing errgroup.Group
 	for _, w := range workloads {
@@ -147,21 +149,21 @@ func Start(ctx context.Context, c Cluster, workloads ...Workload) (*Check, error
 	return &Check{workloads: workloads, stop: func() { cancel(); running.Wait() }}, nil
 }
 
-// Settle ends the load, and gives the healed cluster until ctx ends to recover.
-func (c *Check) Settle(ctx context.Context) {
+// Finish ends the load, and gives the healed cluster until ctx ends to recover.
+func (c *Check) Finish(ctx context.Context) {
 	c.stop()
-	c.unsettled = make([]error, len(c.workloads))
-	var settling sync.WaitGroup
+	c.unfinished = make([]error, len(c.workloads))
+	var finishing sync.WaitGroup
 	for i, w := range c.workloads {
-		settling.Go(func() { c.unsettled[i] = w.Settle(ctx) })
+		finishing.Go(func() { c.unfinished[i] = w.Finish(ctx) })
 	}
-	settling.Wait()
+	finishing.Wait()
 }
 
-// Judge follows Settle, once the brokers have stopped.
+// Judge follows Finish, once the brokers have stopped.
 func (c *Check) Judge() (v Verdict) {
 	for i, w := range c.workloads {
-		if err := c.unsettled[i]; err != nil {
+		if err := c.unfinished[i]; err != nil {
 			v.flag(Unavailable, "%v", err)
 		}
 		v.Add(w.Judge())
@@ -174,30 +176,21 @@ func (c *Check) Judge() (v Verdict) {
 // faults and not the queues that decide what happens.
 const pace = 25 * time.Millisecond
 
-// Pause waits for d, and reports whether ctx has lasted.
-func Pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 // Persist calls try until it succeeds, or returns its last error once ctx ends.
 func Persist(ctx context.Context, try func() error) error {
 	for {
-		if err := try(); err == nil || !Pause(ctx, pace) {
+		if err := try(); err == nil || !notify.Sleep(ctx, pace, nil) {
 			return err
 		}
 	}
 }
 
-// settleEach settles the parts of a workload side by side, so that one which
+// finishEach finishes the parts of a workload side by side, so that one which
 // fails keeps no other from being audited.
-func settleEach[P any](parts []P, settle func(P) error) error {
+func finishEach[P any](parts []P, finish func(P) error) error {
 	var all errgroup.Group
 	for _, part := range parts {
-		all.Go(func() error { return settle(part) })
+		all.Go(func() error { return finish(part) })
 	}
 	return all.Wait()
 }

@@ -81,13 +81,13 @@ func (c contents) holds(l *ledger, id ID) bool {
 // audit gathers the copies of a partition at the end of a run.
 type audit struct {
 	*ledger
-	final   *contents // nil until the final read is done
-	settled []string  // the data folders that caught up
+	final    *contents // nil until the final read is done
+	caughtUp []string  // the data folders that caught up
 }
 
-// settle takes the final read, and waits until each replica holds the last
+// conclude takes the final read, and waits until each replica holds the last
 // value in it, and so all that came before.
-func (a *audit) settle(ctx context.Context, cluster Cluster, final contents) error {
+func (a *audit) conclude(ctx context.Context, cluster Cluster, final contents) error {
 	a.final = &final
 	var last ID
 	if n := len(final.records); n > 0 {
@@ -107,7 +107,7 @@ func (a *audit) settle(ctx context.Context, cluster Cluster, final contents) err
 		}); err != nil {
 			return fmt.Errorf("%s did not catch up on %s: %w", filepath.Base(dir), a.name, err)
 		}
-		a.settled = append(a.settled, dir)
+		a.caughtUp = append(a.caughtUp, dir)
 	}
 	return nil
 }
@@ -139,7 +139,7 @@ func (a *audit) copies() (all []contents) {
 		return nil
 	}
 	all = append(all, *a.final)
-	for _, dir := range a.settled {
+	for _, dir := range a.caughtUp {
 		if c, err := readReplica(dir, a.name); err != nil {
 			a.flag(Unreadable, "%v", err)
 		} else {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 )
 
@@ -43,7 +44,7 @@ func (g *group) run(ctx context.Context, members int) {
 	defer clients.Wait()
 	for range members {
 		clients.Go(func() {
-			for Pause(ctx, pace) {
+			for notify.Sleep(ctx, pace, nil) {
 				life, end := context.WithTimeout(ctx, rand.N(maxMemberLife))
 				id := g.member(life)
 				end()
@@ -53,7 +54,7 @@ func (g *group) run(ctx context.Context, members int) {
 	}
 	link := NewLink(g.addrs...)
 	defer link.Close()
-	for Pause(ctx, pace) {
+	for notify.Sleep(ctx, pace, nil) {
 		_, _ = g.committed(link, rand.IntN(len(g.ledgers))) // an error is no observation
 	}
 }
@@ -63,7 +64,7 @@ func (g *group) member(ctx context.Context) (id string) {
 	options := append(client.ConsumeOptions(),
 		kgo.ConsumerGroup(g.id), kgo.ConsumeTopics(g.ledgers[0].topic), kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(sessionTimeout), kgo.RebalanceTimeout(sessionTimeout), kgo.HeartbeatInterval(sessionTimeout/10),
-		kgo.RequestTimeoutOverhead(replyPatience), kgo.RetryTimeout(replyPatience))
+		kgo.RequestTimeoutOverhead(replyTimeout), kgo.RetryTimeout(replyTimeout))
 	if g.brokerAssigns {
 		options = append(options, kgo.ServerSideBalancer())
 	}
@@ -75,7 +76,7 @@ func (g *group) member(ctx context.Context) (id string) {
 	link := NewLink(g.addrs...)
 	defer link.Close()
 	uncommitted := map[int32]int64{}
-	for Pause(ctx, 2*pace) {
+	for notify.Sleep(ctx, 2*pace, nil) {
 		poll, cancel := context.WithTimeout(ctx, 2*pace)
 		fetches := cl.PollFetches(poll)
 		cancel()
@@ -141,14 +142,14 @@ func (g *group) committed(link *Link, partition int) (int64, error) {
 	})
 }
 
-// settle has a new member take the group to the given ends.
-func (g *group) settle(ctx context.Context, ends []int64) error {
+// finish has a new member take the group to the given ends.
+func (g *group) finish(ctx context.Context, ends []int64) error {
 	life, end := context.WithCancel(ctx)
 	var member sync.WaitGroup
 	defer member.Wait()
 	defer end()
 	member.Go(func() {
-		for Pause(life, pace) {
+		for notify.Sleep(life, pace, nil) {
 			g.member(life)
 		}
 	})

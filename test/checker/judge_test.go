@@ -121,7 +121,7 @@ func TestAnyChangeToARecordIsGarbled(t *testing.T) {
 }
 
 func TestMissingFilesAreUnreadable(t *testing.T) {
-	a := audit{ledger: newLedger("t", 0, Cleaning{}), final: &contents{}, settled: []string{t.TempDir()}}
+	a := audit{ledger: newLedger("t", 0, Cleaning{}), final: &contents{}, caughtUp: []string{t.TempDir()}}
 	expect(t, a.judge(a.copies()...), Unreadable)
 }
 

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	replyPatience        = 2 * time.Second
+	replyTimeout         = 2 * time.Second
 	maxResponseBytes     = 64 << 20
-	requestTimeoutMillis = int32(replyPatience * 3 / 4 / time.Millisecond)
+	requestTimeoutMillis = int32(replyTimeout * 3 / 4 / time.Millisecond)
 )
 
 // versions are the last ones without tagged fields, where those can do the job.
@@ -58,11 +58,11 @@ func Frame(req kmsg.Request) []byte {
 
 func (l *Link) send(req kmsg.Request) (err error) {
 	if l.conn == nil {
-		if l.conn, err = net.DialTimeout("tcp", l.addrs[l.at], replyPatience); err != nil {
+		if l.conn, err = net.DialTimeout("tcp", l.addrs[l.at], replyTimeout); err != nil {
 			return l.fail(fmt.Errorf("%w: %w", errNotSent, err))
 		}
 	}
-	_ = l.conn.SetDeadline(time.Now().Add(replyPatience))
+	_ = l.conn.SetDeadline(time.Now().Add(replyTimeout))
 	_, err = l.conn.Write(Frame(req))
 	return l.fail(err)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
@@ -20,7 +21,7 @@ const (
 	workersPerQueue = 2
 	maxWorkerLife   = 10 * time.Second
 	// maxBacklog is how many records of a partition may await their first delivery.
-	// It bounds what is left for Settle, however slow the workers were.
+	// It bounds what is left for Finish, however slow the workers were.
 	maxBacklog = 100
 )
 
@@ -82,7 +83,7 @@ func (w *Queues) Run(ctx context.Context) {
 	for _, q := range w.queues {
 		for range workersPerQueue {
 			clients.Go(func() {
-				for Pause(ctx, pace) {
+				for notify.Sleep(ctx, pace, nil) {
 					life, kill := context.WithTimeout(ctx, rand.N(maxWorkerLife))
 					w.work(life, q, randomVerdict)
 					kill()
@@ -119,12 +120,12 @@ func (w *Queues) work(life context.Context, q *workQueue, verdict func() kgo.Ack
 	life, kill := context.WithCancel(life)
 	defer kill()
 	cl, err := client.Connect(life, client.Config{Brokers: w.cluster.Addrs}, q.dialer(life), kgo.WithContext(life),
-		kgo.ShareGroup(q.name), kgo.ConsumeTopics(w.Topic.Name), kgo.FetchMaxWait(4*pace), kgo.RequestTimeoutOverhead(replyPatience))
+		kgo.ShareGroup(q.name), kgo.ConsumeTopics(w.Topic.Name), kgo.FetchMaxWait(4*pace), kgo.RequestTimeoutOverhead(replyTimeout))
 	if err != nil {
 		return
 	}
 	defer cl.Close()
-	for Pause(life, pace) {
+	for notify.Sleep(life, pace, nil) {
 		for r := range cl.PollFetches(life).RecordsAll() {
 			w.audits[r.Partition].observe("a worker", recordOf(r))
 			r.Ack(verdict())
@@ -132,14 +133,14 @@ func (w *Queues) work(life context.Context, q *workQueue, verdict func() kgo.Ack
 	}
 }
 
-// Settle implements Workload.
-func (w *Queues) Settle(ctx context.Context) error {
-	if err := settleEach(w.audits, func(a *audit) error {
-		return newIdempotentWriter(directFeed(a.ledger, w.cluster.Addrs)).settle(ctx, w.cluster, a)
+// Finish implements Workload.
+func (w *Queues) Finish(ctx context.Context) error {
+	if err := finishEach(w.audits, func(a *audit) error {
+		return newIdempotentWriter(directFeed(a.ledger, w.cluster.Addrs)).finish(ctx, w.cluster, a)
 	}); err != nil {
 		return err
 	}
-	return settleEach(w.queues, func(q *workQueue) (err error) {
+	return finishEach(w.queues, func(q *workQueue) (err error) {
 		if err := w.drain(ctx, q); err != nil {
 			return fmt.Errorf("queue %s did not finish: %w", q.name, err)
 		}
@@ -176,7 +177,7 @@ func (w *Queues) drain(ctx context.Context, q *workQueue) error {
 	defer worker.Wait()
 	defer end()
 	worker.Go(func() {
-		for Pause(life, pace) {
+		for notify.Sleep(life, pace, nil) {
 			w.work(life, q, func() kgo.AckStatus { return kgo.AckAccept })
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
@@ -89,7 +90,7 @@ func follow(ctx context.Context, l *ledger, addrs []string, observe func(record)
 	const readsPerRewind = 100
 	c := cursor{l, NewLink(addrs...), noOffset}
 	defer c.link.Close()
-	for Pause(ctx, pace) {
+	for notify.Sleep(ctx, pace, nil) {
 		records, _, _ := c.read() // faults cause errors, and the next read tries another broker
 		for _, r := range records {
 			observe(r)

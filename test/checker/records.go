@@ -53,10 +53,10 @@ func (w *Records) Run(ctx context.Context) {
 	}
 }
 
-// Settle implements Workload.
-func (w *Records) Settle(ctx context.Context) error {
-	err := settleEach(w.writers, func(writer *idempotentWriter) error {
-		return writer.settle(ctx, w.cluster, w.audits[writer.partition])
+// Finish implements Workload.
+func (w *Records) Finish(ctx context.Context) error {
+	err := finishEach(w.writers, func(writer *idempotentWriter) error {
+		return writer.finish(ctx, w.cluster, w.audits[writer.partition])
 	})
 	if err != nil || w.group == nil {
 		return err
@@ -65,19 +65,19 @@ func (w *Records) Settle(ctx context.Context) error {
 	for _, a := range w.audits {
 		ends = append(ends, a.final.records[len(a.final.records)-1].offset+1)
 	}
-	return w.group.settle(ctx, ends)
+	return w.group.finish(ctx, ends)
 }
 
-// settle finishes the writer's batches first.
-func (w *idempotentWriter) settle(ctx context.Context, c Cluster, a *audit) error {
+// finish finishes the writer's batches first.
+func (w *idempotentWriter) finish(ctx context.Context, c Cluster, a *audit) error {
 	if err := w.flush(ctx); err != nil {
 		return fmt.Errorf("%s does not take an idempotent producer's retry: %w", w.name, err)
 	}
-	return w.feed.settle(ctx, c, a)
+	return w.feed.finish(ctx, c, a)
 }
 
-// settle writes a last value, and audits the partition up to that.
-func (f feed) settle(ctx context.Context, c Cluster, a *audit) error {
+// finish writes a last value, and audits the partition up to that.
+func (f feed) finish(ctx context.Context, c Cluster, a *audit) error {
 	last, err := f.writeLast(ctx)
 	if err != nil {
 		return fmt.Errorf("%s takes no writes: %w", f.name, err)
@@ -86,7 +86,7 @@ func (f feed) settle(ctx context.Context, c Cluster, a *audit) error {
 	if err != nil {
 		return fmt.Errorf("%s cannot be read to its end: %w", f.name, err)
 	}
-	return a.settle(ctx, c, final)
+	return a.conclude(ctx, c, final)
 }
 
 // Judge implements Workload.

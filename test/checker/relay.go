@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 const maxRelayedAtOnce = 200
@@ -58,7 +60,7 @@ func (w *Relay) Run(ctx context.Context) {
 	for _, l := range w.lanes {
 		clients.Go(func() { directFeed(l.in.ledger, l.addrs).writeOnce(ctx, acksAll) })
 		clients.Go(func() {
-			for Pause(ctx, pace) {
+			for notify.Sleep(ctx, pace, nil) {
 				_ = l.relayUpTo(ctx, never) // after a failure, a new client fences the old
 			}
 		})
@@ -76,7 +78,7 @@ func (l *lane) relayUpTo(ctx context.Context, end int64) error {
 		coordinator, input := NewLink(l.addrs...), cursor{ledger: l.in.ledger, link: NewLink(l.addrs...)}
 		defer coordinator.Close()
 		defer input.link.Close()
-		for Pause(ctx, pace) {
+		for notify.Sleep(ctx, pace, nil) {
 			position, err := coordinator.committedOffset(l.group(), l.in.topic, l.in.partition, true)
 			if err != nil {
 				continue
@@ -160,10 +162,10 @@ func (l *ledger) mirror(source *ledger) {
 	}
 }
 
-// Settle implements Workload.
-func (w *Relay) Settle(ctx context.Context) error {
-	return settleEach(w.lanes, func(l *lane) error {
-		if err := directFeed(l.in.ledger, l.addrs).settle(ctx, w.cluster, l.in); err != nil {
+// Finish implements Workload.
+func (w *Relay) Finish(ctx context.Context) error {
+	return finishEach(w.lanes, func(l *lane) error {
+		if err := directFeed(l.in.ledger, l.addrs).finish(ctx, w.cluster, l.in); err != nil {
 			return err
 		}
 		end := l.in.final.records[len(l.in.final.records)-1].offset + 1
@@ -174,7 +176,7 @@ func (w *Relay) Settle(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s takes no transaction: %w", l.out.name, err)
 		}
-		return l.out.settleCommitted(ctx, w.cluster, last)
+		return l.out.finishCommitted(ctx, w.cluster, last)
 	})
 }
 

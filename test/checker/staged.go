@@ -20,7 +20,7 @@ type Staged struct {
 	Topic Topic
 	// Skew is how far the brokers' clocks may be from this process's. If it is set,
 	// records get times and not delays, only a broker's clock says what is early,
-	// and Settle lasts until the brokers' clocks are that far ahead.
+	// and Finish lasts until the brokers' clocks are that far ahead.
 	Skew time.Duration
 
 	cluster   Cluster
@@ -122,12 +122,12 @@ func (w *Staged) Run(ctx context.Context) {
 	}
 }
 
-// Settle implements Workload. Releases go by due time, so once the last value
+// Finish implements Workload. Releases go by due time, so once the last value
 // is out, all the others must be.
-func (w *Staged) Settle(ctx context.Context) error {
-	return settleEach(w.schedules, func(s *schedule) error {
+func (w *Staged) Finish(ctx context.Context) error {
+	return finishEach(w.schedules, func(s *schedule) error {
 		s.closing = true
-		return s.writer.settle(ctx, w.cluster, &s.audit)
+		return s.writer.finish(ctx, w.cluster, &s.audit)
 	})
 }
 

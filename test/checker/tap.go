@@ -36,7 +36,7 @@ func (h *queueHistory) dialer(life context.Context) kgo.Opt {
 		if life.Err() != nil {
 			return nil, net.ErrClosed
 		}
-		conn, err := (&net.Dialer{Timeout: replyPatience}).DialContext(ctx, network, addr)
+		conn, err := (&net.Dialer{Timeout: replyTimeout}).DialContext(ctx, network, addr)
 		if err != nil {
 			return nil, err
 		}

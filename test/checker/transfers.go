@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
 )
 
@@ -54,14 +55,14 @@ func (w *Transfers) Run(ctx context.Context) {
 	defer clients.Wait()
 	for teller := range tellers {
 		clients.Go(func() {
-			for Pause(ctx, pace) {
+			for notify.Sleep(ctx, pace, nil) {
 				_ = w.serve(ctx, teller, w.transferAtRandom) // after a failure, a new client fences the old
 			}
 		})
 	}
 	for _, a := range w.accounts {
 		clients.Go(func() {
-			for Pause(ctx, pace) {
+			for notify.Sleep(ctx, pace, nil) {
 				_ = readCommitted(ctx, w.cluster.Addrs, a.ledger, func(r record) bool { a.observe("a reader", r); return true })
 			}
 		})
@@ -87,7 +88,7 @@ func transact(ctx context.Context, addrs []string, id string, work func(*kgo.Cli
 	cl, err := client.Connect(ctx, client.Config{Brokers: addrs}, kgo.WithContext(life),
 		kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
-		kgo.ProduceRequestTimeout(replyPatience), kgo.RequestTimeoutOverhead(replyPatience))
+		kgo.ProduceRequestTimeout(replyTimeout), kgo.RequestTimeoutOverhead(replyTimeout))
 	if err != nil {
 		return err
 	}
@@ -101,7 +102,7 @@ func (l *ledger) kgoRecord(id ID) *kgo.Record {
 }
 
 func (w *Transfers) transferAtRandom(ctx context.Context, s session) error {
-	for Pause(ctx, pace) {
+	for notify.Sleep(ctx, pace, nil) {
 		_, err := w.transfer(ctx, s, rand.Perm(len(w.accounts))[:2], rand.IntN(4) > 0)
 		if err != nil {
 			return err
@@ -145,12 +146,12 @@ func (w *Transfers) transfer(ctx context.Context, s session, accounts []int, com
 func readCommitted(ctx context.Context, addrs []string, l *ledger, visit func(record) bool) error {
 	cl, err := client.Connect(ctx, client.Config{Brokers: addrs}, append(client.ConsumeOptions(),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.topic: {l.partition: kgo.NewOffset().AtStart()}}),
-		kgo.RequestTimeoutOverhead(replyPatience))...)
+		kgo.RequestTimeoutOverhead(replyTimeout))...)
 	if err != nil {
 		return err
 	}
 	defer cl.Close()
-	for Pause(ctx, pace) {
+	for notify.Sleep(ctx, pace, nil) {
 		fetches := cl.PollFetches(ctx)
 		for r := range fetches.RecordsAll() {
 			if !visit(recordOf(r)) {
@@ -164,9 +165,9 @@ func readCommitted(ctx context.Context, addrs []string, l *ledger, visit func(re
 	return ctx.Err()
 }
 
-// Settle implements Workload. Each teller ends with a transfer among all
+// Finish implements Workload. Each teller ends with a transfer among all
 // accounts, which follows the end of whatever it left open.
-func (w *Transfers) Settle(ctx context.Context) error {
+func (w *Transfers) Finish(ctx context.Context) error {
 	var last []leg
 	for teller := range tellers {
 		if err := Persist(ctx, func() error {
@@ -178,13 +179,13 @@ func (w *Transfers) Settle(ctx context.Context) error {
 			return fmt.Errorf("teller %d cannot commit to %s: %w", teller, w.Topic.Name, err)
 		}
 	}
-	return settleEach(last, func(last leg) error {
-		return w.accounts[last.account.partition].settleCommitted(ctx, w.cluster, last.id)
+	return finishEach(last, func(last leg) error {
+		return w.accounts[last.account.partition].finishCommitted(ctx, w.cluster, last.id)
 	})
 }
 
-// settleCommitted audits a partition that has transactions, up to its last value.
-func (a *audit) settleCommitted(ctx context.Context, c Cluster, last ID) error {
+// finishCommitted audits a partition that has transactions, up to its last value.
+func (a *audit) finishCommitted(ctx context.Context, c Cluster, last ID) error {
 	final := contents{holder: "the final read"}
 	if err := readCommitted(ctx, c.Addrs, a.ledger, func(r record) bool {
 		final.records = append(final.records, r)
@@ -193,7 +194,7 @@ func (a *audit) settleCommitted(ctx context.Context, c Cluster, last ID) error {
 	}); err != nil {
 		return fmt.Errorf("%s cannot be read as far as %v: %w", a.name, last, err)
 	}
-	return a.settle(ctx, c, final)
+	return a.conclude(ctx, c, final)
 }
 
 // Judge implements Workload. An aborted read is Revived, and a lost commit Lost.

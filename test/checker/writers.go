@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/producer"
 )
@@ -52,7 +53,7 @@ func (f feed) writeOnce(ctx context.Context, acks int16) {
 func (f feed) writeWhen(ctx context.Context, acks int16, wanted func() bool) {
 	link, writer := NewLink(f.addrs...), f.addWriter(false)
 	defer link.Close()
-	for Pause(ctx, pace) {
+	for notify.Sleep(ctx, pace, nil) {
 		if !wanted() {
 			continue
 		}
@@ -101,13 +102,13 @@ func newIdempotentWriter(f feed) *idempotentWriter {
 func (w *idempotentWriter) run(ctx context.Context) {
 	link := NewLink(w.addrs...)
 	defer link.Close()
-	for w.next.ID < 0 && Pause(ctx, pace) {
+	for w.next.ID < 0 && notify.Sleep(ctx, pace, nil) {
 		resp, err := call[*kmsg.InitProducerIDResponse](link, kmsg.NewPtrInitProducerIDRequest())
 		if err == nil && link.failFor(resp.ErrorCode) == nil {
 			w.next = batch.Producer{ID: resp.ProducerID, Epoch: resp.ProducerEpoch}
 		}
 	}
-	for Pause(ctx, pace) {
+	for notify.Sleep(ctx, pace, nil) {
 		size := 1
 		if w.proven {
 			size += rand.IntN(window)
@@ -150,7 +151,7 @@ func (w *idempotentWriter) flush(ctx context.Context) error {
 func writeWithSDK(ctx context.Context, addrs []string, ledgers []*ledger) {
 	var p *producer.Producer
 	if Persist(ctx, func() (err error) {
-		p, err = producer.New(ctx, producer.Config{Brokers: addrs, Timeout: replyPatience, NoAutoCreate: true})
+		p, err = producer.New(ctx, producer.Config{Brokers: addrs, Timeout: replyTimeout, NoAutoCreate: true})
 		return err
 	}) != nil {
 		return
@@ -160,7 +161,7 @@ func writeWithSDK(ctx context.Context, addrs []string, ledgers []*ledger) {
 	for i, l := range ledgers {
 		writers[i] = l.addWriter(false)
 	}
-	for Pause(ctx, pace) {
+	for notify.Sleep(ctx, pace, nil) {
 		for i, l := range ledgers {
 			ids := l.begin(writers[i], 1)
 			m := producer.Message{Topic: l.topic, Partition: &l.partition, Key: []byte(ids[0].key()), Value: ids[0].value(l.name)}

@@ -50,7 +50,7 @@ func (s *scene) produce(cl *kgo.Client, topic, value string, n int) {
 // consume counts records by value until it has seen last.
 func (s *scene) consume(cl *kgo.Client, last string) map[string]int {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
 	seen := map[string]int{}
 	for seen[last] == 0 {
@@ -66,7 +66,7 @@ func (s *scene) consume(cl *kgo.Client, last string) map[string]int {
 // work is consume for a queue.
 func (s *scene) work(topic, last string) map[string]int {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	seen := map[string]int{}
@@ -114,7 +114,7 @@ func TestGroupsAndQueuesSkipNothingAfterCachedRecordsAreLost(t *testing.T) {
 
 func TestATransactionOnCachedTopicsOutlastsAPowerCutWhole(t *testing.T) {
 	s := cachingScene(t, "debits", "credits")
-	cl := brokertest.Client(t, s.network.addrs(), kgo.TransactionalID("transfer"), kgo.TransactionTimeout(patience))
+	cl := brokertest.Client(t, s.network.addrs(), kgo.TransactionalID("transfer"), kgo.TransactionTimeout(waitTimeout))
 	if err := cl.BeginTransaction(); err != nil {
 		t.Fatal(err)
 	}

@@ -17,7 +17,7 @@ import (
 func TestConsumerHearsOfLostRecordsAndCrossesTheirGap(t *testing.T) {
 	const topic = "cached"
 	s := cachingScene(t, topic)
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*waitTimeout)
 	defer cancel()
 	must := func(err error) {
 		t.Helper()

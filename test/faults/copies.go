@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/test/checker"
 	"github.com/raftwood/raftwood/test/rig/proctest"
@@ -245,7 +246,7 @@ func (s *scene) writeAside(addrs []string) (stop func()) {
 		writers.Go(func() {
 			link := checker.NewLink(addrs...)
 			defer link.Close()
-			for checker.Pause(ctx, time.Millisecond) {
+			for notify.Sleep(ctx, time.Millisecond, nil) {
 				_, _ = link.Produce(probeRequest(partition, acksAll))
 			}
 		})

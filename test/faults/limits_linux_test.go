@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/raftwood/raftwood/test/checker"
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/test/rig/proctest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
@@ -52,11 +52,11 @@ func (c *confined) client(opts ...kgo.Opt) *kgo.Client {
 }
 
 // retry waits for an attempt to succeed.
-func (c *confined) retry(what string, patience time.Duration, attempt func(context.Context) error) {
+func (c *confined) retry(what string, waitTimeout time.Duration, attempt func(context.Context) error) {
 	c.t.Helper()
 	var last string
 	wait.For(c.t, what, func() bool {
-		ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+		ctx, cancel := context.WithTimeout(c.t.Context(), waitTimeout)
 		defer cancel()
 		err := attempt(ctx)
 		if err != nil && err.Error() != last {
@@ -300,7 +300,7 @@ func TestLargeBatchesInLittleMemory(t *testing.T) {
 	peak := make(chan int64, 1)
 	go func() {
 		var most int64
-		for checker.Pause(ctx, 10*time.Millisecond) {
+		for notify.Sleep(ctx, 10*time.Millisecond, nil) {
 			for _, id := range c.IDs() {
 				bytes, _ := anonymousBytes(c.PID(id)) // the cluster reports a broker's death
 				most = max(most, bytes)

@@ -138,7 +138,7 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 			s.processes.setClock(id, skew)
 		}
 	}
-	verdict := s.end(patience)
+	verdict := s.end(waitTimeout)
 	s.tally.verdict.Add(verdict)
 	if len(verdict.Anomalies) > 0 {
 		s.t.Error(verdict)

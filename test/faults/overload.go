@@ -36,7 +36,7 @@ type mob struct {
 
 // join opens a connection, and sends data so many times, as fast as it is taken.
 func (m *mob) join(id int32, data []byte, times int) net.Conn {
-	conn, err := net.DialTimeout("tcp", m.s.network.listen[id], patience)
+	conn, err := net.DialTimeout("tcp", m.s.network.listen[id], waitTimeout)
 	if err != nil {
 		m.leave()
 		m.s.t.Fatalf("connection %d to broker %d: %v", len(m.conns)+1, id, err)

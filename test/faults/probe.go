@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/test/checker"
 )
@@ -65,7 +66,7 @@ func (s *scene) awaitWrites(among ...int32) time.Time {
 	s.t.Helper()
 	var probes sync.WaitGroup
 	defer probes.Wait()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
 	var partitions []context.Context
 	acknowledged := errors.New("acknowledged")
@@ -75,7 +76,7 @@ func (s *scene) awaitWrites(among ...int32) time.Time {
 		partitions = append(partitions, ctx)
 		for _, id := range s.network.ids {
 			probes.Go(func() {
-				for first := true; first || checker.Pause(ctx, probePause); first = false {
+				for first := true; first || notify.Sleep(ctx, probePause, nil); first = false {
 					if s.probe(id, partition, acksAll) == nil && slices.Contains(among, id) {
 						end(acknowledged)
 					}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/test/checker"
 	"github.com/raftwood/raftwood/test/rig/proctest"
@@ -54,7 +55,7 @@ func (f hastyFile) WriteAt(data []byte, pos int64) (int, error) {
 	return f.File.WriteAt(data, pos)
 }
 
-// expectCaught gives the cluster little time to settle: a sabotaged one may
+// expectCaught gives the cluster little time to recover: a sabotaged one may
 // never, and the anomaly does not depend on that.
 func expectCaught(t *testing.T, s *scene, kinds ...checker.Kind) {
 	t.Helper()
@@ -130,7 +131,7 @@ func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
 	s.begin(furtherWorkloads()...)
 	for range 100 {
 		s.awaitWrites(s.network.ids...)
-		checker.Pause(t.Context(), probePause)
+		notify.Sleep(t.Context(), probePause, nil)
 	}
 	verdict := s.end(10 * time.Second)
 	for topic, kind := range map[string]checker.Kind{"relayed": checker.Skipped, "assigned": checker.Rewound, changingPrefix: checker.Lost} {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/gateway/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/test/checker"
@@ -38,7 +39,7 @@ func scaleScene(t *testing.T, spares int, flags ...string) *scene {
 
 func (s *scene) expectCleanVerdict() {
 	s.awaitHealth()
-	verdict := s.end(patience)
+	verdict := s.end(waitTimeout)
 	if s.t.Log(verdict); len(verdict.Anomalies) > 0 || verdict.Acknowledged == 0 {
 		s.t.Fail()
 	}
@@ -95,7 +96,7 @@ func (s *scene) harass(changing, staying []int32) {
 	} {
 		s.note("%s broker %d", blow.name, blow.victim)
 		heal := blow.strike(blow.victim)
-		checker.Pause(s.t.Context(), time.Second) // until it is noticed
+		notify.Sleep(s.t.Context(), time.Second, nil) // until it is noticed
 		s.linger(maxHold / 2)
 		heal()
 		s.linger(maxHold / 2)

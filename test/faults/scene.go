@@ -13,12 +13,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/test/checker"
 	"github.com/raftwood/raftwood/test/rig/proctest"
 )
 
-// patience is generous, since it only decides how soon a broken cluster fails.
-const patience = 90 * time.Second
+// waitTimeout is generous, since it only decides how soon a broken cluster fails.
+const waitTimeout = 90 * time.Second
 
 // scene is a cluster under the checker's load. Its methods are called from the
 // test's goroutine.
@@ -80,11 +81,11 @@ func (s *scene) begin(workloads ...checker.Workload) {
 }
 
 // end lets the cluster recover for so long, stops it, and returns the verdict.
-func (s *scene) end(patience time.Duration) checker.Verdict {
-	s.note("settling")
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+func (s *scene) end(waitTimeout time.Duration) checker.Verdict {
+	s.note("finishing")
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
-	s.check.Settle(ctx)
+	s.check.Finish(ctx)
 	s.kill(s.network.ids...)
 	return s.check.Judge()
 }
@@ -152,7 +153,7 @@ func (s *scene) pickOne() int32 { return s.pick(1)[0] }
 
 // linger lets the load run for a random time up to limit.
 func (s *scene) linger(limit time.Duration) {
-	checker.Pause(s.t.Context(), time.Duration(s.random.Int64N(int64(limit))))
+	notify.Sleep(s.t.Context(), time.Duration(s.random.Int64N(int64(limit))), nil)
 }
 
 // within polls done for at most limit, and reports whether it held.
@@ -160,7 +161,7 @@ func (s *scene) within(limit time.Duration, done func() bool) bool {
 	ctx, cancel := context.WithTimeout(s.t.Context(), limit)
 	defer cancel()
 	for !done() {
-		if !checker.Pause(ctx, 2*time.Millisecond) {
+		if !notify.Sleep(ctx, 2*time.Millisecond, nil) {
 			return false
 		}
 	}
@@ -170,7 +171,7 @@ func (s *scene) within(limit time.Duration, done func() bool) bool {
 // await fails the test if try never succeeds.
 func (s *scene) await(what string, try func() error) {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
 	if err := checker.Persist(ctx, try); err != nil {
 		s.note("gave up waiting for %s", what)

@@ -72,7 +72,7 @@ func TestPowerCutAtEveryOperation(t *testing.T) {
 	}
 	s.restart(id)
 	s.awaitHealth()
-	verdict := s.end(patience)
+	verdict := s.end(waitTimeout)
 	t.Logf("power cuts by operation: %v\n%v", s.tally.cuts, verdict)
 	if len(verdict.Anomalies) > 0 {
 		t.Fail()

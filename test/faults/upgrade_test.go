@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/checker"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
@@ -48,7 +49,7 @@ func (s *scene) startSenders() *senders {
 	})
 	for partition := range int32(partitions) {
 		running.Go(func() {
-			for next := int64(0); checker.Pause(ctx, 5*time.Millisecond); next++ {
+			for next := int64(0); notify.Sleep(ctx, 5*time.Millisecond, nil); next++ {
 				r, err := p.Send(s.t.Context(), producer.Message{Topic: topic, Partition: &partition, Value: []byte("v")})
 				if err != nil || r.Offset != next {
 					s.t.Errorf("send %d to partition %d got offset %d: %v", next, partition, r.Offset, err)

@@ -89,7 +89,7 @@ func startLauncher(t *testing.T) *launcher {
 }
 
 func (l *launcher) call(stdin, main string, args ...string) (r result, err error) {
-	defer time.AfterFunc(patience, func() { _ = l.cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(waitTimeout, func() { _ = l.cmd.Process.Kill() }).Stop()
 	if err = l.calls.Encode(map[string]any{"main": main, "args": args, "stdin": stdin}); err == nil {
 		err = l.results.Decode(&r)
 	}

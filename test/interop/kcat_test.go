@@ -103,7 +103,7 @@ func (k kcat) testCodecs(t *testing.T) {
 				t.Fatalf("%d of %d lines came back, or other ones", strings.Count(got, "\n"), count)
 			}
 
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 			defer cancel()
 			client := brokertest.Client(t, k, kgo.ConsumeTopics(codec))
 			for seen := 0; seen < count; {

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// patience is generous, since it only decides how soon a broken test fails.
-const patience = 5 * time.Minute
+// waitTimeout is generous, since it only decides how soon a broken test fails.
+const waitTimeout = 5 * time.Minute
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -24,7 +24,7 @@ func must(t *testing.T, err error) {
 // run returns a program's output. A missing program fails the test.
 func run(t *testing.T, env []string, input, program string, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)

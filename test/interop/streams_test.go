@@ -152,7 +152,7 @@ func (c *counting) send() {
 	for word := range distinctWords {
 		records = append(records, kgo.KeyStringRecord(fmt.Sprint("Word", word), strconv.Itoa(c.sent/distinctWords+1)))
 	}
-	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), waitTimeout)
 	defer cancel()
 	must(c.t, c.client.ProduceSync(ctx, records...).FirstErr())
 	c.sent += distinctWords
@@ -162,7 +162,7 @@ func (c *counting) send() {
 // and come from the nth record of that word.
 func (c *counting) until(what string, done func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience / 2); !done(); {
+	for deadline := time.Now().Add(waitTimeout / 2); !done(); {
 		select {
 		case <-c.ended:
 			c.t.Fatal("the application ended by itself")

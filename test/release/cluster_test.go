@@ -25,8 +25,8 @@ import (
 
 const (
 	founders = 3
-	// patience is generous, since it only decides how soon a broken test fails.
-	patience = 2 * time.Minute
+	// waitTimeout is generous, since it only decides how soon a broken test fails.
+	waitTimeout = 2 * time.Minute
 )
 
 // cluster runs the brokers of a fixture, on other ports each time.
@@ -42,7 +42,7 @@ type cluster struct {
 }
 
 func open(t *testing.T, dir string, brokers int32) *cluster {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
 	c := &cluster{t: t, ctx: ctx, dir: dir, nodes: make([]*node.Node, brokers)}
 	t.Cleanup(c.halt)

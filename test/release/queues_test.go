@@ -106,9 +106,9 @@ func (c *cluster) checkQueue(want *contents) {
 	awaited := maps.Clone(attempts)
 	for _, offset := range q.Retrying {
 		// The back-off began a moment after Written.
-		if age := time.Since(want.Written); age > backoff+patience {
+		if age := time.Since(want.Written); age > backoff+waitTimeout {
 			attempts[offset], awaited[offset] = 2, 2
-		} else if age > backoff-patience {
+		} else if age > backoff-waitTimeout {
 			attempts[offset] = 2
 		}
 	}

@@ -72,7 +72,7 @@ func (c *cluster) requestTopic(topic string, partitions int) {
 func (c *cluster) createTopic(topic string, partitions int) {
 	c.t.Helper()
 	c.requestTopic(topic, partitions)
-	c.await(topic, "its preferred leader and all replicas in sync", settled)
+	c.await(topic, "its preferred leader and all replicas in sync", balanced)
 }
 
 // describe asks a broker, never a cache, for a topic's partitions, in order.
@@ -108,9 +108,9 @@ func all(partitions []partitionState, want func(partitionState) bool) bool {
 	return !slices.ContainsFunc(partitions, func(p partitionState) bool { return !want(p) })
 }
 
-func led(p partitionState) bool     { return p.Leader >= 0 }
-func inSync(p partitionState) bool  { return led(p) && len(p.ISR) == len(p.Replicas) }
-func settled(p partitionState) bool { return inSync(p) && p.Leader == p.Replicas[0] }
+func led(p partitionState) bool      { return p.Leader >= 0 }
+func inSync(p partitionState) bool   { return led(p) && len(p.ISR) == len(p.Replicas) }
+func balanced(p partitionState) bool { return inSync(p) && p.Leader == p.Replicas[0] }
 
 func without(id int32) func(partitionState) bool {
 	return func(p partitionState) bool { return led(p) && p.Leader != id && !slices.Contains(p.ISR, id) }

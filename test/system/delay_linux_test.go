@@ -122,7 +122,7 @@ func BenchmarkDelayManyPending(b *testing.B) {
 
 	// A record a millisecond comes due in partition 0, from before its leader dies.
 	const ticks = 10_000
-	leader, first := c.await(topic, "its preferred leader", settled)[0].Leader, time.Now().UnixMilli()
+	leader, first := c.await(topic, "its preferred leader", balanced)[0].Leader, time.Now().UnixMilli()
 	var newest atomic.Int64
 	c.follow(topic, 1, c.ends(topic), func(r *kgo.Record, _ time.Time) { newest.Store(r.Timestamp.UnixMilli()) })
 	c.pour(ticks, func(i int) *kgo.Record { return stagedRecord(topic, 0, value, delaymsg.DeliverAt, first+int64(i)) })

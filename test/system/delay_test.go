@@ -17,19 +17,19 @@ import (
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
-// createWith creates a topic with settings, and waits until it has settled.
+// createWith creates a topic with settings, and waits until its preferred leader leads.
 func (c *cluster) createWith(topic string, partitions int, settings map[string]*string) {
 	c.t.Helper()
 	if resp, err := kadm.NewClient(c.client).CreateTopic(c.t.Context(), int32(partitions), -1, settings, topic); err != nil {
 		c.t.Fatalf("create topic %s: %v %s", topic, err, resp.ErrMessage)
 	}
-	c.await(topic, "its preferred leader", settled)
+	c.await(topic, "its preferred leader", balanced)
 }
 
 func (c *cluster) createStaged(topic string, partitions int, settings map[string]*string) {
 	c.t.Helper()
 	c.createWith(topic, partitions, settings)
-	c.await(delaymsg.Staging(topic), "its preferred leader", settled)
+	c.await(delaymsg.Staging(topic), "its preferred leader", balanced)
 }
 
 func stagedRecord(topic string, partition int, value []byte, header string, n int64) *kgo.Record {

@@ -91,7 +91,7 @@ func (t transfer) mbPerSecond() float64 { return float64(t.bytes) / 1e6 / t.took
 // more partitions, the smaller the batches.
 func (c *cluster) fill(topic string, size int64) transfer {
 	c.t.Helper()
-	leaders := byLeader(c.await(topic, "its preferred leader", settled))
+	leaders := byLeader(c.await(topic, "its preferred leader", balanced))
 	widest := 0
 	for _, partitions := range leaders {
 		widest = max(widest, len(partitions))

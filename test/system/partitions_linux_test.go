@@ -26,7 +26,7 @@ func BenchmarkManyPartitions(b *testing.B) {
 		c.writeEverywhere(topic, *idlePartitions)
 	})
 
-	c.await(topic, "its preferred leader", settled)
+	c.await(topic, "its preferred leader", balanced)
 	time.Sleep(*idleWindow / 6) // what follows the last writes is not idleness
 	epochs, cpu := c.epochs(topic), c.cpuSeconds()
 	time.Sleep(*idleWindow)
@@ -43,7 +43,7 @@ func BenchmarkManyPartitions(b *testing.B) {
 	var states []partitionState
 	metrics["return-and-rebalance-s"] = timed(func() {
 		c.Restart(1)
-		states = c.await(topic, "its preferred leader again", settled)
+		states = c.await(topic, "its preferred leader again", balanced)
 	})
 	metrics["needless-return-elections"] = c.epochs(topic) - epochs - float64(len(byLeader(states)[1]))
 }

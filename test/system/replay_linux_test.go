@@ -17,7 +17,7 @@ import (
 // reads the same topic from the disk as fast as it can.
 func (c *cluster) measureColdReplay(metrics map[string]float64) {
 	c.restartCold()
-	c.await(storedTopic, "its preferred leader", settled)
+	c.await(storedTopic, "its preferred leader", balanced)
 	ends := c.ends(storedTopic)
 	epochs, diskRead := c.epochs(storedTopic), c.diskRead()
 	producer := c.newClient(kgo.DefaultProduceTopic(storedTopic))

@@ -54,7 +54,7 @@ func (c *cluster) measureRestarts() map[string]float64 {
 		rejoined.add(time.Since(began).Seconds() * 1000)
 	}
 	c.reconnect()
-	c.await(storedTopic, "its preferred leader", settled)
+	c.await(storedTopic, "its preferred leader", balanced)
 	return map[string]float64{
 		"restart":        serving.median(),
 		"rejoin":         rejoined.median(),
@@ -90,7 +90,7 @@ func (c *cluster) compareWithEmpty(size int64, metrics map[string]float64) {
 
 // appendAndRead gives the MB/s of appending to a topic, and of reading that back from the page cache.
 func (c *cluster) appendAndRead(topic string, size int64) (appended, read float64) {
-	c.await(topic, "its preferred leader", settled)
+	c.await(topic, "its preferred leader", balanced)
 	from := c.ends(topic)
 	appended = c.fill(topic, size).mbPerSecond()
 	c.awaitQuietDisk()

@@ -23,8 +23,8 @@ const (
 
 	anyPort = "tcp://127.0.0.1:*"
 
-	// patience is generous, since it only decides how soon a broken test fails.
-	patience = 3 * time.Minute
+	// waitTimeout is generous, since it only decides how soon a broken test fails.
+	waitTimeout = 3 * time.Minute
 )
 
 func must(t testing.TB, err error) {
@@ -38,7 +38,7 @@ func must(t testing.TB, err error) {
 // fails the test.
 func run(t testing.TB, dir string, command ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, t.Output(), time.Second

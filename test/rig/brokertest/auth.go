@@ -53,7 +53,7 @@ func AddUser(t testing.TB, addrs []string, user string, acls ...[]access.ACL) {
 // SetPassword makes a user, or changes its password.
 func SetPassword(t testing.TB, admin kmsg.Requestor, user, password string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	resp, err := access.PasswordRequest(user, password).RequestWith(ctx, admin)
 	if err == nil {
@@ -67,7 +67,7 @@ func SetPassword(t testing.TB, admin kmsg.Requestor, user, password string) {
 // Grant gives a user ACLs.
 func Grant(t testing.TB, admin kmsg.Requestor, user string, acls ...[]access.ACL) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	req := kmsg.NewPtrCreateACLsRequest()
 	for _, a := range slices.Concat(acls...) {

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// patience is generous, since it only decides how soon a broken test fails.
-const patience = 45 * time.Second
+// waitTimeout is generous, since it only decides how soon a broken test fails.
+const waitTimeout = 45 * time.Second
 
 // Start runs three brokers on free ports and temporary folders until t ends.
 func Start(t testing.TB) *broker.Cluster {
@@ -26,7 +26,7 @@ func Start(t testing.TB) *broker.Cluster {
 // StartWith is Start for a cluster of any other kind.
 func StartWith(t testing.TB, cfg broker.ClusterConfig) *broker.Cluster {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	if cfg.Dir == "" {
 		cfg.Dir = t.TempDir()
@@ -58,7 +58,7 @@ func Client(t testing.TB, addrs []string, opts ...kgo.Opt) *kgo.Client {
 // until all of its partitions can be written.
 func CreateTopic(t testing.TB, addrs []string, name string, partitions int32, settings map[string]string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	client := Client(t, addrs)
 	defer client.Close()

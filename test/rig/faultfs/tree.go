@@ -99,9 +99,9 @@ func (f *FS) born(at link) {
 	f.moves = append(f.moves, &move{from: f.inLimbo(), to: at})
 }
 
-// settle makes the chosen moves durable, and with them any earlier move of the
+// persistMoves makes the chosen moves durable, and with them any earlier move of the
 // same names. The others stay pending.
-func (f *FS) settle(chosen func(*move) bool) (err error) {
+func (f *FS) persistMoves(chosen func(*move) bool) (err error) {
 	pinned := make(map[link]bool)
 	for i, m := range slices.Backward(f.moves) {
 		if !chosen(m) && !pinned[m.from] && !pinned[m.to] {
@@ -130,7 +130,7 @@ func (f *FS) destroy(l link) error {
 // loseMoves keeps none, some or all of the pending moves, and undoes the rest.
 func (f *FS) loseMoves() error {
 	odds := f.random.IntN(3)
-	err := f.settle(func(*move) bool { return f.random.IntN(2) < odds })
+	err := f.persistMoves(func(*move) bool { return f.random.IntN(2) < odds })
 	for _, m := range slices.Backward(f.moves) {
 		err = errors.Join(err, unlessGone(relink(m.to, m.from)))
 		if m.replaced != nil {
@@ -220,6 +220,6 @@ func (f *FS) SyncDir(dir string) error {
 			return err
 		}
 		n := f.resolve(dir).node()
-		return f.settle(func(m *move) bool { return m.from.dir == n || m.to.dir == n })
+		return f.persistMoves(func(m *move) bool { return m.from.dir == n || m.to.dir == n })
 	})
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// patience only decides how soon a broken test fails.
-const patience = time.Minute
+// waitTimeout only decides how soon a broken test fails.
+const waitTimeout = time.Minute
 
 // process is one run of a broker.
 type process struct {
@@ -53,7 +53,7 @@ func (p *process) awaitServing() error {
 		return nil
 	case <-p.exited:
 		return fmt.Errorf("ended before it served: %v", p.cmd.ProcessState)
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		return errors.New("never began to serve")
 	}
 }
@@ -69,8 +69,8 @@ func (p *process) stop(signal os.Signal) (*os.ProcessState, error) {
 	select {
 	case <-p.exited:
 		return p.cmd.ProcessState, nil
-	case <-time.After(patience):
-		return nil, fmt.Errorf("still running %v after signal %q", patience, signal)
+	case <-time.After(waitTimeout):
+		return nil, fmt.Errorf("still running %v after signal %q", waitTimeout, signal)
 	}
 }
 

@@ -21,8 +21,8 @@ import (
 // that its rights allow.
 const ClientID = "wiretest" + delaymsg.ReaderSuffix
 
-// patience is generous, since it only decides how soon a broken test fails.
-const patience = 45 * time.Second
+// waitTimeout is generous, since it only decides how soon a broken test fails.
+const waitTimeout = 45 * time.Second
 
 // Conn fails its test on any error.
 type Conn struct {
@@ -46,7 +46,7 @@ func Dial(t testing.TB, addr string) *Conn {
 func Over(t testing.TB, socket net.Conn) *Conn {
 	t.Helper()
 	t.Cleanup(func() { socket.Close() })
-	if err := socket.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := socket.SetDeadline(time.Now().Add(waitTimeout)); err != nil {
 		t.Fatal(err)
 	}
 	return &Conn{Conn: socket, t: t}

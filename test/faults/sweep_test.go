@@ -54,14 +54,16 @@ func TestPowerCutAtEveryOperation(t *testing.T) {
 	}
 
 	d.forgetSites()
-	s.await("the first cleaning", func() error {
-		if sites := d.sitesMet(); !slices.Contains(sites, "remove N.seg") {
-			return fmt.Errorf("the operations so far are %q", sites)
+	var sites []string
+	s.await("the last operation of each kind of work", func() error {
+		sites = d.sitesMet()
+		for _, last := range []string{"sync journal", "rename manifest", "rename checkpoint", "rename checkpoint.earlier", "remove N.seg", "remove N.idx"} {
+			if !slices.Contains(sites, last) {
+				return fmt.Errorf("%q is not among the operations so far, %q", last, sites)
+			}
 		}
 		return nil
 	})
-	time.Sleep(time.Second) // for the rarer ones
-	sites := d.sitesMet()
 	s.blackOut(id)
 	for n := 1; !cutAt(n, "any operation", func(string) bool { return true }); n++ {
 	}

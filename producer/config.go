@@ -135,11 +135,8 @@ func (c Config) validate() error {
 
 // options leaves out kgo.RecordDeliveryTimeout, which counts from a record's
 // timestamp and so would fail old records at once. Windows keep the timeout.
-func (c Config) options(w *attemptTracker) ([]kgo.Opt, error) {
-	opts, err := client.ProduceOptions(wireAcks[c.Acks])
-	if err != nil {
-		return nil, err
-	}
+func (c Config) options(w *attemptTracker) (_ []kgo.Opt, err error) {
+	opts := client.ProduceOptions(wireAcks[c.Acks])
 	if c.transactional {
 		opts = nil // kgo's defaults: a batch in doubt is retried, never given up
 	}

@@ -70,16 +70,13 @@ func (c Config) brokers() []string {
 // Connect returns a client once a broker has answered it. Options in extra
 // override the shared ones.
 func Connect(ctx context.Context, cfg Config, extra ...kgo.Opt) (*kgo.Client, error) {
-	if cfg.ID == "" {
-		cfg.ID = defaultID
-	}
 	secure, err := Secure(cfg.Credentials)
 	if err != nil {
 		return nil, err
 	}
 	cl, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(cfg.brokers()...),
-		kgo.ClientID(cfg.ID),
+		kgo.ClientID(cmp.Or(cfg.ID, defaultID)),
 		kgo.DialTimeout(dialTimeout),
 		kgo.RetryBackoffFn(Backoff),
 		kgo.RequestRetries(requestRetries),

@@ -2,7 +2,6 @@ package client
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"time"
 
@@ -18,23 +17,21 @@ import (
 // ProduceOptions returns the options of a producer that keeps order within a
 // partition at the given acks (0, 1 or -1 for all), and whose records fail when
 // their context ends.
-func ProduceOptions(acks int16) ([]kgo.Opt, error) {
+func ProduceOptions(acks int16) []kgo.Opt {
 	opts := []kgo.Opt{
 		kgo.ProduceRequestTimeout(produceTimeout),
 		kgo.RequestTimeoutOverhead(5 * time.Second),
 	}
+	if acks == -1 {
+		return append(opts, kgo.RequiredAcks(kgo.AllISRAcks()), kgo.AllowIdempotentProduceCancellation())
+	}
 	// Without sequence numbers, only a single request in flight keeps a retry
 	// from being overtaken.
-	unsequenced := []kgo.Opt{kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(1)}
-	switch acks {
-	case -1:
-		return append(opts, kgo.RequiredAcks(kgo.AllISRAcks()), kgo.AllowIdempotentProduceCancellation()), nil
-	case 1:
-		return append(append(opts, unsequenced...), kgo.RequiredAcks(kgo.LeaderAck())), nil
-	case 0:
-		return append(append(opts, unsequenced...), kgo.RequiredAcks(kgo.NoAck())), nil
+	opts = append(opts, kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(1))
+	if acks == 0 {
+		return append(opts, kgo.RequiredAcks(kgo.NoAck()))
 	}
-	return nil, fmt.Errorf("acks must be 0, 1 or all, not %d", acks)
+	return append(opts, kgo.RequiredAcks(kgo.LeaderAck()))
 }
 
 // ConsumeOptions returns the options of a consumer that reports an offset out

@@ -43,11 +43,8 @@ type kgoBurst struct {
 	answered func(*kgo.Record, error)
 }
 
-func (t *topic) kgoSender(ctx context.Context) (load.Sender, error) {
-	opts, err := client.ProduceOptions(wireAcks[t.spec.Acks])
-	if err != nil {
-		return nil, err
-	}
+func (t *topic) kgoSender(ctx context.Context) (_ load.Sender, err error) {
+	opts := client.ProduceOptions(wireAcks[t.spec.Acks])
 	const spareBursts = 1024
 	s := &kgoSender{size: t.spec.Size, keySize: t.spec.KeySize(), pattern: kgo.Record{Topic: t.name}, spare: make(chan *kgoBurst, spareBursts)}
 	if t.spec.Pattern == load.Delay && t.spec.DelayBy == "record" {

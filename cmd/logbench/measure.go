@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"time"
 
@@ -120,12 +121,7 @@ func (o *options) addBaseline() error {
 }
 
 func (o *options) needsBrokers() bool {
-	for _, s := range o.Scenarios {
-		if s.NeedsBrokers() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(o.Scenarios, (*bench.Scenario).NeedsBrokers)
 }
 
 func (o *options) run(ctx context.Context, stderr io.Writer) (_ *bench.Results, err error) {

@@ -10,12 +10,7 @@ import (
 
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/internal/client"
-)
-
-const (
-	stagingPrefix = "__delay."
-	delayHeader   = "x-delay"
-	dueHeader     = "x-due-at"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
 var codecs = map[string]kgo.CompressionCodec{
@@ -48,8 +43,8 @@ func (t *topic) kgoSender(ctx context.Context) (_ load.Sender, err error) {
 	const spareBursts = 1024
 	s := &kgoSender{size: t.spec.Size, keySize: t.spec.KeySize(), pattern: kgo.Record{Topic: t.name}, spare: make(chan *kgoBurst, spareBursts)}
 	if t.spec.Pattern == load.Delay && t.spec.DelayBy == "record" {
-		s.pattern.Topic = stagingPrefix + t.name
-		s.pattern.Headers = []kgo.RecordHeader{{Key: delayHeader, Value: strconv.AppendInt(nil, t.spec.Delay.Milliseconds(), 10)}}
+		s.pattern.Topic = delaymsg.Staging(t.name)
+		s.pattern.Headers = []kgo.RecordHeader{{Key: delaymsg.Delay, Value: strconv.AppendInt(nil, t.spec.Delay.Milliseconds(), 10)}}
 		opts = append(opts, kgo.AllowAutoTopicCreation())
 	}
 	s.client, err = client.Connect(ctx, t.config, append(opts,
@@ -171,7 +166,7 @@ func (r *kgoReceiver) pass(tap *load.Tap, p kgo.FetchTopicPartition) {
 
 func dueAt(record *kgo.Record) time.Time {
 	for _, h := range record.Headers {
-		if h.Key == dueHeader {
+		if h.Key == delaymsg.DueAt {
 			if ms, err := strconv.ParseInt(string(h.Value), 10, 64); err == nil {
 				return time.UnixMilli(ms)
 			}

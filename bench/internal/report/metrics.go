@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/raftwood/raftwood/bench/internal/load"
@@ -82,11 +83,7 @@ func syncsPerSecond(o *load.Outcome) float64 {
 
 // gigabytes is the payload that was produced, or for a run that only reads, consumed.
 func gigabytes(o *load.Outcome) float64 {
-	records := o.Send.Records
-	if records == 0 {
-		records = o.Receive.Records
-	}
-	return float64(records) * float64(o.Spec.Size) / 1e9
+	return float64(cmp.Or(o.Send.Records, o.Receive.Records)) * float64(o.Spec.Size) / 1e9
 }
 
 func known(v float64) float64 {

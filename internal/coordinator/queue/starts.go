@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -206,10 +207,7 @@ func (q *queue) open() (*store.State, error) {
 	if state, err = q.command(store.Command{Open: open}); state != nil || err != nil {
 		return state, err
 	}
-	if refusal == nil {
-		refusal = errNotLeader // the next fetch tries again
-	}
-	return nil, refusal
+	return nil, cmp.Or(refusal, errNotLeader) // the next fetch tries again
 }
 
 // startTopic starts the group in the queue's topic. Concurrent calls from the queues of the

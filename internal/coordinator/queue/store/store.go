@@ -13,10 +13,8 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// Past either limit a shard takes no new partition. Those it has go on.
+// A shard that has reached either limit refuses new partitions, and keeps serving those it has.
 const (
-	// A shard that has reached either limit refuses new partitions, and keeps serving those it
-	// has.
 	MaxPartitions = 50_000
 	maxRuns       = 1_000_000
 )

@@ -1,7 +1,9 @@
 package controller
 
 import (
+	"net"
 	"slices"
+	"strconv"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -38,7 +40,11 @@ type membership struct {
 	Skipped []replication.GroupID `json:"skipped,omitempty"`
 }
 
-// RackOrNull returns the rack as Kafka's protocol has it.
+// Addr returns the HOST:PORT that clients are told.
+func (b Broker) Addr() string { return net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))) }
+
+// RackOrNull returns the rack as every Kafka response must have it. A client that finds two
+// responses to differ takes the broker for another, and connects again.
 func (b Broker) RackOrNull() *string {
 	if b.Rack == "" {
 		return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 )
 
 // electionTimeout outlasts the election after a broker has gone silent.
@@ -18,7 +20,7 @@ type coordinators struct {
 // locate finds the leader of a partition of an internal topic. It waits for an election, since some
 // clients give up rather than ask again. Just after such a wait has timed out it does not wait, so
 // a request for many groups or transactional ids waits only once.
-func (n *Node) locate(topic string, shard int32) (node int32, host string, port int32, ok bool) {
+func (n *Node) locate(topic string, shard int32) (controller.Broker, bool) {
 	timeout := n.host.Timeout(electionTimeout, 8)
 	if missed := n.electionMissed.Load(); missed != nil && time.Since(*missed) < 2*timeout {
 		timeout = 0
@@ -30,7 +32,7 @@ func (n *Node) locate(topic string, shard int32) (node int32, host string, port 
 		t, _ := img.Topic(topic)
 		leader, err := n.host.AwaitLeader(ctx, t.Partitions[shard].Group, nil)
 		if b, _ := img.Broker(leader.Node); err == nil && b.Host != "" {
-			return b.ID, b.Host, b.Port, true
+			return b, true
 		}
 		select {
 		case <-newer: // it may have the leader's client address
@@ -38,7 +40,7 @@ func (n *Node) locate(topic string, shard int32) (node int32, host string, port 
 			if timeout > 0 {
 				n.electionMissed.Store(new(time.Now()))
 			}
-			return -1, "", -1, false
+			return controller.Broker{}, false
 		}
 	}
 }
@@ -46,7 +48,7 @@ func (n *Node) locate(topic string, shard int32) (node int32, host string, port 
 // ledElsewhere returns a test of whether another broker leads a shard of a topic.
 func (n *Node) ledElsewhere(topic string) func(shard int32) bool {
 	return func(shard int32) bool {
-		node, _, _, ok := n.locate(topic, shard)
-		return ok && node != n.host.ID()
+		leader, ok := n.locate(topic, shard)
+		return ok && leader.ID != n.host.ID()
 	}
 }

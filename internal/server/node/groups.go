@@ -30,12 +30,12 @@ func (n *Node) startGroups() {
 
 func (n *Node) serveGroups(mux *wire.Mux) {
 	groupapi.Register(mux, groupapi.Backend{
-		BeginQueue:        n.queues.Begin,
-		SubscribeQueue:    n.queues.Subscribe,
-		Coordinator:       n.coordinator,
-		Locate:            func(shard int32) (int32, string, int32, bool) { return n.locate(controller.GroupsTopic, shard) },
-		LocateTransaction: n.locateTransaction,
-		ConfirmOffsets:    n.confirmOffsets,
+		BeginQueue:       n.queues.Begin,
+		SubscribeQueue:   n.queues.Subscribe,
+		Coordinator:      n.coordinator,
+		Locate:           n.locate,
+		TransactionShard: n.relay.Coordinator.Shard,
+		ConfirmOffsets:   n.confirmOffsets,
 	})
 }
 

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -184,7 +182,7 @@ func (n *Node) Failed() <-chan error { return n.failed }
 // Lists reports whether this node tells clients that other is up, and where.
 func (n *Node) Lists(other *Node) bool {
 	return slices.ContainsFunc(n.controller.LiveBrokers(), func(b controller.Broker) bool {
-		return b.ID == other.host.ID() && net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))) == other.Addr()
+		return b.ID == other.host.ID() && b.Addr() == other.Addr()
 	})
 }
 

@@ -62,7 +62,7 @@ func (n *Node) leaderOf(topic string, index int32) (dataapi.Leader, bool) {
 	}
 	leader, ok := n.host.Leader(t.Partitions[index].Group)
 	b, _ := img.Broker(leader.Node)
-	return dataapi.Leader{Broker: dataapi.Broker{ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack}, Epoch: int32(leader.Term)}, ok && b.Host != ""
+	return dataapi.Leader{Broker: b, Epoch: int32(leader.Term)}, ok && b.Host != ""
 }
 
 func (n *Node) writablePartition(topic string, index int32) (state.Partition, error) {
@@ -90,17 +90,4 @@ func (n *Node) confirmOffsets(ctx context.Context, transactionalID string, produ
 	return n.relay.Confirm(ctx, txn.Claim{
 		ID: transactionalID, Producer: state.Producer{ID: producerID, Epoch: epoch}, Partitions: []state.Partition{p}, Add: add,
 	})
-}
-
-// locateTransaction finds the coordinator of a transactional id.
-func (n *Node) locateTransaction(transactionalID string) (node int32, host string, port int32, err error) {
-	shard, err := n.relay.Coordinator.Shard(transactionalID)
-	if err != nil {
-		return -1, "", -1, err
-	}
-	node, host, port, ok := n.locate(controller.TransactionsTopic, shard)
-	if !ok {
-		return -1, "", -1, kafkaerr.New(kerr.CoordinatorNotAvailable, "the transactional id's shard is electing a leader")
-	}
-	return node, host, port, nil
 }

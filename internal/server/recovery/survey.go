@@ -3,9 +3,7 @@ package recovery
 import (
 	"context"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -204,7 +202,7 @@ func (r *Recoverer) plan(ctx context.Context, s *survey) (*clustermsg.Plan, erro
 	}
 	for _, id := range s.lost {
 		if b, _ := s.image.Broker(id); b.Host != "" {
-			plan.LostAt = append(plan.LostAt, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+			plan.LostAt = append(plan.LostAt, b.Addr())
 		}
 	}
 	for _, t := range s.image.Topics() {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net"
 	"slices"
 	"strconv"
 
@@ -62,7 +61,7 @@ func identitySettings(b controller.Broker, protocol string) []config {
 		fixed("node.id", kmsg.ConfigTypeInt, b.ID),
 	}
 	if b.Host != "" {
-		configs = append(configs, fixed("advertised.listeners", kmsg.ConfigTypeList, protocol+"://"+net.JoinHostPort(b.Host, fmt.Sprint(b.Port))))
+		configs = append(configs, fixed("advertised.listeners", kmsg.ConfigTypeList, protocol+"://"+b.Addr()))
 	}
 	if b.Rack != "" {
 		configs = append(configs, fixed("broker.rack", kmsg.ConfigTypeString, b.Rack))

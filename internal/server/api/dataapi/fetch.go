@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
@@ -52,8 +53,8 @@ type fetch struct {
 	errorCode int16
 	sessionID int32 // 0 without a session
 	sources   []*source
-	counted   int      // bytes that the long poll has seen so far
-	leaders   []Broker // to which errors point
+	counted   int                 // bytes that the long poll has seen so far
+	leaders   []controller.Broker // to which errors point
 }
 
 func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchRequest) wire.Body {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/partition"
 )
@@ -36,32 +37,15 @@ func (b Backend) find(ref topicRef, open func(name string) (*partition.Partition
 	return name, part, err
 }
 
-// Broker is a broker's address for clients.
-type Broker struct {
-	ID   int32
-	Host string
-	Port int32
-	Rack string
-}
-
-// RackOrNull returns the rack as Metadata has it. A client that finds the two to
-// differ takes the broker for another, and connects again.
-func (b Broker) RackOrNull() *string {
-	if b.Rack == "" {
-		return nil
-	}
-	return &b.Rack
-}
-
 // Leader is who serves a partition.
 type Leader struct {
-	Broker
+	controller.Broker
 	Epoch int32
 }
 
 // redirect returns the leader to which an error should point its client, who
 // is thus spared a metadata request. It adds that broker to those listed.
-func (b Backend) redirect(err error, topic string, index int32, listed *[]Broker) *Leader {
+func (b Backend) redirect(err error, topic string, index int32, listed *[]controller.Broker) *Leader {
 	if !errors.Is(err, kerr.NotLeaderForPartition) && !errors.Is(err, kerr.FencedLeaderEpoch) {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
@@ -49,9 +50,9 @@ type production struct {
 
 	response kmsg.ProduceResponse
 	waiting  []queuedBatch
-	failure  error    // the first
-	leaders  []Broker // to which failures point
-	named    int      // bad records in the response
+	failure  error               // the first
+	leaders  []controller.Broker // to which failures point
+	named    int                 // bad records in the response
 	retained bool
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
@@ -30,21 +31,18 @@ func (b Backend) findCoordinator(_ context.Context, c wire.Client, req *kmsg.Fin
 	return resp
 }
 
-var (
-	errNoLeader = kafkaerr.New(kerr.CoordinatorNotAvailable, "the group's shard is electing a leader")
-	errKeyType  = kafkaerr.New(kerr.InvalidRequest, "this broker has no coordinators of that type")
-)
+var errKeyType = kafkaerr.New(kerr.InvalidRequest, "this broker has no coordinators of that type")
 
 func (b Backend) coordinatorOf(rights *access.Rights, keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
-	found, err := kmsg.FindCoordinatorResponseCoordinator{Key: key}, errKeyType
+	leader, err := controller.Broker{}, errKeyType
 	switch keyType {
 	case keyGroup:
 		if err = rights.Check(access.Describe, access.Group, key); err == nil {
-			found.NodeID, found.Host, found.Port, err = b.locateGroup(key)
+			leader, err = b.shardLeader("group", key, controller.GroupsTopic, b.Coordinator.Shard)
 		}
 	case keyTransaction:
 		if err = rights.Check(access.Describe, access.TransactionalID, key); err == nil {
-			found.NodeID, found.Host, found.Port, err = b.LocateTransaction(key)
+			leader, err = b.shardLeader("transactional id", key, controller.TransactionsTopic, b.TransactionShard)
 		}
 	}
 	if err != nil {
@@ -52,17 +50,18 @@ func (b Backend) coordinatorOf(rights *access.Rights, keyType int8, key string) 
 			Key: key, NodeID: -1, Port: -1, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err),
 		}
 	}
-	return found
+	return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: leader.ID, Host: leader.Host, Port: leader.Port}
 }
 
-func (b Backend) locateGroup(group string) (node int32, host string, port int32, err error) {
-	shard, err := b.Coordinator.Shard(group)
+// shardLeader finds the leader of the shard of topic that holds key. kind names the key in errors.
+func (b Backend) shardLeader(kind, key, topic string, shardOf func(string) (int32, error)) (controller.Broker, error) {
+	shard, err := shardOf(key)
 	if err != nil {
-		return -1, "", -1, err
+		return controller.Broker{}, err
 	}
-	node, host, port, ok := b.Locate(shard)
+	leader, ok := b.Locate(topic, shard)
 	if !ok {
-		err = errNoLeader
+		err = kafkaerr.New(kerr.CoordinatorNotAvailable, "the %s's shard is electing a leader", kind)
 	}
-	return node, host, port, err
+	return leader, err
 }

@@ -5,6 +5,7 @@ package groupapi
 import (
 	"context"
 
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
@@ -15,10 +16,10 @@ import (
 // Backend is what the handlers need from their broker.
 type Backend struct {
 	Coordinator *group.Coordinator
-	// Locate returns the broker that leads a shard, if one is known to.
-	Locate func(shard int32) (node int32, host string, port int32, ok bool)
-	// LocateTransaction returns the broker that coordinates a transactional id.
-	LocateTransaction func(transactionalID string) (node int32, host string, port int32, err error)
+	// Locate returns the broker that leads a shard of a coordinator's topic, if one is known to.
+	Locate func(topic string, shard int32) (leader controller.Broker, ok bool)
+	// TransactionShard returns the shard that holds a transactional id.
+	TransactionShard func(transactionalID string) (int32, error)
 	// ConfirmOffsets is [group.Transaction.Confirm]. With add it first makes the
 	// shard part of the transaction.
 	ConfirmOffsets func(ctx context.Context, transactionalID string, producerID int64, epoch int16, shard int32, add bool) (began int64, err error)

@@ -6,10 +6,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
-	"github.com/raftwood/raftwood/internal/server/api/dataapi"
 )
 
 var errCannotOpen = kafkaerr.New(kerr.InvalidShareSessionEpoch, "only ShareFetch opens a session")
@@ -40,7 +40,7 @@ func (b Backend) shareAcknowledge(ctx context.Context, c wire.Client, req *kmsg.
 	}
 
 	resp.AcquisitionLockTimeoutMillis = int32(session.Lock().Milliseconds())
-	var leaders []dataapi.Broker
+	var leaders []controller.Broker
 	for _, t := range req.Topics {
 		topic := kmsg.ShareAcknowledgeResponseTopic{TopicID: t.TopicID}
 		for _, a := range acks[:len(t.Partitions)] {

@@ -8,12 +8,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
-	"github.com/raftwood/raftwood/internal/server/api/dataapi"
 )
 
 const (
@@ -112,7 +112,7 @@ func (b Backend) fill(resp *kmsg.ShareFetchResponse, named []queue.Partition, ac
 		out.AcknowledgeErrorCode = cmp.Or(kafkaerr.Code(a.Err), out.AcknowledgeErrorCode)
 		out.AcknowledgeErrorMessage = cmp.Or(kafkaerr.Message(a.Err), out.AcknowledgeErrorMessage)
 	}
-	var leaders []dataapi.Broker
+	var leaders []controller.Broker
 	for _, r := range results {
 		out := entry(r.Partition)
 		out.ErrorCode, out.ErrorMessage = kafkaerr.Code(r.Err), kafkaerr.Message(r.Err)

@@ -90,7 +90,7 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 			peers[id] = p.RaftAddr()
 		}
 		dir := filepath.Join(cfg.Dir, fmt.Sprintf("broker-%d", id))
-		c.members = append(c.members, &member{addr: p.Addr(), guard: p.Guard(), cfg: node.Config{
+		c.members = append(c.members, &member{addr: p.Addr(), guard: cfg.guard(), cfg: node.Config{
 			ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger, Web: c.web, AdminPassword: cfg.AdminPassword,
 		}})
 	}

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
@@ -40,7 +39,7 @@ func (n *Node) vouch(user, host string) (string, error) {
 
 // protocol is Kafka's name for what the client port asks of clients.
 func (n *Node) protocol() string {
-	guard, name := n.ports.Guard(), "PLAINTEXT"
+	guard, name := n.ports.guard, "PLAINTEXT"
 	if guard.TLS.Cert != "" {
 		name = "SSL"
 	}
@@ -73,11 +72,7 @@ func (n *Node) serveClients(mux *wire.Mux) error {
 	}
 	n.server.Open(mux)
 	n.onClose(n.server.Close) // before all that its handlers use
-
-	stop := make(chan struct{})
-	var watcher sync.WaitGroup
-	n.onClose(func() error { close(stop); watcher.Wait(); return nil })
-	watcher.Go(func() { n.reviewLogins(stop) })
+	n.spawn(n.reviewLogins)
 	return nil
 }
 

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/cluster/controller"
@@ -10,12 +9,6 @@ import (
 
 // electionTimeout outlasts the election after a broker has gone silent.
 const electionTimeout = 1500 * time.Millisecond
-
-// coordinators is what the node remembers of its searches for coordinators.
-type coordinators struct {
-	// electionMissed is when a wait for a coordinator's election last timed out.
-	electionMissed atomic.Pointer[time.Time]
-}
 
 // locate finds the leader of a partition of an internal topic. It waits for an election, since some
 // clients give up rather than ask again. Just after such a wait has timed out it does not wait, so

@@ -1,20 +1,14 @@
 package node
 
 import (
-	"context"
-
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
-	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/groupapi"
 )
-
-// groups is the node's share of the consumer groups.
-type groups struct{ coordinator *group.Coordinator }
 
 // startGroups comes before any replica is opened.
 func (n *Node) startGroups() {
@@ -37,11 +31,6 @@ func (n *Node) serveGroups(mux *wire.Mux) {
 		TransactionShard: n.relay.Coordinator.Shard,
 		ConfirmOffsets:   n.confirmOffsets,
 	})
-}
-
-// endOffsets returns once a marker has committed in a shard that this broker leads.
-func (n *Node) endOffsets(ctx context.Context, shard int32, m batch.Marker) error {
-	return n.coordinator.EndTransaction(ctx, shard, m)
 }
 
 // catalog shows groups the topics of an image.

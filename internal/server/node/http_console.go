@@ -10,7 +10,7 @@ import (
 func (n *Node) console() http.Handler {
 	c := console.New(console.Config{
 		Brokers: []string{n.ports.Addr()}, TLS: n.ports.tls.ClientConfig(), Login: n.ports.guard.Login,
-		Vouch: n.vouch, Samples: n.samples, Logger: n.logger,
+		Vouch: n.vouch, Samples: n.figures.Samples, Logger: n.logger,
 	})
 	n.onClose(func() error { c.Close(); return nil })
 	return c

@@ -98,7 +98,7 @@ func TestReadinessFromStartToStop(t *testing.T) {
 	peers := map[int32]string{}
 	for i := range nodes {
 		w, id := &nodes[i], int32(i)
-		ports, err := Bind("127.0.0.1:0", "", "127.0.0.1:0")
+		ports, err := Guard{}.Bind("127.0.0.1:0", "", "127.0.0.1:0")
 		check(err)
 		server, err := ports.OpenHTTP("127.0.0.1:0", nil, nil)
 		check(err)
@@ -137,7 +137,7 @@ func TestReadinessFromStartToStop(t *testing.T) {
 
 	t.Log("one node knows the counters of all")
 	var samples []clustermsg.Sample
-	wait.For(t, "three samples", func() bool { samples = first.node.samples(ctx); return len(samples) == 3 })
+	wait.For(t, "three samples", func() bool { samples = first.node.figures.Samples(ctx); return len(samples) == 3 })
 	scraped := nodes[1].Scrape(t)
 	if s := samples[1]; s.Broker != 1 || s.RecordsIn != 1 || samples[0].RecordsIn != 0 || s.Requests < 2 || s.Uptime <= 0 ||
 		float64(s.BytesIn) != scraped.Sum("produced_bytes_total") || s.Produce.Seconds != scraped.Seconds("request_duration_seconds", "api=Produce") {
@@ -150,7 +150,7 @@ func TestReadinessFromStartToStop(t *testing.T) {
 	first.Expect(t, "/healthz", http.StatusOK)
 	nodes[1].Expect(t, "/readyz", http.StatusOK)
 	check(client.ProduceSync(ctx, largeRecord()).FirstErr())
-	if samples = nodes[1].node.samples(ctx); len(samples) != 2 || samples[0].Broker != 1 {
+	if samples = nodes[1].node.figures.Samples(ctx); len(samples) != 2 || samples[0].Broker != 1 {
 		t.Errorf("without node 0, the samples are %+v", samples)
 	}
 

@@ -2,12 +2,10 @@ package node
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/metrics"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
@@ -56,6 +54,3 @@ func (n *Node) countDeliveries(resp *kmsg.ShareFetchResponse) {
 		}
 	}
 }
-
-// samples returns the counters of every live broker, for the console.
-func (n *Node) samples(ctx context.Context) []clustermsg.Sample { return n.figures.Samples(ctx) }

@@ -8,12 +8,15 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/cluster/replicas"
+	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/queue"
 	queuestore "github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/coordinator/txn/relay"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/adminapi"
@@ -34,15 +37,17 @@ type Node struct {
 	host       *replication.Host
 	controller *controller.Controller
 	gate       *access.Gate
-	coordinators
-	groups
-	transactions
 	monitoring
-	queues   *queue.Manager
-	machines map[string]func(shard int32) replication.StateMachine // by internal topic
-	replicas *replicas.Set
-	server   *wire.Server
-	failed   chan error
+	coordinator *group.Coordinator
+	relay       *relay.Relay
+	queues      *queue.Manager
+	machines    map[string]func(shard int32) replication.StateMachine // by internal topic
+	replicas    *replicas.Set
+	server      *wire.Server
+	failed      chan error
+
+	// electionMissed is when a wait for a coordinator's election last timed out.
+	electionMissed atomic.Pointer[time.Time]
 
 	closers  []func() error // run last to first
 	closing  sync.Once
@@ -130,12 +135,17 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 
 func (n *Node) onClose(closer func() error) { n.closers = append(n.closers, closer) }
 
+// spawn runs task in the background. The node closes stop when it stops, and waits for task.
+func (n *Node) spawn(task func(stop <-chan struct{})) {
+	stop := make(chan struct{})
+	var running sync.WaitGroup
+	n.onClose(func() error { close(stop); running.Wait(); return nil })
+	running.Go(func() { task(stop) })
+}
+
 // watch passes the first fatal error to Failed, and to abort.
 func (n *Node) watch(abort context.CancelCauseFunc) {
-	stop := make(chan struct{})
-	var watcher sync.WaitGroup
-	n.onClose(func() error { close(stop); watcher.Wait(); return nil })
-	watcher.Go(func() {
+	n.spawn(func(stop <-chan struct{}) {
 		var err error
 		select {
 		case err = <-n.host.Failed():

@@ -51,7 +51,7 @@ func start(t *testing.T, size int) *cluster {
 	peers := map[int32]string{}
 	var ports []*node.Ports
 	for i := range size {
-		p, err := node.Bind("127.0.0.1:0", "", "127.0.0.1:0")
+		p, err := node.Guard{}.Bind("127.0.0.1:0", "", "127.0.0.1:0")
 		must(t, err)
 		ports, peers[int32(i)] = append(ports, p), p.RaftAddr()
 		c.addrs, c.dirs, c.disks = append(c.addrs, p.Addr()), append(c.dirs, t.TempDir()), append(c.disks, faultfs.New(t.TempDir(), 1))

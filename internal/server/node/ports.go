@@ -24,11 +24,6 @@ type Ports struct {
 	tls   *certs.Broker
 }
 
-// Bind is Guard.Bind for ports on loopback with no TLS.
-func Bind(listen, advertise, raft string) (*Ports, error) {
-	return Guard{}.Bind(listen, advertise, raft)
-}
-
 // Bind listens for clients on listen, and for peers on raft unless that is
 // empty. Clients are told advertise or, if that is empty, the bound address.
 // An exposed port is refused before any is opened.

@@ -38,7 +38,7 @@ func startLone(t *testing.T, cfg Config) lone {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	n := lone{t: t, ctx: ctx}
-	ports, err := Bind("127.0.0.1:0", "", "")
+	ports, err := Guard{}.Bind("127.0.0.1:0", "", "")
 	n.check(err)
 	cfg.ID, cfg.Dir = 1, t.TempDir()
 	n.Node, err = Start(ctx, cfg, ports)

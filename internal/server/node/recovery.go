@@ -13,7 +13,7 @@ import (
 // controller, or recover it. They log in as the users that this broker has stored.
 func (n *Node) serveOperators(cfg Config) (adminapi.Backend, error) {
 	policy := func() *access.Policy { return n.controller.Known().Policy() }
-	n.gate = access.NewGate(access.Config{Required: n.ports.Guard().Login, AdminPassword: cfg.AdminPassword, Policy: policy, Logger: n.logger})
+	n.gate = access.NewGate(access.Config{Required: n.ports.guard.Login, AdminPassword: cfg.AdminPassword, Policy: policy, Logger: n.logger})
 	backend := adminapi.Backend{
 		Controller: n.controller, Host: n.host, Protocol: n.protocol(),
 		Recoverer: recovery.Serve(n.host, n.controller, n.logger, cfg.BeforeRecoveryStep),

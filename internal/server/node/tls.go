@@ -77,9 +77,3 @@ func (g Guard) prepare(listen, host, raft string) (*certs.Broker, error) {
 	}
 	return certs.Open(g.TLS, []string{host}, raft != "", g.Logger)
 }
-
-// Guard returns what the ports were bound with.
-func (p *Ports) Guard() Guard { return p.guard }
-
-// TLS returns the node's side of TLS, which is nil but usable when TLS is off.
-func (p *Ports) TLS() *certs.Broker { return p.tls }

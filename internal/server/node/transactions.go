@@ -15,12 +15,9 @@ import (
 	"github.com/raftwood/raftwood/internal/server/api/txnapi"
 )
 
-// transactions is the node's share of the transactional ids.
-type transactions struct{ relay *relay.Relay }
-
-// startTransactions comes before any replica is opened.
+// startTransactions comes after startGroups, and before any replica is opened.
 func (n *Node) startTransactions() {
-	n.relay = &relay.Relay{Host: n.host, Image: n.controller.Image, EndOffsets: n.endOffsets}
+	n.relay = &relay.Relay{Host: n.host, Image: n.controller.Image, EndOffsets: n.coordinator.EndTransaction}
 	n.relay.Coordinator = txn.NewCoordinator(txn.Config{
 		Shards: controller.TransactionsPartitions, Logger: n.logger,
 		NextProducerID: n.transactionalProducerID, WriteMarkers: n.relay.WriteMarkers,
@@ -47,11 +44,7 @@ func (n *Node) serveRecords(mux *wire.Mux) {
 }
 
 func (n *Node) topicName(id [16]byte) (string, bool) {
-	t, ok := n.controller.Image().TopicByID(id)
-	if !ok {
-		return "", false
-	}
-	return t.Name, true
+	return catalog{n.controller.Image()}.TopicName(id)
 }
 
 func (n *Node) leaderOf(topic string, index int32) (dataapi.Leader, bool) {

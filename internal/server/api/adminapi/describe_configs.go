@@ -32,16 +32,9 @@ func (b Backend) describeConfigs(ctx context.Context, client wire.Client, req *k
 		kind kmsg.ConfigResourceType
 		name string
 	}
-	seen := map[resource]bool{}
+	key := func(r kmsg.DescribeConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
 	resp := kmsg.NewPtrDescribeConfigsResponse()
-	for _, r := range req.Resources {
-		// Answering a repeat would let a small request ask for a huge response.
-		key := resource{r.ResourceType, r.ResourceName}
-		if seen[key] {
-			continue
-		}
-		seen[key] = true
-
+	for _, r := range wire.DistinctBy(req.Resources, key) {
 		configs, err := b.resourceConfigs(client.Rights, img, r)
 		out := kmsg.DescribeConfigsResponseResource{
 			ResourceType: r.ResourceType, ResourceName: r.ResourceName,

@@ -19,10 +19,7 @@ import (
 const progressTimeout = 500 * time.Millisecond
 
 func (b Backend) layout(ctx context.Context, _ wire.Client, _ *clustermsg.LayoutRequest) kmsg.Response {
-	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	current := b.Controller.HasLeader() && b.Controller.Sync(syncing) == nil
-	return b.describeLayout(ctx, current)
+	return b.describeLayout(ctx, b.caughtUp(ctx))
 }
 
 func (b Backend) decommission(ctx context.Context, _ wire.Client, req *clustermsg.DecommissionRequest) kmsg.Response {

@@ -103,18 +103,14 @@ func requestedTopics(rights *access.Rights, req *kmsg.MetadataRequest, img *cont
 		}
 		return refs
 	}
-	seen := map[topicRef]bool{}
 	for _, t := range req.Topics {
 		ref := topicRef{id: t.TopicID}
 		if ref.id == uuid.Nil && t.Topic != nil {
 			ref.name = *t.Topic
 		}
-		if !seen[ref] {
-			seen[ref] = true
-			refs = append(refs, ref)
-		}
+		refs = append(refs, ref)
 	}
-	return refs
+	return wire.Distinct(refs)
 }
 
 // creatable returns the names that a request may create, each staging topic

@@ -19,7 +19,7 @@ const (
 
 func (b Backend) consumerGroupDescribe(_ context.Context, c wire.Client, req *kmsg.ConsumerGroupDescribeRequest) kmsg.Response {
 	resp := kmsg.NewPtrConsumerGroupDescribeResponse()
-	for _, id := range distinct(req.Groups) {
+	for _, id := range wire.Distinct(req.Groups) {
 		found, err := b.describeManaged(c.Rights, managed.Consumer, id)
 		g := kmsg.NewConsumerGroupDescribeResponseGroup()
 		g.Group, g.ErrorCode, g.ErrorMessage = id, kafkaerr.Code(err), kafkaerr.Message(err)

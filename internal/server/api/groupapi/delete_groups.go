@@ -13,7 +13,7 @@ import (
 func (b Backend) deleteGroups(ctx context.Context, c wire.Client, req *kmsg.DeleteGroupsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDeleteGroupsResponse()
 	var groups []string
-	for _, id := range distinct(req.Groups) {
+	for _, id := range wire.Distinct(req.Groups) {
 		if err := c.Rights.Check(access.Delete, access.Group, id); err != nil {
 			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: kafkaerr.Code(err)})
 		} else {

@@ -14,7 +14,7 @@ import (
 
 func (b Backend) describeGroups(_ context.Context, c wire.Client, req *kmsg.DescribeGroupsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeGroupsResponse()
-	for _, id := range distinct(req.Groups) {
+	for _, id := range wire.Distinct(req.Groups) {
 		g := kmsg.NewDescribeGroupsResponseGroup()
 		if err := c.Rights.Check(access.Describe, access.Group, id); err != nil {
 			g.Group, g.ErrorCode, g.ErrorMessage = id, kafkaerr.Code(err), kafkaerr.Message(err)

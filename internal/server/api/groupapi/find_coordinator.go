@@ -25,7 +25,7 @@ func (b Backend) findCoordinator(_ context.Context, c wire.Client, req *kmsg.Fin
 		resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
 		return resp
 	}
-	for _, key := range distinct(req.CoordinatorKeys) {
+	for _, key := range wire.Distinct(req.CoordinatorKeys) {
 		resp.Coordinators = append(resp.Coordinators, b.coordinatorOf(c.Rights, req.CoordinatorType, key))
 	}
 	return resp

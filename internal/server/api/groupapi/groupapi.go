@@ -66,17 +66,3 @@ func orNull(s string) *string {
 	}
 	return &s
 }
-
-// distinct drops repeated groups, with which a small request could ask for a
-// response or for writes without limit.
-func distinct(groups []string) []string {
-	seen := map[string]bool{}
-	var kept []string
-	for _, id := range groups {
-		if !seen[id] {
-			seen[id] = true
-			kept = append(kept, id)
-		}
-	}
-	return kept
-}

@@ -13,7 +13,7 @@ import (
 
 func (b Backend) shareGroupDescribe(_ context.Context, c wire.Client, req *kmsg.ShareGroupDescribeRequest) kmsg.Response {
 	resp := kmsg.NewPtrShareGroupDescribeResponse()
-	for _, id := range distinct(req.GroupIDs) {
+	for _, id := range wire.Distinct(req.GroupIDs) {
 		found, err := b.describeManaged(c.Rights, managed.Share, id)
 		g := kmsg.NewShareGroupDescribeResponseGroup()
 		g.GroupID, g.ErrorCode, g.ErrorMessage = id, kafkaerr.Code(err), kafkaerr.Message(err)

@@ -15,12 +15,8 @@ type describedTopic = kmsg.DescribeShareGroupOffsetsResponseGroupTopic
 
 func (b Backend) describeOffsets(ctx context.Context, c wire.Client, req *kmsg.DescribeShareGroupOffsetsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeShareGroupOffsetsResponse()
-	seen := map[string]bool{} // a repeat would let a small request ask for a huge response
-	for _, g := range req.Groups {
-		if seen[g.GroupID] {
-			continue
-		}
-		seen[g.GroupID] = true
+	groupID := func(g kmsg.DescribeShareGroupOffsetsRequestGroup) string { return g.GroupID }
+	for _, g := range wire.DistinctBy(req.Groups, groupID) {
 		var all []queue.Status
 		err := c.Rights.Check(access.Describe, access.Group, g.GroupID)
 		if err == nil {

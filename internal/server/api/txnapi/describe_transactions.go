@@ -11,15 +11,10 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
-// describeTransactions answers a repeated id once, which bounds the response.
 func (b Backend) describeTransactions(ctx context.Context, c wire.Client, req *kmsg.DescribeTransactionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
-	seen := map[string]bool{}
-	for _, id := range req.TransactionalIDs {
-		if !seen[id] {
-			seen[id] = true
-			resp.TransactionStates = append(resp.TransactionStates, b.describe(ctx, c.Rights, id))
-		}
+	for _, id := range wire.Distinct(req.TransactionalIDs) {
+		resp.TransactionStates = append(resp.TransactionStates, b.describe(ctx, c.Rights, id))
 	}
 	return resp
 }

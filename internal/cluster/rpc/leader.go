@@ -42,7 +42,7 @@ func (m Method[Request, Reply]) CallLeader(ctx context.Context, host *replicatio
 // an error whose Kafka code is not retriable. So the request must be safe to repeat. If
 // ctx ends or the host closes first, the error wraps ErrNoAnswer.
 func (m Method[Request, Reply]) RetryLeader(ctx context.Context, host *replication.Host, group replication.GroupID, request Request) (Reply, error) {
-	encoded, failure := m.Encode(request), errNoLeader
+	encoded, failure := m.encode(request), errNoLeader
 	for failures := 1; ; failures++ {
 		leader, err := host.AwaitLeader(ctx, group, nil)
 		if err != nil {

@@ -4,6 +4,7 @@ package rpc
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,7 +29,17 @@ type Method[Request, Reply any] struct {
 	RoundTrips int
 }
 
-// None is the Reply of a method that returns only an error. It takes no bytes.
+// JSON returns a method whose messages are bare JSON. No field of theirs may fail to encode.
+func JSON[Request, Reply any](name string) Method[Request, Reply] {
+	encode := func(message any) []byte {
+		data, _ := json.Marshal(message)
+		return data
+	}
+	return Method[Request, Reply]{Name: name, Encode: encode, Decode: json.Unmarshal}
+}
+
+// None is the Request of a method without arguments, or the Reply of one that returns only an
+// error. It takes no bytes.
 type None struct{}
 
 // Status is a handler's error, in an Envelope.
@@ -41,25 +52,25 @@ type Status struct {
 func (m Method[Request, Reply]) Handle(host *replication.Host, serve func(context.Context, Request) (Reply, error)) {
 	host.Handle(m.Name, func(ctx context.Context, _ int32, data []byte) ([]byte, error) {
 		var request Request
-		if err := m.Decode(data, &request); err != nil {
+		if err := m.decode(data, &request); err != nil {
 			return nil, err
 		}
 		ctx, cancel := m.limit(ctx, host)
 		defer cancel()
 		reply, err := serve(ctx, request)
 		if m.Envelope != nil {
-			return m.Encode(m.Envelope(&reply, &Status{kafkaerr.Code(err), kafkaerr.Message(err)})), nil
+			return m.encode(m.Envelope(&reply, &Status{kafkaerr.Code(err), kafkaerr.Message(err)})), nil
 		}
-		if _, none := any(reply).(None); none || err != nil {
+		if err != nil {
 			return nil, err
 		}
-		return m.Encode(reply), nil
+		return m.encode(reply), nil
 	})
 }
 
 // Call calls one broker, once.
 func (m Method[Request, Reply]) Call(ctx context.Context, host *replication.Host, node int32, request Request) (Reply, error) {
-	reply, _, err := m.send(ctx, host, node, m.Encode(request))
+	reply, _, err := m.send(ctx, host, node, m.encode(request))
 	return reply, err
 }
 
@@ -68,7 +79,7 @@ func (m Method[Request, Reply]) send(ctx context.Context, host *replication.Host
 	ctx, cancel := m.limit(ctx, host)
 	defer cancel()
 	data, err := host.Call(ctx, node, m.Name, request)
-	if _, none := any(reply).(None); err != nil || none && m.Envelope == nil {
+	if err != nil {
 		return reply, nil, err
 	}
 	var status Status
@@ -76,11 +87,25 @@ func (m Method[Request, Reply]) send(ctx context.Context, host *replication.Host
 	if m.Envelope != nil {
 		into = m.Envelope(&reply, &status)
 	}
-	if err := m.Decode(data, into); err != nil || status.Message == nil {
+	if err := m.decode(data, into); err != nil || status.Message == nil {
 		return reply, nil, err
 	}
 	code = kerr.TypedErrorForCode(status.Code)
 	return reply, code, kafkaerr.New(code, "%s", *status.Message)
+}
+
+func (m Method[Request, Reply]) encode(message any) []byte {
+	if _, none := message.(None); none {
+		return nil
+	}
+	return m.Encode(message)
+}
+
+func (m Method[Request, Reply]) decode(data []byte, into any) error {
+	if _, none := into.(*None); none {
+		return nil
+	}
+	return m.Decode(data, into)
 }
 
 func (m Method[Request, Reply]) limit(ctx context.Context, host *replication.Host) (context.Context, context.CancelFunc) {

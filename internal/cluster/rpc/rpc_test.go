@@ -77,6 +77,18 @@ func TestRepliesOnTheWire(t *testing.T) {
 	}
 }
 
+func TestARequestOfNoneTakesNoBytes(t *testing.T) {
+	host := start(t, 1).Host(1)
+	JSON[None, int]("served").Handle(host, func(context.Context, None) (int, error) { return 7, nil })
+	if got, err := host.Call(t.Context(), 1, "served", nil); string(got) != "7" || err != nil {
+		t.Errorf("an empty request got %q, %v", got, err)
+	}
+	host.Handle("length", func(_ context.Context, _ int32, request []byte) ([]byte, error) { return encode(len(request)), nil })
+	if got, err := JSON[None, int]("length").Call(t.Context(), host, 1, None{}); got != 0 || err != nil {
+		t.Errorf("the request had %d bytes (%v)", got, err)
+	}
+}
+
 func TestOnlyRetriableErrorsAreRetried(t *testing.T) {
 	host := start(t, 1).Host(1)
 	script := []error{kerr.NotCoordinator, kerr.ConcurrentTransactions, kerr.PolicyViolation, nil}

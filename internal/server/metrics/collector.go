@@ -29,8 +29,8 @@ type Broker struct {
 
 // Serve answers the calls with which other brokers fill their own figures.
 func (b *Broker) Serve() {
-	b.Host.Handle(sampleService, b.serveSample)
-	b.Host.Handle(boundsService, b.serveBounds)
+	sampleCall.Handle(b.Host, b.serveSample)
+	boundsCall.Handle(b.Host, b.serveBounds)
 }
 
 // Registry returns a new registry of the broker's metrics.

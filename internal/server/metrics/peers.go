@@ -2,28 +2,28 @@ package metrics
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/cluster/rpc"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/replication"
 )
 
 // The calls between brokers. Their answers are JSON, to which fields are only ever added.
-const (
-	sampleService = "metrics.sample"
-	boundsService = "metrics.bounds"
+var (
+	sampleCall = rpc.JSON[rpc.None, clustermsg.Sample]("metrics.sample")
+	boundsCall = rpc.JSON[rpc.None, map[replication.GroupID]bounds]("metrics.bounds")
 )
 
 // peerTimeout is how long a broker that hangs may hold up the figures of the others.
 const peerTimeout = time.Second
 
 // askAll returns the answers that the live brokers give in time, by broker id.
-func askAll[T any](ctx context.Context, b *Broker, service string) (answers []T) {
+func askAll[T any](ctx context.Context, b *Broker, call rpc.Method[rpc.None, T]) (answers []T) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	live := b.Controller.LiveBrokers()
@@ -31,8 +31,7 @@ func askAll[T any](ctx context.Context, b *Broker, service string) (answers []T)
 	var calls sync.WaitGroup
 	for i, peer := range live {
 		calls.Go(func() {
-			var answer T
-			if data, err := b.Host.Call(ctx, peer.ID, service, nil); err == nil && json.Unmarshal(data, &answer) == nil {
+			if answer, err := call.Call(ctx, b.Host, peer.ID, rpc.None{}); err == nil {
 				got[i] = &answer
 			}
 		})
@@ -48,12 +47,12 @@ func askAll[T any](ctx context.Context, b *Broker, service string) (answers []T)
 
 // Samples returns a Sample of each live broker that answers within a second, by id.
 func (b *Broker) Samples(ctx context.Context) []clustermsg.Sample {
-	return slices.DeleteFunc(askAll[clustermsg.Sample](ctx, b, sampleService), func(s clustermsg.Sample) bool {
+	return slices.DeleteFunc(askAll(ctx, b, sampleCall), func(s clustermsg.Sample) bool {
 		return len(s.Produce.Counts) != len(clustermsg.BucketBounds)+1 || len(s.Sync.Counts) != len(clustermsg.BucketBounds)+1 // of another release
 	})
 }
 
-func (b *Broker) serveSample(context.Context, int32, []byte) ([]byte, error) {
+func (b *Broker) serveSample(context.Context, rpc.None) (clustermsg.Sample, error) {
 	m := b.Meter
 	_, all := m.traffic.read()
 	s := clustermsg.Sample{
@@ -69,7 +68,7 @@ func (b *Broker) serveSample(context.Context, int32, []byte) ([]byte, error) {
 	for _, n := range m.requests.eachFailure {
 		s.Errors += n
 	}
-	return json.Marshal(s)
+	return s, nil
 }
 
 // bounds are the offsets between which a partition can be read.
@@ -78,7 +77,7 @@ type bounds struct{ Start, End int64 }
 // bounds returns those of every partition whose leader answers.
 func (b *Broker) bounds(ctx context.Context) map[replication.GroupID]bounds {
 	all := map[replication.GroupID]bounds{}
-	for _, led := range askAll[map[replication.GroupID]bounds](ctx, b, boundsService) {
+	for _, led := range askAll(ctx, b, boundsCall) {
 		for group, at := range led {
 			if at.End >= all[group].End { // two may answer around an election
 				all[group] = at
@@ -88,7 +87,7 @@ func (b *Broker) bounds(ctx context.Context) map[replication.GroupID]bounds {
 	return all
 }
 
-func (b *Broker) serveBounds(context.Context, int32, []byte) ([]byte, error) {
+func (b *Broker) serveBounds(context.Context, rpc.None) (map[replication.GroupID]bounds, error) {
 	led := map[replication.GroupID]bounds{}
 	for _, t := range b.Controller.Image().Topics() {
 		for i, p := range t.Partitions {
@@ -102,5 +101,5 @@ func (b *Broker) serveBounds(context.Context, int32, []byte) ([]byte, error) {
 			}
 		}
 	}
-	return json.Marshal(led)
+	return led, nil
 }

@@ -15,13 +15,13 @@ import (
 
 // The calls that the broker which runs a recovery makes to each survivor, itself included.
 var (
-	viewCall   = method[[]int32, brokerView]("recovery.witness")
-	statesCall = method[statesRequest, map[replication.GroupID]replication.ReplicaState]("recovery.remnants")
-	imageCall  = method[struct{}, json.RawMessage]("recovery.image")
-	straysCall = method[straysRequest, []string]("recovery.strays")
-	fenceCall  = method[[]int32, struct{}]("recovery.fence")
-	syncCall   = method[struct{}, struct{}]("recovery.sync")
-	forceCall  = method[[]replication.ForceRequest, struct{}]("recovery.force")
+	viewCall   = rpc.JSON[[]int32, brokerView]("recovery.witness")
+	statesCall = rpc.JSON[statesRequest, map[replication.GroupID]replication.ReplicaState]("recovery.remnants")
+	imageCall  = rpc.JSON[struct{}, json.RawMessage]("recovery.image")
+	straysCall = rpc.JSON[straysRequest, []string]("recovery.strays")
+	fenceCall  = rpc.JSON[[]int32, struct{}]("recovery.fence")
+	syncCall   = rpc.JSON[struct{}, struct{}]("recovery.sync")
+	forceCall  = rpc.JSON[[]replication.ForceRequest, struct{}]("recovery.force")
 )
 
 // forcedAtOnce is how many replicas a broker forces together, so that they share syncs.
@@ -75,14 +75,6 @@ func (r *Recoverer) force(ctx context.Context, all []replication.ForceRequest) e
 		})
 	}
 	return forcing.Wait()
-}
-
-func method[Request, Reply any](name string) rpc.Method[Request, Reply] {
-	encode := func(message any) []byte {
-		data, _ := json.Marshal(message) // no message has a field that can fail
-		return data
-	}
-	return rpc.Method[Request, Reply]{Name: name, Encode: encode, Decode: json.Unmarshal}
 }
 
 // ask calls the brokers all at once, and fails unless each of them answers.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 )
 
@@ -148,10 +149,7 @@ func (c *conn) dequeue() *call {
 	if c.first = c.first.next; c.first == nil {
 		c.last, c.answeredAt = nil, time.Now()
 	}
-	select {
-	case c.progress <- struct{}{}:
-	default:
-	}
+	notify.Poke(c.progress)
 	return c.first
 }
 

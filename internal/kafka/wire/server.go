@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -57,12 +58,9 @@ func serve(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
 }
 
 func newServer(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
-	if logger == nil {
-		logger = slog.New(slog.DiscardHandler)
-	}
 	s := &Server{
 		listener:        l,
-		logger:          logger,
+		logger:          cmp.Or(logger, slog.New(slog.DiscardHandler)),
 		limits:          lim,
 		produceBudget:   newBudget(lim.produceBytes, maxProduceBytes+maxOverhead, lim.stallTimeout),
 		requestBudget:   newBudget(lim.requestBytes, max(maxRequestBytes+maxDecodedBytes(maxRequestBytes), 2*maxSyncBytes+maxOverhead), lim.stallTimeout),

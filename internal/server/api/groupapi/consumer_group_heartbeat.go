@@ -15,7 +15,7 @@ import (
 
 func (b Backend) consumerGroupHeartbeat(ctx context.Context, client wire.Client, req *kmsg.ConsumerGroupHeartbeatRequest) kmsg.Response {
 	r := managed.Request{
-		MemberID: req.MemberID, InstanceID: orEmpty(req.InstanceID), Epoch: req.MemberEpoch, ClientID: client.ID, ClientHost: client.Host,
+		MemberID: req.MemberID, InstanceID: wire.OrEmpty(req.InstanceID), Epoch: req.MemberEpoch, ClientID: client.ID, ClientHost: client.Host,
 		RackID: req.RackID, Topics: req.SubscribedTopicNames, Pattern: req.SubscribedTopicRegex, Assignor: req.ServerAssignor,
 	}
 	if req.Version == 0 && r.MemberID == "" && r.Epoch == managed.JoinEpoch { // from version 1, members choose their own id

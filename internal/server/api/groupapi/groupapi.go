@@ -50,14 +50,7 @@ func Register(m *wire.Mux, b Backend) {
 }
 
 func identity(memberID string, instanceID *string) classic.Identity {
-	return classic.Identity{MemberID: memberID, InstanceID: orEmpty(instanceID)}
-}
-
-func orEmpty(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
+	return classic.Identity{MemberID: memberID, InstanceID: wire.OrEmpty(instanceID)}
 }
 
 func orNull(s string) *string {

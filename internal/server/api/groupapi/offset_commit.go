@@ -27,7 +27,7 @@ func (b Backend) offsetCommit(ctx context.Context, c wire.Client, req *kmsg.Offs
 	for i, t := range req.Topics {
 		offsets := make([]group.Offset, len(t.Partitions))
 		for j, p := range t.Partitions {
-			offsets[j] = group.Offset{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: orEmpty(p.Metadata)}
+			offsets[j] = group.Offset{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: wire.OrEmpty(p.Metadata)}
 		}
 		commit.Topics[i] = group.TopicOffsets{Topic: t.Topic, ID: t.TopicID, Offsets: offsets}
 		if req.Version >= 10 {

@@ -35,7 +35,7 @@ func (b Backend) fetchBatchedGroup(ctx context.Context, rights *access.Rights, r
 	if err := rights.Check(access.Describe, access.Group, req.Group); err != nil {
 		return kmsg.OffsetFetchResponseGroup{Group: req.Group, ErrorCode: kafkaerr.Code(err)}
 	}
-	fetch := group.FetchRequest{Group: req.Group, MemberID: orEmpty(req.MemberID), Epoch: req.MemberEpoch}
+	fetch := group.FetchRequest{Group: req.Group, MemberID: wire.OrEmpty(req.MemberID), Epoch: req.MemberEpoch}
 	if req.Topics != nil { // nil asks for all, unlike empty
 		fetch.Topics = make([]group.Partitions, len(req.Topics))
 	}

@@ -24,7 +24,7 @@ func (b Backend) txnOffsetCommit(ctx context.Context, c wire.Client, req *kmsg.T
 	for i, t := range req.Topics {
 		offsets := make([]group.Offset, len(t.Partitions))
 		for j, p := range t.Partitions {
-			offsets[j] = group.Offset{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: orEmpty(p.Metadata)}
+			offsets[j] = group.Offset{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: wire.OrEmpty(p.Metadata)}
 		}
 		commit.Topics[i] = group.TopicOffsets{Topic: t.Topic, Offsets: offsets}
 	}

@@ -75,17 +75,17 @@ func clusterRules(m table) {
 
 // groupRules leaves it to the handlers to check the topics that a request also names.
 func groupRules(m table) {
-	onGroup(m, access.Read, func(req *kmsg.JoinGroupRequest) *string { return &req.Group })
-	onGroup(m, access.Read, func(req *kmsg.SyncGroupRequest) *string { return &req.Group })
-	onGroup(m, access.Read, func(req *kmsg.HeartbeatRequest) *string { return &req.Group })
-	onGroup(m, access.Read, func(req *kmsg.LeaveGroupRequest) *string { return &req.Group })
-	onGroup(m, access.Delete, func(req *kmsg.OffsetDeleteRequest) *string { return &req.Group })
-	onGroup(m, access.Read, func(req *kmsg.ConsumerGroupHeartbeatRequest) *string { return &req.Group })
-	onGroup(m, access.Read, func(req *kmsg.ShareGroupHeartbeatRequest) *string { return &req.GroupID })
-	onGroup(m, access.Read, func(req *kmsg.ShareFetchRequest) *string { return req.GroupID })
-	onGroup(m, access.Read, func(req *kmsg.ShareAcknowledgeRequest) *string { return req.GroupID })
-	onGroup(m, access.Read, func(req *kmsg.AlterShareGroupOffsetsRequest) *string { return &req.GroupID })
-	onGroup(m, access.Delete, func(req *kmsg.DeleteShareGroupOffsetsRequest) *string { return &req.GroupID })
+	onGroup(m, access.Read, func(req *kmsg.JoinGroupRequest) string { return req.Group })
+	onGroup(m, access.Read, func(req *kmsg.SyncGroupRequest) string { return req.Group })
+	onGroup(m, access.Read, func(req *kmsg.HeartbeatRequest) string { return req.Group })
+	onGroup(m, access.Read, func(req *kmsg.LeaveGroupRequest) string { return req.Group })
+	onGroup(m, access.Delete, func(req *kmsg.OffsetDeleteRequest) string { return req.Group })
+	onGroup(m, access.Read, func(req *kmsg.ConsumerGroupHeartbeatRequest) string { return req.Group })
+	onGroup(m, access.Read, func(req *kmsg.ShareGroupHeartbeatRequest) string { return req.GroupID })
+	onGroup(m, access.Read, func(req *kmsg.ShareFetchRequest) string { return wire.OrEmpty(req.GroupID) })
+	onGroup(m, access.Read, func(req *kmsg.ShareAcknowledgeRequest) string { return wire.OrEmpty(req.GroupID) })
+	onGroup(m, access.Read, func(req *kmsg.AlterShareGroupOffsetsRequest) string { return req.GroupID })
+	onGroup(m, access.Delete, func(req *kmsg.DeleteShareGroupOffsetsRequest) string { return req.GroupID })
 }
 
 func on[R kmsg.Request](m table, check func(*access.Rights, R) error) {
@@ -102,12 +102,6 @@ func onCluster[R kmsg.Request](m table, op access.Operation) {
 	on(m, func(r *access.Rights, _ R) error { return r.CheckCluster(op) })
 }
 
-func onGroup[R kmsg.Request](m table, op access.Operation, group func(R) *string) {
-	on(m, func(r *access.Rights, req R) error {
-		var name string
-		if given := group(req); given != nil {
-			name = *given
-		}
-		return r.Check(op, access.Group, name)
-	})
+func onGroup[R kmsg.Request](m table, op access.Operation, group func(R) string) {
+	on(m, func(r *access.Rights, req R) error { return r.Check(op, access.Group, group(req)) })
 }

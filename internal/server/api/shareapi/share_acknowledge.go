@@ -18,7 +18,7 @@ func (b Backend) shareAcknowledge(ctx context.Context, c wire.Client, req *kmsg.
 	resp := kmsg.NewPtrShareAcknowledgeResponse()
 	session, err := (*queue.Session)(nil), errCannotOpen
 	if req.ShareSessionEpoch != queue.OpenEpoch {
-		session, err = b.Queues.Session(ctx, c.Rights, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch, false)
+		session, err = b.Queues.Session(ctx, c.Rights, wire.OrEmpty(req.GroupID), wire.OrEmpty(req.MemberID), req.ShareSessionEpoch, false)
 	}
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)

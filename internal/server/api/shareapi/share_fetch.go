@@ -42,7 +42,7 @@ func (b Backend) fetchInto(ctx context.Context, rights *access.Rights, req *kmsg
 	case req.IsRenewAck && (req.MaxBytes != 0 || req.MinBytes != 0 || req.MaxRecords != 0 || req.MaxWaitMillis != 0):
 		return kafkaerr.New(kerr.InvalidRequest, "a request that renews cannot fetch: its limits and its wait must be 0")
 	}
-	session, err := b.Queues.Session(ctx, rights, orEmpty(req.GroupID), orEmpty(req.MemberID), req.ShareSessionEpoch, queuemsg.PromisesStages(&req.UnknownTags))
+	session, err := b.Queues.Session(ctx, rights, wire.OrEmpty(req.GroupID), wire.OrEmpty(req.MemberID), req.ShareSessionEpoch, queuemsg.PromisesStages(&req.UnknownTags))
 	if err != nil {
 		return err
 	}

@@ -58,10 +58,3 @@ func (b Backend) redirect(err error, p queue.Partition, listed *[]controller.Bro
 func ack(b kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch) window.Ack {
 	return window.Ack{Span: window.Span{First: b.FirstOffset, Last: b.LastOffset}, Verdicts: b.AcknowledgeTypes, Stage: queuemsg.StageOf(&b.UnknownTags)}
 }
-
-func orEmpty(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
-}

@@ -110,7 +110,7 @@ func aclText(a access.ACL) string {
 }
 
 func aclAdd(r *remote, deny bool, cmd *cobra.Command) *cobra.Command {
-	cmd.Args, cmd.ValidArgsFunction, cmd.Long = operands, cobra.NoFileCompletions, cmd.Short+".\n\n"+aclHelp()
+	cmd.Long = cmd.Short + ".\n\n" + aclHelp()
 	flags := newACLFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		acls, err := flags.acls(args[0], args[1], deny)
@@ -148,7 +148,6 @@ func aclRemove(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "remove USER OPERATIONS", Aliases: []string{"rm", "delete"}, Short: "Undo an 'acl allow' that had the same arguments",
 		Example: "  raftwood acl remove shop write --topic orders\n  raftwood acl remove '*' delete --topic ledger --deny",
-		Args:    operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := newACLFlags(cmd)
 	deny := cmd.Flags().Bool("deny", false, "undo an 'acl deny' instead")
@@ -196,7 +195,6 @@ type aclSummary struct {
 func aclList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List ACLs, or only those that apply to a user or to some resources",
-		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	user := cmd.Flags().String("user", "", "list only the ACLs that apply to `USER`")
 	only := newResourceFlags(cmd)

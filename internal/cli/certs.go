@@ -27,7 +27,7 @@ brokers reach it. Whoever has ca.key can act as any broker or user: keep it off
 the brokers.`,
 		Example: `  raftwood certs tls --broker 1=10.0.0.1 --broker 2=10.0.0.2 --broker 3=10.0.0.3 --user admin
   raftwood certs tls --broker 4=10.0.0.4,four.example.com`,
-		Args: operands,
+		ValidArgsFunction: completeFiles,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false

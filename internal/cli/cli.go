@@ -69,8 +69,17 @@ func untilSignal() context.Context {
 }
 
 // commandGroup makes parent a command that only holds subcommands. By itself cobra would
-// answer a mistyped subcommand with the help text and status 0.
+// answer a mistyped subcommand with the help text and status 0. Unless a child says otherwise,
+// it takes the operands that its Use line names, and none of them is a file.
 func commandGroup(parent *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	for _, child := range children {
+		if child.Args == nil {
+			child.Args = operands
+		}
+		if child.ValidArgsFunction == nil && !child.HasSubCommands() {
+			child.ValidArgsFunction = cobra.NoFileCompletions
+		}
+	}
 	parent.AddCommand(children...)
 	parent.SuggestionsMinimumDistance = 2
 	parent.Args = func(cmd *cobra.Command, args []string) error {

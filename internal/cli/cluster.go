@@ -16,11 +16,9 @@ func clusterCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster, remove brokers, and recover from a lost majority"}
 	r := newRemote(cmd)
 	status := &cobra.Command{
-		Use:               "status",
-		Short:             "Show the brokers, the health of the partitions, and replica moves",
-		Long:              "Show the brokers, the health of the partitions, and replica moves.\nThe counts include the internal topics.",
-		Args:              operands,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Use:   "status",
+		Short: "Show the brokers, the health of the partitions, and replica moves",
+		Long:  "Show the brokers, the health of the partitions, and replica moves.\nThe counts include the internal topics.",
 	}
 	show := listing(status)
 	status.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -33,9 +33,7 @@ that is running then exits. The replicas of one that is dead are copied from the
 
 The cluster does the work, so it continues if this command is stopped. Run the command
 again to watch it. --cancel keeps the broker, which gets its share of replicas back.`,
-		Example:           "  raftwood cluster decommission 4\n  raftwood cluster decommission 4 --cancel",
-		Args:              operands,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  raftwood cluster decommission 4\n  raftwood cluster decommission 4 --cancel",
 	}
 	cancel := cmd.Flags().Bool("cancel", false, "stop the decommission, and keep the broker")
 	noWait := cmd.Flags().Bool("no-wait", false, "return once the decommission has begun")

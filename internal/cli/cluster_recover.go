@@ -36,9 +36,7 @@ partition without a majority continues from its most complete surviving replica,
 may lack acknowledged records. The lost brokers can never rejoin.
 
 The command prints its plan, and asks before it acts. If it is interrupted, run it again.`,
-		Example:           "  raftwood cluster recover 2 3 --dry-run\n  raftwood cluster recover 2 3",
-		Args:              operands,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  raftwood cluster recover 2 3 --dry-run\n  raftwood cluster recover 2 3",
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the plan, and change nothing")
 	yes := cmd.Flags().Bool("yes", false, "act without asking")

@@ -70,3 +70,8 @@ func completeFlag(cmd *cobra.Command, flag string, fn cobra.CompletionFunc) {
 func choices(words ...string) cobra.CompletionFunc {
 	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
 }
+
+var (
+	completeFiles   = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
+	completeFolders = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+)

@@ -42,7 +42,6 @@ With --group, share the topic with the group's other members, resume from the
 group's offsets, and commit what has been printed. The records of a transaction
 are printed once it has committed.`,
 		Example: "  raftwood consume greetings\n  raftwood consume orders --from 15m --until-end --json\n  raftwood consume orders --group billing --count 10",
-		Args:    operands,
 	}
 	t := topicReader{remote: newRemote(cmd)}
 	flags := cmd.Flags()

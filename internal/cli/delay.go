@@ -46,7 +46,6 @@ func delayCancel(r *remote) *cobra.Command {
 		Use:               "cancel TOPIC ID...",
 		Short:             "Cancel pending records, by the PARTITION:OFFSET that list shows",
 		Example:           "  raftwood delay cancel reminders 0:17 2:40",
-		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			records := map[string]producer.Result{}

@@ -15,7 +15,6 @@ func delayList(r *remote) *cobra.Command {
 		Use:               "list TOPIC",
 		Aliases:           []string{"ls"},
 		Short:             "List pending records by due time, a page at a time",
-		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 	}
 	count := cmd.Flags().IntP("count", "n", 100, fmt.Sprint("list `N` records per page, up to ", inspect.MaxPending))
@@ -53,7 +52,6 @@ func delayStats(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "stats TOPIC",
 		Short:             "Count pending, released and cancelled records",
-		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 	}
 	show := listing(cmd)

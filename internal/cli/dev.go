@@ -32,11 +32,9 @@ Kafka clients can connect too. Ctrl-C stops the cluster.
 func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 	cfg := broker.ClusterConfig{Listen: addrs}
 	cmd := &cobra.Command{
-		Use:               "dev",
-		Short:             "Run three brokers on this machine, for development",
-		Long:              "Run three brokers in one process, at " + strings.Join(addrs, ", ") + ".\nData is kept between runs; delete the folder to start afresh.",
-		Args:              operands,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Use:   "dev",
+		Short: "Run three brokers on this machine, for development",
+		Long:  "Run three brokers in one process, at " + strings.Join(addrs, ", ") + ".\nData is kept between runs; delete the folder to start afresh.",
 	}
 	dir := cmd.Flags().String("data", "", "`DIR` to keep data in (default: raftwood/dev in $XDG_DATA_HOME or ~/.local/share)")
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))

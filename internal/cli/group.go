@@ -42,7 +42,6 @@ func groupSeek(r *remote) *cobra.Command {
 		Long: `Reset a group's committed offsets, and show the old and new ones. The group must
 have no live members. With --topic it need not exist yet.`,
 		Example:           "  raftwood group seek billing --to 2h\n  raftwood group seek billing --topic orders --partition 0 --to 1500",
-		Args:              operands,
 		ValidArgsFunction: r.complete(groupNames),
 	}
 	cmd.Flags().Var(&s.to, "to", "the new position: "+inspect.PositionForms+" (required)")
@@ -126,7 +125,6 @@ func groupDelete(r *remote) *cobra.Command {
 	return &cobra.Command{
 		Use:               "delete GROUP...",
 		Short:             "Delete groups that have no live members, and their offsets",
-		Args:              operands,
 		ValidArgsFunction: r.complete(groupNames),
 		RunE: func(cmd *cobra.Command, groups []string) error {
 			return r.do(cmd.Context(), func(ctx context.Context, a admin) error {

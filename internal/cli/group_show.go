@@ -9,7 +9,7 @@ import (
 )
 
 func groupList(r *remote) *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List groups, with their lag", Args: operands, ValidArgsFunction: cobra.NoFileCompletions}
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List groups, with their lag"}
 	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
@@ -29,7 +29,6 @@ func groupDescribe(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "describe GROUP",
 		Short:             "Show a group's members, and its offset and lag in each partition",
-		Args:              operands,
 		ValidArgsFunction: r.complete(groupNames),
 	}
 	show := partialListing(cmd)

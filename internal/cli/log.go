@@ -24,10 +24,6 @@ func logCommand() *cobra.Command {
 	return commandGroup(cmd, logDump(), logVerify())
 }
 
-func completeFolders(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return nil, cobra.ShellCompDirectiveFilterDirs
-}
-
 // findLogs returns the folders of the logs that dir stands for, damaged or not.
 func findLogs(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
@@ -89,7 +85,6 @@ func logVerify() *cobra.Command {
 		Use:               "verify DIR",
 		Short:             "Check every checksum, and fail if a log is damaged",
 		Long:              "Check every checksum, and fail if a log is damaged.\n" + logDirHelp,
-		Args:              operands,
 		ValidArgsFunction: completeFolders,
 	}
 	show := listing(cmd)

@@ -49,7 +49,6 @@ func logDump() *cobra.Command {
 		Use:               "dump DIR",
 		Short:             "Print a line for each entry, and fail if a log is damaged",
 		Long:              "Print a line for each entry, and fail if a log is damaged. A log's last entries\nmay never have been committed.\n" + logDirHelp,
-		Args:              operands,
 		ValidArgsFunction: completeFolders,
 	}
 	var d dumper

@@ -34,7 +34,6 @@ func produceCommand() *cobra.Command {
 Empty lines are skipped. Order holds within a partition, so give lines whose
 order matters the same key or partition.`,
 		Example: "  echo hello | raftwood produce greetings\n  raftwood produce orders --key-separator , --header source=import < orders.csv",
-		Args:    operands,
 	}
 	r := newRemote(cmd)
 	cmd.ValidArgsFunction = r.complete(topicNames)

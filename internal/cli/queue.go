@@ -25,7 +25,6 @@ func queueAlter(r *remote) *cobra.Command {
 		Use:               "alter QUEUE",
 		Short:             "Change the settings of a queue, which need not exist yet",
 		Example:           "  raftwood queue alter mailer --config queue.order=key --config share.delivery.count.limit=10",
-		Args:              operands,
 		ValidArgsFunction: r.complete(queueNames),
 	}
 	set := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
@@ -62,7 +61,6 @@ func queueConsume(r *remote) *cobra.Command {
 		Long: `Take records as one of a queue's workers. Each is accepted once it has been
 printed. A new queue starts at the oldest record.`,
 		Example:           "  raftwood queue consume mailer emails --count 10",
-		Args:              operands,
 		ValidArgsFunction: r.complete(queueNames),
 	}
 	var printer recordPrinter

@@ -34,7 +34,7 @@ func queueRedrive(r *remote) *cobra.Command {
 		Long: `Send a queue's dead letters back to the partitions they came from, as new records.
 Each is sent once, however often this is run or interrupted. Other groups that
 read those topics see the records again.`,
-		Args: operands, ValidArgsFunction: r.complete(queueNames),
+		ValidArgsFunction: r.complete(queueNames),
 	}
 	var d redrive
 	cmd.Flags().IntVarP(&d.left, "count", "n", 0, "stop after `N` records")

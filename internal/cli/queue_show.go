@@ -15,7 +15,6 @@ func queueNames(ctx context.Context, a admin) ([]string, error) {
 func queueList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List queues, with their records waiting, in flight, retrying, dead and lost",
-		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -35,7 +34,7 @@ func queueList(r *remote) *cobra.Command {
 func queueDescribe(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "describe QUEUE", Short: "Show a queue's settings, and its records in each partition",
-		Args: operands, ValidArgsFunction: r.complete(queueNames),
+		ValidArgsFunction: r.complete(queueNames),
 	}
 	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -29,8 +29,6 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 		Example: `  raftwood serve --id 1 --data /var/lib/raftwood --listen 10.0.0.1:9092 \
     --raft 10.0.0.1:7000 --peers 1=10.0.0.1:7000,2=10.0.0.2:7000,3=10.0.0.3:7000 \
     --tls-cert broker-1.crt --tls-key broker-1.key --tls-ca ca.crt --tls-mutual`,
-		Args:              operands,
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false

@@ -22,11 +22,9 @@ func topicCommand() *cobra.Command {
 
 func topicCreate(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "create TOPIC...",
-		Short:             "Create topics",
-		Example:           "  raftwood topic create orders --partitions 6 --config retention.ms=86400000",
-		Args:              operands,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Use:     "create TOPIC...",
+		Short:   "Create topics",
+		Example: "  raftwood topic create orders --partitions 6 --config retention.ms=86400000",
 	}
 	partitions := cmd.Flags().Int32P("partitions", "p", 3, "create `N` partitions")
 	replicas := cmd.Flags().Int16P("replicas", "r", 0, "keep `N` replicas of each partition (default: 3, or the number of brokers if lower)")
@@ -63,7 +61,6 @@ func topicAlter(r *remote) *cobra.Command {
 		Use:               "alter TOPIC",
 		Short:             "Change a topic's settings, or add partitions",
 		Example:           "  raftwood topic alter orders --partitions 12 --config cleanup.policy=compact --reset retention.ms",
-		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 	}
 	partitions := cmd.Flags().Int32P("partitions", "p", 0, "grow the topic to `N` partitions")
@@ -121,7 +118,6 @@ func topicDelete(r *remote) *cobra.Command {
 	return &cobra.Command{
 		Use:               "delete TOPIC...",
 		Short:             "Delete topics and their records",
-		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 		RunE: func(cmd *cobra.Command, topics []string) error {
 			return r.do(cmd.Context(), func(ctx context.Context, a admin) error {

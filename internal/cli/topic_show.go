@@ -19,7 +19,7 @@ type topicSummary struct {
 }
 
 func topicList(r *remote) *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List topics", Args: operands, ValidArgsFunction: cobra.NoFileCompletions}
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List topics"}
 	internal := cmd.Flags().Bool("internal", false, "include the internal topics")
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -54,7 +54,6 @@ func topicDescribe(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "describe TOPIC",
 		Short:             "Show a topic's partitions, offsets and settings, and the queues that delay its retention",
-		Args:              operands,
 		ValidArgsFunction: r.complete(topicNames),
 	}
 	show := partialListing(cmd)

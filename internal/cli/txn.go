@@ -42,7 +42,6 @@ type txnSummary struct {
 func txnList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List transactional ids, with the state of their latest transactions",
-		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	open := cmd.Flags().Bool("open", false, "list only transactions that have not ended, and so block read_committed consumers")
 	show := partialListing(cmd)
@@ -85,7 +84,6 @@ func txnDescribe(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "describe ID",
 		Short:             "Show a transactional id's producer, and the partitions of its open transaction",
-		Args:              operands,
 		ValidArgsFunction: r.complete(txnIDs),
 	}
 	show := listing(cmd)

@@ -65,7 +65,6 @@ func (a admin) alterUser(ctx context.Context, req *kmsg.AlterUserSCRAMCredential
 
 // userPassword makes cmd set a user's password. exists says whether the user must exist already, or must not.
 func userPassword(r *remote, exists bool, cmd *cobra.Command) *cobra.Command {
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 1 { // the extra argument may be a password, so the error does not quote it
 			return usageError(cmd, errors.New("give only the user's name; a password is never an argument"))
@@ -113,7 +112,6 @@ type userSummary struct {
 func userList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List the users that have a stored password",
-		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -144,7 +142,6 @@ func userList(r *remote) *cobra.Command {
 func userDelete(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "delete USER", Aliases: []string{"rm"}, Short: "Delete a user's password and the ACLs that allow it access, and close its connections",
-		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		user := args[0]

@@ -16,8 +16,8 @@ func zmqKeygenCommand() *cobra.Command {
 		Short: "Make a CURVE key pair",
 		Long: `Make a CURVE key pair, for the gateway or a client, and print its public key.
 NAME.key gets the public key and NAME.key_secret both, in the format of CZMQ and pyzmq.`,
-		Example: "  raftwood zmq keygen gateway\n  raftwood zmq keygen alice >> clients.keys",
-		Args:    operands,
+		Example:           "  raftwood zmq keygen gateway\n  raftwood zmq keygen alice >> clients.keys",
+		ValidArgsFunction: completeFiles,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			public, err := zeromq.WriteKeys(args[0]+".key", args[0]+".key_secret")
 			if err != nil {

@@ -199,34 +199,32 @@ func aclList(r *remote) *cobra.Command {
 	user := cmd.Flags().String("user", "", "list only the ACLs that apply to `USER`")
 	only := newResourceFlags(cmd)
 	show := listing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			all, err := a.describeACLs(ctx, cmd, nil)
-			if err != nil {
-				return err
+	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+		all, err := a.describeACLs(ctx, cmd, nil)
+		if err != nil {
+			return err
+		}
+		acls, resources := []aclSummary{}, only.resources()
+		for i, r := range resources {
+			if r.Kind == access.Topic { // a staging topic has the ACLs of its target topic
+				resources[i].Name, _ = delaymsg.Target(r.Name)
 			}
-			acls, resources := []aclSummary{}, only.resources()
-			for i, r := range resources {
-				if r.Kind == access.Topic { // a staging topic has the ACLs of its target topic
-					resources[i].Name, _ = delaymsg.Target(r.Name)
-				}
+		}
+		for _, acl := range all {
+			covers := func(r access.ACL) bool { return r.Kind == acl.Kind && acl.Covers(r.Name) }
+			if (*user == "" || acl.Concerns(strings.TrimPrefix(*user, access.PrincipalPrefix))) && (len(resources) == 0 || slices.ContainsFunc(resources, covers)) {
+				acls = append(acls, aclSummary{
+					name(acl.User), access.Word(acl.Permission()), access.Word(acl.Operation),
+					access.Word(acl.Kind), name(acl.Name), access.Word(acl.Pattern()), name(acl.Host),
+				})
 			}
-			for _, acl := range all {
-				covers := func(r access.ACL) bool { return r.Kind == acl.Kind && acl.Covers(r.Name) }
-				if (*user == "" || acl.Concerns(strings.TrimPrefix(*user, access.PrincipalPrefix))) && (len(resources) == 0 || slices.ContainsFunc(resources, covers)) {
-					acls = append(acls, aclSummary{
-						name(acl.User), access.Word(acl.Permission()), access.Word(acl.Operation),
-						access.Word(acl.Kind), name(acl.Name), access.Word(acl.Pattern()), name(acl.Host),
-					})
-				}
+		}
+		return show(acls, func(t table) {
+			t.row("USER", "PERMISSION", "OPERATION", "KIND", "NAME", "PATTERN", "HOST")
+			for _, acl := range acls {
+				t.row(acl.User, acl.Permission, acl.Operation, acl.Kind, acl.Name, acl.Pattern, acl.Host)
 			}
-			return show(acls, func(t table) {
-				t.row("USER", "PERMISSION", "OPERATION", "KIND", "NAME", "PATTERN", "HOST")
-				for _, acl := range acls {
-					t.row(acl.User, acl.Permission, acl.Operation, acl.Kind, acl.Name, acl.Pattern, acl.Host)
-				}
-			})
 		})
-	}
+	})
 	return cmd
 }

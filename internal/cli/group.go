@@ -122,21 +122,20 @@ func (s seek) commit(ctx context.Context, a admin, moves []move) error {
 }
 
 func groupDelete(r *remote) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:               "delete GROUP...",
 		Short:             "Delete groups that have no live members, and their offsets",
 		ValidArgsFunction: r.complete(groupNames),
-		RunE: func(cmd *cobra.Command, groups []string) error {
-			return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-				return forEach(groups, func(group string) error {
-					deleted, err := a.DeleteGroup(ctx, group)
-					if err := cmp.Or(err, deleted.Err); err != nil {
-						return refusal(fmt.Sprintf("cannot delete group %q", group), err, deleted.ErrMessage)
-					}
-					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted group", printable(group))
-					return err
-				})
-			})
-		},
 	}
+	cmd.RunE = r.run(func(ctx context.Context, a admin, groups []string) error {
+		return forEach(groups, func(group string) error {
+			deleted, err := a.DeleteGroup(ctx, group)
+			if err := cmp.Or(err, deleted.Err); err != nil {
+				return refusal(fmt.Sprintf("cannot delete group %q", group), err, deleted.ErrMessage)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted group", printable(group))
+			return err
+		})
+	})
+	return cmd
 }

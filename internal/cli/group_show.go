@@ -11,17 +11,15 @@ import (
 func groupList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List groups, with their lag"}
 	show := partialListing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			groups, err := inspect.Groups(ctx, a.raw)
-			return show(groups, err, func(t table) {
-				t.row("GROUP", "STATE", "MEMBERS", "LAG")
-				for _, g := range groups {
-					t.row(g.Name, g.State, g.Members, g.Lag)
-				}
-			})
+	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+		groups, err := inspect.Groups(ctx, a.raw)
+		return show(groups, err, func(t table) {
+			t.row("GROUP", "STATE", "MEMBERS", "LAG")
+			for _, g := range groups {
+				t.row(g.Name, g.State, g.Members, g.Lag)
+			}
 		})
-	}
+	})
 	return cmd
 }
 
@@ -32,12 +30,10 @@ func groupDescribe(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(groupNames),
 	}
 	show := partialListing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			report, err := inspect.Group(ctx, a.Client, args[0])
-			return show(report, err, func(t table) { drawGroup(t, report) })
-		})
-	}
+	cmd.RunE = r.run(func(ctx context.Context, a admin, args []string) error {
+		report, err := inspect.Group(ctx, a.Client, args[0])
+		return show(report, err, func(t table) { drawGroup(t, report) })
+	})
 	return cmd
 }
 

@@ -17,17 +17,15 @@ func queueList(r *remote) *cobra.Command {
 		Use: "list", Aliases: []string{"ls"}, Short: "List queues, with their records waiting, in flight, retrying, dead and lost",
 	}
 	show := partialListing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			queues, err := inspect.Queues(ctx, a.raw)
-			return show(queues, err, func(t table) {
-				t.row("QUEUE", "WORKERS", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST")
-				for _, q := range queues {
-					t.row(q.Queue, q.Workers, q.Waiting, q.InFlight, q.Retrying, q.Dead, q.Lost)
-				}
-			})
+	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+		queues, err := inspect.Queues(ctx, a.raw)
+		return show(queues, err, func(t table) {
+			t.row("QUEUE", "WORKERS", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST")
+			for _, q := range queues {
+				t.row(q.Queue, q.Workers, q.Waiting, q.InFlight, q.Retrying, q.Dead, q.Lost)
+			}
 		})
-	}
+	})
 	return cmd
 }
 
@@ -37,12 +35,10 @@ func queueDescribe(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(queueNames),
 	}
 	show := partialListing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			report, err := inspect.Queue(ctx, a.raw, args[0])
-			return show(report, err, func(t table) { drawQueue(t, report) })
-		})
-	}
+	cmd.RunE = r.run(func(ctx context.Context, a admin, args []string) error {
+		report, err := inspect.Queue(ctx, a.raw, args[0])
+		return show(report, err, func(t table) { drawQueue(t, report) })
+	})
 	return cmd
 }
 

@@ -45,6 +45,13 @@ type admin struct {
 	raw *kgo.Client
 }
 
+// run returns the RunE of a command whose whole work is one call of do.
+func (r *remote) run(fn func(ctx context.Context, a admin, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error { return fn(ctx, a, args) })
+	}
+}
+
 // do connects, and runs fn within adminTimeout.
 func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) error {
 	for i, addr := range r.brokers {

@@ -115,23 +115,22 @@ func topicAlter(r *remote) *cobra.Command {
 }
 
 func topicDelete(r *remote) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:               "delete TOPIC...",
 		Short:             "Delete topics and their records",
 		ValidArgsFunction: r.complete(topicNames),
-		RunE: func(cmd *cobra.Command, topics []string) error {
-			return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-				return forEach(topics, func(topic string) error {
-					deleted, err := a.DeleteTopic(ctx, topic)
-					if err != nil {
-						return refusal(fmt.Sprintf("cannot delete topic %q", topic), err, deleted.ErrMessage)
-					}
-					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted topic", printable(topic))
-					return err
-				})
-			})
-		},
 	}
+	cmd.RunE = r.run(func(ctx context.Context, a admin, topics []string) error {
+		return forEach(topics, func(topic string) error {
+			deleted, err := a.DeleteTopic(ctx, topic)
+			if err != nil {
+				return refusal(fmt.Sprintf("cannot delete topic %q", topic), err, deleted.ErrMessage)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted topic", printable(topic))
+			return err
+		})
+	})
+	return cmd
 }
 
 // forEach goes on after a failure, as rm does, and returns all the errors.

@@ -22,26 +22,24 @@ func topicList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List topics"}
 	internal := cmd.Flags().Bool("internal", false, "include the internal topics")
 	show := listing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			details, err := a.ListTopicsWithInternal(ctx)
-			if err != nil {
-				return refusal("cannot list topics", err, "")
+	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+		details, err := a.ListTopicsWithInternal(ctx)
+		if err != nil {
+			return refusal("cannot list topics", err, "")
+		}
+		topics := []topicSummary{}
+		for _, d := range details.Sorted() {
+			if *internal || !d.IsInternal {
+				topics = append(topics, topicSummary{d.Topic, len(d.Partitions), d.Partitions.NumReplicas(), d.IsInternal})
 			}
-			topics := []topicSummary{}
-			for _, d := range details.Sorted() {
-				if *internal || !d.IsInternal {
-					topics = append(topics, topicSummary{d.Topic, len(d.Partitions), d.Partitions.NumReplicas(), d.IsInternal})
-				}
+		}
+		return show(topics, func(t table) {
+			t.row("TOPIC", "PARTITIONS", "REPLICAS")
+			for _, topic := range topics {
+				t.row(topic.Name, topic.Partitions, topic.Replicas)
 			}
-			return show(topics, func(t table) {
-				t.row("TOPIC", "PARTITIONS", "REPLICAS")
-				for _, topic := range topics {
-					t.row(topic.Name, topic.Partitions, topic.Replicas)
-				}
-			})
 		})
-	}
+	})
 	return cmd
 }
 
@@ -57,20 +55,18 @@ func topicDescribe(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(topicNames),
 	}
 	show := partialListing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			topic, err := inspect.DescribeTopic(ctx, a.Client, args[0])
-			if err != nil && !inspect.IsIncomplete(err) {
-				return err
-			}
-			if topic.Settings == nil {
-				fmt.Fprintln(cmd.ErrOrStderr(), "The settings are left out: they need describe-configs on the topic.")
-			}
-			holds, unknown := inspect.RetentionHolds(ctx, a.raw, topic)
-			report := topicReport{topic, holds}
-			return show(report, cmp.Or(err, unknown), func(t table) { drawTopic(t, report) })
-		})
-	}
+	cmd.RunE = r.run(func(ctx context.Context, a admin, args []string) error {
+		topic, err := inspect.DescribeTopic(ctx, a.Client, args[0])
+		if err != nil && !inspect.IsIncomplete(err) {
+			return err
+		}
+		if topic.Settings == nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), "The settings are left out: they need describe-configs on the topic.")
+		}
+		holds, unknown := inspect.RetentionHolds(ctx, a.raw, topic)
+		report := topicReport{topic, holds}
+		return show(report, cmp.Or(err, unknown), func(t table) { drawTopic(t, report) })
+	})
 	return cmd
 }
 

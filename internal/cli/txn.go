@@ -45,25 +45,23 @@ func txnList(r *remote) *cobra.Command {
 	}
 	open := cmd.Flags().Bool("open", false, "list only transactions that have not ended, and so block read_committed consumers")
 	show := partialListing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			var states []string
-			if *open {
-				states = openStates
+	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+		var states []string
+		if *open {
+			states = openStates
+		}
+		listed, err := inspect.ListTransactions(ctx, a.raw, states...)
+		txns := []txnSummary{}
+		for _, l := range listed {
+			txns = append(txns, txnSummary{name(l.TxnID), l.State, l.ProducerID, l.Coordinator})
+		}
+		return show(txns, err, func(t table) {
+			t.row("ID", "STATE", "PRODUCER", "COORDINATOR")
+			for _, txn := range txns {
+				t.row(txn.ID, txn.State, txn.Producer, txn.Coordinator)
 			}
-			listed, err := inspect.ListTransactions(ctx, a.raw, states...)
-			txns := []txnSummary{}
-			for _, l := range listed {
-				txns = append(txns, txnSummary{name(l.TxnID), l.State, l.ProducerID, l.Coordinator})
-			}
-			return show(txns, err, func(t table) {
-				t.row("ID", "STATE", "PRODUCER", "COORDINATOR")
-				for _, txn := range txns {
-					t.row(txn.ID, txn.State, txn.Producer, txn.Coordinator)
-				}
-			})
 		})
-	}
+	})
 	return cmd
 }
 
@@ -87,20 +85,18 @@ func txnDescribe(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(txnIDs),
 	}
 	show := listing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			described, err := a.DescribeTransactions(ctx, args[0])
-			d, message := described[args[0]], ""
-			if d.Err == kerr.TransactionalIDNotFound {
-				message = "it does not exist"
-			}
-			if err := cmp.Or(err, d.Err); err != nil {
-				return refusal(fmt.Sprintf("transactional id %q", args[0]), err, message)
-			}
-			report := reportTxn(d)
-			return show(report, report.draw)
-		})
-	}
+	cmd.RunE = r.run(func(ctx context.Context, a admin, args []string) error {
+		described, err := a.DescribeTransactions(ctx, args[0])
+		d, message := described[args[0]], ""
+		if d.Err == kerr.TransactionalIDNotFound {
+			message = "it does not exist"
+		}
+		if err := cmp.Or(err, d.Err); err != nil {
+			return refusal(fmt.Sprintf("transactional id %q", args[0]), err, message)
+		}
+		report := reportTxn(d)
+		return show(report, report.draw)
+	})
 	return cmd
 }
 

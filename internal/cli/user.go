@@ -114,28 +114,26 @@ func userList(r *remote) *cobra.Command {
 		Use: "list", Aliases: []string{"ls"}, Short: "List the users that have a stored password",
 	}
 	show := listing(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			found, err := a.describeUsers(ctx)
-			if err != nil {
-				return err
+	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+		found, err := a.describeUsers(ctx)
+		if err != nil {
+			return err
+		}
+		users := []userSummary{}
+		for _, u := range found {
+			summary := userSummary{Name: name(u.User)}
+			for _, c := range u.CredentialInfos {
+				summary.Mechanisms = append(summary.Mechanisms, access.Mechanism(c.Mechanism).String())
 			}
-			users := []userSummary{}
-			for _, u := range found {
-				summary := userSummary{Name: name(u.User)}
-				for _, c := range u.CredentialInfos {
-					summary.Mechanisms = append(summary.Mechanisms, access.Mechanism(c.Mechanism).String())
-				}
-				users = append(users, summary)
+			users = append(users, summary)
+		}
+		return show(users, func(t table) {
+			t.row("USER", "MECHANISMS")
+			for _, u := range users {
+				t.row(u.Name, strings.Join(u.Mechanisms, ","))
 			}
-			return show(users, func(t table) {
-				t.row("USER", "MECHANISMS")
-				for _, u := range users {
-					t.row(u.Name, strings.Join(u.Mechanisms, ","))
-				}
-			})
 		})
-	}
+	})
 	return cmd
 }
 

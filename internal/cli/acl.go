@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -30,8 +29,6 @@ func aclCommand() *cobra.Command {
 	})
 	return commandGroup(cmd, allow, deny, aclList(r), aclRemove(r))
 }
-
-func countACLs(n int) string { return english.Plural(n, "ACL", "ACLs") }
 
 // aclsOf is the filter for all ACLs of a user, or with nil of everyone.
 func aclsOf(user *string) kmsg.DeleteACLsRequestFilter {

@@ -3,9 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,7 +47,7 @@ the brokers.`,
 		if err != nil {
 			return err
 		}
-		t := table{tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)}
+		t := newTable(cmd.OutOrStdout())
 		t.row("FILE", "EXPIRES")
 		for _, f := range files {
 			expires := "-"
@@ -67,17 +65,17 @@ func parseBrokerHosts(entries []string) (map[int32][]string, error) {
 	brokers := map[int32][]string{}
 	for _, entry := range entries {
 		idText, list, _ := strings.Cut(entry, "=")
-		id, err := strconv.ParseInt(strings.TrimSpace(idText), 10, 32)
+		id, err := brokerID(strings.TrimSpace(idText))
 		hosts := strings.Fields(strings.ReplaceAll(list, ",", " "))
 		switch {
-		case err != nil || id < 0 || len(hosts) == 0:
+		case err != nil || len(hosts) == 0:
 			return nil, fmt.Errorf("--broker: %q is not ID=HOST,HOST", entry)
 		case strings.Contains(list, "="):
 			return nil, fmt.Errorf("--broker: %q names several brokers; give each a --broker of its own", entry)
-		case brokers[int32(id)] != nil:
+		case brokers[id] != nil:
 			return nil, fmt.Errorf("--broker names broker %d twice", id)
 		}
-		brokers[int32(id)] = hosts
+		brokers[id] = hosts
 	}
 	return brokers, nil
 }

@@ -102,7 +102,7 @@ func (t *topicReader) run(ctx context.Context) error {
 
 // inspectTopic fails for a missing topic, which the SDK would wait for in silence.
 func (t *topicReader) inspectTopic(ctx context.Context, a admin) error {
-	detail, err := a.userTopic(ctx, t.topic)
+	detail, err := inspect.UserTopic(ctx, a.Client, t.topic)
 	if err != nil {
 		return err
 	}

@@ -99,7 +99,7 @@ func (s seek) plan(ctx context.Context, a admin) ([]move, error) {
 			}
 			m := move{Topic: topic, Partition: sp.Partition, To: sp.At}
 			if old, ok := committed.Lookup(topic, sp.Partition); ok {
-				m.From = known(old.At)
+				m.From = inspect.Known(old.At)
 			}
 			moves = append(moves, m)
 		}

@@ -47,6 +47,8 @@ func plural[N int | int64](n N, noun string) string {
 // table collects aligned rows. A row without cells ends a block of columns.
 type table struct{ w *tabwriter.Writer }
 
+func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
 func (t table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
@@ -102,7 +104,7 @@ func partialListing(cmd *cobra.Command) func(result any, err error, draw func(ta
 		if rows := reflect.ValueOf(result); err != nil && rows.Kind() == reflect.Slice && rows.Len() == 0 {
 			return err // a table without rows would say that there are none
 		}
-		t := table{tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)}
+		t := newTable(cmd.OutOrStdout())
 		draw(t)
 		return errors.Join(err, t.w.Flush())
 	}
@@ -138,7 +140,5 @@ func writeJSON(w io.Writer, value any, indent string) error {
 }
 
 type name = inspect.Name
-
-func known[N int32 | int64](n N) *N { return inspect.Known(n) }
 
 var refusal = inspect.Refusal

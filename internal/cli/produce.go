@@ -101,7 +101,7 @@ order matters the same key or partition.`,
 // inspectTopic learns the topic's size limit, and finds what would fail every line.
 func (f *lineProducer) inspectTopic(ctx context.Context, a admin) error {
 	f.limit = defaultBatchBytes
-	detail, err := a.userTopic(ctx, f.template.Topic)
+	detail, err := inspect.UserTopic(ctx, a.Client, f.template.Topic)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		f.limitKnown = true
 		return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
 	"github.com/raftwood/raftwood/worker"
 )
 
@@ -74,7 +75,7 @@ printed. A new queue starts at the oldest record.`,
 			return fmt.Errorf("--count is %d, but must be at least 1", *count)
 		}
 		err := r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			return forEach(args[1:], func(topic string) error { _, err := a.userTopic(ctx, topic); return err })
+			return forEach(args[1:], func(topic string) error { _, err := inspect.UserTopic(ctx, a.Client, topic); return err })
 		})
 		if err != nil {
 			return err

@@ -77,7 +77,7 @@ func (d *redrive) findEnds(ctx context.Context, a admin) error {
 	if err != nil || d.topic == "" {
 		return cmp.Or(err, errors.New("it has no dead-letter topic"))
 	}
-	if _, err := a.userTopic(ctx, d.topic); errors.Is(err, kerr.UnknownTopicOrPartition) && !named {
+	if _, err := inspect.UserTopic(ctx, a.Client, d.topic); errors.Is(err, kerr.UnknownTopicOrPartition) && !named {
 		return nil // there are no dead letters yet
 	} else if err != nil {
 		return err

@@ -111,11 +111,10 @@ func parsePeers(list string, self int32) (map[int32]string, error) {
 		}
 		idText, addr, _ := strings.Cut(entry, "=")
 		addr = strings.TrimSpace(addr)
-		n, err := strconv.ParseInt(strings.TrimSpace(idText), 10, 32)
-		if err != nil || n < 0 || !dialable(addr) {
+		id, err := brokerID(strings.TrimSpace(idText))
+		if err != nil || !dialable(addr) {
 			return nil, fmt.Errorf("--peers: %q is not ID=HOST:PORT", entry)
 		}
-		id := int32(n)
 		if peers[id] != "" {
 			return nil, fmt.Errorf("--peers names broker %d twice", id)
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
@@ -97,8 +96,4 @@ func drawTopic(t table, r topicReport) {
 		}
 		t.row(s.Name, s.Value, source)
 	}
-}
-
-func (a admin) userTopic(ctx context.Context, topic string) (kadm.TopicDetail, error) {
-	return inspect.UserTopic(ctx, a.Client, topic)
 }

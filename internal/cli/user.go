@@ -176,7 +176,7 @@ func userDelete(r *remote) *cobra.Command {
 			case len(found)+len(removed) == 0:
 				return fmt.Errorf("%s has only denials, which 'raftwood acl remove --deny' lifts", aboutUser(user))
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s and its %s\n", aboutUser(user), countACLs(len(removed)))
+			fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s and its %s\n", aboutUser(user), plural(len(removed), "ACL"))
 			for _, acl := range acls {
 				if acl.Deny {
 					fmt.Fprintln(cmd.OutOrStdout(), "Kept", aclText(acl))

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"math"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -109,7 +108,7 @@ func runGateway(ctx context.Context, out io.Writer, cfg zeromq.Config) error {
 func describeGateway(g *zeromq.Gateway) string {
 	var text strings.Builder
 	text.WriteString("The ZeroMQ gateway is serving:\n")
-	t := table{tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)}
+	t := newTable(&text)
 	for _, e := range g.Endpoints() {
 		t.row("  "+e.Name, e.Address, "for "+e.Peers)
 	}

@@ -63,9 +63,10 @@ func (stockNull) Handshake(c *zmq4.Conn, _ bool) error {
 func piped(t *testing.T, cfg Config, peerType string) (*Conn, net.Conn) {
 	near, far := net.Pipe()
 	go func() {
-		for _, part := range []string{greeting("NULL"), ready(peerType)} {
-			_, _ = far.Read(make([]byte, 256))
-			_, _ = io.WriteString(far, part)
+		for _, part := range []string{greeting("NULL"), "", ready(peerType)} {
+			if _, _ = far.Read(make([]byte, 256)); part != "" {
+				_, _ = io.WriteString(far, part)
+			}
 		}
 	}()
 	c, err := Open(near, cfg)
@@ -180,4 +181,17 @@ func BenchmarkRoundTrip(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestASilentPeerGetsOnlyTheStartOfTheGreeting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		go func() {
+			_, _ = Open(near, Config{Type: zmq4.Pull})
+			near.Close()
+		}()
+		if got, _ := io.ReadAll(far); len(got) != minorAt {
+			t.Errorf("got %d bytes, want %d", len(got), minorAt)
+		}
+	})
 }

@@ -86,14 +86,24 @@ type opening struct {
 }
 
 // Write adds the as-server flag, which zmq4 leaves out, and raises its version to 3.1.
+//
+// Like libzmq, it holds back the end of the greeting until the peer has spoken. JeroMQ now and then
+// fails to poll a new connection. Only its handshake timer then makes it reconnect, and a whole
+// greeting would cancel that.
 func (h *opening) Write(greeting []byte) (n int, err error) {
 	greeting = bytes.Clone(greeting)
 	greeting[minorAt] = 1
 	if _, asServer := h.c.cfg.Security.mechanism(); asServer {
 		greeting[asServerAt] = 1
 	}
-	n, h.cause = h.Conn.Write(greeting)
-	return n, h.cause
+	if n, h.cause = h.Conn.Write(greeting[:minorAt]); h.cause != nil {
+		return n, h.cause
+	}
+	if _, h.cause = h.c.in.Peek(1); h.cause != nil {
+		return n, h.cause
+	}
+	n, h.cause = h.Conn.Write(greeting[minorAt:])
+	return minorAt + n, h.cause
 }
 
 func (h *opening) Read(greeting []byte) (int, error) {

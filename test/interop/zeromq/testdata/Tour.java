@@ -8,7 +8,7 @@ import org.zeromq.ZMQ;
 
 /** Uses every endpoint of a gateway through JeroMQ, and fails at the first surprise. */
 public class Tour {
-    static final int PATIENCE_MS = 45_000;
+    static final int TIMEOUT_MS = 45_000;
     static final int COUNT = 1000;
     static final ZContext context = new ZContext();
     static String mechanism, serverKey, publicKey, secretKey, topic;
@@ -21,7 +21,10 @@ public class Tour {
         topic = args[4];
         try (context) {
             ZMQ.Socket push = connect(SocketType.PUSH, args[5]);
-            send(connect(SocketType.DEALER, args[8]), "produce", topic, "x".repeat(2 << 20));
+            ZMQ.Socket dealer = connect(SocketType.DEALER, args[8]);
+            send(dealer, "partitions", topic);
+            expect(receive(dealer), "ok", "1");
+            send(dealer, "produce", topic, "x".repeat(2 << 20));
             ingestToWork(push, args[7]);
             live(push, args[6]);
             requests(args[8]);
@@ -102,10 +105,12 @@ public class Tour {
 
     static ZMQ.Socket connect(SocketType type, String endpoint) {
         ZMQ.Socket socket = context.createSocket(type);
-        socket.setReceiveTimeOut(PATIENCE_MS);
-        socket.setSendTimeOut(PATIENCE_MS);
+        socket.setReceiveTimeOut(TIMEOUT_MS);
+        socket.setSendTimeOut(TIMEOUT_MS);
+        // JeroMQ leaves a few connections in a hundred unpolled, and makes them again after this long.
+        socket.setHandshakeIvl(2000);
         socket.setHeartbeatIvl(20);
-        socket.setHeartbeatTimeout(PATIENCE_MS);
+        socket.setHeartbeatTimeout(TIMEOUT_MS);
         if (mechanism.equals("PLAIN")) {
             socket.setPlainUsername("alice");
             socket.setPlainPassword("sesame");

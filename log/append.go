@@ -17,20 +17,6 @@ const (
 	// Disk space is reserved ahead by an eighth of the log's size, within these bounds.
 	minReserve = 64 << 10
 	maxReserve = 16 << 20
-
-	// A direct write adds a round trip to the disk before the sync. That pays from minDirectBytes
-	// on, and only for directFactor times the bytes that the disk writes in the time of a sync.
-	minDirectBytes = 256 << 10
-	directFactor   = 4
-)
-
-// appendMode tells Append from its variants.
-type appendMode uint8
-
-const (
-	appendPlain appendMode = iota
-	appendRewritten
-	appendCold
 )
 
 // Append adds entries with one write and no sync. They are readable on return, and the log keeps no
@@ -41,18 +27,14 @@ const (
 //
 // An Append that starts a new segment first syncs the old one. An Append also syncs if too many
 // logs in the process have unsynced entries, since each of those keeps a descriptor open.
-func (l *Log) Append(entries []Entry) error { return l.append(entries, appendPlain) }
+func (l *Log) Append(entries []Entry) error { return l.append(entries, false) }
 
 // AppendRewritten is Append for entries that may not be as they were first
 // appended, such as those copied from a compacted log. It raises IntactIndex
 // past them.
-func (l *Log) AppendRewritten(entries []Entry) error { return l.append(entries, appendRewritten) }
+func (l *Log) AppendRewritten(entries []Entry) error { return l.append(entries, true) }
 
-// AppendCold is Append for entries that will be made durable at once and not read soon, such as a
-// follower's. A large write bypasses the page cache, which saves CPU and waits for the disk.
-func (l *Log) AppendCold(entries []Entry) error { return l.append(entries, appendCold) }
-
-func (l *Log) append(entries []Entry, mode appendMode) error {
+func (l *Log) append(entries []Entry, rewritten bool) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 
@@ -83,19 +65,11 @@ func (l *Log) append(entries []Entry, mode appendMode) error {
 	}
 	defer func() { l.cache.files.release(h) }()
 	l.reserve(h.file, position, position+size, min(logBytes/8, maxReserve, limits.SegmentBytes-position-size))
-	write, direct := h.file.WritevAt, mode == appendCold && l.paysToWriteDirectly(size)
-	if direct {
-		write = h.file.WriteDirect
-	}
-	rewritten := mode == appendRewritten
-	if err := writeEntries(write, entries, rewritten, l.seed(s.ID), position); err != nil {
+	if err := writeEntries(h.file, entries, rewritten, l.seed(s.ID), position); err != nil {
 		return errors.Join(err, l.undoWrite(h.file, position))
 	}
 
 	l.mu.Lock()
-	if direct {
-		s.uncachedEnd = position + size
-	}
 	switch {
 	case l.unsynced != nil:
 	case l.cache.unsynced.TryAcquire(1):
@@ -112,10 +86,6 @@ func (l *Log) append(entries []Entry, mode appendMode) error {
 	}
 	l.mu.Unlock()
 	return nil
-}
-
-func (l *Log) paysToWriteDirectly(size int64) bool {
-	return size >= minDirectBytes && (l.journal == nil || size >= directFactor*l.journal.RecordLimit())
 }
 
 // syncFile syncs f under syncMu, since the kernel reports a write error to only one of two
@@ -197,7 +167,7 @@ type writeBuffers struct {
 
 var writePool = sync.Pool{New: func() any { return new(writeBuffers) }}
 
-func writeEntries(write func(bufs [][]byte, pos int64) error, entries []Entry, rewritten bool, seed uint32, position int64) error {
+func writeEntries(f vfs.File, entries []Entry, rewritten bool, seed uint32, position int64) error {
 	need := 0
 	for i := range entries {
 		need += headerBytes
@@ -223,7 +193,7 @@ func writeEntries(write func(bufs [][]byte, pos int64) error, entries []Entry, r
 	if len(run) > 0 {
 		w.vectors = append(w.vectors, run)
 	}
-	err := write(w.vectors, position)
+	err := f.WritevAt(w.vectors, position)
 
 	clear(w.vectors)
 	w.vectors = w.vectors[:0]

@@ -24,7 +24,6 @@ type place struct {
 	points  int64 // index points up to and including start
 	end     point
 	last    bool
-	warm    int64 // the position from which the segment is taken to be in the page cache
 }
 
 // locate finds the first segment that may hold what q wants, and the last index
@@ -40,10 +39,7 @@ func (l *Log) locate(q *query) (place, error) {
 		l.mu.Unlock()
 		return place{}, nil
 	}
-	p := place{segment: s, start: s.start(), end: s.End, last: s == l.last(), warm: s.End.Position}
-	if p.last {
-		p.warm = max(s.End.Position-warmBytes, s.uncachedEnd)
-	}
+	p := place{segment: s, start: s.start(), end: s.End, last: s == l.last()}
 	older := s.Points - int64(len(s.recent))
 	done := p.advance(q, s.recent, older) || older == 0
 	l.mu.Unlock()

@@ -230,7 +230,9 @@ func (l *Log) search(q query, visit func(*scanner) (done bool)) (*handle, error)
 			return nil, err
 		}
 
-		s.warm = p.warm
+		if p.last {
+			s.warm = s.end - warmBytes
+		}
 		done := false
 		err = l.guard(s.id, dataSuffix, func() error {
 			done = visit(s)

@@ -3,7 +3,7 @@ package log
 import "github.com/raftwood/raftwood/internal/storage/vfs"
 
 const (
-	// warmBytes at the end of a log are taken to be in memory, unless they were written directly.
+	// warmBytes at the end of a log are taken to be in memory.
 	warmBytes = 4 << 20
 	// Colder data is loaded in steps that double from minLoad to maxLoad.
 	minLoad = 64 << 10

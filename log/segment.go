@@ -74,7 +74,6 @@ type segment struct {
 	rebuilt []point // the first points, if the index file is bad and cannot be repaired
 
 	gapBytes, gapEntries int64 // since the last point
-	uncachedEnd          int64 // the position after the last direct write
 
 	fileSlot            slot // the data file, open for writing
 	dataSlot, indexSlot slot // mappings

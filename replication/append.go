@@ -2,7 +2,6 @@ package replication
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/raftwood/raftwood/log"
 )
@@ -98,24 +97,9 @@ func (r *replica) mayUseReserve(e log.Entry) bool {
 
 var errExhausted = errors.New("the disk has no room beside its reserve")
 
-// staysUnread reports whether entries will be synced at once and then left alone: this replica
-// follows, so it neither sends nor serves them, and it applies them from their headers.
-func (r *replica) staysUnread(entries []log.Entry) bool {
-	m, ok := r.cfg.Machine.(HeaderApplier)
-	if !ok || r.cfg.Storage != RecordLog || r.leaderTerm.Load() != nil || r.settings.Load().WriteCaching {
-		return false
-	}
-	return !slices.ContainsFunc(entries, func(e log.Entry) bool { return e.Kind != KindProposal || !m.HeaderSuffices(e) })
-}
-
 // appendWithinSpace appends entries, and uses the disk reserve only as far as their kinds allow.
 func (r *replica) appendWithinSpace(entries []log.Entry) error {
-	write := func() error {
-		if r.staysUnread(entries) {
-			return r.store.appendWith(r.segments.AppendCold, entries)
-		}
-		return r.store.appendEntries(entries)
-	}
+	write := func() error { return r.store.appendEntries(entries) }
 	essential, term := 0, r.store.end().term()
 	for _, e := range entries {
 		if r.mayUseReserve(e) || e.Term != term { // a term may begin with a gap

@@ -79,8 +79,6 @@ func (f smallFile) WritevAt(bufs [][]byte, pos int64) error {
 	return f.File.WritevAt(bufs, pos)
 }
 
-func (f smallFile) WriteDirect(bufs [][]byte, pos int64) error { return f.WritevAt(bufs, pos) }
-
 const plenty = 1 << 30
 
 func startOnSmallDisks(t *testing.T) (*cluster, map[int32]*smallDisk) {

@@ -94,10 +94,7 @@ func (s *store) setEnd(t logEnd) {
 var errOutOfSequence = errors.New("an entry does not continue the log")
 
 // appendEntries appends entries that continue the log without a gap.
-func (s *store) appendEntries(entries []log.Entry) error { return s.appendWith(s.Append, entries) }
-
-// appendWith is appendEntries through one of the log's variants of Append.
-func (s *store) appendWith(appendToLog func([]log.Entry) error, entries []log.Entry) error {
+func (s *store) appendEntries(entries []log.Entry) error {
 	t := s.end()
 	for _, e := range entries {
 		if e.Index != t.index+1 || e.Offset != t.offset || e.Term < t.term() || e.Count < 0 {
@@ -109,7 +106,7 @@ func (s *store) appendWith(appendToLog func([]log.Entry) error, entries []log.En
 		}
 	}
 	defer s.appending.stop(s.appending.start())
-	if err := appendToLog(entries); err != nil {
+	if err := s.Append(entries); err != nil {
 		return err
 	}
 	s.setEnd(t)

@@ -31,9 +31,6 @@ func (f *osFile) Reserve(_, _ int64) {}
 // Allocate writes the range, for the same reason.
 func (f *osFile) Allocate(pos, length int64) error { return fill(f, pos, length) }
 
-// WriteDirect uses the cache, since bypassing it has been measured only on Linux.
-func (f *osFile) WriteDirect(bufs [][]byte, pos int64) error { return f.WritevAt(bufs, pos) }
-
 // Evict does nothing, since macOS has no such hint for a file.
 func (f *osFile) Evict(Mapping, int64, int64) {}
 

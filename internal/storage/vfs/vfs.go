@@ -60,9 +60,6 @@ type File interface {
 	// WritevAt writes all of bufs, end to end, at pos. After an error, any
 	// prefix may have been written. It may change the elements of bufs.
 	WritevAt(bufs [][]byte, pos int64) error
-	// WriteDirect is WritevAt at the end of the file, for data that will not be read soon. It
-	// bypasses the page cache where it can, and then waits for the disk. It still needs a Sync.
-	WriteDirect(bufs [][]byte, pos int64) error
 	Size() (int64, error)
 	// Truncate sets the size, and gives back any space reserved beyond it.
 	Truncate(size int64) error

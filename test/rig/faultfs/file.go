@@ -120,8 +120,6 @@ func (f *file) WritevAt(bufs [][]byte, pos int64) error {
 	return err
 }
 
-func (f *file) WriteDirect(bufs [][]byte, pos int64) error { return f.WritevAt(bufs, pos) }
-
 func (f *file) Truncate(size int64) error {
 	return f.do(Truncate, func() error {
 		if !f.fs.allocated[f.path] {

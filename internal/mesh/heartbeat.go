@@ -57,6 +57,7 @@ type heartbeat struct {
 	// not time, keeps a pause of this process from failing anyone.
 	ticksLeft    int
 	excused      int           // ticks that have not counted since the last noteLife
+	unanswered   int           // ticks since the last pong
 	granted      time.Duration // the end of the peer's lease, since origin
 	roundTrips   [recentPings]time.Duration
 	answers      int
@@ -77,8 +78,13 @@ func newHeartbeat(l *link, roundTrip time.Duration) *heartbeat {
 func (h *heartbeat) noteLife() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.ticksLeft, h.excused = max(h.ticksLeft, h.timeoutTicks()), 0
+}
+
+// timeoutTicks is the tick of a silence at which the peer is down. It needs mu.
+func (h *heartbeat) timeoutTicks() int {
 	silence := min(max(silenceFactor*slices.Max(h.roundTrips[:]), minSilence), maxSilence)
-	h.ticksLeft, h.excused = max(h.ticksLeft, int(silence/pingInterval)+1), 0
+	return int(silence/pingInterval) + 1
 }
 
 // notePong takes the answer to the ping with a call id.
@@ -88,6 +94,7 @@ func (h *heartbeat) notePong(id uint64, answer []byte) {
 	defer h.mu.Unlock()
 	h.roundTrips[h.answers%recentPings] = now - sent
 	h.answers++
+	h.unanswered = 0
 	sorted := h.roundTrips
 	slices.Sort(sorted[:])
 	h.link.roundTrip.Store(int64(sorted[recentPings/2]))
@@ -137,9 +144,16 @@ func (h *heartbeat) grant() time.Duration {
 // Go's scheduler has no priorities, so a peer may answer a ping only after thousands of its
 // goroutines have had a turn. A tick in which their frames arrived does not count. That has a
 // limit, since the control lane alone may be broken.
+//
+// A peer that cannot hear us also sends frames, and replies to earlier calls, until it hangs
+// up. Its lease has then ended with its session, and only pongs show that it is alive.
 func (h *heartbeat) tick() (silent bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.unanswered++; h.link.pinged.Load() == 0 && h.unanswered >= h.timeoutTicks() {
+		h.ticksLeft = 0
+		return true
+	}
 	if h.working.Swap(false) && h.excused < maxExcusedTicks {
 		h.excused++
 		return false

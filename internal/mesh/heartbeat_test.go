@@ -52,8 +52,15 @@ func TestWorkThatHangsHoldsUpNoLease(t *testing.T) {
 	wait.For(t, "the lease to be renewed", func() bool { return time.Since(origin) > last && m.Leased(2, epoch) })
 }
 
+// pingedHeartbeat watches a peer that has a session with us.
+func pingedHeartbeat(roundTrip time.Duration) *heartbeat {
+	l := &link{mesh: new(Mesh)}
+	l.pinged.Store(1)
+	return newHeartbeat(l, roundTrip)
+}
+
 func TestAPeerThatIsSeenToWorkMayAnswerLate(t *testing.T) {
-	h := newHeartbeat(&link{mesh: new(Mesh)}, time.Millisecond)
+	h := pingedHeartbeat(time.Millisecond)
 	for range 2 {
 		ticks := 0
 		for h.working.Store(true); !h.tick(); h.working.Store(true) {
@@ -63,6 +70,26 @@ func TestAPeerThatIsSeenToWorkMayAnswerLate(t *testing.T) {
 			t.Errorf("it was down after %v", got)
 		}
 		h.noteLife()
+	}
+}
+
+// A peer that hears nothing goes on sending calls, late replies and pings, until it gives up on us.
+func TestADeafPeerIsDownOnceItHangsUp(t *testing.T) {
+	for deafTicks, want := range map[int]int{0: 11, 4: 11, 11: 12, 30: 31} {
+		h, ticks := pingedHeartbeat(time.Millisecond), 0
+		for down := false; !down && ticks < 100; ticks++ {
+			if ticks < deafTicks {
+				h.working.Store(true)
+				h.noteLife()
+				h.grant()
+			} else {
+				h.link.pinged.Store(0)
+			}
+			down = h.tick()
+		}
+		if ticks != want {
+			t.Errorf("having hung up after %d ticks, it was down after %d, want %d", deafTicks, ticks, want)
+		}
 	}
 }
 
@@ -79,7 +106,7 @@ func TestCallsStandInForAnswersToPings(t *testing.T) {
 }
 
 func TestABurstOfTicksCutsNoLeaseShort(t *testing.T) {
-	h := newHeartbeat(&link{mesh: new(Mesh)}, time.Minute)
+	h := pingedHeartbeat(time.Minute)
 	ends := time.Now().Add(h.grant())
 	for range 2 * maxSilence / pingInterval {
 		if h.tick() && time.Now().Before(ends) {

@@ -97,9 +97,10 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 	in, out, workers := newFrameReader(conn), newFrameWriter(conn), newWorkers(&m.tasks)
 	defer workers.close()
 	var unanswered atomic.Int32
+	var pinged int64
 	defer func() {
 		if lane == Control && l.inbound[lane].Load() == end {
-			l.pinged.Store(0)
+			l.pinged.CompareAndSwap(pinged, 0) // a newer connection's ping stands
 			if s := l.session.Load(); s != nil {
 				s.expires.Store(0) // the peer's session has ended with it
 			}
@@ -130,7 +131,7 @@ func (l *link) serveCalls(ctx context.Context, lane Lane, conn net.Conn, end *co
 			return err
 		}
 		if f.Kind == kindPing {
-			l.servePing(f.id, out)
+			pinged = l.servePing(f.id, out)
 			f.release()
 			m.releaseOversize(size)
 			serving.Release(weight)
@@ -185,12 +186,16 @@ func (m *Mesh) releaseOversize(size int) {
 	}
 }
 
-func (l *link) servePing(id uint64, out *frameWriter) {
+// servePing returns what it has stored in l.pinged. It stores that before it grants a lease,
+// which heartbeat.tick would otherwise cancel.
+func (l *link) servePing(id uint64, out *frameWriter) (pinged int64) {
+	pinged = int64(time.Since(origin))
+	first := l.pinged.Swap(pinged) == 0
 	out.writeFirst(id, kindReply, l.answerPing())
-	first := l.pinged.Swap(int64(time.Since(origin))) == 0
 	if s := l.session.Load(); s != nil && first {
 		notify.Poke(s.due) // the peer has just come to have a lease to grant
 	}
+	return pinged
 }
 
 func (m *Mesh) answer(ctx context.Context, from int32, f frame) (kind uint8, reply []byte) {

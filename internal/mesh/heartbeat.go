@@ -78,7 +78,7 @@ func newHeartbeat(l *link, roundTrip time.Duration) *heartbeat {
 func (h *heartbeat) noteLife() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.ticksLeft, h.excused = max(h.ticksLeft, h.timeoutTicks()), 0
+	h.ticksLeft, h.excused = h.timeoutTicks(), 0
 }
 
 // timeoutTicks is the tick of a silence at which the peer is down. It needs mu.
@@ -138,8 +138,8 @@ func (h *heartbeat) grant() time.Duration {
 	return grant
 }
 
-// tick reports whether the peer has been silent for too long. Ticks that were held up come
-// in a burst, which must not cut its lease short.
+// tick reports whether the peer has been silent for too long. Neither a burst of ticks that
+// were held up, nor a timeout that has shrunk, may cut its lease short.
 //
 // Go's scheduler has no priorities, so a peer may answer a ping only after thousands of its
 // goroutines have had a turn. A tick in which their frames arrived does not count. That has a

@@ -54,7 +54,7 @@ func TestWorkThatHangsHoldsUpNoLease(t *testing.T) {
 
 // pingedHeartbeat watches a peer that has a session with us.
 func pingedHeartbeat(roundTrip time.Duration) *heartbeat {
-	l := &link{mesh: new(Mesh)}
+	l := &link{mesh: New(Config{Changed: func() {}})}
 	l.pinged.Store(1)
 	return newHeartbeat(l, roundTrip)
 }
@@ -140,6 +140,31 @@ func TestSilenceFollowsTheSlowestRecentAnswer(t *testing.T) {
 	} {
 		if got := time.Duration(newHeartbeat(l, roundTrip).ticksLeft-1) * pingInterval; got != want {
 			t.Errorf("a round trip of %v allows a silence of %v, want %v", roundTrip, got, want)
+		}
+	}
+}
+
+func TestAStallIsForgottenUnderSteadyTraffic(t *testing.T) {
+	h := pingedHeartbeat(time.Minute)
+	for range recentPings {
+		h.working.Store(true)
+		h.tick()
+		h.notePong(pingFlag|uint64(time.Since(origin)+time.Minute), nil) // takes no time, however slow the machine
+		h.noteLife()
+	}
+	if got := time.Duration(h.ticksLeft-1) * pingInterval; got != minSilence {
+		t.Errorf("it allows a silence of %v, want %v", got, minSilence)
+	}
+}
+
+func TestAShorterTimeoutCutsNoLeaseShort(t *testing.T) {
+	h := pingedHeartbeat(time.Minute)
+	ends := time.Now().Add(h.grant())
+	clear(h.roundTrips[:])
+	h.noteLife()
+	for range 2 * maxSilence / pingInterval {
+		if h.tick() && time.Now().Before(ends) {
+			t.Fatal("the peer is down while it holds a lease")
 		}
 	}
 }

@@ -16,6 +16,10 @@ const (
 	afterSilence = 2 * time.Second
 )
 
+// stallMemory is how long a stall, such as the previous fault, lengthens the failure detector's
+// timeout: 64 pings, and the longest lease that was granted meanwhile.
+const stallMemory = 12 * time.Second
+
 // needs says on which rig a fault can happen.
 type needs uint8
 

@@ -122,6 +122,9 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 		case long && s.random.IntN(2) == 0:
 			s.suffer(s.mix(f, deck)...)
 		default:
+			if *goalsFlag && f.goal == afterSilence {
+				time.Sleep(stallMemory)
+			}
 			s.suffer(f)
 		}
 	}

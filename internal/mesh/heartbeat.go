@@ -59,6 +59,7 @@ type heartbeat struct {
 	excused      int           // ticks that have not counted since the last noteLife
 	unanswered   int           // ticks since the last pong
 	granted      time.Duration // the end of the peer's lease, since origin
+	down         bool          // tick has failed the peer, and the session is about to end
 	roundTrips   [recentPings]time.Duration
 	answers      int
 	peersSession uint64
@@ -133,6 +134,9 @@ func (l *link) answerPing() []byte {
 func (h *heartbeat) grant() time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.down {
+		return 0
+	}
 	grant := time.Duration(h.ticksLeft-2) * pingInterval
 	h.granted = max(h.granted, time.Since(origin)+grant)
 	return grant
@@ -150,16 +154,18 @@ func (h *heartbeat) grant() time.Duration {
 func (h *heartbeat) tick() (silent bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.unanswered++; h.link.pinged.Load() == 0 && h.unanswered >= h.timeoutTicks() {
-		h.ticksLeft = 0
-		return true
-	}
-	if h.working.Swap(false) && h.excused < maxExcusedTicks {
+	h.unanswered++
+	hungUp := h.granted != 0 && h.link.pinged.Load() == 0
+	switch {
+	case hungUp && h.unanswered >= h.timeoutTicks():
+		h.down = true
+	case h.working.Swap(false) && h.excused < maxExcusedTicks:
 		h.excused++
-		return false
+	default:
+		h.ticksLeft--
+		h.down = h.ticksLeft <= 0 && time.Since(origin) > h.granted
 	}
-	h.ticksLeft--
-	return h.ticksLeft <= 0 && time.Since(origin) > h.granted
+	return h.down
 }
 
 // watch pings until the peer falls silent or ctx ends. A ping does not wait for the last

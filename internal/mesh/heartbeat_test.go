@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"context"
+	"math"
 	"net"
 	"sync"
 	"testing"
@@ -60,8 +62,14 @@ func pingedHeartbeat(roundTrip time.Duration) *heartbeat {
 }
 
 func TestAPeerThatIsSeenToWorkMayAnswerLate(t *testing.T) {
-	h := pingedHeartbeat(time.Millisecond)
-	for range 2 {
+	for _, pinged := range []int64{0, 1} { // a busy peer may not even have dialled yet
+		h := pingedHeartbeat(time.Millisecond)
+		h.link.pinged.Store(pinged)
+		for range 30 {
+			h.working.Store(true)
+			h.tick()
+		}
+		h.noteLife()
 		ticks := 0
 		for h.working.Store(true); !h.tick(); h.working.Store(true) {
 			ticks++
@@ -69,7 +77,6 @@ func TestAPeerThatIsSeenToWorkMayAnswerLate(t *testing.T) {
 		if got := time.Duration(ticks) * pingInterval; got != 6*time.Second {
 			t.Errorf("it was down after %v", got)
 		}
-		h.noteLife()
 	}
 }
 
@@ -89,6 +96,9 @@ func TestADeafPeerIsDownOnceItHangsUp(t *testing.T) {
 		}
 		if ticks != want {
 			t.Errorf("having hung up after %d ticks, it was down after %d, want %d", deafTicks, ticks, want)
+		}
+		if h.noteLife(); h.grant() > 0 {
+			t.Error("a peer that is down got a lease")
 		}
 	}
 }
@@ -130,6 +140,21 @@ func TestALeaseEndsBeforeItsGrantorGivesUp(t *testing.T) {
 	wait.For(t, "a new lease", func() bool { return holder.Leased(1, holder.Epoch(1)) })
 	if holder.Leased(1, epoch) {
 		t.Error("the old lease was renewed")
+	}
+}
+
+func TestALeaseEndsAsSoonAsItsSessionFails(t *testing.T) {
+	m := New(Config{})
+	l := newLink(m, 2)
+	m.links.Store(&map[int32]*link{2: l})
+	ctx, fail := context.WithCancel(t.Context())
+	s := &session{ctx: ctx, heartbeat: newHeartbeat(l, 0)}
+	s.epoch.Store(1)
+	s.expires.Store(math.MaxInt64)
+	l.session.Store(s)
+	before := m.Leased(2, 1)
+	if fail(); !before || m.Leased(2, 1) {
+		t.Errorf("leased before the failure: %v; after: %v", before, m.Leased(2, 1))
 	}
 }
 

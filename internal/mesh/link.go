@@ -25,6 +25,8 @@ var origin = time.Now()
 // session is one connection per lane. They fail together.
 type session struct {
 	callers [lanes]*caller
+	// ctx ends before any connection is closed, so the lease is gone by the time the peer can know.
+	ctx context.Context
 	*heartbeat
 }
 
@@ -49,7 +51,7 @@ type link struct {
 
 	binding sync.Mutex
 	process uint64       // the peer's, or 0 if it makes no introduction
-	pinged  atomic.Int64 // when the peer last pinged, since origin; 0 once that connection has ended
+	pinged  atomic.Int64 // when the peer last pinged, since origin; 0 once the connection that pinged has ended
 
 	introductions atomic.Uint64 // accepted from the peer
 
@@ -129,7 +131,7 @@ func (l *link) run() (wasUp bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	s := &session{heartbeat: newHeartbeat(l, roundTrip)}
+	s := &session{ctx: ctx, heartbeat: newHeartbeat(l, roundTrip)}
 	for lane, conn := range conns {
 		c := newCaller(conn, Lane(lane), s.heartbeat)
 		s.callers[lane] = c

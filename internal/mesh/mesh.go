@@ -184,7 +184,7 @@ func (m *Mesh) Mutual(node int32) bool { return node == m.cfg.ID || m.Epoch(node
 // after a pause of this process.
 func (m *Mesh) Leased(node int32, epoch uint64) bool {
 	s := m.session(node)
-	return s != nil && epoch != 0 && time.Since(origin) < time.Duration(s.expires.Load()) && s.epoch.Load() == epoch
+	return s != nil && s.ctx.Err() == nil && epoch != 0 && time.Since(origin) < time.Duration(s.expires.Load()) && s.epoch.Load() == epoch
 }
 
 // AwaitFormerLeases returns nil once no peer can hold a lease that this broker's last process

@@ -40,19 +40,35 @@ func TestTombstonesStayForTheirRetention(t *testing.T) {
 	s.unchanged("after a restart")
 
 	s.configure(func(s *topic.Settings) { s.DeleteRetention = time.Millisecond })
-	s.converge("2:empty= 3:a=2")
-	equal(t, "consumed past an empty last batch", consume(t, s.leader()), "2:empty= 3:a=2")
+	s.produce(plain("c=1"))
+	s.converge("2:empty= 3:a=2 5:c=1")
 	s.unchanged("with the tombstone gone")
+}
+
+func TestCompactionKeepsTheLogsLastRecord(t *testing.T) {
+	settings := eager()
+	settings.DeleteRetention = 0
+	s := start(t, 1, settings)
+	s.produce(plain("a=1", "b=1", "c=1"))
+	s.produce(plain("a"))
+	s.produce(plain("b"))
+	s.converge("2:c=1 4:b")
+	s.unchanged("with an expired tombstone at the end")
+	s.stop(1)
+	s.restart(1)
+	s.unchanged("after a restart")
+	s.produce(plain("d=1"))
+	s.converge("2:c=1 5:d=1")
 }
 
 func TestTombstoneOutlastsTheValueItDeletes(t *testing.T) {
 	settings := eager()
 	settings.DeleteRetention = 0
 	s := start(t, 1, settings)
-	s.produce(plain("a=1", "a"))
-	s.cleanUntil("the value to go", func() bool { return held(t, s.leader()) != "0:a=1 1:a" })
-	equal(t, "after one compaction", consume(t, s.leader()), "1:a")
-	s.converge("")
+	s.produce(plain("a=1", "a", "b=1"))
+	s.cleanUntil("the value to go", func() bool { return held(t, s.leader()) != "0:a=1 1:a 2:b=1" })
+	equal(t, "after one compaction", consume(t, s.leader()), "1:a 2:b=1")
+	s.converge("2:b=1")
 }
 
 func TestCompactionKeepsEachProducersLastBatch(t *testing.T) {

@@ -53,7 +53,7 @@ func compactModel(records []string, dropTombstones bool) (kept []string) {
 		last[keyOf(r)] = i
 	}
 	for i, r := range records {
-		if last[keyOf(r)] == i && (!dropTombstones || strings.Contains(r, "=")) {
+		if last[keyOf(r)] == i && (!dropTombstones || strings.Contains(r, "=") || i == len(records)-1) {
 			kept = append(kept, r)
 		}
 	}

@@ -103,6 +103,10 @@ func (s *pass) keepRecord(r batch.Record) bool {
 		return false
 	case r.Value != nil:
 		return true
+	case r.Offset == s.goal.end-1:
+		// It may be the log's last record. kafka-go reads a log that ends in an empty batch again
+		// and again. The next plan with a later end removes it.
+		return true
 	}
 	return s.keepTombstone(r.Offset)
 }

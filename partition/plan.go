@@ -11,7 +11,8 @@ import (
 // plan is the leader's decision to compact, which it commits as an entry. It determines which
 // records remain, so that all replicas keep the same ones whatever their segments, clocks or
 // timing. Below end, only the last record of each key that was not aborted remains, unless that is
-// a tombstone below horizon, the delete horizon. end is never above the last stable offset.
+// a tombstone below horizon, the delete horizon, and not the last record below end. end is never
+// above the last stable offset.
 type plan struct {
 	index        uint64 // of its entry; 0 for no plan
 	end, horizon int64

@@ -14,8 +14,9 @@ const (
 	// maxRequestBytes is for requests without records. It holds a fetch of
 	// 30,000 partitions.
 	maxRequestBytes = 1 << 20
-	// maxSyncBytes is for SyncGroup, which carries the assignments of a whole group.
-	maxSyncBytes = 16 << 20
+	// maxGroupBytes is for SyncGroup, which carries the assignments of a whole group, and
+	// for JoinGroup, so that too much metadata gets an error and not a reset.
+	maxGroupBytes = 16 << 20
 
 	// A connection is not read while this much of it awaits an answer.
 	maxPipelined      = 128
@@ -31,8 +32,8 @@ func maxBytes(key int16) int {
 	switch kmsg.Key(key) {
 	case kmsg.Produce:
 		return maxProduceBytes
-	case kmsg.SyncGroup:
-		return maxSyncBytes
+	case kmsg.JoinGroup, kmsg.SyncGroup:
+		return maxGroupBytes
 	}
 	return maxRequestBytes
 }

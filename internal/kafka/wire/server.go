@@ -63,7 +63,7 @@ func newServer(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server 
 		logger:          cmp.Or(logger, slog.New(slog.DiscardHandler)),
 		limits:          lim,
 		produceBudget:   newBudget(lim.produceBytes, maxProduceBytes+maxOverhead, lim.stallTimeout),
-		requestBudget:   newBudget(lim.requestBytes, max(maxRequestBytes+maxDecodedBytes(maxRequestBytes), 2*maxSyncBytes+maxOverhead), lim.stallTimeout),
+		requestBudget:   newBudget(lim.requestBytes, max(maxRequestBytes+maxDecodedBytes(maxRequestBytes), 2*maxGroupBytes+maxOverhead), lim.stallTimeout),
 		decoding:        semaphore.NewWeighted(maxDecodingBytes),
 		unsent:          backlog{limit: lim.responseBytes},
 		unauthenticated: newUnauthenticated(lim.strangers, lim.login),

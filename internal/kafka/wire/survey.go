@@ -100,12 +100,40 @@ func syncOverhead(req *kmsg.SyncGroupRequest, body []byte) (int, error) {
 	return s.end("members")
 }
 
+func joinOverhead(req *kmsg.JoinGroupRequest, body []byte) (int, error) {
+	s := survey{Reader: kbin.Reader{Src: body}, flexible: req.IsFlexible()}
+	s.overhead += s.skipString() // group
+	s.Int32()                    // session timeout
+	if req.Version >= 1 {
+		s.Int32() // rebalance timeout
+	}
+	s.overhead += s.skipString() // member
+	if req.Version >= 5 {
+		s.overhead += s.skipString() // instance
+	}
+	s.overhead += s.skipString() // protocol type
+	for protocols := s.length(false); s.more(protocols); protocols-- {
+		s.overhead += s.skipString()
+		s.Span(s.length(false))
+		s.endEntry()
+	}
+	if req.Version >= 8 {
+		s.overhead += s.skipString() // reason
+	}
+	return s.end("protocols")
+}
+
 // decodeAllowance returns the most memory that a request may decode to.
-func decodeAllowance(req kmsg.Request, body []byte, frameBytes int) (int, error) {
-	sync, ok := req.(*kmsg.SyncGroupRequest)
-	if !ok || frameBytes <= maxRequestBytes {
+func decodeAllowance(req kmsg.Request, body []byte, frameBytes int) (allowance int, err error) {
+	if frameBytes <= maxRequestBytes {
 		return maxDecodedBytes(frameBytes), nil
 	}
-	overhead, err := syncOverhead(sync, body)
+	var overhead int
+	switch req := req.(type) {
+	case *kmsg.JoinGroupRequest:
+		overhead, err = joinOverhead(req, body)
+	case *kmsg.SyncGroupRequest:
+		overhead, err = syncOverhead(req, body)
+	}
 	return frameBytes + overhead, err
 }

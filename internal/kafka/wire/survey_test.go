@@ -12,11 +12,12 @@ import (
 	"github.com/raftwood/raftwood/test/rig/wiretest"
 )
 
-func TestLargeSyncGroup(t *testing.T) {
+func TestLargeGroupRequests(t *testing.T) {
 	m := NewMux()
 	Handle(m, 0, 5, func(_ context.Context, _ Client, req *kmsg.SyncGroupRequest) kmsg.Response {
 		return &kmsg.SyncGroupResponse{MemberAssignment: req.GroupAssignment[len(req.GroupAssignment)-1].MemberAssignment}
 	})
+	Handle(m, 0, 9, func(context.Context, Client, *kmsg.JoinGroupRequest) kmsg.Response { return new(kmsg.JoinGroupResponse) })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -36,16 +37,17 @@ func TestLargeSyncGroup(t *testing.T) {
 		}
 	}
 
-	// A million empty members fit the frame, but not the memory.
+	// A million empty members or protocols fit the frame, but not the memory.
 	req.GroupAssignment = make([]kmsg.SyncGroupRequestGroupAssignment, 1<<20)
 	crowded := wiretest.Frame(req, 0)
+	crowdedJoin := wiretest.Frame(&kmsg.JoinGroupRequest{Version: 9, Protocols: make([]kmsg.JoinGroupRequestProtocol, 1<<20)}, 0)
 	before := memory().TotalAlloc
-	for _, frame := range [][]byte{crowded, rawFrame(maxSyncBytes+1, kmsg.SyncGroup, 5)} {
+	for _, frame := range [][]byte{crowded, crowdedJoin, rawFrame(maxGroupBytes+1, kmsg.SyncGroup, 5)} {
 		c := dial()
 		c.SendBytes(frame)
 		c.AwaitClose()
 	}
-	if spent := memory().TotalAlloc - before; spent > 4*uint64(len(crowded)) {
-		t.Fatalf("refusing %d bytes allocated %d", len(crowded), spent)
+	if spent := memory().TotalAlloc - before; spent > 4*uint64(len(crowded)+len(crowdedJoin)) {
+		t.Fatalf("refusing %d bytes allocated %d", len(crowded)+len(crowdedJoin), spent)
 	}
 }

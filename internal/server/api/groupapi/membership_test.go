@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/coordinator/group"
+	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -211,5 +212,13 @@ func TestDeleteGroups(t *testing.T) {
 		equal(t, "state", g.state(), "Dead")
 		equal(t, "offsets", g.offsets(), "[]")
 		g.stabilize(nil) // from generation 1 again
+	})
+}
+
+func TestTooMuchMemberMetadataGetsAnError(t *testing.T) {
+	eachVersion(t, kmsg.JoinGroup, func(t *testing.T, version int16, g *rawGroup) {
+		req := g.joinRequest("", new("static"))
+		req.Reason, req.Protocols[0].Metadata = new("large"), make([]byte, 2*classic.MaxMetadataBytes)
+		expect(t, "joining", ask[*kmsg.JoinGroupResponse](t, g.addr, version, req).ErrorCode, kerr.MessageTooLarge)
 	})
 }

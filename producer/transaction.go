@@ -38,7 +38,7 @@ type TransactionConfig struct {
 	TransactionalID string
 
 	// TransactionTimeout is how long a transaction may stay open, and so how
-	// long a crashed producer can hold consumers up. Default: 1 min; at most 15.
+	// long a crashed producer can hold consumers up. Default: 1 min; at most 1 h.
 	TransactionTimeout time.Duration
 }
 
@@ -88,7 +88,7 @@ func newTransactional(ctx context.Context, cfg TransactionConfig, newClient func
 	return t, nil
 }
 
-const maxTransactionTimeout = 15 * time.Minute
+const maxTransactionTimeout = time.Hour
 
 // Transaction is one call of Transact. It is safe for concurrent use.
 type Transaction struct {

@@ -127,7 +127,7 @@ func TestBadTransactionConfigs(t *testing.T) {
 		func(c *producer.TransactionConfig) { c.TransactionalID = "" },
 		func(c *producer.TransactionConfig) { c.TransactionalID = string(make([]byte, 2000)) },
 		func(c *producer.TransactionConfig) { c.Acks = producer.Ack1 },
-		func(c *producer.TransactionConfig) { c.TransactionTimeout = time.Hour },
+		func(c *producer.TransactionConfig) { c.TransactionTimeout = time.Hour + time.Second },
 	} {
 		cfg := transactionConfig("bad")
 		spoil(&cfg)

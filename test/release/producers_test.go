@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
@@ -77,10 +76,13 @@ func (c *cluster) checkRetries(want *contents) {
 	}
 }
 
+// transactionTimeout is the longest that every release allows.
+const transactionTimeout = 15 * time.Minute
+
 func (c *cluster) writeTransactions(want *contents, round int) {
 	for _, outcome := range []string{"CompleteCommit", "CompleteAbort", "Ongoing"} {
 		id := fmt.Sprint(outcome, "-", round)
-		cl := c.client(kgo.TransactionalID(id), kgo.TransactionTimeout(state.MaxTimeout))
+		cl := c.client(kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout))
 		must(c.t, cl.BeginTransaction())
 		debit, credit := newRecord(ledgerTopic, 0, "debit", id), newRecord(ledgerTopic, 1, "credit", id)
 		c.produce(cl, debit, credit)
@@ -108,7 +110,7 @@ func (c *cluster) transaction(id string) transaction {
 func (c *cluster) checkTransactions(want *contents) {
 	for id, stated := range want.Transactions {
 		got, age := c.transaction(id), time.Since(want.Written)
-		timedOut := stated.State == "Ongoing" && age > state.MaxTimeout && (got.State == "PrepareAbort" || got.State == "CompleteAbort")
+		timedOut := stated.State == "Ongoing" && age > transactionTimeout && (got.State == "PrepareAbort" || got.State == "CompleteAbort")
 		if timedOut {
 			same(c.t, "the producer of "+id, got.Producer, stated.Producer)
 		} else {

@@ -13,7 +13,7 @@ import (
 
 // Limits on one transactional id.
 const (
-	MaxTimeout    = 15 * time.Minute
+	MaxTimeout    = time.Hour // Flink asks for this by default, and loses what times out while its job is down
 	maxPartitions = 10_000
 )
 

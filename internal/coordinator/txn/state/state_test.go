@@ -126,10 +126,13 @@ func TestSteadyProducerLogsOneAddition(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	for _, ms := range []int32{-1, 0, 900_001} {
+	for _, ms := range []int32{-1, 0, 3_600_001} {
 		if _, err := empty.Init(start, NoProducer, ms); !errors.Is(err, kerr.InvalidTransactionTimeout) {
 			t.Errorf("a timeout of %d got %v", ms, err)
 		}
+	}
+	if _, err := empty.Init(start, NoProducer, 3_600_000); err != nil {
+		t.Errorf("Flink's default timeout of an hour got %v", err)
 	}
 	var many []Partition
 	for i := range int32(maxPartitions) {

@@ -128,7 +128,7 @@ func TestBrokerSettings(t *testing.T) {
 		"log.retention.ms":                 values["retention.ms"],
 		"offsets.retention.minutes":        "2147483647",
 		"offsets.topic.replication.factor": "3",
-		"transaction.max.timeout.ms":       "900000",
+		"transaction.max.timeout.ms":       "3600000",
 	} {
 		if got, ok := values[setting]; !ok || got != want {
 			t.Errorf("%s is %q, want %q", setting, got, want)

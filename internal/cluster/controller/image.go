@@ -56,6 +56,14 @@ type Topic struct {
 	Partitions []Partition     `json:"partitions"`
 }
 
+// Settings returns the settings of one of t's partitions. As in Kafka, min.insync.replicas is capped
+// at the number of replicas.
+func (t *Topic) Settings(partition int32) topic.Settings {
+	s := t.Overrides.Settings()
+	s.MinInSync = t.Partitions[partition].MinInSync(s)
+	return s
+}
+
 // Partition says where a partition lives.
 type Partition struct {
 	Group    replication.GroupID `json:"group"`             // never reused
@@ -63,6 +71,9 @@ type Partition struct {
 	Created  uint64              `json:"created,omitempty"` // the index of the command that created it
 	Placement
 }
+
+// MinInSync returns how many of p's replicas must be in sync under its topic's settings.
+func (p Partition) MinInSync(s topic.Settings) int { return min(s.MinInSync, p.replicationFactor()) }
 
 // Image is the cluster's metadata as of one index of the controller's log.
 // Once published, neither it nor anything that it returns may be changed. A

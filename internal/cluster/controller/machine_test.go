@@ -319,3 +319,29 @@ func TestFoundingStateIsFixed(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestInternalTopicsHaveReservedNames(t *testing.T) {
+	for name := range foundingImage("cluster", map[int32]string{1: "folder"}).topics {
+		if topic.CheckNewName(name) == nil {
+			t.Errorf("clients may ask for %s", name)
+		}
+	}
+}
+
+func TestMinInSyncFollowsTheReplicationFactor(t *testing.T) {
+	one, three := []int32{1}, []int32{1, 2, 3}
+	for name, test := range map[string]struct {
+		Partition
+		want int
+	}{
+		"one replica":      {Partition{Replicas: one}, 1},
+		"three replicas":   {Partition{Replicas: three}, 2},
+		"growing":          {Partition{Replicas: one, Placement: Placement{Target: three}}, 1},
+		"shrinking":        {Partition{Replicas: three, Placement: Placement{Target: one}}, 1},
+		"after a recovery": {Partition{Replicas: one, Placement: Placement{RestoreCount: 3}}, 2},
+	} {
+		if got := test.MinInSync(topic.Settings{MinInSync: 2}); got != test.want {
+			t.Errorf("%s: got %d, want %d", name, got, test.want)
+		}
+	}
+}

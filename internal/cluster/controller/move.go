@@ -59,7 +59,13 @@ func (p Partition) TargetReplicas() []int32 {
 // UnderReplicated reports whether fewer replicas are in sync than p should have. It compares counts
 // and not ids, since during a move the Raft group swaps replicas before the image shows it.
 func (p Partition) UnderReplicated(inSync []int32) bool {
-	return len(inSync) < max(min(len(p.Replicas), len(p.TargetReplicas())), p.RestoreCount)
+	return len(inSync) < p.replicationFactor()
+}
+
+// replicationFactor is how many replicas p should have in sync. During a move that changes the
+// number, it is the smaller one. A recovery does not lower it.
+func (p Partition) replicationFactor() int {
+	return max(min(len(p.Replicas), len(p.TargetReplicas())), p.RestoreCount)
 }
 
 // Holds reports whether a broker must keep a replica of p.

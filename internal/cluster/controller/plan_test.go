@@ -31,7 +31,7 @@ func TestRefusals(t *testing.T) {
 		"an existing name":      {create("a", 1, 1), kerr.TopicAlreadyExists},
 		"an existing id":        {Operation{Create: &Create{Topic: "b", ID: a.ID, Partitions: 1, Replicas: 1}}, kerr.InvalidRequest},
 		"a path":                {create("../x", 1, 1), kerr.InvalidTopicException},
-		"a reserved name":       {create("__b", 1, 1), kerr.InvalidTopicException},
+		"a reserved name":       {create("__raftwood_b", 1, 1), kerr.InvalidTopicException},
 		"no partitions":         {create("b", 0, 1), kerr.InvalidPartitions},
 		"negative partitions":   {create("b", -2, 1), kerr.InvalidPartitions},
 		"too many partitions":   {create("b", math.MaxInt32, 1), kerr.InvalidPartitions},

@@ -131,7 +131,7 @@ func (r *replica) open() (store, error) {
 	}
 	p, err := r.openPartition(partition.Config{
 		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: voters, Bootstrap: r.bootstrap,
-		Settings: t.Overrides.Settings(), Logger: cfg.Logger,
+		Settings: t.Settings(r.index), Logger: cfg.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -191,7 +191,7 @@ func (r *replica) reconfigure() {
 	r.use(func(p *partition.Partition) {
 		old, img := r.topic.Load(), r.set.cfg.Controller.Image()
 		if t, ok := img.TopicByID(old.ID); ok && t != old {
-			p.Configure(t.Overrides.Settings())
+			p.Configure(t.Settings(r.index))
 			r.configureQueue(img, t.Name)
 			r.topic.Store(t)
 		}

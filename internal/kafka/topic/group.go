@@ -82,7 +82,7 @@ var (
 	}}
 
 	userTopics = Values{Type: kmsg.ConfigTypeString, Text: "empty, or a topic name that does not start with __", canonical: func(value string) (string, bool) {
-		return value, value == "" || CheckName(value) == nil && !strings.HasPrefix(value, reservedPrefix)
+		return value, value == "" || CheckName(value) == nil && !strings.HasPrefix(value, "__")
 	}}
 
 	// byDuration has the part of ISO 8601 that Java's Duration reads.

@@ -2,6 +2,7 @@
 package topic
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
@@ -13,8 +14,11 @@ import (
 // MaxNameBytes is the length of the longest topic name, as in Kafka.
 const MaxNameBytes = topicname.MaxBytes
 
-// reservedPrefix starts the names of the topics that the brokers make.
-const reservedPrefix = "__"
+// Tools such as Debezium and Cruise Control also begin their topics' names with two underscores, so
+// only these are reserved. The prefix is for internal topics that later releases add.
+var reservedNames = []string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}
+
+const reservedPrefix = "__raftwood"
 
 // CheckName returns INVALID_TOPIC_EXCEPTION for a name that no topic can have.
 func CheckName(name string) error { return topicname.Check(name) }
@@ -24,11 +28,10 @@ func CheckNewName(name string) error {
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	if target, staging := delaymsg.Target(name); staging && CheckName(target) == nil && !strings.HasPrefix(target, reservedPrefix) {
-		return nil
-	}
-	if strings.HasPrefix(name, reservedPrefix) {
-		return kafkaerr.New(kerr.InvalidTopicException, "topic name %q is reserved: only internal topics start with %q", name, reservedPrefix)
+	target, _ := delaymsg.Target(name)
+	_, stagedTwice := delaymsg.Target(target)
+	if stagedTwice || CheckName(target) != nil || slices.Contains(reservedNames, target) || strings.HasPrefix(target, reservedPrefix) {
+		return kafkaerr.New(kerr.InvalidTopicException, "topic name %q is reserved for the brokers' own topics", name)
 	}
 	return nil
 }

@@ -81,7 +81,7 @@ var Table = []Setting{
 		"How long a record is safe from compaction.",
 		func(s *Settings, v string) { s.MinCompactionLag = millis(v) }},
 	{"min.insync.replicas", "1", ints(1, math.MaxInt32),
-		"How many replicas must hold a record before acks=all is answered. A majority always must, so only a higher value changes anything.",
+		"How many replicas must hold a record before acks=all is answered. A majority always must, so only a higher value changes anything. It is capped at the number of replicas.",
 		func(s *Settings, v string) { s.MinInSync = int(number(v)) }},
 	{"retention.bytes", "-1", longs(-1),
 		"The size of a partition above which its oldest segments go. -1 is no limit.",

@@ -13,12 +13,13 @@ import (
 )
 
 func TestNames(t *testing.T) {
-	for _, name := range []string{"a", "Orders_v2.eu-west", "_one", "...", strings.Repeat("x", MaxNameBytes)} {
+	for _, name := range []string{"a", "Orders_v2.eu-west", "_one", "__mine", "__delay.__mine", "__delayed", "...", strings.Repeat("x", MaxNameBytes)} {
 		if err := CheckNewName(name); err != nil {
 			t.Errorf("%q: %v", name, err)
 		}
 	}
-	for _, name := range []string{"", ".", "..", "../x", "a/b", `a\b`, "a b", "a\x00", "é", "\xff", "__mine", strings.Repeat("x", MaxNameBytes+1)} {
+	for _, name := range []string{"", ".", "..", "../x", "a/b", `a\b`, "a b", "a\x00", "é", "\xff",
+		"__consumer_offsets", "__raftwood_later", "__delay.", "__delay.__delay.a", "__delay.__transaction_state", strings.Repeat("x", MaxNameBytes+1)} {
 		if err := CheckNewName(name); !errors.Is(err, kerr.InvalidTopicException) {
 			t.Errorf("%q: got %v", name, err)
 		}

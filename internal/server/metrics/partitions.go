@@ -19,7 +19,7 @@ type census struct {
 func (b *Broker) census(img *controller.Image) (c census) {
 	self := b.Host.ID()
 	for _, t := range img.Topics() {
-		minInSync := t.Overrides.Settings().MinInSync
+		settings := t.Overrides.Settings()
 		for _, p := range t.Partitions {
 			leader, led := b.Host.Leader(p.Group)
 			if slices.Contains(p.Replicas, self) {
@@ -38,7 +38,7 @@ func (b *Broker) census(img *controller.Image) (c census) {
 				if p.UnderReplicated(leader.InSync) {
 					c.underReplicated++
 				}
-				if len(leader.InSync) < minInSync {
+				if len(leader.InSync) < p.MinInSync(settings) {
 					c.underMinInSync++
 				}
 			}

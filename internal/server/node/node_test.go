@@ -182,6 +182,31 @@ func TestAChangedSettingHoldsForTheNextWrite(t *testing.T) {
 	}
 }
 
+func TestMinInSyncIsCappedAtTheNumberOfReplicas(t *testing.T) {
+	for _, replicas := range []int{1, 3} {
+		t.Run(fmt.Sprint(replicas), func(t *testing.T) {
+			c := start(t, replicas)
+			brokertest.CreateTopic(t, c.addrs, "events", 1, map[string]string{"min.insync.replicas": fmt.Sprint(replicas + 1)})
+			client := brokertest.Client(t, c.addrs, kgo.DefaultProduceTopic("events"))
+			must(t, client.ProduceSync(c.ctx, kgo.StringRecord("a")).FirstErr())
+			c.alter("events", "min.insync.replicas", "9")
+			must(t, client.ProduceSync(c.ctx, kgo.StringRecord("b")).FirstErr())
+		})
+	}
+}
+
+func TestToolsMayNameTopicsWithTwoUnderscores(t *testing.T) {
+	c := start(t, 1)
+	brokertest.CreateTopic(t, c.addrs, "__CruiseControlMetrics", 1, nil)
+	for _, name := range []string{"__CruiseControlMetrics", "__debezium-heartbeat.shop"} {
+		client := brokertest.Client(t, c.addrs, kgo.AllowAutoTopicCreation(), kgo.DefaultProduceTopic(name), kgo.ConsumeTopics(name))
+		must(t, client.ProduceSync(c.ctx, kgo.StringRecord("beat")).FirstErr())
+		if got := client.PollRecords(c.ctx, 1).Records(); len(got) != 1 || string(got[0].Value) != "beat" {
+			t.Errorf("%s holds %v", name, got)
+		}
+	}
+}
+
 func TestReplicasOpenAndGoOnceTheDiskAllowsIt(t *testing.T) {
 	c := start(t, 1)
 	var refusals atomic.Int32

@@ -63,7 +63,7 @@ func TestTopicsAreCreatedOnFirstUse(t *testing.T) {
 	t.Parallel()
 	for _, version := range []int16{3, 12} {
 		name := fresh()
-		req := metadataRequest(name, "__reserved")
+		req := metadataRequest(name, "__raftwood_reserved")
 		req.AllowAutoTopicCreation = true
 		resp := ask[*kmsg.MetadataResponse](t, version, version, req)
 		expect(t, "a reserved name", resp.Topics[1].ErrorCode, kerr.InvalidTopicException)

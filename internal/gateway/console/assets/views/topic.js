@@ -17,11 +17,13 @@ const tabs = new Map([
   ["delays", ["Delayed", pending]],
 ]);
 
+const brokersOwn = /^__(delay\..*|consumer_offsets|transaction_state|share_group_state)$/;
+
 export function topic(route) {
   const chosen = tabs.has(route.tab) ? route.tab : "";
   const body = tabs.get(chosen)[1](route);
   const tab = ([id, [label]]) => h("a", { href: href("topics", route.bytes, id), "aria-current": id === chosen && "page" }, label);
-  const sender = !route.name.startsWith("__") && h("button.primary", { onclick: () => send(route.name, body.refresh) }, "Send record");
+  const sender = !brokersOwn.test(route.name) && h("button.primary", { onclick: () => send(route.name, body.refresh) }, "Send record");
   return [heading(trail("Topics", route), sender), h("nav.tabs", { "aria-label": "Topic" }, [...tabs].map(tab)), body.node];
 }
 

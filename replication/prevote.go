@@ -24,17 +24,21 @@ func (p preVote) isUnclean() bool {
 		p.count(func(s peerStatus) bool { return s.Presence == replicaRunning && !s.isUnclean() }) <= len(p)/2
 }
 
-// cleanOnesHoldAll reports whether every majority includes a running clean voter, so that these hold every
-// commit between them. That takes a majority, or half of an even number.
-func (p preVote) cleanOnesHoldAll() bool {
+// cleanOnesHoldAll reports whether the running clean voters hold every commit between them, though they
+// are no majority. Half of an even number overlaps every majority of c, but not of the configuration after
+// c. So there must be none: either c is a marked pair, or the unclean voters would know of it, since a
+// power cut takes no configuration entry. A restore can.
+func (p preVote) cleanOnesHoldAll(c *configuration) bool {
+	if !c.Paired && (len(p) == 2 || slices.ContainsFunc(p, func(s peerStatus) bool { return s.Unclean.restored() })) {
+		return false
+	}
 	return 2*p.count(func(s peerStatus) bool { return s.Presence == replicaRunning && !s.isUnclean() && s.Index > 0 }) >= len(p)
 }
 
 // mayHaveLostRecords reports whether the winner may lack records that were committed. It is false if all
 // voters are cold backups: the whole cluster was then moved or restored, with its consumers' offsets.
 func (p preVote) mayHaveLostRecords(c *configuration) bool {
-	return p.isUnclean() && (!p.cleanOnesHoldAll() || c.isUnmarkedPair()) &&
-		p.count(func(s peerStatus) bool { return s.Unclean == coldBackup }) < len(p)
+	return p.isUnclean() && !p.cleanOnesHoldAll(c) && p.count(func(s peerStatus) bool { return s.Unclean == coldBackup }) < len(p)
 }
 
 func (p preVote) allAnswered() bool {

@@ -126,6 +126,26 @@ func TestARestoredFolderCountsForNothingUntilItHasCaughtUp(t *testing.T) {
 	}
 }
 
+// For all that hosts 2 and 3 can tell, host 2 has been removed, and 1 and 4 have then committed alone.
+func TestARestoredVoterOfFourElectsNobodyWhileAnotherIsDown(t *testing.T) {
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startRestorable(t, 4)
+		restore := c.backUp(4)
+		c.stop(1, 2, 3)
+		restore()
+		c.restart(2, 3, 4)
+		// A winner could not serve yet, but its entry would outrank those of host 1.
+		ends := func() uint64 { return c.groups[2].Log().Bounds().NextIndex + c.groups[3].Log().Bounds().NextIndex }
+		before := ends()
+		never(t, 3*electionsTime, "a leader was elected", func() bool { return ends() != before })
+
+		c.restart(1)
+		c.write(5)
+		c.converge()
+	})
+}
+
 func TestARestoredFollowerHelpsNoLeaderToCommit(t *testing.T) {
 	t.Parallel()
 	hosttest.OnVirtualTime(t, func(t *testing.T) {

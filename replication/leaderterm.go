@@ -56,7 +56,7 @@ func (r *replica) leadershipChanged(leads bool, term uint64) {
 		next.ctx, next.cancel = context.WithCancel(r.ctx)
 		next.followerList.Store(new([]*follower))
 		next.updateFollowers(r.configuration(), nil)
-		r.logger.Debug("elected", "term", next.term)
+		r.logger.Debug("elected", "term", next.term, "voters", len(r.configuration().voters))
 	}
 	if last := r.leaderTerm.Swap(next); last != nil {
 		last.cancel()

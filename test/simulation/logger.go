@@ -26,12 +26,15 @@ func (h logHandler) Handle(_ context.Context, r slog.Record) error {
 	r.Attrs(func(a slog.Attr) bool { attrs = append(attrs, a); return true })
 	p.history.trace.add("    broker %d %v: %s %v", p.id, r.Level, r.Message, attrs)
 	var e election
+	var soleVoter bool
 	for _, a := range attrs {
 		switch a.Key {
 		case "group":
 			e.group = a.Value.String()
 		case "term":
 			e.term = a.Value.Uint64()
+		case "voters":
+			soleVoter = a.Value.Equal(slog.IntValue(1))
 		}
 	}
 	if e.group != "" {
@@ -40,7 +43,9 @@ func (h logHandler) Handle(_ context.Context, r slog.Record) error {
 		default:
 		}
 	}
-	if m := &p.history.model; r.Message == "elected" {
+	// A sole voter wins before it has stored its term. It may forget the win if nothing has come
+	// of it, so checkLeader judges it once it serves.
+	if m := &p.history.model; r.Message == "elected" && !soleVoter {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.checkElected(e, p.id)

@@ -100,10 +100,24 @@ func (r *replica) status(asker int32, askersLogTerm uint64) peerStatus {
 	if committed := min(r.committedIndex(), end.index); r.host.FeatureLevel() >= formats.Level2 {
 		s.Commit = commitRecord{committed, end.termAt(committed)}
 	}
+	s.Recovering = r.reportsRecovering()
 	leader, claimed := r.host.Leader(r.cfg.ID)
 	t := r.leaderTerm.Load()
 	s.HasLeader = claimed && leader.Node != asker || t != nil && t.term >= askersLogTerm && t.canCommit() || r.campaigning()
 	return s
+}
+
+// reportsRecovering gives peerStatus.Recovering. Group.serve lets no other caller than the partner ask.
+func (r *replica) reportsRecovering() bool {
+	return r.hardState.recovering() && !r.hardState.isPlaceholder() && r.host.FeatureLevel() >= formats.Level2
+}
+
+// survives reports whether this replica is the survivor of a pair, whose partner has the status s. It then
+// holds every committed entry, and counts the partner's vote as granted: it must lead before it can
+// re-replicate to the partner. A recovering partner would refuse if it holds entries that the survivor had
+// sent and not yet synced when it lost power, and it cannot campaign itself.
+func (r *replica) survives(c *configuration, s peerStatus) bool {
+	return c.Paired && (s.Presence == replicaEmpty || s.Recovering && !r.hardState.unclean())
 }
 
 // voterStatuses asks the other voters in c for their status, and yields the answers as they come.
@@ -227,8 +241,8 @@ func (r *replica) runPreVote(c *configuration, self int) (p preVote, opening boo
 	// Wait up to controlTimeout for each live peer, since the slowest may be the one that has just won.
 	for node, s := range r.voterStatuses(r.ctx, c) {
 		at := slices.Index(c.voters, node)
-		if s.Presence == replicaEmpty && c.Paired {
-			s.Presence = replicaRunning // see requestVote
+		if r.survives(c, s) {
+			s.Presence, s.Index, s.LogTerm = replicaRunning, 0, 0
 		}
 		p[at] = s
 		opening = opening || at < self && s.Presence == replicaAbsent && r.host.Alive(node) && time.Since(r.started) < r.host.Timeout(startupGrace, 2)
@@ -267,9 +281,7 @@ func (r *replica) requestVote(voter int32, term, lastIndex, lastTerm uint64) (gr
 	env := envelope{Group: r.cfg.ID, Term: term, Index: lastIndex, LogTerm: lastTerm}
 	end := r.store.end()
 	s, err := r.host.peers.ask(r.ctx, voter, mesh.Control, callVote, pack(nil, &env))
-	// The survivor of a pair holds every committed entry. It counts its empty partner's vote
-	// as granted, since it must lead before it can re-replicate to the partner.
-	survives := s.Presence == replicaEmpty && end.configuration.Paired && end.index == lastIndex && end.term() == lastTerm
+	survives := err == nil && r.survives(end.configuration, s) && end.index == lastIndex && end.term() == lastTerm
 	counts := r.election.uncleanTerm.Load() == term || !s.isUnclean() && !r.hardState.unclean()
 	if granted = s.OK && counts || survives; granted {
 		err = r.awaitRelease(term, voter) // the candidate's own vote must break no lease either

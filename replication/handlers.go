@@ -80,7 +80,8 @@ func (r *replica) serveVote(from int32, env envelope) (peerStatus, error) {
 	if err != nil {
 		return peerStatus{}, err
 	}
-	return peerStatus{Presence: replicaRunning, OK: granted, Term: term, Unclean: r.hardState.uncleanReason()}, r.hardState.flush()
+	s := peerStatus{Presence: replicaRunning, OK: granted, Term: term, Unclean: r.hardState.uncleanReason(), Recovering: r.reportsRecovering()}
+	return s, r.hardState.flush()
 }
 
 // rejoin asks the leader to send this replica what it lacks. An idle leader

@@ -64,10 +64,12 @@ type peerStatus struct {
 	Unclean uncleanReason
 	// Commit is the last entry that it knows to be committed. Only callStatus returns it.
 	Commit commitRecord
+	// Recovering says that it is being re-replicated from the caller, its partner in a pair.
+	Recovering bool
 }
 
-// statusExtensionBytes covers Unclean and Commit.
-const statusExtensionBytes = 17
+// statusExtensionBytes covers Unclean, Commit and Recovering.
+const statusExtensionBytes = 18
 
 func (s peerStatus) isUnclean() bool { return s.Unclean != clean }
 

@@ -94,6 +94,16 @@ func TestRandomHistories(t *testing.T) {
 	t.Log(&sum)
 }
 
+// Each of these seeds reaches a rare state nearly every time.
+func TestRareHistories(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a voter is restored while four voters become three":         103889,
+		"a pair's survivor loses entries that its new partner holds": 202358,
+	} {
+		t.Run(name, func(t *testing.T) { new(totals).check(t, newScenario(seed)) })
+	}
+}
+
 // withEveryFault returns a scenario with the controller, whose faults include many joins and drains.
 func withEveryFault(seed uint64, founders int) scenario {
 	s := newScenario(seed)

@@ -102,6 +102,23 @@ func TestAPowerCutOnOneOfAPairLosesNothing(t *testing.T) {
 	c.converge()
 }
 
+func TestAPowerCutOnThePartnerOfARecoveringReplicaLeavesALeader(t *testing.T) {
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startCaching(t, 2)
+		c.write(10)
+		c.blackOut(1)
+		if err := replication.MarkRecovering(c.groups[2], 1); err != nil {
+			t.Fatal(err)
+		}
+		c.restart(2)
+		c.restart(1)
+		c.written = []string{gapValue}
+		c.write(5)
+		c.converge()
+	})
+}
+
 func TestTwoCleanVotersOfFourNeedNotWait(t *testing.T) {
 	t.Parallel()
 	c := startCaching(t, 4)

@@ -98,7 +98,7 @@ func (r *replica) status(asker int32, askersLogTerm uint64) peerStatus {
 	s := peerStatus{Presence: replicaRunning, CanLead: r.canLead(), Term: r.hardState.term(), Index: end.index, LogTerm: end.term()}
 	s.Incarnation, s.PlacementEpoch, s.Unclean = r.incarnation, r.placement.Load().Epoch, r.hardState.uncleanReason()
 	if committed := min(r.committedIndex(), end.index); r.host.FeatureLevel() >= formats.Level2 {
-		s.Commit = commitRecord{committed, end.termAt(committed)}
+		s.Commit, s.Learner = commitRecord{committed, end.termAt(committed)}, !end.configuration.isVoter(r.host.cfg.ID)
 	}
 	s.Recovering = r.reportsRecovering()
 	leader, claimed := r.host.Leader(r.cfg.ID)
@@ -107,21 +107,24 @@ func (r *replica) status(asker int32, askersLogTerm uint64) peerStatus {
 	return s
 }
 
-// reportsRecovering gives peerStatus.Recovering. Group.serve lets no other caller than the partner ask.
 func (r *replica) reportsRecovering() bool {
-	return r.hardState.recovering() && !r.hardState.isPlaceholder() && r.host.FeatureLevel() >= formats.Level2
+	return r.hardState.recovering() && r.host.FeatureLevel() >= formats.Level2
 }
 
 // survives reports whether this replica is the survivor of a pair, whose partner has the status s. It then
-// holds every committed entry, and counts the partner's vote as granted: it must lead before it can
-// re-replicate to the partner. A recovering partner would refuse if it holds entries that the survivor had
-// sent and not yet synced when it lost power, and it cannot campaign itself.
+// counts the partner's vote as granted, since it must lead before it can re-replicate to the partner. If it
+// is clean, it holds every committed entry. A recovering partner would refuse if it holds entries that the
+// survivor had sent and not yet synced when it lost power, and it cannot campaign itself.
 func (r *replica) survives(c *configuration, s peerStatus) bool {
-	return c.Paired && (s.Presence == replicaEmpty || s.Recovering && !r.hardState.unclean())
+	return c.Paired && (s.Presence == replicaEmpty || s.Recovering && !r.hardState.uncleanReason().restored())
 }
 
 // voterStatuses asks the other voters in c for their status, and yields the answers as they come.
 func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2[int32, peerStatus] {
+	return r.statuses(ctx, c.voters)
+}
+
+func (r *replica) statuses(ctx context.Context, nodes []int32) iter.Seq2[int32, peerStatus] {
 	type answer struct {
 		node int32
 		peerStatus
@@ -130,7 +133,7 @@ func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		head := pack(nil, &envelope{Group: r.cfg.ID, LogTerm: r.store.end().term()})
-		peers := without(c.voters, r.host.cfg.ID)
+		peers := without(nodes, r.host.cfg.ID)
 		answers := make(chan answer, len(peers))
 		for _, node := range peers {
 			go func() {
@@ -165,6 +168,12 @@ func (r *replica) seekLeader() {
 		rank, eligible := p.rank(self)
 		// Do not campaign again while the last campaign's requests are pending, as on a hung disk.
 		eligible = eligible && !r.hardState.recovering() && r.election.votesAwaited.Load() == 0 && !missing.mustWait(c, p)
+		var term uint64
+		if eligible && p.mayHaveForgottenVoters(c) {
+			var absent []int32
+			term, absent, eligible = r.askOutsiders(r.ctx, c)
+			missing.warn(absent)
+		}
 		if r.damage.Load() != nil && p.anotherWouldWin(self) {
 			rank += len(p) // go last, even after one that would rather not lead: see stepDownIfDamaged
 		}
@@ -172,7 +181,6 @@ func (r *replica) seekLeader() {
 			eligibleSince = time.Now()
 		}
 		if eligible && !opening && time.Since(eligibleSince) >= time.Duration(rank)*r.host.peers.rankDelay() && r.leaderless() {
-			term := uint64(0)
 			for _, s := range p {
 				term = max(term, s.Term)
 			}
@@ -200,11 +208,7 @@ func (m *missingVoters) mustWait(c *configuration, p preVote) bool {
 	if !p.mayHaveLostRecords(c) || p.allAnswered() {
 		return false
 	}
-	if !m.logged {
-		m.logged = true
-		m.logger.Warn("after a power cut or a restore, waiting for replicas that may hold more records",
-			"brokers", slices.DeleteFunc(slices.Clone(c.voters), func(node int32) bool { return p[slices.Index(c.voters, node)].Presence != replicaAbsent }))
-	}
+	m.warn(slices.DeleteFunc(slices.Clone(c.voters), func(node int32) bool { return p[slices.Index(c.voters, node)].Presence != replicaAbsent }))
 	if !p.majorityHasLost() {
 		return true
 	}
@@ -212,6 +216,13 @@ func (m *missingVoters) mustWait(c *configuration, p preVote) bool {
 		m.lostSince = time.Now()
 	}
 	return time.Since(m.lostSince) < m.host.cfg.uncleanWait
+}
+
+func (m *missingVoters) warn(absent []int32) {
+	if !m.logged && len(absent) > 0 {
+		m.logged = true
+		m.logger.Warn("after a power cut or a restore, waiting for replicas that may hold more records", "brokers", absent)
+	}
 }
 
 // runPreVote collects the voters' statuses. It also reports whether a more preferred replica is likely

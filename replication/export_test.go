@@ -128,3 +128,9 @@ func FlushGroup(g *Group) { g.host.flushGroup(uint64(g.cfg.ID)) }
 
 // ErrUnreachable is the error of a call that was never sent.
 var ErrUnreachable = errUnreachable
+
+// MarkRecovering makes a replica as it is just after a snapshot from its partner in a pair.
+func MarkRecovering(g *Group, partner int32) error {
+	g.hardState.setRecovering(true, partner)
+	return g.hardState.flush()
+}

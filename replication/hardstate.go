@@ -158,9 +158,10 @@ func (v *hardState) isPlaceholder() bool {
 	return state.Recovering && state.Partner == anyPartner
 }
 
+// refusesCandidate is false after a restore, since Partner may be out of date, and the vote is unclean anyway.
 func (v *hardState) refusesCandidate(candidate int32) bool {
 	state := v.current()
-	return state.Recovering && state.Partner != anyPartner && candidate != state.Partner
+	return state.Recovering && state.Partner != anyPartner && candidate != state.Partner && !v.uncleanReason().restored()
 }
 
 func (v *hardState) setRecovering(recovering bool, partner int32) {

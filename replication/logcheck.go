@@ -197,11 +197,11 @@ func (h *Host) serveComparison(ctx context.Context, _ int32, data []byte) ([]byt
 }
 
 // isLatestTerm reports whether no later term can have begun, whatever restored replicas have forgotten.
-// Either every voter must confirm that, or a majority of voters that were not restored.
+// Either every voter must confirm that, with any outsiders, or a majority of voters that were not restored.
 func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
 	c := t.r.configuration()
-	answered, witnesses := 1, 0
-	if !t.r.hardState.uncleanReason().restored() {
+	answers, witnesses := preVote{t.r.status(t.r.host.cfg.ID, 0)}, 0
+	if !answers[0].Unclean.restored() {
 		witnesses++
 	}
 	for _, s := range t.r.voterStatuses(ctx, c) {
@@ -209,7 +209,7 @@ func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
 			return false
 		}
 		if s.Presence != replicaAbsent {
-			answered++
+			answers = append(answers, s)
 		}
 		if s.Presence == replicaRunning && !s.Unclean.restored() {
 			witnesses++
@@ -218,5 +218,17 @@ func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
 			break
 		}
 	}
-	return witnesses >= c.majority() || answered == len(c.voters)
+	switch {
+	case witnesses >= c.majority():
+		return true
+	case len(answers) < len(c.voters):
+		return false
+	case !answers.mayHaveForgottenVoters(c):
+		return true
+	}
+	term, _, ok := t.r.askOutsiders(ctx, c)
+	if term > t.term {
+		t.r.raft.enterTerm(term)
+	}
+	return ok && term <= t.term
 }

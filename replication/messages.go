@@ -64,12 +64,14 @@ type peerStatus struct {
 	Unclean uncleanReason
 	// Commit is the last entry that it knows to be committed. Only callStatus returns it.
 	Commit commitRecord
-	// Recovering says that it is being re-replicated from the caller, its partner in a pair.
+	// Recovering says that it is being re-replicated, and does not campaign.
 	Recovering bool
+	// Learner says that it is not a voter in its own configuration. Only callStatus returns it.
+	Learner bool
 }
 
-// statusExtensionBytes covers Unclean, Commit and Recovering.
-const statusExtensionBytes = 18
+// statusExtensionBytes covers the fields from Unclean on.
+const statusExtensionBytes = 19
 
 func (s peerStatus) isUnclean() bool { return s.Unclean != clean }
 

@@ -1,0 +1,44 @@
+package replication
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// An election or a proof that involves a restored voter hears from all voters. Among three or more, one
+// that was not restored then knows of any change of voters. Among one or two, only the restored one may
+// have known, and the commits since may all be on outsiders: brokers that are not voters in its
+// configuration.
+
+// outsiderGrace is how long such an election waits after the replica's start. By then it has its
+// placement, and brokers that joined after the backup have greeted this one.
+const outsiderGrace = 3 * greetingPause
+
+// mayHaveForgottenVoters takes the statuses of c's voters. A marked pair cannot change without both.
+func (p preVote) mayHaveForgottenVoters(c *configuration) bool {
+	restored := func(s peerStatus) bool { return s.Unclean.restored() }
+	remembers := func(s peerStatus) bool { return s.Presence == replicaRunning && s.Index > 0 && !restored(s) }
+	return len(c.voters) <= 2 && slices.ContainsFunc(p, restored) && (!c.Paired || !slices.ContainsFunc(p, remembers))
+}
+
+// askOutsiders reports whether no outsider has gone further as a voter than this replica, and returns the
+// highest term of such voters. If the group has moved or is moving, it also returns the brokers whose
+// answer is still needed.
+func (r *replica) askOutsiders(ctx context.Context, c *configuration) (term uint64, missing []int32, ok bool) {
+	if r.host.cfg.Listener != nil && time.Since(r.started) < outsiderGrace {
+		return 0, nil, false
+	}
+	want, end, ahead := r.placement.Load(), r.store.end(), false
+	moved := max(want.Epoch, c.Epoch) > c.CompletedEpoch
+	for node, s := range r.statuses(ctx, slices.DeleteFunc(r.host.members.stored().ids(), c.isVoter)) {
+		switch {
+		case s.Presence == replicaRunning && !s.Learner:
+			term = max(term, s.Term)
+			ahead = ahead || s.LogTerm > end.term() || s.LogTerm == end.term() && s.Index > end.index
+		case s.Presence == replicaAbsent && moved && (!r.host.Alive(node) || slices.Contains(want.Voters, node)):
+			missing = append(missing, node)
+		}
+	}
+	return term, missing, !ahead && missing == nil
+}

@@ -91,6 +91,17 @@ func (d *replicaDirs) byGroup(orTrash bool) (map[GroupID]string, error) {
 	return dirs, err
 }
 
+// makePath durably makes dir and its parents. It begins with the deepest that exists, since a start that
+// failed or was killed may have made that one and not synced its name.
+func (d *replicaDirs) makePath(dir string) error {
+	if parent := filepath.Dir(dir); parent != dir && d.isMissing(dir) {
+		if err := d.makePath(parent); err != nil {
+			return err
+		}
+	}
+	return vfs.MkdirAll(d.cfg.FS, dir)
+}
+
 // syncNames makes the creation and renaming of replicas' folders durable.
 func (d *replicaDirs) syncNames() error { return d.cfg.FS.SyncDir(d.cfg.groupsDir()) }
 

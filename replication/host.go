@@ -15,7 +15,6 @@ import (
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/mesh"
 	"github.com/raftwood/raftwood/internal/storage/journal"
-	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
 // Host runs one broker's replicas. It wires together parts that each have their own state and
@@ -112,7 +111,7 @@ func (h *Host) start(ctx context.Context) error {
 	if (len(h.cfg.Peers) > 1 || h.cfg.Join != "") && h.cfg.Listener == nil {
 		return errors.New("a broker with peers needs a Raft address")
 	}
-	if err := vfs.MkdirAll(h.cfg.FS, h.cfg.groupsDir()); err != nil {
+	if err := h.dirs.makePath(h.cfg.groupsDir()); err != nil {
 		return fmt.Errorf("cannot make the data folder: %w", err)
 	}
 	if locked, err := h.lock.TryLock(); err != nil {

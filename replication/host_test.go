@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
@@ -38,6 +42,42 @@ func TestFolderIsRefused(t *testing.T) {
 	c := hosttest.Start(t, 3)
 	c.Stop(1)
 	refused(replication.Config{ID: 1, Dir: c.Dir(1)}, "belongs to another cluster")
+}
+
+// A start that fails can leave a folder behind whose name is not synced.
+func TestADataFolderFromAFailedStartSurvivesAPowerCut(t *testing.T) {
+	t.Parallel()
+	for i := range int32(40) {
+		failing := i % 4
+		disk := faultfs.New(t.TempDir(), uint64(i)) // the seed decides which unsynced names are lost
+		disk.LoseAllUnsynced()
+		cfg := replication.Config{ID: 1, Dir: filepath.Join(t.TempDir(), "lib", "data"), FS: disk}
+		folder := func() string {
+			host, err := replication.Start(t.Context(), cfg)
+			if err != nil {
+				return ""
+			}
+			defer host.Close()
+			return host.Folder()
+		}
+		var syncs atomic.Int32
+		disk.Inject(func(op faultfs.Op) error {
+			if op.Kind == faultfs.SyncDir && syncs.Add(1) > failing {
+				return syscall.EIO
+			}
+			return nil
+		})
+		folder()
+		disk.Inject(func(faultfs.Op) error { return nil })
+		before := folder()
+		disk.Cut()
+		if err := disk.Reboot(); err != nil {
+			t.Fatal(err)
+		}
+		if after := folder(); before == "" || after != before {
+			t.Errorf("with sync %d failing, the folder %q became %q", failing+1, before, after)
+		}
+	}
 }
 
 func TestFolderOfAnotherClusterFailsOnlyItsBroker(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"io"
 	iofs "io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // TempSuffix ends the name of the file that WriteFile fills before it renames
@@ -27,8 +28,10 @@ func MkdirAll(fs FS, dir string) error {
 	}
 	if errors.Is(err, iofs.ErrExist) {
 		// Its maker may not have synced it yet. A parent that this process
-		// cannot read is not one in which it makes folders.
-		if err = fs.SyncDir(parent); errors.Is(err, iofs.ErrPermission) {
+		// cannot read, or on a read-only file system that has no syncs, is not one
+		// in which it makes folders.
+		err = fs.SyncDir(parent)
+		if errors.Is(err, iofs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
 			return nil
 		}
 		return err

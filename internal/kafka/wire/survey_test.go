@@ -17,7 +17,9 @@ func TestLargeGroupRequests(t *testing.T) {
 	Handle(m, 0, 5, func(_ context.Context, _ Client, req *kmsg.SyncGroupRequest) kmsg.Response {
 		return &kmsg.SyncGroupResponse{MemberAssignment: req.GroupAssignment[len(req.GroupAssignment)-1].MemberAssignment}
 	})
-	Handle(m, 0, 9, func(context.Context, Client, *kmsg.JoinGroupRequest) kmsg.Response { return new(kmsg.JoinGroupResponse) })
+	Handle(m, 0, 9, func(context.Context, Client, *kmsg.JoinGroupRequest) kmsg.Response {
+		return new(kmsg.JoinGroupResponse)
+	})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -170,9 +170,9 @@ func (r *replica) seekLeader() {
 		eligible = eligible && !r.hardState.recovering() && r.election.votesAwaited.Load() == 0 && !missing.mustWait(c, p)
 		var term uint64
 		if eligible && p.mayHaveForgottenVoters(c) {
-			var absent []int32
-			term, absent, eligible = r.askOutsiders(r.ctx, c)
-			missing.warn(absent)
+			var awaited []int32
+			term, awaited, eligible = r.askOutsiders(r.ctx, c)
+			missing.warn(awaited)
 		}
 		if r.damage.Load() != nil && p.anotherWouldWin(self) {
 			rank += len(p) // go last, even after one that would rather not lead: see stepDownIfDamaged
@@ -218,10 +218,10 @@ func (m *missingVoters) mustWait(c *configuration, p preVote) bool {
 	return time.Since(m.lostSince) < m.host.cfg.uncleanWait
 }
 
-func (m *missingVoters) warn(absent []int32) {
-	if !m.logged && len(absent) > 0 {
+func (m *missingVoters) warn(awaited []int32) {
+	if !m.logged && len(awaited) > 0 {
 		m.logged = true
-		m.logger.Warn("after a power cut or a restore, waiting for replicas that may hold more records", "brokers", absent)
+		m.logger.Warn("after a power cut or a restore, waiting for replicas that may hold more records", "brokers", awaited)
 	}
 }
 

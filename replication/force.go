@@ -52,7 +52,7 @@ func (all ReplicaStates) Assess() Assessment {
 		return Assessment{Best: -1, Stuck: true, Lossy: true, Term: v.Term}
 	}
 	for node, r := range all {
-		if slices.Contains(r.Voters, node) && all.canElect(r) {
+		if slices.Contains(r.Voters, node) && all.canElect(r) && !all.yieldsToOutsider(r) {
 			return v
 		}
 	}
@@ -73,6 +73,19 @@ func (all ReplicaStates) canElect(candidate ReplicaState) bool {
 	present := all.count(candidate.Voters, func(ReplicaState) bool { return true }) == len(candidate.Voters)
 	votes := all.count(candidate.Voters, func(r ReplicaState) bool { return r.Index > 0 && (r.Clean || present) && candidate.covers(r) })
 	return votes > len(candidate.Voters)/2
+}
+
+// yieldsToOutsider mirrors askOutsiders.
+func (all ReplicaStates) yieldsToOutsider(candidate ReplicaState) bool {
+	if len(candidate.Voters) > 2 || all.count(candidate.Voters, func(r ReplicaState) bool { return !r.Clean }) == 0 {
+		return false
+	}
+	for node, r := range all {
+		if !slices.Contains(candidate.Voters, node) && slices.Contains(r.Voters, node) && !candidate.covers(r) {
+			return true
+		}
+	}
+	return false
 }
 
 func (all ReplicaStates) count(voters []int32, holds func(ReplicaState) bool) (n int) {

@@ -37,6 +37,7 @@ func TestAssessingSurvivors(t *testing.T) {
 		"two of four that may be three":  {replication.ReplicaStates{1: of(2, 5, 1, 2, 3, 4), 2: of(2, 5, 1, 2, 3, 4)}, 1, true, true},
 		"a learner":                      {replication.ReplicaStates{3: paired(of(2, 5, 1, 2))}, 3, true, true},
 		"forced already":                 {replication.ReplicaStates{1: of(9, 7, 1), 2: of(2, 5, 1, 2, 3, 4, 5)}, 1, false, false},
+		"restored from before a move":    {replication.ReplicaStates{1: unclean(of(2, 5, 1)), 3: of(2, 9, 1, 2, 3)}, 3, true, true},
 		"nothing":                        {replication.ReplicaStates{1: {}}, -1, true, true},
 	} {
 		if v := c.all.Assess(); v.Best != c.best || v.Stuck != c.stuck || v.Lossy != c.lossy {

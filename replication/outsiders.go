@@ -22,23 +22,27 @@ func (p preVote) mayHaveForgottenVoters(c *configuration) bool {
 	return len(c.voters) <= 2 && slices.ContainsFunc(p, restored) && (!c.Paired || !slices.ContainsFunc(p, remembers))
 }
 
-// askOutsiders reports whether no outsider has gone further as a voter than this replica, and returns the
-// highest term of such voters. If the group has moved or is moving, it also returns the brokers whose
-// answer is still needed.
-func (r *replica) askOutsiders(ctx context.Context, c *configuration) (term uint64, missing []int32, ok bool) {
+// askOutsiders reports whether this replica may go on as far as outsiders are concerned, and returns the
+// highest term of those that are voters. awaited are the voters with a longer log, and the brokers that do
+// not answer though a move may have made them voters.
+func (r *replica) askOutsiders(ctx context.Context, c *configuration) (term uint64, awaited []int32, ok bool) {
 	if r.host.cfg.Listener != nil && time.Since(r.started) < outsiderGrace {
 		return 0, nil, false
 	}
-	want, end, ahead := r.placement.Load(), r.store.end(), false
-	moved := max(want.Epoch, c.Epoch) > c.CompletedEpoch
+	want, end := r.placement.Load(), r.store.end()
 	for node, s := range r.statuses(ctx, slices.DeleteFunc(r.host.members.stored().ids(), c.isVoter)) {
+		var waits bool
 		switch {
 		case s.Presence == replicaRunning && !s.Learner:
 			term = max(term, s.Term)
-			ahead = ahead || s.LogTerm > end.term() || s.LogTerm == end.term() && s.Index > end.index
-		case s.Presence == replicaAbsent && moved && (!r.host.Alive(node) || slices.Contains(want.Voters, node)):
-			missing = append(missing, node)
+			waits = s.LogTerm > end.term() || s.LogTerm == end.term() && s.Index > end.index
+		case s.Presence == replicaAbsent:
+			// The placements that we have missed could have named any broker.
+			waits = want.Epoch > c.CompletedEpoch && slices.Contains(want.Voters, node) || want.Epoch > c.Epoch && !r.host.Alive(node)
+		}
+		if waits {
+			awaited = append(awaited, node)
 		}
 	}
-	return term, missing, !ahead && missing == nil
+	return term, awaited, awaited == nil
 }

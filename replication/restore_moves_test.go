@@ -87,6 +87,25 @@ func TestARestoredSoleVoterThatHasMissedNoMoveWaitsForNobody(t *testing.T) {
 	})
 }
 
+func TestARestoreDuringAMoveWaitsOnlyForItsBrokers(t *testing.T) {
+	onSmallGroup(t, 3, on(1), func(c restorable) {
+		c.stop(2, 3)
+		c.place(grownToTwo, 1)
+		wait.For(c.t, "the move to begin", func() bool {
+			p, err := c.Host(1).Progress(c.t.Context(), groupID)
+			return err == nil && p.Committed.Epoch == grownToTwo.Epoch
+		})
+		c.Stop(1)
+		c.backUp(1)()
+		c.restart(1)
+		c.place(grownToTwo, 1)
+		c.expectNoLeader(1)
+
+		c.restart(2)
+		c.write(5, 1)
+	})
+}
+
 func TestARestoredVoterIsNotTheSurvivorOfAPairThatHasMoved(t *testing.T) {
 	onSmallGroup(t, 3, on(1, 2), func(c restorable) {
 		restore := c.backUp(2)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
@@ -207,5 +208,28 @@ func TestSlowLinksServeAndFailOver(t *testing.T) {
 			c.write(1)
 			c.converge(c.others(first)...)
 		})
+	}
+}
+
+// A follower can apply a commit before its leader does.
+func TestConfirmWaitsUntilTheLeaderHasAppliedItsCommits(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, replication.StateLog)
+	c.awaitLeader(1)
+	m, reached, release := c.machines[1], make(chan struct{}), make(chan struct{})
+	session := m.serving()
+	m.mu.Lock()
+	m.beforeApply = func(log.Entry) { close(reached); <-release }
+	m.mu.Unlock()
+	if _, err := session.Propose(log.Entry{Data: make([]byte, valueBytes), Time: -1}); err != nil {
+		t.Fatal(err)
+	}
+	<-reached
+	if session.Confirm(shortly(t)) == nil {
+		t.Error("it confirmed a state that lacks a commit")
+	}
+	close(release)
+	if err := session.Confirm(t.Context()); err != nil {
+		t.Error(err)
 	}
 }

@@ -63,10 +63,10 @@ func (l *LeaderSession) Serving() bool {
 }
 
 // Confirm asks a quorum whether a later term has begun, as Raft's ReadIndex does. If it returns nil, the
-// state machine holds every proposal that was acknowledged before the call.
+// state machine holds every entry that was committed before the call, which a follower may have applied first.
 func (l *LeaderSession) Confirm(ctx context.Context) error {
 	r := l.leaderTerm.r
-	c, agreed := r.configuration(), 1
+	c, agreed, readIndex := r.configuration(), 1, r.raft.commitIndex()
 	for _, s := range r.voterStatuses(ctx, c) {
 		if s.Presence == replicaRunning && s.Term <= l.Term() && !s.Unclean.restored() {
 			agreed++
@@ -75,7 +75,8 @@ func (l *LeaderSession) Confirm(ctx context.Context) error {
 			break
 		}
 	}
-	if agreed < c.majority() || !l.serving.Load() {
+	applied := func() bool { return r.appliedIndex.Load() >= readIndex || !l.serving.Load() }
+	if agreed < c.majority() || !await(ctx, &l.committed, applied) || !l.serving.Load() {
 		return ErrNotLeader
 	}
 	return nil

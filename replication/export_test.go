@@ -134,3 +134,16 @@ func MarkRecovering(g *Group, partner int32) error {
 	g.hardState.setRecovering(true, partner)
 	return g.hardState.flush()
 }
+
+// TakeStaleReply leaves a leader as it is after a reply that a follower sent before it restarted.
+func TakeStaleReply(g *Group, node int32) {
+	f := g.replica.Load().leaderTerm.Load().follower(node)
+	f.incarnation.Add(1)
+	f.leaseEpoch.Store(0)
+	g.requestReview()
+}
+
+// MayPromote reports whether the leader takes a follower to be healthy and in its current incarnation.
+func MayPromote(g *Group, node int32) bool {
+	return g.replica.Load().leaderTerm.Load().mayPromote(node, 0)
+}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -162,4 +163,17 @@ func TestDamagedVoterStaysWhileOneOfFourIsDown(t *testing.T) {
 	wait.For(t, "the damaged replica to be set aside", func() bool { return exists(m.dir(3) + ".damaged") })
 	m.write(1)
 	m.converge(1, 2, 3)
+}
+
+// A leader on a slow disk can take a reply after its sender has restarted and rejoined.
+func TestAnIdleLeaderLearnsAFollowersNewIncarnation(t *testing.T) {
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startCluster(t, 3, replication.RecordLog)
+		c.awaitLeader(1)
+		c.awaitInSync(3)
+		time.Sleep(electionsTime) // until no append is in flight
+		replication.TakeStaleReply(c.groups[1], 2)
+		wait.For(t, "the follower to be fit for promotion", func() bool { return replication.MayPromote(c.groups[1], 2) })
+	})
 }

@@ -177,6 +177,7 @@ func (t *leaderTerm) sendCommit(f *follower) bool {
 		return false
 	}
 	f.commit.Store(min(env.Commit, match))
+	f.incarnation.Store(s.Incarnation) // a restarted follower that accepts this stops asking to rejoin
 	f.leaseEpoch.Store(epoch)
 	return true
 }

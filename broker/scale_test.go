@@ -94,6 +94,14 @@ func (f *fleet) rest(brokers int) (voters []int32) {
 		if b.Voter {
 			voters = append(voters, b.ID)
 		}
+		// Metadata may go to any broker, and a broker catches up before it gives a current layout.
+		wait.For(f.t, fmt.Sprintf("broker %d to catch up", b.ID), func() bool {
+			if f.running[b.ID] == nil {
+				return true
+			}
+			resp, err := f.client.Broker(int(b.ID)).Request(testContext(f.t), new(clustermsg.LayoutRequest))
+			return err == nil && resp.(*clustermsg.Response).Layout.Current
+		})
 	}
 	return voters
 }

@@ -100,7 +100,7 @@ func (f *fleet) rest(brokers int) (voters []int32) {
 				return true
 			}
 			resp, err := f.client.Broker(int(b.ID)).Request(testContext(f.t), new(clustermsg.LayoutRequest))
-			return err == nil && resp.(*clustermsg.Response).Layout.Current
+			return err == nil && resp.(*clustermsg.Response).Current
 		})
 	}
 	return voters

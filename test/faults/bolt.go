@@ -61,12 +61,14 @@ func failInBolt(kind faultfs.Kind, failure error) func(*scene) injury {
 		dead := s.pickOne()
 		files := []string{votesFile, controllerFile}
 		var failed [2]atomic.Bool
+		// The votes fail only after the log. No room for them would stop the workload that writes the log.
+		var votesFail atomic.Bool
 		for _, id := range s.network.others(dead) {
 			var count atomic.Uint64
 			pattern := s.random.Uint64()
 			s.nodes.disks[id].failWith(func(op faultfs.Op, _ <-chan struct{}) error {
 				file := slices.Index(files, filepath.Base(op.Path))
-				if file < 0 || op.Kind != kind || pattern>>(count.Add(1)%64)&1 == 0 {
+				if file < 0 || file == 0 && !votesFail.Load() || op.Kind != kind || pattern>>(count.Add(1)%64)&1 == 0 {
 					return nil
 				}
 				failed[file].Store(true)
@@ -74,6 +76,7 @@ func failInBolt(kind faultfs.Kind, failure error) func(*scene) injury {
 			})
 		}
 		s.awaitStrike(failed[1].Load)
+		votesFail.Store(true)
 		s.kill(dead)
 		s.awaitStrike(failed[0].Load)
 		return injury{

@@ -85,6 +85,9 @@ func skipSyncs(t *testing.T, skipped string) {
 	s := newScene(t, brokers, 1, newTally()).onNodes()
 	s.nodes.wrap = func(fs vfs.FS) vfs.FS { return hastyDisk{fs, &skip, skipped} }
 	s.begin(&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 6}})
+	for _, d := range s.nodes.disks {
+		d.LoseAllUnsynced() // or each record may by chance survive on some replica
+	}
 	for range 3 {
 		skip.Store(true)
 		for range 20 {

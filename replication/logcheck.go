@@ -201,7 +201,7 @@ func (h *Host) serveComparison(ctx context.Context, _ int32, data []byte) ([]byt
 func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
 	c := t.r.configuration()
 	answers, witnesses := preVote{t.r.status(t.r.host.cfg.ID, 0)}, 0
-	if !answers[0].Unclean.restored() {
+	if !answers[0].isRestored() {
 		witnesses++
 	}
 	for _, s := range t.r.voterStatuses(ctx, c) {
@@ -211,7 +211,7 @@ func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
 		if s.Presence != replicaAbsent {
 			answers = append(answers, s)
 		}
-		if s.Presence == replicaRunning && !s.Unclean.restored() {
+		if s.Presence == replicaRunning && !s.isRestored() {
 			witnesses++
 		}
 		if witnesses >= c.majority() {

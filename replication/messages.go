@@ -73,7 +73,13 @@ type peerStatus struct {
 // statusExtensionBytes covers the fields from Unclean on.
 const statusExtensionBytes = 19
 
-func (s peerStatus) isUnclean() bool { return s.Unclean != clean }
+func (s peerStatus) isUnclean() bool  { return s.Unclean != clean }
+func (s peerStatus) isRestored() bool { return s.Unclean.restored() }
+
+// isAheadOf reports whether its log is more up to date than one that ends with the given entry.
+func (s peerStatus) isAheadOf(logTerm, index uint64) bool {
+	return s.LogTerm > logTerm || s.LogTerm == logTerm && s.Index > index
+}
 
 func readStatus(reply []byte, err error) (peerStatus, error) {
 	var s peerStatus

@@ -17,9 +17,8 @@ const outsiderGrace = 3 * greetingPause
 
 // mayHaveForgottenVoters takes the statuses of c's voters. A marked pair cannot change without both.
 func (p preVote) mayHaveForgottenVoters(c *configuration) bool {
-	restored := func(s peerStatus) bool { return s.Unclean.restored() }
-	remembers := func(s peerStatus) bool { return s.Presence == replicaRunning && s.Index > 0 && !restored(s) }
-	return len(c.voters) <= 2 && slices.ContainsFunc(p, restored) && (!c.Paired || !slices.ContainsFunc(p, remembers))
+	remembers := func(s peerStatus) bool { return s.Presence == replicaRunning && s.Index > 0 && !s.isRestored() }
+	return len(c.voters) <= 2 && slices.ContainsFunc(p, peerStatus.isRestored) && (!c.Paired || !slices.ContainsFunc(p, remembers))
 }
 
 // askOutsiders reports whether this replica may go on as far as outsiders are concerned, and returns the
@@ -35,7 +34,7 @@ func (r *replica) askOutsiders(ctx context.Context, c *configuration) (term uint
 		switch {
 		case s.Presence == replicaRunning && !s.Learner:
 			term = max(term, s.Term)
-			waits = s.LogTerm > end.term() || s.LogTerm == end.term() && s.Index > end.index
+			waits = s.isAheadOf(end.term(), end.index)
 		case s.Presence == replicaAbsent:
 			// The placements that we have missed could have named any broker.
 			waits = want.Epoch > c.CompletedEpoch && slices.Contains(want.Voters, node) || want.Epoch > c.Epoch && !r.host.Alive(node)

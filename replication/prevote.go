@@ -29,7 +29,7 @@ func (p preVote) isUnclean() bool {
 // c. So there must be none: either c is a marked pair, or the unclean voters would know of it, since a
 // power cut takes no configuration entry. A restore can.
 func (p preVote) cleanOnesHoldAll(c *configuration) bool {
-	if !c.Paired && (len(p) == 2 || slices.ContainsFunc(p, func(s peerStatus) bool { return s.Unclean.restored() })) {
+	if c.isUnmarkedPair() || !c.Paired && slices.ContainsFunc(p, peerStatus.isRestored) {
 		return false
 	}
 	return 2*p.count(func(s peerStatus) bool { return s.Presence == replicaRunning && !s.isUnclean() && s.Index > 0 }) >= len(p)
@@ -62,7 +62,7 @@ func (p preVote) wouldWin(i int) bool {
 	for _, voter := range p {
 		switch {
 		case voter.Presence != replicaRunning || voter.isUnclean() && !unclean:
-		case voter.LogTerm < candidate.LogTerm || voter.LogTerm == candidate.LogTerm && voter.Index <= candidate.Index:
+		case !voter.isAheadOf(candidate.LogTerm, candidate.Index):
 			votes++
 		case unclean:
 			return false

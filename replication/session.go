@@ -68,7 +68,7 @@ func (l *LeaderSession) Confirm(ctx context.Context) error {
 	r := l.leaderTerm.r
 	c, agreed, readIndex := r.configuration(), 1, r.raft.commitIndex()
 	for _, s := range r.voterStatuses(ctx, c) {
-		if s.Presence == replicaRunning && s.Term <= l.Term() && !s.Unclean.restored() {
+		if s.Presence == replicaRunning && s.Term <= l.Term() && !s.isRestored() {
 			agreed++
 		}
 		if agreed >= c.majority() {

@@ -42,6 +42,7 @@ func TestTombstonesStayForTheirRetention(t *testing.T) {
 	s.configure(func(s *topic.Settings) { s.DeleteRetention = time.Millisecond })
 	s.produce(plain("c=1"))
 	s.converge("2:empty= 3:a=2 5:c=1")
+	equal(t, "consumed past the tombstone's offset", consume(t, s.leader()), "2:empty= 3:a=2 5:c=1")
 	s.unchanged("with the tombstone gone")
 }
 

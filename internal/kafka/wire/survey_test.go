@@ -41,15 +41,17 @@ func TestLargeGroupRequests(t *testing.T) {
 
 	// A million empty members or protocols fit the frame, but not the memory.
 	req.GroupAssignment = make([]kmsg.SyncGroupRequestGroupAssignment, 1<<20)
-	crowded := wiretest.Frame(req, 0)
-	crowdedJoin := wiretest.Frame(&kmsg.JoinGroupRequest{Version: 9, Protocols: make([]kmsg.JoinGroupRequestProtocol, 1<<20)}, 0)
-	before := memory().TotalAlloc
-	for _, frame := range [][]byte{crowded, crowdedJoin, rawFrame(maxGroupBytes+1, kmsg.SyncGroup, 5)} {
-		c := dial()
-		c.SendBytes(frame)
-		c.AwaitClose()
-	}
-	if spent := memory().TotalAlloc - before; spent > 4*uint64(len(crowded)+len(crowdedJoin)) {
-		t.Fatalf("refusing %d bytes allocated %d", len(crowded)+len(crowdedJoin), spent)
+	join := &kmsg.JoinGroupRequest{Version: 9, Protocols: make([]kmsg.JoinGroupRequestProtocol, 1<<20)}
+	for _, req := range []kmsg.Request{req, join} {
+		crowded := wiretest.Frame(req, 0)
+		before := memory().TotalAlloc
+		for _, frame := range [][]byte{crowded, rawFrame(maxGroupBytes+1, kmsg.Key(req.Key()), 5)} {
+			c := dial()
+			c.SendBytes(frame)
+			c.AwaitClose()
+		}
+		if spent := memory().TotalAlloc - before; spent > 4*uint64(len(crowded)) {
+			t.Fatalf("refusing %d bytes of %T allocated %d", len(crowded), req, spent)
+		}
 	}
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/txn/relay"
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
-	"github.com/raftwood/raftwood/internal/kafka/wire"
-	"github.com/raftwood/raftwood/internal/server/api/dataapi"
-	"github.com/raftwood/raftwood/internal/server/api/txnapi"
 )
 
 // startTransactions comes after startGroups, and before any replica is opened.
@@ -26,36 +23,6 @@ func (n *Node) startTransactions() {
 	})
 	n.machines[controller.TransactionsTopic] = n.relay.Coordinator.Machine
 	n.onClose(func() error { n.relay.Coordinator.Close(); return nil })
-}
-
-func (n *Node) serveRecords(mux *wire.Mux) {
-	n.relay.Replica = n.replicas.Partition
-	n.relay.Serve()
-	n.relay.ServeRecovery(n.coordinator.AbortMarkers, n.logger)
-	dataapi.Register(mux, dataapi.Backend{
-		Partition: n.replicas.Partition, TopicName: n.topicName, Leader: n.leaderOf, Transactions: n.relay, Traffic: n.meter,
-	})
-	txnapi.Register(mux, txnapi.Backend{
-		Coordinator: n.relay.Coordinator, NextProducerID: n.controller.NextProducerID,
-		Partition: n.writablePartition, Offsets: n.offsetsPartition,
-	})
-	mux.Feature("transaction.version", 2)
-	mux.Feature("group.version", 1)
-}
-
-func (n *Node) topicName(id [16]byte) (string, bool) {
-	return catalog{n.controller.Image()}.TopicName(id)
-}
-
-func (n *Node) leaderOf(topic string, index int32) (dataapi.Leader, bool) {
-	img := n.controller.Image()
-	t, ok := img.Topic(topic)
-	if !ok || index < 0 || int(index) >= len(t.Partitions) {
-		return dataapi.Leader{}, false
-	}
-	leader, ok := n.host.Leader(t.Partitions[index].Group)
-	b, _ := img.Broker(leader.Node)
-	return dataapi.Leader{Broker: b, Epoch: int32(leader.Term)}, ok && b.Host != ""
 }
 
 func (n *Node) writablePartition(topic string, index int32) (state.Partition, error) {

@@ -43,12 +43,12 @@ func rootCommand(devAddrs []string, devHTTP string) *cobra.Command {
 }
 
 func run(root *cobra.Command) int {
-	err := flagcheck.Repeats(root, os.Args[1:])
+	cmd, err := root, flagcheck.Repeats(root, os.Args[1:])
 	if err == nil {
-		err = root.ExecuteContext(untilSignal())
+		cmd, err = root.ExecuteContextC(untilSignal())
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "raftwood:", oneLine(err.Error()))
+		reportFailure(cmd, err)
 		return 1
 	}
 	return 0

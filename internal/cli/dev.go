@@ -42,6 +42,7 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 	addHTTPNamesFlag(cmd.Flags(), &cfg.HTTPNames)
 	zmq := cmd.Flags().Bool("zmq", false, "also run the ZeroMQ gateway: ingest, publish, rpc, and work for the topic \""+devWorkTopic+"\"")
 	zmqPort := cmd.Flags().Uint16("zmq-port", 5555, "first of the gateway's four `PORT`s, or 0 for free ones")
+	logger := addLogFlags(cmd, "error")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if cmd.Flags().Changed("zmq-port") && !*zmq {
@@ -59,7 +60,7 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 			}
 		}
 		ctx := cmd.Context()
-		cfg.Dir, cfg.Logger = *dir, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError}))
+		cfg.Dir, cfg.Logger = *dir, logger()
 		cluster, err := broker.StartCluster(ctx, cfg)
 		if err != nil {
 			if ctx.Err() != nil {
@@ -70,7 +71,9 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 		stop := cluster.Close
 		if *zmq {
 			zmqConfig := devGateway(cluster.Addrs(), int(*zmqPort))
-			zmqConfig.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			if zmqConfig.Logger = cfg.Logger; !cmd.Flags().Changed("log-level") {
+				zmqConfig.Logger = newLogger(cmd, slog.LevelInfo) // its log is the only place for what it refuses or drops
+			}
 			g, err := zeromq.Start(ctx, zmqConfig)
 			if err != nil {
 				if ctx.Err() != nil {

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net"
 	"strconv"
@@ -43,6 +42,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 	addHTTPFlags(flags, &cfg)
 	addAuthFlags(flags, &cfg)
 	addTLSFlags(flags, &cfg)
+	logger := addLogFlags(cmd, "info")
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -73,7 +73,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 		if cfg.AdminPassword, err = adminPassword(flags); err != nil {
 			return err
 		}
-		cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		cfg.Logger = logger()
 		return withExposedPortHint(serve(cmd, cfg))
 	}
 	return cmd

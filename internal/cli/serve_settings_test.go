@@ -34,6 +34,9 @@ func TestEveryServeFlagHasThreeSources(t *testing.T) {
 	serveCommand().Flags().VisitAll(func(f *pflag.Flag) {
 		t.Run(f.Name, func(t *testing.T) {
 			values := map[string][2]string{"bool": {"true", "false"}, "duration": {"7s", "8s"}}[f.Value.Type()]
+			if words := strings.Split(f.Value.Type(), "|"); len(words) > 1 {
+				values = [2]string(words)
+			}
 			if values[0] == "" {
 				values = [2]string{"7", "8"}
 			}

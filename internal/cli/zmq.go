@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"math"
 	"strings"
 
@@ -48,6 +47,7 @@ An endpoint that other machines can reach needs --passwords, --curve-key or --in
 	flags.StringVar(&maxMessage, "max-message", "1MiB", "maximum size of a peer's message, in `BYTES`")
 	flags.IntVar(&cfg.MaxPeers, "max-peers", zmtp.DefaultMaxPeers, "accept up to `N` connections at each endpoint")
 	flags.IntVar(&cfg.HighWaterMark, "hwm", zeromq.DefaultHighWaterMark, "queue up to `N` records for each subscriber, and drop the rest")
+	logger := addLogFlags(cmd, "info")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if err := notEmpty(flags, "ingest", "publish", "rpc", "passwords", "curve-key", "curve-clients"); err != nil {
@@ -80,7 +80,7 @@ An endpoint that other machines can reach needs --passwords, --curve-key or --in
 			return err
 		}
 		cfg.Credentials = login.credentials
-		cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		cfg.Logger = logger()
 		return runGateway(cmd.Context(), cmd.OutOrStdout(), cfg)
 	}
 	return cmd

@@ -15,13 +15,13 @@ import (
 )
 
 // validate checks a producer's batch. If the batch is idempotent and breaks only the rules of
-// Settings.Admission, validate returns it together with that error as errUnlessRetry. The caller
-// must still acknowledge it if it is a retry, since the original may have been accepted at another
-// time or under other settings.
+// Settings.Admission or MaxDecompressedBytes, validate returns it together with that error as
+// errUnlessRetry. The caller must still acknowledge it if it is a retry, since the original may
+// have been accepted at another time or under other settings.
 func (p *Partition) validate(data []byte, settings *topic.Settings) (b batch.Batch, errUnlessRetry, err error) {
 	admission, now := settings.Admission, p.Now().UnixMilli()
 	admission.RefuseDelays = admission.RefuseDelays && p.host.FeatureLevel() >= formats.Level2
-	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact}
+	rules := batch.Rules{MaxBytes: settings.MaxBatchBytes, RequireKeys: settings.Compact, MaxDecompressedBytes: settings.MaxDecompressedBytes}
 	if settings.LogAppendTime {
 		rules.AppendTime, admission.LimitTimes = now, false
 	}
@@ -35,7 +35,7 @@ func (p *Partition) validate(data []byte, settings *topic.Settings) (b batch.Bat
 	if _, bad := errors.AsType[*batch.BadRecords](err); !bad || p.extension != nil || batch.Batch(data).Producer().ID < 0 {
 		return b, nil, err
 	}
-	rules.Check = nil
+	rules.Check, rules.MaxDecompressedBytes = nil, 0
 	if b, other := batch.Validate(data, rules); other == nil {
 		return b, err, nil
 	}

@@ -30,6 +30,12 @@ func (r Record) WithHeader(name string, value []byte) Record {
 	return r
 }
 
+// bodyBytes is the size that a decoded record's length field gives.
+func (r Record) bodyBytes() int {
+	size, _ := varint(r.encoded, 0)
+	return size
+}
+
 // Headers yields each header's name and value.
 func (r Record) Headers() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {

@@ -14,6 +14,9 @@ type Rules struct {
 	MaxBytes    int
 	RequireKeys bool
 	AppendTime  int64 // if not 0, the Unix milliseconds that replace the producer's timestamps
+	// MaxDecompressedBytes, if not 0, limits each record of a compressed batch. As in Kafka, a
+	// record's length field does not count.
+	MaxDecompressedBytes int
 	// Check, if set, may refuse a record. It is bound as Each's visit is. A
 	// POLICY_VIOLATION is no fault of that record, and so names none.
 	Check func(Record) error
@@ -83,6 +86,7 @@ func (b Batch) checkRecords(rules Rules) (maxTime int64, err error) {
 	c := b.cursor(records)
 	var r Record
 	var bad []BadRecord
+	limited := b.Codec() != None && rules.MaxDecompressedBytes > 0
 	for place := int64(0); len(bad) < MaxBadRecords && c.next(&r); place++ {
 		if delta := r.Offset - c.baseOffset; delta != place {
 			return 0, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has offset delta %d", place, delta)
@@ -90,6 +94,8 @@ func (b Batch) checkRecords(rules Rules) (maxTime int64, err error) {
 		var refusal error
 		if rules.RequireKeys && r.Key == nil {
 			refusal = errNoKey
+		} else if limited && r.bodyBytes() > rules.MaxDecompressedBytes {
+			refusal = kafkaerr.New(kerr.InvalidRecord, "it has %d bytes once decompressed, and the topic's max.decompressed.message.bytes is %d", r.bodyBytes(), rules.MaxDecompressedBytes)
 		} else if rules.Check != nil {
 			refusal = rules.Check(r)
 		}

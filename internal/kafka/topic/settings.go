@@ -13,6 +13,8 @@ type Settings struct {
 	Delay         time.Duration // how long after its append a record becomes readable
 	Admission     Admission     // what each record from a producer must satisfy
 
+	MaxDecompressedBytes int // of one record in a producer's compressed batch; 0 for no limit
+
 	Delete, Compact bool          // the cleanup policy
 	Retention       time.Duration // negative for no limit
 	RetentionBytes  int64         // negative for no limit

@@ -11,7 +11,7 @@ func (o Overrides) ForStaging() Overrides {
 		"retention.ms":  "-1",
 		"segment.bytes": strconv.FormatInt(min(o.Settings().SegmentBytes, stagingSegmentBytes), 10),
 	}
-	for _, name := range []string{"max.message.bytes", "min.insync.replicas"} {
+	for _, name := range []string{"max.decompressed.message.bytes", "max.message.bytes", "min.insync.replicas"} {
 		if value, ok := o[name]; ok {
 			staging[name] = value
 		}

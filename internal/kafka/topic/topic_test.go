@@ -37,7 +37,7 @@ func TestDefaults(t *testing.T) {
 	}
 	const week = 7 * 24 * time.Hour
 	want := Settings{
-		MinInSync: 1, MaxBatchBytes: 1<<20 + 12, SegmentBytes: 256 << 20, SegmentAge: week,
+		MinInSync: 1, MaxBatchBytes: 1<<20 + 12, SegmentBytes: 256 << 20, SegmentAge: week, MaxDecompressedBytes: math.MaxInt32 - 8,
 		Delete: true, Retention: week, RetentionBytes: -1, DeleteRetention: 24 * time.Hour,
 		MaxCompactionLag: time.Duration(math.MaxInt64).Truncate(time.Millisecond), MinCleanableRatio: 0.5,
 		Admission: Admission{MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64, RefuseDelays: true},
@@ -53,7 +53,7 @@ func TestEverySettingReachesThePartition(t *testing.T) {
 		"cleanup.policy": " Compact ", "delete.retention.ms": "1", "max.compaction.lag.ms": "3", "min.compaction.lag.ms": "+2",
 		"max.message.bytes": "67108864", "message.timestamp.type": "logappendtime", "min.cleanable.dirty.ratio": ".25",
 		"min.insync.replicas": "3", "retention.bytes": "4", "retention.ms": "-1", "segment.bytes": "2048\r\n",
-		"segment.ms": "5", "write.caching": "TRUE", "delay.headers": "Ignore",
+		"segment.ms": "5", "write.caching": "TRUE", "delay.headers": "Ignore", "max.decompressed.message.bytes": "9",
 		"message.timestamp.before.max.ms": "6", "message.timestamp.after.max.ms": "7", "message.timestamp.difference.max.ms": "8",
 	} {
 		edits = append(edits, Edit{Name: name, Value: value})
@@ -66,7 +66,7 @@ func TestEverySettingReachesThePartition(t *testing.T) {
 	want := Settings{
 		MinInSync: 3, WriteCaching: true, MaxBatchBytes: 64 << 20, SegmentBytes: 2048, SegmentAge: 5 * ms, LogAppendTime: true,
 		Compact: true, Retention: -ms, RetentionBytes: 4, DeleteRetention: ms, MinCompactionLag: 2 * ms, MaxCompactionLag: 3 * ms,
-		MinCleanableRatio: 0.25, Admission: Admission{LimitTimes: true, MaxBefore: 6, MaxAfter: 7},
+		MinCleanableRatio: 0.25, MaxDecompressedBytes: 9, Admission: Admission{LimitTimes: true, MaxBefore: 6, MaxAfter: 7},
 	}
 	if got := overrides.Settings(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)

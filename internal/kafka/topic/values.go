@@ -64,6 +64,8 @@ func listOf(words ...string) Values {
 var (
 	booleans = Values{Type: kmsg.ConfigTypeBoolean, Text: "true or false", canonical: oneOf("true", "false").canonical}
 
+	anyLong = Values{Type: kmsg.ConfigTypeLong, Text: "a whole number", canonical: longs(math.MinInt64).canonical}
+
 	ratios = Values{Type: kmsg.ConfigTypeDouble, Text: "0 to 1", canonical: func(value string) (string, bool) {
 		ratio, err := strconv.ParseFloat(value, 64)
 		return strconv.FormatFloat(ratio, 'g', -1, 64), err == nil && 0 <= ratio && ratio <= 1

@@ -75,7 +75,7 @@ func drawCluster(t table, r inspect.ClusterReport) {
 	t.row("Under-replicated", r.UnderReplicated)
 	t.row("Moving", r.Moving)
 	t.row()
-	t.row("BROKER", "ADDRESS", "STATE", "RACK", "LEADS", "REPLICAS")
+	t.row("BROKER", "ADDRESS", "STATE", "RACK", "LEADS", "REPLICAS", "VERSION")
 	for _, b := range r.Brokers {
 		state := "down"
 		if b.Up {
@@ -84,7 +84,7 @@ func drawCluster(t table, r inspect.ClusterReport) {
 		if b.Draining {
 			state += ",draining"
 		}
-		t.row(b.ID, b.Address, state, b.Rack, b.Leads, b.Replicas)
+		t.row(b.ID, b.Address, state, b.Rack, b.Leads, b.Replicas, b.Version)
 	}
 	if len(r.Diverged) > 0 {
 		t.row()

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/release"
 )
 
 // build is what the Go toolchain recorded in a program. Only one that was built
@@ -33,7 +34,7 @@ type build struct {
 func describe(info *debug.BuildInfo) build {
 	info = cmp.Or(info, new(debug.BuildInfo))
 	b := build{
-		Version: cmp.Or(info.Main.Version, "(devel)"),
+		Version: release.VersionIn(info),
 		Go:      runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Formats: formats.All(),
 	}
 	for _, s := range info.Settings {

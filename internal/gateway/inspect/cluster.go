@@ -50,6 +50,7 @@ type BrokerReport struct {
 	Rack     string `json:"rack"`
 	Draining bool   `json:"draining"`
 	Up       bool   `json:"up"`
+	Version  string `json:"version"` // empty if it is not known
 	Leads    int    `json:"leads"`
 	Replicas int    `json:"replicas"`
 }
@@ -130,6 +131,7 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	for _, b := range layout.Brokers {
 		m := member(b.ID)
 		m.Raft, m.Rack, m.Draining, m.Leads, m.Replicas = b.Raft, cmp.Or(b.Rack, m.Rack), b.Draining, b.Leads, b.Replicas
+		m.Version = b.Version
 		if b.Voter {
 			report.Voters = append(report.Voters, b.ID)
 		}

@@ -84,7 +84,8 @@ type Broker struct {
 	ID       int32  `json:"id"`
 	Rack     string `json:"rack,omitempty"`
 	Raft     string `json:"raft,omitempty"`
-	Up       bool   `json:"up,omitempty"` // as the answering broker sees it
+	Up       bool   `json:"up,omitempty"`      // as the answering broker sees it
+	Version  string `json:"version,omitempty"` // empty if it is down, or of feature level 1
 	Voter    bool   `json:"voter,omitempty"`
 	Draining bool   `json:"draining,omitempty"`
 	Leads    int    `json:"leads"`

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/wire"
+	"github.com/raftwood/raftwood/internal/server/api/adminapi"
 	"github.com/raftwood/raftwood/internal/server/metrics"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
@@ -36,6 +37,7 @@ func (n *Node) serveMetrics(mux *wire.Mux, cfg Config) {
 		DiskFree:    func() (int64, error) { return cfg.FS.Free(cfg.Dir) },
 	}
 	n.figures.Serve()
+	adminapi.ServeVersion(n.host)
 }
 
 // countDeliveries counts the records that workers were handed, which may be

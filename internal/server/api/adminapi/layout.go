@@ -71,6 +71,7 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 			Leads: leads[broker.ID], Replicas: held[broker.ID],
 		})
 	}
+	b.askVersions(ctx, layout.Brokers)
 	layout.Moving = len(begun) + len(waiting)
 	layout.Moves = b.describeMoves(ctx, append(begun, waiting...)[:min(layout.Moving, clustermsg.MaxListed)])
 	layout.Diverged = b.describeDiverged(ctx)

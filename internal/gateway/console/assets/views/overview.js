@@ -21,6 +21,7 @@ export function overview({ signal }) {
       { label: "State", cell: (b) => [b.up ? badge("Up", "good") : badge("Down", "bad"), " ", b.draining && badge("Draining", "warn")] },
       { label: "Address", kind: "wide", cell: (b) => [h("span.mono", b.address ? line(b.address) : absent), b.rack ? h("span.muted", " in rack ", line(b.rack)) : null] },
       { label: "Controller", cell: (b) => (cluster.voters?.includes(b.id) ? (b.id === cluster.controller ? "Leader" : h("span.muted", "Voter")) : absent) },
+      { label: "Version", cell: (b) => (b.version ? h("span.mono.muted", { title: b.version }, line(b.version.replace(/^v0\.0\.0-\d+-/, ""))) : absent) },
       countColumn("Uptime", uptime, (b) => (uptime(b) ? span(uptime(b) * 1000) : absent)),
       rateColumn("In", "bytesIn"),
       rateColumn("Out", "bytesOut"),

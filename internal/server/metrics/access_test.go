@@ -82,3 +82,28 @@ func TestACertificateNamesTheUserOfAScrape(t *testing.T) {
 	other.TLS.Certificates = []tls.Certificate{ofBroker}
 	other.Expect(t, "/metrics", http.StatusUnauthorized)
 }
+
+func TestProfilesNeedAUserWhoMayAlterTheCluster(t *testing.T) {
+	t.Parallel()
+	cluster := brokertest.StartWith(t, broker.ClusterConfig{Size: 1, AdminPassword: brokertest.Password, HTTP: "127.0.0.1:0"})
+	brokertest.AddUser(t, cluster.Addrs(), "watcher", mayDescribe)
+	brokertest.AddUser(t, cluster.Addrs(), "operator", brokertest.Allow(access.Cluster, access.ClusterName, access.Alter))
+	as := func(user string) webtest.Port {
+		return webtest.Port{Addr: cluster.HTTPAddr(), User: user, Password: brokertest.Password}
+	}
+	const gzipped = "\x1f\x8b"
+	for path, begins := range map[string]string{
+		"heap": gzipped, "allocs": gzipped, "goroutine?debug=2": "goroutine ", "profile?seconds=1": gzipped, "trace": "go 1.",
+	} {
+		path = "/debug/pprof/" + path
+		webtest.Port{Addr: cluster.HTTPAddr()}.Expect(t, path, http.StatusUnauthorized)
+		as("watcher").Expect(t, path, http.StatusForbidden)
+		if a := as("operator").Expect(t, path, http.StatusOK); !strings.HasPrefix(a.Body, begins) {
+			t.Errorf("%s begins with %.20q", path, a.Body)
+		}
+	}
+	for _, query := range []string{"profile?seconds=46", "trace?seconds=0", "profile?seconds=1m", "heap?seconds=5", "goroutine?debug=x"} {
+		as(access.Admin).Expect(t, "/debug/pprof/"+query, http.StatusBadRequest)
+	}
+	as(access.Admin).Expect(t, "/debug/pprof/cmdline", http.StatusNotFound)
+}

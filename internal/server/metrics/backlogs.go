@@ -51,8 +51,9 @@ func (s scrape) backlogs() {
 		}
 	}
 	var lags backlogs
+	var byPartition partitionLags
 	var measuring sync.WaitGroup
-	measuring.Go(func() { lags = s.lags(ctx, consumers) })
+	measuring.Go(func() { lags = s.lags(ctx, consumers, &byPartition) })
 	depths := s.depths(ctx, queues)
 	measuring.Wait()
 
@@ -65,6 +66,12 @@ func (s scrape) backlogs() {
 		s.put(queueHeld, float64(b.held), labels...)
 	})
 	s.put(omittedBacklogs, float64(omitted))
+
+	byPartition.trim()
+	for _, lag := range byPartition.kept {
+		s.put(consumerPartitionLag, float64(lag.records), groupLabel(lag.group), lag.topic, strconv.Itoa(lag.partition))
+	}
+	s.put(omittedPartitionLags, float64(byPartition.omitted))
 }
 
 // report passes the largest backlogs that are known to put, and counts the others.
@@ -92,8 +99,8 @@ func groupLabel(id string) string {
 }
 
 // lags counts a partition without a commit from its start, if the group has a
-// commit elsewhere in the topic.
-func (s scrape) lags(ctx context.Context, groups []string) backlogs {
+// commit elsewhere in the topic. It also adds each partition's lag to byPartition.
+func (s scrape) lags(ctx context.Context, groups []string, byPartition *partitionLags) backlogs {
 	all := backlogs{}
 	if len(groups) == 0 {
 		return all
@@ -117,8 +124,14 @@ func (s scrape) lags(ctx context.Context, groups []string) backlogs {
 			var b backlog
 			for i, p := range t.Partitions {
 				at, known := led[p.Group]
-				b.records += max(at.End-max(at.Start, committed[int32(i)]), 0)
-				b.unknown = b.unknown || !known
+				if !known {
+					b.unknown = true
+					byPartition.omitted++
+					continue
+				}
+				lag := max(at.End-max(at.Start, committed[int32(i)]), 0)
+				b.records += lag
+				byPartition.add(partitionLag{subscription{id, t.Name}, i, lag})
 			}
 			all[subscription{id, t.Name}] = b
 		}

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/raftwood/raftwood/broker"
+	"github.com/raftwood/raftwood/internal/base/release"
 	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
@@ -109,6 +110,7 @@ func (s scene) testTraffic(t *testing.T) {
 			}
 		}
 	}
+	expect(t, m, 3, "build_info", "version="+release.Version())
 	expect(t, m, 21*batchBytes, "produced_bytes_total", "topic=orders")
 	expect(t, m, 21*batchBytes, "fetched_bytes_total", "topic=orders")
 	expect(t, m, 21, "request_duration_seconds", "api=Produce")
@@ -160,6 +162,12 @@ func (s scene) testLag(t *testing.T) {
 		expect(t, m, want, "consumer_lag_records", "group="+group, "topic=orders")
 	}
 	expect(t, m, 0, "omitted_backlogs")
+	for group, lags := range map[string][]float64{"billing": {0, 2, 6}, "ahead": {0, 0, 0}, "partial": {1, 7, 7}} {
+		for partition, want := range lags {
+			expect(t, m, want, "consumer_partition_lag_records", "group="+group, "topic=orders", fmt.Sprint("partition=", partition))
+		}
+	}
+	expect(t, m, 0, "omitted_partition_lags")
 
 	var trim kadm.Offsets
 	trim.AddOffset("orders", 2, 4, -1)

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/release"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/cluster/replicas"
 	"github.com/raftwood/raftwood/internal/coordinator/group"
@@ -125,6 +126,8 @@ func errorName(code int16) string {
 }
 
 func (s scrape) state() {
+	s.put(buildInfo, 1, release.Version())
+	s.put(featureLevel, float64(s.image.FeatureLevel()))
 	s.flag(ready, s.Ready())
 	s.put(connections, float64(s.Connections()))
 	s.put(brokers, float64(len(s.image.Brokers())))

@@ -92,6 +92,20 @@ func TestTheLargestKnownBacklogsAreReported(t *testing.T) {
 	}
 }
 
+func TestTheLargestPartitionLagsAreKeptInBoundedMemory(t *testing.T) {
+	const all = 7*maxPartitionLags + 3
+	var lags partitionLags
+	for i := range all {
+		if lags.add(partitionLag{partition: i, records: int64(i * 11 % all)}); len(lags.kept) >= 2*maxPartitionLags {
+			t.Fatalf("%d are kept", len(lags.kept))
+		}
+	}
+	lags.trim()
+	if least := lags.kept[len(lags.kept)-1].records; len(lags.kept) != maxPartitionLags || lags.omitted != all-maxPartitionLags || least != all-maxPartitionLags {
+		t.Errorf("%d omitted, and %d kept down to %d", lags.omitted, len(lags.kept), least)
+	}
+}
+
 func TestCountingAllocatesNothing(t *testing.T) {
 	m := NewMeter(func(string) bool { return true })
 	req, resp := &kmsg.ProduceRequest{Acks: -1}, &kmsg.ProduceResponse{Topics: make([]kmsg.ProduceResponseTopic, 1)}

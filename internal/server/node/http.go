@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/server/metrics"
 	"github.com/raftwood/raftwood/internal/server/web"
 )
@@ -49,7 +50,8 @@ func (n *Node) attach(server *web.Server) {
 	}
 	detach := server.Attach(web.Broker{
 		ID: n.host.ID(), Ready: n.ready, CaughtUp: n.figures.CaughtUp,
-		Admit: n.admitScrape, Metrics: n.figures.Registry(), Console: n.console(),
+		Admit: n.admitHTTP(access.Describe, "describe"), AdmitAdmin: n.admitHTTP(access.Alter, "alter"),
+		Metrics: n.figures.Registry(), Console: n.console(),
 	})
 	n.onClose(func() error { detach(); return nil })
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"crypto/tls"
+	"fmt"
 	"log"
 	"log/slog"
 	"net"
@@ -59,6 +60,22 @@ func (c *crowd) evict(newcomer net.Conn) {
 	}
 	_ = victim.Close()
 }
+
+// turns bounds the requests of one kind that are served at once, by its capacity.
+type turns chan struct{}
+
+// take reports whether there is a turn, and if not has answered the request.
+func (t turns) take(w http.ResponseWriter, what string) bool {
+	select {
+	case t <- struct{}{}:
+		return true
+	default:
+		http.Error(w, fmt.Sprintf("%d %s are under way, which is the limit", cap(t), what), http.StatusServiceUnavailable)
+		return false
+	}
+}
+
+func (t turns) give() { <-t }
 
 // rationedLog takes net/http's error messages, with which clients could flood the log.
 func rationedLog(logger *slog.Logger) *log.Logger {

@@ -21,6 +21,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("/healthz", readOnly(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))
 	mux.Handle("/readyz", readOnly(s.withSites(allSites, serveReadiness)))
 	mux.Handle("/metrics", s.certified(readOnly(s.withSites(allSites, newScraper().serve))))
+	mux.Handle(profilesPath, s.certified(readOnly(s.withSites(1, profiler{make(turns, maxProfiles)}.serve))))
 	mux.Handle("/", s.certified(s.withSites(1, serveConsole)))
 	return mux
 }
@@ -68,26 +69,20 @@ func serveReadiness(w http.ResponseWriter, r *http.Request, sites []*site) {
 
 type scraper struct {
 	process *prometheus.Registry // its figures come once, however many brokers there are
-	turns   chan struct{}
+	turns   turns
 }
 
 func newScraper() scraper {
-	s := scraper{prometheus.NewRegistry(), make(chan struct{}, maxScrapes)}
+	s := scraper{prometheus.NewRegistry(), make(turns, maxScrapes)}
 	s.process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return s
 }
 
 func (s scraper) serve(w http.ResponseWriter, r *http.Request, sites []*site) {
-	if !sites[0].Admit(w, r) {
+	if !sites[0].Admit(w, r) || !s.turns.take(w, "scrapes") {
 		return
 	}
-	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
-	default:
-		http.Error(w, fmt.Sprintf("%d scrapes are under way, which is the limit", maxScrapes), http.StatusServiceUnavailable)
-		return
-	}
+	defer s.turns.give()
 	all := prometheus.Gatherers{s.process}
 	for _, site := range sites {
 		all = append(all, site.Metrics)

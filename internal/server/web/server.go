@@ -1,4 +1,4 @@
-// Package web is the HTTP port: metrics, health checks and the console, behind
+// Package web is the HTTP port: metrics, health checks, profiles and the console, behind
 // the limits and the guards that they share. It starts before its brokers, so
 // that health is answered while they wait for their peers.
 package web

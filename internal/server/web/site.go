@@ -17,10 +17,11 @@ type Broker struct {
 	// Ready reports whether clients should be sent to it, and CaughtUp whether all
 	// of its replicas are in sync.
 	Ready, CaughtUp func() bool
-	// Admit reports whether a request may see Metrics, and if not has answered it.
-	Admit   func(http.ResponseWriter, *http.Request) bool
-	Metrics prometheus.Gatherer
-	Console http.Handler
+	// Admit reports whether a request may see Metrics, and AdmitAdmin whether it may take
+	// profiles. If not, they have answered it.
+	Admit, AdmitAdmin func(http.ResponseWriter, *http.Request) bool
+	Metrics           prometheus.Gatherer
+	Console           http.Handler
 }
 
 // A site is an attached Broker.

@@ -7,9 +7,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafka/access"
 )
 
-const maxAPIVersionsVersion = 4
+const maxAPIVersionsVersion = 5
 
 type feature struct {
 	name           string
@@ -26,6 +28,24 @@ func (m *Mux) Feature(name string, level int16) {
 // RisingFeature is Feature for one whose finalized level goes up from 1 to newest.
 func (m *Mux) RisingFeature(name string, newest int16, level func() int16) {
 	m.features = append(m.features, feature{name, 1, newest, level})
+}
+
+// Identify has ApiVersions turn away a client that meant to reach another cluster or broker, as
+// one does whose address has been reused. It then starts over from its bootstrap servers (KIP-1242).
+func (m *Mux) Identify(cluster string, node int32) {
+	r := m.routes[kmsg.ApiVersions.Int16()]
+	r.serve = Rule(func(_ *access.Rights, request kmsg.Request) kmsg.Response {
+		req, refusal := request.(*kmsg.ApiVersionsRequest), request.ResponseKind().(*kmsg.ApiVersionsResponse)
+		switch {
+		case (req.ClusterID == nil) != (req.NodeID == -1):
+			refusal.ErrorCode = kerr.InvalidRequest.Code
+		case req.ClusterID != nil && (*req.ClusterID != cluster || req.NodeID != node):
+			refusal.ErrorCode = kerr.RebootstrapRequired.Code
+		default:
+			return nil
+		}
+		return refusal
+	}).before(r.serve)
 }
 
 func (m *Mux) apiVersions(context.Context, Client, *kmsg.ApiVersionsRequest) kmsg.Response {

@@ -17,16 +17,16 @@ import (
 
 func TestAPIVersions(t *testing.T) {
 	c := start(t, nil).dial()
-	for _, version := range []int16{5, 100} {
+	for _, version := range []int16{6, 100} {
 		req := &kmsg.ApiVersionsRequest{Version: version}
 		c.Send(req)
-		want := []byte{0, byte(kerr.UnsupportedVersion.Code), 0, 0, 0, 1, 0, 18, 0, 0, 0, 4}
+		want := []byte{0, byte(kerr.UnsupportedVersion.Code), 0, 0, 0, 1, 0, 18, 0, 0, 0, 5}
 		if got := c.ReceiveBody(req); !bytes.Equal(got, want) {
 			t.Fatalf("version %d got %v, want %v", version, got, want)
 		}
 	}
-	want := [][3]int16{{0, 0, 11}, {1, 4, 12}, {11, 0, 9}, {12, 1, 4}, {18, 0, 4}}
-	for version := range int16(5) {
+	want := [][3]int16{{0, 0, 11}, {1, 4, 12}, {11, 0, 9}, {12, 1, 4}, {18, 0, 5}}
+	for version := range int16(6) {
 		var got [][3]int16
 		for _, k := range wiretest.Ask[*kmsg.ApiVersionsResponse](c, &kmsg.ApiVersionsRequest{Version: version}).ApiKeys {
 			got = append(got, [3]int16{k.ApiKey, k.MinVersion, k.MaxVersion})

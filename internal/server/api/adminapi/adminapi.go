@@ -34,8 +34,9 @@ type Backend struct {
 
 // Register adds the handlers to m.
 func Register(m *wire.Mux, b Backend) {
-	wire.Handle(m, 0, 12, b.metadata)
-	wire.Handle(m, 0, 1, b.describeCluster)
+	m.Identify(b.Host.ClusterID(), b.Host.ID())
+	wire.Handle(m, 0, 13, b.metadata)
+	wire.Handle(m, 0, 2, b.describeCluster)
 	wire.Handle(m, 0, 7, b.createTopics)
 	wire.Handle(m, 0, 6, b.deleteTopics)
 	wire.Handle(m, 0, 3, b.createPartitions)

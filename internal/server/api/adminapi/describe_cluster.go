@@ -2,7 +2,9 @@ package adminapi
 
 import (
 	"context"
+	"slices"
 
+	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,10 +30,17 @@ func (b Backend) describeCluster(_ context.Context, c wire.Client, req *kmsg.Des
 	if req.IncludeClusterAuthorizedOperations {
 		resp.ClusterAuthorizedOperations = c.Rights.Operations(access.Cluster, access.ClusterName)
 	}
-	brokers := b.Controller.LiveBrokers()
-	resp.ClusterID, resp.ControllerID = b.Host.ClusterID(), controllerID(brokers)
+	live := b.Controller.LiveBrokers()
+	resp.ClusterID, resp.ControllerID = b.Host.ClusterID(), controllerID(live)
+	brokers := live
+	if req.IncludeFencedBrokers { // those that have registered, and are down
+		brokers = slices.DeleteFunc(slices.Clone(b.Controller.Image().Brokers()), func(broker controller.Broker) bool { return broker.Host == "" })
+	}
 	for _, broker := range brokers {
-		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull()})
+		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
+			NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull(),
+			IsFenced: !slices.ContainsFunc(live, func(up controller.Broker) bool { return up.ID == broker.ID }),
+		})
 	}
 	return resp
 }

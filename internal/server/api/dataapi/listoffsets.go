@@ -14,12 +14,15 @@ import (
 
 // Timestamps with a meaning of their own.
 const (
-	latest   = -1
-	earliest = -2
-	maxTime  = -3
-
-	listOffsetsMaxTime = 7 // the first version with maxTime
+	latest                = -1
+	earliest              = -2
+	maxTime               = -3
+	earliestLocal         = -4
+	latestTiered          = -5
+	earliestPendingUpload = -6
 )
+
+var firstVersionWith = map[int64]int16{latest: 1, earliest: 1, maxTime: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11}
 
 var notFound = partition.Found{Offset: -1, Time: -1, Epoch: -1}
 
@@ -51,25 +54,31 @@ func (b Backend) listOffsets(_ context.Context, c wire.Client, req *kmsg.ListOff
 	return resp
 }
 
+// findOffset ignores the request's timeout, which limits only reads from remote storage.
 func (b Backend) findOffset(c wire.Client, req *kmsg.ListOffsetsRequest, topic string, asked kmsg.ListOffsetsRequestTopicPartition) (partition.Found, error) {
 	part, err := b.shown(c, access.Describe, topic, asked.Partition)
 	if err != nil {
 		return partition.Found{}, err
 	}
+	ms := asked.Timestamp
+	if since, known := firstVersionWith[ms]; ms < 0 && (!known || req.Version < since) {
+		return partition.Found{}, kerr.UnsupportedVersion
+	}
+	if ms == earliestLocal { // every record is local
+		ms = earliest
+	}
 	if part == nil {
-		if asked.Timestamp == earliest || asked.Timestamp == latest {
+		if ms == earliest || ms == latest {
 			return partition.Found{Offset: 0, Time: -1, Epoch: -1}, nil
 		}
 		return notFound, nil
 	}
-	var found partition.Found
-	switch ms := asked.Timestamp; {
+	found := notFound // which is the answer about remote storage
+	switch {
 	case ms >= 0:
 		found, err = part.FindTime(asked.CurrentLeaderEpoch, ms)
-	case ms == maxTime && req.Version >= listOffsetsMaxTime:
+	case ms == maxTime:
 		found, err = part.FindMaxTime(asked.CurrentLeaderEpoch)
-	case ms != latest && ms != earliest:
-		return partition.Found{}, kerr.UnsupportedVersion
 	}
 	if err != nil {
 		return found, err
@@ -80,9 +89,9 @@ func (b Backend) findOffset(c wire.Client, req *kmsg.ListOffsetsRequest, topic s
 		end = offsets.LastStable
 	}
 	switch {
-	case asked.Timestamp == earliest:
+	case ms == earliest:
 		found = partition.Found{Offset: offsets.Start, Time: -1, Epoch: offsets.Epoch}
-	case asked.Timestamp == latest:
+	case ms == latest:
 		found = partition.Found{Offset: end, Time: -1, Epoch: offsets.Epoch}
 	case found.Offset >= end:
 		found = notFound

@@ -19,14 +19,15 @@ func TestListOffsetsAtEveryVersion(t *testing.T) {
 	tp.write(0,
 		build(t, batch.None, anonymous, batch.Record{Time: 100}, batch.Record{Time: 300}, batch.Record{Time: 200}),
 		build(t, batch.Gzip, anonymous, batch.Record{Time: 250}, batch.Record{Time: 900}, batch.Record{Time: 400}))
-	for version := int16(1); version <= 7; version++ {
+	for version := int16(1); version <= 11; version++ {
 		for asked, want := range map[int64][2]int64{ // offset and timestamp
 			-2: {0, -1}, -1: {6, -1}, 0: {0, 100}, 150: {1, 300}, 300: {1, 300}, 301: {4, 900}, 901: {-1, -1}, -3: {4, 900},
+			-4: {0, -1}, -5: {-1, -1}, -6: {-1, -1}, -7: {},
 		} {
 			req := tp.listRequest(asked)
 			req.Version, req.IsolationLevel = version, int8(version%2)
 			got, what := tp.list(req), fmt.Sprintf("timestamp %d at version %d", asked, version)
-			if asked == -3 && version < 7 {
+			if version < map[int64]int16{-3: 7, -4: 8, -5: 9, -6: 11, -7: 12}[asked] {
 				wantCode(t, what, got.ErrorCode, kerr.UnsupportedVersion)
 				continue
 			}
@@ -40,7 +41,11 @@ func TestListOffsetsAtEveryVersion(t *testing.T) {
 	twice := tp.listRequest(0)
 	twice.Topics = append(twice.Topics, twice.Topics...)
 	wantCode(t, "named twice", tp.list(twice).ErrorCode, kerr.InvalidRequest)
-	got := newFollower(t).end()
+	follower := newFollower(t)
+	tiered := follower.listRequest(-5)
+	tiered.Version = 11
+	wantCode(t, "a follower's tiered offset", follower.list(tiered).ErrorCode, kerr.NotLeaderForPartition)
+	got := follower.end()
 	if wantCode(t, "follower", got.ErrorCode, kerr.NotLeaderForPartition); got.Offset != -1 {
 		t.Fatalf("an error came with offset %d", got.Offset)
 	}

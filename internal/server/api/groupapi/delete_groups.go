@@ -15,13 +15,13 @@ func (b Backend) deleteGroups(ctx context.Context, c wire.Client, req *kmsg.Dele
 	var groups []string
 	for _, id := range wire.Distinct(req.Groups) {
 		if err := c.Rights.Check(access.Delete, access.Group, id); err != nil {
-			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: kafkaerr.Code(err)})
+			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err)})
 		} else {
 			groups = append(groups, id)
 		}
 	}
 	for i, err := range b.Coordinator.Delete(ctx, groups) {
-		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: groups[i], ErrorCode: kafkaerr.Code(err)})
+		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: groups[i], ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err)})
 	}
 	return resp
 }

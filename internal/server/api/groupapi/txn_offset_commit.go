@@ -14,19 +14,26 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
+// txnCommitTopicIDs is the first version of TxnOffsetCommit with topic ids, and with the error codes of member epochs.
+const txnCommitTopicIDs = 6
+
 func (b Backend) txnOffsetCommit(ctx context.Context, c wire.Client, req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
 	commit := group.CommitRequest{
-		Identity:   identity(req.MemberID, req.InstanceID),
-		Generation: req.Generation,
-		Retention:  -1,
-		Topics:     make([]group.TopicOffsets, len(req.Topics)),
+		Identity:    identity(req.MemberID, req.InstanceID),
+		Generation:  req.Generation,
+		KnowsEpochs: req.Version >= txnCommitTopicIDs,
+		Retention:   -1,
+		Topics:      make([]group.TopicOffsets, len(req.Topics)),
 	}
 	for i, t := range req.Topics {
 		offsets := make([]group.Offset, len(t.Partitions))
 		for j, p := range t.Partitions {
 			offsets[j] = group.Offset{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: wire.OrEmpty(p.Metadata)}
 		}
-		commit.Topics[i] = group.TopicOffsets{Topic: t.Topic, Offsets: offsets}
+		commit.Topics[i] = group.TopicOffsets{Topic: t.Topic, ID: t.TopicID, Offsets: offsets}
+		if req.Version >= txnCommitTopicIDs {
+			commit.Topics[i].Topic, _ = b.Coordinator.Catalog().TopicName(t.TopicID)
+		}
 	}
 	confirm := func(ctx context.Context, shard int32) (int64, error) {
 		// From version 5 no AddOffsetsToTxn comes first.
@@ -45,7 +52,7 @@ func (b Backend) txnOffsetCommit(ctx context.Context, c wire.Client, req *kmsg.T
 
 	resp := kmsg.NewPtrTxnOffsetCommitResponse()
 	for _, t := range topics {
-		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic}
+		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.ID}
 		for _, o := range t.Offsets {
 			topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{
 				Partition: o.Partition, ErrorCode: kafkaerr.Code(cmp.Or(o.Err, err)),

@@ -184,7 +184,8 @@ var probes = []probe{
 
 	needs(kmsg.InitProducerID, transaction(write)),
 	variant(func(_ names, r *kmsg.InitProducerIDRequest) { r.TransactionalID = nil }, cluster(access.IdempotentWrite)),
-	needs(kmsg.AddPartitionsToTxn, transaction(write), topic(write)),
+	variant(func(_ names, r *kmsg.AddPartitionsToTxnRequest) { r.Version = min(r.Version, 3) }, transaction(write), topic(write)),
+	variant(func(_ names, r *kmsg.AddPartitionsToTxnRequest) { r.Version = max(r.Version, 4) }, cluster(kmsg.ACLOperationClusterAction)),
 	needs(kmsg.AddOffsetsToTxn, transaction(write), group(read)),
 	needs(kmsg.TxnOffsetCommit, transaction(write), group(read), topic(read)),
 	needs(kmsg.EndTxn, transaction(write)),

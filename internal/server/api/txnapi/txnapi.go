@@ -26,7 +26,7 @@ type Backend struct {
 // DescribeTransactions and ListTransactions to m.
 func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 5, b.initProducerID)
-	wire.Handle(m, 0, 3, b.addPartitions) // later versions are for Kafka's brokers
+	wire.Handle(m, 0, 5, b.addPartitions)
 	wire.Handle(m, 0, 4, b.addOffsets)
 	wire.Handle(m, 0, 5, b.endTxn)
 	wire.Handle(m, 0, 0, b.describeTransactions)

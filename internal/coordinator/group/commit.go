@@ -134,7 +134,7 @@ func (l *leader) checkManagedCommitter(record *store.Commit, r *CommitRequest, t
 	defer l.flushManaged(g)
 	err := g.AllowCommit(r.MemberID, r.Generation, partitions)
 	switch {
-	case transactional && errors.Is(err, kerr.StaleMemberEpoch):
+	case transactional && !r.KnowsEpochs && errors.Is(err, kerr.StaleMemberEpoch):
 		return kafkaerr.New(kerr.IllegalGeneration, "%v", err)
 	case !transactional && !r.KnowsEpochs && g.NeedsEpochs(r.MemberID):
 		return kafkaerr.New(kerr.UnsupportedVersion, "a member of this group must commit with version 9 or later")

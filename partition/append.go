@@ -43,9 +43,10 @@ type Written struct {
 	StartOffset int64 // of the partition
 }
 
-// Append validates one encoded batch, writes its base offset and leader epoch in place, and queues
-// it in call order. It blocks only while too much is uncommitted. After an error nothing was
-// written and the caller may reuse data. Otherwise the caller must call Wait.
+// Append validates one encoded batch, recompresses it if the settings ask for that, writes its base
+// offset and leader epoch in place, and queues it in call order. It blocks only while too much is
+// uncommitted, or is being decompressed or recompressed. After an error nothing was written and
+// the caller may reuse data. Otherwise the caller must call Wait.
 func (p *Partition) Append(ctx context.Context, data []byte, acks Acks) (*Write, error) {
 	return p.AppendVerified(ctx, data, acks, Verification{})
 }
@@ -59,7 +60,7 @@ func (p *Partition) AppendVerified(ctx context.Context, data []byte, acks Acks, 
 	return w, err
 }
 
-func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Verification) (*Write, error) {
+func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Verification) (queued *Write, err error) {
 	if acks < AckAll || acks > AckLeader {
 		return nil, kafkaerr.New(kerr.InvalidRequiredAcks, "acks is %d, and must be 0, 1 or -1", acks)
 	}
@@ -82,6 +83,15 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Verific
 		if err := w.shortOfReplicas(kerr.NotEnoughReplicas); err != nil {
 			return nil, err
 		}
+	}
+	if errUnlessRetry == nil {
+		var memory recompressed
+		// A failure does not refuse a retry, whose original may have been stored under other settings.
+		b, memory, errUnlessRetry = p.recompress(ctx, b, settings)
+		defer func() { memory.releaseAfter(queued) }()
+	}
+	if errUnlessRetry != nil && w.from.ID < 0 {
+		return nil, errUnlessRetry
 	}
 	switch err := l.acquire(ctx, len(b)); {
 	case errors.Is(err, errBacklogFull):

@@ -3,6 +3,7 @@ package partition
 import (
 	"bytes"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -101,15 +102,21 @@ func (f *Feed) replaced() error {
 
 // Append queues a well-formed batch that has no producer id, and takes ownership of it. The batch
 // is written with AckAll, and is synced even with Settings.WriteCaching, since the source will
-// delete its own copy. No setting but MinInSync can refuse it. If one write is lost, so are all
-// later ones. After an error from Append, open another Feed.
-func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write, error) {
+// delete its own copy. No setting but MinInSync can refuse it: it gets the topic's codec only if it
+// then fits MaxBatchBytes. If one write is lost, so are all later ones. After an error from Append,
+// open another Feed.
+func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (queued *Write, err error) {
 	l, p := f.leader, f.leader.p
 	settings := p.settings.Load()
 	b.SetProducer(feedProducer)
 	if settings.LogAppendTime {
 		b.SetAppendTime(b.MaxTime())
 	}
+	b, memory, err := p.recompress(ctx, b, settings)
+	if err != nil && !errors.Is(err, kerr.MessageTooLarge) {
+		return nil, err
+	}
+	defer func() { memory.releaseAfter(queued) }()
 	if err := l.acquire(ctx, len(b)); err != nil {
 		return nil, p.writeError(err)
 	}
@@ -125,7 +132,7 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (*Write
 	}
 	// Check for room first. A full disk refuses the batch but accepts its announcement, so endless
 	// retries would use up the disk's reserve.
-	err := l.session.AdmitsRecords()
+	err = l.session.AdmitsRecords()
 	if err == nil {
 		_, err = l.propose(command{kind: announceFeed, payload: announcement{f.source, log.Checksum(b), cursor}.encode()}.entry())
 	}

@@ -1,8 +1,8 @@
 // Package partition is one replica of a replicated partition: appends with acknowledgements,
 // idempotent producers, transactions, reads, retention and compaction.
 //
-// Each Raft entry holds either one record batch, as its producer encoded it, or one of the
-// partition's own commands. The Raft term is Kafka's leader epoch, and the high watermark is the
+// Each Raft entry holds either one record batch, in Kafka's format, or one of the partition's
+// own commands. The Raft term is Kafka's leader epoch, and the high watermark is the
 // offset after the last committed batch. Errors meant for a Kafka client wrap a *kerr.Error. An
 // idle partition runs no goroutine and no timer.
 //

@@ -81,7 +81,7 @@ func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
 	if s.p.isAborted(b) {
 		keepRecord = func(batch.Record) bool { return false }
 	}
-	kept, err := b.Filter(keepRecord)
+	kept, err := b.Filter(s.p.settings.Load().Compression, keepRecord)
 	if err := cmp.Or(err, s.keys.failure()); err != nil {
 		return nil, false, err
 	}

@@ -104,7 +104,7 @@ func (p *Partition) rewrite(ctx context.Context, lg *log.Log, first, last log.Se
 		if e.Count == 0 || !isLast && needed.Count(e.Offset, endOf(e)) == 0 {
 			return nil, false, nil
 		}
-		kept, err := b.Filter(func(r batch.Record) bool { return b.IsControl() || needed.Count(r.Offset, r.Offset+1) > 0 })
+		kept, err := b.Filter(batch.Compression{}, func(r batch.Record) bool { return b.IsControl() || needed.Count(r.Offset, r.Offset+1) > 0 })
 		return kept, true, err
 	})
 	if err != nil {

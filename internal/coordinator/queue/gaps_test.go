@@ -31,7 +31,7 @@ func logged(batches ...batch.Batch) *partition.Records {
 func compacted(t *testing.T, count int, kept ...int64) batch.Batch {
 	b, err := batch.Build(batch.None, batch.Producer{ID: -1}, make([]batch.Record, count)...)
 	must(t, err)
-	b, err = b.Filter(func(r batch.Record) bool { return slices.Contains(kept, r.Offset) })
+	b, err = b.Filter(batch.Compression{}, func(r batch.Record) bool { return slices.Contains(kept, r.Offset) })
 	must(t, err)
 	return b
 }

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -23,7 +24,7 @@ func Build(codec Codec, producer Producer, records ...Record) (Batch, error) {
 		encoded = appendField(encoded, body)
 		maxTime = max(maxTime, r.Time)
 	}
-	return assemble(header, codec, encoded, int32(len(records)), maxTime)
+	return assemble(header, Compression{Codec: codec}, encoded, int32(len(records)), maxTime)
 }
 
 // putHeader sets the fields that filtering never changes.
@@ -50,8 +51,9 @@ func appendField(dst, value []byte) []byte {
 
 // Filter returns a batch of the records that keep accepts, or b itself if that
 // is all of them. The offset range and producer stay, even if no record does.
+// So does the codec, which takes the level of preferred if that has the same one.
 // keep is bound as Each's visit is.
-func (b Batch) Filter(keep func(Record) bool) (Batch, error) {
+func (b Batch) Filter(preferred Compression, keep func(Record) bool) (Batch, error) {
 	records, held, err := b.expand()
 	if err != nil {
 		return nil, err
@@ -83,20 +85,25 @@ func (b Batch) Filter(keep func(Record) bool) (Batch, error) {
 	case count == b.Count():
 		return b, nil
 	case count == 0:
-		return assemble(b, None, nil, 0, b.MaxTime())
+		return assemble(b, Compression{}, nil, 0, b.MaxTime())
 	}
-	return assemble(b, b.Codec(), kept, count, maxTime)
+	if preferred.Codec != b.Codec() {
+		preferred = Compression{Codec: b.Codec()}
+	}
+	return assemble(b, preferred, kept, count, maxTime)
 }
 
 // assemble joins a copy of like's header to encoded records.
-func assemble(like Batch, codec Codec, records []byte, count int32, maxTime int64) (b Batch, err error) {
-	b = append(b, like[:HeaderBytes]...)
-	if codec == None {
-		b = append(b, records...)
-	} else if b, err = codecs[codec].encode(b, records); err != nil {
-		return nil, fmt.Errorf("compress records with %s: %w", codec, err)
+func assemble(like Batch, c Compression, records []byte, count int32, maxTime int64) (Batch, error) {
+	return assembleWithin(math.MaxInt, like, c, records, count, maxTime)
+}
+
+// assembleWithin gives errNoRoom rather than a batch of more than limit bytes.
+func assembleWithin(limit int, like Batch, c Compression, records []byte, count int32, maxTime int64) (b Batch, err error) {
+	if b, err = c.compress(bytes.Clone(like[:HeaderBytes]), records, limit); err != nil {
+		return nil, fmt.Errorf("compress records with %s: %w", c.Codec, err)
 	}
-	b.setFlags(b.flags()&^codecMask | byte(codec))
+	b.setFlags(b.flags()&^codecMask | byte(c.Codec))
 	b.putInt32(countAt, count)
 	b.putInt64(maxTimeAt, maxTime)
 	b.seal()

@@ -32,10 +32,9 @@ var codecs = [...]struct {
 	maxRatio int
 	// decode fills dst from its start, and gives errNoRoom rather than outgrow it.
 	decode func(dst, src []byte) ([]byte, error)
-	// encode appends to dst.
-	encode func(dst, src []byte) ([]byte, error)
+	encode func(out io.Writer, src []byte, level int) error
 }{
-	None:   {name: "none"},
+	None:   {name: "none", encode: encodeNone},
 	Gzip:   {"gzip", 1032, decodeGzip, encodeGzip},
 	Snappy: {"snappy", 22, decodeSnappy, encodeSnappy},
 	LZ4:    {"lz4", 255, decodeLZ4, encodeLZ4},
@@ -53,10 +52,9 @@ func (c Codec) String() string {
 
 var (
 	gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
-	gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 	lz4Readers  = sync.Pool{New: func() any { return lz4.NewReader(nil) }}
-	// Neither zstd pool's members start goroutines, so they need no Close.
-	zstdReaders, zstdWriters sync.Pool
+	// Its members start no goroutines, so they need no Close.
+	zstdReaders sync.Pool
 )
 
 func decodeGzip(dst, src []byte) ([]byte, error) {
@@ -149,43 +147,4 @@ func decodeZstd(dst, src []byte) (out []byte, err error) {
 		return nil, errNoRoom
 	}
 	return out, err
-}
-
-func encodeGzip(dst, src []byte) ([]byte, error) {
-	w := gzipWriters.Get().(*gzip.Writer)
-	defer gzipWriters.Put(w)
-	out := bytes.NewBuffer(dst)
-	w.Reset(out)
-	return writeThrough(w, out, src)
-}
-
-func encodeLZ4(dst, src []byte) ([]byte, error) {
-	out := bytes.NewBuffer(dst)
-	w := lz4.NewWriter(out)
-	// Consumers allocate a block per batch, so use the smallest.
-	if err := w.Apply(lz4.BlockSizeOption(lz4.Block64Kb)); err != nil {
-		return nil, err
-	}
-	return writeThrough(w, out, src)
-}
-
-func writeThrough(w io.WriteCloser, out *bytes.Buffer, src []byte) ([]byte, error) {
-	_, err := w.Write(src)
-	err = errors.Join(err, w.Close())
-	return out.Bytes(), err
-}
-
-func encodeSnappy(dst, src []byte) ([]byte, error) {
-	return append(dst, snappy.Encode(nil, src)...), nil
-}
-
-func encodeZstd(dst, src []byte) (out []byte, err error) {
-	w, ok := zstdWriters.Get().(*zstd.Encoder)
-	if !ok {
-		if w, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20)); err != nil {
-			return nil, err
-		}
-	}
-	defer zstdWriters.Put(w)
-	return w.EncodeAll(src, dst), nil
 }

@@ -29,7 +29,7 @@ func streamedZstd(t *testing.T, data []byte) []byte {
 	var out bytes.Buffer
 	w, err := zstd.NewWriter(&out, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err == nil {
-		_, err = writeThrough(w, &out, data)
+		err = writeAndClose(w, data)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -41,7 +41,7 @@ func TestEveryCodecAroundABuffersSize(t *testing.T) {
 	for _, size := range []int{10, tiers[0].size - 20, tiers[0].size + 100, tiers[0].size + 300<<10} {
 		r := Record{Value: bytes.Repeat([]byte("0123456789"), size/10)}
 		body := build(t, None, r)[HeaderBytes:]
-		batches := []Batch{withBody(t, Snappy, 1, xerial(body, 32<<10)), withBody(t, Zstd, 1, streamedZstd(t, body))}
+		batches := []Batch{withBody(t, Snappy, 1, snappy.Encode(nil, body)), withBody(t, Snappy, 1, xerial(body, 32<<10)), withBody(t, Zstd, 1, streamedZstd(t, body))}
 		for _, codec := range allCodecs {
 			batches = append(batches, build(t, codec, r))
 		}
@@ -82,7 +82,7 @@ func TestBombsAreRefused(t *testing.T) {
 	zeros := make([]byte, 1<<20)
 	bombs := []Batch{withBody(t, Snappy, 1, slices.Concat(xerial(nil, 1), bytes.Repeat(xerial(zeros, len(zeros))[xerialHeaderBytes:], 65)))}
 	for _, codec := range []Codec{Gzip, LZ4, Zstd} {
-		frame, err := codecs[codec].encode(nil, zeros)
+		frame, err := Compression{Codec: codec}.compress(nil, zeros, len(zeros))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -151,7 +151,7 @@ func TestFilter(t *testing.T) {
 			{[]int64{2}, "2@500 c=", 500},
 			{nil, "", 3000},
 		} {
-			b, err := sample(t, codec).Filter(func(r Record) bool { return slices.Contains(c.keep, r.Offset) })
+			b, err := sample(t, codec).Filter(Compression{}, func(r Record) bool { return slices.Contains(c.keep, r.Offset) })
 			if err == nil {
 				_, err = Parse(b)
 			}

@@ -32,11 +32,13 @@ var (
 )
 
 // FitBudget lowers that bound, once, to what share makes of it, but leaves room for the
-// largest batch.
+// largest batch. It lowers the bound on recompressions too.
 func FitBudget(share func(most int64) int64) {
 	fitBudget.Do(func() {
 		excess := expandBudget - max(share(expandBudget), MaxRecordsBytes+decoderBytes)
 		_ = budget.Acquire(context.Background(), excess) // only the context could fail it
+		withheld.Store(recompressBudget - share(recompressBudget))
+		_ = recompressing.Acquire(context.Background(), withheld.Load())
 	})
 }
 

@@ -12,6 +12,6 @@ func Gap(count int32, now int64) Batch {
 
 	record := binary.AppendVarint([]byte{0, 0}, int64(count-1)) // after no attributes and no time delta
 	record = appendField(appendField(record, []byte{0, 0, 0, controlCommit}), make([]byte, 6))
-	b, _ := assemble(header, None, appendField(nil, append(record, 0)), 1, now) // only compression can fail
+	b, _ := assemble(header, Compression{}, appendField(nil, append(record, 0)), 1, now) // only compression can fail
 	return b
 }

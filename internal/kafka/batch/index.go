@@ -117,7 +117,7 @@ func (x *Index) Excerpt(spans iter.Seq2[int64, int64]) Batch {
 			}
 		}
 	}
-	b, _ := assemble(x.batch, None, kept, count, x.batch.MaxTime()) // only compression can fail
+	b, _ := assemble(x.batch, Compression{}, kept, count, x.batch.MaxTime()) // only compression can fail
 	return b
 }
 

@@ -31,7 +31,7 @@ func FuzzStoredBatch(f *testing.F) {
 			}
 		}
 		var want, got int
-		kept, err := b.Filter(func(r Record) bool {
+		kept, err := b.Filter(Compression{}, func(r Record) bool {
 			if r.Offset%2 == 0 {
 				want++
 			}

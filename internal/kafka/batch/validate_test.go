@@ -207,7 +207,7 @@ func FuzzValidate(f *testing.F) {
 			return
 		}
 		b.Stamp(0, 0)
-		odd, err := b.Filter(func(r Record) bool { return r.Offset%2 == 1 })
+		odd, err := b.Filter(Compression{}, func(r Record) bool { return r.Offset%2 == 1 })
 		if err != nil {
 			t.Fatal(err)
 		}

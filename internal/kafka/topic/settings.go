@@ -1,6 +1,10 @@
 package topic
 
-import "time"
+import (
+	"time"
+
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+)
 
 // Settings are a topic's settings, as they bear on one partition.
 type Settings struct {
@@ -13,6 +17,8 @@ type Settings struct {
 	Delay         time.Duration // how long after its append a record becomes readable
 	Admission     Admission     // what each record from a producer must satisfy
 
+	Recompress           bool // store every new batch with the codec of Compression
+	Compression          batch.Compression
 	MaxDecompressedBytes int // of one record in a producer's compressed batch; 0 for no limit
 
 	Delete, Compact bool          // the cleanup policy

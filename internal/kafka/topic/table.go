@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
@@ -32,7 +33,6 @@ const (
 
 	flushDoc = "Any other value than the default turns write.caching off, so every write is synced."
 
-	ignoredCodec   = "Batches are stored as the producer compressed them."
 	ignoredFormat  = "Only record format 2 is stored and served."
 	ignoredIndex   = "Indexes size themselves."
 	ignoredRemote  = "There is no remote storage."
@@ -47,6 +47,14 @@ var Table = []Setting{
 			s.Delete = slices.Contains(splitList(v), "delete")
 			s.Compact = slices.Contains(splitList(v), "compact")
 		}},
+	{"compression.type", "producer", oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"),
+		"The codec in which new batches are stored. The leader recompresses those that come in another, from feature level 2. With producer, each is stored as it was sent.",
+		func(s *Settings, v string) { s.Compression.Codec, s.Recompress = codecs[v] }},
+	{"compression.gzip.level", "-1", ints(-1, 9), "The level at which the broker compresses with gzip. -1 and 0 stand for 6.", levelOf(batch.Gzip)},
+	{"compression.lz4.level", "9", ints(1, 17),
+		"The level for lz4. As in Kafka, 9 is the fast compressor. 1 to 8 search harder, and 10 to 17 harder still.", levelOf(batch.LZ4)},
+	{"compression.zstd.level", "3", ints(-131072, 22),
+		"The level for zstd, of which there are four: up to 2, 3 to 5, 6 to 9, and from 10. 0 stands for 3.", levelOf(batch.Zstd)},
 	{"delay.headers", "refuse", oneOf("refuse", "ignore"),
 		"What becomes of a record that has a delay's header but is sent to the topic itself: it is refused, or delivered at once. Nothing is refused below feature level 2.",
 		func(s *Settings, v string) { s.Admission.RefuseDelays = v == "refuse" }},
@@ -63,7 +71,7 @@ var Table = []Setting{
 		"The largest record in a batch that its producer compressed, once decompressed. Stored records are never checked again.",
 		func(s *Settings, v string) { s.MaxDecompressedBytes = int(number(v)) }},
 	{"max.message.bytes", "1048588", ints(0, MaxBatchBytes),
-		"The largest record batch, as the producer sent it.",
+		"The largest record batch, both as the producer sent it and as it is stored.",
 		func(s *Settings, v string) { s.MaxBatchBytes = max(int(number(v)), 1) }},
 	{"message.timestamp.after.max.ms", forever, longs(0),
 		"How far a record's timestamp may be ahead of the broker's clock.",
@@ -104,10 +112,6 @@ var Table = []Setting{
 	{"flush.messages", forever, longs(1), flushDoc, boundUnsynced},
 	{"flush.ms", forever, longs(0), flushDoc, boundUnsynced},
 
-	{"compression.gzip.level", "-1", ints(-1, 9), ignoredCodec, nil},
-	{"compression.lz4.level", "9", ints(1, 17), ignoredCodec, nil},
-	{"compression.type", "producer", oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), ignoredCodec, nil},
-	{"compression.zstd.level", "3", ints(-131072, 22), ignoredCodec, nil},
 	{"errors.deadletterqueue.group.enable", "false", booleans,
 		"It admits the dead letters of Kafka's group setting errors.deadletterqueue.topic.name, which is refused. Those of queue.dead.letter.topic need rights instead.", nil},
 	{"file.delete.delay.ms", "60000", longs(0), "A file is deleted at once, and its readers finish undisturbed.", nil},
@@ -127,6 +131,17 @@ var Table = []Setting{
 	{"segment.index.bytes", "10485760", ints(4, math.MaxInt32), ignoredIndex, nil},
 	{"segment.jitter.ms", "0", longs(0), "Segments are sealed without jitter.", nil},
 	{"unclean.leader.election.enable", "false", booleans, "A replica that lacks committed records never leads.", nil},
+}
+
+var codecs = map[string]batch.Codec{"uncompressed": batch.None, "gzip": batch.Gzip, "snappy": batch.Snappy, "lz4": batch.LZ4, "zstd": batch.Zstd}
+
+// levelOf sets a level that counts only if compression.type names its codec.
+func levelOf(codec batch.Codec) func(*Settings, string) {
+	return func(s *Settings, level string) {
+		if s.Compression.Codec == codec {
+			s.Compression.Level = int(number(level))
+		}
+	}
 }
 
 // limitTimes lets difference stand in for the limits that are not set, as Kafka 3 does.

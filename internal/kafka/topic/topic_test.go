@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
 func TestNames(t *testing.T) {
@@ -128,6 +130,18 @@ func TestBadEditsNameTheirCause(t *testing.T) {
 	} {
 		if _, err := (Overrides{}).Edited(test.edits); !errors.Is(err, test.code) || !strings.Contains(err.Error(), test.mention) {
 			t.Errorf("%.80v: got %v", test.edits, err)
+		}
+	}
+}
+
+func TestOnlyTheLevelOfTheTopicsCodecCounts(t *testing.T) {
+	for name, want := range map[string]batch.Compression{
+		"producer": {}, "uncompressed": {}, "snappy": {Codec: batch.Snappy},
+		"gzip": {Codec: batch.Gzip, Level: 1}, "lz4": {Codec: batch.LZ4, Level: 2}, "zstd": {Codec: batch.Zstd, Level: -3},
+	} {
+		got := Overrides{"compression.type": name, "compression.gzip.level": "1", "compression.lz4.level": "2", "compression.zstd.level": "-3"}.Settings()
+		if got.Compression != want || got.Recompress != (name != "producer") {
+			t.Errorf("%s gives %v, and recompression is %v", name, got.Compression, got.Recompress)
 		}
 	}
 }

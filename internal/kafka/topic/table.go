@@ -24,7 +24,8 @@ type Setting struct {
 }
 
 // HasEffect is false for the settings that are accepted and stored only so
-// that tools written for Kafka work.
+// that tools written for Kafka work. Their Doc says why ignoring them harms nobody, or why
+// only the default is accepted.
 func (s Setting) HasEffect() bool { return s.set != nil }
 
 const (
@@ -33,10 +34,10 @@ const (
 
 	flushDoc = "Any other value than the default turns write.caching off, so every write is synced."
 
-	ignoredFormat  = "Only record format 2 is stored and served."
-	ignoredIndex   = "Indexes size themselves."
-	ignoredRemote  = "There is no remote storage."
-	ignoredCopying = "The copy rate is set per broker."
+	ignoredFormat  = "As in Kafka 4, only record format 2 is stored and served, and a client that needs another gets an error."
+	ignoredIndex   = "Indexes size themselves, and find the same records whatever their size."
+	ignoredRemote  = "As in Kafka, it counts only with remote.storage.enable=true, which is refused."
+	ignoredCopying = "The copy rate holds for every replica, listed or not. A change of nothing but throttles is refused, so that kafka-reassign-partitions --throttle fails."
 )
 
 // Table lists every topic setting, in the order in which they are applied. Callers must not change it.
@@ -67,7 +68,7 @@ var Table = []Setting{
 	{"max.compaction.lag.ms", forever, longs(1),
 		"How long a record may wait for compaction, whatever the dirty ratio.",
 		func(s *Settings, v string) { s.MaxCompactionLag = millis(v) }},
-	{"max.decompressed.message.bytes", "2147483639", ints(1, math.MaxInt32-8),
+	{"max.decompressed.message.bytes", "2147483639", fromLevel2(ints(1, math.MaxInt32-8)),
 		"The largest record in a batch that its producer compressed, once decompressed. Stored records are never checked again.",
 		func(s *Settings, v string) { s.MaxDecompressedBytes = int(number(v)) }},
 	{"max.message.bytes", "1048588", ints(0, MaxBatchBytes),
@@ -122,15 +123,17 @@ var Table = []Setting{
 	{"local.retention.ms", "-2", longs(-2), ignoredRemote, nil},
 	{"message.downconversion.enable", "true", booleans, ignoredFormat, nil},
 	{"message.format.version", "3.0-IV1", versions, ignoredFormat, nil},
-	{"preallocate", "false", booleans, "The log decides how far to allocate ahead.", nil},
+	{"preallocate", "false", booleans, "The log decides how far to allocate ahead, which changes only its speed.", nil},
 	{"remote.copy.lag.bytes", "-1", longs(-1), ignoredRemote, nil},
 	{"remote.copy.lag.ms", "0", longs(-1), ignoredRemote, nil},
 	{"remote.log.copy.disable", "false", booleans, ignoredRemote, nil},
 	{"remote.log.delete.on.disable", "false", booleans, ignoredRemote, nil},
-	{"remote.storage.enable", "false", booleans, ignoredRemote, nil},
+	{"remote.storage.enable", "false", only("false", booleans),
+		"There is no remote storage, so the local disks would have to hold all that retention keeps.", nil},
 	{"segment.index.bytes", "10485760", ints(4, math.MaxInt32), ignoredIndex, nil},
-	{"segment.jitter.ms", "0", longs(0), "Segments are sealed without jitter.", nil},
-	{"unclean.leader.election.enable", "false", booleans, "A replica that lacks committed records never leads.", nil},
+	{"segment.jitter.ms", "0", longs(0), "Segments are sealed without jitter, and so still by segment.ms.", nil},
+	{"unclean.leader.election.enable", "false", only("false", booleans),
+		"A replica that lacks committed records is never elected, so a partition without a majority waits for one, or for raftwood cluster recover.", nil},
 }
 
 var codecs = map[string]batch.Codec{"uncompressed": batch.None, "gzip": batch.Gzip, "snappy": batch.Snappy, "lz4": batch.LZ4, "zstd": batch.Zstd}

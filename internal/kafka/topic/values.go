@@ -8,12 +8,18 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/base/formats"
 )
 
 // Values is the set of values that a setting takes.
 type Values struct {
 	Type kmsg.ConfigType
 	Text string // completes "must be ..."
+
+	// CheckHonoured refuses every value but the setting's default if it is fixed, or below level.
+	fixed bool
+	level formats.Level
 
 	// canonical returns the one spelling under which a value is stored.
 	canonical func(value string) (string, bool)

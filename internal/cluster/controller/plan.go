@@ -88,7 +88,7 @@ func (p *planner) decide(op Operation) (err error) {
 	default:
 		c, err = p.delete(op.Delete)
 	}
-	return p.record(p.withStaging(c), err)
+	return p.record(p.withStaging(c), cmp.Or(err, p.checkHonoured(c)))
 }
 
 // record applies an operation's changes to the draft, unless it was refused.

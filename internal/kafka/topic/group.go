@@ -28,8 +28,9 @@ type QueueSettings struct {
 }
 
 const (
-	day          = 24 * 60 * 60 * 1000
-	ignoredTimes = "Heartbeats and sessions have fixed times."
+	day              = 24 * 60 * 60 * 1000
+	ignoredHeartbeat = "No effect. The coordinator tells each member how often to send a heartbeat, which is often enough for its session."
+	fixedSession     = "A silent member is always removed after 45 s."
 )
 
 // GroupTable lists every group setting. Callers must not change it.
@@ -44,10 +45,10 @@ var GroupTable = []Setting{
 	{Name: queuemsg.MaxBackoff, Default: "300000", Values: ints(0, 7*day), Doc: "Where the wait stops growing."},
 	{Name: queuemsg.DeadLetters, Values: userTopics, Doc: "The topic that gets dead records. Without one they are only counted."},
 	{Name: queuemsg.Order, Default: "none", Values: oneOf("none", "key"), Doc: "With key, records that share a key go out one at a time, in order."},
-	{Name: "share.heartbeat.interval.ms", Default: "1000", Values: ints(1, math.MaxInt32), Doc: "No effect. " + ignoredTimes},
-	{Name: "share.session.timeout.ms", Default: "45000", Values: ints(1, math.MaxInt32), Doc: "No effect. " + ignoredTimes},
-	{Name: "consumer.heartbeat.interval.ms", Default: "1000", Values: ints(1, math.MaxInt32), Doc: "No effect. " + ignoredTimes},
-	{Name: "consumer.session.timeout.ms", Default: "45000", Values: ints(1, math.MaxInt32), Doc: "No effect. " + ignoredTimes},
+	{Name: "share.heartbeat.interval.ms", Default: "1000", Values: ints(1, math.MaxInt32), Doc: ignoredHeartbeat},
+	{Name: "share.session.timeout.ms", Default: "45000", Values: only("45000", ints(1, math.MaxInt32)), Doc: fixedSession},
+	{Name: "consumer.heartbeat.interval.ms", Default: "1000", Values: ints(1, math.MaxInt32), Doc: ignoredHeartbeat},
+	{Name: "consumer.session.timeout.ms", Default: "45000", Values: only("45000", ints(1, math.MaxInt32)), Doc: fixedSession},
 }
 
 // EditedGroup is Edited for a group's settings.

@@ -7,8 +7,10 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/raftwood/raftwood/internal/server/node"
+	"github.com/raftwood/raftwood/internal/server/oauth"
 	"github.com/raftwood/raftwood/internal/server/web"
 )
 
@@ -48,14 +50,19 @@ type Config struct {
 	HTTPNames []string
 	// TLS encrypts the ports, and makes brokers authenticate each other.
 	TLS TLS
-	// Auth makes clients log in, and denies whatever no ACL allows. AdminPassword
-	// and TLS.Mutual each imply it.
+	// Auth makes clients log in, and denies whatever no ACL allows. AdminPassword,
+	// OAuth and TLS.Mutual each imply it.
 	Auth bool
 	// AdminPassword, of 8 bytes or more, is that of the user "admin", who may do
 	// everything. It is never stored, so give it to every broker at every start.
 	AdminPassword string
-	// Insecure allows a port off loopback that has no authentication. Start
-	// otherwise refuses one.
+	// OAuth lets clients log in with the tokens of an OpenID Connect provider.
+	OAuth OAuth
+	// MaxSession makes clients that log in with SASL do so again this often, or be
+	// disconnected. Zero means only when a token expires.
+	MaxSession time.Duration
+	// Insecure allows a port off loopback that has no authentication, which Start
+	// otherwise refuses, and tokens from other machines without TLS.
 	Insecure bool
 	// Logger receives the broker's log. Nil means silence.
 	Logger *slog.Logger
@@ -86,7 +93,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	}
 	n, err := node.Start(ctx, node.Config{
 		ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, Join: cfg.Join, Rack: cfg.Rack, CopyRate: cfg.CopyRate, Logger: cfg.Logger, Web: server,
-		AdminPassword: cfg.AdminPassword,
+		AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession,
 	}, ports)
 	if err != nil {
 		_ = server.Close()

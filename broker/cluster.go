@@ -14,6 +14,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/server/node"
+	"github.com/raftwood/raftwood/internal/server/oauth"
 	"github.com/raftwood/raftwood/internal/server/web"
 	"golang.org/x/sync/errgroup"
 )
@@ -45,9 +46,11 @@ type ClusterConfig struct {
 	// whose hosts must include 127.0.0.1.
 	TLS      TLS
 	Insecure bool
-	// Auth and AdminPassword are as in Config.
+	// Auth, AdminPassword, OAuth and MaxSession are as in Config.
 	Auth          bool
 	AdminPassword string
+	OAuth         OAuth
+	MaxSession    time.Duration
 	// Logger receives the brokers' logs. Nil means silence.
 	Logger *slog.Logger
 }
@@ -91,7 +94,8 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 		}
 		dir := filepath.Join(cfg.Dir, fmt.Sprintf("broker-%d", id))
 		c.members = append(c.members, &member{addr: p.Addr(), guard: cfg.guard(), cfg: node.Config{
-			ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger, Web: c.web, AdminPassword: cfg.AdminPassword,
+			ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger, Web: c.web,
+			AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession,
 		}})
 	}
 

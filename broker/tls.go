@@ -18,10 +18,10 @@ type TLS struct {
 }
 
 func (cfg Config) guard() node.Guard {
-	login := cfg.Auth || cfg.AdminPassword != "" || cfg.TLS.Mutual
+	login := cfg.Auth || cfg.AdminPassword != "" || cfg.OAuth.Issuer != "" || cfg.TLS.Mutual
 	return node.Guard{TLS: certs.Config(cfg.TLS), Login: login, Insecure: cfg.Insecure, Logger: cfg.Logger}
 }
 
 func (cfg ClusterConfig) guard() node.Guard {
-	return Config{TLS: cfg.TLS, Auth: cfg.Auth, AdminPassword: cfg.AdminPassword, Insecure: cfg.Insecure, Logger: cfg.Logger}.guard()
+	return Config{TLS: cfg.TLS, Auth: cfg.Auth, AdminPassword: cfg.AdminPassword, OAuth: cfg.OAuth, Insecure: cfg.Insecure, Logger: cfg.Logger}.guard()
 }

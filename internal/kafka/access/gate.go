@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
@@ -19,6 +20,13 @@ type Config struct {
 	Required bool
 	// AdminPassword, unless empty, has passed [CheckPassword].
 	AdminPassword string
+	// Verify checks a bearer token, and is nil if none is taken. It may block, and
+	// may fail with [ErrNoVerdict]. Its errors are logged, and shown to the client.
+	Verify func(ctx context.Context, token string) (Token, error)
+	// Insecure takes tokens from other machines without TLS.
+	Insecure bool
+	// MaxSession, unless 0, is how long a SASL login lasts at most.
+	MaxSession time.Duration
 	// Policy returns the newest one. It must be cheap.
 	Policy func() *Policy
 	Logger *slog.Logger
@@ -33,6 +41,10 @@ type Gate struct {
 	denying  atomic.Bool   // see hasHadDenials
 	denials  *rate.Limiter // so that clients cannot flood the log
 
+	verify     func(context.Context, string) (Token, error)
+	insecure   bool
+	maxSession time.Duration
+
 	seed     maphash.Seed
 	guessing turnstiles[uint64] // by the hash of an Identity, whose name may be long
 	// A password passes hashingFrom to queue for hashing, so that addresses take turns.
@@ -45,6 +57,7 @@ func NewGate(cfg Config) *Gate {
 	hashers := max(runtime.GOMAXPROCS(0)/4, 1)
 	g := &Gate{
 		required: cfg.Required, policy: cfg.Policy, logger: cfg.Logger, denials: rate.NewLimiter(1, 10),
+		verify: cfg.Verify, insecure: cfg.Insecure, maxSession: cfg.MaxSession,
 		seed: maphash.MakeSeed(), guessing: turnstiles[uint64]{width: 1},
 		hashingFrom: turnstiles[netip.Addr]{width: hashers}, hashing: semaphore.NewWeighted(int64(hashers)),
 	}

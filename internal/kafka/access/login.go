@@ -5,6 +5,7 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"hash/maphash"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,18 +29,25 @@ var (
 	errMalformed     = kafkaerr.New(kerr.SaslAuthenticationFailed, "the login message is malformed, or asks for channel binding or another identity")
 )
 
-// Offered returns the names of the SASL mechanisms for a connection.
-func Offered(encrypted bool) []string {
+// Offered returns the names of the SASL mechanisms for a connection from an IP address.
+func (g *Gate) Offered(host string, encrypted bool) []string {
+	names := []string{SHA256.String(), SHA512.String()}
 	if encrypted {
-		return []string{SHA256.String(), SHA512.String(), plain}
+		names = append(names, plain)
 	}
-	return []string{SHA256.String(), SHA512.String()}
+	if g.verify != nil && (encrypted || g.insecure || Identify("", host).Addr.IsLoopback()) {
+		names = append(names, oauthBearer)
+	}
+	return names
 }
 
 // Login is one SASL exchange.
 type Login struct {
-	gate *Gate
-	host string
+	gate      *Gate
+	host      string
+	mechanism string
+
+	refusal error // of a token, until the client has acknowledged it
 
 	// For SCRAM only.
 	conversation *scram.ServerConversation
@@ -49,7 +57,10 @@ type Login struct {
 
 // Begin starts a login from an IP address.
 func (g *Gate) Begin(mechanism, host string, encrypted bool) (*Login, error) {
-	l := &Login{gate: g, host: host}
+	if offered := g.Offered(host, encrypted); !slices.Contains(offered, mechanism) {
+		return nil, kafkaerr.New(kerr.UnsupportedSaslMechanism, "the client's SASL mechanism is none of %s (PLAIN needs TLS, and OAUTHBEARER an issuer and TLS)", strings.Join(offered, ", "))
+	}
+	l := &Login{gate: g, host: host, mechanism: mechanism}
 	for _, m := range Mechanisms {
 		if mechanism == m.String() {
 			server, err := m.hash().NewServer(func(user string) (scram.StoredCredentials, error) { return l.lookUp(m, user), nil })
@@ -57,11 +68,7 @@ func (g *Gate) Begin(mechanism, host string, encrypted bool) (*Login, error) {
 				return nil, err
 			}
 			l.conversation = server.NewConversation()
-			return l, nil
 		}
-	}
-	if mechanism != plain || !encrypted {
-		return nil, kafkaerr.New(kerr.UnsupportedSaslMechanism, "the client's SASL mechanism is none of %s (PLAIN needs TLS)", strings.Join(Offered(encrypted), ", "))
 	}
 	return l, nil
 }
@@ -77,7 +84,10 @@ func (l *Login) lookUp(m Mechanism, user string) scram.StoredCredentials {
 // Step answers the client's next message. The login is over once it returns
 // rights or an error.
 func (l *Login) Step(ctx context.Context, message []byte) (answer []byte, rights *Rights, err error) {
-	if l.conversation == nil {
+	switch l.mechanism {
+	case oauthBearer:
+		return l.bearer(ctx, string(message))
+	case plain:
 		rights, err = l.plain(ctx, string(message))
 		return nil, rights, err
 	}

@@ -30,6 +30,7 @@ type Rights struct {
 	// passwords is what the user had when it logged in with one that is stored.
 	passwords Passwords
 	current   atomic.Pointer[Policy] // one in which it still has them
+	token     Token                  // with which it logged in, if any
 	// The marks of its own producer ids, and of its last transactional id's.
 	ownMark, transactionMark atomic.Pointer[mark]
 }
@@ -143,10 +144,10 @@ func (r *Rights) Operations(kind Kind, name string) (bits int32) {
 }
 
 // Lapsed reports whether the client logged in as a user that has since been
-// deleted, or had a password changed.
+// deleted or had a password changed, or with a token whose key has been withdrawn.
 func (r *Rights) Lapsed() bool {
 	if r.passwords == nil {
-		return false
+		return r.token.Withdrawn != nil && r.token.Withdrawn.Load()
 	}
 	p := r.gate.policy()
 	if r.current.Load() == p {

@@ -59,5 +59,5 @@ func (r *Rights) Redeem(voucher string) (*Rights, error) {
 	if err != nil || p.Secret == nil || !hmac.Equal([]byte(proof), []byte(p.proof(who))) {
 		return nil, errBadVoucher
 	}
-	return &Rights{Identity: who, gate: r.gate, passwords: r.passwords}, nil
+	return &Rights{Identity: who, gate: r.gate, passwords: r.passwords, token: r.token}, nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/access"
 )
 
-// authenticated is the connections that have logged in with a password.
+// authenticated is the connections that have logged in with SASL.
 type authenticated struct {
 	rights sync.Map // *conn to *access.Rights
 }

@@ -17,10 +17,14 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// maxLoginBytes limits a request from a client that has yet to log in.
-const maxLoginBytes = 4 << 10
+const (
+	// maxLoginBytes limits a request from a client that has yet to log in.
+	maxLoginBytes = 4 << 10
+	// maxTokenLoginBytes takes its place for one that is about to send a token.
+	maxTokenLoginBytes = 32 << 10
+)
 
-var errOutOfTurn = kafkaerr.New(kerr.IllegalSaslState, "a login is one SaslHandshake and then SaslAuthenticate, before any other request but ApiVersions")
+var errOutOfTurn = kafkaerr.New(kerr.IllegalSaslState, "a login is one SaslHandshake and then SaslAuthenticate, before any other request but ApiVersions, and is repeated only if it has a lifetime, with the same mechanism")
 
 // login is how far a connection is in saying who it is. The reader and the
 // responder share it without a lock, since nothing is read while a SASL request
@@ -30,6 +34,11 @@ type login struct {
 	exchange *access.Login  // under way
 	bare     bool           // its messages come without headers, after SaslHandshake 0
 	over     bool           // it is too late to begin one
+
+	mechanism string
+	// For a login with a lifetime, which the client renews in time (KIP-368).
+	expires  time.Time
+	renewing string // the user, while it logs in again
 
 	voucher string         // the last that was redeemed
 	vouched *access.Rights // what it gave
@@ -78,49 +87,81 @@ func (c *conn) admit(p preamble) error {
 	switch l := &c.login; {
 	case l.rights != nil && l.rights.Lapsed():
 		return errLapsed
+	case p.route.sasl == nil && !l.expires.IsZero() && time.Now().After(l.expires):
+		return errExpired
 	case l.rights != nil:
 		l.over = l.over || !preliminary
 	case !preliminary:
 		return fmt.Errorf("it sent %s without logging in; is the client set to use SASL?", kmsg.NameForKey(p.key))
-	case p.size > maxLoginBytes:
-		return errLargeLogin
+	default:
+		return l.checkSize(int64(p.size))
 	}
 	return nil
 }
 
-var errLargeLogin = fmt.Errorf("a request before login is over the limit of %d bytes", maxLoginBytes)
-
-// saslHandshake gives up whatever the connection had from its certificate.
-func (c *conn) saslHandshake(request kmsg.Request) (kmsg.Response, error) {
-	req, l := request.(*kmsg.SASLHandshakeRequest), &c.login
-	err := errOutOfTurn
-	if !l.over {
-		*l = login{over: true, bare: req.Version == 0}
-		c.server.unauthenticated.enter(c)
-		l.exchange, err = c.server.mux.Load().gate.Begin(req.Mechanism, c.host, c.encrypted())
+func (l *login) checkSize(size int64) error {
+	limit := int64(maxLoginBytes)
+	if l.exchange.CarriesToken() {
+		limit = maxTokenLoginBytes
 	}
-	return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: kafkaerr.Code(err), SupportedMechanisms: access.Offered(c.encrypted())}, err
+	if size > limit {
+		return fmt.Errorf("a request before login is over the limit of %d bytes", limit)
+	}
+	return nil
+}
+
+// saslHandshake gives up whatever the connection had from its certificate or its last login.
+func (c *conn) saslHandshake(request kmsg.Request) (kmsg.Response, error) {
+	req, l, gate := request.(*kmsg.SASLHandshakeRequest), &c.login, c.server.mux.Load().gate
+	var err error
+	switch {
+	case !l.over:
+		*l = login{over: true, bare: req.Version == 0, mechanism: req.Mechanism}
+		c.server.unauthenticated.enter(c)
+	case l.rights != nil && !l.expires.IsZero() && req.Version > 0 && req.Mechanism == l.mechanism:
+		// It does not count as unauthenticated, or strangers could crowd it out.
+		*l = login{over: true, mechanism: l.mechanism, expires: l.expires, renewing: l.rights.User}
+	default:
+		err = errOutOfTurn
+	}
+	if err == nil {
+		l.exchange, err = gate.Begin(req.Mechanism, c.host, c.encrypted())
+	}
+	return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: kafkaerr.Code(err), SupportedMechanisms: gate.Offered(c.host, c.encrypted())}, err
 }
 
 func (c *conn) saslAuthenticate(request kmsg.Request) (kmsg.Response, error) {
 	req := request.(*kmsg.SASLAuthenticateRequest)
-	answer, err := c.stepLogin(req.SASLAuthBytes)
+	answer, lifetime, err := c.stepLogin(req.SASLAuthBytes)
+	if errors.Is(err, access.ErrNoVerdict) {
+		c.close(err) // clients retry after a lost connection, and give up after any error code
+	}
 	return &kmsg.SASLAuthenticateResponse{
-		Version: req.Version, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err), SASLAuthBytes: answer,
+		Version: req.Version, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err),
+		SASLAuthBytes: answer, SessionLifetimeMillis: lifetime.Milliseconds(),
 	}, err
 }
 
-func (c *conn) stepLogin(message []byte) (answer []byte, err error) {
-	if c.login.exchange == nil {
-		return nil, errOutOfTurn
+// stepLogin returns a lifetime only at the end of a login that has one.
+func (c *conn) stepLogin(message []byte) (answer []byte, lifetime time.Duration, err error) {
+	l := &c.login
+	if l.exchange == nil {
+		return nil, 0, errOutOfTurn
 	}
-	answer, rights, err := c.login.exchange.Step(c.ctx, message)
-	if rights != nil {
-		c.login = login{rights: rights, over: true}
-		c.server.unauthenticated.leave(c)
-		c.server.authenticated.add(c, rights)
+	answer, rights, err := l.exchange.Step(c.ctx, message)
+	switch {
+	case rights == nil:
+		return answer, 0, err
+	case l.renewing != "" && l.renewing != rights.User:
+		return nil, 0, errOtherUser
 	}
-	return answer, err
+	*l = login{rights: rights, over: true, mechanism: l.mechanism}
+	if lifetime = rights.Lifetime(); lifetime > 0 {
+		l.expires = time.Now().Add(lifetime)
+	}
+	c.server.unauthenticated.leave(c)
+	c.server.authenticated.add(c, rights)
+	return answer, lifetime, nil
 }
 
 // serveSASL has a call close the connection once it has told of a failure.
@@ -140,14 +181,14 @@ func (c *conn) answerBareMessage(deadline time.Time) error {
 		return err
 	}
 	size := binary.BigEndian.Uint32(head[:])
-	if size > maxLoginBytes {
-		return errLargeLogin
+	if err := c.login.checkSize(int64(size)); err != nil {
+		return err
 	}
 	message := make([]byte, size)
 	if err := c.fill(message, deadline); err != nil {
 		return err
 	}
-	answer, err := c.stepLogin(message)
+	answer, _, err := c.stepLogin(message)
 	if err != nil {
 		return err
 	}
@@ -155,4 +196,8 @@ func (c *conn) answerBareMessage(deadline time.Time) error {
 	return err
 }
 
-var errLapsed = errors.New("its user was deleted, or had its password changed")
+var (
+	errLapsed    = errors.New("its user was deleted or had its password changed, or the key of its token was withdrawn")
+	errExpired   = errors.New("its login has expired, and it did not re-authenticate")
+	errOtherUser = kafkaerr.New(kerr.SaslAuthenticationFailed, "a connection cannot re-authenticate as another user")
+)

@@ -9,12 +9,31 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/accessapi"
 	"github.com/raftwood/raftwood/internal/server/api/rules"
+	"github.com/raftwood/raftwood/internal/server/oauth"
 )
 
 func (cfg Config) checkAdminPassword() error {
 	if err := access.CheckPassword(cfg.AdminPassword); cfg.AdminPassword != "" && err != nil {
 		return fmt.Errorf("the password of %s: %w", access.Admin, err)
 	}
+	return nil
+}
+
+// openGate sets up logins. None may be tried before the controller is open.
+func (n *Node) openGate(cfg Config) error {
+	gate := access.Config{
+		Required: n.ports.guard.Login, Insecure: n.ports.guard.Insecure, AdminPassword: cfg.AdminPassword, MaxSession: cfg.MaxSession,
+		Policy: func() *access.Policy { return n.controller.Known().Policy() }, Logger: n.logger,
+	}
+	if cfg.OAuth.Set() {
+		verifier, err := oauth.Start(cfg.OAuth, n.logger)
+		if err != nil {
+			return err
+		}
+		n.onClose(verifier.Close)
+		gate.Verify = verifier.Verify
+	}
+	n.gate = access.NewGate(gate)
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/server/oauth"
 	"github.com/raftwood/raftwood/internal/server/web"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
@@ -28,6 +29,8 @@ type Config struct {
 	Web      *web.Server  // where the node shows itself; nil for nowhere
 	// AdminPassword is empty for none. Whether clients must log in is up to the Ports.
 	AdminPassword string
+	OAuth         oauth.Config  // the zero value takes no tokens
+	MaxSession    time.Duration // of a SASL login; 0 for no limit
 
 	// FS and Dial replace the disk and the network between brokers, CleanEvery the
 	// pace of retention and compaction, MaxLevel the newest feature level that the
@@ -52,6 +55,8 @@ func (cfg Config) check(ports *Ports) error {
 		return errors.New("no data folder is given")
 	case cfg.CopyRate < 0:
 		return fmt.Errorf("copy rate %d is negative", cfg.CopyRate)
+	case cfg.MaxSession != 0 && cfg.MaxSession < time.Second:
+		return fmt.Errorf("the longest session is %v, but must be 1s or more, or 0 for no limit", cfg.MaxSession)
 	case len(cfg.Peers) == 0:
 		return nil
 	case cfg.Peers[cfg.ID] == "":

@@ -74,6 +74,9 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	if err := cfg.check(n.ports); err != nil {
 		return err
 	}
+	if err := n.openGate(cfg); err != nil {
+		return err
+	}
 	cfg.FS = n.startMeter(cfg.FS)
 	n.host, err = replication.Start(ctx, replication.Config{
 		ID: cfg.ID, Dir: cfg.Dir, Listener: n.ports.raft, Peers: cfg.Peers, Join: cfg.Join, Advertise: cfg.raftAddr(n.ports),

@@ -2,7 +2,6 @@ package node
 
 import (
 	"github.com/raftwood/raftwood/internal/cluster/controller"
-	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/adminapi"
@@ -12,8 +11,6 @@ import (
 // serveOperators opens the client port to those who ask why the broker waits for the
 // controller, or recover it. They log in as the users that this broker has stored.
 func (n *Node) serveOperators(cfg Config) (adminapi.Backend, error) {
-	policy := func() *access.Policy { return n.controller.Known().Policy() }
-	n.gate = access.NewGate(access.Config{Required: n.ports.guard.Login, AdminPassword: cfg.AdminPassword, Policy: policy, Logger: n.logger})
 	backend := adminapi.Backend{
 		Controller: n.controller, Host: n.host, Protocol: n.protocol(),
 		Recoverer: recovery.Serve(n.host, n.controller, n.logger, cfg.BeforeRecoveryStep),

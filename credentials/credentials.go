@@ -5,6 +5,7 @@
 package credentials
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -26,8 +27,14 @@ type Credentials struct {
 	// function it cannot be printed or logged by accident.
 	Password func() string `json:"-"`
 
+	// Token logs in with an OAuth bearer token, in place of User and Password. It
+	// is called for each new connection and before a login expires, perhaps
+	// concurrently, so it should keep a token until that is about to expire. A token
+	// is sent only over TLS, or to a broker on loopback. See also [TokenFile].
+	Token func(context.Context) (string, error) `json:"-"`
+
 	// Mechanism is SCRAM-SHA-512, which is the default, SCRAM-SHA-256 or PLAIN.
-	// PLAIN needs TLS.
+	// PLAIN needs TLS. With Token it is OAUTHBEARER, and need not be given.
 	Mechanism string
 
 	// TLS is used unless it is nil.
@@ -37,8 +44,9 @@ type Credentials struct {
 // Load reads the file at path, or the environment if path is empty.
 //
 // The file has lines of "key = value". The keys are user, password, mechanism,
-// tls-ca (the authorities to trust, by default the system's), tls-cert and
-// tls-key (a client certificate), and tls (true, for TLS with none of those).
+// token-file (see [TokenFile]), tls-ca (the authorities to trust, by default the
+// system's), tls-cert and tls-key (a client certificate), and tls (true, for TLS
+// with none of those).
 // Paths count from the file's folder.
 //
 // The environment has the same keys as RAFTWOOD_CLIENT_USER,
@@ -64,7 +72,7 @@ func Load(path string) (*Credentials, error) {
 
 const fileKey = "credentials"
 
-var keys = []string{"user", "password", "mechanism", "tls", "tls-ca", "tls-cert", "tls-key"}
+var keys = []string{"user", "password", "mechanism", "token-file", "tls", "tls-ca", "tls-cert", "tls-key"}
 
 // entries holds what is given, by key.
 type entries map[string]settings.Entry
@@ -81,7 +89,7 @@ func (given entries) readFile(path string) error {
 		if e.Value == "" {
 			return fmt.Errorf("%s: %s is empty", e.Source, e.Key)
 		}
-		if strings.HasPrefix(e.Key, "tls-") && !filepath.IsAbs(e.Value) {
+		if (strings.HasPrefix(e.Key, "tls-") || e.Key == "token-file") && !filepath.IsAbs(e.Value) {
 			e.Value = filepath.Join(filepath.Dir(path), e.Value)
 		}
 		given[e.Key] = e
@@ -109,7 +117,16 @@ func (given entries) readEnvironment() error {
 }
 
 func (given entries) credentials() (c *Credentials, err error) {
-	for _, need := range [][2]string{{"user", "password"}, {"password", "user"}, {"mechanism", "user"}, {"tls-cert", "tls-key"}, {"tls-key", "tls-cert"}} {
+	needs := [][2]string{{"user", "password"}, {"password", "user"}, {"tls-cert", "tls-key"}, {"tls-key", "tls-cert"}}
+	tokenFile, bearer := given["token-file"]
+	if user, set := given["user"]; set && bearer {
+		return nil, fmt.Errorf("both user (%s) and token-file (%s) are set; keep one", user.Source, tokenFile.Source)
+	} else if strings.EqualFold(given["mechanism"].Value, "OAUTHBEARER") {
+		needs = append(needs, [2]string{"mechanism", "token-file"})
+	} else {
+		needs = append(needs, [2]string{"mechanism", "user"})
+	}
+	for _, need := range needs {
 		if e, set := given[need[0]]; set && given[need[1]].Value == "" {
 			return nil, fmt.Errorf("%s: %s is set, but %s is not", e.Source, need[0], need[1])
 		}
@@ -117,6 +134,12 @@ func (given entries) credentials() (c *Credentials, err error) {
 	c = &Credentials{User: given["user"].Value, Mechanism: given["mechanism"].Value}
 	if password := given["password"].Value; password != "" {
 		c.Password = func() string { return password }
+	}
+	if bearer {
+		c.Token = TokenFile(tokenFile.Value)
+		if _, err := os.Stat(tokenFile.Value); err != nil { // which would quote a token that is given in place of a name
+			return nil, fmt.Errorf("%s: token-file must name a file: %w", tokenFile.Source, errors.Unwrap(err))
+		}
 	}
 	c.TLS, err = given.tls()
 	return c, err

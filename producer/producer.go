@@ -90,7 +90,7 @@ func New(ctx context.Context, cfg Config) (*Producer, error) {
 	if cfg.Credentials, err = client.OrEnvironment(cfg.Credentials); err != nil {
 		return nil, err
 	}
-	if cfg.Credentials.User != "" || cfg.Credentials.TLS != nil {
+	if cfg.Credentials.User != "" || cfg.Credentials.Token != nil || cfg.Credentials.TLS != nil {
 		p.permits = new(permits)
 	}
 	if p.client, err = client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials}, opts...); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
@@ -55,6 +56,11 @@ func Dial(ctx context.Context, address string, c *credentials.Credentials) (net.
 // Mechanism returns how c logs in, or nil if it does not.
 func Mechanism(c *credentials.Credentials) (sasl.Mechanism, error) {
 	switch {
+	case c.Token != nil:
+		if c.User != "" || c.Password != nil || c.Mechanism != "" && !strings.EqualFold(c.Mechanism, "OAUTHBEARER") {
+			return nil, errors.New("credentials: a login with a token takes no user, password or other mechanism")
+		}
+		return bearer{c}, nil
 	case c.User == "" && c.Password == nil && c.Mechanism == "":
 		return nil, nil
 	case c.User == "" || c.Password == nil:
@@ -74,6 +80,34 @@ func Mechanism(c *credentials.Credentials) (sasl.Mechanism, error) {
 	}
 	return nil, errors.New("credentials: the mechanism must be SCRAM-SHA-512, SCRAM-SHA-256 or PLAIN")
 }
+
+// maxTokenBytes is the brokers' limit. Far over it they hang up, and cannot say why.
+const maxTokenBytes = 24 << 10
+
+// bearer is OAUTHBEARER that keeps its token off an open network.
+type bearer struct{ *credentials.Credentials }
+
+func (bearer) Name() string { return "OAUTHBEARER" }
+
+func (b bearer) Authenticate(ctx context.Context, address string) (sasl.Session, []byte, error) {
+	if host, _, _ := net.SplitHostPort(address); b.TLS == nil && !certs.Loopback(host) {
+		return nil, nil, certs.Mismatch("a token would be shown to the network, so it needs TLS")
+	}
+	token, err := b.Token(ctx)
+	if err == nil && (token == "" || len(token) > maxTokenBytes) {
+		err = fmt.Errorf("it has %d bytes, and must have 1 to %d", len(token), maxTokenBytes)
+	}
+	if err != nil {
+		return nil, nil, tokenError{err}
+	}
+	return oauth.Auth{Token: token}.AsMechanism().Authenticate(ctx, address)
+}
+
+// tokenError is a failure of Credentials.Token, which the next try may not have.
+type tokenError struct{ cause error }
+
+func (e tokenError) Error() string { return "cannot get a token: " + e.cause.Error() }
+func (e tokenError) Unwrap() error { return e.cause }
 
 // Denied reports whether err is a refusal of the client's certificate, login or
 // rights, or the client's of a broker's certificate. No retry mends those.
@@ -122,6 +156,9 @@ func causeOfRefusal(cl *kgo.Client, err error) error {
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }
 	if mismatch, ok := errors.AsType[certs.Mismatch](err); ok {
 		return mismatch
+	}
+	if failed, ok := errors.AsType[tokenError](err); ok {
+		return failed
 	}
 	switch {
 	case errors.Is(err, certs.ErrHungUp):

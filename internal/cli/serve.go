@@ -70,7 +70,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 		if err := checkTLSFlags(flags, cfg); err != nil {
 			return err
 		}
-		if cfg.AdminPassword, err = adminPassword(flags); err != nil {
+		if err := finishAuthFlags(flags, &cfg); err != nil {
 			return err
 		}
 		cfg.Logger = logger()

@@ -18,7 +18,7 @@ const kgoPackage = "github.com/twmb/franz-go/pkg/kgo"
 
 // leftOut gives the reason for each integration test that is not run here.
 var leftOut = map[string]string{
-	"TestOAuthAuth": "there is no OAUTHBEARER",
+	"TestOAuthAuth": "it logs in as admin with an unsigned token, which no broker accepts; TestTokens uses signed ones",
 
 	"TestIssueProduceBrokerTooOldFailsRecords": "it skips itself if Produce 2 is listed, which librdkafka needs",
 

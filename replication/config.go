@@ -123,14 +123,14 @@ type GroupConfig struct {
 	ID GroupID
 	// Name appears in the replica's folder name and in log lines.
 	Name string
-	// Voters are those of the last completed Placement, or those that the group was created with, in order
-	// of preference for leadership. A broker that is being added is not among them. A replica that has
-	// data uses the configuration in its log instead.
+	// Voters are those that the group was created with if Bootstrap is set, and otherwise may be those of
+	// the last completed Placement. They are in order of preference for leadership. A broker that is being
+	// added is not among them. A replica that has data uses the configuration in its log instead.
 	Voters []int32
 	// Bootstrap says that this data folder existed when the group was created. If the folder has no trace
 	// of the group, the replica then starts as a new voter. Otherwise it may have forgotten votes and
-	// entries, and stays empty until the leader has sent it a snapshot. Bootstrap must be false once any
-	// replica of the group may have been deleted.
+	// entries, and stays empty until the leader has sent it a snapshot. Bootstrap must be false once this
+	// broker may have deleted a replica of the group.
 	Bootstrap bool
 	Storage   Storage
 	Settings  Settings

@@ -46,7 +46,8 @@ func (b *balancer) advanceMove(t *topicLoad, index int32, p Partition) {
 	case !b.reached(p):
 		return
 	default:
-		if next, staged = p.withMoveCompleted(), staged.withMoveCompleted(); len(staged.TargetAssignment.Learners) > 0 {
+		level := b.draft.FeatureLevel()
+		if next, staged = p.withMoveCompleted(level), staged.withMoveCompleted(level); len(staged.TargetAssignment.Learners) > 0 {
 			staged = staged.withNewAssignment(nil)
 		}
 	}

@@ -69,7 +69,7 @@ func (b *balancer) advanceQuorum() {
 	case !q.assignmentIsCurrent() || !slices.Equal(learners, q.TargetAssignment.Learners):
 		q = q.withNewAssignment(learners)
 	case q.Moving() && b.reached(q):
-		q = q.withMoveCompleted()
+		q = q.withMoveCompleted(b.draft.FeatureLevel())
 	default:
 		return
 	}

@@ -133,7 +133,7 @@ func TestNoBrokerFoundsAPartitionThatMovesToIt(t *testing.T) {
 	w.must(t, assigned("a", []int32{1, 2}), reassign("a", 0, 2, 3))
 	founders := func() []int32 {
 		return slices.DeleteFunc([]int32{1, 2, 3}, func(id int32) bool {
-			return !w.image().MayBootstrap(id, w.image().brokers[id].Folder, w.image().partition("a", 0))
+			return w.image().BootstrapVoters(id, w.image().brokers[id].Folder, w.image().partition("a", 0)) == nil
 		})
 	}
 	if w.plan(); !slices.Equal(founders(), []int32{1, 2}) {

@@ -209,15 +209,6 @@ func (img *Image) Issued(group replication.GroupID) bool {
 	return group != controllerGroup && group < img.nextGroup && !skipped
 }
 
-// MayBootstrap reports whether a broker that finds no data for p in its folder may bootstrap p's
-// Raft group with the original voters. That is safe only if it has had the same folder since p was
-// created on it, and p has never moved. Otherwise it may have voted or acknowledged entries in a
-// folder that is gone, or the voters may have changed.
-func (img *Image) MayBootstrap(broker int32, folder string, p Partition) bool {
-	b, ok := img.brokers[broker]
-	return ok && b.Folder == folder && p.Created >= b.FolderSince && !p.Moved && slices.Contains(p.Replicas, broker)
-}
-
 // draft returns a copy that may be changed until it is published.
 func (img *Image) draft() *Image {
 	next := *img

@@ -228,7 +228,7 @@ func TestOnlyAFolderThatWasThereMayFoundAPartition(t *testing.T) {
 		{3, "unregistered", "after", false},
 	} {
 		topic, _ := s.image().Topic(test.topic)
-		if got := s.image().MayBootstrap(test.broker, test.folder, topic.Partitions[0]); got != test.want {
+		if got := s.image().BootstrapVoters(test.broker, test.folder, topic.Partitions[0]) != nil; got != test.want {
 			t.Errorf("%+v: got %v", test, got)
 		}
 	}

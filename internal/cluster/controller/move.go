@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
@@ -29,8 +30,9 @@ type Placement struct {
 	// Unlike Adding, it is empty until the copy begins, and keeps the brokers of a target that has
 	// been replaced or cancelled.
 	AddingReplicas []int32 `json:"guests,omitempty"`
-	// Moved is set once a move has ended. From then on no broker may bootstrap the Raft group.
-	Moved bool `json:"moved,omitempty"`
+	// Moved is set once a move has ended. From then on only Origin says who may bootstrap the Raft group.
+	Moved  bool   `json:"moved,omitempty"`
+	Origin Origin `json:"origin,omitzero"`
 	// Recovering is set if the partition has lost a replica in a recovery that has not finished.
 	Recovering bool `json:"recovering,omitempty"`
 	// RestoreCount is how many replicas the partition had before a recovery. It is 0 once the
@@ -112,7 +114,8 @@ func (p Partition) withNewAssignment(learners []int32) Partition {
 }
 
 // withMoveCompleted returns p after its move.
-func (p Partition) withMoveCompleted() Partition {
+func (p Partition) withMoveCompleted(level formats.Level) Partition {
+	p.Origin = p.originAfterMove(level)
 	p.Replicas, p.Target, p.AddingReplicas, p.Requested = p.TargetReplicas(), nil, nil, false
 	if p.Moved = p.TargetAssignment.Epoch > 0; len(p.Replicas) >= p.RestoreCount {
 		p.RestoreCount = 0

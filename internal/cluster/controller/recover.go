@@ -131,7 +131,7 @@ func (p Partition) surviving(lost []int32, fallback int32) Partition {
 		p.Replicas = []int32{fallback}
 	}
 	p.Target, p.AddingReplicas, p.Requested, p.RestoreCount = nil, nil, false, 0
-	p.Moved, p.Recovering = true, true
+	p.Moved, p.Origin, p.Recovering = true, Origin{}, true
 	p.TargetAssignment = TargetAssignment{Epoch: p.TargetAssignment.Epoch + epochLeap, Voters: p.Replicas}
 	if len(p.Replicas) > size {
 		p.Target = p.Replicas[:size:size]

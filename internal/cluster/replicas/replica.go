@@ -22,11 +22,12 @@ var errDeleted = errors.New("the replica is no longer wanted")
 
 // replica is the local copy of one partition, from its assignment to its end.
 type replica struct {
-	Group     replication.GroupID
-	set       *Set
-	name      string
-	index     int32
-	bootstrap bool
+	Group replication.GroupID
+	set   *Set
+	name  string
+	index int32
+	// bootstrapVoters is nil unless this broker may bootstrap the Raft group.
+	bootstrapVoters []int32
 	// placed is the partition as of the image that reconcile last saw, not the controller's newest.
 	// Otherwise a newer image could make this replica a voter while reconcile, acting on an older
 	// one, deletes it.
@@ -63,14 +64,14 @@ type store interface {
 func (s *Set) newReplica(img *controller.Image, a assignment) *replica {
 	p := a.topic.Partitions[a.index]
 	r := &replica{
-		Group:     p.Group,
-		set:       s,
-		name:      fmt.Sprintf("%.*s-%d", maxFolderTopicBytes, a.topic.Name, a.index),
-		index:     a.index,
-		bootstrap: img.MayBootstrap(s.cfg.Host.ID(), s.cfg.Host.Folder(), p),
-		tried:     make(chan struct{}),
-		opened:    make(chan struct{}),
-		gone:      make(chan struct{}),
+		Group:           p.Group,
+		set:             s,
+		name:            fmt.Sprintf("%.*s-%d", maxFolderTopicBytes, a.topic.Name, a.index),
+		index:           a.index,
+		bootstrapVoters: img.BootstrapVoters(s.cfg.Host.ID(), s.cfg.Host.Folder(), p),
+		tried:           make(chan struct{}),
+		opened:          make(chan struct{}),
+		gone:            make(chan struct{}),
 	}
 	r.target, _ = img.Target(a.topic.Name)
 	r.topic.Store(a.topic)
@@ -123,14 +124,18 @@ func (r *replica) open() (store, error) {
 	r.set.pruning.RLock()
 	defer r.set.pruning.RUnlock()
 	cfg, t, voters := r.set.cfg, r.topic.Load(), r.placed.Load().Replicas
+	bootstrap := r.bootstrapVoters != nil
+	if bootstrap {
+		voters = r.bootstrapVoters
+	}
 	if machine := cfg.Machines[t.Name]; machine != nil {
 		return cfg.Host.Open(replication.GroupConfig{
-			ID: r.Group, Name: r.name, Voters: voters, Bootstrap: r.bootstrap,
+			ID: r.Group, Name: r.name, Voters: voters, Bootstrap: bootstrap,
 			Storage: replication.StateLog, Machine: machine(r.index), AfterRestore: cfg.AfterRestore[t.Name],
 		})
 	}
 	p, err := r.openPartition(partition.Config{
-		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: voters, Bootstrap: r.bootstrap,
+		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: voters, Bootstrap: bootstrap,
 		Settings: t.Settings(r.index), Logger: cfg.Logger,
 	})
 	if err != nil {

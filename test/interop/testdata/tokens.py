@@ -17,7 +17,8 @@ class Renewals(logging.Handler):
 
 
 def settings(user: str, renewals: Renewals, errors: list[KafkaError]) -> dict[str, Any]:
-    logger = logging.Logger(user)
+    logger = logging.getLogger(f"client {id(renewals)}")
+    logger.setLevel(logging.DEBUG)
     logger.addHandler(renewals)
     return {
         "bootstrap.servers": sys.argv[1],

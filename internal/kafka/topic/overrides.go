@@ -14,8 +14,8 @@ import (
 // MaxValueBytes is the length of the longest value of a setting.
 const MaxValueBytes = 4096
 
-// Overrides holds the settings that were given for a topic or a group, by name. Edited
-// makes them, so every value is valid and canonical. They are never changed.
+// Overrides holds the settings that were given for a topic, a group or the cluster, by name.
+// Edited makes them, so every value is valid and canonical. They are never changed.
 type Overrides map[string]string
 
 // Value returns the value that s has for the topic.
@@ -26,7 +26,8 @@ func (o Overrides) Value(s Setting) (value string, overridden bool) {
 	return s.Default, false
 }
 
-// Settings returns the settings for the topic's partitions.
+// Settings returns the settings that o gives over the built-in defaults. See Defaults.Settings
+// for those of a topic in a cluster.
 func (o Overrides) Settings() Settings {
 	var settings Settings
 	for _, s := range Table {

@@ -24,6 +24,9 @@ type Settings struct {
 	Delete, Compact bool          // the cleanup policy
 	Retention       time.Duration // negative for no limit
 	RetentionBytes  int64         // negative for no limit
+	// These say that RetentionBytes and the cleanup policy are the cluster's defaults. Nobody chose
+	// them for this topic, so they spare the records that queues need.
+	DefaultSize, DefaultPolicy bool
 
 	DeleteRetention   time.Duration // how long a tombstone stays after it was first compacted
 	MinCompactionLag  time.Duration // how long after its append a record is safe from compaction

@@ -64,9 +64,6 @@ func (c Config) withDefaults() Config {
 	if len(c.Peers) == 0 {
 		c.Peers = map[int32]string{c.ID: c.Advertise}
 	}
-	if c.CopyRate <= 0 {
-		c.CopyRate = defaultCopyRate
-	}
 	if c.ScrubPause <= 0 {
 		c.ScrubPause = defaultScrubPause
 	}

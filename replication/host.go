@@ -90,7 +90,7 @@ func newHost(cfg Config) *Host {
 	})
 	h.members.mesh, h.history.mesh = h.mesh, h.mesh
 	h.peers = &peerCalls{
-		self: cfg.ID, mesh: h.mesh, copyRate: rate.NewLimiter(rate.Limit(cfg.CopyRate), snapshotChunkBytes),
+		self: cfg.ID, mesh: h.mesh, copyRate: rate.NewLimiter(cfg.copyLimit(0), snapshotChunkBytes),
 		syncTime: func() time.Duration { return h.journal.SyncTime() },
 	}
 	h.clock = &clusterClock{hostEnv: env, calls: h.peers, members: h.members, history: h.history, peers: map[int32]time.Time{}, changed: make(chan struct{}, 1)}

@@ -72,12 +72,15 @@ func (p *peerCalls) throttle(ctx context.Context, pieces ...[]byte) error {
 	return pace(ctx, p.copyRate, size)
 }
 
-// pace waits until limiter allows bytes, which may exceed its burst.
+// pace waits until limiter allows bytes, which may exceed its burst. It asks for at most a
+// second's worth at a time, so that a new limit soon applies.
 func pace(ctx context.Context, limiter *rate.Limiter, bytes int) error {
-	for ; bytes > 0; bytes -= limiter.Burst() {
-		if err := limiter.WaitN(ctx, min(bytes, limiter.Burst())); err != nil {
+	for bytes > 0 {
+		step := max(1, int(min(limiter.Limit(), rate.Limit(min(bytes, limiter.Burst())))))
+		if err := limiter.WaitN(ctx, step); err != nil {
 			return err
 		}
+		bytes -= step
 	}
 	return nil
 }

@@ -57,8 +57,13 @@ func (p *Partition) compact(ctx context.Context, lg *log.Log) error {
 	if !p.settings.Load().Compact || l == nil || !l.session.Serving() {
 		return nil
 	}
-	c, due, err := p.planner(lg).next(p.cleaner.firstTombstone)
-	if err != nil || !due {
+	planner := p.planner(lg)
+	c, due, err := planner.next(p.cleaner.firstTombstone)
+	if due && planner.settings.DefaultPolicy {
+		planner.stable = p.unspared(ctx, c.offset)
+		c, due, err = planner.next(p.cleaner.firstTombstone)
+	}
+	if err != nil || !due || !planner.settings.Compact || !p.isCurrent(ctx, planner.settings) {
 		return err
 	}
 	if err := l.commit(ctx, c); err != nil {

@@ -14,6 +14,7 @@
 package partition
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -61,6 +62,13 @@ type Config struct {
 	// Extension is optional. With one, the leader tells its followers of each commit at once,
 	// instead of with the next append.
 	Extension Extension
+
+	// Refresh is optional. The leader calls it before it deletes or compacts records by its settings.
+	// It passes any newer settings to Configure, and returns false if it cannot tell whether there are any.
+	Refresh func(ctx context.Context) bool
+	// Spare is optional. The leader calls it before it deletes by Settings.DefaultSize or compacts by
+	// Settings.DefaultPolicy the records below end, and keeps all from the offset that it returns.
+	Spare func(ctx context.Context, p *Partition, end int64) int64
 }
 
 // Partition is the local replica. Its methods are safe for concurrent use, and
@@ -74,6 +82,7 @@ type Partition struct {
 	leader       atomic.Pointer[leader] // of the latest term that this replica led, which may be over
 	becameLeader notify.Broadcast
 	extension    Extension
+	consent      consent
 	watchers     watchers
 	refusals     refusals
 	cleaner      cleaner
@@ -88,7 +97,7 @@ type Partition struct {
 
 // Open opens or creates the replica, and joins it to its Raft group.
 func Open(cfg Config) (*Partition, error) {
-	p := &Partition{name: cfg.Name, logger: cfg.Logger, host: cfg.Host, extension: cfg.Extension}
+	p := &Partition{name: cfg.Name, logger: cfg.Logger, host: cfg.Host, extension: cfg.Extension, consent: consent{cfg.Refresh, cfg.Spare}}
 	if p.logger == nil {
 		p.logger = slog.New(slog.DiscardHandler)
 	}

@@ -97,6 +97,9 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 	}
 	end = l.delayedHighWatermark(start, end)
 	oversize := min(oversizeSegments(lg.Segments(), start, settings.RetentionBytes), end)
+	if settings.DefaultSize && oversize > start {
+		oversize = l.p.unspared(ctx, oversize)
+	}
 	expired, err := expiredByAge(lg, start, settings, l.p.Now())
 	if err != nil {
 		return err
@@ -105,7 +108,7 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 		expired = min(expired, hold(expired))
 	}
 	// hold may take long, and the settings may have been changed to keep more.
-	if expired = max(expired, oversize); expired <= start || l.p.settings.Load() != settings {
+	if expired = max(expired, oversize); expired <= start || !l.p.isCurrent(ctx, settings) {
 		return nil
 	}
 	return l.commit(ctx, command{kind: moveStart, offset: expired})

@@ -57,6 +57,7 @@ const (
 	configureTopic     changeKind = "configure-topic"      // Topic, Overrides
 	deleteTopic        changeKind = "delete-topic"         // Topic
 	configureGroup     changeKind = "configure-group"      // Group, Overrides
+	configureCluster   changeKind = "configure-cluster"    // Overrides
 	reserveProducerIDs changeKind = "reserve-producer-ids" // Count
 	editAccess         changeKind = "edit-access"          // Access
 	placePartition     changeKind = "place-partition"      // Topic, Placed
@@ -170,6 +171,8 @@ func (img *Image) change(c change) error {
 		img.policy = img.policy.With(*c.Access)
 	case configureGroup:
 		img.setGroup(c.Group, c.Overrides)
+	case configureCluster:
+		img.setCluster(c.Overrides)
 	case createTopic:
 		img.put(&Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment, c.Pinned)})
 		img.shareMoves(c.Topic)

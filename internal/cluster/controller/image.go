@@ -54,12 +54,17 @@ type Topic struct {
 	Internal   bool            `json:"internal,omitempty"`
 	Overrides  topic.Overrides `json:"overrides,omitempty"`
 	Partitions []Partition     `json:"partitions"`
+
+	defaults topic.Defaults // the cluster's, as of the image that holds t
 }
+
+// AskedSettings returns what t's overrides and the cluster's defaults ask of all its partitions.
+func (t *Topic) AskedSettings() topic.Settings { return t.defaults.Settings(t.Overrides) }
 
 // Settings returns the settings of one of t's partitions. As in Kafka, min.insync.replicas is capped
 // at the number of replicas.
 func (t *Topic) Settings(partition int32) topic.Settings {
-	s := t.Overrides.Settings()
+	s := t.AskedSettings()
 	s.MinInSync = t.Partitions[partition].MinInSync(s)
 	return s
 }
@@ -85,6 +90,7 @@ type Image struct {
 	topics         map[string]*Topic
 	names          map[uuid.UUID]string
 	groups         map[string]topic.Overrides // settings, by consumer or share group
+	settings       clusterSettings
 	policy         *access.Policy
 	nextGroup      replication.GroupID
 	nextProducerID int64
@@ -135,7 +141,7 @@ func (img *Image) foundInternal(clusterID, name string, partitions int) {
 }
 
 func newImage() *Image {
-	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}, groups: map[string]topic.Overrides{}, policy: new(access.Policy), touched: map[string]bool{}}
+	return &Image{brokers: map[int32]Broker{}, topics: map[string]*Topic{}, names: map[uuid.UUID]string{}, groups: map[string]topic.Overrides{}, settings: newClusterSettings(nil), policy: new(access.Policy), touched: map[string]bool{}}
 }
 
 // Index rises with every change, and means the same on every broker.
@@ -219,8 +225,10 @@ func (img *Image) draft() *Image {
 	return &next
 }
 
+// put stores t, which no published image may hold.
 func (img *Image) put(t *Topic) {
 	img.topics[t.Name] = t
+	t.defaults = img.Defaults(t.Name)
 	img.names[t.ID] = t.Name
 	img.touched[t.Name] = true
 }

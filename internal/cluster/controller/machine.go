@@ -44,6 +44,7 @@ type snapshot struct {
 	Membership     membership                 `json:"roster"`
 	Topics         []*Topic                   `json:"topics"`
 	Groups         map[string]topic.Overrides `json:"groups,omitempty"`
+	Settings       topic.Overrides            `json:"settings,omitempty"`
 	Policy         *access.Policy             `json:"policy"`
 	NextGroup      replication.GroupID        `json:"nextGroup"`
 	NextProducerID int64                      `json:"nextProducerId"`
@@ -85,7 +86,7 @@ func (img *Image) snapshot() []byte {
 		version = leveledVersion
 	}
 	return encode(snapshot{
-		Version: version, Index: img.index, Level: img.level, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups,
+		Version: version, Index: img.index, Level: img.level, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups, Settings: img.ClusterOverrides(),
 		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Membership: img.membership, Policy: img.policy,
 	})
 }
@@ -108,6 +109,7 @@ func (m *machine) Restore(state []byte) error {
 	for _, b := range s.Brokers {
 		img.brokers[b.ID] = b
 	}
+	img.setCluster(s.Settings)
 	for _, t := range s.Topics {
 		img.put(t)
 	}

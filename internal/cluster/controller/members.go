@@ -22,11 +22,12 @@ func (p Partition) SendPlacement(host *replication.Host) error {
 	return host.Place(p.Group, replication.Placement{Epoch: p.TargetAssignment.Epoch, Voters: p.TargetAssignment.Voters, NonVoters: p.TargetAssignment.Learners})
 }
 
-// syncHost keeps the host's list of brokers and feature level, and the controller's
+// syncHost keeps the host's list of brokers, feature level and copy rate, and the controller's
 // own group, in step with the image.
 func (c *Controller) syncHost(ctx context.Context, logger *slog.Logger) {
 	for ctx.Err() == nil {
 		img, newer := c.Watch()
+		c.host.SetCopyRate(img.Settings().CopyRate)
 		err := c.host.SetMembers(img.members())
 		if err == nil {
 			err = errors.Join(img.Quorum().SendPlacement(c.host), c.host.SetFeatureLevel(img.FeatureLevel()))

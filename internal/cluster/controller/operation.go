@@ -9,14 +9,12 @@ import (
 )
 
 const (
-	// DefaultPartitions is the size of a topic for which none is given.
-	DefaultPartitions = 3
-	// DefaultReplicas is the replication factor when none is given and the
-	// cluster has that many brokers.
+	// DefaultReplicas is the replication factor when neither the topic nor the cluster's
+	// settings give one, and the cluster has that many brokers.
 	DefaultReplicas = 3
 
 	// MaxPartitionsPerTopic limits a topic.
-	MaxPartitionsPerTopic = 5_000
+	MaxPartitionsPerTopic = topic.MaxPartitions
 	// MaxPartitionsPerRequest limits what one request may create.
 	MaxPartitionsPerRequest = 10_000
 	// MaxTopicsPerRequest limits what one request may change.
@@ -28,7 +26,7 @@ const (
 	maxRequestBytes = 8 << 20
 )
 
-// Operation is one change to a topic, a group's settings, a broker, or users and ACLs.
+// Operation is one change to a topic, a group's or the cluster's settings, a broker, or users and ACLs.
 // Exactly one field is set.
 type Operation struct {
 	Create    *Create    `json:"create,omitempty"`
@@ -36,11 +34,12 @@ type Operation struct {
 	Configure *Configure `json:"configure,omitempty"`
 	Delete    *Delete    `json:"delete,omitempty"`
 
-	ConfigureGroup *ConfigureGroup `json:"configureGroup,omitempty"`
-	Reassign       *Reassign       `json:"reassign,omitempty"`
-	Decommission   *Decommission   `json:"decommission,omitempty"`
-	Access         *access.Edit    `json:"access,omitempty"`
-	Recover        *Recover        `json:"recover,omitempty"`
+	ConfigureGroup   *ConfigureGroup   `json:"configureGroup,omitempty"`
+	ConfigureCluster *ConfigureCluster `json:"configureCluster,omitempty"`
+	Reassign         *Reassign         `json:"reassign,omitempty"`
+	Decommission     *Decommission     `json:"decommission,omitempty"`
+	Access           *access.Edit      `json:"access,omitempty"`
+	Recover          *Recover          `json:"recover,omitempty"`
 }
 
 // Create makes a topic.
@@ -75,18 +74,17 @@ type Delete struct {
 	ID    uuid.UUID `json:"id,omitzero"`
 }
 
-// Size returns the partitions and replicas that the topic gets in a cluster of
-// so many brokers.
-func (c *Create) Size(brokers int) (partitions, replicas int) {
+// Size returns the partitions and replicas that the topic gets in img.
+func (c *Create) Size(img *Image) (partitions, replicas int) {
 	if len(c.Assignment) > 0 {
 		return len(c.Assignment), len(c.Assignment[0])
 	}
 	partitions, replicas = int(c.Partitions), int(c.Replicas)
 	if partitions == -1 {
-		partitions = DefaultPartitions
+		partitions = img.Settings().Partitions
 	}
 	if replicas == -1 {
-		replicas = min(DefaultReplicas, brokers)
+		replicas = img.DefaultReplicas()
 	}
 	return partitions, replicas
 }
@@ -102,6 +100,9 @@ func (op Operation) check() error {
 		return topic.CheckEdits(op.Configure.Edits)
 	case op.ConfigureGroup != nil:
 		return op.ConfigureGroup.check()
+	case op.ConfigureCluster != nil:
+		_, err := topic.Overrides{}.EditedCluster(op.ConfigureCluster.Edits)
+		return err
 	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil, op.Access != nil, op.Recover != nil:
 		return nil
 	}
@@ -118,7 +119,10 @@ func (c *Create) check() error {
 	if c.Replicas < 1 && c.Replicas != -1 {
 		return kafkaerr.New(kerr.InvalidReplicationFactor, "the replication factor must be at least 1, not %d", c.Replicas)
 	}
-	partitions, _ := c.Size(DefaultReplicas)
+	partitions := int(c.Partitions)
+	if partitions == -1 { // any default is in range
+		partitions = max(1, len(c.Assignment))
+	}
 	if err := checkTopicSize(partitions); err != nil {
 		return err
 	}

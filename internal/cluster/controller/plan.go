@@ -7,7 +7,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
-	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -30,7 +29,7 @@ func plan(img *Image, alive func(int32) bool, ops []Operation, earlier *receipt)
 	added := 0
 	for i, op := range ops {
 		if !earlier.done(i) {
-			if errs[i] = op.check(); errs[i] == nil {
+			if errs[i] = cmp.Or(img.checkLevel(op), op.check()); errs[i] == nil {
 				added += p.added(op)
 			}
 		}
@@ -55,7 +54,7 @@ func (p *planner) added(op Operation) int {
 			if target, ok := p.draft.Target(op.Create.Topic); ok {
 				return len(target.Partitions)
 			}
-			partitions, _ := op.Create.Size(DefaultReplicas)
+			partitions, _ := op.Create.Size(p.draft)
 			return partitions
 		}
 	case op.Grow != nil:
@@ -85,6 +84,8 @@ func (p *planner) decide(op Operation) (err error) {
 		c, err = p.configure(op.Configure)
 	case op.ConfigureGroup != nil:
 		c, err = p.configureGroup(op.ConfigureGroup)
+	case op.ConfigureCluster != nil:
+		c, err = p.configureCluster(op.ConfigureCluster)
 	default:
 		c, err = p.delete(op.Delete)
 	}
@@ -115,11 +116,11 @@ func (p *planner) create(op *Create) (change, error) {
 	if target, staging := delaymsg.Target(op.Topic); staging {
 		return p.createStaging(op, target)
 	}
-	overrides, err := topic.Overrides{}.Edited(op.Settings)
+	overrides, err := p.draft.Defaults(op.Topic).Edited(nil, op.Settings)
 	if err != nil {
 		return change{}, err
 	}
-	partitions, replicas := op.Size(len(p.draft.Staying()))
+	partitions, replicas := op.Size(p.draft)
 	assignment, err := p.assign(nil, partitions, replicas, 1, op.Assignment)
 	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: overrides, Assignment: assignment, Pinned: len(op.Assignment) > 0}, err
 }
@@ -146,7 +147,7 @@ func (p *planner) configure(op *Configure) (change, error) {
 	if op.Reset {
 		overrides = nil
 	}
-	overrides, err = overrides.Edited(op.Edits)
+	overrides, err = t.defaults.Edited(overrides, op.Edits)
 	return change{Kind: configureTopic, Topic: t.Name, Overrides: overrides}, err
 }
 

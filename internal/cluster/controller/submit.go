@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -30,7 +31,7 @@ func (c *Controller) Submit(ctx context.Context, ops []Operation, opts Options) 
 	req := request{ID: rand.Text(), ValidateOnly: opts.ValidateOnly}
 	var sent []int // positions in ops
 	for i, op := range ops {
-		if errs[i] = op.check(); errs[i] == nil {
+		if errs[i] = cmp.Or(c.Image().checkLevel(op), op.check()); errs[i] == nil {
 			req.Operations, sent = append(req.Operations, op), append(sent, i)
 		}
 	}

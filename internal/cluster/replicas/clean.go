@@ -16,6 +16,9 @@ const (
 	// Retention mostly waits for a commit. Compaction takes memory and disk time.
 	retentionWorkers  = 8
 	compactionWorkers = 2
+
+	// syncTimeout is how long a cleaner waits for the controller to confirm the settings.
+	syncTimeout = time.Second
 )
 
 // task is the state of retention or of compaction on one replica.
@@ -51,6 +54,37 @@ func (r *replica) retain(ctx context.Context, p *partition.Partition) error {
 		return retain(ctx, r.topic.Load().ID, r.index, p)
 	}
 	return p.Retain(ctx)
+}
+
+func (r *replica) spare(ctx context.Context, p *partition.Partition, end int64) int64 {
+	if spare := r.set.cfg.Spare; spare != nil {
+		return spare(ctx, r.topic.Load().ID, r.index, p, end)
+	}
+	return end
+}
+
+// refresh is partition.Config.Refresh. A broker can lead a partition while it is cut off from the
+// controller, which may have been told meanwhile to keep more.
+func (r *replica) refresh(ctx context.Context) bool {
+	s := r.set
+	timeout := s.cfg.Host.Timeout(syncTimeout, 3)
+	// One wait serves all replicas for a while, since the workers also free the followers' disks.
+	if failed := s.syncFailed.Load(); failed != nil && time.Since(*failed) < timeout {
+		return false
+	}
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := s.cfg.Controller.Sync(limited); err != nil {
+		if ctx.Err() == nil {
+			s.syncFailed.Store(new(time.Now()))
+			s.syncWarnings.Do(func() {
+				s.cfg.Logger.Warn("retention and compaction wait until the controller confirms the settings", "error", err)
+			})
+		}
+		return false
+	}
+	r.reconfigure()
+	return true
 }
 
 // sweep periodically hands the workers every open replica that they are not cleaning already.

@@ -19,6 +19,7 @@ import (
 	"github.com/raftwood/raftwood/partition"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -46,6 +47,8 @@ type Config struct {
 	// Retain, if set, is called in place of a partition's own Retain, so that queues
 	// can hold it back.
 	Retain func(ctx context.Context, topic [16]byte, index int32, p *partition.Partition) error
+	// Spare, if set, is each partition's Config.Spare.
+	Spare func(ctx context.Context, topic [16]byte, index int32, p *partition.Partition, end int64) int64
 }
 
 // Set is the replicas of one broker.
@@ -65,6 +68,10 @@ type Set struct {
 	pruning iolock.RWMutex
 	// reconciled is the image of the latest reconcile.
 	reconciled atomic.Pointer[controller.Image]
+	// syncFailed is when the controller last failed to confirm the image, and syncWarnings paces the
+	// warnings about that.
+	syncFailed   atomic.Pointer[time.Time]
+	syncWarnings rate.Sometimes
 
 	mu        sync.Mutex
 	closeErrs []error
@@ -78,6 +85,8 @@ func Start(cfg Config) *Set {
 		disk:    make(chan struct{}, diskWorkers),
 		orphans: make(chan struct{}, 1),
 		opened:  make(chan struct{}),
+
+		syncWarnings: rate.Sometimes{Interval: time.Minute},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	confirmCall.Handle(cfg.Host, s.serveConfirm)

@@ -49,7 +49,7 @@ func (r *replica) openPartition(cfg partition.Config) (p *partition.Partition, e
 	if r.target == nil {
 		return partition.Open(cfg)
 	}
-	if r.queue, err = delayq.Open(cfg, r.target.Overrides.Settings()); err != nil {
+	if r.queue, err = delayq.Open(cfg, r.target.AskedSettings()); err != nil {
 		return nil, err
 	}
 	r.queue.OnRelease(r.set.cfg.Released)
@@ -79,7 +79,7 @@ func (s *Set) serveConfirm(ctx context.Context, group replication.GroupID) (rpc.
 
 func (r *replica) configureQueue(img *controller.Image, staging string) {
 	if target, ok := img.Target(staging); ok {
-		r.queue.Configure(target.Overrides.Settings())
+		r.queue.Configure(target.AskedSettings())
 	}
 }
 

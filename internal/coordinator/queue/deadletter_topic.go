@@ -19,14 +19,20 @@ import (
 // unlimitedRetention makes a topic keep its dead letters until somebody deletes them.
 var unlimitedRetention = topic.Edit{Name: "retention.ms", Value: "-1"}
 
-// ensureTopic creates a dead-letter topic that does not exist.
+// ensureTopic creates a dead-letter topic that does not exist. It overrides the cluster's defaults
+// that could lose letters.
 func (m *Manager) ensureTopic(ctx context.Context, name string) (*controller.Topic, error) {
-	if t, ok := m.Controller.Image().Topic(name); ok {
+	img := m.Controller.Image()
+	if t, ok := img.Topic(name); ok {
 		return t, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	create := &controller.Create{Topic: name, ID: uuid.New(), Partitions: -1, Replicas: -1, Settings: []topic.Edit{unlimitedRetention}}
+	create := &controller.Create{
+		Topic: name, ID: uuid.New(), Partitions: -1,
+		Replicas: int16(min(max(img.DefaultReplicas(), controller.DefaultReplicas), len(img.Staying()))),
+		Settings: []topic.Edit{unlimitedRetention, {Name: "retention.bytes", Value: "-1"}, {Name: "cleanup.policy", Value: "delete"}},
+	}
 	err := m.Controller.Submit(ctx, []controller.Operation{{Create: create}}, controller.Options{})[0]
 	if t, ok := m.Controller.Image().Topic(name); ok {
 		return t, nil
@@ -45,7 +51,7 @@ func (m *Manager) retainDeadLetters(ctx context.Context, topicID [16]byte, p *pa
 	if value, chosen := t.Overrides[unlimitedRetention.Name]; chosen {
 		return value == unlimitedRetention.Value, nil
 	}
-	if !slices.ContainsFunc(p.Sources(), func(source replication.GroupID) bool { return source >= firstSource }) {
+	if !receivesDeadLetters(p) {
 		return false, nil
 	}
 	letters, err := beginsWithDeadLetter(p)
@@ -66,6 +72,10 @@ func (m *Manager) retainDeadLetters(ctx context.Context, topicID [16]byte, p *pa
 	}
 	m.Logger.Info("set retention.ms=-1 on a topic of dead letters", "topic", t.Name)
 	return true, nil
+}
+
+func receivesDeadLetters(p *partition.Partition) bool {
+	return slices.ContainsFunc(p.Sources(), func(source replication.GroupID) bool { return source >= firstSource })
 }
 
 // beginsWithDeadLetter tells a dedicated dead-letter topic from an ordinary one that also receives

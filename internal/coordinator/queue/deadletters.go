@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/base/notify"
-	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
@@ -51,7 +50,7 @@ func (q *queue) deadLetterAddress() window.Address {
 	if name == q.at.topic {
 		return window.Address{}
 	}
-	partitions := int32(controller.DefaultPartitions)
+	partitions := int32(q.image.Settings().Partitions)
 	if t, ok := q.image.Topic(name); ok {
 		partitions = int32(len(t.Partitions))
 	}

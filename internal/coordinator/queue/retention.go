@@ -46,7 +46,8 @@ type outage struct {
 // to list every group that the offset affects.
 type observations struct {
 	expired, start observation
-	counted        int64 // no queue has unfinished records below this offset
+	unspared       observation // what Spare was asked about, until the shards have answered
+	counted        int64       // no queue has unfinished records below this offset
 }
 
 type observation struct {
@@ -102,7 +103,30 @@ func (m *Manager) firstNeeded(ctx context.Context, at Partition, p *partition.Pa
 		}
 		return 0
 	}
-	first := seen.expired.offset
+	return m.firstHeld(at, r, seen.expired.offset)
+}
+
+// Spare is partition.Config.Spare. The cluster's defaults remove neither a record that a share group
+// has not finished, nor anything from a partition that receives dead letters.
+func (m *Manager) Spare(ctx context.Context, topicID [16]byte, index int32, p *partition.Partition, end int64) int64 {
+	if receivesDeadLetters(p) {
+		return 0
+	}
+	at := Partition{topicID, index}
+	r, seen := m.lockRetention(at)
+	defer r.mu.Unlock()
+	if seen.unspared.at.IsZero() {
+		seen.unspared = observation{end, time.Now()}
+	}
+	if !m.refresh(ctx, topicID, r, seen.unspared.at) {
+		return 0
+	}
+	end, seen.unspared = min(end, seen.unspared.offset), observation{}
+	return m.firstHeld(at, r, end)
+}
+
+// firstHeld lowers first to the first offset that any of r's holds needs. The caller holds r.mu.
+func (m *Manager) firstHeld(at Partition, r *retention, first int64) int64 {
 	for _, h := range r.holds {
 		hold, started := h.Partitions[at.Index]
 		if first = min(first, hold.Needed); !started {

@@ -19,7 +19,7 @@ type census struct {
 func (b *Broker) census(img *controller.Image) (c census) {
 	self := b.Host.ID()
 	for _, t := range img.Topics() {
-		settings := t.Overrides.Settings()
+		settings := t.AskedSettings()
 		for _, p := range t.Partitions {
 			leader, led := b.Host.Leader(p.Group)
 			if slices.Contains(p.Replicas, self) {

@@ -111,7 +111,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 
 	n.replicas = replicas.Start(replicas.Config{
 		Host: n.host, Controller: n.controller, Machines: n.machines,
-		CleanEvery: cfg.CleanEvery, Logger: n.logger, Released: n.meter.Released, Retain: n.queues.Retain,
+		CleanEvery: cfg.CleanEvery, Logger: n.logger, Released: n.meter.Released, Retain: n.queues.Retain, Spare: n.queues.Spare,
 		AfterRestore: map[string][]byte{controller.QueuesTopic: queuestore.Encode(queuestore.Command{Leap: uint64(time.Now().UnixNano())})},
 	})
 	n.onClose(n.replicas.Close)

@@ -70,13 +70,15 @@ type item struct {
 	needless bool
 }
 
-// subject tells a group from a topic of the same name.
+// subject tells a group, and the cluster, from a topic of the same name.
 type subject struct {
-	name  string
-	group bool
+	name           string
+	group, cluster bool
 }
 
-func (it item) subject() subject { return subject{it.topic, it.op.ConfigureGroup != nil} }
+func (it item) subject() subject {
+	return subject{it.topic, it.op.ConfigureGroup != nil, it.op.ConfigureCluster != nil}
+}
 
 // submit carries out the valid items, and leaves each item's outcome in err.
 func (b Backend) submit(ctx context.Context, items []item, timeoutMillis int32, validateOnly bool) {

@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// alterConfigs replaces all of a topic's or group's settings: one that is left out, or
-// has a null value, goes back to its default.
+// alterConfigs replaces all of a topic's, a group's or the cluster's settings: one that is left
+// out, or has a null value, goes back to its default.
 func (b Backend) alterConfigs(ctx context.Context, client wire.Client, req *kmsg.AlterConfigsRequest) kmsg.Response {
 	items := make([]item, len(req.Resources))
 	for i, r := range req.Resources {
@@ -44,11 +44,23 @@ func (b Backend) configureItem(rights *access.Rights, kind kmsg.ConfigResourceTy
 	if it.err = checkSettings(rights, access.AlterConfigs, kind, configure.Topic); it.err != nil {
 		return it
 	}
-	if kind == kmsg.ConfigResourceTypeGroupConfig {
+	switch kind {
+	case kmsg.ConfigResourceTypeTopic:
+	case kmsg.ConfigResourceTypeGroupConfig:
 		it.op = controller.Operation{ConfigureGroup: &controller.ConfigureGroup{Group: configure.Topic, Reset: configure.Reset, Edits: configure.Edits}}
 		it.err = b.sponsor(rights, it.op.ConfigureGroup)
-	} else if kind != kmsg.ConfigResourceTypeTopic {
-		it.err = kafkaerr.New(kerr.InvalidRequest, "only the settings of topics and groups can be changed")
+	case kmsg.ConfigResourceTypeBroker:
+		if configure.Topic != "" {
+			it.err = errOneBroker
+			break
+		}
+		it.op = controller.Operation{ConfigureCluster: &controller.ConfigureCluster{Reset: configure.Reset, Edits: configure.Edits}}
+		it.err = b.checkChangeable(configure.Edits)
+	default:
+		it.err = kafkaerr.New(kerr.InvalidRequest, "only the settings of topics, groups and the cluster can be changed")
 	}
 	return it
 }
+
+var errOneBroker = kafkaerr.New(kerr.InvalidRequest,
+	"settings cannot be changed for one broker: leave the broker's id empty, as --entity-default does, to change them for all")

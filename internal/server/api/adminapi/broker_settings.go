@@ -11,48 +11,68 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
-	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// topicDefaults gives, for a topic setting, the broker setting in which Kafka
-// keeps its default.
-var topicDefaults = map[string]string{
-	"cleanup.policy":                  "log.cleanup.policy",
-	"compression.type":                "compression.type",
-	"delete.retention.ms":             "log.cleaner.delete.retention.ms",
-	"max.compaction.lag.ms":           "log.cleaner.max.compaction.lag.ms",
-	"max.message.bytes":               "message.max.bytes",
-	"message.timestamp.after.max.ms":  "log.message.timestamp.after.max.ms",
-	"message.timestamp.before.max.ms": "log.message.timestamp.before.max.ms",
-	"message.timestamp.type":          "log.message.timestamp.type",
-	"min.cleanable.dirty.ratio":       "log.cleaner.min.cleanable.ratio",
-	"min.compaction.lag.ms":           "log.cleaner.min.compaction.lag.ms",
-	"min.insync.replicas":             "min.insync.replicas",
-	"retention.bytes":                 "log.retention.bytes",
-	"retention.ms":                    "log.retention.ms",
-	"segment.bytes":                   "log.segment.bytes",
-	"segment.ms":                      "log.roll.ms",
-	"unclean.leader.election.enable":  "unclean.leader.election.enable",
-}
-
 // brokerSettings reports a broker's behaviour under the names that Kafka has
-// for it. The empty name asks for what was set cluster-wide, which is nothing.
-func brokerSettings(img *controller.Image, name, protocol string) ([]config, error) {
-	if name == "" {
-		return nil, nil
-	}
+// for it. The empty name asks for what was set for the cluster.
+func (b Backend) brokerSettings(img *controller.Image, name string) (configs []config, err error) {
 	brokers := img.Brokers()
-	at := slices.IndexFunc(brokers, func(b controller.Broker) bool { return strconv.Itoa(int(b.ID)) == name })
-	if at < 0 {
+	switch at := slices.IndexFunc(brokers, func(b controller.Broker) bool { return strconv.Itoa(int(b.ID)) == name }); {
+	case name == "":
+		configs = slices.DeleteFunc(clusterSettings(img, 0), func(c config) bool { return c.IsDefault })
+	case at < 0:
 		return nil, kafkaerr.New(kerr.InvalidRequest, "broker %.100q is not in the cluster", name)
+	case brokers[at].ID == b.Host.ID():
+		configs = slices.Concat(clusterSettings(img, b.Host.ConfiguredCopyRate()), b.fixedSettings(img, brokers[at]))
+	default: // only the broker itself knows its --copy-rate, and clients ask that one
+		configs = slices.DeleteFunc(clusterSettings(img, 0), func(c config) bool { return c.Name == topic.CopyRateSetting && c.IsDefault })
+		configs = append(configs, b.fixedSettings(img, brokers[at])...)
 	}
-	configs := slices.Concat(identitySettings(brokers[at], protocol), creationSettings(len(img.Staying())), coordinatorSettings(img))
 	slices.SortFunc(configs, func(a, b config) int { return cmp.Compare(a.Name, b.Name) })
 	return configs, nil
+}
+
+// clusterSettings describes the settings that can be changed. copyRate is the broker's own, or 0.
+func clusterSettings(img *controller.Image, copyRate int64) (configs []config) {
+	static := map[string]string{}
+	if copyRate > 0 {
+		static[topic.CopyRateSetting] = strconv.FormatInt(copyRate, 10)
+	}
+	for i, s := range topic.AllClusterSettings {
+		if i >= len(topic.ClusterTable) {
+			s = noteEffect(s)
+		} else if s.Name == topic.ReplicasSetting {
+			s.Default = strconv.Itoa(min(controller.DefaultReplicas, len(img.Staying())))
+		}
+		configs = append(configs, describeSetting(s,
+			given(img.ClusterOverrides(), s.Name, kmsg.ConfigSourceDynamicDefaultBrokerConfig),
+			given(static, s.Name, kmsg.ConfigSourceStaticBrokerConfig), builtIn(s.Name, s.Default)))
+	}
+	return configs
+}
+
+// checkChangeable refuses to edit a setting that is only reported, which the controller would call unknown.
+func (b Backend) checkChangeable(edits []topic.Edit) error {
+	img := b.Controller.Image()
+	self, _ := img.Broker(b.Host.ID())
+	for _, c := range b.fixedSettings(img, self) {
+		if slices.ContainsFunc(edits, func(e topic.Edit) bool { return e.Name == c.Name }) {
+			return kafkaerr.New(kerr.InvalidRequest, "%s is read-only", c.Name)
+		}
+	}
+	return nil
+}
+
+func (b Backend) fixedSettings(img *controller.Image, broker controller.Broker) []config {
+	return slices.Concat(identitySettings(broker, b.Protocol), coordinatorSettings(img), []config{
+		fixed("auto.leader.rebalance.enable", kmsg.ConfigTypeBoolean, true),
+		fixed("delete.topic.enable", kmsg.ConfigTypeBoolean, true),
+		fixed("max.request.partition.size.limit", kmsg.ConfigTypeInt, maxPagePartitions),
+	})
 }
 
 func identitySettings(b controller.Broker, protocol string) []config {
@@ -72,24 +92,6 @@ func identitySettings(b controller.Broker, protocol string) []config {
 	return configs
 }
 
-func creationSettings(brokers int) []config {
-	partitions, replicas := (&controller.Create{Partitions: -1, Replicas: -1}).Size(brokers)
-	configs := []config{
-		fixed("auto.create.topics.enable", kmsg.ConfigTypeBoolean, true),
-		fixed("auto.leader.rebalance.enable", kmsg.ConfigTypeBoolean, true),
-		fixed("default.replication.factor", kmsg.ConfigTypeInt, replicas),
-		fixed("delete.topic.enable", kmsg.ConfigTypeBoolean, true),
-		fixed("max.request.partition.size.limit", kmsg.ConfigTypeInt, maxPagePartitions),
-		fixed("num.partitions", kmsg.ConfigTypeInt, partitions),
-	}
-	for _, s := range topic.Table {
-		if name, ok := topicDefaults[s.Name]; ok {
-			configs = append(configs, fixed(name, s.Values.Type, s.Default))
-		}
-	}
-	return configs
-}
-
 func coordinatorSettings(img *controller.Image) []config {
 	const integer, short = kmsg.ConfigTypeInt, kmsg.ConfigTypeShort
 	offsets, _ := img.Topic(controller.GroupsTopic)
@@ -102,10 +104,8 @@ func coordinatorSettings(img *controller.Image) []config {
 		fixed("group.max.size", integer, classic.MaxMembers),
 		fixed("group.min.session.timeout.ms", integer, classic.MinSessionTimeout.Milliseconds()),
 		fixed("offset.metadata.max.bytes", integer, group.MaxOffsetMetadataBytes),
-		fixed("offsets.retention.minutes", integer, math.MaxInt32), // Kafka has no value for "never"
 		fixed("offsets.topic.num.partitions", integer, len(offsets.Partitions)),
 		fixed("offsets.topic.replication.factor", short, len(offsets.Partitions[0].Replicas)),
-		fixed("transaction.max.timeout.ms", integer, state.MaxTimeout.Milliseconds()),
 		fixed("transaction.state.log.num.partitions", integer, len(transactions.Partitions)),
 		fixed("transaction.state.log.replication.factor", short, len(transactions.Partitions[0].Replicas)),
 		fixed("transactional.id.expiration.ms", integer, math.MaxInt32),
@@ -113,5 +113,5 @@ func coordinatorSettings(img *controller.Image) []config {
 }
 
 func fixed(name string, kind kmsg.ConfigType, value any) config {
-	return config{Name: name, Value: new(fmt.Sprint(value)), ConfigType: kind, ReadOnly: true, IsDefault: true, Source: source(false)}
+	return config{Name: name, Value: new(fmt.Sprint(value)), ConfigType: kind, ReadOnly: true, IsDefault: true, Source: kmsg.ConfigSourceDefaultConfig}
 }

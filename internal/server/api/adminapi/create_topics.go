@@ -60,8 +60,9 @@ func newCreate(t kmsg.CreateTopicsRequestTopic) (*controller.Create, error) {
 }
 
 func describeCreated(out *kmsg.CreateTopicsResponseTopic, create *controller.Create, img *controller.Image) {
-	partitions, replicas := create.Size(len(img.Staying()))
-	overrides, err := topic.Overrides{}.Edited(create.Settings)
+	partitions, replicas := create.Size(img)
+	defaults := img.Defaults(create.Topic)
+	overrides, err := defaults.Edited(nil, create.Settings)
 	if target, staging := img.Target(create.Topic); staging {
 		partitions, replicas, overrides = len(target.Partitions), len(target.Partitions[0].Replicas), target.Overrides.ForStaging()
 	}
@@ -70,7 +71,7 @@ func describeCreated(out *kmsg.CreateTopicsResponseTopic, create *controller.Cre
 		return
 	}
 	for _, s := range topic.Table {
-		value, overridden := overrides.Value(s)
-		out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: s.Name, Value: &value, Source: int8(source(overridden))})
+		c := describeTopicSetting(s, overrides, defaults)
+		out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: s.Name, Value: c.Value, Source: int8(c.Source)})
 	}
 }

@@ -65,7 +65,7 @@ func (b Backend) resourceConfigs(rights *access.Rights, img *controller.Image, r
 	case kmsg.ConfigResourceTypeTopic:
 		return topicConfigs(img, r.ResourceName)
 	case kmsg.ConfigResourceTypeBroker:
-		return brokerSettings(img, r.ResourceName, b.Protocol)
+		return b.brokerSettings(img, r.ResourceName)
 	case kmsg.ConfigResourceTypeGroupConfig:
 		return groupConfigs(img, r.ResourceName)
 	}
@@ -77,20 +77,46 @@ func groupConfigs(img *controller.Image, name string) (configs []config, err err
 		return nil, err
 	}
 	for _, s := range topic.GroupTable {
-		configs = append(configs, describeSetting(s, img.GroupOverrides(name), kmsg.ConfigSourceGroupConfig))
+		configs = append(configs, describeSetting(s, given(img.GroupOverrides(name), s.Name, kmsg.ConfigSourceGroupConfig), builtIn(s.Name, s.Default)))
 	}
 	return configs, nil
 }
 
-// describeSetting gives from as the source of a value that was set.
-func describeSetting(s topic.Setting, overrides topic.Overrides, from kmsg.ConfigSource) config {
-	value, overridden := overrides.Value(s)
-	c := config{Name: s.Name, Value: &value, IsDefault: !overridden, Source: source(false), ConfigType: s.Values.Type, Documentation: &s.Doc}
-	if overridden {
-		c.Source, c.ConfigSynonyms = from, []synonym{{Name: s.Name, Value: &value, Source: from}}
+// describeSetting takes the values that s may have, in their order of precedence. It skips those
+// that are absent, which the last must not be.
+func describeSetting(s topic.Setting, values ...synonym) config {
+	values = slices.DeleteFunc(values, func(v synonym) bool { return v.Value == nil })
+	return config{
+		Name: s.Name, Value: values[0].Value, Source: values[0].Source, IsDefault: values[0].Source == kmsg.ConfigSourceDefaultConfig,
+		ConfigSynonyms: values, ConfigType: s.Values.Type, Documentation: &s.Doc,
 	}
-	c.ConfigSynonyms = append(c.ConfigSynonyms, synonym{Name: s.Name, Value: &s.Default, Source: source(false)})
-	return c
+}
+
+// given returns the value that was set under name, if any.
+func given(values map[string]string, name string, from kmsg.ConfigSource) synonym {
+	if value, set := values[name]; set {
+		return synonym{Name: name, Value: &value, Source: from}
+	}
+	return synonym{}
+}
+
+func builtIn(name, value string) synonym {
+	return synonym{Name: name, Value: &value, Source: kmsg.ConfigSourceDefaultConfig}
+}
+
+// describeTopicSetting names the defaults by their cluster setting, as Kafka does.
+func describeTopicSetting(s topic.Setting, overrides topic.Overrides, defaults topic.Defaults) config {
+	inherited := given(defaults, s.Name, kmsg.ConfigSourceDynamicDefaultBrokerConfig)
+	inherited.Name = s.ClusterName()
+	return describeSetting(noteEffect(s), given(overrides, s.Name, kmsg.ConfigSourceDynamicTopicConfig), inherited, builtIn(s.ClusterName(), s.Default))
+}
+
+// noteEffect has the text of a topic setting, or of its default, say if it has no effect.
+func noteEffect(s topic.Setting) topic.Setting {
+	if !s.HasEffect() {
+		s.Doc = "No effect. " + s.Doc
+	}
+	return s
 }
 
 func topicConfigs(img *controller.Image, name string) ([]config, error) {
@@ -104,19 +130,9 @@ func topicConfigs(img *controller.Image, name string) ([]config, error) {
 	var configs []config
 	_, staging := delaymsg.Target(t.Name)
 	for _, s := range topic.Table {
-		c := describeSetting(s, t.Overrides, source(true))
+		c := describeTopicSetting(s, t.Overrides, img.Defaults(name))
 		c.ReadOnly = t.Internal || staging
-		if !s.HasEffect() {
-			c.Documentation = new("No effect. " + s.Doc)
-		}
 		configs = append(configs, c)
 	}
 	return configs, nil
-}
-
-func source(overridden bool) kmsg.ConfigSource {
-	if overridden {
-		return kmsg.ConfigSourceDynamicTopicConfig
-	}
-	return kmsg.ConfigSourceDefaultConfig
 }

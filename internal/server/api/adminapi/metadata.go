@@ -54,7 +54,8 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 		}
 		img = b.Controller.Image()
 		// Before version 4 a client could not forbid it.
-		refused = b.autoCreate(ctx, c.Rights, img, creatable(c.Rights, img, refs, req.AllowAutoTopicCreation || req.Version < 4))
+		allowed := img.Settings().AutoCreate && (req.AllowAutoTopicCreation || req.Version < 4)
+		refused = b.autoCreate(ctx, c.Rights, img, creatable(c.Rights, img, refs, allowed))
 		img = b.Controller.Image()
 	}
 
@@ -155,7 +156,7 @@ func (b Backend) autoCreate(ctx context.Context, rights *access.Rights, img *con
 	ctx, cancel := context.WithTimeout(ctx, autoCreateTimeout)
 	defer cancel()
 	for i, err := range b.Controller.Submit(ctx, ops, controller.Options{AwaitLeaders: true}) {
-		if kafkaerr.Code(err) == kerr.PolicyViolation.Code {
+		if code := kafkaerr.Code(err); code == kerr.PolicyViolation.Code || code == kerr.InvalidReplicationFactor.Code {
 			refused[ops[i].Create.Topic] = err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
@@ -90,8 +91,8 @@ var throttles = []string{
 	"leader.replication.throttled.replicas", "follower.replication.throttled.replicas",
 }
 
-// handleThrottles takes over an item that edits nothing but throttles. There are
-// none to set, but kafka-reassign-partitions deletes them after every move.
+// handleThrottles takes over an item that edits nothing but throttles. Topics and single
+// brokers have none to set, but kafka-reassign-partitions deletes them after every move.
 func (it *item) handleThrottles(edits []kmsg.IncrementalAlterConfigsRequestResourceConfig) {
 	var err error
 	for _, e := range edits {
@@ -99,11 +100,11 @@ func (it *item) handleThrottles(edits []kmsg.IncrementalAlterConfigsRequestResou
 			return
 		}
 		if e.Op != kmsg.IncrementalAlterConfigOpDelete {
-			err = kafkaerr.New(kerr.InvalidConfig, "%s cannot be set: each broker's --copy-rate limits moves", e.Name)
+			err = kafkaerr.New(kerr.InvalidConfig, "%s cannot be set here: the cluster setting %s, or each broker's --copy-rate, limits moves", e.Name, topic.CopyRateSetting)
 		}
 	}
 	denied := errors.Is(it.err, kerr.ClusterAuthorizationFailed) || errors.Is(it.err, kerr.TopicAuthorizationFailed) || errors.Is(it.err, kerr.GroupAuthorizationFailed)
-	if len(edits) > 0 && !denied && it.op.ConfigureGroup == nil {
+	if len(edits) > 0 && !denied && it.op.Configure != nil {
 		it.needless, it.err = true, err
 	}
 }

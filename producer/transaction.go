@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -88,7 +89,8 @@ func newTransactional(ctx context.Context, cfg TransactionConfig, newClient func
 	return t, nil
 }
 
-const maxTransactionTimeout = time.Hour
+// maxTransactionTimeout is the most that the protocol can express. The cluster has a lower limit.
+const maxTransactionTimeout = math.MaxInt32 * time.Millisecond
 
 // Transaction is one call of Transact. It is safe for concurrent use.
 type Transaction struct {

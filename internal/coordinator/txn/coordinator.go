@@ -41,6 +41,8 @@ type Config struct {
 	// Recovering reports whether the cluster is recovering from a loss of committed entries. No
 	// client is served meanwhile, so that Retire fences them all first.
 	Recovering func() bool
+	// MaxTimeout returns the longest transaction timeout that a producer may now ask for.
+	MaxTimeout func() time.Duration
 	Logger     *slog.Logger
 }
 

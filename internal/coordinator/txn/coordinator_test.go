@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -44,6 +45,7 @@ func newCluster(t *testing.T, shardLimit int, adjust ...func(*replication.Config
 	c := &cluster{Cluster: hosttest.Start(t, 3, adjust...), t: t, markers: map[state.Partition][]batch.Marker{}}
 	for _, host := range c.IDs() {
 		m := NewCoordinator(Config{
+			MaxTimeout: func() time.Duration { return time.Hour },
 			Recovering: func() bool { return false },
 			Shards:     1, WriteMarkers: c.writeMarkers, Logger: slog.New(slog.DiscardHandler),
 			NextProducerID: func(context.Context, string) (int64, error) { return c.producerIDs.Add(1) - 1, nil },

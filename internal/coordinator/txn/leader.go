@@ -108,7 +108,7 @@ func (l *leader) step(id string, r rule, spareID int64) (v view, err error) {
 	} else {
 		v.basis = l.lastDrop // the id may be unknown only because of an uncommitted drop
 	}
-	change, err := r(v.State, state.Input{Now: time.Now(), SpareID: spareID})
+	change, err := r(v.State, state.Input{Now: time.Now(), SpareID: spareID, MaxTimeout: l.coordinator.cfg.MaxTimeout()})
 	if change == nil {
 		return v, err
 	}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -20,6 +21,7 @@ func (n *Node) startTransactions() {
 		NextProducerID: n.transactionalProducerID, WriteMarkers: n.relay.WriteMarkers,
 		LedElsewhere: n.ledElsewhere(controller.TransactionsTopic),
 		Recovering:   func() bool { return n.controller.Image().RecoveryIsLossy() },
+		MaxTimeout:   func() time.Duration { return n.controller.Image().Settings().MaxTransactionTimeout },
 	})
 	n.machines[controller.TransactionsTopic] = n.relay.Coordinator.Machine
 	n.onClose(func() error { n.relay.Coordinator.Close(); return nil })

@@ -30,6 +30,8 @@ var (
 type Input struct {
 	Now     time.Time
 	SpareID int64 // a positive producer id that has never been used, or -1
+	// MaxTimeout is the longest timeout that Init accepts.
+	MaxTimeout time.Duration
 }
 
 // Init answers InitProducerId, and aborts any open transaction. A new client passes NoProducer,
@@ -37,8 +39,8 @@ type Input struct {
 // no other has replaced it. That cannot be known for a dropped id, so it is fenced.
 func (s State) Init(in Input, from Producer, timeout int32) (*Change, error) {
 	switch {
-	case timeout <= 0 || int64(timeout) > MaxTimeout.Milliseconds():
-		return nil, kafkaerr.New(kerr.InvalidTransactionTimeout, "the transaction timeout is %d ms, and must be from 1 to %d", timeout, MaxTimeout.Milliseconds())
+	case timeout <= 0 || int64(timeout) > in.MaxTimeout.Milliseconds():
+		return nil, kafkaerr.New(kerr.InvalidTransactionTimeout, "the transaction timeout is %d ms, and must be from 1 to %d, the cluster's transaction.max.timeout.ms", timeout, in.MaxTimeout.Milliseconds())
 	case from == NoProducer:
 	case s.Phase == Unknown && from == Producer{}: // a new kafka-go client leaves both fields zero
 	case s.Phase == Unknown:

@@ -11,11 +11,8 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
-// Limits on one transactional id.
-const (
-	MaxTimeout    = time.Hour // Flink asks for this by default, and loses what times out while its job is down
-	maxPartitions = 10_000
-)
+// maxPartitions limits one transaction.
+const maxPartitions = 10_000
 
 // Producer is the identity under which a client writes.
 type Producer struct {

@@ -19,8 +19,8 @@ import (
 const timeout = 1000
 
 var (
-	start   = Input{Now: time.UnixMilli(1 << 40), SpareID: 7}
-	late    = Input{Now: start.Now.Add(timeout * time.Millisecond), SpareID: 8}
+	start   = Input{Now: time.UnixMilli(1 << 40), SpareID: 7, MaxTimeout: time.Hour}
+	late    = Input{Now: start.Now.Add(timeout * time.Millisecond), SpareID: 8, MaxTimeout: time.Hour}
 	first   = Producer{7, 0}
 	second  = Producer{7, 1}
 	a, b, c = []Partition{{"a", 0, 1}}, []Partition{{"a", 1, 2}}, []Partition{{"b", 0, 3}}

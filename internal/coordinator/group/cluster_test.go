@@ -16,6 +16,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
 	"github.com/raftwood/raftwood/internal/coordinator/group/classic"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/hosttest"
@@ -62,6 +63,11 @@ type member struct {
 	applying sync.Mutex
 	metadata atomic.Pointer[metadata]
 	logPath  string
+
+	// retention is offsets.retention.minutes in the member's metadata, and syncMetadata
+	// stands for the controller.
+	retention    atomic.Int64
+	syncMetadata atomic.Pointer[func() error]
 }
 
 type cluster struct {
@@ -87,6 +93,16 @@ func startCluster(t *testing.T, size int) *cluster {
 			},
 			MetadataVersion: func() uint64 { return m.metadata.Load().version },
 			Catalog:         func() managed.Catalog { return m.metadata.Load() },
+			Settings: func() topic.ClusterSettings {
+				return topic.ClusterSettings{OffsetsRetention: time.Duration(m.retention.Load())}
+			},
+			SyncMetadata: func(context.Context) error {
+				if sync := m.syncMetadata.Load(); sync != nil {
+					return (*sync)()
+				}
+				return nil
+			},
+			Now: time.Now,
 		})
 		t.Cleanup(m.Close)
 		_, err = c.Host(id).Open(replication.GroupConfig{

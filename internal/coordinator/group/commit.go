@@ -41,7 +41,7 @@ type CommitRequest struct {
 	Generation int32 // negative for a commit from outside the group
 	// KnowsEpochs says that the request's version knows KIP-848's member epochs and error codes.
 	KnowsEpochs bool
-	Retention   time.Duration // negative for as long as the topic
+	Retention   time.Duration // negative for the cluster's offsets.retention.minutes
 	Topics      []TopicOffsets
 }
 
@@ -86,9 +86,8 @@ func (l *leader) admitCommit(group string, r *CommitRequest, transactional bool)
 	if err := l.checkMetadata(); err != nil {
 		return nil, err
 	}
-	now := time.Now()
-	record := l.commitRecord(now, group, r)
-	if err := l.checkCommitter(now, record, r, transactional); err != nil || len(record.Topics) == 0 {
+	record := l.commitRecord(l.cfg.Now(), group, r)
+	if err := l.checkCommitter(time.Now(), record, r, transactional); err != nil || len(record.Topics) == 0 {
 		return nil, err
 	}
 	if err := l.checkRoomFor(group); err != nil {

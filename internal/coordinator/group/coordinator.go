@@ -15,6 +15,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/store"
 	"github.com/raftwood/raftwood/internal/coordinator/shard"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -44,6 +45,12 @@ type Config struct {
 	MetadataVersion func() uint64
 	// Catalog returns the topics in that copy.
 	Catalog func() managed.Catalog
+	// Settings returns the cluster's settings in that copy.
+	Settings func() topic.ClusterSettings
+	// SyncMetadata waits until that copy holds all that was committed before the call.
+	SyncMetadata func(context.Context) error
+	// Now returns the cluster's time, by which offsets age.
+	Now func() time.Time
 	// LedElsewhere reports whether another broker serves a shard. It may wait for an election.
 	LedElsewhere func(shard int32) bool
 	Logger       *slog.Logger

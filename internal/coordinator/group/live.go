@@ -47,7 +47,7 @@ func (l *leader) flush(g *liveGroup) {
 		l.Logger.Info("group is rebalancing", "group", g.id, "reason", reason)
 	}
 	for _, save := range actions.Saves {
-		record := &store.SaveGeneration{Group: g.id, Time: time.Now().UnixMilli(), Generation: save.Generation}
+		record := &store.SaveGeneration{Group: g.id, Time: l.cfg.Now().UnixMilli(), Generation: save.Generation}
 		l.write(g, record, save.Number)
 	}
 	for _, reply := range actions.Joins {

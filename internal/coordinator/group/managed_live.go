@@ -62,7 +62,7 @@ func (l *leader) flushManaged(g *managedGroup) {
 
 func (l *leader) saveChange(g *managedGroup, change managed.Change) {
 	record := &store.SaveChange{
-		Group: g.id, Time: time.Now().UnixMilli(), MetadataVersion: l.cfg.MetadataVersion(), Change: change,
+		Group: g.id, Time: l.cfg.Now().UnixMilli(), MetadataVersion: l.cfg.MetadataVersion(), Change: change,
 	}
 	l.writeMembership(&g.liveState, record, func(finish func()) {
 		l.resumeManaged(g, func(time.Time) { finish() })

@@ -33,10 +33,10 @@ func clipClientID(id string) string {
 	return strings.Clone(strings.ToValidUTF8(id[:maxClientIDBytes], ""))
 }
 
-// Join returns once the member is in a generation. It fills in r.NewID.
+// Join returns once the member is in a generation. It fills in r.NewID and r.InitialDelay.
 func (c *Coordinator) Join(ctx context.Context, group string, r classic.JoinRequest) (reply classic.JoinReply) {
 	defer func() { c.logRefusal(group, reply.Err) }()
-	r.ClientID = clipClientID(r.ClientID)
+	r.ClientID, r.InitialDelay = clipClientID(r.ClientID), c.cfg.Settings().InitialRebalanceDelay
 	if r.MemberID == "" {
 		r.NewID = cmp.Or(r.InstanceID, r.ClientID) + "-" + uuid.NewString()
 	}

@@ -30,7 +30,7 @@ const (
 // runSweeps sweeps the shard until the session ends.
 func (l *leader) runSweeps() {
 	for {
-		l.sweep(time.Now())
+		l.sweep(l.cfg.Now())
 		if !notify.Sleep(l.Context(), sweepPause, nil) || !notify.Sleep(l.Context(), sweepInterval-sweepPause, l.crowded) {
 			return
 		}
@@ -59,6 +59,7 @@ func (l *leader) sweep(now time.Time) {
 		}
 		l.Unlock()
 	}
+	l.applyRetention(now)
 	for more := l.checkMetadata() == nil; more; {
 		more = l.dropIdle(now)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/groupapi"
 )
@@ -17,6 +18,8 @@ func (n *Node) startGroups() {
 		LedElsewhere:    n.ledElsewhere(controller.GroupsTopic),
 		MetadataVersion: func() uint64 { return n.controller.Image().Index() },
 		Catalog:         func() managed.Catalog { return catalog{n.controller.Image()} },
+		Settings:        func() topic.ClusterSettings { return n.controller.Image().Settings() },
+		SyncMetadata:    n.controller.Sync, Now: n.host.Now,
 	})
 	n.machines[controller.GroupsTopic] = n.coordinator.Machine
 	n.onClose(func() error { n.coordinator.Close(); return nil })

@@ -61,6 +61,9 @@ type Group struct {
 	// deadline ends the wait for joins, or after that the wait for syncs.
 	deadline time.Time
 	wake     time.Time
+	// A group that was empty gathers members until gatherUntil, which each new one moves, but never
+	// past gatherLimit. gatherUntil is zero at all other times.
+	gatherUntil, gatherLimit time.Time
 
 	saves            uint64 // the number of the latest Save
 	savedBytes       int    // the group's size at that Save

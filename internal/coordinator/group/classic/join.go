@@ -26,6 +26,8 @@ type JoinRequest struct {
 	RequireID bool
 	// CanSkipAssignment says that the client knows KIP-814.
 	CanSkipAssignment bool
+	// InitialDelay is group.initial.rebalance.delay.ms.
+	InitialDelay time.Duration
 }
 
 // JoinReply answers a JoinRequest.
@@ -141,6 +143,7 @@ func (g *Group) admit(now time.Time, ticket Ticket, r *JoinRequest, room int) er
 	m.isNew, m.expires = true, now.Add(newMemberTimeout)
 	g.wakeBy(m.expires)
 	g.parkJoin(m, ticket)
+	g.awaitMore(now, r.InitialDelay)
 	g.rebalance(now, fmt.Sprintf("member %q joined", m.MemberID))
 	return nil
 }

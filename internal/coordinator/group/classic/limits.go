@@ -27,6 +27,12 @@ const (
 // client may be gone, and it has no session yet that could time out.
 const newMemberTimeout = 5 * time.Minute
 
+// A group that was empty waits for more members for at most so many initial delays, and so long.
+const (
+	maxInitialDelays = 10
+	maxGathering     = time.Minute
+)
+
 // What a member, a protocol and a pending id cost beyond their own bytes.
 const (
 	memberOverhead   = 384

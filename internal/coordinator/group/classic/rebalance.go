@@ -44,8 +44,24 @@ func (g *Group) rebalance(now time.Time, reason string) {
 	g.actions.Rebalances = append(g.actions.Rebalances, reason)
 }
 
+// awaitMore precedes the rebalance for a new member. It holds back the first generation of a group
+// that was empty, so that consumers which start together share it. The rebalance timeout still applies.
+func (g *Group) awaitMore(now time.Time, delay time.Duration) {
+	if g.state == Empty {
+		g.gatherLimit = now.Add(min(maxInitialDelays*delay, maxGathering))
+	} else if g.gatherUntil.IsZero() {
+		return
+	}
+	if g.gatherUntil = now.Add(delay); g.gatherUntil.After(g.gatherLimit) {
+		g.gatherUntil = g.gatherLimit
+	}
+	if g.gatherUntil.After(now) {
+		g.wakeBy(g.gatherUntil)
+	}
+}
+
 func (g *Group) completeIfAllJoined(now time.Time) {
-	allJoined := g.joined == len(g.members) && len(g.pending) == 0
+	allJoined := g.joined == len(g.members) && len(g.pending) == 0 && !now.Before(g.gatherUntil)
 	if g.state == PreparingRebalance && (allJoined || len(g.members) == 0) {
 		g.completeJoin(now)
 	}
@@ -54,6 +70,7 @@ func (g *Group) completeIfAllJoined(now time.Time) {
 // completeJoin starts the next generation. Static members that have not joined
 // stay in it, since only their session timeout removes them.
 func (g *Group) completeJoin(now time.Time) {
+	g.gatherUntil = time.Time{}
 	for _, m := range g.ordered() {
 		if m.join == 0 && m.InstanceID == "" {
 			g.remove(m)

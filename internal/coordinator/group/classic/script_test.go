@@ -17,7 +17,7 @@ import (
 // TestScripts runs the scenarios in testdata. Each command is followed by all
 // that it causes, indented. A member is written "id" or "id/instance".
 //
-//	new MEMBER [v=N] [protocols=NAME[:METADATA],...] [type=T] [session=D] [rebalance=D]
+//	new MEMBER [v=N] [protocols=NAME[:METADATA],...] [type=T] [session=D] [rebalance=D] [delay=D]
 //	                    joins without an id, and is to be given this one; v is 3 unless set
 //	join MEMBER ...     joins with its id
 //	sync MEMBER gen=N [protocol=NAME] [assign=ID:TEXT,...]
@@ -142,6 +142,7 @@ func (s *script) join(isNew bool, who string, options map[string]string) {
 		Protocols:         parsePairs(cmp.Or(options["protocols"], "range")),
 		RequireID:         version >= 4,
 		CanSkipAssignment: version >= 9,
+		InitialDelay:      s.duration(cmp.Or(options["delay"], "0s")),
 	}
 	ticket := s.ticket(r.MemberID)
 	if isNew {

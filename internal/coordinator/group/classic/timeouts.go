@@ -33,6 +33,9 @@ func (g *Group) Tick(now time.Time) {
 	g.completeIfAllJoined(now)
 
 	g.wake = g.deadline
+	if g.gatherUntil.After(now) {
+		g.wakeBy(g.gatherUntil)
+	}
 	for _, lapses := range g.pending {
 		g.wakeBy(lapses)
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// Forever is the Retention of an offset that lasts as long as its topic.
+	// Forever is the Retention of an offset whose client asked for none. Only a Lapse ends it by age.
 	Forever = math.MaxInt64
 	// level1Retention is the seven days that feature level 1 stores when a client asks for no
 	// retention. Such offsets must no longer expire. Every replica would remove them on an Expire
@@ -83,7 +83,11 @@ func (s *state) idle(before int64) (idle []IdleGroup) {
 // inUse reports whether members or an open transaction keep a group from
 // expiring. A share group never expires, since its records wait for a worker.
 func (g *groupState) inUse() bool {
-	return len(g.generation.Members)+len(g.membership.members)+len(g.staged) > 0 || g.membership.kind == managed.Share
+	return g.hasMembers() || len(g.staged) > 0 || g.membership.kind == managed.Share
+}
+
+func (g *groupState) hasMembers() bool {
+	return len(g.generation.Members)+len(g.membership.members) > 0
 }
 
 func (g *groupState) expired(o Offset, now int64) bool {

@@ -25,6 +25,7 @@ const (
 	kindSaveChange     kind = 9
 	kindLeap           kind = 10
 	kindRenumber       kind = 11
+	kindLapse          kind = 12
 )
 
 var newRecord = map[kind]func() Record{
@@ -39,6 +40,7 @@ var newRecord = map[kind]func() Record{
 	kindSaveChange:     func() Record { return new(SaveChange) },
 	kindLeap:           func() Record { return new(Leap) },
 	kindRenumber:       func() Record { return new(Renumber) },
+	kindLapse:          func() Record { return new(Lapse) },
 }
 
 // Commit stores offsets, and creates the group if need be. It drops those that

@@ -9,6 +9,7 @@ import (
 var fuzzSeeds = []Record{
 	&Leap{To: 1 << 60},
 	&Renumber{Group: "g", To: 7},
+	&Lapse{Group: "g", Before: 7, Unsubscribed: []string{"t"}},
 	&SaveGeneration{Group: "g", Time: 1},
 	&Commit{Group: "g", Topics: []TopicOffsets{{Topic: Topic{Name: "t"}, Offsets: []Offset{{Partition: 1}}}}},
 }

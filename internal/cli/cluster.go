@@ -13,7 +13,7 @@ import (
 )
 
 func clusterCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster, remove brokers, and recover from a lost majority"}
+	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster, change its settings, remove brokers, and recover from a lost majority"}
 	r := newRemote(cmd)
 	status := &cobra.Command{
 		Use:   "status",
@@ -37,7 +37,7 @@ func clusterCommand() *cobra.Command {
 			return show(report, func(t table) { drawCluster(t, report) })
 		})
 	}
-	return commandGroup(cmd, status, decommissionCommand(r), recoverCommand(r))
+	return commandGroup(cmd, status, clusterConfigCommand(r), decommissionCommand(r), recoverCommand(r))
 }
 
 // clusterAdvice says what to do about a cluster that may not recover by itself.

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -64,7 +62,7 @@ The command prints its plan, and asks before it acts. If it is interrupted, run 
 			return err
 		}
 		if !*yes {
-			if err := confirmRecovery(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr(), plan); err != nil {
+			if err := confirm(cmd, fmt.Sprintf("Brokers %s will be removed for good.", cellText(plan.Lost))); err != nil {
 				return err
 			}
 		}
@@ -99,27 +97,6 @@ func (r *remote) checkLostBrokersAreDown(ctx context.Context, plan *clustermsg.P
 		})
 	}
 	return probes.Wait()
-}
-
-func confirmRecovery(ctx context.Context, in io.Reader, prompt io.Writer, plan *clustermsg.Plan) error {
-	fmt.Fprintf(prompt, "Brokers %s will be removed for good. Type yes to go on: ", cellText(plan.Lost))
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n') // the end of input counts as no
-		answer <- strings.TrimSpace(line)
-	}()
-	select {
-	case <-ctx.Done():
-		return errInterrupted
-	case line := <-answer:
-		if !isTerminal(in) {
-			fmt.Fprintln(prompt)
-		}
-		if line != "yes" {
-			return errors.New("nothing was changed: answer yes, or give --yes")
-		}
-		return nil
-	}
 }
 
 // recover repeats the request until the recovery has finished, since it can outlast one request's timeout.

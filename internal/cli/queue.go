@@ -31,7 +31,7 @@ func queueAlter(r *remote) *cobra.Command {
 	set := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
 	reset := cmd.Flags().StringSlice("reset", nil, "`NAME` of a setting to return to its default; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		edits, err := parseSettings(*set)
+		edits, err := parseSettings("--config", *set)
 		if err != nil {
 			return err
 		}

@@ -26,14 +26,17 @@ func topicCreate(r *remote) *cobra.Command {
 		Short:   "Create topics",
 		Example: "  raftwood topic create orders --partitions 6 --config retention.ms=86400000",
 	}
-	partitions := cmd.Flags().Int32P("partitions", "p", 3, "create `N` partitions")
-	replicas := cmd.Flags().Int16P("replicas", "r", 0, "keep `N` replicas of each partition (default: 3, or the number of brokers if lower)")
+	partitions := cmd.Flags().Int32P("partitions", "p", 0, "create `N` partitions (default: the cluster's num.partitions, 3 unless set)")
+	replicas := cmd.Flags().Int16P("replicas", "r", 0, "keep `N` replicas of each partition (default: the cluster's default.replication.factor; unless set, 3, or the number of brokers if lower)")
 	given := settingsFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
 		settings, err := given()
 		if err != nil {
 			return err
+		}
+		if !cmd.Flags().Changed("partitions") {
+			*partitions = -1
 		}
 		if !cmd.Flags().Changed("replicas") {
 			*replicas = -1
@@ -150,21 +153,22 @@ func settingsFlags(cmd *cobra.Command) func() (map[string]*string, error) {
 	cmd.Flags().Var((*delayFlag)(&delay), "delay", "hide each record from consumers for this long, such as 30s; sets delay.ms")
 	return func() (map[string]*string, error) {
 		if cmd.Flags().Changed("delay") {
-			return parseSettings(append(*pairs, fmt.Sprint("delay.ms=", delay.Milliseconds())))
+			return parseSettings("--config", append(*pairs, fmt.Sprint("delay.ms=", delay.Milliseconds())))
 		}
-		return parseSettings(*pairs)
+		return parseSettings("--config", *pairs)
 	}
 }
 
-func parseSettings(pairs []string) (map[string]*string, error) {
+// parseSettings reads NAME=VALUE pairs. Its errors begin with from.
+func parseSettings(from string, pairs []string) (map[string]*string, error) {
 	settings := map[string]*string{}
 	for _, pair := range pairs {
 		setting, value, ok := strings.Cut(pair, "=")
 		if setting = strings.TrimSpace(setting); !ok || setting == "" {
-			return nil, fmt.Errorf("--config: %q is not NAME=VALUE", pair)
+			return nil, fmt.Errorf("%s: %q is not NAME=VALUE", from, pair)
 		}
 		if settings[setting] != nil {
-			return nil, fmt.Errorf("--config gives %q twice", setting)
+			return nil, fmt.Errorf("%s gives %q twice", from, setting)
 		}
 		settings[setting] = new(strings.TrimSpace(value))
 	}

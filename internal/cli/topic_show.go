@@ -90,10 +90,6 @@ func drawTopic(t table, r topicReport) {
 	t.row()
 	t.row("SETTING", "VALUE", "SOURCE")
 	for _, s := range r.Settings {
-		source := "topic"
-		if s.Default {
-			source = "default"
-		}
-		t.row(s.Name, s.Value, source)
+		t.row(s.Name, s.Value, s.Source)
 	}
 }

@@ -41,7 +41,8 @@ type PartitionReport struct {
 type SettingReport struct {
 	Name    string `json:"name"`
 	Value   string `json:"value"`
-	Default bool   `json:"default"`
+	Default bool   `json:"default"` // the topic has no value of its own
+	Source  string `json:"source"`  // "topic", "cluster" or "default"
 }
 
 // DescribeTopic leaves out the settings if the user may not see them. The error is
@@ -133,10 +134,23 @@ func Settings(ctx context.Context, a *kadm.Client, topic string) ([]SettingRepor
 	}
 	settings := []SettingReport{}
 	for _, c := range resource.Configs {
-		settings = append(settings, SettingReport{c.Key, c.MaybeValue(), c.Source != kmsg.ConfigSourceDynamicTopicConfig})
+		settings = append(settings, SettingReport{c.Key, c.MaybeValue(), c.Source != kmsg.ConfigSourceDynamicTopicConfig, SourceName(c.Source)})
 	}
 	slices.SortFunc(settings, func(a, b SettingReport) int { return cmp.Compare(a.Name, b.Name) })
 	return settings, nil
+}
+
+// SourceName says in a word where the value of a topic's or a broker's setting was set.
+func SourceName(source kmsg.ConfigSource) string {
+	switch source {
+	case kmsg.ConfigSourceDynamicTopicConfig:
+		return "topic"
+	case kmsg.ConfigSourceDynamicDefaultBrokerConfig:
+		return "cluster"
+	case kmsg.ConfigSourceStaticBrokerConfig:
+		return "broker"
+	}
+	return "default"
 }
 
 // CheckPartition fails if the topic has no partition n.

@@ -76,7 +76,7 @@ function settings({ signal, encoded }) {
     columns: [
       { label: "Setting", key: (s) => s.name, cell: (s) => h("span.mono", s.name) },
       { label: "Value", kind: "clip", cell: (s) => settingValue(s.name, s.value) },
-      { label: "Source", key: (s) => Number(s.default), cell: (s) => (s.default ? h("span.muted", "default") : badge("topic", "good")) },
+      { label: "Source", key: (s) => ["topic", "cluster", "default"].indexOf(s.source), cell: (s) => (s.source === "default" ? h("span.muted", "default") : badge(s.source, "good")) },
       { label: "Meaning", kind: "prose", cell: (s) => s.doc ?? "No effect." },
     ],
   });

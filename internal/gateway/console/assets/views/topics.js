@@ -42,8 +42,8 @@ function create() {
     fields: [
       field("Name", h("input", { name: "name", required: true, autocomplete: "off", spellcheck: "false" }), "Letters, digits, '.', '_' and '-'."),
       h("div.pair",
-        field("Partitions", h("input", { name: "partitions", type: "number", min: 1, max: 2 ** 31 - 1, value: 3, required: true })),
-        field("Replicas", h("input", { name: "replicas", type: "number", min: 1, max: 2 ** 15 - 1, placeholder: "One a broker, up to 3" }))),
+        field("Partitions", h("input", { name: "partitions", type: "number", min: 1, max: 2 ** 31 - 1, placeholder: "The cluster's default" })),
+        field("Replicas", h("input", { name: "replicas", type: "number", min: 1, max: 2 ** 15 - 1, placeholder: "The cluster's default" }))),
       field("Settings", h("textarea", { name: "settings", rows: 3, spellcheck: "false", placeholder: "retention.ms=86400000" }), "One NAME=VALUE a line."),
     ],
     async submit(given) {
@@ -52,7 +52,7 @@ function create() {
         if (settings.has(setting)) throw new Error(`the settings give ${setting} twice`);
         settings.set(setting, value.trim());
       }
-      await post("topics", { name, partitions: Number(given.partitions), replicas: Number(given.replicas), settings: Object.fromEntries(settings) });
+      await post("topics", { name, partitions: given.partitions === "" ? -1 : Number(given.partitions), replicas: Number(given.replicas), settings: Object.fromEntries(settings) });
       toast(`Created topic ${name}.`);
       location.hash = href("topics", name);
     },

@@ -39,7 +39,8 @@ type TransactionConfig struct {
 	TransactionalID string
 
 	// TransactionTimeout is how long a transaction may stay open, and so how
-	// long a crashed producer can hold consumers up. Default: 1 min; at most 1 h.
+	// long a crashed producer can hold consumers up. Default: 1 min; at most the
+	// cluster's transaction.max.timeout.ms, which is 1 h unless set.
 	TransactionTimeout time.Duration
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
@@ -50,6 +51,7 @@ var tools = map[string]string{
 	"kafka-groups":                 "org.apache.kafka.tools.GroupsCommand",
 	"kafka-leader-election":        "org.apache.kafka.tools.LeaderElectionCommand",
 	"kafka-log-dirs":               "org.apache.kafka.tools.LogDirsCommand",
+	"kafka-metadata-quorum":        "org.apache.kafka.tools.MetadataQuorumCommand",
 	"kafka-producer-perf-test":     "org.apache.kafka.tools.ProducerPerformance",
 	"kafka-reassign-partitions":    "org.apache.kafka.tools.reassign.ReassignPartitionsCommand",
 	"kafka-share-groups":           "org.apache.kafka.tools.consumer.group.ShareGroupCommand",
@@ -78,6 +80,14 @@ func TestJavaTools(t *testing.T) {
 			if mustFail != (r.Status != 0) {
 				ts.Fatalf("%s ended with status %d", name, r.Status)
 			}
+		}
+	}
+	// open-transaction ID TOPIC... leaves a record in partition 0 of each topic, in one transaction.
+	commands["open-transaction"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		client := brokertest.Client(t, strings.Split(bootstrap, ","), kgo.TransactionalID(args[0]), kgo.TransactionTimeout(waitTimeout), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		ts.Check(client.BeginTransaction())
+		for _, topic := range args[1:] {
+			ts.Check(client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte("uncommitted")}).FirstErr())
 		}
 	}
 	testscript.Run(t, testscript.Params{

@@ -15,7 +15,7 @@ func (n *Node) serveRecords(mux *wire.Mux) {
 	})
 	txnapi.Register(mux, txnapi.Backend{
 		Coordinator: n.relay.Coordinator, NextProducerID: n.controller.NextProducerID,
-		Partition: n.writablePartition, Offsets: n.offsetsPartition,
+		Partition: n.writablePartition, Offsets: n.offsetsPartition, Abort: n.relay.Abort, Logger: n.logger,
 	})
 	mux.Feature("transaction.version", 2)
 	mux.Feature("group.version", 1)

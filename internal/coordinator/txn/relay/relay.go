@@ -57,6 +57,7 @@ func (r *Relay) Serve() {
 		return confirmation{began}, err
 	})
 	markRPC.Handle(r.Host, r.serveMark)
+	abortRPC.Handle(r.Host, r.serveAbort)
 }
 
 // Find looks a partition up in the cluster metadata, for a transaction to include.

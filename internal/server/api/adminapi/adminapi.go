@@ -45,6 +45,7 @@ func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 1, b.incrementalAlterConfigs)
 	b.registerInspection(m)
 	b.registerMoves(m)
+	b.registerQuorum(m)
 }
 
 // catchUp returns the image to use before saying that a topic is unknown. It

@@ -26,7 +26,7 @@ func Table() map[int16]wire.Rule {
 		kmsg.DescribeConfigs, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs,
 		kmsg.FindCoordinator, kmsg.OffsetCommit, kmsg.OffsetFetch, kmsg.TxnOffsetCommit, kmsg.ListGroups, kmsg.DeleteGroups,
 		kmsg.DescribeGroups, kmsg.ConsumerGroupDescribe, kmsg.ShareGroupDescribe, kmsg.DescribeShareGroupOffsets,
-		kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.DescribeTransactions, kmsg.ListTransactions,
+		kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.WriteTxnMarkers, kmsg.DescribeTransactions, kmsg.ListTransactions,
 	} {
 		m[key.Int16()] = nil
 	}
@@ -53,6 +53,7 @@ func Table() map[int16]wire.Rule {
 
 func clusterRules(m table) {
 	onCluster[*kmsg.DescribeLogDirsRequest](m, access.Describe)
+	onCluster[*kmsg.DescribeQuorumRequest](m, access.Describe)
 	onCluster[*kmsg.DescribeACLsRequest](m, access.Describe)
 	onCluster[*kmsg.DescribeUserSCRAMCredentialsRequest](m, access.Describe)
 	onCluster[*kmsg.ListPartitionReassignmentsRequest](m, access.Describe)

@@ -152,7 +152,7 @@ func TestEachAPINeedsKafkasRightsAndNoOthers(t *testing.T) {
 			exact = append(exact, acl(lacking)...)
 			// Every other right on the resource, and all of the other resources.
 			acls := acl(lacking)
-			if acls[0].Deny = true; lacking.op == access.IdempotentWrite { // which cannot be denied alone
+			if acls[0].Deny = true; lacking.op == access.IdempotentWrite || p.key == kmsg.WriteTxnMarkers { // for which another right does as well
 				acls[0].Operation = access.All
 			}
 			for _, right := range p.needs {

@@ -3,6 +3,7 @@ package txnapi
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -20,15 +21,19 @@ type Backend struct {
 	Partition func(topic string, index int32) (state.Partition, error)
 	// Offsets finds the shard that holds a group's offsets.
 	Offsets func(group string) (state.Partition, error)
+	// Abort is relay.Relay.Abort.
+	Abort  func(ctx context.Context, from state.Producer, topic string, index int32) error
+	Logger *slog.Logger
 }
 
 // Register adds InitProducerId, AddPartitionsToTxn, AddOffsetsToTxn, EndTxn,
-// DescribeTransactions and ListTransactions to m.
+// WriteTxnMarkers, DescribeTransactions and ListTransactions to m.
 func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 5, b.initProducerID)
 	wire.Handle(m, 0, 5, b.addPartitions)
 	wire.Handle(m, 0, 4, b.addOffsets)
 	wire.Handle(m, 0, 5, b.endTxn)
+	wire.Handle(m, 1, 2, b.writeTxnMarkers)
 	wire.Handle(m, 0, 0, b.describeTransactions)
 	wire.Handle(m, 0, 2, b.listTransactions)
 }

@@ -68,7 +68,8 @@ func isReady(c *call) bool { return c != nil && c.pending != nil && c.pending.Re
 
 func (r *responder) runHandler(next *call) {
 	r.answering.start()
-	body := next.serve(r.attended, next.client, next.request)
+	var body Body
+	next.tab.run(handling, func() { body = next.serve(r.attended, next.client, next.request) })
 	r.answering.stop()
 	if body == nil {
 		r.measure(next, errNoResponse)
@@ -77,8 +78,10 @@ func (r *responder) runHandler(next *call) {
 	}
 	defer body.Release()
 	r.measure(next, body)
-	r.add(next, body)
-	r.flush()
+	next.tab.run(sending, func() {
+		r.add(next, body)
+		r.flush()
+	})
 	if next.fatal != nil {
 		r.close(next.fatal)
 	}
@@ -90,10 +93,14 @@ func (r *responder) add(to *call, body Body) {
 	}
 	// A client must be able to read ApiVersions before it knows what we speak.
 	tagged := to.request.IsFlexible() && to.request.Key() != kmsg.ApiVersions.Int16()
-	if err := r.reply.addFrame(to.correlationID, tagged, body); err != nil {
+	to.tab.stamp(body)
+	encoded, size, err := r.reply.addFrame(to.correlationID, tagged, body)
+	if err != nil {
 		r.reply = nil
 		r.close(err)
+		return
 	}
+	to.tab.stampFetch(to.request, encoded, size)
 }
 
 func (r *responder) flush() {

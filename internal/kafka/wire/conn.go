@@ -33,6 +33,7 @@ type conn struct {
 	host   string
 	client Client // the reader's; ID is that of the last request
 	login  login
+	member bool // the reader's; it has carried a request of a group's member
 
 	ctx   context.Context // ends when the socket is closed, with the reason
 	close context.CancelCauseFunc
@@ -51,6 +52,8 @@ type conn struct {
 	calls       int
 	callBytes   int
 	answeredAt  time.Time // when the queue last became empty
+	// throttledUntil is the end of the last hold, or of the last pause that the client was told.
+	throttledUntil time.Time
 }
 
 // A call is a request that awaits its answer. It has either serve or pending.
@@ -62,6 +65,7 @@ type call struct {
 	account       *account
 	charged       int
 	age           stopwatch
+	tab           *tab
 
 	serve   func(context.Context, Client, kmsg.Request) Body
 	pending Pending
@@ -179,12 +183,16 @@ func (c *conn) hasRoom() bool {
 	return c.last == nil || c.last.pending != nil && c.calls < maxPipelined && c.callBytes < maxPipelinedBytes
 }
 
-// quietSince returns when the last request was answered, or now if it is not yet.
+// quietSince returns when the last request was answered, or now if it is not yet. A pause that
+// the client was told to make is no part of the quiet.
 func (c *conn) quietSince() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.last != nil {
 		return time.Now()
+	}
+	if c.throttledUntil.After(c.answeredAt) {
+		return c.throttledUntil
 	}
 	return c.answeredAt
 }

@@ -161,7 +161,7 @@ func TestLargeRequestsAreDecodedTogetherUpToALimit(t *testing.T) {
 func TestResponseThatCannotBeEncodedClosesTheConnection(t *testing.T) {
 	var r Reply
 	tooLong := &kmsg.JoinGroupResponse{MemberID: strings.Repeat("x", 1<<15)}
-	if err := r.addFrame(0, false, message{tooLong}); err != errUnencodable {
+	if _, _, err := r.addFrame(0, false, message{tooLong}); err != errUnencodable {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -23,14 +23,17 @@ type Client struct {
 	Host string // the IP address of the peer, or of the browser that a console acts for
 	// Rights is nil only for ApiVersions, which may come before the login.
 	Rights *access.Rights
+	// OverQuota has a Fetch answered without records.
+	OverQuota bool
 }
 
 // Mux holds a handler for each API. Register them all before [Serve].
 type Mux struct {
-	routes   map[int16]*route
-	features []feature
-	meter    Meter
-	gate     *access.Gate
+	routes     map[int16]*route
+	features   []feature
+	meter      Meter
+	gate       *access.Gate
+	throttling *throttling // nil to enforce no quotas
 }
 
 // A route has one of serve, produce and sasl.

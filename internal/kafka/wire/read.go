@@ -43,21 +43,38 @@ func (c *conn) readRequests() error {
 		if err != nil {
 			return err
 		}
-		read, a := c.readRequest, &c.requestAccount
-		if p.route.produce != nil {
-			read, a = c.startProduce, &c.produceAccount
-		}
-		frame, err := c.readFrame(p.size, a, deadline)
+		tab, err := c.awaitQuotas(p, deadline)
 		if err != nil {
 			return err
 		}
-		next := &call{correlationID: int32(binary.BigEndian.Uint32(frame.bytes[4:])), account: a}
-		next.age.start()
-		if err := read(next, p, frame); err != nil {
-			return fmt.Errorf("%s version %d: %w", kmsg.NameForKey(p.key), p.version, err)
+		if tab != nil {
+			deadline = deadline.Add(tab.held)
 		}
+		next := &call{tab: tab}
+		if tab.run(reading, func() { err = c.readCall(next, p, deadline) }); err != nil {
+			return err
+		}
+		tab.restrict(next)
 		c.enqueue(next)
 	}
+}
+
+// readCall reads the rest of a request into next.
+func (c *conn) readCall(next *call, p preamble, deadline time.Time) error {
+	read, a := c.readRequest, &c.requestAccount
+	if p.route.produce != nil {
+		read, a = c.startProduce, &c.produceAccount
+	}
+	frame, err := c.readFrame(p.size, a, deadline)
+	if err != nil {
+		return err
+	}
+	next.correlationID, next.account = int32(binary.BigEndian.Uint32(frame.bytes[4:])), a
+	next.age.start()
+	if err := read(next, p, frame); err != nil {
+		return fmt.Errorf("%s version %d: %w", kmsg.NameForKey(p.key), p.version, err)
+	}
+	return nil
 }
 
 // startProduce decodes a produce request in place and hands it to its handler.

@@ -70,20 +70,22 @@ func (r *Reply) Splice(parts [][]byte) {
 	}
 }
 
-func (r *Reply) addFrame(correlationID int32, taggedHeader bool, body Body) error {
+// addFrame returns the part of Bytes that the body has appended, and the size of the whole frame.
+func (r *Reply) addFrame(correlationID int32, taggedHeader bool, body Body) (encoded []byte, size int, err error) {
 	start, splicedBefore := len(r.Bytes), r.spliced
 	r.Bytes = binary.BigEndian.AppendUint32(r.Bytes, 0)
 	r.Bytes = binary.BigEndian.AppendUint32(r.Bytes, uint32(correlationID))
 	if taggedHeader {
 		r.Bytes = append(r.Bytes, 0)
 	}
+	bodyAt := len(r.Bytes)
 	body.AppendTo(r)
-	size := len(r.Bytes) - start - sizeBytes + r.spliced - splicedBefore
+	size = len(r.Bytes) - start - sizeBytes + r.spliced - splicedBefore
 	if r.Bytes == nil || size > math.MaxInt32 { // nil is how kmsg refuses
-		return errUnencodable
+		return nil, 0, errUnencodable
 	}
 	binary.BigEndian.PutUint32(r.Bytes[start:], uint32(size))
-	return nil
+	return r.Bytes[bodyAt:], size, nil
 }
 
 func (r *Reply) scratchBytes(encrypted bool) int {

@@ -39,6 +39,20 @@ func (g *Gate) CheckNew(a ACL, level formats.Level) error {
 	return kafkaerr.RequireLevel(level, formats.Level2, "a denial while authentication is off")
 }
 
+// CheckQuotaUser refuses, as the user of a new quota, a name that is surely meant as something else.
+func (g *Gate) CheckQuotaUser(name string) error {
+	switch _, isSubject := commonNames(name); {
+	case g.policy().Users[name] != nil:
+	case isSubject:
+		return invalid("a certificate's user is its common name (CN), not the subject %.100q", name)
+	case principalType.MatchString(name):
+		return invalid("there is no user %.100q: a quota takes the user's name alone", name)
+	case strings.Contains(name, Any):
+		return invalid("there is no user %.100q, and that is not a pattern: a quota is for one user, or for the default", name)
+	}
+	return nil
+}
+
 // Flaws counts the stored ACLs that do not do what they say, and explains the
 // first few. It returns nil if there are none.
 func (p *Policy) Flaws() error {

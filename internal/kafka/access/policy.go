@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/quota"
 )
 
 // Limits of a cluster.
@@ -20,8 +21,8 @@ const (
 // Passwords is what is stored of one user.
 type Passwords map[Mechanism]Credential
 
-// Policy is a cluster's users and ACLs. Neither it nor anything that it returns
-// may be changed. The zero value has none of either.
+// Policy is a cluster's users, ACLs and quotas. Neither it nor anything that it returns
+// may be changed. The zero value has none of them.
 type Policy struct {
 	stored
 
@@ -35,6 +36,7 @@ type stored struct {
 	Secret []byte               `json:"secret,omitempty"`
 	Users  map[string]Passwords `json:"users,omitempty"`
 	ACLs   []ACL                `json:"acls,omitempty"` // sorted
+	Quotas *quota.Table         `json:"quotas,omitempty"`
 }
 
 // MarshalJSON is for the controller's snapshots.
@@ -45,10 +47,11 @@ func (p *Policy) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, 
 
 // Edit is a change to a Policy. Making it twice is the same as making it once.
 type Edit struct {
-	Secret    []byte     `json:"secret,omitempty"`
-	Passwords []Password `json:"passwords,omitempty"`
-	Add       []ACL      `json:"add,omitempty"`
-	Remove    []ACL      `json:"remove,omitempty"`
+	Secret    []byte        `json:"secret,omitempty"`
+	Passwords []Password    `json:"passwords,omitempty"`
+	Add       []ACL         `json:"add,omitempty"`
+	Remove    []ACL         `json:"remove,omitempty"`
+	Quotas    []quota.Quota `json:"quotas,omitempty"` // from feature level 2
 }
 
 // Password sets one of a user's credentials, or with nil removes it. A user
@@ -69,6 +72,8 @@ func (p *Policy) Plan(e Edit) (Edit, error) {
 		return e, kafkaerr.New(kerr.PolicyViolation, "the cluster would have %d users, over the limit of %d", len(next.Users), MaxUsers)
 	case len(next.ACLs) > MaxACLs:
 		return e, kafkaerr.New(kerr.PolicyViolation, "the cluster would have %d ACLs, over the limit of %d", len(next.ACLs), MaxACLs)
+	case next.Quotas.Len() > quota.MaxQuotas:
+		return e, kafkaerr.New(kerr.PolicyViolation, "the cluster would have %d quotas, over the limit of %d", next.Quotas.Len(), quota.MaxQuotas)
 	}
 	return e, nil
 }
@@ -76,6 +81,7 @@ func (p *Policy) Plan(e Edit) (Edit, error) {
 // With returns the policy that follows from an edit.
 func (p *Policy) With(e Edit) *Policy {
 	next := &Policy{stored: p.stored}
+	next.Quotas = p.Quotas.With(e.Quotas)
 	if e.Secret != nil {
 		next.Secret = e.Secret
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/queue"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
+	"github.com/raftwood/raftwood/internal/kafka/quota"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -23,6 +24,7 @@ type Broker struct {
 	Replicas    *replicas.Set
 	Groups      *group.Coordinator
 	Queues      *queue.Manager
+	Quotas      *quota.Ledger
 	Ready       func() bool
 	Connections func() int
 	DiskFree    func() (int64, error)
@@ -111,6 +113,9 @@ func (s scrape) counters() {
 	}
 	for f, n := range m.requests.eachFailure {
 		s.put(requestErrors, float64(n), apiName(f.key), errorName(f.code))
+	}
+	for key, d := range s.Quotas.Throttled() {
+		s.put(throttled, d.Seconds(), string(key.Kind), key.User, key.ClientID)
 	}
 	s.histogram(commitDuration, m.commits.read())
 	s.histogram(syncDuration, m.syncs.read())

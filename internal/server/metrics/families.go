@@ -38,6 +38,7 @@ var (
 	requestDuration = define("request_duration_seconds", histogram, "Time from reading a request to having its answer.", "api")
 	commitDuration  = define("commit_duration_seconds", histogram, "Time from reading a produce request with acks=all to its commit.")
 	connections     = define("connections", gauge, "Open connections on the client port.")
+	throttled       = define("throttled_seconds_total", counter, "Time for which a quota has held connections back, or told them to pause.", "quota", "user", "client_id")
 
 	buildInfo            = define("build_info", gauge, "1, labelled with the broker's version.", "version")
 	featureLevel         = define("feature_level", gauge, "The cluster's feature level.")

@@ -18,6 +18,7 @@ import (
 	queuestore "github.com/raftwood/raftwood/internal/coordinator/queue/store"
 	"github.com/raftwood/raftwood/internal/coordinator/txn/relay"
 	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/quota"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/adminapi"
 	"github.com/raftwood/raftwood/replication"
@@ -37,6 +38,7 @@ type Node struct {
 	host       *replication.Host
 	controller *controller.Controller
 	gate       *access.Gate
+	quotas     *quota.Ledger
 	monitoring
 	coordinator *group.Coordinator
 	relay       *relay.Relay
@@ -122,6 +124,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.serveRecords(mux)
 	n.serveDelays(mux)
 	n.serveQueues(mux)
+	n.serveQuotas(mux)
 	n.serveMetrics(mux, cfg)
 	if err := n.serveClients(mux); err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package accessapi answers Kafka's requests about users and ACLs. Any broker
+// Package accessapi answers Kafka's requests about users, ACLs and quotas. Any broker
 // takes any of them. Who may make them is in package rules.
 package accessapi
 
@@ -33,6 +33,8 @@ func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 3, b.deleteACLs)
 	wire.Handle(m, 0, 0, b.describeUsers)
 	wire.Handle(m, 0, 0, b.alterUsers)
+	wire.Handle(m, 0, 1, b.describeQuotas)
+	wire.Handle(m, 0, 1, b.alterQuotas)
 }
 
 // newest returns a policy that holds every change made before the call, so that
@@ -46,7 +48,7 @@ func (b Backend) newest(ctx context.Context) (*access.Policy, error) {
 
 // submit makes all of an edit or none of it.
 func (b Backend) submit(ctx context.Context, e access.Edit) error {
-	if len(e.Passwords)+len(e.Add)+len(e.Remove) == 0 {
+	if len(e.Passwords)+len(e.Add)+len(e.Remove)+len(e.Quotas) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

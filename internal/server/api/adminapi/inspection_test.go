@@ -141,12 +141,3 @@ func TestNoACLs(t *testing.T) {
 		expect(t, "describing", ask[*kmsg.DescribeACLsResponse](t, v, v, kmsg.NewPtrDescribeACLsRequest()).ErrorCode, kerr.SecurityDisabled)
 	})
 }
-
-func TestNoQuotas(t *testing.T) {
-	eachVersion(t, kmsg.DescribeClientQuotas, func(t *testing.T, v int16, _ string) {
-		resp := ask[*kmsg.DescribeClientQuotasResponse](t, v, v, kmsg.NewPtrDescribeClientQuotasRequest())
-		if resp.ErrorCode != 0 || len(resp.Entries) > 0 {
-			t.Errorf("got %+v", resp)
-		}
-	})
-}

@@ -50,6 +50,7 @@ func recycle(r *partition.Records) {
 // fetch is one request, and then its response.
 type fetch struct {
 	req       *kmsg.FetchRequest
+	overQuota bool // it gets no records
 	errorCode int16
 	sessionID int32 // 0 without a session
 	sources   []*source
@@ -58,7 +59,7 @@ type fetch struct {
 }
 
 func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchRequest) wire.Body {
-	f := &fetch{req: req}
+	f := &fetch{req: req, overQuota: c.OverQuota}
 	if req.SessionEpoch == openingEpoch || req.SessionEpoch == closingEpoch {
 		f.serveFull(ctx, b, c)
 	} else {
@@ -195,6 +196,9 @@ func (f *fetch) read() {
 				sharers++
 			}
 		}
+	}
+	if f.overQuota {
+		return
 	}
 	room, batches := min(max(int(f.req.MaxBytes), 0), maxFetchBytes), 0
 	for _, s := range f.sources {

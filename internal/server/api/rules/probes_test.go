@@ -195,6 +195,7 @@ var probes = []probe{
 
 	variant(func(_ names, r *kmsg.DescribeLogDirsRequest) { r.Topics = nil }, cluster(describe)),
 	needs(kmsg.DescribeClientQuotas, cluster(access.DescribeConfigs)),
+	needs(kmsg.AlterClientQuotas, cluster(access.AlterConfigs)),
 	needs(kmsg.ListConfigResources, cluster(access.DescribeConfigs)),
 	needs(kmsg.DescribeQuorum, cluster(describe)),
 	needs(kmsg.ElectLeaders, cluster(access.Alter)),

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/quota"
 )
 
 // refusal returns the response that refuses the whole of a request.
@@ -25,6 +26,12 @@ func refusal(request kmsg.Request, err error) kmsg.Response {
 		resp := response.(*kmsg.AlterUserSCRAMCredentialsResponse)
 		for _, user := range alteredUsers(req) {
 			resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{User: user, ErrorCode: code, ErrorMessage: message})
+		}
+		return response
+	case *kmsg.AlterClientQuotasRequest:
+		resp := response.(*kmsg.AlterClientQuotasResponse)
+		for _, entry := range req.Entries {
+			resp.Entries = append(resp.Entries, quota.Result(entry, err))
 		}
 		return response
 	case *kmsg.ElectLeadersRequest: // whose first version has no code for the whole

@@ -60,6 +60,7 @@ func clusterRules(m table) {
 	onCluster[*clustermsg.LayoutRequest](m, access.Describe)
 	onCluster[*kmsg.DescribeClientQuotasRequest](m, access.DescribeConfigs)
 	onCluster[*kmsg.ListConfigResourcesRequest](m, access.DescribeConfigs)
+	onCluster[*kmsg.AlterClientQuotasRequest](m, access.AlterConfigs)
 	onCluster[*kmsg.CreateACLsRequest](m, access.Alter)
 	onCluster[*kmsg.AlterUserSCRAMCredentialsRequest](m, access.Alter)
 	onCluster[*kmsg.ElectLeadersRequest](m, access.Alter)

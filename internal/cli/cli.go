@@ -37,7 +37,7 @@ func rootCommand(devAddrs []string, devHTTP string) *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	commandGroup(root, devCommand(devAddrs, devHTTP), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), userCommand(), aclCommand(),
-		certsCommand(), logCommand())
+		quotaCommand(), certsCommand(), logCommand())
 	version.AddTo(root)
 	return root
 }

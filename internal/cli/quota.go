@@ -1,0 +1,269 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafka/quota"
+)
+
+// quotaFlags gives the flag of each kind of quota, and what it limits.
+var quotaFlags = map[quota.Kind]struct{ name, what string }{
+	quota.Produce: {"produce", "bytes written"},
+	quota.Fetch:   {"consume", "bytes read"},
+	quota.Request: {"requests", "CPU time of requests"},
+}
+
+func quotaCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "quota", Aliases: []string{"quotas"}, Short: "Limit what a user or a client id may write, read and ask of each broker"}
+	r := newRemote(cmd)
+	return commandGroup(cmd, quotaSet(r), quotaList(r), quotaDelete(r))
+}
+
+// entityFlags gives cmd the flags that say whom a quota is for, and returns a function that reads them.
+func entityFlags(cmd *cobra.Command) func() (quota.Entity, error) {
+	types := []string{quota.UserType, quota.ClientIDType}
+	for _, flag := range types {
+		noun := strings.ReplaceAll(flag, "-", " ")
+		cmd.Flags().String(flag, "", "the `NAME` of a "+noun)
+		cmd.Flags().Bool("default-"+flag, false, "the default for each "+noun)
+	}
+	return func() (quota.Entity, error) {
+		var parts []quota.Part
+		for _, flag := range types {
+			byDefault, _ := cmd.Flags().GetBool("default-" + flag) // defined above
+			switch named := cmd.Flags().Lookup(flag); {
+			case named.Changed && byDefault:
+				return quota.Entity{}, usageError(cmd, fmt.Errorf("give --%s or --default-%[1]s, not both", flag))
+			case byDefault:
+				parts = append(parts, quota.Part{Type: flag})
+			case named.Changed:
+				parts = append(parts, quota.Part{Type: flag, Name: new(strings.TrimSpace(named.Value.String()))})
+			}
+		}
+		entity, err := quota.EntityOf(parts)
+		if err != nil {
+			err = usageError(cmd, err)
+		}
+		return entity, err
+	}
+}
+
+// A rate is a flag's value that is a quota of one kind.
+type rate struct {
+	kind  quota.Kind
+	value float64 // 0 while it is not set
+}
+
+var (
+	byteRate   = regexp.MustCompile(`(?i)^([0-9]+(?:\.[0-9]+)? *(?:[kmgt]i?)?b?)(?:/s)?$`)
+	percentage = regexp.MustCompile(`^([0-9]*\.?[0-9]+) *%?$`)
+)
+
+func (r *rate) Type() string { return "RATE" }
+
+func (r *rate) Set(text string) error {
+	text = strings.TrimSpace(text)
+	if r.kind == quota.Request {
+		m := percentage.FindStringSubmatch(text)
+		if m == nil {
+			return errors.New("expected a percentage of one core, such as 50 or 0.5%")
+		}
+		r.value, _ = strconv.ParseFloat(m[1], 64) // too large is infinite, which is refused
+		return r.kind.CheckRate(r.value)
+	}
+	m := byteRate.FindStringSubmatch(text)
+	if m == nil {
+		return errors.New("expected bytes a second, such as 500000, 10MB or 1.5MiB")
+	}
+	bytes, err := humanize.ParseBytes(m[1])
+	if r.value = float64(bytes); err != nil {
+		return err
+	}
+	return r.kind.CheckRate(r.value)
+}
+
+// String is exact, and can be given to Set.
+func (r *rate) String() string {
+	number := func(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
+	switch {
+	case r.value == 0:
+		return ""
+	case r.kind == quota.Request:
+		return number(r.value) + "%"
+	}
+	for _, unit := range []struct {
+		name  string
+		bytes float64
+	}{{"GB", 1e9}, {"GiB", 1 << 30}, {"MB", 1e6}, {"MiB", 1 << 20}, {"kB", 1e3}, {"KiB", 1 << 10}} {
+		if math.Mod(r.value, unit.bytes) == 0 {
+			return number(r.value/unit.bytes) + unit.name + "/s"
+		}
+	}
+	return number(r.value) + "B/s"
+}
+
+func quotaSet(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "set", Short: "Set quotas, and leave the others of that user or client id as they are",
+		Example: "  raftwood quota set --user alice --produce 10MB --consume 20MB\n  raftwood quota set --default-user --requests 50%",
+	}
+	entity, given := entityFlags(cmd), map[quota.Kind]*rate{}
+	for kind, flag := range quotaFlags {
+		usage := "the most " + flag.what + " a second on each broker, a `SIZE` such as 10MB"
+		if kind == quota.Request {
+			usage = "the most " + flag.what + " on each broker, as a `PERCENT` of one core"
+		}
+		given[kind] = &rate{kind: kind}
+		cmd.Flags().Var(given[kind], flag.name, usage)
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		e, err := entity()
+		if err != nil {
+			return err
+		}
+		rates := map[quota.Kind]float64{}
+		for kind, rate := range given {
+			if rate.value > 0 {
+				rates[kind] = rate.value
+			}
+		}
+		if len(rates) == 0 {
+			return usageError(cmd, errors.New("give --produce, --consume or --requests"))
+		}
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			if err := a.alterQuotas(ctx, e, rates); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Set %s for %s\n", ratesText(rates), e)
+			return nil
+		})
+	}
+	return cmd
+}
+
+func ratesText(rates map[quota.Kind]float64) string {
+	var words []string
+	for _, kind := range quota.Kinds {
+		if rates[kind] > 0 {
+			words = append(words, quotaFlags[kind].name+" "+(&rate{kind, rates[kind]}).String())
+		}
+	}
+	return strings.Join(words, ", ")
+}
+
+func quotaList(r *remote) *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the quotas"}
+	show := listing(cmd)
+	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+		all, err := a.describeQuotas(ctx)
+		if err != nil {
+			return err
+		}
+		return show(all, func(t table) {
+			t.row("USER", "CLIENT-ID", "PRODUCE", "CONSUME", "REQUESTS")
+			for _, q := range all {
+				cells := []any{q.User, q.ClientID}
+				for _, kind := range quota.Kinds {
+					cells = append(cells, &rate{kind, q.Rates[kind]})
+				}
+				t.row(cells...)
+			}
+		})
+	})
+	return cmd
+}
+
+func quotaDelete(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "delete", Aliases: []string{"rm"}, Short: "Delete the quotas of a user or a client id: all, or those named",
+		Example: "  raftwood quota delete --user alice\n  raftwood quota delete --default-user --requests",
+	}
+	entity, named := entityFlags(cmd), map[quota.Kind]*bool{}
+	for kind, flag := range quotaFlags {
+		named[kind] = cmd.Flags().Bool(flag.name, false, "the quota on "+flag.what)
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		e, err := entity()
+		if err != nil {
+			return err
+		}
+		every := true
+		for _, flag := range quotaFlags {
+			every = every && !cmd.Flags().Changed(flag.name)
+		}
+		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+			all, err := a.describeQuotas(ctx)
+			if err != nil {
+				return err
+			}
+			old, removals := map[quota.Kind]float64{}, map[quota.Kind]float64{}
+			for _, q := range all {
+				for kind, rate := range q.Rates {
+					if (quota.Entity{User: q.User, ClientID: q.ClientID}) == e && (every || *named[kind]) {
+						old[kind], removals[kind] = rate, 0
+					}
+				}
+			}
+			if len(old) == 0 {
+				return fmt.Errorf("%s has no such quota", e)
+			}
+			if err := a.alterQuotas(ctx, e, removals); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s for %s\n", ratesText(old), e)
+			return nil
+		})
+	}
+	return cmd
+}
+
+type entityQuotas struct {
+	User     string                 `json:"user,omitempty"`
+	ClientID string                 `json:"client_id,omitempty"`
+	Rates    map[quota.Kind]float64 `json:"quotas"`
+}
+
+func (a admin) describeQuotas(ctx context.Context) ([]entityQuotas, error) {
+	resp, err := kmsg.NewPtrDescribeClientQuotasRequest().RequestWith(ctx, a.raw)
+	if err != nil {
+		return nil, err
+	}
+	all := []entityQuotas{}
+	for _, entry := range resp.Entries {
+		var parts []quota.Part
+		for _, p := range entry.Entity {
+			parts = append(parts, quota.Part{Type: p.Type, Name: p.Name})
+		}
+		e, err := quota.EntityOf(parts)
+		if err != nil {
+			return nil, err
+		}
+		q := entityQuotas{e.User, e.ClientID, map[quota.Kind]float64{}}
+		for _, v := range entry.Values {
+			q.Rates[quota.Kind(v.Key)] = v.Value
+		}
+		all = append(all, q)
+	}
+	return all, responseError("cannot list quotas", resp.ErrorCode, resp.ErrorMessage)
+}
+
+func (a admin) alterQuotas(ctx context.Context, e quota.Entity, rates map[quota.Kind]float64) error {
+	resp, err := quota.AlterRequest(e, rates).RequestWith(ctx, a.raw)
+	if err != nil {
+		return err
+	}
+	for _, entry := range resp.Entries {
+		err = errors.Join(err, responseError(e.String(), entry.ErrorCode, entry.ErrorMessage))
+	}
+	return err
+}

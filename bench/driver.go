@@ -188,6 +188,9 @@ func (d *driver) run(ctx context.Context, t turn) (*load.Outcome, error) {
 	// The last step stays open while the rest of the records are read back.
 	outcome, err := a.Run(ctx, t.spec, func(done float64) { d.Progress(min(done, 0.999)) })
 	d.Progress(1)
+	if err == nil && t.spec.FloodQuota > 0 && outcome.FloodRate == 0 {
+		err = errors.New("flood-quota: nothing of a flood got in; the system has no quotas, or the quota is too low for one batch")
+	}
 	if err != nil {
 		return nil, err
 	}

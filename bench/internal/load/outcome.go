@@ -23,6 +23,7 @@ type Outcome struct {
 	ConnectMS   float64 `json:"connect_ms,omitempty"`   // the mean over the clients
 	HandshakeMS float64 `json:"handshake_ms,omitempty"` // from TCP connect to the end of ZMTP's handshake
 	OutageMS    float64 `json:"outage_ms,omitempty"`    // the longest that a partition acknowledged nothing
+	FloodRate   float64 `json:"flood_rate,omitempty"`   // bytes a second that the flooding tenant got in
 	Usage       Usage   `json:"usage,omitzero"`
 }
 

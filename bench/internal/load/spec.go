@@ -38,6 +38,7 @@ type Spec struct {
 	Mechanism     string            `json:"mechanism,omitempty"`    // of ZeroMQ
 	HighWaterMark int               `json:"hwm,omitempty"`          // of ZeroMQ, in messages; 0 for the server's default
 	SyncCost      time.Duration     `json:"sync_cost_ns,omitempty"` // which the driver adds from outside
+	FloodQuota    int64             `json:"flood_quota,omitempty"`  // bytes a second, of a tenant that floods meanwhile; 0 for no such tenant
 	Settings      map[string]string `json:"settings,omitempty"`     // of the topic
 }
 

@@ -99,6 +99,9 @@ func (a *kafkaAgent) Run(ctx context.Context, spec load.Spec, progress func(floa
 		if hooks.Progress = progress; spec.ZeroMQ() {
 			return a.runGateway(ctx, spec, hooks)
 		}
+		if spec.FloodQuota > 0 {
+			return a.cluster.RunBesideFlood(ctx, spec, hooks)
+		}
 		if spec.Client != kafka.Java {
 			return load.Run(ctx, a.cluster, spec, hooks)
 		}

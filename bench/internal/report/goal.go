@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -12,7 +13,7 @@ import (
 // A Goal is met at a point of a sweep if any of its bounds holds there.
 type Goal []Bound
 
-// A Bound limits the ratio of a metric's medians on two systems.
+// A Bound limits the ratio of a metric's medians on two systems, or without Against its median on one.
 type Bound struct {
 	Metric  string  `json:"metric"`
 	Of      string  `json:"of"`
@@ -21,20 +22,20 @@ type Bound struct {
 	Limit   float64 `json:"limit"`
 }
 
-var boundSyntax = regexp.MustCompile(`^\s*(\S+)\s+([^\s/]+)\s*/\s*([^\s<>]+)\s*([<>]=)\s*(\d+(?:\.\d+)?)\s*$`)
+var boundSyntax = regexp.MustCompile(`^\s*(\S+)\s+([^\s/<>]+)(?:\s*/\s*([^\s<>]+))?\s*([<>]=)\s*(\d+(?:\.\d+)?)\s*$`)
 
 // ParseGoal reads bounds such as "send-mb-s raftwood / kafka >= 2", joined by "or".
 func ParseGoal(text string, systems []string) (goal Goal, err error) {
 	for part := range strings.SplitSeq(strings.ToLower(text), " or ") {
 		m := boundSyntax.FindStringSubmatch(part)
 		if m == nil {
-			return nil, fmt.Errorf("a goal has the form METRIC SYSTEM / SYSTEM >= RATIO, or with <=, unlike %q", part)
+			return nil, fmt.Errorf("a goal has the form METRIC SYSTEM / SYSTEM >= RATIO or METRIC SYSTEM >= VALUE, or with <=, unlike %q", part)
 		}
 		if !slices.Contains(metricNames, m[1]) {
 			return nil, fmt.Errorf("there is no metric %q, only %s", m[1], strings.Join(metricNames, ", "))
 		}
 		for _, system := range m[2:4] {
-			if !slices.Contains(systems, system) {
+			if system != "" && !slices.Contains(systems, system) {
 				return nil, fmt.Errorf("the goal names %q, which is not among the systems", system)
 			}
 		}
@@ -60,11 +61,15 @@ func (r *Results) goalTable() table {
 func (sc *Scenario) judge(goal Goal, point string) (rows [][]string) {
 	verdict := "missed"
 	for _, b := range goal {
-		of, against := sc.find(point, b.Of), sc.find(point, b.Against)
+		of, against := sc.find(point, b.Of), sc.find(point, cmp.Or(b.Against, b.Of))
 		if _, known := metrics[b.Metric]; !known || of == nil || against == nil {
 			continue
 		}
 		x, y := of.summary(b.Metric), against.summary(b.Metric)
+		values := figure(x.median) + " / " + figure(y.median)
+		if b.Against == "" {
+			y, values = summary{median: 1, least: 1, most: 1}, ""
+		}
 		ratio, sign := x.median/y.median, ">="
 		if b.AtMost {
 			sign = "<="
@@ -80,7 +85,7 @@ func (sc *Scenario) judge(goal Goal, point string) (rows [][]string) {
 			name = "  or"
 		}
 		rows = append(rows, []string{
-			name, b.Metric, b.Of, b.Against, figure(x.median) + " / " + figure(y.median), figure(ratio),
+			name, b.Metric, b.Of, b.Against, values, figure(ratio),
 			figure(x.least/y.most) + "-" + figure(x.most/y.least), fmt.Sprint(sign, " ", b.Limit), "",
 		})
 	}

@@ -38,6 +38,7 @@ func init() {
 	define("handshake-ms", false, func(o *load.Outcome) float64 { return known(o.HandshakeMS) })
 	define("loss-percent", false, lossPercent)
 	define("outage-ms", false, func(o *load.Outcome) float64 { return known(o.OutageMS) })
+	define("flood-percent", false, func(o *load.Outcome) float64 { return 100 * known(o.FloodRate) / float64(o.Spec.FloodQuota) })
 	define("broker-cpu-s-per-gb", false, func(o *load.Outcome) float64 { return known(o.Usage.BrokerCPU) / gigabytes(o) })
 	define("broker-memory-mb", false, func(o *load.Outcome) float64 { return known(float64(o.Usage.BrokerMemory)) / 1e6 })
 	define("broker-syncs-s", false, syncsPerSecond)

@@ -70,7 +70,7 @@ func sectionOf(point []*Series) section {
 	var costs []string
 	for _, c := range [][2]string{
 		{"create-ms", "create ms"}, {"connect-ms", "connect ms"}, {"handshake-ms", "handshake ms"}, {"loss-percent", "loss %"}, {"outage-ms", "outage ms"},
-		{"broker-cpu-s-per-gb", "CPU s/GB"}, {"broker-memory-mb", "memory MB"}, {"broker-syncs-s", "syncs/s"},
+		{"flood-percent", "flood % of quota"}, {"broker-cpu-s-per-gb", "CPU s/GB"}, {"broker-memory-mb", "memory MB"}, {"broker-syncs-s", "syncs/s"},
 		{"broker-cores", "cores: brokers"}, {"client-cores", "client"}, {"other-cores", "other"},
 	} {
 		if slices.ContainsFunc(point, func(s *Series) bool { return s.summary(c[0]).n > 0 }) {
@@ -113,6 +113,9 @@ func unlike(s, heading load.Spec) string {
 	}
 	if s.SyncCost != heading.SyncCost {
 		values["sync-cost"] = s.SyncCost.String()
+	}
+	if s.FloodQuota > 0 {
+		values["flood-quota"] = humanize.Bytes(uint64(s.FloodQuota))
 	}
 	return pairs(values)
 }

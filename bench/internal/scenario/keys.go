@@ -46,6 +46,8 @@ var Keys = []Key{
 		bytesIn(0, 1<<50), func(s *load.Spec, v int64) { s.MaxBytes = v }),
 	key("sync-cost", "`TIME` for which each sync of a broker is held, one at a time, as on a slow disk; Linux only (default 0s)",
 		timeIn(0, time.Second), func(s *load.Spec, v time.Duration) { s.SyncCost = v }),
+	key("flood-quota", "`BYTES` a second that are the quota of a second tenant, which floods at ten times that (default: no such tenant)",
+		bytesIn(0, 1<<40), func(s *load.Spec, v int64) { s.FloodQuota = v }),
 	key("partitions", "`NUMBER` of partitions (default 6)",
 		numberIn(1, 100_000), func(s *load.Spec, v int64) { s.Partitions = int(v) }),
 	key("replicas", "`NUMBER` of replicas (default: 3, or as many as there are brokers)",

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/raftwood/raftwood/bench/internal/kafka"
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/bench/internal/peers"
 	"github.com/raftwood/raftwood/bench/internal/report"
@@ -225,6 +226,8 @@ func check(spec load.Spec) error {
 		return conflict{"keys", "do not apply to the " + spec.Pattern + " pattern"}
 	case spec.Echoed() && spec.SyncCost > 0:
 		return conflict{"sync-cost", "does not apply to the " + spec.Pattern + " pattern, which stores nothing"}
+	case spec.FloodQuota > 0 && (spec.ZeroMQ() || spec.Client == kafka.Java):
+		return conflict{"flood-quota", "does not apply to ZeroMQ or to the java client"}
 	case spec.Pattern == load.Pair && spec.Producers > 1:
 		return onlyOne("producers")
 	case spec.Lossy() && spec.Consumers > 1:

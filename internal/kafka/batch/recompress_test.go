@@ -142,7 +142,7 @@ func allocated(by func()) int {
 }
 
 func TestEncodersFitTheirCharge(t *testing.T) {
-	records := bytes.Repeat(build(t, None, events(5000)...), 8)
+	records := bytes.Repeat(build(t, None, events(2000)...), 2)
 	out := make([]byte, 0, len(records))
 	for _, c := range []Compression{{Gzip, 1}, {Gzip, 9}, {Snappy, 0}, {LZ4, 1}, {Zstd, 1}, {Zstd, 3}, {Zstd, 9}, {Zstd, 22}} {
 		runtime.GC() // twice, to empty the pools

@@ -155,7 +155,8 @@ func TestEncodersFitTheirCharge(t *testing.T) {
 
 func TestResultsHoldTheBudgetUntilReleased(t *testing.T) {
 	const size = 11 << 20
-	bomb := build(t, Zstd, Record{Value: make([]byte, size-100)})
+	// Not zstd: its pooled decoders have a channel, which must not leave the bubble.
+	bomb := build(t, Gzip, Record{Value: make([]byte, size-100)})
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

@@ -33,8 +33,8 @@ func (b Backend) describeCluster(_ context.Context, c wire.Client, req *kmsg.Des
 	live := b.Controller.LiveBrokers()
 	resp.ClusterID, resp.ControllerID = b.Host.ClusterID(), controllerID(live)
 	brokers := live
-	if req.IncludeFencedBrokers { // those that have registered, and are down
-		brokers = slices.DeleteFunc(slices.Clone(b.Controller.Image().Brokers()), func(broker controller.Broker) bool { return broker.Host == "" })
+	if req.IncludeFencedBrokers {
+		brokers = b.registeredBrokers()
 	}
 	for _, broker := range brokers {
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{

@@ -69,7 +69,6 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 	resp.ControllerID = controllerID(brokers)
 	for _, broker := range brokers {
 		live[broker.ID] = true
-		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull()})
 	}
 	for _, ref := range refs {
 		out := kmsg.NewMetadataResponseTopic()
@@ -92,7 +91,24 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 		}
 		resp.Topics = append(resp.Topics, out)
 	}
+	// It may be this broker that is cut off. A client forgets those that are not listed, and would
+	// never ask one that knows the leader.
+	if !b.Controller.HasLeader() && slices.ContainsFunc(resp.Topics, lacksLeader) {
+		brokers = b.registeredBrokers()
+	}
+	for _, broker := range brokers {
+		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull()})
+	}
 	return resp
+}
+
+func lacksLeader(t kmsg.MetadataResponseTopic) bool {
+	return slices.ContainsFunc(t.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader < 0 })
+}
+
+// registeredBrokers returns the brokers that have an address, whether they are up or down.
+func (b Backend) registeredBrokers() []controller.Broker {
+	return slices.DeleteFunc(b.Controller.Known().Brokers(), func(broker controller.Broker) bool { return broker.Host == "" })
 }
 
 // requestedTopics returns each topic once, so that repeating a large one does

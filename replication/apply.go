@@ -42,9 +42,11 @@ func (r *replica) applyThrough(index uint64) {
 	}
 	r.unsavedWeight.Add(weight)
 	r.host.history.noteChange()
-	if session != nil && r.cfg.PromptCommit {
+	if session != nil {
 		for _, f := range session.leaderTerm.followers() {
-			session.leaderTerm.startSendingCommit(f)
+			if session.leaderTerm.prompts(f) {
+				session.leaderTerm.startSendingCommit(f)
+			}
 		}
 	}
 }

@@ -183,7 +183,7 @@ func (r *replica) saveThrough(index uint64) error {
 	r.savedIndex = c.index
 	r.savedBytes.Store(int64(len(c.state)))
 	r.unsavedWeight.Add(-weight)
-	if r.cfg.Storage == RecordLog && r.leaderTerm.Load() == nil {
+	if r.cfg.Storage == RecordLog && r.leaderTerm.Load() == nil && r.readInTerm.Load() != c.term() {
 		r.segments.Evict(followerCacheBytes, weight+followerCacheBytes)
 	}
 	return nil

@@ -23,6 +23,7 @@ type follower struct {
 	incarnation   atomic.Uint64 // of its replica that last answered
 	setAside      atomic.Uint64 // the incarnation that was allowed to set itself aside
 	sendingCommit atomic.Bool   // a sendCommit is in flight
+	hasReaders    atomic.Bool   // see LeaderSession.AddReaders
 
 	leaseEpoch atomic.Uint64 // the mesh's epoch when the last append that it accepted was sent
 

@@ -26,6 +26,7 @@ type Group struct {
 	empty      atomic.Bool                // has no data, and waits for a snapshot
 	offline    atomic.Bool                // could not start; the supervisor retries
 	leaseGrant atomic.Pointer[leaseGrant] // nil before the first append
+	readInTerm atomic.Uint64              // see ExpectReaders
 	// outdated is set for good once a replica has stopped at an ErrUnknownEntry.
 	outdated atomic.Bool
 

@@ -22,7 +22,7 @@ func (r *replica) callFollower(term uint64, node int32, address raftAddress, cal
 	}
 	f.calls.Add(1)
 	defer func() {
-		if f.calls.Add(-1); r.cfg.PromptCommit {
+		if f.calls.Add(-1); t.prompts(f) {
 			t.startSendingCommit(f)
 		}
 	}()
@@ -154,7 +154,7 @@ func (t *leaderTerm) startSendingCommit(f *follower) {
 		return
 	}
 	go func() {
-		for t.needsCommit(f) && t.sendCommit(f) && t.r.cfg.PromptCommit {
+		for t.needsCommit(f) && t.sendCommit(f) && t.prompts(f) {
 		}
 		f.sendingCommit.Store(false)
 	}()

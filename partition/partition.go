@@ -86,6 +86,7 @@ type Partition struct {
 	watchers     watchers
 	refusals     refusals
 	cleaner      cleaner
+	invitations  invitations
 
 	// mu guards state and revision. Applying an entry takes it, so its holder must not block.
 	mu    sync.Mutex

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -54,6 +55,21 @@ type ReadRequest struct {
 	AtLeastOne bool // return the first batch even if it exceeds MaxBytes
 	Committed  bool // stop at the last stable offset, and list the aborted transactions
 	Copy       bool // see log.View
+	Follower   bool // a follower may answer, if it has an Invitation
+}
+
+// fallsToFollower takes the error of Partition.serving.
+func (r ReadRequest) fallsToFollower(err error) bool {
+	return r.Follower && errors.Is(err, kerr.NotLeaderForPartition)
+}
+
+// OffsetsFor returns the bounds within which Read would answer r.
+func (p *Partition) OffsetsFor(r ReadRequest) (Offsets, error) {
+	offsets, err := p.Offsets(r.Epoch)
+	if r.fallsToFollower(err) {
+		offsets, _, err = p.followerOffsets(r)
+	}
+	return offsets, err
 }
 
 // Aborted names a transaction whose records a consumer must skip, from its
@@ -89,32 +105,47 @@ func (p *Partition) Read(r ReadRequest, into *Records) error {
 	into.Release()
 	into.Offsets = noOffsets
 	l, err := p.serving(r.Epoch)
-	if err != nil {
+	if r.fallsToFollower(err) {
+		return p.readAsFollower(r, into)
+	} else if err != nil {
 		return err
 	}
 	var revision int
 	into.Offsets, revision = l.offsets()
-	end := into.HighWatermark
-	if r.Committed {
-		end = into.LastStable
-	}
-	if r.Offset >= into.Start && r.Offset < end {
-		if err := p.fill(r, end, into); err != nil {
-			into.Release()
-			return p.readError(err)
-		}
-		if r.Committed && !p.listAborted(into, revision) {
-			return p.Read(r, into)
-		}
-		// Read the start offset again. If retention has just deleted the requested offset, the log
-		// has silently skipped ahead, and the client must get OFFSET_OUT_OF_RANGE instead.
-		into.Start, _ = p.bounds()
+	if current, err := p.readBatches(r, revision, into); err != nil {
+		return err
+	} else if !current {
+		return p.Read(r, into)
 	}
 	if r.Offset < into.Start || r.Offset > l.next.Load() {
 		into.Release()
 		return kafkaerr.New(kerr.OffsetOutOfRange, "offset %d is outside %s, which spans %d to %d", r.Offset, p.name, into.Start, into.HighWatermark)
 	}
 	return nil
+}
+
+// readBatches fills into within its offsets, which are of the given revision. If current is false,
+// the read must be repeated.
+func (p *Partition) readBatches(r ReadRequest, revision int, into *Records) (current bool, err error) {
+	end := into.HighWatermark
+	if r.Committed {
+		end = into.LastStable
+	}
+	if r.Offset < into.Start || r.Offset >= end {
+		return true, nil
+	}
+	if err := p.fill(r, end, into); err != nil {
+		into.Release()
+		return false, p.readError(err)
+	}
+	if r.Committed && !p.listAborted(into, revision) {
+		return false, nil
+	}
+	// Read the start offset again. If retention has just deleted the requested offset, the log
+	// has silently skipped ahead, and the client must get OFFSET_OUT_OF_RANGE instead.
+	start, _ := p.bounds()
+	into.Start = max(into.Start, start)
+	return true, nil
 }
 
 func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {

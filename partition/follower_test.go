@@ -1,0 +1,124 @@
+package partition
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/test/rig/hosttest"
+	"github.com/raftwood/raftwood/test/rig/wait"
+)
+
+// withFollower runs a test on virtual time, with a follower that has accepted an invitation.
+func withFollower(t *testing.T, test func(t *testing.T, s *replicaSet, follower *Partition)) {
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		s := openOn(t, hosttest.Start(t, 3), 1, keepAll())
+		time.Sleep(10 * time.Second) // the preferred replica takes over
+		s.awaitInSync(3)
+		id, in, ok := s.leader().Invite(ReadRequest{Epoch: -1}, []int32{s.followerID()})
+		equal(t, "invited", ok, true)
+		_, err := readFollower(s.open[id], 0, false)
+		refused(t, err, kerr.NotLeaderForPartition)
+		s.open[id].Accept(in)
+		test(t, s, s.open[id])
+	})
+}
+
+type followerRead struct{ batches, aborted int }
+
+func readFollower(p *Partition, offset int64, committed bool) (followerRead, error) {
+	var r Records
+	defer r.Release()
+	err := p.Read(ReadRequest{Epoch: -1, Offset: offset, MaxBytes: 1 << 20, Committed: committed, Follower: true}, &r)
+	return followerRead{len(r.Batches), len(r.Aborted)}, err
+}
+
+func wantRead(t *testing.T, p *Partition, offset int64, committed bool, want followerRead) {
+	t.Helper()
+	got, err := readFollower(p, offset, committed)
+	must(t, err)
+	equal(t, "the read", got, want)
+}
+
+func oneRecord() batch.Batch {
+	return build(batch.None, anonymous, []batch.Record{{Time: 1, Value: []byte("v")}})
+}
+
+// roundTrips is far less than the interval at which a leader reviews an idle follower.
+const roundTrips = 2 * time.Millisecond
+
+func TestAFollowerServesARecordAsSoonAsItCommitsAndNoSooner(t *testing.T) {
+	withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
+		leader, wake := s.leader(), make(chan struct{}, 1)
+		follower.Watch(wake)
+		for offset := range int64(5) {
+			_, err := write(t.Context(), leader, oneRecord(), AckLeader)
+			must(t, err)
+			for follower.group.Log().Bounds().NextOffset == offset {
+				time.Sleep(time.Microsecond)
+			}
+			_, committed := leader.bounds()
+			equal(t, "the leader's high watermark", committed, offset)
+			wantRead(t, follower, offset, false, followerRead{})
+			time.Sleep(roundTrips)
+			equal(t, "wake-ups", len(wake), 1)
+			<-wake
+			wantRead(t, follower, offset, false, followerRead{batches: 1})
+		}
+		_, err := readFollower(follower, 6, false)
+		refused(t, err, kerr.OffsetNotAvailable)
+	})
+}
+
+func TestAFollowerHoldsBackOpenTransactionsAndListsAbortedOnes(t *testing.T) {
+	withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
+		aborted, open := s.transactor(1), s.transactor(2)
+		aborted.send("a=1")
+		aborted.end(false)
+		open.send("b=2")
+		time.Sleep(roundTrips)
+		wantRead(t, follower, 0, true, followerRead{batches: 2, aborted: 1})
+		wantRead(t, follower, 0, false, followerRead{batches: 3})
+	})
+}
+
+func TestAFollowerServesNothingBelowItsLeadersStart(t *testing.T) {
+	withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
+		s.produce(oneRecord())
+		s.produce(oneRecord())
+		time.Sleep(roundTrips)
+		earlier := *follower.Accepted()
+		follower.Accept(Invitation{Leader: earlier.Leader, Epoch: earlier.Epoch, Start: 1})
+		follower.Accept(earlier)
+		_, err := readFollower(follower, 0, false)
+		refused(t, err, kerr.OffsetNotAvailable)
+		wantRead(t, follower, 1, false, followerRead{batches: 1})
+	})
+}
+
+func TestAFollowerStopsServing(t *testing.T) {
+	for name, cause := range map[string]func(*replicaSet){
+		"under a delay": func(s *replicaSet) { s.configure(func(s *topic.Settings) { s.Delay = time.Hour }) },
+		"under a new leader": func(s *replicaSet) {
+			leader := s.leaderID()
+			s.stop(leader)
+			s.restart(leader)
+			time.Sleep(10 * time.Second)
+			s.awaitInSync(3)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
+				s.produce(oneRecord())
+				wait.For(t, "the record", func() bool { got, _ := readFollower(follower, 0, false); return got.batches == 1 })
+				cause(s)
+				_, err := readFollower(follower, 0, false)
+				refused(t, err, kerr.NotLeaderForPartition)
+			})
+		})
+	}
+}

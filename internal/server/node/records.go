@@ -12,6 +12,7 @@ func (n *Node) serveRecords(mux *wire.Mux) {
 	n.relay.ServeRecovery(n.coordinator.AbortMarkers, n.logger)
 	dataapi.Register(mux, dataapi.Backend{
 		Partition: n.replicas.Partition, TopicName: n.topicName, Leader: n.leaderOf, Transactions: n.relay, Traffic: n.meter,
+		Racks: &dataapi.Racks{Host: n.host, Controller: n.controller},
 	})
 	txnapi.Register(mux, txnapi.Backend{
 		Coordinator: n.relay.Coordinator, NextProducerID: n.controller.NextProducerID,

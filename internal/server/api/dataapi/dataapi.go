@@ -27,6 +27,7 @@ type Backend struct {
 	TopicName    func(id [16]byte) (name string, exists bool)
 	Leader       func(topic string, partition int32) (leader Leader, known bool)
 	Transactions *relay.Relay
+	Racks        *Racks  // optional
 	Traffic      Traffic // optional
 
 	sessions *sessionCache
@@ -37,6 +38,9 @@ type Backend struct {
 func Register(m *wire.Mux, b Backend) {
 	batch.FitBudget(capacity.Process().Buffers)
 	b.sessions = newSessionCache(maxSessions, int(capacity.Process().Buffers(maxSessionsBytes)))
+	if b.Racks != nil {
+		inviteRPC.Handle(b.Racks.Host, b.serveInvites)
+	}
 	wire.HandleProduce(m, 0, 13, b.produce)
 	wire.HandleBody(m, 4, 18, b.fetch)
 	wire.Handle(m, 1, 11, b.listOffsets)

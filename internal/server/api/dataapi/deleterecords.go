@@ -37,6 +37,11 @@ func (b Backend) deleteRecords(ctx context.Context, c wire.Client, req *kmsg.Del
 				if err == nil {
 					start, err = part.DeleteRecords(ctx, asked.Offset)
 				}
+				if err == nil && b.Racks != nil {
+					if err = b.Racks.spreadStart(ctx, part, topicPartition{t.Topic, asked.Partition}); err != nil {
+						start = -1
+					}
+				}
 				answers[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: asked.Partition, LowWatermark: start, ErrorCode: kafkaerr.Code(err)}
 				return nil
 			})

@@ -54,6 +54,7 @@ type fetch struct {
 	errorCode int16
 	sessionID int32 // 0 without a session
 	sources   []*source
+	racks     *Racks              // nil unless this broker is in the client's rack
 	counted   int                 // bytes that the long poll has seen so far
 	leaders   []controller.Broker // to which errors point
 }
@@ -105,11 +106,36 @@ func (f *fetch) serveIncremental(ctx context.Context, b Backend, c wire.Client) 
 
 func (f *fetch) serve(ctx context.Context, b Backend, c wire.Client, sources []*source) {
 	f.sources = sources
-	if allFound := f.resolve(b, c); allFound {
-		f.await(ctx)
-		f.recheck(c.Rights)
+	var nearby []int32
+	hasRack, local := f.req.Rack != "" && b.Racks != nil, false
+	if hasRack {
+		nearby, local = b.Racks.within(f.req.Rack)
 	}
+	if local {
+		f.racks = b.Racks
+	}
+	allFound := f.resolve(b, c)
+	if referred := !local && b.Racks.refer(ctx, sources, nearby); allFound && !referred {
+		f.await(ctx)
+	}
+	f.recheck(c.Rights)
 	f.read()
+	if hasRack {
+		for _, s := range sources {
+			b.sendBack(s, local)
+		}
+	}
+}
+
+// allowFollowers sets whether this broker may serve the partitions that it follows.
+func (f *fetch) allowFollowers() {
+	if f.racks == nil {
+		return
+	}
+	informed := f.racks.informed()
+	for _, s := range f.sources {
+		s.follower = informed
+	}
 }
 
 // resolve looks up each partition, and the client's right to it.
@@ -145,9 +171,16 @@ func (f *fetch) await(ctx context.Context) {
 	}()
 	deadline := time.NewTimer(timeout(f.req.MaxWaitMillis))
 	defer deadline.Stop()
+	var recheck <-chan time.Time
+	if f.racks != nil { // nothing wakes a follower that is cut off
+		ticker := time.NewTicker(followerRecheck)
+		defer ticker.Stop()
+		recheck = ticker.C
+	}
 	for !f.hasEnough() {
 		select {
 		case <-wake:
+		case <-recheck:
 		case <-deadline.C:
 			return
 		case <-ctx.Done():
@@ -162,6 +195,7 @@ func (f *fetch) await(ctx context.Context) {
 func (f *fetch) hasEnough() bool {
 	records := recordsPool.Get().(*partition.Records)
 	defer recycle(records)
+	f.allowFollowers()
 	for _, s := range f.sources {
 		if s.partition == nil {
 			continue
@@ -183,6 +217,7 @@ func (f *fetch) hasEnough() bool {
 // records an even share of the room that is left, so that a backlog in the first
 // cannot shut out the rest.
 func (f *fetch) read() {
+	f.allowFollowers()
 	sharers := 0
 	for _, s := range f.sources {
 		switch {
@@ -191,7 +226,7 @@ func (f *fetch) read() {
 			end := max(s.asked.FetchOffset, 0)
 			s.offsets = partition.Offsets{HighWatermark: end, LastStable: end}
 		default:
-			s.offsets, s.err = s.partition.Offsets(s.asked.CurrentLeaderEpoch)
+			s.offsets, s.err = s.partition.OffsetsFor(s.readRequest(s.asked.FetchOffset, 0))
 			if s.hasRecords() {
 				sharers++
 			}
@@ -202,7 +237,7 @@ func (f *fetch) read() {
 	}
 	room, batches := min(max(int(f.req.MaxBytes), 0), maxFetchBytes), 0
 	for _, s := range f.sources {
-		if s.err != nil || s.partition == nil || s.asked.FetchOffset == s.offsets.HighWatermark {
+		if s.err != nil || s.partition == nil || s.readFrom != nil || s.asked.FetchOffset == s.offsets.HighWatermark {
 			continue
 		}
 		limit := min(int(s.asked.PartitionMaxBytes), room)
@@ -233,11 +268,11 @@ func (s *source) hasRecords() bool {
 	if s.committed {
 		end = s.offsets.LastStable
 	}
-	return s.err == nil && s.asked.FetchOffset < end
+	return s.err == nil && s.readFrom == nil && s.asked.FetchOffset < end
 }
 
 func (s *source) readRequest(offset int64, maxBytes int) partition.ReadRequest {
-	return partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: offset, MaxBytes: maxBytes, Committed: s.committed}
+	return partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: offset, MaxBytes: maxBytes, Committed: s.committed, Follower: s.follower}
 }
 
 func (s *source) read(maxBytes int, atLeastOne bool) {

@@ -78,8 +78,10 @@ func (f *fetch) appendSource(e fetchEncoder, s *source) {
 		e.int64(s.offsets.Start)
 	}
 	s.appendAborted(e)
-	if f.req.Version >= fetchReadReplica {
-		e.int32(-1) // read from the leader
+	if s.readFrom != nil && s.err == nil { // the request has a rack, so its version has this field
+		e.int32(*s.readFrom)
+	} else if f.req.Version >= fetchReadReplica {
+		e.int32(-1)
 	}
 	if s.records == nil {
 		e.length(0) // never null, which librdkafka rejects

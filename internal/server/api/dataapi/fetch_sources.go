@@ -33,13 +33,15 @@ type terms struct {
 type reading struct {
 	topic     string               // empty for an unknown id
 	committed bool                 // it is read only to the last stable offset
+	follower  bool                 // a follower may serve it
 	partition *partition.Partition // nil, without an error, if its records are hidden
 	countFrom int64                // the first offset that is not in fetch.counted
 
-	err     error
-	leader  *Leader // nil unless err points to one
-	offsets partition.Offsets
-	records *partition.Records // nil if there are none
+	err      error
+	leader   *Leader // nil unless err points to one
+	readFrom *int32  // another broker to read from, in place of records
+	offsets  partition.Offsets
+	records  *partition.Records // nil if there are none
 }
 
 type partitionRef struct {
@@ -112,7 +114,7 @@ func (l *sourceList) takeChanges() (news []*source) {
 		if s.err != nil {
 			now = noOffsets
 		}
-		if s.err != nil || s.records != nil || now != s.reported {
+		if s.err != nil || s.records != nil || s.readFrom != nil || now != s.reported {
 			news = append(news, new(*s))
 		}
 		if s.records != nil {

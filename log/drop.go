@@ -34,12 +34,7 @@ func (l *Log) pointBefore(p place, index uint64) (point, error) {
 	if index == p.segment.FirstIndex {
 		return end, nil
 	}
-	scan, err := l.newScanner(p.segment, p.start.Position, p.end.Position)
-	if err != nil {
-		return end, err
-	}
-	defer scan.close()
-	err = l.guard(p.segment.ID, dataSuffix, func() error {
+	err := l.scan(p.segment, p.start.Position, p.end.Position, func(scan *scanner) error {
 		e := &scan.entry
 		for scan.next() && e.Index < index {
 			end.pass(&e.Entry, e.rewritten)

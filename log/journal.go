@@ -60,13 +60,8 @@ func (l *Log) persist() error {
 
 // copyEntries checks what it copies, since the kernel drops pages that it fails to write back.
 func (l *Log) copyEntries(to *[]byte, s *segment, from, end int64) error {
-	scan, err := l.newScanner(s, from, end)
-	if err != nil {
-		return err
-	}
-	defer scan.close()
-	scan.warm = from // they have just been written
-	return l.guard(s.ID, dataSuffix, func() error {
+	return l.scan(s, from, end, func(scan *scanner) error {
+		scan.warm = from // they have just been written
 		for scan.next() {
 			*to = append(append(*to, scan.header[:]...), scan.entry.Data...)
 			if scan.entry.Data = (*to)[len(*to)-len(scan.entry.Data):]; !scan.checkData() {

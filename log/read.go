@@ -157,10 +157,6 @@ const (
 	stop
 )
 
-// scanners keeps reads from allocating: a scanner escapes through the
-// callbacks that judge its entry.
-var scanners = sync.Pool{New: func() any { return new(scanner) }}
-
 func (l *Log) read(v *View, q query, maxBytes int, judge func(*Entry) verdict) error {
 	v.Release()
 	h, err := l.search(q, func(s *scanner) (done bool) {
@@ -213,39 +209,25 @@ func (l *Log) find(q query, match func(*Entry) bool) (offset int64, ok bool, err
 // placed shortly before that, until visit is done. It then returns a reference
 // to that segment's mapping.
 func (l *Log) search(q query, visit func(*scanner) (done bool)) (*handle, error) {
-	s := scanners.Get().(*scanner)
-	defer func() {
-		*s = scanner{}
-		scanners.Put(s)
-	}()
+	var found *handle
 	for {
 		p, err := l.locate(&q)
 		if err == nil && p.segment != nil {
-			*s, err = l.newScanner(p.segment, p.start.Position, p.end.Position)
+			err = l.scan(p.segment, p.start.Position, p.end.Position, func(s *scanner) error {
+				if p.last {
+					s.warm = s.end - warmBytes
+				}
+				if visit(s) && s.err == nil {
+					found, s.handle = s.handle, nil
+				}
+				return s.err
+			})
 		}
 		if err == errRetired {
 			continue
 		}
-		if err != nil || p.segment == nil {
-			return nil, err
-		}
-
-		if p.last {
-			s.warm = s.end - warmBytes
-		}
-		done := false
-		err = l.guard(s.id, dataSuffix, func() error {
-			done = visit(s)
-			return s.err
-		})
-		if done && err == nil {
-			return s.handle, nil
-		}
-		if s.close(); err == errRetired {
-			continue
-		}
-		if err != nil || p.last {
-			return nil, err
+		if err != nil || found != nil || p.segment == nil || p.last {
+			return found, err
 		}
 		q.index = p.end.NextIndex
 	}

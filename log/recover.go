@@ -36,12 +36,7 @@ func (l *Log) recoverTail() (synced int64, err error) {
 	}
 	saved := s.resume(index, l.seed(s.ID), synced-recheckBytes)
 
-	scan, err := l.newScanner(s, s.End.Position, size)
-	if err != nil {
-		return 0, err
-	}
-	defer scan.close()
-	err = l.guard(s.ID, dataSuffix, func() error {
+	err = l.scan(s, s.End.Position, size, func(scan *scanner) error {
 		for scan.next() && scan.follows(&s.End) && scan.checkData() {
 			s.add(&scan.entry.Entry, scan.entry.rewritten)
 		}

@@ -1,6 +1,10 @@
 package log
 
-import "github.com/raftwood/raftwood/internal/storage/vfs"
+import (
+	"sync"
+
+	"github.com/raftwood/raftwood/internal/storage/vfs"
+)
 
 const (
 	// warmBytes at the end of a log are taken to be in memory.
@@ -10,8 +14,7 @@ const (
 	maxLoad = 2 << 20
 )
 
-// scanner walks the entries of one segment. It touches a mapping, so it must be
-// used inside guard.
+// scanner walks the entries of one segment. It is valid only during Log.scan.
 type scanner struct {
 	log  *Log
 	id   uint64
@@ -34,15 +37,23 @@ type scanner struct {
 	err    error
 }
 
-// newScanner returns a scanner that must be closed, unless there is an error.
-func (l *Log) newScanner(s *segment, from, to int64) (scanner, error) {
-	h, err := l.mapWhole(&s.dataSlot, s.ID, dataSuffix, to, minDataMapping)
-	return scanner{log: l, id: s.ID, seed: l.seed(s.ID), segment: s, handle: h, position: from, end: to, warm: to, step: minLoad}, err
-}
+// scanners keeps scans from allocating: a scanner escapes through the callbacks that get it.
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
-func (s *scanner) close() {
-	s.log.cache.mappings.release(s.handle)
-	s.handle = nil
+// scan runs walk with a scanner over a range of a segment's positions, and guards it against faults.
+func (l *Log) scan(s *segment, from, to int64, walk func(*scanner) error) error {
+	h, err := l.mapWhole(&s.dataSlot, s.ID, dataSuffix, to, minDataMapping)
+	if err != nil {
+		return err
+	}
+	scan := scanners.Get().(*scanner)
+	*scan = scanner{log: l, id: s.ID, seed: l.seed(s.ID), segment: s, handle: h, position: from, end: to, warm: to, step: minLoad}
+	defer func() {
+		l.cache.mappings.release(scan.handle)
+		*scan = scanner{}
+		scanners.Put(scan)
+	}()
+	return l.guard(s.ID, dataSuffix, func() error { return walk(scan) })
 }
 
 // reach makes sure that a range is mapped.
@@ -51,7 +62,7 @@ func (s *scanner) reach(from, to int64) bool {
 }
 
 func (s *scanner) moveWindow(from, to int64) bool {
-	s.close()
+	s.log.cache.mappings.release(s.handle)
 	s.handle, s.base, s.err = s.log.mapWindow(&s.segment.dataSlot, s.id, dataSuffix, from, min(max(to, from+windowBytes), s.end))
 	return s.err == nil
 }
@@ -142,13 +153,8 @@ func (l *Log) guard(id uint64, suffix string, fn func() error) (err error) {
 // scanAll calls visit for each entry in the first size bytes of a segment, after
 // checking it in full. The entry is valid only during the call.
 func (l *Log) scanAll(s *segment, size int64, visit func(*storedEntry) error) error {
-	scan, err := l.newScanner(s, 0, size)
-	if err != nil {
-		return err
-	}
-	defer scan.close()
 	at := s.start()
-	return l.guard(s.ID, dataSuffix, func() error {
+	return l.scan(s, 0, size, func(scan *scanner) error {
 		for scan.next() && scan.follows(&at) && scan.checkData() {
 			at.pass(&scan.entry.Entry, scan.entry.rewritten)
 			if err := visit(&scan.entry); err != nil {

@@ -57,7 +57,7 @@ func (l *Log) mapWhole(s *slot, id uint64, suffix string, size, least int64) (*h
 		h.close()
 		return nil, nil
 	}
-	return pool.put(s, h, err)
+	return pool.put(s, h, err, true)
 }
 
 // mapWindow maps a range of a file for the caller alone. The mapping starts at base.
@@ -66,7 +66,7 @@ func (l *Log) mapWindow(s *slot, id uint64, suffix string, from, to int64) (h *h
 	base = from &^ int64(os.Getpagesize()-1)
 	for {
 		if h, err = l.mapFile(fileName(id, suffix), base, to-base); !errors.Is(err, syscall.ENOMEM) || !pool.closeOldest() {
-			h, err = pool.putUnshared(s, h, err)
+			h, err = pool.put(s, h, err, false)
 			return h, base, err
 		}
 	}

@@ -86,8 +86,8 @@ func (c *pool) get(s *slot, size int64) *handle {
 
 // put takes the result of opening a slot's file, and returns a reference to the handle. A slot is
 // retired before its file is deleted or replaced, so the result is valid only if the slot has not
-// been retired by now.
-func (c *pool) put(s *slot, h *handle, err error) (*handle, error) {
+// been retired by now. If shared is false, the slot does not keep the handle for later users.
+func (c *pool) put(s *slot, h *handle, err error, shared bool) (*handle, error) {
 	c.mu.Lock()
 	if s.retired {
 		err = errRetired
@@ -97,11 +97,14 @@ func (c *pool) put(s *slot, h *handle, err error) (*handle, error) {
 		h.close()
 		return nil, err
 	}
-	closing := c.detach(s)
-	s.handle, h.slot, h.refs = h, s, 1
+	h.refs = 1
 	c.open++
-	if closing == nil {
-		closing = c.evict()
+	var closing *handle
+	if shared {
+		if closing = c.detach(s); closing == nil {
+			closing = c.evict()
+		}
+		s.handle, h.slot = h, s
 	}
 	c.mu.Unlock()
 	closing.close()
@@ -193,22 +196,4 @@ func (c *pool) charge(bytes int64) bool {
 		}
 	}
 	return true
-}
-
-// putUnshared is put for a handle that the slot does not keep.
-func (c *pool) putUnshared(s *slot, h *handle, err error) (*handle, error) {
-	c.mu.Lock()
-	if s.retired {
-		err = errRetired
-	}
-	if err == nil {
-		h.refs = 1
-		c.open++
-	}
-	c.mu.Unlock()
-	if err != nil {
-		h.close()
-		return nil, err
-	}
-	return h, nil
 }

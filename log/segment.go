@@ -142,7 +142,7 @@ func (l *Log) openFile(s *slot, name func() string) (*handle, error) {
 		return h, nil
 	}
 	f, err := l.openExisting(name())
-	return l.cache.files.put(s, &handle{file: f}, err)
+	return l.cache.files.put(s, &handle{file: f}, err, true)
 }
 
 func (l *Log) openData(s *segment) (*handle, error) {

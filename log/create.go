@@ -41,7 +41,7 @@ func Create(cfg Config, index uint64, offset int64) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.mark = mark{segment: s.ID, nextIndex: index, head: index}
+	l.mark = mark{Segment: s.ID, NextIndex: index, Head: index}
 	if err := errors.Join(f.Close(), l.createMark()); err != nil {
 		return nil, err
 	}

@@ -94,10 +94,10 @@ func sealedThrough(segments []*segment, index uint64) int {
 func (l *Log) markHead(head uint64) error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
-	old := l.mark.head
-	l.mark.head = head
+	old := l.mark.Head
+	l.mark.Head = head
 	if err := l.writeMark(); err != nil {
-		l.mark.head = old
+		l.mark.Head = old
 		return err
 	}
 	err := l.writeMark()

@@ -66,6 +66,16 @@ func placedChecksum(seed uint32, position int64, b []byte) uint32 {
 	return crc32.Update(seed+uint32(position), castagnoli, b)
 }
 
+// appendPlaced appends an index point or a mark that belongs at position: a checksum, the format
+// version, and the fields of value.
+func appendPlaced(buf []byte, seed uint32, position int64, value any) []byte {
+	start := len(buf)
+	buf = le.AppendUint32(le.AppendUint32(buf, 0), formatVersion)
+	buf, _ = binary.Append(buf, le, value) // fails only for types that have no fixed size
+	le.PutUint32(buf[start:], placedChecksum(seed, position, buf[start+4:]))
+	return buf
+}
+
 func appendHeader(buf []byte, e *Entry, rewritten bool, seed uint32, position int64) []byte {
 	var flags byte
 	if rewritten {

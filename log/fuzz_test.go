@@ -25,7 +25,7 @@ func sampleFiles() map[string][]byte {
 		sealed.add(&e, false)
 	}
 	next := testEntry(sampleEntries+1, 2)
-	marked := (&mark{segment: 1, head: 1}).encode(l.salt, 0)
+	marked := appendPlaced(nil, l.salt, 0, &mark{Segment: 1, Head: 1})
 	return map[string][]byte{
 		manifestName:             manifest{l.salt, []summary{sealed.summary, emptySummary(2, next.Index, next.Offset)}}.encode(),
 		markName:                 marked,

@@ -98,6 +98,7 @@ type Log struct {
 
 	syncMu    iolock.Mutex // guards syncs of the last segment, the journal, and writes of indexes and the mark
 	mark      mark
+	markBuf   [markBytes]byte
 	markDirty bool
 	markSlot  slot
 

@@ -2,6 +2,7 @@ package log
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
@@ -27,29 +28,19 @@ var markPositions = [...]int64{0, shortStride, blockBytes}
 // tells a torn tail from damage. It is written after the sync that it records,
 // so it can lag behind the truth but never lead it.
 type mark struct {
-	sequence  uint64 // the greater of the two copies counts
-	segment   uint64
-	position  int64
-	nextIndex uint64
-	// head is the commit point of DropHead: segments that end at or before this
+	Sequence  uint64 // the greater of the two copies counts
+	Segment   uint64
+	Position  int64
+	NextIndex uint64
+	// Head is the commit point of DropHead: segments that end at or before this
 	// index are gone, though the manifest may still list them. Overwriting the
 	// mark needs no free space, as a new manifest would.
-	head uint64
-
-	buf [markBytes]byte
+	Head uint64
 }
 
-// encode returns the mark's bytes for a position. They are valid until the next call.
-func (m *mark) encode(salt uint32, position int64) []byte {
-	b := m.buf[:]
-	le.PutUint32(b[4:], formatVersion)
-	le.PutUint64(b[8:], m.sequence)
-	le.PutUint64(b[16:], m.segment)
-	le.PutUint64(b[24:], uint64(m.position))
-	le.PutUint64(b[32:], m.nextIndex)
-	le.PutUint64(b[40:], m.head)
-	le.PutUint32(b, placedChecksum(salt, position, b[4:]))
-	return b
+// encodeMark returns the mark's bytes for a position. They are valid until the next call.
+func (l *Log) encodeMark(position int64) []byte {
+	return appendPlaced(l.markBuf[:0], l.salt, position, &l.mark)
 }
 
 // readMark also returns the positions of the blocks that lack a sound copy, the last
@@ -76,15 +67,10 @@ func (l *Log) readMark() (newest mark, unsound []int64, err error) {
 		if version := le.Uint32(b[4:]); version != formatVersion {
 			return mark{}, nil, unknownVersion(l.path(markName), version)
 		}
-		if sequence := le.Uint64(b[8:]); !found || sequence > newest.sequence {
-			found = true
-			newest = mark{
-				sequence:  sequence,
-				segment:   le.Uint64(b[16:]),
-				position:  int64(le.Uint64(b[24:])),
-				nextIndex: le.Uint64(b[32:]),
-				head:      le.Uint64(b[40:]),
-			}
+		var m mark
+		_, _ = binary.Decode(b[8:], le, &m) // it has the size
+		if !found || m.Sequence > newest.Sequence {
+			newest, found = m, true
 		}
 	}
 	if !found {
@@ -96,7 +82,7 @@ func (l *Log) readMark() (newest mark, unsound []int64, err error) {
 // writeMarkBlock writes a whole block, for which the disk need not read the old one.
 func (l *Log) writeMarkBlock(f vfs.File, position int64) error {
 	block := make([]byte, blockBytes)
-	copy(block, l.mark.encode(l.salt, position))
+	copy(block, l.encodeMark(position))
 	_, err := f.WriteAt(block, position)
 	return err
 }
@@ -145,22 +131,22 @@ func (l *Log) writeMark() error {
 		return err
 	}
 	defer l.cache.files.release(h)
-	l.mark.sequence++
+	l.mark.Sequence++
 	l.markDirty = true
-	position := int64(l.mark.sequence%2) * blockBytes
-	_, err = h.file.WriteAt(l.mark.encode(l.salt, position), position)
+	position := int64(l.mark.Sequence%2) * blockBytes
+	_, err = h.file.WriteAt(l.encodeMark(position), position)
 	if vfs.NoSpace(err) && position == blockBytes { // the file has only one block
-		_, err = h.file.WriteAt(l.mark.encode(l.salt, shortStride), shortStride)
+		_, err = h.file.WriteAt(l.encodeMark(shortStride), shortStride)
 	}
 	if err != nil {
-		l.mark.sequence-- // so that the next write does not overwrite the good copy
+		l.mark.Sequence-- // so that the next write does not overwrite the good copy
 	}
 	return err
 }
 
 // markSynced records that a segment is durable up to end. The caller holds syncMu.
 func (l *Log) markSynced(id uint64, end *point) error {
-	l.mark.segment, l.mark.position, l.mark.nextIndex = id, end.Position, end.NextIndex
+	l.mark.Segment, l.mark.Position, l.mark.NextIndex = id, end.Position, end.NextIndex
 	// A full copy-on-write file system refuses even an overwrite. The entries
 	// are durable all the same, and the mark may lag.
 	if err := l.writeMark(); !vfs.NoSpace(err) {

@@ -49,9 +49,9 @@ func (f *fixture) shortenMark() {
 	f.t.Helper()
 	data, m := make([]byte, 512+markBytes), f.mark
 	for range 2 {
-		m.sequence++
-		position := int64(m.sequence%2) * 512
-		copy(data[position:], m.encode(f.salt, position))
+		m.Sequence++
+		position := int64(m.Sequence%2) * 512
+		copy(data[position:], appendPlaced(nil, f.salt, position, &m))
 	}
 	must(f.t, os.WriteFile(f.path(markName), data, 0o600))
 }

@@ -71,8 +71,8 @@ func (l *Log) loadSegments(names []string) (unsoundMarks []int64, err error) {
 		segments[i] = &segment{summary: s}
 		l.nextID = max(l.nextID, s.ID+1)
 	}
-	l.setSegments(slices.Delete(segments, 0, sealedThrough(segments, l.mark.head)))
-	if l.mark.segment > l.last().ID || l.mark.head > l.segments[0].FirstIndex {
+	l.setSegments(slices.Delete(segments, 0, sealedThrough(segments, l.mark.Head)))
+	if l.mark.Segment > l.last().ID || l.mark.Head > l.segments[0].FirstIndex {
 		return nil, l.damaged(manifestName, "it is older than the mark")
 	}
 	for _, s := range l.segments[:len(l.segments)-1] {

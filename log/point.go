@@ -49,23 +49,14 @@ func (p *point) pass(e *Entry, rewritten bool) {
 
 // appendPoints encodes points, the first of which is number first in its index.
 func appendPoints(buf []byte, points []point, first int64, seed uint32) []byte {
-	for i, p := range points {
-		start := len(buf)
-		buf = le.AppendUint32(buf, 0)
-		buf = le.AppendUint32(buf, formatVersion)
-		buf = le.AppendUint64(buf, uint64(p.Position))
-		buf = le.AppendUint64(buf, p.NextIndex)
-		buf = le.AppendUint64(buf, uint64(p.NextOffset))
-		buf = le.AppendUint64(buf, uint64(p.MaxTime))
-		buf = le.AppendUint64(buf, uint64(p.FirstAppendedAt))
-		buf = le.AppendUint64(buf, uint64(p.LastAppendedAt))
-		buf = le.AppendUint64(buf, p.IntactIndex)
-		le.PutUint32(buf[start:], placedChecksum(seed, (first+int64(i))*pointBytes, buf[start+4:]))
+	for i := range points {
+		buf = appendPlaced(buf, seed, (first+int64(i))*pointBytes, &points[i])
 	}
 	return buf
 }
 
-// decodePoint returns point number n of an index file, if it is there and sound.
+// decodePoint returns point number n of an index file, if it is there and sound. Every search
+// calls it many times, so it does without reflection.
 func decodePoint(index []byte, n int64, seed uint32) (point, bool) {
 	if (n+1)*pointBytes > int64(len(index)) {
 		return point{}, false

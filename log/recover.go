@@ -19,8 +19,8 @@ const (
 func (l *Log) recoverTail() (synced int64, err error) {
 	s := l.last()
 	l.synced = s.FirstIndex
-	if l.mark.segment == s.ID {
-		synced, l.synced = l.mark.position, l.mark.nextIndex
+	if l.mark.Segment == s.ID {
+		synced, l.synced = l.mark.Position, l.mark.NextIndex
 	}
 	// An index that cannot be read is as good as an empty one.
 	index, _ := vfs.ReadFile(l.fs, l.path(fileName(s.ID, indexSuffix)))
@@ -94,7 +94,7 @@ func (l *Log) secureTail(synced int64) error {
 		return err
 	}
 	l.synced, l.durable = s.End.NextIndex, s.End
-	if l.mark.segment != s.ID || l.mark.position != s.End.Position {
+	if l.mark.Segment != s.ID || l.mark.Position != s.End.Position {
 		if err := l.markSynced(s.ID, &s.End); err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func Salvage(cfg Config) error {
 	if err != nil && !errors.Is(err, ErrDamaged) {
 		return err
 	}
-	if m.segments, err = l.copiedSegments(m.segments, names, copied.head); err != nil {
+	if m.segments, err = l.copiedSegments(m.segments, names, copied.Head); err != nil {
 		return err
 	}
 
@@ -45,7 +45,7 @@ func Salvage(cfg Config) error {
 	if err := vfs.WriteFile(l.fs, l.path(manifestName), m.encode()); err != nil {
 		return err
 	}
-	l.mark = mark{segment: last.ID, nextIndex: last.FirstIndex, head: m.segments[0].FirstIndex}
+	l.mark = mark{Segment: last.ID, NextIndex: last.FirstIndex, Head: m.segments[0].FirstIndex}
 	if err := l.createMark(); err != nil {
 		return err
 	}

@@ -124,8 +124,6 @@ func (f *osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
-func (f *osFile) Map(length int) (Mapping, error) { return f.MapAt(0, length) }
-
 func (f *osFile) MapAt(pos int64, length int) (Mapping, error) {
 	region, err := mmap.MapRegion(f.File, length, mmap.RDONLY, 0, pos)
 	return Mapping(region), f.wrap("map", err)

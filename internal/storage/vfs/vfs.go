@@ -74,9 +74,7 @@ type File interface {
 	Evict(m Mapping, from, to int64)
 	// Sync makes the contents and the size durable.
 	Sync() error
-	// Map maps the first length bytes for reading. The length may exceed the
-	// size, to leave room for growth. The mapping outlives Close.
-	Map(length int) (Mapping, error)
-	// MapAt is Map from pos, which is a multiple of the page size.
+	// MapAt maps length bytes for reading from pos, which is a multiple of the page size. The
+	// length may exceed the size, to leave room for growth. The mapping outlives Close.
 	MapAt(pos int64, length int) (Mapping, error)
 }

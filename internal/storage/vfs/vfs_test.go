@@ -21,7 +21,7 @@ func must(t *testing.T, err error) {
 func TestMappingFollowsAWriteOfManyBuffers(t *testing.T) {
 	f, err := vfs.OS.Open(filepath.Join(t.TempDir(), "f"), vfs.Create)
 	must(t, err)
-	m, err := f.Map(1 << 20)
+	m, err := f.MapAt(0, 1<<20)
 	must(t, err)
 	defer func() { must(t, m.Unmap()) }()
 

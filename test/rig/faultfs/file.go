@@ -170,8 +170,6 @@ func (f *file) Size() (size int64, err error) {
 	return size, err
 }
 
-func (f *file) Map(length int) (vfs.Mapping, error) { return f.MapAt(0, length) }
-
 func (f *file) MapAt(pos int64, length int) (m vfs.Mapping, err error) {
 	err = f.do(Read, func() error {
 		m, err = f.real.MapAt(pos, length)

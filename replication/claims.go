@@ -40,7 +40,7 @@ func (h *Host) Leader(group GroupID) (Leadership, bool) {
 func (h *Host) AwaitLeader(ctx context.Context, group GroupID, accept func(Leadership) bool) (Leadership, error) {
 	var leader Leadership
 	var found bool
-	if !await(ctx, &h.claims.anyChanged, func() bool {
+	if !h.claims.anyChanged.Await(ctx, func() bool {
 		leader, found = h.Leader(group)
 		found = found && (accept == nil || accept(leader))
 		return found || h.ctx.Err() != nil

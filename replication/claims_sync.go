@@ -38,7 +38,7 @@ func (c *claims) serve(ctx context.Context, request []byte) ([]byte, error) {
 		return nil, err
 	}
 	var table []byte
-	if !await(ctx, &c.changed, func() bool { table = c.encodeAfter(seen, len(rest) > 0); return table != nil }) {
+	if !c.changed.Await(ctx, func() bool { table = c.encodeAfter(seen, len(rest) > 0); return table != nil }) {
 		return nil, ctx.Err()
 	}
 	return table, nil

@@ -52,7 +52,7 @@ func (p *Proposal) Committed(ctx context.Context, copies int) (result any, err e
 
 func (p *Proposal) await(ctx context.Context, progress *notify.Broadcast, reached func() bool) (err error) {
 	isKnown := func() (known bool) { known, err = p.outcome(reached); return known }
-	if isKnown() || await(ctx, progress, isKnown) { // the first check spares a channel
+	if isKnown() || progress.Await(ctx, isKnown) { // the first check spares a channel
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrUnknown, context.Cause(ctx))

@@ -76,7 +76,7 @@ func (l *LeaderSession) Confirm(ctx context.Context) error {
 		}
 	}
 	applied := func() bool { return r.appliedIndex.Load() >= readIndex || !l.serving.Load() }
-	if agreed < c.majority() || !await(ctx, &l.committed, applied) || !l.serving.Load() {
+	if agreed < c.majority() || !l.committed.Await(ctx, applied) || !l.serving.Load() {
 		return ErrNotLeader
 	}
 	return nil
@@ -208,7 +208,7 @@ func (l *LeaderSession) announce() {
 
 // drain refuses new proposals, and waits until the others have committed.
 func (l *LeaderSession) drain(ctx context.Context) {
-	await(ctx, &l.committed, func() bool {
+	l.committed.Await(ctx, func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.closed = true

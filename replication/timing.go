@@ -1,11 +1,8 @@
 package replication
 
 import (
-	"context"
 	"sync/atomic"
 	"time"
-
-	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
 // origin turns monotonic clock readings into durations that fit an atomic.
@@ -42,19 +39,4 @@ func (w *stopwatch) elapsed() time.Duration {
 		return time.Since(origin) - time.Duration(since)
 	}
 	return 0
-}
-
-// await checks done at once, and again whenever changed fires. It is false if ctx ends first.
-func await(ctx context.Context, changed *notify.Broadcast, done func() bool) bool {
-	for {
-		next := changed.Next()
-		if done() {
-			return true
-		}
-		select {
-		case <-next:
-		case <-ctx.Done():
-			return false
-		}
-	}
 }

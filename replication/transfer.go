@@ -44,7 +44,7 @@ func (t *leaderTerm) transferTo(ctx context.Context, target *follower, env []byt
 	inTerm, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.ctx, cancel)()
-	if !await(inTerm, &t.replicated, func() bool { return target.match.Load() >= r.store.end().index }) {
+	if !t.replicated.Await(inTerm, func() bool { return target.match.Load() >= r.store.end().index }) {
 		return
 	}
 	t.endSession()
@@ -53,7 +53,7 @@ func (t *leaderTerm) transferTo(ctx context.Context, target *follower, env []byt
 	}
 	// Wait until the target serves. A broker that is stopping must stay up to vote for it, and to commit
 	// its first entry.
-	await(ctx, &r.host.claims.anyChanged, func() bool {
+	r.host.claims.anyChanged.Await(ctx, func() bool {
 		leader, _ := r.host.Leader(r.cfg.ID)
 		return leader.Term > t.term || !r.host.Alive(target.node)
 	})

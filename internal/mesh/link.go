@@ -63,6 +63,7 @@ type link struct {
 func newLink(m *Mesh, node int32) *link {
 	l := &link{mesh: m, node: node, redial: make(chan struct{}, 1)}
 	l.ctx, l.remove = context.WithCancel(m.ctx)
+	context.AfterFunc(l.ctx, l.up.Fire) // ends AwaitAlive
 	l.unknown, l.noteKnown = context.WithCancel(l.ctx)
 	for lane := range l.serving {
 		l.serving[lane] = semaphore.NewWeighted(servingBytes)

@@ -239,19 +239,13 @@ func (m *Mesh) AwaitAlive(ctx context.Context, node int32) error {
 	if l == nil {
 		return fmt.Errorf("broker %d is not a peer: %w", node, ErrUnreachable)
 	}
-	for {
-		up := l.up.Next()
-		if l.session.Load() != nil {
-			return nil
-		}
-		select {
-		case <-up:
-		case <-l.ctx.Done():
-			return fmt.Errorf("broker %d is no peer any more: %w", node, ErrUnreachable)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if !l.up.Await(ctx, func() bool { return l.session.Load() != nil || l.ctx.Err() != nil }) {
+		return ctx.Err()
 	}
+	if l.ctx.Err() != nil {
+		return fmt.Errorf("broker %d is no peer any more: %w", node, ErrUnreachable)
+	}
+	return nil
 }
 
 // Send starts a call whose body is the given pieces, and is done with head and

@@ -2,7 +2,10 @@
 // sleep that a context ends, and a back-off between retries.
 package notify
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // Broadcast wakes all who wait on it. Its zero value is ready, and firing it
 // allocates nothing.
@@ -20,6 +23,21 @@ func (b *Broadcast) Next() <-chan struct{} {
 		b.next = make(chan struct{})
 	}
 	return b.next
+}
+
+// Await checks done at once, and again after each Fire. It is false if ctx ends first.
+func (b *Broadcast) Await(ctx context.Context, done func() bool) bool {
+	for {
+		next := b.Next()
+		if done() {
+			return true
+		}
+		select {
+		case <-next:
+		case <-ctx.Done():
+			return false
+		}
+	}
 }
 
 // Fire wakes everyone who called Next since the last Fire.

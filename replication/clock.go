@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -105,16 +104,9 @@ func (c *clusterClock) readClocks(stale *clockReading) *clockReading {
 		return last
 	}
 	next, members := &clockReading{own: atOrigin(c.cfg.WallClock())}, c.members.stored()
-	nodes := without(members.ids(), c.cfg.ID)
-	readings := make([]time.Time, len(nodes))
-	var calls sync.WaitGroup
-	for i, node := range nodes {
-		calls.Go(func() { readings[i] = c.readClock(node) })
-	}
-	calls.Wait()
-	for i, node := range nodes {
-		if !readings[i].IsZero() {
-			c.peers[node] = readings[i]
+	for node, reading := range askAll(c.ctx, without(members.ids(), c.cfg.ID), c.readClock) {
+		if !reading.IsZero() {
+			c.peers[node] = reading
 		}
 	}
 	maps.DeleteFunc(c.peers, func(node int32, _ time.Time) bool { return !members.has(node) })
@@ -143,10 +135,10 @@ func (c *clusterClock) readClocks(stale *clockReading) *clockReading {
 
 // readClock returns a peer's clock at origin, or the zero time if the answer is too slow to be accurate.
 // It assumes that the peer read its clock in the middle of the usual round trip.
-func (c *clusterClock) readClock(node int32) time.Time {
+func (c *clusterClock) readClock(ctx context.Context, node int32) time.Time {
 	roundTrip := c.calls.mesh.RoundTrip(node)
 	timeout, began := clockTolerance/2+roundTrip, time.Now()
-	ctx, cancel := context.WithTimeout(c.ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var nanoseconds int64
 	reply, err := c.calls.call(ctx, mesh.Control, node, clockService, c.history.tellGenerations(node))

@@ -63,7 +63,7 @@ func (t *leaderTerm) stepDownIfDamaged() {
 		return
 	}
 	p := make(preVote, len(c.voters))
-	for node, s := range r.voterStatuses(t.ctx, c) {
+	for node, s := range r.statuses(t.ctx, c.voters) {
 		p[slices.Index(c.voters, node)] = s
 	}
 	p[self] = r.status(r.host.cfg.ID, 0)

@@ -119,34 +119,13 @@ func (r *replica) survives(c *configuration, s peerStatus) bool {
 	return c.Paired && (s.Presence == replicaEmpty || s.Recovering && !r.hardState.uncleanReason().restored())
 }
 
-// voterStatuses asks the other voters in c for their status, and yields the answers as they come.
-func (r *replica) voterStatuses(ctx context.Context, c *configuration) iter.Seq2[int32, peerStatus] {
-	return r.statuses(ctx, c.voters)
-}
-
+// statuses asks the replicas on the other nodes for their status, and yields the answers as they come.
 func (r *replica) statuses(ctx context.Context, nodes []int32) iter.Seq2[int32, peerStatus] {
-	type answer struct {
-		node int32
-		peerStatus
-	}
-	return func(yield func(int32, peerStatus) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		head := pack(nil, &envelope{Group: r.cfg.ID, LogTerm: r.store.end().term()})
-		peers := without(nodes, r.host.cfg.ID)
-		answers := make(chan answer, len(peers))
-		for _, node := range peers {
-			go func() {
-				s, _ := r.host.peers.ask(ctx, node, mesh.Control, callStatus, head) // no answer counts as replicaAbsent
-				answers <- answer{node, s}
-			}()
-		}
-		for range peers {
-			if a := <-answers; !yield(a.node, a.peerStatus) {
-				return
-			}
-		}
-	}
+	head := pack(nil, &envelope{Group: r.cfg.ID, LogTerm: r.store.end().term()})
+	return askAll(ctx, without(nodes, r.host.cfg.ID), func(ctx context.Context, node int32) peerStatus {
+		s, _ := r.host.peers.ask(ctx, node, mesh.Control, callStatus, head) // no answer counts as replicaAbsent
+		return s
+	})
 }
 
 // seekLeader runs pre-votes while this replica sees no leader. It raises its term only once a majority
@@ -250,7 +229,7 @@ func (r *replica) runPreVote(c *configuration, self int) (p preVote, opening boo
 		return p, false
 	}
 	// Wait up to controlTimeout for each live peer, since the slowest may be the one that has just won.
-	for node, s := range r.voterStatuses(r.ctx, c) {
+	for node, s := range r.statuses(r.ctx, c.voters) {
 		at := slices.Index(c.voters, node)
 		if r.survives(c, s) {
 			s.Presence, s.Index, s.LogTerm = replicaRunning, 0, 0

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 )
 
 // ErrFenced is ErrRemoved for a broker that was given up as lost. Its folder may hold entries
@@ -16,19 +15,16 @@ var ErrFenced = fmt.Errorf("%w as lost", ErrRemoved)
 func (m *membership) answering(ctx context.Context, nodes []int32) (up []int32) {
 	ctx, cancel := context.WithTimeout(ctx, greetingPause)
 	defer cancel()
-	ours, answers := m.greeting(), make([]bool, len(nodes))
-	var calls sync.WaitGroup
-	for i, node := range nodes {
-		if answers[i] = m.mesh.Alive(node); !answers[i] && ours.Members.has(node) {
-			calls.Go(func() {
-				theirs, err := m.greet(ctx, node, ours.Members.Addrs[node], ours)
-				answers[i] = err == nil && theirs.Node == node && theirs.Cluster == ours.Cluster
-			})
+	ours := m.greeting()
+	answers := maps.Collect(askAll(ctx, nodes, func(ctx context.Context, node int32) bool {
+		if alive := m.mesh.Alive(node); alive || !ours.Members.has(node) {
+			return alive
 		}
-	}
-	calls.Wait()
-	for i, node := range nodes {
-		if answers[i] {
+		theirs, err := m.greet(ctx, node, ours.Members.Addrs[node], ours)
+		return err == nil && theirs.Node == node && theirs.Cluster == ours.Cluster
+	}))
+	for _, node := range nodes {
+		if answers[node] {
 			up = append(up, node)
 		}
 	}

@@ -204,7 +204,7 @@ func (t *leaderTerm) isLatestTerm(ctx context.Context) bool {
 	if !answers[0].isRestored() {
 		witnesses++
 	}
-	for _, s := range t.r.voterStatuses(ctx, c) {
+	for _, s := range t.r.statuses(ctx, c.voters) {
 		if s.Term > t.term {
 			return false
 		}

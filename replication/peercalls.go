@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 	"time"
 
@@ -83,6 +84,28 @@ func pace(ctx context.Context, limiter *rate.Limiter, bytes int) error {
 		bytes -= step
 	}
 	return nil
+}
+
+// askAll runs ask for all the nodes at once, and yields the answers as they come. If the caller stops
+// early, the calls that remain are cancelled.
+func askAll[T any](ctx context.Context, nodes []int32, ask func(context.Context, int32) T) iter.Seq2[int32, T] {
+	type answer struct {
+		node  int32
+		value T
+	}
+	return func(yield func(int32, T) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		answers := make(chan answer, len(nodes))
+		for _, node := range nodes {
+			go func() { answers <- answer{node, ask(ctx, node)} }()
+		}
+		for range nodes {
+			if a := <-answers; !yield(a.node, a.value) {
+				return
+			}
+		}
+	}
 }
 
 // askStatus asks a broker for the status of its replica of a group.

@@ -67,7 +67,7 @@ func (l *LeaderSession) Serving() bool {
 func (l *LeaderSession) Confirm(ctx context.Context) error {
 	r := l.leaderTerm.r
 	c, agreed, readIndex := r.configuration(), 1, r.raft.commitIndex()
-	for _, s := range r.voterStatuses(ctx, c) {
+	for _, s := range r.statuses(ctx, c.voters) {
 		if s.Presence == replicaRunning && s.Term <= l.Term() && !s.isRestored() {
 			agreed++
 		}

@@ -27,15 +27,15 @@ type follower struct {
 
 	leaseEpoch atomic.Uint64 // the mesh's epoch when the last append that it accepted was sent
 
-	snapshotBytes atomic.Int64 // sent so far, of the last snapshot
+	snapshotBytes atomic.Int64  // sent so far, of the last snapshot
+	retainFrom    atomic.Uint64 // a snapshot needs the log from here on, for snapshotIdleTimeout after retainedAt
+	retainedAt    instant
 
 	mu           sync.Mutex
 	inSyncSince  time.Time // zero while it is out of sync
 	laggingSince time.Time // since when it has lacked target; zero if it has reached it
 	target       uint64
 	backlogEnd   uint64 // entries up to here were written while it was away
-	retainFrom   uint64 // a snapshot needs the log from here on, until retainUntil
-	retainUntil  time.Time
 }
 
 // setTarget makes end the index that the follower must reach to count as in sync, unless it is still
@@ -78,9 +78,8 @@ func (f *follower) reset(end uint64) {
 
 // retain keeps the log from an index on for a snapshot, until snapshotIdleTimeout has passed.
 func (f *follower) retain(from uint64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.retainFrom, f.retainUntil = from, time.Now().Add(snapshotIdleTimeout)
+	f.retainFrom.Store(from)
+	f.retainedAt.mark()
 }
 
 func (f *follower) inBacklog(index uint64) bool {
@@ -93,18 +92,4 @@ func (f *follower) inSyncBefore(t time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return !f.inSyncSince.IsZero() && f.inSyncSince.Before(t)
-}
-
-// extendRetention renews retain.
-func (f *follower) extendRetention() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.retainUntil = time.Now().Add(snapshotIdleTimeout)
-}
-
-// endRetention undoes retain.
-func (f *follower) endRetention() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.retainUntil = time.Time{}
 }

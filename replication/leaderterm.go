@@ -176,12 +176,9 @@ func (t *leaderTerm) inSync() []int32 {
 func (t *leaderTerm) firstIndexNeeded() uint64 {
 	first := uint64(math.MaxUint64)
 	for _, f := range t.followers() {
-		inSync := t.isInSync(f.node)
-		f.mu.Lock()
-		if inSync || time.Now().Before(f.retainUntil) && t.r.host.Alive(f.node) {
-			first = min(first, max(f.match.Load()+1, f.retainFrom))
+		if t.isInSync(f.node) || f.retainedAt.within(snapshotIdleTimeout) && t.r.host.Alive(f.node) {
+			first = min(first, max(f.match.Load()+1, f.retainFrom.Load()))
 		}
-		f.mu.Unlock()
 	}
 	return first
 }

@@ -73,7 +73,7 @@ func (c *outgoingSnapshot) send(resume uint64) error {
 
 	began, err := c.call(callSnapshotBegin, c.head)
 	if err != nil {
-		c.to.endRetention()
+		c.to.retainedAt.clear()
 		return err
 	}
 	if began.Index <= bounds.FirstIndex {
@@ -81,7 +81,7 @@ func (c *outgoingSnapshot) send(resume uint64) error {
 	}
 	if began.Presence == replicaEmpty && !header.Paired {
 		if err := c.commitWithoutFollower(); err != nil {
-			c.to.endRetention()
+			c.to.retainedAt.clear()
 			return err
 		}
 	}
@@ -143,7 +143,7 @@ func (c *outgoingSnapshot) sendEntries(from, to, resume uint64) error {
 			break
 		}
 		if c.withholdsFrom(c.to.node, v.Entries) {
-			c.to.endRetention()
+			c.to.retainedAt.clear()
 			return errFollowerFull
 		}
 		head, body := encodeEntries(c.head, v.Entries)
@@ -189,7 +189,7 @@ func (c *outgoingSnapshot) awaitRate(body [][]byte) error {
 		case err := <-allowed:
 			return err
 		case <-time.After(c.r.host.cfg.snapshotIdleTimeout / 4):
-			c.to.extendRetention()
+			c.to.retainedAt.mark()
 			if _, err := c.call(callSnapshotState, c.head); err != nil {
 				return err
 			}

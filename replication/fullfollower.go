@@ -92,10 +92,9 @@ func (t *leaderTerm) isBlocked() bool {
 	blocked := commit+1 < end && r.hasQuorum(h.Alive) &&
 		!r.hasQuorum(func(node int32) bool { return node == h.cfg.ID || h.Alive(node) && !h.claims.isFull(node) })
 	if blocked {
-		v := views.Get().(*log.View)
-		defer views.Put(v)
+		var v log.View
 		defer v.Release()
-		blocked = r.store.ReadIndex(v, end, end+1, 1) == nil && len(v.Entries) == 1 && r.mayUseReserve(v.Entries[0])
+		blocked = r.store.ReadIndex(&v, end, end+1, 1) == nil && len(v.Entries) == 1 && r.mayUseReserve(v.Entries[0])
 	}
 	if !blocked || state.term != t.term || state.commit != commit {
 		state.term, state.commit, state.since = t.term, commit, time.Now()

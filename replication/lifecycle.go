@@ -43,10 +43,7 @@ func (g *Group) start() error {
 		return g.startPlaceholder(err)
 	case lost:
 		return g.setAside(err)
-	case g.mayUsePlaceholder() && g.hardState.recovering() && s.last.index == bootstrapIndex:
-		_ = s.Close() // as below
-		return g.bootstrap(s.last.configuration.voters)
-	case neverTookPart && s.last.index == bootstrapIndex:
+	case s.last.index == bootstrapIndex && (neverTookPart || g.mayUsePlaceholder() && g.hardState.recovering()):
 		_ = s.Close() // its files may never have been synced
 		return g.bootstrap(s.last.configuration.voters)
 	case g.hardState.history == votesRecorded:
@@ -115,12 +112,12 @@ func (g *Group) load() (*store, checkpoint, error) {
 		return nil, c, err
 	}
 	if g.hardState.uncleanReason() == hotBackup {
-		if c, err = g.fitCheckpoint(c, entries.Bounds()); err != nil {
-			_ = entries.Close()
-			return nil, c, err
-		}
+		c, err = g.fitCheckpoint(c, entries.Bounds())
 	}
-	s, err := openStore(entries, c.logEnd)
+	var s *store
+	if err == nil {
+		s, err = openStore(entries, c.logEnd)
+	}
 	if err != nil {
 		_ = entries.Close()
 		return nil, c, err

@@ -150,10 +150,9 @@ func (r *replica) checkDivergence(found comparison, end logEnd, committed, leade
 
 // appendedAt returns the time that an entry's leader gave it, or 0 if it cannot be read.
 func (r *replica) appendedAt(index uint64) int64 {
-	v := views.Get().(*log.View)
-	defer views.Put(v)
+	var v log.View
 	defer v.Release()
-	if r.store.ReadIndex(v, index, index+1, 1) == nil && len(v.Entries) > 0 && v.Entries[0].Index == index {
+	if r.store.ReadIndex(&v, index, index+1, 1) == nil && len(v.Entries) > 0 && v.Entries[0].Index == index {
 		return v.Entries[0].AppendedAt
 	}
 	return 0

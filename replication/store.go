@@ -45,6 +45,7 @@ func openStore(entries entryLog, from logEnd) (*store, error) {
 func (s *store) scan(from, to uint64, visit func(log.Entry) error) error {
 	v := scanViews.Get().(*log.View)
 	defer scanViews.Put(v)
+	defer v.Release()
 	for from < to {
 		timed := s.scanning.start()
 		err := s.ReadIndex(v, from, to, readBytes)
@@ -53,23 +54,19 @@ func (s *store) scan(from, to uint64, visit func(log.Entry) error) error {
 		}
 		whole := len(v.Entries) > 0 && v.Entries[len(v.Entries)-1].Index == from+uint64(len(v.Entries))-1
 		if !whole {
-			v.Release()
 			return fmt.Errorf("an entry at or after %d is missing: %w", from, log.ErrDamaged)
 		}
 		for _, e := range v.Entries {
 			if err := visit(e); err != nil {
-				v.Release()
 				return err
 			}
 		}
 		from += uint64(len(v.Entries))
-		v.Release()
 	}
 	return nil
 }
 
 var (
-	views = sync.Pool{New: func() any { return new(log.View) }}
 	// These may be left Unchecked.
 	sendViews = sync.Pool{New: func() any { return new(log.View) }}
 	// A scan copies entries before it checks them. Damage that reached the state would be hidden by the

@@ -67,19 +67,6 @@ func (c *claims) encodeAfter(seen uint64, takesChanges bool) (data []byte) {
 	return data
 }
 
-func decodeClaims(node int32, data []byte) (head tableHeader, table map[GroupID]Leadership, err error) {
-	table = map[GroupID]Leadership{}
-	for data, err = unpack(data, &head); err == nil && len(data) > 0; {
-		var header claimHeader
-		var inSync []int32
-		if data, err = unpack(data, &header); err == nil {
-			inSync, data, err = unpackSlice[int32](data, header.InSync)
-		}
-		table[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync, CompletedEpoch: header.CompletedEpoch}
-	}
-	return head, table, err
-}
-
 // claimsUpdate is a peer's answer. Its zero value empties the peer's table.
 type claimsUpdate struct {
 	tableHeader
@@ -91,7 +78,16 @@ func decodeClaimsUpdate(node int32, data []byte, takesChanges bool) (u claimsUpd
 	if takesChanges && len(data) > 0 {
 		u.changesOnly, data = data[0] == changesOnly, data[1:]
 	}
-	if u.tableHeader, u.claims, err = decodeClaims(node, data); err != nil {
+	u.claims = map[GroupID]Leadership{}
+	for data, err = unpack(data, &u.tableHeader); err == nil && len(data) > 0; {
+		var header claimHeader
+		var inSync []int32
+		if data, err = unpack(data, &header); err == nil {
+			inSync, data, err = unpackSlice[int32](data, header.InSync)
+		}
+		u.claims[header.Group] = Leadership{Node: node, Term: header.Term, InSync: inSync, CompletedEpoch: header.CompletedEpoch}
+	}
+	if err != nil {
 		return claimsUpdate{}, err
 	}
 	return u, nil

@@ -61,10 +61,7 @@ var (
 	ErrBusy = errors.New("the replica is busy")
 )
 
-var (
-	errHostClosed  = errors.New("the host is closed")
-	errUnreachable = errors.New("the broker is unreachable")
-)
+var errHostClosed = errors.New("the host is closed")
 
 // ErrUnknownEntry is wrapped by a state machine's result for an entry that it
 // cannot read. To skip the entry would set this replica apart from the others, so

@@ -3,6 +3,8 @@ package replication
 import (
 	"sync"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/mesh"
 )
 
 // HangVotes stands for a disk on which the sync of the votes file does not return.
@@ -127,7 +129,7 @@ func Journaled(h *Host) int { return len(h.journal.Streams()) }
 func FlushGroup(g *Group) { g.host.flushGroup(uint64(g.cfg.ID)) }
 
 // ErrUnreachable is the error of a call that was never sent.
-var ErrUnreachable = errUnreachable
+var ErrUnreachable = mesh.ErrUnreachable
 
 // MarkRecovering makes a replica as it is just after a snapshot from its partner in a pair.
 func MarkRecovering(g *Group, partner int32) error {

@@ -231,13 +231,13 @@ func FuzzClaims(f *testing.F) {
 	f.Add(c.encodeAfter(0, false))
 	f.Add(bytes.Repeat([]byte{0xff}, 40))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, table, err := decodeClaims(1, data)
+		u, err := decodeClaimsUpdate(1, data, false)
 		if err != nil {
 			return
 		}
 		c := newClaims(1)
-		c.tables[1] = table
-		if _, again, err := decodeClaims(1, c.encodeAfter(0, false)); err != nil || !reflect.DeepEqual(table, again) {
+		c.tables[1] = u.claims
+		if again, err := decodeClaimsUpdate(1, c.encodeAfter(0, false), false); err != nil || !reflect.DeepEqual(u.claims, again.claims) {
 			t.Errorf("the claims encode otherwise: %v", err)
 		}
 	})

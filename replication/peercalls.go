@@ -3,7 +3,6 @@ package replication
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -38,11 +37,7 @@ func (p *peerCalls) call(ctx context.Context, lane mesh.Lane, node int32, servic
 	if node == p.self {
 		return p.serveService(ctx, node, head)
 	}
-	reply, err := p.mesh.Call(ctx, node, lane, callService, head)
-	if errors.Is(err, mesh.ErrUnreachable) {
-		return nil, fmt.Errorf("broker %d: %w", node, errUnreachable)
-	}
-	return reply, err
+	return p.mesh.Call(ctx, node, lane, callService, head)
 }
 
 func (p *peerCalls) serveService(ctx context.Context, from int32, head []byte) ([]byte, error) {

@@ -65,7 +65,7 @@ func (t *leaderTerm) review(now time.Time) {
 	case l == nil:
 		r.runJob(&t.starting, now, 0, nil, t.startSession)
 		return
-	case !l.announced.Load():
+	case l.announcedConfiguration.Load() == nil:
 		return
 	}
 

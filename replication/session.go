@@ -23,9 +23,8 @@ type LeaderSession struct {
 	barrier                *Proposal // the LeaderSession starts to serve when this is applied
 	nextOffset             int64
 	serving                atomic.Bool
-	announced              atomic.Bool
 	inSync                 atomic.Pointer[[]int32]
-	announcedConfiguration atomic.Pointer[configuration] // the committed configuration at the last announce
+	announcedConfiguration atomic.Pointer[configuration] // the committed configuration at the last announce; nil before the first
 
 	appended, committed notify.Broadcast
 
@@ -201,7 +200,6 @@ func (l *LeaderSession) announce() {
 	if r := l.leaderTerm.r; !l.ended {
 		l.inSync.Store(&inSync)
 		l.announcedConfiguration.Store(c)
-		l.announced.Store(true)
 		r.host.claims.publish(r.cfg.ID, Leadership{Term: l.Term(), InSync: inSync, CompletedEpoch: c.CompletedEpoch})
 	}
 }
@@ -230,7 +228,7 @@ func (l *LeaderSession) end() {
 	l.queued = nil
 	close(l.done)
 	r := l.leaderTerm.r
-	if l.announced.Load() {
+	if l.announcedConfiguration.Load() != nil {
 		r.host.claims.publish(r.cfg.ID, Leadership{})
 	}
 	l.leaderTerm.session.CompareAndSwap(l, nil)

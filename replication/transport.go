@@ -61,7 +61,7 @@ var needsSnapshot = peerStatus{}
 func (t *leaderTerm) sendAppend(f *follower, prev, prevTerm uint64, count int) (peerStatus, int, error) {
 	r := t.r
 	if !r.host.Alive(f.node) {
-		return peerStatus{}, 0, errUnreachable
+		return peerStatus{}, 0, mesh.ErrUnreachable
 	}
 	if count == 0 && f.match.Load() == prev {
 		return peerStatus{OK: true, Term: t.term}, 0, nil // a round trip would only delay the next entries

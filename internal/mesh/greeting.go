@@ -33,11 +33,12 @@ func (m *Mesh) Greet(ctx context.Context, node int32, addr string, greeting []by
 	if err := newFrameWriter(conn).write(ctx, 0, kindReply, greeting, nil); err != nil {
 		return nil, err
 	}
-	return readGreeting(conn)
+	theirs, err := readSmallFrame(conn)
+	return theirs.Head, err
 }
 
 func (m *Mesh) serveGreeting(conn net.Conn, endHandshake func() bool) error {
-	theirs, err := readGreeting(conn)
+	theirs, err := readSmallFrame(conn)
 	if err != nil {
 		return err
 	}
@@ -49,16 +50,11 @@ func (m *Mesh) serveGreeting(conn net.Conn, endHandshake func() bool) error {
 	ctx, cancel := context.WithTimeout(m.ctx, greetingTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { hangUp(conn) })()
-	ours, err := m.cfg.Greeted(ctx, theirs)
+	ours, err := m.cfg.Greeted(ctx, theirs.Head)
 	if err != nil {
 		return err
 	}
 	return newFrameWriter(conn).write(ctx, 0, kindReply, ours, nil)
-}
-
-func readGreeting(conn net.Conn) ([]byte, error) {
-	f, err := readSmallFrame(conn)
-	return f.Head, err
 }
 
 // readSmallFrame reads a frame after which the peer waits for an answer or a call.

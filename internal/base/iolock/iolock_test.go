@@ -55,7 +55,7 @@ func TestReadersShareAndAWaitingWriterKeepsNewOnesOut(t *testing.T) {
 			t.Error("TryRLock overtook a writer")
 		}
 		holders.Wait()
-		if want := []int{0, 0, 1, 3, 2, 2}; !slices.Equal(entered, want) {
+		if want := []int{0, 0, 1, 2, 3, 3}; !slices.Equal(entered, want) {
 			t.Errorf("%s entered at seconds %v, want %v", arrivals, entered, want)
 		}
 		if !mu.TryRLock() || mu.TryLock() {

@@ -3,7 +3,6 @@ package replication
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,8 +28,7 @@ type replica struct {
 	// ctx ends when the replica stops or fails, with the fault as its cause.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	gate   sync.RWMutex // orders users.Add before users.Wait
-	users  sync.WaitGroup
+	inUse  iolock.RWMutex // held for reading from enter to release, and by halt for good
 
 	leaderTerm atomic.Pointer[leaderTerm] // nil unless Raft leads
 	damage     atomic.Pointer[error]      // found, and not yet acted on
@@ -106,23 +104,13 @@ func (r *replica) peers() []int32 { return without(r.configuration().voters, r.h
 func (r *replica) hasQuorum(up func(node int32) bool) bool { return r.configuration().hasQuorum(up) }
 
 // enter keeps the replica's files open until release. It is false once the replica is stopping.
-func (r *replica) enter() bool {
-	r.gate.RLock()
-	defer r.gate.RUnlock()
-	if r.ctx.Err() != nil {
-		return false
-	}
-	r.users.Add(1)
-	return true
-}
+func (r *replica) enter() bool { return r.ctx.Err() == nil && r.inUse.TryRLock() }
 
-func (r *replica) release() { r.users.Done() }
+func (r *replica) release() { r.inUse.RUnlock() }
 
 // fail stops the replica from serving and answering at once, and leaves the rest to Group.repair.
 func (r *replica) fail(cause error) {
-	r.gate.Lock()
 	r.cancel(cause)
-	r.gate.Unlock()
 	if t := r.leaderTerm.Load(); t != nil {
 		t.endSession()
 	}
@@ -141,5 +129,5 @@ func (r *replica) failIfFatal(err error) {
 func (r *replica) halt() {
 	r.fail(errStopped)
 	r.raft.stop()
-	r.users.Wait()
+	r.inUse.Lock()
 }

@@ -22,7 +22,7 @@ func TestJavaClients(t *testing.T) {
 	jvm := startLauncher(t)
 	for _, program := range []string{
 		"Records", "Groups classic classic", "Groups consumer consumer", "Groups classic consumer", "Groups consumer classic",
-		"Transactions classic", "Transactions consumer", "Expiry", "Workers", "Patterns classic", "Patterns consumer",
+		"Transactions classic", "Transactions consumer", "Expiry", "Workers", "Patterns classic", "Patterns consumer", "Quotas",
 	} {
 		t.Run(program, func(t *testing.T) {
 			words := strings.Fields(program)

@@ -3,8 +3,8 @@ pattern: end-to-end
 size: 1KiB
 rate: 5000
 batch: [16KiB, 1MB] # also the flood's: Java's default, and the largest
-warmup: 2s
-duration: 5s
+warmup: 1500ms
+duration: 4s
 repeats: 3
 systems:
   alone: {agent: raftwood}

@@ -88,8 +88,9 @@ func (l *Ledger) queue(ctx context.Context, c Client, kind Kind, amount float64)
 		return true
 	}
 	w := &waiter{amount: amount, wake: make(chan struct{}, 1)}
-	defer b.leave(b.join(w))
-	for place := b.waiters.Back(); ; {
+	place := b.join(w)
+	defer b.leave(place)
+	for {
 		left := b.untilTurn(place)
 		if left == 0 {
 			b.charge(kind, amount)

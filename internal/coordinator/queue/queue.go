@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
@@ -45,7 +46,7 @@ type queue struct {
 	creationIndex, token uint64
 	inherited            store.Inherited
 
-	mu       sync.Mutex
+	mu       iolock.Mutex
 	window   *window.Window // nil until loaded
 	image    *controller.Image
 	settings topic.QueueSettings

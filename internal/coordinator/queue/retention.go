@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
@@ -27,7 +27,7 @@ const holdsLifetime = time.Second
 
 // retention is what this broker knows of the queues' holds on one topic.
 type retention struct {
-	mu              sync.Mutex // held while the shards are asked
+	mu              iolock.Mutex // held while the shards are asked
 	asked, answered time.Time
 	holds           []store.Holds
 	err             error

@@ -5,11 +5,11 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
 	"github.com/raftwood/raftwood/internal/kafka/access"
@@ -44,7 +44,7 @@ type Session struct {
 	end    context.CancelFunc
 	epoch  int32 // the next one; guarded by m.mu
 
-	mu sync.Mutex // held for a whole request
+	mu iolock.Mutex // held for a whole request
 	// queues has every partition that the session has named. A partition that the worker has told
 	// us to forget stays while its queue runs, since its records can still be acknowledged.
 	queues     map[Partition]*queue

@@ -28,6 +28,8 @@ type Config struct {
 	// Advertise is the HOST:PORT that clients are told to connect to. The
 	// default is Listen, which must then name a host other than 0.0.0.0 or ::.
 	Advertise string
+	// Listeners are up to 8 further ports for clients, beside Listen.
+	Listeners []Listener
 	// Raft is the HOST:PORT on which to listen for other brokers. The default
 	// is this broker's entry in Peers. Without either, no such port is opened.
 	Raft string
@@ -82,7 +84,7 @@ type Node struct {
 // in any order: a new cluster waits for all of its peers, an existing one for
 // a majority. ctx bounds that wait and has no effect afterwards.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
-	ports, err := cfg.guard().Bind(cmp.Or(cfg.Listen, freePort), cfg.Advertise, cmp.Or(cfg.Raft, cfg.Peers[cfg.ID]))
+	ports, err := cfg.guard().Bind(cmp.Or(cfg.Listen, freePort), cfg.Advertise, cmp.Or(cfg.Raft, cfg.Peers[cfg.ID]), cfg.listeners()...)
 	if err != nil {
 		return nil, err
 	}

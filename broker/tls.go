@@ -19,7 +19,7 @@ type TLS struct {
 
 func (cfg Config) guard() node.Guard {
 	login := cfg.Auth || cfg.AdminPassword != "" || cfg.OAuth.Issuer != "" || cfg.TLS.Mutual
-	return node.Guard{TLS: certs.Config(cfg.TLS), Login: login, Insecure: cfg.Insecure, Logger: cfg.Logger}
+	return node.Guard{TLS: certs.Config(cfg.TLS), Login: login, Tokens: cfg.OAuth.Issuer != "", Insecure: cfg.Insecure, Logger: cfg.Logger}
 }
 
 func (cfg ClusterConfig) guard() node.Guard {

@@ -66,7 +66,7 @@ func (d *controlled) register(p *process) error {
 	ctx, cancel := context.WithCancel(p.running)
 	defer cancel()
 	registered := make(chan error, 1)
-	go func() { registered <- p.controller.Register(ctx, addressOf(p.id).String(), 9092, "") }()
+	go func() { registered <- p.controller.Register(ctx, addressOf(p.id).String(), 9092, "", "") }()
 	select {
 	case err := <-registered:
 		return err

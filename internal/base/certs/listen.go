@@ -42,8 +42,22 @@ type listener struct {
 	start   sync.Once
 	running sync.WaitGroup
 
+	*handshakes
+}
+
+type handshakes struct {
 	mu      sync.Mutex
 	pending list.List // of net.Conn, oldest first
+}
+
+// ShareHandshakes puts the TLS listeners among ls under one limit. It comes before their first Accept.
+func ShareHandshakes(ls ...net.Listener) {
+	shared := new(handshakes)
+	for _, l := range ls {
+		if secure, ok := l.(*listener); ok {
+			secure.handshakes = shared
+		}
+	}
 }
 
 type accepted struct {
@@ -54,7 +68,7 @@ type accepted struct {
 func listen(plain net.Listener, config *tls.Config, refused func(net.Addr, error)) *listener {
 	l := &listener{
 		Listener: plain, config: config, refused: refused,
-		timeout: handshakeTimeout, limit: maxHandshakes, results: make(chan accepted),
+		timeout: handshakeTimeout, limit: maxHandshakes, results: make(chan accepted), handshakes: new(handshakes),
 	}
 	l.closed, l.close = context.WithCancel(context.Background())
 	return l

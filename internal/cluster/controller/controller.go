@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/replication"
 	"golang.org/x/sync/semaphore"
 )
@@ -121,8 +122,9 @@ func (c *Controller) LiveBrokers() []Broker {
 }
 
 // Register records this broker's data folder, rack and addresses; host and port are
-// what clients are told. On return, the image holds all that was committed before the call.
-func (c *Controller) Register(ctx context.Context, host string, port int32, rack string) error {
+// what clients are told. Below feature level 2 it leaves out the listeners. On return,
+// the image holds all that was committed before the call.
+func (c *Controller) Register(ctx context.Context, host string, port int32, rack string, listeners Listeners) error {
 	if err := c.Sync(ctx); err != nil {
 		return err
 	}
@@ -131,6 +133,14 @@ func (c *Controller) Register(ctx context.Context, host string, port int32, rack
 	self := Broker{
 		ID: c.host.ID(), Host: host, Port: port, Rack: rack, Raft: c.host.Addr(),
 		Folder: c.host.Folder(), FolderSince: known.FolderSince, Draining: known.Draining,
+	}
+	if listeners != "" && known.Host == "" { // a new cluster is about to record its level
+		if err := c.awaitFoundingLevel(ctx); err != nil {
+			return err
+		}
+	}
+	if c.Image().FeatureLevel() >= formats.Level2 {
+		self.Listeners = listeners
 	}
 	if known != self {
 		rep, err := c.callAndCatchUp(ctx, request{Register: &self})

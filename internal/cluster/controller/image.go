@@ -37,6 +37,8 @@ type Broker struct {
 	Host string `json:"host,omitempty"`
 	Port int32  `json:"port,omitempty"`
 	Rack string `json:"rack,omitempty"`
+	// Listeners has its other addresses for clients, from feature level 2.
+	Listeners Listeners `json:"listeners,omitempty"`
 	// Raft is where the other brokers reach it. It is empty for a broker alone.
 	Raft string `json:"raft,omitempty"`
 	// Draining is set from its decommission until it has left.

@@ -56,7 +56,7 @@ func (u *upgrading) open(id int32) {
 }
 
 func (u *upgrading) register(id int32) {
-	if err := u.controllers[id].Register(u.t.Context(), "localhost", 9000+id, ""); err != nil {
+	if err := u.controllers[id].Register(u.t.Context(), "localhost", 9000+id, "", ""); err != nil {
 		u.t.Fatal(err)
 	}
 }

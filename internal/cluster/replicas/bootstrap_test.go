@@ -33,7 +33,7 @@ func TestABrokerThatFirstHearsOfAPartitionAfterItsMoveVotes(t *testing.T) {
 			t.Cleanup(func() { must(t, sets[id].Close()) })
 		}
 		for _, id := range hosts.IDs() {
-			must(t, controllers[id].Register(ctx, "localhost", id, ""))
+			must(t, controllers[id].Register(ctx, "localhost", id, "", ""))
 		}
 		start(1)
 		start(2)

@@ -32,7 +32,7 @@ func startSets(ctx context.Context, t *testing.T) (one, two *Set) {
 		return c
 	}
 	start := func(id int32, c *controller.Controller) *Set {
-		must(t, c.Register(ctx, "localhost", id, ""))
+		must(t, c.Register(ctx, "localhost", id, "", ""))
 		s := Start(Config{Host: hosts.Host(id), Controller: c, Logger: logger})
 		t.Cleanup(func() { must(t, s.Close()) })
 		return s

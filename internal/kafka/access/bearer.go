@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	oauthBearer = "OAUTHBEARER"
+	// OAuthBearer is the mechanism that sends a token.
+	OAuthBearer = "OAUTHBEARER"
 
 	maxTokenBytes = 24 << 10
 	// longestSession keeps a lifetime within what clients can count in nanoseconds or in 32 bits.
@@ -116,4 +117,4 @@ func (l *Login) bearer(ctx context.Context, message string) (answer []byte, righ
 }
 
 // CarriesToken reports whether the login's messages may be as large as a token.
-func (l *Login) CarriesToken() bool { return l != nil && l.mechanism == oauthBearer }
+func (l *Login) CarriesToken() bool { return l != nil && l.mechanism == OAuthBearer }

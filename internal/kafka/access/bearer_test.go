@@ -20,7 +20,7 @@ func byName(_ context.Context, token string) (Token, error) {
 func TestBearerMessages(t *testing.T) {
 	g := NewGate(Config{Required: true, Verify: byName})
 	logIn := func(message string) (*Rights, error) {
-		l, err := g.Begin(oauthBearer, "", true)
+		l, err := g.Begin(OAuthBearer, Origin{Encrypted: true})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -54,19 +54,19 @@ func TestBearerMessages(t *testing.T) {
 
 func TestTokensStayOffAnOpenNetwork(t *testing.T) {
 	for _, c := range []struct {
-		cfg             Config
-		host            string
-		encrypted, want bool
+		cfg  Config
+		from Origin
+		want bool
 	}{
-		{Config{}, "127.0.0.1", true, false},
-		{Config{Verify: byName}, "192.0.2.1", false, false},
-		{Config{Verify: byName}, "192.0.2.1", true, true},
-		{Config{Verify: byName}, "::1", false, true},
-		{Config{Verify: byName, Insecure: true}, "192.0.2.1", false, true},
+		{Config{}, Origin{Host: "127.0.0.1", Encrypted: true}, false},
+		{Config{Verify: byName}, Origin{Host: "192.0.2.1"}, false},
+		{Config{Verify: byName}, Origin{Host: "192.0.2.1", Encrypted: true}, true},
+		{Config{Verify: byName}, Origin{Host: "::1"}, true},
+		{Config{Verify: byName}, Origin{Host: "192.0.2.1", Insecure: true}, true},
 	} {
 		g := NewGate(c.cfg)
-		_, err := g.Begin(oauthBearer, c.host, c.encrypted)
-		if (err == nil) != c.want || slices.Contains(g.Offered(c.host, c.encrypted), oauthBearer) != c.want {
+		_, err := g.Begin(OAuthBearer, c.from)
+		if (err == nil) != c.want || slices.Contains(g.Offered(c.from), OAuthBearer) != c.want {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}

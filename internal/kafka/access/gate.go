@@ -23,8 +23,6 @@ type Config struct {
 	// Verify checks a bearer token, and is nil if none is taken. It may block, and
 	// may fail with [ErrNoVerdict]. Its errors are logged, and shown to the client.
 	Verify func(ctx context.Context, token string) (Token, error)
-	// Insecure takes tokens from other machines without TLS.
-	Insecure bool
 	// MaxSession, unless 0, is how long a SASL login lasts at most.
 	MaxSession time.Duration
 	// Policy returns the newest one. It must be cheap.
@@ -42,7 +40,6 @@ type Gate struct {
 	denials  *rate.Limiter // so that clients cannot flood the log
 
 	verify     func(context.Context, string) (Token, error)
-	insecure   bool
 	maxSession time.Duration
 
 	seed     maphash.Seed
@@ -57,7 +54,7 @@ func NewGate(cfg Config) *Gate {
 	hashers := max(runtime.GOMAXPROCS(0)/4, 1)
 	g := &Gate{
 		required: cfg.Required, policy: cfg.Policy, logger: cfg.Logger, denials: rate.NewLimiter(1, 10),
-		verify: cfg.Verify, insecure: cfg.Insecure, maxSession: cfg.MaxSession,
+		verify: cfg.Verify, maxSession: cfg.MaxSession,
 		seed: maphash.MakeSeed(), guessing: turnstiles[uint64]{width: 1},
 		hashingFrom: turnstiles[netip.Addr]{width: hashers}, hashing: semaphore.NewWeighted(int64(hashers)),
 	}

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	plain = "PLAIN"
+	// Plain is the mechanism that sends the password itself.
+	Plain = "PLAIN"
 
 	// failureDelay is how long a wrong guess keeps its turnstile shut.
 	failureDelay = 250 * time.Millisecond
@@ -28,18 +29,6 @@ var (
 	ErrWrongPassword = kafkaerr.New(kerr.SaslAuthenticationFailed, "the user name or the password is wrong")
 	errMalformed     = kafkaerr.New(kerr.SaslAuthenticationFailed, "the login message is malformed, or asks for channel binding or another identity")
 )
-
-// Offered returns the names of the SASL mechanisms for a connection from an IP address.
-func (g *Gate) Offered(host string, encrypted bool) []string {
-	names := []string{SHA256.String(), SHA512.String()}
-	if encrypted {
-		names = append(names, plain)
-	}
-	if g.verify != nil && (encrypted || g.insecure || Identify("", host).Addr.IsLoopback()) {
-		names = append(names, oauthBearer)
-	}
-	return names
-}
 
 // Login is one SASL exchange.
 type Login struct {
@@ -55,12 +44,12 @@ type Login struct {
 	opening      opening
 }
 
-// Begin starts a login from an IP address.
-func (g *Gate) Begin(mechanism, host string, encrypted bool) (*Login, error) {
-	if offered := g.Offered(host, encrypted); !slices.Contains(offered, mechanism) {
-		return nil, kafkaerr.New(kerr.UnsupportedSaslMechanism, "the client's SASL mechanism is none of %s (PLAIN needs TLS, and OAUTHBEARER an issuer and TLS)", strings.Join(offered, ", "))
+// Begin starts a login.
+func (g *Gate) Begin(mechanism string, from Origin) (*Login, error) {
+	if offered := g.Offered(from); !slices.Contains(offered, mechanism) {
+		return nil, kafkaerr.New(kerr.UnsupportedSaslMechanism, "the client's SASL mechanism is none of the listener's, %v (PLAIN needs TLS, and OAUTHBEARER an issuer and TLS)", offered)
 	}
-	l := &Login{gate: g, host: host, mechanism: mechanism}
+	l := &Login{gate: g, host: from.Host, mechanism: mechanism}
 	for _, m := range Mechanisms {
 		if mechanism == m.String() {
 			server, err := m.hash().NewServer(func(user string) (scram.StoredCredentials, error) { return l.lookUp(m, user), nil })
@@ -85,9 +74,9 @@ func (l *Login) lookUp(m Mechanism, user string) scram.StoredCredentials {
 // rights or an error.
 func (l *Login) Step(ctx context.Context, message []byte) (answer []byte, rights *Rights, err error) {
 	switch l.mechanism {
-	case oauthBearer:
+	case OAuthBearer:
 		return l.bearer(ctx, string(message))
-	case plain:
+	case Plain:
 		rights, err = l.plain(ctx, string(message))
 		return nil, rights, err
 	}

@@ -28,7 +28,7 @@ func withUser(t *testing.T, user string, m Mechanism, iterations int, salt strin
 
 // challenge returns a login that has given its name, and the salt and iterations that it was told.
 func challenge(t *testing.T, g *Gate, user, host string) (*Login, string) {
-	l, err := g.Begin(SHA256.String(), host, false)
+	l, err := g.Begin(SHA256.String(), Origin{Host: host})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,7 +111,7 @@ func TestGuessesFromOneAddressHoldUpNoOtherLogin(t *testing.T) {
 		for i := range 10 {
 			client, _ := SHA256.hash().NewClient("real", password, "")
 			conversation := client.NewConversation()
-			l, _ := g.Begin(SHA256.String(), fmt.Sprint("10.0.1.", i), false)
+			l, _ := g.Begin(SHA256.String(), Origin{Host: fmt.Sprint("10.0.1.", i)})
 			first, _ := conversation.Step("")
 			answer, _, _ := l.Step(ctx, []byte(first))
 			final, _ := conversation.Step(string(answer))
@@ -169,11 +169,11 @@ func TestAddressesTakeTurnsAtHashing(t *testing.T) {
 func TestMalformedLoginsAreRefusedWithoutBeingQuoted(t *testing.T) {
 	p := withUser(t, "real", SHA256, minIterations, "salt")
 	for mechanism, messages := range map[string][]string{
-		plain:           {"", password, "real\x00" + password, "admin\x00real\x00" + password, "\x00real\x00" + password + "\x00"},
+		Plain:           {"", password, "real\x00" + password, "admin\x00real\x00" + password, "\x00real\x00" + password + "\x00"},
 		SHA256.String(): {"", password, "n,," + password + ",r=x", "n,a=admin,n=real,r=x", "p=tls-unique,,n=real,r=x", "n,,n=a=" + password + ",r=x"},
 	} {
 		for _, message := range messages {
-			l, _ := gateOf(&p).Begin(mechanism, "", true)
+			l, _ := gateOf(&p).Begin(mechanism, Origin{Encrypted: true})
 			if answer, rights, err := l.Step(t.Context(), []byte(message)); answer != nil || rights != nil || err != errMalformed {
 				t.Errorf("%s %q gave %q, %v", mechanism, message, answer, err)
 			}
@@ -185,7 +185,7 @@ func TestOldLibrdkafkaRepeatsItsNonce(t *testing.T) {
 	p := withUser(t, "real", SHA256, minIterations, "salt")
 	encoded := base64.StdEncoding.EncodeToString
 	begin := func() (*Login, string) {
-		l, _ := gateOf(&p).Begin(SHA256.String(), "", false)
+		l, _ := gateOf(&p).Begin(SHA256.String(), Origin{})
 		serverFirst, _, _ := l.Step(t.Context(), []byte("n,,n=real,r=mine"))
 		return l, string(serverFirst)
 	}
@@ -219,7 +219,7 @@ func TestALoginFailsIfItsUserIsDeletedHalfway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, _ := SHA256.hash().NewClient("real", password, "")
 		conversation := client.NewConversation()
-		l, _ := gateOf(&p).Begin(SHA256.String(), "", false)
+		l, _ := gateOf(&p).Begin(SHA256.String(), Origin{})
 		first, _ := conversation.Step("")
 		answer, _, _ := l.Step(t.Context(), []byte(first))
 		final, err := conversation.Step(string(answer))

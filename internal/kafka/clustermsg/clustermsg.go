@@ -90,6 +90,8 @@ type Broker struct {
 	Draining bool   `json:"draining,omitempty"`
 	Leads    int    `json:"leads"`
 	Replicas int    `json:"replicas"`
+	// Listeners are the names of those that it has beside the default one.
+	Listeners []string `json:"listeners,omitempty"`
 }
 
 // Move is a partition on its way to other replicas.

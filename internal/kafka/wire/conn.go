@@ -27,13 +27,14 @@ var errIdle = errors.New("idle for too long")
 // A conn has one goroutine that reads requests and starts produces, and, only
 // while something is queued, another that answers them in order.
 type conn struct {
-	server *Server
-	socket net.Conn
-	in     *bufio.Reader
-	host   string
-	client Client // the reader's; ID is that of the last request
-	login  login
-	member bool // the reader's; it has carried a request of a group's member
+	server   *Server
+	listener *Listener
+	socket   net.Conn
+	in       *bufio.Reader
+	host     string
+	client   Client // the reader's; ID is that of the last request
+	login    login
+	member   bool // the reader's; it has carried a request of a group's member
 
 	ctx   context.Context // ends when the socket is closed, with the reason
 	close context.CancelCauseFunc
@@ -73,15 +74,16 @@ type call struct {
 	fatal   error   // closes the connection after the answer
 }
 
-func newConn(s *Server, socket net.Conn) *conn {
+func newConn(s *Server, l *Listener, socket net.Conn) *conn {
 	c := &conn{
 		server:   s,
+		listener: l,
 		socket:   socket,
 		in:       bufio.NewReaderSize(socket, readBufferBytes),
 		progress: make(chan struct{}, 1),
 	}
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
-	c.client.Host = c.host
+	c.client.Host, c.client.Listener = c.host, l.Name
 	c.ctx, c.close = context.WithCancelCause(s.ctx)
 	c.attended, c.abandon = context.WithCancel(c.ctx)
 	c.produceAccount = account{budget: s.produceBudget, holder: c}

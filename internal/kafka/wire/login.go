@@ -58,7 +58,7 @@ func (l *login) redeem(client *Client) error {
 		}
 		l.voucher, l.vouched = strings.Clone(voucher), rights
 	}
-	*client = Client{ID: name, Host: l.vouched.Addr.String(), Rights: l.vouched}
+	client.ID, client.Host, client.Rights = name, l.vouched.Addr.String(), l.vouched
 	return nil
 }
 
@@ -73,12 +73,14 @@ func (c *conn) greet() error {
 		c.server.unauthenticated.leave(c)
 		user, _ = certs.User(secure.ConnectionState())
 	}
-	if user == "" && gate.Required() {
+	if c.login.rights = gate.Greet(c.origin(), user); c.login.rights == nil {
 		c.server.unauthenticated.enter(c)
-	} else {
-		c.login.rights = gate.Rights(access.Identify(user, c.host))
 	}
 	return nil
+}
+
+func (c *conn) origin() access.Origin {
+	return access.Origin{Host: c.host, Encrypted: c.encrypted(), Insecure: c.listener.Insecure, Logins: c.listener.Logins}
 }
 
 // admit refuses, unread, a request that the connection may not make as yet, or any more.
@@ -125,9 +127,9 @@ func (c *conn) saslHandshake(request kmsg.Request) (kmsg.Response, error) {
 		err = errOutOfTurn
 	}
 	if err == nil {
-		l.exchange, err = gate.Begin(req.Mechanism, c.host, c.encrypted())
+		l.exchange, err = gate.Begin(req.Mechanism, c.origin())
 	}
-	return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: kafkaerr.Code(err), SupportedMechanisms: gate.Offered(c.host, c.encrypted())}, err
+	return &kmsg.SASLHandshakeResponse{Version: req.Version, ErrorCode: kafkaerr.Code(err), SupportedMechanisms: gate.Offered(c.origin())}, err
 }
 
 func (c *conn) saslAuthenticate(request kmsg.Request) (kmsg.Response, error) {

@@ -19,6 +19,10 @@ import (
 
 // Client says who sent a request.
 type Client struct {
+	// Listener names the one on which the request came, and is empty for the default
+	// one. Every address in the response must be of that listener.
+	Listener string
+
 	ID   string // as the request's header gives it; not to be trusted
 	Host string // the IP address of the peer, or of the browser that a console acts for
 	// Rights is nil only for ApiVersions, which may come before the login.

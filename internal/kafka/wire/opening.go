@@ -4,17 +4,16 @@ import (
 	"encoding/binary"
 	"io"
 	"log/slog"
-	"net"
 	"time"
 )
 
 // ServeEarly is Serve for a broker that is not ready. Only a connection whose first request has
 // the client id is answered, from m. The others wait for Open as if they had not been accepted,
 // since a client that learns of so few APIs gives up.
-func ServeEarly(l net.Listener, m *Mux, clientID string, logger *slog.Logger) *Server {
+func ServeEarly(l Listener, named []Listener, m *Mux, clientID string, logger *slog.Logger) *Server {
 	s := newServer(l, m, logger, processLimits())
-	s.earlyClient, s.opened = clientID, make(chan struct{})
-	s.running.Go(s.accept)
+	s.named, s.earlyClient, s.opened = named, clientID, make(chan struct{})
+	s.start()
 	return s
 }
 

@@ -38,7 +38,7 @@ func TestReauthentication(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var withdrawn atomic.Bool
 		gate := access.NewGate(access.Config{
-			Required: true, Insecure: true, AdminPassword: admin.Pass, MaxSession: longest,
+			Required: true, AdminPassword: admin.Pass, MaxSession: longest,
 			Verify: func(_ context.Context, token string) (access.Token, error) {
 				if token == "unknown" {
 					return access.Token{}, access.ErrNoVerdict
@@ -53,7 +53,9 @@ func TestReauthentication(t *testing.T) {
 		if err := m.Guard(gate, noRules(m)); err != nil {
 			t.Fatal(err)
 		}
-		defer Serve(l, m, nil).Close()
+		server := ServeEarly(Listener{Listener: l, Insecure: true}, nil, m, "", nil)
+		defer server.Close()
+		server.Open(m)
 		bearer := func(token string) sasl.Mechanism { return oauth.Auth{Token: token}.AsMechanism() }
 		dial := func(as sasl.Mechanism) *wiretest.Conn {
 			ours, theirs := net.Pipe()

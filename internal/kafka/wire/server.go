@@ -15,14 +15,25 @@ import (
 
 	"github.com/raftwood/raftwood/internal/base/capacity"
 	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/kafka/access"
 )
 
 // acceptPause lets a shortage of descriptors pass.
 const acceptPause = 50 * time.Millisecond
 
-// Server serves the connections of one listener.
+// Listener is a port for clients.
+type Listener struct {
+	net.Listener
+	Name string // empty for the default one
+	// As in [access.Origin].
+	Logins   access.Logins
+	Insecure bool
+}
+
+// Server serves the connections of a broker's listeners, which share its limits.
 type Server struct {
-	listener net.Listener
+	listener Listener
+	named    []Listener
 	mux      atomic.Pointer[Mux]
 	logger   *slog.Logger
 	limits   limits
@@ -52,12 +63,19 @@ func Serve(l net.Listener, m *Mux, logger *slog.Logger) *Server {
 func processLimits() limits { return defaultLimits.within(capacity.Process()) }
 
 func serve(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
-	s := newServer(l, m, logger, lim)
-	s.running.Go(s.accept)
+	s := newServer(Listener{Listener: l}, m, logger, lim)
+	s.start()
 	return s
 }
 
-func newServer(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
+func (s *Server) start() {
+	s.running.Go(func() { s.accept(&s.listener) })
+	for _, l := range s.named {
+		s.running.Go(func() { s.accept(&l) })
+	}
+}
+
+func newServer(l Listener, m *Mux, logger *slog.Logger, lim limits) *Server {
 	s := &Server{
 		listener:        l,
 		logger:          cmp.Or(logger, slog.New(slog.DiscardHandler)),
@@ -74,23 +92,25 @@ func newServer(l net.Listener, m *Mux, logger *slog.Logger, lim limits) *Server 
 	return s
 }
 
-// Close closes the listener and every connection, and waits for the handlers
+// Close closes the listeners and every connection, and waits for the handlers
 // to return.
 func (s *Server) Close() error {
-	// The listener goes first, or a client could reconnect in between. franz-go fails
+	// The listeners go first, or a client could reconnect in between. franz-go fails
 	// its sends for good when a new connection ends with no answer.
-	err := s.listener.Close()
+	var errs []error
+	for _, l := range append([]Listener{s.listener}, s.named...) {
+		if err := l.Close(); !errors.Is(err, net.ErrClosed) {
+			errs = append(errs, err)
+		}
+	}
 	s.stop()
 	s.running.Wait()
-	if errors.Is(err, net.ErrClosed) {
-		return nil
-	}
-	return err
+	return errors.Join(errs...)
 }
 
-func (s *Server) accept() {
+func (s *Server) accept(l *Listener) {
 	for {
-		socket, err := s.listener.Accept()
+		socket, err := l.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -99,14 +119,14 @@ func (s *Server) accept() {
 			if !notify.Sleep(s.ctx, acceptPause, nil) {
 				return
 			}
-		case s.connections.Load() >= int64(s.limits.connections):
+		case s.connections.Add(1) > int64(s.limits.connections):
+			s.connections.Add(-1)
 			s.warn("refused a client: too many connections", "client", socket.RemoteAddr(), "limit", s.limits.connections)
 			socket.Close()
 		default:
-			s.connections.Add(1)
 			s.running.Go(func() {
 				defer s.connections.Add(-1)
-				newConn(s, socket).serve()
+				newConn(s, l, socket).serve()
 			})
 		}
 	}

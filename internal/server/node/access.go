@@ -22,7 +22,7 @@ func (cfg Config) checkAdminPassword() error {
 // openGate sets up logins. None may be tried before the controller is open.
 func (n *Node) openGate(cfg Config) error {
 	gate := access.Config{
-		Required: n.ports.guard.Login, Insecure: n.ports.guard.Insecure, AdminPassword: cfg.AdminPassword, MaxSession: cfg.MaxSession,
+		Required: n.ports.guard.Login, AdminPassword: cfg.AdminPassword, MaxSession: cfg.MaxSession,
 		Policy: func() *access.Policy { return n.controller.Known().Policy() }, Logger: n.logger,
 	}
 	if cfg.OAuth.Set() {
@@ -54,18 +54,6 @@ func (n *Node) reviewPolicy(adminPassword string) {
 // vouch is the console's way to have its requests judged by a browser's address.
 func (n *Node) vouch(user, host string) (string, error) {
 	return n.gate.Voucher(access.Identify(user, host), n.controller.Image().FeatureLevel())
-}
-
-// protocol is Kafka's name for what the client port asks of clients.
-func (n *Node) protocol() string {
-	guard, name := n.ports.guard, "PLAINTEXT"
-	if guard.TLS.Cert != "" {
-		name = "SSL"
-	}
-	if guard.Login && !guard.TLS.Mutual {
-		name = "SASL_" + name
-	}
-	return name
 }
 
 func (n *Node) transactionalProducerID(ctx context.Context, transactionalID string) (int64, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -101,9 +102,11 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := n.register(ctx, cfg.Rack); err != nil {
+	self := n.registration(cfg)
+	if err := n.register(ctx, self); err != nil {
 		return err
 	}
+	n.tendListeners(self)
 
 	n.reviewPolicy(cfg.AdminPassword)
 	n.machines = map[string]func(int32) replication.StateMachine{}
@@ -164,12 +167,12 @@ func (n *Node) watch(abort context.CancelCauseFunc) {
 	})
 }
 
-func (n *Node) register(ctx context.Context, rack string) error {
+func (n *Node) register(ctx context.Context, self controller.Broker) error {
 	notice := time.AfterFunc(quorumNotice, func() {
 		n.logger.Info("waiting for a majority of the brokers; 'raftwood cluster status' shows which are down")
 	})
 	defer notice.Stop()
-	err := n.controller.Register(ctx, n.ports.host, int32(n.ports.port), rack)
+	err := n.controller.Register(ctx, self.Host, self.Port, self.Rack, self.Listeners)
 	if err == nil || errors.Is(err, replication.ErrRemoved) {
 		return err
 	}
@@ -191,6 +194,16 @@ func (n *Node) topicID(topic string, partition int32) (id [16]byte, exists bool)
 
 // Addr returns the address that clients are told.
 func (n *Node) Addr() string { return n.ports.Addr() }
+
+// ListenerAddr returns the address that clients of a named listener are told, or "".
+func (n *Node) ListenerAddr(name string) string {
+	for _, c := range n.ports.named {
+		if strings.EqualFold(c.name, name) {
+			return c.Addr()
+		}
+	}
+	return ""
+}
 
 // Failed yields an error after which the node cannot go on and must be closed.
 func (n *Node) Failed() <-chan error { return n.failed }

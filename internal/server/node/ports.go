@@ -13,57 +13,71 @@ import (
 // so that a port in use is found before the data folder is touched, and so that
 // a cluster on free ports can learn its addresses.
 type Ports struct {
-	kafka    net.Listener
-	raft     net.Listener // nil when none was asked for
-	raftHost string       // as it was given
-	// What clients are told.
-	host string
-	port uint16
-
-	guard Guard
-	tls   *certs.Broker
+	*clientPort // the default one, whose TLS is also that of the Raft and HTTP ports
+	named       []*clientPort
+	raft        net.Listener // nil when none was asked for
+	raftHost    string       // as it was given
+	guard       Guard
 }
 
-// Bind listens for clients on listen, and for peers on raft unless that is
-// empty. Clients are told advertise or, if that is empty, the bound address.
-// An exposed port is refused before any is opened.
-func (g Guard) Bind(listen, advertise, raft string) (*Ports, error) {
-	host, _, err := net.SplitHostPort(listen)
+// Bind listens for clients on listen and on the named listeners, and for peers on
+// raft unless that is empty. Clients are told advertise or, if that is empty, the
+// bound address. An exposed port is refused before any is opened.
+func (g Guard) Bind(listen, advertise, raft string, named ...Listener) (*Ports, error) {
+	p, err := g.plan(listen, advertise, raft, named)
 	if err != nil {
-		return nil, fmt.Errorf("listen address %q is not HOST:PORT", listen)
-	}
-	p := &Ports{host: host, guard: g}
-	if advertise != "" {
-		if p.host, p.port, err = splitReachable("advertised", advertise); err != nil {
-			return nil, err
-		}
-	} else if wildcard(host) {
-		return nil, fmt.Errorf("listen address %s names no host that clients could connect to: give an address to advertise", listen)
-	}
-	if p.tls, err = g.prepare(listen, p.host, raft); err != nil {
 		return nil, err
 	}
-
-	if p.kafka, err = bind("clients", listen); err != nil {
+	if err := p.openAll(raft); err != nil {
+		p.Close()
 		return nil, err
-	}
-	if advertise == "" {
-		p.port = uint16(p.kafka.Addr().(*net.TCPAddr).Port)
-	}
-	p.kafka = p.tls.ListenForClients(p.kafka)
-	if raft != "" {
-		if p.raft, err = bind("peers", raft); err != nil {
-			p.Close()
-			return nil, err
-		}
-		p.raft = p.tls.ListenForPeers(p.raft)
-		p.raftHost, _, _ = net.SplitHostPort(raft) // it has been bound
 	}
 	return p, nil
 }
 
-// Addr returns the address that clients are told.
-func (p *Ports) Addr() string { return net.JoinHostPort(p.host, strconv.Itoa(int(p.port))) }
+func (g Guard) plan(listen, advertise, raft string, named []Listener) (p *Ports, err error) {
+	if len(named) > maxListeners {
+		return nil, fmt.Errorf("a broker has at most %d named listeners, not %d", maxListeners, len(named))
+	}
+	p = &Ports{guard: g}
+	if p.clientPort, err = planPort(listen, advertise); err != nil {
+		return nil, err
+	}
+	p.insecure = g.Insecure
+	if p.tls, err = g.prepare(listen, p.host, raft); err != nil {
+		return nil, err
+	}
+	for _, l := range named {
+		c, err := g.planListener(l, p.forClients())
+		if err != nil {
+			return nil, fmt.Errorf("listener %.50q: %w", l.Name, err)
+		}
+		p.named = append(p.named, c)
+	}
+	return p, nil
+}
+
+func (p *Ports) openAll(raft string) (err error) {
+	var sockets []net.Listener
+	for _, c := range p.forClients() {
+		if err := c.open(); err != nil {
+			return err
+		}
+		sockets = append(sockets, c.socket)
+	}
+	certs.ShareHandshakes(sockets...)
+	if raft == "" {
+		return nil
+	}
+	if p.raft, err = bind("peers", raft); err != nil {
+		return err
+	}
+	p.raft = p.tls.ListenForPeers(p.raft)
+	p.raftHost, _, _ = net.SplitHostPort(raft) // it has been bound
+	return nil
+}
+
+func (p *Ports) forClients() []*clientPort { return append([]*clientPort{p.clientPort}, p.named...) }
 
 // RaftAddr returns the bound address for peers, or "" if there is none.
 func (p *Ports) RaftAddr() string {
@@ -75,7 +89,11 @@ func (p *Ports) RaftAddr() string {
 
 // Close releases the ports. It may be called more than once.
 func (p *Ports) Close() {
-	_ = p.kafka.Close()
+	for _, c := range p.forClients() {
+		if c.socket != nil {
+			_ = c.socket.Close()
+		}
+	}
 	if p.raft != nil {
 		_ = p.raft.Close()
 	}

@@ -14,6 +14,7 @@ import (
 type ExposedError struct {
 	Port, Address string
 	ForPeers      bool
+	Listener      string // if it is a named one
 }
 
 // Fact is the error without its remedy.
@@ -22,6 +23,9 @@ func (e *ExposedError) Fact() string {
 }
 
 func (e *ExposedError) Error() string {
+	if e.Listener != "" {
+		return e.Fact() + "; set Auth and take no anonymous login, or allow that with the listener's Insecure"
+	}
 	if e.ForPeers {
 		return e.Fact() + "; set TLS, or allow that with Insecure"
 	}
@@ -33,6 +37,7 @@ func (e *ExposedError) Error() string {
 type Guard struct {
 	TLS      certs.Config
 	Login    bool         // clients must authenticate
+	Tokens   bool         // there is an OAuth provider
 	Insecure bool         // allows any port to be exposed
 	Logger   *slog.Logger // hears of failed handshakes; may be nil
 }

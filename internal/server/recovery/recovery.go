@@ -56,7 +56,7 @@ func (r *Recoverer) Recover(ctx context.Context, lost []int32) error {
 		return err
 	}
 	if !s.begun {
-		if plan, err := r.plan(ctx, s); err != nil || plan.Done {
+		if plan, err := r.plan(ctx, s, ""); err != nil || plan.Done {
 			return err
 		}
 	}

@@ -178,15 +178,16 @@ func (r *Recoverer) strays(ctx context.Context, s *survey, setAside bool) (map[i
 }
 
 // Plan says what Recover would do. It changes nothing that a start of the brokers would not.
-func (r *Recoverer) Plan(ctx context.Context, lost []int32) (*clustermsg.Plan, error) {
+// It gives a lost broker's address on the listener, or else its default one.
+func (r *Recoverer) Plan(ctx context.Context, lost []int32, listener string) (*clustermsg.Plan, error) {
 	s, err := r.survey(ctx, lost)
 	if err != nil {
 		return nil, err
 	}
-	return r.plan(ctx, s)
+	return r.plan(ctx, s, listener)
 }
 
-func (r *Recoverer) plan(ctx context.Context, s *survey) (*clustermsg.Plan, error) {
+func (r *Recoverer) plan(ctx context.Context, s *survey, listener string) (*clustermsg.Plan, error) {
 	affected, err := r.affected(ctx, s, s.image, true)
 	if err != nil {
 		return nil, err
@@ -201,7 +202,11 @@ func (r *Recoverer) plan(ctx context.Context, s *survey) (*clustermsg.Plan, erro
 		Done: !s.begun && len(without(s.lost, s.image.Removed())) == 0,
 	}
 	for _, id := range s.lost {
-		if b, _ := s.image.Broker(id); b.Host != "" {
+		b, _ := s.image.Broker(id)
+		if on, ok := b.On(listener); ok {
+			b = on
+		}
+		if b.Host != "" {
 			plan.LostAt = append(plan.LostAt, b.Addr())
 		}
 	}

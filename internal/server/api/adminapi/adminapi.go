@@ -28,8 +28,8 @@ type Backend struct {
 	Controller *controller.Controller
 	Host       *replication.Host
 	Recoverer  *recovery.Recoverer
-	// Protocol is Kafka's name for what the client port speaks, such as SASL_SSL.
-	Protocol string
+	// Protocols has Kafka's name for what each listener speaks, such as SASL_SSL.
+	Protocols map[string]string
 }
 
 // Register adds the handlers to m.

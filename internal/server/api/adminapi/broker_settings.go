@@ -19,7 +19,7 @@ import (
 
 // brokerSettings reports a broker's behaviour under the names that Kafka has
 // for it. The empty name asks for what was set for the cluster.
-func (b Backend) brokerSettings(img *controller.Image, name string) (configs []config, err error) {
+func (b Backend) brokerSettings(img *controller.Image, name, listener string) (configs []config, err error) {
 	brokers := img.Brokers()
 	switch at := slices.IndexFunc(brokers, func(b controller.Broker) bool { return strconv.Itoa(int(b.ID)) == name }); {
 	case name == "":
@@ -27,10 +27,10 @@ func (b Backend) brokerSettings(img *controller.Image, name string) (configs []c
 	case at < 0:
 		return nil, kafkaerr.New(kerr.InvalidRequest, "broker %.100q is not in the cluster", name)
 	case brokers[at].ID == b.Host.ID():
-		configs = slices.Concat(clusterSettings(img, b.Host.ConfiguredCopyRate()), b.fixedSettings(img, brokers[at]))
+		configs = slices.Concat(clusterSettings(img, b.Host.ConfiguredCopyRate()), b.fixedSettings(img, brokers[at], listener))
 	default: // only the broker itself knows its --copy-rate, and clients ask that one
 		configs = slices.DeleteFunc(clusterSettings(img, 0), func(c config) bool { return c.Name == topic.CopyRateSetting && c.IsDefault })
-		configs = append(configs, b.fixedSettings(img, brokers[at])...)
+		configs = append(configs, b.fixedSettings(img, brokers[at], listener)...)
 	}
 	slices.SortFunc(configs, func(a, b config) int { return cmp.Compare(a.Name, b.Name) })
 	return configs, nil
@@ -59,7 +59,7 @@ func clusterSettings(img *controller.Image, copyRate int64) (configs []config) {
 func (b Backend) checkChangeable(edits []topic.Edit) error {
 	img := b.Controller.Image()
 	self, _ := img.Broker(b.Host.ID())
-	for _, c := range b.fixedSettings(img, self) {
+	for _, c := range b.fixedSettings(img, self, "") {
 		if slices.ContainsFunc(edits, func(e topic.Edit) bool { return e.Name == c.Name }) {
 			return kafkaerr.New(kerr.InvalidRequest, "%s is read-only", c.Name)
 		}
@@ -67,8 +67,9 @@ func (b Backend) checkChangeable(edits []topic.Edit) error {
 	return nil
 }
 
-func (b Backend) fixedSettings(img *controller.Image, broker controller.Broker) []config {
-	return slices.Concat(identitySettings(broker, b.Protocol), coordinatorSettings(img), []config{
+func (b Backend) fixedSettings(img *controller.Image, broker controller.Broker, listener string) []config {
+	broker, _ = broker.On(listener)
+	return slices.Concat(identitySettings(broker, b.Protocols[listener]), coordinatorSettings(img), []config{
 		fixed("auto.leader.rebalance.enable", kmsg.ConfigTypeBoolean, true),
 		fixed("delete.topic.enable", kmsg.ConfigTypeBoolean, true),
 		fixed("max.request.partition.size.limit", kmsg.ConfigTypeInt, maxPagePartitions),

@@ -2,9 +2,7 @@ package adminapi
 
 import (
 	"context"
-	"slices"
 
-	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,16 +28,16 @@ func (b Backend) describeCluster(_ context.Context, c wire.Client, req *kmsg.Des
 	if req.IncludeClusterAuthorizedOperations {
 		resp.ClusterAuthorizedOperations = c.Rights.Operations(access.Cluster, access.ClusterName)
 	}
-	live := b.Controller.LiveBrokers()
+	live, reached := b.liveBrokers(c.Listener)
 	resp.ClusterID, resp.ControllerID = b.Host.ClusterID(), controllerID(live)
 	brokers := live
 	if req.IncludeFencedBrokers {
-		brokers = b.registeredBrokers()
+		brokers = b.registeredBrokers(c.Listener)
 	}
 	for _, broker := range brokers {
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
 			NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull(),
-			IsFenced: !slices.ContainsFunc(live, func(up controller.Broker) bool { return up.ID == broker.ID }),
+			IsFenced: !reached[broker.ID],
 		})
 	}
 	return resp

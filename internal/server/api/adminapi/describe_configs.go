@@ -35,7 +35,7 @@ func (b Backend) describeConfigs(ctx context.Context, client wire.Client, req *k
 	key := func(r kmsg.DescribeConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
 	resp := kmsg.NewPtrDescribeConfigsResponse()
 	for _, r := range wire.DistinctBy(req.Resources, key) {
-		configs, err := b.resourceConfigs(client.Rights, img, r)
+		configs, err := b.resourceConfigs(client, img, r)
 		out := kmsg.DescribeConfigsResponseResource{
 			ResourceType: r.ResourceType, ResourceName: r.ResourceName,
 			ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err),
@@ -57,15 +57,15 @@ func (b Backend) describeConfigs(ctx context.Context, client wire.Client, req *k
 	return resp
 }
 
-func (b Backend) resourceConfigs(rights *access.Rights, img *controller.Image, r kmsg.DescribeConfigsRequestResource) ([]config, error) {
-	if err := checkSettings(rights, access.DescribeConfigs, r.ResourceType, r.ResourceName); err != nil {
+func (b Backend) resourceConfigs(c wire.Client, img *controller.Image, r kmsg.DescribeConfigsRequestResource) ([]config, error) {
+	if err := checkSettings(c.Rights, access.DescribeConfigs, r.ResourceType, r.ResourceName); err != nil {
 		return nil, err
 	}
 	switch r.ResourceType {
 	case kmsg.ConfigResourceTypeTopic:
 		return topicConfigs(img, r.ResourceName)
 	case kmsg.ConfigResourceTypeBroker:
-		return b.brokerSettings(img, r.ResourceName)
+		return b.brokerSettings(img, r.ResourceName, c.Listener)
 	case kmsg.ConfigResourceTypeGroupConfig:
 		return groupConfigs(img, r.ResourceName)
 	}

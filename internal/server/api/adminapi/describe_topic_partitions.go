@@ -37,10 +37,7 @@ func (b Backend) describeTopicPartitions(ctx context.Context, c wire.Client, req
 		img = b.catchUp(ctx)
 	}
 
-	live := map[int32]bool{}
-	for _, broker := range b.Controller.LiveBrokers() {
-		live[broker.ID] = true
-	}
+	_, reached := b.liveBrokers(c.Listener)
 	room := min(max(int(req.ResponsePartitionLimit), 1), maxPagePartitions)
 	for _, name := range names {
 		if room == 0 {
@@ -56,7 +53,7 @@ func (b Backend) describeTopicPartitions(ctx context.Context, c wire.Client, req
 			resp.Topics = append(resp.Topics, undescribed(name, absence(name, nil)))
 			continue
 		}
-		rest := b.partitions(t, live)
+		rest := b.partitions(t, reached, true)
 		if name == from.Topic {
 			rest = rest[min(int(from.Partition), len(rest)):]
 		}

@@ -68,7 +68,7 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 		layout.Brokers = append(layout.Brokers, clustermsg.Broker{
 			ID: broker.ID, Rack: broker.Rack, Raft: broker.Raft, Up: b.Host.Alive(broker.ID),
 			Voter: slices.Contains(quorum.Replicas, broker.ID), Draining: broker.Draining,
-			Leads: leads[broker.ID], Replicas: held[broker.ID],
+			Leads: leads[broker.ID], Replicas: held[broker.ID], Listeners: broker.Listeners.Names(),
 		})
 	}
 	b.askVersions(ctx, layout.Brokers)

@@ -26,6 +26,8 @@ const (
 	// metadataFlagsStaging is the first version in which a staging topic is marked as
 	// internal. kafka-go, which asks with version 8, cannot produce to one that is.
 	metadataFlagsStaging = 9
+	// metadataNamesListeners is the first version whose clients know LISTENER_NOT_FOUND.
+	metadataNamesListeners = 6
 )
 
 // topicRef is a topic as a client names it: by id unless that is zero.
@@ -64,12 +66,8 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 	if req.IncludeClusterAuthorizedOperations {
 		resp.AuthorizedOperations = c.Rights.Operations(access.Cluster, access.ClusterName)
 	}
-	live := map[int32]bool{}
-	brokers := b.Controller.LiveBrokers()
+	brokers, reached := b.liveBrokers(c.Listener)
 	resp.ControllerID = controllerID(brokers)
-	for _, broker := range brokers {
-		live[broker.ID] = true
-	}
 	for _, ref := range refs {
 		out := kmsg.NewMetadataResponseTopic()
 		denial := ref.check(c.Rights, img)
@@ -77,7 +75,7 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 			// The flag keeps it out of some clients' patterns. To the others it looks empty.
 			_, staging := delaymsg.Target(t.Name)
 			out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.Internal || staging && req.Version >= metadataFlagsStaging
-			out.Partitions = b.partitions(t, live)
+			out.Partitions = b.partitions(t, reached, req.Version >= metadataNamesListeners)
 			if req.IncludeTopicAuthorizedOperations {
 				out.AuthorizedOperations = c.Rights.Operations(access.Topic, t.Name)
 			}
@@ -94,7 +92,7 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 	// It may be this broker that is cut off. A client forgets those that are not listed, and would
 	// never ask one that knows the leader.
 	if !b.Controller.HasLeader() && slices.ContainsFunc(resp.Topics, lacksLeader) {
-		brokers = b.registeredBrokers()
+		brokers = b.registeredBrokers(c.Listener)
 	}
 	for _, broker := range brokers {
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull()})
@@ -106,9 +104,9 @@ func lacksLeader(t kmsg.MetadataResponseTopic) bool {
 	return slices.ContainsFunc(t.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader < 0 })
 }
 
-// registeredBrokers returns the brokers that have an address, whether they are up or down.
-func (b Backend) registeredBrokers() []controller.Broker {
-	return slices.DeleteFunc(b.Controller.Known().Brokers(), func(broker controller.Broker) bool { return broker.Host == "" })
+// registeredBrokers returns the brokers that have an address on a listener, whether they are up or down.
+func (b Backend) registeredBrokers(listener string) []controller.Broker {
+	return controller.On(listener, b.Controller.Known().Brokers())
 }
 
 // requestedTopics returns each topic once, so that repeating a large one does
@@ -190,18 +188,32 @@ func absence(name string, notCreated error) int16 {
 	return kerr.UnknownTopicOrPartition.Code
 }
 
-func (b Backend) partitions(t *controller.Topic, live map[int32]bool) []kmsg.MetadataResponseTopicPartition {
+// liveBrokers returns the brokers that are up and have a listener, with its addresses.
+// reached has every broker that is up, and says whether it is among those.
+func (b Backend) liveBrokers(listener string) (brokers []controller.Broker, reached map[int32]bool) {
+	reached = map[int32]bool{}
+	for _, broker := range b.Controller.LiveBrokers() {
+		if broker, reached[broker.ID] = broker.On(listener); reached[broker.ID] {
+			brokers = append(brokers, broker)
+		}
+	}
+	return brokers, reached
+}
+
+func (b Backend) partitions(t *controller.Topic, reached map[int32]bool, nameListeners bool) []kmsg.MetadataResponseTopicPartition {
 	partitions := make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
 		out := kmsg.NewMetadataResponseTopicPartition()
 		out.Partition, out.Replicas = int32(i), p.Assigned()
-		if l, ok := b.Host.Leader(p.Group); ok && live[l.Node] {
+		if l, ok := b.Host.Leader(p.Group); ok && reached[l.Node] {
 			out.Leader, out.LeaderEpoch, out.ISR = l.Node, int32(l.Term), l.InSync
+		} else if _, up := reached[l.Node]; ok && up && nameListeners {
+			out.Leader, out.ErrorCode = -1, kerr.ListenerNotFound.Code
 		} else {
 			out.Leader, out.ErrorCode = -1, kerr.LeaderNotAvailable.Code
 		}
 		for _, id := range out.Replicas {
-			if !live[id] {
+			if !reached[id] {
 				out.OfflineReplicas = append(out.OfflineReplicas, id)
 			}
 		}

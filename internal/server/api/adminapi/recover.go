@@ -15,22 +15,22 @@ import (
 )
 
 // RegisterWaiting adds what an operator needs of a broker that waits for the controller. self
-// has the address that clients are told.
+// has the addresses that clients are told.
 func RegisterWaiting(m *wire.Mux, b Backend, self controller.Broker) {
 	wire.Handle(m, 0, 0, b.layout)
 	wire.Handle(m, 0, 0, b.recover)
-	wire.Handle(m, 0, 12, func(context.Context, wire.Client, *kmsg.MetadataRequest) kmsg.Response {
+	wire.Handle(m, 0, 12, func(_ context.Context, c wire.Client, _ *kmsg.MetadataRequest) kmsg.Response {
 		resp := kmsg.NewPtrMetadataResponse()
 		resp.ClusterID, resp.ControllerID = new(b.Host.ClusterID()), self.ID
 		others := slices.DeleteFunc(b.Controller.LiveBrokers(), func(other controller.Broker) bool { return other.ID == self.ID })
-		for _, broker := range append(others, self) {
+		for _, broker := range controller.On(c.Listener, append(others, self)) {
 			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: broker.Host, Port: broker.Port, Rack: broker.RackOrNull()})
 		}
 		return resp
 	})
 }
 
-func (b Backend) recover(ctx context.Context, _ wire.Client, req *clustermsg.RecoverRequest) kmsg.Response {
+func (b Backend) recover(ctx context.Context, c wire.Client, req *clustermsg.RecoverRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, clustermsg.RecoverTimeout)
 	defer cancel()
 	resp := new(clustermsg.Response)
@@ -39,7 +39,7 @@ func (b Backend) recover(ctx context.Context, _ wire.Client, req *clustermsg.Rec
 	case len(req.Lost) > controller.MaxBrokers:
 		err = kafkaerr.New(kerr.InvalidRequest, "the request names %d brokers, and a cluster has at most %d", len(req.Lost), controller.MaxBrokers)
 	case req.DryRun:
-		resp.Plan, err = b.Recoverer.Plan(ctx, req.Lost)
+		resp.Plan, err = b.Recoverer.Plan(ctx, req.Lost, c.Listener)
 	default:
 		err = b.Recoverer.Recover(ctx, req.Lost)
 	}

@@ -69,7 +69,7 @@ func (b Backend) fetch(ctx context.Context, c wire.Client, req *kmsg.FetchReques
 	for _, s := range f.sources {
 		s.countRead(b.Traffic)
 		if s.err != nil && req.Version >= fetchLeaderHints {
-			s.leader = b.redirect(s.err, s.topic, s.asked.Partition, &f.leaders)
+			s.leader = b.redirect(s.err, c.Listener, s.topic, s.asked.Partition, &f.leaders)
 		}
 	}
 	return f
@@ -109,7 +109,7 @@ func (f *fetch) serve(ctx context.Context, b Backend, c wire.Client, sources []*
 	var nearby []int32
 	hasRack, local := f.req.Rack != "" && b.Racks != nil, false
 	if hasRack {
-		nearby, local = b.Racks.within(f.req.Rack)
+		nearby, local = b.Racks.within(f.req.Rack, c.Listener)
 	}
 	if local {
 		f.racks = b.Racks

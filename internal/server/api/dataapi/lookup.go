@@ -45,11 +45,14 @@ type Leader struct {
 
 // redirect returns the leader to which an error should point its client, who
 // is thus spared a metadata request. It adds that broker to those listed.
-func (b Backend) redirect(err error, topic string, index int32, listed *[]controller.Broker) *Leader {
+func (b Backend) redirect(err error, listener, topic string, index int32, listed *[]controller.Broker) *Leader {
 	if !errors.Is(err, kerr.NotLeaderForPartition) && !errors.Is(err, kerr.FencedLeaderEpoch) {
 		return nil
 	}
 	leader, ok := b.Leader(topic, index)
+	if ok {
+		leader.Broker, ok = leader.On(listener)
+	}
 	if !ok {
 		return nil
 	}

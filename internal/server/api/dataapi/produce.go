@@ -47,6 +47,7 @@ type production struct {
 	deadline context.Context
 	cancel   context.CancelFunc
 	acks     partition.Acks
+	listener string
 
 	response kmsg.ProduceResponse
 	waiting  []queuedBatch
@@ -64,7 +65,7 @@ type queuedBatch struct {
 }
 
 func (b *Backend) produce(ctx context.Context, c wire.Client, req *kmsg.ProduceRequest) wire.Pending {
-	p := &production{backend: b, acks: partition.Acks(req.Acks)}
+	p := &production{backend: b, acks: partition.Acks(req.Acks), listener: c.Listener}
 	limit := maxWait
 	if p.acks == partition.AckAll { // as in Kafka, the timeout is for replication
 		limit = timeout(req.TimeoutMillis)
@@ -168,7 +169,7 @@ func (p *production) succeed(q queuedBatch, w partition.Written) {
 func (p *production) fail(q queuedBatch, err error) {
 	answer := q.answer
 	if p.response.Version >= produceLeaderHints {
-		if leader := p.backend.redirect(err, q.topic, answer.Partition, &p.leaders); leader != nil {
+		if leader := p.backend.redirect(err, p.listener, q.topic, answer.Partition, &p.leaders); leader != nil {
 			answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = leader.ID, leader.Epoch
 		}
 	}

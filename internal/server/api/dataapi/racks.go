@@ -82,10 +82,10 @@ func (b Backend) serveInvites(ctx context.Context, invites []invite) ([]bool, er
 // It then serves nothing as a follower.
 func (r *Racks) informed() bool { return r.Controller.HasLeader() }
 
-// within lists the brokers of a client's rack, and says whether this is one of them.
-func (r *Racks) within(rack string) (staying []int32, local bool) {
+// within lists the brokers of a client's rack that have its listener, and says whether this is one of them.
+func (r *Racks) within(rack, listener string) (staying []int32, local bool) {
 	for _, b := range r.Controller.Image().Brokers() {
-		if b.Rack == "" || !strings.EqualFold(b.Rack, strings.TrimSpace(rack)) {
+		if _, reached := b.On(listener); !reached || b.Rack == "" || !strings.EqualFold(b.Rack, strings.TrimSpace(rack)) {
 			continue
 		}
 		if local = local || b.ID == r.Host.ID(); !b.Draining {

@@ -20,30 +20,34 @@ const (
 func (b Backend) findCoordinator(_ context.Context, c wire.Client, req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	if req.Version < 4 {
-		found := b.coordinatorOf(c.Rights, req.CoordinatorType, req.CoordinatorKey)
+		found := b.coordinatorOf(c, req.CoordinatorType, req.CoordinatorKey)
 		resp.ErrorCode, resp.ErrorMessage = found.ErrorCode, found.ErrorMessage
 		resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
 		return resp
 	}
 	for _, key := range wire.Distinct(req.CoordinatorKeys) {
-		resp.Coordinators = append(resp.Coordinators, b.coordinatorOf(c.Rights, req.CoordinatorType, key))
+		resp.Coordinators = append(resp.Coordinators, b.coordinatorOf(c, req.CoordinatorType, key))
 	}
 	return resp
 }
 
 var errKeyType = kafkaerr.New(kerr.InvalidRequest, "this broker has no coordinators of that type")
 
-func (b Backend) coordinatorOf(rights *access.Rights, keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+func (b Backend) coordinatorOf(c wire.Client, keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	leader, err := controller.Broker{}, errKeyType
 	switch keyType {
 	case keyGroup:
-		if err = rights.Check(access.Describe, access.Group, key); err == nil {
+		if err = c.Rights.Check(access.Describe, access.Group, key); err == nil {
 			leader, err = b.shardLeader("group", key, controller.GroupsTopic, b.Coordinator.Shard)
 		}
 	case keyTransaction:
-		if err = rights.Check(access.Describe, access.TransactionalID, key); err == nil {
+		if err = c.Rights.Check(access.Describe, access.TransactionalID, key); err == nil {
 			leader, err = b.shardLeader("transactional id", key, controller.TransactionsTopic, b.TransactionShard)
 		}
+	}
+	leader, reached := leader.On(c.Listener)
+	if err == nil && !reached {
+		err = kafkaerr.New(kerr.CoordinatorNotAvailable, "the coordinator, broker %d, lacks the listener %s", leader.ID, c.Listener)
 	}
 	if err != nil {
 		return kmsg.FindCoordinatorResponseCoordinator{

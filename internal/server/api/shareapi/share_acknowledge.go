@@ -45,7 +45,7 @@ func (b Backend) shareAcknowledge(ctx context.Context, c wire.Client, req *kmsg.
 		topic := kmsg.ShareAcknowledgeResponseTopic{TopicID: t.TopicID}
 		for _, a := range acks[:len(t.Partitions)] {
 			out := kmsg.ShareAcknowledgeResponseTopicPartition{Partition: a.Index, ErrorCode: kafkaerr.Code(a.Err), ErrorMessage: kafkaerr.Message(a.Err)}
-			out.CurrentLeader.LeaderID, out.CurrentLeader.LeaderEpoch = b.redirect(a.Err, a.Partition, &leaders)
+			out.CurrentLeader.LeaderID, out.CurrentLeader.LeaderEpoch = b.redirect(a.Err, c.Listener, a.Partition, &leaders)
 			topic.Partitions = append(topic.Partitions, out)
 		}
 		resp.Topics, acks = append(resp.Topics, topic), acks[len(t.Partitions):]

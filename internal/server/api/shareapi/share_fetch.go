@@ -10,7 +10,6 @@ import (
 
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue"
-	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
@@ -27,12 +26,12 @@ const (
 
 func (b Backend) shareFetch(ctx context.Context, c wire.Client, req *kmsg.ShareFetchRequest) kmsg.Response {
 	resp := kmsg.NewPtrShareFetchResponse()
-	err := b.fetchInto(ctx, c.Rights, req, resp)
+	err := b.fetchInto(ctx, c, req, resp)
 	resp.ErrorCode, resp.ErrorMessage = kafkaerr.Code(err), kafkaerr.Message(err)
 	return resp
 }
 
-func (b Backend) fetchInto(ctx context.Context, rights *access.Rights, req *kmsg.ShareFetchRequest, resp *kmsg.ShareFetchResponse) error {
+func (b Backend) fetchInto(ctx context.Context, c wire.Client, req *kmsg.ShareFetchRequest, resp *kmsg.ShareFetchResponse) error {
 	named, forgotten, acks := partitionsOf(req)
 	switch {
 	case req.ShareSessionEpoch == queue.OpenEpoch && len(acks) > 0:
@@ -42,7 +41,7 @@ func (b Backend) fetchInto(ctx context.Context, rights *access.Rights, req *kmsg
 	case req.IsRenewAck && (req.MaxBytes != 0 || req.MinBytes != 0 || req.MaxRecords != 0 || req.MaxWaitMillis != 0):
 		return kafkaerr.New(kerr.InvalidRequest, "a request that renews cannot fetch: its limits and its wait must be 0")
 	}
-	session, err := b.Queues.Session(ctx, rights, wire.OrEmpty(req.GroupID), wire.OrEmpty(req.MemberID), req.ShareSessionEpoch, queuemsg.PromisesStages(&req.UnknownTags))
+	session, err := b.Queues.Session(ctx, c.Rights, wire.OrEmpty(req.GroupID), wire.OrEmpty(req.MemberID), req.ShareSessionEpoch, queuemsg.PromisesStages(&req.UnknownTags))
 	if err != nil {
 		return err
 	}
@@ -64,7 +63,7 @@ func (b Backend) fetchInto(ctx context.Context, rights *access.Rights, req *kmsg
 		results = session.Fetch(ctx, limits, acks)
 	}
 	resp.AcquisitionLockTimeoutMillis = int32(session.Lock().Milliseconds())
-	b.fill(resp, named, acks, results)
+	b.fill(resp, c.Listener, named, acks, results)
 	return nil
 }
 
@@ -89,7 +88,7 @@ func partitionsOf(req *kmsg.ShareFetchRequest) (named, forgotten []queue.Partiti
 }
 
 // fill answers once for each partition that was named or has a result.
-func (b Backend) fill(resp *kmsg.ShareFetchResponse, named []queue.Partition, acks []queue.Acks, results []queue.Result) {
+func (b Backend) fill(resp *kmsg.ShareFetchResponse, listener string, named []queue.Partition, acks []queue.Acks, results []queue.Result) {
 	topics, partitions := map[[16]byte]int{}, map[queue.Partition]int{}
 	entry := func(p queue.Partition) *kmsg.ShareFetchResponseTopicPartition {
 		if _, ok := topics[p.Topic]; !ok {
@@ -116,7 +115,7 @@ func (b Backend) fill(resp *kmsg.ShareFetchResponse, named []queue.Partition, ac
 	for _, r := range results {
 		out := entry(r.Partition)
 		out.ErrorCode, out.ErrorMessage = kafkaerr.Code(r.Err), kafkaerr.Message(r.Err)
-		out.CurrentLeader.LeaderID, out.CurrentLeader.LeaderEpoch = b.redirect(r.Err, r.Partition, &leaders)
+		out.CurrentLeader.LeaderID, out.CurrentLeader.LeaderEpoch = b.redirect(r.Err, listener, r.Partition, &leaders)
 		if r.Records != nil {
 			out.Records = r.Records
 		}

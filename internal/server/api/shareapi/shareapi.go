@@ -37,7 +37,7 @@ func Register(m *wire.Mux, b Backend) {
 
 // redirect returns the id and epoch of the leader to which an error should point its client, or -1
 // for both. It adds that broker to listed.
-func (b Backend) redirect(err error, p queue.Partition, listed *[]controller.Broker) (id, epoch int32) {
+func (b Backend) redirect(err error, listener string, p queue.Partition, listed *[]controller.Broker) (id, epoch int32) {
 	if !errors.Is(err, kerr.NotLeaderForPartition) && !errors.Is(err, kerr.FencedLeaderEpoch) {
 		return -1, -1
 	}
@@ -46,6 +46,9 @@ func (b Backend) redirect(err error, p queue.Partition, listed *[]controller.Bro
 		return -1, -1
 	}
 	leader, ok := b.Leader(t.Name, p.Index)
+	if ok {
+		leader.Broker, ok = leader.On(listener)
+	}
 	if !ok || leader.ID == b.Queues.Host.ID() {
 		return -1, -1
 	}

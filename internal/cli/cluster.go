@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -30,6 +32,10 @@ func clusterCommand() *cobra.Command {
 			}
 			if len(report.Voters) == 0 {
 				fmt.Fprintln(cmd.ErrOrStderr(), "Without describe on the cluster, the counts cover only the topics that this user may describe.")
+			}
+			missing := report.MissingListeners()
+			for _, name := range slices.Sorted(maps.Keys(missing)) {
+				fmt.Fprintf(cmd.ErrOrStderr(), "The listener %s is missing on brokers %s, so its clients cannot reach what those lead.\n", printable(name), cellText(missing[name]))
 			}
 			if advice := clusterAdvice(report); advice != "" {
 				defer fmt.Fprintln(cmd.ErrOrStderr(), advice)

@@ -35,6 +35,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 	flags.StringVar(&cfg.Dir, "data", "", "`DIR` to keep data in; it is created if missing, and locked while in use (required)")
 	flags.StringVar(&cfg.Listen, "listen", defaultBroker, "`HOST:PORT` to serve clients on")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` that clients are told to use; needed if --listen is on all interfaces (default: --listen)")
+	addListenerFlag(flags)
 	flags.StringVar(&cfg.Raft, "raft", "", "`HOST:PORT` to serve other brokers on (default: its entry in --peers)")
 	flags.StringVar(&peers, "peers", "", "Raft addresses of the founding brokers, including this one, as `ID=HOST:PORT,...`")
 	addJoinFlags(flags, &cfg)
@@ -63,6 +64,9 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 			if cfg.Peers, err = parsePeers(peers, cfg.ID); err != nil {
 				return err
 			}
+		}
+		if cfg.Listeners, err = listenersOf(flags); err != nil {
+			return err
 		}
 		if err := checkHTTPFlags(cfg.HTTP, cfg.HTTPNames); err != nil {
 			return err

@@ -44,6 +44,9 @@ func withExposedPortHint(err error) error {
 	if !ok {
 		return err
 	}
+	if exposed.Listener != "" {
+		return fmt.Errorf("--listener %s: %s; give --auth and take no anonymous login, or allow that with insecure=true", exposed.Listener, exposed.Fact())
+	}
 	remedy := "--auth or --tls-mutual"
 	if exposed.ForPeers {
 		remedy = "--tls-cert, --tls-key and --tls-ca (see 'raftwood certs')"

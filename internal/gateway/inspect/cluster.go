@@ -53,6 +53,8 @@ type BrokerReport struct {
 	Version  string `json:"version"` // empty if it is not known
 	Leads    int    `json:"leads"`
 	Replicas int    `json:"replicas"`
+	// Listeners are its named ones. Address is that of the listener on which the report was asked for.
+	Listeners []string `json:"listeners"`
 }
 
 // MoveReport has no sizes while the partition's leader does not give them.
@@ -60,6 +62,25 @@ type MoveReport struct {
 	clustermsg.Move
 	Bytes  *int64 `json:"bytes"`
 	Copied *int64 `json:"copied"`
+}
+
+// MissingListeners returns the brokers that lack a listener which another has, by its name.
+func (r ClusterReport) MissingListeners() map[string][]int32 {
+	missing := map[string][]int32{}
+	for _, b := range r.Brokers {
+		for _, name := range b.Listeners {
+			missing[name] = nil
+		}
+	}
+	for name := range missing {
+		for _, b := range r.Brokers {
+			if !slices.Contains(b.Listeners, name) {
+				missing[name] = append(missing[name], b.ID)
+			}
+		}
+	}
+	maps.DeleteFunc(missing, func(_ string, ids []int32) bool { return ids == nil })
+	return missing
 }
 
 // probeTimeout is how long a broker has to answer before it counts as down.
@@ -119,7 +140,7 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	brokers := map[int32]*BrokerReport{}
 	member := func(id int32) *BrokerReport { // metadata leaves out brokers that are down
 		if brokers[id] == nil {
-			brokers[id] = &BrokerReport{ID: id}
+			brokers[id] = &BrokerReport{ID: id, Listeners: []string{}}
 		}
 		return brokers[id]
 	}
@@ -131,7 +152,9 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	for _, b := range layout.Brokers {
 		m := member(b.ID)
 		m.Raft, m.Rack, m.Draining, m.Leads, m.Replicas = b.Raft, cmp.Or(b.Rack, m.Rack), b.Draining, b.Leads, b.Replicas
-		m.Version = b.Version
+		m.Version, m.Listeners = b.Version, append(m.Listeners, b.Listeners...)
+		// One that lacks our listener cannot be probed, so the cluster's word is taken.
+		m.Up = b.Up && slices.ContainsFunc(layout.Brokers, func(other clustermsg.Broker) bool { return len(other.Listeners) > 0 }) && m.Address == ""
 		if b.Voter {
 			report.Voters = append(report.Voters, b.ID)
 		}

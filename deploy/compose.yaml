@@ -1,5 +1,6 @@
 # Three brokers on one machine, for trying Raftwood out. They have no TLS and no
 # logins, so their ports are published on loopback only. See docs/operating/install.md.
+# Containers use the default listeners, and the host uses those named "host".
 name: raftwood
 
 x-broker: &broker
@@ -27,8 +28,9 @@ services:
       <<: *settings
       RAFTWOOD_ID: "1"
       RAFTWOOD_LISTEN: broker-1:9092
+      RAFTWOOD_LISTENER: host=broker-1:19092,advertise=127.0.0.1:9092
       RAFTWOOD_HTTP: broker-1:8080
-    ports: ["127.0.0.1:9092:9092", "127.0.0.1:8080:8080"]
+    ports: ["127.0.0.1:9092:19092", "127.0.0.1:8080:8080"]
     volumes: ["data-1:/var/lib/raftwood"]
     healthcheck:
       <<: *health
@@ -40,8 +42,9 @@ services:
       <<: *settings
       RAFTWOOD_ID: "2"
       RAFTWOOD_LISTEN: broker-2:9093
+      RAFTWOOD_LISTENER: host=broker-2:19092,advertise=127.0.0.1:9093
       RAFTWOOD_HTTP: broker-2:8080
-    ports: ["127.0.0.1:9093:9093"]
+    ports: ["127.0.0.1:9093:19092"]
     volumes: ["data-2:/var/lib/raftwood"]
     healthcheck:
       <<: *health
@@ -53,8 +56,9 @@ services:
       <<: *settings
       RAFTWOOD_ID: "3"
       RAFTWOOD_LISTEN: broker-3:9094
+      RAFTWOOD_LISTENER: host=broker-3:19092,advertise=127.0.0.1:9094
       RAFTWOOD_HTTP: broker-3:8080
-    ports: ["127.0.0.1:9094:9094"]
+    ports: ["127.0.0.1:9094:19092"]
     volumes: ["data-3:/var/lib/raftwood"]
     healthcheck:
       <<: *health

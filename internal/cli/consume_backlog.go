@@ -6,7 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
@@ -87,20 +86,12 @@ func (b *backlog) recheck(ctx context.Context, a admin) error {
 // nextRecord skips the offsets without a record that one fetch finds from offset
 // on. If the fetch fails it skips none, and the next check tries again.
 func (a admin) nextRecord(ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64) int64 {
-	leader := topic.Partitions[partition].Leader
-	if leader < 0 {
-		return offset
-	}
-	want := kmsg.NewFetchRequestTopicPartition()
-	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, 64<<10
-	req := kmsg.NewPtrFetchRequest()
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{want}}}
-	resp, err := req.RequestWith(ctx, a.raw.Broker(int(leader)))
-	if err != nil || len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
+	got, err := inspect.Fetch(ctx, a.raw, topic, partition, offset, 64<<10, false)
+	if err != nil {
 		return offset
 	}
 	opts := kgo.ProcessFetchPartitionOpts{Offset: offset, Topic: topic.Topic, Partition: partition}
-	fetched, next := kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+	fetched, next := kgo.ProcessFetchPartition(opts, got, kgo.DefaultDecompressor(), nil)
 	if len(fetched.Records) > 0 {
 		return fetched.Records[0].Offset
 	}

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
@@ -61,25 +59,7 @@ func (s *source) fetch(ctx context.Context, partition int32, from, below int64, 
 }
 
 func (s *source) request(ctx context.Context, partition int32, offset int64) (*kmsg.FetchResponseTopicPartition, error) {
-	leader := s.topic.Partitions[partition].Leader
-	if leader < 0 {
-		return nil, kerr.LeaderNotAvailable
-	}
-	const readCommitted = 1
-	want := kmsg.NewFetchRequestTopicPartition()
-	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, fetchBytes
-	req := kmsg.NewPtrFetchRequest()
-	req.IsolationLevel = readCommitted
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: s.topic.Topic, Partitions: []kmsg.FetchRequestTopicPartition{want}}}
-	resp, err := req.RequestWith(ctx, s.client.Broker(int(leader)))
-	if err != nil {
-		return nil, err
-	}
-	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return nil, cmp.Or(kerr.ErrorForCode(resp.ErrorCode), error(kerr.UnknownServerError))
-	}
-	got := &resp.Topics[0].Partitions[0]
-	return got, kerr.ErrorForCode(got.ErrorCode)
+	return inspect.Fetch(ctx, s.client, s.topic, partition, offset, fetchBytes, true)
 }
 
 func eachCommitted(got *kmsg.FetchResponseTopicPartition, from, below int64, visit func(batch.Record) bool) (next int64, err error) {

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
@@ -59,7 +58,7 @@ func (c *Console) newSession(user, password, mechanism string) *session {
 }
 
 // connect returns the client for a voucher, which the caller must release.
-func (s *session) connect(ctx context.Context, voucher string) (*vouched, error) {
+func (s *session) connect(ctx context.Context, voucher string) (_ *vouched, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -69,7 +68,7 @@ func (s *session) connect(ctx context.Context, voucher string) (*vouched, error)
 	if i := slices.IndexFunc(s.clients, func(kept *vouched) bool { return kept.to.ID == v.to.ID }); i >= 0 {
 		v = s.clients[i]
 		s.clients = slices.Delete(s.clients, i, i+1)
-	} else if err := v.dial(ctx); err != nil {
+	} else if v.Client, err = client.Connect(ctx, v.to, client.OwnRequests(), kgo.RequestRetries(requestRetries)); err != nil {
 		return nil, err
 	}
 	if s.clients = append(s.clients, v); len(s.clients) > s.maxClients {
@@ -94,14 +93,6 @@ func (s *session) close() {
 		v.Close()
 	}
 	s.clients, s.closed = nil, true
-}
-
-func (v *vouched) dial(ctx context.Context) (err error) {
-	const lastFetchByName = 12
-	versions := client.OwnVersions()
-	versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), lastFetchByName)
-	v.Client, err = client.Connect(ctx, v.to, kgo.MaxVersions(versions), kgo.RequestRetries(requestRetries))
-	return err
 }
 
 func (v *vouched) letGo() {

@@ -1,6 +1,7 @@
 package zeromq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
 
 // clusterTimeout limits a question to the cluster, with its retries.
@@ -26,10 +27,7 @@ type cluster struct {
 }
 
 func connect(ctx context.Context, cfg client.Config) (*cluster, error) {
-	const lastFetchByName = 12
-	versions := kversion.Stable()
-	versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), lastFetchByName)
-	raw, err := client.Connect(ctx, cfg, kgo.MaxVersions(versions))
+	raw, err := client.Connect(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -70,55 +68,27 @@ type place struct {
 
 func (p place) String() string { return fmt.Sprintf("%s-%d", p.topic, p.partition) }
 
-func (c *cluster) leader(ctx context.Context, at place) (*kgo.Broker, error) {
+// describe returns the topic of a partition, and fails unless that partition exists.
+func (c *cluster) describe(ctx context.Context, at place) (kadm.TopicDetail, error) {
 	topics, err := c.ListTopics(ctx, at.topic)
-	if err != nil {
-		return nil, err
-	}
 	detail := topics[at.topic]
-	p, exists := detail.Partitions[at.partition]
-	switch {
-	case detail.Err != nil:
-		return nil, detail.Err
-	case !exists:
-		return nil, kerr.UnknownTopicOrPartition
-	case p.Leader < 0:
-		return nil, kerr.LeaderNotAvailable
+	if _, exists := detail.Partitions[at.partition]; !exists {
+		return detail, cmp.Or(err, detail.Err, error(kerr.UnknownTopicOrPartition))
 	}
-	return c.raw.Broker(int(p.Leader)), nil
+	return detail, nil
 }
 
-// What ListOffsets takes in place of a time.
-const (
-	atEnd    = -1
-	atOldest = -2
-)
-
-const readCommitted = 1
-
-// edge returns the offset atEnd or atOldest.
-func (c *cluster) edge(ctx context.Context, at place, which int64) (offset int64, err error) {
-	p := kmsg.NewListOffsetsRequestTopicPartition()
-	p.Partition, p.Timestamp = at.partition, which
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.IsolationLevel = readCommitted
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: at.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
-	err = retry(ctx, func(ctx context.Context) error {
-		leader, err := c.leader(ctx, at)
-		if err != nil {
-			return err
+// edge returns the offset at client.ListEnd or client.ListOldest.
+func (c *cluster) edge(ctx context.Context, at place, which int64) (int64, error) {
+	var offsets client.ByPartition[int64]
+	err := retry(ctx, func(ctx context.Context) (err error) {
+		// Offsets would wait for a partition that does not exist.
+		if _, err = c.describe(ctx, at); err == nil {
+			offsets, err = client.Logs{To: c.raw}.Offsets(ctx, which, map[string][]int32{at.topic: {at.partition}})
 		}
-		resp, err := req.RequestWith(ctx, leader)
-		if err != nil {
-			return err
-		}
-		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-			return kerr.UnknownTopicOrPartition
-		}
-		offset = resp.Topics[0].Partitions[0].Offset
-		return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+		return err
 	})
-	return offset, err
+	return offsets[at.topic][at.partition], err
 }
 
 // fetchBytes limits a fetch, though its first batch always comes whole.
@@ -129,26 +99,18 @@ var decompressor = kgo.DefaultDecompressor()
 // read returns committed records from offset on, and the offset to read next.
 // That can advance with no records, over those of aborted transactions.
 func (c *cluster) read(ctx context.Context, at place, offset int64) (records []*kgo.Record, next int64, err error) {
-	p := kmsg.NewFetchRequestTopicPartition()
-	p.Partition, p.FetchOffset, p.PartitionMaxBytes = at.partition, offset, fetchBytes
-	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes, req.IsolationLevel = fetchBytes, readCommitted
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: at.topic, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
 	opts := kgo.ProcessFetchPartitionOpts{Topic: at.topic, Partition: at.partition, Offset: offset, IsolationLevel: kgo.ReadCommitted()}
 	err = retry(ctx, func(ctx context.Context) error {
-		leader, err := c.leader(ctx, at)
+		topic, err := c.describe(ctx, at)
 		if err != nil {
 			return err
 		}
-		resp, err := req.RequestWith(ctx, leader)
+		got, err := inspect.Fetch(ctx, c.raw, topic, at.partition, offset, fetchBytes, true)
 		if err != nil {
 			return err
-		}
-		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-			return kerr.UnknownTopicOrPartition
 		}
 		var fetched kgo.FetchPartition
-		fetched, next = kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], decompressor, nil)
+		fetched, next = kgo.ProcessFetchPartition(opts, got, decompressor, nil)
 		records = fetched.Records
 		return fetched.Err
 	})

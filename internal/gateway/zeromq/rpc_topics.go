@@ -65,7 +65,7 @@ func partitions(_ context.Context, s session, args [][]byte) (answer, error) {
 
 type fetchRequest struct {
 	at     place
-	offset int64 // or atEnd or atOldest
+	offset int64 // or client.ListEnd or client.ListOldest
 	wants
 }
 
@@ -74,9 +74,9 @@ func fetch(_ context.Context, s session, args [][]byte) (answer, error) {
 	req := fetchRequest{at: a.place()}
 	switch from := a.text("offset"); from {
 	case "oldest":
-		req.offset = atOldest
+		req.offset = client.ListOldest
 	case "end":
-		req.offset = atEnd
+		req.offset = client.ListEnd
 	default:
 		req.offset = a.number("offset", from, 0, math.MaxInt64)
 	}
@@ -115,8 +115,8 @@ func (f fetchRequest) run(ctx context.Context, c *cluster) (records []*kgo.Recor
 }
 
 func (f fetchRequest) outOfRange(ctx context.Context, c *cluster, offset int64) error {
-	oldest, oldestErr := c.edge(ctx, f.at, atOldest)
-	end, endErr := c.edge(ctx, f.at, atEnd)
+	oldest, oldestErr := c.edge(ctx, f.at, client.ListOldest)
+	end, endErr := c.edge(ctx, f.at, client.ListEnd)
 	if oldestErr != nil || endErr != nil {
 		return kerr.OffsetOutOfRange
 	}

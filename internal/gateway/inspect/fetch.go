@@ -1,0 +1,37 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Fetch asks a partition's leader once for the batches from offset on, and does not wait
+// for any. They stop at maxBytes, though the first always comes whole. With committed, they
+// also stop where a transaction is open.
+func Fetch(ctx context.Context, cl *kgo.Client, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32, committed bool) (*kmsg.FetchResponseTopicPartition, error) {
+	leader := topic.Partitions[partition].Leader
+	if leader < 0 {
+		return nil, kerr.LeaderNotAvailable
+	}
+	want := kmsg.NewFetchRequestTopicPartition()
+	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, maxBytes
+	req := kmsg.NewPtrFetchRequest()
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{want}}}
+	if committed {
+		req.IsolationLevel = 1
+	}
+	resp, err := req.RequestWith(ctx, cl.Broker(int(leader)))
+	if err != nil {
+		return nil, err
+	}
+	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+		return nil, cmp.Or(kerr.ErrorForCode(resp.ErrorCode), error(kerr.UnknownServerError))
+	}
+	got := &resp.Topics[0].Partitions[0]
+	return got, kerr.ErrorForCode(got.ErrorCode)
+}

@@ -3,13 +3,13 @@ package zeromq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/gateway/inspect"
@@ -41,21 +41,20 @@ func retry(ctx context.Context, try func(context.Context) error) error {
 	return client.Retry(ctx, client.UntilKnown(client.Transient), func() error { return try(ctx) })
 }
 
-// partitionCount may create the topic, as a first write would.
-func (c *cluster) partitionCount(ctx context.Context, topic string, create bool) (count int32, err error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.AllowAutoTopicCreation = create
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	err = retry(ctx, func(ctx context.Context) error {
-		resp, err := req.RequestWith(ctx, c.raw)
-		if err != nil {
-			return err
+// outage reports whether err says only that the cluster cannot answer now.
+func outage(err error) bool { return client.Transient(err) || errors.Is(err, context.DeadlineExceeded) }
+
+// partitionCount waits through an outage for up to timeout. It may create the topic, as a
+// first write would.
+func (c *cluster) partitionCount(ctx context.Context, topic string, create bool, timeout time.Duration) (count int32, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err = client.Retry(ctx, client.UntilKnown(outage), func() error {
+		topics, err := client.DescribeTopics(ctx, c.raw, create, topic)
+		if count = topics[topic].Partitions; err == nil && count == 0 {
+			return fmt.Errorf("topic %q: %w", topic, kerr.UnknownTopicOrPartition)
 		}
-		if len(resp.Topics) != 1 {
-			return kerr.UnknownTopicOrPartition
-		}
-		count = int32(len(resp.Topics[0].Partitions))
-		return kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+		return err
 	})
 	return count, err
 }

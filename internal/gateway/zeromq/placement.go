@@ -2,14 +2,10 @@ package zeromq
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/raftwood/raftwood/internal/client"
 )
 
 const (
@@ -61,21 +57,10 @@ func (c *partitionCounts) of(ctx context.Context, topic string, now time.Time, t
 	return count.n, nil
 }
 
-func (c *partitionCounts) recount(ctx context.Context, topic string, timeout time.Duration) (n int32, err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	outage := func(err error) bool {
-		return !errors.Is(err, kerr.UnknownTopicOrPartition) && (client.Transient(err) || errors.Is(err, context.DeadlineExceeded))
-	}
-	err = client.Retry(ctx, outage, func() (err error) {
-		n, err = c.cluster.partitionCount(ctx, topic, true)
-		return err
-	})
+func (c *partitionCounts) recount(ctx context.Context, topic string, timeout time.Duration) (int32, error) {
+	n, err := c.cluster.partitionCount(ctx, topic, true, timeout)
 	if err != nil {
 		return 0, err
-	}
-	if n == 0 {
-		return 0, kerr.UnknownTopicOrPartition
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

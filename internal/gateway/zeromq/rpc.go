@@ -229,7 +229,7 @@ func codeOf(err error) string {
 		return "not-found"
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		return "out-of-range"
-	case errors.Is(err, context.DeadlineExceeded), client.Transient(err):
+	case outage(err):
 		return "unavailable"
 	}
 	return "refused"

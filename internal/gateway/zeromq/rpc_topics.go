@@ -55,11 +55,8 @@ func partitions(_ context.Context, s session, args [][]byte) (answer, error) {
 	a := arguments{usage: "partitions, TOPIC", rest: args}
 	topic := a.topic()
 	return func(ctx context.Context) ([][]byte, error) {
-		count, err := s.g.cluster.partitionCount(ctx, topic, false)
-		if err != nil {
-			return nil, fmt.Errorf("topic %q: %w", topic, err)
-		}
-		return texts(count), nil
+		count, err := s.g.cluster.partitionCount(ctx, topic, false, clusterTimeout)
+		return texts(count), err
 	}, a.end()
 }
 

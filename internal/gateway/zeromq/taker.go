@@ -56,8 +56,8 @@ type taker struct {
 }
 
 func newTaker(ctx context.Context, g *Gateway, from source) (*taker, error) {
-	if _, err := g.cluster.partitionCount(ctx, from.topic, false); err != nil {
-		return nil, fmt.Errorf("topic %q: %w", from.topic, err)
+	if _, err := g.cluster.partitionCount(ctx, from.topic, false, clusterTimeout); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()

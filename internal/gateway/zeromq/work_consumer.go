@@ -11,7 +11,6 @@ import (
 
 	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/internal/base/notify"
-	"github.com/raftwood/raftwood/internal/client"
 )
 
 // A dealerConsumer is a dealer's member of the consumer group. It can put back the records that it
@@ -54,7 +53,7 @@ func (h *dealerConsumer) commit(ctx context.Context, report func(error)) error {
 		// An abandoned commit could reach the group after the one that puts back.
 		err := h.Commit(context.WithoutCancel(ctx))
 		deleted := errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition)
-		if outage := client.Transient(err) || errors.Is(err, context.DeadlineExceeded); !outage || deleted {
+		if !outage(err) || deleted {
 			return err
 		}
 		if report(err); !notify.Sleep(ctx, errorPause, nil) {

@@ -131,7 +131,7 @@ func (p *caller) read(ctx context.Context, c *zmtp.Conn, calls *schedule, fail f
 		finish, err := s.begin(ctx, request)
 		if err != nil {
 			p.g.tally.malformed.add(1, "endpoint", "rpc", "peer", c.RemoteAddr(), "cause", err)
-			finish = func(context.Context) ([][]byte, error) { return nil, badRequest{err} }
+			finish = func(context.Context) ([][]byte, error) { return nil, codedError{"bad-request", err} }
 		}
 		calls.start(s.id, err == nil && slices.Contains(unordered, string(request[0])), func() {
 			defer p.unanswered.Done()
@@ -209,20 +209,22 @@ func (r *rpc) close() error {
 	return nil
 }
 
-type badRequest struct{ error }
+// A codedError is one that the gateway itself finds, with the code for its reply.
+type codedError struct {
+	code string
+	error
+}
 
 // codeOf sorts errors by what the peer should do.
 func codeOf(err error) string {
-	_, bad := errors.AsType[badRequest](err)
+	own, coded := errors.AsType[codedError](err)
 	switch {
-	case bad:
-		return "bad-request"
+	case coded:
+		return own.code
 	case errors.Is(err, producer.ErrNotWritten):
 		return "not-written"
 	case errors.Is(err, producer.ErrUnknown):
 		return "maybe-written"
-	case errors.Is(err, errNotHeld):
-		return "not-held"
 	case client.Denied(err):
 		return "denied"
 	case errors.Is(err, kerr.UnknownTopicOrPartition):

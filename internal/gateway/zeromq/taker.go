@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,10 +27,8 @@ const (
 	maxReceiptBytes = 64
 )
 
-var errNotHeld = errors.New("its lock has run out, it is acknowledged already, or another connection took it")
-
 func notHeld(receipt string) error {
-	return fmt.Errorf("the record %q is not held: %w", receipt, errNotHeld)
+	return codedError{"not-held", fmt.Errorf("the record %q is not held: its lock has run out, it is acknowledged already, or another connection took it", receipt)}
 }
 
 // A source is what a peer takes from, and how many records at a time.
@@ -164,7 +161,7 @@ func (t *taker) confirm(ctx context.Context, ackType kgo.AckStatus, records []*k
 	_ = t.flush(ctx) // an earlier refusal is not of these records
 	t.client.MarkAcks(ackType, records...)
 	if err := t.flush(ctx); err != nil {
-		return unconfirmed{err}
+		return codedError{"not-held", fmt.Errorf("the cluster did not confirm it, so the records may be delivered again: %w", err)}
 	}
 	return nil
 }
@@ -176,15 +173,6 @@ func (t *taker) flush(ctx context.Context) error {
 	err, t.refusal = cmp.Or(err, t.refusal), nil
 	return err
 }
-
-// unconfirmed is an acknowledgement that may not have been stored.
-type unconfirmed struct{ cause error }
-
-func (u unconfirmed) Error() string {
-	return fmt.Sprintf("the cluster did not confirm it, so the records may be delivered again: %v", u.cause)
-}
-
-func (unconfirmed) Unwrap() error { return errNotHeld }
 
 // close releases what is held, and leaves the group.
 func (t *taker) close() {

@@ -26,7 +26,6 @@ type ingest struct {
 	// A message that was read outlasts its connection, and waits until lifetime ends.
 	lifetime context.Context
 	end      context.CancelFunc
-	deadline *time.Timer // calls end; set by drain
 }
 
 func startIngest(ctx context.Context, g *Gateway) (service, error) {
@@ -70,7 +69,7 @@ func (in *ingest) serve(ctx context.Context, c *zmtp.Conn) error {
 // drain reads on until a lull, so that what peers have sent already is not lost.
 func (in *ingest) drain(ctx context.Context) {
 	const lull = 100 * time.Millisecond
-	defer func() { in.deadline = time.AfterFunc(flushTimeout, in.end) }()
+	defer time.AfterFunc(flushTimeout, in.end) // starts when drain returns
 	for before := int64(-1); ; {
 		written := in.g.tally.written.Load()
 		if written == before && in.pending.Load() == 0 || !notify.Sleep(ctx, lull, nil) {
@@ -82,9 +81,6 @@ func (in *ingest) drain(ctx context.Context) {
 
 func (in *ingest) close() error {
 	defer in.end()
-	if in.deadline != nil {
-		defer in.deadline.Stop()
-	}
 	if in.writer.close(in.lifetime); in.pending.Load() > 0 {
 		return fmt.Errorf("the cluster has not acknowledged %d messages after %v", in.pending.Load(), flushTimeout)
 	}

@@ -7,13 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/gateway/zmtp"
@@ -65,9 +67,8 @@ type rpc struct {
 	// places as the endpoint has for peers.
 	asides, takers chan struct{}
 
-	mu         sync.Mutex
-	draining   bool
-	unanswered sync.WaitGroup // the requests read before draining
+	draining   atomic.Bool
+	unanswered *semaphore.Weighted // each request holds a unit until its reply, and drain takes all
 }
 
 // A caller is one connection, and holds what lasts from one request to the next.
@@ -97,7 +98,10 @@ func routed(id string) bool { return id != "" }
 
 func startRPC(ctx context.Context, g *Gateway) (service, error) {
 	w, err := newWriter(ctx, g, produceTimeout)
-	return &rpc{g: g, writer: w, asides: make(chan struct{}, g.cfg.MaxPeers), takers: make(chan struct{}, g.cfg.MaxPeers)}, err
+	return &rpc{
+		g: g, writer: w, unanswered: semaphore.NewWeighted(math.MaxInt64),
+		asides: make(chan struct{}, g.cfg.MaxPeers), takers: make(chan struct{}, g.cfg.MaxPeers),
+	}, err
 }
 
 func (r *rpc) serve(ctx context.Context, c *zmtp.Conn) error {
@@ -122,7 +126,7 @@ func (p *caller) read(ctx context.Context, c *zmtp.Conn, calls *schedule, fail f
 		if err != nil {
 			return err
 		}
-		if !p.admit() {
+		if p.draining.Load() || !p.unanswered.TryAcquire(1) {
 			<-ctx.Done()
 			return nil
 		}
@@ -134,7 +138,7 @@ func (p *caller) read(ctx context.Context, c *zmtp.Conn, calls *schedule, fail f
 			finish = func(context.Context) ([][]byte, error) { return nil, codedError{"bad-request", err} }
 		}
 		calls.start(s.id, err == nil && slices.Contains(unordered, string(request[0])), func() {
-			defer p.unanswered.Done()
+			defer p.unanswered.Release(1)
 			if ctx.Err() != nil {
 				return
 			}
@@ -150,16 +154,6 @@ func reply(results [][]byte, err error) [][]byte {
 		return texts("error", codeOf(err), err)
 	}
 	return append([][]byte{[]byte("ok")}, results...)
-}
-
-// admit counts a request as unanswered, unless the gateway is stopping.
-func (r *rpc) admit() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.draining {
-		r.unanswered.Add(1)
-	}
-	return !r.draining
 }
 
 // splitEnvelope copies the frames up to the first empty one. A DEALER may send
@@ -191,15 +185,8 @@ func (s session) begin(ctx context.Context, request [][]byte) (answer, error) {
 
 // drain lets the requests under way get their replies.
 func (r *rpc) drain(ctx context.Context) {
-	r.mu.Lock()
-	r.draining = true
-	r.mu.Unlock()
-	answered, done := context.WithCancel(ctx)
-	go func() {
-		r.unanswered.Wait()
-		done()
-	}()
-	<-answered.Done()
+	r.draining.Store(true)
+	_ = r.unanswered.Acquire(ctx, math.MaxInt64) // the shutdown goes on either way
 }
 
 func (r *rpc) close() error {

@@ -35,7 +35,7 @@ var errNoEntry = errors.New(`expected "key = value", or a comment that starts wi
 // dropped, and so is a comment that follows a space. A value in single or double
 // quotes is taken as it is, up to the same quote: there are no escapes.
 func ReadFile(path string, keys []string) ([]Entry, error) {
-	text, err := readText(path)
+	text, err := ReadText(path, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -63,16 +63,16 @@ func ReadFile(path string, keys []string) ([]Entry, error) {
 	return entries, nil
 }
 
-// readText takes UTF-8, or UTF-16 with a byte order mark.
-func readText(path string) (string, error) {
+// ReadText reads a file of UTF-8, or of UTF-16 with a byte order mark. More than maxBytes is an error.
+func ReadText(path string, maxBytes int) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, encoding.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if err == nil && len(text) > maxFileBytes {
-		err = fmt.Errorf("%s is larger than %d KiB", path, maxFileBytes>>10)
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, encoding.BOMOverride(transform.Nop)), int64(maxBytes)+1))
+	if err == nil && len(text) > maxBytes {
+		err = fmt.Errorf("%s is larger than %d KiB", path, maxBytes>>10)
 	}
 	return string(text), err
 }

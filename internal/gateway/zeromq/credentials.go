@@ -3,16 +3,13 @@ package zeromq
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/raftwood/raftwood/internal/base/certs"
+	"github.com/raftwood/raftwood/internal/base/settings"
 	"github.com/raftwood/raftwood/internal/gateway/zmtp"
 )
 
@@ -22,20 +19,12 @@ const maxCredentialsBytes = 16 << 20
 // eachLine calls fn for the lines that are not blank or a comment, trimmed. No
 // error quotes a line, which may hold a secret.
 func eachLine(path string, fn func(line string) error) error {
-	f, err := os.Open(path)
+	text, err := settings.ReadText(path, maxCredentialsBytes)
 	if err != nil {
 		return err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxCredentialsBytes+1))
-	if err != nil {
-		return err
-	}
-	if len(text) > maxCredentialsBytes {
-		return fmt.Errorf("%s is over the limit of %d MiB", path, maxCredentialsBytes>>20)
 	}
 	number := 0
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
 		number++
 		// No key starts with '#', which as a first digit would overflow.
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {

@@ -88,10 +88,8 @@ type Conn struct {
 	out      []byte
 	writeErr error
 
-	starting   sync.Mutex // orders the start of background work with Close
-	closing    sync.Once
-	closed     chan struct{}
-	background sync.WaitGroup
+	lifetime context.Context // ends with Close
+	end      context.CancelFunc
 }
 
 // Dial connects to an endpoint such as tcp://127.0.0.1:5555. It does not
@@ -120,7 +118,8 @@ func Open(socket net.Conn, cfg Config) (*Conn, error) {
 }
 
 func newConn(socket net.Conn, cfg Config) *Conn {
-	c := &Conn{cfg: cfg.withDefaults(), socket: socket, closed: make(chan struct{})}
+	c := &Conn{cfg: cfg.withDefaults(), socket: socket}
+	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.source.socket, c.onPing = socket, c.answerSoon
 	c.in = bufio.NewReaderSize(&c.source, bufferBytes)
 	return c
@@ -131,13 +130,6 @@ func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
 // Close ends the connection and the calls that wait on it. It does not flush.
 func (c *Conn) Close() error {
-	var err error
-	c.closing.Do(func() {
-		c.starting.Lock()
-		close(c.closed)
-		c.starting.Unlock()
-		err = c.socket.Close()
-	})
-	c.background.Wait()
-	return err
+	c.end()
+	return c.socket.Close()
 }

@@ -52,13 +52,7 @@ func (c *Conn) pinged(body []byte) error {
 func (c *Conn) answerSoon(echo []byte) {
 	if c.pings == nil {
 		c.pings = make(chan []byte, 1)
-		c.starting.Lock()
-		select {
-		case <-c.closed:
-		default:
-			c.background.Go(c.answerPings)
-		}
-		c.starting.Unlock()
+		go c.answerPings()
 	}
 	select {
 	case <-c.pings:
@@ -76,7 +70,7 @@ func (c *Conn) answerPings() {
 	for {
 		var echo []byte
 		select {
-		case <-c.closed:
+		case <-c.lifetime.Done():
 			return
 		case echo = <-c.pings:
 		case <-ticker.C:

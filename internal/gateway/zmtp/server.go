@@ -2,12 +2,12 @@ package zmtp
 
 import (
 	"cmp"
-	"container/list"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -46,8 +46,8 @@ type Server struct {
 	running  sync.WaitGroup
 
 	mu      sync.Mutex
-	peers   int       // connections whose handshake is done
-	pending list.List // the other connections, oldest first
+	peers   int        // connections whose handshake is done
+	pending []net.Conn // the other connections, oldest first
 }
 
 // Listen serves an endpoint until Close.
@@ -81,42 +81,39 @@ func (s *Server) accept(ctx context.Context) {
 			notify.Sleep(ctx, acceptPause, nil)
 			continue
 		}
-		place, evicted := s.admit(socket)
+		evicted := s.admit(socket)
 		if evicted != nil {
 			evicted.Close()
 			s.report(ctx, evicted.RemoteAddr(), fmt.Errorf("the endpoint is at its limit of %d connections", s.cfg.MaxPeers))
 		}
-		if place != nil {
-			s.running.Go(func() { s.report(ctx, socket.RemoteAddr(), s.serve(ctx, socket, place)) })
+		if evicted != socket {
+			s.running.Go(func() { s.report(ctx, socket.RemoteAddr(), s.serve(ctx, socket)) })
 		}
 	}
 }
 
-// admit returns the socket's place in pending, and the connection that must go
-// for lack of room, which may be the socket itself.
-func (s *Server) admit(socket net.Conn) (place *list.Element, evicted net.Conn) {
+// admit adds the socket to pending. It returns the connection that must go for lack
+// of room, if any, which may be the socket itself.
+func (s *Server) admit(socket net.Conn) (evicted net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.peers+s.pending.Len() >= s.cfg.MaxPeers {
-		oldest := s.pending.Front()
-		if oldest == nil {
-			return nil, socket
-		}
-		evicted = s.pending.Remove(oldest).(net.Conn)
-		oldest.Value = nil
+	if s.pending = append(s.pending, socket); s.peers+len(s.pending) > s.cfg.MaxPeers {
+		evicted = s.pending[0]
+		s.pending = slices.Delete(s.pending, 0, 1)
 	}
-	return s.pending.PushBack(socket), evicted
+	return evicted
 }
 
-func (s *Server) serve(ctx context.Context, socket net.Conn, place *list.Element) error {
+func (s *Server) serve(ctx context.Context, socket net.Conn) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { socket.Close() })
 
 	c, err := Open(socket, s.cfg.Config)
 	s.mu.Lock()
-	evicted := place.Value == nil
-	if s.pending.Remove(place); err == nil && !evicted {
+	evicted := !slices.Contains(s.pending, socket)
+	s.pending = slices.DeleteFunc(s.pending, func(other net.Conn) bool { return other == socket })
+	if err == nil && !evicted {
 		s.peers++
 	}
 	s.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -135,35 +136,20 @@ func reply(w http.ResponseWriter, status int, result any) {
 	_, _ = w.Write(quoteLargeIntegers(body))
 }
 
-// quoteLargeIntegers turns the integers of compact JSON that JavaScript might
+// quoteLargeIntegers turns the integers of JSON that JavaScript might
 // round into strings.
 func quoteLargeIntegers(src []byte) []byte {
 	const exactDigits = 15
-	dst := make([]byte, 0, len(src))
-	for len(src) > 0 {
-		n, large := 1, false
-		switch {
-		case src[0] == '"':
-			for ; src[n] != '"'; n++ {
-				if src[n] == '\\' {
-					n++
-				}
-			}
-			n++
-		case src[0] == '-' || '0' <= src[0] && src[0] <= '9':
-			if n = bytes.IndexAny(src, ",]}"); n < 0 {
-				n = len(src)
-			}
-			large = n > exactDigits && !bytes.ContainsAny(src[:n], ".eE")
+	dst, copied := make([]byte, 0, len(src)), 0
+	tokens := json.NewDecoder(bytes.NewReader(src))
+	tokens.UseNumber()
+	for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
+		if n, _ := token.(json.Number); len(n) > exactDigits && !strings.ContainsAny(n.String(), ".eE") {
+			end := int(tokens.InputOffset())
+			dst, copied = strconv.AppendQuote(append(dst, src[copied:end-len(n)]...), n.String()), end
 		}
-		if large {
-			dst = strconv.AppendQuote(dst, string(src[:n]))
-		} else {
-			dst = append(dst, src[:n]...)
-		}
-		src = src[n:]
 	}
-	return dst
+	return append(dst, src[copied:]...)
 }
 
 // decode insists on JSON's media type, which no form of another site can send.

@@ -76,23 +76,19 @@ func (all *sessions) use(token string) *session {
 
 func (all *sessions) end(s *session) {
 	all.mu.Lock()
-	held := all.remove(s)
+	all.remove(s)
 	all.mu.Unlock()
-	if held {
-		s.close()
-	}
+	s.close()
 }
 
 // remove needs the lock.
-func (all *sessions) remove(s *session) (held bool) {
+func (all *sessions) remove(s *session) {
 	for hash, l := range all.leases {
 		if l.session == s {
 			l.expiry.Stop()
 			delete(all.leases, hash)
-			return true
 		}
 	}
-	return false
 }
 
 func (all *sessions) close() {

@@ -160,7 +160,6 @@ func (w *worker) giveBack(j *job) {
 
 // answer ends a job. It needs mu.
 func (w *worker) answer(j *job, verdict kgo.AckStatus, stage queuemsg.Stage) {
-	w.open--
 	if s := j.from; s.held[j] {
 		delete(s.held, j)
 		s.acks = append(s.acks, ack{j.part, j.Offset, verdict, stage})

@@ -187,7 +187,6 @@ func (s *session) enqueue(part partition, p kmsg.ShareFetchResponseTopicPartitio
 			count++
 		}
 	}
-	s.open += count
 	return count
 }
 

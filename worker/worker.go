@@ -77,7 +77,6 @@ type worker struct {
 	answered  sync.Cond          // a session has ended a turn
 	sessions  map[int32]*session // by broker
 	waiting   []*job
-	open      int   // jobs that wait or run
 	busy      int   // jobs that run
 	lowLimits []int // the running jobs' concurrency limits that are below Concurrency
 	ahead     int   // how many may wait
@@ -169,7 +168,7 @@ func (w *worker) wakeSessions() {
 
 // room returns how many records a session may ask for. It needs mu.
 func (w *worker) room() int {
-	room := max(0, w.Concurrency+w.ahead-w.open)
+	room := max(0, w.Concurrency+w.ahead-w.busy-len(w.waiting))
 	switch {
 	case w.draining, len(w.lowLimits) > 0: // other workers are quicker
 		return 0

@@ -1,10 +1,10 @@
-//go:build !linux
-
 package local
 
 import (
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
@@ -14,3 +14,9 @@ func Flush(string) { _ = syscall.Sync() }
 
 // SyncData makes a file's contents durable.
 func SyncData(f *os.File) error { return f.Sync() }
+
+// BypassCache keeps a file's writes out of the page cache.
+func BypassCache(f *os.File) error {
+	_, err := unix.FcntlInt(f.Fd(), unix.F_NOCACHE, 1)
+	return err
+}

@@ -51,17 +51,15 @@ func (a *kafkaAgent) runGateway(ctx context.Context, spec load.Spec, hooks load.
 	return outcome, cmp.Or(a.cluster.Processes.Err(), err)
 }
 
-// gatewayFlags writes the files that a mechanism needs into dir. For CURVE it replaces the server's key.
-func (c *secrets) gatewayFlags(dir, mechanism string) (_ []string, err error) {
+// gatewayFlags writes the files that a mechanism needs into dir.
+func (c secrets) gatewayFlags(dir, mechanism string) ([]string, error) {
 	admitted, secret := filepath.Join(dir, "admitted"), filepath.Join(dir, "secret")
 	switch mechanism {
 	case load.Plain:
 		return []string{"--passwords", admitted}, os.WriteFile(admitted, []byte(plainUser+"="+c.password), 0o600)
 	case load.Curve:
-		if _, err = zeromq.WriteKeys(filepath.Join(dir, "public"), secret); err == nil {
-			c.server, err = zeromq.ReadSecretKey(secret)
-		}
-		return []string{"--curve-key", secret, "--curve-clients", admitted}, errors.Join(err, os.WriteFile(admitted, []byte(c.client.Public().Z85()), 0o600))
+		err := errors.Join(os.WriteFile(secret, []byte(c.server.Z85()), 0o600), os.WriteFile(admitted, []byte(c.client.Public().Z85()), 0o600))
+		return []string{"--curve-key", secret, "--curve-clients", admitted}, err
 	}
 	return nil, nil
 }

@@ -31,6 +31,8 @@ func TestRPC(t *testing.T) {
 
 		{"|fetch|T|0|9", "|error|out-of-range|fetch from T-0: offset 9 is not between the oldest, 0, and the end, 4"},
 		{"|fetch|T|1|0", "|error|not-found|fetch from T-1: *"},
+		{"|fetch|T|1|end", "|error|not-found|fetch from T-1: *"},
+		{"|fetch|T.absent|0|oldest", "|error|not-found|*"},
 		{"|partitions|T.absent", "|error|not-found|*"},
 		{"|commit|T|T.absent|0|0", "|error|not-found|*"},
 		{"|produce|T|" + strings.Repeat("v", 1<<20-40), "|error|not-written|*"},

@@ -60,7 +60,7 @@ func testTopics(t *testing.T, s site, v visitor) {
 	made := fields{"name": "made", "partitions": 2, "settings": fields{"retention.ms": "5000000"}}
 	v.want(t, "topics", made, 200)
 	s.produce(t, "made", &kgo.Record{}, &kgo.Record{}, &kgo.Record{Partition: 1})
-	v.want(t, "topic?name=made", nil, 200, `{"name":"retention.ms","value":"5000000","default":false}`, `"start":0,"end":2`, `"start":0,"end":1`)
+	v.want(t, "topic?name=made", nil, 200, `{"name":"retention.ms","value":"5000000","default":false,"source":"topic"}`, `"start":0,"end":2`, `"start":0,"end":1`)
 	v.await(t, "topics", nil, `"made","internal":false,"partitions":2,"replicas":3,"leaderless":0,"underReplicated":0,"offsets":3`)
 
 	v.want(t, "topics", made, 409, "already exists")

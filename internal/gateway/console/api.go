@@ -39,6 +39,22 @@ func (c call) param(name string) string { return c.request.URL.Query().Get(name)
 // A route returns what to answer as JSON.
 type route func(context.Context, call) (any, error)
 
+// run repeats a GET that failed for want of a connection, a few times. kgo gives a request up
+// if it picks a dead broker twice in a row, as it may when requests share a client.
+func (answer route) run(ctx context.Context, c call) (result any, err error) {
+	tries := 0
+	again := func(err error) bool {
+		tries++
+		failure, _ := errors.AsType[*net.OpError](err)
+		return failure != nil && failure.Op == "dial" && !inspect.IsIncomplete(err) && c.request.Method == http.MethodGet && tries < requestRetries
+	}
+	err = client.Retry(ctx, again, func() error {
+		result, err = answer(ctx, c)
+		return err
+	})
+	return result, err
+}
+
 func (c *Console) asUser(answer route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s := c.sessionOf(r)
@@ -52,7 +68,7 @@ func (c *Console) asUser(answer route) http.HandlerFunc {
 		v, err := c.connect(ctx, s, r)
 		if err == nil {
 			defer s.release(v)
-			result, err = answer(ctx, call{r, v.to, v.Client, kadm.NewClient(v.Client)})
+			result, err = answer.run(ctx, call{r, v.to, v.Client, kadm.NewClient(v.Client)})
 		}
 		switch {
 		case err == nil:

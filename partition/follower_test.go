@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -8,15 +9,19 @@ import (
 
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
+	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/replication"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 // withFollower runs a test on virtual time, with a follower that has accepted an invitation.
-func withFollower(t *testing.T, test func(t *testing.T, s *replicaSet, follower *Partition)) {
+func withFollower(t *testing.T, test func(t *testing.T, s *replicaSet, follower *Partition), adjust ...func(*replication.Config)) {
 	t.Parallel()
 	hosttest.OnVirtualTime(t, func(t *testing.T) {
-		s := openOn(t, hosttest.Start(t, 3), 1, keepAll())
+		s := openOn(t, hosttest.Start(t, 3, adjust...), 1, keepAll())
 		time.Sleep(10 * time.Second) // the preferred replica takes over
 		s.awaitInSync(3)
 		id, in, ok := s.leader().Invite(ReadRequest{Epoch: -1}, []int32{s.followerID()})
@@ -103,6 +108,11 @@ func TestAFollowerServesNothingBelowItsLeadersStart(t *testing.T) {
 func TestAFollowerStopsServing(t *testing.T) {
 	for name, cause := range map[string]func(*replicaSet){
 		"under a delay": func(s *replicaSet) { s.configure(func(s *topic.Settings) { s.Delay = time.Hour }) },
+		"when cut off from its leader": func(s *replicaSet) {
+			s.hosts.Cut(s.leaderID(), s.followerID())
+			time.Sleep(roundTrips)
+		},
+		"when damaged": func(s *replicaSet) { s.open[s.followerID()].group.ReportDamage(log.ErrDamaged) },
 		"under a new leader": func(s *replicaSet) {
 			leader := s.leaderID()
 			s.stop(leader)
@@ -121,4 +131,80 @@ func TestAFollowerStopsServing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFollowerThatFallsBehindStopsServing(t *testing.T) {
+	disk := faultfs.New(t.TempDir(), 1)
+	withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
+		hung := make(chan struct{})
+		defer close(hung)
+		disk.Inject(func(op faultfs.Op) error {
+			if op.Kind == faultfs.Write {
+				<-hung
+			}
+			return nil
+		})
+		s.produce(oneRecord())
+		wantRead(t, follower, 0, false, followerRead{})
+		time.Sleep(11 * time.Second)
+		_, err := readFollower(follower, 0, false)
+		refused(t, err, kerr.NotLeaderForPartition)
+		_, _, invited := s.leader().Invite(ReadRequest{Epoch: -1}, []int32{2})
+		equal(t, "invited again", invited, false)
+	}, func(cfg *replication.Config) {
+		if cfg.ID == 2 {
+			cfg.FS = disk
+		}
+	})
+}
+
+func TestAFollowerThatLostItsDataServesOnlyOnceItHasItBack(t *testing.T) {
+	withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
+		s.produce(oneRecord())
+		id, in := s.followerID(), *follower.Accepted()
+		s.hosts.Wipe(id)
+		s.hosts.Restart(id)
+		s.join(id, false)
+		s.open[id].Accept(in)
+		refusals := 0
+		for ; refusals < 100_000; refusals++ {
+			if _, err := readFollower(s.open[id], 0, false); err == nil {
+				break
+			}
+			time.Sleep(100 * time.Microsecond)
+		}
+		equal(t, "refused at first", refusals > 0, true)
+		wantRead(t, s.open[id], 0, false, followerRead{batches: 1})
+	})
+}
+
+type evictionCounter struct {
+	vfs.FS
+	count *atomic.Int32
+}
+
+type countedFile struct {
+	vfs.File
+	count *atomic.Int32
+}
+
+func (c evictionCounter) Open(path string, mode vfs.Mode) (vfs.File, error) {
+	f, err := c.FS.Open(path, mode)
+	return countedFile{f, c.count}, err
+}
+
+func (f countedFile) Evict(vfs.Mapping, int64, int64) { f.count.Add(1) }
+
+func TestAFollowerWithReadersKeepsItsLogCached(t *testing.T) {
+	var evictions [4]atomic.Int32
+	withFollower(t, func(t *testing.T, s *replicaSet, _ *Partition) {
+		for range 20 {
+			s.produce(build(batch.None, anonymous, []batch.Record{{Time: 1, Value: make([]byte, 500<<10)}}))
+		}
+		for _, id := range s.hosts.IDs() {
+			must(t, s.hosts.Host(id).Checkpoint())
+		}
+		equal(t, "evictions with readers", evictions[2].Load(), 0)
+		equal(t, "evicts without", evictions[3].Load() > 0, true)
+	}, func(cfg *replication.Config) { cfg.FS = evictionCounter{vfs.OS, &evictions[cfg.ID]} })
 }

@@ -9,8 +9,9 @@ import (
 )
 
 // Abort applies State.Abort to whichever id of a shard has the producer, and returns once that is
-// committed. held is false if the shard will write no marker for that transaction.
-func (c *Coordinator) Abort(ctx context.Context, index int32, from state.Producer, p state.Partition) (held bool, err error) {
+// committed. held is false if the shard will write no marker for that transaction. With fence,
+// State.Fence is then applied instead.
+func (c *Coordinator) Abort(ctx context.Context, index int32, from state.Producer, p state.Partition, fence bool) (held bool, err error) {
 	l, states, err := c.list(ctx, index)
 	if err != nil {
 		return false, err
@@ -19,9 +20,18 @@ func (c *Coordinator) Abort(ctx context.Context, index int32, from state.Produce
 		if s.Producer.ID != from.ID && s.Marked.ID != from.ID {
 			continue
 		}
-		_, _, err := c.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.Abort(in, from, p) })
-		if !errors.Is(err, state.ErrNotHeld) {
-			return true, err
+		_, _, err := c.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) {
+			change, err := s.Abort(in, from, p)
+			switch held = !errors.Is(err, state.ErrNotHeld); {
+			case held:
+				return change, err
+			case fence:
+				return s.Fence(in, from)
+			}
+			return nil, nil
+		})
+		if held || err != nil {
+			return held, err
 		}
 	}
 	if l.Confirm(ctx) != nil {

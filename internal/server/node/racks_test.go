@@ -173,7 +173,7 @@ func TestWhoAnswersAFetchFromARack(t *testing.T) {
 	r := startRacked(t, 0)
 	r.produce()
 	r.produce()
-	epoch := r.refer(0)
+	epoch := r.refer(2)
 	notLeader := kerr.NotLeaderForPartition.Message
 	for what, c := range map[string]struct {
 		broker int32

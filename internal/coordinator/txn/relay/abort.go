@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -31,6 +32,7 @@ type aborting struct {
 	Shard     int32           `json:"shard"`
 	Producer  state.Producer  `json:"producer"`
 	Partition state.Partition `json:"partition"`
+	Fence     bool            `json:"fence,omitempty"`
 }
 
 type abortReply struct {
@@ -40,7 +42,7 @@ type abortReply struct {
 var markerPoll = notify.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
 
 func (r *Relay) serveAbort(ctx context.Context, a aborting) (abortReply, error) {
-	held, err := r.Coordinator.Abort(ctx, a.Shard, a.Producer, a.Partition)
+	held, err := r.Coordinator.Abort(ctx, a.Shard, a.Producer, a.Partition, a.Fence)
 	return abortReply{held}, err
 }
 
@@ -70,26 +72,26 @@ func (r *Relay) Abort(ctx context.Context, from state.Producer, topic string, in
 	case marker.Epoch != from.Epoch:
 		return kafkaerr.New(kerr.InvalidProducerEpoch, "the open transaction of producer %d has epoch %d", from.ID, marker.Epoch)
 	}
-	held, err := r.abortAtCoordinator(ctx, from, p)
-	if err != nil {
-		return err
-	}
 	ended := func() bool {
 		var now batch.Marker
 		now, err = abortMarker(replica, from.ID)
 		return err != nil || now != marker
 	}
-	switch {
-	case held && !markerPoll.Until(ctx, ended):
-		return kafkaerr.New(kerr.RequestTimedOut, "the transaction is aborted, but %s-%d does not have its marker yet", topic, index)
-	case held:
-		return err
-	case !ended(): // a coordinator lets go of a transaction only after its markers, so this one hangs
-		return replica.EndTransaction(ctx, marker)
-	case err != nil:
-		return err
+	// A coordinator lets go of a transaction only after its markers. So one that none holds, and that
+	// is still open here, hangs. Its producer is then fenced, lest it commit the rest.
+	for _, fence := range []bool{false, true} {
+		switch held, refusal := r.abortAtCoordinator(ctx, aborting{Producer: from, Partition: p, Fence: fence}); {
+		case refusal != nil:
+			return refusal
+		case held && !markerPoll.Until(ctx, ended):
+			return kafkaerr.New(kerr.RequestTimedOut, "the transaction is aborted, but %s-%d does not have its marker yet", topic, index)
+		case held:
+			return err
+		case ended():
+			return cmp.Or(err, kafkaerr.New(kerr.InvalidTxnState, "the transaction of producer %d has ended meanwhile", from.ID))
+		}
 	}
-	return kafkaerr.New(kerr.InvalidTxnState, "the transaction of producer %d has ended meanwhile", from.ID)
+	return replica.EndTransaction(ctx, marker)
 }
 
 // abortMarker returns the marker that would abort a producer's open transaction, or the zero one.
@@ -107,13 +109,13 @@ func abortMarker(replica *partition.Partition, producer int64) (batch.Marker, er
 }
 
 // abortAtCoordinator asks each shard in turn, since a producer id does not tell which has it.
-func (r *Relay) abortAtCoordinator(ctx context.Context, from state.Producer, p state.Partition) (held bool, err error) {
-	for shard := range int32(controller.TransactionsPartitions) {
-		home, err := r.Find(controller.TransactionsTopic, shard)
+func (r *Relay) abortAtCoordinator(ctx context.Context, a aborting) (held bool, err error) {
+	for a.Shard = range int32(controller.TransactionsPartitions) {
+		home, err := r.Find(controller.TransactionsTopic, a.Shard)
 		if err != nil {
 			return false, err
 		}
-		reply, err := abortRPC.CallLeader(ctx, r.Host, replication.GroupID(home.Group), aborting{shard, from, p})
+		reply, err := abortRPC.CallLeader(ctx, r.Host, replication.GroupID(home.Group), a)
 		if err != nil || reply.Held {
 			return reply.Held, err
 		}

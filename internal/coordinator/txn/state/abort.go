@@ -26,3 +26,11 @@ func (s State) Abort(in Input, from Producer, p Partition) (*Change, error) {
 	}
 	return nil, ErrNotHeld
 }
+
+// Fence raises a producer's epoch if that is the current one, and aborts whatever it has open.
+func (s State) Fence(in Input, from Producer) (*Change, error) {
+	if s.Phase == Unknown || s.Producer != from {
+		return nil, nil
+	}
+	return s.conclude(in, false, true)
+}

@@ -78,6 +78,12 @@ func TestAnAbortThatRacesACommitWinsOrIsRefused(t *testing.T) {
 
 func TestAHangingTransactionIsAborted(t *testing.T) {
 	t.Parallel()
+	t.Run("of an unknown producer", func(t *testing.T) { testHanging(t, false) })
+	t.Run("of a producer that goes on", func(t *testing.T) { testHanging(t, true) })
+}
+
+func testHanging(t *testing.T, known bool) {
+	t.Parallel()
 	dir, backup := t.TempDir(), t.TempDir()
 	cluster := brokertest.StartWith(t, broker.ClusterConfig{Size: 1, Dir: dir})
 	s := &session{T: t, conn: wiretest.Dial(t, cluster.Addrs()[0]), name: "hanging", v2: true}
@@ -101,18 +107,33 @@ func TestAHangingTransactionIsAborted(t *testing.T) {
 		s.conn = wiretest.Dial(t, cluster.Addrs()[0])
 		wait.For(t, "a leader", func() bool { return s.offset(-1, 0) >= 0 })
 	}
+	if known {
+		s.start(60_000)
+	}
 	restart(func(shard, saved string) { must(os.CopyFS(saved, os.DirFS(shard))) })
-	s.start(60_000)
+	if known {
+		s.awaitState("Empty")
+	} else {
+		s.start(60_000)
+	}
 	s.write("forgotten")
 	restart(func(shard, saved string) { // the coordinators alone go back in time
 		must(os.RemoveAll(shard))
 		must(os.CopyFS(shard, os.DirFS(saved)))
 	})
-	wait.For(t, "the coordinator to have forgotten", func() bool { return s.describe().ErrorCode == kerr.TransactionalIDNotFound.Code })
+	refusal := kerr.InvalidProducerIDMapping
+	if known {
+		s.awaitState("Empty")
+		s.want(s.add(3, s.name, 1)[0], nil)
+		refusal = kerr.ProducerFenced
+	} else {
+		wait.For(t, "the coordinator to have forgotten", func() bool { return s.describe().ErrorCode == kerr.TransactionalIDNotFound.Code })
+	}
 
 	s.want(s.mark(s.Epoch, false), nil)
 	if stable := s.offset(-1, 1); stable != 2 {
 		t.Fatalf("the last stable offset is %d", stable)
 	}
+	s.want(s.end(true), refusal)
 	s.wantCommitted()
 }

@@ -22,7 +22,7 @@ func clusterConfigCommand(r *remote) *cobra.Command {
 		Use:   "set NAME=VALUE...",
 		Short: "Change cluster settings, all or none",
 		Long: `Change cluster settings, all or none. A changed default applies at once to every topic
-that has no value of its own. The command asks first if that can delete records or offsets.`,
+that has no value of its own. The command asks first if that can lose records or offsets.`,
 		Example: "  raftwood cluster config set log.retention.hours=72 num.partitions=6",
 	}
 	changeCluster(r, set, func(pairs []string) (changes []kadm.AlterConfig, err error) {
@@ -164,7 +164,7 @@ func alterCluster(altered kadm.AlterConfigsResponses, err error) error {
 // settingsPlan says what a change to the cluster's settings would do.
 type settingsPlan struct {
 	lines   []string // one for each setting that changes
-	warning string   // empty unless something may be deleted
+	warning string   // empty unless something may be lost
 }
 
 func planSettings(ctx context.Context, a admin, changes []kadm.AlterConfig) (plan settingsPlan, err error) {
@@ -206,6 +206,9 @@ func planSettings(ctx context.Context, a admin, changes []kadm.AlterConfig) (pla
 	}
 	if len(lost) > 0 {
 		plan.warning = "This can delete " + strings.Join(lost, " and ") + " for good."
+	}
+	if next.Defaults().Settings(nil).WriteCaching && !old.Defaults().Settings(nil).WriteCaching {
+		plan.warning = strings.TrimSpace(plan.warning + " With write caching, a power cut can lose acknowledged records.")
 	}
 	return plan, nil
 }

@@ -27,6 +27,8 @@ func TestGeneratedTablesAreCurrent(t *testing.T) {
 	blocks["topic settings"] = settingsTable("Meaning", topic.Table, topic.Setting.HasEffect)
 	blocks["topic settings without effect"] = settingsTable("Why it has no effect", topic.Table, func(s topic.Setting) bool { return !s.HasEffect() })
 	blocks["group settings"] = settingsTable("Meaning", topic.GroupTable, func(topic.Setting) bool { return true })
+	blocks["cluster settings"] = settingsTable("Meaning", topic.ClusterTable, func(topic.Setting) bool { return true })
+	blocks["cluster defaults"] = defaultsTable()
 
 	placed := map[string]bool{}
 	for path, page := range readAll(t, repository, ".md") {
@@ -80,6 +82,26 @@ func settingsTable(lastHeading string, settings []topic.Setting, include func(to
 	return markdownTable(rows)
 }
 
+func defaultsTable() string {
+	rows := [][]string{{"Cluster setting", "Topic setting", "Default"}}
+	for _, s := range topic.Table {
+		rows = append(rows, []string{"`" + s.ClusterName() + "`", "`" + s.Name + "`", s.Default})
+	}
+	return markdownTable(rows)
+}
+
+// leaves returns the commands below cmd, at any depth, that have none below them.
+func leaves(cmd *cobra.Command) (found []*cobra.Command) {
+	for _, sub := range cmd.Commands() {
+		if sub.HasSubCommands() {
+			found = append(found, leaves(sub)...)
+		} else {
+			found = append(found, sub)
+		}
+	}
+	return found
+}
+
 // commandBlocks returns the list of top-level commands, and a block for each of them.
 func commandBlocks(root *cobra.Command) map[string]string {
 	blocks := map[string]string{}
@@ -98,8 +120,8 @@ func commandBlock(cmd *cobra.Command) string {
 	var tables []string
 	if cmd.HasSubCommands() {
 		rows := [][]string{{"Command", "What it does"}}
-		for _, sub := range cmd.Commands() {
-			rows = append(rows, []string{"`" + cmd.Name() + " " + sub.Use + "`", sub.Short})
+		for _, sub := range leaves(cmd) {
+			rows = append(rows, []string{"`" + strings.TrimPrefix(sub.Parent().CommandPath(), cmd.Root().Name()+" ") + " " + sub.Use + "`", sub.Short})
 		}
 		tables = append(tables, markdownTable(rows))
 	}
@@ -107,7 +129,7 @@ func commandBlock(cmd *cobra.Command) string {
 	var flags []flagRow
 	users := map[flagRow][]string{}
 	subcommandsHaveFlags := false
-	for _, c := range append([]*cobra.Command{cmd}, cmd.Commands()...) {
+	for _, c := range append([]*cobra.Command{cmd}, leaves(cmd)...) {
 		c.Flags().VisitAll(func(f *pflag.Flag) {
 			if f.Name == "brokers" || f.Name == "credentials" { // the page describes them once, for all commands
 				return
@@ -116,7 +138,7 @@ func commandBlock(cmd *cobra.Command) string {
 			if !slices.Contains(flags, row) {
 				flags = append(flags, row)
 			}
-			users[row] = append(users[row], "`"+c.Name()+"`")
+			users[row] = append(users[row], "`"+strings.TrimPrefix(c.CommandPath(), cmd.CommandPath()+" ")+"`")
 			subcommandsHaveFlags = subcommandsHaveFlags || c != cmd
 		})
 	}

@@ -26,14 +26,24 @@ const (
 // smallJVM suits programs that run for seconds.
 var smallJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"}
 
-// classPath has Maven fetch Kafka, and compiles testdata/java against it.
-func classPath(t *testing.T) string {
-	const pom = "testdata/java/pom.xml"
-	jars := filepath.Join(proctest.Installed(t, "kafka-"+kafkaVersion+"-"+digest(t, pom), func(dir string) {
+// classPath is that of Kafka, with the programs of testdata/java.
+func classPath(t *testing.T) string { return projectClassPath(t, "java") }
+
+// projectClassPath has Maven fetch what a folder of testdata names in its pom.xml,
+// and compiles the folder's programs against that.
+func projectClassPath(t *testing.T, project string) string {
+	pom, name := filepath.Join("testdata", project, "pom.xml"), project
+	if project == "java" {
+		name = "kafka-" + kafkaVersion
+	}
+	jars := filepath.Join(proctest.Installed(t, name+"-"+digest(t, pom), func(dir string) {
 		run(t, nil, "", "mvn", "--quiet", "--batch-mode", "--file", pom, mavenCopy, "-Dkafka.version="+kafkaVersion, "-DoutputDirectory="+dir)
 	}), "*")
-	sources, err := filepath.Glob("testdata/java/*.java")
+	sources, err := filepath.Glob(filepath.Join("testdata", project, "*.java"))
 	must(t, err)
+	if len(sources) == 0 {
+		return jars
+	}
 	classes := proctest.Installed(t, "classes-"+kafkaVersion+"-"+digest(t, sources...), func(dir string) {
 		args := []string{"-encoding", "UTF-8", "-proc:none", "-cp", jars, "-d", dir}
 		for _, option := range smallJVM {
@@ -56,12 +66,21 @@ func digest(t *testing.T, files ...string) string {
 }
 
 // java returns the command for a main class, which logs only warnings and errors.
+// A main of the form "FOLDER/CLASS" runs with the jars of that folder of testdata.
 func java(ctx context.Context, t *testing.T, main string, args ...string) *exec.Cmd {
+	var path string
+	if project, class, ok := strings.Cut(main, "/"); ok {
+		path, main = projectClassPath(t, project), class
+	} else {
+		path = classPath(t)
+	}
 	options := []string{
-		"-cp", classPath(t), "-Dfile.encoding=UTF-8", "-Djava.io.tmpdir=" + t.TempDir(),
+		"-cp", path, "-Dfile.encoding=UTF-8", "-Djava.io.tmpdir=" + t.TempDir(),
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true", main,
 	}
-	return exec.CommandContext(ctx, "java", slices.Concat(smallJVM, options, args)...)
+	cmd := exec.CommandContext(ctx, "java", slices.Concat(smallJVM, options, args)...)
+	proctest.DieWithParent(cmd)
+	return cmd
 }
 
 // A launcher runs main classes in one JVM, one at a time.

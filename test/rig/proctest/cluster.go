@@ -142,6 +142,9 @@ func (c *Cluster) Addrs() []string {
 // PID is the process id of the broker's latest run.
 func (c *Cluster) PID(id int32) int { return c.nodes[id-1].run.cmd.Process.Pid }
 
+// Binary is the path of the program that the cluster was made with.
+func (c *Cluster) Binary() string { return c.binary }
+
 // Dir is the broker's data folder.
 func (c *Cluster) Dir(id int32) string { return c.nodes[id-1].dir }
 

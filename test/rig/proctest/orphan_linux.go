@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// dieWithParent covers a test binary that times out or panics, which runs no cleanup.
-func dieWithParent(cmd *exec.Cmd) {
+// DieWithParent has cmd killed when the test binary ends. One that times out or panics runs no cleanup.
+func DieWithParent(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

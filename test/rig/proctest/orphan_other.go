@@ -4,5 +4,5 @@ package proctest
 
 import "os/exec"
 
-// dieWithParent does nothing: only Linux can tie a child's life to its parent's.
-func dieWithParent(*exec.Cmd) {}
+// DieWithParent does nothing: only Linux can tie a child's life to its parent's.
+func DieWithParent(*exec.Cmd) {}

@@ -27,7 +27,7 @@ func spawn(binary string, args []string, output io.Writer) (*process, error) {
 	// All that serve prints on standard output is the line that says it serves.
 	p.cmd.Stdout = io.MultiWriter(output, onWrite(sync.OnceFunc(func() { close(p.serving) })))
 	p.cmd.Stderr = output
-	dieWithParent(p.cmd)
+	DieWithParent(p.cmd)
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}

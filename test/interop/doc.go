@@ -3,4 +3,6 @@
 // later with venv. They fetch pinned clients into the user's cache folder.
 //
 //	go test -tags interop ./test/interop
+//
+// The further tag frameworks adds Kafka Connect and Flink, which are too slow for CI.
 package interop

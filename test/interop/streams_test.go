@@ -22,12 +22,7 @@ import (
 func TestStreams(t *testing.T) {
 	t.Parallel()
 	c := startCounting(t, "Count")
-	c.killBroker(1, func() {})
-	c.killBroker(2, c.restartApplication)
-	c.killBroker(3, func() {})
-	c.runIntoTransaction()
-	c.restartApplication()
-	c.killAllBrokers()
+	c.killEachInTurn()
 	c.finish()
 }
 
@@ -73,6 +68,16 @@ func startCounting(t *testing.T, main string) *counting {
 	c := &counting{t: t, main: main, dir: t.TempDir(), cluster: cluster, client: client, counts: map[string]int{}}
 	c.startApplication()
 	return c
+}
+
+// killEachInTurn kills each broker, the application twice, and then all brokers at once.
+func (c *counting) killEachInTurn() {
+	c.killBroker(1, func() {})
+	c.killBroker(2, c.restartApplication)
+	c.killBroker(3, func() {})
+	c.runIntoTransaction()
+	c.restartApplication()
+	c.killAllBrokers()
 }
 
 // killBroker restarts the broker once counting has gone on without it.

@@ -87,7 +87,7 @@ func TestReauthentication(t *testing.T) {
 			assertLogin(t, c.Login(login.as), nil)
 			time.Sleep(login.life)
 			assertUser(t, c, login.user)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			assertClosedAt(c, new(kmsg.DescribeClusterRequest))
 		}
 

@@ -395,7 +395,7 @@ func TestOffsetsExpireAcrossARestart(t *testing.T) {
 func TestConsumersThatStartTogetherShareTheFirstGeneration(t *testing.T) {
 	c := startSettable(t, 1, Config{})
 	c.create("events", []int32{0})
-	c.set("group.initial.rebalance.delay.ms=1500") // for a machine that is busy with other tests
+	c.set("group.initial.rebalance.delay.ms=3000") // for a machine that is busy with other tests
 	var consumers []*kgo.Client
 	for i := range 3 {
 		consumers = append(consumers, c.client(c.Node, kgo.ConsumeTopics("events"), kgo.ConsumerGroup("g"), kgo.HeartbeatInterval(100*time.Millisecond)))

@@ -174,7 +174,7 @@ func (img *Image) change(c change) error {
 	case configureCluster:
 		img.setCluster(c.Overrides)
 	case createTopic:
-		img.put(&Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment, c.Pinned)})
+		img.put(Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment, c.Pinned)})
 		img.shareMoves(c.Topic)
 	case addPartitions, configureTopic, deleteTopic:
 		return img.changeTopic(c)
@@ -193,10 +193,10 @@ func (img *Image) changeTopic(c change) error {
 	switch c.Kind {
 	case addPartitions:
 		t.Partitions = slices.Concat(t.Partitions, img.newPartitions(c.Assignment, c.Pinned))
-		img.put(&t)
+		img.put(t)
 	case configureTopic:
 		t.Overrides = c.Overrides
-		img.put(&t)
+		img.put(t)
 	default:
 		delete(img.topics, t.Name)
 		delete(img.names, t.ID)

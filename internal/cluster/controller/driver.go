@@ -95,7 +95,7 @@ func (img *Image) addedTo(older *Image) (added *Image, ok bool) {
 		if was != nil {
 			return nil, false
 		}
-		added.put(new(*is)) // put writes to the topic, and img is published
+		added.put(*is)
 	}
 	return added, true
 }

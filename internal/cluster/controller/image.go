@@ -133,7 +133,7 @@ func (img *Image) foundInternal(clusterID, name string, partitions int) {
 			assignment[p] = append(assignment[p], ids[(first+distance)%len(ids)])
 		}
 	}
-	img.put(&Topic{
+	img.put(Topic{
 		Name:       name,
 		ID:         uuid.NewSHA1(uuid.Nil, []byte(clusterID+"/"+name)),
 		Internal:   true,
@@ -227,9 +227,9 @@ func (img *Image) draft() *Image {
 	return &next
 }
 
-// put stores t, which no published image may hold.
-func (img *Image) put(t *Topic) {
-	img.topics[t.Name] = t
+// put stores t with img's defaults. It takes a copy, so that it cannot change a published topic.
+func (img *Image) put(t Topic) {
+	img.topics[t.Name] = &t
 	t.defaults = img.Defaults(t.Name)
 	img.names[t.ID] = t.Name
 	img.touched[t.Name] = true

@@ -111,7 +111,7 @@ func (m *machine) Restore(state []byte) error {
 	}
 	img.setCluster(s.Settings)
 	for _, t := range s.Topics {
-		img.put(t)
+		img.put(*t)
 	}
 	maps.Copy(img.groups, s.Groups)
 	for _, c := range s.Unread {

@@ -157,8 +157,8 @@ func (img *Image) place(c change) error {
 	if img.copied[t.Name] != t {
 		own := *t
 		own.Partitions = slices.Clone(t.Partitions)
-		t = &own
-		img.put(t)
+		img.put(own)
+		t = img.topics[t.Name]
 		img.copied[t.Name] = t
 	}
 	t.Partitions[c.Placed.Index] = c.Placed.Partition

@@ -61,7 +61,7 @@ func (img *Image) setCluster(overrides topic.Overrides) {
 	img.settings = newClusterSettings(overrides)
 	for name, t := range img.topics {
 		if !maps.Equal(t.defaults, img.Defaults(name)) {
-			img.put(new(*t))
+			img.put(*t)
 		}
 	}
 }

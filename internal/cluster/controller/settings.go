@@ -55,12 +55,16 @@ func (img *Image) DefaultReplicas() int {
 	return min(DefaultReplicas, len(img.Staying()))
 }
 
-// setCluster applies a configureCluster to a draft. A topic whose defaults change is replaced, so
-// that its replicas are configured as after a change of its own.
+// setCluster applies a configureCluster to a draft. If a default changes, the topics are replaced, so
+// that their replicas are configured as after a change of their own. That includes every staging
+// topic, whose replicas also admit records by the settings of its target.
 func (img *Image) setCluster(overrides topic.Overrides) {
-	img.settings = newClusterSettings(overrides)
-	for name, t := range img.topics {
-		if !maps.Equal(t.defaults, img.Defaults(name)) {
+	old := img.settings.user
+	if img.settings = newClusterSettings(overrides); maps.Equal(old, img.settings.user) {
+		return
+	}
+	for _, t := range img.topics {
+		if !t.Internal {
 			img.put(*t)
 		}
 	}

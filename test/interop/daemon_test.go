@@ -24,7 +24,7 @@ type daemon struct {
 }
 
 // routine matches the lines of a JVM's log that would bury the cause of a failure.
-var routine = regexp.MustCompile(`(?m)^(\tat .*|.* WARN org\.apache\.kafka\.clients\.NetworkClient .*)\n`)
+var routine = regexp.MustCompile(`(?m)^(\tat .*|.* WARN org\.apache\.kafka\.clients\.NetworkClient .*|.* Could not alter configuration of topic .*)\n`)
 
 // startDaemon shows the end of the JVM's output only if the test fails.
 func startDaemon(t *testing.T, main, properties string) *daemon {

@@ -63,7 +63,7 @@ func TestMigration(t *testing.T) {
 	m.createTopic(raftwood, delayTopic, 1, "delay.headers=ignore")
 	programs.start(kafka.addrs)
 	programs.writeLarge("orders")
-	m.underTraffic("a backlog", func() bool { return programs.rounds >= 20 })
+	m.buildBacklog()
 	// A topic that is no longer written has records that its own limit would now refuse.
 	m.createTopic(kafka, "ledger", 1)
 	programs.addTopic("ledger", 1)
@@ -92,8 +92,7 @@ func TestMigration(t *testing.T) {
 	m.createTopic(raftwood, "returns", 2, "cleanup.policy=compact", "write.caching=true")
 	programs.addTopic("returns", 2)
 	programs.writeLarge("orders")
-	before := programs.rounds
-	m.underTraffic("a backlog", func() bool { return programs.rounds >= before+20 })
+	m.buildBacklog()
 
 	m.wantLag(backLag, `(?m)^returns 1: not copied from offset 0 `)
 	m.startMirror(raftwood, kafka, m.block("back.properties")+oneReplica)
@@ -211,6 +210,12 @@ func (m *migration) underTraffic(what string, done func() bool) {
 	m.until(what, func() bool { m.programs.round(); return done() })
 }
 
+func (m *migration) buildBacklog() {
+	m.t.Helper()
+	enough := m.programs.rounds + 10
+	m.underTraffic("a backlog", func() bool { return m.programs.rounds >= enough })
+}
+
 func (m *migration) createTopic(at site, name string, partitions int32, settings ...string) {
 	m.t.Helper()
 	configs := map[string]string{}
@@ -258,7 +263,7 @@ func (m *migration) syncSetting(from, to site, bytes string) {
 	m.underTraffic("a changed setting on "+to.name, func() bool { return slices.Contains(m.settings(to, "orders"), "retention.bytes="+bytes) })
 }
 
-// startMirror returns once records arrive, and leaves slowGroup where liveGroup is then.
+// startMirror returns once new records arrive.
 func (m *migration) startMirror(from, to site, properties string) {
 	m.t.Helper()
 	addresses := strings.NewReplacer("kafka-1:9092", m.kafka.addrs[0], "raftwood-1:9092", strings.Join(m.raftwood.addrs, ","))
@@ -266,9 +271,9 @@ func (m *migration) startMirror(from, to site, properties string) {
 	m.moveSlowGroup(from)
 	m.mirror = startDaemon(m.t, "mirror/org.apache.kafka.connect.mirror.MirrorMaker", addresses.Replace(m.block("common.properties"))+properties+quickMirror)
 	m.awaitCopies(to)
-	m.moveSlowGroup(from)
 }
 
+// moveSlowGroup puts slowGroup where liveGroup is.
 func (m *migration) moveSlowGroup(at site) {
 	m.t.Helper()
 	must(m.t, at.admin.CommitAllOffsets(m.t.Context(), slowGroup, m.offsets(at, liveGroup)))
@@ -320,6 +325,8 @@ func (m *migration) drain() {
 func (m *migration) cutOver(from, to site, lag string) {
 	m.t.Helper()
 	m.underTraffic("the slow group's offsets on "+to.name, func() bool {
+		// MirrorMaker cannot translate an offset from before the first that it has noted, so the group keeps up for now.
+		m.moveSlowGroup(from)
 		target, moved := m.offsets(to, slowGroup), true
 		m.offsets(from, slowGroup).Each(func(o kadm.Offset) {
 			written := o.Partition < m.programs.partitions[o.Topic]
@@ -327,6 +334,7 @@ func (m *migration) cutOver(from, to site, lag string) {
 		})
 		return moved
 	})
+	m.buildBacklog()
 	m.programs.begin()
 	m.wantLag(lag, `(?m)^payments 1: a transaction is open`)
 	m.programs.end(kgo.TryAbort)

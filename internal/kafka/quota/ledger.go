@@ -65,6 +65,17 @@ func (l *Ledger) Take(c Client, kind Kind, amount float64) bool {
 	return taken
 }
 
+// Borrow charges an amount out of turn and returns true, unless the debt would then be over most.
+func (l *Ledger) Borrow(c Client, kind Kind, amount, most float64) bool {
+	lent := true
+	l.with(c, kind, func(_ Key, b *bucket) {
+		if lent = amount-b.balance <= most; lent {
+			b.charge(kind, amount)
+		}
+	})
+	return lent
+}
+
 // Wait charges an amount once the client's quota has paid for what came before. Clients that share
 // a quota are served in order of arrival. If ctx ends first, it charges nothing and returns the cause.
 func (l *Ledger) Wait(ctx context.Context, c Client, kind Kind, amount float64) error {

@@ -35,6 +35,9 @@ type conn struct {
 	client   Client // the reader's; ID is that of the last request
 	login    login
 	member   bool // the reader's; it has carried a request of a group's member
+	// unanswered is the reader's too. It has carried a write at acks=0, so more may lie unread, of
+	// whose loss the client would never learn.
+	unanswered bool
 
 	ctx   context.Context // ends when the socket is closed, with the reason
 	close context.CancelCauseFunc

@@ -37,6 +37,7 @@ type login struct {
 
 	mechanism string
 	// For a login with a lifetime, which the client renews in time (KIP-368).
+	lifetime time.Duration
 	expires  time.Time
 	renewing string // the user, while it logs in again
 
@@ -101,6 +102,20 @@ func (c *conn) admit(p preamble) error {
 	return nil
 }
 
+// endPoll keeps a long poll from returning records that arrive after the login has expired.
+func (l *login) endPoll(request kmsg.Request) {
+	if l.expires.IsZero() {
+		return
+	}
+	left := int32(max(time.Until(l.expires).Milliseconds(), 0))
+	switch req := request.(type) {
+	case *kmsg.FetchRequest:
+		req.MaxWaitMillis = min(req.MaxWaitMillis, left)
+	case *kmsg.ShareFetchRequest:
+		req.MaxWaitMillis = min(req.MaxWaitMillis, left)
+	}
+}
+
 func (l *login) checkSize(size int64) error {
 	limit := int64(maxLoginBytes)
 	if l.exchange.CarriesToken() {
@@ -159,7 +174,7 @@ func (c *conn) stepLogin(message []byte) (answer []byte, lifetime time.Duration,
 	}
 	*l = login{rights: rights, over: true, mechanism: l.mechanism}
 	if lifetime = rights.Lifetime(); lifetime > 0 {
-		l.expires = time.Now().Add(lifetime)
+		l.lifetime, l.expires = lifetime, time.Now().Add(lifetime)
 	}
 	c.server.unauthenticated.leave(c)
 	c.server.authenticated.add(c, rights)

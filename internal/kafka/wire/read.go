@@ -55,6 +55,7 @@ func (c *conn) readRequests() error {
 			return err
 		}
 		tab.restrict(next)
+		c.login.endPoll(next.request)
 		c.enqueue(next)
 	}
 }

@@ -113,26 +113,40 @@ func (c *conn) awaitQuotas(p preamble, deadline time.Time) (*tab, error) {
 		return nil, err
 	}
 	id, unanswered := readHead(p, head)
+	c.unanswered = c.unanswered || unanswered
 	_, id = access.CutVoucher(strings.TrimSuffix(id, delaymsg.ReaderSuffix))
 	t := &tab{throttling: throttling, conn: c, key: key, client: quota.Client{User: cmp.Or(c.login.rights.User, access.Anonymous), ID: id}}
 
-	limit := noLimit
+	limit := c.untilDrain()
 	if isVital(key) {
-		limit = briefHold
+		limit = min(limit, briefHold)
 	} else if c.member {
-		limit = memberHold
+		limit = min(limit, memberHold)
 	}
 	if !t.ledger.Take(t.client, quota.Request, 0) {
-		if err := t.hold(quota.Request, 0, limit, unanswered); err != nil && !errors.Is(err, errHeldLong) {
+		if err := t.hold(quota.Request, 0, limit); err != nil && !errors.Is(err, errHeldLong) {
 			return nil, err
 		}
 	}
 	if key == kmsg.Produce {
-		err = t.awaitProduce(p, unanswered)
+		err = t.awaitProduce(p)
 	} else if isFetch(key) {
 		err = t.awaitFetch()
 	}
+	if err == nil && t.held > 0 && c.login.rights.Lapsed() {
+		err = errLapsed
+	}
 	return t, err
+}
+
+// untilDrain returns how long the connection may be held. Writes at acks=0 that were still unread
+// when their login expired would be lost, so they are taken in just before. By then, clients have
+// stopped sending under that login: they renew after 85% to 98% of it.
+func (c *conn) untilDrain() time.Duration {
+	if !c.unanswered || c.login.expires.IsZero() {
+		return noLimit
+	}
+	return time.Until(c.login.expires) - max(c.login.lifetime/50, min(c.login.lifetime/2, time.Second))
 }
 
 // readHead returns a request's client id, and whether it may be a Produce at acks=0.
@@ -154,14 +168,22 @@ func readHead(p preamble, head []byte) (clientID string, unanswered bool) {
 
 // awaitProduce charges before the records are read, so that neither pipelining nor more
 // connections get a client any further.
-func (t *tab) awaitProduce(p preamble, unanswered bool) error {
+func (t *tab) awaitProduce(p preamble) error {
 	if size := float64(p.size); !t.ledger.Take(t.client, quota.Produce, size) {
-		if err := t.hold(quota.Produce, size, noLimit, unanswered); err != nil {
+		err := t.hold(quota.Produce, size, t.conn.untilDrain())
+		if errors.Is(err, errHeldLong) {
+			// One request can run up as large a debt.
+			if t.ledger.Borrow(t.client, quota.Produce, size, maxProduceBytes) {
+				return nil
+			}
+			err = t.hold(quota.Produce, size, noLimit)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if p.version < producePauses && !t.ledger.Take(t.client, quota.Produce, 0) {
-		return t.hold(quota.Produce, 0, noLimit, unanswered) // for its own bytes
+	if p.version < producePauses && !t.conn.unanswered && !t.ledger.Take(t.client, quota.Produce, 0) {
+		return t.hold(quota.Produce, 0, noLimit) // for its own bytes
 	}
 	return nil
 }
@@ -177,7 +199,7 @@ func (t *tab) awaitFetch() error {
 		limit = memberHold
 	}
 	most := t.maxFetchBytes()
-	err := t.hold(quota.Fetch, float64(most), limit-t.held, false)
+	err := t.hold(quota.Fetch, float64(most), limit-t.held)
 	if t.withheld = errors.Is(err, errHeldLong); t.withheld {
 		return nil
 	}
@@ -194,12 +216,15 @@ func (t *tab) maxFetchBytes() int32 {
 }
 
 // hold waits to be charged an amount, or returns errHeldLong after limit.
-func (t *tab) hold(kind quota.Kind, amount float64, limit time.Duration, unanswered bool) error {
+func (t *tab) hold(kind quota.Kind, amount float64, limit time.Duration) error {
+	if limit <= 0 {
+		return errHeldLong
+	}
 	began := time.Now()
 	ctx, end := context.WithCancelCause(t.conn.ctx)
 	defer end(nil)
 	defer time.AfterFunc(limit, func() { end(errHeldLong) }).Stop()
-	go t.watch(ctx, end, kind, unanswered)
+	go t.watch(ctx, end, kind, t.conn.unanswered)
 	err := t.ledger.Wait(ctx, t.client, kind, amount)
 	t.held += time.Since(began)
 	t.count(kind, began, time.Now())

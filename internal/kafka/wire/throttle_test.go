@@ -30,7 +30,7 @@ type throttled struct {
 	pipes   chan net.Conn // nil on TCP
 }
 
-func startThrottled(t *testing.T, kind quota.Kind, rate float64, p chan net.Conn) *throttled {
+func startThrottled(t *testing.T, kind quota.Kind, rate float64, p chan net.Conn, finish ...func(*Mux)) *throttled {
 	s := &throttled{pipes: p}
 	s.ledger = quota.NewLedger(s.quotas.Load)
 	s.set(kind, rate)
@@ -45,6 +45,9 @@ func startThrottled(t *testing.T, kind quota.Kind, rate float64, p chan net.Conn
 			s.fetched.Add(int64(req.MaxBytes))
 			return &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: make([]byte, req.MaxBytes)}}}}}
 		})
+		for _, fn := range finish {
+			fn(f.handlers)
+		}
 		if p == nil {
 			return l
 		}
@@ -256,6 +259,23 @@ func TestHeldRequestOfAClientThatLeaves(t *testing.T) {
 	wait.For(t, "the last connection to end", func() bool { return s.Connections() == 0 })
 	if got := s.started.Load(); got != 1 {
 		t.Errorf("%d requests were written", got)
+	}
+}
+
+func TestWritesAtAcks0BehindAnotherHeldRequestOutlastTheirClient(t *testing.T) {
+	s := startThrottled(t, quota.Request, 1e-6, nil)
+	c, req := s.dial(), produce("ok", 1)
+	req.Acks = 0
+	c.Send(req, &kmsg.FetchRequest{Version: 12}, req)
+	if err := c.Conn.(*net.TCPConn).CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	s.await("write", &s.started, 1)
+	wait.For(t, "the hang-up to be seen", func() bool { return s.handlers.throttling.departed.Load() == 1 || s.Connections() == 0 })
+	s.set(quota.Request, 0)
+	wait.For(t, "the connection to end", func() bool { return s.Connections() == 0 })
+	if got := s.started.Load(); got != 2 {
+		t.Errorf("%d of 2 requests were written", got)
 	}
 }
 

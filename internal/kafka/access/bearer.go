@@ -35,8 +35,8 @@ type Token struct {
 // client should try again.
 var ErrNoVerdict = errors.New("the key of its token is not known, and the OAuth provider does not answer")
 
-// CheckToken returns the rights of a token's bearer at an IP address, which end
-// at their Expiry. A refusal is SASL_AUTHENTICATION_FAILED, and never quotes the token.
+// CheckToken returns the rights of a token's bearer at an IP address, which last
+// for their Lifetime. A refusal is SASL_AUTHENTICATION_FAILED, and never quotes the token.
 func (g *Gate) CheckToken(ctx context.Context, raw, host string) (*Rights, error) {
 	token, err := g.verifyToken(ctx, raw)
 	who := Identify(token.User, host)
@@ -74,9 +74,6 @@ func (g *Gate) verifyToken(ctx context.Context, raw string) (Token, error) {
 	}
 	return token, err
 }
-
-// Expiry returns when the token that gave these rights expires, or else the zero time.
-func (r *Rights) Expiry() time.Time { return r.token.Expiry }
 
 // Lifetime returns how long a SASL login that ends now lasts, or 0 for ever.
 func (r *Rights) Lifetime() time.Duration {

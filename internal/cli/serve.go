@@ -65,7 +65,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 				return err
 			}
 		}
-		if cfg.Listeners, err = listenersOf(flags); err != nil {
+		if cfg.Listeners, err = listenersOf(flags, cfg.Insecure); err != nil {
 			return err
 		}
 		if err := checkHTTPFlags(cfg.HTTP, cfg.HTTPNames); err != nil {

@@ -19,13 +19,13 @@ func addListenerFlag(flags *pflag.FlagSet) {
 }
 
 // listenersOf leaves it to the broker to judge the values.
-func listenersOf(flags *pflag.FlagSet) (all []broker.Listener, err error) {
+func listenersOf(flags *pflag.FlagSet, allInsecure bool) (all []broker.Listener, err error) {
 	given := flags.Lookup(listenerFlag).Value.(pflag.SliceValue).GetSlice()
 	for text := range strings.SplitSeq(strings.Join(given, ";"), ";") {
 		if text = strings.TrimSpace(text); text == "" {
 			continue
 		}
-		l, err := parseListener(text)
+		l, err := parseListener(text, allInsecure)
 		if err != nil {
 			return nil, fmt.Errorf("--%s %q: %w", listenerFlag, text, err)
 		}
@@ -34,7 +34,7 @@ func listenersOf(flags *pflag.FlagSet) (all []broker.Listener, err error) {
 	return all, nil
 }
 
-func parseListener(text string) (l broker.Listener, err error) {
+func parseListener(text string, allInsecure bool) (l broker.Listener, err error) {
 	var logins, insecure string
 	options := map[string]*string{
 		"advertise": &l.Advertise, "tls": &l.TLS, "tls-cert": &l.Cert, "tls-key": &l.Key, "tls-ca": &l.CA, "logins": &logins, "insecure": &insecure,
@@ -65,6 +65,9 @@ func parseListener(text string) (l broker.Listener, err error) {
 	if insecure != "" {
 		if l.Insecure, err = strconv.ParseBool(strings.ToLower(insecure)); err != nil {
 			return l, errors.New("insecure must be true or false")
+		}
+		if allInsecure && !l.Insecure {
+			return l, errors.New("insecure=false cannot undo --insecure, which is for every port")
 		}
 	}
 	return l, nil

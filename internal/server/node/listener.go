@@ -124,6 +124,9 @@ func (g Guard) planListener(l Listener, earlier []*clientPort) (*clientPort, err
 	if err := g.check(ExposedError{Port: "client", Address: l.Listen, Listener: c.name}, g.Login && !c.anonymous() || files.Mutual); err != nil {
 		return nil, err
 	}
+	if slices.Contains(c.logins, access.OAuthBearer) && g.check(ExposedError{Address: l.Listen}, files.Cert != "") != nil {
+		return nil, errors.New("off loopback, the login oauthbearer needs TLS, or an insecure listener behind a proxy that ends TLS")
+	}
 	c.tls, err = certs.Open(files, []string{c.host}, false, g.Logger)
 	return c, err
 }

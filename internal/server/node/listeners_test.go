@@ -260,6 +260,7 @@ func TestListenersThatAreRefused(t *testing.T) {
 		"plain needs TLS":        {on, node.Listener{Name: "a", Listen: free, Logins: []string{"PLAIN"}}},
 		"with an authority":      {on, node.Listener{Name: "a", Listen: free, Logins: []string{"certificate"}}},
 		"needs an OAuth issuer":  {on, node.Listener{Name: "a", Listen: free, Logins: []string{"oauthbearer"}}},
+		"oauthbearer needs TLS":  {node.Guard{Login: true, Tokens: true}, node.Listener{Name: "a", Listen: ":0", Advertise: "a:1", Logins: []string{"oauthbearer"}}},
 		"needs a certificate":    {on, node.Listener{Name: "a", Listen: free, TLS: "on"}},
 		"it names TLS files":     {on, node.Listener{Name: "a", Listen: free, TLS: "off", Cert: "a"}},
 		"on, off or mutual":      {on, node.Listener{Name: "a", Listen: free, TLS: "yes"}},

@@ -221,6 +221,37 @@ func TestSilentConnectionsHoldNobodyUp(t *testing.T) {
 	log.await(t, "no TLS handshake within 1ms")
 }
 
+func TestListenersShareTheLimitOnHandshakes(t *testing.T) {
+	f := newFolder(t)
+	b, log := open(t, f.config("broker-1"))
+	var secure []net.Listener
+	for range 2 {
+		plain, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		l := b.ListenForClients(plain).(*listener)
+		l.limit, l.timeout = 2, time.Hour
+		secure = append(secure, l)
+		t.Cleanup(func() { l.Close() })
+	}
+	ShareHandshakes(secure...)
+	var silent []net.Conn
+	for _, l := range secure {
+		go l.Accept() //nolint:errcheck // it ends with the listener
+		silent = append(silent, dial(t, l.Addr().String()))
+		wait.For(t, "the first listener to count the handshake", func() bool {
+			first := secure[0].(*listener)
+			first.mu.Lock()
+			defer first.mu.Unlock()
+			return first.pending.Len() == len(silent)
+		})
+	}
+	dial(t, secure[1].Addr().String())
+	log.await(t, "too many TLS handshakes")
+	if got := answer(silent[0], nil); got != "" {
+		t.Errorf("the oldest connection, of the other listener, got %q", got)
+	}
+}
+
 func TestARenewedCertificateIsUsedOnceItIsWhole(t *testing.T) {
 	f := newFolder(t)
 	f.issue(t, Order{Brokers: map[int32][]string{5: {"127.0.0.1"}}, Validity: time.Hour})

@@ -24,7 +24,7 @@ func (c Cluster) RunJava(ctx context.Context, classPath, dir string, s load.Spec
 	if s.Keys > 0 {
 		return nil, errors.New("the java client sends no keys: use lean, kgo or sdk")
 	}
-	if c.Credentials != nil && (c.Credentials.User != "" || c.Credentials.TLS != nil) {
+	if c.Credentials != nil && (c.Credentials.User != "" || c.Credentials.Token != nil || c.Credentials.TLS != nil) {
 		return nil, errors.New("the java client takes no credentials: use lean, kgo or sdk")
 	}
 	payloads := filepath.Join(dir, "payloads.txt")

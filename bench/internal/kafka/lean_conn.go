@@ -32,6 +32,7 @@ type link struct {
 	net.Conn
 	in         *bufio.Reader
 	partitions []int32
+	expires    time.Time // of its login, if that has a lifetime
 }
 
 // buffers outlive connections, so that a short reading does not measure page faults.
@@ -124,7 +125,7 @@ func (t *topic) stayLinked(ctx context.Context, partitions []int32, links []*lin
 		group, session := errgroup.WithContext(ctx)
 		for _, l := range links {
 			context.AfterFunc(session, func() { _ = l.Close() })
-			group.Go(func() error { return serve(session, l) })
+			group.Go(func() error { return l.explain(serve(session, l)) })
 		}
 		err := group.Wait()
 		if ctx.Err() != nil || !transient(err) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -110,8 +111,8 @@ func Ping(ctx context.Context, cl *kgo.Client) error {
 	}
 	seeds, _ := cl.OptValue(kgo.SeedBrokers).([]string)
 	refusal := explainRefusal(cl, strings.Join(seeds, ","), err)
-	if refusal == nil && len(seeds) > 1 {
-		// kgo reports only on the last broker, which may be the one that is down.
+	if refusal == nil && (len(seeds) > 1 || hungUp(err)) {
+		// kgo reports only on the last broker, which may be the one that is down, and does not say why one hung up.
 		brief, cancel := context.WithTimeout(bounded, secondLook)
 		defer cancel()
 		if again, ok := errors.AsType[*RefusedError](Reach(brief, cl)); ok {
@@ -145,14 +146,28 @@ func Reach(ctx context.Context, cl *kgo.Client) (err error) {
 	return cmp.Or(refusal, err)
 }
 
-// probe asks twice if the first failure names no cause. kgo reports a failure
+// probe makes a request that needs the login, if there is one. A broker that hangs up on it, and yet
+// answers ApiVersions, is not restarting but wants a login.
+func probe(ctx context.Context, cl *kgo.Client, seed *kgo.Broker) error {
+	metadata := func() error { return ask(ctx, cl, seed, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}) }
+	err := metadata()
+	if hungUp(err) && ask(ctx, cl, seed, kmsg.NewPtrApiVersionsRequest()) == nil {
+		if err = metadata(); errors.Is(err, io.EOF) {
+			return errOnlyGreets
+		}
+	}
+	return err
+}
+
+func hungUp(err error) bool { return errors.As(err, new(*kgo.ErrFirstReadEOF)) }
+
+// ask asks twice if the first failure names no cause. kgo reports a failure
 // before it closes the connection, so the next request can die with that one.
-func probe(ctx context.Context, cl *kgo.Client, seed *kgo.Broker) (err error) {
+func ask(ctx context.Context, cl *kgo.Client, seed *kgo.Broker, req kmsg.Request) (err error) {
 	for range 2 {
-		// Unlike ApiVersions, this needs the login if there is one.
-		_, err = seed.Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
+		_, err = seed.Request(ctx, req)
 		failure, _ := errors.AsType[net.Error](err)
-		if err == nil || failure != nil && failure.Timeout() || causeOfRefusal(cl, err) != nil {
+		if err == nil || hungUp(err) || failure != nil && failure.Timeout() || causeOfRefusal(cl, err) != nil {
 			break
 		}
 	}

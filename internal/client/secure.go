@@ -150,10 +150,10 @@ func explainRefusal(cl *kgo.Client, brokers string, err error) error {
 	return nil
 }
 
+var errOnlyGreets = errors.New("it hung up after the greeting")
+
 func causeOfRefusal(cl *kgo.Client, err error) error {
 	mechanisms, _ := cl.OptValue(kgo.SASL).([]sasl.Mechanism)
-	// kgo tells these cases apart only in its text.
-	says := func(words string) bool { return strings.Contains(err.Error(), words) }
 	if mismatch, ok := errors.AsType[certs.Mismatch](err); ok {
 		return mismatch
 	}
@@ -163,10 +163,10 @@ func causeOfRefusal(cl *kgo.Client, err error) error {
 	switch {
 	case errors.Is(err, certs.ErrHungUp):
 		return certs.ErrHungUp
-	case says("tls alert record"):
+	case strings.Contains(err.Error(), "tls alert record"): // kgo has no type for it
 		return certs.Mismatch("it requires TLS, and the credentials set neither tls-ca nor tls")
-	case len(mechanisms) == 0 && says("is SASL missing"):
-		return errors.New("it hung up after the greeting, as it does when it requires a login; the credentials set no user and password")
+	case len(mechanisms) == 0 && errors.Is(err, errOnlyGreets):
+		return fmt.Errorf("%w, as it does when it requires a login; the credentials set no user and password", err)
 	case len(mechanisms) == 0:
 		return nil
 	case errors.Is(err, kerr.SaslAuthenticationFailed):

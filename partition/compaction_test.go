@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
+	"github.com/raftwood/raftwood/log"
 )
 
 // unchanged checks that cleaning proposes, scans and rewrites nothing.
@@ -80,13 +81,30 @@ func TestCompactionKeepsEachProducersLastBatch(t *testing.T) {
 	s.produce(plain("a=4"))
 	s.converge("3:a=4")
 
-	var got Records
+	var got log.View
 	defer got.Release()
-	must(t, s.leader().Read(ReadRequest{Epoch: -1, MaxBytes: 1000}, &got))
-	equal(t, "batches", len(got.Batches), 2)
-	first := batch.Batch(got.Batches[0])
+	must(t, s.leader().group.Log().ReadOffset(&got, 0, 4, 1000))
+	equal(t, "batches", len(got.Entries), 2)
+	first := batch.Batch(got.Entries[0].Data)
 	equal(t, "empty batch", fmt.Sprint(first.BaseOffset(), first.Count(), first.Producer()), "1 0 {7 0 1}")
 	equal(t, "retry", s.produce(sequenced(7, 0, 0, "a=1")).Offset, 0)
+}
+
+func TestAReadLeavesOutEmptyBatches(t *testing.T) {
+	s := start(t, 1, eager())
+	for id := range int64(3) {
+		s.produce(sequenced(id, 0, 0, "a=1"))
+	}
+	s.produce(plain("a=2"))
+	s.converge("3:a=2")
+	var got Records
+	defer got.Release()
+	for _, maxBytes := range []int{1, 2 * batch.HeaderBytes, 1000} {
+		must(t, s.leader().Read(ReadRequest{Epoch: -1, MaxBytes: maxBytes, AtLeastOne: true}, &got))
+		equal(t, "batches", len(got.Batches), 1)
+		equal(t, "the offset", batch.Batch(got.Batches[0]).BaseOffset(), 3)
+		equal(t, "more", got.More, false)
+	}
 }
 
 func TestFindTimeAcrossGaps(t *testing.T) {

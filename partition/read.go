@@ -158,16 +158,23 @@ func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
 		return log.ErrClosed
 	}
 	into.view.Copy = r.Copy
-	if err := lg.ReadOffset(&into.view, r.Offset, end, max(r.MaxBytes, 1)); err != nil {
-		return err
-	}
-	for i, e := range into.view.Entries {
-		if into.Bytes+len(e.Data) > r.MaxBytes && (i > 0 || !r.AtLeastOne) {
-			break
+	for from := r.Offset; len(into.Batches) == 0; {
+		if err := lg.ReadOffset(&into.view, from, end, max(r.MaxBytes, 1)); err != nil || len(into.view.Entries) == 0 {
+			return err
 		}
-		into.Batches = append(into.Batches, e.Data)
-		into.Bytes += len(e.Data)
-		into.More = endOf(e) < end
+		for _, e := range into.view.Entries {
+			// A consumer needs a batch that compaction has emptied only to reach the end, and kafka-go
+			// cannot parse two in a row.
+			if from = endOf(e); from < end && batch.Batch(e.Data).Count() == 0 {
+				continue
+			}
+			if into.Bytes+len(e.Data) > r.MaxBytes && (len(into.Batches) > 0 || !r.AtLeastOne) {
+				return nil
+			}
+			into.Batches = append(into.Batches, e.Data)
+			into.Bytes += len(e.Data)
+			into.More = from < end
+		}
 	}
 	return nil
 }

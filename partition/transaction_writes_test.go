@@ -96,14 +96,14 @@ func (s *replicaSet) committedIs(when, want string) {
 // layout names each batch of a replica: its offset, and its record count or outcome.
 func layout(p *Partition) string {
 	var out []string
-	var got Records
+	var got log.View
 	defer got.Release()
 	start, end := p.bounds()
 	for at := start; at < end; got.Release() {
-		if p.fill(ReadRequest{Offset: at, AtLeastOne: true}, end, &got) != nil || len(got.Batches) == 0 {
+		if lg := p.group.Log(); lg == nil || lg.ReadOffset(&got, at, end, 1) != nil || len(got.Entries) == 0 {
 			return "unreadable"
 		}
-		b := batch.Batch(got.Batches[0])
+		b := batch.Batch(got.Entries[0].Data)
 		what := fmt.Sprint(b.Count())
 		if m, ok := b.Marker(); ok {
 			what = map[bool]string{true: "commit", false: "abort"}[m.Commit]

@@ -84,28 +84,31 @@ func (p *Partition) queue(ctx context.Context, data []byte, acks Acks, c Verific
 			return nil, err
 		}
 	}
-	if errUnlessRetry == nil {
-		var memory recompressed
-		// A failure does not refuse a retry, whose original may have been stored under other settings.
-		b, memory, errUnlessRetry = p.recompress(ctx, b, settings)
-		defer func() { memory.releaseAfter(queued) }()
-	}
-	if errUnlessRetry != nil && w.from.ID < 0 {
+	ready := prepared{Batch: b, err: errUnlessRetry}
+	switch {
+	case errUnlessRetry == nil:
+		ready, err = l.acquireFor(ctx, b, settings)
+	case w.from.ID < 0:
 		return nil, errUnlessRetry
+	default:
+		err = l.acquire(ctx, len(b))
 	}
-	switch err := l.acquire(ctx, len(b)); {
+	switch {
 	case errors.Is(err, errBacklogFull):
 		return nil, kafkaerr.New(kerr.RequestTimedOut, "the batch was not written to %s: %v", p.name, err)
 	case err != nil:
 		return nil, p.writeError(err)
 	}
 	defer l.release()
-	if errUnlessRetry != nil {
-		if _, retry, _ := l.producerState(w.from.ID).check(b); !retry {
-			return nil, errUnlessRetry
+	defer func() { ready.memory.releaseAfter(queued) }()
+	if ready.err != nil { // it does not refuse a retry, whose original may have been stored under other settings
+		if w.from.ID < 0 {
+			return nil, ready.err
+		} else if _, retry, _ := l.producerState(w.from.ID).check(b); !retry {
+			return nil, ready.err
 		}
 	}
-	if err := l.write(b, w, c.Began); err != nil {
+	if err := l.write(ready.Batch, w, c.Began); err != nil {
 		return nil, err
 	}
 	return w, nil

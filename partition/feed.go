@@ -112,15 +112,15 @@ func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (queued
 	if settings.LogAppendTime {
 		b.SetAppendTime(b.MaxTime())
 	}
-	b, memory, err := p.recompress(ctx, b, settings)
-	if err != nil && !errors.Is(err, kerr.MessageTooLarge) {
-		return nil, err
-	}
-	defer func() { memory.releaseAfter(queued) }()
-	if err := l.acquire(ctx, len(b)); err != nil {
+	ready, err := l.acquireFor(ctx, b, settings)
+	if err != nil {
 		return nil, p.writeError(err)
 	}
 	defer l.release()
+	defer func() { ready.memory.releaseAfter(queued) }()
+	if b = ready.Batch; ready.err != nil && !errors.Is(ready.err, kerr.MessageTooLarge) {
+		return nil, ready.err
+	}
 	if l.feeds[f.source] != f {
 		return nil, f.replaced()
 	}

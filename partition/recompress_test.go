@@ -1,18 +1,22 @@
 package partition
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/hosttest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func storing(codec batch.Codec, s topic.Settings) topic.Settings {
@@ -86,6 +90,41 @@ func TestRecompressedBatchesFreeTheirMemoryBeforeWait(t *testing.T) {
 		must(t, err)
 		equal(t, "the offset", written.Offset, int64(i))
 	}
+}
+
+func TestAStuckPartitionHoldsUpNoOtherRecompression(t *testing.T) {
+	settings := storing(batch.None, keepAll())
+	settings.MaxBatchBytes, settings.WriteCaching = topic.MaxBatchBytes, true
+	stuck := openOn(t, hosttest.Start(t, 1), 1, settings) // not in parallel, since the budget is the process's
+	other := openOn(t, stuck.hosts, 2, settings)
+	bomb := build(batch.Zstd, anonymous, []batch.Record{{Value: make([]byte, 11<<20)}})
+
+	// There is room for a batch as it is sent, but not as it is stored.
+	leader := stuck.leader()
+	l := leader.leader.Load()
+	l.backlog.add(maxBacklogBytes - 1<<20)
+	var writers errgroup.Group
+	for range 7 { // the copies of six would leave less than the 64 MiB that a recompression asks for
+		writers.Go(func() error {
+			_, err := write(t.Context(), leader, bomb, AckAll)
+			return err
+		})
+	}
+	wait.For(t, "a writer to wait for room", func() bool { return len(l.proposeLock) > 0 })
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	for range 2 { // the second comes after all those writers
+		_, err := write(ctx, other.leader(), bomb, AckAll)
+		must(t, err)
+	}
+	l.backlog.remove(maxBacklogBytes - 1<<20)
+	must(t, writers.Wait())
+	start, end := leader.bounds()
+	equal(t, "records", end-start, 7)
+	var read Records
+	defer read.Release()
+	must(t, leader.Read(ReadRequest{Epoch: -1, AtLeastOne: true}, &read))
+	equal(t, "the first codec", batch.Batch(read.Batches[0]).Codec(), batch.None)
 }
 
 func TestAFeedsBatchIsCompressedIfItThenFits(t *testing.T) {

@@ -39,6 +39,9 @@ const (
 	announceFeed
 	// forgetFeed drops a Feed source's cursor.
 	forgetFeed
+	// revokeInvitations ends the invitations made so far at this point of the log. It follows an
+	// invitation, and so needs feature level 2.
+	revokeInvitations
 )
 
 func (c command) encode() []byte {
@@ -53,7 +56,7 @@ func decodeCommand(data []byte) (command, error) {
 		return command{}, err
 	}
 	kind := commandKind(data[1])
-	if kind < barrier || kind > forgetFeed {
+	if kind < barrier || kind > revokeInvitations {
 		return command{}, fmt.Errorf("its kind %d is unknown to this build", kind)
 	}
 	in := codec.NewReader(data[2:])

@@ -14,6 +14,8 @@ import (
 // invitePause is how long a leader keeps its consumers after a follower has declined them.
 const invitePause = 2 * time.Second
 
+var errRevoked = kafkaerr.New(kerr.NotLeaderForPartition, "this follower needs a new invitation from its leader")
+
 // Invitation lets a follower serve consumers during one leader epoch (KIP-392).
 type Invitation struct {
 	Leader int32 `json:"leader"`
@@ -21,6 +23,9 @@ type Invitation struct {
 	// Start is the leader's log start offset. The follower serves nothing below it, even before it
 	// has applied the deletion.
 	Start int64 `json:"start"`
+	// End is a high watermark at which the leader had no delay. The follower serves later records
+	// only if it knows from the log that the invitation has not been revoked since.
+	End int64 `json:"end"`
 }
 
 type invitations struct {
@@ -39,37 +44,59 @@ func (p *Partition) Invite(r ReadRequest, among []int32) (follower int32, _ Invi
 		return 0, Invitation{}, false
 	}
 	among = slices.DeleteFunc(slices.Clone(among), func(node int32) bool { return !slices.Contains(l.session.InSync(), node) })
-	if start, end := p.bounds(); len(among) == 0 || r.Offset < start || r.Offset > end {
+	start, end := p.bounds()
+	if len(among) == 0 || r.Offset < start || r.Offset > end {
+		return 0, Invitation{}, false
+	}
+	// Count it first, so that a new delay is either seen here or makes revokeIfDelayed act.
+	if l.invited.Add(1); p.leaderOnly() {
 		return 0, Invitation{}, false
 	}
 	follower = among[rand.IntN(len(among))]
 	l.session.AddReaders(follower) // first, so that a deletion either finds it in Invited or is in the invitation
-	return follower, l.invitation(), true
+	return follower, l.invitation(end), true
 }
 
-func (l *leader) invitation() Invitation {
+func (l *leader) invitation(end int64) Invitation {
 	start, _ := l.p.bounds()
-	return Invitation{Leader: l.p.host.ID(), Epoch: l.epoch, Start: start}
+	return Invitation{Leader: l.p.host.ID(), Epoch: l.epoch, Start: start, End: end}
+}
+
+// revokeIfDelayed puts the end of the invitations into the log ahead of the first delayed batch, so that
+// no follower serves that batch, whatever settings it has. The caller holds proposeLock.
+func (l *leader) revokeIfDelayed() error {
+	if !l.p.leaderOnly() {
+		return nil
+	}
+	if invited := l.invited.Load(); invited > l.revoked {
+		if _, err := l.propose(command{kind: revokeInvitations}.entry()); err != nil {
+			return err
+		}
+		l.revoked = invited
+	}
+	return nil
 }
 
 // Declined says that an invited follower cannot serve, and has Invite choose none for a while.
 func (p *Partition) Declined() { p.invitations.declined.Store(new(time.Now())) }
 
-// Invited lists the followers that may be serving consumers, with an invitation that is up to date.
+// Invited lists the followers that may be serving consumers, with an invitation that only raises their start.
 func (p *Partition) Invited() (followers []int32, _ Invitation, err error) {
 	l, err := p.serving(-1)
 	if err != nil {
 		return nil, Invitation{}, err
 	}
-	return l.session.WithReaders(), l.invitation(), nil
+	return l.session.WithReaders(), l.invitation(0), nil
 }
 
 // Accept takes an invitation, unless it has a later one. Each read still checks that the replica is fit to serve.
 func (p *Partition) Accept(in Invitation) {
 	for {
 		last := p.invitations.accepted.Load()
-		if last != nil && (last.Epoch > in.Epoch || last.Epoch == in.Epoch && last.Start >= in.Start) {
+		if last != nil && last.Epoch > in.Epoch {
 			return
+		} else if last != nil && last.Epoch == in.Epoch {
+			in.Start, in.End = max(in.Start, last.Start), max(in.End, last.End)
 		}
 		if p.invitations.accepted.CompareAndSwap(last, &in) {
 			p.group.ExpectReaders(uint64(in.Epoch))
@@ -91,6 +118,9 @@ func (p *Partition) followerOffsets(r ReadRequest) (_ Offsets, revision int, err
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := &p.state
+	if in.End < s.revokedBelow && in.End < s.highWatermark {
+		return noOffsets, 0, errRevoked
+	}
 	o := Offsets{Start: max(s.start, in.Start), HighWatermark: s.highWatermark, LastStable: max(s.lastStableOffset(), in.Start), Epoch: in.Epoch}
 	if r.Offset < o.Start || r.Offset > o.HighWatermark {
 		return noOffsets, 0, kafkaerr.New(kerr.OffsetNotAvailable, "offset %d is outside this follower's part of %s", r.Offset, p.name)

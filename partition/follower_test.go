@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"fmt"
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -133,6 +135,78 @@ func TestAFollowerStopsServing(t *testing.T) {
 	}
 }
 
+// Only the leader hears of the delay, as when the follower's broker is losing the controller.
+func TestAFollowerWithOldSettingsShowsNoDelayedRecord(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		t.Run(fmt.Sprint("restarts ", restarts), func(t *testing.T) {
+			withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
+				leader, id, delayed := s.leader(), s.followerID(), s.settings
+				delayed.Delay = time.Hour
+				for offset := range int64(2) {
+					_, in, _ := leader.Invite(ReadRequest{Epoch: -1}, []int32{id})
+					leader.Configure(delayed)
+					s.produce(oneRecord())
+					time.Sleep(roundTrips)
+					if restarts { // from a checkpoint, which leaves it no entry to apply
+						must(t, s.hosts.Host(id).Checkpoint())
+						s.stop(id)
+						s.restart(id)
+						time.Sleep(10 * time.Second)
+						follower = s.open[id]
+					}
+					follower.Accept(in) // it may arrive late
+					_, err := readFollower(follower, offset, false)
+					refused(t, err, kerr.NotLeaderForPartition)
+					_, in, _ = leader.Invited()
+					follower.Accept(in)
+					_, err = readFollower(follower, offset, false)
+					refused(t, err, kerr.NotLeaderForPartition)
+
+					leader.Configure(s.settings)
+					_, in, _ = leader.Invite(ReadRequest{Epoch: -1}, []int32{id})
+					follower.Accept(in)
+					wantRead(t, follower, offset, false, followerRead{batches: 1})
+				}
+			})
+		})
+	}
+}
+
+func TestARestoredFollowerServesOnlyOnceItHasCaughtUp(t *testing.T) {
+	withFollower(t, func(t *testing.T, s *replicaSet, _ *Partition) {
+		leader, id, backup := s.leader(), s.followerID(), t.TempDir()
+		s.produce(oneRecord())
+		time.Sleep(roundTrips)
+		must(t, s.hosts.Host(id).Checkpoint())
+		must(t, os.CopyFS(backup, os.DirFS(s.hosts.Dir(id))))
+		s.produce(oneRecord())
+		_, err := leader.DeleteRecords(t.Context(), 1)
+		must(t, err)
+		_, in, _ := leader.Invite(ReadRequest{Epoch: -1, Offset: 1}, []int32{id})
+
+		s.hosts.Wipe(id)
+		must(t, os.CopyFS(s.hosts.Dir(id), os.DirFS(backup)))
+		s.restart(id)
+		follower := s.open[id]
+		_, end := follower.bounds()
+		equal(t, "the end of the backup", end, 1)
+		_, err = readFollower(follower, 0, false)
+		refused(t, err, kerr.NotLeaderForPartition)
+		follower.Accept(in)
+		_, err = readFollower(follower, 1, false)
+		refused(t, err, kerr.NotLeaderForPartition)
+
+		must(t, s.hosts.Host(id).Reconciled())
+		wait.For(t, "the record that the backup lacks", func() bool {
+			if _, err := readFollower(follower, 0, false); err == nil {
+				t.Fatal("it serves a deleted record")
+			}
+			got, _ := readFollower(follower, 1, false)
+			return got.batches == 1
+		})
+	})
+}
+
 func TestAFollowerThatFallsBehindStopsServing(t *testing.T) {
 	disk := faultfs.New(t.TempDir(), 1)
 	withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
@@ -159,9 +233,9 @@ func TestAFollowerThatFallsBehindStopsServing(t *testing.T) {
 }
 
 func TestAFollowerThatLostItsDataServesOnlyOnceItHasItBack(t *testing.T) {
-	withFollower(t, func(t *testing.T, s *replicaSet, follower *Partition) {
+	withFollower(t, func(t *testing.T, s *replicaSet, _ *Partition) {
 		s.produce(oneRecord())
-		id, in := s.followerID(), *follower.Accepted()
+		id, in, _ := s.leader().Invite(ReadRequest{Epoch: -1}, []int32{s.followerID()})
 		s.hosts.Wipe(id)
 		s.hosts.Restart(id)
 		s.join(id, false)

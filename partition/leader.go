@@ -25,14 +25,17 @@ type leader struct {
 	backlog    backlog
 	topicDelay topicDelay
 	next       atomic.Int64 // the log end offset, counting all that has been proposed
+	invited    atomic.Int64 // counts invitations
 
 	// proposeLock is a first come, first served lock that a waiter can give up on. It orders
-	// proposals and guards the maps below. Applying an entry never takes it.
+	// proposals and guards the fields below. Applying an entry never takes it.
 	proposeLock chan struct{}
 	// producers overrides the committed state of the producers that have uncommitted batches.
 	producers map[int64]*producerState
 	// feeds holds each source's current Feed, or nil after a failure.
 	feeds map[replication.GroupID]*Feed
+	// revoked counts the invitations that a proposed command revokes.
+	revoked int64
 }
 
 // errBacklogFull means that the wait to propose ended with its context, so nothing was proposed.
@@ -84,7 +87,11 @@ func (l *leader) acquire(ctx context.Context, bytes int) error {
 			return errBacklogFull
 		}
 	}
-	return nil
+	err := l.revokeIfDelayed()
+	if err != nil {
+		l.release()
+	}
+	return err
 }
 
 func (l *leader) release() { <-l.proposeLock }

@@ -17,6 +17,10 @@ type state struct {
 	transactions         transactionTable
 	compaction           compactionState
 	feeds                feedTable
+
+	// revokedBelow is above the Invitation.End of every invitation that may have been revoked. It is not
+	// in a checkpoint, so Restore assumes the worst, and it can differ between replicas.
+	revokedBelow int64
 }
 
 // apply applies an entry whose data has size bytes. For a batch of records, e.Data need hold only
@@ -44,6 +48,8 @@ func (s *state) apply(e log.Entry, size int) error {
 		return s.feeds.announce(c.payload)
 	case forgetFeed:
 		return s.feeds.forget(c.payload)
+	case revokeInvitations:
+		s.revokedBelow = s.highWatermark + 1
 	}
 	return nil
 }
@@ -126,6 +132,9 @@ func (m machine) Restore(data []byte) error {
 	}
 	if err != nil {
 		return fmt.Errorf("cannot read the saved state of partition %s: %w", m.name, err)
+	}
+	if len(data) > 0 {
+		restored.revokedBelow = restored.highWatermark + 1
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -28,7 +28,8 @@ func (t *leaderTerm) prompts(f *follower) bool { return t.r.cfg.PromptCommit || 
 func (g *Group) ExpectReaders(term uint64) { g.readInTerm.Store(term) }
 
 // Follows reports whether this replica is a sound and current follower: another broker leads in the
-// given term and counts it as in sync, and it has applied an entry of that term.
+// given term and counts it as in sync, and it has applied an entry of that term. It turns false before
+// that leader can take this broker's silence for a failure, and so stop waiting for it.
 func (g *Group) Follows(term uint64) bool {
 	r := g.replica.Load()
 	if r == nil || r.ctx.Err() != nil || r.damage.Load() != nil || r.hardState.recovering() || r.hardState.unclean() {
@@ -36,5 +37,6 @@ func (g *Group) Follows(term uint64) bool {
 	}
 	leader, ok := g.host.Leader(g.cfg.ID)
 	return ok && leader.Term == term && leader.Node != g.host.cfg.ID && slices.Contains(leader.InSync, g.host.cfg.ID) &&
+		g.host.mesh.Leased(leader.Node, g.host.mesh.Epoch(leader.Node)) &&
 		r.election.hasFollowed.Load() && r.store.end().termAt(r.appliedIndex.Load()) == term
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +36,43 @@ type racked struct {
 	mu       sync.Mutex
 	isolated int32 // the broker that reaches no other, or -1
 	links    map[net.Conn][2]int32
+
+	silenced atomic.Bool // all traffic between broker 1 and the others is lost, and no link is reset
+}
+
+// silenceable is a link to or from broker 1.
+type silenceable struct {
+	net.Conn
+	silenced *atomic.Bool
+	open     context.Context
+	close    context.CancelFunc
+}
+
+func (c silenceable) Write(p []byte) (int, error) {
+	if c.silenced.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func (c silenceable) Read(p []byte) (int, error) {
+	for {
+		n, err := c.Conn.Read(p)
+		if !c.silenced.Load() {
+			return n, err
+		} else if err != nil {
+			<-c.open.Done()
+			return 0, err
+		}
+	}
+}
+
+func (c silenceable) Close() error {
+	c.close()
+	if c.silenced.Load() {
+		return c.SetDeadline(time.Now()) // isolate closes it
+	}
+	return c.Conn.Close()
 }
 
 const rackedTopic = "orders"
@@ -85,6 +123,10 @@ func (r *racked) dialer(from int32) func(context.Context, int32, string) (net.Co
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 		if err == nil {
 			r.links[conn] = [2]int32{from, to}
+			if from == 1 || to == 1 {
+				open, cancel := context.WithCancel(r.ctx)
+				conn = silenceable{conn, &r.silenced, open, cancel}
+			}
 		}
 		return conn, err
 	}
@@ -232,6 +274,35 @@ func TestWhoAnswersAFetchFromARack(t *testing.T) {
 		}
 		return got == "records"
 	})
+}
+
+func TestNoFollowerServesRecordsOnceTheirDeletionIsAnswered(t *testing.T) {
+	t.Parallel()
+	t.Run("while it is in sync", func(t *testing.T) { deleteBesideASilentFollower(t, 3) })
+	t.Run("just after the leader has given it up", func(t *testing.T) { deleteBesideASilentFollower(t, 2) })
+}
+
+func deleteBesideASilentFollower(t *testing.T, inSync int) {
+	r := startRacked(t, 0)
+	r.produce()
+	epoch := r.refer(0)
+	leader, follower := wiretest.Dial(t, r.addrs[0]), wiretest.Dial(t, r.addrs[1])
+	r.silenced.Store(true)
+	wait.For(t, "the in-sync replicas", func() bool {
+		resp := wiretest.Ask[*kmsg.MetadataResponse](leader, &kmsg.MetadataRequest{Version: 13, Topics: []kmsg.MetadataRequestTopic{{Topic: new(rackedTopic)}}})
+		return len(resp.Topics[0].Partitions[0].ISR) <= inSync
+	})
+	deleted := wiretest.Ask[*kmsg.DeleteRecordsResponse](leader, &kmsg.DeleteRecordsRequest{Version: 2, TimeoutMillis: 30_000, Topics: []kmsg.DeleteRecordsRequestTopic{{
+		Topic: rackedTopic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 1}},
+	}}}).Topics[0].Partitions[0]
+	got := outcome(wiretest.Ask[*kmsg.FetchResponse](follower, rackFetch(rackedTopic, rackOf(1), epoch, 0)))
+	r.isolate(1)
+	r.silenced.Store(false)
+	if deleted.ErrorCode == kerr.NotLeaderForPartition.Code {
+		t.Skip("a starved broker has lost the leadership")
+	} else if deleted.ErrorCode != 0 || got == "records" {
+		t.Fatalf("the deletion gave error code %d, and a fetch after it %q", deleted.ErrorCode, got)
+	}
 }
 
 // lastServer notes which broker last gave a consumer records.

@@ -51,6 +51,10 @@ type Config struct {
 	// By default a partition is read only up to its oldest open transaction.
 	ReadUncommitted bool
 
+	// Rack is where this program runs, as brokers' --rack names it. Partitions are then read from an
+	// in-sync replica in that rack, if there is one. Default: from their leaders.
+	Rack string
+
 	// ManualCommit leaves it to Commit and CommitAsync to say what is handled.
 	ManualCommit bool
 

@@ -84,7 +84,7 @@ func New(ctx context.Context, cfg Config) (*Consumer, error) {
 
 func (c *Consumer) start(ctx context.Context) error {
 	c.lockout.consumer = c
-	opts := append(client.ConsumeOptions(), kgo.WithContext(c.lifetime), kgo.KeepControlRecords(), kgo.WithHooks(&c.lockout))
+	opts := append(client.ConsumeOptions(), kgo.WithContext(c.lifetime), kgo.KeepControlRecords(), kgo.WithHooks(&c.lockout), kgo.Rack(c.cfg.Rack))
 	if c.cfg.ReadUncommitted {
 		opts = append(opts, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
 	}

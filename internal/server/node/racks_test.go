@@ -17,11 +17,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/server/node"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
+	"github.com/raftwood/raftwood/test/rig/webtest"
 	"github.com/raftwood/raftwood/test/rig/wiretest"
 )
 
@@ -30,6 +32,7 @@ type racked struct {
 	*testing.T
 	ctx    context.Context
 	addrs  []string
+	http   webtest.Port // shows all three
 	client *kgo.Client
 	sent   int
 
@@ -91,9 +94,13 @@ func startRacked(t *testing.T, level formats.Level) *racked {
 		must(t, err)
 		ports, peers[id], r.addrs = append(ports, p), p.RaftAddr(), append(r.addrs, p.Addr())
 	}
+	server, err := ports[0].OpenHTTP("127.0.0.1:0", nil, nil)
+	must(t, err)
+	t.Cleanup(func() { must(t, server.Close()) })
+	r.http.Addr = server.Addr()
 	var starts errgroup.Group
 	for id := range int32(3) {
-		cfg := node.Config{ID: id, Dir: t.TempDir(), Peers: peers, Rack: rackOf(id), Dial: r.dialer(id), MaxLevel: level}
+		cfg := node.Config{ID: id, Dir: t.TempDir(), Peers: peers, Rack: rackOf(id), Dial: r.dialer(id), MaxLevel: level, Web: server}
 		starts.Go(func() error {
 			n, err := node.Start(ctx, cfg, ports[id])
 			if err == nil {
@@ -378,4 +385,20 @@ func TestFollowerReadsAndKafkasToolsWaitForTheUpgrade(t *testing.T) {
 	if want := kerr.UnsupportedVersion.Code; abort.ErrorCode != want || quorum.ErrorCode != want {
 		t.Fatalf("got %+v and %+v", abort, quorum)
 	}
+}
+
+func TestTheSDKReadsInItsRack(t *testing.T) {
+	r := startRacked(t, formats.Level2)
+	r.settled(rackedTopic)
+	c, err := consumer.New(r.ctx, consumer.Config{Brokers: r.addrs, Topics: []string{rackedTopic}, Group: "near", Rack: rackOf(2)})
+	must(t, err)
+	defer c.Close()
+	wait.For(t, "the follower to serve a record", func() bool {
+		r.produce()
+		records, err := c.Poll(r.ctx)
+		if must(t, err); len(records) != 1 || string(records[0].Value) != strconv.Itoa(r.sent-1) {
+			t.Fatalf("record %d was read as %v", r.sent-1, records)
+		}
+		return r.http.Scrape(t).Sum("fetched_records_total", "broker=2") > 0
+	})
 }

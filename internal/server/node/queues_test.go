@@ -58,7 +58,9 @@ func startLone(t *testing.T, cfg Config) lone {
 // The first release would drop the count, and its replicas would then differ.
 func TestALossIsNotStoredAtLevel1(t *testing.T) {
 	n := startLone(t, Config{MaxLevel: formats.Level1, CleanEvery: 10 * time.Millisecond})
-	n.check(n.queues.Seek(n.ctx, "q", []*queue.Seek{{Partition: queue.Partition{Topic: [16]byte{1, 1}}}}))
+	wait.For(t, "the queue's coordinator", func() bool {
+		return n.queues.Seek(n.ctx, "q", []*queue.Seek{{Partition: queue.Partition{Topic: [16]byte{1, 1}}}}) == nil
+	})
 	jobs, err := n.replicas.Partition("jobs", 0)
 	n.check(err)
 	_, err = jobs.DeleteRecords(n.ctx, 1)

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -152,7 +151,7 @@ func probe(ctx context.Context, cl *kgo.Client, seed *kgo.Broker) error {
 	metadata := func() error { return ask(ctx, cl, seed, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}) }
 	err := metadata()
 	if hungUp(err) && ask(ctx, cl, seed, kmsg.NewPtrApiVersionsRequest()) == nil {
-		if err = metadata(); errors.Is(err, io.EOF) {
+		if err = metadata(); hungUp(err) {
 			return errOnlyGreets
 		}
 	}
@@ -161,17 +160,20 @@ func probe(ctx context.Context, cl *kgo.Client, seed *kgo.Broker) error {
 
 func hungUp(err error) bool { return errors.As(err, new(*kgo.ErrFirstReadEOF)) }
 
-// ask asks twice if the first failure names no cause. kgo reports a failure
-// before it closes the connection, so the next request can die with that one.
-func ask(ctx context.Context, cl *kgo.Client, seed *kgo.Broker, req kmsg.Request) (err error) {
-	for range 2 {
-		_, err = seed.Request(ctx, req)
+// ask asks up to three times while the failure names no cause, and prefers a hang-up to other such
+// failures. kgo reports a failure before it closes the connection, so the next request can die with that one.
+func ask(ctx context.Context, cl *kgo.Client, seed *kgo.Broker, req kmsg.Request) (vague error) {
+	for range 3 {
+		_, err := seed.Request(ctx, req)
 		failure, _ := errors.AsType[net.Error](err)
-		if err == nil || hungUp(err) || failure != nil && failure.Timeout() || causeOfRefusal(cl, err) != nil {
-			break
+		if err == nil || failure != nil && failure.Timeout() || causeOfRefusal(cl, err) != nil {
+			return err
+		}
+		if !hungUp(vague) {
+			vague = err
 		}
 	}
-	return err
+	return vague
 }
 
 // Backoff returns the pause after the given number of failures in a row, with jitter so that

@@ -141,7 +141,7 @@ func (q *queue) admitBatch(b batch.Batch) error {
 	from, end := max(w.Next(), b.BaseOffset()), b.LastOffset()+1
 	if !ordered && whole(b) {
 		for offset := from; offset < min(from+admitStep, end); offset++ {
-			w.Admit(offset, 0)
+			w.Admit(window.Entry{Offset: offset})
 		}
 		return nil
 	}
@@ -158,7 +158,7 @@ func (q *queue) admitBatch(b batch.Batch) error {
 		if ordered && r.Key != nil {
 			key = maphash.Bytes(keySeed, r.Key) | 1 // keys that collide only wait for each other
 		}
-		w.Admit(r.Offset, key)
+		w.Admit(window.Entry{Offset: r.Offset, Key: key})
 		return true
 	})
 	if err == nil {

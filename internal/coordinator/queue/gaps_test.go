@@ -41,7 +41,7 @@ var gapRules = window.Rules{Lock: time.Minute, MaxLocks: 1000, MaxAttempts: 5}
 func TestRecordsThatWereAdmittedAndThenCompactedAreNotDelivered(t *testing.T) {
 	q := &queue{window: window.New(window.Progress{}, gapRules)}
 	for offset := range int64(21) {
-		q.window.Admit(offset, 0)
+		q.window.Admit(window.Entry{Offset: offset})
 	}
 	var got Result
 	must(t, q.handOut(1, &budget{records: 100, bytes: 1 << 20}, logged(compacted(t, 10), compacted(t, 10, 4), compacted(t, 1, 0)), &got))

@@ -222,12 +222,13 @@ func (q *queue) advance() (now int64) {
 			q.end(kafkaerr.New(kerr.NotLeaderForPartition, "the queue restarts, since its order has changed"))
 		}
 		q.image, q.settings = img, s
+		level2 := img.FeatureLevel() >= formats.Level2
 		q.window.Rules = window.Rules{
 			Lock: s.Lock, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
-			DeadLetters: q.deadLetterAddress(), CountCrashes: img.FeatureLevel() >= formats.Level2,
+			DeadLetters: q.deadLetterAddress(), CountCrashes: level2, Expire: level2,
 		}
 		if q.halted = q.checkSponsor(); q.halted != nil { // give up on no record while halted
-			q.window.Rules.MaxAttempts, q.window.Rules.DeadLetters = math.MaxInt16, window.Address{}
+			q.window.Rules.MaxAttempts, q.window.Rules.DeadLetters, q.window.Rules.Expire = math.MaxInt16, window.Address{}, false
 		}
 	}
 	now = q.m.Host.Now().UnixMilli()

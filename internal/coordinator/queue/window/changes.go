@@ -1,5 +1,7 @@
 package window
 
+import "slices"
+
 func (w *Window) note(s Span, o Outcome) { w.change.Runs = appendRun(w.change.Runs, Run{s, o}) }
 
 // Changed reports whether TakeChange has anything to return.
@@ -17,8 +19,13 @@ func (w *Window) TakeChange() Change {
 // Stored says that the change last taken is replicated.
 func (w *Window) Stored() {
 	w.letters, w.storing = append(w.letters, w.storing...), nil
-	for _, key := range w.left {
-		lane := w.lanes[key][1:]
+	for _, e := range w.left {
+		key, lane := e.Key, w.lanes[e.Key]
+		if i, _ := slices.BinarySearch(lane, e.Offset); i > 0 {
+			w.lanes[key] = slices.Delete(lane, i, i+1)
+			continue
+		}
+		lane = lane[1:]
 		if len(lane) == 0 {
 			delete(w.lanes, key)
 			continue

@@ -123,7 +123,7 @@ func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 					w.fail(r)
 				}
 			case Reject:
-				w.giveUp(r, true)
+				w.giveUp(r, Cause{Rejected: true})
 			case Renew:
 				r.until, r.stage = w.now+w.Rules.Lock.Milliseconds(), a.Stage
 				w.deadline = min(w.deadline, r.until)
@@ -182,7 +182,7 @@ func (w *Window) fail(r *record) {
 	case r.offset < w.floor:
 		w.lose(r)
 	case r.attempts >= w.Rules.MaxAttempts:
-		w.giveUp(r, false)
+		w.giveUp(r, Cause{})
 	default:
 		w.retry(r, w.Rules.backoff(r.attempts))
 	}
@@ -202,10 +202,10 @@ func (w *Window) lose(r *record) {
 	w.finish(r)
 }
 
-func (w *Window) giveUp(r *record, rejected bool) {
+func (w *Window) giveUp(r *record, cause Cause) {
 	w.change.Dead++
 	if to := w.Rules.DeadLetters; to.Topic != "" {
-		w.change.Letters = append(w.change.Letters, DeadLetter{r.offset, r.attempts, rejected, to})
+		w.change.Letters = append(w.change.Letters, DeadLetter{Offset: r.offset, Attempts: r.attempts, Cause: cause, To: to})
 	}
 	w.finish(r)
 }
@@ -214,6 +214,6 @@ func (w *Window) finish(r *record) {
 	w.move(r, finished)
 	w.note(Span{r.offset, r.offset}, Outcome{Done: true})
 	if r.key != 0 {
-		w.leaving = append(w.leaving, r.key)
+		w.leaving = append(w.leaving, Entry{Offset: r.offset, Key: r.key})
 	}
 }

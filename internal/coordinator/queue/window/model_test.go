@@ -32,6 +32,7 @@ type world struct {
 
 	now, floor int64
 	keys       []int // by offset; -1 is no record, 0 no key
+	expires    map[int64]int64
 	live       []fate
 	taken      []fate // as of change
 	durable    []fate
@@ -47,7 +48,7 @@ func (x *world) catchUp() {
 	}
 	for offset := x.w.Next(); offset < int64(len(x.keys)); offset++ {
 		if x.keys[offset] >= 0 {
-			x.w.Admit(offset, uint64(x.keys[offset]))
+			x.w.Admit(window.Entry{Offset: offset, Key: uint64(x.keys[offset]), Expires: x.expires[offset]})
 		}
 	}
 	x.w.SkipTo(int64(len(x.keys)))
@@ -60,6 +61,13 @@ func (x *world) catchUp() {
 			f.done, f.lost = true, true // also where there was no record, which nobody can tell now
 		}
 		f.done = f.done || x.keys[i] < 0
+		x.expire(i)
+	}
+}
+
+func (x *world) expire(offset int) {
+	if f, at := &x.live[offset], x.expires[int64(offset)]; !f.done && f.owner == 0 && at != 0 && at <= x.now {
+		f.done, f.dead = true, true
 	}
 }
 
@@ -259,16 +267,20 @@ func (x *world) checkStored(t *rapid.T) {
 func TestWindowMatchesModel(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		x := &world{now: 1000, rules: window.Rules{
+		x := &world{now: 1000, expires: map[int64]int64{}, rules: window.Rules{
 			Lock: 100 * time.Millisecond, MaxLocks: rapid.IntRange(1, 12).Draw(t, "locks"), MaxAttempts: rapid.Int16Range(1, 5).Draw(t, "attempts"),
 			Backoff: rapid.SampledFrom([]time.Duration{0, 20 * time.Millisecond}).Draw(t, "backoff"), MaxBackoff: 60 * time.Millisecond,
-			DeadLetters: window.Address{Topic: "dead"}, CountCrashes: rapid.Bool().Draw(t, "crashes"),
+			DeadLetters: window.Address{Topic: "dead"}, CountCrashes: rapid.Bool().Draw(t, "crashes"), Expire: true,
 		}}
 		x.w = window.New(window.Progress{}, x.rules)
 		steps := []func(*rapid.T){
 			x.acquire, x.acquire, x.acquire, x.acknowledge, x.acknowledge, x.acknowledge, x.write, x.write, x.write, x.abandon, x.failover, x.post,
 			func(t *rapid.T) {
 				x.keys = append(x.keys, rapid.SliceOfN(rapid.IntRange(-1, 3), 1, 8).Draw(t, "keys")...)
+			},
+			func(t *rapid.T) {
+				x.expires[int64(len(x.keys))] = x.now + 10*rapid.Int64Range(-1, 30).Draw(t, "expires")
+				x.keys = append(x.keys, rapid.IntRange(0, 3).Draw(t, "key"))
 			},
 			func(t *rapid.T) { x.now += 10 * rapid.Int64Range(1, 12).Draw(t, "time") },
 			func(t *rapid.T) { x.floor = min(x.floor+rapid.Int64Range(0, 1).Draw(t, "deleted"), int64(len(x.keys))) },

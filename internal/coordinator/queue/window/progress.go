@@ -47,10 +47,28 @@ type Outcome struct {
 
 // DeadLetter is a record that must be copied to a dead-letter topic.
 type DeadLetter struct {
-	Offset   int64   `json:"offset"`
-	Attempts int16   `json:"attempts"`
-	Rejected bool    `json:"rejected,omitempty"` // or else it ran out of attempts
-	To       Address `json:"to"`
+	Offset   int64 `json:"offset"`
+	Attempts int16 `json:"attempts"`
+	Cause
+	To Address `json:"to"`
+}
+
+// Cause is why a record was given up. At most one field is set, and none if the record ran out of
+// attempts. It is stored as flags since feature level 1 knows only the first.
+type Cause struct {
+	Rejected bool `json:"rejected,omitempty"`
+	Expired  bool `json:"expired,omitempty"`
+}
+
+// Name is the value of the header queuemsg.DeadCause.
+func (c Cause) Name() string {
+	switch {
+	case c.Rejected:
+		return "rejected"
+	case c.Expired:
+		return "expired"
+	}
+	return "attempts"
 }
 
 // Address is where a dead letter goes. It is fixed when the record is given up, so that every

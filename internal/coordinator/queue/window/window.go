@@ -33,6 +33,8 @@ type Rules struct {
 	// CountCrashes says that the feature level allows Outcome.Crashes. Without it, no owner counts
 	// as Reporting.
 	CountCrashes bool
+	// Expire says that records may be given up at their Entry.Expires.
+	Expire bool
 }
 
 func (r Rules) backoff(attempts int16) int64 {
@@ -62,6 +64,7 @@ type record struct {
 	offset   int64
 	until    int64  // when its lock or its wait ends
 	key      uint64 // its lane, or 0 if its order does not matter
+	expires  int64
 	owner    Owner
 	attempts int16
 	crashes  queuemsg.Crashes
@@ -86,9 +89,9 @@ type Window struct {
 	// lanes has the unfinished offsets of each key, in order. All but the first are blocked.
 	lanes map[uint64][]int64
 	// A lane advances only once its first record is committed as finished. Otherwise the next
-	// leader could deliver that record again, after its successor. leaving has the keys that have
-	// finished a record in the present change, and left those in the change being stored.
-	leaving, left []uint64
+	// leader could deliver that record again, after its successor. leaving has the records with keys
+	// that have finished in the present change, and left those in the change being stored.
+	leaving, left []Entry
 
 	change    Change
 	storing   []DeadLetter // in the change that is being stored
@@ -113,7 +116,15 @@ func (w *Window) Advance(now int64) {
 	}
 	w.deadline = Never
 	for i := range w.records {
-		switch r := &w.records[i]; {
+		r := &w.records[i]
+		if r.phase != locked && r.phase != finished && r.expires != 0 {
+			if w.expired(r) {
+				w.giveUp(r, Cause{Expired: true})
+			} else {
+				w.deadline = min(w.deadline, max(r.expires, now+tick))
+			}
+		}
+		switch {
 		case r.phase != locked && r.phase != waiting:
 		case r.until > now:
 			w.deadline = min(w.deadline, max(r.until, now+tick))
@@ -148,14 +159,23 @@ func (w *Window) FreeLocks() int { return max(0, w.Rules.MaxLocks-w.count[locked
 // Holds reports whether an owner has any lock.
 func (w *Window) Holds(owner Owner) bool { return w.held[owner] > 0 }
 
-// Admit adds the log's next record. Any offsets that it skips hold nothing to deliver. Records
-// that share a key other than 0 are delivered one at a time.
-func (w *Window) Admit(offset int64, key uint64) {
+// Entry is what the window needs to know of a record in the log.
+type Entry struct {
+	Offset int64
+	// Records that share a Key other than 0 are delivered one at a time.
+	Key uint64
+	// From Expires on, unless that is 0, the record is dead as soon as no worker holds it.
+	Expires int64
+}
+
+// Admit adds the log's next record. Any offsets that it skips hold nothing to deliver.
+func (w *Window) Admit(e Entry) {
+	offset, key := e.Offset, e.Key
 	if w.SkipTo(offset); offset < w.next {
 		return
 	}
 	w.sweep()
-	w.records = append(w.records, record{offset: offset, key: key})
+	w.records = append(w.records, record{offset: offset, key: key, expires: e.Expires})
 	w.count[finished]++
 	r := &w.records[len(w.records)-1]
 	if len(w.inherited) > 0 && w.inherited[0].First <= offset {
@@ -164,7 +184,7 @@ func (w *Window) Admit(offset int64, key uint64) {
 	if key != 0 {
 		w.lanes[key] = append(w.lanes[key], offset)
 	}
-	if key != 0 && len(w.lanes[key]) > 1 {
+	if key != 0 && len(w.lanes[key]) > 1 && !w.expired(r) {
 		w.move(r, blocked)
 	} else {
 		w.schedule(r)
@@ -240,6 +260,9 @@ func (w *Window) move(r *record, to phase) {
 			delete(w.held, r.owner)
 		}
 	}
+	if r.expires != 0 && to != finished {
+		w.deadline = min(w.deadline, r.expires)
+	}
 	w.count[r.phase]--
 	w.count[to]++
 	switch r.phase = to; to {
@@ -253,10 +276,17 @@ func (w *Window) move(r *record, to phase) {
 	}
 }
 
+func (w *Window) expired(r *record) bool {
+	return r.expires != 0 && r.expires <= w.now && w.Rules.Expire
+}
+
 func (w *Window) schedule(r *record) {
-	if r.until > w.now {
+	switch {
+	case w.expired(r):
+		w.giveUp(r, Cause{Expired: true})
+	case r.until > w.now:
 		w.move(r, waiting)
-	} else {
+	default:
 		w.move(r, ready)
 	}
 }

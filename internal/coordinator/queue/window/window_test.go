@@ -14,7 +14,7 @@ func TestRetriesHoldNothingUpBelowTheLimit(t *testing.T) {
 	// Every second record fails, which scatters the acknowledgements as far as can be.
 	for w.HasRoom() {
 		one := window.Span{First: w.Next(), Last: w.Next()}
-		w.Admit(one.First, 0)
+		w.Admit(window.Entry{Offset: one.First})
 		w.Acquire(1, one, 1)
 		if err := w.Acknowledge(1, []window.Ack{{Span: one, Verdicts: []int8{window.Release - int8(one.First%2)}}}); err != nil {
 			t.Fatal(err)

@@ -12,9 +12,9 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 

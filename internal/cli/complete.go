@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	inspect "github.com/raftwood/raftwood/admin"
 )
 
 const completionTimeout = 2 * time.Second

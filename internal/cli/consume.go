@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/consumer"
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
 )
 
 const pollRecords = 500

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
 	"github.com/raftwood/raftwood/producer"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 

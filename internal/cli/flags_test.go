@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	inspect "github.com/raftwood/raftwood/admin"
 )
 
 func TestParsePosition(t *testing.T) {

@@ -3,7 +3,7 @@ package cli
 import (
 	"time"
 
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	inspect "github.com/raftwood/raftwood/admin"
 )
 
 // position is a flag's value that is a place in each partition of a topic.

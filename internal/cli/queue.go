@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
 	"github.com/raftwood/raftwood/worker"
 )
 

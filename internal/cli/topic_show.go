@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	inspect "github.com/raftwood/raftwood/admin"
 )
 
 type topicSummary struct {

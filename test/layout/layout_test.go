@@ -26,6 +26,7 @@ var layers = [][]string{
 	{"partition"},
 	{"replication"},
 	{"log"},
+	{"admin"},
 	{"producer", "consumer", "worker"},
 	{"internal/client"},
 	{"credentials"},
@@ -37,7 +38,7 @@ var layers = [][]string{
 
 var (
 	// clientSide talks to a cluster only through Kafka's protocol, and brokerSide is the cluster.
-	clientSide = []string{"internal/gateway", "producer", "consumer", "worker", "internal/client", "credentials"}
+	clientSide = []string{"internal/gateway", "admin", "producer", "consumer", "worker", "internal/client", "credentials"}
 	brokerSide = []string{"internal/coordinator", "internal/cluster", "delayq", "partition", "replication", "log", "internal/mesh", "internal/storage"}
 	// brokerLibrary matches what no client links.
 	brokerLibrary = regexp.MustCompile(`hashicorp|bolt|prometheus|go-oidc|go-jose`)

@@ -3,7 +3,7 @@ package console
 import (
 	"context"
 
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	inspect "github.com/raftwood/raftwood/admin"
 )
 
 // maxGroupBytes is the most that Kafka's protocol can carry as a name.

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 

@@ -3,7 +3,7 @@ package console
 import (
 	"context"
 
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/producer"
 )
 

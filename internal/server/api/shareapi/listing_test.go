@@ -3,7 +3,7 @@ package shareapi_test
 import (
 	"testing"
 
-	"github.com/raftwood/raftwood/internal/gateway/inspect"
+	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )

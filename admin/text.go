@@ -1,6 +1,6 @@
-// Package inspect works out the state of topics, groups, queues and delays as a
+// Package admin works out the state of topics, groups, queues and delays as a
 // client of the cluster, for the command line and the console to show.
-package inspect
+package admin
 
 import (
 	"encoding/json"

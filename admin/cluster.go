@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
@@ -87,19 +88,19 @@ func (r ClusterReport) MissingListeners() map[string][]int32 {
 const probeTimeout = 4 * time.Second
 
 // Cluster describes the brokers, and the health of the partitions.
-func Cluster(ctx context.Context, cl *kgo.Client) (ClusterReport, error) {
-	metadata, err := kadm.NewClient(cl).Metadata(ctx)
+func (c *Client) Cluster(ctx context.Context) (ClusterReport, error) {
+	metadata, err := c.kadm.Metadata(ctx)
 	if err != nil {
-		return ClusterReport{}, Refusal("cannot describe the cluster", err, "")
+		return ClusterReport{}, inspect.Refusal("cannot describe the cluster", err, "")
 	}
-	layout, err := Layout(ctx, cl)
+	layout, err := inspect.Layout(ctx, c.kafka)
 	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
 		layout = visibleLayout(metadata)
 	} else if err != nil {
 		return ClusterReport{}, err
 	}
 	report := summarize(metadata, layout)
-	report.noteLevels(probe(ctx, cl, report.Brokers))
+	report.noteLevels(probe(ctx, c.kafka, report.Brokers))
 	return report, nil
 }
 
@@ -126,7 +127,7 @@ func visibleLayout(metadata kadm.Metadata) clustermsg.Layout {
 
 func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	report := ClusterReport{
-		ID: metadata.Cluster, Controller: Known(layout.Leader), Voters: []int32{}, Health: layout.Health,
+		ID: metadata.Cluster, Controller: inspect.Known(layout.Leader), Voters: []int32{}, Health: layout.Health,
 		Balancing: layout.Balancing, Moving: layout.Moving, Moves: []MoveReport{}, LevelAwaits: []int32{},
 		Diverged: append([]clustermsg.Diverged{}, layout.Diverged...), Recovering: append([]int32{}, layout.Recovering...),
 	}
@@ -205,7 +206,7 @@ func (r *ClusterReport) noteLevels(answers []*kmsg.ApiVersionsResponse) {
 			}
 		}
 	}
-	if r.Level = Known(int32(level)); r.Level == nil || slices.Max(supported) <= level {
+	if r.Level = inspect.Known(int32(level)); r.Level == nil || slices.Max(supported) <= level {
 		return
 	}
 	for i, b := range r.Brokers {

@@ -14,12 +14,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// ListGroups returns by name the groups of the given types, or else of all. The
-// list is [Incomplete] while a broker or a shard does not answer.
-func ListGroups(ctx context.Context, cl *kgo.Client, types ...string) ([]kadm.ListedGroup, error) {
+// listGroups returns by name the groups of the given types, or else of all. The
+// list is [ErrIncomplete] while a broker or a shard does not answer.
+func listGroups(ctx context.Context, cl *kgo.Client, types ...string) ([]kadm.ListedGroup, error) {
 	listed, err := gather(ctx, cl, "groups", func(ctx context.Context, broker int32) (map[string]kadm.ListedGroup, error) {
 		resp, err := (&kmsg.ListGroupsRequest{TypesFilter: types}).RequestWith(ctx, cl.Broker(int(broker)))
 		if err != nil {
@@ -34,32 +35,14 @@ func ListGroups(ctx context.Context, cl *kgo.Client, types ...string) ([]kadm.Li
 	return kadm.ListedGroups(listed).Sorted(), err
 }
 
-// ListTransactions is [ListGroups] for the transactional ids in the given states, or else in all.
-func ListTransactions(ctx context.Context, cl *kgo.Client, states ...string) ([]kadm.ListedTransaction, error) {
-	listed, err := gather(ctx, cl, "transactions", func(ctx context.Context, broker int32) (map[string]kadm.ListedTransaction, error) {
-		req := kmsg.NewPtrListTransactionsRequest()
-		req.StateFilters = states
-		resp, err := req.RequestWith(ctx, cl.Broker(int(broker)))
-		if err != nil {
-			return nil, err
-		}
-		found := kadm.ListedTransactions{}
-		for _, t := range resp.TransactionStates {
-			found[t.TransactionalID] = kadm.ListedTransaction{Coordinator: broker, TxnID: t.TransactionalID, ProducerID: t.ProducerID, State: t.TransactionState}
-		}
-		return found, kerr.ErrorForCode(resp.ErrorCode)
-	})
-	return kadm.ListedTransactions(listed).Sorted(), err
-}
-
 // gather joins what each broker lists as its own, and waits out an election.
 // kadm would drop all that a broker lists beside an error.
 func gather[T any](ctx context.Context, cl *kgo.Client, what string, list func(context.Context, int32) (map[string]T, error)) (all map[string]T, err error) {
 	all = map[string]T{}
-	err = whileElecting(ctx, mayPass, func() error {
+	err = inspect.WhileElecting(ctx, mayPass, func() error {
 		cluster, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, cl)
 		if err != nil {
-			return Refusal("cannot list "+what, err, "")
+			return inspect.Refusal("cannot list "+what, err, "")
 		}
 		found, errs := make([]map[string]T, len(cluster.Brokers)), make([]error, len(cluster.Brokers))
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -78,17 +61,17 @@ func gather[T any](ctx context.Context, cl *kgo.Client, what string, list func(c
 		for _, part := range found {
 			maps.Copy(all, part)
 		}
-		return Incomplete(err)
+		return inspect.Incomplete(err)
 	})
 	return all, err
 }
 
 // mayPass reports whether an election could be what left a report incomplete.
-func mayPass(err error) bool { return IsIncomplete(err) && !client.Denied(err) }
+func mayPass(err error) bool { return inspect.IsIncomplete(err) && !client.Denied(err) }
 
 func whyUnlisted(what string, broker int32, err error) error {
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		return kafkaerr.New(kerr.CoordinatorLoadInProgress, "some %s may be missing, since a shard of them has no leader; are brokers down?", what)
 	}
-	return Refusal(fmt.Sprintf("broker %d did not list its %s", broker, what), err, "")
+	return inspect.Refusal(fmt.Sprintf("broker %d did not list its %s", broker, what), err, "")
 }

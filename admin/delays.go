@@ -2,65 +2,36 @@ package admin
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
 // delayWorkers is how many partitions are asked at once.
 const delayWorkers = 16
 
+// statsTimeout keeps a topic without a leader from holding up a list.
+const statsTimeout = 5 * time.Second
+
 // MaxPending is the longest page. One more record shows whether a page follows.
 const MaxPending = delaymsg.MaxListed - 1
 
-// Staging is a topic's staging topic. Its methods need a client that knows
-// delaymsg.Key.
-type Staging struct {
-	Topic      string
-	Partitions int32 // 0 if nothing has ever been staged
-}
-
-// FindStaging takes the name of either topic, and creates neither.
-func FindStaging(ctx context.Context, a *kadm.Client, topic string) (Staging, error) {
-	topic, _ = delaymsg.Target(topic)
-	s := Staging{Topic: delaymsg.Staging(topic)}
-	detail, err := UserTopic(ctx, a, topic)
-	if err != nil {
-		return s, err
-	}
-	// Asking for its metadata by name would create it.
-	switch _, err := Settings(ctx, a, s.Topic); {
-	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.InvalidTopicException):
-		return s, nil
-	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		if all, err := a.ListTopicsWithInternal(ctx); err != nil || !all.Has(s.Topic) {
-			return s, err
-		}
-	case err != nil:
-		return s, err
-	}
-	s.Partitions = int32(len(detail.Partitions))
-	return s, nil
-}
-
-// ask gives take the answer of each partition, one call at a time.
-func (s Staging) ask(ctx context.Context, cl *kgo.Client, query func(partition int32) *delaymsg.ListQuery, take func(partition int32, resp *delaymsg.Response)) error {
+// askDelays gives take the answer of each partition, one call at a time.
+func (c *Client) askDelays(ctx context.Context, s inspect.Staging, query func(partition int32) *delaymsg.ListQuery, take func(partition int32, resp *delaymsg.Response)) error {
 	var mu sync.Mutex
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(delayWorkers)
 	for p := range s.Partitions {
 		all.Go(func() error {
-			resp, err := client.AskDelays(ctx, cl, delaymsg.Request{Topic: s.Topic, Partition: p, List: query(p)})
+			resp, err := client.AskDelays(ctx, c.kafka, delaymsg.Request{Topic: s.Topic, Partition: p, List: query(p)})
 			if err != nil {
 				return fmt.Errorf("partition %d of %q: %w", p, s.Topic, err)
 			}
@@ -70,58 +41,101 @@ func (s Staging) ask(ctx context.Context, cl *kgo.Client, query func(partition i
 			return nil
 		})
 	}
-	return all.Wait()
+	return inspect.Classify(all.Wait())
 }
 
-type PendingReport struct {
-	Place      Place  `json:"-"`
-	ID         string `json:"id"`
-	Due        string `json:"due"`
-	Key        any    `json:"key"`
-	RawKey     []byte `json:"-"`
-	ValueBytes int    `json:"valueBytes"`
+// PendingRecord is a delayed record that has not been released.
+type PendingRecord struct {
+	ID         string // PARTITION:OFFSET in the staging topic
+	Due        time.Time
+	Key        []byte
+	ValueBytes int
+
+	place inspect.Place
 }
 
+// MarshalJSON writes the key as it would a [Name], or null.
+func (r PendingRecord) MarshalJSON() ([]byte, error) {
+	return inspect.JSON(struct {
+		ID         string `json:"id"`
+		Due        string `json:"due"`
+		Key        any    `json:"key"`
+		ValueBytes int    `json:"valueBytes"`
+	}{r.ID, inspect.DueText(r.Due), inspect.Lossless(r.Key), r.ValueBytes})
+}
+
+// PendingPage is part of a topic's pending records, by due time.
 type PendingPage struct {
-	Records []PendingReport `json:"records"`
-	Next    string          `json:"next,omitempty"` // for ParsePlace
+	Records []PendingRecord `json:"records"`
+	Next    string          `json:"next,omitempty"` // the token of the next page, if there is one
 }
 
-// List returns the count records that are due first after a place.
-func (s Staging) List(ctx context.Context, cl *kgo.Client, after Place, count int) (PendingPage, error) {
-	records := []PendingReport{}
-	query := func(partition int32) *delaymsg.ListQuery { return after.query(partition, count+1) }
-	err := s.ask(ctx, cl, query, func(partition int32, resp *delaymsg.Response) {
+// Pending returns up to count of a topic's delayed records, from 1 to [MaxPending].
+// after is the Next of the page before, or empty for the records that are due first.
+func (c *Client) Pending(ctx context.Context, topic, after string, count int) (PendingPage, error) {
+	from, ok := inspect.ParsePlace(after)
+	if !ok && after != "" {
+		return PendingPage{}, invalid("%.60q is not the token of a page", after)
+	}
+	if count < 1 || count > MaxPending {
+		return PendingPage{}, invalid("a page has from 1 to %d records, not %d", MaxPending, count)
+	}
+	s, err := inspect.FindStaging(ctx, c.kadm, topic)
+	if err != nil {
+		return PendingPage{}, err
+	}
+	records := []PendingRecord{}
+	query := func(partition int32) *delaymsg.ListQuery { return from.Query(partition, count+1) }
+	err = c.askDelays(ctx, s, query, func(partition int32, resp *delaymsg.Response) {
 		for _, p := range resp.Pending {
-			records = append(records, PendingReport{
-				Place: Place{p.Due, partition, p.Offset}, ID: fmt.Sprintf("%d:%d", partition, p.Offset),
-				Due: dueText(p.Due), Key: Lossless(p.Key), RawKey: p.Key, ValueBytes: p.ValueBytes,
+			records = append(records, PendingRecord{
+				ID: fmt.Sprintf("%d:%d", partition, p.Offset), Due: dueTime(p.Due), Key: p.Key, ValueBytes: p.ValueBytes,
+				place: inspect.Place{Due: p.Due, Partition: partition, Offset: p.Offset},
 			})
 		}
-		slices.SortFunc(records, func(a, b PendingReport) int { return a.Place.compare(b.Place) })
+		slices.SortFunc(records, func(a, b PendingRecord) int { return a.place.Compare(b.place) })
 		records = records[:min(len(records), count+1)]
 	})
 	if len(records) > count {
-		return PendingPage{records[:count], records[count-1].Place.String()}, err
+		return PendingPage{records[:count], records[count-1].place.String()}, err
 	}
 	return PendingPage{Records: records}, err
 }
 
+// DelayReport counts the delayed records of a partition.
 type DelayReport struct {
-	Partition int32  `json:"partition"`
-	Pending   int64  `json:"pending"`
-	Overdue   int64  `json:"overdue"`
-	Released  int64  `json:"released"`
-	Cancelled int64  `json:"cancelled"`
-	NextDue   string `json:"nextDue,omitempty"`
+	Partition int32     `json:"partition"`
+	Pending   int64     `json:"pending"`
+	Overdue   int64     `json:"overdue"`
+	Released  int64     `json:"released"`
+	Cancelled int64     `json:"cancelled"`
+	NextDue   time.Time `json:"nextDue"` // zero if nothing is pending
 }
 
-// Stats counts the records of each partition.
-func (s Staging) Stats(ctx context.Context, cl *kgo.Client) ([]DelayReport, error) {
+// MarshalJSON writes NextDue to the millisecond, or leaves it out.
+func (r DelayReport) MarshalJSON() ([]byte, error) {
+	type fields DelayReport
+	return json.Marshal(struct {
+		fields
+		NextDue string `json:"nextDue,omitempty"`
+	}{fields(r), inspect.DueText(r.NextDue)})
+}
+
+// DelayStats counts the delayed records in each partition of a topic. It returns no
+// reports if the topic has never had such a record.
+func (c *Client) DelayStats(ctx context.Context, topic string) ([]DelayReport, error) {
+	s, err := inspect.FindStaging(ctx, c.kadm, topic)
+	if err != nil {
+		return nil, err
+	}
+	return c.delayStats(ctx, s)
+}
+
+func (c *Client) delayStats(ctx context.Context, s inspect.Staging) ([]DelayReport, error) {
 	reports := make([]DelayReport, s.Partitions)
-	err := s.ask(ctx, cl, func(int32) *delaymsg.ListQuery { return nil }, func(partition int32, resp *delaymsg.Response) {
+	err := c.askDelays(ctx, s, func(int32) *delaymsg.ListQuery { return nil }, func(partition int32, resp *delaymsg.Response) {
 		n := resp.Stats
-		reports[partition] = DelayReport{partition, n.Pending, n.Overdue, n.Released, n.Cancelled, dueText(n.NextDue)}
+		reports[partition] = DelayReport{partition, n.Pending, n.Overdue, n.Released, n.Cancelled, dueTime(n.NextDue)}
 	})
 	return reports, err
 }
@@ -131,19 +145,51 @@ func SumDelays(reports []DelayReport) (all DelayReport) {
 	for _, p := range reports {
 		all.Pending, all.Overdue = all.Pending+p.Pending, all.Overdue+p.Overdue
 		all.Released, all.Cancelled = all.Released+p.Released, all.Cancelled+p.Cancelled
-		if all.NextDue == "" || p.NextDue != "" && p.NextDue < all.NextDue {
+		if all.NextDue.IsZero() || !p.NextDue.IsZero() && p.NextDue.Before(all.NextDue) {
 			all.NextDue = p.NextDue
 		}
 	}
 	return all
 }
 
-// dueLayout keeps the milliseconds, by which records are ordered.
-const dueLayout = "2006-01-02T15:04:05.000Z07:00"
+// DelaySummary is a topic that has had delayed records.
+type DelaySummary struct {
+	Topic  string       `json:"topic"`
+	Counts *DelayReport `json:"counts"` // nil if a partition did not answer
+}
 
-func dueText(ms int64) string {
-	if ms == 0 {
-		return ""
+// Delays lists by name the topics that have had delayed records. The error may be [ErrIncomplete].
+func (c *Client) Delays(ctx context.Context) ([]DelaySummary, error) {
+	details, err := c.kadm.ListTopicsWithInternal(ctx)
+	if err != nil {
+		return nil, inspect.Refusal("cannot list topics", err, "")
 	}
-	return time.UnixMilli(ms).UTC().Format(dueLayout)
+	topics := []DelaySummary{}
+	for _, name := range details.Names() {
+		if target, staging := delaymsg.Target(name); staging {
+			topics = append(topics, DelaySummary{Topic: target})
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, statsTimeout)
+	defer cancel()
+	var asking errgroup.Group
+	asking.SetLimit(delayWorkers)
+	for i, t := range topics {
+		asking.Go(func() error {
+			name := delaymsg.Staging(t.Topic)
+			reports, err := c.delayStats(ctx, inspect.Staging{Topic: name, Partitions: int32(len(details[name].Partitions))})
+			if err == nil {
+				topics[i].Counts = new(SumDelays(reports))
+			}
+			return inspect.Refusal(fmt.Sprintf("the counts of topic %q are unknown", t.Topic), err, "")
+		})
+	}
+	return topics, inspect.Incomplete(asking.Wait())
+}
+
+func dueTime(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms)
 }

@@ -10,7 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 type GroupSummary struct {
@@ -22,11 +23,11 @@ type GroupSummary struct {
 
 // Groups lists the consumer groups, by name. Members and lag are unknown where
 // the user may not describe the group, or one of its topics. If they are unknown
-// for another cause, or groups may be missing, the list is [Incomplete].
-func Groups(ctx context.Context, cl *kgo.Client) ([]GroupSummary, error) {
+// for another cause, or groups may be missing, the list is [ErrIncomplete].
+func (c *Client) Groups(ctx context.Context) ([]GroupSummary, error) {
 	// Lag can list the groups itself, but would silently leave out those of a broker that failed.
-	listed, unlisted := ListGroups(ctx, cl)
-	if unlisted != nil && !IsIncomplete(unlisted) {
+	listed, unlisted := listGroups(ctx, c.kafka)
+	if unlisted != nil && !inspect.IsIncomplete(unlisted) {
 		return nil, unlisted
 	}
 	// Share groups have neither offsets nor lag.
@@ -35,17 +36,17 @@ func Groups(ctx context.Context, cl *kgo.Client) ([]GroupSummary, error) {
 	for _, g := range listed {
 		names = append(names, g.Group)
 	}
-	a, lags := kadm.NewClient(cl), kadm.DescribedGroupLags{}
+	lags := kadm.DescribedGroupLags{}
 	// A list that is incomplete has had its wait.
-	err := whileElecting(ctx, func(err error) bool { return unlisted == nil && mayPass(err) }, func() error {
+	err := inspect.WhileElecting(ctx, func(err error) bool { return unlisted == nil && mayPass(err) }, func() error {
 		if len(names) == 0 { // which kadm takes for all
 			return nil
 		}
-		err := Refusal("cannot learn the groups' lag", addLags(ctx, a, names, lags), "")
+		err := inspect.Refusal("cannot learn the groups' lag", addLags(ctx, c.kadm, names, lags), "")
 		for _, g := range lags.Sorted() {
 			err = cmp.Or(err, whyNoLag(g))
 		}
-		return Incomplete(err)
+		return inspect.Incomplete(err)
 	})
 	groups := []GroupSummary{}
 	for _, l := range listed {
@@ -92,7 +93,7 @@ func lagsOf(ctx context.Context, a *kadm.Client, groups ...string) (kadm.Describ
 // whyNoLag returns nil if the group's lag is known, or if it or a topic has just been deleted.
 func whyNoLag(g kadm.DescribedGroupLag) error {
 	if err := g.Error(); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return Refusal(fmt.Sprintf("the lag of group %q is unknown", g.Group), err, "")
+		return inspect.Refusal(fmt.Sprintf("the lag of group %q is unknown", g.Group), err, "")
 	}
 	for _, l := range g.Lag.Sorted() {
 		if l.Err != nil && !errors.Is(l.Err, kerr.UnknownTopicOrPartition) {
@@ -155,20 +156,20 @@ type OffsetReport struct {
 	Member    Name   `json:"member,omitempty"`
 }
 
-// Group describes a consumer group. The report is [Incomplete] while one of its
+// Group describes a consumer group. The report is [ErrIncomplete] while one of its
 // partitions does not answer.
-func Group(ctx context.Context, a *kadm.Client, group string) (report GroupReport, err error) {
-	err = whileElecting(ctx, mayPass, func() error {
-		lags, err := lagsOf(ctx, a, group)
+func (c *Client) Group(ctx context.Context, group string) (report GroupReport, err error) {
+	err = inspect.WhileElecting(ctx, mayPass, func() error {
+		lags, err := lagsOf(ctx, c.kadm, group)
 		g := lags[group]
 		if g.State == "Dead" {
 			err = kerr.GroupIDNotFound
 		}
 		if err := cmp.Or(err, g.Error()); err != nil {
-			return Refusal(fmt.Sprintf("consumer group %q", group), err, "")
+			return inspect.Refusal(fmt.Sprintf("consumer group %q", group), err, "")
 		}
 		report = reportGroup(g)
-		return Incomplete(whyNoLag(g))
+		return inspect.Incomplete(whyNoLag(g))
 	})
 	return report, err
 }
@@ -186,9 +187,9 @@ func reportGroup(g kadm.DescribedGroupLag) GroupReport {
 		report.Members = append(report.Members, member)
 	}
 	for _, l := range g.Lag.Sorted() {
-		offset := OffsetReport{Topic: Name(l.Topic), Partition: l.Partition, Committed: Known(l.Commit.At), Lag: Known(l.Lag)}
+		offset := OffsetReport{Topic: Name(l.Topic), Partition: l.Partition, Committed: inspect.Known(l.Commit.At), Lag: inspect.Known(l.Lag)}
 		if l.End.Err == nil {
-			offset.End = Known(l.End.Offset)
+			offset.End = inspect.Known(l.End.Offset)
 		}
 		if l.Member != nil {
 			offset.Member = Name(l.Member.MemberID)
@@ -196,4 +197,16 @@ func reportGroup(g kadm.DescribedGroupLag) GroupReport {
 		report.Offsets = append(report.Offsets, offset)
 	}
 	return report
+}
+
+// GroupNames returns the names of the groups of every kind, queues included, in order.
+// The error may be [ErrIncomplete].
+func (c *Client) GroupNames(ctx context.Context) ([]string, error) { return c.groupNames(ctx) }
+
+func (c *Client) groupNames(ctx context.Context, types ...string) (names []string, err error) {
+	listed, err := listGroups(ctx, c.kafka, types...)
+	for _, g := range listed {
+		names = append(names, g.Group)
+	}
+	return names, err
 }

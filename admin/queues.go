@@ -12,17 +12,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
-// QueueNames returns the names in order. The error may be Incomplete.
-func QueueNames(ctx context.Context, cl *kgo.Client) (names []string, err error) {
-	listed, err := ListGroups(ctx, cl, "share")
-	for _, g := range listed {
-		names = append(names, g.Group)
-	}
-	return names, err
-}
+// QueueNames returns the names in order. The error may be [ErrIncomplete].
+func (c *Client) QueueNames(ctx context.Context) ([]string, error) { return c.groupNames(ctx, "share") }
 
 // QueueCounts has no Waiting while a partition has no leader.
 type QueueCounts struct {
@@ -55,32 +50,32 @@ type QueueReport struct {
 }
 
 // Queues lists by name the queues that the user may describe, and that are not
-// deleted meanwhile. The error is Incomplete if a queue or a figure may be missing.
-func Queues(ctx context.Context, cl *kgo.Client) ([]QueueSummary, error) {
-	names, unknown := QueueNames(ctx, cl)
-	if unknown != nil && !IsIncomplete(unknown) {
+// deleted meanwhile. The error is [ErrIncomplete] if a queue or a figure may be missing.
+func (c *Client) Queues(ctx context.Context) ([]QueueSummary, error) {
+	names, unknown := c.QueueNames(ctx)
+	if unknown != nil && !inspect.IsIncomplete(unknown) {
 		return nil, unknown
 	}
 	queues := []QueueSummary{}
 	for _, queue := range names {
-		report, err := countQueue(ctx, cl, queue)
+		report, err := countQueue(ctx, c.kafka, queue)
 		if err == nil {
 			queues, err = append(queues, report.QueueSummary), report.whyUnknown()
 		}
 		if !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.GroupAuthorizationFailed) {
-			unknown = cmp.Or(unknown, Refusal(fmt.Sprintf("queue %q", queue), err, ""))
+			unknown = cmp.Or(unknown, inspect.Refusal(fmt.Sprintf("queue %q", queue), err, ""))
 		}
 	}
-	return queues, Incomplete(unknown)
+	return queues, inspect.Incomplete(unknown)
 }
 
 // Queue describes a queue. It leaves out the settings if the user may not see them.
-// The error is Incomplete if a partition's figures are missing.
-func Queue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport, error) {
-	report, err := countQueue(ctx, cl, queue)
+// The error is [ErrIncomplete] if a partition's figures are missing.
+func (c *Client) Queue(ctx context.Context, queue string) (QueueReport, error) {
+	report, err := countQueue(ctx, c.kafka, queue)
 	var settings []client.GroupSetting
 	if err == nil {
-		if settings, err = client.GroupSettings(ctx, cl, queue); errors.Is(err, kerr.GroupAuthorizationFailed) {
+		if settings, err = client.GroupSettings(ctx, c.kafka, queue); errors.Is(err, kerr.GroupAuthorizationFailed) {
 			err = nil
 		}
 	}
@@ -91,9 +86,9 @@ func Queue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport, erro
 	}
 	subject := fmt.Sprintf("queue %q", queue)
 	if err != nil {
-		return report, Refusal(subject, err, "")
+		return report, inspect.Refusal(subject, err, "")
 	}
-	return report, Incomplete(Refusal(subject, report.whyUnknown(), ""))
+	return report, inspect.Incomplete(inspect.Refusal(subject, report.whyUnknown(), ""))
 }
 
 func (r *QueueReport) whyUnknown() error {

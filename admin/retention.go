@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
@@ -23,17 +23,17 @@ type RetentionHold struct {
 }
 
 // RetentionHolds returns by name the queues that hold a topic's retention back, of
-// those that the user may describe. The error may be Incomplete.
-func RetentionHolds(ctx context.Context, cl *kgo.Client, topic TopicReport) ([]RetentionHold, error) {
+// those that the user may describe. The error may be [ErrIncomplete].
+func (c *Client) RetentionHolds(ctx context.Context, topic TopicReport) ([]RetentionHold, error) {
 	asked := []kmsg.DescribeShareGroupOffsetsRequestGroupTopic{{Topic: topic.Name}}
 	for _, p := range topic.Partitions {
 		asked[0].Partitions = append(asked[0].Partitions, p.Partition)
 	}
-	queues, unknown := ListGroups(ctx, cl, "share")
+	queues, unknown := listGroups(ctx, c.kafka, "share")
 	holds := []RetentionHold{}
 	for _, q := range queues {
 		req := kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: q.Group, Topics: asked}}}
-		resp, err := req.RequestWith(ctx, cl.Broker(int(q.Coordinator)))
+		resp, err := req.RequestWith(ctx, c.kafka.Broker(int(q.Coordinator)))
 		hold := RetentionHold{Queue: Name(q.Group)}
 		if err == nil {
 			err = hold.add(resp)
@@ -42,10 +42,10 @@ func RetentionHolds(ctx context.Context, cl *kgo.Client, topic TopicReport) ([]R
 			holds = append(holds, hold)
 		}
 		if !errors.Is(err, kerr.GroupAuthorizationFailed) {
-			unknown = cmp.Or(unknown, Refusal(fmt.Sprintf("queue %q", q.Group), err, ""))
+			unknown = cmp.Or(unknown, inspect.Refusal(fmt.Sprintf("queue %q", q.Group), err, ""))
 		}
 	}
-	return holds, Incomplete(unknown)
+	return holds, inspect.Incomplete(unknown)
 }
 
 func (h *RetentionHold) add(resp *kmsg.DescribeShareGroupOffsetsResponse) (err error) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/broker"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/proctest"
 	"github.com/raftwood/raftwood/test/rig/wait"

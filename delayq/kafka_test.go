@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
@@ -66,12 +66,8 @@ func forgetsOnceConfirmed(u *user) {
 	u.expect("a")
 	cl := brokertest.Client(u, u.addrs, client.OwnRequests())
 	wait.For(u, "the record to be forgotten", func() bool {
-		staging, err := inspect.FindStaging(u.Context(), kadm.NewClient(cl), u.topic)
-		if err != nil {
-			return false
-		}
-		reports, err := staging.Stats(u.Context(), cl)
-		return err == nil && inspect.SumDelays(reports).Released == 1
+		reports, err := admin.Wrap(cl).DelayStats(u.Context(), u.topic)
+		return err == nil && admin.SumDelays(reports).Released == 1
 	})
 }
 

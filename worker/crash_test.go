@@ -15,20 +15,20 @@ import (
 	"sync/atomic"
 	"testing"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 	"github.com/raftwood/raftwood/worker"
 )
 
 // counts returns a queue's figures once no record is in flight.
-func counts(ctx context.Context, t *testing.T, queue string) inspect.QueueCounts {
+func counts(ctx context.Context, t *testing.T, queue string) admin.QueueCounts {
 	t.Helper()
 	cl := brokertest.Client(t, brokers)
-	var report inspect.QueueReport
+	var report admin.QueueReport
 	wait.For(t, "the locks to end", func() bool {
 		var err error
-		report, err = inspect.Queue(ctx, cl, queue)
+		report, err = admin.Wrap(cl).Queue(ctx, queue)
 		return err == nil && report.InFlight == 0
 	})
 	return report.QueueCounts
@@ -77,7 +77,7 @@ func TestAStopCostsUnstartedJobsNoAttempt(t *testing.T) {
 	first := run(running, t, cfg, func(ctx context.Context, _ worker.Record) error {
 		n := started.Add(1)
 		for n == quick+slow && ctx.Err() == nil { // the quick ones have made it fetch ahead
-			if report, err := inspect.Queue(ctx, cl, cfg.Queue); err == nil && report.InFlight > slow {
+			if report, err := admin.Wrap(cl).Queue(ctx, cfg.Queue); err == nil && report.InFlight > slow {
 				stop()
 			}
 		}
@@ -139,10 +139,10 @@ func TestAJobThatKillsItsProcessTakesNoNeighbour(t *testing.T) {
 				}
 			})
 			cl := brokertest.Client(t, brokers)
-			var report inspect.QueueReport
+			var report admin.QueueReport
 			wait.For(t, "every job to end", func() bool {
 				var err error
-				report, err = inspect.Queue(ctx, cl, cfg.Queue)
+				report, err = admin.Wrap(cl).Queue(ctx, cfg.Queue)
 				return err == nil && report.Dead > 0 && *report.Waiting+report.InFlight+report.Retrying == 0
 			})
 			end()

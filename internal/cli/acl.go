@@ -51,7 +51,7 @@ func parsedACL(c kmsg.DeleteACLsResponseResultMatchingACL) access.ACL {
 
 // describeACLs lists the ACLs of a user, or with nil of everyone. It prints the broker's
 // warning, if there is one, about ACLs that have no effect.
-func (a admin) describeACLs(ctx context.Context, cmd *cobra.Command, user *string) (acls []access.ACL, err error) {
+func (a conn) describeACLs(ctx context.Context, cmd *cobra.Command, user *string) (acls []access.ACL, err error) {
 	f := aclsOf(user)
 	resp, err := (&kmsg.DescribeACLsRequest{
 		ResourceType: f.ResourceType, ResourcePatternType: f.ResourcePatternType, Principal: f.Principal, Operation: f.Operation, PermissionType: f.PermissionType,
@@ -76,7 +76,7 @@ func (a admin) describeACLs(ctx context.Context, cmd *cobra.Command, user *strin
 	return acls, nil
 }
 
-func (a admin) deleteACLs(ctx context.Context, filters ...kmsg.DeleteACLsRequestFilter) (removed []access.ACL, err error) {
+func (a conn) deleteACLs(ctx context.Context, filters ...kmsg.DeleteACLsRequestFilter) (removed []access.ACL, err error) {
 	resp, err := (&kmsg.DeleteACLsRequest{Filters: filters}).RequestWith(ctx, a.raw)
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func aclAdd(r *remote, deny bool, cmd *cobra.Command) *cobra.Command {
 			}
 			req.Creations = append(req.Creations, acl.Creation())
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			if _, err := a.describeACLs(ctx, cmd, &acls[0].User); err != nil && !errors.Is(err, kerr.ClusterAuthorizationFailed) {
 				return err
 			}
@@ -161,7 +161,7 @@ func aclRemove(r *remote) *cobra.Command {
 				Principal: &c.Principal, Host: &c.Host, Operation: c.Operation, PermissionType: c.PermissionType,
 			})
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			removed, err := a.deleteACLs(ctx, filters...)
 			if err != nil {
 				return err
@@ -196,7 +196,7 @@ func aclList(r *remote) *cobra.Command {
 	user := cmd.Flags().String("user", "", "list only the ACLs that apply to `USER`")
 	only := newResourceFlags(cmd)
 	show := listing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
 		all, err := a.describeACLs(ctx, cmd, nil)
 		if err != nil {
 			return err

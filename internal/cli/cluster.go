@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
@@ -25,8 +25,8 @@ func clusterCommand() *cobra.Command {
 	show := listing(status)
 	status.RunE = func(cmd *cobra.Command, _ []string) error {
 		r.clientID = clustermsg.OperatorClient
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			report, err := inspect.Cluster(ctx, a.raw)
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
+			report, err := a.Cluster(ctx)
 			if err != nil {
 				return err
 			}
@@ -47,7 +47,7 @@ func clusterCommand() *cobra.Command {
 }
 
 // clusterAdvice says what to do about a cluster that may not recover by itself.
-func clusterAdvice(r inspect.ClusterReport) string {
+func clusterAdvice(r admin.ClusterReport) string {
 	var down []int32
 	for _, b := range r.Brokers {
 		if !b.Up {
@@ -67,7 +67,7 @@ func clusterAdvice(r inspect.ClusterReport) string {
 	return ""
 }
 
-func drawCluster(t table, r inspect.ClusterReport) {
+func drawCluster(t table, r admin.ClusterReport) {
 	t.row("Cluster", r.ID)
 	t.row("Controller", r.Controller)
 	t.row("Voters", r.Voters)

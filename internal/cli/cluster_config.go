@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
@@ -53,7 +53,7 @@ type clusterSetting struct {
 func clusterConfigList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the cluster's settings, and where each value comes from"}
 	show := listing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
 		settings, err := listClusterSettings(ctx, a)
 		if err != nil {
 			return err
@@ -72,9 +72,9 @@ func clusterConfigList(r *remote) *cobra.Command {
 }
 
 // listClusterSettings asks every broker that is up.
-func listClusterSettings(ctx context.Context, a admin) (settings []clusterSetting, err error) {
+func listClusterSettings(ctx context.Context, a conn) (settings []clusterSetting, err error) {
 	const subject = "cannot list the cluster's settings"
-	brokers, err := a.ListBrokers(ctx)
+	brokers, err := a.kadm.ListBrokers(ctx)
 	if err != nil {
 		return nil, refusal(subject, err, "")
 	}
@@ -104,8 +104,8 @@ func listClusterSettings(ctx context.Context, a admin) (settings []clusterSettin
 }
 
 // brokerConfigs describes one broker, or with none what was set for the cluster.
-func brokerConfigs(ctx context.Context, a admin, subject string, broker ...int32) ([]kadm.Config, error) {
-	described, err := a.DescribeBrokerConfigs(ctx, broker...)
+func brokerConfigs(ctx context.Context, a conn, subject string, broker ...int32) ([]kadm.Config, error) {
+	described, err := a.kadm.DescribeBrokerConfigs(ctx, broker...)
 	if err != nil || len(described) == 0 {
 		return nil, refusal(subject, err, "")
 	}
@@ -124,8 +124,8 @@ func changeCluster(r *remote, cmd *cobra.Command, parse func(args []string) ([]k
 			return err
 		}
 		var plan settingsPlan
-		err = r.do(cmd.Context(), func(ctx context.Context, a admin) (err error) {
-			if err = alterCluster(a.ValidateAlterBrokerConfigs(ctx, changes)); err == nil {
+		err = r.do(cmd.Context(), func(ctx context.Context, a conn) (err error) {
+			if err = alterCluster(a.kadm.ValidateAlterBrokerConfigs(ctx, changes)); err == nil {
 				plan, err = planSettings(ctx, a, changes)
 			}
 			return err
@@ -146,8 +146,8 @@ func changeCluster(r *remote, cmd *cobra.Command, parse func(args []string) ([]k
 		if err != nil || *dryRun {
 			return err
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			if err := alterCluster(a.AlterBrokerConfigs(ctx, changes)); err != nil {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
+			if err := alterCluster(a.kadm.AlterBrokerConfigs(ctx, changes)); err != nil {
 				return err
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Changed %s of the cluster\n", plural(len(plan.lines), "setting"))
@@ -167,7 +167,7 @@ type settingsPlan struct {
 	warning string   // empty unless something may be lost
 }
 
-func planSettings(ctx context.Context, a admin, changes []kadm.AlterConfig) (plan settingsPlan, err error) {
+func planSettings(ctx context.Context, a conn, changes []kadm.AlterConfig) (plan settingsPlan, err error) {
 	configs, err := brokerConfigs(ctx, a, cannotChangeCluster)
 	if err != nil {
 		return plan, err
@@ -228,8 +228,8 @@ type topicConfigs = kmsg.DescribeConfigsResponseResource
 
 // userTopicConfigs describes the topics that take the cluster's defaults, as far as the user may
 // list them. One whose settings the user may not see has none.
-func userTopicConfigs(ctx context.Context, a admin) ([]topicConfigs, error) {
-	details, err := a.ListTopics(ctx) // which leaves out internal and staging topics
+func userTopicConfigs(ctx context.Context, a conn) ([]topicConfigs, error) {
+	details, err := a.kadm.ListTopics(ctx) // which leaves out internal and staging topics
 	if err != nil || len(details) == 0 {
 		return nil, refusal("cannot list topics", err, "")
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
@@ -44,9 +44,9 @@ again to watch it. --cancel keeps the broker, which gets its share of replicas b
 		}
 		out := cmd.OutOrStdout()
 		var waited error
-		err = r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		err = r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			// Discover the other brokers first, since the seed broker may be the one that leaves.
-			if _, err := a.BrokerMetadata(ctx); err != nil {
+			if _, err := a.kadm.BrokerMetadata(ctx); err != nil {
 				return refusal("cannot describe the cluster", err, "")
 			}
 			layout, err := inspect.Decommission(ctx, a.raw, id, *cancel)
@@ -78,7 +78,7 @@ func brokerID(arg string) (int32, error) {
 }
 
 // awaitDrain shows the progress of a drain until the broker has left the cluster.
-func (a admin) awaitDrain(ctx context.Context, id int32, layout clustermsg.Layout, w io.Writer) error {
+func (a conn) awaitDrain(ctx context.Context, id int32, layout clustermsg.Layout, w io.Writer) error {
 	meter := drainMeter{w: w}
 	defer meter.close()
 	for answered := time.Now(); !slices.Contains(layout.Removed, id); {

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
@@ -48,7 +48,7 @@ The command prints its plan, and asks before it acts. If it is interrupted, run 
 		}
 		r.clientID = clustermsg.OperatorClient
 		var plan *clustermsg.Plan
-		err = r.do(cmd.Context(), func(ctx context.Context, a admin) (err error) {
+		err = r.do(cmd.Context(), func(ctx context.Context, a conn) (err error) {
 			plan, err = inspect.PlanRecovery(ctx, a.raw, lost)
 			return err
 		})
@@ -84,8 +84,8 @@ func (r *remote) checkLostBrokersAreDown(ctx context.Context, plan *clustermsg.P
 		lost.brokers = []string{addr}
 		probes.Go(func() error {
 			var found kadm.Metadata
-			_ = lost.do(ctx, func(ctx context.Context, a admin) (err error) { // fails if the broker is really lost
-				found, err = a.BrokerMetadata(ctx)
+			_ = lost.do(ctx, func(ctx context.Context, a conn) (err error) { // fails if the broker is really lost
+				found, err = a.kadm.BrokerMetadata(ctx)
 				return err
 			})
 			for _, b := range found.Brokers {
@@ -103,7 +103,7 @@ func (r *remote) checkLostBrokersAreDown(ctx context.Context, plan *clustermsg.P
 func (r *remote) recover(ctx context.Context, lost []int32, progress io.Writer) error {
 	var reported string
 	for began := time.Now(); ; {
-		err := r.do(ctx, func(ctx context.Context, a admin) error { return inspect.Recover(ctx, a.raw, lost) })
+		err := r.do(ctx, func(ctx context.Context, a conn) error { return inspect.Recover(ctx, a.raw, lost) })
 		if !kerr.IsRetriable(err) || time.Since(began) > recoveryTimeout {
 			return err
 		}

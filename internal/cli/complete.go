@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 const completionTimeout = 2 * time.Second
@@ -18,12 +18,12 @@ const completionTimeout = 2 * time.Second
 var shellSafe = regexp.MustCompile(`^[\pL\pN._][\pL\pN._:@/+,-]*$`)
 
 // complete offers the names that list finds, for as many operands as the command takes.
-func (r *remote) complete(list func(context.Context, admin) ([]string, error)) cobra.CompletionFunc {
+func (r *remote) complete(list func(context.Context, conn) ([]string, error)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 && !strings.HasSuffix(cmd.Use, "...") {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return r.offer(func(ctx context.Context, a admin) ([]string, error) {
+		return r.offer(func(ctx context.Context, a conn) ([]string, error) {
 			names, err := list(ctx, a)
 			return slices.DeleteFunc(names, func(n string) bool { return slices.Contains(args, n) }), err
 		})(cmd, args, prefix)
@@ -31,13 +31,13 @@ func (r *remote) complete(list func(context.Context, admin) ([]string, error)) c
 }
 
 // offer completes a word from the names that list finds.
-func (r *remote) offer(list func(context.Context, admin) ([]string, error)) cobra.CompletionFunc {
+func (r *remote) offer(list func(context.Context, conn) ([]string, error)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		var listErr error
 		// A prompt is no place for an error: with no cluster there is nothing to offer.
-		_ = r.do(ctx, func(ctx context.Context, a admin) error {
+		_ = r.do(ctx, func(ctx context.Context, a conn) error {
 			names, listErr = list(ctx, a)
 			return nil
 		})
@@ -49,18 +49,12 @@ func (r *remote) offer(list func(context.Context, admin) ([]string, error)) cobr
 	}
 }
 
-func topicNames(ctx context.Context, a admin) ([]string, error) {
-	topics, err := a.ListTopics(ctx)
+func topicNames(ctx context.Context, a conn) ([]string, error) {
+	topics, err := a.kadm.ListTopics(ctx)
 	return topics.Names(), err
 }
 
-func groupNames(ctx context.Context, a admin) (names []string, err error) {
-	listed, err := inspect.ListGroups(ctx, a.raw)
-	for _, g := range listed {
-		names = append(names, g.Group)
-	}
-	return names, err
-}
+func groupNames(ctx context.Context, a conn) ([]string, error) { return a.GroupNames(ctx) }
 
 // completeFlag cannot fail for a flag that exists.
 func completeFlag(cmd *cobra.Command, flag string, fn cobra.CompletionFunc) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 const pollRecords = 500
@@ -101,8 +101,8 @@ func (t *topicReader) run(ctx context.Context) error {
 }
 
 // inspectTopic fails for a missing topic, which the SDK would wait for in silence.
-func (t *topicReader) inspectTopic(ctx context.Context, a admin) error {
-	detail, err := inspect.UserTopic(ctx, a.Client, t.topic)
+func (t *topicReader) inspectTopic(ctx context.Context, a conn) error {
+	detail, err := inspect.UserTopic(ctx, a.kadm, t.topic)
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (t *topicReader) inspectTopic(ctx context.Context, a admin) error {
 		}
 	}
 	if t.group != "" && t.from.Text != "" {
-		if committed, err := a.FetchOffsets(ctx, t.group); err == nil && len(committed[t.topic]) > 0 {
+		if committed, err := a.kadm.FetchOffsets(ctx, t.group); err == nil && len(committed[t.topic]) > 0 {
 			t.warn("group %q goes on from its offsets, not from --from; 'raftwood group seek' moves them", t.group)
 		}
 	}
@@ -127,8 +127,8 @@ func (t *topicReader) inspectTopic(ctx context.Context, a admin) error {
 
 // endAtLastStableOffset ends the backlog at each partition's last stable offset, so that
 // --until-end does not wait for open transactions.
-func (t *topicReader) endAtLastStableOffset(ctx context.Context, a admin) error {
-	stable, err := a.ListCommittedOffsets(ctx, t.topic)
+func (t *topicReader) endAtLastStableOffset(ctx context.Context, a conn) error {
+	stable, err := a.kadm.ListCommittedOffsets(ctx, t.topic)
 	for partition, s := range t.backlog.unread {
 		o, ok := stable.Lookup(t.topic, partition)
 		if !ok || o.Err != nil {

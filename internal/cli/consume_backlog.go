@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 // recheckAfter is how long --until-end waits for records before it checks whether any are left.
@@ -35,8 +35,8 @@ func (b *backlog) advance(partition int32, next int64) {
 	}
 }
 
-func (b *backlog) measure(ctx context.Context, a admin, partitions []int32, from position) error {
-	spans, err := inspect.Locate(ctx, a.Client, b.topic, partitions, from.Position)
+func (b *backlog) measure(ctx context.Context, a conn, partitions []int32, from position) error {
+	spans, err := inspect.Locate(ctx, a.kadm, b.topic, partitions, from.Position)
 	if err != nil {
 		return err
 	}
@@ -55,17 +55,17 @@ func (b *backlog) measure(ctx context.Context, a admin, partitions []int32, from
 	return nil
 }
 
-func (b *backlog) committed(ctx context.Context, a admin) (map[int32]kadm.OffsetResponse, error) {
+func (b *backlog) committed(ctx context.Context, a conn) (map[int32]kadm.OffsetResponse, error) {
 	if b.group == "" {
 		return nil, nil
 	}
-	offsets, err := a.FetchOffsets(ctx, b.group)
+	offsets, err := a.kadm.FetchOffsets(ctx, b.group)
 	return offsets[b.topic], err
 }
 
 // recheck drops what will never arrive: records that other members of the group
 // have read, and offsets at the end that compaction has emptied.
-func (b *backlog) recheck(ctx context.Context, a admin) error {
+func (b *backlog) recheck(ctx context.Context, a conn) error {
 	committed, err := b.committed(ctx, a)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (b *backlog) recheck(ctx context.Context, a admin) error {
 	for partition, o := range committed {
 		b.advance(partition, o.At)
 	}
-	detail, err := inspect.Topic(ctx, a.Client, b.topic)
+	detail, err := inspect.Topic(ctx, a.kadm, b.topic)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (b *backlog) recheck(ctx context.Context, a admin) error {
 
 // nextRecord skips the offsets without a record that one fetch finds from offset
 // on. If the fetch fails it skips none, and the next check tries again.
-func (a admin) nextRecord(ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64) int64 {
+func (a conn) nextRecord(ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64) int64 {
 	got, err := inspect.Fetch(ctx, a.raw, topic, partition, offset, 64<<10, false)
 	if err != nil {
 		return offset

@@ -23,7 +23,7 @@ func TestBacklogEndsOnceOtherMembersHaveReadIt(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	err = (&remote{brokers: addrs}).do(t.Context(), func(ctx context.Context, a admin) error {
+	err = (&remote{brokers: addrs}).do(t.Context(), func(ctx context.Context, a conn) error {
 		b := &backlog{topic: "shared", group: "g"}
 		if err := b.measure(ctx, a, nil, position{}); err != nil {
 			return err

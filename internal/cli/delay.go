@@ -6,10 +6,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kgo"
 
-	inspect "github.com/raftwood/raftwood/admin"
-	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/producer"
 )
 
@@ -17,28 +15,6 @@ func delayCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "delay", Aliases: []string{"delays"}, Short: "List, count and cancel the delayed records of a topic"}
 	r := newRemote(cmd)
 	return commandGroup(cmd, delayList(r), delayStats(r), delayCancel(r))
-}
-
-// staging is the staging topic of the topic that a command names.
-type staging struct {
-	inspect.Staging
-	client *kgo.Client
-}
-
-// withStaging takes the name of either topic, and creates neither.
-func (r *remote) withStaging(ctx context.Context, topic string, fn func(context.Context, staging) error) error {
-	return r.do(ctx, func(ctx context.Context, a admin) error {
-		found, err := inspect.FindStaging(ctx, a.Client, topic)
-		if err != nil {
-			return err
-		}
-		s := staging{Staging: found}
-		if s.client, err = client.Connect(ctx, client.Config{Brokers: r.brokers, Credentials: r.credentials}, client.OwnRequests()); err != nil {
-			return err
-		}
-		defer s.client.Close()
-		return fn(ctx, s)
-	})
 }
 
 func delayCancel(r *remote) *cobra.Command {
@@ -56,7 +32,11 @@ func delayCancel(r *remote) *cobra.Command {
 				}
 				records[id] = producer.Result{Partition: partition, Offset: offset}
 			}
-			return r.withStaging(cmd.Context(), args[0], func(ctx context.Context, s staging) error {
+			return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
+				s, err := inspect.FindStaging(ctx, a.kadm, args[0])
+				if err != nil {
+					return err
+				}
 				if s.Partitions == 0 {
 					return fmt.Errorf("topic %q has no delayed records", args[0])
 				}

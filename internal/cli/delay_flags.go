@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 

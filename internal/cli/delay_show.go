@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 func delayList(r *remote) *cobra.Command {
@@ -17,26 +18,25 @@ func delayList(r *remote) *cobra.Command {
 		Short:             "List pending records by due time, a page at a time",
 		ValidArgsFunction: r.complete(topicNames),
 	}
-	count := cmd.Flags().IntP("count", "n", 100, fmt.Sprint("list `N` records per page, up to ", inspect.MaxPending))
+	count := cmd.Flags().IntP("count", "n", 100, fmt.Sprint("list `N` records per page, up to ", admin.MaxPending))
 	token := cmd.Flags().String("after", "", "continue from the `TOKEN` printed after the previous page")
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		after, ok := inspect.ParsePlace(*token)
-		if !ok && *token != "" {
+		if _, ok := inspect.ParsePlace(*token); !ok && *token != "" {
 			return fmt.Errorf("--after: %q is not the token of a page", *token)
 		}
-		if *count < 1 || *count > inspect.MaxPending {
-			return fmt.Errorf("--count must be from 1 to %d", inspect.MaxPending)
+		if *count < 1 || *count > admin.MaxPending {
+			return fmt.Errorf("--count must be from 1 to %d", admin.MaxPending)
 		}
-		return r.withStaging(cmd.Context(), args[0], func(ctx context.Context, s staging) error {
-			page, err := s.List(ctx, s.client, after, *count)
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
+			page, err := a.Pending(ctx, args[0], *token, *count)
 			if err != nil {
 				return err
 			}
 			return show(page, func(t table) {
 				t.row("ID", "DUE", "IN", "BYTES", "KEY")
 				for _, p := range page.Records {
-					t.row(p.ID, p.Due, time.Until(time.UnixMilli(p.Place.Due)).Round(time.Second), p.ValueBytes, string(p.RawKey))
+					t.row(p.ID, inspect.DueText(p.Due), time.Until(p.Due).Round(time.Second), p.ValueBytes, string(p.Key))
 				}
 				if page.Next != "" {
 					t.row()
@@ -56,8 +56,8 @@ func delayStats(r *remote) *cobra.Command {
 	}
 	show := listing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return r.withStaging(cmd.Context(), args[0], func(ctx context.Context, s staging) error {
-			reports, err := s.Stats(ctx, s.client)
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
+			reports, err := a.DelayStats(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -67,11 +67,11 @@ func delayStats(r *remote) *cobra.Command {
 	return cmd
 }
 
-func drawDelays(t table, reports []inspect.DelayReport) {
+func drawDelays(t table, reports []admin.DelayReport) {
 	t.row("PARTITION", "PENDING", "OVERDUE", "RELEASED", "CANCELLED", "NEXT DUE")
 	for _, p := range reports {
-		t.row(p.Partition, p.Pending, p.Overdue, p.Released, p.Cancelled, p.NextDue)
+		t.row(p.Partition, p.Pending, p.Overdue, p.Released, p.Cancelled, inspect.DueText(p.NextDue))
 	}
-	all := inspect.SumDelays(reports)
-	t.row("all", all.Pending, all.Overdue, all.Released, all.Cancelled, all.NextDue)
+	all := admin.SumDelays(reports)
+	t.row("all", all.Pending, all.Overdue, all.Released, all.Cancelled, inspect.DueText(all.NextDue))
 }

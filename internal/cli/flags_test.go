@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 func TestParsePosition(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 func groupCommand() *cobra.Command {
@@ -57,7 +57,7 @@ have no live members. With --topic it need not exist yet.`,
 			return usageError(cmd, errors.New("missing --to POSITION"))
 		}
 		s.group = args[0]
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			moves, err := s.plan(ctx, a)
 			if err == nil && !*dryRun {
 				err = s.commit(ctx, a, moves)
@@ -76,8 +76,8 @@ have no live members. With --topic it need not exist yet.`,
 	return cmd
 }
 
-func (s seek) plan(ctx context.Context, a admin) ([]move, error) {
-	committed, err := a.FetchOffsets(ctx, s.group)
+func (s seek) plan(ctx context.Context, a conn) ([]move, error) {
+	committed, err := a.kadm.FetchOffsets(ctx, s.group)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (s seek) plan(ctx context.Context, a admin) ([]move, error) {
 	}
 	var moves []move
 	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		spans, err := inspect.Locate(ctx, a.Client, topic, s.partitions, s.to.Position)
+		spans, err := inspect.Locate(ctx, a.kadm, topic, s.partitions, s.to.Position)
 		if err != nil {
 			return nil, err
 		}
@@ -107,12 +107,12 @@ func (s seek) plan(ctx context.Context, a admin) ([]move, error) {
 	return moves, nil
 }
 
-func (s seek) commit(ctx context.Context, a admin, moves []move) error {
+func (s seek) commit(ctx context.Context, a conn, moves []move) error {
 	var offsets kadm.Offsets
 	for _, m := range moves {
 		offsets.AddOffset(m.Topic, m.Partition, m.To, -1)
 	}
-	results, err := a.CommitOffsets(ctx, s.group, offsets)
+	results, err := a.kadm.CommitOffsets(ctx, s.group, offsets)
 	err = cmp.Or(err, results.Error())
 	// These are how a coordinator refuses a commit from outside a group that has members.
 	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
@@ -127,9 +127,9 @@ func groupDelete(r *remote) *cobra.Command {
 		Short:             "Delete groups that have no live members, and their offsets",
 		ValidArgsFunction: r.complete(groupNames),
 	}
-	cmd.RunE = r.run(func(ctx context.Context, a admin, groups []string) error {
+	cmd.RunE = r.run(func(ctx context.Context, a conn, groups []string) error {
 		return forEach(groups, func(group string) error {
-			deleted, err := a.DeleteGroup(ctx, group)
+			deleted, err := a.kadm.DeleteGroup(ctx, group)
 			if err := cmp.Or(err, deleted.Err); err != nil {
 				return refusal(fmt.Sprintf("cannot delete group %q", group), err, deleted.ErrMessage)
 			}

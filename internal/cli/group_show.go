@@ -5,14 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 )
 
 func groupList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List groups, with their lag"}
 	show := partialListing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
-		groups, err := inspect.Groups(ctx, a.raw)
+	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
+		groups, err := a.Groups(ctx)
 		return show(groups, err, func(t table) {
 			t.row("GROUP", "STATE", "MEMBERS", "LAG")
 			for _, g := range groups {
@@ -30,14 +30,14 @@ func groupDescribe(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(groupNames),
 	}
 	show := partialListing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, args []string) error {
-		report, err := inspect.Group(ctx, a.Client, args[0])
+	cmd.RunE = r.run(func(ctx context.Context, a conn, args []string) error {
+		report, err := a.Group(ctx, args[0])
 		return show(report, err, func(t table) { drawGroup(t, report) })
 	})
 	return cmd
 }
 
-func drawGroup(t table, r inspect.GroupReport) {
+func drawGroup(t table, r admin.GroupReport) {
 	t.row("Group", r.Name)
 	t.row("State", r.State)
 	t.row("Coordinator", r.Coordinator)

@@ -18,7 +18,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 func isTerminal(stream any) bool {
@@ -139,6 +140,8 @@ func writeJSON(w io.Writer, value any, indent string) error {
 	}
 }
 
-type name = inspect.Name
+type name = admin.Name
 
 var refusal = inspect.Refusal
+
+var responseError = inspect.ResponseError

@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	_ "github.com/raftwood/raftwood/test/rig/seeded"
 )
 

@@ -3,7 +3,7 @@ package cli
 import (
 	"time"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 // position is a flag's value that is a place in each partition of a topic.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/producer"
 )
 
@@ -99,9 +99,9 @@ order matters the same key or partition.`,
 }
 
 // inspectTopic learns the topic's size limit, and finds what would fail every line.
-func (f *lineProducer) inspectTopic(ctx context.Context, a admin) error {
+func (f *lineProducer) inspectTopic(ctx context.Context, a conn) error {
 	f.limit = defaultBatchBytes
-	detail, err := inspect.UserTopic(ctx, a.Client, f.template.Topic)
+	detail, err := inspect.UserTopic(ctx, a.kadm, f.template.Topic)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		f.limitKnown = true
 		return nil
@@ -112,7 +112,7 @@ func (f *lineProducer) inspectTopic(ctx context.Context, a admin) error {
 	if err != nil {
 		return err
 	}
-	settings, err := inspect.Settings(ctx, a.Client, f.template.Topic)
+	settings, err := a.TopicSettings(ctx, f.template.Topic)
 	if errors.Is(err, kerr.TopicAuthorizationFailed) { // writing needs no right to see them
 		return nil
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/worker"
 )
 
@@ -44,7 +44,7 @@ func queueAlter(r *remote) *cobra.Command {
 		if len(edits) == 0 {
 			return usageError(cmd, errors.New("give --config or --reset"))
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			if err := client.SetGroupSettings(ctx, a.raw, args[0], edits); err != nil {
 				return fmt.Errorf("cannot alter queue %q: %w", args[0], err)
 			}
@@ -74,8 +74,8 @@ printed. A new queue starts at the oldest record.`,
 		if flags.Changed("count") && *count < 1 {
 			return fmt.Errorf("--count is %d, but must be at least 1", *count)
 		}
-		err := r.do(cmd.Context(), func(ctx context.Context, a admin) error {
-			return forEach(args[1:], func(topic string) error { _, err := inspect.UserTopic(ctx, a.Client, topic); return err })
+		err := r.do(cmd.Context(), func(ctx context.Context, a conn) error {
+			return forEach(args[1:], func(topic string) error { _, err := inspect.UserTopic(ctx, a.kadm, topic); return err })
 		})
 		if err != nil {
 			return err

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
@@ -66,7 +66,7 @@ func (d *redrive) group() string { return "redrive." + d.queue }
 
 // findEnds notes the current end offsets of the dead-letter topic. The redrive stops there,
 // so records that fail again are not resent in a loop.
-func (d *redrive) findEnds(ctx context.Context, a admin) error {
+func (d *redrive) findEnds(ctx context.Context, a conn) error {
 	settings, err := client.GroupSettings(ctx, a.raw, d.queue)
 	named := d.topic != ""
 	for _, s := range settings {
@@ -77,16 +77,16 @@ func (d *redrive) findEnds(ctx context.Context, a admin) error {
 	if err != nil || d.topic == "" {
 		return cmp.Or(err, errors.New("it has no dead-letter topic"))
 	}
-	if _, err := inspect.UserTopic(ctx, a.Client, d.topic); errors.Is(err, kerr.UnknownTopicOrPartition) && !named {
+	if _, err := inspect.UserTopic(ctx, a.kadm, d.topic); errors.Is(err, kerr.UnknownTopicOrPartition) && !named {
 		return nil // there are no dead letters yet
 	} else if err != nil {
 		return err
 	}
-	spans, err := inspect.Locate(ctx, a.Client, d.topic, nil, inspect.Position{Committed: true})
+	spans, err := inspect.Locate(ctx, a.kadm, d.topic, nil, inspect.Position{Committed: true})
 	if err != nil {
 		return err
 	}
-	done, err := a.FetchOffsets(ctx, d.group())
+	done, err := a.kadm.FetchOffsets(ctx, d.group())
 	if err != nil {
 		return err
 	}

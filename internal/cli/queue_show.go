@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 )
 
-func queueNames(ctx context.Context, a admin) ([]string, error) {
-	return inspect.QueueNames(ctx, a.raw)
+func queueNames(ctx context.Context, a conn) ([]string, error) {
+	return a.QueueNames(ctx)
 }
 
 func queueList(r *remote) *cobra.Command {
@@ -17,8 +17,8 @@ func queueList(r *remote) *cobra.Command {
 		Use: "list", Aliases: []string{"ls"}, Short: "List queues, with their records waiting, in flight, retrying, dead and lost",
 	}
 	show := partialListing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
-		queues, err := inspect.Queues(ctx, a.raw)
+	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
+		queues, err := a.Queues(ctx)
 		return show(queues, err, func(t table) {
 			t.row("QUEUE", "WORKERS", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST")
 			for _, q := range queues {
@@ -35,14 +35,14 @@ func queueDescribe(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(queueNames),
 	}
 	show := partialListing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, args []string) error {
-		report, err := inspect.Queue(ctx, a.raw, args[0])
+	cmd.RunE = r.run(func(ctx context.Context, a conn, args []string) error {
+		report, err := a.Queue(ctx, args[0])
 		return show(report, err, func(t table) { drawQueue(t, report) })
 	})
 	return cmd
 }
 
-func drawQueue(t table, r inspect.QueueReport) {
+func drawQueue(t table, r admin.QueueReport) {
 	t.row("Queue", r.Queue)
 	t.row("Workers", r.Workers)
 	if r.Owed > 0 {

@@ -140,7 +140,7 @@ func quotaSet(r *remote) *cobra.Command {
 		if len(rates) == 0 {
 			return usageError(cmd, errors.New("give --produce, --consume or --requests"))
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			if err := a.alterQuotas(ctx, e, rates); err != nil {
 				return err
 			}
@@ -164,7 +164,7 @@ func ratesText(rates map[quota.Kind]float64) string {
 func quotaList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the quotas"}
 	show := listing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
 		all, err := a.describeQuotas(ctx)
 		if err != nil {
 			return err
@@ -201,7 +201,7 @@ func quotaDelete(r *remote) *cobra.Command {
 		for _, flag := range quotaFlags {
 			every = every && !cmd.Flags().Changed(flag.name)
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			all, err := a.describeQuotas(ctx)
 			if err != nil {
 				return err
@@ -233,7 +233,7 @@ type entityQuotas struct {
 	Rates    map[quota.Kind]float64 `json:"quotas"`
 }
 
-func (a admin) describeQuotas(ctx context.Context) ([]entityQuotas, error) {
+func (a conn) describeQuotas(ctx context.Context) ([]entityQuotas, error) {
 	resp, err := kmsg.NewPtrDescribeClientQuotasRequest().RequestWith(ctx, a.raw)
 	if err != nil {
 		return nil, err
@@ -257,7 +257,7 @@ func (a admin) describeQuotas(ctx context.Context) ([]entityQuotas, error) {
 	return all, responseError("cannot list quotas", resp.ErrorCode, resp.ErrorMessage)
 }
 
-func (a admin) alterQuotas(ctx context.Context, e quota.Entity, rates map[quota.Kind]float64) error {
+func (a conn) alterQuotas(ctx context.Context, e quota.Entity, rates map[quota.Kind]float64) error {
 	resp, err := quota.AlterRequest(e, rates).RequestWith(ctx, a.raw)
 	if err != nil {
 		return err

@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"time"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/consumer"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z07:00"

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
@@ -39,21 +40,22 @@ func newRemote(cmd *cobra.Command) *remote {
 	return r
 }
 
-// admin is a connection to a cluster that has answered.
-type admin struct {
-	*kadm.Client
-	raw *kgo.Client
+// conn is a connection to a cluster that has answered.
+type conn struct {
+	*admin.Client
+	raw  *kgo.Client
+	kadm *kadm.Client
 }
 
 // run returns the RunE of a command whose whole work is one call of do.
-func (r *remote) run(fn func(ctx context.Context, a admin, args []string) error) func(*cobra.Command, []string) error {
+func (r *remote) run(fn func(ctx context.Context, a conn, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error { return fn(ctx, a, args) })
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error { return fn(ctx, a, args) })
 	}
 }
 
 // do connects, and runs fn within adminTimeout.
-func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) error {
+func (r *remote) do(ctx context.Context, fn func(context.Context, conn) error) error {
 	for i, addr := range r.brokers {
 		r.brokers[i] = strings.TrimSpace(addr)
 	}
@@ -80,7 +82,7 @@ func (r *remote) do(ctx context.Context, fn func(context.Context, admin) error) 
 	limited, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	if err = r.reach(limited, cl); err == nil {
-		err = fn(limited, admin{kadm.NewClient(cl), cl})
+		err = fn(limited, conn{admin.Wrap(cl), cl, kadm.NewClient(cl)})
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:

@@ -41,9 +41,9 @@ func topicCreate(r *remote) *cobra.Command {
 		if !cmd.Flags().Changed("replicas") {
 			*replicas = -1
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			return forEach(topics, func(topic string) error {
-				made, err := a.CreateTopic(ctx, *partitions, *replicas, settings, topic)
+				made, err := a.kadm.CreateTopic(ctx, *partitions, *replicas, settings, topic)
 				if err != nil {
 					return refusal(fmt.Sprintf("cannot create topic %q", topic), err, made.ErrMessage)
 				}
@@ -87,7 +87,7 @@ func topicAlter(r *remote) *cobra.Command {
 			return usageError(cmd, errors.New("nothing to change: give --partitions, --config, --delay or --reset"))
 		}
 		subject := fmt.Sprintf("cannot alter topic %q", topic)
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			growWith := func(request func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error)) error {
 				if !grow {
 					return nil
@@ -96,18 +96,18 @@ func topicAlter(r *remote) *cobra.Command {
 				return refusal(subject, cmp.Or(err, grown.Error()), grown[topic].ErrMessage)
 			}
 			// Checked first, so that a mistake in either half changes nothing.
-			if err := growWith(a.ValidateUpdatePartitions); err != nil {
+			if err := growWith(a.kadm.ValidateUpdatePartitions); err != nil {
 				return err
 			}
 			if len(changes) > 0 {
-				altered, err := a.AlterTopicConfigs(ctx, changes, topic)
+				altered, err := a.kadm.AlterTopicConfigs(ctx, changes, topic)
 				outcome, missing := altered.On(topic, nil)
 				if err := refusal(subject, cmp.Or(err, missing, outcome.Err), outcome.ErrMessage); err != nil {
 					return err
 				}
 				fmt.Fprintf(cmd.OutOrStdout(), "Changed %s of topic %s\n", plural(len(changes), "setting"), printable(topic))
 			}
-			if err := growWith(a.UpdatePartitions); err != nil || !grow {
+			if err := growWith(a.kadm.UpdatePartitions); err != nil || !grow {
 				return err
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Topic %s now has %d partitions\n", printable(topic), *partitions)
@@ -123,9 +123,9 @@ func topicDelete(r *remote) *cobra.Command {
 		Short:             "Delete topics and their records",
 		ValidArgsFunction: r.complete(topicNames),
 	}
-	cmd.RunE = r.run(func(ctx context.Context, a admin, topics []string) error {
+	cmd.RunE = r.run(func(ctx context.Context, a conn, topics []string) error {
 		return forEach(topics, func(topic string) error {
-			deleted, err := a.DeleteTopic(ctx, topic)
+			deleted, err := a.kadm.DeleteTopic(ctx, topic)
 			if err != nil {
 				return refusal(fmt.Sprintf("cannot delete topic %q", topic), err, deleted.ErrMessage)
 			}

@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 type topicSummary struct {
@@ -21,8 +22,8 @@ func topicList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List topics"}
 	internal := cmd.Flags().Bool("internal", false, "include the internal topics")
 	show := listing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
-		details, err := a.ListTopicsWithInternal(ctx)
+	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
+		details, err := a.kadm.ListTopicsWithInternal(ctx)
 		if err != nil {
 			return refusal("cannot list topics", err, "")
 		}
@@ -43,8 +44,8 @@ func topicList(r *remote) *cobra.Command {
 }
 
 type topicReport struct {
-	inspect.TopicReport
-	Holds []inspect.RetentionHold `json:"retention_held_by"`
+	admin.TopicReport
+	Holds []admin.RetentionHold `json:"retention_held_by"`
 }
 
 func topicDescribe(r *remote) *cobra.Command {
@@ -54,15 +55,15 @@ func topicDescribe(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(topicNames),
 	}
 	show := partialListing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, args []string) error {
-		topic, err := inspect.DescribeTopic(ctx, a.Client, args[0])
+	cmd.RunE = r.run(func(ctx context.Context, a conn, args []string) error {
+		topic, err := a.Topic(ctx, args[0])
 		if err != nil && !inspect.IsIncomplete(err) {
 			return err
 		}
 		if topic.Settings == nil {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The settings are left out: they need describe-configs on the topic.")
 		}
-		holds, unknown := inspect.RetentionHolds(ctx, a.raw, topic)
+		holds, unknown := a.RetentionHolds(ctx, topic)
 		report := topicReport{topic, holds}
 		return show(report, cmp.Or(err, unknown), func(t table) { drawTopic(t, report) })
 	})

@@ -1,22 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 )
-
-// openStates are the states in which a transaction holds back the last stable offset.
-var openStates = []string{"Ongoing", "PrepareCommit", "PrepareAbort"}
 
 func txnCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "txn", Aliases: []string{"transactions"}, Short: "List and describe transactions"}
@@ -24,19 +17,12 @@ func txnCommand() *cobra.Command {
 	return commandGroup(cmd, txnList(r), txnDescribe(r))
 }
 
-func txnIDs(ctx context.Context, a admin) (ids []string, err error) {
-	listed, err := inspect.ListTransactions(ctx, a.raw)
+func txnIDs(ctx context.Context, a conn) (ids []string, err error) {
+	listed, err := a.Transactions(ctx)
 	for _, l := range listed {
-		ids = append(ids, l.TxnID)
+		ids = append(ids, string(l.ID))
 	}
 	return ids, err
-}
-
-type txnSummary struct {
-	ID          name   `json:"id"`
-	State       string `json:"state"`
-	Producer    int64  `json:"producer"`
-	Coordinator int32  `json:"coordinator"`
 }
 
 func txnList(r *remote) *cobra.Command {
@@ -45,16 +31,12 @@ func txnList(r *remote) *cobra.Command {
 	}
 	open := cmd.Flags().Bool("open", false, "list only transactions that have not ended, and so block read_committed consumers")
 	show := partialListing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
-		var states []string
+	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
+		list := a.Transactions
 		if *open {
-			states = openStates
+			list = a.OpenTransactions
 		}
-		listed, err := inspect.ListTransactions(ctx, a.raw, states...)
-		txns := []txnSummary{}
-		for _, l := range listed {
-			txns = append(txns, txnSummary{name(l.TxnID), l.State, l.ProducerID, l.Coordinator})
-		}
+		txns, err := list(ctx)
 		return show(txns, err, func(t table) {
 			t.row("ID", "STATE", "PRODUCER", "COORDINATOR")
 			for _, txn := range txns {
@@ -65,19 +47,6 @@ func txnList(r *remote) *cobra.Command {
 	return cmd
 }
 
-type txnReport struct {
-	txnSummary
-	Epoch         int16          `json:"epoch"`
-	TimeoutMillis int32          `json:"timeoutMs"`
-	Started       *time.Time     `json:"started"`
-	Topics        []txnTopicPart `json:"topics"`
-}
-
-type txnTopicPart struct {
-	Topic      name    `json:"topic"`
-	Partitions []int32 `json:"partitions"`
-}
-
 func txnDescribe(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "describe ID",
@@ -85,40 +54,21 @@ func txnDescribe(r *remote) *cobra.Command {
 		ValidArgsFunction: r.complete(txnIDs),
 	}
 	show := listing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, args []string) error {
-		described, err := a.DescribeTransactions(ctx, args[0])
-		d, message := described[args[0]], ""
-		if d.Err == kerr.TransactionalIDNotFound {
-			message = "it does not exist"
+	cmd.RunE = r.run(func(ctx context.Context, a conn, args []string) error {
+		report, err := a.Transaction(ctx, args[0])
+		if err != nil {
+			return err
 		}
-		if err := cmp.Or(err, d.Err); err != nil {
-			return refusal(fmt.Sprintf("transactional id %q", args[0]), err, message)
-		}
-		report := reportTxn(d)
-		return show(report, report.draw)
+		return show(report, func(t table) { drawTxn(t, report) })
 	})
 	return cmd
 }
 
-func reportTxn(d kadm.DescribedTransaction) txnReport {
-	report := txnReport{
-		txnSummary: txnSummary{name(d.TxnID), d.State, d.ProducerID, d.Coordinator},
-		Epoch:      d.ProducerEpoch, TimeoutMillis: d.TimeoutMillis, Topics: []txnTopicPart{},
-	}
-	if d.StartTimestamp >= 0 {
-		report.Started = new(time.UnixMilli(d.StartTimestamp))
-	}
-	for _, t := range d.Topics.Sorted() {
-		report.Topics = append(report.Topics, txnTopicPart{name(t.Topic), t.Partitions})
-	}
-	return report
-}
-
-func (r txnReport) draw(t table) {
+func drawTxn(t table, r admin.TransactionReport) {
 	var started strings.Builder
 	if r.Started != nil {
 		started.WriteString(r.Started.Format(time.RFC3339))
-		if slices.Contains(openStates, r.State) {
+		if r.Open() {
 			fmt.Fprintf(&started, " (%v ago)", time.Since(*r.Started).Round(time.Second))
 		}
 	}

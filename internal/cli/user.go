@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/access"
@@ -24,18 +23,10 @@ func userCommand() *cobra.Command {
 	return commandGroup(cmd, create, passwd, userList(r), userDelete(r))
 }
 
-// responseError turns a response's error code and message into an error, or nil.
-func responseError(subject string, code int16, message *string) error {
-	if message == nil {
-		message = new(string)
-	}
-	return refusal(subject, kerr.ErrorForCode(code), *message)
-}
-
 func aboutUser(user string) string { return "user " + printable(user) }
 
 // describeUsers returns all users, or those of the names that exist.
-func (a admin) describeUsers(ctx context.Context, names ...string) (users []kmsg.DescribeUserSCRAMCredentialsResponseResult, err error) {
+func (a conn) describeUsers(ctx context.Context, names ...string) (users []kmsg.DescribeUserSCRAMCredentialsResponseResult, err error) {
 	req := kmsg.NewPtrDescribeUserSCRAMCredentialsRequest()
 	for _, name := range names {
 		req.Users = append(req.Users, kmsg.DescribeUserSCRAMCredentialsRequestUser{Name: name})
@@ -52,7 +43,7 @@ func (a admin) describeUsers(ctx context.Context, names ...string) (users []kmsg
 	return users, responseError("cannot look users up", resp.ErrorCode, resp.ErrorMessage)
 }
 
-func (a admin) alterUser(ctx context.Context, req *kmsg.AlterUserSCRAMCredentialsRequest) error {
+func (a conn) alterUser(ctx context.Context, req *kmsg.AlterUserSCRAMCredentialsRequest) error {
 	resp, err := req.RequestWith(ctx, a.raw)
 	if err != nil {
 		return err
@@ -81,7 +72,7 @@ func userPassword(r *remote, exists bool, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			switch found, err := a.describeUsers(ctx, user); {
 			case err != nil:
 				return err
@@ -114,7 +105,7 @@ func userList(r *remote) *cobra.Command {
 		Use: "list", Aliases: []string{"ls"}, Short: "List the users that have a stored password",
 	}
 	show := listing(cmd)
-	cmd.RunE = r.run(func(ctx context.Context, a admin, _ []string) error {
+	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
 		found, err := a.describeUsers(ctx)
 		if err != nil {
 			return err
@@ -146,7 +137,7 @@ func userDelete(r *remote) *cobra.Command {
 		if err := access.CheckUser(user); err != nil {
 			return err
 		}
-		return r.do(cmd.Context(), func(ctx context.Context, a admin) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			found, err := a.describeUsers(ctx, user)
 			if err != nil {
 				return err

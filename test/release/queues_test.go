@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/test/rig/wait"
@@ -80,10 +80,10 @@ func (c *cluster) writeBacklog(want *contents) {
 }
 
 // awaitQueue counts the retrying records with those waiting, which they become in a week.
-func (c *cluster) awaitQueue(q queue) (report inspect.QueueReport) {
+func (c *cluster) awaitQueue(q queue) (report admin.QueueReport) {
 	wait.For(c.t, fmt.Sprintf("the queue to be %+v", q), func() bool {
 		var err error
-		report, err = inspect.Queue(c.ctx, c.raw, queueName)
+		report, err = admin.Wrap(c.raw).Queue(c.ctx, queueName)
 		return err == nil && report.Waiting != nil && *report.Waiting+report.Retrying == int64(len(q.Waiting)+len(q.Retrying)) &&
 			report.Dead == q.Dead && report.Owed == 0
 	})

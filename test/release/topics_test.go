@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
@@ -261,7 +261,7 @@ func (c *cluster) checkRecords(want *contents, last map[string]map[int32]int64, 
 
 // settings returns those that are not defaults.
 func (c *cluster) settings(topic string) map[string]string {
-	all, err := inspect.Settings(c.ctx, c.admin, topic)
+	all, err := admin.Wrap(c.raw).TopicSettings(c.ctx, topic)
 	must(c.t, err)
 	set := map[string]string{}
 	for _, s := range all {

@@ -17,8 +17,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 const (
@@ -31,7 +32,8 @@ type call struct {
 	request *http.Request
 	to      client.Config // how client connects
 	client  *kgo.Client
-	admin   *kadm.Client
+	admin   *admin.Client
+	kadm    *kadm.Client
 }
 
 func (c call) param(name string) string { return c.request.URL.Query().Get(name) }
@@ -68,7 +70,7 @@ func (c *Console) asUser(answer route) http.HandlerFunc {
 		v, err := c.connect(ctx, s, r)
 		if err == nil {
 			defer s.release(v)
-			result, err = answer.run(ctx, call{r, v.to, v.Client, kadm.NewClient(v.Client)})
+			result, err = answer.run(ctx, call{r, v.to, v.Client, admin.Wrap(v.Client), kadm.NewClient(v.Client)})
 		}
 		switch {
 		case err == nil:
@@ -130,7 +132,7 @@ func statusOf(err error) int {
 	case kerr.TopicAlreadyExists:
 		return http.StatusConflict
 	}
-	if coded && !code.Retriable && code != kerr.UnknownServerError {
+	if errors.Is(err, admin.ErrInvalid) || coded && !code.Retriable && code != kerr.UnknownServerError {
 		return http.StatusBadRequest
 	}
 	return http.StatusBadGateway

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 func TestOnlyAViewIsRepeatedAfterADeadBroker(t *testing.T) {

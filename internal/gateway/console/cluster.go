@@ -6,12 +6,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
-func showCluster(ctx context.Context, c call) (any, error) { return inspect.Cluster(ctx, c.client) }
+func showCluster(ctx context.Context, c call) (any, error) { return c.admin.Cluster(ctx) }
 
 // traffic holds counters, from whose differences the page draws its charts.
 // Times are in seconds.

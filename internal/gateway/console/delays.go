@@ -3,77 +3,29 @@ package console
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
-	"golang.org/x/sync/errgroup"
-
-	inspect "github.com/raftwood/raftwood/admin"
-	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/producer"
 )
 
-// statsTimeout keeps a topic without a leader from holding up the list.
-const statsTimeout = callTimeout / 3
-
-type delaySummary struct {
-	Topic  string               `json:"topic"`
-	Counts *inspect.DelayReport `json:"counts"` // nil if a partition did not answer
-}
-
-func listDelays(ctx context.Context, c call) (any, error) {
-	details, err := c.admin.ListTopicsWithInternal(ctx)
-	if err != nil {
-		return nil, inspect.Refusal("cannot list topics", err, "")
-	}
-	ctx, cancel := context.WithTimeout(ctx, statsTimeout)
-	defer cancel()
-	var asking errgroup.Group
-	asking.SetLimit(readers)
-	topics := []*delaySummary{}
-	for _, d := range details.Sorted() {
-		target, staging := delaymsg.Target(d.Topic)
-		if !staging {
-			continue
-		}
-		summary := &delaySummary{Topic: target}
-		topics = append(topics, summary)
-		asking.Go(func() error {
-			reports, err := inspect.Staging{Topic: d.Topic, Partitions: int32(len(d.Partitions))}.Stats(ctx, c.client)
-			if err == nil {
-				summary.Counts = new(inspect.SumDelays(reports))
-			}
-			return inspect.Refusal(fmt.Sprintf("the counts of topic %q are unknown", target), err, "")
-		})
-	}
-	return topics, inspect.Incomplete(asking.Wait())
-}
-
-func (c call) staging(ctx context.Context, topic string) (inspect.Staging, error) {
-	if err := c.checkTopic(ctx, topic); err != nil {
-		return inspect.Staging{}, err
-	}
-	return inspect.FindStaging(ctx, c.admin, topic)
-}
+func listDelays(ctx context.Context, c call) (any, error) { return c.admin.Delays(ctx) }
 
 func listPending(ctx context.Context, c call) (any, error) {
-	after, ok := inspect.ParsePlace(c.param("after"))
-	if !ok && c.param("after") != "" {
-		return nil, invalid("%.60q is not the token of a page", c.param("after"))
+	topic := c.param("topic")
+	if err := c.checkTopic(ctx, topic); err != nil {
+		return nil, err
 	}
-	staging, err := c.staging(ctx, c.param("topic"))
+	page, err := c.admin.Pending(ctx, topic, c.param("after"), pageRecords)
 	if err != nil {
 		return nil, err
 	}
-	page, err := staging.List(ctx, c.client, after, pageRecords)
-	if err != nil {
-		return nil, err
-	}
-	reports, err := staging.Stats(ctx, c.client)
+	reports, err := c.admin.DelayStats(ctx, topic)
 	return struct {
-		inspect.PendingPage
-		Counts inspect.DelayReport `json:"counts"`
-	}{page, inspect.SumDelays(reports)}, err
+		admin.PendingPage
+		Counts admin.DelayReport `json:"counts"`
+	}{page, admin.SumDelays(reports)}, err
 }
 
 func cancelPending(ctx context.Context, c call) (any, error) {
@@ -85,7 +37,10 @@ func cancelPending(ctx context.Context, c call) (any, error) {
 	if !ok {
 		return nil, invalid("%.60q is not PARTITION:OFFSET", which.ID)
 	}
-	staging, err := c.staging(ctx, which.Topic)
+	if err := c.checkTopic(ctx, which.Topic); err != nil {
+		return nil, err
+	}
+	staging, err := inspect.FindStaging(ctx, c.kadm, which.Topic)
 	if err != nil {
 		return nil, err
 	}

@@ -1,10 +1,6 @@
 package console
 
-import (
-	"context"
-
-	inspect "github.com/raftwood/raftwood/admin"
-)
+import "context"
 
 // maxGroupBytes is the most that Kafka's protocol can carry as a name.
 const maxGroupBytes = 1<<15 - 1
@@ -17,22 +13,22 @@ func (c call) groupName() (string, error) {
 	return name, nil
 }
 
-func listGroups(ctx context.Context, c call) (any, error) { return inspect.Groups(ctx, c.client) }
+func listGroups(ctx context.Context, c call) (any, error) { return c.admin.Groups(ctx) }
 
 func showGroup(ctx context.Context, c call) (any, error) {
 	name, err := c.groupName()
 	if err != nil {
 		return nil, err
 	}
-	return inspect.Group(ctx, c.admin, name)
+	return c.admin.Group(ctx, name)
 }
 
-func listQueues(ctx context.Context, c call) (any, error) { return inspect.Queues(ctx, c.client) }
+func listQueues(ctx context.Context, c call) (any, error) { return c.admin.Queues(ctx) }
 
 func showQueue(ctx context.Context, c call) (any, error) {
 	name, err := c.groupName()
 	if err != nil {
 		return nil, err
 	}
-	return inspect.Queue(ctx, c.client, name)
+	return c.admin.Queue(ctx, name)
 }

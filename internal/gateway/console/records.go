@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
 
@@ -22,7 +22,7 @@ func (c call) recordTopic(ctx context.Context, name string, partition *int32) (d
 	if err := c.checkTopic(ctx, name); err != nil {
 		return detail, err
 	}
-	if detail, err = inspect.Topic(ctx, c.admin, name); err != nil {
+	if detail, err = inspect.Topic(ctx, c.kadm, name); err != nil {
 		return detail, err
 	}
 	if !inspect.HoldsRecords(detail) {
@@ -65,7 +65,7 @@ func (c *Console) listRecords(ctx context.Context, as call) (any, error) {
 		}
 		var spans []inspect.Span
 		if len(led) > 0 {
-			if spans, err = inspect.Locate(ctx, as.admin, q.Topic, led, from); err != nil {
+			if spans, err = inspect.Locate(ctx, as.kadm, q.Topic, led, from); err != nil {
 				return err
 			}
 		}

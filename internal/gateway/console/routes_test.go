@@ -7,7 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	inspect "github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
@@ -140,8 +139,12 @@ func testDelays(t *testing.T, s site, v visitor) {
 	}
 	s.produce(t, "__delay.later", more...)
 	v.await(t, "delays", nil, `{"topic":"later","counts":{"partition":0,"pending":51,`)
-	first := ask[inspect.PendingPage](t, v, "pending?topic=later", nil)
-	second := ask[inspect.PendingPage](t, v, "pending?topic=later&after="+first.Next, nil)
+	type page struct {
+		Records []struct{ ID, Key any }
+		Next    string
+	}
+	first := ask[page](t, v, "pending?topic=later", nil)
+	second := ask[page](t, v, "pending?topic=later&after="+first.Next, nil)
 	if len(first.Records) != 50 || first.Records[0].Key != "first" || len(second.Records) != 1 || second.Records[0].ID != "0:50" {
 		t.Errorf("the pages are %+v and %+v", first, second)
 	}

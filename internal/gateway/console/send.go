@@ -3,7 +3,7 @@ package console
 import (
 	"context"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/producer"
 )
 

@@ -7,7 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
@@ -23,7 +24,7 @@ type topicSummary struct {
 }
 
 func listTopics(ctx context.Context, c call) (any, error) {
-	details, err := c.admin.ListTopicsWithInternal(ctx)
+	details, err := c.kadm.ListTopicsWithInternal(ctx)
 	if err != nil {
 		return nil, inspect.Refusal("cannot list topics", err, "")
 	}
@@ -42,7 +43,7 @@ func listTopics(ctx context.Context, c call) (any, error) {
 			countable = append(countable, t.Name)
 		}
 	}
-	starts, ends := inspect.Offsets(ctx, c.admin, countable...)
+	starts, ends := inspect.Offsets(ctx, c.kadm, countable...)
 	for i, t := range topics {
 		topics[i].Offsets = countOffsets(t.Partitions, starts[t.Name], ends[t.Name])
 		if topics[i].Offsets == nil && !t.Internal && err == nil {
@@ -74,7 +75,7 @@ func (c call) checkTopic(ctx context.Context, name string) error {
 	if _, staging := delaymsg.Target(name); !staging {
 		return nil
 	}
-	found, err := inspect.FindStaging(ctx, c.admin, name)
+	found, err := inspect.FindStaging(ctx, c.kadm, name)
 	if err == nil && found.Partitions == 0 {
 		err = refuse(http.StatusNotFound, "topic %q: it does not exist", name)
 	}
@@ -86,7 +87,7 @@ func showTopic(ctx context.Context, c call) (any, error) {
 	if err := c.checkTopic(ctx, name); err != nil {
 		return nil, err
 	}
-	report, err := inspect.DescribeTopic(ctx, c.admin, name)
+	report, err := c.admin.Topic(ctx, name)
 	docs := map[string]string{}
 	for _, s := range topic.Table {
 		if s.HasEffect() {
@@ -94,7 +95,7 @@ func showTopic(ctx context.Context, c call) (any, error) {
 		}
 	}
 	return struct {
-		inspect.TopicReport
+		admin.TopicReport
 		Docs map[string]string `json:"docs"` // of the settings that have an effect
 	}{report, docs}, err
 }
@@ -115,6 +116,6 @@ func createTopic(ctx context.Context, c call) (any, error) {
 	if wanted.Replicas == 0 {
 		wanted.Replicas = -1
 	}
-	made, err := c.admin.CreateTopic(ctx, wanted.Partitions, wanted.Replicas, wanted.Settings, wanted.Name)
+	made, err := c.kadm.CreateTopic(ctx, wanted.Partitions, wanted.Replicas, wanted.Settings, wanted.Name)
 	return struct{}{}, inspect.Refusal(fmt.Sprintf("cannot create topic %q", wanted.Name), err, made.ErrMessage)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/access"
@@ -40,7 +40,7 @@ func TestTheConsoleAndTheStatusFollowTheFeatureLevel(t *testing.T) {
 	awaitLevel := func(addrs []string, want int32) (epoch int64) {
 		cl := brokertest.Client(t, addrs, brokertest.As(access.Admin), client.OwnRequests())
 		wait.For(t, fmt.Sprint("level ", want), func() bool {
-			report, err := inspect.Cluster(t.Context(), cl)
+			report, err := admin.Wrap(cl).Cluster(t.Context())
 			return err == nil && report.Level != nil && *report.Level == want
 		})
 		resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(t.Context(), cl)

@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
@@ -203,7 +203,7 @@ func TestEveryAddressIsOfTheRequestsListener(t *testing.T) {
 		t.Error("a consumer was sent to a follower that lacks its listener")
 	}
 	c.awaitLog("listener=some brokers=[2]")
-	report, err := inspect.Cluster(c.ctx, brokertest.Client(t, []string{c.addr(0, "some")}, kgo.MaxVersions(nil)))
+	report, err := admin.Wrap(brokertest.Client(t, []string{c.addr(0, "some")}, kgo.MaxVersions(nil))).Cluster(c.ctx)
 	must(t, err)
 	if missing := report.MissingListeners(); len(missing) != 1 || !slices.Equal(missing["some"], []int32{2}) || !report.Brokers[2].Up {
 		t.Errorf("the status has %v missing, and %+v", missing, report.Brokers[2])

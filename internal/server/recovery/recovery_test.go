@@ -17,8 +17,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
@@ -354,7 +355,7 @@ func TestTwoSurvivorsOfFiveWithRestartsBetweenSteps(t *testing.T) {
 	if *plan.Controller.From != 2 || *r.planned(plan, "wide").From != 2 {
 		t.Errorf("the plan does not take broker 2's replicas: %+v", plan)
 	}
-	report, err := inspect.Cluster(r.ctx, r.operator("watcher"))
+	report, err := admin.Wrap(r.operator("watcher")).Cluster(r.ctx)
 	if err != nil || report.Controller != nil || len(report.Voters) != 5 || report.Leaderless < 35 || !report.Brokers[1].Up || report.Brokers[2].Up {
 		t.Errorf("without a controller, the status is %+v, %v", report, err)
 	}

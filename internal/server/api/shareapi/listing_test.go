@@ -3,7 +3,8 @@ package shareapi_test
 import (
 	"testing"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
@@ -16,7 +17,7 @@ func TestAListOfQueuesSaysWhatItLacks(t *testing.T) {
 	f.must(f.cluster.StopNode(3))
 	cl := f.client()
 	wait.For(t, "a queue without a count", func() bool {
-		queues, err := inspect.Queues(f.ctx, cl)
+		queues, err := admin.Wrap(cl).Queues(f.ctx)
 		if err == nil {
 			t.Fatalf("%+v passed for complete with a partition offline", queues)
 		}
@@ -25,7 +26,7 @@ func TestAListOfQueuesSaysWhatItLacks(t *testing.T) {
 
 	f.must(f.cluster.StopNode(2))
 	wait.For(t, "the queue to be unlisted", func() bool {
-		queues, err := inspect.Queues(f.ctx, cl)
+		queues, err := admin.Wrap(cl).Queues(f.ctx)
 		if err == nil {
 			t.Fatalf("%+v passed for complete with two brokers down", queues)
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
@@ -215,7 +215,7 @@ func testLettersStay(f *fixture) {
 }
 
 func (f *fixture) setting(topic, name string) string {
-	settings, _ := inspect.Settings(f.ctx, kadm.NewClient(f.cl), topic)
+	settings, _ := admin.Wrap(f.cl).TopicSettings(f.ctx, topic)
 	for _, s := range settings {
 		if s.Name == name {
 			return s.Value

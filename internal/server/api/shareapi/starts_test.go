@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	inspect "github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
@@ -50,7 +50,7 @@ func (f *fixture) write(topic string, partition int32, count int) {
 
 func (f *fixture) expectWaiting(want int64) {
 	f.Helper()
-	report, err := inspect.Queue(f.ctx, f.cl, f.name)
+	report, err := admin.Wrap(f.cl).Queue(f.ctx, f.name)
 	if f.must(err); *report.Waiting != want {
 		f.Fatalf("%d records wait, want %d: %+v", *report.Waiting, want, report.Partitions)
 	}
@@ -126,7 +126,7 @@ func TestOnlyAReaderBringsAQueueIntoATopic(t *testing.T) {
 	brokertest.AddUser(t, addrs, "u", brokertest.Allow(access.Group, "q", access.Read),
 		brokertest.Allow(access.Topic, "read", access.Read), brokertest.Allow(access.Topic, "seen", access.Describe))
 	f.heartbeat(brokertest.Client(t, addrs, brokertest.As("u")), 0, "read", "seen")
-	report, err := inspect.Queue(f.ctx, f.cl, "q")
+	report, err := admin.Wrap(f.cl).Queue(f.ctx, "q")
 	if f.must(err); len(report.Partitions) != 1 || report.Partitions[0].Topic != "read" {
 		t.Errorf("the queue is in %+v", report.Partitions)
 	}

@@ -1,4 +1,4 @@
-package admin
+package inspect
 
 import (
 	"context"
@@ -15,13 +15,13 @@ const electionTimeout = 5 * time.Second
 
 // ThroughElection calls try again while it fails for want of a partition's leader.
 func ThroughElection(ctx context.Context, try func() error) error {
-	return whileElecting(ctx, func(err error) bool {
+	return WhileElecting(ctx, func(err error) bool {
 		return errors.Is(err, kerr.LeaderNotAvailable) || errors.Is(err, kerr.NotLeaderForPartition)
 	}, try)
 }
 
-// whileElecting calls try again while its error may be the sign of an election.
-func whileElecting(ctx context.Context, isSign func(error) bool, try func() error) error {
+// WhileElecting calls try again while its error may be the sign of an election.
+func WhileElecting(ctx context.Context, isSign func(error) bool, try func() error) error {
 	began := time.Now()
 	return client.Retry(ctx, func(err error) bool { return isSign(err) && time.Since(began) < electionTimeout }, try)
 }

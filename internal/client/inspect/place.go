@@ -1,4 +1,4 @@
-package admin
+package inspect
 
 import (
 	"cmp"
@@ -13,16 +13,16 @@ import (
 // Place is where a pending record stands in a listing.
 type Place struct {
 	Due       int64 // Unix milliseconds
-	partition int32
-	offset    int64
+	Partition int32
+	Offset    int64
 }
 
-func (p Place) String() string { return fmt.Sprintf("%d:%d:%d", p.Due, p.partition, p.offset) }
+func (p Place) String() string { return fmt.Sprintf("%d:%d:%d", p.Due, p.Partition, p.Offset) }
 
 // ParsePlace reads what String wrote.
 func ParsePlace(text string) (p Place, ok bool) {
 	due, id, _ := strings.Cut(strings.TrimSpace(text), ":")
-	p.partition, p.offset, ok = ParseDelayID(id)
+	p.Partition, p.Offset, ok = ParseDelayID(id)
 	var err error
 	p.Due, err = strconv.ParseInt(due, 10, 64)
 	return p, ok && err == nil
@@ -36,16 +36,16 @@ func ParseDelayID(id string) (partition int32, offset int64, ok bool) {
 	return int32(p), int64(o), partitionErr == nil && offsetErr == nil
 }
 
-func (p Place) compare(q Place) int {
-	return cmp.Or(cmp.Compare(p.Due, q.Due), cmp.Compare(p.partition, q.partition), cmp.Compare(p.offset, q.offset))
+func (p Place) Compare(q Place) int {
+	return cmp.Or(cmp.Compare(p.Due, q.Due), cmp.Compare(p.Partition, q.Partition), cmp.Compare(p.Offset, q.Offset))
 }
 
-// query asks one partition for what follows p.
-func (p Place) query(partition int32, limit int) *delaymsg.ListQuery {
-	q := &delaymsg.ListQuery{AfterDue: p.Due, AfterOffset: p.offset, Limit: limit}
-	if partition < p.partition {
+// Query asks one partition for what follows p.
+func (p Place) Query(partition int32, limit int) *delaymsg.ListQuery {
+	q := &delaymsg.ListQuery{AfterDue: p.Due, AfterOffset: p.Offset, Limit: limit}
+	if partition < p.Partition {
 		q.AfterOffset = math.MaxInt64
-	} else if partition > p.partition {
+	} else if partition > p.Partition {
 		q.AfterOffset = -1
 	}
 	return q

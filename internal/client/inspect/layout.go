@@ -1,10 +1,9 @@
-package admin
+package inspect
 
 import (
 	"context"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -36,9 +35,6 @@ func askCluster(ctx context.Context, cl *kgo.Client, req kmsg.Request, subject s
 	if err != nil {
 		return new(clustermsg.Response), Refusal(subject, err, "")
 	}
-	resp, message := answer.(*clustermsg.Response), ""
-	if resp.ErrorMessage != nil {
-		message = *resp.ErrorMessage
-	}
-	return resp, Refusal(subject, kerr.ErrorForCode(resp.ErrorCode), message)
+	resp := answer.(*clustermsg.Response)
+	return resp, ResponseError(subject, resp.ErrorCode, resp.ErrorMessage)
 }

@@ -1,4 +1,4 @@
-package admin
+package inspect
 
 import "errors"
 
@@ -13,16 +13,13 @@ func Incomplete(cause error) error {
 }
 
 // IsIncomplete reports whether err came with a report that is right as far as it goes.
-func IsIncomplete(err error) bool {
-	_, ok := errors.AsType[incomplete](err)
-	return ok
-}
+func IsIncomplete(err error) bool { return errors.Is(err, ErrIncomplete) }
 
 type incomplete struct{ cause error }
 
-func (e incomplete) Error() string { return "the answer is incomplete: " + e.cause.Error() }
+func (e incomplete) Error() string { return ErrIncomplete.Error() + ": " + e.cause.Error() }
 
-func (e incomplete) Unwrap() error { return e.cause }
+func (e incomplete) Unwrap() []error { return []error{ErrIncomplete, e.cause} }
 
 // Partial is an incomplete report as JSON. Its shape differs from the report's,
 // so that no program takes it for the whole.

@@ -1,4 +1,4 @@
-package admin
+package inspect
 
 import (
 	"errors"
@@ -17,7 +17,7 @@ func Refusal(subject string, err error, message string) error {
 	_, worded := errors.AsType[refused](err)
 	switch {
 	case !ok || worded:
-		return fmt.Errorf("%s: %w", subject, err)
+		return Classify(fmt.Errorf("%s: %w", subject, err))
 	case code == kerr.UnknownTopicOrPartition || code == kerr.GroupIDNotFound:
 		message = "it does not exist"
 	case code == kerr.InvalidTopicException && message == "":
@@ -27,7 +27,7 @@ func Refusal(subject string, err error, message string) error {
 	case message == "":
 		message = code.Description
 	}
-	return refused{fmt.Sprintf("%s: %s (%s)", subject, message, code.Message), code}
+	return Classify(refused{fmt.Sprintf("%s: %s (%s)", subject, message, code.Message), code})
 }
 
 // refused still matches its code under errors.Is, but does not print the code's description.
@@ -39,3 +39,11 @@ type refused struct {
 func (r refused) Error() string { return r.text }
 
 func (r refused) Unwrap() error { return r.code }
+
+// ResponseError is Refusal for a response's error code and message.
+func ResponseError(subject string, code int16, message *string) error {
+	if message == nil {
+		message = new(string)
+	}
+	return Refusal(subject, kerr.ErrorForCode(code), *message)
+}

@@ -13,6 +13,8 @@ const (
 	MaxBackoff  = "queue.backoff.max.ms"
 	DeadLetters = "queue.dead.letter.topic"
 	Order       = "queue.order"
+	Bindings    = "queue.bindings"
+	JobIDWindow = "queue.job.id.window.ms"
 )
 
 // The headers of a dead letter. Numbers are in decimal.

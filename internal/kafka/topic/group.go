@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	"github.com/raftwood/raftwood/internal/kafka/routing"
 )
 
 // QueueSettings are a group's settings, as they bear on its queue.
@@ -25,6 +26,8 @@ type QueueSettings struct {
 	Backoff, MaxBackoff time.Duration
 	DeadLetters         string
 	OrderByKey          bool
+	Bindings            string // as routing.Format gives them
+	JobIDWindow         time.Duration
 }
 
 const (
@@ -45,6 +48,10 @@ var GroupTable = []Setting{
 	{Name: queuemsg.MaxBackoff, Default: "300000", Values: ints(0, 7*day), Doc: "Where the wait stops growing."},
 	{Name: queuemsg.DeadLetters, Values: userTopics, Doc: "The topic that gets dead records. Without one they are only counted."},
 	{Name: queuemsg.Order, Default: "none", Values: oneOf("none", "key"), Doc: "With key, records that share a key go out one at a time, in order."},
+	{Name: queuemsg.Bindings, Values: fromLevel2(bindings),
+		Doc: "The records that the queue takes, by routing key and headers. It takes all of a topic to which no binding applies."},
+	{Name: queuemsg.JobIDWindow, Default: "300000", Values: fromLevel2(ints(0, 7*day)),
+		Doc: "For how long after taking a job with an x-job-id the queue skips others with that id. With 0 it skips none."},
 	{Name: "share.heartbeat.interval.ms", Default: "1000", Values: ints(1, math.MaxInt32), Doc: ignoredHeartbeat},
 	{Name: "share.session.timeout.ms", Default: "45000", Values: only("45000", ints(1, math.MaxInt32)), Doc: fixedSession},
 	{Name: "consumer.heartbeat.interval.ms", Default: "1000", Values: ints(1, math.MaxInt32), Doc: ignoredHeartbeat},
@@ -71,6 +78,7 @@ func (o Overrides) QueueSettings() QueueSettings {
 		MaxAttempts: int16(number(value(queuemsg.MaxAttempts))),
 		Backoff:     millis(value(queuemsg.Backoff)), MaxBackoff: millis(value(queuemsg.MaxBackoff)),
 		DeadLetters: value(queuemsg.DeadLetters), OrderByKey: value(queuemsg.Order) == "key",
+		Bindings: value(queuemsg.Bindings), JobIDWindow: millis(value(queuemsg.JobIDWindow)),
 	}
 }
 
@@ -84,6 +92,11 @@ var (
 
 	userTopics = Values{Type: kmsg.ConfigTypeString, Text: "empty, or a topic name that does not start with __", canonical: func(value string) (string, bool) {
 		return value, value == "" || CheckName(value) == nil && !strings.HasPrefix(value, "__")
+	}}
+
+	bindings = Values{Type: kmsg.ConfigTypeList, Text: "a list of bindings", parse: func(value string) (string, error) {
+		parsed, err := routing.Parse(value)
+		return routing.Format(parsed), err
 	}}
 
 	// byDuration has the part of ISO 8601 that Java's Duration reads.

@@ -118,6 +118,13 @@ func (s Setting) check(value string) (string, error) {
 	if len(value) > MaxValueBytes {
 		return "", kafkaerr.New(kerr.InvalidConfig, "the value of %s is over the limit of %d bytes", s.Name, MaxValueBytes)
 	}
+	if s.Values.parse != nil {
+		parsed, err := s.Values.parse(value)
+		if err != nil {
+			return "", kafkaerr.New(kerr.InvalidConfig, "%s: %v", s.Name, err)
+		}
+		return parsed, nil
+	}
 	canonical, ok := s.Values.canonical(strings.TrimSpace(value))
 	if !ok {
 		return "", kafkaerr.New(kerr.InvalidConfig, "%s must be %s, not %.100q", s.Name, s.Values.Text, value)

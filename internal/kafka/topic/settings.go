@@ -44,6 +44,9 @@ type Admission struct {
 	// RefuseDelays refuses a record that was meant for the staging topic. It takes effect
 	// at feature level 2, so that a topic can be exempted during the upgrade.
 	RefuseDelays bool
+	// Jobs says that queues act on job headers, from feature level 2, and RefuseBadJobs that a record
+	// with a malformed one is refused. A staging partition obeys these too.
+	Jobs, RefuseBadJobs bool
 }
 
 const (

@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 // Setting describes one topic setting.
@@ -65,6 +66,9 @@ var Table = []Setting{
 	{"delete.retention.ms", "86400000", longs(0),
 		"How long compaction keeps a tombstone.",
 		func(s *Settings, v string) { s.DeleteRetention = millis(v) }},
+	{queuemsg.JobHeaders, "use", oneOf("use", "ignore"),
+		"Whether queues act on the headers x-job-id, x-expires-at and x-ttl-ms, from feature level 2. With ignore, they are headers like any other.",
+		func(s *Settings, v string) { s.Admission.Jobs = v == "use" }},
 	{"max.compaction.lag.ms", forever, longs(1),
 		"How long a record may wait for compaction, whatever the dirty ratio.",
 		func(s *Settings, v string) { s.MaxCompactionLag = millis(v) }},

@@ -23,6 +23,8 @@ type Values struct {
 
 	// canonical returns the one spelling under which a value is stored.
 	canonical func(value string) (string, bool)
+	// parse takes the place of canonical where a value can be wrong in many ways.
+	parse func(value string) (string, error)
 }
 
 func integers(kind kmsg.ConfigType, least, most int64) Values {

@@ -3,6 +3,7 @@ package partition
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,6 +12,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/routing"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
@@ -31,11 +33,16 @@ func (p *Partition) validate(data []byte, settings *topic.Settings) (b batch.Bat
 		}
 		return checkRecord(&admission, r, now)
 	}
+	if admission.Jobs && p.host.FeatureLevel() >= formats.Level2 {
+		if rules.CheckJob = checkJob; !admission.RefuseBadJobs {
+			rules.CheckJob = func(batch.Record) error { return nil }
+		}
+	}
 	b, err = batch.Validate(data, rules)
 	if _, bad := errors.AsType[*batch.BadRecords](err); !bad || p.extension != nil || batch.Batch(data).Producer().ID < 0 {
 		return b, nil, err
 	}
-	rules.Check, rules.MaxDecompressedBytes = nil, 0
+	rules.Check, rules.CheckJob, rules.MaxDecompressedBytes = nil, nil, 0
 	if b, other := batch.Validate(data, rules); other == nil {
 		return b, err, nil
 	}
@@ -57,6 +64,13 @@ func checkRecord(a *topic.Admission, r batch.Record, now int64) error {
 	}
 	if header := misplacedDelayHeader(r); header != "" {
 		return kafkaerr.New(kerr.InvalidRecord, "its header %s works only in the staging topic: send it to %s, or set delay.headers=ignore to store it as it is", header, delaymsg.Staging("TOPIC"))
+	}
+	return nil
+}
+
+func checkJob(r batch.Record) error {
+	if _, err := routing.JobOf(r); err != nil {
+		return fmt.Errorf("%w; if it is not meant for a queue, set job.headers=ignore on the topic", err)
 	}
 	return nil
 }

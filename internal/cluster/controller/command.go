@@ -174,7 +174,11 @@ func (img *Image) change(c change) error {
 	case configureCluster:
 		img.setCluster(c.Overrides)
 	case createTopic:
-		img.put(Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment, c.Pinned)})
+		level := img.level
+		if target, ok := img.Target(c.Topic); ok {
+			level = target.Level
+		}
+		img.put(Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment, c.Pinned), Level: level})
 		img.shareMoves(c.Topic)
 	case addPartitions, configureTopic, deleteTopic:
 		return img.changeTopic(c)

@@ -56,12 +56,20 @@ type Topic struct {
 	Internal   bool            `json:"internal,omitempty"`
 	Overrides  topic.Overrides `json:"overrides,omitempty"`
 	Partitions []Partition     `json:"partitions"`
+	// Level is the feature level at which the topic was created, or a staging topic's target. 0
+	// stands for level 1.
+	Level formats.Level `json:"level,omitempty"`
 
 	defaults topic.Defaults // the cluster's, as of the image that holds t
 }
 
 // AskedSettings returns what t's overrides and the cluster's defaults ask of all its partitions.
-func (t *Topic) AskedSettings() topic.Settings { return t.defaults.Settings(t.Overrides) }
+func (t *Topic) AskedSettings() topic.Settings {
+	s := t.defaults.Settings(t.Overrides)
+	// The producers of an older topic may have been using the names of job headers for their own ends.
+	s.Admission.RefuseBadJobs = t.Level >= formats.Level2
+	return s
+}
 
 // Settings returns the settings of one of t's partitions. As in Kafka, min.insync.replicas is capped
 // at the number of replicas.

@@ -11,6 +11,7 @@ const maxRecordFraming = 5 + 1 + 1 + 5 + 5 + 5 + 5
 type Builder struct {
 	batch         Batch
 	count         int32
+	jobs          bool
 	body, headers []byte // scratch
 }
 
@@ -42,10 +43,12 @@ next:
 			}
 		}
 		headers = appendField(appendField(headers, name), value)
+		b.jobs = b.jobs || isJobHeader(name)
 		count++
 	}
 	for _, h := range set {
 		headers = appendField(append(binary.AppendVarint(headers, int64(len(h.Name))), h.Name...), h.Value)
+		b.jobs = b.jobs || isJobHeader(h.Name)
 	}
 	body := binary.AppendVarint(append(b.body[:0], 0, 0), int64(b.count))
 	body = appendField(appendField(body, r.Key), r.Value)
@@ -64,6 +67,9 @@ func (b *Builder) Finish(now int64) Batch {
 	built.putHeader(Producer{ID: -1, Epoch: -1, Sequence: -1}, b.count, now)
 	built.putInt32(countAt, b.count)
 	built.putInt64(maxTimeAt, now)
+	if b.jobs {
+		built.markJobs()
+	}
 	built.seal()
 	*b = Builder{}
 	return built

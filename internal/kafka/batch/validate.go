@@ -20,6 +20,9 @@ type Rules struct {
 	// Check, if set, may refuse a record. It is bound as Each's visit is. A
 	// POLICY_VIOLATION is no fault of that record, and so names none.
 	Check func(Record) error
+	// CheckJob, if set, is a further Check for the records that have a job's headers. A batch with
+	// any is then marked: see HasJobs.
+	CheckJob func(Record) error
 }
 
 // Validate checks a producer's batch down to each record, and sets its greatest
@@ -36,13 +39,16 @@ func Validate(data []byte, rules Rules) (Batch, error) {
 	if err := b.checkHeader(); err != nil {
 		return nil, err
 	}
-	maxTime, err := b.checkRecords(rules)
+	maxTime, jobs, err := b.checkRecords(rules)
 	if err != nil {
 		return nil, err
 	}
+	if jobs {
+		b.markJobs()
+	}
 	if rules.AppendTime != 0 {
 		b.SetAppendTime(rules.AppendTime)
-	} else if maxTime != b.MaxTime() {
+	} else if jobs || maxTime != b.MaxTime() {
 		b.putInt64(maxTimeAt, maxTime)
 		b.seal()
 	}
@@ -75,10 +81,10 @@ func (b Batch) checkHeader() error {
 	return nil
 }
 
-func (b Batch) checkRecords(rules Rules) (maxTime int64, err error) {
+func (b Batch) checkRecords(rules Rules) (maxTime int64, jobs bool, err error) {
 	records, held, err := b.expand()
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	defer held.release()
 
@@ -89,7 +95,7 @@ func (b Batch) checkRecords(rules Rules) (maxTime int64, err error) {
 	limited := b.Codec() != None && rules.MaxDecompressedBytes > 0
 	for place := int64(0); len(bad) < MaxBadRecords && c.next(&r); place++ {
 		if delta := r.Offset - c.baseOffset; delta != place {
-			return 0, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has offset delta %d", place, delta)
+			return 0, false, kafkaerr.New(kerr.InvalidRecord, "record %d of the batch has offset delta %d", place, delta)
 		}
 		var refusal error
 		if rules.RequireKeys && r.Key == nil {
@@ -99,18 +105,21 @@ func (b Batch) checkRecords(rules Rules) (maxTime int64, err error) {
 		} else if rules.Check != nil {
 			refusal = rules.Check(r)
 		}
+		if r.headerCount > 0 && refusal == nil && rules.CheckJob != nil && r.isJob() {
+			jobs, refusal = true, rules.CheckJob(r)
+		}
 		if refusal != nil {
 			if errors.Is(refusal, kerr.PolicyViolation) {
-				return 0, refusal
+				return 0, false, refusal
 			}
 			bad = append(bad, BadRecord{Index: int32(place), Err: refusal})
 		}
 		maxTime = max(maxTime, r.Time)
 	}
 	if len(bad) > 0 {
-		return 0, &BadRecords{bad}
+		return 0, false, &BadRecords{bad}
 	}
-	return maxTime, c.err()
+	return maxTime, jobs, c.err()
 }
 
 var errNoKey = kafkaerr.New(kerr.InvalidRecord, "it has no key, and the topic is compacted")

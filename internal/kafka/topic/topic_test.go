@@ -42,7 +42,7 @@ func TestDefaults(t *testing.T) {
 		MinInSync: 1, MaxBatchBytes: 1<<20 + 12, SegmentBytes: 256 << 20, SegmentAge: week, MaxDecompressedBytes: math.MaxInt32 - 8,
 		Delete: true, Retention: week, RetentionBytes: -1, DeleteRetention: 24 * time.Hour,
 		MaxCompactionLag: time.Duration(math.MaxInt64).Truncate(time.Millisecond), MinCleanableRatio: 0.5,
-		Admission: Admission{MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64, RefuseDelays: true},
+		Admission: Admission{MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64, RefuseDelays: true, Jobs: true},
 	}
 	if got := (Overrides{}).Settings(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -68,7 +68,7 @@ func TestEverySettingReachesThePartition(t *testing.T) {
 	want := Settings{
 		MinInSync: 3, WriteCaching: true, MaxBatchBytes: 64 << 20, SegmentBytes: 2048, SegmentAge: 5 * ms, LogAppendTime: true,
 		Compact: true, Retention: -ms, RetentionBytes: 4, DeleteRetention: ms, MinCompactionLag: 2 * ms, MaxCompactionLag: 3 * ms,
-		MinCleanableRatio: 0.25, MaxDecompressedBytes: 9, Admission: Admission{LimitTimes: true, MaxBefore: 6, MaxAfter: 7},
+		MinCleanableRatio: 0.25, MaxDecompressedBytes: 9, Admission: Admission{LimitTimes: true, MaxBefore: 6, MaxAfter: 7, Jobs: true},
 	}
 	if got := overrides.Settings(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)

@@ -103,6 +103,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Queue {{ $labels.group }} is further behind than the retention.ms of {{ $labels.topic }}, so the topic grows."
+      - alert: RaftwoodPreparedTransactionStuck
+        expr: raftwood_prepared_transaction_age_seconds > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "A two-phase transaction on broker {{ $labels.broker }} has held consumers back for 5 minutes. See raftwood txn list --open."
       - alert: RaftwoodDelaysLate
         expr: histogram_quantile(0.99, rate(raftwood_delay_lateness_seconds_bucket[5m])) > 1
         for: 10m

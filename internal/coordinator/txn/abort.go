@@ -17,7 +17,7 @@ func (c *Coordinator) Abort(ctx context.Context, index int32, from state.Produce
 		return false, err
 	}
 	for id, s := range states {
-		if s.Producer.ID != from.ID && s.Marked.ID != from.ID {
+		if s.Producer.ID != from.ID && s.Writer().ID != from.ID && s.Marked.ID != from.ID {
 			continue
 		}
 		_, _, err := c.do(ctx, id, func(s state.State, in state.Input) (*state.Change, error) {

@@ -46,7 +46,7 @@ func (l *leader) expire(id string) (done bool) {
 	timedOut := false
 	_, err := l.do(l.Context(), id, func(s state.State, in state.Input) (*state.Change, error) {
 		change, err := s.Expire(in)
-		if e := l.entries[id]; e != nil && s.Phase == state.Ongoing && change == nil && err == nil {
+		if e := l.entries[id]; e != nil && e.timer != nil && change == nil && err == nil {
 			e.timer.Reset(time.Until(s.Deadline())) // the wall clock may have gone back
 		}
 		timedOut = change != nil

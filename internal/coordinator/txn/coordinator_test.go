@@ -118,7 +118,8 @@ func (c *cluster) commit(p state.Producer) (state.Producer, error) {
 func (c *cluster) begin(timeout int32) state.Producer {
 	c.t.Helper()
 	p, err := ask(c, func(m *Coordinator) (state.Producer, error) {
-		return m.Init(c.t.Context(), id, state.NoProducer, timeout)
+		s, err := m.Init(c.t.Context(), id, state.NoProducer, state.Start{Timeout: timeout})
+		return s.Producer, err
 	})
 	c.want(err, nil)
 	_, err = c.add(p, near, far)

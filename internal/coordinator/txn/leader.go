@@ -32,7 +32,8 @@ type leader struct {
 
 	// The session's lock guards the rest.
 	entries  map[string]*entry
-	idle     list.List // the ids that are Idle, longest first
+	prepared map[string]int64 // State.Started of the ids that are Prepared
+	idle     list.List        // the ids that are Idle, longest first
 	lastDrop *replication.Proposal
 	dropped  int // how many ids were dropped, for the warning
 	dropLog  rate.Sometimes
@@ -42,7 +43,7 @@ type leader struct {
 // entry is one transactional id.
 type entry struct {
 	view
-	timer *time.Timer   // for State.Deadline; nil unless a transaction is ongoing
+	timer *time.Timer   // for State.Deadline; nil unless a transaction can time out
 	idle  *list.Element // nil unless it is in leader.idle
 }
 
@@ -61,7 +62,7 @@ type rule func(state.State, state.Input) (*state.Change, error)
 // newLeader loads the stored ids, and resumes their timeouts and unwritten markers.
 func (c *Coordinator) newLeader(session *shard.Session, stored *state.Store) *leader {
 	states := stored.All()
-	l := &leader{Session: session, coordinator: c, entries: make(map[string]*entry, len(states))}
+	l := &leader{Session: session, coordinator: c, entries: make(map[string]*entry, len(states)), prepared: map[string]int64{}}
 	l.dropLog.Interval = time.Minute
 	byLastUse := func(a, b string) int { return cmp.Compare(states[a].Updated, states[b].Updated) }
 	for _, id := range slices.SortedFunc(maps.Keys(states), byLastUse) {
@@ -126,13 +127,16 @@ func (l *leader) step(id string, r rule, spareID int64) (v view, err error) {
 	if change.Finish {
 		return l.put(id, v.With(change), v.basis), nil // no need to wait: if it is lost, the markers are just sent again
 	}
+	if v.Prepared() && change.Forced != nil && change.Decide {
+		l.Logger.Warn("ending a two-phase transaction without its producer", "id", id, "producer", v.Writer().ID, "epoch", v.Writer().Epoch, "commit", change.Commit)
+	}
 	v = l.put(id, v.With(change), basis)
 	v.proposed = true
 	return v, nil
 }
 
 // put sets an id's state. It starts the markers of a decided transaction and the timeout of an
-// ongoing one, and keeps the idle list. The caller holds the lock.
+// ongoing one, and keeps idle and prepared. The caller holds the lock.
 func (l *leader) put(id string, s state.State, basis *replication.Proposal) view {
 	e := l.entries[id]
 	if e == nil {
@@ -155,9 +159,12 @@ func (l *leader) put(id string, s state.State, basis *replication.Proposal) view
 		e.idle = nil
 	}
 	e.stopTimer()
+	delete(l.prepared, id)
 	switch {
 	case s.Phase == state.Unknown:
 		delete(l.entries, id)
+	case s.Prepared():
+		l.prepared[id] = s.Started
 	case s.Phase == state.Ongoing:
 		e.timer = time.AfterFunc(time.Until(s.Deadline()), func() { l.deadlinePassed(id) })
 	case s.Idle():

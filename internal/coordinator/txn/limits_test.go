@@ -23,7 +23,10 @@ func startSmallCluster(t *testing.T) *cluster {
 }
 
 func (c *cluster) init(id string, from state.Producer) (state.Producer, error) {
-	return ask(c, func(m *Coordinator) (state.Producer, error) { return m.Init(c.t.Context(), id, from, minute) })
+	return ask(c, func(m *Coordinator) (state.Producer, error) {
+		s, err := m.Init(c.t.Context(), id, from, state.Start{Timeout: minute})
+		return s.Producer, err
+	})
 }
 
 // open gives an id a transaction in one partition.

@@ -52,7 +52,7 @@ func (c *Coordinator) PendingMarkers(ctx context.Context) map[int32][]PendingMar
 		all := []PendingMarker{}
 		for _, s := range states {
 			for _, p := range s.Open {
-				all = append(all, PendingMarker{s.Producer.ID, p.Group})
+				all = append(all, PendingMarker{s.Writer().ID, p.Group})
 			}
 			for _, p := range s.Ending {
 				all = append(all, PendingMarker{s.Marked.ID, p.Group})

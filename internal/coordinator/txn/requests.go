@@ -12,14 +12,11 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
-// Init gives a client its producer id and epoch, once all earlier transactions
-// of the id have ended. A new client is state.NoProducer.
-func (c *Coordinator) Init(ctx context.Context, id string, from state.Producer, timeoutMillis int32) (state.Producer, error) {
-	v, err := c.doAndAwaitMarkers(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.Init(in, from, timeoutMillis) })
-	if err != nil {
-		return state.NoProducer, err
-	}
-	return v.Producer, nil
+// Init returns the state with a client's new producer id and epoch, once all earlier transactions
+// of the id have ended, but for one that is kept. A new client is state.NoProducer.
+func (c *Coordinator) Init(ctx context.Context, id string, from state.Producer, start state.Start) (state.State, error) {
+	v, err := c.doAndAwaitMarkers(ctx, id, func(s state.State, in state.Input) (*state.Change, error) { return s.Init(in, from, start) })
+	return v.State, err
 }
 
 // Claim states that a producer's open transaction includes some partitions.

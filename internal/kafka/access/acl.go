@@ -47,6 +47,7 @@ const (
 	DescribeConfigs = kmsg.ACLOperationDescribeConfigs
 	AlterConfigs    = kmsg.ACLOperationAlterConfigs
 	IdempotentWrite = kmsg.ACLOperationIdempotentWrite
+	TwoPhaseCommit  = Operation(15) // which kmsg lacks
 )
 
 const (
@@ -70,23 +71,27 @@ var Operations = map[Kind][]Operation{
 	Topic:           {Read, Write, Create, Delete, Alter, Describe, DescribeConfigs, AlterConfigs},
 	Group:           {Read, Delete, Describe, DescribeConfigs, AlterConfigs},
 	Cluster:         {Create, Alter, Describe, kmsg.ACLOperationClusterAction, DescribeConfigs, AlterConfigs, IdempotentWrite},
-	TransactionalID: {Write, Describe},
+	TransactionalID: {Write, Describe, TwoPhaseCommit},
 }
 
 // Word spells one of Kafka's constants for people, as in "describe-configs".
 func Word[T interface{ String() string }](constant T) string {
-	return strings.ReplaceAll(strings.ToLower(constant.String()), "_", "-")
+	name := constant.String()
+	if op, ok := any(constant).(Operation); ok {
+		name = operationName(op)
+	}
+	return strings.ReplaceAll(strings.ToLower(name), "_", "-")
 }
 
 // ACL allows or denies one operation.
 type ACL struct {
-	Kind      Kind      `json:"kind"`
-	Name      string    `json:"name"`
-	Prefixed  bool      `json:"prefixed,omitempty"`
-	User      string    `json:"user"`
-	Host      string    `json:"host"` // Any, an IP address, or a network
-	Operation Operation `json:"operation"`
-	Deny      bool      `json:"deny,omitempty"`
+	Kind      Kind
+	Name      string
+	Prefixed  bool
+	User      string
+	Host      string // Any, an IP address, or a network
+	Operation Operation
+	Deny      bool
 }
 
 // Pattern is Prefixed as the protocol has it.
@@ -137,7 +142,7 @@ func (a ACL) Check() error {
 		return invalid("the cluster's resource has the literal name %s", ClusterName)
 	case a.Kind == Topic && staging:
 		return invalid("%s", stagingRule)
-	case a.Operation < All || a.Operation > IdempotentWrite:
+	case a.Operation < All || a.Operation > IdempotentWrite && a.Operation != TwoPhaseCommit:
 		return invalid("an ACL cannot have the operation %s", Word(a.Operation))
 	case hostErr != nil:
 		return invalid("host %.100q is not *, an IP address or a network such as 10.0.0.0/8", a.Host)

@@ -29,6 +29,8 @@ func (g *Gate) CheckNew(a ACL, level formats.Level) error {
 		}
 	}
 	switch {
+	case a.Operation == TwoPhaseCommit && level < formats.Level2:
+		return kafkaerr.RequireLevel(level, formats.Level2, "an ACL for two-phase commit")
 	case g.required || !a.Deny:
 		return nil
 	case a.User != Any && a.User != Anonymous:

@@ -79,7 +79,7 @@ func HandleBody[R kmsg.Request](m *Mux, minVersion, maxVersion int16, fn func(ct
 	var kind R // kmsg's Key does not touch its receiver
 	serve := func(ctx context.Context, c Client, req kmsg.Request) Body { return fn(ctx, c, req.(R)) }
 	request := func() kmsg.Request { return kmsg.RequestForKey(kind.Key()) }
-	if request() == nil { // an API of our own
+	if _, known := request().(R); !known { // an API or a version that kmsg lacks
 		request = func() kmsg.Request { return reflect.New(reflect.TypeFor[R]().Elem()).Interface().(R) }
 	}
 	m.add(kind.Key(), &route{minVersion: minVersion, maxVersion: maxVersion, request: request, serve: serve})

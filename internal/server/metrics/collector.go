@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,6 +26,7 @@ type Broker struct {
 	Groups      *group.Coordinator
 	Queues      *queue.Manager
 	Quotas      *quota.Ledger
+	Prepared    func() (count int, oldest time.Duration)
 	Ready       func() bool
 	Connections func() int
 	DiskFree    func() (int64, error)
@@ -142,6 +144,9 @@ func (s scrape) state() {
 	if free, err := s.DiskFree(); err == nil {
 		s.put(diskFree, float64(free))
 	}
+	count, oldest := s.Prepared()
+	s.put(prepared, float64(count))
+	s.put(preparedAge, oldest.Seconds())
 	setAside, _ := s.Host.Diverged() // a disk that cannot be read shows elsewhere
 	spans := map[[3]string]int64{}   // a topic that was made again can repeat one
 	for _, d := range setAside {

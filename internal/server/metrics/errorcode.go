@@ -64,7 +64,7 @@ func codeFields(t reflect.Type) []int {
 	for i := range t.NumField() {
 		f := t.Field(i)
 		isCode := f.Type.Kind() == reflect.Int16 && strings.HasSuffix(f.Name, "ErrorCode")
-		if isCode || f.Type.Kind() == reflect.Slice && f.Type.Elem().Kind() == reflect.Struct {
+		if isCode || f.Anonymous && f.Type.Kind() == reflect.Struct || f.Type.Kind() == reflect.Slice && f.Type.Elem().Kind() == reflect.Struct {
 			fields = append(fields, i)
 		}
 	}

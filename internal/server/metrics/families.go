@@ -69,6 +69,8 @@ var (
 	delayPending         = define("delay_pending_records", gauge, "Delayed records that await release, in staging partitions led here.", "topic")
 	delayOverdue         = define("delay_overdue_records", gauge, "Pending records whose time has come.", "topic")
 	delayLateness        = define("delay_lateness_seconds", histogram, "Time from a delayed record's due time to its append to its topic.")
+	prepared             = define("prepared_transactions", gauge, "Open two-phase transactions that this broker coordinates.")
+	preparedAge          = define("prepared_transaction_age_seconds", gauge, "Time since the oldest of those began, or 0.")
 	omittedPartitionLags = define("omitted_partition_lags", gauge, "Lags of partitions left out of this scrape, as unknown or over the limit.")
 	omittedBacklogs      = define("omitted_backlogs", gauge, "Lags and queue depths left out of this scrape, as unknown or over the limit.")
 )

@@ -33,6 +33,7 @@ func (n *Node) serveMetrics(mux *wire.Mux, cfg Config) {
 	n.figures = &metrics.Broker{
 		Meter: n.meter, Host: n.host, Controller: n.controller, Replicas: n.replicas, Groups: n.coordinator, Queues: n.queues,
 		Quotas:      n.quotas,
+		Prepared:    n.relay.Coordinator.Prepared,
 		Ready:       n.ready,
 		Connections: func() int { return n.server.Connections() },
 		DiskFree:    func() (int64, error) { return cfg.FS.Free(cfg.Dir) },

@@ -15,7 +15,7 @@ func (n *Node) serveRecords(mux *wire.Mux) {
 		Racks: &dataapi.Racks{Host: n.host, Controller: n.controller},
 	})
 	txnapi.Register(mux, txnapi.Backend{
-		Coordinator: n.relay.Coordinator, NextProducerID: n.controller.NextProducerID,
+		Coordinator: n.relay.Coordinator, NextProducerID: n.controller.NextProducerID, FeatureLevel: n.host.FeatureLevel,
 		Partition: n.writablePartition, Offsets: n.offsetsPartition, Abort: n.relay.Abort, Logger: n.logger,
 	})
 	mux.Feature("transaction.version", 2)

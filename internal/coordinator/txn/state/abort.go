@@ -19,7 +19,7 @@ func (s State) Abort(in Input, from Producer, p Partition) (*Change, error) {
 	switch {
 	case ending && s.Commit:
 		return nil, kafkaerr.New(kerr.InvalidTxnState, "the transaction has committed, and its markers are being written")
-	case s.Producer == from && s.includes(p):
+	case s.Writer() == from && s.includes(p):
 		return s.conclude(in, false, true)
 	case ending:
 		return nil, nil

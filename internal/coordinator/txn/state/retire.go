@@ -9,6 +9,7 @@ func (s State) Retire(in Input) (*Change, error) {
 	if s.Phase == Unknown {
 		return nil, nil
 	}
+	s.Kept = new(s.Writer()) // so that Forced has the epoch that the manager knows
 	s.Producer.Epoch = lastEpoch
 	s.Decided += decisionLeap
 	c, err := s.conclude(in, false, true)

@@ -34,34 +34,49 @@ type Input struct {
 	MaxTimeout time.Duration
 }
 
-// Init answers InitProducerId, and aborts any open transaction. A new client passes NoProducer,
-// and fences all earlier ones. A client that passes its own id and epoch gets a new epoch only if
-// no other has replaced it. That cannot be known for a dropped id, so it is fenced.
-func (s State) Init(in Input, from Producer, timeout int32) (*Change, error) {
+// Init answers InitProducerId, and aborts any open transaction unless asked to keep it. A new client
+// passes NoProducer, and fences all earlier ones. A client that passes its own id and epoch gets a new
+// epoch only if no other has replaced it. That cannot be known for a dropped id, so it is fenced.
+func (s State) Init(in Input, from Producer, start Start) (*Change, error) {
+	twoPhase, timeout := start.TwoPhase || s.TwoPhase && from != NoProducer, start.Timeout
+	if twoPhase {
+		timeout = noTimeout
+	}
 	switch {
-	case timeout <= 0 || int64(timeout) > in.MaxTimeout.Milliseconds():
+	case !twoPhase && (timeout <= 0 || int64(timeout) > in.MaxTimeout.Milliseconds()):
 		return nil, kafkaerr.New(kerr.InvalidTransactionTimeout, "the transaction timeout is %d ms, and must be from 1 to %d, the cluster's transaction.max.timeout.ms", timeout, in.MaxTimeout.Milliseconds())
 	case from == NoProducer:
 	case s.Phase == Unknown && from == Producer{}: // a new kafka-go client leaves both fields zero
 	case s.Phase == Unknown:
 		return nil, kafkaerr.New(kerr.ProducerFenced, "the transactional id has been dropped since producer %d held it; start a new producer", from.ID)
 	case from == s.Producer:
+		if twoPhase {
+			s.Forced = nil
+		}
 	case from == s.Previous:
-		return nil, nil
+		if twoPhase == s.TwoPhase {
+			return nil, nil
+		}
 	default:
 		return nil, s.fenced(from)
 	}
-	c, err := s.conclude(in, false, true)
+	var c *Change
+	var err error
+	if start.Keep && s.Phase == Ongoing {
+		c, err = s.keep(in, twoPhase)
+	} else if c, err = s.conclude(in, false, true); err == nil {
+		c.Phase, c.Started = Empty, -1
+	}
 	if err != nil {
 		return nil, err
 	}
-	c.Phase, c.Previous, c.Timeout, c.Started = Empty, from, timeout, -1
+	c.Previous, c.Timeout, c.TwoPhase = from, timeout, twoPhase
 	return c, nil
 }
 
 // Add puts partitions into the transaction, and begins one if none is open.
 func (s State) Add(in Input, from Producer, partitions []Partition) (*Change, error) {
-	if err := s.check(from); err != nil {
+	if err := s.checkWriter(from); err != nil {
 		return nil, err
 	}
 	added := slices.DeleteFunc(slices.Clone(partitions), s.includes)
@@ -76,6 +91,9 @@ func (s State) Add(in Input, from Producer, partitions []Partition) (*Change, er
 	c.Updated = in.Now.UnixMilli()
 	if s.Phase != Ongoing {
 		c.Phase, c.Started, c.Previous = Ongoing, c.Updated, NoProducer
+		if s.TwoPhase {
+			c.Forced = nil
+		}
 	} else if len(s.likelyAmong(added)) == len(added) {
 		c.Head, c.Unlogged = s.Head, true
 	}
@@ -84,7 +102,7 @@ func (s State) Add(in Input, from Producer, partitions []Partition) (*Change, er
 
 // Verify fails unless the open transaction includes all the partitions.
 func (s State) Verify(from Producer, partitions []Partition) error {
-	if err := s.check(from); err != nil {
+	if err := s.checkWriter(from); err != nil {
 		return err
 	}
 	for _, p := range partitions {
@@ -105,7 +123,11 @@ func (s State) End(in Input, from Producer, commit, bump bool) (*Change, error) 
 	if from == s.Previous && from != NoProducer {
 		switch s.Phase {
 		case outcome:
-			return nil, nil
+			if s.Forced == nil || !s.TwoPhase {
+				return nil, nil
+			}
+			s.Forced = nil // the client agrees
+			return &Change{Head: s.Head}, nil
 		case Committed:
 			return nil, kafkaerr.New(kerr.InvalidTxnState, "the transaction has already committed")
 		case Aborted:
@@ -116,6 +138,8 @@ func (s State) End(in Input, from Producer, commit, bump bool) (*Change, error) 
 		return nil, err
 	}
 	switch {
+	case !bump && (s.TwoPhase || s.Kept != nil):
+		return nil, kafkaerr.New(kerr.UnsupportedVersion, "two-phase commit needs EndTxn version 5, which gives each transaction an epoch")
 	case s.Phase == Ongoing:
 	case bump && !commit: // allowed, since the client cannot know whether a failed write began a transaction
 	case !bump && s.Phase == outcome:
@@ -123,7 +147,11 @@ func (s State) End(in Input, from Producer, commit, bump bool) (*Change, error) 
 	default:
 		return nil, kafkaerr.New(kerr.InvalidTxnState, "producer %d has no open transaction", from.ID)
 	}
-	return s.conclude(in, commit, bump)
+	c, err := s.conclude(in, commit, bump)
+	if err == nil {
+		c.Forced = s.Forced
+	}
+	return c, err
 }
 
 // Finish notes that the partitions in Ending hold their markers.
@@ -131,13 +159,14 @@ func (s State) Finish() *Change { return &Change{Head: s.Head, Finish: true} }
 
 // Expire aborts a transaction that is past its timeout.
 func (s State) Expire(in Input) (*Change, error) {
-	if s.Phase != Ongoing || in.Now.Before(s.Deadline()) {
+	if s.Phase != Ongoing || s.TwoPhase || in.Now.Before(s.Deadline()) {
 		return nil, nil
 	}
 	return s.conclude(in, false, true)
 }
 
-// conclude commits or aborts the open transaction, if any. With bump it raises the epoch.
+// conclude commits or aborts the open transaction, if any. With bump it raises the epoch. It notes
+// a two-phase transaction as Forced, which End undoes.
 func (s State) conclude(in Input, commit, bump bool) (*Change, error) {
 	if len(s.Ending) > 0 {
 		return nil, ErrEnding
@@ -151,8 +180,19 @@ func (s State) conclude(in Input, commit, bump bool) (*Change, error) {
 		c.Previous = s.Producer
 		c.Producer.Epoch++
 	}
-	c.Marked = c.Producer
-	if s.Phase == Unknown || c.Producer.Epoch > lastEpoch {
+	c.Marked, c.Kept = c.Producer, nil
+	if writer := s.Writer(); writer.ID != c.Marked.ID { // its epochs ran out while the transaction was kept
+		c.Marked = Producer{writer.ID, lastEpoch + 1}
+	}
+	if s.Prepared() {
+		c.Forced = &Outcome{s.Writer(), commit}
+	}
+	return c.renewed(in, s.Phase == Unknown)
+}
+
+// renewed gives c a new producer id if it is the first of its transactional id, or has run out of epochs.
+func (c *Change) renewed(in Input, first bool) (*Change, error) {
+	if first || c.Producer.Epoch > lastEpoch {
 		if in.SpareID < 0 {
 			return nil, ErrNeedsID
 		}
@@ -178,6 +218,14 @@ func (s State) check(from Producer) error {
 		return s.fenced(from)
 	}
 	return nil
+}
+
+func (s State) checkWriter(from Producer) error {
+	err := s.check(from)
+	if err == nil && s.Kept != nil {
+		return kafkaerr.New(kerr.InvalidTxnState, "the transaction of an earlier producer has been kept, and must be committed or aborted first")
+	}
+	return err
 }
 
 func (s State) fenced(from Producer) error {

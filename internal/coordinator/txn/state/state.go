@@ -63,6 +63,16 @@ type Head struct {
 	Decided int64    `json:"decided"`
 	Marked  Producer `json:"marked"`
 	Commit  bool     `json:"commit"`
+
+	// The rest belongs to feature level 2.
+
+	// TwoPhase says that the client's transactions never time out.
+	TwoPhase bool `json:"two_phase,omitempty"`
+	// Kept is the producer that wrote the ongoing transaction, once Start.Keep has replaced it.
+	Kept *Producer `json:"kept,omitempty"`
+	// Forced is the last two-phase transaction, if its client did not end it. It is there for the
+	// next client to compare with the manager's decision, until a two-phase client goes on.
+	Forced *Outcome `json:"forced,omitempty"`
 }
 
 // State is all that is known of a transactional id. It is a value: its slices
@@ -137,7 +147,7 @@ func (s State) Marker(coordinatorEpoch int32) batch.Marker {
 	}
 }
 
-// Deadline is when the ongoing transaction times out.
+// Deadline is when the ongoing transaction times out, unless it is Prepared.
 func (s State) Deadline() time.Time { return time.UnixMilli(s.Started + int64(s.Timeout)) }
 
 // Idle reports whether the id exists, and has no transaction that is open or

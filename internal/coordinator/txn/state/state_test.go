@@ -46,7 +46,7 @@ func record(t rapid.TB, store *Store, change *Change) {
 }
 
 var (
-	empty   = State{}.then(State{}.Init(start, NoProducer, timeout))
+	empty   = State{}.then(State{}.Init(start, NoProducer, Start{Timeout: timeout}))
 	ongoing = empty.then(empty.Add(start, first, a))
 )
 
@@ -58,7 +58,7 @@ func TestEnd(t *testing.T) {
 		"committed": end(true, false), "aborted": end(false, false), "committed v2": bumped, "aborted v2": end(false, true),
 		"next ongoing": bumped.then(bumped.Add(start, second, b)),
 		"timed out":    ongoing.then(ongoing.Expire(late)).finished(),
-		"replaced":     ongoing.then(ongoing.Init(start, NoProducer, timeout)).finished(),
+		"replaced":     ongoing.then(ongoing.Init(start, NoProducer, Start{Timeout: timeout})).finished(),
 	}
 	const decides, repeats, invalid, fenced = "decides", "repeats", "INVALID_TXN_STATE", "PRODUCER_FENCED"
 	for _, test := range []struct {
@@ -99,17 +99,17 @@ func TestEnd(t *testing.T) {
 }
 
 func TestInitByAKnownProducer(t *testing.T) {
-	renewed := ongoing.then(ongoing.Init(start, first, timeout))
+	renewed := ongoing.then(ongoing.Init(start, first, Start{Timeout: timeout}))
 	if m := renewed.Marker(0); renewed.Producer != second || m.Commit || m.Epoch != 1 || !slices.Equal(renewed.Ending, a) {
 		t.Fatalf("a new epoch gave %+v", renewed)
 	}
 	for name, s := range map[string]State{"a retry": renewed, "a timeout": ongoing.then(ongoing.Expire(late))} {
-		if change, err := s.Init(start, first, timeout); change != nil || err != nil || s.Producer != second {
+		if change, err := s.Init(start, first, Start{Timeout: timeout}); change != nil || err != nil || s.Producer != second {
 			t.Errorf("after %s: got %+v, %v", name, change, err)
 		}
 	}
-	replaced := ongoing.then(ongoing.Init(start, NoProducer, timeout)).finished()
-	if _, err := replaced.Init(start, first, timeout); !errors.Is(err, kerr.ProducerFenced) {
+	replaced := ongoing.then(ongoing.Init(start, NoProducer, Start{Timeout: timeout})).finished()
+	if _, err := replaced.Init(start, first, Start{Timeout: timeout}); !errors.Is(err, kerr.ProducerFenced) {
 		t.Errorf("a replaced producer got %v", err)
 	}
 }
@@ -127,11 +127,11 @@ func TestSteadyProducerLogsOneAddition(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	for _, ms := range []int32{-1, 0, 3_600_001} {
-		if _, err := empty.Init(start, NoProducer, ms); !errors.Is(err, kerr.InvalidTransactionTimeout) {
+		if _, err := empty.Init(start, NoProducer, Start{Timeout: ms}); !errors.Is(err, kerr.InvalidTransactionTimeout) {
 			t.Errorf("a timeout of %d got %v", ms, err)
 		}
 	}
-	if _, err := empty.Init(start, NoProducer, 3_600_000); err != nil {
+	if _, err := empty.Init(start, NoProducer, Start{Timeout: 3_600_000}); err != nil {
 		t.Errorf("Flink's default timeout of an hour got %v", err)
 	}
 	var many []Partition
@@ -155,7 +155,7 @@ func TestOnlyAnOpenTransactionExpires(t *testing.T) {
 
 func TestFrozenStateStaysAsItWas(t *testing.T) {
 	var store Store
-	created, _ := State{}.Init(start, NoProducer, timeout)
+	created, _ := State{}.Init(start, NoProducer, Start{Timeout: timeout})
 	record(t, &store, created)
 	before, frozen := store.Freeze()(), store.Freeze()
 	record(t, &store, &Change{})
@@ -166,7 +166,7 @@ func TestFrozenStateStaysAsItWas(t *testing.T) {
 
 func TestAnUnknownRecordChangesNothing(t *testing.T) {
 	var store Store
-	created, _ := State{}.Init(start, NoProducer, timeout)
+	created, _ := State{}.Init(start, NoProducer, Start{Timeout: timeout})
 	record(t, &store, created)
 	before := store.Freeze()()
 	for want, unknown := range map[string]string{
@@ -227,8 +227,8 @@ func TestAnyOrderOfRequests(t *testing.T) {
 		}
 		from := func() Producer { return rapid.SampledFrom(known[max(len(known)-3, 0):]).Draw(t, "from") }
 		t.Repeat(map[string]func(*rapid.T){
-			"init": func(*rapid.T) { apply(s.Init(in, from(), timeout)) },
-			"new":  func(*rapid.T) { apply(s.Init(in, NoProducer, timeout)) },
+			"init": func(*rapid.T) { apply(s.Init(in, from(), Start{Timeout: timeout})) },
+			"new":  func(*rapid.T) { apply(s.Init(in, NoProducer, Start{Timeout: timeout})) },
 			"add": func(t *rapid.T) {
 				p, partitions := from(), rapid.SampledFrom([][]Partition{a, b, c}).Draw(t, "partitions")
 				apply(s.Add(in, p, partitions))

@@ -9,6 +9,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/txnmsg"
 )
 
 // names are the resources that a request is about.
@@ -31,6 +32,9 @@ func (n names) request(key kmsg.Key, version int16) kmsg.Request {
 	}
 	req := key.Request()
 	n.fill("", reflect.ValueOf(req).Elem())
+	if plain, ok := req.(*kmsg.InitProducerIDRequest); ok {
+		req = &txnmsg.InitRequest{InitProducerIDRequest: *plain}
+	}
 	req.SetVersion(version)
 	return req
 }
@@ -183,7 +187,8 @@ var probes = []probe{
 	needs(kmsg.ShareAcknowledge, group(read)),
 
 	needs(kmsg.InitProducerID, transaction(write)),
-	variant(func(_ names, r *kmsg.InitProducerIDRequest) { r.TransactionalID = nil }, cluster(access.IdempotentWrite)),
+	variant(func(_ names, r *txnmsg.InitRequest) { r.TransactionalID = nil }, cluster(access.IdempotentWrite)),
+	variant(func(_ names, r *txnmsg.InitRequest) { r.Enable2PC = true }, transaction(write), transaction(access.TwoPhaseCommit)),
 	variant(func(_ names, r *kmsg.AddPartitionsToTxnRequest) { r.Version = min(r.Version, 3) }, transaction(write), topic(write)),
 	variant(func(_ names, r *kmsg.AddPartitionsToTxnRequest) { r.Version = max(r.Version, 4) }, cluster(kmsg.ACLOperationClusterAction)),
 	needs(kmsg.AddOffsetsToTxn, transaction(write), group(read)),

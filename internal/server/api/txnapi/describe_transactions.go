@@ -8,6 +8,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/txnmsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
@@ -30,7 +31,10 @@ func (b Backend) describe(ctx context.Context, rights *access.Rights, id string)
 	name, partitions := s.Describe()
 	d := kmsg.DescribeTransactionsResponseTransactionState{
 		TransactionalID: id, State: name, TimeoutMillis: s.Timeout, StartTimestamp: s.Started,
-		ProducerID: s.Producer.ID, ProducerEpoch: s.Producer.Epoch,
+		ProducerID: s.Writer().ID, ProducerEpoch: s.Writer().Epoch,
+	}
+	if s.Prepared() {
+		txnmsg.Prepared.Set(&d.UnknownTags, "")
 	}
 	for _, p := range partitions {
 		if !rights.Allows(access.Describe, access.Topic, p.Topic) {

@@ -13,6 +13,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/txnmsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
@@ -37,7 +38,7 @@ func (b Backend) listTransactions(ctx context.Context, c wire.Client, req *kmsg.
 	for _, id := range slices.Sorted(maps.Keys(states)) {
 		s := states[id]
 		name, _ := s.Describe()
-		_, producerWanted := slices.BinarySearch(req.ProducerIDFilters, s.Producer.ID)
+		_, producerWanted := slices.BinarySearch(req.ProducerIDFilters, s.Writer().ID)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -46,8 +47,11 @@ func (b Backend) listTransactions(ctx context.Context, c wire.Client, req *kmsg.
 		case len(req.ProducerIDFilters) > 0 && !producerWanted:
 		case req.DurationFilterMillis >= 0 && now-s.Started <= req.DurationFilterMillis:
 		case matches(id):
-			resp.TransactionStates = append(resp.TransactionStates,
-				kmsg.ListTransactionsResponseTransactionState{TransactionalID: id, ProducerID: s.Producer.ID, TransactionState: name})
+			listed := kmsg.ListTransactionsResponseTransactionState{TransactionalID: id, ProducerID: s.Writer().ID, TransactionState: name}
+			if s.Prepared() {
+				txnmsg.Prepared.Set(&listed.UnknownTags, "")
+			}
+			resp.TransactionStates = append(resp.TransactionStates, listed)
 		}
 	}
 	return resp

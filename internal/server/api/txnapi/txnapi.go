@@ -7,9 +7,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/coordinator/txn"
 	"github.com/raftwood/raftwood/internal/coordinator/txn/state"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/txnmsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
@@ -17,6 +19,7 @@ import (
 type Backend struct {
 	Coordinator    *txn.Coordinator
 	NextProducerID func(context.Context) (int64, error)
+	FeatureLevel   func() formats.Level
 	// Partition finds a partition that clients may write to.
 	Partition func(topic string, index int32) (state.Partition, error)
 	// Offsets finds the shard that holds a group's offsets.
@@ -29,7 +32,7 @@ type Backend struct {
 // Register adds InitProducerId, AddPartitionsToTxn, AddOffsetsToTxn, EndTxn,
 // WriteTxnMarkers, DescribeTransactions and ListTransactions to m.
 func Register(m *wire.Mux, b Backend) {
-	wire.Handle(m, 0, 5, b.initProducerID)
+	wire.Handle(m, 0, txnmsg.TwoPhaseVersion, b.initProducerID)
 	wire.Handle(m, 0, 5, b.addPartitions)
 	wire.Handle(m, 0, 4, b.addOffsets)
 	wire.Handle(m, 0, 5, b.endTxn)

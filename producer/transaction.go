@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -42,6 +43,11 @@ type TransactionConfig struct {
 	// long a crashed producer can hold consumers up. Default: 1 min; at most the
 	// cluster's transaction.max.timeout.ms, which is 1 h unless set.
 	TransactionTimeout time.Duration
+
+	// TwoPhase allows Prepare and Complete (KIP-939). The brokers then never time
+	// a transaction out, so TransactionTimeout limits only its function. A new
+	// producer keeps what the last one left open, and must first call Complete.
+	TwoPhase bool
 }
 
 // Transactional writes messages atomically, to any partitions of any topics. It
@@ -50,11 +56,16 @@ type Transactional struct {
 	producer *Producer
 	timeout  time.Duration
 	turn     *semaphore.Weighted
-	finished error // why no further transaction can begin; guarded by turn
+	twoPhase *twoPhaseStart // nil without TwoPhase
+
+	// turn guards these.
+	finished error    // why no further transaction can begin
+	inDoubt  *inDoubt // nil unless Complete is due
 }
 
 // NewTransactional connects, and returns once the transactions of earlier
-// producers with the same id have ended. The producer outlives ctx.
+// producers with the same id have ended, or with TwoPhase once those producers
+// are fenced. The producer outlives ctx.
 func NewTransactional(ctx context.Context, cfg TransactionConfig) (*Transactional, error) {
 	return newTransactional(ctx, cfg, kgo.NewClient)
 }
@@ -76,13 +87,22 @@ func newTransactional(ctx context.Context, cfg TransactionConfig, newClient func
 	}
 	// The client that found the cluster hands on its options.
 	p.client.Close()
-	p.client, err = newClient(append(p.client.Opts(), kgo.TransactionalID(cfg.TransactionalID), kgo.TransactionTimeout(t.timeout))...)
-	if err != nil {
+	opts := append(p.client.Opts(), kgo.TransactionalID(cfg.TransactionalID), kgo.TransactionTimeout(t.timeout))
+	if cfg.TwoPhase {
+		t.twoPhase = &twoPhaseStart{id: cfg.TransactionalID}
+		opts = append(opts, t.twoPhase.options(p.client)...)
+	}
+	if p.client, err = newClient(opts...); err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
 	defer cancel()
-	if _, _, err := p.client.ProducerID(ctx); err != nil {
+	if cfg.TwoPhase {
+		t.inDoubt, err = t.twoPhase.take(ctx, p.client)
+	} else {
+		_, _, err = p.client.ProducerID(ctx)
+	}
+	if err != nil {
 		p.client.Close()
 		return nil, fmt.Errorf("producer: take the transactional id %.255q: %w", cfg.TransactionalID, err)
 	}
@@ -93,7 +113,7 @@ func newTransactional(ctx context.Context, cfg TransactionConfig, newClient func
 // maxTransactionTimeout is the most that the protocol can express. The cluster has a lower limit.
 const maxTransactionTimeout = math.MaxInt32 * time.Millisecond
 
-// Transaction is one call of Transact. It is safe for concurrent use.
+// Transaction is one call of Transact or Prepare. It is safe for concurrent use.
 type Transaction struct {
 	producer *Producer
 	ctx      context.Context
@@ -102,6 +122,7 @@ type Transaction struct {
 
 	mu    sync.RWMutex // held for reading by a send
 	ended bool
+	sent  atomic.Bool
 
 	cancelledIn sync.Map // a set of topicRef
 }
@@ -116,6 +137,7 @@ func (tx *Transaction) Send(m Message) error {
 	if tx.ended {
 		return errEnded
 	}
+	tx.sent.Store(true)
 	tx.producer.SendAsync(tx.ctx, m, tx.done)
 	return context.Cause(tx.ctx)
 }
@@ -133,14 +155,34 @@ func (tx *Transaction) end() {
 //
 // After ErrUnknown or ErrFenced, close the producer.
 func (t *Transactional) Transact(ctx context.Context, fn func(*Transaction) error) error {
-	return t.transact(ctx, fn, func(ctx context.Context, commit kgo.TransactionEndTry) error {
-		if !commit {
-			if err := t.producer.client.AbortBufferedRecords(ctx); err != nil {
-				return err
-			}
+	return t.transact(ctx, fn, t.end)
+}
+
+func (t *Transactional) end(ctx context.Context, commit kgo.TransactionEndTry) error {
+	if !commit {
+		if err := t.producer.client.AbortBufferedRecords(ctx); err != nil {
+			return err
 		}
-		return t.producer.client.EndTransaction(ctx, commit)
-	})
+	}
+	return t.producer.client.EndTransaction(ctx, commit)
+}
+
+// begin starts kgo's transaction. The caller has the turn.
+func (t *Transactional) begin(ctx context.Context) error {
+	switch {
+	case t.finished != nil:
+		return t.finished
+	case t.inDoubt != nil:
+		return errIncomplete
+	case t.twoPhase != nil: // kgo may have no producer id yet, and would wait for one without a context
+		ctx, cancel := context.WithTimeout(ctx, t.producer.cfg.Timeout)
+		defer cancel()
+		if _, err := t.token(ctx); err != nil && ctx.Err() != nil {
+			return err
+		}
+	}
+	t.finished = t.producer.client.BeginTransaction()
+	return t.finished
 }
 
 func (t *Transactional) transact(ctx context.Context, fn func(*Transaction) error, end func(context.Context, kgo.TransactionEndTry) error) (err error) {
@@ -148,11 +190,8 @@ func (t *Transactional) transact(ctx context.Context, fn func(*Transaction) erro
 		return outcome(ErrAborted, err)
 	}
 	defer t.turn.Release(1)
-	if t.finished == nil {
-		t.finished = t.producer.client.BeginTransaction()
-	}
-	if t.finished != nil {
-		return outcome(ErrAborted, t.finished)
+	if err := t.begin(ctx); err != nil {
+		return outcome(ErrAborted, err)
 	}
 	decide := func(commit kgo.TransactionEndTry) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.producer.cfg.Timeout)
@@ -162,7 +201,7 @@ func (t *Transactional) transact(ctx context.Context, fn func(*Transaction) erro
 	decided := false
 	defer func() {
 		if !decided {
-			t.finished = decide(kgo.TryAbort) // if this fails, the timeout aborts it
+			t.finished = decide(kgo.TryAbort) // if this fails, the timeout or the next producer aborts it
 		}
 		if t.finished == nil && err != nil {
 			t.producer.forgetTopics(t.producer.byID && (errors.Is(err, ErrTopicRecreated) || errors.Is(err, kerr.UnknownTopicOrPartition)))
@@ -225,7 +264,8 @@ func outcome(verdict, cause error) error {
 	return fmt.Errorf("%w: %w", verdict, cause)
 }
 
-// Close waits for a transaction under way, and disconnects.
+// Close waits for a transaction under way, and disconnects. A prepared one
+// stays open, for the next producer to complete.
 func (t *Transactional) Close() error {
 	_ = t.turn.Acquire(context.Background(), 1) // which only a context can fail
 	defer t.turn.Release(1)

@@ -48,6 +48,8 @@ func Transform(ctx context.Context, cfg TransformConfig, fn func(consumer.Record
 	switch {
 	case cfg.Group == "" || len(cfg.Inputs) == 0 || slices.Contains(cfg.Inputs, ""):
 		return errors.New("producer: Transform needs a Group, and the names of its Inputs")
+	case cfg.TwoPhase:
+		return errors.New("producer: Transform decides its own transactions, so it cannot have TwoPhase")
 	case cfg.MaxRecords < 0 || cfg.SessionTimeout < 0:
 		return errors.New("producer: MaxRecords or SessionTimeout is negative")
 	}

@@ -12,9 +12,9 @@ import (
 )
 
 func txnCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "txn", Aliases: []string{"transactions"}, Short: "List and describe transactions"}
+	cmd := &cobra.Command{Use: "txn", Aliases: []string{"transactions"}, Short: "List, describe and end transactions"}
 	r := newRemote(cmd)
-	return commandGroup(cmd, txnList(r), txnDescribe(r))
+	return commandGroup(cmd, txnList(r), txnDescribe(r), txnCommit(r), txnAbort(r))
 }
 
 func txnIDs(ctx context.Context, a conn) (ids []string, err error) {
@@ -64,6 +64,45 @@ func txnDescribe(r *remote) *cobra.Command {
 	return cmd
 }
 
+func txnCommit(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "commit ID TOKEN",
+		Short: "Commit a prepared transaction in place of its producer",
+		Long: `Commit a prepared transaction in place of its producer. Take TOKEN from the
+transaction's manager, such as a database. If the manager has not stored it,
+the transaction may be incomplete, and must be aborted instead.`,
+		Example:           "  raftwood txn commit shop-1 1000:17",
+		ValidArgsFunction: r.complete(txnIDs),
+	}
+	cmd.RunE = r.run(func(ctx context.Context, a conn, args []string) error {
+		err := a.CommitTransaction(ctx, args[0], args[1])
+		if err == nil {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "Committed the transaction of", printable(args[0]))
+		}
+		return err
+	})
+	return cmd
+}
+
+func txnAbort(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "abort ID",
+		Short: "Abort an open transaction, prepared or not",
+		Long: `Abort an open transaction, prepared or not, and fence its producer. Before you
+abort a prepared one, stop its program, and check that its manager has not
+stored the token that "raftwood txn describe" shows.`,
+		ValidArgsFunction: r.complete(txnIDs),
+	}
+	cmd.RunE = r.run(func(ctx context.Context, a conn, args []string) error {
+		err := a.AbortTransaction(ctx, args[0])
+		if err == nil {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "Aborted the transaction of", printable(args[0]))
+		}
+		return err
+	})
+	return cmd
+}
+
 func drawTxn(t table, r admin.TransactionReport) {
 	var started strings.Builder
 	if r.Started != nil {
@@ -77,7 +116,12 @@ func drawTxn(t table, r admin.TransactionReport) {
 	t.row("Coordinator", r.Coordinator)
 	t.row("Producer", r.Producer)
 	t.row("Epoch", r.Epoch)
-	t.row("Timeout", time.Duration(r.TimeoutMillis)*time.Millisecond)
+	if r.State == admin.TransactionPrepared {
+		t.row("Token", r.Token)
+		t.row("Timeout", "none")
+	} else {
+		t.row("Timeout", time.Duration(r.TimeoutMillis)*time.Millisecond)
+	}
 	t.row("Started", started.String())
 	if len(r.Topics) > 0 {
 		t.row()

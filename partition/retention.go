@@ -49,13 +49,14 @@ func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int6
 // on any replica deletes the segments below the start. It also frees memory
 // that an idle partition does not need. Call it every few seconds.
 func (p *Partition) Retain(ctx context.Context) error {
-	return p.RetainUnless(ctx, func(expired int64) int64 { return expired })
+	return p.RetainUnless(ctx, func(expired int64) int64 { return expired }, nil)
 }
 
 // RetainUnless is Retain for a partition whose readers may still need old records. Before it
 // deletes by age, it calls hold with the offset up to which records have expired, and keeps all
-// from the offset that hold returns. Deletion by size does not call hold.
-func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) int64) error {
+// from the offset that hold returns. Deletion by size does not call hold. Unless keep is nil,
+// the segments from the offset that it returns stay on disk even below the start, for ReadDeleted.
+func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) int64, keep func() int64) error {
 	p.watchers.freeIdle()
 	p.refusals.freeIdle()
 	l := p.leader.Load()
@@ -71,7 +72,7 @@ func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) i
 			return p.cleaningError(err)
 		}
 	}
-	return p.cleaningError(p.dropSegments(lg))
+	return p.cleaningError(p.dropSegments(lg, keep))
 }
 
 // Expired returns the offset at which the partition would start if nothing held
@@ -209,10 +210,13 @@ func appendedAfter(lg *log.Log, t time.Time) (int64, error) {
 	return lg.FindAppendedAt(t.UnixNano())
 }
 
-func (p *Partition) dropSegments(lg *log.Log) error {
+func (p *Partition) dropSegments(lg *log.Log, keep func() int64) error {
 	start, _ := p.bounds()
 	if lg.Bounds().FirstOffset >= start {
 		return nil
+	}
+	if keep != nil {
+		start = min(start, keep())
 	}
 	var before uint64
 	for _, s := range lg.Segments() {

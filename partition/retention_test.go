@@ -64,7 +64,7 @@ func TestOnlyRetentionByAgeIsHeldBack(t *testing.T) {
 	p := s.leader()
 	wait.For(t, "all to expire", func() bool { expired, err := p.Expired(); return err == nil && expired == 6 })
 	retain := func() int64 {
-		must(t, p.RetainUnless(t.Context(), func(int64) int64 { return 1 }))
+		must(t, p.RetainUnless(t.Context(), func(int64) int64 { return 1 }, nil))
 		start, _ := p.bounds()
 		return start
 	}

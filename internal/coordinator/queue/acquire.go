@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"hash/maphash"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -57,7 +56,10 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 	if err != nil {
 		return false, err
 	}
-	q.window.Trim(offsets.Start)
+	if q.trim(offsets.Start) {
+		notify.Poke(s.wake)
+		return q.window.Holds(s.owner), nil
+	}
 	if q.settings.ReadCommitted {
 		offsets.HighWatermark = offsets.LastStable
 	}
@@ -85,29 +87,40 @@ func (q *queue) readFrom(offset int64, committed bool, into *partition.Records) 
 // admit reads the log until the window has want records ready. end is the high watermark, or the
 // last stable offset for a read-committed group.
 func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) error {
-	w := q.window
-	needsMore := func() bool { return w.Ready() < want && w.HasRoom() && w.Next() < end }
+	defer q.storePassed()
+	needsMore := func() bool { return q.window.Ready() < want && !q.intake.asking }
+	unfinished, err := q.scan(end, read, needsMore, func(i int) error { return q.admitBatch(read, i) })
+	if unfinished {
+		notify.Poke(s.wake)
+	}
+	return err
+}
+
+// scan reads the log towards end while the window has room and more says so. It passes over the
+// batches that hold nothing to deliver, and calls visit with the position in read of each other
+// one. unfinished says that it stopped only so as not to keep the queue locked.
+func (q *queue) scan(end int64, read *partition.Records, more func() bool, visit func(i int) error) (unfinished bool, err error) {
+	needsMore := func() bool { return more() && q.window.HasRoom() && q.unread() < end }
 	for reads := 0; needsMore(); reads++ {
 		if reads == admitReads {
-			notify.Poke(s.wake)
-			break
+			return true, nil
 		}
-		if err := q.readFrom(w.Next(), q.settings.ReadCommitted, read); err != nil || len(read.Batches) == 0 {
-			return err
+		if err := q.readFrom(q.unread(), q.settings.ReadCommitted, read); err != nil || len(read.Batches) == 0 {
+			return false, err
 		}
 		for i, data := range read.Batches {
 			b := batch.Batch(data)
 			if b.IsControl() || b.Count() == 0 || aborted(read, i) {
-				w.SkipTo(b.LastOffset() + 1)
-			} else if err := q.admitBatch(b); err != nil {
-				return err
+				q.pass(b.LastOffset() + 1)
+			} else if err := visit(i); err != nil {
+				return false, err
 			}
-			if !needsMore() || w.Next() <= b.LastOffset() {
+			if !needsMore() || q.unread() <= b.LastOffset() {
 				break
 			}
 		}
 	}
-	return nil
+	return false, nil
 }
 
 // aborted reports whether batch i of a read is part of an aborted transaction. It is if its
@@ -129,54 +142,39 @@ func aborted(read *partition.Records, i int) bool {
 	})
 }
 
-var keySeed = maphash.MakeSeed()
-
 // whole reports whether every offset of a batch has its record.
 func whole(b batch.Batch) bool { return int64(b.Count()) == b.LastOffset()-b.BaseOffset()+1 }
 
-// admitBatch adds a batch to the window. It decodes the records only if their keys are needed, or
-// if compaction has removed some.
-func (q *queue) admitBatch(b batch.Batch) error {
-	w, ordered := q.window, q.settings.OrderByKey
-	from, end := max(w.Next(), b.BaseOffset()), b.LastOffset()+1
-	if !ordered && whole(b) {
-		for offset := from; offset < min(from+admitStep, end); offset++ {
+// admitBatch adds batch i of a read to the window. It decodes the records only if their keys or
+// headers are needed, or if compaction has removed some.
+func (q *queue) admitBatch(read *partition.Records, i int) error {
+	w, b := q.window, batch.Batch(read.Batches[i])
+	if !q.settings.OrderByKey && whole(b) && q.intake.plain(b) {
+		from := max(w.Next(), b.BaseOffset())
+		for offset := from; offset < min(from+admitStep, b.LastOffset()+1); offset++ {
 			w.Admit(window.Entry{Offset: offset})
 		}
 		return nil
 	}
-	admitted := 0
-	err := b.Each(func(r batch.Record) bool {
-		if r.Offset < from {
-			return true
-		}
-		if admitted++; admitted > admitStep {
-			end = r.Offset
-			return false
-		}
-		var key uint64
-		if ordered && r.Key != nil {
-			key = maphash.Bytes(keySeed, r.Key) | 1 // keys that collide only wait for each other
-		}
-		w.Admit(window.Entry{Offset: r.Offset, Key: key})
-		return true
-	})
-	if err == nil {
-		w.SkipTo(end)
+	needsVerdict, err := q.admitRecords(b, false)
+	if needsVerdict {
+		return q.takeJobIDs(read, i)
 	}
 	return err
 }
 
-// dropCompacted finishes the ready records, from an offset through the end of the
-// next batch, that compaction has removed since they were admitted.
-func (q *queue) dropCompacted(from int64, next batch.Batch) error {
-	if whole(next) {
+// dropGone finishes the ready records, from an offset through the end of the next batch, that
+// compaction has removed or a change of bindings has excluded since they were admitted.
+func (q *queue) dropGone(from int64, next batch.Batch) error {
+	if whole(next) && (from >= q.intake.rebound || q.intake.filter == nil) {
 		q.window.Compacted(window.Span{First: from, Last: next.BaseOffset() - 1})
 		return nil
 	}
 	err := next.Each(func(r batch.Record) bool {
-		q.window.Compacted(window.Span{First: from, Last: r.Offset - 1})
-		from = max(from, r.Offset+1)
+		if q.intake.filter.MatchRecord(r) {
+			q.window.Compacted(window.Span{First: from, Last: r.Offset - 1})
+			from = max(from, r.Offset+1)
+		}
 		return true
 	})
 	if err == nil {
@@ -201,7 +199,7 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 			w.Compacted(window.Span{First: first, Last: read.HighWatermark - 1})
 			continue
 		}
-		if err := q.dropCompacted(first, source); err != nil {
+		if err := q.dropGone(first, source); err != nil {
 			return err
 		}
 		if first, ok = w.FirstReady(first); !ok || first > source.LastOffset() {
@@ -215,7 +213,11 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 			most = w.FreeLocks()
 		}
 		taken, count := w.Acquire(owner, window.Span{First: first, Last: source.LastOffset()}, most)
-		if len(source) >= excerptFrom && count <= int(source.Count())/2 {
+		if q.intake.filter != nil && count < int(source.Count()) {
+			if source, err = q.excerpts.only(source, taken); err != nil {
+				return err // the locks run out
+			}
+		} else if len(source) >= excerptFrom && count <= int(source.Count())/2 {
 			source = q.excerpts.cut(source, taken)
 		}
 		from = source.LastOffset() + 1
@@ -274,19 +276,38 @@ func (e *excerpts) of(b batch.Batch) (*batch.Index, error) {
 
 // cut returns a batch that has at least the records taken.
 func (e *excerpts) cut(b batch.Batch, taken []window.Delivery) batch.Batch {
+	excerpt, err := e.uncompressed(b, taken)
+	if err != nil || len(excerpt) > len(b) {
+		return b // if it is damaged, the client will report that
+	}
+	return excerpt
+}
+
+// only returns a batch that has exactly the records taken.
+func (e *excerpts) only(b batch.Batch, taken []window.Delivery) (batch.Batch, error) {
+	excerpt, err := e.uncompressed(b, taken)
+	if err != nil || len(excerpt) <= max(len(b), readBytes) {
+		return excerpt, err
+	}
+	// A fetch's budget has counted on the size of b, so keep its compression.
+	return b.Filter(batch.Compression{}, func(r batch.Record) bool {
+		for len(taken) > 0 && taken[0].Last < r.Offset {
+			taken = taken[1:]
+		}
+		return len(taken) > 0 && taken[0].First <= r.Offset
+	})
+}
+
+func (e *excerpts) uncompressed(b batch.Batch, taken []window.Delivery) (batch.Batch, error) {
 	index, err := e.of(b)
 	if err != nil {
-		return b // the client will report the damaged batch
+		return nil, err
 	}
-	excerpt := index.Excerpt(func(yield func(first, last int64) bool) {
+	return index.Excerpt(func(yield func(first, last int64) bool) {
 		for _, d := range taken {
 			if !yield(d.First, d.Last) {
 				return
 			}
 		}
-	})
-	if len(excerpt) > len(b) {
-		return b
-	}
-	return excerpt
+	}), nil
 }

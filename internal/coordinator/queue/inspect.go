@@ -19,6 +19,8 @@ const (
 	inspections = 32
 	// inspectTimeout outlasts an election, and leaves time for a call that follows.
 	inspectTimeout = 2 * time.Second
+	// tallyTime is how long one Describe lets partitions' leaders read backlogs.
+	tallyTime = 250 * time.Millisecond
 )
 
 // Status is a group's progress in one partition.
@@ -53,7 +55,10 @@ func (m *Manager) Describe(ctx context.Context, group string, only map[[16]byte]
 		partitions[i] = s.Partition
 	}
 	all := make([]Status, len(states))
-	for i, found := range m.inspectAll(ctx, group, partitions, nil) {
+	within := tallyTime / time.Duration(1+len(states)/inspections)
+	for i, found := range m.inspectEach(ctx, partitions, func(i int) inspectRequest {
+		return inspectRequest{Group: []byte(group), Tally: &tallyRequest{max(states[i].Start, states[i].Frontier), within}}
+	}) {
 		all[i] = statusOf(states[i], found)
 	}
 	return all, nil
@@ -62,31 +67,50 @@ func (m *Manager) Describe(ctx context.Context, group string, only map[[16]byte]
 func statusOf(s store.Summary, found *inspectReply) Status {
 	status := Status{
 		Partition: Partition{s.Partition.Topic, s.Partition.Index}, Start: s.Start, Epoch: s.Epoch, Lag: -1,
-		Counts: queuemsg.Counts{Retrying: s.Retrying, Dead: s.Dead, Owed: s.Owed, Lost: s.Lost},
+		Counts: queuemsg.Counts{Retrying: s.Retrying, Dead: s.Dead, Owed: s.Owed, Lost: s.Lost, Duplicates: s.Duplicates},
 	}
 	if found != nil && s.Start >= 0 {
 		status.Start, status.InFlight = max(s.Start, found.Start), found.Locked
 		status.Lag = max(0, min(found.End-s.Start-s.Done, found.End-found.Start))
+		if t := found.Tally; t != nil {
+			frontier := max(s.Start, s.Frontier)
+			open := max(0, min(frontier-s.Start-s.Done, frontier-found.Start))
+			status.Lag, status.Unread = open+t.Matches+t.Unread, t.Unread
+		}
 		status.Held = max(0, found.Expired-max(s.Start-s.LettersBack, found.Start))
 	}
 	return status
 }
 
 type inspectRequest struct {
-	Group     []byte       `json:"group"`
-	Partition Partition    `json:"partition"`
-	Start     bool         `json:"start,omitempty"`  // run the queue, if it is not running
-	Origin    *startPolicy `json:"origin,omitempty"` // asks for the offset that this policy chooses
+	Group     []byte        `json:"group"`
+	Partition Partition     `json:"partition"`
+	Start     bool          `json:"start,omitempty"`  // run the queue, if it is not running
+	Origin    *startPolicy  `json:"origin,omitempty"` // asks for the offset that this policy chooses
+	Tally     *tallyRequest `json:"tally,omitempty"`
 }
+
+// tallyRequest asks how many records match the group's bindings from an offset on.
+type tallyRequest struct {
+	From   int64
+	Within time.Duration
+}
+
+type tallyReply struct{ Matches, Unread int64 }
 
 type inspectReply struct {
 	Start, End      int64 // the log start offset and the high watermark
 	Locked, Expired int64
-	Origin          *int64 `json:",omitempty"`
+	Origin          *int64      `json:",omitempty"`
+	Tally           *tallyReply `json:",omitempty"` // nil if the group takes every record
 }
 
 // inspectAll asks the leader of each partition. The reply is nil where none answers.
 func (m *Manager) inspectAll(ctx context.Context, group string, partitions []store.Partition, o *startPolicy) []*inspectReply {
+	return m.inspectEach(ctx, partitions, func(int) inspectRequest { return inspectRequest{Group: []byte(group), Origin: o} })
+}
+
+func (m *Manager) inspectEach(ctx context.Context, partitions []store.Partition, request func(i int) inspectRequest) []*inspectReply {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
 	all := make([]*inspectReply, len(partitions))
@@ -96,7 +120,7 @@ func (m *Manager) inspectAll(ctx context.Context, group string, partitions []sto
 	var waiting []func() error
 	for i, p := range partitions {
 		ask := func() error {
-			if found, err := m.inspect(ctx, p, inspectRequest{Group: []byte(group), Origin: o}); err == nil {
+			if found, err := m.inspect(ctx, p, request(i)); err == nil {
 				all[i] = &found
 			}
 			return nil
@@ -119,7 +143,7 @@ func (m *Manager) inspect(ctx context.Context, p store.Partition, in inspectRequ
 	return inspectRPC.CallLeader(ctx, m.Host, replication.GroupID(p.Raft), in)
 }
 
-func (m *Manager) serveInspect(_ context.Context, in inspectRequest) (found inspectReply, err error) {
+func (m *Manager) serveInspect(ctx context.Context, in inspectRequest) (found inspectReply, err error) {
 	at, replica, offsets, err := m.localLeader(in.Partition)
 	if err == nil && in.Start {
 		_, err = m.attach(string(in.Group), in.Partition, nil)
@@ -130,6 +154,9 @@ func (m *Manager) serveInspect(_ context.Context, in inspectRequest) (found insp
 	}
 	if err == nil {
 		found.Expired, err = replica.Expired()
+	}
+	if err == nil && in.Tally != nil {
+		found.Tally = m.tally(ctx, string(in.Group), at, replica, offsets, *in.Tally)
 	}
 	found.Start, found.End = offsets.Start, offsets.HighWatermark
 	m.mu.Lock()

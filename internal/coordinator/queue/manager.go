@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
@@ -58,6 +59,8 @@ type Manager struct {
 	subscriptions sync.Map // the subscriptions that Subscribe has handled lately
 	retentions    sync.Map // topic id to *retention
 	holders       sync.Map // the groups that have held back retention since their last cleanUp
+	tallies       tallies
+	bound         atomic.Pointer[boundGroups]
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -83,7 +86,7 @@ func NewManager(cfg Config) *Manager {
 		Config: cfg, shards: newShards(), warnings: rate.Sometimes{Interval: 10 * time.Second},
 		queues: map[queueKey]*queue{}, sessions: map[sessionKey]*Session{},
 	}
-	m.askHolds = m.holds
+	m.askHolds, m.tallies.reading = m.holds, semaphore.NewWeighted(talliers)
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
 }

@@ -63,6 +63,7 @@ type queue struct {
 	// change in flight is. Either may be nil.
 	nextWrite, currentWrite chan struct{}
 	excerpts                excerpts
+	intake                  intake
 }
 
 func newQueue(m *Manager, group string, at namedPartition, replica *partition.Partition, epoch int32, first *Session) *queue {
@@ -149,7 +150,7 @@ func (q *queue) load() (err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.creationIndex, q.token, q.settings = state.CreationIndex, state.Token, q.m.settings(q.group)
-	q.inherited = state.Inherited
+	q.inherited, q.intake.frontier = state.Inherited, state.Frontier()
 	q.window = window.New(state.Progress, window.Rules{})
 	q.advance()
 	q.wakeSessions()
@@ -205,12 +206,12 @@ func (q *queue) tick(start int64, superseded bool) (wait time.Duration, done boo
 		return time.Minute, superseded
 	}
 	now := q.advance()
-	q.window.Trim(start)
+	busy := q.catchUp(start)
 	q.alarm = min(q.window.Deadline(), now+time.Minute.Milliseconds())
 	q.scheduleWork()
 	q.wakeSessions()
 	letters, _ := q.window.Letters()
-	done = len(q.sessions) == 0 && q.stored() == nil && (len(letters) == 0 || superseded)
+	done = len(q.sessions) == 0 && q.stored() == nil && (len(letters) == 0 && !busy || superseded)
 	return time.Duration(q.alarm-now) * time.Millisecond, done
 }
 
@@ -222,6 +223,7 @@ func (q *queue) advance() (now int64) {
 			q.end(kafkaerr.New(kerr.NotLeaderForPartition, "the queue restarts, since its order has changed"))
 		}
 		q.image, q.settings = img, s
+		q.configureIntake()
 		level2 := img.FeatureLevel() >= formats.Level2
 		q.window.Rules = window.Rules{
 			Lock: s.Lock, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,

@@ -46,8 +46,17 @@ type outage struct {
 // to list every group that the offset affects.
 type observations struct {
 	expired, start observation
-	unspared       observation // what Spare was asked about, until the shards have answered
-	counted        int64       // no queue has unfinished records below this offset
+	unspared       observation     // what Spare was asked about, until the shards have answered
+	counted        int64           // no queue has unfinished records below this offset
+	heads          map[string]head // of the groups that hold retention back
+}
+
+// noteStart takes the log start offset, and reports whether a queue may have records below it.
+func (seen *observations) noteStart(start int64) bool {
+	if start > seen.counted && seen.start.offset <= seen.counted {
+		seen.start = observation{start, time.Now()}
+	}
+	return start > seen.counted
 }
 
 type observation struct {
@@ -65,7 +74,7 @@ func (m *Manager) Retain(ctx context.Context, topicID [16]byte, index int32, p *
 			return 0
 		}
 		return m.firstNeeded(ctx, at, p, expired)
-	})
+	}, func() int64 { return m.firstUncounted(at, p) })
 	if offsets, err := p.Offsets(-1); err == nil && offsets.Start > 0 {
 		m.countLosses(ctx, at, offsets.Start)
 	}
@@ -103,7 +112,7 @@ func (m *Manager) firstNeeded(ctx context.Context, at Partition, p *partition.Pa
 		}
 		return 0
 	}
-	return m.firstHeld(at, r, seen.expired.offset)
+	return m.firstHeld(at, p, r, seen.expired.offset)
 }
 
 // Spare is partition.Config.Spare. The cluster's defaults remove neither a record that a share group
@@ -122,17 +131,22 @@ func (m *Manager) Spare(ctx context.Context, topicID [16]byte, index int32, p *p
 		return 0
 	}
 	end, seen.unspared = min(end, seen.unspared.offset), observation{}
-	return m.firstHeld(at, r, end)
+	return m.firstHeld(at, p, r, end)
 }
 
-// firstHeld lowers first to the first offset that any of r's holds needs. The caller holds r.mu.
-func (m *Manager) firstHeld(at Partition, r *retention, first int64) int64 {
+// firstHeld lowers limit to the first offset that any of r's holds needs. The caller holds r.mu.
+func (m *Manager) firstHeld(at Partition, p *partition.Partition, r *retention, limit int64) int64 {
+	first, seen, heads := limit, r.partitions[at.Index], map[string]head{}
 	for _, h := range r.holds {
+		group := string(h.Group)
 		hold, started := h.Partitions[at.Index]
 		if first = min(first, hold.Needed); !started {
-			m.wakeQueue(string(h.Group), at)
+			m.wakeQueue(group, at)
+		} else if hold.Start < limit {
+			heads[group] = m.skimIfStuck(group, at, p, hold.Start, limit, seen.heads[group])
 		}
 	}
+	seen.heads = heads
 	return first
 }
 
@@ -141,13 +155,7 @@ func (m *Manager) firstHeld(at Partition, r *retention, first int64) int64 {
 func (m *Manager) countLosses(ctx context.Context, at Partition, start int64) {
 	r, seen := m.lockRetention(at)
 	defer r.mu.Unlock()
-	if start <= seen.counted {
-		return
-	}
-	if seen.start.offset <= seen.counted {
-		seen.start = observation{start, time.Now()}
-	}
-	if !m.refresh(ctx, at.Topic, r, seen.start.at) {
+	if !seen.noteStart(start) || !m.refresh(ctx, at.Topic, r, seen.start.at) {
 		return
 	}
 	counted := seen.start.offset
@@ -221,8 +229,9 @@ func (m *Manager) serveHolds(ctx context.Context, in holdsRequest) ([]store.Hold
 	return all, nil
 }
 
-// forgetDeletedTopics frees what Retain has kept about them.
+// forgetDeletedTopics frees what Retain has kept about them, and the tallies that nobody uses.
 func (m *Manager) forgetDeletedTopics() {
+	m.tallies.forgetUnused()
 	img := m.Controller.Image()
 	for id := range m.retentions.Range {
 		if _, exists := img.TopicByID(id.([16]byte)); !exists {

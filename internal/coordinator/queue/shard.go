@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"time"
 
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
@@ -32,6 +33,7 @@ func newShards() *shard.Set[*store.Store, shardLeader] {
 			if err := store.DecodeExactly(e.Data, &c); err != nil {
 				return nil, err
 			}
+			c.Time = e.AppendedAt / int64(time.Millisecond)
 			state, err := s.Apply(e.Index, c)
 			return applied{state, err}, nil
 		},

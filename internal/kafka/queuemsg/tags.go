@@ -35,6 +35,10 @@ type Counts struct {
 	Lost int64
 	// Held counts the offsets past retention.ms that are kept for the queue.
 	Held int64
+	// Duplicates counts the records that were skipped for their job id.
+	Duplicates int64
+	// Unread counts the offsets in the lag that have not been compared with the queue's bindings yet.
+	Unread int64
 }
 
 // Put adds c to a partition's tags.

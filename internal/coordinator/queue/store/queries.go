@@ -37,6 +37,7 @@ type Summary struct {
 	Partition                               Partition
 	Epoch                                   int32
 	Start, Done, Retrying, Dead, Owed, Lost int64
+	Frontier, Duplicates                    int64  `json:",omitempty"`
 	LettersBack                             int64  // how far before Start the first unpublished dead letter lies
 	CreationIndex                           uint64 `json:"Born"`
 	LastUsed                                uint64 `json:"Used"`
@@ -62,6 +63,7 @@ func (s *Store) Summarize(name string, now int64) (incarnation int64, all []Summ
 		all = append(all, Summary{
 			Partition: st.Partition, Epoch: st.Epoch, Start: st.Start, Done: done, Retrying: retrying, Dead: st.Dead,
 			Owed: int64(len(st.Letters)), Lost: st.Lost, LettersBack: st.Start - st.needed(), CreationIndex: st.CreationIndex, LastUsed: st.LastUsed,
+			Frontier: st.Frontier(), Duplicates: st.Duplicates,
 		})
 	}
 	slices.SortFunc(all, func(a, b Summary) int { return cmp.Compare(a.Partition.Raft, b.Partition.Raft) })

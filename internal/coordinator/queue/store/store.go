@@ -42,6 +42,9 @@ type State struct {
 	// dead letters as published.
 	LastUsed uint64 `json:"used,omitempty"`
 	window.Progress
+	// Duplicate is set only in the answer to a Take. It has a verdict for each of the first jobs, and
+	// stops short at a limit on ids.
+	Duplicate []bool `json:"duplicate,omitempty"`
 }
 
 // Inherited describes the dead letters that were numbered before the last Leap. The state may
@@ -51,7 +54,7 @@ type Inherited struct {
 	Through       int64  `json:"through"`
 }
 
-// Command has at most one of Open, Write, Seek, Forget, Drop and Leap.
+// Command has at most one of Open, Write, Take, Seek, Forget, Drop and Leap.
 type Command struct {
 	// Group is bytes since JSON would change a name that is not UTF-8.
 	Group []byte `json:"group"`
@@ -59,6 +62,7 @@ type Command struct {
 	Incarnation int64    `json:"life"`
 	Open        *Open    `json:"open,omitempty"`
 	Write       *Write   `json:"write,omitempty"`
+	Take        *Take    `json:"take,omitempty"`
 	Seek        []Seek   `json:"seek,omitempty"`
 	Forget      []uint64 `json:"forget,omitempty"` // by Partition.Raft
 	Drop        bool     `json:"drop,omitempty"`   // deletes all the group's state
@@ -69,6 +73,8 @@ type Command struct {
 	// the time in Unix nanoseconds, and is added to every later index, so that no fencing token or
 	// creation index is used twice. It applies to all groups.
 	Leap uint64 `json:"leap,omitempty"`
+	// Time is when the command's entry was appended, in Unix milliseconds.
+	Time int64 `json:"-"`
 }
 
 // Seek sets the start offset, and forgets all delivery attempts. Unpublished dead letters stay.
@@ -104,6 +110,7 @@ type group struct {
 	Name        []byte            `json:"name"`
 	Incarnation int64             `json:"life"`
 	States      map[uint64]*State `json:"states"`
+	JobIDs      *jobIDs           `json:"jobIds,omitempty"`
 }
 
 // Store is safe for concurrent use, and its zero value is the initial state.
@@ -112,6 +119,7 @@ type Store struct {
 	groups           map[string]*group
 	byTopic          map[[16]byte]map[*State]*group // the same states, for Holds
 	partitions, runs int
+	jobIDs           int
 	leap             uint64 // added to each index
 }
 
@@ -149,9 +157,18 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 	case c.Open != nil:
 		return s.open(g, index, *c.Open)
 	case c.Write != nil:
-		return nil, s.write(g.States[c.Write.Raft], index, c.Write)
+		err := s.write(g.States[c.Write.Raft], index, c.Write)
+		if err == nil {
+			s.finishJobs(g.JobIDs, c.Time, c.Write)
+		}
+		return nil, err
+	case c.Take != nil:
+		return s.take(g, c.Time, c.Take)
 	case g.usedSince(c):
 		return nil, ErrUsed
+	}
+	if c.Seen != nil && len(c.Forget) > 0 { // an operator's reset, after which records may be read again
+		s.lapse(g.JobIDs, window.Never)
 	}
 	s.forget(g, c.Forget)
 	for _, seek := range c.Seek {
@@ -159,6 +176,7 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 		if err != nil {
 			return nil, err
 		}
+		s.freeJobIDs(g, seek.Partition.Raft, seek.Start < st.Frontier()) // records that are read again must run again
 		s.runs -= len(st.Runs)
 		st.Start, st.Runs, st.Token, st.LastUsed = seek.Start, nil, index, index
 	}
@@ -252,6 +270,7 @@ func (s *Store) forget(g *group, partitions []uint64) {
 		if st := g.States[raft]; st != nil {
 			s.partitions, s.runs = s.partitions-1, s.runs-len(st.Runs)
 			delete(g.States, raft)
+			s.freeJobIDs(g, raft, len(g.States) == 0)
 			if delete(s.byTopic[st.Partition.Topic], st); len(s.byTopic[st.Partition.Topic]) == 0 {
 				delete(s.byTopic, st.Partition.Topic)
 			}
@@ -276,7 +295,7 @@ func (s *Store) Freeze() func() []byte {
 }
 
 func (g group) clone() *group {
-	g.States = maps.Clone(g.States)
+	g.States, g.JobIDs = maps.Clone(g.States), g.JobIDs.clone()
 	for raft, st := range g.States {
 		own := *st
 		own.Progress = st.Clone()
@@ -307,7 +326,9 @@ func (s *Store) Restore(snapshot []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.groups, s.byTopic, s.partitions, s.runs, s.leap = map[string]*group{}, nil, 0, 0, restored.Leap
+	s.jobIDs = 0
 	for _, g := range restored.Groups {
+		s.jobIDs += g.JobIDs.index()
 		s.groups[string(g.Name)] = g
 		for _, st := range g.States {
 			s.add(g, st)

@@ -17,6 +17,8 @@ type Progress struct {
 	Dead int64 `json:"dead,omitempty"`
 	// Lost counts the offsets that were deleted before they were finished.
 	Lost int64 `json:"lost,omitempty"`
+	// Duplicates counts the records that were skipped for their job id.
+	Duplicates int64 `json:"duplicates,omitempty"`
 	// Letters have yet to be published. The first has the number Published+1.
 	Letters   []DeadLetter `json:"letters,omitempty"`
 	Published int64        `json:"posted,omitempty"`
@@ -80,11 +82,12 @@ type Address struct {
 
 // Change is an update to a Progress.
 type Change struct {
-	Runs      []Run        `json:"runs,omitempty"` // a later one overwrites an earlier one
-	Dead      int64        `json:"dead,omitempty"` // to add
-	Lost      int64        `json:"lost,omitempty"` // to add
-	Letters   []DeadLetter `json:"letters,omitempty"`
-	Published int64        `json:"posted,omitempty"` // the number of the last dead letter that was published
+	Runs       []Run        `json:"runs,omitempty"`       // a later one overwrites an earlier one
+	Dead       int64        `json:"dead,omitempty"`       // to add
+	Lost       int64        `json:"lost,omitempty"`       // to add
+	Duplicates int64        `json:"duplicates,omitempty"` // to add
+	Letters    []DeadLetter `json:"letters,omitempty"`
+	Published  int64        `json:"posted,omitempty"` // the number of the last dead letter that was published
 }
 
 func (c Change) empty() bool { return len(c.Runs) == 0 && c.Published == 0 }
@@ -113,7 +116,7 @@ func (p *Progress) Apply(c Change) {
 		p.Start = max(p.Start, p.Runs[0].Last+1)
 		p.Runs = p.Runs[1:]
 	}
-	p.Dead, p.Lost = p.Dead+c.Dead, p.Lost+c.Lost
+	p.Dead, p.Lost, p.Duplicates = p.Dead+c.Dead, p.Lost+c.Lost, p.Duplicates+c.Duplicates
 	p.Letters = append(p.Letters, c.Letters...)
 	if n := min(c.Published-p.Published, int64(len(p.Letters))); n > 0 {
 		p.Letters, p.Published = p.Letters[n:], p.Published+n

@@ -76,8 +76,8 @@ func (p *Partition) planner(lg *log.Log) *planner {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return &planner{
-		compactionState: p.state.compaction, start: p.state.start, stable: p.state.lastStableOffset(), end: p.state.highWatermark,
-		revision: p.revision,
+		compactionState: p.state.compaction, start: p.state.start, stable: p.state.private.before(p.state.lastStableOffset()),
+		end: p.state.highWatermark, revision: p.revision,
 		settings: p.settings.Load(), log: lg, now: p.Now(),
 	}
 }

@@ -104,11 +104,15 @@ func (f *Feed) replaced() error {
 // is written with AckAll, and is synced even with Settings.WriteCaching, since the source will
 // delete its own copy. No setting but MinInSync can refuse it: it gets the topic's codec only if it
 // then fits MaxBatchBytes. If one write is lost, so are all later ones. After an error from Append,
-// open another Feed.
+// open another Feed. A private batch stays private.
 func (f *Feed) Append(ctx context.Context, b batch.Batch, cursor []byte) (queued *Write, err error) {
 	l, p := f.leader, f.leader.p
 	settings := p.settings.Load()
-	b.SetProducer(feedProducer)
+	if !b.IsPrivate() {
+		b.SetProducer(feedProducer)
+	} else if p.extension != nil {
+		return nil, kafkaerr.New(kerr.PolicyViolation, "%s takes no records for a queue alone", p.name)
+	}
 	if settings.LogAppendTime {
 		b.SetAppendTime(b.MaxTime())
 	}
@@ -190,7 +194,8 @@ var feedProducer = batch.Producer{ID: -1, Epoch: -2, Sequence: -1}
 
 // isFeedBatch reports whether e comes from a Feed, and so must be synced even with write caching.
 func isFeedBatch(e log.Entry) bool {
-	return e.Count > 0 && batch.Batch(e.Data).Producer() == feedProducer
+	b := batch.Batch(e.Data)
+	return e.Count > 0 && (b.Producer() == feedProducer || b.IsPrivate())
 }
 
 // announcement is the entry just before a Feed's batch. It carries the cursor, for which Kafka's

@@ -125,7 +125,7 @@ func (p *Partition) followerOffsets(r ReadRequest) (_ Offsets, revision int, err
 	if r.Offset < o.Start || r.Offset > o.HighWatermark {
 		return noOffsets, 0, kafkaerr.New(kerr.OffsetNotAvailable, "offset %d is outside this follower's part of %s", r.Offset, p.name)
 	}
-	return o, p.revision, nil
+	return s.private.hide(o), p.revision, nil
 }
 
 // readAsFollower checks the replica again after the read, since its log or its start may have changed meanwhile.

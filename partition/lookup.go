@@ -52,6 +52,10 @@ func findTime(lg *log.Log, within Offsets, ms int64) (Found, error) {
 			return notFound, err
 		}
 		e := view.Entries[0]
+		if batch.Batch(e.Data).IsPrivate() {
+			from = endOf(e)
+			continue
+		}
 		err = batch.Batch(e.Data).Each(func(r batch.Record) bool {
 			if r.Offset >= from && r.Time >= ms {
 				found = Found{Offset: r.Offset, Time: r.Time, Epoch: int32(e.Term)}

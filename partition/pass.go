@@ -75,6 +75,9 @@ func (s *pass) keep(e log.Entry) (data []byte, ok bool, err error) {
 		return e.Data, true, nil
 	}
 	b, keepRecord := batch.Batch(e.Data), s.keepRecord
+	if b.IsPrivate() { // its records neither replace others nor are replaced
+		return b, endOf(e) > s.start, nil
+	}
 	if b.IsControl() {
 		return b, s.keepMarker(b) || endOf(e) >= s.goal.end, nil
 	}

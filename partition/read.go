@@ -28,22 +28,31 @@ var noOffsets = Offsets{Start: -1, HighWatermark: -1, LastStable: -1, Epoch: -1}
 
 // Offsets returns the current bounds. Here and in other methods, epoch is the
 // leader epoch that the client takes to be current, or -1 to skip that check.
-func (p *Partition) Offsets(epoch int32) (Offsets, error) {
+func (p *Partition) Offsets(epoch int32) (Offsets, error) { return p.leaderOffsets(epoch, false) }
+
+// PrivateOffsets is Offsets for a reader that sets ReadRequest.Private.
+func (p *Partition) PrivateOffsets(epoch int32) (Offsets, error) { return p.leaderOffsets(epoch, true) }
+
+func (p *Partition) leaderOffsets(epoch int32, private bool) (Offsets, error) {
 	l, err := p.serving(epoch)
 	if err != nil {
 		return noOffsets, err
 	}
-	offsets, _ := l.offsets()
+	offsets, _ := l.offsets(private)
 	return offsets, nil
 }
 
-func (l *leader) offsets() (_ Offsets, revision int) {
+func (l *leader) offsets(private bool) (_ Offsets, revision int) {
 	l.p.mu.Lock()
 	s := &l.p.state
 	o, revision := Offsets{Start: s.start, HighWatermark: s.highWatermark, LastStable: s.lastStableOffset(), Epoch: l.epoch}, l.p.revision
+	hidden := s.private
 	l.p.mu.Unlock()
 	o.HighWatermark = l.delayedHighWatermark(o.Start, o.HighWatermark)
 	o.LastStable = min(o.LastStable, o.HighWatermark)
+	if !private {
+		o = hidden.hide(o)
+	}
 	return o, revision
 }
 
@@ -56,6 +65,7 @@ type ReadRequest struct {
 	Committed  bool // stop at the last stable offset, and list the aborted transactions
 	Copy       bool // see log.View
 	Follower   bool // a follower may answer, if it has an Invitation
+	Private    bool // also return private batches, whoever they are for; not with Follower
 }
 
 // fallsToFollower takes the error of Partition.serving.
@@ -65,7 +75,7 @@ func (r ReadRequest) fallsToFollower(err error) bool {
 
 // OffsetsFor returns the bounds within which Read would answer r.
 func (p *Partition) OffsetsFor(r ReadRequest) (Offsets, error) {
-	offsets, err := p.Offsets(r.Epoch)
+	offsets, err := p.leaderOffsets(r.Epoch, r.Private)
 	if r.fallsToFollower(err) {
 		offsets, _, err = p.followerOffsets(r)
 	}
@@ -111,7 +121,7 @@ func (p *Partition) Read(r ReadRequest, into *Records) error {
 		return err
 	}
 	var revision int
-	into.Offsets, revision = l.offsets()
+	into.Offsets, revision = l.offsets(r.Private)
 	if current, err := p.readBatches(r, revision, into); err != nil {
 		return err
 	} else if !current {
@@ -159,6 +169,9 @@ func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
 	}
 	into.view.Copy = r.Copy
 	for from := r.Offset; len(into.Batches) == 0; {
+		if !r.Private {
+			from = p.privateRuns().after(from)
+		}
 		if err := lg.ReadOffset(&into.view, from, end, max(r.MaxBytes, 1)); err != nil || len(into.view.Entries) == 0 {
 			return err
 		}
@@ -166,6 +179,9 @@ func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
 			// A consumer needs a batch that compaction has emptied only to reach the end, and kafka-go
 			// cannot parse two in a row.
 			if from = endOf(e); from < end && batch.Batch(e.Data).Count() == 0 {
+				continue
+			}
+			if !r.Private && batch.Batch(e.Data).IsPrivate() {
 				continue
 			}
 			if into.Bytes+len(e.Data) > r.MaxBytes && (len(into.Batches) > 0 || !r.AtLeastOne) {

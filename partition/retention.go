@@ -29,7 +29,7 @@ func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int6
 		return -1, kafkaerr.New(kerr.PolicyViolation, "records of %s cannot be deleted: the broker removes each when it is done with it", p.name)
 	}
 	start, end := p.bounds()
-	end = l.delayedHighWatermark(start, end)
+	end = max(start, p.privateRuns().before(l.delayedHighWatermark(start, end)))
 	if before == -1 {
 		before = end
 	}
@@ -87,7 +87,7 @@ func (p *Partition) Expired() (int64, error) {
 	if err != nil {
 		return -1, p.readError(err)
 	}
-	return min(expired, end), nil
+	return max(start, p.privateRuns().before(min(expired, end))), nil
 }
 
 func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int64) int64) error {
@@ -108,8 +108,11 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 	if expired = min(expired, end); expired > max(start, oversize) {
 		expired = min(expired, hold(expired))
 	}
+	// A consumer that has read everything stands before a private batch, and must not find itself
+	// out of range. So such a batch goes only together with the next public one.
+	expired = l.p.privateRuns().before(max(expired, oversize))
 	// hold may take long, and the settings may have been changed to keep more.
-	if expired = max(expired, oversize); expired <= start || !l.p.isCurrent(ctx, settings) {
+	if expired <= start || !l.p.isCurrent(ctx, settings) {
 		return nil
 	}
 	return l.commit(ctx, command{kind: moveStart, offset: expired})

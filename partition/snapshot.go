@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -19,13 +20,14 @@ type frozenState struct {
 	producers    []producer // in the order in which they expire
 	transactions transactionTable
 	feeds        feedTable
+	private      privateRuns
 }
 
 // frozen returns a copy for a checkpoint. It shares the lists of compaction marks and aborted
 // transactions, whose elements are never overwritten.
 func (s *state) frozen() *frozenState {
 	f := &frozenState{
-		start: s.start, end: s.highWatermark, compaction: s.compaction,
+		start: s.start, end: s.highWatermark, compaction: s.compaction, private: s.private,
 		age: s.producers.age, agedAt: s.producers.agedAt, producers: make([]producer, 0, len(s.producers.byID)),
 		transactions: transactionTable{open: maps.Clone(s.transactions.open), aborted: maps.Clone(s.transactions.aborted)},
 		feeds:        feedTable{cursors: maps.Clone(s.feeds.cursors), announced: s.feeds.announced},
@@ -54,7 +56,7 @@ func (s *frozenState) encode() []byte {
 			out = codec.Append(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)
 		}
 	}
-	return s.feeds.encode(s.transactions.encode(out))
+	return s.private.encode(s.feeds.encode(s.transactions.encode(out)))
 }
 
 func bit(set bool) int64 {
@@ -128,5 +130,7 @@ func decodeState(data []byte) (state, error) {
 	}
 	s.transactions.decode(in)
 	s.feeds.decode(in)
-	return s, in.Finish()
+	var err error
+	s.private, err = decodePrivateRuns(in.Rest())
+	return s, cmp.Or(in.Finish(), err)
 }

@@ -17,6 +17,7 @@ type state struct {
 	transactions         transactionTable
 	compaction           compactionState
 	feeds                feedTable
+	private              privateRuns
 
 	// revokedBelow is above the Invitation.End of every invitation that may have been revoked. It is not
 	// in a checkpoint, so Restore assumes the worst, and it can differ between replicas.
@@ -31,6 +32,9 @@ func (s *state) apply(e log.Entry, size int) error {
 	if e.Count > 0 {
 		s.highWatermark = e.Offset + int64(e.Count)
 		s.compaction.dirtyBytes += int64(size)
+		if batch.Batch(e.Data).IsPrivate() {
+			s.private = s.private.with(privateRun{e.Offset, s.highWatermark})
+		}
 		s.record(batch.Batch(e.Data), e.AppendedAt)
 		return nil
 	}
@@ -42,6 +46,7 @@ func (s *state) apply(e log.Entry, size int) error {
 	case moveStart:
 		s.start = max(s.start, min(c.offset, s.highWatermark))
 		s.transactions.forgetAborted(s.start)
+		s.private = s.private.from(s.start + 1)
 	case planCompaction:
 		s.compaction.adopt(plan{index: e.Index, end: c.offset, horizon: c.tombstones}, s.highWatermark, e.AppendedAt)
 	case announceFeed:

@@ -10,7 +10,7 @@ func (p *Partition) ReadDeleted(offset int64, maxBytes int, into *Records) error
 	if lg == nil {
 		return p.notLeader()
 	}
-	if err := p.fill(ReadRequest{Offset: offset, MaxBytes: maxBytes, AtLeastOne: true, Copy: true}, start, into); err != nil {
+	if err := p.fill(ReadRequest{Offset: offset, MaxBytes: maxBytes, AtLeastOne: true, Copy: true, Private: true}, start, into); err != nil {
 		into.Release()
 		return p.readError(err)
 	}

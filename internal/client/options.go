@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 // ProduceOptions returns the options of a producer that keeps order within a
@@ -65,7 +66,7 @@ func OwnRequests() kgo.Opt { return kgo.MaxVersions(OwnVersions()) }
 // OwnVersions returns the list behind OwnRequests, for a caller to narrow.
 func OwnVersions() *kversion.Versions {
 	versions := kversion.Stable()
-	for _, key := range []int16{delaymsg.Key, clustermsg.LayoutKey, clustermsg.DecommissionKey, clustermsg.RecoverKey} {
+	for _, key := range []int16{delaymsg.Key, queuemsg.RedriveKey, clustermsg.LayoutKey, clustermsg.DecommissionKey, clustermsg.RecoverKey} {
 		versions.SetMaxKeyVersion(key, 0)
 	}
 	return versions

@@ -13,6 +13,7 @@ import (
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -50,7 +51,7 @@ func (tp *topic) text(r *kgo.Record) string {
 	}
 	text := field(r.Key) + " " + field(r.Value)
 	for _, h := range r.Headers {
-		if h.Key != delaymsg.DueAt {
+		if h.Key != delaymsg.DueAt && h.Key != queuemsg.DeadTopicID {
 			text += " " + h.Key + "=" + field(h.Value)
 		}
 	}

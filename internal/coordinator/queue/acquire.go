@@ -52,7 +52,7 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 	}
 	var read partition.Records
 	defer read.Release()
-	offsets, err := q.replica.Offsets(q.epoch)
+	offsets, err := q.replica.PrivateOffsets(q.epoch)
 	if err != nil {
 		return false, err
 	}
@@ -80,7 +80,7 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 // otherwise mark records as done, or get a valid checksum in an excerpt.
 func (q *queue) readFrom(offset int64, committed bool, into *partition.Records) error {
 	return q.replica.Read(partition.ReadRequest{
-		Epoch: q.epoch, Offset: offset, MaxBytes: readBytes, AtLeastOne: true, Committed: committed, Copy: true,
+		Epoch: q.epoch, Offset: offset, MaxBytes: readBytes, AtLeastOne: true, Committed: committed, Copy: true, Private: true,
 	}, into)
 }
 
@@ -110,7 +110,7 @@ func (q *queue) scan(end int64, read *partition.Records, more func() bool, visit
 		}
 		for i, data := range read.Batches {
 			b := batch.Batch(data)
-			if b.IsControl() || b.Count() == 0 || aborted(read, i) {
+			if b.IsControl() && !q.isRedriven(b) || b.Count() == 0 || aborted(read, i) {
 				q.pass(b.LastOffset() + 1)
 			} else if err := visit(i); err != nil {
 				return false, err
@@ -171,7 +171,7 @@ func (q *queue) dropGone(from int64, next batch.Batch) error {
 		return nil
 	}
 	err := next.Each(func(r batch.Record) bool {
-		if q.intake.filter.MatchRecord(r) {
+		if q.intake.filterFor(next).MatchRecord(r) {
 			q.window.Compacted(window.Span{First: from, Last: r.Offset - 1})
 			from = max(from, r.Offset+1)
 		}
@@ -221,7 +221,7 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 			source = q.excerpts.cut(source, taken)
 		}
 		from = source.LastOffset() + 1
-		into.Records, into.Acquired = append(into.Records, source...), append(into.Acquired, taken...)
+		into.Records, into.Acquired = appendPublic(into.Records, source), append(into.Acquired, taken...)
 		b.records, b.bytes, b.spent = b.records-count, b.bytes-len(source), true
 	}
 	return nil

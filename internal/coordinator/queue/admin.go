@@ -145,6 +145,9 @@ func (m *Manager) planSeeks(ctx context.Context, group string, seeks []*Seek) (c
 	for i, found := range m.inspectAll(ctx, group, partitions, nil) {
 		if found != nil { // start at the log start offset or later, or old deletions would count as losses
 			c.Seek[i].Start = max(c.Seek[i].Start, found.Start)
+			if c.Seek[i].Start == found.End-found.PrivateTail { // the end as the client was shown it
+				c.Seek[i].Start = found.End
+			}
 		}
 	}
 	return c, nil

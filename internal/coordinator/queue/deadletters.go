@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"math"
 	"strconv"
@@ -120,7 +121,7 @@ func (q *queue) addDeadLetter(b *batch.Builder, l window.DeadLetter, read *parti
 		return err
 	}
 	r, found := batch.Record{}, false
-	if source != nil && !source.IsControl() {
+	if source != nil && (!source.IsControl() || q.isRedriven(source)) {
 		index, err := cache.of(source)
 		if err != nil {
 			return err
@@ -135,6 +136,7 @@ func (q *queue) addDeadLetter(b *batch.Builder, l window.DeadLetter, read *parti
 		text(queuemsg.DeadQueue, q.group), text(queuemsg.DeadTopic, q.at.topic),
 		number(queuemsg.DeadPartition, int64(q.at.Index)), number(queuemsg.DeadOffset, l.Offset),
 		number(queuemsg.DeadAttempts, int64(l.Attempts)), text(queuemsg.DeadCause, l.Cause.Name()),
+		text(queuemsg.DeadTopicID, base64.RawURLEncoding.EncodeToString(q.at.Topic[:])),
 	}
 	switch {
 	case !found:

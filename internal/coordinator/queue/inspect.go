@@ -67,7 +67,7 @@ func (m *Manager) Describe(ctx context.Context, group string, only map[[16]byte]
 func statusOf(s store.Summary, found *inspectReply) Status {
 	status := Status{
 		Partition: Partition{s.Partition.Topic, s.Partition.Index}, Start: s.Start, Epoch: s.Epoch, Lag: -1,
-		Counts: queuemsg.Counts{Retrying: s.Retrying, Dead: s.Dead, Owed: s.Owed, Lost: s.Lost, Duplicates: s.Duplicates},
+		Counts: queuemsg.Counts{Retrying: s.Retrying, Dead: s.Dead, Owed: s.Owed, Lost: s.Lost, Duplicates: s.Duplicates, Dropped: s.Dropped},
 	}
 	if found != nil && s.Start >= 0 {
 		status.Start, status.InFlight = max(s.Start, found.Start), found.Locked
@@ -77,6 +77,7 @@ func statusOf(s store.Summary, found *inspectReply) Status {
 			open := max(0, min(frontier-s.Start-s.Done, frontier-found.Start))
 			status.Lag, status.Unread = open+t.Matches+t.Unread, t.Unread
 		}
+		status.Redriven = found.Redriven.since(s)
 		status.Held = max(0, found.Expired-max(s.Start-s.LettersBack, found.Start))
 	}
 	return status
@@ -103,6 +104,8 @@ type inspectReply struct {
 	Locked, Expired int64
 	Origin          *int64      `json:",omitempty"`
 	Tally           *tallyReply `json:",omitempty"` // nil if the group takes every record
+	Redriven        redriven    `json:",omitzero"`
+	PrivateTail     int64       `json:",omitempty"` // the offsets just before End that consumers are not shown
 }
 
 // inspectAll asks the leader of each partition. The reply is nil where none answers.
@@ -154,6 +157,9 @@ func (m *Manager) serveInspect(ctx context.Context, in inspectRequest) (found in
 	}
 	if err == nil {
 		found.Expired, err = replica.Expired()
+	}
+	if err == nil {
+		offsets, err = found.addRedrives(string(in.Group), at, replica, offsets)
 	}
 	if err == nil && in.Tally != nil {
 		found.Tally = m.tally(ctx, string(in.Group), at, replica, offsets, *in.Tally)

@@ -38,8 +38,18 @@ func selectionOf(img *controller.Image, bindings string, topicID [16]byte) selec
 	return s
 }
 
+// filterFor returns nil for redriven records, which are their queue's whatever its bindings.
+func (s selection) filterFor(b batch.Batch) *routing.Filter {
+	if b.IsPrivate() {
+		return nil
+	}
+	return s.filter
+}
+
 // plain reports whether no header in a batch can matter.
-func (s selection) plain(b batch.Batch) bool { return s.filter == nil && (!s.jobs || !b.HasJobs()) }
+func (s selection) plain(b batch.Batch) bool {
+	return s.filterFor(b) == nil && (!s.jobs || !b.HasJobs())
+}
 
 // job takes a malformed header for a missing one.
 func (s selection) job(b batch.Batch, r batch.Record) (routing.Job, error) {
@@ -111,7 +121,7 @@ func (q *queue) admitRecords(b batch.Batch, onlyExpired bool) (stopped bool, err
 		step = boundStep
 	}
 	err = b.Each(func(r batch.Record) bool {
-		if r.Offset < from || !in.filter.MatchRecord(r) {
+		if r.Offset < from || !in.filterFor(b).MatchRecord(r) {
 			return true
 		}
 		if w.SkipTo(r.Offset); r.Offset < w.Next() { // it was finished under an earlier leader
@@ -177,7 +187,7 @@ func (q *queue) trim(start int64) (busy bool) {
 			break
 		}
 		w.Trim(min(start, read.Start))
-		s, err := countMatches(in.filter, &read, w.Next(), start)
+		s, err := countMatches(in.filter, readerID(q.group, q.at.Raft), &read, w.Next(), start)
 		if err != nil {
 			break
 		}

@@ -37,7 +37,7 @@ func startPolicyOf(s topic.QueueSettings) *startPolicy {
 // in returns the offset that the policy chooses now. "Latest" is the high watermark, or the last
 // stable offset for a read-committed group.
 func (o startPolicy) in(p *partition.Partition, epoch int32) (int64, error) {
-	offsets, err := p.Offsets(epoch)
+	offsets, err := p.PrivateOffsets(epoch)
 	end := offsets.HighWatermark
 	if o.Committed {
 		end = offsets.LastStable

@@ -35,12 +35,16 @@ type stretch struct {
 	bytes        int
 }
 
-// countMatches counts within a read, from one offset up to another.
-func countMatches(f *routing.Filter, read *partition.Records, from, to int64) (stretch, error) {
+// countMatches counts within a read, from one offset up to another. The records of reader's
+// private batches all match.
+func countMatches(f *routing.Filter, reader int64, read *partition.Records, from, to int64) (stretch, error) {
 	s := stretch{end: to, bytes: read.Bytes}
 	for _, data := range read.Batches {
 		b := batch.Batch(data)
-		if s.end = min(to, b.LastOffset()+1); b.IsControl() || b.BaseOffset() >= to {
+		if s.end = min(to, b.LastOffset()+1); b.IsPrivate() && b.Producer().ID == reader {
+			s.matches += max(0, s.end-max(from, b.BaseOffset()))
+		}
+		if b.IsControl() || b.BaseOffset() >= to {
 			continue
 		}
 		err := b.Each(func(r batch.Record) bool {
@@ -136,10 +140,10 @@ func (m *Manager) tally(ctx context.Context, group string, at namedPartition, p 
 	var read partition.Records
 	defer read.Release()
 	matches, unread := m.tallies.count(ctx, queueKey{group, at.Raft}, bindings, max(in.From, offsets.Start), offsets.HighWatermark, func(from, to int64) (stretch, error) {
-		if err := p.Read(partition.ReadRequest{Epoch: offsets.Epoch, Offset: from, MaxBytes: readBytes, AtLeastOne: true, Copy: true}, &read); err != nil {
+		if err := p.Read(partition.ReadRequest{Epoch: offsets.Epoch, Offset: from, MaxBytes: readBytes, AtLeastOne: true, Copy: true, Private: true}, &read); err != nil {
 			return stretch{}, err
 		}
-		return countMatches(s.filter, &read, from, to)
+		return countMatches(s.filter, readerID(group, at.Raft), &read, from, to)
 	})
 	return &tallyReply{matches, unread}
 }

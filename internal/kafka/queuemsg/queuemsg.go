@@ -22,6 +22,7 @@ const (
 	DeadPrefix    = "x-dead-"
 	DeadQueue     = DeadPrefix + "queue"
 	DeadTopic     = DeadPrefix + "topic"
+	DeadTopicID   = DeadPrefix + "topic-id" // in base64, as Kafka's tools print it
 	DeadPartition = DeadPrefix + "partition"
 	DeadOffset    = DeadPrefix + "offset"
 	DeadTime      = DeadPrefix + "timestamp" // the original's, in Unix milliseconds

@@ -39,7 +39,12 @@ type Counts struct {
 	Duplicates int64
 	// Unread counts the offsets in the lag that have not been compared with the queue's bindings yet.
 	Unread int64
+	// Of the Dead, Dropped got no dead letter, and Redriven have been sent back.
+	Dropped, Redriven int64
 }
+
+// Outstanding counts the dead letters that have not been sent back.
+func (c Counts) Outstanding() int64 { return c.Dead - c.Dropped - c.Redriven }
 
 // Put adds c to a partition's tags.
 func (c Counts) Put(tags *kmsg.Tags) { put(tags, c) }

@@ -33,6 +33,7 @@ func (a subscription) compare(b subscription) int {
 // partition is left out, since a smaller number would reassure falsely.
 type backlog struct {
 	records, inFlight, dead, lost, held int64
+	outstanding, redriven               int64
 	unknown                             bool
 }
 
@@ -62,6 +63,8 @@ func (s scrape) backlogs() {
 		s.put(queueDepth, float64(b.records), labels...)
 		s.put(queueInFlight, float64(b.inFlight), labels...)
 		s.put(queueDead, float64(b.dead), labels...)
+		s.put(queueOutstanding, float64(b.outstanding), labels...)
+		s.put(queueRedriven, float64(b.redriven), labels...)
 		s.put(queueLost, float64(b.lost), labels...)
 		s.put(queueHeld, float64(b.held), labels...)
 	})
@@ -150,7 +153,10 @@ func (s scrape) depths(ctx context.Context, groups []string) backlogs {
 		for _, p := range partitions {
 			if t, exists := s.image.TopicByID(p.Topic); exists {
 				b := all[subscription{id, t.Name}]
-				all[subscription{id, t.Name}] = backlog{b.records + p.Lag, b.inFlight + p.InFlight, b.dead + p.Dead, b.lost + p.Lost, b.held + p.Held, b.unknown || p.Lag < 0}
+				all[subscription{id, t.Name}] = backlog{
+					b.records + p.Lag, b.inFlight + p.InFlight, b.dead + p.Dead, b.lost + p.Lost, b.held + p.Held,
+					b.outstanding + p.Outstanding(), b.redriven + p.Redriven, b.unknown || p.Lag < 0,
+				}
 			}
 		}
 	}

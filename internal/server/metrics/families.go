@@ -64,6 +64,8 @@ var (
 	queueDepth           = define("queue_depth_records", gauge, "Offsets that a queue has not finished.", "group", "topic")
 	queueInFlight        = define("queue_in_flight_records", gauge, "Records that workers hold.", "group", "topic")
 	queueDead            = define("queue_dead_records", gauge, "Records that a queue has given up on.", "group", "topic")
+	queueOutstanding     = define("queue_outstanding_letters", gauge, "Dead letters that have not been sent back.", "group", "topic")
+	queueRedriven        = define("queue_redriven_letters", gauge, "Dead letters that have been sent back.", "group", "topic")
 	queueLost            = define("queue_lost_records", gauge, "Offsets that were deleted before a queue had finished them.", "group", "topic")
 	queueHeld            = define("queue_retention_held_records", gauge, "Offsets past retention.ms that are kept for a queue.", "group", "topic")
 	delayPending         = define("delay_pending_records", gauge, "Delayed records that await release, in staging partitions led here.", "topic")

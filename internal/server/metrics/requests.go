@@ -9,6 +9,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 // requests counts by API key and by error code. Both are bounded, since only
@@ -51,6 +52,8 @@ func apiName(key int16) string {
 	switch key {
 	case delaymsg.Key:
 		return "Delays"
+	case queuemsg.RedriveKey:
+		return "Redrive"
 	case clustermsg.LayoutKey:
 		return "Layout"
 	case clustermsg.DecommissionKey:

@@ -41,6 +41,8 @@ type Summary struct {
 	LettersBack                             int64  // how far before Start the first unpublished dead letter lies
 	CreationIndex                           uint64 `json:"Born"`
 	LastUsed                                uint64 `json:"Used"`
+	Dropped                                 int64  // the dead records that get no letter
+	Lineage                                 uint64 // like CreationIndex, but a Leap does not change it
 }
 
 // Groups returns the names of the groups that have state.
@@ -64,6 +66,7 @@ func (s *Store) Summarize(name string, now int64) (incarnation int64, all []Summ
 			Partition: st.Partition, Epoch: st.Epoch, Start: st.Start, Done: done, Retrying: retrying, Dead: st.Dead,
 			Owed: int64(len(st.Letters)), Lost: st.Lost, LettersBack: st.Start - st.needed(), CreationIndex: st.CreationIndex, LastUsed: st.LastUsed,
 			Frontier: st.Frontier(), Duplicates: st.Duplicates,
+			Dropped: st.Dead - st.Published - int64(len(st.Letters)), Lineage: st.CreationIndex - s.leap,
 		})
 	}
 	slices.SortFunc(all, func(a, b Summary) int { return cmp.Compare(a.Partition.Raft, b.Partition.Raft) })

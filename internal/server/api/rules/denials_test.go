@@ -39,9 +39,10 @@ func TestWithoutAuthenticationADenialBindsEachAPIOrIsRefused(t *testing.T) {
 	commit := n.request(kmsg.OffsetCommit, 8).(*kmsg.OffsetCommitRequest)
 	commit.MemberID = ""
 	s.retryUntilOK(s.admin, commit)
-	resource := map[access.Kind]string{access.Topic: n.topic, access.Group: n.group + "*", access.TransactionalID: n.transaction, access.Cluster: access.ClusterName}
+	resource := map[access.Kind]string{access.Topic: n.topic, access.TransactionalID: n.transaction, access.Cluster: access.ClusterName}
 	for i, p := range probes {
 		user := []string{access.Any, access.Anonymous}[i%2]
+		resource[access.Group] = p.groups(n)
 		for _, right := range p.needs {
 			if right == cluster(access.Alter) || right == cluster(access.IdempotentWrite) {
 				continue

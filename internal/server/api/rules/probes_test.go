@@ -9,6 +9,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/txnmsg"
 )
 
@@ -23,6 +24,8 @@ func (n names) request(key kmsg.Key, version int16) kmsg.Request {
 	switch key {
 	case delaymsg.Key:
 		return &delaymsg.Request{Topic: delaymsg.Staging(n.topic)}
+	case queuemsg.RedriveKey:
+		return &queuemsg.RedriveRequest{Queue: []byte(n.group), Topic: n.topic, From: queuemsg.Mailbox{Topic: n.topic}}
 	case clustermsg.LayoutKey:
 		return new(clustermsg.LayoutRequest)
 	case clustermsg.DecommissionKey:
@@ -101,6 +104,14 @@ func (p probe) request(n names, version int16) kmsg.Request {
 		p.adjust(n, req)
 	}
 	return req
+}
+
+// groups is the pattern of the groups on which p needs its rights.
+func (p probe) groups(n names) string {
+	if p.key == queuemsg.RedriveKey {
+		return queuemsg.RedriveGroup(n.group)
+	}
+	return n.group + "*"
 }
 
 const read, write, describe, remove = access.Read, access.Write, access.Describe, access.Delete
@@ -185,6 +196,8 @@ var probes = []probe{
 		r.GroupID, r.Topics[0].Partitions[0].AcknowledgementBatches, r.ForgottenTopicsData = new(n.queue()), nil, nil
 	}, group(read), topic(read)),
 	needs(kmsg.ShareAcknowledge, group(read)),
+	needs(queuemsg.RedriveKey, group(describe), topic(read)),
+	variant(func(_ names, r *queuemsg.RedriveRequest) { r.Send = new(queuemsg.Redrive) }, group(read), topic(read), topic(write)),
 
 	needs(kmsg.InitProducerID, transaction(write)),
 	variant(func(_ names, r *txnmsg.InitRequest) { r.TransactionalID = nil }, cluster(access.IdempotentWrite)),

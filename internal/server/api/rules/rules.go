@@ -8,6 +8,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
@@ -25,7 +26,7 @@ func Table() map[int16]wire.Rule {
 		kmsg.Metadata, kmsg.DescribeTopicPartitions, kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions,
 		kmsg.DescribeConfigs, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs,
 		kmsg.FindCoordinator, kmsg.OffsetCommit, kmsg.OffsetFetch, kmsg.TxnOffsetCommit, kmsg.ListGroups, kmsg.DeleteGroups,
-		kmsg.DescribeGroups, kmsg.ConsumerGroupDescribe, kmsg.ShareGroupDescribe, kmsg.DescribeShareGroupOffsets,
+		kmsg.DescribeGroups, kmsg.ConsumerGroupDescribe, kmsg.ShareGroupDescribe, kmsg.DescribeShareGroupOffsets, queuemsg.RedriveKey,
 		kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.WriteTxnMarkers, kmsg.DescribeTransactions, kmsg.ListTransactions,
 	} {
 		m[key.Int16()] = nil

@@ -115,7 +115,8 @@ func TestAUserWithNoRightsChangesAndLearnsNothing(t *testing.T) {
 				req := p.request(real, version)
 				sent, answer := req.AppendTo(nil), s.expect(nobody, req, want).AppendTo(nil)
 				for _, secret := range secrets {
-					if bytes.Contains(answer, []byte(secret)) && !bytes.Contains(sent, []byte(secret)) {
+					named := bytes.Contains(sent, []byte(secret)) || bytes.Contains(sent, base64.StdEncoding.AppendEncode(nil, []byte(secret)))
+					if bytes.Contains(answer, []byte(secret)) && !named {
 						t.Errorf("%s version %d gives away %q", key.Name(), version, secret)
 					}
 				}
@@ -138,11 +139,10 @@ func TestEachAPINeedsKafkasRightsAndNoOthers(t *testing.T) {
 	s := visit(t, shared)
 	n, apis := s.populate("exact"), s.advertised()
 	c := s.user("exact")
-	acl := func(right need) []access.ACL {
-		resource := map[access.Kind]string{access.Topic: n.topic, access.Group: n.group + "*", access.TransactionalID: n.transaction, access.Cluster: access.ClusterName}
-		return allow(right.kind, resource[right.kind], right.op)
-	}
+	resource := map[access.Kind]string{access.Topic: n.topic, access.TransactionalID: n.transaction, access.Cluster: access.ClusterName}
+	acl := func(right need) []access.ACL { return allow(right.kind, resource[right.kind], right.op) }
 	for _, p := range probes {
+		resource[access.Group] = p.groups(n)
 		api, served := apis[p.key]
 		if !served {
 			continue

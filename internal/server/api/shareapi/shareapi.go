@@ -32,6 +32,7 @@ func Register(m *wire.Mux, b Backend) {
 	wire.Handle(m, 0, 1, b.describeOffsets)
 	wire.Handle(m, 0, 0, b.alterOffsets)
 	wire.Handle(m, 0, 0, b.deleteOffsets)
+	wire.Handle(m, 0, 0, b.redrive)
 	m.Feature("share.version", 1)
 }
 

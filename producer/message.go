@@ -21,6 +21,18 @@ type Message struct {
 
 	Headers []Header
 
+	// RoutingKey is what queues' bindings match, such as "order.paid.eu". It has up to 255 bytes.
+	RoutingKey string
+
+	// JobID makes each queue run only one of the messages that have it, within the queue's
+	// JobIDWindow. It has up to 255 bytes.
+	JobID string
+
+	// ExpiresAt, or else TTL, is when queues stop handing the message out, and make it a dead letter.
+	// TTL counts from Time, or for a delayed message from its release. These and JobID need Raftwood.
+	ExpiresAt time.Time
+	TTL       time.Duration
+
 	// Time is the record's timestamp, kept to the millisecond. Default: now.
 	Time time.Time
 

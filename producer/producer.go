@@ -37,6 +37,7 @@ type Producer struct {
 	buffer         *semaphore.Weighted
 	finished       func(*kgo.Record, error) // p.returned, bound once
 	inFlight       atomic.Int64
+	jobsServed     atomic.Bool // see checkJobsAreServed
 
 	reporting sync.Mutex // makes callbacks take turns
 
@@ -181,6 +182,9 @@ func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
 		return nil, err
 	}
 	if err := p.permits.check(ctx, p.client, m.Topic); err != nil {
+		return nil, err
+	}
+	if err := p.label(ctx, m); err != nil {
 		return nil, err
 	}
 	if err := m.stage(); err != nil {

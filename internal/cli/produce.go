@@ -45,6 +45,10 @@ order matters the same key or partition.`,
 	partition := flags.Int32P("partition", "p", 0, "write to partition `N` (default: chosen by key)")
 	flags.Var((*delayFlag)(&f.template.Delay), "delay", "deliver each record this long after the broker appends it, such as 90s or 7d")
 	flags.Var((*timeFlag)(&f.template.DeliverAt), "at", "deliver the records at this time, such as 2026-01-31T09:00:00Z")
+	flags.StringVar(&f.template.RoutingKey, "routing-key", "", "`KEY` that queues' bindings match, such as order.paid.eu")
+	flags.StringVar(&f.template.JobID, "job-id", "", "`ID` of every record; a queue runs only one record with an id")
+	flags.Var((*timeFlag)(&f.template.ExpiresAt), "expires-at", "make the records dead letters if a queue has not run them by this time")
+	flags.Var((*delayFlag)(&f.template.TTL), "ttl", "like --expires-at, counted from the send or from the end of a delay, such as 10m")
 	acks := choiceFlag(cmd, "acks", "all", "acknowledgements to wait for; all also makes the producer idempotent", acksByName)
 	codec := choiceFlag(cmd, "compression", "none", "compression codec", codecsByName)
 	flags.BoolVar(&f.keepEmpty, "keep-empty", false, "write empty lines too")
@@ -60,6 +64,12 @@ order matters the same key or partition.`,
 		}
 		if flags.Changed("delay") && flags.Changed("at") {
 			return errors.New("give --delay or --at, not both")
+		}
+		if flags.Changed("ttl") && (flags.Changed("expires-at") || f.template.TTL == 0) {
+			return errors.New("give --expires-at or a --ttl above 0, not both")
+		}
+		if flags.Changed("job-id") && f.template.JobID == "" {
+			return errors.New("--job-id is empty")
 		}
 		if flags.Changed("partition") {
 			f.template.Partition = partition

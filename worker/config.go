@@ -47,11 +47,16 @@ type Config struct {
 
 	// OnError hears of trouble that Run gets over, such as an acknowledgement
 	// lost in a failover, or a handler's panic. It may be called concurrently.
-	// Default: panics go to the standard logger, and the rest nowhere.
+	// Default: panics and ErrSettingDiffers go to the standard logger, and the rest nowhere.
 	OnError func(error)
 
+	// KeepSettings is for a tool that joins another program's queue. The fields
+	// below that are zero then leave that program's settings as they are.
+	KeepSettings bool
+
 	// The rest are settings of the queue, and so of all its workers. Run stores
-	// those that are not zero, and leaves the others as they are.
+	// those that are not zero, and removes any others that workers stored before.
+	// A value that an operator has set comes first: see ErrSettingDiffers.
 
 	// MaxAttempts is after how many failures a record is dead. Default: 5.
 	MaxAttempts int
@@ -90,7 +95,7 @@ func (c Config) withDefaults() Config {
 	c.Concurrency, c.DrainTimeout = max(c.Concurrency, 1), cmp.Or(c.DrainTimeout, 30*time.Second)
 	if c.OnError == nil {
 		c.OnError = func(err error) {
-			if errors.Is(err, errPanic) {
+			if errors.Is(err, errPanic) || errors.Is(err, ErrSettingDiffers) {
 				log.Print(err)
 			}
 		}

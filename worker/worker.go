@@ -8,7 +8,6 @@ package worker
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"sync"
 	"time"
@@ -95,18 +94,24 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 	if err := cfg.check(); err != nil {
 		return err
 	}
+	declared, err := cfg.declaration()
+	if err != nil {
+		return fmt.Errorf("queue %q: %w", cfg.Queue, err)
+	}
+	cfg = cfg.withDefaults()
 	cl, err := client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials})
+	settings := &steward{Declaration: declared, client: cl, tell: cfg.OnError, told: map[string]string{}}
 	if err == nil {
 		defer cl.Close()
-		err = client.PrepareQueue(ctx, cl, cfg.Queue, cfg.given())
+		err = settings.start(ctx)
 	}
 	if err == nil {
 		w := &worker{
-			Config: cfg.withDefaults(), client: cl, member: rand.Text(), handler: handler,
+			Config: cfg, client: cl, member: settings.memberID(), handler: handler,
 			stale: make(chan struct{}, 1), sessions: map[int32]*session{},
 		}
 		w.arrived.L, w.answered.L = &w.mu, &w.mu
-		err = w.run(ctx)
+		err = w.run(ctx, settings)
 	} else if ctx.Err() != nil {
 		return nil
 	}
@@ -116,7 +121,7 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 	return nil
 }
 
-func (w *worker) run(ctx context.Context) (err error) {
+func (w *worker) run(ctx context.Context, settings *steward) (err error) {
 	lasting := context.WithoutCancel(ctx)
 	w.taking, w.drain = context.WithCancel(ctx)
 	defer w.drain()
@@ -133,6 +138,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 		err = w.heartbeatLoop(membership)
 		w.drain()
 	})
+	member.Go(func() { settings.run(w.taking) })
 
 	<-w.taking.Done()
 	defer time.AfterFunc(w.DrainTimeout, abort).Stop()

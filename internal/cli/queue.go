@@ -86,7 +86,7 @@ printed. A new queue starts at the oldest record.`,
 		defer stop()
 		var unprinted error
 		cfg := worker.Config{
-			Brokers: r.brokers, Credentials: r.credentials, Queue: args[0], Topics: args[1:], Limit: *count,
+			Brokers: r.brokers, Credentials: r.credentials, Queue: args[0], Topics: args[1:], Limit: *count, KeepSettings: true,
 			OnError: func(err error) { fmt.Fprintln(cmd.ErrOrStderr(), "warning:", oneLine(err.Error())) },
 		}
 		err = worker.Run(ctx, cfg, func(_ context.Context, record worker.Record) error {

@@ -2,12 +2,14 @@ package client
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 // Refusal returns nil for code 0, and otherwise an error that matches the code
@@ -23,11 +25,19 @@ func Refusal(code int16, message *string) error {
 type GroupSetting struct {
 	Name, Value string
 	Set         bool // or else Value is the default
+
+	// Source gave Value, if it is Set. From has the value of each source that gave one, and Default
+	// is what holds without any. Sourced is false in a cluster that has only one value for all.
+	Source  queuemsg.Source
+	From    map[queuemsg.Source]string
+	Default string
+	Sourced bool
 }
 
 // GroupSettings returns all the settings of a group, which need not exist.
 func GroupSettings(ctx context.Context, to kmsg.Requestor, group string) (settings []GroupSetting, err error) {
 	req := kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}}}
+	req.IncludeSynonyms = true
 	resp, err := req.RequestWith(ctx, to)
 	if err != nil {
 		return nil, err
@@ -36,14 +46,31 @@ func GroupSettings(ctx context.Context, to kmsg.Requestor, group string) (settin
 		err = Refusal(r.ErrorCode, r.ErrorMessage)
 		for _, c := range r.Configs {
 			if c.Value != nil {
-				settings = append(settings, GroupSetting{c.Name, *c.Value, c.Source == kmsg.ConfigSourceGroupConfig})
+				settings = append(settings, groupSetting(c, queuemsg.OffersSources(&r.UnknownTags)))
 			}
 		}
 	}
 	return settings, err
 }
 
-// SetGroupSettings changes some of a group's settings. nil restores a default.
+func groupSetting(c kmsg.DescribeConfigsResponseResourceConfig, sourced bool) GroupSetting {
+	s := GroupSetting{Name: c.Name, Value: *c.Value, Set: c.Source == kmsg.ConfigSourceGroupConfig, From: map[queuemsg.Source]string{}, Sourced: sourced}
+	for _, synonym := range slices.Backward(c.ConfigSynonyms) {
+		switch {
+		case synonym.Value == nil:
+		case synonym.Source != kmsg.ConfigSourceGroupConfig:
+			s.Default = *synonym.Value
+		case sourced:
+			s.Source, _ = queuemsg.SplitName(synonym.Name)
+			s.From[s.Source] = *synonym.Value
+		default:
+			s.Source, s.From[queuemsg.Initial] = queuemsg.Initial, *synonym.Value
+		}
+	}
+	return s
+}
+
+// SetGroupSettings changes some of a group's settings. nil removes a value.
 func SetGroupSettings(ctx context.Context, to kmsg.Requestor, group string, edits map[string]*string) error {
 	if len(edits) == 0 {
 		return nil

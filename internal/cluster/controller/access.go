@@ -32,13 +32,30 @@ func (img *Image) Sponsor(group string) (access.Identity, bool) {
 	return access.Identify(user, host), true
 }
 
-// noteSponsor records who sent op in the edited settings, if op sets the dead-letter topic.
-func (op *ConfigureGroup) noteSponsor(edited topic.Overrides) {
-	if !slices.ContainsFunc(op.Edits, func(e topic.Edit) bool { return e.Name == queuemsg.DeadLetters }) {
-		return
+// noteSponsor records under key who sent op, if op has an edit of this name. The dead-letter topic
+// that such an edit sets is under topicKey.
+func (op *ConfigureGroup) noteSponsor(edited topic.Overrides, name, topicKey, key string) {
+	named := slices.ContainsFunc(op.Edits, func(e topic.Edit) bool { return e.Name == name })
+	if named || edited[topicKey] == "" {
+		delete(edited, key)
+	}
+	if named && op.By != nil && edited[topicKey] != "" {
+		edited[key] = op.By.Addr.String() + " " + op.By.User
+	}
+}
+
+// noteSponsors keeps a sponsor for each source's dead-letter topic. So a topic that comes back into
+// force is written to with the rights of whoever named it.
+func (op *ConfigureGroup) noteSponsors(stored, edited topic.Overrides) {
+	if source, _ := stored.Source(queuemsg.DeadLetters); source == queuemsg.Initial && stored[sponsorKey] != "" {
+		edited[topic.SourceKey(source, sponsorKey)] = stored[sponsorKey] // it may be from level 1
+	}
+	for _, source := range queuemsg.Sources {
+		op.noteSponsor(edited, source.Name(queuemsg.DeadLetters), topic.SourceKey(source, queuemsg.DeadLetters), topic.SourceKey(source, sponsorKey))
 	}
 	delete(edited, sponsorKey)
-	if op.By != nil && edited[queuemsg.DeadLetters] != "" {
-		edited[sponsorKey] = op.By.Addr.String() + " " + op.By.User
+	source, _ := edited.Source(queuemsg.DeadLetters)
+	if sponsor, ok := edited[topic.SourceKey(source, sponsorKey)]; ok {
+		edited[sponsorKey] = sponsor
 	}
 }

@@ -1,14 +1,17 @@
 package controller
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
@@ -44,17 +47,39 @@ func (op *ConfigureGroup) check() error {
 	if err := CheckGroupName(op.Group); err != nil {
 		return err
 	}
-	_, err := topic.Overrides{}.EditedGroup(op.Edits)
+	_, err := topic.Overrides{}.EditedSources(op.Edits, false)
 	return err
 }
 
-func (p *planner) configureGroup(op *ConfigureGroup) (change, error) {
-	overrides, known := p.draft.groups[op.Group]
-	if op.Reset {
-		overrides = nil
+// checkLevel refuses the name of a source's value while the cluster has one value for all.
+func (op *ConfigureGroup) checkLevel(level formats.Level) error {
+	for _, e := range op.Edits {
+		if source, _ := queuemsg.SplitName(e.Name); source != queuemsg.Operator {
+			return kafkaerr.RequireLevel(level, formats.Level2, fmt.Sprintf("setting %.100q", e.Name))
+		}
 	}
-	overrides, err := overrides.EditedGroup(op.Edits)
-	op.noteSponsor(overrides)
+	return nil
+}
+
+func (op *ConfigureGroup) apply(stored topic.Overrides, level formats.Level) (topic.Overrides, error) {
+	if level >= formats.Level2 {
+		edited, err := stored.EditedSources(op.Edits, op.Reset)
+		if err == nil {
+			op.noteSponsors(stored, edited)
+		}
+		return edited, err
+	}
+	if op.Reset {
+		stored = nil
+	}
+	edited, err := stored.EditedGroup(op.Edits)
+	op.noteSponsor(edited, queuemsg.DeadLetters, queuemsg.DeadLetters, sponsorKey)
+	return edited, err
+}
+
+func (p *planner) configureGroup(op *ConfigureGroup) (change, error) {
+	stored, known := p.draft.groups[op.Group]
+	overrides, err := op.apply(stored, p.draft.FeatureLevel())
 	if !known && len(overrides) > 0 && len(p.draft.groups) >= MaxConfiguredGroups {
 		err = kafkaerr.New(kerr.PolicyViolation, "%d groups have settings, which is the limit", MaxConfiguredGroups)
 	}

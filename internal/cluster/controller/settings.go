@@ -76,6 +76,9 @@ func (img *Image) checkLevel(op Operation) error {
 	if op.ConfigureCluster != nil && img.FeatureLevel() < formats.Level2 {
 		return kafkaerr.New(kerr.InvalidRequest, "cluster settings need feature level 2: finish the upgrade of all brokers")
 	}
+	if op.ConfigureGroup != nil {
+		return op.ConfigureGroup.checkLevel(img.FeatureLevel())
+	}
 	return nil
 }
 

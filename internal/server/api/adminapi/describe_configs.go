@@ -4,10 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -39,6 +41,9 @@ func (b Backend) describeConfigs(ctx context.Context, client wire.Client, req *k
 		out := kmsg.DescribeConfigsResponseResource{
 			ResourceType: r.ResourceType, ResourceName: r.ResourceName,
 			ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err),
+		}
+		if r.ResourceType == kmsg.ConfigResourceTypeGroupConfig && img.FeatureLevel() >= formats.Level2 {
+			queuemsg.OfferSources(&out.UnknownTags)
 		}
 		for _, c := range configs {
 			if len(r.ConfigNames) > 0 && !slices.Contains(r.ConfigNames, c.Name) {
@@ -77,7 +82,13 @@ func groupConfigs(img *controller.Image, name string) (configs []config, err err
 		return nil, err
 	}
 	for _, s := range topic.GroupTable {
-		configs = append(configs, describeSetting(s, given(img.GroupOverrides(name), s.Name, kmsg.ConfigSourceGroupConfig), builtIn(s.Name, s.Default)))
+		var values []synonym
+		for _, source := range queuemsg.Sources {
+			if value, ok := img.GroupOverrides(name).From(source, s.Name); ok {
+				values = append(values, synonym{Name: source.Name(s.Name), Value: &value, Source: kmsg.ConfigSourceGroupConfig})
+			}
+		}
+		configs = append(configs, describeSetting(s, append(values, builtIn(s.Name, s.Default))...))
 	}
 	return configs, nil
 }

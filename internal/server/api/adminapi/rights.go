@@ -61,9 +61,16 @@ func (b Backend) sponsor(rights *access.Rights, op *controller.ConfigureGroup) e
 	if rights.Enforced() { // without logins there is no user to record
 		op.By = &rights.Identity
 	}
+	img := b.Controller.Image()
+	edited, _ := img.GroupOverrides(op.Group).EditedSources(op.Edits, op.Reset) // the controller reports a bad edit
+	inForce, _ := edited.Source(queuemsg.DeadLetters)
 	for _, e := range op.Edits {
-		if e.Name == queuemsg.DeadLetters && e.Op == kmsg.IncrementalAlterConfigOpSet && topic.CheckName(e.Value) == nil {
-			if err := queue.CheckDeadLetters(rights, b.Controller.Image(), e.Value); err != nil {
+		source, name := queuemsg.SplitName(e.Name)
+		if source == queuemsg.Initial && inForce != source {
+			continue // the queue checks its sponsor, should it ever come into force
+		}
+		if name == queuemsg.DeadLetters && e.Op == kmsg.IncrementalAlterConfigOpSet && topic.CheckName(e.Value) == nil {
+			if err := queue.CheckDeadLetters(rights, img, e.Value); err != nil {
 				return err
 			}
 		}

@@ -1,0 +1,5 @@
+package worker
+
+import "time"
+
+func init() { reviewInterval = 100 * time.Millisecond }

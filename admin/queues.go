@@ -47,6 +47,8 @@ type QueueReport struct {
 	Settings   map[string]string `json:"settings"`
 	Partitions []QueuePartition  `json:"partitions"`
 	Changed    []string          `json:"-"` // the settings that are not defaults
+	// Sources says who gave each of those.
+	Sources map[string]QueueSetting `json:"sources,omitempty"`
 }
 
 // Queues lists by name the queues that the user may describe, and that are not
@@ -81,7 +83,7 @@ func (c *Client) Queue(ctx context.Context, queue string) (QueueReport, error) {
 	}
 	for _, s := range settings {
 		if report.Settings[s.Name] = s.Value; s.Set {
-			report.Changed = append(report.Changed, s.Name)
+			report.Changed, report.Sources[s.Name] = append(report.Changed, s.Name), queueSetting(s)
 		}
 	}
 	subject := fmt.Sprintf("queue %q", queue)
@@ -101,7 +103,7 @@ func (r *QueueReport) whyUnknown() error {
 }
 
 func countQueue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport, error) {
-	report := QueueReport{QueueSummary{Queue: Name(queue), QueueCounts: QueueCounts{Waiting: new(int64)}}, map[string]string{}, []QueuePartition{}, nil}
+	report := QueueReport{QueueSummary{Queue: Name(queue), QueueCounts: QueueCounts{Waiting: new(int64)}}, map[string]string{}, []QueuePartition{}, nil, map[string]QueueSetting{}}
 	groups, err := (&kmsg.ShareGroupDescribeRequest{GroupIDs: []string{queue}}).RequestWith(ctx, cl)
 	if err != nil {
 		return report, err

@@ -49,6 +49,7 @@ func queueAlter(r *remote) *cobra.Command {
 				return fmt.Errorf("cannot alter queue %q: %w", args[0], err)
 			}
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Altered queue", printable(args[0]))
+			explainAltered(ctx, cmd.OutOrStdout(), a.Client, args[0], append(*set, *reset...))
 			return err
 		})
 	}

@@ -49,7 +49,7 @@ func drawQueue(t table, r admin.QueueReport) {
 		t.row("Dead letters not yet written", r.Owed)
 	}
 	for _, setting := range r.Changed {
-		t.row(setting, r.Settings[setting])
+		drawQueueSetting(t, setting, r.Sources[setting])
 	}
 	t.row()
 	t.row("TOPIC", "PARTITION", "START", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST")

@@ -7,7 +7,7 @@
 //
 // While brokers are down, a call that reads returns what it could learn, together
 // with an error that matches [ErrIncomplete]. A figure that is unknown is then a nil
-// pointer, never zero. Reports encode to the JSON that the raftwood command prints.
+// pointer, never zero. Reports have JSON tags.
 package admin
 
 import (

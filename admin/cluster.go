@@ -33,14 +33,31 @@ type ClusterReport struct {
 	LevelAwaits []int32 `json:"feature_level_awaits"`
 	// Recovering has the lost brokers of a recovery that has not finished.
 	Recovering []int32 `json:"recovering"`
-	clustermsg.Health
+	Health
 	// Balancing says that the balancer has not finished after a change of brokers. Moves lists some
 	// of the partitions that Moving counts.
-	Balancing bool                  `json:"balancing"`
-	Moving    int                   `json:"moving"`
-	Moves     []MoveReport          `json:"moves"`
-	Brokers   []*BrokerReport       `json:"brokers"`
-	Diverged  []clustermsg.Diverged `json:"diverged"`
+	Balancing bool              `json:"balancing"`
+	Moving    int               `json:"moving"`
+	Moves     []MoveReport      `json:"moves"`
+	Brokers   []BrokerReport    `json:"brokers"`
+	Diverged  []DivergedReplica `json:"diverged"`
+}
+
+// Health counts partitions by their state, as the answering broker sees them.
+type Health struct {
+	Topics          int `json:"topics"`
+	Partitions      int `json:"partitions"`
+	Leaderless      int `json:"leaderless"`
+	UnderReplicated int `json:"under_replicated"`
+}
+
+// DivergedReplica has been set aside, since it holds committed records which its partition lacks.
+type DivergedReplica struct {
+	Broker    int32  `json:"broker"`
+	Partition string `json:"partition"` // as TOPIC-INDEX, or "controller"
+	From      int64  `json:"from"`
+	To        int64  `json:"to"` // the offset after the last
+	Folder    string `json:"folder"`
 }
 
 // BrokerReport is one member.
@@ -58,11 +75,14 @@ type BrokerReport struct {
 	Listeners []string `json:"listeners"`
 }
 
-// MoveReport has no sizes while the partition's leader does not give them.
+// MoveReport is a partition on its way to other replicas. It has no sizes while its leader does not give them.
 type MoveReport struct {
-	clustermsg.Move
-	Bytes  *int64 `json:"bytes"`
-	Copied *int64 `json:"copied"`
+	Topic     string  `json:"topic"`
+	Partition int32   `json:"partition"`
+	From      []int32 `json:"from"`
+	To        []int32 `json:"to"`
+	Bytes     *int64  `json:"bytes"`
+	Copied    *int64  `json:"copied"`
 }
 
 // MissingListeners returns the brokers that lack a listener which another has, by its name.
@@ -87,7 +107,7 @@ func (r ClusterReport) MissingListeners() map[string][]int32 {
 // probeTimeout is how long a broker has to answer before it counts as down.
 const probeTimeout = 4 * time.Second
 
-// Cluster describes the brokers, and the health of the partitions.
+// Cluster describes the brokers, and the health of the partitions, the internal ones included.
 func (c *Client) Cluster(ctx context.Context) (ClusterReport, error) {
 	metadata, err := c.kadm.Metadata(ctx)
 	if err != nil {
@@ -127,12 +147,15 @@ func visibleLayout(metadata kadm.Metadata) clustermsg.Layout {
 
 func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	report := ClusterReport{
-		ID: metadata.Cluster, Controller: inspect.Known(layout.Leader), Voters: []int32{}, Health: layout.Health,
+		ID: metadata.Cluster, Controller: inspect.Known(layout.Leader), Voters: []int32{}, Health: Health(layout.Health),
 		Balancing: layout.Balancing, Moving: layout.Moving, Moves: []MoveReport{}, LevelAwaits: []int32{},
-		Diverged: append([]clustermsg.Diverged{}, layout.Diverged...), Recovering: append([]int32{}, layout.Recovering...),
+		Diverged: []DivergedReplica{}, Recovering: append([]int32{}, layout.Recovering...),
+	}
+	for _, d := range layout.Diverged {
+		report.Diverged = append(report.Diverged, DivergedReplica(d))
 	}
 	for _, m := range layout.Moves {
-		move := MoveReport{Move: m}
+		move := MoveReport{Topic: m.Topic, Partition: m.Partition, From: m.From, To: m.To}
 		if m.Bytes > 0 {
 			move.Bytes, move.Copied = &m.Bytes, &m.Copied
 		}
@@ -161,14 +184,14 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(brokers)) {
-		report.Brokers = append(report.Brokers, brokers[id])
+		report.Brokers = append(report.Brokers, *brokers[id])
 	}
 	return report
 }
 
 // probe marks the brokers that answer at the address that clients are given, and
 // returns their answers, with nil for the others.
-func probe(ctx context.Context, cl *kgo.Client, brokers []*BrokerReport) []*kmsg.ApiVersionsResponse {
+func probe(ctx context.Context, cl *kgo.Client, brokers []BrokerReport) []*kmsg.ApiVersionsResponse {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var probes sync.WaitGroup
@@ -177,7 +200,7 @@ func probe(ctx context.Context, cl *kgo.Client, brokers []*BrokerReport) []*kmsg
 		if b.Address != "" {
 			probes.Go(func() {
 				resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, cl.Broker(int(b.ID)))
-				if b.Up = err == nil; b.Up {
+				if brokers[i].Up = err == nil; err == nil {
 					answers[i] = resp
 				}
 			})

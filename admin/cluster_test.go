@@ -26,7 +26,7 @@ func TestTheLevelAwaitsBrokersThatAreDownOrNotUpgraded(t *testing.T) {
 		{answers{upgraded(1), {}, nil}, 1, []int32{2, 3}},
 		{answers{upgraded(1), upgraded(2), nil}, 2, nil},
 	} {
-		r := ClusterReport{Brokers: []*BrokerReport{{ID: 1}, {ID: 2}, {ID: 3}}}
+		r := ClusterReport{Brokers: []BrokerReport{{ID: 1}, {ID: 2}, {ID: 3}}}
 		if r.noteLevels(c.answers); *r.Level != c.level || !slices.Equal(r.LevelAwaits, c.awaits) {
 			t.Errorf("case %d: level %d awaits %v", i, *r.Level, r.LevelAwaits)
 		}

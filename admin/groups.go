@@ -14,6 +14,7 @@ import (
 	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
+// GroupSummary is a consumer group in a list.
 type GroupSummary struct {
 	Name    Name   `json:"name"`
 	State   string `json:"state"`
@@ -130,6 +131,7 @@ func totalLag(g kadm.DescribedGroupLag) *int64 {
 	return new(g.Lag.Total())
 }
 
+// GroupReport describes a consumer group. Its Lag is the sum over all its partitions.
 type GroupReport struct {
 	Name        Name           `json:"name"`
 	State       string         `json:"state"`
@@ -140,6 +142,7 @@ type GroupReport struct {
 	Offsets     []OffsetReport `json:"offsets"`
 }
 
+// MemberReport is a live member of a group.
 type MemberReport struct {
 	ID       Name   `json:"id"`
 	Instance Name   `json:"instance,omitempty"`
@@ -147,6 +150,7 @@ type MemberReport struct {
 	Host     string `json:"host"`
 }
 
+// OffsetReport is how far a group has read in one partition, and which member reads it.
 type OffsetReport struct {
 	Topic     Name   `json:"topic"`
 	Partition int32  `json:"partition"`

@@ -24,11 +24,12 @@ type RetentionHold struct {
 
 // RetentionHolds returns by name the queues that hold a topic's retention back, of
 // those that the user may describe. The error may be [ErrIncomplete].
-func (c *Client) RetentionHolds(ctx context.Context, topic TopicReport) ([]RetentionHold, error) {
-	asked := []kmsg.DescribeShareGroupOffsetsRequestGroupTopic{{Topic: topic.Name}}
-	for _, p := range topic.Partitions {
-		asked[0].Partitions = append(asked[0].Partitions, p.Partition)
+func (c *Client) RetentionHolds(ctx context.Context, topic string) ([]RetentionHold, error) {
+	detail, err := inspect.Topic(ctx, c.kadm, topic)
+	if err != nil {
+		return nil, err
 	}
+	asked := []kmsg.DescribeShareGroupOffsetsRequestGroupTopic{{Topic: topic, Partitions: detail.Partitions.Numbers()}}
 	queues, unknown := listGroups(ctx, c.kafka, "share")
 	holds := []RetentionHold{}
 	for _, q := range queues {

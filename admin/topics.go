@@ -1,21 +1,49 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
+// TopicSummary is a topic in a list.
+type TopicSummary struct {
+	Name            string `json:"name"`
+	Internal        bool   `json:"internal"` // the cluster's own, or a staging topic for delayed records
+	Partitions      int    `json:"partitions"`
+	Replicas        int    `json:"replicas"`
+	Leaderless      int    `json:"leaderless"`
+	UnderReplicated int    `json:"underReplicated"`
+}
 
+// Topics lists by name the topics that the user may describe, the internal ones included.
+func (c *Client) Topics(ctx context.Context) ([]TopicSummary, error) {
+	details, err := c.kadm.ListTopicsWithInternal(ctx)
+	if err != nil {
+		return nil, inspect.Refusal("cannot list topics", err, "")
+	}
+	topics := []TopicSummary{}
+	for _, d := range details.Sorted() {
+		t := TopicSummary{Name: d.Topic, Internal: d.IsInternal, Partitions: len(d.Partitions), Replicas: d.Partitions.NumReplicas()}
+		for _, p := range d.Partitions {
+			if p.Leader < 0 {
+				t.Leaderless++
+			} else if len(p.ISR) < len(p.Replicas) {
+				t.UnderReplicated++
+			}
+		}
+		topics = append(topics, t)
+	}
+	return topics, nil
+}
+
+// TopicReport describes a topic.
 type TopicReport struct {
 	Name       string            `json:"name"`
 	ID         string            `json:"id"`
@@ -23,6 +51,7 @@ type TopicReport struct {
 	Settings   []SettingReport   `json:"settings"`
 }
 
+// PartitionReport has no leader, epoch or offsets while no replica leads the partition.
 type PartitionReport struct {
 	Partition int32   `json:"partition"`
 	Leader    *int32  `json:"leader"`
@@ -30,14 +59,7 @@ type PartitionReport struct {
 	Replicas  []int32 `json:"replicas"`
 	InSync    []int32 `json:"in_sync"`
 	Start     *int64  `json:"start"`
-	End       *int64  `json:"end"`
-}
-
-type SettingReport struct {
-	Name    string `json:"name"`
-	Value   string `json:"value"`
-	Default bool   `json:"default"` // the topic has no value of its own
-	Source  string `json:"source"`  // "topic", "cluster" or "default"
+	End       *int64  `json:"end"` // the offset after the last committed record
 }
 
 // Topic describes a topic. It leaves out the settings if the user may not see them. The error is
@@ -74,29 +96,9 @@ func errNoLeader(topic string, partition int32) error {
 	return fmt.Errorf("no leader of %s-%d has answered; are brokers down?", topic, partition)
 }
 
-
 func listedOffset(offsets kadm.ListedOffsets, topic string, partition int32) *int64 {
 	if o, ok := offsets.Lookup(topic, partition); ok && o.Err == nil {
 		return inspect.Known(o.Offset)
 	}
 	return nil
 }
-
-
-
-
-// TopicSettings returns all of a topic's settings, by name.
-func (c *Client) TopicSettings(ctx context.Context, topic string) ([]SettingReport, error) {
-	configs, err := inspect.Configs(ctx, c.kadm, topic)
-	if err != nil {
-		return nil, err
-	}
-	settings := []SettingReport{}
-	for _, s := range configs {
-		settings = append(settings, SettingReport{s.Key, s.MaybeValue(), s.Source != kmsg.ConfigSourceDynamicTopicConfig, inspect.SourceName(s.Source)})
-	}
-	slices.SortFunc(settings, func(a, b SettingReport) int { return cmp.Compare(a.Name, b.Name) })
-	return settings, nil
-}
-
-

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/access"
-	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
 var namedKinds = []access.Kind{access.Topic, access.Group, access.TransactionalID}
@@ -74,7 +74,7 @@ func newACLFlags(cmd *cobra.Command) *aclFlags {
 
 // acls returns an ACL for each resource and each listed operation that applies to it.
 // It fails if an operation applies to none of the resources, or a resource gets no ACL.
-func (f *aclFlags) acls(user, operations string, deny bool) (acls []access.ACL, err error) {
+func (f *aclFlags) acls(user, operations string, deny bool) (acls []admin.ACL, err error) {
 	resources := f.resources()
 	if len(resources) == 0 {
 		return nil, usageError(f.cmd, errors.New("missing --topic, --group, --transactional-id or --cluster"))
@@ -82,11 +82,12 @@ func (f *aclFlags) acls(user, operations string, deny bool) (acls []access.ACL, 
 	for word := range strings.SplitSeq(operations, ",") {
 		op, _ := kmsg.ParseACLOperation(word)
 		before := len(acls)
-		for _, a := range resources {
-			a.User, a.Host, a.Operation, a.Deny = strings.TrimPrefix(user, access.PrincipalPrefix), f.host, op, deny
-			a.Prefixed = f.prefix && a.Kind != access.Cluster
-			if op == access.All || slices.Contains(access.Operations[a.Kind], op) {
-				acls = append(acls, a)
+		for _, r := range resources {
+			if op == access.All || slices.Contains(access.Operations[r.Kind], op) {
+				acls = append(acls, admin.ACL{
+					User: strings.TrimPrefix(user, access.PrincipalPrefix), Operation: admin.Operation(access.Word(op)), Deny: deny, Host: f.host,
+					Resource: admin.Resource(access.Word(r.Kind)), Name: r.Name, Prefix: f.prefix && r.Kind != access.Cluster,
+				})
 			}
 		}
 		if len(acls) == before {
@@ -94,29 +95,9 @@ func (f *aclFlags) acls(user, operations string, deny bool) (acls []access.ACL, 
 		}
 	}
 	for _, r := range resources {
-		if !slices.ContainsFunc(acls, func(a access.ACL) bool { return a.Kind == r.Kind }) {
+		if !slices.ContainsFunc(acls, func(a admin.ACL) bool { return string(a.Resource) == access.Word(r.Kind) }) {
 			return nil, usageError(f.cmd, fmt.Errorf("a %s has none of the operations %q", access.Word(r.Kind), operations))
 		}
 	}
-	for _, a := range acls {
-		if err := a.Check(); err != nil {
-			return nil, err
-		}
-	}
-	return acls, nil
-}
-
-// checkName refuses a name that is valid but surely a mistake. Other tools can
-// create such ACLs, so "acl remove" skips this check.
-func checkName(a access.ACL) error {
-	if a.Name == access.Any && !a.Prefixed {
-		return nil
-	}
-	if strings.HasSuffix(a.Name, "*") {
-		return fmt.Errorf("%q is not a pattern: give the start of the names with --prefix, or '*' alone for all", a.Name)
-	}
-	if a.Kind == access.Topic && !a.Prefixed {
-		return topic.CheckName(a.Name)
-	}
-	return nil
+	return acls, notEmpty(f.cmd.Flags(), "host")
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftwood/raftwood/admin"
-	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
 func clusterCommand() *cobra.Command {
@@ -24,7 +23,7 @@ func clusterCommand() *cobra.Command {
 	}
 	show := listing(status)
 	status.RunE = func(cmd *cobra.Command, _ []string) error {
-		r.clientID = clustermsg.OperatorClient
+		r.clientID = admin.OperatorID
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			report, err := a.Cluster(ctx)
 			if err != nil {

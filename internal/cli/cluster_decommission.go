@@ -5,24 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/base/notify"
-	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/client/inspect"
-	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
+	"github.com/raftwood/raftwood/admin"
 )
 
-const (
-	drainPoll = 200 * time.Millisecond
-	// drainLogInterval is the least time between progress lines when the output is not a terminal.
-	drainLogInterval = 5 * time.Second
-)
+// drainLogInterval is the least time between progress lines when the output is not a terminal.
+const drainLogInterval = 5 * time.Second
 
 func decommissionCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
@@ -45,20 +38,21 @@ again to watch it. --cancel keeps the broker, which gets its share of replicas b
 		out := cmd.OutOrStdout()
 		var waited error
 		err = r.do(cmd.Context(), func(ctx context.Context, a conn) error {
-			// Discover the other brokers first, since the seed broker may be the one that leaves.
-			if _, err := a.kadm.BrokerMetadata(ctx); err != nil {
-				return refusal("cannot describe the cluster", err, "")
+			if *cancel {
+				err := a.CancelDecommission(ctx, id)
+				if err == nil {
+					fmt.Fprintf(out, "Broker %d stays in the cluster\n", id)
+				}
+				return err
 			}
-			layout, err := inspect.Decommission(ctx, a.raw, id, *cancel)
+			drain, err := a.Decommission(ctx, id)
 			switch {
 			case err != nil:
-			case *cancel:
-				fmt.Fprintf(out, "Broker %d stays in the cluster\n", id)
-			case *noWait && !slices.Contains(layout.Removed, id):
+			case *noWait && !drain.Done:
 				fmt.Fprintf(out, "Broker %d is being decommissioned\n", id)
 			default:
 				// A drain can outlast adminTimeout, so only the individual requests have a timeout.
-				if waited = a.awaitDrain(cmd.Context(), id, layout, cmd.ErrOrStderr()); waited == nil {
+				if waited = a.awaitDrain(cmd.Context(), drain, cmd.ErrOrStderr()); waited == nil {
 					fmt.Fprintf(out, "Broker %d is decommissioned\n", id)
 				}
 			}
@@ -78,30 +72,18 @@ func brokerID(arg string) (int32, error) {
 }
 
 // awaitDrain shows the progress of a drain until the broker has left the cluster.
-func (a conn) awaitDrain(ctx context.Context, id int32, layout clustermsg.Layout, w io.Writer) error {
+func (a conn) awaitDrain(ctx context.Context, drain admin.Drain, w io.Writer) error {
+	if drain.Done {
+		return nil
+	}
 	meter := drainMeter{w: w}
 	defer meter.close()
-	for answered := time.Now(); !slices.Contains(layout.Removed, id); {
-		at := slices.IndexFunc(layout.Brokers, func(b clustermsg.Broker) bool { return b.ID == id })
-		// A broker that is out of touch with the controller may not have heard of the drain.
-		if at >= 0 && layout.Brokers[at].Draining {
-			meter.show(layout.Brokers[at], layout)
-		} else if layout.Current {
-			return fmt.Errorf("the decommission of broker %d was cancelled", id)
-		}
-		if !notify.Sleep(ctx, drainPoll, nil) {
-			return fmt.Errorf("%w; the decommission goes on: run this command again to watch it, or with --cancel to stop it", errInterrupted)
-		}
-		asking, cancel := context.WithTimeout(ctx, reachTimeout)
-		next, err := inspect.Layout(asking, a.raw)
-		cancel()
-		if err == nil {
-			layout, answered = next, time.Now()
-		} else if client.Denied(err) || time.Since(answered) > adminTimeout {
-			return fmt.Errorf("the decommission goes on, but cannot be watched: %w", err)
-		}
+	meter.show(drain)
+	err := a.AwaitDecommission(ctx, drain.Broker, meter.show)
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w; the decommission goes on: run this command again to watch it, or with --cancel to stop it", errInterrupted)
 	}
-	return nil
+	return err
 }
 
 // drainMeter draws a bar on a terminal, and elsewhere writes a line now and then.
@@ -113,10 +95,10 @@ type drainMeter struct {
 	lineTime time.Time
 }
 
-func (m *drainMeter) show(b clustermsg.Broker, layout clustermsg.Layout) {
+func (m *drainMeter) show(d admin.Drain) {
 	const steps = 1000
-	m.total = max(m.total, b.Replicas, 1)
-	text := fmt.Sprintf("Broker %d has %s left%s", b.ID, plural(b.Replicas, "replica"), drainObstacle(b.ID, layout))
+	m.total = max(m.total, d.Replicas, 1)
+	text := fmt.Sprintf("Broker %d has %s left%s", d.Broker, plural(d.Replicas, "replica"), drainObstacle(d))
 	if !isTerminal(m.w) {
 		if text != m.line && time.Since(m.lineTime) >= drainLogInterval {
 			m.line, m.lineTime = text, time.Now()
@@ -129,12 +111,7 @@ func (m *drainMeter) show(b clustermsg.Broker, layout clustermsg.Layout) {
 		m.bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(m.w), progressbar.OptionClearOnFinish(),
 			progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(false))
 	}
-	done := float64(m.total - b.Replicas)
-	for _, move := range layout.Moves {
-		if move.Bytes > 0 && slices.Contains(move.From, b.ID) && !slices.Contains(move.To, b.ID) {
-			done += float64(move.Copied) / float64(move.Bytes)
-		}
-	}
+	done := float64(m.total-d.Replicas) + d.Copied
 	m.bar.Describe(text)
 	_ = m.bar.Set(min(int(done*steps)/m.total, steps-1))
 }
@@ -146,18 +123,12 @@ func (m *drainMeter) close() {
 }
 
 // drainObstacle names what may be holding a drain up.
-func drainObstacle(id int32, layout clustermsg.Layout) string {
-	if layout.Leader < 0 {
+func drainObstacle(d admin.Drain) string {
+	if d.NoController {
 		return "; the controller has no leader"
 	}
-	var down []int32
-	for _, b := range layout.Brokers {
-		if !b.Up && b.ID != id {
-			down = append(down, b.ID)
-		}
-	}
-	if len(down) > 0 {
-		return "; brokers down: " + cellText(down)
+	if len(d.Down) > 0 {
+		return "; brokers down: " + cellText(d.Down)
 	}
 	return ""
 }

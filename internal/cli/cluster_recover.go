@@ -4,18 +4,14 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/notify"
-	"github.com/raftwood/raftwood/internal/client/inspect"
-	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
 const (
@@ -46,15 +42,12 @@ The command prints its plan, and asks before it acts. If it is interrupted, run 
 				return err
 			}
 		}
-		r.clientID = clustermsg.OperatorClient
-		var plan *clustermsg.Plan
+		r.clientID = admin.OperatorID
+		var plan admin.RecoveryPlan
 		err = r.do(cmd.Context(), func(ctx context.Context, a conn) (err error) {
-			plan, err = inspect.PlanRecovery(ctx, a.raw, lost)
+			plan, err = a.PlanRecovery(ctx, lost...)
 			return err
 		})
-		if err == nil {
-			err = r.checkLostBrokersAreDown(cmd.Context(), plan)
-		}
 		if err != nil {
 			return err
 		}
@@ -66,7 +59,7 @@ The command prints its plan, and asks before it acts. If it is interrupted, run 
 				return err
 			}
 		}
-		if err := r.recover(cmd.Context(), plan.Lost, cmd.ErrOrStderr()); err != nil {
+		if err := r.recover(cmd.Context(), plan, cmd.ErrOrStderr()); err != nil {
 			return fmt.Errorf("%w; run this command again to finish the recovery", err)
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Recovered without brokers %s. Add brokers with new ids, and the replicas grow back.\n", cellText(plan.Lost))
@@ -75,35 +68,11 @@ The command prints its plan, and asks before it acts. If it is interrupted, run 
 	return cmd
 }
 
-// checkLostBrokersAreDown dials each lost broker at its last client address. One that answers
-// is only cut off from the survivors, and may be part of a majority that still takes writes.
-func (r *remote) checkLostBrokersAreDown(ctx context.Context, plan *clustermsg.Plan) error {
-	var probes errgroup.Group
-	for _, addr := range plan.LostAt {
-		lost := *r
-		lost.brokers = []string{addr}
-		probes.Go(func() error {
-			var found kadm.Metadata
-			_ = lost.do(ctx, func(ctx context.Context, a conn) (err error) { // fails if the broker is really lost
-				found, err = a.kadm.BrokerMetadata(ctx)
-				return err
-			})
-			for _, b := range found.Brokers {
-				if found.Cluster == plan.Cluster && slices.Contains(plan.Lost, b.NodeID) {
-					return fmt.Errorf("cannot recover: %s says that broker %d is running, though the survivors cannot reach it; mend the network, or stop it", addr, b.NodeID)
-				}
-			}
-			return nil
-		})
-	}
-	return probes.Wait()
-}
-
 // recover repeats the request until the recovery has finished, since it can outlast one request's timeout.
-func (r *remote) recover(ctx context.Context, lost []int32, progress io.Writer) error {
+func (r *remote) recover(ctx context.Context, plan admin.RecoveryPlan, progress io.Writer) error {
 	var reported string
 	for began := time.Now(); ; {
-		err := r.do(ctx, func(ctx context.Context, a conn) error { return inspect.Recover(ctx, a.raw, lost) })
+		err := r.do(ctx, func(ctx context.Context, a conn) error { return a.Recover(ctx, plan) })
 		if !kerr.IsRetriable(err) || time.Since(began) > recoveryTimeout {
 			return err
 		}
@@ -117,14 +86,14 @@ func (r *remote) recover(ctx context.Context, lost []int32, progress io.Writer) 
 	}
 }
 
-var outcomeWords = map[clustermsg.Outcome]string{
-	clustermsg.Unharmed: "has its majority",
-	clustermsg.Whole:    "loses nothing",
-	clustermsg.MayLose:  "may lose later writes",
-	clustermsg.Empty:    "loses everything",
+var outcomeWords = map[admin.RecoveryOutcome]string{
+	admin.Unharmed:     "has its majority",
+	admin.LosesNothing: "loses nothing",
+	admin.MayLose:      "may lose later writes",
+	admin.LosesAll:     "loses everything",
 }
 
-func drawPlan(t table, plan *clustermsg.Plan) {
+func drawPlan(t table, plan admin.RecoveryPlan) {
 	t.row("Lost", plan.Lost)
 	t.row("Survivors", plan.Survivors)
 	if plan.Done {
@@ -148,7 +117,7 @@ func drawPlan(t table, plan *clustermsg.Plan) {
 	for _, internal := range []bool{true, false} {
 		for _, p := range plan.Partitions {
 			if p.Internal == internal {
-				t.row(p.Topic, p.Partition, p.Replicas, p.From, lastWriteText(p.GroupPlan), p.End, p.Next, outcomeWords[p.Outcome])
+				t.row(p.Topic, p.Partition, p.Replicas, p.From, lastWriteText(p.Recovery), p.End, p.Next, outcomeWords[p.Outcome])
 			}
 		}
 	}
@@ -161,7 +130,7 @@ func drawPlan(t table, plan *clustermsg.Plan) {
 	}
 }
 
-func lastWriteText(g clustermsg.GroupPlan) string {
+func lastWriteText(g admin.Recovery) string {
 	if g.LastWrite == nil {
 		return "-"
 	}

@@ -49,9 +49,14 @@ func (r *remote) offer(list func(context.Context, conn) ([]string, error)) cobra
 	}
 }
 
-func topicNames(ctx context.Context, a conn) ([]string, error) {
-	topics, err := a.kadm.ListTopics(ctx)
-	return topics.Names(), err
+func topicNames(ctx context.Context, a conn) (names []string, err error) {
+	topics, err := a.Topics(ctx)
+	for _, t := range topics {
+		if !t.Internal {
+			names = append(names, t.Name)
+		}
+	}
+	return names, err
 }
 
 func groupNames(ctx context.Context, a conn) ([]string, error) { return a.GroupNames(ctx) }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/raftwood/raftwood/producer"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
@@ -29,7 +30,7 @@ func TestBacklogEndsOnceOtherMembersHaveReadIt(t *testing.T) {
 			return err
 		}
 		for _, committed := range []int64{0, 2, 3} {
-			if err := (seek{group: "g"}).commit(ctx, a, []move{{Topic: "shared", To: committed}}); err != nil {
+			if err := a.Seek(ctx, "g", []admin.OffsetMove{{Topic: "shared", To: committed}}); err != nil {
 				return err
 			}
 			if err := b.recheck(ctx, a); err != nil {

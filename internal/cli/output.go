@@ -27,15 +27,6 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-// printable returns s itself if it is UTF-8 without control characters, and otherwise s
-// in quotes with Go's escapes.
-func printable(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsGraphic(r) }) {
-		return s
-	}
-	return strconv.QuoteToGraphic(s)
-}
-
 // oneLine makes an error's text safe to print. It may quote a broker or a user.
 func oneLine(message string) string {
 	return printable(strings.ReplaceAll(message, "\n", "; "))
@@ -142,6 +133,7 @@ func writeJSON(w io.Writer, value any, indent string) error {
 
 type name = admin.Name
 
-var refusal = inspect.Refusal
-
-var responseError = inspect.ResponseError
+var (
+	refusal   = inspect.Refusal
+	printable = inspect.Printable
+)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/worker"
 )
@@ -35,18 +35,12 @@ func queueAlter(r *remote) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, setting := range *reset {
-			if edits[setting] != nil {
-				return fmt.Errorf("%q is both set and reset", setting)
-			}
-			edits[setting] = nil
-		}
-		if len(edits) == 0 {
+		if len(edits)+len(*reset) == 0 {
 			return usageError(cmd, errors.New("give --config or --reset"))
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
-			if err := client.SetGroupSettings(ctx, a.raw, args[0], edits); err != nil {
-				return fmt.Errorf("cannot alter queue %q: %w", args[0], err)
+			if err := a.AlterQueue(ctx, args[0], admin.Changes{Set: edits, Reset: *reset}); err != nil {
+				return err
 			}
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Altered queue", printable(args[0]))
 			explainAltered(ctx, cmd.OutOrStdout(), a.Client, args[0], append(*set, *reset...))

@@ -11,8 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/quota"
 )
 
@@ -131,17 +131,17 @@ func quotaSet(r *remote) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rates := map[quota.Kind]float64{}
+		rates := admin.Rates{}
 		for kind, rate := range given {
 			if rate.value > 0 {
-				rates[kind] = rate.value
+				rates[admin.QuotaKind(kind)] = rate.value
 			}
 		}
 		if len(rates) == 0 {
 			return usageError(cmd, errors.New("give --produce, --consume or --requests"))
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
-			if err := a.alterQuotas(ctx, e, rates); err != nil {
+			if err := a.SetQuotas(ctx, admin.QuotaEntity(e), rates); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Set %s for %s\n", ratesText(rates), e)
@@ -151,11 +151,11 @@ func quotaSet(r *remote) *cobra.Command {
 	return cmd
 }
 
-func ratesText(rates map[quota.Kind]float64) string {
+func ratesText(rates admin.Rates) string {
 	var words []string
 	for _, kind := range quota.Kinds {
-		if rates[kind] > 0 {
-			words = append(words, quotaFlags[kind].name+" "+(&rate{kind, rates[kind]}).String())
+		if value := rates[admin.QuotaKind(kind)]; value > 0 {
+			words = append(words, quotaFlags[kind].name+" "+(&rate{kind, value}).String())
 		}
 	}
 	return strings.Join(words, ", ")
@@ -165,7 +165,7 @@ func quotaList(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the quotas"}
 	show := listing(cmd)
 	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
-		all, err := a.describeQuotas(ctx)
+		all, err := a.Quotas(ctx)
 		if err != nil {
 			return err
 		}
@@ -174,7 +174,7 @@ func quotaList(r *remote) *cobra.Command {
 			for _, q := range all {
 				cells := []any{q.User, q.ClientID}
 				for _, kind := range quota.Kinds {
-					cells = append(cells, &rate{kind, q.Rates[kind]})
+					cells = append(cells, &rate{kind, q.Rates[admin.QuotaKind(kind)]})
 				}
 				t.row(cells...)
 			}
@@ -197,27 +197,19 @@ func quotaDelete(r *remote) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		every := true
-		for _, flag := range quotaFlags {
-			every = every && !cmd.Flags().Changed(flag.name)
+		var kinds []admin.QuotaKind
+		some := false
+		for kind, flag := range quotaFlags {
+			if some = some || cmd.Flags().Changed(flag.name); *named[kind] {
+				kinds = append(kinds, admin.QuotaKind(kind))
+			}
+		}
+		if some && len(kinds) == 0 { // as with --produce=false, which must not delete all
+			return fmt.Errorf("%s has no such quota", e)
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
-			all, err := a.describeQuotas(ctx)
+			old, err := a.DeleteQuotas(ctx, admin.QuotaEntity(e), kinds...)
 			if err != nil {
-				return err
-			}
-			old, removals := map[quota.Kind]float64{}, map[quota.Kind]float64{}
-			for _, q := range all {
-				for kind, rate := range q.Rates {
-					if (quota.Entity{User: q.User, ClientID: q.ClientID}) == e && (every || *named[kind]) {
-						old[kind], removals[kind] = rate, 0
-					}
-				}
-			}
-			if len(old) == 0 {
-				return fmt.Errorf("%s has no such quota", e)
-			}
-			if err := a.alterQuotas(ctx, e, removals); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s for %s\n", ratesText(old), e)
@@ -225,45 +217,4 @@ func quotaDelete(r *remote) *cobra.Command {
 		})
 	}
 	return cmd
-}
-
-type entityQuotas struct {
-	User     string                 `json:"user,omitempty"`
-	ClientID string                 `json:"client_id,omitempty"`
-	Rates    map[quota.Kind]float64 `json:"quotas"`
-}
-
-func (a conn) describeQuotas(ctx context.Context) ([]entityQuotas, error) {
-	resp, err := kmsg.NewPtrDescribeClientQuotasRequest().RequestWith(ctx, a.raw)
-	if err != nil {
-		return nil, err
-	}
-	all := []entityQuotas{}
-	for _, entry := range resp.Entries {
-		var parts []quota.Part
-		for _, p := range entry.Entity {
-			parts = append(parts, quota.Part{Type: p.Type, Name: p.Name})
-		}
-		e, err := quota.EntityOf(parts)
-		if err != nil {
-			return nil, err
-		}
-		q := entityQuotas{e.User, e.ClientID, map[quota.Kind]float64{}}
-		for _, v := range entry.Values {
-			q.Rates[quota.Kind(v.Key)] = v.Value
-		}
-		all = append(all, q)
-	}
-	return all, responseError("cannot list quotas", resp.ErrorCode, resp.ErrorMessage)
-}
-
-func (a conn) alterQuotas(ctx context.Context, e quota.Entity, rates map[quota.Kind]float64) error {
-	resp, err := quota.AlterRequest(e, rates).RequestWith(ctx, a.raw)
-	if err != nil {
-		return err
-	}
-	for _, entry := range resp.Entries {
-		err = errors.Join(err, responseError(e.String(), entry.ErrorCode, entry.ErrorMessage))
-	}
-	return err
 }

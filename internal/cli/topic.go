@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/raftwood/raftwood/admin"
 )
 
 func topicCommand() *cobra.Command {
@@ -35,21 +34,18 @@ func topicCreate(r *remote) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if !cmd.Flags().Changed("partitions") {
-			*partitions = -1
-		}
-		if !cmd.Flags().Changed("replicas") {
-			*replicas = -1
+		if err := notZero(cmd, "partitions", "replicas"); err != nil {
+			return err
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			return forEach(topics, func(topic string) error {
-				made, err := a.kadm.CreateTopic(ctx, *partitions, *replicas, settings, topic)
+				made, err := a.CreateTopic(ctx, topic, admin.TopicSpec{Partitions: *partitions, Replicas: *replicas, Settings: settings})
 				if err != nil {
-					return refusal(fmt.Sprintf("cannot create topic %q", topic), err, made.ErrMessage)
+					return err
 				}
 				var shape string
-				if made.NumPartitions > 0 { // the broker reports it only to a user with describe-configs
-					shape = ": " + plural(int(made.NumPartitions), "partition") + ", " + plural(int(made.ReplicationFactor), "replica")
+				if made.Partitions > 0 { // the broker reports it only to a user with describe-configs
+					shape = ": " + plural(made.Partitions, "partition") + ", " + plural(made.Replicas, "replica")
 				}
 				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Created topic %s%s\n", printable(topic), shape)
 				return err
@@ -71,46 +67,24 @@ func topicAlter(r *remote) *cobra.Command {
 	resets := cmd.Flags().StringSlice("reset", nil, "`NAME` of a setting to return to its default; may be repeated")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		topic, grow := args[0], cmd.Flags().Changed("partitions")
 		settings, err := given()
-		if err != nil {
+		if err := cmp.Or(err, notZero(cmd, "partitions")); err != nil {
 			return err
 		}
-		var changes []kadm.AlterConfig
-		for _, setting := range slices.Sorted(maps.Keys(settings)) {
-			changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: setting, Value: settings[setting]})
-		}
-		for _, setting := range *resets {
-			changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: setting})
-		}
-		if len(changes) == 0 && !grow {
+		topic, changed := args[0], len(settings)+len(*resets)
+		if changed == 0 && *partitions == 0 {
 			return usageError(cmd, errors.New("nothing to change: give --partitions, --config, --delay or --reset"))
 		}
-		subject := fmt.Sprintf("cannot alter topic %q", topic)
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
-			growWith := func(request func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error)) error {
-				if !grow {
-					return nil
-				}
-				grown, err := request(ctx, int(*partitions), topic)
-				return refusal(subject, cmp.Or(err, grown.Error()), grown[topic].ErrMessage)
-			}
-			// Checked first, so that a mistake in either half changes nothing.
-			if err := growWith(a.kadm.ValidateUpdatePartitions); err != nil {
+			if err := a.AlterTopic(ctx, topic, admin.TopicChanges{Set: settings, Reset: *resets, Partitions: *partitions}); err != nil {
 				return err
 			}
-			if len(changes) > 0 {
-				altered, err := a.kadm.AlterTopicConfigs(ctx, changes, topic)
-				outcome, missing := altered.On(topic, nil)
-				if err := refusal(subject, cmp.Or(err, missing, outcome.Err), outcome.ErrMessage); err != nil {
-					return err
-				}
-				fmt.Fprintf(cmd.OutOrStdout(), "Changed %s of topic %s\n", plural(len(changes), "setting"), printable(topic))
+			if changed > 0 {
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Changed %s of topic %s\n", plural(changed, "setting"), printable(topic))
 			}
-			if err := growWith(a.kadm.UpdatePartitions); err != nil || !grow {
-				return err
+			if *partitions != 0 {
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Topic %s now has %d partitions\n", printable(topic), *partitions)
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Topic %s now has %d partitions\n", printable(topic), *partitions)
 			return err
 		})
 	}
@@ -125,15 +99,24 @@ func topicDelete(r *remote) *cobra.Command {
 	}
 	cmd.RunE = r.run(func(ctx context.Context, a conn, topics []string) error {
 		return forEach(topics, func(topic string) error {
-			deleted, err := a.kadm.DeleteTopic(ctx, topic)
-			if err != nil {
-				return refusal(fmt.Sprintf("cannot delete topic %q", topic), err, deleted.ErrMessage)
+			if err := a.DeleteTopic(ctx, topic); err != nil {
+				return err
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), "Deleted topic", printable(topic))
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Deleted topic", printable(topic))
 			return err
 		})
 	})
 	return cmd
+}
+
+// notZero refuses a count of 0, which package admin would take for the default.
+func notZero(cmd *cobra.Command, flags ...string) error {
+	for _, name := range flags {
+		if f := cmd.Flags().Lookup(name); f.Changed && f.Value.String() == "0" {
+			return fmt.Errorf("--%s is 0, but must be at least 1", name)
+		}
+	}
+	return nil
 }
 
 // forEach goes on after a failure, as rm does, and returns all the errors.
@@ -147,11 +130,11 @@ func forEach(names []string, fn func(string) error) error {
 
 // settingsFlags gives cmd the flags that set a topic's settings, and returns a
 // function that reads them.
-func settingsFlags(cmd *cobra.Command) func() (map[string]*string, error) {
+func settingsFlags(cmd *cobra.Command) func() (map[string]string, error) {
 	pairs := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
 	var delay time.Duration
 	cmd.Flags().Var((*delayFlag)(&delay), "delay", "hide each record from consumers for this long, such as 30s; sets delay.ms")
-	return func() (map[string]*string, error) {
+	return func() (map[string]string, error) {
 		if cmd.Flags().Changed("delay") {
 			return parseSettings("--config", append(*pairs, fmt.Sprint("delay.ms=", delay.Milliseconds())))
 		}
@@ -160,17 +143,17 @@ func settingsFlags(cmd *cobra.Command) func() (map[string]*string, error) {
 }
 
 // parseSettings reads NAME=VALUE pairs. Its errors begin with from.
-func parseSettings(from string, pairs []string) (map[string]*string, error) {
-	settings := map[string]*string{}
+func parseSettings(from string, pairs []string) (map[string]string, error) {
+	settings := map[string]string{}
 	for _, pair := range pairs {
 		setting, value, ok := strings.Cut(pair, "=")
 		if setting = strings.TrimSpace(setting); !ok || setting == "" {
 			return nil, fmt.Errorf("%s: %q is not NAME=VALUE", from, pair)
 		}
-		if settings[setting] != nil {
+		if _, twice := settings[setting]; twice {
 			return nil, fmt.Errorf("%s gives %q twice", from, setting)
 		}
-		settings[setting] = new(strings.TrimSpace(value))
+		settings[setting] = strings.TrimSpace(value)
 	}
 	return settings, nil
 }

@@ -23,14 +23,14 @@ func topicList(r *remote) *cobra.Command {
 	internal := cmd.Flags().Bool("internal", false, "include the internal topics")
 	show := listing(cmd)
 	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
-		details, err := a.kadm.ListTopicsWithInternal(ctx)
+		all, err := a.Topics(ctx)
 		if err != nil {
-			return refusal("cannot list topics", err, "")
+			return err
 		}
 		topics := []topicSummary{}
-		for _, d := range details.Sorted() {
-			if *internal || !d.IsInternal {
-				topics = append(topics, topicSummary{d.Topic, len(d.Partitions), d.Partitions.NumReplicas(), d.IsInternal})
+		for _, t := range all {
+			if *internal || !t.Internal {
+				topics = append(topics, topicSummary{t.Name, t.Partitions, t.Replicas, t.Internal})
 			}
 		}
 		return show(topics, func(t table) {
@@ -63,7 +63,7 @@ func topicDescribe(r *remote) *cobra.Command {
 		if topic.Settings == nil {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The settings are left out: they need describe-configs on the topic.")
 		}
-		holds, unknown := a.RetentionHolds(ctx, topic)
+		holds, unknown := a.RetentionHolds(ctx, topic.Name)
 		report := topicReport{topic, holds}
 		return show(report, cmp.Or(err, unknown), func(t table) { drawTopic(t, report) })
 	})

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 )
 
@@ -21,37 +21,6 @@ func userCommand() *cobra.Command {
 	})
 	passwd := userPassword(r, true, &cobra.Command{Use: "passwd USER", Short: "Change a user's password, which closes the user's connections"})
 	return commandGroup(cmd, create, passwd, userList(r), userDelete(r))
-}
-
-func aboutUser(user string) string { return "user " + printable(user) }
-
-// describeUsers returns all users, or those of the names that exist.
-func (a conn) describeUsers(ctx context.Context, names ...string) (users []kmsg.DescribeUserSCRAMCredentialsResponseResult, err error) {
-	req := kmsg.NewPtrDescribeUserSCRAMCredentialsRequest()
-	for _, name := range names {
-		req.Users = append(req.Users, kmsg.DescribeUserSCRAMCredentialsRequestUser{Name: name})
-	}
-	resp, err := req.RequestWith(ctx, a.raw)
-	if err != nil {
-		return nil, err
-	}
-	for _, u := range resp.Results {
-		if u.ErrorCode == 0 {
-			users = append(users, u)
-		}
-	}
-	return users, responseError("cannot look users up", resp.ErrorCode, resp.ErrorMessage)
-}
-
-func (a conn) alterUser(ctx context.Context, req *kmsg.AlterUserSCRAMCredentialsRequest) error {
-	resp, err := req.RequestWith(ctx, a.raw)
-	if err != nil {
-		return err
-	}
-	for _, r := range resp.Results {
-		err = errors.Join(err, responseError(aboutUser(r.User), r.ErrorCode, r.ErrorMessage))
-	}
-	return err
 }
 
 // userPassword makes cmd set a user's password. exists says whether the user must exist already, or must not.
@@ -73,31 +42,20 @@ func userPassword(r *remote, exists bool, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
-			switch found, err := a.describeUsers(ctx, user); {
-			case err != nil:
-				return err
-			case exists && len(found) == 0:
-				return fmt.Errorf("%s does not exist", aboutUser(user))
-			case !exists && len(found) > 0:
-				return fmt.Errorf("%s exists already; 'raftwood user passwd' changes its password", aboutUser(user))
-			}
-			if err := a.alterUser(ctx, access.PasswordRequest(user, password)); err != nil {
-				return err
-			}
-			done := "Created"
+			set, done := a.CreateUser, "Created"
 			if exists {
-				done = "Changed the password of"
+				set, done = a.SetPassword, "Changed the password of"
 			}
-			fmt.Fprintln(cmd.OutOrStdout(), done, aboutUser(user))
+			if err := set(ctx, user, password); errors.Is(err, admin.ErrExists) {
+				return fmt.Errorf("%w; 'raftwood user passwd' changes its password", err)
+			} else if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), done, "user", printable(user))
 			return nil
 		})
 	}
 	return cmd
-}
-
-type userSummary struct {
-	Name       name     `json:"name"`
-	Mechanisms []string `json:"mechanisms"`
 }
 
 func userList(r *remote) *cobra.Command {
@@ -106,17 +64,9 @@ func userList(r *remote) *cobra.Command {
 	}
 	show := listing(cmd)
 	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
-		found, err := a.describeUsers(ctx)
+		users, err := a.Users(ctx)
 		if err != nil {
 			return err
-		}
-		users := []userSummary{}
-		for _, u := range found {
-			summary := userSummary{Name: name(u.User)}
-			for _, c := range u.CredentialInfos {
-				summary.Mechanisms = append(summary.Mechanisms, access.Mechanism(c.Mechanism).String())
-			}
-			users = append(users, summary)
 		}
 		return show(users, func(t table) {
 			t.row("USER", "MECHANISMS")
@@ -138,39 +88,20 @@ func userDelete(r *remote) *cobra.Command {
 			return err
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
-			found, err := a.describeUsers(ctx, user)
+			acls, err := a.listACLs(ctx, cmd, user)
 			if err != nil {
 				return err
 			}
-			acls, err := a.describeACLs(ctx, cmd, &user)
-			if err != nil {
+			removed, err := a.DeleteUser(ctx, user)
+			if errors.Is(err, admin.ErrNotFound) && len(acls) > 0 {
+				return fmt.Errorf("user %s has only denials, which 'raftwood acl remove --deny' lifts", printable(user))
+			} else if err != nil {
 				return err
 			}
-			for _, u := range found {
-				req := kmsg.NewPtrAlterUserSCRAMCredentialsRequest()
-				for _, c := range u.CredentialInfos {
-					req.Deletions = append(req.Deletions, kmsg.AlterUserSCRAMCredentialsRequestDeletion{Name: user, Mechanism: c.Mechanism})
-				}
-				if err := a.alterUser(ctx, req); err != nil {
-					return err
-				}
-			}
-			// Deny ACLs stay: the user's certificate remains valid, and would gain the rights that they deny.
-			allowACLs := aclsOf(&user)
-			allowACLs.PermissionType = kmsg.ACLPermissionTypeAllow
-			removed, err := a.deleteACLs(ctx, allowACLs)
-			switch {
-			case err != nil:
-				return fmt.Errorf("%s has no password now, but may still have ACLs: %w", aboutUser(user), err)
-			case len(found)+len(acls) == 0:
-				return fmt.Errorf("%s does not exist", aboutUser(user))
-			case len(found)+len(removed) == 0:
-				return fmt.Errorf("%s has only denials, which 'raftwood acl remove --deny' lifts", aboutUser(user))
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s and its %s\n", aboutUser(user), plural(len(removed), "ACL"))
+			fmt.Fprintf(cmd.OutOrStdout(), "Deleted user %s and its %s\n", printable(user), plural(len(removed), "ACL"))
 			for _, acl := range acls {
 				if acl.Deny {
-					fmt.Fprintln(cmd.OutOrStdout(), "Kept", aclText(acl))
+					fmt.Fprintln(cmd.OutOrStdout(), "Kept", acl)
 				}
 			}
 			return nil

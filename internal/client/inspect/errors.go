@@ -34,7 +34,7 @@ func Classify(err error) error {
 		return Mark(ErrUnsupported, err)
 	}
 	switch {
-	case client.Denied(err):
+	case client.Denied(err) || errors.As(err, new(*client.RefusedError)):
 		return Mark(ErrDenied, err)
 	case client.Transient(err):
 		return Mark(ErrUnavailable, err)

@@ -5,6 +5,7 @@ package inspect
 
 import (
 	"encoding/json"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -50,4 +51,13 @@ func DueText(due time.Time) string {
 		return ""
 	}
 	return due.UTC().Format("2006-01-02T15:04:05.000Z07:00")
+}
+
+// Printable returns s itself if it is UTF-8 without control characters, and otherwise s
+// in quotes with Go's escapes.
+func Printable(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+		return s
+	}
+	return strconv.QuoteToGraphic(s)
 }

@@ -14,32 +14,19 @@ import (
 )
 
 type topicSummary struct {
-	Name            string `json:"name"`
-	Internal        bool   `json:"internal"`
-	Partitions      int    `json:"partitions"`
-	Replicas        int    `json:"replicas"`
-	Leaderless      int    `json:"leaderless"`
-	UnderReplicated int    `json:"underReplicated"`
-	Offsets         *int64 `json:"offsets"` // between the starts and the ends, if all are known
+	admin.TopicSummary
+	Offsets *int64 `json:"offsets"` // between the starts and the ends, if all are known
 }
 
 func listTopics(ctx context.Context, c call) (any, error) {
-	details, err := c.kadm.ListTopicsWithInternal(ctx)
+	all, err := c.admin.Topics(ctx)
 	if err != nil {
-		return nil, inspect.Refusal("cannot list topics", err, "")
+		return nil, err
 	}
 	topics := []topicSummary{}
 	var countable []string
-	for _, d := range details.Sorted() {
-		t := topicSummary{Name: d.Topic, Internal: d.IsInternal, Partitions: len(d.Partitions), Replicas: d.Partitions.NumReplicas()}
-		for _, p := range d.Partitions {
-			if p.Leader < 0 {
-				t.Leaderless++
-			} else if len(p.ISR) < len(p.Replicas) {
-				t.UnderReplicated++
-			}
-		}
-		if topics = append(topics, t); !t.Internal && t.Leaderless == 0 {
+	for _, t := range all {
+		if topics = append(topics, topicSummary{TopicSummary: t}); !t.Internal && t.Leaderless == 0 {
 			countable = append(countable, t.Name)
 		}
 	}
@@ -102,10 +89,8 @@ func showTopic(ctx context.Context, c call) (any, error) {
 
 func createTopic(ctx context.Context, c call) (any, error) {
 	var wanted struct {
-		Name       string
-		Partitions int32
-		Replicas   int16 // 0 for the default
-		Settings   map[string]*string
+		Name string
+		admin.TopicSpec
 	}
 	if err := decode(c.request, &wanted); err != nil {
 		return nil, err
@@ -113,9 +98,9 @@ func createTopic(ctx context.Context, c call) (any, error) {
 	if err := topic.CheckNewName(wanted.Name); err != nil {
 		return nil, err
 	}
-	if wanted.Replicas == 0 {
-		wanted.Replicas = -1
+	if wanted.Partitions == 0 {
+		return nil, invalid("a topic needs at least 1 partition")
 	}
-	made, err := c.kadm.CreateTopic(ctx, wanted.Partitions, wanted.Replicas, wanted.Settings, wanted.Name)
-	return struct{}{}, inspect.Refusal(fmt.Sprintf("cannot create topic %q", wanted.Name), err, made.ErrMessage)
+	_, err := c.admin.CreateTopic(ctx, wanted.Name, wanted.TopicSpec)
+	return struct{}{}, err
 }

@@ -20,7 +20,7 @@ type QueueSettings struct {
 	FromAgo      time.Duration
 
 	ReadCommitted       bool
-	Lock                time.Duration
+	Lock, MaxHold       time.Duration
 	MaxLocks            int
 	MaxAttempts         int16
 	Backoff, MaxBackoff time.Duration
@@ -42,6 +42,8 @@ var GroupTable = []Setting{
 	{Name: queuemsg.Isolation, Default: "read_uncommitted", Values: oneOf("read_committed", "read_uncommitted"),
 		Doc: "With read_committed, a transaction's records are handed out only once it has committed."},
 	{Name: queuemsg.Lock, Default: "30000", Values: ints(100, day), Doc: "How long a worker holds a record, unless it renews the lock."},
+	{Name: queuemsg.MaxHold, Default: "0", Values: fromLevel2(ints(0, 7*day)),
+		Doc: "How long a worker may hold a record in one attempt, however often it renews the lock. With 0 there is no limit."},
 	{Name: queuemsg.MaxLocks, Default: "2000", Values: ints(1, 20_000), Doc: "How many records of one partition workers may hold."},
 	{Name: queuemsg.MaxAttempts, Default: "5", Values: ints(1, 10_000), Doc: "After how many attempts a record is dead."},
 	{Name: queuemsg.Backoff, Default: "0", Values: ints(0, 7*day), Doc: "The wait after a first failed attempt. It doubles with each further one."},
@@ -79,6 +81,7 @@ func (o Overrides) QueueSettings() QueueSettings {
 		Backoff:     millis(value(queuemsg.Backoff)), MaxBackoff: millis(value(queuemsg.MaxBackoff)),
 		DeadLetters: value(queuemsg.DeadLetters), OrderByKey: value(queuemsg.Order) == "key",
 		Bindings: value(queuemsg.Bindings), JobIDWindow: millis(value(queuemsg.JobIDWindow)),
+		MaxHold: millis(value(queuemsg.MaxHold)),
 	}
 }
 

@@ -63,8 +63,14 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 	if q.settings.ReadCommitted {
 		offsets.HighWatermark = offsets.LastStable
 	}
-	if err = q.admit(s, min(b.records, q.window.FreeLocks()), offsets.HighWatermark, &read); err == nil {
-		err = q.handOut(s.owner, b, &read, into)
+	want := min(b.records, q.window.FreeLocks())
+	if err = q.admit(s, want, offsets.HighWatermark, &read); err == nil {
+		promoted := q.window.Promote(want)
+		if err = q.handOut(s.owner, b, &read, into); len(into.Acquired) == 0 {
+			if q.warnIfFull(); promoted { // those were gone from the log, and more may be due
+				notify.Poke(s.wake)
+			}
+		}
 	}
 	if errors.Is(err, kerr.OffsetOutOfRange) { // retention has just moved the start
 		notify.Poke(s.wake)

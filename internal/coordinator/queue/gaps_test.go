@@ -61,11 +61,12 @@ func TestASpanWithoutRecordsIsCrossedAtOnce(t *testing.T) {
 		"sparse":  {compacted(t, span, 2, span-1), 1},
 	} {
 		retries := window.Run{Span: window.Span{First: 10, Last: 500}, Outcome: window.Outcome{Attempts: 2}}
-		stored := window.Progress{Start: 5, Runs: []window.Run{retries}}
+		stored := window.Progress{Start: 5}
+		stored.Apply(window.Change{Runs: []window.Run{retries}})
 		q := &queue{window: window.New(stored.Clone(), gapRules)}
 		must(t, q.admitBatch(logged(c.gap), 0))
 		stored.Apply(q.window.TakeChange())
-		if w := q.window; w.Next() != span || w.Ready() != c.open || stored.Start != int64(span-c.open) || len(stored.Runs) > 0 || stored.Lost > 0 {
+		if w := q.window; w.Next() != span || w.Ready() != c.open || stored.Start != int64(span-c.open) || stored.Runs.Len() > 0 || stored.Lost > 0 {
 			t.Errorf("%s: next is %d, with %d ready and %+v", name, w.Next(), w.Ready(), stored)
 		}
 	}

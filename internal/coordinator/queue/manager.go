@@ -46,11 +46,12 @@ type Config struct {
 // Manager is one broker's part in all queues. Its errors carry Kafka's codes.
 type Manager struct {
 	Config
-	replica  func(topic string, index int32) (*partition.Partition, error)
-	shards   *shard.Set[*store.Store, shardLeader]
-	warnings rate.Sometimes
-	attached atomic.Int64 // partitions, summed over sessions
-	serving  atomic.Bool  // Serve has set replica
+	replica   func(topic string, index int32) (*partition.Partition, error)
+	shards    *shard.Set[*store.Store, shardLeader]
+	warnings  rate.Sometimes
+	attached  atomic.Int64 // partitions, summed over sessions
+	extraOpen atomic.Int64 // see maxExtraOpen
+	serving   atomic.Bool  // Serve has set replica
 
 	askHolds func(ctx context.Context, topicID [16]byte) ([]store.Holds, error) // m.holds, except in tests
 	outage   atomic.Pointer[outage]                                             // the last failure of askHolds

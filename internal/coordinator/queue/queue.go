@@ -64,6 +64,7 @@ type queue struct {
 	nextWrite, currentWrite chan struct{}
 	excerpts                excerpts
 	intake                  intake
+	room                    room
 }
 
 func newQueue(m *Manager, group string, at namedPartition, replica *partition.Partition, epoch int32, first *Session) *queue {
@@ -128,6 +129,7 @@ func (q *queue) run(predecessor *queue) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.wakeSessions()
+	q.countOpen(0)
 	q.window, q.excerpts = nil, excerpts{}
 }
 
@@ -168,7 +170,7 @@ func (q *queue) checkIncarnation() error {
 }
 
 func (q *queue) command(c store.Command) (*store.State, error) {
-	c.Group, c.Incarnation = []byte(q.group), q.incarnation
+	c.Group, c.Incarnation, c.Large = []byte(q.group), q.incarnation, q.m.atLevel2()
 	return commandRPC.RetryLeader(q.ctx, q.m.Host, q.m.shardOf(q.group), c)
 }
 
@@ -224,16 +226,20 @@ func (q *queue) advance() (now int64) {
 		}
 		q.image, q.settings = img, s
 		q.configureIntake()
+		if q.window.Resuming() { // the retries that it adopts may have been admitted under other bindings
+			q.intake.rebound = q.intake.frontier
+		}
 		level2 := img.FeatureLevel() >= formats.Level2
 		q.window.Rules = window.Rules{
-			Lock: s.Lock, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
-			DeadLetters: q.deadLetterAddress(), CountCrashes: level2, Expire: level2,
+			Lock: s.Lock, MaxHold: s.MaxHold, MaxLocks: s.MaxLocks, MaxAttempts: s.MaxAttempts, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
+			DeadLetters: q.deadLetterAddress(), Level2: level2, Expire: level2, Adopt: !s.OrderByKey,
 		}
 		if q.halted = q.checkSponsor(); q.halted != nil { // give up on no record while halted
 			q.window.Rules.MaxAttempts, q.window.Rules.DeadLetters, q.window.Rules.Expire = math.MaxInt16, window.Address{}, false
 		}
 	}
 	now = q.m.Host.Now().UnixMilli()
+	q.window.Rules.MaxOpen = q.maxOpen()
 	q.window.Advance(now)
 	return now
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 	"github.com/raftwood/raftwood/internal/coordinator/shard"
@@ -50,8 +51,11 @@ func (m *Manager) shardOf(group string) replication.GroupID {
 	return m.raftOf(controller.QueuesTopic, m.shards.Index(group))
 }
 
+func (m *Manager) atLevel2() bool { return m.Controller.Image().FeatureLevel() >= formats.Level2 }
+
 // command commits c in its group's shard.
 func (m *Manager) command(ctx context.Context, c store.Command) (*store.State, error) {
+	c.Large = m.atLevel2()
 	return commandRPC.CallLeader(ctx, m.Host, m.shardOf(string(c.Group)), c)
 }
 
@@ -91,8 +95,7 @@ func (m *Manager) serveStoredIncarnation(ctx context.Context, group []byte) (int
 	if err != nil {
 		return 0, err
 	}
-	incarnation, _ := l.store.Summarize(string(group), m.Host.Now().UnixMilli())
-	return incarnation, nil
+	return l.store.Incarnation(string(group)), nil
 }
 
 // incarnation returns a share group's incarnation, wherever its coordinator is. It retries until ctx ends.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
 	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
@@ -15,7 +14,8 @@ import (
 // scheduleWork wakes the writer if the window has changed, and the clock if its deadline has moved
 // closer. It must follow every use of the window. The caller holds mu.
 func (q *queue) scheduleWork() {
-	if (q.window.Changed() || q.joins > q.checking) && q.nextWrite == nil {
+	q.countOpen(q.window.Open())
+	if (q.window.Changed() || q.joins > q.checking || q.shouldAskForRoom()) && q.nextWrite == nil {
 		q.nextWrite = make(chan struct{})
 		notify.Poke(q.wakeWriter)
 	}
@@ -50,8 +50,13 @@ func (q *queue) write() error {
 		}
 		q.mu.Lock()
 		change := q.window.TakeChange()
-		q.currentWrite, q.nextWrite = q.nextWrite, nil
-		q.checking = q.joins
+		if q.window.Changed() { // those who wait may need the parts that follow
+			q.currentWrite = make(chan struct{})
+			notify.Poke(q.wakeWriter)
+		} else {
+			q.currentWrite, q.nextWrite = q.nextWrite, nil
+		}
+		q.checking, q.room.writtenAt = q.joins, q.window.Now()
 		joined := q.checking > q.checked
 		q.mu.Unlock()
 
@@ -61,10 +66,11 @@ func (q *queue) write() error {
 			}
 		}
 		lost := change.Lost
-		if q.m.Controller.Image().FeatureLevel() < formats.Level2 {
+		if !q.m.atLevel2() {
 			change.Lost = 0 // the first release would drop the field
 		}
-		if _, err := q.command(store.Command{Write: &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}}); err != nil {
+		answer, err := q.command(store.Command{Write: &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}})
+		if err != nil {
 			return err
 		}
 		if lost > 0 {
@@ -72,12 +78,13 @@ func (q *queue) write() error {
 		}
 
 		q.mu.Lock()
-		ready := q.window.Ready()
-		q.window.Stored()
+		full := !q.window.HasRoom()
+		freed := q.window.Stored()
+		q.room.crowded = answer != nil && answer.Crowded
 		close(q.currentWrite)
 		q.currentWrite, q.checked = nil, q.checking
 		q.scheduleWork()
-		if q.window.Ready() > ready || change.Published > 0 || joined {
+		if freed || full || change.Published > 0 || joined {
 			q.wakeSessions()
 		}
 		if len(change.Letters) > 0 {
@@ -99,11 +106,14 @@ func (q *queue) acknowledge(owner window.Owner, acks []window.Ack) (stored <-cha
 		return nil, errNotLeader
 	}
 	q.advance()
+	full := q.window.FreeLocks() == 0 || !q.window.HasRoom()
 	if err = q.halted; err == nil {
 		err = q.window.Acknowledge(owner, acks)
 	}
 	q.scheduleWork()
-	q.wakeSessions()
+	if full || q.window.Ready() > 0 { // or else no waiting fetch has gained anything
+		q.wakeSessions()
+	}
 	return q.stored(), err
 }
 

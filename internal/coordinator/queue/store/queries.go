@@ -52,6 +52,16 @@ func (s *Store) Groups() []string {
 	return slices.Sorted(maps.Keys(s.groups))
 }
 
+// Incarnation returns that of the group whose state is stored, or 0.
+func (s *Store) Incarnation(name string) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g := s.groups[name]; g != nil {
+		return g.Incarnation
+	}
+	return 0
+}
+
 // Summarize returns a group's incarnation and its partitions. now is in Unix milliseconds.
 func (s *Store) Summarize(name string, now int64) (incarnation int64, all []Summary) {
 	s.mu.Lock()

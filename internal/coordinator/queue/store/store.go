@@ -17,7 +17,11 @@ import (
 const (
 	MaxPartitions = 50_000
 	maxRuns       = 1_000_000
+	maxLargeRuns  = 8_000_000 // takes the place of maxRuns for a Command that is Large
 )
+
+// From crowdedRuns on, a shard asks its writers to keep to window.BaseOpen.
+const crowdedRuns = 4_000_000
 
 // Partition identifies a partition. One that is deleted and created again is a different one.
 type Partition struct {
@@ -45,6 +49,8 @@ type State struct {
 	// Duplicate is set only in the answer to a Take. It has a verdict for each of the first jobs, and
 	// stops short at a limit on ids.
 	Duplicate []bool `json:"duplicate,omitempty"`
+	// Crowded is set only in the answer to a Large Write, which is otherwise nil. See crowdedRuns.
+	Crowded bool `json:"crowded,omitempty"`
 }
 
 // Inherited describes the dead letters that were numbered before the last Leap. The state may
@@ -73,6 +79,8 @@ type Command struct {
 	// the time in Unix nanoseconds, and is added to every later index, so that no fencing token or
 	// creation index is used twice. It applies to all groups.
 	Leap uint64 `json:"leap,omitempty"`
+	// Large is set from feature level 2, which has a higher limit on runs, and stores them packed.
+	Large bool `json:"large,omitempty"`
 	// Time is when the command's entry was appended, in Unix milliseconds.
 	Time int64 `json:"-"`
 }
@@ -155,13 +163,15 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 	}()
 	switch {
 	case c.Open != nil:
-		return s.open(g, index, *c.Open)
+		return s.open(g, index, *c.Open, c.Large)
 	case c.Write != nil:
-		err := s.write(g.States[c.Write.Raft], index, c.Write)
-		if err == nil {
-			s.finishJobs(g.JobIDs, c.Time, c.Write)
+		if err := s.write(g.States[c.Write.Raft], index, c.Write, c.Large); err != nil {
+			return nil, err
 		}
-		return nil, err
+		if s.finishJobs(g.JobIDs, c.Time, c.Write); c.Large && s.runs >= crowdedRuns {
+			return &State{Crowded: true}, nil
+		}
+		return nil, nil
 	case c.Take != nil:
 		return s.take(g, c.Time, c.Take)
 	case g.usedSince(c):
@@ -172,13 +182,13 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 	}
 	s.forget(g, c.Forget)
 	for _, seek := range c.Seek {
-		st, err := s.find(g, index, seek)
+		st, err := s.find(g, index, seek, c.Large)
 		if err != nil {
 			return nil, err
 		}
 		s.freeJobIDs(g, seek.Partition.Raft, seek.Start < st.Frontier()) // records that are read again must run again
-		s.runs -= len(st.Runs)
-		st.Start, st.Runs, st.Token, st.LastUsed = seek.Start, nil, index, index
+		s.runs -= st.Runs.Len()
+		st.Start, st.Runs, st.Errors, st.Token, st.LastUsed = seek.Start, window.Runs{}, nil, index, index
 	}
 	return nil, nil
 }
@@ -206,12 +216,12 @@ func (g *group) usedSince(c Command) bool {
 	return slices.ContainsFunc(c.Forget, used) || slices.ContainsFunc(c.Seek, func(s Seek) bool { return used(s.Partition.Raft) })
 }
 
-func (s *Store) find(g *group, index uint64, orNew Seek) (*State, error) {
+func (s *Store) find(g *group, index uint64, orNew Seek, large bool) (*State, error) {
 	st := g.States[orNew.Partition.Raft]
 	if st != nil {
 		return st, nil
 	}
-	if s.partitions >= MaxPartitions || s.runs >= maxRuns {
+	if s.partitions >= MaxPartitions || s.runs >= maxLargeRuns || s.runs >= maxRuns && !large {
 		return nil, kafkaerr.New(kerr.PolicyViolation, "the queue's shard is full, with %d partitions and %d runs of offsets", s.partitions, s.runs)
 	}
 	st = &State{Partition: orNew.Partition, CreationIndex: index, Progress: window.Progress{Start: orNew.Start}}
@@ -222,7 +232,7 @@ func (s *Store) find(g *group, index uint64, orNew Seek) (*State, error) {
 
 // add counts and indexes one of g's states.
 func (s *Store) add(g *group, st *State) {
-	s.partitions, s.runs = s.partitions+1, s.runs+len(st.Runs)
+	s.partitions, s.runs = s.partitions+1, s.runs+st.Runs.Len()
 	if s.byTopic == nil {
 		s.byTopic = map[[16]byte]map[*State]*group{}
 	}
@@ -232,11 +242,11 @@ func (s *Store) add(g *group, st *State) {
 	s.byTopic[st.Partition.Topic][st] = g
 }
 
-func (s *Store) open(g *group, index uint64, o Open) (*State, error) {
+func (s *Store) open(g *group, index uint64, o Open, large bool) (*State, error) {
 	if o.IfExists && g.States[o.Partition.Raft] == nil {
 		return nil, nil
 	}
-	st, err := s.find(g, index, o.Seek)
+	st, err := s.find(g, index, o.Seek, large)
 	if err != nil {
 		return nil, err
 	}
@@ -249,14 +259,16 @@ func (s *Store) open(g *group, index uint64, o Open) (*State, error) {
 	return &opened, nil
 }
 
-func (s *Store) write(st *State, index uint64, w *Write) error {
+func (s *Store) write(st *State, index uint64, w *Write, large bool) error {
 	if st == nil || st.Token != w.Token || w.Number > st.Writes+1 {
 		return ErrFenced
 	}
 	if w.Number > st.Writes {
-		s.runs -= len(st.Runs)
-		st.Apply(w.Change)
-		s.runs += len(st.Runs)
+		s.runs -= st.Runs.Len()
+		if st.Apply(w.Change); large {
+			st.Runs.Pack()
+		}
+		s.runs += st.Runs.Len()
 		st.Writes++
 		if len(w.Runs) > 0 || w.Published == 0 {
 			st.LastUsed = index
@@ -268,7 +280,7 @@ func (s *Store) write(st *State, index uint64, w *Write) error {
 func (s *Store) forget(g *group, partitions []uint64) {
 	for _, raft := range partitions {
 		if st := g.States[raft]; st != nil {
-			s.partitions, s.runs = s.partitions-1, s.runs-len(st.Runs)
+			s.partitions, s.runs = s.partitions-1, s.runs-st.Runs.Len()
 			delete(g.States, raft)
 			s.freeJobIDs(g, raft, len(g.States) == 0)
 			if delete(s.byTopic[st.Partition.Topic], st); len(s.byTopic[st.Partition.Topic]) == 0 {

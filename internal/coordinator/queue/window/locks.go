@@ -16,16 +16,8 @@ type Delivery struct {
 
 // FirstReady returns the first offset, at or after from, that could be handed out.
 func (w *Window) FirstReady(from int64) (offset int64, ok bool) {
-	if w.count[ready] == 0 {
-		return 0, false
-	}
-	for _, r := range w.records[w.search(max(from, w.readyFrom)):] {
-		if r.phase == ready {
-			if from <= w.readyFrom {
-				w.readyFrom = r.offset
-			}
-			return r.offset, true
-		}
+	if i := w.in[ready].next(w.search(from)); i != none {
+		return w.records[i].offset, true
 	}
 	return 0, false
 }
@@ -33,15 +25,15 @@ func (w *Window) FirstReady(from int64) (offset int64, ok bool) {
 // Acquire locks up to most of the ready records in s, lowest first.
 func (w *Window) Acquire(owner Owner, s Span, most int) (taken []Delivery, count int) {
 	most = min(most, w.FreeLocks())
-	records := w.within(s)
-	for i := 0; i < len(records) && count < most; i++ {
-		r := &records[i]
-		if r.phase != ready {
-			continue
+	for i := range w.in[ready].between(w.within(s)) {
+		if count >= most {
+			break
 		}
-		r.owner, r.until, r.stage = owner, w.now+w.Rules.Lock.Milliseconds(), 0
+		r := &w.records[i]
+		r.owner, r.since, r.stage = owner, w.now, 0
 		r.attempts++
-		w.move(r, locked)
+		w.move(i, locked)
+		w.renew(r)
 		count++
 		if n := len(taken) - 1; n >= 0 && taken[n].Last+1 == r.offset && taken[n].Attempt == r.attempts && taken[n].Crashes == r.crashes {
 			taken[n].Last++
@@ -52,13 +44,22 @@ func (w *Window) Acquire(owner Owner, s Span, most int) (taken []Delivery, count
 	return taken, count
 }
 
+func (w *Window) renew(r *record) {
+	r.until = min(w.now+w.Rules.Lock.Milliseconds(), w.holdLimit(r))
+	w.lockDeadline = min(w.lockDeadline, r.until)
+}
+
+func (w *Window) holdLimit(r *record) int64 {
+	if w.Rules.MaxHold == 0 {
+		return Never
+	}
+	return r.since + w.Rules.MaxHold.Milliseconds()
+}
+
 // Compacted finishes the ready records in s, which compaction has removed from the log.
 func (w *Window) Compacted(s Span) {
-	records := w.within(s)
-	for i := range records {
-		if records[i].phase == ready {
-			w.finish(&records[i])
-		}
+	for i := range w.in[ready].between(w.within(s)) {
+		w.finish(i)
 	}
 }
 
@@ -76,6 +77,7 @@ type Ack struct {
 	Span
 	Verdicts []int8
 	Stage    queuemsg.Stage
+	Failure  queuemsg.Failure // of those that are released or rejected
 }
 
 // CheckAcks checks the form of a request's acknowledgements, without looking at any window.
@@ -93,6 +95,9 @@ func CheckAcks(acks []Ack, mayRenew bool) error {
 				return kafkaerr.New(kerr.InvalidRequest, "this request cannot carry acknowledgement type %d", v)
 			}
 		}
+		if f := a.Failure; f.HasDelay && (f.Delay < 0 || f.Delay > queuemsg.MaxDelay) {
+			return kafkaerr.New(kerr.InvalidRequest, "the delay of offsets %d to %d must be 0 to %d ms", a.First, a.Last, queuemsg.MaxDelay.Milliseconds())
+		}
 		previous = a.Last
 	}
 	return nil
@@ -102,8 +107,8 @@ func CheckAcks(acks []Ack, mayRenew bool) error {
 func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 	for _, a := range acks {
 		var held int64
-		for _, r := range w.within(a.Span) {
-			if r.phase == locked && r.owner == owner {
+		for i := range w.in[locked].between(w.within(a.Span)) {
+			if w.records[i].owner == owner {
 				held++
 			}
 		}
@@ -112,34 +117,59 @@ func (w *Window) Acknowledge(owner Owner, acks []Ack) error {
 		}
 	}
 	for _, a := range acks {
-		records := w.within(a.Span)
-		for i := range records {
-			switch r := &records[i]; a.Verdicts[min(i, len(a.Verdicts)-1)] {
+		from := w.search(a.First)
+		for n := range int(a.Len()) {
+			i := from + n
+			switch r := &w.records[i]; a.Verdicts[min(n, len(a.Verdicts)-1)] {
 			case Release:
 				if a.Stage == queuemsg.Unstarted {
-					w.refund(r)
+					w.refund(i)
 				} else {
 					r.crashes = 0 // the worker survived this record
-					w.fail(r)
+					w.fail(i, a.Failure)
 				}
 			case Reject:
-				w.giveUp(r, Cause{Rejected: true})
+				w.giveUp(i, Cause{Rejected: true}, a.Failure.Error)
 			case Renew:
-				r.until, r.stage = w.now+w.Rules.Lock.Milliseconds(), a.Stage
-				w.deadline = min(w.deadline, r.until)
+				r.stage = a.Stage
+				w.renew(r)
 			default:
-				w.finish(r)
+				w.finish(i)
 			}
 		}
 	}
 	return nil
 }
 
+// The errors of records whose locks were lost.
+const (
+	lostWorker = "the worker closed or lost its connection while it held the record"
+	lostLock   = "the worker's lock on the record ran out"
+	heldLong   = "the worker held the record for longer than " + queuemsg.MaxHold
+)
+
 // Abandon releases all that an owner holds.
 func (w *Window) Abandon(owner Owner) {
-	for i := 0; w.Holds(owner); i++ {
-		if r := &w.records[i]; r.phase == locked && r.owner == owner {
-			w.loseLock(r)
+	for i := range w.in[locked].between(0, len(w.records)) {
+		if !w.Holds(owner) {
+			return
+		}
+		if w.records[i].owner == owner {
+			w.loseLock(i, lostWorker)
+		}
+	}
+}
+
+func (w *Window) expireLocks() {
+	w.lockDeadline = Never
+	for i := range w.in[locked].between(0, len(w.records)) {
+		switch r := &w.records[i]; {
+		case r.until > w.now:
+			w.lockDeadline = min(w.lockDeadline, max(r.until, w.now+tick))
+		case r.until >= w.holdLimit(r):
+			w.loseLock(i, heldLong)
+		default:
+			w.loseLock(i, lostLock)
 		}
 	}
 }
@@ -151,9 +181,10 @@ const maxCrashes = 10_000
 // record an attempt. But any of the records that a worker held may have crashed it, so a Reporting
 // owner's records are not charged until one crashes a worker while running alone. That record is
 // then charged for all its crashes but the first, when it may not have started.
-func (w *Window) loseLock(r *record) {
-	if r.owner&Reporting == 0 || !w.Rules.CountCrashes {
-		w.fail(r)
+func (w *Window) loseLock(i int, why string) {
+	r := &w.records[i]
+	if r.owner&Reporting == 0 || !w.Rules.Level2 {
+		w.fail(i, queuemsg.Failure{Error: why})
 		return
 	}
 	if r.crashes == 0 || r.stage == queuemsg.Started || r.stage == queuemsg.StartedAlone {
@@ -161,59 +192,8 @@ func (w *Window) loseLock(r *record) {
 	}
 	if r.stage == queuemsg.StartedAlone {
 		r.attempts = max(r.attempts, int16(r.crashes)-1)
-		w.fail(r)
+		w.fail(i, queuemsg.Failure{Error: why})
 	} else {
-		w.refund(r)
-	}
-}
-
-// refund undoes the attempt, and makes the record available again at once.
-func (w *Window) refund(r *record) {
-	if r.attempts--; r.offset < w.floor {
-		w.lose(r)
-	} else {
-		w.retry(r, 0)
-	}
-}
-
-// fail ends an attempt that did not succeed: the record is retried or given up.
-func (w *Window) fail(r *record) {
-	switch {
-	case r.offset < w.floor:
-		w.lose(r)
-	case r.attempts >= w.Rules.MaxAttempts:
-		w.giveUp(r, Cause{})
-	default:
-		w.retry(r, w.Rules.backoff(r.attempts))
-	}
-}
-
-func (w *Window) retry(r *record, wait int64) {
-	r.until = 0 // so that retries without a wait merge into runs
-	if wait > 0 {
-		r.until = w.now + wait
-	}
-	w.note(Span{r.offset, r.offset}, Outcome{Attempts: r.attempts, Due: r.until, Crashes: r.crashes})
-	w.schedule(r)
-}
-
-func (w *Window) lose(r *record) {
-	w.change.Lost++
-	w.finish(r)
-}
-
-func (w *Window) giveUp(r *record, cause Cause) {
-	w.change.Dead++
-	if to := w.Rules.DeadLetters; to.Topic != "" {
-		w.change.Letters = append(w.change.Letters, DeadLetter{Offset: r.offset, Attempts: r.attempts, Cause: cause, To: to})
-	}
-	w.finish(r)
-}
-
-func (w *Window) finish(r *record) {
-	w.move(r, finished)
-	w.note(Span{r.offset, r.offset}, Outcome{Done: true})
-	if r.key != 0 {
-		w.leaving = append(w.leaving, Entry{Offset: r.offset, Key: r.key})
+		w.refund(i)
 	}
 }

@@ -1,7 +1,9 @@
 package window_test
 
 import (
+	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +20,8 @@ type fate struct {
 	crashes                  queuemsg.Crashes
 	stage                    queuemsg.Stage
 	attempts, failed         int16
-	due, lockedUntil         int64
+	due, since, lockedUntil  int64
+	cause, lastError         string
 	owner                    window.Owner
 }
 
@@ -36,7 +39,7 @@ type world struct {
 	live       []fate
 	taken      []fate // as of change
 	durable    []fate
-	inbox      []int64 // the dead-letter topic
+	inbox      []window.DeadLetter // the dead-letter topic
 }
 
 // catchUp admits the whole log, as a fetch that wants everything would.
@@ -55,7 +58,11 @@ func (x *world) catchUp() {
 	for i := range x.live {
 		f := &x.live[i]
 		if f.owner != 0 && f.lockedUntil <= x.now {
-			x.loseLock(i)
+			why := "ran out"
+			if x.rules.MaxHold > 0 && f.lockedUntil == f.since+x.rules.MaxHold.Milliseconds() {
+				why = queuemsg.MaxHold
+			}
+			x.loseLock(i, why)
 		}
 		if !f.done && int64(i) < x.floor && f.owner == 0 {
 			f.done, f.lost = true, true // also where there was no record, which nobody can tell now
@@ -66,15 +73,15 @@ func (x *world) catchUp() {
 }
 
 func (x *world) expire(offset int) {
-	if f, at := &x.live[offset], x.expires[int64(offset)]; !f.done && f.owner == 0 && at != 0 && at <= x.now {
-		f.done, f.dead = true, true
+	if f, at := &x.live[offset], x.expires[int64(offset)]; !f.done && f.owner == 0 && at != 0 && at <= x.now && x.rules.Expire {
+		f.done, f.dead, f.cause = true, true, "expired"
 	}
 }
 
-func (x *world) loseLock(offset int) {
+func (x *world) loseLock(offset int, why string) {
 	f := &x.live[offset]
-	if f.owner&window.Reporting == 0 || !x.rules.CountCrashes {
-		x.fail(offset)
+	if f.owner&window.Reporting == 0 || !x.rules.Level2 {
+		x.fail(offset, queuemsg.Failure{Error: why})
 		return
 	}
 	if f.crashes == 0 || f.stage >= queuemsg.Started {
@@ -82,7 +89,7 @@ func (x *world) loseLock(offset int) {
 	}
 	if f.stage == queuemsg.StartedAlone {
 		f.attempts = max(f.attempts, int16(f.crashes-1))
-		x.fail(offset)
+		x.fail(offset, queuemsg.Failure{Error: why})
 	} else {
 		x.refund(offset)
 	}
@@ -94,17 +101,20 @@ func (x *world) refund(offset int) {
 	f.owner, f.failed, f.due = 0, f.attempts, 0
 }
 
-func (x *world) fail(offset int) {
+func (x *world) fail(offset int, failure queuemsg.Failure) {
 	f := &x.live[offset]
-	switch f.owner = 0; {
+	switch f.owner, f.lastError = 0, failure.Error; {
 	case int64(offset) < x.floor:
 		f.done, f.lost = true, true
 	case f.attempts >= x.rules.MaxAttempts:
-		f.done, f.dead = true, true
+		f.done, f.dead, f.cause = true, true, "attempts"
 	default:
 		wait := x.rules.Backoff
 		for range f.attempts - 1 {
 			wait = min(2*wait, x.rules.MaxBackoff)
+		}
+		if failure.HasDelay {
+			wait = failure.Delay
 		}
 		f.failed, f.due = f.attempts, x.now+wait.Milliseconds()
 	}
@@ -124,6 +134,14 @@ var owners = rapid.SampledFrom([]window.Owner{1, 2 | window.Reporting, 3 | windo
 
 var stages = rapid.SampledFrom([]queuemsg.Stage{0, queuemsg.Unstarted, queuemsg.Started, queuemsg.StartedAlone})
 
+var failures = rapid.SampledFrom([]queuemsg.Failure{{}, {Error: "first"}, {Error: "second", HasDelay: true}, {Delay: 150 * time.Millisecond, HasDelay: true}})
+
+func (x *world) renew(f *fate) {
+	if f.lockedUntil = x.now + x.rules.Lock.Milliseconds(); x.rules.MaxHold > 0 {
+		f.lockedUntil = min(f.lockedUntil, f.since+x.rules.MaxHold.Milliseconds())
+	}
+}
+
 func (x *world) acquire(t *rapid.T) {
 	owner, most := owners.Draw(t, "owner"), rapid.IntRange(1, 6).Draw(t, "most")
 	free := x.rules.MaxLocks
@@ -135,11 +153,12 @@ func (x *world) acquire(t *rapid.T) {
 	var want, got [][3]int64
 	for i := range x.live {
 		if f := &x.live[i]; len(want) < min(most, free) && x.eligible(i) {
-			f.owner, f.attempts, f.lockedUntil = owner, f.attempts+1, x.now+x.rules.Lock.Milliseconds()
-			f.stage = 0
+			f.owner, f.attempts, f.since, f.stage = owner, f.attempts+1, x.now, 0
+			x.renew(f)
 			want = append(want, [3]int64{int64(i), int64(f.attempts), int64(f.crashes)})
 		}
 	}
+	x.w.Promote(len(x.keys))
 	if first, ok := x.w.FirstReady(0); ok {
 		taken, _ := x.w.Acquire(owner, window.Span{First: first, Last: int64(len(x.keys))}, most)
 		for _, d := range taken {
@@ -164,7 +183,7 @@ func (x *world) acknowledge(t *rapid.T) {
 			if n := len(acks) - 1; n >= 0 && acks[n].Last == int64(i-1) {
 				acks[n].Last, acks[n].Verdicts = int64(i), append(acks[n].Verdicts, verdict)
 			} else {
-				acks = append(acks, window.Ack{Span: window.Span{First: int64(i), Last: int64(i)}, Verdicts: []int8{verdict}, Stage: stages.Draw(t, "stage")})
+				acks = append(acks, window.Ack{Span: window.Span{First: int64(i), Last: int64(i)}, Verdicts: []int8{verdict}, Stage: stages.Draw(t, "stage"), Failure: failures.Draw(t, "failure")})
 			}
 		}
 	}
@@ -181,12 +200,14 @@ func (x *world) acknowledge(t *rapid.T) {
 					x.refund(int(a.First) + i)
 				} else {
 					f.crashes = 0
-					x.fail(int(a.First) + i)
+					x.fail(int(a.First)+i, a.Failure)
 				}
 			case window.Renew:
-				f.lockedUntil, f.stage = x.now+x.rules.Lock.Milliseconds(), a.Stage
+				f.stage = a.Stage
+				x.renew(f)
 			default:
 				f.owner, f.done, f.dead = 0, true, verdict == window.Reject
+				f.cause, f.lastError = "rejected", a.Failure.Error
 			}
 		}
 	}
@@ -197,7 +218,7 @@ func (x *world) abandon(t *rapid.T) {
 	x.w.Abandon(owner)
 	for i, f := range x.live {
 		if f.owner == owner {
-			x.loseLock(i)
+			x.loseLock(i, "its connection")
 		}
 	}
 }
@@ -220,13 +241,28 @@ func (x *world) failover(t *rapid.T) {
 	if x.change != nil && rapid.Bool().Draw(t, "the last write arrived") {
 		x.write(t)
 	}
-	x.w, x.change, x.live = window.New(x.stored.Clone(), x.rules), nil, make([]fate, len(x.keys))
+	if x.rules.Level2 {
+		x.stored.Runs.Pack()
+	}
+	x.w, x.change, x.live = window.New(throughJSON(t, x.stored), x.rules), nil, make([]fate, len(x.keys))
 	for i, f := range x.durable {
 		x.live[i] = fate{done: f.done, stored: f.done, dead: f.dead, lost: f.lost, crashes: f.crashes, attempts: f.failed, failed: f.failed, due: f.due}
+		x.live[i].cause, x.live[i].lastError = f.cause, f.lastError
 	}
 	for i := range x.floor {
 		x.live[i].stored = true
 	}
+}
+
+func throughJSON(t rapid.TB, p window.Progress) (decoded window.Progress) {
+	data, err := json.Marshal(p)
+	if err == nil {
+		err = json.Unmarshal(data, &decoded)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return decoded
 }
 
 // post delivers letters to a topic that knows repeats by their numbers.
@@ -234,7 +270,7 @@ func (x *world) post(*rapid.T) {
 	letters, first := x.w.Letters()
 	for i, l := range letters {
 		if first+int64(i) > int64(len(x.inbox)) {
-			x.inbox = append(x.inbox, l.Offset)
+			x.inbox = append(x.inbox, l)
 		}
 	}
 	x.w.Published(int64(len(x.inbox)))
@@ -257,9 +293,15 @@ func (x *world) checkStored(t *rapid.T) {
 	if x.stored.Lost != lost {
 		t.Fatalf("%d offsets count as lost, want %d", x.stored.Lost, lost)
 	}
-	for i := 1; i < len(x.stored.Runs); i++ {
-		if a, b := x.stored.Runs[i-1], x.stored.Runs[i]; a.Last >= b.First || a.Last+1 == b.First && a.Outcome == b.Outcome {
-			t.Fatalf("runs overlap or are not merged: %v", x.stored.Runs)
+	for offset := range x.stored.Errors {
+		if x.durable[offset].done || x.expires[offset] == 0 {
+			t.Fatalf("the error of offset %d is kept for nothing", offset)
+		}
+	}
+	runs := slices.Collect(x.stored.Runs.All())
+	for i := 1; i < len(runs); i++ {
+		if a, b := runs[i-1], runs[i]; a.Last >= b.First || a.Last+1 == b.First && a.Outcome == b.Outcome {
+			t.Fatalf("runs overlap or are not merged: %v", runs)
 		}
 	}
 }
@@ -270,17 +312,23 @@ func TestWindowMatchesModel(t *testing.T) {
 		x := &world{now: 1000, expires: map[int64]int64{}, rules: window.Rules{
 			Lock: 100 * time.Millisecond, MaxLocks: rapid.IntRange(1, 12).Draw(t, "locks"), MaxAttempts: rapid.Int16Range(1, 5).Draw(t, "attempts"),
 			Backoff: rapid.SampledFrom([]time.Duration{0, 20 * time.Millisecond}).Draw(t, "backoff"), MaxBackoff: 60 * time.Millisecond,
-			DeadLetters: window.Address{Topic: "dead"}, CountCrashes: rapid.Bool().Draw(t, "crashes"), Expire: true,
+			DeadLetters: window.Address{Topic: "dead"}, Level2: rapid.Bool().Draw(t, "level 2"), Adopt: rapid.Bool().Draw(t, "no keys"),
+			MaxHold: rapid.SampledFrom([]time.Duration{0, 50 * time.Millisecond, 150 * time.Millisecond}).Draw(t, "hold"),
 		}}
+		x.rules.Expire = x.rules.Level2
+		keys := 3
+		if x.rules.Adopt {
+			keys = 0
+		}
 		x.w = window.New(window.Progress{}, x.rules)
 		steps := []func(*rapid.T){
 			x.acquire, x.acquire, x.acquire, x.acknowledge, x.acknowledge, x.acknowledge, x.write, x.write, x.write, x.abandon, x.failover, x.post,
 			func(t *rapid.T) {
-				x.keys = append(x.keys, rapid.SliceOfN(rapid.IntRange(-1, 3), 1, 8).Draw(t, "keys")...)
+				x.keys = append(x.keys, rapid.SliceOfN(rapid.IntRange(-1, keys), 1, 8).Draw(t, "keys")...)
 			},
 			func(t *rapid.T) {
 				x.expires[int64(len(x.keys))] = x.now + 10*rapid.Int64Range(-1, 30).Draw(t, "expires")
-				x.keys = append(x.keys, rapid.IntRange(0, 3).Draw(t, "key"))
+				x.keys = append(x.keys, rapid.IntRange(0, keys).Draw(t, "key"))
 			},
 			func(t *rapid.T) { x.now += 10 * rapid.Int64Range(1, 12).Draw(t, "time") },
 			func(t *rapid.T) { x.floor = min(x.floor+rapid.Int64Range(0, 1).Draw(t, "deleted"), int64(len(x.keys))) },
@@ -301,8 +349,19 @@ func TestWindowMatchesModel(t *testing.T) {
 				dead = append(dead, int64(i))
 			}
 		}
-		if slices.Sort(x.inbox); !slices.Equal(x.inbox, dead) || x.stored.Dead != int64(len(dead)) {
-			t.Fatalf("the dead letters are %v and counted as %d, want %v", x.inbox, x.stored.Dead, dead)
+		var posted []int64
+		for _, l := range x.inbox {
+			f := x.live[l.Offset]
+			if !x.rules.Level2 {
+				f.lastError = ""
+			}
+			if l.Name() != f.cause || !strings.Contains(string(l.Error), f.lastError) || f.lastError == "" && len(l.Error) > 0 {
+				t.Fatalf("offset %d died of %s with the error %q, want %s and %q", l.Offset, l.Name(), l.Error, f.cause, f.lastError)
+			}
+			posted = append(posted, l.Offset)
+		}
+		if slices.Sort(posted); !slices.Equal(posted, dead) || x.stored.Dead != int64(len(dead)) {
+			t.Fatalf("the dead letters are %v and counted as %d, want %v", posted, x.stored.Dead, dead)
 		}
 	})
 }

@@ -1,8 +1,8 @@
 package window
 
 import (
+	"maps"
 	"slices"
-	"sort"
 
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
@@ -12,7 +12,10 @@ type Progress struct {
 	// Start is the first offset that is not finished: the share-partition start offset.
 	Start int64 `json:"start"`
 	// Runs ascend from Start. An offset that is in none has no recorded outcome yet.
-	Runs []Run `json:"runs,omitempty"`
+	Runs Runs `json:"runs,omitzero"`
+	// Errors has the last error of retries that may expire, by offset. Any other record can die
+	// only by failing once more.
+	Errors map[int64][]byte `json:"errors,omitempty"`
 	// Dead counts the records that were given up, with or without a dead letter.
 	Dead int64 `json:"dead,omitempty"`
 	// Lost counts the offsets that were deleted before they were finished.
@@ -45,6 +48,7 @@ type Outcome struct {
 	Attempts int16            `json:"a,omitempty"`
 	Due      int64            `json:"t,omitempty"` // Unix milliseconds
 	Crashes  queuemsg.Crashes `json:"c,omitempty"`
+	Expires  int64            `json:"x,omitempty"`
 }
 
 // DeadLetter is a record that must be copied to a dead-letter topic.
@@ -52,7 +56,10 @@ type DeadLetter struct {
 	Offset   int64 `json:"offset"`
 	Attempts int16 `json:"attempts"`
 	Cause
-	To Address `json:"to"`
+	// Error is the text of the last failure, if there is one. As a string, JSON could make it six
+	// times as long.
+	Error []byte  `json:"error,omitempty"`
+	To    Address `json:"to"`
 }
 
 // Cause is why a record was given up. At most one field is set, and none if the record ran out of
@@ -82,19 +89,20 @@ type Address struct {
 
 // Change is an update to a Progress.
 type Change struct {
-	Runs       []Run        `json:"runs,omitempty"`       // a later one overwrites an earlier one
-	Dead       int64        `json:"dead,omitempty"`       // to add
-	Lost       int64        `json:"lost,omitempty"`       // to add
-	Duplicates int64        `json:"duplicates,omitempty"` // to add
-	Letters    []DeadLetter `json:"letters,omitempty"`
-	Published  int64        `json:"posted,omitempty"` // the number of the last dead letter that was published
+	Runs       []Run            `json:"runs,omitempty"`       // a later one overwrites an earlier one
+	Errors     map[int64][]byte `json:"errors,omitempty"`     // an empty one is removed
+	Dead       int64            `json:"dead,omitempty"`       // to add
+	Lost       int64            `json:"lost,omitempty"`       // to add
+	Duplicates int64            `json:"duplicates,omitempty"` // to add
+	Letters    []DeadLetter     `json:"letters,omitempty"`
+	Published  int64            `json:"posted,omitempty"` // the number of the last dead letter that was published
 }
 
 func (c Change) empty() bool { return len(c.Runs) == 0 && c.Published == 0 }
 
-// Clone returns a copy that shares nothing with p.
+// Clone returns a copy that later changes to p do not affect.
 func (p Progress) Clone() Progress {
-	p.Runs, p.Letters = slices.Clone(p.Runs), slices.Clone(p.Letters)
+	p.Runs, p.Errors, p.Letters = p.Runs.clone(), maps.Clone(p.Errors), slices.Clone(p.Letters)
 	return p
 }
 
@@ -105,61 +113,48 @@ func (p *Progress) Apply(c Change) {
 		for n < len(rest) && rest[n].First > rest[n-1].Last {
 			n++
 		}
-		p.overwrite(rest[:n])
+		p.Runs.overwrite(rest[:n])
 		rest = rest[n:]
 	}
-	for len(p.Runs) > 0 && p.Runs[0].First <= p.Start {
-		if r := &p.Runs[0]; !r.Done && r.Last >= p.Start {
-			r.First = p.Start
-			break
-		}
-		p.Start = max(p.Start, p.Runs[0].Last+1)
-		p.Runs = p.Runs[1:]
+	for r := p.Runs.first(); r.First <= p.Start && (r.Done || r.Last < p.Start); r = p.Runs.first() {
+		p.Start = max(p.Start, r.Last+1)
+		p.Runs.dropFirst()
+	}
+	for offset, text := range c.Errors {
+		p.Errors = withError(p.Errors, offset, text)
 	}
 	p.Dead, p.Lost, p.Duplicates = p.Dead+c.Dead, p.Lost+c.Lost, p.Duplicates+c.Duplicates
 	p.Letters = append(p.Letters, c.Letters...)
 	if n := min(c.Published-p.Published, int64(len(p.Letters))); n > 0 {
-		p.Letters, p.Published = p.Letters[n:], p.Published+n
+		p.Letters, p.Published = dropLetters(p.Letters, n), p.Published+n
 	}
 }
 
-// overwrite lays ascending runs over p's, in one pass over those they touch.
-func (p *Progress) overwrite(runs []Run) {
-	from := sort.Search(len(p.Runs), func(i int) bool { return p.Runs[i].Last >= runs[0].First-1 })
-	to := sort.Search(len(p.Runs), func(i int) bool { return p.Runs[i].First > runs[len(runs)-1].Last+1 })
-	var merged []Run
-	old := p.Runs[from:to]
-	for _, r := range runs {
-		for len(old) > 0 && old[0].First <= r.Last {
-			if old[0].First < r.First {
-				merged = appendRun(merged, Run{Span{old[0].First, min(old[0].Last, r.First-1)}, old[0].Outcome})
-			}
-			if old[0].Last > r.Last {
-				old[0].First = r.Last + 1
-				break
-			}
-			old = old[1:]
-		}
-		merged = appendRun(merged, r)
+// withError sets an entry of Progress.Errors, or removes it if text is empty.
+func withError(all map[int64][]byte, offset int64, text []byte) map[int64][]byte {
+	if len(text) == 0 {
+		delete(all, offset)
+		return all
 	}
-	for _, r := range old {
-		merged = appendRun(merged, r)
+	if all == nil {
+		all = map[int64][]byte{}
 	}
-	p.Runs = slices.Replace(p.Runs, from, to, merged...)
+	all[offset] = text
+	return all
 }
 
-func appendRun(runs []Run, r Run) []Run {
-	if n := len(runs) - 1; n >= 0 && runs[n].Last+1 == r.First && runs[n].Outcome == r.Outcome {
-		runs[n].Last = r.Last
-		return runs
+// dropLetters drops the first n, and lets go of their memory with the last.
+func dropLetters(letters []DeadLetter, n int64) []DeadLetter {
+	if n == int64(len(letters)) {
+		return nil
 	}
-	return append(runs, r)
+	return letters[n:]
 }
 
 // Count returns how many offsets from Start on are finished, and how many wait
 // for a retry that is not due yet.
 func (p Progress) Count(now int64) (done, retrying int64) {
-	for _, r := range p.Runs {
+	for r := range p.Runs.All() {
 		if r.Done {
 			done += r.Len()
 		} else if r.Due > now {

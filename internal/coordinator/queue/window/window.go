@@ -5,39 +5,41 @@ package window
 
 import (
 	"math"
-	"slices"
-	"sort"
 	"time"
-
-	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 const (
-	// MaxOpen bounds the records that are unfinished or await publishing as dead letters. At the
-	// limit no more are admitted.
-	MaxOpen = 50_000
+	// Rules.MaxOpen lies from BaseOpen to MaxOpen. That leaves room for fresh records beside a
+	// million that wait.
+	BaseOpen, MaxOpen = 50_000, 1_100_000
 	// Never is a deadline that is never reached.
 	Never = math.MaxInt64
-	// tick is the least time between two scans of all deadlines, in milliseconds.
+	// tick is the least time between two deadlines, in milliseconds.
 	tick = 5
 )
 
 // Rules are a queue's settings. They may change at any time.
 type Rules struct {
-	Lock        time.Duration
-	MaxLocks    int
+	// Renewals extend a Lock, but not past MaxHold after the delivery, unless that is 0.
+	Lock, MaxHold time.Duration
+	MaxLocks      int
+	// MaxOpen bounds the unfinished records. At the limit no more are admitted. 0 means BaseOpen.
+	MaxOpen     int
 	MaxAttempts int16
 	// Backoff follows the first attempt, and doubles up to MaxBackoff.
 	Backoff, MaxBackoff time.Duration
 	DeadLetters         Address // without a topic, dead records are dropped
-	// CountCrashes says that the feature level allows Outcome.Crashes. Without it, no owner counts
-	// as Reporting.
-	CountCrashes bool
+	// Level2 says that the feature level allows crashes, expiry times and errors to be stored.
+	// Without it, no owner counts as Reporting.
+	Level2 bool
 	// Expire says that records may be given up at their Entry.Expires.
 	Expire bool
+	// Adopt says that no Entry has a Key. The retries that earlier leaders stored are then admitted
+	// without the log, as soon as Next reaches them.
+	Adopt bool
 }
 
-func (r Rules) backoff(attempts int16) int64 {
+func (r *Rules) backoff(attempts int16) int64 {
 	first := r.Backoff.Milliseconds()
 	return min(first<<min(attempts-1, 30), max(first, r.MaxBackoff.Milliseconds()))
 }
@@ -49,112 +51,97 @@ type Owner uint64
 // queuemsg.PromiseStages.
 const Reporting Owner = 1 << 63
 
-type phase uint8
-
-const (
-	finished phase = iota
-	ready
-	locked
-	waiting // for its retry
-	blocked // behind an earlier record with its key
-	phases
-)
-
-type record struct {
-	offset   int64
-	until    int64  // when its lock or its wait ends
-	key      uint64 // its lane, or 0 if its order does not matter
-	expires  int64
-	owner    Owner
-	attempts int16
-	crashes  queuemsg.Crashes
-	stage    queuemsg.Stage // as its owner has reported it
-	phase    phase
-}
-
 // Window holds the unfinished records below Next. Times are Unix milliseconds,
 // and every method acts as of the last Advance. It is not safe for concurrent use.
 type Window struct {
 	Rules Rules
+	table
 
-	now, deadline int64 // no lock or wait ends before deadline
-	floor, next   int64 // the log's start, and the first offset not admitted
-	inherited     []Run // what earlier leaders stored about offsets from next on
+	now, lockDeadline int64 // no lock ends before lockDeadline
+	floor, next       int64 // the log's start, and the first offset not admitted
+	inherited         Runs  // what earlier leaders stored about offsets from next on
+	errors            map[int64][]byte
 
-	records   []record // ascending; finished ones are swept out in bulk
-	count     [phases]int
-	readyFrom int64 // no record below it is ready
-	held      map[Owner]int
+	freshTurn bool // fresh records get the larger half of the next odd number
 
-	// lanes has the unfinished offsets of each key, in order. All but the first are blocked.
-	lanes map[uint64][]int64
-	// A lane advances only once its first record is committed as finished. Otherwise the next
-	// leader could deliver that record again, after its successor. leaving has the records with keys
-	// that have finished in the present change, and left those in the change being stored.
-	leaving, left []Entry
-
-	change    Change
-	storing   []DeadLetter // in the change that is being stored
-	letters   []DeadLetter // stored, and not yet published
-	published int64
+	change      part   // the present one
+	full        []part // precede change, and have not been taken
+	storing     part
+	letters     []DeadLetter // stored, and not yet published
+	letterBytes int          // of all letters that are not published, stored or not
+	published   int64
 }
 
-// New returns a window that resumes from p, and takes ownership of its slices.
+// New returns a window that resumes from p, and takes ownership of it.
 func New(p Progress, rules Rules) *Window {
 	w := &Window{
-		Rules: rules, deadline: Never, next: p.Start, inherited: p.Runs, letters: p.Letters, published: p.Published,
-		held: map[Owner]int{}, lanes: map[uint64][]int64{},
+		lockDeadline: Never, next: p.Start, inherited: p.Runs, errors: p.Errors,
+		letters: p.Letters, letterBytes: bytesOf(p.Letters...), published: p.Published,
+		table: table{held: map[Owner]int{}, lanes: map[uint64]int64{}},
 	}
-	w.passFinished()
+	w.passInherited()
+	w.Rules = rules
 	return w
 }
 
-// Advance sets the time, and ends the locks and waits that have run out.
+// Advance sets the time, ends the locks that have run out, and gives up the records that have expired.
 func (w *Window) Advance(now int64) {
-	if w.now = now; now < w.deadline {
-		return
+	if w.now = now; now >= w.lockDeadline {
+		w.expireLocks()
 	}
-	w.deadline = Never
-	for i := range w.records {
-		r := &w.records[i]
-		if r.phase != locked && r.phase != finished && r.expires != 0 {
-			if w.expired(r) {
-				w.giveUp(r, Cause{Expired: true})
-			} else {
-				w.deadline = min(w.deadline, max(r.expires, now+tick))
-			}
-		}
-		switch {
-		case r.phase != locked && r.phase != waiting:
-		case r.until > now:
-			w.deadline = min(w.deadline, max(r.until, now+tick))
-		case r.phase == locked:
-			w.loseLock(r)
-		default:
-			w.move(r, ready)
+	for w.Rules.Expire && w.expiries.first() <= now {
+		i := w.expiries.pop()
+		if r := &w.records[i]; r.phase == locked {
+			r.expires = 1 // so that it stays expired if the clock is set back
+		} else if r.open() {
+			w.move(i, lapsed)
 		}
 	}
+	w.giveUpLapsed()
 }
 
-// Deadline is when Advance may next have something to do.
-func (w *Window) Deadline() int64 { return w.deadline }
+// Deadline is when Advance or Promote may next have something new to do.
+func (w *Window) Deadline() int64 {
+	next := int64(Never)
+	if w.Rules.Expire {
+		next = w.expiries.first()
+	}
+	if due := w.waits.first(); due > w.now {
+		next = min(next, due)
+	}
+	if next < Never-tick {
+		next += (tick - next%tick) % tick
+	}
+	return min(next, w.lockDeadline)
+}
 
 // Next is the offset from which the log is to be admitted.
 func (w *Window) Next() int64 { return w.next }
 
-// HasRoom reports whether more records should be admitted.
-func (w *Window) HasRoom() bool {
-	return len(w.records)-w.count[finished]+len(w.letters)+len(w.storing)+len(w.change.Letters) < MaxOpen
-}
+// Open is the number of records that are admitted and not finished.
+func (w *Window) Open() int { return len(w.records) - w.count[finished] - w.count[leaving] }
 
-// Ready is the number of records that could be handed out, given locks.
+// HasRoom reports whether more records should be admitted.
+func (w *Window) HasRoom() bool { return w.Open() < max(w.Rules.MaxOpen, BaseOpen) }
+
+// Resuming reports whether Next has yet to pass all that earlier leaders stored.
+func (w *Window) Resuming() bool { return w.inherited.Len() > 0 }
+
+// Ready is the number of records that could be handed out, given locks. A retry that had to wait
+// counts only after Promote.
 func (w *Window) Ready() int { return w.count[ready] }
 
 // Locked is the number of records that workers hold.
 func (w *Window) Locked() int { return w.count[locked] }
 
-// FreeLocks is how many more records workers may hold.
-func (w *Window) FreeLocks() int { return max(0, w.Rules.MaxLocks-w.count[locked]) }
+// FreeLocks is how many more records workers may hold. It is 0 while too many dead letters wait,
+// since any record that is handed out could add one.
+func (w *Window) FreeLocks() int {
+	if w.letterBytes >= maxLetterBytes {
+		return 0
+	}
+	return max(0, w.Rules.MaxLocks-w.count[locked])
+}
 
 // Holds reports whether an owner has any lock.
 func (w *Window) Holds(owner Owner) bool { return w.held[owner] > 0 }
@@ -170,45 +157,61 @@ type Entry struct {
 
 // Admit adds the log's next record. Any offsets that it skips hold nothing to deliver.
 func (w *Window) Admit(e Entry) {
-	offset, key := e.Offset, e.Key
-	if w.SkipTo(offset); offset < w.next {
+	if w.SkipTo(e.Offset); e.Offset < w.next {
 		return
 	}
 	w.sweep()
-	w.records = append(w.records, record{offset: offset, key: key, expires: e.Expires})
-	w.count[finished]++
-	r := &w.records[len(w.records)-1]
-	if len(w.inherited) > 0 && w.inherited[0].First <= offset {
-		r.attempts, r.until, r.crashes = w.inherited[0].Attempts, w.inherited[0].Due, w.inherited[0].Crashes
+	var stored Outcome
+	if r := w.inherited.first(); r.First <= e.Offset {
+		stored = r.Outcome
 	}
-	if key != 0 {
-		w.lanes[key] = append(w.lanes[key], offset)
-	}
-	if key != 0 && len(w.lanes[key]) > 1 && !w.expired(r) {
-		w.move(r, blocked)
-	} else {
-		w.schedule(r)
+	w.admit(e, stored)
+	w.passInherited()
+}
+
+func (w *Window) admit(e Entry, stored Outcome) {
+	i := w.add(record{offset: e.Offset, key: e.Key, expires: e.Expires, attempts: stored.Attempts, until: stored.Due, crashes: stored.Crashes})
+	if r := &w.records[i]; r.earlier == none || w.expired(r) {
+		w.schedule(i)
 	}
 	w.next++
-	w.passFinished()
 }
 
 // SkipTo finishes the offsets from Next up to end, which hold nothing to deliver.
-func (w *Window) SkipTo(end int64) {
-	if end > w.next {
-		w.note(Span{w.next, end - 1}, Outcome{Done: true})
-		w.next = end
-		w.passFinished()
+func (w *Window) SkipTo(end int64) { w.skipTo(end, 0, 0) }
+
+func (w *Window) skipTo(end, lost, duplicates int64) {
+	if end <= w.next {
+		return
 	}
+	w.note(Span{w.next, end - 1}, Outcome{Done: true})
+	w.change.Lost += lost
+	w.change.Duplicates += duplicates
+	if w.inherited.first().First < end {
+		for offset := range w.errors {
+			if w.next <= offset && offset < end {
+				w.keepError(offset, nil)
+			}
+		}
+	}
+	w.next = end
+	w.passInherited()
 }
 
-func (w *Window) passFinished() {
-	for len(w.inherited) > 0 && w.inherited[0].First <= w.next {
-		r := w.inherited[0]
-		if !r.Done && r.Last >= w.next {
+// passInherited moves Next past the offsets that need no look at the log.
+func (w *Window) passInherited() {
+	for w.Resuming() {
+		switch r := w.inherited.first(); {
+		case r.First > w.next:
+			return
+		case r.Done || r.Last < w.next:
+			w.next = max(w.next, r.Last+1)
+			w.inherited.dropFirst()
+		case w.Rules.Adopt && w.HasRoom():
+			w.admit(Entry{Offset: w.next, Expires: r.Expires}, r.Outcome)
+		default:
 			return
 		}
-		w.next, w.inherited = max(w.next, r.Last+1), w.inherited[1:]
 	}
 }
 
@@ -218,75 +221,65 @@ func (w *Window) Trim(start int64) {
 	if start <= w.floor {
 		return
 	}
+	from, to := w.within(Span{w.floor, start - 1})
 	w.floor = start
-	for i := range w.records[:w.search(start)] {
-		if r := &w.records[i]; r.phase != finished && r.phase != locked {
-			w.lose(r)
+	// One run covers all from a lost record to the next locked one, however scattered the losses are.
+	for i, first := from, int64(Never); i < to; i++ {
+		if r := &w.records[i]; r.phase == locked {
+			first = Never
+		} else if r.open() {
+			w.note(Span{min(first, r.offset), r.offset}, Outcome{Done: true})
+			w.retire(i)
+			w.change.Lost++
+			first = r.offset + 1
 		}
 	}
-	w.change.Lost += max(0, start-w.next)
-	for _, r := range w.inherited {
+	lost := start - w.next
+	for r := range w.inherited.All() {
 		if r.First >= start {
 			break
 		}
 		if r.Done {
-			w.change.Lost -= min(r.Last+1, start) - r.First
+			lost -= min(r.Last+1, start) - r.First
 		}
 	}
-	w.SkipTo(start)
-}
-
-// sweep drops finished records once they are the greater part.
-func (w *Window) sweep() {
-	if w.count[finished] > len(w.records)/2 {
-		w.records = slices.DeleteFunc(w.records, func(r record) bool { return r.phase == finished })
-		w.count[finished] = 0
-	}
-}
-
-// search returns the position of the first record at or after an offset.
-func (w *Window) search(offset int64) int {
-	return sort.Search(len(w.records), func(i int) bool { return w.records[i].offset >= offset })
-}
-
-func (w *Window) within(s Span) []record {
-	rest := w.records[w.search(s.First):]
-	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].offset > s.Last })]
-}
-
-func (w *Window) move(r *record, to phase) {
-	if r.phase == locked {
-		if w.held[r.owner]--; w.held[r.owner] == 0 {
-			delete(w.held, r.owner)
-		}
-	}
-	if r.expires != 0 && to != finished {
-		w.deadline = min(w.deadline, r.expires)
-	}
-	w.count[r.phase]--
-	w.count[to]++
-	switch r.phase = to; to {
-	case ready:
-		w.readyFrom = min(w.readyFrom, r.offset)
-	case locked:
-		w.held[r.owner]++
-		w.deadline = min(w.deadline, r.until)
-	case waiting:
-		w.deadline = min(w.deadline, r.until)
-	}
+	w.skipTo(start, lost, 0)
 }
 
 func (w *Window) expired(r *record) bool {
 	return r.expires != 0 && r.expires <= w.now && w.Rules.Expire
 }
 
-func (w *Window) schedule(r *record) {
-	switch {
+// schedule takes a record that neither a lock nor its lane holds back.
+func (w *Window) schedule(i int) {
+	switch r := &w.records[i]; {
 	case w.expired(r):
-		w.giveUp(r, Cause{Expired: true})
-	case r.until > w.now:
-		w.move(r, waiting)
+		w.move(i, lapsed)
+		w.giveUpLapsed()
+	case r.until != 0:
+		w.move(i, waiting)
 	default:
-		w.move(r, ready)
+		w.move(i, ready)
 	}
+}
+
+// Promote makes due retries ready, longest overdue first, for a fetch of want records. They get
+// half of the fetch, and what fresh records leave of the rest, so that neither kind starves the
+// other. It must follow the admission of fresh records, and reports whether it made any ready.
+func (w *Window) Promote(want int) (promoted bool) {
+	if want == 0 || w.waits.first() > w.now {
+		return false
+	}
+	share := (want + 1) / 2
+	if w.freshTurn {
+		share = want / 2
+	}
+	w.freshTurn = w.freshTurn != (want%2 == 1)
+	for w.waits.first() <= w.now && (w.readyRetries < share || w.Ready() < want) {
+		if i := w.waits.pop(); w.records[i].phase == waiting {
+			w.move(i, ready)
+			promoted = true
+		}
+	}
+	return promoted
 }

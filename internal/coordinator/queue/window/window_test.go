@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/coordinator/queue/window"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 func TestRetriesHoldNothingUpBelowTheLimit(t *testing.T) {
@@ -20,8 +21,8 @@ func TestRetriesHoldNothingUpBelowTheLimit(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	stored.Apply(w.TakeChange())
-	if done, retrying := stored.Count(0); retrying != window.MaxOpen || done != window.MaxOpen-1 {
+	store(w, &stored)
+	if done, retrying := stored.Count(0); retrying != window.BaseOpen || done != window.BaseOpen-1 {
 		t.Fatalf("admission stopped with %d retrying and %d done", retrying, done)
 	}
 }
@@ -34,6 +35,7 @@ func TestCheckAcks(t *testing.T) {
 	for name, acks := range map[string][]window.Ack{
 		"backwards": {ack(2, 1, 1)}, "negative": {ack(-1, 1, 1)}, "overlap": {ack(0, 2, 1), ack(2, 3, 1)}, "endless": {ack(0, window.Never, 1)},
 		"no type": {ack(0, 0)}, "too few types": {ack(0, 2, 1, 1)}, "unknown type": {ack(0, 0, 5)}, "undeclared renewal": {ack(0, 0, window.Renew)},
+		"bad delay": {{Verdicts: []int8{window.Release}, Failure: queuemsg.Failure{Delay: -1, HasDelay: true}}},
 	} {
 		if window.CheckAcks(acks, false) == nil {
 			t.Errorf("%s was accepted", name)

@@ -138,6 +138,9 @@ func (q *queue) addDeadLetter(b *batch.Builder, l window.DeadLetter, read *parti
 		number(queuemsg.DeadAttempts, int64(l.Attempts)), text(queuemsg.DeadCause, l.Cause.Name()),
 		text(queuemsg.DeadTopicID, base64.RawURLEncoding.EncodeToString(q.at.Topic[:])),
 	}
+	if len(l.Error) > 0 {
+		headers = append(headers, batch.Header{Name: queuemsg.DeadError, Value: l.Error})
+	}
 	switch {
 	case !found:
 		b.Add(batch.Record{}, append(headers, text(queuemsg.DeadOmitted, "deleted"))...)

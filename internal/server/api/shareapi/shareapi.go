@@ -60,5 +60,8 @@ func (b Backend) redirect(err error, listener string, p queue.Partition, listed 
 }
 
 func ack(b kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch) window.Ack {
-	return window.Ack{Span: window.Span{First: b.FirstOffset, Last: b.LastOffset}, Verdicts: b.AcknowledgeTypes, Stage: queuemsg.StageOf(&b.UnknownTags)}
+	return window.Ack{
+		Span: window.Span{First: b.FirstOffset, Last: b.LastOffset}, Verdicts: b.AcknowledgeTypes,
+		Stage: queuemsg.StageOf(&b.UnknownTags), Failure: queuemsg.FailureOf(&b.UnknownTags),
+	}
 }

@@ -19,6 +19,9 @@ import (
 // Nodes is the size of every cluster that is started.
 const Nodes = 3
 
+// RabbitMQ is the server's script in Debian's package. The one on the path is a wrapper that changes the user.
+const RabbitMQ = "/usr/lib/rabbitmq/bin/rabbitmq-server"
+
 // FreeAddrs returns distinct loopback addresses that nothing listens on.
 func FreeAddrs(n int) ([]string, error) {
 	addrs := make([]string, n)

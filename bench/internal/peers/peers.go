@@ -13,6 +13,7 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/agent"
 	"github.com/raftwood/raftwood/bench/internal/kafka"
 	"github.com/raftwood/raftwood/bench/internal/load"
+	"github.com/raftwood/raftwood/bench/internal/local"
 	"github.com/raftwood/raftwood/bench/internal/slowsync"
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
@@ -38,16 +39,17 @@ type Config struct {
 type starter = func(context.Context, Config) (agent.Agent, error)
 
 var starters = map[string]starter{
-	Running:  joinRunning,
-	Raftwood: startRaftwood,
-	"kafka":  startKafka,
-	"nats":   startNATS,
-	"disk":   startDisk,
-	"zmtp":   echoStarter(goEcho("raftwood"), ""),
-	"zmq4":   echoStarter(goEcho("stock"), "zmq4 checks no password, and has no CURVE"),
-	"libzmq": echoStarter(libzmqEcho, ""),
-	"pyzmq":  echoStarter(pyzmqEcho, ""),
-	"jeromq": echoStarter(jeromqEcho, ""),
+	Running:    joinRunning,
+	Raftwood:   startRaftwood,
+	"kafka":    startKafka,
+	"nats":     moduleStarter("nats"),
+	"rabbitmq": startRabbitMQ,
+	"disk":     startDisk,
+	"zmtp":     echoStarter(goEcho("raftwood"), ""),
+	"zmq4":     echoStarter(goEcho("stock"), "zmq4 checks no password, and has no CURVE"),
+	"libzmq":   echoStarter(libzmqEcho, ""),
+	"pyzmq":    echoStarter(pyzmqEcho, ""),
+	"jeromq":   echoStarter(jeromqEcho, ""),
 }
 
 // Names lists the built-in agents.
@@ -124,10 +126,20 @@ func (a *kafkaAgent) Close() error {
 	return nil
 }
 
-func startNATS(ctx context.Context, cfg Config) (agent.Agent, error) {
-	program, _, err := build(ctx, cfg, "bench/nats", "logbench-nats")
-	if err != nil {
+// moduleStarter starts an agent that is a module of its own under bench.
+func moduleStarter(name string) starter {
+	return func(ctx context.Context, cfg Config) (agent.Agent, error) {
+		program, _, err := build(ctx, cfg, "bench/"+name, "logbench-"+name)
+		if err != nil {
+			return nil, err
+		}
+		return agent.Exec(ctx, []string{program}, cfg.Dir, cfg.Log, cfg.Throttle)
+	}
+}
+
+func startRabbitMQ(ctx context.Context, cfg Config) (agent.Agent, error) {
+	if err := need("rabbitmq-server", local.RabbitMQ); err != nil {
 		return nil, err
 	}
-	return agent.Exec(ctx, []string{program}, cfg.Dir, cfg.Log, cfg.Throttle)
+	return moduleStarter("rabbitmq")(ctx, cfg)
 }

@@ -3,9 +3,9 @@ package credentials
 import (
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"strings"
+
+	"github.com/raftwood/raftwood/internal/base/settings"
 )
 
 const maxTokenFileBytes = 64 << 10
@@ -15,18 +15,13 @@ const maxTokenFileBytes = 64 << 10
 // Space around the token is ignored.
 func TokenFile(path string) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) {
-		file, err := os.Open(path)
+		content, err := settings.ReadText(path, maxTokenFileBytes)
 		if err != nil {
 			return "", err
 		}
-		defer file.Close()
-		content, err := io.ReadAll(io.LimitReader(file, maxTokenFileBytes+1))
-		if err != nil {
-			return "", err
-		}
-		words := strings.Fields(strings.TrimPrefix(string(content), "\ufeff"))
-		if len(words) != 1 || len(content) > maxTokenFileBytes {
-			return "", fmt.Errorf("%s must hold one token and nothing else, in at most %d bytes", path, maxTokenFileBytes)
+		words := strings.Fields(content)
+		if len(words) != 1 {
+			return "", fmt.Errorf("%s must hold one token and nothing else", path)
 		}
 		return words[0], nil
 	}

@@ -2,8 +2,6 @@ package replication
 
 import (
 	"time"
-
-	"github.com/raftwood/raftwood/log"
 )
 
 // Description is a leader's view of its group.
@@ -59,19 +57,11 @@ func (h *Host) Describe(group GroupID) (Description, error) {
 		if m.LastIndex == last {
 			m.CaughtUp = m.Heard
 		} else if m.LastIndex > 0 {
-			m.CaughtUp = r.appendTime(m.LastIndex + 1)
+			if at := r.appendedAt(m.LastIndex + 1); at != 0 {
+				m.CaughtUp = time.Unix(0, at)
+			}
 		}
 		d.Members = append(d.Members, m)
 	}
 	return d, nil
-}
-
-// appendTime returns the zero time for an entry that cannot be read.
-func (r *replica) appendTime(index uint64) time.Time {
-	var v log.View
-	defer v.Release()
-	if err := r.store.ReadIndex(&v, index, index+1, 1); err != nil || len(v.Entries) == 0 || v.Entries[0].Index != index {
-		return time.Time{}
-	}
-	return time.Unix(0, v.Entries[0].AppendedAt)
 }

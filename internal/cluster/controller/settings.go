@@ -73,8 +73,8 @@ func (img *Image) setCluster(overrides topic.Overrides) {
 // checkLevel refuses an operation that the feature level does not allow. The broker that submits
 // it checks too, since a leader of an older release could not read the request.
 func (img *Image) checkLevel(op Operation) error {
-	if op.ConfigureCluster != nil && img.FeatureLevel() < formats.Level2 {
-		return kafkaerr.New(kerr.InvalidRequest, "cluster settings need feature level 2: finish the upgrade of all brokers")
+	if op.ConfigureCluster != nil {
+		return kafkaerr.RequireLevel(img.FeatureLevel(), formats.Level2, "a cluster setting")
 	}
 	if op.ConfigureGroup != nil {
 		return op.ConfigureGroup.checkLevel(img.FeatureLevel())

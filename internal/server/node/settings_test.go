@@ -447,7 +447,7 @@ func TestTheClustersCopyRateOverridesTheBrokers(t *testing.T) {
 
 func TestClusterSettingsWaitForTheUpgrade(t *testing.T) {
 	c := startSettable(t, 1, Config{MaxLevel: formats.Level1})
-	if err := c.try("num.partitions=1"); !errors.Is(err, kerr.InvalidRequest) || !strings.Contains(err.Error(), "finish the upgrade") {
+	if err := c.try("num.partitions=1"); !errors.Is(err, kerr.UnsupportedVersion) || !strings.Contains(err.Error(), "finish upgrading") {
 		t.Errorf("at level 1: %v", err)
 	}
 	c.halt()

@@ -105,7 +105,11 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 	if err != nil {
 		return err
 	}
-	if expired = min(expired, end); expired > max(start, oversize) {
+	// A prepared transaction may stay open for any time, and must then commit with all its records.
+	l.p.mu.Lock()
+	stable := l.p.state.lastStableOffset()
+	l.p.mu.Unlock()
+	if expired = min(expired, end, stable); expired > max(start, oversize) {
 		expired = min(expired, hold(expired))
 	}
 	// A consumer that has read everything stands before a private batch, and must not find itself

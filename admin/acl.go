@@ -41,6 +41,7 @@ const (
 	OpAlterConfigs    Operation = "alter-configs"
 	OpClusterAction   Operation = "cluster-action"
 	OpIdempotentWrite Operation = "idempotent-write"
+	OpTwoPhaseCommit  Operation = "two-phase-commit"
 )
 
 // An ACL allows a user one operation on some resources, or denies it.
@@ -83,7 +84,7 @@ func (a ACL) Covers(resource Resource, name string) bool {
 // stored has an unknown kind or operation where a has a wrong word.
 func (a ACL) stored() access.ACL {
 	kind, _ := kmsg.ParseACLResourceType(string(a.Resource))
-	op, _ := kmsg.ParseACLOperation(string(a.Operation))
+	op, _ := access.ParseOperation(string(a.Operation))
 	if kind == access.Cluster {
 		a.Name = cmp.Or(a.Name, access.ClusterName)
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/access"
@@ -80,7 +79,7 @@ func (f *aclFlags) acls(user, operations string, deny bool) (acls []admin.ACL, e
 		return nil, usageError(f.cmd, errors.New("missing --topic, --group, --transactional-id or --cluster"))
 	}
 	for word := range strings.SplitSeq(operations, ",") {
-		op, _ := kmsg.ParseACLOperation(word)
+		op, _ := access.ParseOperation(word)
 		before := len(acls)
 		for _, r := range resources {
 			if op == access.All || slices.Contains(access.Operations[r.Kind], op) {

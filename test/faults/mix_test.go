@@ -43,6 +43,10 @@ func furtherWorkloads() []checker.Workload {
 	}
 }
 
+func twoPhase(recovers bool) checker.Workload {
+	return &checker.TwoPhase{Topic: checker.Topic{Name: "prepared", Partitions: 2, SegmentBytes: 256 << 10}, Recovers: recovers}
+}
+
 // TestMix runs rounds, on each rig in turn, and every other pair with TLS. A round has
 // a new cluster and its own verdict, which bounds memory and disk however long the run.
 func TestMix(t *testing.T) {
@@ -115,7 +119,7 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 	if slices.ContainsFunc(deck, func(f fault) bool { return f.layer == clocks }) {
 		skew = maxJump
 	}
-	s.begin(append(workloads(skew), furtherWorkloads()...)...)
+	s.begin(append(append(workloads(skew), furtherWorkloads()...), twoPhase(endsInLoss))...)
 	for _, f := range deck {
 		switch {
 		case timeIsUp():

@@ -115,7 +115,7 @@ func TestCheckerCatchesASkippedDuplicateCheck(t *testing.T) {
 	expectCaught(t, s, checker.Duplicated)
 }
 
-// One build has three flaws, each of which only one workload can meet.
+// One build has several flaws, each of which only one workload can meet.
 func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
 	const admitted = "	if err := l.checkOffsetRoom(record, l.store.Fits); err != nil {\n"
 	program, err := proctest.Build(
@@ -124,6 +124,8 @@ func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
 		// A commit by a member of the consumer protocol is now and then acknowledged and dropped.
 		proctest.Edit{Path: "internal/coordinator/group/commit.go", Old: admitted,
 			New: "	if l.kind(group) == managed.Consumer && time.Now().UnixMilli()%2 == 0 {\n return nil, nil\n}\n" + admitted},
+		// A new producer aborts the prepared transaction that it should keep.
+		proctest.Edit{Path: "internal/coordinator/txn/state/rules.go", Old: "if start.Keep && s.Phase == Ongoing {", New: "if false {"},
 		// A change of settings is checked and not made.
 		proctest.Edit{Path: "internal/server/api/adminapi/incremental_alter_configs.go", Old: "b.submit(ctx, items, 0, req.ValidateOnly)", New: "b.submit(ctx, items, 0, true)"},
 	)
@@ -131,13 +133,13 @@ func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := newScene(t, brokers, 1, newTally()).onProcesses(program)
-	s.begin(furtherWorkloads()...)
+	s.begin(append(furtherWorkloads(), twoPhase(false))...)
 	for range 100 {
 		s.awaitWrites(s.network.ids...)
 		notify.Sleep(t.Context(), probePause, nil)
 	}
 	verdict := s.end(10 * time.Second)
-	for topic, kind := range map[string]checker.Kind{"relayed": checker.Skipped, "assigned": checker.Rewound, changingPrefix: checker.Lost} {
+	for topic, kind := range map[string]checker.Kind{"prepared": checker.Lost, "relayed": checker.Skipped, "assigned": checker.Rewound, changingPrefix: checker.Lost} {
 		if !slices.ContainsFunc(verdict.Anomalies, func(a checker.Anomaly) bool { return a.Kind == kind && strings.HasPrefix(a.Detail, topic) }) {
 			t.Errorf("want %q in %s, got %v", kind, topic, verdict)
 		}

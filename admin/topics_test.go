@@ -66,3 +66,19 @@ func TestOnlyTheRecordsAskedForAreDeleted(t *testing.T) {
 		{Partition: 0, Start: 0, At: 4, End: 4}, {Partition: 1, Start: 3, At: 4, End: 4},
 	})
 }
+
+func TestAPlanNamesTheRisksOfAChange(t *testing.T) {
+	t.Parallel()
+	ctx, c := t.Context(), connect(t, admin.Config{Brokers: brokers})
+	wantErr(t, errOf(c.CreateTopic(ctx, "planned", admin.TopicSpec{Settings: map[string]string{"retention.ms": "-1"}})), nil)
+	plan := func(name, value string) (admin.TopicPlan, error) {
+		return c.PlanAlterTopic(ctx, "planned", admin.Changes{Set: map[string]string{name: value}})
+	}
+	wantValue(plan("max.message.bytes", "5000"))(t, admin.TopicPlan{})
+	wantValue(plan("retention.bytes", "5000000"))(t, admin.TopicPlan{DeletesRecords: true})
+	wantValue(plan("cleanup.policy", "compact"))(t, admin.TopicPlan{DeletesRecords: true})
+	wantValue(plan("write.caching", "true"))(t, admin.TopicPlan{CachesWrites: true})
+	wantValue(c.PlanAlterTopic(ctx, "planned", admin.Changes{Reset: []string{"retention.ms"}}))(t, admin.TopicPlan{DeletesRecords: true})
+	wantErr(t, errOf(plan("colour", "red")), admin.ErrInvalid)
+	wantSetting(t, c, "planned", admin.SettingReport{Name: "retention.ms", Value: "-1", Source: "topic"})
+}

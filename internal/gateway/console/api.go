@@ -38,7 +38,7 @@ type call struct {
 
 func (c call) param(name string) string { return c.request.URL.Query().Get(name) }
 
-// A route returns what to answer as JSON.
+// A route returns what to answer as JSON, or a download.
 type route func(context.Context, call) (any, error)
 
 // run repeats a GET that failed for want of a connection, a few times. kgo gives a request up
@@ -129,8 +129,11 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case kerr.UnknownTopicOrPartition, kerr.GroupIDNotFound:
 		return http.StatusNotFound
-	case kerr.TopicAlreadyExists:
+	case kerr.TopicAlreadyExists, kerr.NonEmptyGroup:
 		return http.StatusConflict
+	}
+	if errors.Is(err, admin.ErrNotFound) {
+		return http.StatusNotFound
 	}
 	if errors.Is(err, admin.ErrInvalid) || coded && !code.Retriable && code != kerr.UnknownServerError {
 		return http.StatusBadRequest
@@ -143,6 +146,10 @@ func fail(w http.ResponseWriter, err error) {
 }
 
 func reply(w http.ResponseWriter, status int, result any) {
+	if d, ok := result.(download); ok {
+		d.send(w)
+		return
+	}
 	body, err := json.Marshal(result)
 	if err != nil {
 		fail(w, err)

@@ -41,12 +41,14 @@ type Console struct {
 	sessions *sessions
 	logins   logins
 	nobody   *session // does the work when there are no logins
-	fetches  *semaphore.Weighted
+
+	fetches, downloads *semaphore.Weighted
 }
 
 // New dials nothing until a request comes.
 func New(cfg Config) *Console {
-	c := &Console{cfg: cfg, mux: http.NewServeMux(), sessions: newSessions(), fetches: semaphore.NewWeighted(maxFetches)}
+	c := &Console{cfg: cfg, mux: http.NewServeMux(), sessions: newSessions()}
+	c.fetches, c.downloads = semaphore.NewWeighted(maxFetches), semaphore.NewWeighted(maxDownloads)
 	c.nobody = c.newSession("", "", "")
 	serveAssets(c.mux)
 	c.mux.HandleFunc("GET /api/session", c.showSession)
@@ -70,6 +72,19 @@ func New(cfg Config) *Console {
 		"POST /api/cancel":  cancelPending,
 		"GET /api/queues":   listQueues,
 		"GET /api/queue":    showQueue,
+
+		"GET /api/download":          c.downloadRecord,
+		"POST /api/topic/setting":    editTopic,
+		"POST /api/topic/partitions": growTopic,
+		"POST /api/topic/delete":     deleteTopic,
+		"POST /api/group/plan":       planSeek,
+		"POST /api/group/seek":       seek,
+		"GET /api/queue/settings":    listQueueSettings,
+		"POST /api/queue/setting":    editQueue,
+		"GET /api/queue/bindings":    listBindings,
+		"GET /api/transactions":      listTransactions,
+		"GET /api/users":             listUsers,
+		"GET /api/quotas":            listQuotas,
 	} {
 		c.mux.HandleFunc(pattern, c.asUser(answer))
 	}

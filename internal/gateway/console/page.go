@@ -23,6 +23,13 @@ type stretch struct {
 	from, below int64
 }
 
+func offsetsIn(stretches []stretch) (sum int64) {
+	for _, t := range stretches {
+		sum += t.below - t.from
+	}
+	return sum
+}
+
 // page returns the first records of the stretches, merged by time but in order
 // within each partition, and what is left of the stretches.
 func (s *source) page(ctx context.Context, stretches []stretch, newestFirst bool) (records []record, left []stretch, err error) {

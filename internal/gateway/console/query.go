@@ -32,6 +32,8 @@ type recordsQuery struct {
 	From      string // an inspect.Position; from the end, the newest come first
 	Next      cursor // that of the page before, to go on from there
 	Since     cursor // the Ends of an earlier page, to get only what is newer
+	Until     cursor // the Ends of an earlier page, to get nothing newer
+	Search    *terms // to get only the matches of one step of a search
 
 	MayBeMissing bool // as a dead-letter topic is until its first letter
 }
@@ -43,7 +45,8 @@ type recordsPage struct {
 	Left    int64    `json:"left"`    // offsets after this page
 	Partial bool     `json:"partial"` // the page ran out of pageBytes
 
-	Leaderless int `json:"leaderless"` // partitions that are left out
+	Leaderless int   `json:"leaderless"`         // partitions that are left out
+	Searched   int64 `json:"searched,omitempty"` // offsets that this step of a search has covered
 }
 
 // partitions sorts those that q asks for by whether they have a leader.
@@ -88,10 +91,17 @@ func (q recordsQuery) read(ctx context.Context, from *source, spans []inspect.Sp
 			return page, inspect.Refusal(fmt.Sprintf("cannot read topic %q", q.Topic), err, "")
 		}
 	}
-	records, left, err := from.page(ctx, stretches, newestFirst)
-	page.Records, page.Partial = records, from.spent()
+	var left []stretch
+	var err error
+	if q.Search == nil {
+		page.Records, left, err = from.page(ctx, stretches, newestFirst)
+	} else {
+		page.Records, left, err = from.search(ctx, stretches, *q.Search, newestFirst)
+		page.Searched = offsetsIn(stretches) - offsetsIn(left)
+	}
+	page.Left, page.Partial = offsetsIn(left), from.spent()
 	for _, t := range left {
-		if page.Left += t.below - t.from; newestFirst {
+		if newestFirst {
 			page.Next.set(t.partition, t.below)
 		} else {
 			page.Next.set(t.partition, t.from)
@@ -105,6 +115,9 @@ func (q recordsQuery) stretch(span inspect.Span, newestFirst bool) stretch {
 	// An end that has gone back is that of a topic made anew.
 	if since, ok := q.Since.get(t.partition); ok && since <= span.End {
 		t.from = max(t.from, since)
+	}
+	if until, ok := q.Until.get(t.partition); ok {
+		t.below = min(t.below, until)
 	}
 	at, unfinished := q.Next.get(t.partition)
 	switch {

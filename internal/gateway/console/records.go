@@ -81,24 +81,31 @@ func (c *Console) listRecords(ctx context.Context, as call) (any, error) {
 }
 
 func (c *Console) showRecord(ctx context.Context, as call) (any, error) {
+	var found record
+	err := c.readRecord(ctx, as, func(partition int32, r batch.Record) { found = inFull.of(partition, r) })
+	return found, err
+}
+
+// readRecord lends use the record that the URL names.
+func (c *Console) readRecord(ctx context.Context, as call, use func(partition int32, r batch.Record)) error {
 	partition, offset, ok := inspect.ParseDelayID(as.param("id"))
 	if !ok {
-		return nil, invalid("%.60q is not PARTITION:OFFSET", as.param("id"))
+		return invalid("%.60q is not PARTITION:OFFSET", as.param("id"))
 	}
-	var found *record
-	err := client.Retry(ctx, logChanged, func() error {
+	found := false
+	return client.Retry(ctx, logChanged, func() error {
 		detail, err := as.recordTopic(ctx, as.param("topic"), &partition)
 		if err != nil {
 			return err
 		}
 		_, err = c.newSource(as, detail).fetch(ctx, partition, offset, offset+1, func(r batch.Record) bool {
-			found = new(inFull.of(partition, r))
+			use(partition, r)
+			found = true
 			return false
 		})
-		if found == nil && (err == nil || errors.Is(err, kerr.OffsetOutOfRange)) {
+		if !found && (err == nil || errors.Is(err, kerr.OffsetOutOfRange)) {
 			return refuse(http.StatusNotFound, "partition %d of topic %q has no committed record at offset %d", partition, detail.Topic, offset)
 		}
 		return err
 	})
-	return found, err
 }

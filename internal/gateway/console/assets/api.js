@@ -15,6 +15,7 @@ async function call(path, options) {
   } catch {
     throw new Refusal(0, "the broker that serves this console does not answer");
   }
+  if (response.ok && response.headers.has("Content-Disposition")) return new Uint8Array(await response.arrayBuffer());
   const body = await response.json().catch(() => null);
   // An answer that lacks rows or figures keeps the reason in its property incomplete.
   if (response.ok && body) return body.incomplete ? Object.assign(body.partial, { incomplete: body.incomplete }) : body;

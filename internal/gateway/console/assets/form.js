@@ -29,9 +29,9 @@ export function modal(selector, label, content) {
   return node;
 }
 
-// ask shows a form in a dialog, which closes once submit has succeeded.
-export function ask({ title, fields, action, dismiss = "Cancel", submit }) {
-  const buttons = h("div.actions", h("button", { type: "button", onclick: () => node.close() }, dismiss), h("button.primary", action));
+// ask shows a form in a dialog, which closes once submit has succeeded. One that destroys has a red button.
+export function ask({ title, fields, action, dismiss = "Cancel", destroys, submit }) {
+  const buttons = h("div.actions", h("button", { type: "button", onclick: () => node.close() }, dismiss), h(destroys ? "button.primary.danger" : "button.primary", action));
   const node = modal("dialog", title, form("form.stack", [h("h2", title), fields], buttons, async (values) => {
     await submit(values);
     node.close();

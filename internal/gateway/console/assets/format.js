@@ -40,6 +40,15 @@ export function time(when) {
   return isNaN(local) ? String(when) : local.toISOString().replace("T", " ").slice(0, -1);
 }
 
+// zoned gives a typed position that is a time without a zone the browser's, where the server would take its own.
+export function zoned(position) {
+  const [, day, clock = "00:00"] = position.trim().match(/^(\d{4}-\d\d-\d\d)(?:[ T]([\d:.]+))?$/i) ?? [];
+  const east = -new Date(`${day}T${clock}`).getTimezoneOffset();
+  if (!day) return position;
+  if (isNaN(east)) throw new Error(`${position} is not a time such as 2026-01-31 09:00`);
+  return `${day}T${clock}${east < 0 ? "-" : "+"}${new Date(Math.abs(east) * 60000).toISOString().slice(11, 16)}`;
+}
+
 export function dueIn(when) {
   if (!when) return absent;
   const left = new Date(when) - Date.now();

@@ -6,6 +6,7 @@ import { badge, bar, heading, link, most, stats, trail } from "../parts.js";
 import { poll } from "../poll.js";
 import { href } from "../route.js";
 import { countColumn, table } from "../table.js";
+import { seek } from "./seek.js";
 
 const groupState = (name) => badge(name || "Unknown", { Stable: "good", Empty: "muted" }[name] ?? "warn");
 const optional = (name) => (name ? line(name) : h("span.muted", absent));
@@ -54,12 +55,13 @@ export function group(route) {
       { label: "Host", cell: (m) => h("span.mono", optional(m.host)) },
     ],
   });
-  return [heading(trail("Groups", route)), poll(route.signal, [figures, offsets.node, members.node], async () => {
+  const loaded = poll(route.signal, [figures, offsets.node, members.node], async () => {
     const g = await get(`group?name=${route.encoded}`, route.signal);
     worst = most(g.offsets, (o) => o.lag);
     patch(figures, stats(["State", g.state], ["Lag", count(g.lag)], ["Members", count(g.members.length)], ["Assignor", optional(g.assignor)], ["Coordinator", `Broker ${g.coordinator}`]));
     offsets.set(g.offsets);
     members.set(g.members);
     return g.incomplete;
-  }).node];
+  });
+  return [heading(trail("Groups", route), h("button", { onclick: () => seek(route, loaded.refresh) }, "Move offsets")), loaded.node];
 }

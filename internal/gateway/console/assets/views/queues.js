@@ -6,8 +6,9 @@ import { heading, link, state, stats, tally, trail } from "../parts.js";
 import { poll } from "../poll.js";
 import { href } from "../route.js";
 import { countColumn, table } from "../table.js";
+import { bindings } from "./bindings.js";
 import { records } from "./records.js";
-import { settingValue } from "./topic.js";
+import { queueSettings } from "./settings.js";
 
 const states = [["Waiting", "waiting"], ["In flight", "inFlight"], ["Retrying", "retrying", "warn"], ["Dead", "dead", "bad"], ["Lost", "lost", "bad"]];
 const stateColumns = states.map(([label, key, tone]) => countColumn(label, (q) => q[key], (q) => tally(q[key], tone)));
@@ -29,7 +30,13 @@ export function queues({ signal }) {
   }).node];
 }
 
-const tabs = new Map([["", ["Partitions", partitions]], ["dead", ["Dead letters", deadLetters]], ["settings", ["Settings", settings]]]);
+// A tab that has set is given each report of the queue.
+const tabs = new Map([
+  ["", ["Partitions", partitions]],
+  ["dead", ["Dead letters", deadLetters]],
+  ["bindings", ["Bindings", bindings]],
+  ["settings", ["Settings", queueSettings]],
+]);
 
 export function queue(route) {
   const chosen = tabs.has(route.tab) ? route.tab : "", figures = h("div");
@@ -42,7 +49,7 @@ export function queue(route) {
       ["Workers", count(q.workers)],
       ...states.map(([label, key, tone]) => [label, count(q[key]), q[key] && tone]),
       ...(q.deadLettersOwed ? [["Letters not yet written", count(q.deadLettersOwed), "warn"]] : [])));
-    body.set(q);
+    body.set?.(q);
     return q.incomplete;
   }).node];
 }
@@ -61,17 +68,6 @@ function partitions() {
 }
 
 const mayNotConfigure = ["Not allowed", "This needs the right DescribeConfigs on the group."];
-
-function settings() {
-  const list = table({
-    empty: mayNotConfigure,
-    columns: [
-      { label: "Setting", cell: ([name]) => h("span.mono", name) },
-      { label: "Value", kind: "wide", cell: ([name, value]) => settingValue(name, value) },
-    ],
-  });
-  return { node: list.node, set: (q) => list.set(Object.entries(q.settings).filter(([name]) => !/heartbeat|session/.test(name))) };
-}
 
 // Whoever may write to the topic can write these headers, so none is trusted.
 const note = (r, name) => r.headers.findLast(({ key }) => textOf(key) === `x-dead-${name}`)?.value;

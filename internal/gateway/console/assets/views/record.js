@@ -5,6 +5,7 @@ import { modal } from "../form.js";
 import { count, size, time } from "../format.js";
 import { failure, state } from "../parts.js";
 import { remember } from "../route.js";
+import { exports } from "./export.js";
 
 // inspect opens the record at PARTITION:OFFSET in a drawer.
 export async function inspect(topic, id) {
@@ -22,15 +23,16 @@ export async function inspect(topic, id) {
   const facts = (pairs) => h("dl.facts", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
   body.replaceChildren(
     facts([["Topic", line(topic)], ["Partition", r.partition], ["Offset", r.offset], ["Time", time(r.time)]]),
-    content("Key", r.key),
-    content("Value", r.value),
+    exports(topic, id, "record"),
+    content("Key", r.key, exports(topic, id, "key")),
+    content("Value", r.value, exports(topic, id, "value")),
     h("h2", "Headers"),
     h("div.mono", r.headers.length ? facts(r.headers.map(({ key, value }) => [line(key), line(value)])) : h("span.muted", "none")),
     h("p.muted", r.headerCount > r.headers.length && `The first ${count(r.headers.length)} of ${count(r.headerCount)}.`));
 }
 
 // content offers the forms that the bytes can be read in.
-function content(title, value) {
+function content(title, value, tools) {
   if (!value?.size) return h("div.row", h("h2", title), h("span.mono", line(value)));
   const node = h("div.stack"), bytes = bytesOf(value), text = textOf(value), json = text && indented(text);
   const forms = Object.entries({ JSON: json, Text: text, Hex: hexDump(bytes) }).filter(([, shown]) => shown);
@@ -39,5 +41,5 @@ function content(title, value) {
       h("span.push"), forms.map((form) => h("button.small", { "aria-pressed": String(form[0] === chosen), onclick: () => draw(form) }, form[0]))),
     h("pre.content", { tabindex: 0, "aria-label": title }, visible(shown, true)));
   draw(forms[0]);
-  return node;
+  return h("div.stack", node, tools);
 }

@@ -11,9 +11,8 @@ import { inspect } from "./record.js";
 const liveRows = 200;
 const starts = { end: "Newest", start: "Oldest", offset: "From offset", time: "From time" };
 
-// records browses a topic. The URL holds from, partition, live and the open record.
-// With mayBeMissing, a topic that does not exist is one without records.
-export function records({ signal, query }, topic, { columns: more = [], empty = ["No records", "Nothing is stored here yet."], mayBeMissing } = {}) {
+// recordGrid draws records that open on a click, with any more columns.
+export function recordGrid(topic, rows, more = []) {
   const open = (r) => inspect(topic, `${r.partition}:${r.offset}`);
   const columns = [
     { label: "Time", cell: (r) => h("span.mono.muted", time(r.time)) },
@@ -24,6 +23,12 @@ export function records({ signal, query }, topic, { columns: more = [], empty = 
     { label: "Value", kind: "wide", cell: (r) => h("span.mono", line(r.value)) },
     { label: "Size", kind: "number", cell: (r) => h("span.muted", r.value ? size(r.value.size) : absent) },
   ];
+  return grid(columns, rows, { open });
+}
+
+// records browses a topic. The URL holds from, partition, live and the open record.
+// With mayBeMissing, a topic that does not exist is one without records.
+export function records({ signal, query }, topic, { columns, empty = ["No records", "Nothing is stored here yet."], mayBeMissing } = {}) {
   const results = h("div");
   let reading, shown;
 
@@ -36,7 +41,7 @@ export function records({ signal, query }, topic, { columns: more = [], empty = 
       signal: AbortSignal.any([signal, reading.signal]),
       from: asked.from,
       read: (more) => post("records", { ...asked, ...more, mayBeMissing }, view.signal),
-      draw: (rows) => grid(columns, rows, { open }),
+      draw: (rows) => recordGrid(topic, rows, columns),
     };
     shown = query.has("live") ? tail(view) : pages(view, asked.from === "end" || asked.from === "start" ? empty : ["No records", "There are none from there on."]);
     results.replaceChildren(shown.node);

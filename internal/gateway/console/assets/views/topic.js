@@ -1,17 +1,20 @@
 import { get } from "../api.js";
-import { line } from "../bytes.js";
 import { h, patch } from "../dom.js";
-import { absent, count, size, span } from "../format.js";
+import { absent, count } from "../format.js";
 import { badge, heading, health, stats, trail } from "../parts.js";
 import { poll } from "../poll.js";
 import { href } from "../route.js";
 import { countColumn, table } from "../table.js";
 import { pending } from "./delays.js";
 import { records } from "./records.js";
+import { search } from "./search.js";
 import { send } from "./send.js";
+import { topicSettings } from "./settings.js";
+import { addPartitions, deleteTopic } from "./topic_changes.js";
 
 const tabs = new Map([
   ["", ["Records", (route) => records(route, route.name)]],
+  ["search", ["Search", search]],
   ["partitions", ["Partitions", partitions]],
   ["settings", ["Settings", settings]],
   ["delays", ["Delayed", pending]],
@@ -36,8 +39,9 @@ function replica(p, id) {
   return h(`span.chip.${tone}`, { title }, id, h("span.unseen", ` ${title}`));
 }
 
-function partitions({ signal, bytes, encoded }) {
-  const figures = h("div");
+function partitions(route) {
+  const { signal, bytes, encoded } = route, figures = h("div");
+  const adder = !brokersOwn.test(route.name) && h("button", "Add partitions");
   const list = table({
     empty: ["No partitions"],
     columns: [
@@ -51,7 +55,7 @@ function partitions({ signal, bytes, encoded }) {
       countColumn("Offsets held", held),
     ],
   });
-  return poll(signal, [figures, list.node], async () => {
+  const loaded = poll(signal, [figures, list.node, h("div.actions", adder)], async () => {
     const { partitions: rows, incomplete } = await get(`topic?name=${encoded}`, signal);
     const sum = (pick, zero) => (rows.some((p) => pick(p) == null) ? null : rows.reduce((total, p) => total + pick(p), zero));
     patch(figures, stats(
@@ -60,28 +64,14 @@ function partitions({ signal, bytes, encoded }) {
       ["Under-replicated", count(sum(behind, 0)), sum(behind, 0) && "warn"],
       ["Leaderless", count(sum(leaderless, 0)), sum(leaderless, 0) && "bad"]));
     list.set(rows);
+    if (adder) adder.onclick = () => addPartitions(route, rows.length, loaded.refresh);
     return incomplete;
   });
+  return loaded;
 }
 
-// settingValue also says a duration or a size as people do.
-export function settingValue(name, value) {
-  const n = Number(value), gloss = n < 1000 || !Number.isSafeInteger(n) ? null : name.endsWith(".ms") ? span(n) : name.endsWith(".bytes") ? size(n) : null;
-  return [h("span.mono", line(value)), gloss && h("span.muted", `  ·  ${gloss}`)];
-}
-
-function settings({ signal, encoded }) {
-  const list = table({
-    empty: ["Not allowed", "Settings need the right DescribeConfigs on the topic."],
-    columns: [
-      { label: "Setting", key: (s) => s.name, cell: (s) => h("span.mono", s.name) },
-      { label: "Value", kind: "clip", cell: (s) => settingValue(s.name, s.value) },
-      { label: "Source", key: (s) => ["topic", "cluster", "default"].indexOf(s.source), cell: (s) => (s.source === "default" ? h("span.muted", "default") : badge(s.source, "good")) },
-      { label: "Meaning", kind: "prose", cell: (s) => s.doc ?? "No effect." },
-    ],
-  });
-  return poll(signal, list.node, async () => {
-    const { settings, docs } = await get(`topic?name=${encoded}`, signal);
-    list.set((settings ?? []).map((s) => ({ ...s, doc: docs[s.name] })).filter((s) => s.doc || !s.default));
-  }, 10000);
+function settings(route) {
+  const editable = !brokersOwn.test(route.name), list = topicSettings(route, editable);
+  const deleter = editable && h("div.actions", h("button.danger", { onclick: () => deleteTopic(route) }, "Delete topic"));
+  return { ...list, node: h("div.stack", list.node, deleter) };
 }

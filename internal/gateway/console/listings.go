@@ -1,0 +1,91 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	"github.com/raftwood/raftwood/internal/kafka/routing"
+)
+
+func listQuotas(ctx context.Context, c call) (any, error) { return c.admin.Quotas(ctx) }
+
+func listUsers(ctx context.Context, c call) (any, error) {
+	users, err := c.admin.Users(ctx)
+	if err != nil {
+		return nil, err
+	}
+	acls, err := c.admin.ACLs(ctx, "")
+	return struct {
+		Users []admin.User `json:"users"`
+		admin.ACLReport
+	}{users, acls}, err
+}
+
+// expand joins the rows of each thing that a listing has returned. It passes over what has gone
+// since or is denied. Any other failure leaves the result incomplete.
+func expand[T, Row any](ctx context.Context, listed []T, unknown error, rowsOf func(context.Context, T) ([]Row, error)) ([]Row, error) {
+	if unknown != nil && !inspect.IsIncomplete(unknown) {
+		return nil, unknown
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout/3)
+	defer cancel()
+	rows := make([][]Row, len(listed))
+	var asking errgroup.Group
+	asking.SetLimit(4 * readers)
+	for i, one := range listed {
+		asking.Go(func() (err error) {
+			if rows[i], err = rowsOf(ctx, one); errors.Is(err, admin.ErrNotFound) || errors.Is(err, admin.ErrDenied) {
+				return nil
+			}
+			return err
+		})
+	}
+	unknown = cmp.Or(unknown, asking.Wait())
+	return append([]Row{}, slices.Concat(rows...)...), inspect.Incomplete(unknown)
+}
+
+func listTransactions(ctx context.Context, c call) (any, error) {
+	open, err := c.admin.OpenTransactions(ctx)
+	return expand(ctx, open, err, func(ctx context.Context, listed admin.TransactionSummary) ([]admin.TransactionReport, error) {
+		t, err := c.admin.Transaction(ctx, string(listed.ID))
+		if err != nil || !t.Open() {
+			return nil, err
+		}
+		return []admin.TransactionReport{t}, nil
+	})
+}
+
+type binding struct {
+	Topic   admin.Name      `json:"topic"`
+	Key     admin.Name      `json:"key"`
+	Headers [][2]admin.Name `json:"headers"`
+	Any     bool            `json:"any"`
+}
+
+func listBindings(ctx context.Context, c call) (any, error) {
+	queue, err := c.groupName()
+	if err != nil {
+		return nil, err
+	}
+	settings, err := c.admin.QueueSettings(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := routing.Parse(settings[queuemsg.Bindings].Value)
+	bindings := []binding{}
+	for _, b := range parsed {
+		headers := [][2]admin.Name{}
+		for _, h := range b.Headers {
+			headers = append(headers, [2]admin.Name{admin.Name(h.Name), admin.Name(h.Value)})
+		}
+		bindings = append(bindings, binding{admin.Name(b.Topic), admin.Name(b.Key), headers, b.Any})
+	}
+	return bindings, err
+}

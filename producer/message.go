@@ -34,6 +34,7 @@ type Message struct {
 	TTL       time.Duration
 
 	// Time is the record's timestamp, kept to the millisecond. Default: now.
+	// time.UnixMilli(-1) writes none, and is what a consumer gets for such a record.
 	Time time.Time
 
 	// Partition, if set, overrides the choice by key.
@@ -66,6 +67,8 @@ type Result struct {
 
 // maxYear is the last that kgo can encode, as it counts in nanoseconds.
 const maxYear = 2261
+
+var noTimestamp = time.UnixMilli(-1)
 
 // What a buffered message and each of its headers cost beside their bytes.
 const (

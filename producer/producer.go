@@ -199,7 +199,7 @@ func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
 	switch {
 	case size > p.cfg.MaxBatchBytes:
 		return nil, fmt.Errorf("the message has %d bytes, and the producer's MaxBatchBytes is %d: %w", size, p.cfg.MaxBatchBytes, kerr.MessageTooLarge)
-	case !m.Time.IsZero() && (m.Time.Unix() < 0 || m.Time.Year() > maxYear):
+	case !m.Time.IsZero() && (m.Time.Before(noTimestamp) || m.Time.Year() > maxYear):
 		return nil, fmt.Errorf("the time %v is outside the years 1970 to %d", m.Time, maxYear)
 	}
 	weight := int64(min(size+messageOverhead+len(m.Headers)*headerOverhead, p.cfg.BufferBytes))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/internal/client/inspect"
+	"github.com/raftwood/raftwood/internal/client/search"
 )
 
 const pollRecords = 500
@@ -27,6 +28,7 @@ type topicReader struct {
 	partitions  []int32
 	from        position
 	uncommitted bool
+	filter      search.Matcher
 	left        int64    // records still wanted
 	backlog     *backlog // nil unless it stops at the end
 	printer     recordPrinter
@@ -40,27 +42,37 @@ func consumeCommand() *cobra.Command {
 		Long: `Print a topic's records, one per line, starting at the oldest, and wait for more.
 With --group, share the topic with the group's other members, resume from the
 group's offsets, and commit what has been printed. The records of a transaction
-are printed once it has committed.`,
-		Example: "  raftwood consume greetings\n  raftwood consume orders --from 15m --until-end --json\n  raftwood consume orders --group billing --count 10",
+are printed once it has committed.
+
+--key, --header and --text print only the records that match all of them.
+A group also commits the records that they skip.`,
+		Example: "  raftwood consume greetings\n  raftwood consume orders --from 15m --until-end --json\n  raftwood consume orders --group billing --count 10\n" +
+			"  raftwood consume orders --until-end --header source=web --text refund",
 	}
 	t := topicReader{remote: newRemote(cmd)}
 	flags := cmd.Flags()
 	flags.StringVarP(&t.group, "group", "g", "", "read as a member of `GROUP`, and commit what has been printed")
 	flags.Int32SliceVarP(&t.partitions, "partition", "p", nil, "read only partition `N`; may be repeated")
 	flags.Var(&t.from, "from", "where to begin: "+inspect.PositionForms+" (default: start)")
-	flags.Int64VarP(&t.left, "count", "n", 0, "stop after `N` records")
+	flags.Int64VarP(&t.left, "count", "n", 0, "stop after printing `N` records")
 	untilEnd := flags.BoolP("until-end", "e", false, "stop at the end offsets that the topic has when the command starts")
 	flags.BoolVar(&t.uncommitted, "read-uncommitted", false, "also print the records of open and aborted transactions")
 	flags.BoolVar(&t.printer.json, "json", false, "print each record as a JSON object, with key, headers, offset and time")
 	flags.VarP(&t.printer.separator, "key-separator", "K", `print each key and SEP before the value; \t is a tab`)
+	var query search.Query
+	key := flags.StringP("key", "k", "", "print only records with exactly this `KEY`")
+	flags.StringArrayVarP(&query.Headers, "header", "H", nil, "print only records with this header, as `NAME[=VALUE]`; may be repeated")
+	flags.StringVar(&query.Text, "text", "", "print only records with `TEXT` in the key, the value or a header's value, in any letter case")
 	cmd.ValidArgsFunction = t.remote.complete(topicNames)
 	completeFlag(cmd, "group", t.remote.offer(groupNames))
 	completeFlag(cmd, "from", choices("start", "end"))
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		switch {
 		case flags.Changed("group") && t.group == "":
 			return errors.New("--group is empty")
+		case flags.Changed("text") && query.Text == "":
+			return errors.New("--text is empty")
 		case t.group != "" && len(t.partitions) > 0:
 			return errors.New("give --group or --partition, not both: a group assigns partitions itself")
 		case t.printer.json && t.printer.separator != "":
@@ -69,6 +81,12 @@ are printed once it has committed.`,
 			t.left = math.MaxInt64
 		case t.left < 1:
 			return fmt.Errorf("--count is %d, but must be at least 1", t.left)
+		}
+		if flags.Changed("key") {
+			query.Key = []byte(*key)
+		}
+		if t.filter, err = query.Compile(); err != nil {
+			return err
 		}
 		t.topic, t.warnings = args[0], cmd.ErrOrStderr()
 		t.printer.out, t.printer.escape = bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), isTerminal(cmd.OutOrStdout())
@@ -180,7 +198,7 @@ func (t *topicReader) config() consumer.Config {
 }
 
 // print flushes its output before each poll, since a poll lets the consumer commit all earlier records.
-// When it returns nil, every record that a commit would cover has been written out.
+// When it returns nil, every record that a commit would cover has been written out or filtered out.
 func (t *topicReader) print(ctx context.Context, c *consumer.Consumer) error {
 	for t.left > 0 && !t.backlog.cleared() {
 		records, err := t.poll(ctx, c)
@@ -208,7 +226,7 @@ func (t *topicReader) print(ctx context.Context, c *consumer.Consumer) error {
 		for ; len(records) > 0 && t.left > 0; records = records[1:] {
 			r := records[0]
 			// A group commits what it was given, so it must print even what came after the end.
-			if wanted := t.group != "" || t.backlog.includes(r.Partition); wanted {
+			if wanted := t.group != "" || t.backlog.includes(r.Partition); wanted && t.filter.Match(r.Key, r.Value, r.Headers) {
 				if err := t.printer.print(r); err != nil {
 					return err
 				}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 

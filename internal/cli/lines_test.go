@@ -18,6 +18,7 @@ func TestEachLine(t *testing.T) {
 	for _, tc := range []struct {
 		name   string
 		input  io.Reader
+		binary bool
 		want   []string
 		failAt int64
 		err    error
@@ -29,15 +30,21 @@ func TestEachLine(t *testing.T) {
 		{name: "CR inside the only line", input: strings.NewReader("a\rb\n"), want: []string{"a\rb"}},
 		{name: "UTF-8 mark", input: strings.NewReader("\xef\xbb\xbfa\xff\n\xef\xbb\xbfb"), want: []string{"a\xff", "\xef\xbb\xbfb"}},
 		{name: "UTF-16 mark", input: strings.NewReader("\xff\xfe\xe9\x00\r\x00\n\x00b\x00"), want: []string{"é", "b"}},
-		{name: "no mark", input: strings.NewReader("\xf0\xff\x00\n"), want: []string{"\xf0\xff\x00"}},
+		{name: "no mark", input: strings.NewReader("\xf0\xff\x00\n"), binary: true, want: []string{"\xf0\xff\x00"}},
+		{name: "PNG", input: strings.NewReader("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"), failAt: 3, err: binaryError(0)},
+		{name: "Protobuf", input: strings.NewReader("\n\x02hi\x10\x01"), failAt: 2, err: binaryError(0x10)},
+		{name: "UTF-16 without a mark", input: strings.NewReader("a\x00\n\x00"), failAt: 1, err: binaryError(0)},
+		{name: "binary later", input: io.MultiReader(strings.NewReader("a\n"), strings.NewReader("b\n\x00\nc")), want: []string{"a", "b"}, failAt: 3, err: binaryError(0)},
+		{name: "controls of text", input: strings.NewReader("\x1b[1m\xe9\b\a\x0f\x01\x1f"), want: []string{"\x1b[1m\xe9\b\a\x0f\x01\x1f"}},
+		{name: "only a mark", input: strings.NewReader("\xef\xbb\xbf")},
 		{name: "at the limit", input: strings.NewReader(longest + "\r\nb"), want: []string{longest, "b"}},
-		{name: "over the limit", input: strings.NewReader("a\n" + longest + "x\nb"), want: []string{"a"}, failAt: 2, err: errLineTooLong},
-		{name: "endless line", input: endless{}, failAt: 1, err: errLineTooLong},
+		{name: "over the limit", input: strings.NewReader("a\n" + longest + "x\nb"), want: []string{"a"}, failAt: 2, err: errTooLong},
+		{name: "endless line", input: endless{}, binary: true, failAt: 1, err: errTooLong},
 		{name: "cut short", input: io.MultiReader(strings.NewReader("a\nhal"), iotest.ErrReader(broken)), want: []string{"a"}, failAt: 2, err: broken},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			var got []string
-			number, err := eachLine(tc.input, limit, func(_ int64, line []byte) error {
+			number, err := eachLine(tc.input, limit, tc.binary, func(_ int64, line []byte) error {
 				got = append(got, string(line))
 				return nil
 			})
@@ -64,7 +71,7 @@ func TestTallyNamesTheFirstFailure(t *testing.T) {
 	results.record(2, nil)
 	const want = "line 3: not written; wrote 3 records: all lines before it, and some after it, up to line 4; " +
 		"1 record from that line on may or may not have been written"
-	if _, err := results.outcome(true); err == nil || err.Error() != want {
+	if _, err := results.outcome("line", true); err == nil || err.Error() != want {
 		t.Errorf("got %v\nwant %s", err, want)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 
@@ -29,18 +30,22 @@ var (
 func produceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "produce TOPIC",
-		Short: "Write a record for each line of standard input",
+		Short: "Write records from lines, JSON, CSV or a file",
 		Long: `Write a record for each line of standard input, creating the topic if it is missing.
 Empty lines are skipped. Order holds within a partition, so give lines whose
-order matters the same key or partition.`,
-		Example: "  echo hello | raftwood produce greetings\n  raftwood produce orders --key-separator , --header source=import < orders.csv",
+order matters the same key or partition.
+
+--json reads what 'consume --json' prints, --csv makes a JSON record of each
+row, and --file sends any file as one record.`,
+		Example: "  echo hello | raftwood produce greetings\n  raftwood produce orders --csv --key-column id --header source=import < orders.csv\n" +
+			"  raftwood produce images --file logo.png --key logo\n  raftwood consume orders --until-end --json | raftwood produce orders-copy --json",
 	}
 	r := newRemote(cmd)
 	cmd.ValidArgsFunction = r.complete(topicNames)
-	var f lineProducer
+	var f inputProducer
 	flags := cmd.Flags()
 	key := flags.StringP("key", "k", "", "`KEY` of every record")
-	flags.VarP(&f.separator, "key-separator", "K", `take each line's key from before the first SEP; \t is a tab`)
+	input := newInputFlags(flags)
 	headers := flags.StringArrayP("header", "H", nil, "a header of every record, as `NAME=VALUE`; may be repeated")
 	partition := flags.Int32P("partition", "p", 0, "write to partition `N` (default: chosen by key)")
 	flags.Var((*delayFlag)(&f.template.Delay), "delay", "deliver each record this long after the broker appends it, such as 90s or 7d")
@@ -51,15 +56,13 @@ order matters the same key or partition.`,
 	flags.Var((*delayFlag)(&f.template.TTL), "ttl", "like --expires-at, counted from the send or from the end of a delay, such as 10m")
 	acks := choiceFlag(cmd, "acks", "all", "acknowledgements to wait for; all also makes the producer idempotent", acksByName)
 	codec := choiceFlag(cmd, "compression", "none", "compression codec", codecsByName)
-	flags.BoolVar(&f.keepEmpty, "keep-empty", false, "write empty lines too")
-	flags.BoolVar(&f.tombstones, "tombstones", false, "write an empty value as null, which deletes its key from a compacted topic")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		f.template.Topic = args[0]
+		if f.format, err = input.format(); err != nil {
+			return err
+		}
 		if flags.Changed("key") {
-			if f.separator != "" {
-				return errors.New("give --key or --key-separator, not both")
-			}
 			f.template.Key = []byte(*key)
 		}
 		if flags.Changed("delay") && flags.Changed("at") {
@@ -77,9 +80,23 @@ order matters the same key or partition.`,
 		if f.template.Headers, err = parseHeaders(*headers); err != nil {
 			return err
 		}
+		in := cmd.InOrStdin()
+		if input.path != "" && input.path != "-" {
+			file, err := os.Open(input.path)
+			if err != nil {
+				return fmt.Errorf("--file: %w", err)
+			}
+			defer file.Close()
+			in = file
+		}
 		ctx := cmd.Context()
 		if err := r.do(ctx, f.inspectTopic); err != nil {
 			return err
+		}
+		if input.json {
+			if err := input.envelopes.check(f.destination, cmd.ErrOrStderr()); err != nil {
+				return err
+			}
 		}
 		f.producer, err = producer.New(ctx, producer.Config{
 			Brokers: r.brokers, Credentials: r.credentials,
@@ -88,11 +105,11 @@ order matters the same key or partition.`,
 		if err != nil {
 			return err
 		}
-		typed := isTerminal(cmd.InOrStdin())
+		typed := isTerminal(in) && input.path == ""
 		if typed {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Type a record a line. Ctrl-D ends.")
 		}
-		written, err := f.run(ctx, cmd.InOrStdin(), typed)
+		written, err := f.run(ctx, in, typed)
 		if err != nil {
 			return err
 		}
@@ -108,28 +125,32 @@ order matters the same key or partition.`,
 	return cmd
 }
 
-// inspectTopic learns the topic's size limit, and finds what would fail every line.
-func (f *lineProducer) inspectTopic(ctx context.Context, a conn) error {
-	f.limit = defaultBatchBytes
-	detail, err := inspect.UserTopic(ctx, a.kadm, f.template.Topic)
+// inspectTopic learns the topic's size limit, and finds what would fail every record.
+func (d *destination) inspectTopic(ctx context.Context, a conn) error {
+	d.limit = defaultBatchBytes
+	detail, err := inspect.UserTopic(ctx, a.kadm, d.template.Topic)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		f.limitKnown = true
+		d.limitKnown = true
 		return nil
 	}
-	if err == nil && f.template.Partition != nil {
-		err = inspect.CheckPartition(detail, *f.template.Partition)
+	if err == nil && d.template.Partition != nil {
+		err = inspect.CheckPartition(detail, *d.template.Partition)
 	}
 	if err != nil {
 		return err
 	}
-	settings, err := a.TopicSettings(ctx, f.template.Topic)
+	d.topic = detail
+	settings, err := a.TopicSettings(ctx, d.template.Topic)
 	if errors.Is(err, kerr.TopicAuthorizationFailed) { // writing needs no right to see them
 		return nil
 	}
 	for _, s := range settings {
-		if s.Name == "max.message.bytes" {
-			f.limit, err = strconv.Atoi(s.Value)
-			f.limitKnown = true
+		switch s.Name {
+		case "max.message.bytes":
+			d.limit, err = strconv.Atoi(s.Value)
+			d.limitKnown = true
+		case "message.timestamp.type":
+			d.restamps = s.Value == "LogAppendTime"
 		}
 	}
 	return err

@@ -6,11 +6,10 @@ import (
 
 	"github.com/raftwood/raftwood/consumer"
 	"github.com/raftwood/raftwood/internal/client/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/recordjson"
 )
 
-const timeLayout = "2006-01-02T15:04:05.000Z07:00"
-
-// recordBody is the JSON form of a record. Key and Value come from inspect.Lossless.
+// recordBody is a recordjson.Record without topic and partition. Key and Value come from inspect.Lossless.
 type recordBody struct {
 	Offset  int64          `json:"offset"`
 	Time    string         `json:"time"`
@@ -24,7 +23,7 @@ type recordHeader struct {
 	Value any  `json:"value"`
 }
 
-func formatTime(t time.Time) string { return t.UTC().Format(timeLayout) }
+func formatTime(t time.Time) string { return t.UTC().Format(recordjson.TimeLayout) }
 
 func newRecordBody(r consumer.Record) recordBody {
 	body := recordBody{r.Offset, formatTime(r.Time), inspect.Lossless(r.Key), inspect.Lossless(r.Value), []recordHeader{}}
@@ -44,11 +43,7 @@ type recordPrinter struct {
 
 func (p recordPrinter) print(r consumer.Record) error {
 	if p.json {
-		return writeJSON(p.out, struct {
-			Topic     string `json:"topic"`
-			Partition int32  `json:"partition"`
-			recordBody
-		}{r.Topic, r.Partition, newRecordBody(r)}, "")
+		return writeJSON(p.out, recordjson.Record(r), "")
 	}
 	if p.separator != "" {
 		p.field(r.Key)

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/raftwood/raftwood/producer"
+)
+
+// readCSV returns a line for each record, and then one for the error, if any.
+func readCSV(f csvFormat, input string) string {
+	var got strings.Builder
+	line, err := f.read(strings.NewReader(input), destination{limit: 100}, func(_ int64, m producer.Message) error {
+		fmt.Fprintf(&got, "%s %s\n", m.Key, m.Value)
+		return nil
+	})
+	if err != nil {
+		fmt.Fprintf(&got, "line %d: %v", line, err)
+	}
+	return got.String()
+}
+
+func TestCSVAsUsersSaveIt(t *testing.T) {
+	const want = `1 {"id":"1","name":"é"}` + "\n" + `2 {"id":"2","name":"b"}` + "\n"
+	for name, input := range map[string]string{
+		"clean":          "id,name\n1,é\n2,b\n",
+		"Windows":        "\ufeffid,name\r\n1,é\r\n2,b",
+		"UTF-16":         "\xff\xfe" + strings.Join(strings.Split("id,name\n1,", ""), "\x00") + "\x00\xe9\x00\n\x002\x00,\x00b\x00",
+		"quoted":         "\ufeff\"id\",\"name\"\n\"1\",\"é\"\n\"2\",\"b\"\n",
+		"empty rows":     "\n,\nid,name\n\n1,é\n , \n2,b\n,\n",
+		"empty columns":  ",id,name,,\n,1,é,,\n,2,b\n",
+		"padded header":  " id , name\n1,é\n2,b\n",
+		"spaced cells":   "id, name\n1, é\n2, \"b\"\n",
+		"many rows' gap": "id,name\n1,é\n" + strings.Repeat(",\n", 200) + "2,b\n",
+	} {
+		if got := readCSV(csvFormat{keyColumn: "ID"}, input); got != want {
+			t.Errorf("%s: got\n%s", name, got)
+		}
+	}
+}
+
+func TestCSVNamesWhatItCannotRead(t *testing.T) {
+	for _, tc := range []struct{ key, input, want string }{
+		{"", "id;name\n1;a\n", "line 1: the header has no comma; give --separator ';'"},
+		{"", "\"id\";\"name\"\n", "line 1: extraneous or missing \" in quoted-field at line 1, column 4; mend the quotes, or give --separator"},
+		{"", "sep=;\nid;name\n", "line 1: it is Excel's note"},
+		{"", "Orders\nid,name\n1,a\n", `line 2: its cell 2, "name", has no name in the header on line 1`},
+		{"", "Orders,\nid,name\n1,a\n", `line 2: its cell 2, "name", has no name in the header on line 1`},
+		{"id", "Orders\nid,name\n1,a\n", `line 1: --key-column "id" is not among ["Orders"]`},
+		{"", "\n", "line 1: the input is empty"},
+		{"", "id,id\n1,2\n", `line 1: two columns are named "id"`},
+		{"", "id,name\n\ufeffid,name\n", "line 2: it repeats the header"},
+		{"id", "id,name\n,a\n", `line 2: its key, in the column "id", is empty`},
+		{"", "id,name\n1,\xe9\n", `line 2: "\xe9" is not UTF-8`},
+		{"", "id,name\r1,a\r", "line 1: the input's lines end with CR alone"},
+		{"", "PK\x03\x04\x14\x00", "line 1: the input is not text"},
+		{"", "id,name\n1,\"a\n2,b\n", "line 2: extraneous or missing"},
+		{"", "id,name\n1,\"a\n" + strings.Repeat("2,b\n", 100), "line 2: too long"},
+	} {
+		if got := readCSV(csvFormat{keyColumn: tc.key}, tc.input); !strings.HasPrefix(got, tc.want) {
+			t.Errorf("%.40q: got\n%s\nwant %s", tc.input, got, tc.want)
+		}
+	}
+}

@@ -42,6 +42,8 @@ const (
 	// revokeInvitations ends the invitations made so far at this point of the log. It follows an
 	// invitation, and so needs feature level 2.
 	revokeInvitations
+	// moveFeed sets a Feed source's cursor without a batch. It needs feature level 2.
+	moveFeed
 )
 
 func (c command) encode() []byte {
@@ -56,7 +58,7 @@ func decodeCommand(data []byte) (command, error) {
 		return command{}, err
 	}
 	kind := commandKind(data[1])
-	if kind < barrier || kind > revokeInvitations {
+	if kind < barrier || kind > moveFeed {
 		return command{}, fmt.Errorf("its kind %d is unknown to this build", kind)
 	}
 	in := codec.NewReader(data[2:])

@@ -96,6 +96,27 @@ func (f *Feed) Forget(ctx context.Context) error {
 	return nil
 }
 
+// Move commits a cursor without any records. It needs feature level 2.
+func (f *Feed) Move(ctx context.Context, cursor []byte) error {
+	l, p := f.leader, f.leader.p
+	if err := l.acquire(ctx, 0); err != nil {
+		return p.writeError(err)
+	}
+	if l.feeds[f.source] != f {
+		l.release()
+		return f.replaced()
+	}
+	proposal, err := l.propose(command{kind: moveFeed, payload: announcement{source: f.source, cursor: cursor}.encode()}.entry())
+	l.release()
+	if err == nil {
+		_, err = proposal.Committed(ctx, 0)
+	}
+	if err != nil {
+		return p.writeError(err)
+	}
+	return nil
+}
+
 func (f *Feed) replaced() error {
 	return kafkaerr.New(kerr.ProducerFenced, "the feed into %s has failed or been replaced", f.leader.p.name)
 }
@@ -235,6 +256,13 @@ func (t *feedTable) resolveAnnouncement(e log.Entry) {
 func (t *feedTable) announce(payload []byte) error {
 	in := codec.NewReader(payload)
 	t.announced = new(decodeAnnouncement(in))
+	return in.Finish()
+}
+
+func (t *feedTable) move(payload []byte) error {
+	in := codec.NewReader(payload)
+	a := decodeAnnouncement(in)
+	t.set(a.source, a.cursor)
 	return in.Finish()
 }
 

@@ -53,6 +53,8 @@ func (s *state) apply(e log.Entry, size int) error {
 		return s.feeds.announce(c.payload)
 	case forgetFeed:
 		return s.feeds.forget(c.payload)
+	case moveFeed:
+		return s.feeds.move(c.payload)
 	case revokeInvitations:
 		s.revokedBelow = s.highWatermark + 1
 	}

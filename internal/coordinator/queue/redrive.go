@@ -226,22 +226,17 @@ func (m *Manager) sendBack(ctx context.Context, group string, state store.Summar
 	// Letters of a deleted queue of the same name must not count against later ones.
 	l.redriven = redriven{state.Lineage, min(l.since(state)+int64(added+earlier), state.Dead-state.Dropped)}
 
-	now := m.Host.Now().UnixMilli()
-	b := batch.Gap(1, now) // a cursor needs a batch
-	reader := int64(noReader)
-	if added > 0 {
-		b, reader = records.Finish(now), readerID(group, state.Partition.Raft)
+	if added == 0 {
+		return box.Sent, 0, feed.Move(ctx, store.Encode(l))
 	}
-	b.SetPrivate(reader)
+	b := records.Finish(m.Host.Now().UnixMilli())
+	b.SetPrivate(readerID(group, state.Partition.Raft))
 	write, err := feed.Append(ctx, b, store.Encode(l))
 	if err == nil {
 		_, err = write.Wait(ctx)
 	}
 	return box.Sent, added, err
 }
-
-// noReader addresses a private batch that every queue skips.
-const noReader = -1
 
 // unsent returns the records of the letters that are not in sent, and counts such ones among r.Earlier.
 func unsent(r *queuemsg.Redrive, sent queuemsg.Ranges) (records *batch.Builder, earlier int, err error) {

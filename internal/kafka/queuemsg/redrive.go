@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -16,7 +17,7 @@ const RedriveKey = 21010
 const (
 	MaxRedriveLetters = 10_000
 	MaxRedriveBytes   = 11 << 20 // of its records; the largest dead letter fits
-	maxRedriveBody    = 16 << 20
+	maxRedriveJSON    = 256 << 10
 )
 
 // RedriveGroup names the group whose ACLs say who may redrive a queue. The first release's command
@@ -25,7 +26,7 @@ func RedriveGroup(queue string) string { return "redrive." + queue }
 
 // RedriveRequest goes to the leader of the partition that dead letters came from. It asks which of
 // a queue's letters have been sent back there, and with Send it sends more. It is safe to repeat.
-// Its body and the response's are JSON.
+// Its body is JSON with a length before it, and then any records. The response's is JSON.
 type RedriveRequest struct {
 	api
 	Queue     []byte   `json:"queue"`
@@ -51,7 +52,7 @@ type Redrive struct {
 	Earlier []int64 `json:"earlier,omitempty"`
 	// Offsets ascend from after Earlier. Records is an uncompressed batch with a record for each.
 	Offsets []int64 `json:"offsets,omitempty"`
-	Records []byte  `json:"records,omitempty"`
+	Records []byte  `json:"-"`
 }
 
 // RedriveResponse has an error, or the ranges that have been sent so far.
@@ -97,14 +98,26 @@ func (a *api) GetVersion() int16        { return a.version }
 func (a *api) SetVersion(version int16) { a.version = version }
 
 func (*RedriveRequest) Key() int16                    { return RedriveKey }
-func (r *RedriveRequest) AppendTo(to []byte) []byte   { return appendJSON(to, r) }
 func (r *RedriveRequest) ResponseKind() kmsg.Response { return &RedriveResponse{api: r.api} }
 
-func (r *RedriveRequest) ReadFrom(body []byte) error {
-	if len(body) > maxRedriveBody {
-		return fmt.Errorf("a redrive request has %d bytes, and the limit is %d", len(body), maxRedriveBody)
+func (r *RedriveRequest) AppendTo(to []byte) []byte {
+	if to = kbin.AppendBytes(to, appendJSON(nil, r)); r.Send != nil {
+		to = append(to, r.Send.Records...)
 	}
-	return json.Unmarshal(body, r)
+	return to
+}
+
+func (r *RedriveRequest) ReadFrom(body []byte) error {
+	in := kbin.Reader{Src: body}
+	fields := in.Bytes()
+	if len(fields) > maxRedriveJSON {
+		return fmt.Errorf("a redrive request has %d bytes of JSON, and the limit is %d", len(fields), maxRedriveJSON)
+	}
+	err := json.Unmarshal(fields, r)
+	if r.Send != nil {
+		r.Send.Records = in.Src
+	}
+	return err
 }
 
 func (*RedriveResponse) Key() int16                   { return RedriveKey }

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/base/capacity"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 const (
@@ -15,7 +16,8 @@ const (
 	// 30,000 partitions.
 	maxRequestBytes = 1 << 20
 	// maxGroupBytes is for SyncGroup, which carries the assignments of a whole group, and
-	// for JoinGroup, so that too much metadata gets an error and not a reset.
+	// for JoinGroup, so that too much metadata gets an error and not a reset. A redrive of
+	// the largest dead letter fits too.
 	maxGroupBytes = 16 << 20
 
 	// A connection is not read while this much of it awaits an answer.
@@ -32,7 +34,7 @@ func maxBytes(key int16) int {
 	switch kmsg.Key(key) {
 	case kmsg.Produce:
 		return maxProduceBytes
-	case kmsg.JoinGroup, kmsg.SyncGroup:
+	case kmsg.JoinGroup, kmsg.SyncGroup, queuemsg.RedriveKey:
 		return maxGroupBytes
 	}
 	return maxRequestBytes

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 const (
@@ -134,6 +136,8 @@ func decodeAllowance(req kmsg.Request, body []byte, frameBytes int) (allowance i
 		overhead, err = joinOverhead(req, body)
 	case *kmsg.SyncGroupRequest:
 		overhead, err = syncOverhead(req, body)
+	case *queuemsg.RedriveRequest:
+		overhead = 16 * queuemsg.MaxRedriveLetters // twice what its offsets take
 	}
 	return frameBytes + overhead, err
 }

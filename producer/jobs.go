@@ -8,12 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
-	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/routing"
 )
@@ -65,24 +61,11 @@ func (p *Producer) checkJobsAreServed(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
 	defer cancel()
-	var resp *kmsg.ApiVersionsResponse
-	err := client.Retry(ctx, client.Transient, func() (err error) {
-		req := kmsg.ApiVersionsRequest{ClientSoftwareName: "raftwood", ClientSoftwareVersion: "sdk"}
-		resp, err = req.RequestWith(ctx, p.client)
-		return err
+	err := client.Retry(ctx, client.Transient, func() error {
+		return client.RequireLevel(ctx, p.client, formats.Level2, "a job id or an expiry")
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		p.jobsServed.Store(true)
 	}
-	level := formats.Level1
-	for _, f := range resp.FinalizedFeatures {
-		if f.Name == clustermsg.LevelFeature {
-			level = formats.Level(f.MaxVersionLevel)
-		}
-	}
-	if err := kafkaerr.RequireLevel(level, formats.Level2, "a job id or an expiry"); err != nil {
-		return err
-	}
-	p.jobsServed.Store(true)
-	return nil
+	return err
 }

@@ -53,7 +53,7 @@ func New(ctx context.Context, cfg Config) (*Client, error) {
 }
 
 // Wrap returns a Client that uses cl's connections and login. It does no I/O, and
-// needs no Close. The calls about delays and brokers use requests of Raftwood's own,
+// needs no Close. The calls about delays, dead letters and brokers use requests of Raftwood's own,
 // which cl sends only if it was made with kgo.MaxVersions(nil).
 func Wrap(cl *kgo.Client) *Client {
 	return &Client{kafka: cl, kadm: kadm.NewClient(cl), wrapped: true}

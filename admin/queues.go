@@ -19,7 +19,7 @@ import (
 // QueueNames returns the names in order. The error may be [ErrIncomplete].
 func (c *Client) QueueNames(ctx context.Context) ([]string, error) { return c.groupNames(ctx, "share") }
 
-// QueueCounts has no Waiting while a partition has no leader.
+// QueueCounts has no Waiting, Outstanding or Redriven while a partition has no leader.
 type QueueCounts struct {
 	Waiting  *int64 `json:"waiting"`
 	InFlight int64  `json:"inFlight"`
@@ -27,6 +27,9 @@ type QueueCounts struct {
 	Dead     int64  `json:"dead"`
 	Lost     int64  `json:"lost"` // offsets deleted before the queue had finished them
 	Owed     int64  `json:"deadLettersOwed"`
+	// Dead is a running total. Of its letters, Redriven have been sent back, and Outstanding have not.
+	Outstanding *int64 `json:"outstanding"`
+	Redriven    *int64 `json:"redriven"`
 }
 
 type QueueSummary struct {
@@ -103,7 +106,7 @@ func (r *QueueReport) whyUnknown() error {
 }
 
 func countQueue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport, error) {
-	report := QueueReport{QueueSummary{Queue: Name(queue), QueueCounts: QueueCounts{Waiting: new(int64)}}, map[string]string{}, []QueuePartition{}, nil, map[string]QueueSetting{}}
+	report := QueueReport{QueueSummary{Queue: Name(queue), QueueCounts: QueueCounts{Waiting: new(int64), Outstanding: new(int64), Redriven: new(int64)}}, map[string]string{}, []QueuePartition{}, nil, map[string]QueueSetting{}}
 	groups, err := (&kmsg.ShareGroupDescribeRequest{GroupIDs: []string{queue}}).RequestWith(ctx, cl)
 	if err != nil {
 		return report, err
@@ -134,14 +137,17 @@ func countQueue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport,
 
 func (r *QueueReport) add(topic string, p kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition) {
 	c := queuemsg.CountsOf(&p.UnknownTags)
-	counts := QueueCounts{nil, c.InFlight, c.Retrying, c.Dead, c.Lost, c.Owed}
+	counts := QueueCounts{InFlight: c.InFlight, Retrying: c.Retrying, Dead: c.Dead, Lost: c.Lost, Owed: c.Owed}
 	if p.Lag >= 0 {
 		counts.Waiting = new(max(0, p.Lag-c.InFlight-c.Retrying))
+		counts.Outstanding, counts.Redriven = new(c.Outstanding()), new(c.Redriven)
 	}
 	if r.Waiting == nil || counts.Waiting == nil {
-		r.Waiting = nil
+		r.Waiting, r.Outstanding, r.Redriven = nil, nil, nil
 	} else {
 		*r.Waiting += *counts.Waiting
+		*r.Outstanding += *counts.Outstanding
+		*r.Redriven += *counts.Redriven
 	}
 	r.InFlight, r.Retrying, r.Dead, r.Owed = r.InFlight+c.InFlight, r.Retrying+c.Retrying, r.Dead+c.Dead, r.Owed+c.Owed
 	r.Lost += c.Lost

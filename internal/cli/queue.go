@@ -18,7 +18,7 @@ import (
 func queueCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "queue", Aliases: []string{"queues"}, Short: "Inspect, configure and consume work queues"}
 	r := newRemote(cmd)
-	return commandGroup(cmd, queueList(r), queueDescribe(r), queueAlter(r), queueConsume(r), queueRedrive(r))
+	return commandGroup(cmd, queueList(r), queueDescribe(r), queueAlter(r), queueConsume(r), queueLetters(r), queueRedrive(r))
 }
 
 func queueAlter(r *remote) *cobra.Command {

@@ -20,9 +20,9 @@ func queueList(r *remote) *cobra.Command {
 	cmd.RunE = r.run(func(ctx context.Context, a conn, _ []string) error {
 		queues, err := a.Queues(ctx)
 		return show(queues, err, func(t table) {
-			t.row("QUEUE", "WORKERS", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST")
+			t.row("QUEUE", "WORKERS", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST", "OUTSTANDING", "REDRIVEN")
 			for _, q := range queues {
-				t.row(q.Queue, q.Workers, q.Waiting, q.InFlight, q.Retrying, q.Dead, q.Lost)
+				t.row(q.Queue, q.Workers, q.Waiting, q.InFlight, q.Retrying, q.Dead, q.Lost, q.Outstanding, q.Redriven)
 			}
 		})
 	})
@@ -52,8 +52,8 @@ func drawQueue(t table, r admin.QueueReport) {
 		drawQueueSetting(t, setting, r.Sources[setting])
 	}
 	t.row()
-	t.row("TOPIC", "PARTITION", "START", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST")
+	t.row("TOPIC", "PARTITION", "START", "WAITING", "IN-FLIGHT", "RETRYING", "DEAD", "LOST", "OUTSTANDING", "REDRIVEN")
 	for _, p := range r.Partitions {
-		t.row(p.Topic, p.Partition, p.Start, p.Waiting, p.InFlight, p.Retrying, p.Dead, p.Lost)
+		t.row(p.Topic, p.Partition, p.Start, p.Waiting, p.InFlight, p.Retrying, p.Dead, p.Lost, p.Outstanding, p.Redriven)
 	}
 }

@@ -141,3 +141,17 @@ func QueueMembers(ctx context.Context, cl *kgo.Client, queue string) (ids []stri
 	}
 	return ids, err
 }
+
+// AskRedrive sends req once to its partition's leader, which is negative if there is none. cl needs
+// the option OwnRequests.
+func AskRedrive(ctx context.Context, cl *kgo.Client, leader int32, req *queuemsg.RedriveRequest) (*queuemsg.RedriveResponse, error) {
+	if leader < 0 {
+		return nil, kerr.LeaderNotAvailable
+	}
+	answer, err := cl.Broker(int(leader)).Request(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	resp := answer.(*queuemsg.RedriveResponse)
+	return resp, Refusal(resp.ErrorCode, resp.ErrorMessage)
+}

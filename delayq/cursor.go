@@ -49,27 +49,46 @@ func readCursor(in *codec.Reader) (c cursor) {
 	return c
 }
 
-func decodeCursor(data []byte) (cursor, error) {
-	if len(data) == 0 {
-		return nil, nil
+// delivery is what the target stores with each release.
+type delivery struct {
+	cursor cursor
+	late   lateTicks
+}
+
+func (d delivery) encode() []byte {
+	out := d.cursor.appendTo(encodeVersion(nil, len(d.late) > 0))
+	if len(d.late) > 0 {
+		out = d.late.appendTo(out)
 	}
-	in := decode(data)
-	return readCursor(in), finish(in, "release cursor")
+	return out
+}
+
+func decodeDelivery(data []byte) (d delivery, err error) {
+	if len(data) == 0 {
+		return d, nil
+	}
+	in, named := decode(data)
+	if d.cursor = readCursor(in); named {
+		d.late = readLateTicks(in)
+	}
+	return d, finish(in, "release cursor")
 }
 
 // merger merges the runs into one sequence of the tickets that have not been released. It belongs
 // to one leader term of the target, and is ahead of what the target has committed.
 type merger struct {
+	delivery
+	named   bool     // the staging partition may have schedules
 	built   dueTimes // the due times in the last batch built
 	builtAt int64
-	cursor  cursor
 	adopted int64 // the runs numbered below it are in heads, or done
 	heads   runHeap
 }
 
-// adopt adds the state's new runs to the merge. It adds none while this staging replica lacks runs
+// adopt adds the new runs to the merge. It adds none while this staging replica lacks runs
 // that the cursor covers, since the cursor's next step would mark the missing runs as released.
-func (m *merger) adopt(s *state) {
+func (m *merger) adopt(s *sealedRuns) {
+	m.named = s.named
 	if s.nextRun <= m.adopted {
 		return
 	}
@@ -112,7 +131,7 @@ func (m *merger) pop() {
 func (m *merger) mark() []byte {
 	latest := step{runs: m.adopted, below: m.next()}
 	m.cursor = append(slices.DeleteFunc(m.cursor, func(s step) bool { return s.below.compare(latest.below) <= 0 }), latest)
-	return m.cursor.appendTo(codec.Append(nil, formatVersion))
+	return m.encode()
 }
 
 // runHeap orders what is left of some runs by their first tickets.

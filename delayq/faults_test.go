@@ -16,6 +16,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/partition"
@@ -218,7 +219,7 @@ func TestAFarRecordPinsNothingAndSurvivesACopy(t *testing.T) {
 	r.hosts.Wipe(2)
 	r.hosts.Restart(2)
 	r.join(2, false)
-	var listed []Pending
+	var listed []delaymsg.Pending
 	wait.For(r, "the re-replicated replica to lead", func() bool {
 		var err error
 		listed, err = r.replicas[2].List(time.Time{}, 0, 10)

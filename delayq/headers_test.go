@@ -56,7 +56,7 @@ const zeros = "000000000000000000000000000000"
 
 func TestHeadersAreCheckedWithACause(t *testing.T) {
 	for headers, cause := range headerCases {
-		err := admission{maxBytes: 1000}.check(withHeaders(headers), someTime, usage{})
+		_, err := admission{maxBytes: 1000}.check(withHeaders(headers), someTime, usage{})
 		if cause == "" && err != nil || cause != "" && (!errors.Is(err, kerr.InvalidRecord) || !strings.Contains(err.Error(), cause)) {
 			t.Errorf("%q: got %v, want %q", headers, err, cause)
 		}
@@ -67,13 +67,13 @@ func TestAFullQueueStillTakesCancels(t *testing.T) {
 	a := admission{maxBytes: 1000, requireKeys: true}
 	r := withHeaders("x-delay=1")
 	r.Key = []byte("k")
-	if err := a.check(r, someTime, usage{held: maxPending}); !errors.Is(err, kerr.PolicyViolation) {
+	if _, err := a.check(r, someTime, usage{held: maxPending}); !errors.Is(err, kerr.PolicyViolation) {
 		t.Errorf("a record: %v", err)
 	}
-	if err := a.check(withHeaders("x-cancel=1"), someTime, usage{held: maxPending}); err != nil {
+	if _, err := a.check(withHeaders("x-cancel=1"), someTime, usage{held: maxPending}); err != nil {
 		t.Errorf("a cancel: %v", err)
 	}
-	if err := a.check(withHeaders("x-cancel=1"), someTime, usage{openCancels: maxOpenCancels}); !errors.Is(err, kerr.PolicyViolation) {
+	if _, err := a.check(withHeaders("x-cancel=1"), someTime, usage{openCancels: maxOpenCancels}); !errors.Is(err, kerr.PolicyViolation) {
 		t.Errorf("a cancel, when open transactions hold too many: %v", err)
 	}
 }
@@ -91,24 +91,27 @@ func FuzzHeaders(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		check := func(r batch.Record) error { return admission{maxBytes: int(maxBytes)}.check(r, someTime, usage{}) }
+		check := func(r batch.Record) error {
+			_, err := admission{maxBytes: int(maxBytes)}.check(r, someTime, usage{})
+			return err
+		}
 		if _, err := batch.Validate(b, batch.Rules{MaxBytes: len(b), Check: check}); err != nil {
 			if !errors.Is(err, kerr.InvalidRecord) && !errors.Is(err, kerr.MessageTooLarge) || len(err.Error()) > 600 {
 				t.Fatalf("refused with %v", err)
 			}
 			return
 		}
-		s := new(state)
+		s := &state{names: newNames(salt{1})}
 		b.Stamp(1<<62, 1)
 		last := int64(someTime + maxDelayMillis)
 		if err := errors.Join(s.applyBatch(b, someTime*int64(time.Millisecond)), s.applyNote(note{sealThrough: last}.encode())); err != nil {
 			t.Fatal(err)
 		}
-		if i, _ := instructionOf(r); i.header == "x-cancel" {
+		if i, _ := directiveOf(r, true); !i.isDelay() {
 			return
 		}
 		var m merger
-		if m.adopt(s); m.next().due < someTime || m.next().due > last {
+		if m.adopt(s.sealedRuns()); m.next().due < someTime || m.next().due > last {
 			t.Fatalf("it is due at %d", m.next().due)
 		}
 		released, err := m.build(last, int(maxBytes), func(int64) (batch.Record, error) { return r, nil })

@@ -5,18 +5,12 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
 
-// maxListedKeyBytes is how much of a key List returns.
+// maxListedKeyBytes is how much of a key a listing has.
 const maxListedKeyBytes = 256
-
-// Pending describes a record that awaits its release.
-type Pending struct {
-	Due        time.Time
-	Offset     int64  // in the staging partition
-	Key        []byte // its first 256 bytes
-	ValueBytes int
-}
 
 // Stats counts a partition's records. A release shows within about 200 ms.
 type Stats struct {
@@ -40,7 +34,7 @@ func (q *Queue) Outcome(record, cancel int64) (Outcome, error) {
 
 // List returns, in order of release, up to limit committed records that come
 // after a due time and offset. It returns fewer only if there are no more.
-func (q *Queue) List(afterDue time.Time, afterOffset int64, limit int) (listed []Pending, err error) {
+func (q *Queue) List(afterDue time.Time, afterOffset int64, limit int) (listed []delaymsg.Pending, err error) {
 	v, err := q.view()
 	if err != nil {
 		return nil, err
@@ -53,17 +47,88 @@ func (q *Queue) List(afterDue time.Time, afterOffset int64, limit int) (listed [
 			break
 		}
 		for _, after = range tickets {
-			r, err := staged.read(after.offset)
+			p, err := staged.describe(after)
 			if errors.Is(err, errGone) { // released and swept meanwhile
 				continue
 			} else if err != nil {
 				return nil, err
 			}
-			key := bytes.Clone(r.Key[:min(len(r.Key), maxListedKeyBytes)])
-			listed = append(listed, Pending{Due: time.UnixMilli(after.due), Offset: after.offset, Key: key, ValueBytes: len(r.Value)})
+			listed = append(listed, p)
 		}
 	}
 	return listed, nil
+}
+
+func (p *payloads) describe(t ticket) (delaymsg.Pending, error) {
+	r, err := p.read(t.offset)
+	described := delaymsg.Pending{Due: t.due, Offset: t.offset, Key: bytes.Clone(r.Key[:min(len(r.Key), maxListedKeyBytes)]), ValueBytes: len(r.Value)}
+	if d, err := directiveOf(r, true); err == nil && d.isDelay() {
+		described.ID = string(d.name)
+	}
+	return described, err
+}
+
+// Find returns the committed record that has an id, if there is one and it can still be cancelled.
+func (q *Queue) Find(id string) ([]delaymsg.Pending, error) {
+	name, err := q.sought(id)
+	if err != nil {
+		return nil, err
+	}
+	q.mu.Lock()
+	t, found := q.state.find(name)
+	q.mu.Unlock()
+	if !found {
+		return nil, nil
+	}
+	staged := payloads{from: q.staging}
+	defer staged.close()
+	p, err := staged.describe(t)
+	return []delaymsg.Pending{p}, err
+}
+
+// Schedules returns the partition's schedules in no order, or only the named one if name is not empty.
+func (q *Queue) Schedules(name string) (listed []delaymsg.Pending, err error) {
+	var only []byte
+	if name == "" {
+		_, err = q.staging.Offsets(-1)
+	} else {
+		only, err = q.sought(name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	q.mu.Lock()
+	schedules := q.state.names.copySchedules()
+	q.mu.Unlock()
+	staged := payloads{from: q.staging}
+	defer staged.close()
+	for _, s := range schedules {
+		if only != nil && s.name != string(only) {
+			continue
+		}
+		p, err := staged.describe(ticket{offset: s.offset})
+		if err != nil {
+			return nil, err
+		}
+		if next, err := s.calendar(s.anchor); err == nil && next(s.after) != never {
+			p.Due = next(s.after)
+		}
+		p.ID, p.Cron, p.Zone, p.Every, p.LastDue = s.name, s.cron, s.zone, s.every, s.last
+		listed = append(listed, p)
+	}
+	return listed, nil
+}
+
+// sought parses an id or a name, and fails unless this replica can answer for it.
+func (q *Queue) sought(text string) ([]byte, error) {
+	name, err := parseName("the id or name", []byte(text))
+	if err == nil {
+		err = q.checkPartition(name)
+	}
+	if err == nil {
+		_, err = q.staging.Offsets(-1)
+	}
+	return name, err
 }
 
 // Stats returns the counts since the partition was created.
@@ -101,7 +166,7 @@ func (q *Queue) view() (*view, error) {
 }
 
 func (s *state) view() *view {
-	v := &view{records: s.records.clone(), runs: s.runs, stats: Stats{Pending: s.records.held, Released: s.released, Cancelled: s.cancelled}}
+	v := &view{records: s.records.clone(), runs: s.runs, stats: Stats{Pending: s.records.held - s.names.resting(), Released: s.released, Cancelled: s.cancelled}}
 	for p := range s.wheel.piles {
 		frozen := *p
 		frozen.slabs = slices.Clone(p.slabs)

@@ -163,7 +163,7 @@ func (w *world) checkCancels(txn *modelTransaction) {
 
 // seal lets the staging leader look once, and returns when it would next.
 func (w *world) seal() (again int64) {
-	delivered, err := decodeCursor(w.cursor)
+	delivered, err := decodeDelivery(w.cursor)
 	w.must(err)
 	n, again := w.sealer.plan(w.leader, delivered, w.now.UnixMilli())
 	if n == nil {
@@ -181,7 +181,7 @@ func (w *world) replicate(entries int) {
 
 // release lets the target's leader append one batch, if any record is due.
 func (w *world) release(maxBytes int) bool {
-	if w.merger.adopt(w.replica); w.merger.next().due > w.now.UnixMilli() {
+	if w.merger.adopt(w.replica.sealedRuns()); w.merger.next().due > w.now.UnixMilli() {
 		return false
 	}
 	last := ticket{}
@@ -228,9 +228,9 @@ func (w *world) deliver(n int) (delivered []ticket) {
 // failOver gives the target a leader without the tail, whose replica has applied
 // so many entries.
 func (w *world) failOver(applied int) {
-	cursor, err := decodeCursor(w.cursor)
+	cursor, err := decodeDelivery(w.cursor)
 	w.must(err)
-	w.tail, w.merger, w.replica, w.applied = nil, merger{cursor: cursor}, new(state), 0
+	w.tail, w.merger, w.replica, w.applied = nil, merger{delivery: cursor}, new(state), 0
 	w.replicate(applied)
 }
 

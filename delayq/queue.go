@@ -14,6 +14,9 @@
 //  4. The staging leader sees that cursor commit in its own replica of the target, and commits
 //     a note of it. Every staging replica can then delete the records.
 //
+// A record may have an id, by which a later one replaces or cancels it. A recurring schedule is a
+// record that stays held, and for which the staging leader seals a new ticket at each tick.
+//
 // This package is not supported API, and may change in any release. Programs should use package
 // broker and the SDK.
 package delayq
@@ -39,7 +42,7 @@ import (
 const (
 	// maxPending limits the records of one partition, and so its memory.
 	maxPending = 50_000_000
-	// maxOpenCancels limits the cancels that wait for their transactions to end.
+	// maxOpenCancels limits the cancels, and the records with ids or names, that wait for their transactions to end.
 	maxOpenCancels = 10_000_000
 	// maxSleep bounds how long a step of the wall clock goes unnoticed.
 	maxSleep = time.Second
@@ -53,33 +56,41 @@ var retryBackoff = notify.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 // concurrent use.
 type Queue struct {
 	staging   *partition.Partition
+	host      *replication.Host
 	group     replication.GroupID
 	logger    *slog.Logger
 	admission atomic.Pointer[admission]
 	onRelease func(records int, late time.Duration)
 	confirm   func(context.Context) error
 
-	held, openCancels atomic.Int64 // copies of the counts in state, which Check reads without mu
+	// This is partition number index, and ids are spread over idPartitions.
+	index, idPartitions int32
+
+	// These are copies from state, so that neither Check nor a release waits for mu.
+	held, openCancels atomic.Int64
+	sealed            atomic.Pointer[sealedRuns]
 
 	// These wake the seal and release loops after a change to the state.
 	wakeSealer, wakeReleaser chan struct{}
 
-	// mu guards state. Only machine changes it, so machine may read it without the lock.
-	mu    sync.Mutex
-	state *state
+	mu       sync.Mutex // guards the rest
+	state    *state
+	admitted map[string]int64 // when Check let in each new schedule, which may not be in state yet
+	prunedAt int64            // when admitted was last pruned
 }
 
 // Open opens or creates the replica. cfg must have no Extension, and its settings
 // no retention, compaction, delay or write caching. Nothing is released before Run.
 func Open(cfg partition.Config, target topic.Settings) (*Queue, error) {
 	q := &Queue{
-		group: cfg.Group, logger: slog.New(slog.DiscardHandler), state: new(state),
+		host: cfg.Host, group: cfg.Group, idPartitions: 1, logger: slog.New(slog.DiscardHandler), state: new(state), admitted: map[string]int64{},
 		wakeSealer: make(chan struct{}, 1), wakeReleaser: make(chan struct{}, 1),
 	}
 	if cfg.Logger != nil {
 		q.logger = cfg.Logger.With("partition", cfg.Name)
 	}
 	q.Configure(target)
+	q.sealed.Store(q.state.sealedRuns())
 	cfg.Extension = machine{q}
 	var err error
 	if q.staging, err = partition.Open(cfg); err != nil {
@@ -106,9 +117,14 @@ func (q *Queue) Run(ctx context.Context, target *partition.Partition) {
 	loops.Wait()
 }
 
-// Sweep deletes released and cancelled records from the disk. Call it every few seconds, beside the
-// partition's Retain.
+// Sweep deletes released and cancelled records from the disk, and their ids from memory. Call it
+// every few seconds, beside the partition's Retain.
 func (q *Queue) Sweep(ctx context.Context) error {
+	for more := true; more && ctx.Err() == nil; {
+		q.mu.Lock()
+		more = q.state.sweepIDs()
+		q.mu.Unlock()
+	}
 	q.mu.Lock()
 	needed := q.state.records.clone()
 	q.mu.Unlock()
@@ -162,7 +178,11 @@ func sleepUntil(ctx context.Context, wake <-chan struct{}, now time.Time, until 
 type machine struct{ *Queue }
 
 func (m machine) Check(r batch.Record, now int64) error {
-	return m.admission.Load().check(r, now, usage{m.held.Load(), m.openCancels.Load()})
+	d, err := m.admission.Load().check(r, now, usage{m.held.Load(), m.openCancels.Load()})
+	if err != nil || d.name == nil {
+		return err
+	}
+	return m.admitNamed(d, now)
 }
 
 func (m machine) ApplyBatch(b batch.Batch, appendedAt int64) error {
@@ -173,9 +193,11 @@ func (m machine) ApplyNote(note []byte) error {
 	return m.change(func() error { return m.state.applyNote(note) })
 }
 
-// Freeze takes no lock, so that releases go on meanwhile. It never overlaps the calls that change
-// the state.
-func (m machine) Freeze() func([]byte) []byte { return m.state.frozen().appendTo }
+func (m machine) Freeze() func([]byte) []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.state.frozen().appendTo
+}
 
 func (m machine) Restore(data []byte) error {
 	restored, err := decodeState(data)
@@ -189,13 +211,15 @@ func (m machine) change(apply func() error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	nextRun, nextDue, idle := m.state.nextRun, m.state.wheel.next(), len(m.state.runs) == 0
+	declared := m.state.names.declarations()
 	err := apply()
+	m.sealed.Store(m.state.sealedRuns())
 	m.held.Store(m.state.records.held)
 	m.openCancels.Store(m.state.openCancels)
 	if m.state.nextRun != nextRun {
 		notify.Poke(m.wakeReleaser)
 	}
-	if m.state.wheel.next() < nextDue || idle && len(m.state.runs) > 0 {
+	if m.state.wheel.next() < nextDue || idle && len(m.state.runs) > 0 || m.state.names.declarations() != declared {
 		notify.Poke(m.wakeSealer)
 	}
 	return err

@@ -34,16 +34,14 @@ func (q *Queue) release(ctx context.Context, target *partition.Partition) error 
 		return err
 	}
 	var m merger
-	if m.cursor, err = decodeCursor(saved); err != nil {
+	if m.delivery, err = decodeDelivery(saved); err != nil {
 		return err
 	}
 	staged := payloads{from: q.staging}
 	defer staged.close()
 	var window window
 	for closeIdleAt := int64(0); ; {
-		q.mu.Lock()
-		m.adopt(q.state)
-		q.mu.Unlock()
+		m.adopt(q.sealed.Load())
 		clock := target.Now()
 		now := clock.UnixMilli()
 		if now >= closeIdleAt {
@@ -88,6 +86,7 @@ func (m *merger) build(now int64, maxBytes int, read func(offset int64) (batch.R
 	var b batch.Builder
 	var due, offset [20]byte
 	m.built, m.builtAt = m.built[:0], now
+	m.late.expire(now)
 	for t := m.next(); t.due <= now; t = m.next() {
 		r, err := read(t.offset)
 		if err != nil {
@@ -99,6 +98,9 @@ func (m *merger) build(now int64, maxBytes int, read func(offset int64) (batch.R
 		b.Add(r,
 			batch.Header{Name: delaymsg.DueAt, Value: strconv.AppendInt(due[:0], t.due, 10)},
 			batch.Header{Name: delaymsg.StagedOffset, Value: strconv.AppendInt(offset[:0], t.offset, 10)})
+		if m.named {
+			m.late.note(r, t, now)
+		}
 		m.built.add(t.due)
 		m.pop()
 	}

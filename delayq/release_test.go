@@ -24,7 +24,7 @@ func TestReleasesShareABatchOnlyWhenCrowded(t *testing.T) {
 		}
 		s.addRun(tickets)
 		var m merger
-		m.adopt(&s)
+		m.adopt(s.sealedRuns())
 		var got []int64
 		for at := m.releaseAt(); at != never; at = m.releaseAt() {
 			if _, err := m.build(at, test.maxBytes, func(int64) (batch.Record, error) { return batch.Record{}, nil }); err != nil {

@@ -21,26 +21,27 @@ const (
 type sealer struct {
 	noted   cursor
 	checkAt int64
+	ticks   tickPlanner
 }
 
 // plan returns the note to commit now, if any, and otherwise when to ask again.
-func (p *sealer) plan(s *state, delivered cursor, now int64) (n *note, again int64) {
+func (p *sealer) plan(s *state, delivered delivery, now int64) (n *note, again int64) {
 	again = never
-	if due := s.wheel.next(); due <= now+sealMargin {
-		n = &note{sealThrough: now + sealAhead}
+	if due := min(s.wheel.next(), p.ticks.earliest(s.names)); due <= now+sealMargin {
+		n = &note{sealThrough: now + sealAhead, ticks: p.ticks.through(s.names, now+sealAhead)}
 	} else if due != never {
 		again = due - sealMargin
 	}
 	if len(s.runs) > 0 {
 		if now >= p.checkAt || p.checkAt > now+noteEvery {
-			if p.checkAt = now + noteEvery; n == nil && !slices.Equal(delivered, p.noted) {
+			if p.checkAt = now + noteEvery; n == nil && !slices.Equal(delivered.cursor, p.noted) {
 				n = &note{}
 			}
 		}
 		again = min(again, p.checkAt)
 	}
 	if n != nil {
-		n.delivered, p.noted, p.checkAt = delivered, delivered, now+noteEvery
+		n.delivered, p.noted, p.checkAt = delivered, delivered.cursor, now+noteEvery
 	}
 	return n, again
 }
@@ -48,13 +49,13 @@ func (p *sealer) plan(s *state, delivered cursor, now int64) (n *note, again int
 // seal runs on the staging partition's leader. It commits the notes that seal records and record
 // their release, until it fails or ctx ends.
 func (q *Queue) seal(ctx context.Context, target *partition.Partition) error {
-	var p sealer
+	p := sealer{ticks: tickPlanner{logger: q.logger}}
 	cursors := confirmer{Queue: q}
 	defer cursors.asks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for {
-		delivered, err := decodeCursor(cursors.latest(ctx, target.Cursor(q.group)))
+		delivered, err := decodeDelivery(cursors.latest(ctx, target.Cursor(q.group)))
 		if err != nil {
 			return err
 		}

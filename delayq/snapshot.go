@@ -15,6 +15,7 @@ type frozenState struct {
 	open          map[int64]effects
 	runs          []run
 	waiting       []slab
+	names         *frozenNames // or nil
 }
 
 // frozen returns a copy for a checkpoint. It shares slabs, runs and cancellations, which are only
@@ -25,16 +26,19 @@ func (s *state) frozen() *frozenState {
 		rows:     slices.Clone(s.records.rows), cancellations: s.cancels.cancellations, open: make(map[int64]effects, len(s.open)), runs: s.runs,
 	}
 	for producer, g := range s.open {
-		f.open[producer] = effects{tickets: pile{slabs: slices.Clone(g.tickets.slabs)}, cancels: g.cancels}
+		f.open[producer] = effects{tickets: pile{slabs: slices.Clone(g.tickets.slabs)}, cancels: g.cancels, named: g.named}
 	}
 	for p := range s.wheel.piles {
 		f.waiting = append(f.waiting, p.slabs...)
+	}
+	if s.names != nil {
+		f.names = s.names.frozen()
 	}
 	return f
 }
 
 func (s *frozenState) appendTo(out []byte) []byte {
-	out = codec.Append(codec.Append(out, formatVersion), s.counters...)
+	out = codec.Append(encodeVersion(out, s.names != nil), s.counters...)
 
 	out = codec.Append(out, int64(len(s.rows)))
 	var base int64
@@ -50,7 +54,9 @@ func (s *frozenState) appendTo(out []byte) []byte {
 	for _, producer := range slices.Sorted(maps.Keys(s.open)) {
 		g := s.open[producer]
 		out = codec.Append(codec.Append(out, producer, int64(len(g.cancels))), g.cancels...)
-		out = appendSlabs(out, g.tickets.slabs)
+		if out = appendSlabs(out, g.tickets.slabs); s.names != nil {
+			out = appendChanges(out, g.named)
+		}
 	}
 	out = codec.Append(out, int64(len(s.runs)))
 	for _, r := range s.runs {
@@ -60,7 +66,10 @@ func (s *frozenState) appendTo(out []byte) []byte {
 		}
 		out = appendSlabs(codec.Append(out, r.number), packed.slabs)
 	}
-	return appendSlabs(out, s.waiting)
+	if out = appendSlabs(out, s.waiting); s.names != nil {
+		out = s.names.appendTo(out)
+	}
+	return out
 }
 
 func appendSlabs(out []byte, slabs []slab) []byte {
@@ -87,7 +96,7 @@ func decodeState(data []byte) (*state, error) {
 	if len(data) == 0 {
 		return s, nil
 	}
-	in := decode(data)
+	in, named := decode(data)
 	s.wheel.now, s.records.end, s.nextRun = in.Int(), in.Int(), in.Int()
 	s.released, s.cancelled, s.cancels.knownFrom = in.Int(), in.Int(), in.Int()
 	in.Require(s.wheel.now >= 0)
@@ -114,8 +123,10 @@ func decodeState(data []byte) (*state, error) {
 		for range in.Count() {
 			g.cancels = append(g.cancels, in.Int())
 		}
-		s.openCancels += int64(len(g.cancels))
-		readSlabs(in, g.tickets.add)
+		if readSlabs(in, g.tickets.add); named {
+			g.named = readChanges(in)
+		}
+		s.openCancels += int64(len(g.cancels) + len(g.named))
 	}
 	for range in.Count() {
 		r := run{number: in.Int()}
@@ -128,5 +139,8 @@ func decodeState(data []byte) (*state, error) {
 			s.wheel.add(t)
 		}
 	})
+	if named {
+		s.names = readNames(in, s.open)
+	}
 	return s, finish(in, "saved delays")
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 )
@@ -24,8 +23,9 @@ type state struct {
 	nextRun int64
 	open    map[int64]*effects // transactions, by producer
 	cancels cancels
+	names   *names // nil until the first id or schedule
 
-	openCancels         int64 // in all open transactions
+	openCancels         int64 // the cancels and named changes in all open transactions
 	released, cancelled int64
 }
 
@@ -35,11 +35,20 @@ type run struct {
 	tickets []ticket
 }
 
-// effects holds the tickets and cancels that take effect together: those of one batch, or of one
-// transaction.
+// sealedRuns is what the target's leader needs of a state. No later entry changes it.
+type sealedRuns struct {
+	runs    []run
+	nextRun int64
+	named   bool
+}
+
+func (s *state) sealedRuns() *sealedRuns { return &sealedRuns{s.runs, s.nextRun, s.names != nil} }
+
+// effects holds what takes effect together: the requests of one batch, or of one transaction.
 type effects struct {
 	tickets pile
 	cancels []int64
+	named   []namedChange // by offset
 }
 
 // Cancelled tickets are purged from the wheel once they outnumber the live ones by purgeSlack.
@@ -57,7 +66,7 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 		// fewer runs than offsets, so the next offset is high enough.
 		s.nextRun = max(s.nextRun, b.LastOffset()+1)
 	} else if !isMarker {
-		if err := asked.read(b, now); err != nil {
+		if err := asked.read(b, now, s.names); err != nil {
 			return err
 		}
 	}
@@ -85,6 +94,7 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 			s.open = map[int64]*effects{}
 		}
 		s.open[producer] = g
+		s.names.await(asked.named)
 	}
 	s.addRun(sealed)
 	return nil
@@ -94,26 +104,40 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 type requests struct {
 	tickets pile
 	cancels []int64 // of earlier offsets
+	named   []namedChange
+	held    []int64 // the offsets of tickets and declarations
 }
 
-func (q *requests) read(b batch.Batch, now int64) (unknown error) {
+func (q *requests) read(b batch.Batch, now int64, names *names) (unknown error) {
+	q.held = make([]int64, 0, b.Count())
 	err := b.Each(func(r batch.Record) bool {
-		i, err := instructionOf(r)
+		d, err := directiveOf(r, names != nil)
 		switch {
 		case err != nil:
 			unknown = fmt.Errorf("cannot read the staged record at offset %d: %w", r.Offset, err)
-		case i.header != delaymsg.Cancel:
-			q.tickets.add(ticket{i.due(now), r.Offset})
-		case i.value < r.Offset:
-			q.cancels = append(q.cancels, i.value)
+			return false
+		case d.isDelay():
+			q.tickets.add(ticket{d.due(now), r.Offset})
+		case d.header == delaymsg.Cancel && d.value < r.Offset:
+			q.cancels = append(q.cancels, d.value)
 		}
-		return err == nil
+		if !d.isCancel() {
+			q.held = append(q.held, r.Offset)
+		}
+		if d.name != nil {
+			q.named = append(q.named, names.changeOf(d, r.Offset, now))
+		}
+		return true
 	})
 	return cmp.Or(err, unknown)
 }
 
 func (s *state) gather(g *effects, asked *requests) {
-	asked.tickets.each(func(t ticket) { s.records.hold(t.offset) })
+	for _, offset := range asked.held {
+		s.records.hold(offset)
+	}
+	g.named = append(g.named, asked.named...)
+	s.openCancels += int64(len(asked.named))
 	if g.tickets.count == 0 {
 		g.tickets = asked.tickets
 	} else {
@@ -128,20 +152,31 @@ func (s *state) gather(g *effects, asked *requests) {
 }
 
 func (s *state) abort(g *effects) {
-	s.openCancels -= int64(len(g.cancels))
+	s.openCancels -= int64(len(g.cancels) + len(g.named))
 	g.tickets.each(func(t ticket) { s.records.free(t.offset) })
+	s.abortNamed(g.named)
+}
+
+// cancel withdraws the record at an offset, and reports whether that was still possible.
+func (s *state) cancel(offset, now int64) bool {
+	if !s.records.claim(offset) {
+		return false
+	}
+	s.records.free(offset)
+	s.cancels.add(cancellation{offset: offset, by: s.records.end - 1, at: now})
+	s.cancelled++
+	return true
 }
 
 // commit applies g's cancels and schedules its tickets. It returns sealed, with the tickets added
 // that are due already.
 func (s *state) commit(g *effects, now int64, sealed []ticket) []ticket {
-	s.openCancels -= int64(len(g.cancels))
+	s.openCancels -= int64(len(g.cancels) + len(g.named))
 	for _, offset := range g.cancels {
-		if s.records.claim(offset) {
-			s.records.free(offset)
-			s.cancels.add(cancellation{offset: offset, by: s.records.end - 1, at: now})
-			s.cancelled++
-		}
+		s.cancel(offset, now)
+	}
+	for _, c := range g.named {
+		s.commitNamed(c, now)
 	}
 	g.tickets.each(func(t ticket) {
 		if t.due > s.wheel.now {
@@ -173,28 +208,22 @@ func (s *state) addRun(sealed []ticket) {
 	}
 }
 
-// note is the entry with which the staging leader seals records and records their release.
-type note struct {
-	sealThrough int64
-	delivered   cursor // as committed in the target
-}
-
-func (n note) encode() []byte {
-	return n.delivered.appendTo(codec.Append(nil, formatVersion, n.sealThrough))
-}
-
 // applyNote changes nothing if it fails.
 func (s *state) applyNote(data []byte) error {
-	in := decode(data)
-	n := note{sealThrough: in.Int(), delivered: readCursor(in)}
-	if err := finish(in, "note"); err != nil {
+	n, err := decodeNote(data)
+	if err != nil {
 		return err
+	}
+	if s.names == nil && n.salt != (salt{}) {
+		s.names = newNames(n.salt)
 	}
 	var left []run
 	for _, r := range s.runs {
-		rest := n.delivered.rest(r)
+		rest := n.delivered.cursor.rest(r)
 		for _, t := range r.tickets[:len(r.tickets)-len(rest)] {
-			s.records.free(t.offset)
+			if !s.names.releaseTick(t, n.delivered.late) {
+				s.records.free(t.offset)
+			}
 			s.released++
 		}
 		if len(rest) > 0 {
@@ -202,6 +231,6 @@ func (s *state) applyNote(data []byte) error {
 		}
 	}
 	s.runs = left
-	s.addRun(s.seal(n.sealThrough))
+	s.addRun(s.names.sealTicks(s.seal(n.sealThrough), n.ticks))
 	return nil
 }

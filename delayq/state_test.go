@@ -60,7 +60,7 @@ func TestDamagedStateIsRefused(t *testing.T) {
 			t.Fatalf("%d of %d bytes were taken for a state", n, len(saved))
 		}
 	}
-	if _, err := decodeState(codec.Append(nil, formatVersion+1)); err == nil || !strings.Contains(err.Error(), "version 2") {
+	if _, err := decodeState(codec.Append(nil, formatVersion+1)); err == nil || !strings.Contains(err.Error(), "version 3") {
 		t.Errorf("a later version gave %v", err)
 	}
 }

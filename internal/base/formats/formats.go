@@ -16,7 +16,7 @@ const (
 	GroupRecord      = 1
 	Transactions     = 1
 	Queues           = 1
-	Delays           = 1
+	Delays           = 2
 	PeerProtocol     = 1
 )
 

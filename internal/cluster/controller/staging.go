@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"sort"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
@@ -15,6 +17,12 @@ func (img *Image) Target(staging string) (*Topic, bool) {
 		return nil, false
 	}
 	return img.Topic(name)
+}
+
+// OriginalPartitions returns how many partitions t was created with. A staging topic keeps its ids
+// and schedules in those.
+func (t *Topic) OriginalPartitions() int32 {
+	return int32(sort.Search(len(t.Partitions), func(i int) bool { return t.Partitions[i].Created != t.Partitions[0].Created }))
 }
 
 // createStaging plans a staging topic. Each of its partitions gets the replicas of the partition

@@ -52,6 +52,7 @@ func (r *replica) openPartition(cfg partition.Config) (p *partition.Partition, e
 	if r.queue, err = delayq.Open(cfg, r.target.AskedSettings()); err != nil {
 		return nil, err
 	}
+	r.queue.PlaceIDs(r.index, r.topic.Load().OriginalPartitions())
 	r.queue.OnRelease(r.set.cfg.Released)
 	r.queue.ConfirmWith(r.confirmTarget)
 	return r.queue.Partition(), nil

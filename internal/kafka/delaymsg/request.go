@@ -2,6 +2,7 @@ package delaymsg
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -12,8 +13,8 @@ const Key = 21000
 // MaxListed is the most records that one response lists.
 const MaxListed = 1000
 
-// Request asks the leader of a staging partition for its statistics, unless List
-// or Outcome is set. Its body and the response's are JSON.
+// Request asks the leader of a staging partition for its statistics, unless List,
+// Outcome or IDPartitions is set. Its body and the response's are JSON.
 type Request struct {
 	api
 	Topic     string        `json:"topic"`             // the staging topic
@@ -21,16 +22,23 @@ type Request struct {
 	Partition int32         `json:"partition"`
 	List      *ListQuery    `json:"list,omitempty"`
 	Outcome   *OutcomeQuery `json:"outcome,omitempty"`
+	// IDPartitions asks for the Response's field of that name. Any broker answers.
+	IDPartitions bool `json:"idPartitions,omitempty"`
 }
 
-// ListQuery asks for the pending records after a due time and offset.
+// ListQuery asks for the pending records after a due time and offset, unless ID or Schedules
+// is set.
 type ListQuery struct {
 	AfterDue    int64 `json:"afterDue"`
 	AfterOffset int64 `json:"afterOffset"`
 	Limit       int   `json:"limit"` // 1 to MaxListed
+
+	ID        string `json:"id,omitempty"`        // asks for the one with this id or name, if there is one
+	Schedules bool   `json:"schedules,omitempty"` // asks for schedules in place of records
 }
 
-// OutcomeQuery asks what the cancel at one offset did to the record at another.
+// OutcomeQuery asks what the cancel at one offset did to the record at another. For a cancel
+// by id or name, both are the cancel's offset.
 type OutcomeQuery struct {
 	Record int64 `json:"record"`
 	Cancel int64 `json:"cancel"`
@@ -52,6 +60,9 @@ type Response struct {
 	Stats        Stats     `json:"stats,omitzero"`
 	Pending      []Pending `json:"pending,omitempty"`
 	Outcome      string    `json:"outcome,omitempty"`
+	// IDPartitions is how many partitions the staging topic was created with. Ids and schedules
+	// stay in those, however the topic grows.
+	IDPartitions int32 `json:"idPartitions,omitempty"`
 }
 
 // Stats counts the records of one partition.
@@ -63,12 +74,27 @@ type Stats struct {
 	NextDue   int64 `json:"nextDue,omitempty"` // Unix milliseconds
 }
 
-// Pending is a record that awaits its release.
+// Pending is a record that awaits its release, or a schedule that awaits its next tick.
 type Pending struct {
 	Due        int64  `json:"due"` // Unix milliseconds
 	Offset     int64  `json:"offset"`
 	Key        []byte `json:"key"` // cut short if long
 	ValueBytes int    `json:"valueBytes"`
+	ID         string `json:"id,omitempty"` // or the schedule's name
+
+	// Only a schedule has these. Its Due is 0 if the broker cannot tell the next tick.
+	Cron    string `json:"cron,omitempty"`
+	Zone    string `json:"zone,omitempty"`
+	Every   int64  `json:"every,omitempty"`   // milliseconds
+	LastDue int64  `json:"lastDue,omitempty"` // of the latest tick, if any
+}
+
+// Time converts a time of a Response, in which 0 stands for none.
+func Time(millis int64) time.Time {
+	if millis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis)
 }
 
 // api is what kmsg asks of both messages.

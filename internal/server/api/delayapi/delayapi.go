@@ -32,6 +32,8 @@ type Backend struct {
 	Queue func(topic string, partition int32) (*delayq.Queue, error)
 	// TopicID looks a partition up in this broker's copy of the cluster metadata.
 	TopicID func(topic string, partition int32) (id [16]byte, exists bool)
+	// IDPartitions returns how many partitions of a staging topic take ids, or an error for the client.
+	IDPartitions func(topic string) (int32, error)
 }
 
 type handler struct {
@@ -51,7 +53,11 @@ func Register(m *wire.Mux, b Backend) {
 	})
 }
 
-func (h handler) answer(ctx context.Context, req *delaymsg.Request, resp *delaymsg.Response) error {
+func (h handler) answer(ctx context.Context, req *delaymsg.Request, resp *delaymsg.Response) (err error) {
+	if req.IDPartitions {
+		resp.IDPartitions, err = h.IDPartitions(req.Topic)
+		return err
+	}
 	// Topic ids are never reused, so if the id matches before and after the lookup, the replica
 	// belongs to that topic.
 	before := h.checkID(req)
@@ -62,6 +68,10 @@ func (h handler) answer(ctx context.Context, req *delaymsg.Request, resp *delaym
 	if req.Outcome != nil {
 		outcome, err := q.Outcome(req.Outcome.Record, req.Outcome.Cancel)
 		resp.Outcome = outcomes[outcome]
+		return err
+	}
+	if req.List != nil && req.List.ID != "" && !req.List.Schedules {
+		resp.Pending, err = q.Find(req.List.ID)
 		return err
 	}
 	if err := h.searches.Acquire(ctx, 1); err != nil {
@@ -83,15 +93,14 @@ func (h handler) checkID(req *delaymsg.Request) error {
 	return nil
 }
 
-func list(q *delayq.Queue, query *delaymsg.ListQuery) (listed []delaymsg.Pending, err error) {
+func list(q *delayq.Queue, query *delaymsg.ListQuery) ([]delaymsg.Pending, error) {
+	if query.Schedules {
+		return q.Schedules(query.ID)
+	}
 	if query.Limit < 1 || query.Limit > delaymsg.MaxListed {
 		return nil, kafkaerr.New(kerr.InvalidRequest, "a page has 1 to %d records, not %d", delaymsg.MaxListed, query.Limit)
 	}
-	pending, err := q.List(time.UnixMilli(query.AfterDue), query.AfterOffset, query.Limit)
-	for _, p := range pending {
-		listed = append(listed, delaymsg.Pending{Due: p.Due.UnixMilli(), Offset: p.Offset, Key: p.Key, ValueBytes: p.ValueBytes})
-	}
-	return listed, err
+	return q.List(time.UnixMilli(query.AfterDue), query.AfterOffset, query.Limit)
 }
 
 func stats(q *delayq.Queue) (delaymsg.Stats, error) {

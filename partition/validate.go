@@ -90,6 +90,11 @@ func misplacedDelayHeader(r batch.Record) (found string) {
 				found = header
 			}
 		}
+		for _, header := range [...]string{delaymsg.ID, delaymsg.CancelID, delaymsg.Cron, delaymsg.Every, delaymsg.CancelSchedule} {
+			if delaymsg.Is(name, header) {
+				found = header
+			}
+		}
 	}
 	return found
 }

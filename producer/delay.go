@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,21 +14,29 @@ import (
 )
 
 // ErrNotPending means that a cancel came too late: the message has been
-// delivered, or is about to be. So does a Result that names no delayed message,
+// delivered, or is about to be. So does an id or a Result that names no delayed message,
 // or one that was cancelled more than an hour or 100,000 cancels ago, or whose
 // topic has been deleted and made again, which also matches ErrTopicRecreated.
 var ErrNotPending = errors.New("the message is no longer pending")
 
-var errUndecided = errors.New("the cancel has not committed")
+// stage readdresses a delayed message to its staging topic, and to its id's partition.
+func (p *Producer) stage(ctx context.Context, m *Message) error {
+	if err := m.stage(); err != nil {
+		return err
+	}
+	if _, staging := delaymsg.Target(m.Topic); staging {
+		return p.place(ctx, m)
+	}
+	return nil
+}
 
-// stage readdresses a delayed message to its staging topic.
 func (m *Message) stage() error {
 	var name string
 	var millis int64
 	// Both round up, so that a message is never early.
 	const almost = time.Millisecond - 1
 	switch {
-	case m.Delay == 0 && m.DeliverAt.IsZero():
+	case m.Delay == 0 && m.DeliverAt.IsZero() && m.DelayID == "":
 		return nil
 	case m.Delay != 0 && !m.DeliverAt.IsZero():
 		return errors.New("the message has both Delay and DeliverAt")
@@ -35,20 +44,37 @@ func (m *Message) stage() error {
 		return fmt.Errorf("the delay %v is negative", m.Delay)
 	case m.Delay > delaymsg.MaxDelay || time.Until(m.DeliverAt) > delaymsg.MaxDelay:
 		return errors.New("the message is due in more than 10 years")
-	case m.Delay > 0:
+	case m.DeliverAt.IsZero():
 		name, millis = delaymsg.Delay, (m.Delay + almost).Milliseconds()
 	default:
 		name, millis = delaymsg.DeliverAt, max(0, m.DeliverAt.Add(almost).UnixMilli())
 	}
-	// A consumed record that is sent again still has the header that delayed it.
-	m.Headers = slices.DeleteFunc(slices.Clone(m.Headers), func(h Header) bool {
-		return delaymsg.Is(h.Key, delaymsg.Delay) || delaymsg.Is(h.Key, delaymsg.DeliverAt)
-	})
-	m.Headers = append(m.Headers, Header{Key: name, Value: strconv.AppendInt(nil, millis, 10)})
-	if _, staging := delaymsg.Target(m.Topic); !staging {
-		m.Topic = delaymsg.Staging(m.Topic)
+	m.Headers = append(withoutDelays(m.Headers, m.DelayID != ""), Header{Key: name, Value: strconv.AppendInt(nil, millis, 10)})
+	if m.DelayID != "" {
+		m.Headers = append(m.Headers, Header{Key: delaymsg.ID, Value: []byte(m.DelayID)})
 	}
+	m.Topic = stagingOf(m.Topic)
 	return nil
+}
+
+// withoutDelays returns a copy of headers without those that delayed or scheduled a consumed
+// record, which still has them when it is sent again. An id stays only if the sender has set it,
+// and is not about to give another: a consumed one could replace a newer message.
+func withoutDelays(headers []Header, renamed bool) []Header {
+	consumed := slices.ContainsFunc(headers, func(h Header) bool { return delaymsg.Is(h.Key, delaymsg.DueAt) })
+	return slices.DeleteFunc(slices.Clone(headers), func(h Header) bool {
+		is := func(name string) bool { return delaymsg.Is(h.Key, name) }
+		return is(delaymsg.Delay) || is(delaymsg.DeliverAt) || (consumed || renamed) && is(delaymsg.ID) ||
+			consumed && (is(delaymsg.Schedule) || is(delaymsg.Cron) || is(delaymsg.Zone) || is(delaymsg.Every))
+	})
+}
+
+// stagingOf takes the name of either topic, or none.
+func stagingOf(topic string) string {
+	if _, staging := delaymsg.Target(topic); staging || topic == "" {
+		return topic
+	}
+	return delaymsg.Staging(topic)
 }
 
 // Cancel withdraws a delayed message, given the Result of its send, which may
@@ -119,36 +145,36 @@ func (r Result) cancelFailure(cause error) error {
 }
 
 func (p *Producer) cancel(ctx context.Context, sent Result) error {
-	p.mu.Lock()
-	closed := p.closed
-	p.mu.Unlock()
-	switch err := sent.checkCancellable(); {
-	case err != nil:
-		return err
-	case closed:
-		return ErrClosed
-	case p.cfg.Acks == Ack0:
-		return errors.New("a cancel needs an acknowledgement")
-	}
-	ctx, stop := context.WithTimeout(ctx, p.cfg.Timeout)
-	defer stop()
-	ask, err := client.StageCancel(ctx, p.client, delaymsg.Request{Topic: sent.Topic, TopicID: sent.TopicID, Partition: sent.Partition}, sent.Offset)
-	if err != nil {
+	if err := sent.checkCancellable(); err != nil {
 		return err
 	}
-	return client.Retry(ctx, func(err error) bool { return errors.Is(err, errUndecided) }, func() error {
-		resp, err := client.AskDelays(ctx, p.client, ask)
+	return p.call(ctx, func(ctx context.Context) error {
+		ask, err := client.StageCancel(ctx, p.client, delaymsg.Request{Topic: sent.Topic, TopicID: sent.TopicID, Partition: sent.Partition}, sent.Offset)
 		if err != nil {
 			return err
 		}
-		switch resp.Outcome {
-		case delaymsg.Cancelled:
-			return nil
-		case delaymsg.NotPending:
-			return ErrNotPending
-		case delaymsg.Undecided:
-			return errUndecided
-		}
-		return fmt.Errorf("the outcome is %.40s", resp.Outcome)
+		return p.awaitCancel(ctx, ask)
 	})
+}
+
+func (p *Producer) awaitCancel(ctx context.Context, ask delaymsg.Request) error {
+	if won, err := client.AwaitCancel(ctx, p.client, ask); !won {
+		return cmp.Or(err, ErrNotPending)
+	}
+	return nil
+}
+
+// call runs fn, which waits for the brokers' answers, within Config.Timeout.
+func (p *Producer) call(ctx context.Context, fn func(context.Context) error) error {
+	p.mu.Lock()
+	closed := p.closed
+	p.mu.Unlock()
+	if closed {
+		return ErrClosed
+	} else if p.cfg.Acks == Ack0 {
+		return errors.New("this call needs an acknowledgement, and the producer has Ack0")
+	}
+	ctx, stop := context.WithTimeout(ctx, p.cfg.Timeout)
+	defer stop()
+	return fn(ctx)
 }

@@ -45,6 +45,12 @@ type Message struct {
 	// The record's timestamp is then the time of its release. Both need Raftwood.
 	Delay     time.Duration
 	DeliverAt time.Time
+
+	// DelayID is your own name for a delayed message, such as an order number, of up
+	// to 255 bytes. The message replaces the topic's pending one with that id, and
+	// CancelID and Lookup find it. The id picks the partition, in place of Key. With no
+	// delay, the message is due at once. A topic's first such send waits for a broker.
+	DelayID string
 }
 
 // Header is the same type as consumer.Header, so headers can be passed on.

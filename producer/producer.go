@@ -187,7 +187,7 @@ func (p *Producer) admit(ctx context.Context, m *Message) (*send, error) {
 	if err := p.label(ctx, m); err != nil {
 		return nil, err
 	}
-	if err := m.stage(); err != nil {
+	if err := p.stage(ctx, m); err != nil {
 		return nil, err
 	}
 	if p.cfg.transactional {

@@ -37,6 +37,8 @@ type route struct {
 	// lacking is set from the time that kgo lacks a send's partition until it has
 	// caught up, so that no later send to that partition overtakes.
 	lacking atomic.Bool
+
+	idPartitions atomic.Int32 // of a staging topic; 0 until a message with an id needs it
 }
 
 // routeTo returns the route for a topic. The caller holds mu.
@@ -82,6 +84,9 @@ func (r *route) enter(s *send) {
 func (p *Producer) returned(record *kgo.Record, err error) {
 	s := sendOf(record)
 	defer s.route.sending.Done()
+	if err != nil { // the count may be that of an earlier topic
+		s.route.idPartitions.Store(0)
+	}
 	// A transaction aborts instead: what it wrote to an old topic is gone, and a send
 	// that was held could outlast it.
 	if err == nil || p.cfg.transactional ||
@@ -163,7 +168,9 @@ func (p *Producer) prepare(r *route, sends []*send) []*send {
 	if lookUp {
 		id := former
 		if !remains {
-			id, sends = p.identify(r.topic, former, sends)
+			if id, sends = p.identify(r.topic, former, sends); deleted && r.staging {
+				sends = p.placeAgain(r, sends)
+			}
 		}
 		p.mu.Lock()
 		if r.id, r.lookedUp = id, len(sends) > 0; r.staging {
@@ -320,6 +327,7 @@ func (p *Producer) forgetTopics(purge bool) {
 	topics := slices.Collect(maps.Keys(p.routes))
 	for _, r := range p.routes {
 		r.lookedUp = false
+		r.idPartitions.Store(0)
 	}
 	p.mu.Unlock()
 	if purge {

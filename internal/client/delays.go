@@ -32,8 +32,15 @@ func ReaderID(id string, topics []string) string {
 
 // AskDelays sends req to the leader of its partition, trying through elections
 // until ctx ends. cl needs the option OwnRequests.
-func AskDelays(ctx context.Context, cl *kgo.Client, req delaymsg.Request) (resp *delaymsg.Response, err error) {
-	err = atLeader(ctx, cl, req, func(leader *kgo.Broker, _ TopicID) error {
+func AskDelays(ctx context.Context, cl *kgo.Client, req delaymsg.Request) (*delaymsg.Response, error) {
+	resp, _, err := askDelays(ctx, cl, req)
+	return resp, err
+}
+
+// askDelays also returns the id that the topic had just before the answer.
+func askDelays(ctx context.Context, cl *kgo.Client, req delaymsg.Request) (resp *delaymsg.Response, topicID string, err error) {
+	err = atLeader(ctx, cl, req, func(leader *kgo.Broker, id TopicID) error {
+		topicID = FormatTopicID(id)
 		answer, err := leader.Request(ctx, new(req))
 		if err != nil {
 			return err
@@ -41,7 +48,7 @@ func AskDelays(ctx context.Context, cl *kgo.Client, req delaymsg.Request) (resp 
 		resp = answer.(*delaymsg.Response)
 		return Refusal(resp.ErrorCode, resp.ErrorMessage)
 	})
-	return resp, err
+	return resp, topicID, err
 }
 
 // StageCancel writes the cancel of the record at an offset of the partition that
@@ -51,9 +58,17 @@ func AskDelays(ctx context.Context, cl *kgo.Client, req delaymsg.Request) (resp 
 func StageCancel(ctx context.Context, cl *kgo.Client, in delaymsg.Request, offset int64) (delaymsg.Request, error) {
 	var b batch.Builder
 	b.Add(batch.Record{}, batch.Header{Name: delaymsg.Cancel, Value: strconv.AppendInt(nil, offset, 10)})
-	partitions := []kmsg.ProduceRequestTopicPartition{{Partition: in.Partition, Records: b.Finish(time.Now().UnixMilli())}}
-	ask := in
-	err := atLeader(ctx, cl, in, func(leader *kgo.Broker, id TopicID) error {
+	ask, at, err := stage(ctx, cl, in, b.Finish(time.Now().UnixMilli()))
+	ask.Outcome = &delaymsg.OutcomeQuery{Record: offset, Cancel: at}
+	return ask, err
+}
+
+// stage writes a batch to the partition that in names. It returns in with the topic's id, and the
+// batch's offset.
+func stage(ctx context.Context, cl *kgo.Client, in delaymsg.Request, records batch.Batch) (ask delaymsg.Request, offset int64, err error) {
+	partitions := []kmsg.ProduceRequestTopicPartition{{Partition: in.Partition, Records: records}}
+	ask = in
+	err = atLeader(ctx, cl, in, func(leader *kgo.Broker, id TopicID) error {
 		ask.TopicID = cmp.Or(ask.TopicID, FormatTopicID(id))
 		if ask.TopicID != FormatTopicID(id) {
 			return ErrTopicRecreated
@@ -70,10 +85,10 @@ func StageCancel(ctx context.Context, cl *kgo.Client, in delaymsg.Request, offse
 			return errors.New("the broker's answer leaves out the partition")
 		}
 		answer := resp.Topics[0].Partitions[0]
-		ask.Outcome = &delaymsg.OutcomeQuery{Record: offset, Cancel: answer.BaseOffset}
+		offset = answer.BaseOffset
 		return Refusal(answer.ErrorCode, answer.ErrorMessage)
 	})
-	return ask, err
+	return ask, offset, err
 }
 
 // atLeader calls send with the leader of req's partition, until that succeeds or

@@ -47,6 +47,7 @@ func (c *Client) askDelays(ctx context.Context, s inspect.Staging, query func(pa
 // PendingRecord is a delayed record that has not been released.
 type PendingRecord struct {
 	ID         string // PARTITION:OFFSET in the staging topic
+	DelayID    string // the id that its producer gave it, if any
 	Due        time.Time
 	Key        []byte
 	ValueBytes int
@@ -54,14 +55,22 @@ type PendingRecord struct {
 	place inspect.Place
 }
 
+func pendingRecordOf(partition int32, p delaymsg.Pending) PendingRecord {
+	return PendingRecord{
+		ID: fmt.Sprintf("%d:%d", partition, p.Offset), DelayID: p.ID, Due: delaymsg.Time(p.Due), Key: p.Key, ValueBytes: p.ValueBytes,
+		place: inspect.Place{Due: p.Due, Partition: partition, Offset: p.Offset},
+	}
+}
+
 // MarshalJSON writes the key as it would a [Name], or null.
 func (r PendingRecord) MarshalJSON() ([]byte, error) {
 	return inspect.JSON(struct {
 		ID         string `json:"id"`
+		DelayID    string `json:"delayId,omitempty"`
 		Due        string `json:"due"`
 		Key        any    `json:"key"`
 		ValueBytes int    `json:"valueBytes"`
-	}{r.ID, inspect.DueText(r.Due), inspect.Lossless(r.Key), r.ValueBytes})
+	}{r.ID, r.DelayID, inspect.DueText(r.Due), inspect.Lossless(r.Key), r.ValueBytes})
 }
 
 // PendingPage is part of a topic's pending records, by due time.
@@ -88,10 +97,7 @@ func (c *Client) Pending(ctx context.Context, topic, after string, count int) (P
 	query := func(partition int32) *delaymsg.ListQuery { return from.Query(partition, count+1) }
 	err = c.askDelays(ctx, s, query, func(partition int32, resp *delaymsg.Response) {
 		for _, p := range resp.Pending {
-			records = append(records, PendingRecord{
-				ID: fmt.Sprintf("%d:%d", partition, p.Offset), Due: dueTime(p.Due), Key: p.Key, ValueBytes: p.ValueBytes,
-				place: inspect.Place{Due: p.Due, Partition: partition, Offset: p.Offset},
-			})
+			records = append(records, pendingRecordOf(partition, p))
 		}
 		slices.SortFunc(records, func(a, b PendingRecord) int { return a.place.Compare(b.place) })
 		records = records[:min(len(records), count+1)]
@@ -135,7 +141,7 @@ func (c *Client) delayStats(ctx context.Context, s inspect.Staging) ([]DelayRepo
 	reports := make([]DelayReport, s.Partitions)
 	err := c.askDelays(ctx, s, func(int32) *delaymsg.ListQuery { return nil }, func(partition int32, resp *delaymsg.Response) {
 		n := resp.Stats
-		reports[partition] = DelayReport{partition, n.Pending, n.Overdue, n.Released, n.Cancelled, dueTime(n.NextDue)}
+		reports[partition] = DelayReport{partition, n.Pending, n.Overdue, n.Released, n.Cancelled, delaymsg.Time(n.NextDue)}
 	})
 	return reports, err
 }
@@ -185,11 +191,4 @@ func (c *Client) Delays(ctx context.Context) ([]DelaySummary, error) {
 		})
 	}
 	return topics, inspect.Incomplete(asking.Wait())
-}
-
-func dueTime(ms int64) time.Time {
-	if ms == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(ms)
 }

@@ -36,8 +36,8 @@ func rootCommand(devAddrs []string, devHTTP string) *cobra.Command {
 	}
 	root.SetFlagErrorFunc(usageError)
 	commandGroup(root, devCommand(devAddrs, devHTTP), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
-		groupCommand(), queueCommand(), txnCommand(), delayCommand(), zmqCommand(), clusterCommand(), userCommand(), aclCommand(),
-		quotaCommand(), certsCommand(), logCommand())
+		groupCommand(), queueCommand(), txnCommand(), delayCommand(), scheduleCommand(), zmqCommand(), clusterCommand(), userCommand(),
+		aclCommand(), quotaCommand(), certsCommand(), logCommand())
 	version.AddTo(root)
 	return root
 }

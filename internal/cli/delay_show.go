@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,10 +35,7 @@ func delayList(r *remote) *cobra.Command {
 				return err
 			}
 			return show(page, func(t table) {
-				t.row("ID", "DUE", "IN", "BYTES", "KEY")
-				for _, p := range page.Records {
-					t.row(p.ID, inspect.DueText(p.Due), time.Until(p.Due).Round(time.Second), p.ValueBytes, string(p.Key))
-				}
+				drawPending(t, page.Records...)
 				if page.Next != "" {
 					t.row()
 					t.row("More with --after " + page.Next)
@@ -46,6 +44,38 @@ func delayList(r *remote) *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func delayShow(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "show TOPIC DELAY-ID",
+		Short:             "Show the pending record to which its producer gave an id",
+		Example:           "  raftwood delay show reminders order-7",
+		ValidArgsFunction: r.complete(topicNames),
+	}
+	show := listing(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
+			record, err := a.PendingByID(ctx, args[0], args[1])
+			if err != nil {
+				return err
+			}
+			return show(record, func(t table) { drawPending(t, record) })
+		})
+	}
+	return cmd
+}
+
+// drawPending has a column for the producers' ids only if there are any.
+func drawPending(t table, records ...admin.PendingRecord) {
+	heading := []any{"ID", "DUE", "IN", "BYTES", "KEY"}
+	if slices.ContainsFunc(records, func(p admin.PendingRecord) bool { return p.DelayID != "" }) {
+		heading = append(heading, "DELAY ID")
+	}
+	t.row(heading...)
+	for _, p := range records {
+		t.row([]any{p.ID, inspect.DueText(p.Due), time.Until(p.Due).Round(time.Second), p.ValueBytes, string(p.Key), p.DelayID}[:len(heading)]...)
+	}
 }
 
 func delayStats(r *remote) *cobra.Command {

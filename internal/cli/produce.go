@@ -54,6 +54,7 @@ row, and --file sends any file as one record.`,
 	flags.StringVar(&f.template.JobID, "job-id", "", "`ID` of every record; a queue runs only one record with an id")
 	flags.Var((*timeFlag)(&f.template.ExpiresAt), "expires-at", "make the records dead letters if a queue has not run them by this time")
 	flags.Var((*delayFlag)(&f.template.TTL), "ttl", "like --expires-at, counted from the send or from the end of a delay, such as 10m")
+	flags.StringVar(&f.template.DelayID, "delay-id", "", "give the delayed record an `ID`, so that it replaces the pending one with that id")
 	acks := choiceFlag(cmd, "acks", "all", "acknowledgements to wait for; all also makes the producer idempotent", acksByName)
 	codec := choiceFlag(cmd, "compression", "none", "compression codec", codecsByName)
 
@@ -73,6 +74,9 @@ row, and --file sends any file as one record.`,
 		}
 		if flags.Changed("job-id") && f.template.JobID == "" {
 			return errors.New("--job-id is empty")
+		}
+		if flags.Changed("delay-id") && (f.template.DelayID == "" || !flags.Changed("delay") && !flags.Changed("at")) {
+			return errors.New("--delay-id needs an id, and --delay or --at")
 		}
 		if flags.Changed("partition") {
 			f.template.Partition = partition
@@ -116,7 +120,9 @@ row, and --file sends any file as one record.`,
 		summary := "Wrote %s to %s\n"
 		if acks.value() == producer.Ack0 {
 			summary = "Sent %s to %s, unacknowledged\n"
-		} else if f.template.Delay > 0 || !f.template.DeliverAt.IsZero() {
+		} else if f.template.DelayID != "" && written > 1 {
+			summary = "Staged %s for %s with one id, so each replaced the one before\n"
+		} else if f.template.Delay > 0 || !f.template.DeliverAt.IsZero() || f.template.DelayID != "" {
 			summary = "Staged %s for %s\n"
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), summary, plural(written, "record"), printable(args[0]))

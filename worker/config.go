@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -72,6 +73,14 @@ type Config struct {
 	// OrderByKey hands out records that share a key one at a time, in order.
 	OrderByKey bool
 
+	// Priority ranks some of Topics strictly, the most urgent first and any others
+	// last: a topic's records wait while one before it has any.
+	Priority []string
+
+	// Weights, instead, gives topics that have records their turns in proportion, so
+	// that none starves. A weight is 1 to 10,000. All other topics share a weight of 1.
+	Weights map[string]int
+
 	// Lock is how long a record stays with a worker that has gone silent.
 	// Default: 30 s.
 	Lock time.Duration
@@ -85,10 +94,25 @@ func (c Config) check() error {
 		return errors.New("Config.Topics needs one or more names")
 	case c.Concurrency < 0 || c.Concurrency > maxConcurrency:
 		return fmt.Errorf("Config.Concurrency is %d, and must be from 0 to %d", c.Concurrency, maxConcurrency)
+	case len(c.Priority) > 0 && len(c.Weights) > 0:
+		return errors.New("set Config.Priority or Config.Weights, not both")
 	case min(c.Limit, c.MaxAttempts) < 0 || min(c.DrainTimeout, c.Backoff, c.MaxBackoff, c.Lock) < 0:
 		return errors.New("a count or a duration in the Config is negative")
 	}
+	for _, name := range c.ranking().Topics {
+		if !slices.Contains(c.Topics, name) {
+			return fmt.Errorf("topic %q is ranked, but is not one that the worker reads", name)
+		}
+	}
 	return topicname.Check(c.Topics...)
+}
+
+func (c Config) ranking() queuemsg.Ranking {
+	r := queuemsg.Ranking{Topics: slices.Clone(c.Priority)}
+	for _, name := range slices.Sorted(maps.Keys(c.Weights)) {
+		r.Topics, r.Weights = append(r.Topics, name), append(r.Weights, c.Weights[name])
+	}
+	return r
 }
 
 func (c Config) withDefaults() Config {
@@ -116,6 +140,9 @@ func (c Config) given() map[string]string {
 	}
 	if c.DeadLetters != "" {
 		settings[queuemsg.DeadLetters] = c.DeadLetters
+	}
+	if priority := c.ranking().String(); priority != "" {
+		settings[queuemsg.Priority] = priority
 	}
 	if c.OrderByKey {
 		settings[queuemsg.Order] = "key"

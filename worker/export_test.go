@@ -3,3 +3,5 @@ package worker
 import "time"
 
 func init() { reviewInterval = 100 * time.Millisecond }
+
+const DrainedFor = drainedFor

@@ -42,7 +42,7 @@ func (w *worker) concurrencyLimit(j *job) int {
 
 // mayStart reports whether the first job that waits has room to run. It needs mu.
 func (w *worker) mayStart() bool {
-	if len(w.waiting) == 0 || w.taking.Err() != nil {
+	if w.taking.Err() != nil || !w.hasNext() {
 		return false
 	}
 	return w.busy < w.concurrencyLimit(w.waiting[0]) && (len(w.lowLimits) == 0 || w.busy < slices.Min(w.lowLimits))

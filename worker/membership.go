@@ -149,7 +149,7 @@ func (m *membership) route(ctx context.Context) bool {
 			}
 		}
 		for broker, s := range m.sessions {
-			s.wanted = byLeader[broker]
+			s.want(byLeader[broker])
 		}
 	})
 	return len(missing) == 0

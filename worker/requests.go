@@ -140,6 +140,8 @@ func (s *session) fetch(t turn) (got int, err error) {
 		return 0, client.Refusal(resp.ErrorCode, resp.ErrorMessage)
 	}
 	s.lock = time.Duration(resp.AcquisitionLockTimeoutMillis) * time.Millisecond
+	ranked := queuemsg.RankedOf(&resp.UnknownTags)
+	s.receiving(ranked)
 	for _, topic := range resp.Topics {
 		for _, p := range topic.Partitions {
 			part := partition{topic.TopicID, p.Partition}
@@ -150,6 +152,7 @@ func (s *session) fetch(t turn) (got int, err error) {
 			}
 		}
 	}
+	s.received(ranked, got)
 	return got, err
 }
 
@@ -182,7 +185,8 @@ func (s *session) enqueue(part partition, p kmsg.ShareFetchResponseTopicPartitio
 			}
 			j := &job{Record: recordOf(records[0], int(acquired.DeliveryCount)), from: s, part: part, renewAt: renewAt, crashes: crashes}
 			j.ctx, j.cancel = context.WithCancel(s.handlerCtx)
-			s.held[j], s.waiting = true, append(s.waiting, j)
+			s.held[j] = true
+			s.add(j)
 			s.arrived.Signal()
 			count++
 		}

@@ -35,6 +35,7 @@ type session struct {
 	wanted map[partition]string // with their topics' names; replaced, never changed
 	held   map[*job]bool        // their locks are believed to stand
 	acks   []ack
+	supply supply
 	// planned and ended count its turns.
 	planned, ended int
 
@@ -84,10 +85,12 @@ func (s *session) run() {
 			s.update(func() { s.taken -= t.records - got })
 			time.Sleep(limitedWait) // so that another session gets the turn
 		}
-		if _, partial := errors.AsType[partitionError](err); err != nil && !partial {
+		_, partial := errors.AsType[partitionError](err)
+		failed := err != nil && !partial
+		if failed {
 			s.restart(t, err)
 		}
-		if s.endTurn(t); t.closes {
+		if s.endTurn(t, failed); t.closes {
 			return
 		}
 		if failures++; err == nil {
@@ -103,6 +106,8 @@ func (s *session) plan() turn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
+	s.emptyLanes(keptFor)
+	s.supply.plannedAt = now
 	t := turn{acks: s.acks, wanted: s.wanted, wait: pollWait, closes: s.draining && len(s.held) == 0}
 	s.acks = nil
 	s.planned++
@@ -113,6 +118,8 @@ func (s *session) plan() turn {
 		for j := range s.held {
 			t.acks, j.renewAt = append(t.acks, ack{j.part, j.Offset, kgo.AckRenew, j.stage}), s.renewal(now)
 		}
+	} else if s.lanes != nil {
+		s.planRanks(&t)
 	} else if len(t.wanted) > 0 {
 		t.records = s.room()
 	}
@@ -122,13 +129,19 @@ func (s *session) plan() turn {
 	return t
 }
 
-func (s *session) endTurn(t turn) {
+func (s *session) endTurn(t turn, failed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended = s.planned; t.closes {
 		s.ended = math.MaxInt
 	}
 	s.answered.Broadcast()
+	if s.supply.polling = false; failed || t.records > 0 {
+		s.supply.failing = failed
+	}
+	if s.lanes != nil { // a lane may no longer be held up
+		s.arrived.Signal()
+	}
 }
 
 // flush waits until the broker has answered all that is now due to be sent, or the

@@ -76,10 +76,11 @@ type worker struct {
 	answered  sync.Cond          // a session has ended a turn
 	sessions  map[int32]*session // by broker
 	waiting   []*job
-	busy      int   // jobs that run
-	lowLimits []int // the running jobs' concurrency limits that are below Concurrency
-	ahead     int   // how many may wait
-	taken     int   // counts against Limit, as do fetches under way
+	lanes     *lanes // nil unless the queue ranks its topics
+	busy      int    // jobs that run
+	lowLimits []int  // the running jobs' concurrency limits that are below Concurrency
+	ahead     int    // how many may wait
+	taken     int    // counts against Limit, as do fetches under way
 	handled   int
 	draining  bool
 	closed    bool
@@ -148,6 +149,7 @@ func (w *worker) run(ctx context.Context, settings *steward) (err error) {
 			w.giveBack(j)
 		}
 		w.waiting = nil
+		w.emptyLanes(0)
 	})
 	w.running.Wait()
 	w.update(func() { w.closed = true })
@@ -172,12 +174,14 @@ func (w *worker) wakeSessions() {
 	}
 }
 
-// room returns how many records a session may ask for. It needs mu.
+// room returns how many records a session may ask for, if the lanes are empty. It needs mu.
 func (w *worker) room() int {
 	room := max(0, w.Concurrency+w.ahead-w.busy-len(w.waiting))
 	switch {
 	case w.draining, len(w.lowLimits) > 0: // other workers are quicker
 		return 0
+	case w.Limit > 0 && w.lanes != nil: // any lane may have to fill the Limit
+		return max(0, min(room, w.Limit-w.handled-w.busy))
 	case w.Limit > 0:
 		return max(0, min(room, w.Limit-w.taken))
 	}

@@ -34,7 +34,7 @@ const (
 	maxShardOffsetBytes = 32 << 20
 )
 
-// Config is what a Coordinator needs from its broker. All but Logger are required.
+// Config is what a Coordinator needs from its broker. All but Ranks and Logger are required.
 type Config struct {
 	Shards int
 	// TopicID looks a partition up in this broker's copy of the cluster metadata.
@@ -47,6 +47,8 @@ type Config struct {
 	Catalog func() managed.Catalog
 	// Settings returns the cluster's settings in that copy.
 	Settings func() topic.ClusterSettings
+	// Ranks reports whether a queue ranks its topics in that copy.
+	Ranks func(group string) bool
 	// SyncMetadata waits until that copy holds all that was committed before the call.
 	SyncMetadata func(context.Context) error
 	// Now returns the cluster's time, by which offsets age.

@@ -26,6 +26,7 @@ func (c *Coordinator) ManagedHeartbeat(ctx context.Context, kind managed.Kind, g
 		return reply, err
 	}
 	r.ClientID = clipClientID(r.ClientID)
+	r.Pooled = kind == managed.Share && c.cfg.Ranks != nil && c.cfg.Ranks(group)
 	l, err := c.lock(group)
 	if err != nil {
 		return reply, err

@@ -32,6 +32,7 @@ type budget struct {
 	records, bytes int
 	exact          bool // if false, the last batch is taken whole even if that exceeds records
 	spent          bool // set after the first batch, which goes out whatever its size
+	unfinished     bool // a partition may have records that it could not give just yet
 }
 
 // acquire locks records for a session, and adds them to into. current is the result of
@@ -43,6 +44,7 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 		return false, context.Cause(q.ctx)
 	}
 	if q.window == nil || !current || q.sessions[s] > q.checked {
+		b.unfinished = true
 		return false, nil
 	}
 	q.advance()
@@ -58,16 +60,18 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 	}
 	if q.trim(offsets.Start) {
 		notify.Poke(s.wake)
+		b.unfinished = true
 		return q.window.Holds(s.owner), nil
 	}
 	if q.settings.ReadCommitted {
 		offsets.HighWatermark = offsets.LastStable
 	}
 	want := min(b.records, q.window.FreeLocks())
-	if err = q.admit(s, want, offsets.HighWatermark, &read); err == nil {
+	if err = q.admit(s, b, want, offsets.HighWatermark, &read); err == nil {
 		promoted := q.window.Promote(want)
 		if err = q.handOut(s.owner, b, &read, into); len(into.Acquired) == 0 {
 			if q.warnIfFull(); promoted { // those were gone from the log, and more may be due
+				b.unfinished = true
 				notify.Poke(s.wake)
 			}
 		}
@@ -92,13 +96,14 @@ func (q *queue) readFrom(offset int64, committed bool, into *partition.Records) 
 
 // admit reads the log until the window has want records ready. end is the high watermark, or the
 // last stable offset for a read-committed group.
-func (q *queue) admit(s *Session, want int, end int64, read *partition.Records) error {
+func (q *queue) admit(s *Session, b *budget, want int, end int64, read *partition.Records) error {
 	defer q.storePassed()
 	needsMore := func() bool { return q.window.Ready() < want && !q.intake.asking }
 	unfinished, err := q.scan(end, read, needsMore, func(i int) error { return q.admitBatch(read, i) })
 	if unfinished {
 		notify.Poke(s.wake)
 	}
+	b.unfinished = b.unfinished || unfinished || q.intake.asking
 	return err
 }
 
@@ -212,6 +217,7 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 			continue
 		}
 		if b.spent && len(source) > b.bytes {
+			b.unfinished = true
 			break
 		}
 		most := b.records

@@ -51,6 +51,7 @@ type Session struct {
 	wanted     []Partition
 	turn       int // rotates the wanted partition that is read first
 	acquiredAt time.Time
+	ranks      ranks
 }
 
 var errNoSession = kafkaerr.New(kerr.ShareSessionNotFound, "the member has no share session on this broker")
@@ -226,16 +227,16 @@ func (s *Session) Fetch(ctx context.Context, l Limits, acks []Acks) []Result {
 	}
 	for began := time.Now(); s.ctx.Err() == nil; {
 		s.checkOwnership(ctx, current)
-		results, holds := s.acquire(budget{records: l.Records, bytes: l.Bytes, exact: l.Exact}, current)
-		if holds {
+		got := s.acquire(budget{records: l.Records, bytes: l.Bytes, exact: l.Exact}, current)
+		if got.holds {
 			// A worker cannot acknowledge while its fetch waits, and the records that it waits for
 			// may be blocked behind those that it holds. So return early, after half the time for
 			// which it has held them.
 			l.Wait = min(l.Wait, max(began.Sub(s.acquiredAt)/2, time.Millisecond))
 		}
 		left := l.Wait - time.Since(began)
-		if len(results) > 0 || left <= 0 {
-			return results
+		if len(got.results) > 0 || left <= 0 {
+			return got.results
 		}
 		select {
 		case <-s.wake:
@@ -249,9 +250,15 @@ func (s *Session) Fetch(ctx context.Context, l Limits, acks []Acks) []Result {
 	return nil
 }
 
-func (s *Session) acquire(b budget, current map[*queue]bool) (results []Result, holdsAny bool) {
-	for i := 0; i < len(s.wanted) && b.records > 0; i++ {
-		r := Result{Partition: s.wanted[(s.turn+i)%len(s.wanted)]}
+// acquired is the outcome of one look at the wanted partitions.
+type acquired struct {
+	results []Result
+	holds   bool // the session has a lock in one of those that were looked at
+}
+
+func (s *Session) acquireFrom(partitions []Partition, b *budget, current map[*queue]bool, got *acquired) {
+	for i := 0; i < len(partitions) && b.records > 0; i++ {
+		r := Result{Partition: partitions[(s.turn+i)%len(partitions)]}
 		q := s.queues[r.Partition]
 		if r.Err = s.check(r.Partition); r.Err != nil {
 			q = nil
@@ -261,17 +268,16 @@ func (s *Session) acquire(b budget, current map[*queue]bool) (results []Result, 
 		if q != nil {
 			var holds bool
 			s.queues[r.Partition] = q
-			if holds, r.Err = q.acquire(s, current[q], &b, &r); r.Err != nil && q.ctx.Err() != nil {
+			if holds, r.Err = q.acquire(s, current[q], b, &r); r.Err != nil && q.ctx.Err() != nil {
 				s.queues[r.Partition] = nil // the next fetch starts afresh
 			}
-			holdsAny = holdsAny || holds
+			got.holds = got.holds || holds
 		}
 		if len(r.Acquired) > 0 {
 			s.acquiredAt = time.Now()
 		}
 		if r.Err = fetchError(r.Err); r.Err != nil || len(r.Acquired) > 0 {
-			results = append(results, r)
+			got.results = append(got.results, r)
 		}
 	}
-	return results, holdsAny
 }

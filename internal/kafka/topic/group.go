@@ -50,6 +50,8 @@ var GroupTable = []Setting{
 	{Name: queuemsg.MaxBackoff, Default: "300000", Values: ints(0, 7*day), Doc: "Where the wait stops growing."},
 	{Name: queuemsg.DeadLetters, Values: userTopics, Doc: "The topic that gets dead records. Without one they are only counted."},
 	{Name: queuemsg.Order, Default: "none", Values: oneOf("none", "key"), Doc: "With key, records that share a key go out one at a time, in order."},
+	{Name: queuemsg.Priority, Values: fromLevel2(rankings),
+		Doc: "Ranks topics strictly, as in urgent,bulk, or by weight, as in urgent:9,bulk:1. Those that it leaves out come last, or share a weight of 1."},
 	{Name: queuemsg.Bindings, Values: fromLevel2(bindings),
 		Doc: "The records that the queue takes, by routing key and headers. It takes all of a topic to which no binding applies."},
 	{Name: queuemsg.JobIDWindow, Default: "300000", Values: fromLevel2(ints(0, 7*day)),
@@ -100,6 +102,11 @@ var (
 	bindings = Values{Type: kmsg.ConfigTypeList, Text: "a list of bindings", parse: func(value string) (string, error) {
 		parsed, err := routing.Parse(value)
 		return routing.Format(parsed), err
+	}}
+
+	rankings = Values{Type: kmsg.ConfigTypeList, Text: "up to 32 topics, all or none with a weight of 1 to 10000", parse: func(value string) (string, error) {
+		ranking, err := queuemsg.ParseRanking(value)
+		return ranking.String(), err
 	}}
 
 	// byDuration has the part of ISO 8601 that Java's Duration reads.

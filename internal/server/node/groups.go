@@ -6,6 +6,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/group/assign"
 	"github.com/raftwood/raftwood/internal/coordinator/group/managed"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/groupapi"
@@ -19,6 +20,7 @@ func (n *Node) startGroups() {
 		MetadataVersion: func() uint64 { return n.controller.Image().Index() },
 		Catalog:         func() managed.Catalog { return catalog{n.controller.Image()} },
 		Settings:        func() topic.ClusterSettings { return n.controller.Image().Settings() },
+		Ranks:           func(queue string) bool { return n.controller.Image().GroupOverrides(queue)[queuemsg.Priority] != "" },
 		SyncMetadata:    n.controller.Sync, Now: n.host.Now,
 	})
 	n.machines[controller.GroupsTopic] = n.coordinator.Machine

@@ -54,6 +54,7 @@ type Group struct {
 	owned     map[assign.Partition]bool // empty in a share group
 	patterns  map[string]int            // how many members subscribe with each pattern
 	filtered  bool                      // some member has had a Viewer
+	pooled    bool                      // as in the last Request
 	bytes     int
 	wake      time.Time
 

@@ -33,6 +33,7 @@ type Request struct {
 	Assignor         *string
 	Owned            *assign.Set // what the member is reading
 	Viewer           Viewer      // nil if no topic is hidden from the member
+	Pooled           bool        // the group is a queue that ranks its topics
 
 	classic Classic // set if this stands for a JoinGroup
 }
@@ -60,6 +61,7 @@ func (g *Group) Heartbeat(now time.Time, r Request, catalog Catalog, room int) (
 	g.renew(now, m)
 	m.joinBy, m.syncBy = time.Time{}, time.Time{}
 	g.setViewer(m, r.Viewer)
+	g.stale, g.pooled = g.stale || g.pooled != r.Pooled, r.Pooled
 	g.updateTargets(now, catalog)
 	changed := g.reconcile(now, m, r, catalog)
 

@@ -144,6 +144,8 @@ func (g *Group) updateTargets(now time.Time, catalog Catalog) {
 	assignor := assign.Share
 	if g.kind == Consumer {
 		assignor = consumerAssignors[g.Assignor()]
+	} else if g.pooled {
+		assignor = assign.Pool
 	}
 	changed := g.stale
 	for i, target := range assignor(g.view.topics, g.view.subscriptions(members)) {

@@ -61,6 +61,7 @@ func (b Backend) fetchInto(ctx context.Context, c wire.Client, req *kmsg.ShareFe
 		session.Close()
 	} else if limits.Records > 0 {
 		results = session.Fetch(ctx, limits, acks)
+		session.Ranked().Put(&resp.UnknownTags)
 	}
 	resp.AcquisitionLockTimeoutMillis = int32(session.Lock().Milliseconds())
 	b.fill(resp, c.Listener, named, acks, results)

@@ -42,13 +42,19 @@ type Config struct {
 	// Limit ends Run once so many records have been taken. Default: no limit.
 	Limit int
 
+	// Timeout ends a handler's context, with the cause ErrTimeout. If the handler
+	// has not returned a second later, its record fails and its result is ignored.
+	// It counts against Concurrency until it does return. Default: no limit.
+	Timeout time.Duration
+
 	// DrainTimeout is how long handlers may go on once Run's context has ended.
 	// Then their own contexts end. Default: 30 s.
 	DrainTimeout time.Duration
 
 	// OnError hears of trouble that Run gets over, such as an acknowledgement
 	// lost in a failover, or a handler's panic. It may be called concurrently.
-	// Default: panics and ErrSettingDiffers go to the standard logger, and the rest nowhere.
+	// Default: panics, ErrTimeout and ErrSettingDiffers go to the standard logger,
+	// and the rest nowhere.
 	OnError func(error)
 
 	// KeepSettings is for a tool that joins another program's queue. The fields
@@ -84,6 +90,10 @@ type Config struct {
 	// Lock is how long a record stays with a worker that has gone silent.
 	// Default: 30 s.
 	Lock time.Duration
+
+	// MaxHold is how long any worker may keep a record, including its wait for a
+	// handler. The broker then takes it back. Default: no limit.
+	MaxHold time.Duration
 }
 
 func (c Config) check() error {
@@ -96,7 +106,7 @@ func (c Config) check() error {
 		return fmt.Errorf("Config.Concurrency is %d, and must be from 0 to %d", c.Concurrency, maxConcurrency)
 	case len(c.Priority) > 0 && len(c.Weights) > 0:
 		return errors.New("set Config.Priority or Config.Weights, not both")
-	case min(c.Limit, c.MaxAttempts) < 0 || min(c.DrainTimeout, c.Backoff, c.MaxBackoff, c.Lock) < 0:
+	case min(c.Limit, c.MaxAttempts) < 0 || min(c.DrainTimeout, c.Backoff, c.MaxBackoff, c.Lock, c.MaxHold, c.Timeout) < 0:
 		return errors.New("a count or a duration in the Config is negative")
 	}
 	for _, name := range c.ranking().Topics {
@@ -119,7 +129,7 @@ func (c Config) withDefaults() Config {
 	c.Concurrency, c.DrainTimeout = max(c.Concurrency, 1), cmp.Or(c.DrainTimeout, 30*time.Second)
 	if c.OnError == nil {
 		c.OnError = func(err error) {
-			if errors.Is(err, errPanic) || errors.Is(err, ErrSettingDiffers) {
+			if errors.Is(err, errPanic) || errors.Is(err, ErrTimeout) || errors.Is(err, ErrSettingDiffers) {
 				log.Print(err)
 			}
 		}
@@ -130,7 +140,7 @@ func (c Config) withDefaults() Config {
 // given returns the queue's settings that c has.
 func (c Config) given() map[string]string {
 	settings := map[string]string{}
-	for name, d := range map[string]time.Duration{queuemsg.Backoff: c.Backoff, queuemsg.MaxBackoff: c.MaxBackoff, queuemsg.Lock: c.Lock} {
+	for name, d := range map[string]time.Duration{queuemsg.Backoff: c.Backoff, queuemsg.MaxBackoff: c.MaxBackoff, queuemsg.Lock: c.Lock, queuemsg.MaxHold: c.MaxHold} {
 		if d > 0 {
 			settings[name] = strconv.FormatInt(d.Milliseconds(), 10)
 		}

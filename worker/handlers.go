@@ -2,13 +2,8 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
@@ -91,43 +86,24 @@ func (w *worker) handle(j *job) {
 		w.update(func() { w.giveBack(j); w.vacate(j) })
 		return
 	}
-	verdict, began, returned := kgo.AckRelease, time.Now(), false
-	defer func() {
-		if !returned {
-			cause := recover()
-			if cause == nil { // nothing stops a Goexit
-				cause = "it called runtime.Goexit"
-				defer w.handlers.Go(w.work)
-			}
-			w.OnError(panicError(j, cause))
+	if w.Timeout > 0 {
+		w.handleInTime(j)
+		return
+	}
+	began := time.Now()
+	w.call(j.ctx, j, func(o outcome, exiting bool) {
+		if exiting {
+			defer w.handlers.Go(w.work)
 		}
-		j.cancel()
-		w.finish(j, verdict, time.Since(began))
-	}()
-	err := w.handler(j.ctx, j.Record)
-	if _, hopeless := errors.AsType[permanent](err); hopeless {
-		verdict = kgo.AckReject
-	} else if err == nil {
-		verdict = kgo.AckAccept
-	}
-	returned = true
+		w.finish(j, o, time.Since(began))
+	})
 }
 
-var errPanic = errors.New("the handler panicked")
-
-// panicError must be called while the handler's stack is still there.
-func panicError(j *job, cause any) error {
-	err, ok := cause.(error)
-	if !ok {
-		err = fmt.Errorf("%v", cause)
-	}
-	return fmt.Errorf("%w at offset %d of %s-%d: %w\n%s", errPanic, j.Offset, j.Topic, j.Partition, err, debug.Stack())
-}
-
-func (w *worker) finish(j *job, verdict kgo.AckStatus, took time.Duration) {
+func (w *worker) finish(j *job, o outcome, took time.Duration) {
+	j.cancel()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.answer(j, verdict, 0)
+	w.answer(j, o)
 	if most := w.Concurrency * int(aheadTime/max(took, aheadTime/maxAhead)); w.ahead < most {
 		w.ahead++
 	} else {
@@ -154,14 +130,23 @@ func (w *worker) vacate(j *job) {
 // giveBack ends a job that no handler has begun, which costs it no attempt. It needs mu.
 func (w *worker) giveBack(j *job) {
 	j.cancel()
-	w.answer(j, kgo.AckRelease, queuemsg.Unstarted)
+	w.answer(j, unstarted)
 	w.taken--
 }
 
+// giveBackWaiting needs mu.
+func (w *worker) giveBackWaiting() {
+	for _, j := range w.waiting {
+		w.giveBack(j)
+	}
+	w.waiting = nil
+	w.emptyLanes(0)
+}
+
 // answer ends a job. It needs mu.
-func (w *worker) answer(j *job, verdict kgo.AckStatus, stage queuemsg.Stage) {
+func (w *worker) answer(j *job, o outcome) {
 	if s := j.from; s.held[j] {
 		delete(s.held, j)
-		s.acks = append(s.acks, ack{j.part, j.Offset, verdict, stage})
+		s.acks = append(s.acks, ack{j.part, j.Offset, o})
 	}
 }

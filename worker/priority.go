@@ -126,7 +126,7 @@ func (w *worker) hasNext() bool {
 	if w.Limit > 0 && w.handled+w.busy >= w.Limit {
 		return false
 	}
-	if l := w.lanes; l != nil && len(w.waiting) == 0 && w.busy < w.Concurrency && !w.draining {
+	if l := w.lanes; l != nil && len(w.waiting) == 0 && w.busy+w.overdue < w.Concurrency && !w.draining {
 		for _, rank := range l.Order() {
 			if len(l.jobs[rank]) > 0 {
 				w.waiting = append(w.waiting, l.pop(rank))

@@ -40,15 +40,16 @@ func batches(acks []ack, also []partition) map[[16]byte]map[int32][]ackBatch {
 		of(p)[p.index] = nil
 	}
 	slices.SortFunc(acks, func(a, b ack) int { return cmp.Compare(a.offset, b.offset) })
+	last := map[partition]outcome{}
 	for _, a := range acks {
 		list := of(a.part)[a.part.index]
-		if n := len(list) - 1; n >= 0 && list[n].LastOffset+1 == a.offset && list[n].AcknowledgeTypes[0] == int8(a.verdict) &&
-			queuemsg.StageOf(&list[n].UnknownTags) == a.stage {
+		if n := len(list) - 1; n >= 0 && list[n].LastOffset+1 == a.offset && last[a.part] == a.outcome {
 			list[n].LastOffset++
 		} else {
 			b := ackBatch{FirstOffset: a.offset, LastOffset: a.offset, AcknowledgeTypes: []int8{int8(a.verdict)}}
 			a.stage.Put(&b.UnknownTags)
-			of(a.part)[a.part.index] = append(list, b)
+			a.failure.Put(&b.UnknownTags)
+			of(a.part)[a.part.index], last[a.part] = append(list, b), a.outcome
 		}
 	}
 	return topics
@@ -161,9 +162,9 @@ var decompressor = kgo.DefaultDecompressor()
 func (s *session) enqueue(part partition, p kmsg.ShareFetchResponseTopicPartition) (count int) {
 	decoded, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Topic: s.known[part], Partition: part.index},
 		&kmsg.FetchResponseTopicPartition{Partition: part.index, RecordBatches: p.Records}, decompressor, nil)
-	absent := gap
+	absent := outcome{verdict: gap}
 	if decoded.Err != nil {
-		absent = kgo.AckRelease
+		absent = outcomeOf(decoded.Err)
 		s.OnError(decoded.Err)
 	}
 	s.mu.Lock()
@@ -176,11 +177,11 @@ func (s *session) enqueue(part partition, p kmsg.ShareFetchResponseTopicPartitio
 				records = records[1:]
 			}
 			if len(records) == 0 || records[0].Offset > offset {
-				s.acks = append(s.acks, ack{part, offset, absent, 0})
+				s.acks = append(s.acks, ack{part, offset, absent})
 				continue
 			}
-			if s.draining {
-				s.acks = append(s.acks, ack{part, offset, kgo.AckRelease, queuemsg.Unstarted})
+			if s.draining || s.stuck() {
+				s.acks = append(s.acks, ack{part, offset, unstarted})
 				continue
 			}
 			j := &job{Record: recordOf(records[0], int(acquired.DeliveryCount)), from: s, part: part, renewAt: renewAt, crashes: crashes}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client"
-	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 const (
@@ -45,10 +44,9 @@ type session struct {
 }
 
 type ack struct {
-	part    partition
-	offset  int64
-	verdict kgo.AckStatus
-	stage   queuemsg.Stage
+	part   partition
+	offset int64
+	outcome
 }
 
 // turn is what one request is to do.
@@ -116,7 +114,7 @@ func (s *session) plan() turn {
 	}
 	if t.renews = t.wait <= 0; t.renews {
 		for j := range s.held {
-			t.acks, j.renewAt = append(t.acks, ack{j.part, j.Offset, kgo.AckRenew, j.stage}), s.renewal(now)
+			t.acks, j.renewAt = append(t.acks, ack{j.part, j.Offset, outcome{verdict: kgo.AckRenew, stage: j.stage}}), s.renewal(now)
 		}
 	} else if s.lanes != nil {
 		s.planRanks(&t)

@@ -29,10 +29,11 @@ type Record struct {
 
 // Handler does the work. Returning nil accepts the record, a Permanent error
 // makes it a dead letter, and any other error has it tried again. So does a
-// panic, whose stack goes to Config.OnError.
+// panic, whose stack goes to Config.OnError. RetryAfter chooses when. A dead
+// letter has the text of the last error.
 //
 // The record's lock is renewed for as long as the handler runs. ctx ends if the
-// lock is lost all the same, or at the end of Config.DrainTimeout.
+// lock is lost all the same, or at the end of Config.Timeout or Config.DrainTimeout.
 type Handler func(ctx context.Context, r Record) error
 
 type permanent struct{ error }
@@ -78,6 +79,7 @@ type worker struct {
 	waiting   []*job
 	lanes     *lanes // nil unless the queue ranks its topics
 	busy      int    // jobs that run
+	overdue   int    // handlers that run on after their jobs have timed out
 	lowLimits []int  // the running jobs' concurrency limits that are below Concurrency
 	ahead     int    // how many may wait
 	taken     int    // counts against Limit, as do fetches under way
@@ -145,11 +147,7 @@ func (w *worker) run(ctx context.Context, settings *steward) (err error) {
 	defer time.AfterFunc(w.DrainTimeout, abort).Stop()
 	w.update(func() {
 		w.draining = true
-		for _, j := range w.waiting {
-			w.giveBack(j)
-		}
-		w.waiting = nil
-		w.emptyLanes(0)
+		w.giveBackWaiting()
 	})
 	w.running.Wait()
 	w.update(func() { w.closed = true })
@@ -176,9 +174,9 @@ func (w *worker) wakeSessions() {
 
 // room returns how many records a session may ask for, if the lanes are empty. It needs mu.
 func (w *worker) room() int {
-	room := max(0, w.Concurrency+w.ahead-w.busy-len(w.waiting))
+	room := max(0, w.Concurrency+w.ahead-w.busy-w.overdue-len(w.waiting))
 	switch {
-	case w.draining, len(w.lowLimits) > 0: // other workers are quicker
+	case w.draining, w.stuck(), len(w.lowLimits) > 0: // other workers are quicker
 		return 0
 	case w.Limit > 0 && w.lanes != nil: // any lane may have to fill the Limit
 		return max(0, min(room, w.Limit-w.handled-w.busy))

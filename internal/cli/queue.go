@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/worker"
 )
 
@@ -63,11 +64,25 @@ printed. A new queue starts at the oldest record.`,
 	flags := cmd.Flags()
 	count := flags.IntP("count", "n", 0, "stop after `N` records")
 	reject := flags.Bool("reject", false, "make each record a dead letter, instead of accepting it")
+	retryAfter := flags.Duration("retry-after", 0, "fail each record instead of accepting it, and have it retried after `DURATION`")
+	reason := flags.String("error", "failed by raftwood queue consume", "with --reject or --retry-after, the `TEXT` for a dead letter's x-dead-error")
+	cmd.MarkFlagsMutuallyExclusive("reject", "retry-after")
 	flags.BoolVar(&printer.json, "json", false, "print each record as a JSON object, with key, headers, offset and time")
 	flags.VarP(&printer.separator, "key-separator", "K", `print each key and SEP before the value; \t is a tab`)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if flags.Changed("count") && *count < 1 {
 			return fmt.Errorf("--count is %d, but must be at least 1", *count)
+		}
+		var failure error
+		switch {
+		case *retryAfter < 0 || *retryAfter > queuemsg.MaxDelay:
+			return fmt.Errorf("--retry-after is %v, but must be from 0 to 7 days", *retryAfter)
+		case flags.Changed("retry-after"):
+			failure = worker.RetryAfter(errors.New(*reason), *retryAfter)
+		case *reject:
+			failure = worker.Permanent(errors.New(*reason))
+		case flags.Changed("error"):
+			return usageError(cmd, errors.New("--error needs --reject or --retry-after"))
 		}
 		err := r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			return forEach(args[1:], func(topic string) error { _, err := inspect.UserTopic(ctx, a.kadm, topic); return err })
@@ -87,10 +102,9 @@ printed. A new queue starts at the oldest record.`,
 		err = worker.Run(ctx, cfg, func(_ context.Context, record worker.Record) error {
 			if unprinted = errors.Join(printer.print(record.Record), printer.out.Flush()); unprinted != nil {
 				stop()
-			} else if *reject {
-				return worker.Permanent(errors.New("rejected"))
+				return unprinted
 			}
-			return unprinted
+			return failure
 		})
 		if errors.Is(unprinted, syscall.EPIPE) {
 			return err

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftwood/raftwood/broker"
+	"github.com/raftwood/raftwood/broker/clustertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,31 +17,11 @@ import (
 // waitTimeout is generous, since it only decides how soon a broken test fails.
 const waitTimeout = 45 * time.Second
 
-// Start runs three brokers on free ports and temporary folders until t ends.
-func Start(t testing.TB) *broker.Cluster {
-	t.Helper()
-	return StartWith(t, broker.ClusterConfig{})
-}
-
-// StartWith is Start for a cluster of any other kind.
-func StartWith(t testing.TB, cfg broker.ClusterConfig) *broker.Cluster {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
-	defer cancel()
-	if cfg.Dir == "" {
-		cfg.Dir = t.TempDir()
-	}
-	cluster, err := broker.StartCluster(ctx, cfg)
-	if err != nil {
-		t.Fatalf("starting a cluster: %v", err)
-	}
-	t.Cleanup(func() {
-		if err := cluster.Close(); err != nil {
-			t.Errorf("closing the cluster: %v", err)
-		}
-	})
-	return cluster
-}
+// Start and StartWith are those that users' tests call.
+var (
+	Start     = clustertest.Start
+	StartWith = clustertest.StartWith
+)
 
 // Client returns a Kafka client that is closed when t ends.
 func Client(t testing.TB, addrs []string, opts ...kgo.Opt) *kgo.Client {

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, frameworks, faults, release, browser]
+  build-tags: [interop, frameworks, faults, release, browser, postgres]
   allow-serial-runners: true
 linters:
   default: standard

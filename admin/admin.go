@@ -13,6 +13,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -34,6 +35,12 @@ type Config struct {
 
 	// ClientID names this program to the brokers. Default: "raftwood".
 	ClientID string
+
+	// Logger hears of connections, retries and changes of leader. Default: silence.
+	Logger *slog.Logger
+
+	// KafkaOptions go to the franz-go client underneath, for what no field covers, such as hooks.
+	KafkaOptions []kgo.Opt
 }
 
 // A Client administers one cluster as one user. It is safe for concurrent use.
@@ -45,7 +52,8 @@ type Client struct {
 
 // New returns a Client once a broker has answered it.
 func New(ctx context.Context, cfg Config) (*Client, error) {
-	cl, err := client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials}, client.OwnRequests())
+	reach := client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials, Logger: cfg.Logger, Options: cfg.KafkaOptions}
+	cl, err := client.Connect(ctx, reach, client.OwnRequests())
 	if err != nil {
 		return nil, inspect.Classify(err)
 	}

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
@@ -26,6 +29,13 @@ type Config struct {
 
 	// ClientID names this program to the brokers. Default: "raftwood".
 	ClientID string
+
+	// Logger hears of connections, retries and changes of leader. Default: silence.
+	Logger *slog.Logger
+
+	// KafkaOptions go to the franz-go client underneath, for what no field covers, such as
+	// hooks. Those for the group, commits, isolation and offsets have no effect.
+	KafkaOptions []kgo.Opt
 
 	// Topics are shared among the group's members. A topic that does not exist
 	// is read once it does.

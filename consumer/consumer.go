@@ -91,7 +91,10 @@ func (c *Consumer) start(ctx context.Context) error {
 	if c.cfg.grouped() {
 		opts = append(opts, c.groupOptions()...)
 	}
-	cl, err := client.Connect(ctx, client.Config{Brokers: c.cfg.Brokers, ID: client.ReaderID(c.cfg.ClientID, c.cfg.topics()), Credentials: c.cfg.Credentials}, opts...)
+	cl, err := client.Connect(ctx, client.Config{
+		Brokers: c.cfg.Brokers, ID: client.ReaderID(c.cfg.ClientID, c.cfg.topics()), Credentials: c.cfg.Credentials,
+		Logger: c.cfg.Logger, Options: c.cfg.KafkaOptions,
+	}, opts...)
 	if err != nil {
 		return err
 	}

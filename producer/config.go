@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -55,6 +56,13 @@ type Config struct {
 	// ClientID names this program to the brokers. Default: "raftwood".
 	ClientID string
 
+	// Logger hears of connections, retries and changes of leader. Default: silence.
+	Logger *slog.Logger
+
+	// KafkaOptions go to the franz-go client underneath, for what no field covers, such as
+	// hooks. Those for acks, batches, compression and partitioning have no effect.
+	KafkaOptions []kgo.Opt
+
 	// Topic takes the messages that name none.
 	Topic string
 
@@ -84,6 +92,9 @@ type Config struct {
 
 	// NoAutoCreate makes a send to a missing topic fail instead of creating it.
 	NoAutoCreate bool
+
+	// Observer is told of each send. Package telemetry has one for OpenTelemetry. Default: none.
+	Observer Observer
 
 	transactional bool
 }

@@ -91,10 +91,11 @@ func New(ctx context.Context, cfg Config) (*Producer, error) {
 	if cfg.Credentials, err = client.OrEnvironment(cfg.Credentials); err != nil {
 		return nil, err
 	}
-	if cfg.Credentials.User != "" || cfg.Credentials.Token != nil || cfg.Credentials.TLS != nil {
+	if client.HasCredentials(cfg.Credentials) {
 		p.permits = new(permits)
 	}
-	if p.client, err = client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials}, opts...); err != nil {
+	reach := client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials, Logger: cfg.Logger, Options: cfg.KafkaOptions}
+	if p.client, err = client.Connect(ctx, reach, opts...); err != nil {
 		return nil, err
 	}
 	if err := p.avoidUnsafeIDs(ctx); err != nil {
@@ -164,6 +165,9 @@ func (p *Producer) Send(ctx context.Context, m Message) (Result, error) {
 // must not call the producer. With a nil done, Flush or Close reports a failure.
 func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Result, error)) {
 	m.Topic = cmp.Or(m.Topic, p.cfg.Topic)
+	if p.cfg.Observer != nil {
+		m.Headers, done = p.observe(ctx, m, done)
+	}
 	s, err := p.admit(ctx, &m)
 	if err != nil {
 		p.report(done, failed(m.Topic), failure(m.Topic, ErrNotWritten, err))

@@ -120,9 +120,10 @@ type Transaction struct {
 	fail     context.CancelCauseFunc
 	done     func(Result, error)
 
-	mu    sync.RWMutex // held for reading by a send
-	ended bool
-	sent  atomic.Bool
+	mu      sync.RWMutex    // held for reading by a send
+	sendCtx context.Context // ctx, with what an Observer added for Transform's current input
+	ended   bool
+	sent    atomic.Bool
 
 	cancelledIn sync.Map // a set of topicRef
 }
@@ -138,7 +139,7 @@ func (tx *Transaction) Send(m Message) error {
 		return errEnded
 	}
 	tx.sent.Store(true)
-	tx.producer.SendAsync(tx.ctx, m, tx.done)
+	tx.producer.SendAsync(tx.sendCtx, m, tx.done)
 	return context.Cause(tx.ctx)
 }
 
@@ -229,6 +230,7 @@ func (t *Transactional) fill(ctx context.Context, fn func(*Transaction) error) e
 	tx := &Transaction{producer: t.producer}
 	tx.ctx, tx.fail = context.WithCancelCause(ctx)
 	defer tx.fail(nil)
+	tx.sendCtx = tx.ctx
 	tx.done = func(_ Result, err error) {
 		if err != nil {
 			tx.fail(sendFailure{err})

@@ -56,6 +56,9 @@ func Transform(ctx context.Context, cfg TransformConfig, fn func(consumer.Record
 	if err := topicname.Check(cfg.Inputs...); err != nil {
 		return fmt.Errorf("producer: %w", err)
 	}
+	if cfg.Observer != nil {
+		fn = observeInputs(cfg.Observer, cfg.Group, fn)
+	}
 	cfg.ClientID = client.ReaderID(cfg.ClientID, cfg.Inputs)
 	in := newInputs(cfg.Inputs)
 	var session *kgo.GroupTransactSession

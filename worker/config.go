@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
@@ -29,6 +32,12 @@ type Config struct {
 
 	// ClientID names this program to the brokers. Default: "raftwood".
 	ClientID string
+
+	// Logger hears of connections, retries and changes of leader. Default: silence.
+	Logger *slog.Logger
+
+	// KafkaOptions go to the franz-go client underneath, for what no field covers, such as hooks.
+	KafkaOptions []kgo.Opt
 
 	// Queue names the workers that share Topics. It is a share group.
 	Queue string
@@ -53,8 +62,8 @@ type Config struct {
 
 	// OnError hears of trouble that Run gets over, such as an acknowledgement
 	// lost in a failover, or a handler's panic. It may be called concurrently.
-	// Default: panics, ErrTimeout and ErrSettingDiffers go to the standard logger,
-	// and the rest nowhere.
+	// Default: all go to Logger as warnings. Without one, panics, ErrTimeout and
+	// ErrSettingDiffers go to the standard logger, and the rest nowhere.
 	OnError func(error)
 
 	// KeepSettings is for a tool that joins another program's queue. The fields
@@ -129,7 +138,9 @@ func (c Config) withDefaults() Config {
 	c.Concurrency, c.DrainTimeout = max(c.Concurrency, 1), cmp.Or(c.DrainTimeout, 30*time.Second)
 	if c.OnError == nil {
 		c.OnError = func(err error) {
-			if errors.Is(err, errPanic) || errors.Is(err, ErrTimeout) || errors.Is(err, ErrSettingDiffers) {
+			if c.Logger != nil {
+				c.Logger.Warn("the worker goes on after an error", "queue", c.Queue, "error", err)
+			} else if errors.Is(err, errPanic) || errors.Is(err, ErrTimeout) || errors.Is(err, ErrSettingDiffers) {
 				log.Print(err)
 			}
 		}

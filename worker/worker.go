@@ -102,7 +102,8 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 		return fmt.Errorf("queue %q: %w", cfg.Queue, err)
 	}
 	cfg = cfg.withDefaults()
-	cl, err := client.Connect(ctx, client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials})
+	reach := client.Config{Brokers: cfg.Brokers, ID: cfg.ClientID, Credentials: cfg.Credentials, Logger: cfg.Logger, Options: cfg.KafkaOptions}
+	cl, err := client.Connect(ctx, reach)
 	settings := &steward{Declaration: declared, client: cl, tell: cfg.OnError, told: map[string]string{}}
 	if err == nil {
 		defer cl.Close()

@@ -45,7 +45,7 @@ func (f *credentialFlag) options() ([]kgo.Opt, error) {
 
 // withHint tells someone who gave no credentials at all how to give them.
 func (f *credentialFlag) withHint(refusal error) error {
-	if f.credentials.User != "" || f.credentials.Token != nil || f.credentials.TLS != nil {
+	if client.HasCredentials(f.credentials) {
 		return refusal
 	}
 	return fmt.Errorf("%w; give --credentials FILE, or set RAFTWOOD_CLIENT_CREDENTIALS", refusal)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/plugin/kslog"
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/base/notify"
@@ -52,6 +54,11 @@ type Config struct {
 	ID      string   // the client id that brokers see; empty means "raftwood"
 
 	Credentials *credentials.Credentials // nil means the environment's
+	Logger      *slog.Logger             // nil means silence
+
+	// Options are the user's. They override the shared ones, and yield to the credentials, so
+	// that a dialer cannot turn TLS off, and to those that Connect's caller gives.
+	Options []kgo.Opt
 }
 
 func (c Config) brokers() []string {
@@ -74,6 +81,10 @@ func Connect(ctx context.Context, cfg Config, extra ...kgo.Opt) (*kgo.Client, er
 	if err != nil {
 		return nil, err
 	}
+	var logging []kgo.Opt
+	if cfg.Logger != nil {
+		logging = append(logging, kgo.WithLogger(kslog.New(cfg.Logger)))
+	}
 	cl, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(cfg.brokers()...),
 		kgo.ClientID(cmp.Or(cfg.ID, defaultID)),
@@ -83,10 +94,14 @@ func Connect(ctx context.Context, cfg Config, extra ...kgo.Opt) (*kgo.Client, er
 		kgo.MetadataMinAge(metadataMinAge),
 		kgo.MetadataMaxAge(metadataMaxAge),
 		kgo.BrokerMaxWriteBytes(MaxBatchBytes + 64<<10),
+		// Data ends the wait at once. It only delays a partition that is
+		// resumed or assigned while a fetch is waiting.
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.FetchMaxBytes(16 << 20),
 		kgo.DisableClientMetrics(),
 		// A broker that dies just after accepting is no sign of a wrong setting.
 		kgo.AlwaysRetryEOF(),
-	}, secure, extra)...)
+	}, logging, cfg.Options, secure, extra)...)
 	if err != nil {
 		return nil, err
 	}

@@ -39,10 +39,6 @@ func ProduceOptions(acks int16) []kgo.Opt {
 // of range instead of skipping over it.
 func ConsumeOptions() []kgo.Opt {
 	return []kgo.Opt{
-		// Data ends the wait at once. It only delays a partition that is
-		// resumed or assigned while a fetch is waiting.
-		kgo.FetchMaxWait(500 * time.Millisecond),
-		kgo.FetchMaxBytes(16 << 20),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),

@@ -28,6 +28,11 @@ func OrEnvironment(c *credentials.Credentials) (*credentials.Credentials, error)
 	return credentials.Load("")
 }
 
+// HasCredentials reports whether c, which may be nil, has a login or TLS.
+func HasCredentials(c *credentials.Credentials) bool {
+	return c != nil && (c.User != "" || c.Token != nil || c.TLS != nil)
+}
+
 // Secure returns the options with which a client uses c, or if that is nil the
 // environment's credentials.
 func Secure(c *credentials.Credentials) (opts []kgo.Opt, err error) {

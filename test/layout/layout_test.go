@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"partition"},
 	{"replication"},
 	{"log"},
-	{"admin"},
+	{"admin", "telemetry"},
 	{"producer", "consumer", "worker"},
 	{"internal/client"},
 	{"credentials"},
@@ -38,7 +38,7 @@ var layers = [][]string{
 
 var (
 	// clientSide talks to a cluster only through Kafka's protocol, and brokerSide is the cluster.
-	clientSide = []string{"internal/gateway", "admin", "producer", "consumer", "worker", "internal/client", "credentials"}
+	clientSide = []string{"internal/gateway", "admin", "telemetry", "producer", "consumer", "worker", "internal/client", "credentials"}
 	brokerSide = []string{"internal/coordinator", "internal/cluster", "delayq", "partition", "replication", "log", "internal/mesh", "internal/storage"}
 	// brokerLibrary matches what no client links.
 	brokerLibrary = regexp.MustCompile(`hashicorp|bolt|prometheus|go-oidc|go-jose`)
@@ -101,6 +101,15 @@ func TestReplicationLinksNoKafkaAndLogNoRaft(t *testing.T) {
 			if regexp.MustCompile(forbidden).MatchString(dep) {
 				t.Errorf("%s links %s", pkg, dep)
 			}
+		}
+	}
+}
+
+func TestOnlyTelemetryLinksOpenTelemetry(t *testing.T) {
+	for pkg, deps := range dependencies(t) {
+		links := slices.ContainsFunc(deps, func(dep string) bool { return strings.HasPrefix(dep, "go.opentelemetry.io/") })
+		if links != (pkg == module+"telemetry") {
+			t.Errorf("%s links OpenTelemetry: %v", pkg, links)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/bench/internal/local"
+	"github.com/raftwood/raftwood/internal/client"
 )
 
 // RunJava has Kafka's own ProducerPerformance produce the load, and takes its
@@ -24,7 +25,7 @@ func (c Cluster) RunJava(ctx context.Context, classPath, dir string, s load.Spec
 	if s.Keys > 0 {
 		return nil, errors.New("the java client sends no keys: use lean, kgo or sdk")
 	}
-	if c.Credentials != nil && (c.Credentials.User != "" || c.Credentials.Token != nil || c.Credentials.TLS != nil) {
+	if client.HasCredentials(c.Credentials) {
 		return nil, errors.New("the java client takes no credentials: use lean, kgo or sdk")
 	}
 	payloads := filepath.Join(dir, "payloads.txt")

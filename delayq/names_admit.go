@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
@@ -22,31 +21,30 @@ const (
 	enableMillis = 2000
 )
 
-// RequireNames returns an error unless a cluster at this level supports ids and schedules.
-func RequireNames(level formats.Level) error {
-	return kafkaerr.RequireLevel(level, formats.Level2, "a delayed record's id, or a schedule,")
+// PlaceIDs says that this is partition number index. idPartitions returns over how many of the first
+// partitions ids and schedules are spread, which must never change, or an error while the cluster
+// does not support them. Call PlaceIDs before the partition takes records.
+func (q *Queue) PlaceIDs(index int32, idPartitions func() (int32, error)) {
+	q.index, q.idPartitions = index, idPartitions
 }
-
-// PlaceIDs says that this is partition number index, and that ids and schedules are spread over
-// the first idPartitions. That number must never change. Call it before the partition takes records.
-func (q *Queue) PlaceIDs(index, idPartitions int32) { q.index, q.idPartitions = index, idPartitions }
 
 // checkPartition refuses a name that belongs elsewhere. Every name has one partition for good, so
 // two records with one id always meet.
 func (q *Queue) checkPartition(name []byte) error {
-	if home := delaymsg.PartitionOf(name, q.idPartitions); home != q.index {
-		return invalid("%.40q belongs in partition %d, not %d: ids and schedules are placed as Java's client places keys, over the %d partitions that the staging topic was created with",
-			name, home, q.index, q.idPartitions)
+	count, err := q.idPartitions()
+	if err != nil {
+		return err
+	}
+	if home := delaymsg.PartitionOf(name, count); home != q.index {
+		return invalid("%.40q belongs in partition %d, not %d: ids and schedules are placed as Java's client places keys, over the first %d partitions",
+			name, home, q.index, count)
 	}
 	return nil
 }
 
 // admitNamed is the part of Check for a record that has an id or a schedule's name.
 func (q *Queue) admitNamed(d directive, now int64) error {
-	err := RequireNames(q.host.FeatureLevel())
-	if err == nil {
-		err = q.checkPartition(d.name)
-	}
+	err := q.checkPartition(d.name)
 	if err == nil && !q.sealed.Load().named {
 		err = q.enableNames(now)
 	}

@@ -56,15 +56,15 @@ var retryBackoff = notify.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 // concurrent use.
 type Queue struct {
 	staging   *partition.Partition
-	host      *replication.Host
 	group     replication.GroupID
 	logger    *slog.Logger
 	admission atomic.Pointer[admission]
 	onRelease func(records int, late time.Duration)
 	confirm   func(context.Context) error
 
-	// This is partition number index, and ids are spread over idPartitions.
-	index, idPartitions int32
+	// See PlaceIDs.
+	index        int32
+	idPartitions func() (int32, error)
 
 	// These are copies from state, so that neither Check nor a release waits for mu.
 	held, openCancels atomic.Int64
@@ -83,7 +83,8 @@ type Queue struct {
 // no retention, compaction, delay or write caching. Nothing is released before Run.
 func Open(cfg partition.Config, target topic.Settings) (*Queue, error) {
 	q := &Queue{
-		host: cfg.Host, group: cfg.Group, idPartitions: 1, logger: slog.New(slog.DiscardHandler), state: new(state), admitted: map[string]int64{},
+		group: cfg.Group, idPartitions: func() (int32, error) { return 1, nil },
+		logger: slog.New(slog.DiscardHandler), state: new(state), admitted: map[string]int64{},
 		wakeSealer: make(chan struct{}, 1), wakeReleaser: make(chan struct{}, 1),
 	}
 	if cfg.Logger != nil {

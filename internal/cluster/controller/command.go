@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
@@ -196,6 +197,9 @@ func (img *Image) changeTopic(c change) error {
 	t := *old
 	switch c.Kind {
 	case addPartitions:
+		if _, staging := delaymsg.Target(t.Name); staging && t.GrownFrom == 0 && img.level >= formats.Level2 {
+			t.GrownFrom = int32(len(t.Partitions))
+		}
 		t.Partitions = slices.Concat(t.Partitions, img.newPartitions(c.Assignment, c.Pinned))
 		img.put(t)
 	case configureTopic:

@@ -59,6 +59,8 @@ type Topic struct {
 	// Level is the feature level at which the topic was created, or a staging topic's target. 0
 	// stands for level 1.
 	Level formats.Level `json:"level,omitempty"`
+	// GrownFrom is how many partitions a staging topic had before it first grew at feature level 2.
+	GrownFrom int32 `json:"grownFrom,omitempty"`
 
 	defaults topic.Defaults // the cluster's, as of the image that holds t
 }

@@ -1,10 +1,11 @@
 package controller
 
 import (
-	"sort"
+	"cmp"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
@@ -19,10 +20,14 @@ func (img *Image) Target(staging string) (*Topic, bool) {
 	return img.Topic(name)
 }
 
-// OriginalPartitions returns how many partitions t was created with. A staging topic keeps its ids
-// and schedules in those.
-func (t *Topic) OriginalPartitions() int32 {
-	return int32(sort.Search(len(t.Partitions), func(i int) bool { return t.Partitions[i].Created != t.Partitions[0].Created }))
+// IDPartitions returns over how many of its first partitions a staging topic spreads ids and
+// schedules. It fails below feature level 2, and from there on the number never changes.
+func (img *Image) IDPartitions(staging string) (int32, error) {
+	t, ok := img.Topic(staging)
+	if !ok {
+		return 0, UnknownTopic(staging)
+	}
+	return cmp.Or(t.GrownFrom, int32(len(t.Partitions))), kafkaerr.RequireLevel(img.FeatureLevel(), formats.Level2, "a delayed record's id, or a schedule,")
 }
 
 // createStaging plans a staging topic. Each of its partitions gets the replicas of the partition

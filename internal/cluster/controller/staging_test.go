@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 )
 
@@ -54,6 +55,24 @@ func TestRefusedChangesToStagingTopics(t *testing.T) {
 	} {
 		if err := s.do(c.op); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		}
+	}
+}
+
+// A snapshot of the first release keeps no trace of growth, so only growth at level 2 may count.
+func TestIDPartitionsAreFixedFromLevel2(t *testing.T) {
+	s := newSim(3)
+	s.image().level = 0
+	s.must(t, create("a", 2, 1), create("__delay.a", -1, -1))
+	s.must(t, grow("a", 3))
+	if _, err := s.image().IDPartitions("__delay.a"); !errors.Is(err, kerr.UnsupportedVersion) {
+		t.Errorf("at level 1: %v", err)
+	}
+	s.image().level = formats.Level2
+	for _, op := range []Operation{set("a", "retention.ms", "1"), grow("a", 5), grow("a", 8)} {
+		s.must(t, op)
+		if count, err := s.image().IDPartitions("__delay.a"); count != 3 || err != nil {
+			t.Errorf("ids have %d partitions: %v", count, err)
 		}
 	}
 }

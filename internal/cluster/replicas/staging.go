@@ -52,7 +52,8 @@ func (r *replica) openPartition(cfg partition.Config) (p *partition.Partition, e
 	if r.queue, err = delayq.Open(cfg, r.target.AskedSettings()); err != nil {
 		return nil, err
 	}
-	r.queue.PlaceIDs(r.index, r.topic.Load().OriginalPartitions())
+	name := r.topic.Load().Name
+	r.queue.PlaceIDs(r.index, func() (int32, error) { return r.set.cfg.Controller.Image().IDPartitions(name) })
 	r.queue.OnRelease(r.set.cfg.Released)
 	r.queue.ConfirmWith(r.confirmTarget)
 	return r.queue.Partition(), nil

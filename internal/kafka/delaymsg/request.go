@@ -60,8 +60,8 @@ type Response struct {
 	Stats        Stats     `json:"stats,omitzero"`
 	Pending      []Pending `json:"pending,omitempty"`
 	Outcome      string    `json:"outcome,omitempty"`
-	// IDPartitions is how many partitions the staging topic was created with. Ids and schedules
-	// stay in those, however the topic grows.
+	// IDPartitions is how many of the staging topic's first partitions take ids and schedules. It
+	// stays the same however the topic grows.
 	IDPartitions int32 `json:"idPartitions,omitempty"`
 }
 

@@ -1,8 +1,6 @@
 package node
 
 import (
-	"github.com/raftwood/raftwood/delayq"
-	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/delayapi"
 )
@@ -12,10 +10,5 @@ func (n *Node) serveDelays(mux *wire.Mux) {
 }
 
 func (n *Node) idPartitions(staging string) (int32, error) {
-	img := n.controller.Image()
-	t, ok := img.Topic(staging)
-	if !ok {
-		return 0, controller.UnknownTopic(staging)
-	}
-	return t.OriginalPartitions(), delayq.RequireNames(img.FeatureLevel())
+	return n.controller.Image().IDPartitions(staging)
 }

@@ -42,7 +42,7 @@ func (c checkpoint) encode() []byte {
 			data = pack(data, &t.termPlace)
 		}
 	}
-	return seal(version, append(c.configuration.encode(data), c.state...))
+	return seal(version, c.configuration.encode(data), c.state)
 }
 
 func decodeTerms(version uint16, data []byte, count uint32) (terms, []byte, error) {

@@ -24,9 +24,15 @@ const (
 var errVersion = errors.New("it was written by a later version of Raftwood")
 
 // seal wraps payload as: version (2 bytes), payload, CRC-32C of both.
-func seal(version uint16, payload []byte) []byte {
-	sealed := binary.LittleEndian.AppendUint16(make([]byte, 0, len(payload)+6), version)
-	sealed = append(sealed, payload...)
+func seal(version uint16, payload ...[]byte) []byte {
+	size := 6
+	for _, part := range payload {
+		size += len(part)
+	}
+	sealed := binary.LittleEndian.AppendUint16(make([]byte, 0, size), version)
+	for _, part := range payload {
+		sealed = append(sealed, part...)
+	}
 	return binary.LittleEndian.AppendUint32(sealed, log.Checksum(sealed))
 }
 

@@ -36,7 +36,7 @@ func readDigest(in *codec.Reader) digest {
 	return digestFrom(b[:])
 }
 
-// idIndex maps digests to tickets. A Go map would not do, since a checkpoint would have to copy all
+// idIndex maps digests to offsets. A Go map would not do, since a checkpoint would have to copy all
 // of it while no entry can be applied. Here a bucket is replaced and never changed, so a copy of the
 // list of buckets is a snapshot. The zero value is empty.
 type idIndex struct {
@@ -46,8 +46,8 @@ type idIndex struct {
 }
 
 type idEntry struct {
-	key digest
-	ticket
+	key    digest
+	offset int64
 }
 
 // The buckets are split once they average more than bucketEntries, and joined once they average
@@ -59,7 +59,7 @@ func (x *idIndex) bucketOf(key digest) int {
 	return int(high)
 }
 
-func (x *idIndex) put(key digest, t ticket) {
+func (x *idIndex) put(key digest, offset int64) {
 	if x.buckets == nil {
 		x.buckets = make([][]idEntry, 1)
 	}
@@ -71,7 +71,7 @@ func (x *idIndex) put(key digest, t ticket) {
 	} else {
 		x.count++
 	}
-	if *b = slices.Concat((*b)[:i], []idEntry{{key, t}}, after); x.count > bucketEntries*len(x.buckets) {
+	if *b = slices.Concat((*b)[:i], []idEntry{{key, offset}}, after); x.count > bucketEntries*len(x.buckets) {
 		x.split()
 	}
 }
@@ -80,14 +80,14 @@ func search(bucket []idEntry, key digest) (int, bool) {
 	return slices.BinarySearchFunc(bucket, key, func(e idEntry, key digest) int { return e.key.compare(key) })
 }
 
-func (x *idIndex) get(key digest) (ticket, bool) {
+func (x *idIndex) get(key digest) (offset int64, found bool) {
 	if x.count > 0 {
 		b := x.buckets[x.bucketOf(key)]
 		if i, found := search(b, key); found {
-			return b[i].ticket, true
+			return b[i].offset, true
 		}
 	}
-	return ticket{}, false
+	return 0, false
 }
 
 // split doubles the buckets, and copies no entry.
@@ -112,11 +112,11 @@ func (x *idIndex) shrink() {
 }
 
 // retain removes from bucket i the entries that keep does not accept.
-func (x *idIndex) retain(i int, keep func(ticket) bool) {
+func (x *idIndex) retain(i int, keep func(offset int64) bool) {
 	old := x.buckets[i]
 	kept := make([]idEntry, 0, 2*bucketEntries)
 	for _, e := range old {
-		if keep(e.ticket) {
+		if keep(e.offset) {
 			kept = append(kept, e)
 		}
 	}
@@ -128,12 +128,12 @@ func (x *idIndex) retain(i int, keep func(ticket) bool) {
 func (x *idIndex) clone() idIndex { return idIndex{slices.Clone(x.buckets), x.count} }
 
 func (x *idIndex) appendTo(out []byte) []byte {
-	const usualEntryBytes = digestBytes + 11
+	const usualEntryBytes = digestBytes + 5
 	out = slices.Grow(codec.Append(out, int64(x.count)), x.count*usualEntryBytes)
-	var last ticket
+	var last int64
 	for _, b := range x.buckets {
 		for _, e := range b {
-			out, last = codec.Append(e.key.appendTo(out), e.due-last.due, e.offset-last.offset), e.ticket
+			out, last = codec.Append(e.key.appendTo(out), e.offset-last), e.offset
 		}
 	}
 	return out
@@ -145,7 +145,7 @@ func readIDIndex(in *codec.Reader) idIndex {
 	var bucket []idEntry
 	var last idEntry
 	for i := range x.count {
-		e := idEntry{readDigest(in), ticket{last.due + in.Int(), last.offset + in.Int()}}
+		e := idEntry{readDigest(in), last.offset + in.Int()}
 		if !in.Require(i == 0 || last.key.compare(e.key) < 0) {
 			return idIndex{}
 		}

@@ -75,15 +75,29 @@ func (q *Queue) Find(id string) ([]delaymsg.Pending, error) {
 		return nil, err
 	}
 	q.mu.Lock()
-	t, found := q.state.find(name)
+	offset, found := q.state.find(name)
 	q.mu.Unlock()
 	if !found {
 		return nil, nil
 	}
 	staged := payloads{from: q.staging}
 	defer staged.close()
-	p, err := staged.describe(t)
+	t, err := staged.ticketOf(offset)
+	var p delaymsg.Pending
+	if err == nil {
+		p, err = staged.describe(t)
+	}
 	return []delaymsg.Pending{p}, err
+}
+
+// ticketOf works out a delayed record's ticket again, so that the index of ids need hold no due times.
+func (p *payloads) ticketOf(offset int64) (ticket, error) {
+	r, err := p.read(offset)
+	if err != nil {
+		return ticket{}, err
+	}
+	d, err := directiveOf(r, true)
+	return ticket{d.due(ceilMillis(p.open[p.place(offset)].appendedAt)), offset}, err
 }
 
 // Schedules returns the partition's schedules in no order, or only the named one if name is not empty.

@@ -16,7 +16,7 @@ import (
 // The methods that a plain state calls accept a nil receiver.
 type names struct {
 	salt salt
-	// ids has the latest ticket of each id. One that is no longer cancellable means nothing, and
+	// ids has the latest offset of each id. One that is no longer cancellable means nothing, and
 	// stays until sweepIDs finds it.
 	ids       idIndex
 	schedules map[digest]*schedule
@@ -115,8 +115,8 @@ func (s *state) commitNamed(c namedChange, now int64) {
 		}
 		n.setUndecided(c.key, waiting)
 	}
-	if old, ok := n.ids.get(c.key); ok && old.offset < c.offset {
-		withdrew = s.cancel(old.offset, now) || withdrew
+	if old, ok := n.ids.get(c.key); ok && old < c.offset {
+		withdrew = s.cancel(old, now) || withdrew
 	}
 	delete(n.openDeclared, c.offset)
 	// A record or declaration that a later change has withdrawn is no longer cancellable.
@@ -127,20 +127,20 @@ func (s *state) commitNamed(c namedChange, now int64) {
 		s.deleteSchedule(old)
 		withdrew = true
 	case s.records.isCancellable(c.offset):
-		n.ids.put(c.key, c.ticket)
+		n.ids.put(c.key, c.offset)
 	}
 	if withdrew && c.isCancel() { // its sender knows no offset but the cancel's own
 		s.cancels.add(cancellation{offset: c.offset, by: s.records.end - 1, at: now})
 	}
 }
 
-// find returns the ticket of the committed record with an id, if that can still be cancelled.
-func (s *state) find(id []byte) (ticket, bool) {
+// find returns the offset of the committed record with an id, if that can still be cancelled.
+func (s *state) find(id []byte) (offset int64, found bool) {
 	if s.names == nil {
-		return ticket{}, false
+		return 0, false
 	}
-	t, ok := s.names.ids.get(s.names.digest(id, false))
-	return t, ok && s.records.isCancellable(t.offset)
+	offset, found = s.names.ids.get(s.names.digest(id, false))
+	return offset, found && s.records.isCancellable(offset)
 }
 
 const (
@@ -162,7 +162,7 @@ func (s *state) sweepIDs() (more bool) {
 	n.swept = max(n.swept, departures-buckets*departuresPerBucket) // one whole pass is enough
 	for range sweepBuckets {
 		n.bucket = (n.bucket + 1) % buckets
-		n.ids.retain(int(n.bucket), func(t ticket) bool { return s.records.isCancellable(t.offset) })
+		n.ids.retain(int(n.bucket), s.records.isCancellable)
 		n.swept += departuresPerBucket
 	}
 	if more = n.swept < departures && n.ids.count > 0; !more {

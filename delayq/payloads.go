@@ -32,6 +32,7 @@ type payloads struct {
 
 type openBatch struct {
 	first, end int64
+	appendedAt int64
 	view       log.View
 	index      *batch.Index
 	used       bool // since the last closeIdle
@@ -75,7 +76,7 @@ func (p *payloads) batchAt(offset int64) (*openBatch, error) {
 		return nil, errGone
 	}
 	e := b.view.Entries[0]
-	b.first, b.end = e.Offset, e.Offset+int64(e.Count)
+	b.first, b.end, b.appendedAt = e.Offset, e.Offset+int64(e.Count), e.AppendedAt
 	err = vfs.SurviveFaults(func() (err error) {
 		// Later reads are checked against the bytes that the index saw, so verify the entry's
 		// checksum after building the index.

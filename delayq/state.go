@@ -54,10 +54,15 @@ type effects struct {
 // Cancelled tickets are purged from the wheel once they outnumber the live ones by purgeSlack.
 const purgeSlack = 1024
 
+// ceilMillis converts an append time. Rounding up keeps a delay from ending early by a fraction of a
+// millisecond.
+func ceilMillis(nanos int64) int64 {
+	return (nanos + int64(time.Millisecond) - 1) / int64(time.Millisecond)
+}
+
 // applyBatch changes nothing if it fails.
 func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
-	// Rounding up keeps a delay from ending early by a fraction of a millisecond.
-	now := (appendedAt + int64(time.Millisecond) - 1) / int64(time.Millisecond)
+	now := ceilMillis(appendedAt)
 	m, isMarker := b.Marker()
 	var asked requests
 	if b.IsControl() && !isMarker {

@@ -16,9 +16,15 @@ const someTime = 1_800_000_000_000
 // stage applies one batch of n records, appended at a time.
 func stage(t testing.TB, s *state, now int64, n int, header string, value func(i int) int64) {
 	t.Helper()
+	stageEach(t, s, now, n, func(i int) string { return fmt.Sprint(header, "=", value(i)) })
+}
+
+// stageEach is stage for any headers, as withHeaders reads them.
+func stageEach(t testing.TB, s *state, now int64, n int, headers func(i int) string) {
+	t.Helper()
 	records := make([]batch.Record, n)
 	for i := range records {
-		records[i] = batch.Record{}.WithHeader(header, fmt.Append(nil, value(i)))
+		records[i] = withHeaders(headers(i))
 	}
 	b, err := batch.Build(batch.None, batch.Producer{ID: -1}, records...)
 	if err == nil {

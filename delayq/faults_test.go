@@ -75,6 +75,13 @@ func (r *rig) join(id int32, found bool) {
 	r.Cleanup(r.replicas[id].stop)
 }
 
+func (r *rig) wipe(id int32) {
+	r.replicas[id].stop()
+	r.hosts.Wipe(id)
+	r.hosts.Restart(id)
+	r.join(id, false)
+}
+
 func (r *rig) leader(of func(*replica) *partition.Partition) (found int32) {
 	r.Helper()
 	wait.For(r, "a leader", func() bool {
@@ -135,19 +142,24 @@ func (r *rig) stageBatch(build func() (batch.Batch, error)) (offset int64) {
 func (r *rig) expect(pending int64, want ...string) {
 	r.Helper()
 	wait.For(r, "the releases", func() bool { s, err := r.queue().Stats(); return err == nil && s.Pending == pending })
-	var got []string
+	if got := r.released(func(record batch.Record) string { return string(record.Value) }); !slices.Equal(got, want) {
+		r.Fatalf("the target holds %v, want %v", got, want)
+	}
+}
+
+// released describes each record in the target.
+func (r *rig) released(describe func(batch.Record) string) (got []string) {
+	r.Helper()
 	var read partition.Records
 	defer read.Release()
 	wait.For(r, "the target's end", func() bool {
 		err := r.replicas[r.targetLeader()].target.Read(partition.ReadRequest{Epoch: -1, Offset: int64(len(got)), MaxBytes: 1 << 20}, &read)
 		for _, b := range read.Batches {
-			r.must(batch.Batch(b).Each(func(record batch.Record) bool { got = append(got, string(record.Value)); return true }))
+			r.must(batch.Batch(b).Each(func(record batch.Record) bool { got = append(got, describe(record)); return true }))
 		}
 		return err == nil && !read.More
 	})
-	if !slices.Equal(got, want) {
-		r.Fatalf("the target holds %v, want %v", got, want)
-	}
+	return got
 }
 
 func TestACutOffLeadersReleasesAreMadeAgainOnce(t *testing.T) {
@@ -215,10 +227,7 @@ func TestAFarRecordPinsNothingAndSurvivesACopy(t *testing.T) {
 	})
 
 	// The queue's preferred leader loses its disk, is re-replicated, and leads again.
-	r.replicas[2].stop()
-	r.hosts.Wipe(2)
-	r.hosts.Restart(2)
-	r.join(2, false)
+	r.wipe(2)
 	var listed []delaymsg.Pending
 	wait.For(r, "the re-replicated replica to lead", func() bool {
 		var err error

@@ -48,11 +48,51 @@ var headerCases = map[string]string{
 	"x-cancel=1\nx-delay=1":     "both x-cancel and x-delay",
 	"x-delay=1\nX-Delay=1":      "x-delay twice",
 
+	"x-delay=1\nX-Delay-ID= order 7\r":                         "",
+	"x-delay=1\nx-delay-id=" + longestID:                       "",
+	"x-cancel-id=a":                                            "",
+	"x-cancel-schedule=a":                                      "",
+	"x-schedule=a\nx-schedule-every=1000":                      "",
+	cronIs + " 30\t2 * * MON-FRI\r":                            "",
+	cronIs + "@Daily\nx-schedule-zone= Etc/GMT+5":              "",
+	"x-delay=1\nx-delay-id=x" + longestID:                      "over the limit of 255",
+	"x-delay=1\nx-delay-id":                                    "x-delay-id is empty",
+	"x-delay=1\nx-delay-id=a\nx-delay-id=a":                    "x-delay-id twice",
+	"x-delay-id=a":                                             "goes only with x-delay or x-deliver-at",
+	"x-cancel-id=\xff":                                         "not UTF-8",
+	"x-cancel-id=a\nx-delay=1":                                 "both x-cancel-id and x-delay",
+	"x-schedule=a":                                             "exactly one of",
+	"x-schedule-cron=@daily":                                   "no name in x-schedule",
+	"x-schedule=a\nx-schedule-every=999":                       "shortest interval is 1000 ms",
+	"x-schedule=a\nx-schedule-every=1h":                        "not a whole number",
+	"x-schedule=a\nx-schedule-every=315619200001":              "over the limit of 10 years",
+	"x-schedule=a\nx-schedule-every=1000\nx-schedule-zone=UTC": "an interval has no time of day",
+	cronIs + "@daily\nx-schedule-every=1000":                   "exactly one of",
+	cronIs:                                                     "empty spec",
+	cronIs + "0 0 0 * * *":                                     "exactly 5 fields",
+	cronIs + "60 * * * *":                                      "above maximum (59)",
+	cronIs + "*/0 * * * *":                                     "positive number",
+	cronIs + ", * * * *":                                       "an empty field",
+	cronIs + "0 0 31 4 *":                                      "matches no time",
+	cronIs + "@reboot":                                         "unrecognized descriptor",
+	cronIs + "@every 1h":                                       "belongs in x-schedule-every",
+	cronIs + "CRON_TZ=UTC":                                     "belongs in x-schedule-zone",
+	cronIs + longestID + longestID + "* * *":                   "over the limit of 512",
+	cronIs + "@daily\nx-schedule-zone=Local":                   "not the name of a time zone",
+	cronIs + "@daily\nx-schedule-zone=europe/berlin":           "such as UTC or Europe/Berlin",
+	cronIs + "@daily\nx-schedule-zone=Europe/../UTC":           "not the name of a time zone",
+	cronIs + "@daily\nx-schedule-zone=":                        "not the name of a time zone",
+
 	fmt.Sprint("x-deliver-at=", someTime+maxDelayMillis): "",
 	fmt.Sprint("x-deliver-at=", someTime*1000):           "must be in Unix milliseconds",
 }
 
-const zeros = "000000000000000000000000000000"
+const (
+	zeros  = "000000000000000000000000000000"
+	cronIs = "x-schedule=a\nx-schedule-cron="
+)
+
+var longestID = strings.Repeat("i", 255)
 
 func TestHeadersAreCheckedWithACause(t *testing.T) {
 	for headers, cause := range headerCases {

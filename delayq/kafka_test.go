@@ -28,6 +28,8 @@ func TestPlainKafkaClients(t *testing.T) {
 		"order":     {releasesInOrder, nil},
 		"content":   {keepsContent, map[string]string{"message.timestamp.type": "LogAppendTime"}},
 		"cancel":    {cancels, nil},
+		"ids":       {replacesAndCancelsByID, nil},
+		"schedule":  {ticksOnSchedule, nil},
 		"refusals":  {refuses, map[string]string{"cleanup.policy": "compact", "max.message.bytes": "2000"}},
 		"lifecycle": {followsItsTarget, nil},
 		"pattern":   {producesBesideAPattern, nil},
@@ -93,6 +95,47 @@ func cancels(u *user) {
 	u.send(u.staged("cancelled", "x-delay=1200"), u.staged("kept", "x-delay=1200"),
 		u.staged("", "x-cancel=1"), u.staged("", "x-cancel=0"), u.staged("", "x-cancel=6"), u.staged("later", "x-delay=1200"))
 	u.expect("kept later")
+}
+
+func replacesAndCancelsByID(u *user) {
+	u.send(u.staged("old", "x-delay="+hour, "x-delay-id=a"), u.staged("cancelled", "x-delay="+hour, "x-delay-id=b"))
+	grown, err := kadm.NewClient(u.client).UpdatePartitions(u.Context(), 2, u.topic)
+	u.must(errors.Join(err, grown.Error()))
+	u.send(u.staged("", "x-cancel-id=b"), u.staged("new", "x-delay=0", "X-Delay-Id= a"))
+	u.expect("new")
+	cl := brokertest.Client(u, u.addrs, client.OwnRequests(), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond))
+	wait.For(u, "nothing to be pending", func() bool {
+		reports, err := admin.Wrap(cl).DelayStats(u.Context(), u.topic)
+		sum := admin.SumDelays(reports)
+		return err == nil && len(reports) == 2 && sum.Pending == 0 && sum.Cancelled == 2
+	})
+
+	elsewhere, unstaged := u.staged("", "x-delay=0", "x-delay-id=a"), u.staged("", "x-cancel-id=a")
+	elsewhere.Partition, unstaged.Topic = 1, u.topic
+	for _, r := range []*kgo.Record{elsewhere, unstaged} {
+		wait.For(u, "a refusal", func() bool {
+			err := cl.ProduceSync(u.Context(), new(*r)).FirstErr()
+			if err == nil {
+				u.Fatalf("%s-%d took %v", r.Topic, r.Partition, r.Headers)
+			}
+			return errors.Is(err, kerr.InvalidRecord)
+		})
+	}
+}
+
+func ticksOnSchedule(u *user) {
+	for range 2 {
+		u.send(u.staged("tick", "x-schedule=a", "x-schedule-every=1000"))
+	}
+	ticks := u.receive(2)
+	if apart := number(ticks[1], "x-due-at") - number(ticks[0], "x-due-at"); apart <= 0 || apart%1000 != 0 {
+		u.Fatalf("two ticks are %d ms apart", apart)
+	}
+	u.send(u.staged("", "x-cancel-schedule=a"))
+	listed, err := admin.Wrap(brokertest.Client(u, u.addrs, client.OwnRequests())).Schedules(u.Context(), u.topic)
+	if err != nil || len(listed) > 0 {
+		u.Fatalf("%+v is left: %v", listed, err)
+	}
 }
 
 // With a pattern, franz-go only ever asks for all topics, and must find the staging

@@ -18,6 +18,8 @@ import (
 type modelRecord struct {
 	ticket
 	batch.Record
+	id                 string
+	declares           *modelDeclaration // or nil for a delayed record
 	committed, aborted bool
 	cancelled          bool // a client was told so
 	releases           int
@@ -53,6 +55,7 @@ type world struct {
 	sealer  sealer
 	records map[int64]*modelRecord
 	open    map[int64]*modelTransaction
+	modelSchedules
 
 	replica *state // that the target's leader reads, which may lag
 	applied int
@@ -67,6 +70,7 @@ type world struct {
 type modelTransaction struct {
 	records []*modelRecord
 	cancels [][2]int64 // the record's offset, and the cancel's
+	changes []modelChange
 }
 
 func newWorld(t *rapid.T) *world {
@@ -75,6 +79,7 @@ func newWorld(t *rapid.T) *world {
 	return &world{
 		T: t, now: time.UnixMilli(start), leader: new(state), replica: new(state),
 		records: map[int64]*modelRecord{}, open: map[int64]*modelTransaction{},
+		modelSchedules: modelSchedules{schedules: map[string]*modelRecord{}, ticks: map[string][]modelTick{}},
 	}
 }
 
@@ -96,25 +101,41 @@ func (w *world) append(b batch.Batch) {
 
 // produce stages a batch, inside a transaction if producer is not negative.
 func (w *world) produce(producer int64, instructions []instruction) {
+	var directives []directive
+	for _, i := range instructions {
+		directives = append(directives, directive{instruction: i})
+	}
+	w.direct(producer, directives)
+}
+
+// direct is produce for records that may have ids and names.
+func (w *world) direct(producer int64, directives []directive) {
 	txn := w.open[producer]
 	if txn == nil {
 		txn = new(modelTransaction)
 	}
 	appended := w.now.Add(time.Millisecond - 1).UnixMilli()
 	var records []batch.Record
-	for n, i := range instructions {
+	for n, i := range directives {
 		offset := w.leader.records.end + int64(n)
-		r := batch.Record{Value: fmt.Append(nil, offset)}.WithHeader(i.header, fmt.Append(nil, i.value))
-		records = append(records, r)
+		r := i.addTo(batch.Record{Value: fmt.Append(nil, offset)})
+		if records = append(records, r); i.name != nil {
+			txn.changes = append(txn.changes, modelChange{i, offset})
+		}
 		due := max(i.value, appended)
 		switch i.header {
 		case "x-cancel":
 			txn.cancels = append(txn.cancels, [2]int64{i.value, offset})
 			continue
+		case "x-cancel-id", "x-cancel-schedule":
+			continue
 		case "x-delay":
 			due = appended + i.value
 		}
-		w.records[offset] = &modelRecord{ticket: ticket{due, offset}, Record: r}
+		w.records[offset] = &modelRecord{ticket: ticket{due, offset}, Record: r, id: string(i.name)}
+		if i.header == "x-schedule" {
+			w.records[offset].declares = &modelDeclaration{every: i.timing.every, until: never}
+		}
 		txn.records = append(txn.records, w.records[offset])
 	}
 	b, err := batch.Build(batch.None, batch.Producer{ID: producer}, records...)
@@ -145,6 +166,9 @@ func (w *world) end(producer int64, commit bool) {
 func (w *world) checkCancels(txn *modelTransaction) {
 	for _, r := range txn.records {
 		r.committed = true
+	}
+	for _, c := range txn.changes {
+		w.commitChange(c)
 	}
 	for _, c := range txn.cancels {
 		r, outcome := w.records[c[0]], w.leader.outcome(c[0], c[1])
@@ -187,7 +211,9 @@ func (w *world) release(maxBytes int) bool {
 	last := ticket{}
 	b, err := w.merger.build(w.now.UnixMilli(), maxBytes, func(offset int64) (batch.Record, error) {
 		r := w.records[offset]
-		if r.compare(last) <= 0 {
+		if r.declares != nil {
+			return r.Record, nil
+		} else if r.compare(last) <= 0 {
 			w.Fatalf("%v follows %v", r.ticket, last)
 		}
 		last = r.ticket
@@ -213,6 +239,11 @@ func (w *world) deliver(n int) (delivered []ticket) {
 			headers := map[string]string{}
 			for name, value := range got.Headers() {
 				headers[string(name)] = string(value)
+			}
+			if r.declares != nil {
+				due, _ := strconv.ParseInt(headers["x-due-at"], 10, 64)
+				w.deliverTick(r, modelTick{due, got.Time})
+				return true
 			}
 			if r.releases++; got.Time < r.due || headers["x-due-at"] != fmt.Sprint(r.due) || headers["x-staged-offset"] != fmt.Sprint(offset) {
 				w.Fatalf("%v was released at %d with %v", r.ticket, got.Time, headers)
@@ -252,6 +283,10 @@ func (w *world) check() {
 	for _, r := range w.records {
 		held := w.leader.records.Count(r.offset, r.offset+1) == 1
 		switch {
+		case r.declares != nil:
+			if !held && w.schedules[r.id] == r {
+				w.Fatalf("the record of a schedule is not held: %+v", r)
+			}
 		case r.releases > 1, r.releases == 1 && (r.cancelled || !r.committed):
 			w.Fatalf("wrongly released: %+v", r)
 		case held && (r.cancelled || r.aborted), !held && r.releases == 0 && !r.cancelled && !r.aborted:
@@ -266,6 +301,7 @@ func (w *world) check() {
 	for page := v.first(ticket{}, 7); len(page) > 0; page = v.first(page[len(page)-1], 7) {
 		listed = append(listed, page...)
 	}
+	listed = slices.DeleteFunc(listed, func(t ticket) bool { return w.records[t.offset].declares != nil })
 	if !slices.Equal(listed, pending) {
 		w.Fatalf("listed %v, want %v", listed, pending)
 	}
@@ -276,6 +312,9 @@ func (w *world) check() {
 func (w *world) drain() {
 	for _, producer := range slices.Sorted(maps.Keys(w.open)) {
 		w.end(producer, producer%2 == 0)
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.schedules)) {
+		w.direct(-1, []directive{{instruction: instruction{header: "x-cancel-schedule"}, name: []byte(name)}})
 	}
 	w.deliver(len(w.tail))
 	for healed, last := w.now.UnixMilli(), (ticket{}); ; {

@@ -82,15 +82,14 @@ func (q *Queue) admitSchedule(name []byte, now int64) error {
 	if n == nil {
 		n = newNames(salt{})
 	}
-	exists := func(name string) bool { return n.schedules[n.digest([]byte(name), true)] != nil }
 	isFull := func() bool { return len(n.schedules)+len(n.openDeclared)+len(q.admitted) >= maxSchedules }
 	if len(n.openDeclared) >= maxSchedules {
 		return kafkaerr.New(kerr.PolicyViolation, "open transactions hold the partition's limit of %d schedules", maxSchedules)
-	} else if exists(string(name)) {
+	} else if n.hasSchedule(string(name)) {
 		return nil
 	}
 	if delete(q.admitted, string(name)); isFull() && now != q.prunedAt {
-		maps.DeleteFunc(q.admitted, func(name string, at int64) bool { return now-at > admittedMillis || exists(name) })
+		maps.DeleteFunc(q.admitted, func(_ string, at int64) bool { return now-at > admittedMillis })
 		q.prunedAt = now
 	}
 	if isFull() {
@@ -98,4 +97,13 @@ func (q *Queue) admitSchedule(name []byte, now int64) error {
 	}
 	q.admitted[string(name)] = now
 	return nil
+}
+
+// forgetDeclared stops counting as admitted the schedules that the state now has.
+func (q *Queue) forgetDeclared() {
+	maps.DeleteFunc(q.admitted, func(name string, _ int64) bool { return q.state.names.hasSchedule(name) })
+}
+
+func (n *names) hasSchedule(name string) bool {
+	return n != nil && n.schedules[n.digest([]byte(name), true)] != nil
 }

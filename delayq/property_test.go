@@ -22,30 +22,35 @@ func (w *world) instructions() *rapid.Generator[[]instruction] {
 	}), 1, 8)
 }
 
+// actions are the steps of the clients, of both leaders, and the faults.
+func (w *world) actions(produce func(t *rapid.T, producer int64)) map[string]func(*rapid.T) {
+	producers, pauses := rapid.Int64Range(0, 1), rapid.Int64Range(0, int64(150*time.Millisecond))
+	return map[string]func(*rapid.T){
+		"produce":   func(t *rapid.T) { produce(t, -1) },
+		"transact":  func(t *rapid.T) { produce(t, producers.Draw(t, "producer")) },
+		"end":       func(t *rapid.T) { w.end(producers.Draw(t, "producer"), rapid.Bool().Draw(t, "commit")) },
+		"seal":      func(*rapid.T) { w.seal() },
+		"replicate": func(t *rapid.T) { w.replicate(rapid.IntRange(1, 20).Draw(t, "entries")) },
+		"release":   func(t *rapid.T) { w.release(rapid.IntRange(1, 600).Draw(t, "bytes")) },
+		"deliver":   func(t *rapid.T) { w.deliver(rapid.IntRange(0, len(w.tail)).Draw(t, "batches")) },
+		"work": func(t *rapid.T) {
+			w.now = w.now.Add(time.Duration(pauses.Draw(t, "pause")) * time.Duration(rapid.SampledFrom([]int{1, 1000, 1}).Draw(t, "times")))
+			w.seal()
+			w.replicate(len(w.log))
+			w.release(rapid.IntRange(1, 600).Draw(t, "bytes"))
+		},
+		"fail the target":   func(t *rapid.T) { w.failOver(len(w.log) - rapid.IntRange(0, len(w.log)).Draw(t, "lag")) },
+		"restart the stage": func(*rapid.T) { w.leader, w.sealer = w.restored(w.leader), sealer{} },
+		"copy the replica":  func(*rapid.T) { w.replica, w.applied = w.restored(w.leader), len(w.log) },
+		"":                  func(*rapid.T) { w.check() },
+	}
+}
+
 func TestNothingIsEarlyLostOrDoubled(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
-		producers, pauses := rapid.Int64Range(0, 1), rapid.Int64Range(0, int64(150*time.Millisecond))
-		actions := map[string]func(*rapid.T){
-			"produce":   func(t *rapid.T) { w.produce(-1, w.instructions().Draw(t, "batch")) },
-			"transact":  func(t *rapid.T) { w.produce(producers.Draw(t, "producer"), w.instructions().Draw(t, "batch")) },
-			"end":       func(t *rapid.T) { w.end(producers.Draw(t, "producer"), rapid.Bool().Draw(t, "commit")) },
-			"seal":      func(*rapid.T) { w.seal() },
-			"replicate": func(t *rapid.T) { w.replicate(rapid.IntRange(1, 20).Draw(t, "entries")) },
-			"release":   func(t *rapid.T) { w.release(rapid.IntRange(1, 600).Draw(t, "bytes")) },
-			"deliver":   func(t *rapid.T) { w.deliver(rapid.IntRange(0, len(w.tail)).Draw(t, "batches")) },
-			"work": func(t *rapid.T) {
-				w.now = w.now.Add(time.Duration(pauses.Draw(t, "pause")) * time.Duration(rapid.SampledFrom([]int{1, 1000, 1}).Draw(t, "times")))
-				w.seal()
-				w.replicate(len(w.log))
-				w.release(rapid.IntRange(1, 600).Draw(t, "bytes"))
-			},
-			"fail the target":   func(t *rapid.T) { w.failOver(len(w.log) - rapid.IntRange(0, len(w.log)).Draw(t, "lag")) },
-			"restart the stage": func(*rapid.T) { w.leader, w.sealer = w.restored(w.leader), sealer{} },
-			"copy the replica":  func(*rapid.T) { w.replica, w.applied = w.restored(w.leader), len(w.log) },
-			"":                  func(*rapid.T) { w.check() },
-		}
+		actions := w.actions(func(t *rapid.T, producer int64) { w.produce(producer, w.instructions().Draw(t, "batch")) })
 		for range 4 {
 			t.Repeat(actions)
 		}

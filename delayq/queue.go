@@ -220,7 +220,11 @@ func (m machine) change(apply func() error) error {
 	if m.state.nextRun != nextRun {
 		notify.Poke(m.wakeReleaser)
 	}
-	if m.state.wheel.next() < nextDue || idle && len(m.state.runs) > 0 || m.state.names.declarations() != declared {
+	declares := m.state.names.declarations() != declared
+	if declares {
+		m.forgetDeclared()
+	}
+	if m.state.wheel.next() < nextDue || idle && len(m.state.runs) > 0 || declares {
 		notify.Poke(m.wakeSealer)
 	}
 	return err

@@ -54,7 +54,7 @@ func (c *contents) add(e log.Entry, open map[int64][]record) error {
 		return nil
 	}
 	b, err := batch.Parse(e.Data)
-	if err != nil {
+	if err != nil || b.IsPrivate() { // the workers of its queue account for it
 		return err
 	}
 	if marker, ok := b.Marker(); ok {

@@ -144,24 +144,30 @@ func (w *Queues) Finish(ctx context.Context) error {
 		if err := w.drain(ctx, q); err != nil {
 			return fmt.Errorf("queue %s did not finish: %w", q.name, err)
 		}
-		// A cut-off leader would serve too little, but could not take this write.
-		dead := q.dead.ledgers()[0]
-		last, err := directFeed(dead, w.cluster.Addrs).writeLast(ctx)
-		if err != nil {
-			return fmt.Errorf("%s takes no writes: %w", dead.name, err)
-		}
-		all, err := readAll(ctx, dead, w.cluster.Addrs, last)
-		if err != nil {
-			return fmt.Errorf("%s cannot be read to its end: %w", dead.name, err)
-		}
-		for _, r := range all.records {
-			if _, own := r.identify(dead.name); !own {
-				q.letters = append(q.letters, r)
-			}
-		}
-		q.drained = true
-		return nil
+		q.letters, err = readLetters(ctx, q.dead, w.cluster.Addrs)
+		q.drained = err == nil
+		return err
 	})
+}
+
+// readLetters returns all that a dead-letter topic of one partition has from its queue.
+func readLetters(ctx context.Context, topic Topic, addrs []string) (letters []record, err error) {
+	// A cut-off leader would serve too little, but could not take this write.
+	dead := topic.ledgers()[0]
+	last, err := directFeed(dead, addrs).writeLast(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s takes no writes: %w", dead.name, err)
+	}
+	all, err := readAll(ctx, dead, addrs, last)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be read to its end: %w", dead.name, err)
+	}
+	for _, r := range all.records {
+		if _, own := r.identify(dead.name); !own {
+			letters = append(letters, r)
+		}
+	}
+	return letters, nil
 }
 
 // drain has a worker accept what is left, until the brokers say that all of the

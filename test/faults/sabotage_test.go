@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,9 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/test/checker"
+	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/proctest"
 )
 
@@ -113,6 +116,27 @@ func TestCheckerCatchesASkippedDuplicateCheck(t *testing.T) {
 		s.suffer(fault{name: "lost replies", inject: loseReplies})
 	}
 	expectCaught(t, s, checker.Duplicated)
+}
+
+// The flawed broker marks letters as sent back, and appends none.
+func TestCheckerCatchesALostRedrive(t *testing.T) {
+	program, err := proctest.Build(proctest.Edit{Path: "internal/coordinator/queue/redrive.go", Old: "	if added == 0 {", New: "	if added >= 0 {"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := newScene(t, brokers, 1, newTally()).onProcesses(program)
+	s.begin(&checker.Redrives{Topic: checker.Topic{Name: "bills", Partitions: 1}})
+	operator := admin.Wrap(brokertest.Client(t, s.network.addrs()))
+	s.await("a dead letter", func() error {
+		q, err := operator.Queue(t.Context(), "bills-redriven")
+		if err == nil && q.Dead == 0 {
+			err = errors.New("none has died")
+		}
+		return err
+	})
+	if verdict := s.end(waitTimeout); verdict.Count(checker.Lost) == 0 {
+		t.Errorf("want %q, got %v", checker.Lost, verdict)
+	}
 }
 
 // One build has several flaws, each of which only one workload can meet.

@@ -130,8 +130,12 @@ func (o *operator) expectLetters(want string) {
 
 func (o *operator) expectCounts(waiting, outstanding, redriven int64) {
 	o.Helper()
-	r, err := o.admin.Queue(o.ctx, o.name)
-	o.must(err)
+	var r admin.QueueReport
+	wait.For(o, "complete counts", func() bool {
+		var err error
+		r, err = o.admin.Queue(o.ctx, o.name)
+		return err == nil
+	})
 	if *r.Waiting != waiting || *r.Outstanding != outstanding || *r.Redriven != redriven {
 		o.Fatalf("%d wait, %d are outstanding and %d redriven; want %d, %d and %d", *r.Waiting, *r.Outstanding, *r.Redriven, waiting, outstanding, redriven)
 	}

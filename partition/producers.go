@@ -15,9 +15,9 @@ const (
 	// recentBatches is how many requests Kafka's producers keep in flight.
 	recentBatches = 5
 	// A producer is forgotten after producerExpiry without a write, or once maxProducers others
-	// have written since. Its next batch may then have any sequence. A producer with an open
-	// transaction is never forgotten, or else a duplicate of its previous marker would end that
-	// transaction.
+	// of its kind have written since. Its next batch may then have any sequence. A producer with an
+	// open transaction is never forgotten, or else a duplicate of its previous marker would end
+	// that transaction.
 	producerExpiry = 24 * time.Hour
 	maxProducers   = 10_000
 	// maxAgeStep is the most that producers age from one entry to the next. Otherwise an outage or
@@ -120,11 +120,37 @@ type producer struct {
 	older, newer *producer
 }
 
-// producerTable holds the idempotent producers, listed by their last write.
+// producerTable holds the idempotent producers.
 type producerTable struct {
-	byID           map[int64]*producer
+	byID map[int64]*producer
+	// Each idempotency key of the HTTP API is a producer. Those are listed and capped apart, or else
+	// a burst of keys would have the partition forget a client that is about to retry.
+	issued, keyed producerList
+	age, agedAt   int64 // age advances by at most maxAgeStep per entry; agedAt is the last entry's AppendedAt
+}
+
+// producerList is ordered by the last write.
+type producerList struct {
 	oldest, newest *producer
-	age, agedAt    int64 // age advances by at most maxAgeStep per entry; agedAt is the last entry's AppendedAt
+	size           int
+}
+
+func (t *producerTable) listOf(id int64) *producerList {
+	if id&batch.KeyedProducer != 0 {
+		return &t.keyed
+	}
+	return &t.issued
+}
+
+// all yields the producers with issued ids and then the keyed ones, each oldest first.
+func (t *producerTable) all(yield func(*producer) bool) {
+	for _, p := range [...]*producer{t.issued.oldest, t.keyed.oldest} {
+		for ; p != nil; p = p.newer {
+			if !yield(p) {
+				return
+			}
+		}
+	}
 }
 
 func (t *producerTable) producerState(id int64) producerState {
@@ -136,15 +162,15 @@ func (t *producerTable) producerState(id int64) producerState {
 
 // touch returns the state of a producer that has just written, and makes it the newest.
 func (t *producerTable) touch(id, appendedAt int64) *producerState {
-	p := t.byID[id]
+	p, list := t.byID[id], t.listOf(id)
 	switch {
 	case p == nil:
-		if len(t.byID) >= maxProducers {
-			t.evict()
+		if list.size >= maxProducers {
+			t.evict(list)
 		}
 		p = &producer{id: id}
 		t.push(p)
-	case p != t.newest:
+	case p != list.newest:
 		t.remove(p)
 		t.push(p)
 	}
@@ -152,8 +178,8 @@ func (t *producerTable) touch(id, appendedAt int64) *producerState {
 	return &p.producerState
 }
 
-func (t *producerTable) evict() {
-	for p := t.oldest; p != nil; p = p.newer {
+func (t *producerTable) evict(from *producerList) {
+	for p := from.oldest; p != nil; p = p.newer {
 		if !p.inTransaction {
 			t.remove(p)
 			return
@@ -163,9 +189,11 @@ func (t *producerTable) evict() {
 
 func (t *producerTable) expire(now int64) {
 	t.age, t.agedAt = t.age+min(now-t.agedAt, int64(maxAgeStep)), now
-	for p := t.oldest; p != nil && t.age-p.since > int64(producerExpiry); p = p.newer {
-		if !p.inTransaction {
-			t.remove(p) // which leaves p.newer as it is
+	for _, p := range [...]*producer{t.issued.oldest, t.keyed.oldest} {
+		for ; p != nil && t.age-p.since > int64(producerExpiry); p = p.newer {
+			if !p.inTransaction {
+				t.remove(p) // which leaves p.newer as it is
+			}
 		}
 	}
 }
@@ -175,25 +203,29 @@ func (t *producerTable) push(p *producer) {
 		t.byID = make(map[int64]*producer)
 	}
 	t.byID[p.id] = p
-	p.older, p.newer = t.newest, nil
-	if t.newest == nil {
-		t.oldest = p
+	list := t.listOf(p.id)
+	p.older, p.newer = list.newest, nil
+	if list.newest == nil {
+		list.oldest = p
 	} else {
-		t.newest.newer = p
+		list.newest.newer = p
 	}
-	t.newest = p
+	list.newest = p
+	list.size++
 }
 
 func (t *producerTable) remove(p *producer) {
 	delete(t.byID, p.id)
+	list := t.listOf(p.id)
 	if p.older == nil {
-		t.oldest = p.newer
+		list.oldest = p.newer
 	} else {
 		p.older.newer = p.newer
 	}
 	if p.newer == nil {
-		t.newest = p.older
+		list.newest = p.older
 	} else {
 		p.newer.older = p.older
 	}
+	list.size--
 }

@@ -32,7 +32,7 @@ func (s *state) frozen() *frozenState {
 		transactions: transactionTable{open: maps.Clone(s.transactions.open), aborted: maps.Clone(s.transactions.aborted)},
 		feeds:        feedTable{cursors: maps.Clone(s.feeds.cursors), announced: s.feeds.announced},
 	}
-	for p := s.producers.oldest; p != nil; p = p.newer {
+	for p := range s.producers.all {
 		f.producers = append(f.producers, *p)
 	}
 	return f

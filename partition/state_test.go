@@ -56,6 +56,26 @@ func TestProducersExpireAndAreCapped(t *testing.T) {
 	}
 }
 
+func TestIdempotencyKeysAndProducersDoNotDisplaceEachOther(t *testing.T) {
+	for _, crowd := range []int64{0, batch.KeyedProducer} {
+		var s state
+		known := func(id int64) bool { return s.producers.producerState(id).size > 0 }
+		other := crowd ^ batch.KeyedProducer
+		applyFrom(t, &s, other, 0, 0)
+		for serial := range int64(maxProducers) {
+			applyFrom(t, &s, crowd|serial, 0, 0)
+		}
+		s, err := decodeState(s.frozen().encode())
+		must(t, err)
+		equal(t, "the oldest is known at the cap", known(crowd), true)
+		applyFrom(t, &s, crowd|maxProducers, 0, 0)
+		equal(t, "the oldest is known past the cap", known(crowd), false)
+		equal(t, "the one of the other kind is known", known(other), true)
+		passTime(t, &s, producerExpiry+1)
+		equal(t, "producers after expiry", len(s.producers.byID), 0)
+	}
+}
+
 func TestSnapshot(t *testing.T) {
 	var s state
 	for i := range int32(40) {

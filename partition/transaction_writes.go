@@ -98,13 +98,13 @@ type Producer struct {
 	TransactionStart int64 // the first offset of its open transaction, or -1
 }
 
-// Producers lists the producers by their last write, oldest first. Unlike the
-// other reads it works on a follower too, which may lag.
+// Producers lists the producers by their last write, oldest first, with the keyed ones
+// last. Unlike the other reads it works on a follower too, which may lag.
 func (p *Partition) Producers() []Producer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var listed []Producer
-	for known := p.state.producers.oldest; known != nil; known = known.newer {
+	for known := range p.state.producers.all {
 		one := Producer{ID: known.id, Epoch: known.epoch, LastSequence: -1, LastWrite: time.Unix(0, known.lastWrite), TransactionStart: -1}
 		if known.size > 0 {
 			one.LastSequence = known.last().sequenceAt(known.last().count - 1)

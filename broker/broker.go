@@ -44,12 +44,18 @@ type Config struct {
 	// CopyRate limits the bytes per second sent to replicas that are catching
 	// up by copy. Zero means the default.
 	CopyRate int64
-	// HTTP is the HOST:PORT for metrics, health checks and the console. Without
+	// HTTP is the HOST:PORT for metrics, health checks, the console and the API. Without
 	// it no such port is opened. It answers while Start still waits.
 	HTTP string
 	// HTTPNames are the host names by which that port is reached, beside IP
 	// addresses, localhost and the hosts of HTTP and Advertise. Others are refused.
 	HTTPNames []string
+	// HTTPOrigins are the other sites whose pages may use the API under /v1, such as
+	// "https://shop.example.com".
+	HTTPOrigins []string
+	// HTTPAPI says where that API is served: "on" for wherever the port is, "off", or "auto".
+	// That is the default, and means on loopback, and with Auth also where Listen listens.
+	HTTPAPI string
 	// TLS encrypts the ports, and makes brokers authenticate each other.
 	TLS TLS
 	// Auth makes clients log in, and denies whatever no ACL allows. AdminPassword,
@@ -88,7 +94,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := ports.OpenHTTP(cfg.HTTP, cfg.HTTPNames, cfg.Logger)
+	server, err := ports.OpenHTTP(node.HTTPConfig{Listen: cfg.HTTP, Names: cfg.HTTPNames, Origins: cfg.HTTPOrigins, API: cfg.HTTPAPI, Logger: cfg.Logger})
 	if err != nil {
 		ports.Close()
 		return nil, err

@@ -38,10 +38,12 @@ type ClusterConfig struct {
 	// Listen has each broker's HOST:PORT for clients. Nil means free loopback
 	// ports. Brokers always reach each other on free loopback ports.
 	Listen []string
-	// HTTP and HTTPNames are as in Config. The one port shows the metrics of all
+	// The HTTP fields are as in Config. The one port shows the metrics of all
 	// running brokers, and is ready when they all are.
-	HTTP      string
-	HTTPNames []string
+	HTTP        string
+	HTTPNames   []string
+	HTTPOrigins []string
+	HTTPAPI     string
 	// TLS and Insecure are as in Config. All brokers use the one certificate,
 	// whose hosts must include 127.0.0.1.
 	TLS      TLS
@@ -81,7 +83,7 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{}
-	if c.web, err = ports[0].OpenHTTP(cfg.HTTP, cfg.HTTPNames, cfg.Logger); err != nil {
+	if c.web, err = ports[0].OpenHTTP(node.HTTPConfig{Listen: cfg.HTTP, Names: cfg.HTTPNames, Origins: cfg.HTTPOrigins, API: cfg.HTTPAPI, Logger: cfg.Logger}); err != nil {
 		closeAll(ports)
 		return nil, err
 	}

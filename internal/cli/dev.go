@@ -38,8 +38,8 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 	}
 	dir := cmd.Flags().String("data", "", "`DIR` to keep data in (default: raftwood/dev in $XDG_DATA_HOME or ~/.local/share)")
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
-	cmd.Flags().StringVar(&cfg.HTTP, "http", defaultHTTP, "`HOST:PORT` to serve the console and metrics on, or off")
-	addHTTPNamesFlag(cmd.Flags(), &cfg.HTTPNames)
+	cmd.Flags().StringVar(&cfg.HTTP, "http", defaultHTTP, "`HOST:PORT` to serve the console, the API and metrics on, or off")
+	addHTTPAccessFlags(cmd.Flags(), &cfg.HTTPNames, &cfg.HTTPOrigins, &cfg.HTTPAPI)
 	zmq := cmd.Flags().Bool("zmq", false, "also run the ZeroMQ gateway: ingest, publish, rpc, and work for the topic \""+devWorkTopic+"\"")
 	zmqPort := cmd.Flags().Uint16("zmq-port", 5555, "first of the gateway's four `PORT`s, or 0 for free ones")
 	logger := addLogFlags(cmd, "error")
@@ -51,7 +51,7 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 		if strings.EqualFold(cfg.HTTP, "off") {
 			cfg.HTTP = ""
 		}
-		if err := checkHTTPFlags(cfg.HTTP, cfg.HTTPNames); err != nil {
+		if err := checkHTTPFlags(cfg.HTTP, cfg.HTTPNames, cfg.HTTPOrigins, cfg.HTTPAPI); err != nil {
 			return err
 		}
 		if *dir == "" {

@@ -68,7 +68,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 		if cfg.Listeners, err = listenersOf(flags, cfg.Insecure); err != nil {
 			return err
 		}
-		if err := checkHTTPFlags(cfg.HTTP, cfg.HTTPNames); err != nil {
+		if err := checkHTTPFlags(cfg.HTTP, cfg.HTTPNames, cfg.HTTPOrigins, cfg.HTTPAPI); err != nil {
 			return err
 		}
 		if err := checkTLSFlags(flags, cfg); err != nil {

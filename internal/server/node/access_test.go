@@ -25,7 +25,7 @@ func TestTheConsoleAndTheStatusFollowTheFeatureLevel(t *testing.T) {
 	serve := func(level formats.Level) (addrs []string, console webtest.Port, stop func()) {
 		ports, err := node.Guard{Login: true}.Bind("127.0.0.1:0", "", "")
 		must(t, err)
-		web, err := ports.OpenHTTP("127.0.0.1:0", nil, nil)
+		web, err := ports.OpenHTTP(node.HTTPConfig{Listen: "127.0.0.1:0"})
 		must(t, err)
 		n, err := node.Start(t.Context(), node.Config{ID: 1, Dir: dir, AdminPassword: brokertest.Password, Web: web, MaxLevel: level}, ports)
 		must(t, err)

@@ -23,9 +23,18 @@ type HTTPPortError struct{ error }
 
 func (e HTTPPortError) Unwrap() error { return e.error }
 
-// OpenHTTP opens an HTTP port for Config.Web, or returns nil if listen is
-// empty. Requests may use names, and the hosts of listen and of these ports.
-func (p *Ports) OpenHTTP(listen string, names []string, logger *slog.Logger) (*web.Server, error) {
+// HTTPConfig describes an HTTP port. The fields are as in broker.Config.
+type HTTPConfig struct {
+	Listen         string
+	Names, Origins []string
+	API            string
+	Logger         *slog.Logger
+}
+
+// OpenHTTP opens an HTTP port for Config.Web, or returns nil if cfg has no address.
+// Requests may also name the hosts of that address and of these ports.
+func (p *Ports) OpenHTTP(cfg HTTPConfig) (*web.Server, error) {
+	listen := cfg.Listen
 	if listen == "" {
 		return nil, nil
 	}
@@ -36,11 +45,17 @@ func (p *Ports) OpenHTTP(listen string, names []string, logger *slog.Logger) (*w
 	if err := p.guard.CheckHTTP(listen); err != nil {
 		return nil, err
 	}
+	refuseAPI, err := p.apiRule(cfg.API)
+	if err != nil {
+		return nil, err
+	}
 	l, err := bind("HTTP", listen)
 	if err != nil {
 		return nil, HTTPPortError{err}
 	}
-	return web.Serve(l, web.Config{Names: append([]string{host, p.host}, names...), TLS: p.tls.HTTPConfig(), Logger: logger})
+	return web.Serve(l, web.Config{
+		Names: append([]string{host, p.host}, cfg.Names...), Origins: cfg.Origins, RefuseAPI: refuseAPI, TLS: p.tls.HTTPConfig(), Logger: cfg.Logger,
+	})
 }
 
 // attach puts the node on an HTTP port, once it serves clients.
@@ -48,12 +63,13 @@ func (n *Node) attach(server *web.Server) {
 	if server == nil {
 		return
 	}
+	api := n.api()
 	detach := server.Attach(web.Broker{
 		ID: n.host.ID(), Ready: n.ready, CaughtUp: n.figures.CaughtUp,
 		Admit: n.admitHTTP(access.Describe, "describe"), AdmitAdmin: n.admitHTTP(access.Alter, "alter"),
-		Metrics: n.figures.Registry(), Console: n.console(),
+		Metrics: n.figures.Registry(), Console: n.console(), API: api,
 	})
-	n.onClose(func() error { detach(); return nil })
+	n.onClose(func() error { api.Close(); detach(); return nil })
 }
 
 // ready reports whether clients should be sent to a node that has started.

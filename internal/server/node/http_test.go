@@ -100,7 +100,7 @@ func TestReadinessFromStartToStop(t *testing.T) {
 		w, id := &nodes[i], int32(i)
 		ports, err := Guard{}.Bind("127.0.0.1:0", "", "127.0.0.1:0")
 		check(err)
-		server, err := ports.OpenHTTP("127.0.0.1:0", nil, nil)
+		server, err := ports.OpenHTTP(HTTPConfig{Listen: "127.0.0.1:0"})
 		check(err)
 		w.Addr, w.disk, peers[id] = server.Addr(), faultfs.New(t.TempDir(), 1), ports.RaftAddr()
 		cfg := Config{ID: id, Dir: t.TempDir(), Peers: peers, FS: w.disk, Dial: links.dialer(id), Web: server}

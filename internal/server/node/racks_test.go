@@ -94,7 +94,7 @@ func startRacked(t *testing.T, level formats.Level) *racked {
 		must(t, err)
 		ports, peers[id], r.addrs = append(ports, p), p.RaftAddr(), append(r.addrs, p.Addr())
 	}
-	server, err := ports[0].OpenHTTP("127.0.0.1:0", nil, nil)
+	server, err := ports[0].OpenHTTP(node.HTTPConfig{Listen: "127.0.0.1:0"})
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Close()) })
 	r.http.Addr = server.Addr()

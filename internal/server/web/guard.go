@@ -59,18 +59,23 @@ func embedded(r *http.Request) bool {
 	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
-func guard(known names, next http.Handler) http.Handler {
-	origins := http.NewCrossOriginProtection()
+func guard(known names, listed origins, next http.Handler) http.Handler {
+	protection := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
+		invited := forAPI(r) && listed.invite(w, r)
 		switch {
 		case !known.allow(r.Host):
-			http.Error(w, "this server does not know the host name in the request: add it to --http-names", http.StatusMisdirectedRequest)
-		case embedded(r) || origins.Check(r) != nil:
-			http.Error(w, "requests from other sites are refused", http.StatusForbidden)
+			refuse(w, r, http.StatusMisdirectedRequest, "this server does not know the host name in the request: add it to --http-names")
+		case invited && r.Method == http.MethodOptions:
+			answerPreflight(w)
+		case !invited && forAPI(r) && (embedded(r) || foreign(r) || protection.Check(r) != nil):
+			refuse(w, r, http.StatusForbidden, "requests from other sites are refused, unless their origin is in --http-origins")
+		case !invited && (embedded(r) || protection.Check(r) != nil):
+			refuse(w, r, http.StatusForbidden, "requests from other sites are refused")
 		case r.ContentLength > maxBodyBytes:
-			http.Error(w, fmt.Sprintf("the request has %d bytes; the limit is %d", r.ContentLength, maxBodyBytes), http.StatusRequestEntityTooLarge)
+			refuse(w, r, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request has %d bytes; the limit is %d", r.ContentLength, maxBodyBytes))
 		default:
 			http.MaxBytesHandler(next, maxBodyBytes).ServeHTTP(w, r)
 		}

@@ -21,11 +21,14 @@ type crowd struct {
 	limit int
 	open  sync.WaitGroup
 
-	mu    sync.Mutex
-	quiet map[net.Conn]time.Time // since when; zero during a request
+	mu      sync.Mutex
+	quiet   map[net.Conn]time.Time // since when; zero during a request
+	excused map[net.Conn]bool
 }
 
-func newCrowd(limit int) *crowd { return &crowd{limit: limit, quiet: map[net.Conn]time.Time{}} }
+func newCrowd(limit int) *crowd {
+	return &crowd{limit: limit, quiet: map[net.Conn]time.Time{}, excused: map[net.Conn]bool{}}
+}
 
 func (c *crowd) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
@@ -33,12 +36,16 @@ func (c *crowd) track(conn net.Conn, state http.ConnState) {
 	switch _, known := c.quiet[conn]; {
 	case state == http.StateNew:
 		c.open.Add(1)
+		fallthrough
+	case state == http.StateIdle && c.excused[conn]:
+		delete(c.excused, conn)
 		if c.quiet[conn] = time.Now(); len(c.quiet) > c.limit {
 			c.evict(conn)
 		}
 	case state == http.StateClosed || state == http.StateHijacked:
 		c.open.Done()
 		delete(c.quiet, conn)
+		delete(c.excused, conn)
 	case !known: // evicted
 	case state == http.StateActive:
 		c.quiet[conn] = time.Time{}
@@ -46,6 +53,20 @@ func (c *crowd) track(conn net.Conn, state http.ConnState) {
 		c.quiet[conn] = time.Now()
 	}
 }
+
+// excuse stops counting a connection until it is idle again, since its request is under another limit.
+func (c *crowd) excuse(r *http.Request) {
+	conn, _ := r.Context().Value(connKey{}).(net.Conn)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, known := c.quiet[conn]; known {
+		delete(c.quiet, conn)
+		c.excused[conn] = true
+	}
+}
+
+// connKey finds a request's connection in its context.
+type connKey struct{}
 
 func (c *crowd) evict(newcomer net.Conn) {
 	victim := newcomer

@@ -16,12 +16,13 @@ const maxScrapes = 4
 
 const allSites = math.MaxInt
 
-func (s *Server) routes() http.Handler {
+func (s *Server) routes(cfg Config) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/healthz", readOnly(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))
 	mux.Handle("/readyz", readOnly(s.withSites(allSites, serveReadiness)))
 	mux.Handle("/metrics", s.certified(readOnly(s.withSites(allSites, newScraper().serve))))
 	mux.Handle(profilesPath, s.certified(readOnly(s.withSites(1, profiler{make(turns, maxProfiles)}.serve))))
+	mux.Handle(apiPath, s.certified(s.api(cfg.RefuseAPI)))
 	mux.Handle("/", s.certified(s.withSites(1, serveConsole)))
 	return mux
 }
@@ -30,7 +31,7 @@ func (s *Server) routes() http.Handler {
 func (s *Server) certified(serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if s.mutual && len(r.TLS.VerifiedChains) == 0 {
-			http.Error(w, "this broker admits only clients that show a certificate", http.StatusForbidden)
+			refuse(w, r, http.StatusForbidden, "this broker admits only clients that show a certificate")
 			return
 		}
 		serve(w, r)

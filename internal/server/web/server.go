@@ -1,15 +1,17 @@
-// Package web is the HTTP port: metrics, health checks, profiles and the console, behind
+// Package web is the HTTP port: metrics, health checks, profiles, the console and the API, behind
 // the limits and the guards that they share. It starts before its brokers, so
 // that health is answered while they wait for their peers.
 package web
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 )
@@ -29,6 +31,10 @@ const (
 type Config struct {
 	// Names are the host names that requests may give, beside localhost and IP addresses.
 	Names []string
+	// Origins are the other sites whose pages may use the API.
+	Origins []string
+	// RefuseAPI says why the API is not served at one of this machine's addresses. Nil serves it at all.
+	RefuseAPI func(local netip.Addr) error
 	// If TLS requires a client certificate, the health checks are exempt.
 	TLS    *tls.Config
 	Logger *slog.Logger
@@ -49,8 +55,9 @@ type Server struct {
 
 // Serve takes over l, and serves it until Close.
 func Serve(l net.Listener, cfg Config) (*Server, error) {
-	names, err := parseNames(cfg.Names)
-	if err != nil {
+	names, badName := parseNames(cfg.Names)
+	origins, badOrigin := parseOrigins(cfg.Origins)
+	if err := cmp.Or(badName, badOrigin); err != nil {
 		_ = l.Close()
 		return nil, err
 	}
@@ -64,15 +71,18 @@ func Serve(l net.Listener, cfg Config) (*Server, error) {
 		l = tls.NewListener(l, secure)
 	}
 	s.http = &http.Server{
-		Handler:           guard(names, s.routes()),
+		Handler:           guard(names, origins, s.routes(cfg)),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
 		IdleTimeout:       idleTimeout,
 		ConnState:         s.crowd.track,
-		ErrorLog:          rationedLog(logger),
-		Protocols:         new(http.Protocols),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
+		ErrorLog:  rationedLog(logger),
+		Protocols: new(http.Protocols),
 	}
 	s.http.Protocols.SetHTTP1(true) // so that the limit on connections also bounds requests
 	logger.Info("serving HTTP", "address", s.addr)

@@ -21,7 +21,7 @@ type Broker struct {
 	// profiles. If not, they have answered it.
 	Admit, AdmitAdmin func(http.ResponseWriter, *http.Request) bool
 	Metrics           prometheus.Gatherer
-	Console           http.Handler
+	Console, API      http.Handler
 }
 
 // A site is an attached Broker.
@@ -72,7 +72,7 @@ func (s *Server) withSites(n int, serve func(http.ResponseWriter, *http.Request,
 		sites, leave := s.visit(n)
 		defer leave()
 		if len(sites) == 0 {
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			refuse(w, r, http.StatusServiceUnavailable, "not ready")
 			return
 		}
 		ctx, cancel := context.WithCancel(r.Context())

@@ -58,11 +58,13 @@ func TestPatternsOnRealProcesses(t *testing.T) {
   sub: {agent: raftwood, pattern: push-log-sub, mechanism: curve, groups: 2}
   sdk: {agent: raftwood, client: sdk, partitions: 2}
   queue: {agent: raftwood, pattern: queue, consumers: 3, partitions: 2}
-  failover: {agent: raftwood, pattern: failover, rate: 500, duration: 600ms}`)
+  failover: {agent: raftwood, pattern: failover, rate: 500, duration: 600ms}
+  http: {agent: raftwood, client: http, partitions: 2, keys: 5, batch: 20KiB}
+  websocket: {agent: raftwood, client: websocket, pattern: fan-out, groups: 4, consumers: 2, partitions: 3}`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	checkAllArrived(t, results, 5)
+	checkAllArrived(t, results, 7)
 	if results.r.Scenarios[0].Series[4].Runs[0].OutageMS == 0 {
 		t.Error("the failover had no outage")
 	}

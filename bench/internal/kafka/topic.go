@@ -107,7 +107,7 @@ func chooseClient(s *load.Spec) error {
 	case s.Client == "":
 		s.Client = Kgo
 	case s.Client != Lean && s.Client != Kgo && s.Client != SDK:
-		return fmt.Errorf("the client must be %s, %s, %s or %s, not %q", Lean, Kgo, SDK, Java, s.Client)
+		return fmt.Errorf("the client must be %s, %s, %s, %s, http or websocket, not %q", Lean, Kgo, SDK, Java, s.Client)
 	case s.Client != Kgo && !plain:
 		return fmt.Errorf("the %s client runs only produce, consume, end-to-end and queue, without compression", s.Client)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/raftwood/raftwood/bench/internal/load"
 	"github.com/raftwood/raftwood/bench/internal/local"
 	"github.com/raftwood/raftwood/bench/internal/slowsync"
+	"github.com/raftwood/raftwood/bench/internal/web"
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
 )
@@ -67,6 +68,7 @@ type kafkaAgent struct {
 	cfg     Config
 
 	raftwood  string        // the program, if it runs the brokers
+	http      []string      // its brokers' HTTP ports
 	coldQueue time.Duration // the warm-up that the first queue needs
 }
 
@@ -100,6 +102,9 @@ func (a *kafkaAgent) Run(ctx context.Context, spec load.Spec, progress func(floa
 		defer a.cfg.Throttle.Slow(spec.SyncCost)()
 		if hooks.Progress = progress; spec.ZeroMQ() {
 			return a.runGateway(ctx, spec, hooks)
+		}
+		if web.Serves(spec.Client) {
+			return load.Run(ctx, web.API{Addrs: a.http, Cluster: a.cluster}, spec, hooks)
 		}
 		if spec.FloodQuota > 0 {
 			return a.cluster.RunBesideFlood(ctx, spec, hooks)

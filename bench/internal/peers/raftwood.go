@@ -16,16 +16,17 @@ func startRaftwood(ctx context.Context, cfg Config) (agent.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	addrs, err := local.FreeAddrs(2 * local.Nodes)
+	addrs, err := local.FreeAddrs(3 * local.Nodes)
 	if err != nil {
 		return nil, err
 	}
-	clients, raft := addrs[:local.Nodes], addrs[local.Nodes:]
+	clients, raft, http := addrs[:local.Nodes], addrs[local.Nodes:2*local.Nodes], addrs[2*local.Nodes:]
 	var nodes []local.Node
 	for i := range local.Nodes {
 		id := fmt.Sprint(i + 1)
 		nodes = append(nodes, local.Node{Throttle: cfg.Throttle, Ready: "is serving clients", Args: []string{
 			program, "serve", "--id", id, "--data", filepath.Join(cfg.Dir, id), "--listen", clients[i], "--raft", raft[i], "--peers", numbered(raft, "="),
+			"--http", http[i],
 		}})
 	}
 	processes, err := local.Start(ctx, cfg.Dir, nodes)
@@ -33,7 +34,7 @@ func startRaftwood(ctx context.Context, cfg Config) (agent.Agent, error) {
 		return nil, err
 	}
 	info := agent.Info{Version: "Raftwood " + version, Sync: "a majority syncs before the acknowledgement, unless the topic has write.caching=true"}
-	return &kafkaAgent{cluster: kafka.Cluster{Brokers: clients, Processes: processes}, info: info, cfg: cfg, raftwood: program}, nil
+	return &kafkaAgent{cluster: kafka.Cluster{Brokers: clients, Processes: processes}, info: info, cfg: cfg, raftwood: program, http: http}, nil
 }
 
 // numbered lists addresses with ids from 1.

@@ -76,7 +76,7 @@ var Keys = []Key{
 		oneOf(load.Null, load.Plain, load.Curve), func(s *load.Spec, v string) { s.Mechanism = v }),
 	key("hwm", "`MESSAGES` in a ZeroMQ server's queue for a peer (default 1000, and 100000 for the gateway)",
 		numberIn(1, 1e8), func(s *load.Spec, v int64) { s.HighWaterMark = int(v) }),
-	key("client", "`NAME` of the client: lean, kgo, sdk or java; for NATS, fast or async (default: the first that fits)",
+	key("client", "`NAME` of the client: lean, kgo, sdk, java, http or websocket; for NATS, fast or async (default: the first that fits)",
 		func(text string) (string, error) { return strings.ToLower(text), nil }, func(s *load.Spec, v string) { s.Client = v }),
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -84,7 +85,7 @@ func (d *Decoder) record() (Record, error) {
 			return about("offset", err)
 		case "time":
 			if text, err = d.bytes(); err == nil && text != nil {
-				r.Time, err = time.Parse(time.RFC3339, string(text))
+				r.Time, err = time.Parse(time.RFC3339, strings.Replace(string(text), " ", "T", 1)) // RFC 3339 allows the space
 			}
 			if err != nil {
 				return errors.New(`"time": expected a time such as "2026-01-31T09:00:00Z"`)

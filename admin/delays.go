@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -106,6 +107,34 @@ func (c *Client) Pending(ctx context.Context, topic, after string, count int) (P
 		return PendingPage{records[:count], records[count-1].place.String()}, err
 	}
 	return PendingPage{Records: records}, err
+}
+
+// CancelPending withdraws a delayed record, by the ID of its [PendingRecord]. If that is not pending,
+// or is about to be released, the error matches [ErrNotFound]. After [ErrUnavailable] the record may
+// or may not be cancelled, and the call can be repeated.
+func (c *Client) CancelPending(ctx context.Context, topic, id string) error {
+	partition, offset, ok := inspect.ParseDelayID(id)
+	if !ok {
+		return invalid("%.60q is not PARTITION:OFFSET", id)
+	}
+	s, err := inspect.FindStaging(ctx, c.kadm, topic)
+	subject, won := fmt.Sprintf("cannot cancel %d:%d", partition, offset), false
+	switch {
+	case err != nil:
+		return err
+	case s.Partitions == 0:
+		return inspect.Mark(ErrNotFound, fmt.Errorf("%s: topic %q has no delayed records", subject, topic))
+	case partition >= s.Partitions:
+		return inspect.Mark(ErrNotFound, fmt.Errorf("%s: there is no partition %d of topic %q", subject, partition, topic))
+	}
+	ask, err := client.StageCancel(ctx, c.kafka, delaymsg.Request{Topic: s.Topic, Partition: partition}, offset)
+	if err == nil {
+		won, err = client.AwaitCancel(ctx, c.kafka, ask)
+	}
+	if !won && (err == nil || errors.Is(err, client.ErrTopicRecreated)) {
+		return inspect.Mark(ErrNotFound, fmt.Errorf("%s: it has been released, or is about to be, or was never pending", subject))
+	}
+	return inspect.Refusal(subject, err, "")
 }
 
 // DelayReport counts the delayed records of a partition.

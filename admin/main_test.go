@@ -7,6 +7,9 @@ import (
 	"os"
 	"reflect"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/broker"
@@ -60,6 +63,37 @@ func fill(topic string, partitions int32, records int) {
 		if _, err := p.Send(ctx, producer.Message{Partition: new(i % partitions)}); err != nil {
 			log.Fatal(err)
 		}
+	}
+}
+
+// leaveOpen writes to a new topic in a transaction that it does not end, and returns a function that closes the producer.
+func leaveOpen(id, topic string) func() {
+	fill(topic, 1, 0)
+	cl, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.TransactionalID(id), kgo.MetadataMinAge(10*time.Millisecond))
+	if err == nil {
+		err = cl.BeginTransaction()
+	}
+	if err == nil {
+		err = cl.ProduceSync(context.Background(), &kgo.Record{Topic: topic}).FirstErr()
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	return cl.Close
+}
+
+// awaitLetters returns a queue's dead letters once it has one. A letter is written after its job has failed.
+func awaitLetters(c *admin.Client, queue string) []admin.DeadLetter {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for {
+		page, err := c.DeadLetters(ctx, queue, admin.LettersQuery{})
+		if err == nil && len(page.Letters) > 0 {
+			return page.Letters
+		} else if ctx.Err() != nil {
+			log.Fatalf("queue %q has no dead letter: %v", queue, err)
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

@@ -33,6 +33,16 @@ func (p *Partition) Offsets(epoch int32) (Offsets, error) { return p.leaderOffse
 // PrivateOffsets is Offsets for a reader that sets ReadRequest.Private.
 func (p *Partition) PrivateOffsets(epoch int32) (Offsets, error) { return p.leaderOffsets(epoch, true) }
 
+// UndelayedEnd returns what Offsets.HighWatermark would be without Settings.Delay.
+func (p *Partition) UndelayedEnd(epoch int32) (int64, error) {
+	if _, err := p.serving(epoch); err != nil {
+		return -1, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state.private.hide(Offsets{Start: p.state.start, HighWatermark: p.state.highWatermark}).HighWatermark, nil
+}
+
 func (p *Partition) leaderOffsets(epoch int32, private bool) (Offsets, error) {
 	l, err := p.serving(epoch)
 	if err != nil {

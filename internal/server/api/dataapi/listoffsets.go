@@ -24,6 +24,9 @@ const (
 
 var firstVersionWith = map[int64]int16{latest: 1, earliest: 1, maxTime: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11}
 
+// debuggingReplica is the replica id with which a tool asks Kafka for an end that consumers cannot see yet.
+const debuggingReplica = -2
+
 var notFound = partition.Found{Offset: -1, Time: -1, Epoch: -1}
 
 func (b Backend) listOffsets(_ context.Context, c wire.Client, req *kmsg.ListOffsetsRequest) kmsg.Response {
@@ -87,6 +90,8 @@ func (b Backend) findOffset(c wire.Client, req *kmsg.ListOffsetsRequest, topic s
 	end := offsets.HighWatermark
 	if req.IsolationLevel == readCommitted {
 		end = offsets.LastStable
+	} else if req.ReplicaID == debuggingReplica && ms == latest && err == nil {
+		end, err = part.UndelayedEnd(asked.CurrentLeaderEpoch)
 	}
 	switch {
 	case ms == earliest:

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,16 +26,21 @@ const statsTimeout = 5 * time.Second
 // MaxPending is the longest page. One more record shows whether a page follows.
 const MaxPending = delaymsg.MaxListed - 1
 
-// askDelays gives take the answer of each partition, one call at a time.
+// askDelays gives take the answer of each partition, one call at a time. The error is
+// ErrIncomplete if it has passed over partitions that cannot elect a leader.
 func (c *Client) askDelays(ctx context.Context, s inspect.Staging, query func(partition int32) *delaymsg.ListQuery, take func(partition int32, resp *delaymsg.Response)) error {
 	var mu sync.Mutex
+	gaps := make([]error, s.Partitions)
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(delayWorkers)
 	for p := range s.Partitions {
 		all.Go(func() error {
-			resp, err := client.AskDelays(ctx, c.kafka, delaymsg.Request{Topic: s.Topic, Partition: p, List: query(p)})
+			resp, err := client.SurveyDelays(ctx, c.kafka, delaymsg.Request{Topic: s.Topic, Partition: p, List: query(p)})
 			if err != nil {
-				return fmt.Errorf("partition %d of %q: %w", p, s.Topic, err)
+				if err = fmt.Errorf("partition %d of %q: %w", p, s.Topic, err); errors.Is(err, client.ErrNoMajority) {
+					gaps[p], err = err, nil
+				}
+				return err
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -42,7 +48,10 @@ func (c *Client) askDelays(ctx context.Context, s inspect.Staging, query func(pa
 			return nil
 		})
 	}
-	return inspect.Classify(all.Wait())
+	if err := all.Wait(); err != nil {
+		return inspect.Classify(err)
+	}
+	return inspect.Incomplete(cmp.Or(gaps...))
 }
 
 // PendingRecord is a delayed record that has not been released.
@@ -82,6 +91,7 @@ type PendingPage struct {
 
 // Pending returns up to count of a topic's delayed records, from 1 to [MaxPending].
 // after is the Next of the page before, or empty for the records that are due first.
+// The error may be [ErrIncomplete].
 func (c *Client) Pending(ctx context.Context, topic, after string, count int) (PendingPage, error) {
 	from, ok := inspect.ParsePlace(after)
 	if !ok && after != "" {
@@ -157,7 +167,8 @@ func (r DelayReport) MarshalJSON() ([]byte, error) {
 }
 
 // DelayStats counts the delayed records in each partition of a topic. It returns no
-// reports if the topic has never had such a record.
+// reports if the topic has never had such a record. With [ErrIncomplete] it returns those of
+// the partitions that answered.
 func (c *Client) DelayStats(ctx context.Context, topic string) ([]DelayReport, error) {
 	s, err := inspect.FindStaging(ctx, c.kadm, topic)
 	if err != nil {
@@ -167,11 +178,12 @@ func (c *Client) DelayStats(ctx context.Context, topic string) ([]DelayReport, e
 }
 
 func (c *Client) delayStats(ctx context.Context, s inspect.Staging) ([]DelayReport, error) {
-	reports := make([]DelayReport, s.Partitions)
+	reports := make([]DelayReport, 0, s.Partitions)
 	err := c.askDelays(ctx, s, func(int32) *delaymsg.ListQuery { return nil }, func(partition int32, resp *delaymsg.Response) {
 		n := resp.Stats
-		reports[partition] = DelayReport{partition, n.Pending, n.Overdue, n.Released, n.Cancelled, delaymsg.Time(n.NextDue)}
+		reports = append(reports, DelayReport{partition, n.Pending, n.Overdue, n.Released, n.Cancelled, delaymsg.Time(n.NextDue)})
 	})
+	slices.SortFunc(reports, func(a, b DelayReport) int { return cmp.Compare(a.Partition, b.Partition) })
 	return reports, err
 }
 

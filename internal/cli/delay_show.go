@@ -21,7 +21,7 @@ func delayList(r *remote) *cobra.Command {
 	}
 	count := cmd.Flags().IntP("count", "n", 100, fmt.Sprint("list `N` records per page, up to ", admin.MaxPending))
 	token := cmd.Flags().String("after", "", "continue from the `TOKEN` printed after the previous page")
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if _, ok := inspect.ParsePlace(*token); !ok && *token != "" {
 			return fmt.Errorf("--after: %q is not the token of a page", *token)
@@ -31,10 +31,7 @@ func delayList(r *remote) *cobra.Command {
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			page, err := a.Pending(ctx, args[0], *token, *count)
-			if err != nil {
-				return err
-			}
-			return show(page, func(t table) {
+			return show(page, err, func(t table) {
 				drawPending(t, page.Records...)
 				if page.Next != "" {
 					t.row()
@@ -84,14 +81,11 @@ func delayStats(r *remote) *cobra.Command {
 		Short:             "Count pending, released and cancelled records",
 		ValidArgsFunction: r.complete(topicNames),
 	}
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			reports, err := a.DelayStats(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return show(reports, func(t table) { drawDelays(t, reports) })
+			return show(reports, err, func(t table) { drawDelays(t, reports) })
 		})
 	}
 	return cmd

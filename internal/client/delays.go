@@ -94,7 +94,11 @@ func stage(ctx context.Context, cl *kgo.Client, in delaymsg.Request, records bat
 // atLeader calls send with the leader of req's partition, until that succeeds or
 // fails for good.
 func atLeader(ctx context.Context, cl *kgo.Client, req delaymsg.Request, send func(*kgo.Broker, TopicID) error) error {
-	return Retry(ctx, Transient, func() error {
+	return atLeaderWhile(ctx, cl, req, Transient, send)
+}
+
+func atLeaderWhile(ctx context.Context, cl *kgo.Client, req delaymsg.Request, transient func(error) bool, send func(*kgo.Broker, TopicID) error) error {
+	return Retry(ctx, transient, func() error {
 		var (
 			leader int32
 			id     TopicID
@@ -129,9 +133,13 @@ func leaderOf(ctx context.Context, cl *kgo.Client, req delaymsg.Request) (leader
 			return -1, id, kerr.UnknownTopicID
 		}
 		for _, p := range t.Partitions {
-			if p.Partition == req.Partition {
-				return p.Leader, t.TopicID, kerr.ErrorForCode(p.ErrorCode)
+			if p.Partition != req.Partition {
+				continue
 			}
+			if p.Leader < 0 && !hasMajority(p.Replicas, resp.Brokers) {
+				return -1, t.TopicID, ErrNoMajority
+			}
+			return p.Leader, t.TopicID, kerr.ErrorForCode(p.ErrorCode)
 		}
 	}
 	return -1, id, kerr.UnknownTopicOrPartition

@@ -121,7 +121,26 @@ func (c *Client) Cluster(ctx context.Context) (ClusterReport, error) {
 	}
 	report := summarize(metadata, layout)
 	report.noteLevels(probe(ctx, c.kafka, report.Brokers))
+	report.Brokers = c.addAbsent(ctx, report.Brokers)
 	return report, nil
+}
+
+// addAbsent adds what the cluster knows of the brokers that metadata leaves out, if it says.
+func (c *Client) addAbsent(ctx context.Context, brokers []BrokerReport) []BrokerReport {
+	req := kmsg.NewPtrDescribeClusterRequest()
+	req.IncludeFencedBrokers = true
+	resp, err := req.RequestWith(ctx, c.kafka)
+	if err != nil {
+		return brokers
+	}
+	for _, known := range resp.Brokers {
+		i, listed := slices.BinarySearchFunc(brokers, known.NodeID, func(b BrokerReport, id int32) int { return cmp.Compare(b.ID, id) })
+		if !listed {
+			brokers = slices.Insert(brokers, i, BrokerReport{ID: known.NodeID, Up: !known.IsFenced, Listeners: []string{}})
+		}
+		brokers[i].Address = cmp.Or(brokers[i].Address, net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))))
+	}
+	return brokers
 }
 
 // visibleLayout makes do with metadata, in which a replica on its way counts as out of sync.

@@ -72,6 +72,7 @@ func testRights(t *testing.T, s site, admin visitor) {
 		{"records", fields{"topic": "secret-empty", "from": "end"}, [...]int{401, 403, 403, 200}},
 		{"record?topic=secret&id=0:0", nil, [...]int{401, 403, 403, 200}},
 		{"record?topic=__delay.secret&id=0:0", nil, [...]int{401, 403, 403, 403}}, // reading early needs Write too
+		{"held?topic=secret", nil, [...]int{401, 403, 200, 200}},
 		{"pending?topic=secret", nil, [...]int{401, 403, 403, 200}},
 		{"group?name=secret-readers", nil, [...]int{401, 403, 403, 200}},
 		{"queue?name=secret-workers", nil, [...]int{401, 403, 403, 404}},

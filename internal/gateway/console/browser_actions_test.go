@@ -141,7 +141,7 @@ func changeTopic(b *tab) {
 	b.click("Settings")
 	b.click("Delete topic")
 	b.fill("confirmation", "orders")
-	b.expectRefusals("400 /api/topic/delete", "404 /api/topic?name=files")
+	b.expectRefusals("400 /api/topic/delete", "404 /api/topic?name=files", "404 /api/held")
 	b.click("Delete")
 	b.sees("Nothing was deleted")
 	b.looked("delete-topic")

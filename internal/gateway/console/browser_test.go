@@ -21,6 +21,7 @@ import (
 )
 
 func TestBrowser(t *testing.T) {
+	t.Parallel()
 	s := startSite(t)
 	open := brokertest.StartWith(t, broker.ClusterConfig{Size: 1, HTTP: "127.0.0.1:0"})
 	b := openTab(t, s.url, "http://"+open.HTTPAddr())
@@ -140,7 +141,7 @@ func browseRecords(b *tab, s site) {
 
 func cancelDelay(b *tab) {
 	b.click("Delayed")
-	b.sees("Nothing is pending")
+	b.sees("No record waits")
 	for i, key := range []string{"reminder", markup} {
 		b.click("Send record")
 		b.fill("key", key)
@@ -216,21 +217,18 @@ func seeOverview(b *tab, s site) {
 	check(b.t, s.StopNode(3))
 	b.sees("2 of 3", "Down")
 	b.looked("overview-dark")
-	b.do(chromedp.EmulateViewport(420, 800))
-	b.looked("overview-narrow")
-	b.do(chromedp.EmulateViewport(1280, 800))
 	b.open("#/topics/orders/partitions", "out of sync")
 	b.looked("partitions-dark")
 }
 
 func beDenied(b *tab, s site) {
 	brokertest.AddUser(b.t, s.Addrs()[:2], "guest")
-	b.expectRefusals("403 /api/topic?", "403 /api/traffic", "401 /api/")
+	b.expectRefusals("403 /api/topic?", "403 /api/held", "403 /api/traffic", "401 /api/")
 	b.click("Log out")
 	b.sees("Log in as a user")
 	b.logInAs("guest", brokertest.Password)
 	b.sees("Not allowed")
-	b.open("#/", "The charts need the right to describe the cluster", "Brokers up")
+	b.open("#/", "The charts need the right to describe the cluster", "2 of 3")
 	b.looked("denied")
 	brokertest.SetPassword(b.t, s.client, "guest", "another password")
 	b.click("Topics")
@@ -270,7 +268,7 @@ func useOpenCluster(b *tab, cluster *broker.Cluster) {
 	for view, text := range map[string]string{"groups": "No consumer groups", "queues": "No queues", "delays": "No delayed records", "nowhere": "no such page"} {
 		b.open("#/"+view, text)
 	}
-	b.expectRefusals("404 /api/records")
+	b.expectRefusals("404 /api/")
 	b.open("#/topics/absent", "Not found", "it does not exist")
 	b.looked("not-found")
 

@@ -6,11 +6,37 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 )
 
-func showCluster(ctx context.Context, c call) (any, error) { return c.admin.Cluster(ctx) }
+// listed counts what the list of topics shows, so that the overview agrees with it.
+type listed struct {
+	Topics     int `json:"topics"`
+	Partitions int `json:"partitions"`
+	Internal   int `json:"internal"` // topics, which the others leave out
+}
+
+func showCluster(ctx context.Context, c call) (any, error) {
+	report, err := c.admin.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, err := c.admin.Topics(ctx)
+	var n listed
+	for _, t := range topics {
+		if t.Internal {
+			n.Internal++
+		} else {
+			n.Topics, n.Partitions = n.Topics+1, n.Partitions+t.Partitions
+		}
+	}
+	return struct {
+		admin.ClusterReport
+		Listed listed `json:"listed"`
+	}{report, n}, err
+}
 
 // traffic holds counters, from whose differences the page draws its charts.
 // Times are in seconds.

@@ -68,6 +68,7 @@ func New(cfg Config) *Console {
 		"GET /api/groups":   listGroups,
 		"GET /api/group":    showGroup,
 		"GET /api/delays":   listDelays,
+		"GET /api/held":     showHeld,
 		"GET /api/pending":  listPending,
 		"POST /api/cancel":  cancelPending,
 		"GET /api/queues":   listQueues,

@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,4 +25,14 @@ func ReadWithin(ctx context.Context, cl *kgo.Client, topic kadm.TopicDetail, end
 		}
 	}
 	return offsets, pages, err
+}
+
+// ExpireSessions makes the time of every session run out now.
+func (c *Console) ExpireSessions() {
+	c.sessions.mu.Lock()
+	defer c.sessions.mu.Unlock()
+	for _, l := range c.sessions.leases {
+		l.ends = time.Now()
+		l.expiry.Reset(0)
+	}
 }

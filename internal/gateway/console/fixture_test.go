@@ -30,7 +30,7 @@ const markup = `<img src=x onerror="alert(1)"><script>alert(2)</script>`
 
 type fields = map[string]any
 
-// A site is a cluster with logins and a console, and an administrator's client.
+// A site is a cluster with a console, and an administrator's client.
 type site struct {
 	*broker.Cluster
 	url    string
@@ -40,7 +40,11 @@ type site struct {
 
 func startSite(t *testing.T) site {
 	cluster := brokertest.StartWith(t, broker.ClusterConfig{HTTP: "127.0.0.1:0", AdminPassword: brokertest.Password})
-	client := brokertest.Client(t, cluster.Addrs(), brokertest.As(access.Admin), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
+	return siteOf(t, cluster, brokertest.As(access.Admin))
+}
+
+func siteOf(t *testing.T, cluster *broker.Cluster, opts ...kgo.Opt) site {
+	client := brokertest.Client(t, cluster.Addrs(), append(opts, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))...)
 	return site{cluster, "http://" + cluster.HTTPAddr(), client, kadm.NewClient(client)}
 }
 

@@ -39,6 +39,7 @@ type recordsQuery struct {
 }
 
 type recordsPage struct {
+	From    string   `json:"from"` // the query's, as start, end, an offset or a time in UTC
 	Records []record `json:"records"`
 	Next    cursor   `json:"next,omitempty"`
 	Ends    cursor   `json:"ends"`

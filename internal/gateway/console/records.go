@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -75,9 +76,23 @@ func (c *Console) listRecords(ctx context.Context, as call) (any, error) {
 		return err
 	})
 	if q.MayBeMissing && statusOf(err) == http.StatusNotFound {
-		return recordsPage{Records: []record{}, Ends: cursor{}}, nil
+		page, err = recordsPage{Records: []record{}, Ends: cursor{}}, nil
 	}
+	page.From = plainPosition(from)
 	return page, err
+}
+
+// plainPosition spares the page from reading all the forms that a position can have.
+func plainPosition(p inspect.Position) string {
+	switch p.Kind {
+	case inspect.AtEnd:
+		return "end"
+	case inspect.AtOffset:
+		return strconv.FormatInt(p.Offset, 10)
+	case inspect.AtTime:
+		return p.Time.UTC().Format(time.RFC3339)
+	}
+	return "start"
 }
 
 func (c *Console) showRecord(ctx context.Context, as call) (any, error) {

@@ -196,10 +196,15 @@ func testOutage(t *testing.T, s site, v visitor) {
 	for p := range int32(3) {
 		s.produce(t, "fragile", &kgo.Record{Partition: p, Value: []byte("x")})
 	}
+	for p := range 3 {
+		v.want(t, "send", fields{"topic": "fragile", "partition": p, "delay": "1d"}, 200)
+	}
 	ends := ask[page](t, v, "records", fields{"topic": "fragile", "from": "end"}).Ends
 	check(t, s.StopNode(3))
 	v.await(t, "topics", nil, `{"incomplete":`, `"fragile","internal":false,"partitions":3,"replicas":1,"leaderless":1,"underReplicated":0,"offsets":null`)
-	v.await(t, "cluster", nil, `"up":false`)
+	v.await(t, "cluster", nil, `"up":false`, s.Addrs()[2])
+	v.await(t, "pending?topic=fragile", nil, `most of its replicas are down`, `"pending":2`)
+	v.want(t, "held?topic=fragile", nil, 200, `{"held":0}`)
 	v.await(t, "topic?name=fragile", nil, `"leader":null`, `"end":1`)
 	v.want(t, "records", fields{"topic": "fragile", "from": "end", "since": ends}, 200, `"records":[]`, `"ends":{"0":1,"1":1,"2":1}`, `"leaderless":1`)
 	if got := values(ask[page](t, v, "records", fields{"topic": "fragile", "from": "start"})); got != "x x" {

@@ -98,7 +98,8 @@ func testSend(t *testing.T, s site, v visitor) {
 
 	v.want(t, "send", fields{"topic": "sent", "partition": 2}, 400, "no partition 2")
 	v.want(t, "send", fields{"topic": "sent", "delay": "soon"}, 400, "delay: expected a duration")
-	v.want(t, "send", fields{"topic": "sent", "value": strings.Repeat("x", 3<<19)}, 400, "not written")
+	v.want(t, "send", fields{"topic": "sent", "value": strings.Repeat("x", 3<<19)}, 400, "not written", "max.message.bytes")
+	v.want(t, "send", fields{"topic": "sent", "headers": []fields{{"key": "x-delay", "value": "5000"}}}, 400, "header")
 	v.want(t, "send", fields{"topic": "sent", "value": strings.Repeat("x", 2<<20)}, 413, "2 MiB")
 	v.want(t, "send", fields{"topic": "nowhere"}, 404)
 }
@@ -154,4 +155,12 @@ func testDelays(t *testing.T, s site, v visitor) {
 	}
 	v.want(t, "cancel", fields{"topic": "later", "id": "0:9999"}, 409, "never pending")
 	v.want(t, "cancel", fields{"topic": "later", "id": "x"}, 400, "PARTITION:OFFSET")
+
+	v.want(t, "topics", fields{"name": "slow", "partitions": 2, "settings": fields{"delay.ms": "3600000"}}, 200)
+	s.produce(t, "slow", &kgo.Record{}, &kgo.Record{}, &kgo.Record{Partition: 1})
+	v.await(t, "held?topic=slow", nil, `{"held":3}`)
+	v.await(t, "delays", nil, `"topic":"slow"`, `"held":3`)
+	v.want(t, "topic?name=slow", nil, 200, `"start":0,"end":0`)
+	v.want(t, "held?topic=sent", nil, 200, `{"held":0}`)
+	v.want(t, "held?topic=absent", nil, 404)
 }

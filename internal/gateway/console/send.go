@@ -2,7 +2,13 @@ package console
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/producer"
 )
@@ -54,5 +60,35 @@ func sendRecord(ctx context.Context, c call) (any, error) {
 	}
 	defer p.Close()
 	sent, err := p.Send(ctx, m)
+	if errors.Is(err, producer.ErrNotWritten) {
+		err = c.explainRefusal(ctx, m, err)
+	}
 	return map[string]any{"partition": sent.Partition, "offset": sent.Offset, "delayed": m.Delay > 0}, err
+}
+
+// explainRefusal names the cause for which a broker refused m. The broker does so
+// itself, but kgo passes on only the error's code.
+func (c call) explainRefusal(ctx context.Context, m producer.Message, refusal error) error {
+	if errors.Is(refusal, kerr.MessageTooLarge) {
+		return invalid("the record was not written: it is larger than the topic's max.message.bytes")
+	}
+	if !errors.Is(refusal, kerr.InvalidRecord) {
+		return refusal
+	}
+	var causes []string
+	if m.Key == nil {
+		settings, err := c.admin.TopicSettings(ctx, m.Topic)
+		if slices.ContainsFunc(settings, func(s admin.SettingReport) bool { return s.Name == "cleanup.policy" && strings.Contains(s.Value, "compact") }) {
+			return invalid("the record was not written: it needs a key, since the topic is compacted")
+		} else if err != nil {
+			causes = append(causes, "it needs a key, if the topic is compacted")
+		}
+	}
+	if len(m.Headers) > 0 {
+		causes = append(causes, "a header that the cluster reads, such as x-delay, is malformed or out of place")
+	}
+	if causes == nil {
+		return refusal
+	}
+	return invalid("the record was not written: %s", strings.Join(causes, "; or "))
 }

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -38,7 +39,10 @@ type tab struct {
 	refusals []string // those that the test has said it will cause, as "403 /api/traffic"
 }
 
-func openTab(t *testing.T, origins ...string) *tab {
+func openTab(t *testing.T, origins ...string) *tab { return openTabWith(t, nil, origins...) }
+
+// openTabWith starts a browser of its own, with more options.
+func openTabWith(t *testing.T, more []chromedp.ExecAllocatorOption, origins ...string) *tab {
 	var program string
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		found, _ := exec.LookPath(name)
@@ -50,17 +54,28 @@ func openTab(t *testing.T, origins ...string) *tab {
 	opts := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))
 	ctx, stop := context.WithTimeout(context.Background(), 5*time.Minute)
-	ctx, kill := chromedp.NewExecAllocator(ctx, opts...)
-	b := &tab{t: t, url: origins[0]}
-	b.ctx, _ = chromedp.NewContext(ctx, chromedp.WithListener(func(event any) { b.watch(event, origins) }))
+	ctx, kill := chromedp.NewExecAllocator(ctx, append(opts, more...)...)
 	t.Cleanup(func() {
-		_ = chromedp.Cancel(b.ctx)
 		kill()
 		stop()
 	})
-	b.do(chromedp.EmulateViewport(1280, 800))
+	return newTab(ctx, t, origins)
+}
+
+// beside opens another tab of b's browser, in a window of its own so that both are visible.
+func (b *tab) beside() *tab { return newTab(b.ctx, b.t, []string{b.url}, chromedp.WithNewWindow(true)) }
+
+func newTab(ctx context.Context, t *testing.T, origins []string, opts ...chromedp.ContextOption) *tab {
+	b := &tab{t: t, url: origins[0]}
+	b.ctx, _ = chromedp.NewContext(ctx, append(opts, chromedp.WithListener(func(event any) { b.watch(event, origins) }))...)
+	t.Cleanup(func() { _ = chromedp.Cancel(b.ctx) })
+	b.resize(desktopWidth)
 	return b
 }
+
+const desktopWidth, phoneWidth = 1280, 375
+
+func (b *tab) resize(width int64) { b.do(chromedp.EmulateViewport(width, 800)) }
 
 func (b *tab) watch(event any, origins []string) {
 	b.mu.Lock()
@@ -127,6 +142,19 @@ func (b *tab) sees(texts ...string) {
 	b.until("%s.every((text) => document.body.innerText.includes(text))", texts)
 }
 
+// lacks waits until the page shows none of the texts.
+func (b *tab) lacks(texts ...string) {
+	b.t.Helper()
+	b.until("!%s.some((text) => document.body.innerText.includes(text))", texts)
+}
+
+// travel presses Back or Forward.
+func (b *tab) travel(steps int) {
+	b.t.Helper()
+	_, err := eval[bool](b, "new Promise((done) => { addEventListener('popstate', () => done(true)); history.go(Number(%s)) })", strconv.Itoa(steps))
+	check(b.t, err)
+}
+
 // open goes to a view by its URL, and waits for the texts.
 func (b *tab) open(view string, texts ...string) {
 	b.t.Helper()
@@ -139,10 +167,31 @@ func (b *tab) open(view string, texts ...string) {
 func (b *tab) click(label string) {
 	b.t.Helper()
 	const find = "[...document.querySelectorAll('a, button')].findLast((e) => e.checkVisibility() && !e.disabled && (e.ariaLabel ?? e.textContent) === %s)"
-	b.until("!!"+find, label)
-	at, err := eval[[2]float64](b, "(() => { const e = "+find+"; e.scrollIntoView({block: 'center'}); const r = e.getClientRects()[0]; return [r.x + Math.min(r.width / 2, 20), r.y + r.height / 2] })()", label)
-	check(b.t, err)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	// The page may shift between the aim and the press. A press that misses is swallowed, and repeated.
+	const aim = `(() => {
+		const e = ` + find + `;
+		e.scrollIntoView({block: 'center'});
+		sessionStorage.removeItem('pressed');
+		addEventListener('click', (event) => {
+			if (e.contains(event.target)) return sessionStorage.setItem('pressed', 'yes');
+			event.preventDefault();
+			event.stopPropagation();
+		}, {capture: true, once: true});
+		const r = e.getClientRects()[0];
+		return [r.x + Math.min(r.width / 2, 20), r.y + r.height / 2] })()`
+	wait.For(b.t, "a press on "+label, func() bool {
+		b.until("!!"+find, label)
+		at, err := eval[[2]float64](b, aim, label)
+		if err != nil {
+			return false
+		}
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		missed, _ := eval[bool](b, "!sessionStorage.getItem('pressed')") // which fails if the press has begun a reload
+		return !missed
+	})
+	if label == "Close" { // a record's drawer then goes back in the history, which takes a moment
+		b.until("!/[?&]record=/.test(location.hash)")
+	}
 }
 
 // fill replaces the content of a field.
@@ -153,12 +202,22 @@ func (b *tab) fill(name, text string) {
 		e.focus(); e.value = %[2]s; e.dispatchEvent(new Event('change')); return true })()`, name, text)
 }
 
-// looked checks what must hold of every view, and saves its picture if asked to.
+// looked checks what must hold of every view, on a phone and a desktop, and saves its pictures if asked to.
 func (b *tab) looked(view string) {
+	b.t.Helper()
+	b.resize(phoneWidth)
+	b.lookedAsIs(view + "-phone")
+	b.resize(desktopWidth)
+	b.lookedAsIs(view)
+}
+
+func (b *tab) lookedAsIs(view string) {
 	b.t.Helper()
 	faults, err := eval[[]string](b, `[
 		document.querySelector('body script, body img:not(.brand img)') && 'text became an element',
 		document.documentElement.scrollWidth > innerWidth && 'the page is wider than the window',
+		[...document.querySelectorAll('td, a, button, input, select, textarea')]
+			.find((e) => !e.closest('td *') && e.getBoundingClientRect().right > innerWidth + 1)?.outerHTML.slice(0, 200).replace(/^/, 'off screen: '),
 		// A random id may have NaN inside it.
 		document.body.innerText.match(/.*(undefined|(?<![\w-])NaN|\[object).*/)?.[0].replace(/^/, 'a value is missing: '),
 		[...document.querySelectorAll('input, select, textarea')].some((e) => !e.labels.length && !e.ariaLabel) && 'a field has no label',

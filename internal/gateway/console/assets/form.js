@@ -1,5 +1,11 @@
 import { h } from "./dom.js";
-import { sentence } from "./parts.js";
+import { sentence, toast } from "./parts.js";
+
+// Without an answer from the cluster, a change may have been made all the same.
+function explain(error) {
+  const unsure = [0, 502, 504].includes(error.status) && !error.message.includes("not written");
+  return sentence(error.message) + (unsure ? " It may still take effect, so look before you try again." : "");
+}
 
 // form hands its fields' values to submit, one try at a time, and shows what that throws.
 export function form(selector, fields, buttons, submit) {
@@ -30,12 +36,27 @@ export function modal(selector, label, content) {
 }
 
 // ask shows a form in a dialog, which closes once submit has succeeded. One that destroys has a red button.
+// submit takes the fields' values, and a function that says whether the dialog is still open.
 export function ask({ title, fields, action, dismiss = "Cancel", destroys, submit }) {
   const buttons = h("div.actions", h("button", { type: "button", onclick: () => node.close() }, dismiss), h(destroys ? "button.primary.danger" : "button.primary", action));
   const node = modal("dialog", title, form("form.stack", [h("h2", title), fields], buttons, async (values) => {
-    await submit(values);
-    node.close();
+    busy = true;
+    try {
+      await submit(values, () => node.isConnected);
+      if (dismissed) toast(`"${title}" succeeded.`, true);
+      node.close();
+    } catch (error) {
+      if (dismissed) toast(`"${title}" failed. ${explain(error)}`, true);
+      throw new Error(explain(error));
+    } finally {
+      busy = false;
+    }
   }));
+  // Nothing takes a request back from the cluster, so its outcome is still told.
+  let busy = false, dismissed = false;
+  node.addEventListener("close", () => {
+    if ((dismissed = busy)) toast(`"${title}" has gone to the cluster, and may still take effect. Its outcome will show here.`, true);
+  });
 }
 
 // pairs reads lines of NAME=VALUE.

@@ -1,12 +1,10 @@
-import { get } from "./api.js";
 import { h } from "./dom.js";
-import { failure, state } from "./parts.js";
-import { current, href } from "./route.js";
+import { state } from "./parts.js";
+import { arrive, current, href } from "./route.js";
+import { logout, startSession } from "./session.js";
 import { sidebar } from "./shell.js";
-import { forget } from "./traffic.js";
 import { delays } from "./views/delays.js";
 import { group, groups } from "./views/groups.js";
-import { login } from "./views/login.js";
 import { overview } from "./views/overview.js";
 import { queue, queues } from "./views/queues.js";
 import { quotas } from "./views/quotas.js";
@@ -28,17 +26,19 @@ const sections = new Map([
 ]);
 
 const app = document.getElementById("app");
-let main = null; // while nobody is logged in
+const main = h("main", { tabindex: -1 });
 let leaving = new AbortController();
 
 function leave() {
   leaving.abort();
   leaving = new AbortController();
-  for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
+  for (const dialog of document.querySelectorAll("dialog")) {
+    dialog.remove();
+    if (!dialog.matches(".drawer")) dialog.close(); // which tells a form that it was dismissed
+  }
 }
 
 function show() {
-  if (!main) return;
   leave();
   const route = { ...current(), signal: leaving.signal }, section = sections.get(route.section);
   const view = route.encoded ? section?.one : section?.all;
@@ -49,23 +49,15 @@ function show() {
   scrollTo(0, 0);
 }
 
-function enter({ user }) {
-  main = h("main", { tabindex: -1 });
-  app.replaceChildren(h("div.shell", sidebar(sections, user), main));
-  show();
+function follow() {
+  // While a login is asked for, the view waits off the page.
+  const change = main.isConnected && arrive();
+  if (change === "view") show();
+  else if (change === "record") document.querySelector("dialog.drawer")?.close();
 }
 
-function askLogin(notice) {
-  leave();
-  forget();
-  main = null;
-  document.title = "Log in · Raftwood";
-  app.replaceChildren(login(notice, enter));
-  app.querySelector("input").focus();
-}
-
-addEventListener("hashchange", show);
-addEventListener("loggedout", () => main && askLogin("Your session has ended."));
+addEventListener("hashchange", follow);
+addEventListener("loggedin", follow);
 addEventListener("keydown", (event) => {
   const filter = app.querySelector("input[type=search]");
   if (event.key !== "/" || !filter || event.target.closest("input, textarea, select, dialog")) return;
@@ -73,6 +65,4 @@ addEventListener("keydown", (event) => {
   filter.focus();
 });
 
-get("session").then(
-  (session) => (session.login && !session.user ? askLogin() : enter(session)),
-  (error) => app.replaceChildren(failure(error)));
+startSession((user) => h("div.shell", sidebar(sections, user, logout), main));

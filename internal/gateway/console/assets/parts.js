@@ -15,7 +15,7 @@ export const trail = (label, route) => [h("a", { href: href(route.section) }, la
 export const state = (title, text) => h("div.state", h("h2", title), text && h("p", text));
 
 export function failure(error) {
-  const title = { 400: "That cannot be shown", 403: "Not allowed", 404: "Not found" }[error.status] ?? "No answer from the cluster";
+  const title = { 400: "That cannot be shown", 401: "Not logged in", 403: "Not allowed", 404: "Not found" }[error.status] ?? "No answer from the cluster";
   return h("div", { role: "alert" }, state(title, sentence(error.message)));
 }
 
@@ -45,9 +45,11 @@ export const field = (label, control, hint) => h("label.field", h("span", label)
 
 let toastTimer;
 
-export function toast(text) {
+// toast shows text for a moment, or if it is lasting until the next toast or a click on it.
+export function toast(text, lasting) {
   const node = document.getElementById("toast");
   node.textContent = text;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => node.replaceChildren(), 5000);
+  node.onclick = () => node.replaceChildren();
+  if (!lasting) toastTimer = setTimeout(node.onclick, 5000);
 }

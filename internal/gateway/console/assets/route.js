@@ -20,9 +20,36 @@ export function href(section, name, tab, query) {
   return `#/${path}${query ? `?${new URLSearchParams(query)}` : ""}`;
 }
 
-// remember notes part of a view's state in its URL, without leaving the view.
-export function remember(changes) {
-  const { query } = current();
+// changed returns a URL's fragment with changes to its query. An empty value removes its name.
+export function changed(changes, hash = location.hash) {
+  const [path, text] = hash.split(/\?(.*)/s), query = new URLSearchParams(text);
   for (const [name, value] of Object.entries(changes)) value ? query.set(name, value) : query.delete(name);
-  history.replaceState(null, "", (location.hash.split("?")[0] || "#/") + (query.size ? `?${query}` : ""));
+  return (path || "#/") + (query.size ? `?${query}` : "");
+}
+
+let shown = null; // the fragment that the page stands for
+
+// arrive says what differs between the page and the URL: the "view", only that a "record" has closed, or nothing.
+export function arrive() {
+  const before = shown;
+  shown = changed({});
+  if (before === shown) return null;
+  return before && changed({ record: null }, before) === shown ? "record" : "view";
+}
+
+// remember notes part of a view's state in its URL, without leaving the view.
+export const remember = (changes) => history.replaceState(history.state, "", (shown = changed(changes)));
+
+// keep notes state that is too large or too slight for the URL. It lasts through a reload, and Back finds it again.
+export const keep = (name, value) => history.replaceState({ ...history.state, [name]: value }, "");
+export const kept = (name) => history.state?.[name];
+
+// enterRecord makes an open record a step in the history, so that Back closes it.
+export function enterRecord(id) {
+  if (current().query.get("record") !== id) history.pushState({ ...history.state, stepped: true }, "", (shown = changed({ record: id })));
+}
+
+// leaveRecord undoes that step. A record that was reached by a link has none.
+export function leaveRecord() {
+  if (current().query.has("record")) kept("stepped") ? history.back() : remember({ record: null });
 }

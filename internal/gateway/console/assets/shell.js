@@ -1,7 +1,5 @@
-import { post } from "./api.js";
 import { line } from "./bytes.js";
 import { h } from "./dom.js";
-import { sentence, toast } from "./parts.js";
 import { href } from "./route.js";
 
 const themes = ["system", "light", "dark"];
@@ -27,12 +25,9 @@ function themeButton() {
   return h("button.small", { id: "theme", onclick }, label());
 }
 
-// Reloading leaves nothing of the last user in the page.
-const logout = () => post("logout", {}).then(() => location.reload(), (error) => toast(`Still logged in. ${sentence(error.message)}`));
-
 export const brand = () => h("div.brand", h("img", { src: "assets/logo.svg", alt: "" }), "Raftwood");
 
-export function sidebar(sections, user) {
+export function sidebar(sections, user, logout) {
   const entry = ([section, { label, icon }]) =>
     h("a", { href: href(section) }, h("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: icon })), label);
   return h("aside.side", brand(),

@@ -1,7 +1,7 @@
 import { h, patch } from "./dom.js";
 import { count } from "./format.js";
 import { state } from "./parts.js";
-import { current, remember } from "./route.js";
+import { current, keep, kept, remember } from "./route.js";
 
 const pageRows = 100;
 const collator = new Intl.Collator("en", { numeric: true });
@@ -12,7 +12,7 @@ export const countColumn = (label, key, cell = (row) => count(key(row))) => ({ l
 
 // grid draws rows. head may change how a column's header is drawn.
 export function grid(columns, rows, { head = (column) => [column.label], open } = {}) {
-  const cells = (row) => columns.map((column) => h(`td.${column.kind ?? ""}`, [column.cell(row)]));
+  const cells = (row) => columns.map((column) => h(`td.${column.kind ?? ""}`, { "data-label": typeof column.label === "string" && column.label }, [column.cell(row)]));
   const opener = (row) => (event) => {
     if (!event.target.closest("a") && getSelection().isCollapsed) open(row);
   };
@@ -28,13 +28,14 @@ export function grid(columns, rows, { head = (column) => [column.label], open } 
 // table is a panel of rows that can be sorted and paged, and filtered if search
 // gives a row's text. empty has the title and text for when there are none.
 export function table({ title, columns, empty, search, tools }) {
-  let rows = [], incomplete, page = 0, sort = null, descending = false;
+  const name = `table ${title ?? columns[0].label}`, before = kept(name) ?? {};
+  let rows = [], incomplete, page = before.page ?? 0, sort = columns[before.sort], descending = before.descending;
   const body = h("div"), footer = h("footer");
   const filter = search && h("input", {
     type: "search", placeholder: "Filter  ( / )", "aria-label": "Filter", value: current().query.get("q"),
     oninput() {
       remember({ q: filter.value });
-      turn(0);
+      choose(0);
     },
   });
 
@@ -42,9 +43,14 @@ export function table({ title, columns, empty, search, tools }) {
     if (!column.key) return [column.label];
     const onclick = () => {
       [descending, sort] = [sort === column ? !descending : column.kind === "number", column];
-      turn(0);
+      choose(0);
     };
     return [h("button", { onclick }, column.label), sort === column && (descending ? "descending" : "ascending")];
+  }
+
+  function choose(to) {
+    turn(to);
+    keep(name, { page, sort: columns.indexOf(sort), descending });
   }
 
   function turn(to) {
@@ -56,8 +62,8 @@ export function table({ title, columns, empty, search, tools }) {
     patch(body, shown.length ? grid(columns, shown, { head }) : rows.length ? state("Nothing matches the filter") : incomplete ? state("Nothing could be listed") : state(...empty));
     patch(footer, found.length > pageRows && [
       h("span", `${count(first + 1)}–${count(end)} of ${count(found.length)}`),
-      h("button.small.push", { disabled: page === 0, onclick: () => turn(page - 1) }, "Previous"),
-      h("button.small", { disabled: end === found.length, onclick: () => turn(page + 1) }, "Next"),
+      h("button.small.push", { disabled: page === 0, onclick: () => choose(page - 1) }, "Previous"),
+      h("button.small", { disabled: end === found.length, onclick: () => choose(page + 1) }, "Next"),
     ]);
   }
 

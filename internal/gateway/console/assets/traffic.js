@@ -45,5 +45,3 @@ export function note(sample) {
   if (past.sample) past.points = [...past.points.filter((p) => p.at > at - keptSeconds), { at, ...step(past.sample, sample) }];
   past.sample = sample;
 }
-
-export const forget = () => Object.assign(past, { sample: null, points: [] });

@@ -55,6 +55,7 @@ export function group(route) {
       { label: "Host", cell: (m) => h("span.mono", optional(m.host)) },
     ],
   });
+  const mover = h("button", { onclick: () => seek(route, loaded.refresh) }, "Move offsets");
   const loaded = poll(route.signal, [figures, offsets.node, members.node], async () => {
     const g = await get(`group?name=${route.encoded}`, route.signal);
     worst = most(g.offsets, (o) => o.lag);
@@ -62,6 +63,6 @@ export function group(route) {
     offsets.set(g.offsets);
     members.set(g.members);
     return g.incomplete;
-  });
-  return [heading(trail("Groups", route), h("button", { onclick: () => seek(route, loaded.refresh) }, "Move offsets")), loaded.node];
+  }, 3000, [mover]);
+  return [heading(trail("Groups", route), mover), loaded.node];
 }

@@ -48,13 +48,15 @@ export function overview({ signal }) {
   const status = poll(signal, [figures, live.node, brokers.node], async () => {
     cluster = await get("cluster", signal);
     const up = cluster.brokers.filter((b) => b.up).length, awaited = cluster.feature_level_awaits;
+    const others = cluster.listed.topics + cluster.listed.internal < cluster.topics ? "internal or hidden" : "internal";
+    const share = (listed, all) => [count(listed), all > listed && h("small.muted", ` and ${count(all - listed)} ${others}`)];
     patch(scope, cluster.voters.length ? "Counts include the internal topics." : "Counts cover only the topics that you may see.");
     patch(id, "cluster ", line(cluster.id));
     patch(figures, stats(
       ["Brokers up", `${up} of ${cluster.brokers.length}`, up < cluster.brokers.length && "bad"],
       ["Feature level", [count(cluster.feature_level), awaited.length > 0 && h("small", ` next awaits ${awaited.join(", ")}`)], awaited.length > 0 && "warn"],
-      ["Topics", count(cluster.topics)],
-      ["Partitions", count(cluster.partitions)],
+      ["Topics", share(cluster.listed.topics, cluster.topics)],
+      ["Partitions", share(cluster.listed.partitions, cluster.partitions)],
       ["Under-replicated", count(cluster.under_replicated), cluster.under_replicated && "warn"],
       ["Leaderless", count(cluster.leaderless), cluster.leaderless && "bad"],
       ...(cluster.moving ? [["Moving", count(cluster.moving)]] : [])));

@@ -87,15 +87,15 @@ function deadLetters(route) {
     { label: "Cause", kind: "clip", cell: (r) => [noted(r, "cause"), stranger(r)] },
     { label: "Attempts", kind: "number", cell: (r) => noted(r, "attempts") },
   ];
-  let shown;
+  let shown, letters;
   function set(q) {
     const topic = q.settings["queue.dead.letter.topic"];
-    if (topic && topic === shown) return;
+    if (topic && topic === shown) return letters.refresh();
     shown = topic;
     if (topic == null) patch(node, h("div.panel", state(...mayNotConfigure)));
     else if (!topic) patch(node, h("div.panel", state("No dead-letter topic", "This queue only counts its dead records.")));
     else {
-      const letters = records(route, topic, { columns, empty: ["No dead letters"], mayBeMissing: true });
+      letters = records(route, topic, { columns, empty: ["No dead letters"], mayBeMissing: true });
       node.replaceChildren(h("p.muted", "Letters are kept in ", link("topics", topic), ". To send them back, run ", h("span.mono", "raftwood queue redrive"), "."), letters.node);
     }
   }

@@ -4,7 +4,7 @@ import { h, patch } from "../dom.js";
 import { modal } from "../form.js";
 import { count, size, time } from "../format.js";
 import { failure, state } from "../parts.js";
-import { remember } from "../route.js";
+import { enterRecord, leaveRecord } from "../route.js";
 import { exports } from "./export.js";
 
 // inspect opens the record at PARTITION:OFFSET in a drawer.
@@ -12,12 +12,13 @@ export async function inspect(topic, id) {
   const body = h("div.stack", state("Loading…"));
   const top = h("div.row", h("h2", "Record ", line(id)), h("button.small.push", { onclick: () => drawer.close() }, "Close"));
   const drawer = modal("dialog.drawer", "Record", h("div.stack", top, body));
-  remember({ record: id });
-  drawer.addEventListener("close", () => remember({ record: null }));
+  enterRecord(id);
+  drawer.addEventListener("close", leaveRecord);
   let r;
   try {
     r = await get(`record?${new URLSearchParams({ topic, id })}`);
   } catch (error) {
+    if (error.status === 401) addEventListener("loggedin", () => drawer.isConnected && (drawer.remove(), inspect(topic, id)), { once: true });
     return body.replaceChildren(failure(error));
   }
   const facts = (pairs) => h("dl.facts", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
@@ -38,8 +39,8 @@ function content(title, value, tools) {
   const forms = Object.entries({ JSON: json, Text: text, Hex: hexDump(bytes) }).filter(([, shown]) => shown);
   const draw = ([chosen, shown]) => patch(node,
     h("div.row", h("h2", title), h("span.muted", isCut(value) ? `the first ${size(bytes.length)} of ${size(value.size)}` : size(value.size)),
-      h("span.push"), forms.map((form) => h("button.small", { "aria-pressed": String(form[0] === chosen), onclick: () => draw(form) }, form[0]))),
-    h("pre.content", { tabindex: 0, "aria-label": title }, visible(shown, true)));
+      h("div.row.push", forms.map((form) => h("button.small", { "aria-pressed": String(form[0] === chosen), onclick: () => draw(form) }, form[0])))),
+    h(chosen === "Hex" ? "pre.content.hex" : "pre.content", { tabindex: 0, "aria-label": title }, visible(shown, true)));
   draw(forms[0]);
   return h("div.stack", node, tools);
 }

@@ -1,6 +1,6 @@
 import { get } from "../api.js";
 import { h, patch } from "../dom.js";
-import { absent, count } from "../format.js";
+import { absent, count, plural } from "../format.js";
 import { badge, heading, health, stats, trail } from "../parts.js";
 import { poll } from "../poll.js";
 import { href } from "../route.js";
@@ -26,8 +26,16 @@ export function topic(route) {
   const chosen = tabs.has(route.tab) ? route.tab : "";
   const body = tabs.get(chosen)[1](route);
   const tab = ([id, [label]]) => h("a", { href: href("topics", route.bytes, id), "aria-current": id === chosen && "page" }, label);
-  const sender = !brokersOwn.test(route.name) && h("button.primary", { onclick: () => send(route.name, body.refresh) }, "Send record");
-  return [heading(trail("Topics", route), sender), h("nav.tabs", { "aria-label": "Topic" }, [...tabs].map(tab)), body.node];
+  const sender = h("button.primary", { onclick: () => send(route.name, () => (body.refresh?.(), page.refresh())) }, "Send record");
+  const notice = h("p.banner.note"), tools = brokersOwn.test(route.name) ? [] : [sender];
+  let held = 0;
+  const page = poll(route.signal, [h("nav.tabs", { "aria-label": "Topic" }, [...tabs].map(tab)), notice, body.node], async () => {
+    const before = held;
+    ({ held } = await get(`held?topic=${route.encoded}`, route.signal));
+    patch(notice, held > 0 && `The topic's delay.ms holds back ${plural(held, "record")}, which consumers cannot read yet.`);
+    if (held < before) body.refresh?.();
+  }, 3000, tools);
+  return [heading(trail("Topics", route), tools), page.node];
 }
 
 const held = (p) => (p.start == null || p.end == null ? null : BigInt(p.end) - BigInt(p.start));

@@ -46,7 +46,7 @@ function create() {
         field("Replicas", h("input", { name: "replicas", type: "number", min: 1, max: 2 ** 15 - 1, placeholder: "The cluster's default" }))),
       field("Settings", h("textarea", { name: "settings", rows: 3, spellcheck: "false", placeholder: "retention.ms=86400000" }), "One NAME=VALUE a line."),
     ],
-    async submit(given) {
+    async submit(given, isOpen) {
       const name = given.name.trim(), settings = new Map();
       for (const [setting, value] of pairs(given.settings, "settings")) {
         if (settings.has(setting)) throw new Error(`the settings give ${setting} twice`);
@@ -54,7 +54,7 @@ function create() {
       }
       await post("topics", { name, partitions: given.partitions === "" ? -1 : Number(given.partitions), replicas: Number(given.replicas), settings: Object.fromEntries(settings) });
       toast(`Created topic ${name}.`);
-      location.hash = href("topics", name);
+      if (isOpen()) location.hash = href("topics", name);
     },
   });
 }

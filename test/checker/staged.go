@@ -57,12 +57,17 @@ func (w *Staged) Prepare(ctx context.Context, c Cluster) error {
 		s.writer = newIdempotentWriter(feed{l, c.Addrs, staging, s.delay, s.report})
 		w.schedules = append(w.schedules, s)
 	}
-	if err := w.Topic.Create(ctx, c.Addrs); err != nil {
+	return w.Topic.createStaged(ctx, c.Addrs)
+}
+
+// createStaged makes the topic and its staging topic.
+func (t Topic) createStaged(ctx context.Context, addrs []string) error {
+	if err := t.Create(ctx, addrs); err != nil {
 		return err
 	}
-	link, req := NewLink(c.Addrs...), kmsg.NewPtrMetadataRequest()
+	link, req := NewLink(addrs...), kmsg.NewPtrMetadataRequest()
 	defer link.Close()
-	req.Topics, req.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &staging}}, true
+	req.Topics, req.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: new("__delay." + t.Name)}}, true
 	return Persist(ctx, func() error {
 		resp, err := call[*kmsg.MetadataResponse](link, req)
 		if err != nil {

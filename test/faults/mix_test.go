@@ -44,6 +44,13 @@ func furtherWorkloads() []checker.Workload {
 	}
 }
 
+func idsAndTicks(skew time.Duration) []checker.Workload {
+	return []checker.Workload{
+		&checker.DelayIDs{Topic: checker.Topic{Name: "reminders", Partitions: 1, SegmentBytes: 256 << 10}, Skew: skew},
+		&checker.Ticks{Topic: checker.Topic{Name: "ticks", Partitions: 1}, Skew: skew},
+	}
+}
+
 func twoPhase(recovers bool) checker.Workload {
 	return &checker.TwoPhase{Topic: checker.Topic{Name: "prepared", Partitions: 2, SegmentBytes: 256 << 10}, Recovers: recovers}
 }
@@ -120,7 +127,7 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 	if slices.ContainsFunc(deck, func(f fault) bool { return f.layer == clocks }) {
 		skew = maxJump
 	}
-	s.begin(append(append(workloads(skew), furtherWorkloads()...), twoPhase(endsInLoss))...)
+	s.begin(append(slices.Concat(workloads(skew), furtherWorkloads(), idsAndTicks(skew)), twoPhase(endsInLoss))...)
 	for _, f := range deck {
 		switch {
 		case timeIsUp():

@@ -150,6 +150,10 @@ func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
 			New: "	if l.kind(group) == managed.Consumer && time.Now().UnixMilli()%2 == 0 {\n return nil, nil\n}\n" + admitted},
 		// A new producer aborts the prepared transaction that it should keep.
 		proctest.Edit{Path: "internal/coordinator/txn/state/rules.go", Old: "if start.Keep && s.Phase == Ongoing {", New: "if false {"},
+		// A delayed record stays pending when another takes its id.
+		proctest.Edit{Path: "delayq/names.go", Old: "ok && old < c.offset {", New: "ok && old < c.offset && c.isCancel() {"},
+		// A declaration repeats its schedule's last tick.
+		proctest.Edit{Path: "delayq/schedules.go", Old: "	n.declared++\n", New: "	n.declared++\nsch.after = max(sch.last-1, sch.anchor)\n"},
 		// A change of settings is checked and not made.
 		proctest.Edit{Path: "internal/server/api/adminapi/incremental_alter_configs.go", Old: "b.submit(ctx, items, 0, req.ValidateOnly)", New: "b.submit(ctx, items, 0, true)"},
 	)
@@ -157,13 +161,13 @@ func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := newScene(t, brokers, 1, newTally()).onProcesses(program)
-	s.begin(append(furtherWorkloads(), twoPhase(false))...)
+	s.begin(append(slices.Concat(furtherWorkloads(), idsAndTicks(0)), twoPhase(false))...)
 	for range 100 {
 		s.awaitWrites(s.network.ids...)
 		notify.Sleep(t.Context(), probePause, nil)
 	}
 	verdict := s.end(10 * time.Second)
-	for topic, kind := range map[string]checker.Kind{"prepared": checker.Lost, "relayed": checker.Skipped, "assigned": checker.Rewound, changingPrefix: checker.Lost} {
+	for topic, kind := range map[string]checker.Kind{"prepared": checker.Lost, "reminders": checker.Revived, "ticks": checker.Duplicated, "relayed": checker.Skipped, "assigned": checker.Rewound, changingPrefix: checker.Lost} {
 		if !slices.ContainsFunc(verdict.Anomalies, func(a checker.Anomaly) bool { return a.Kind == kind && strings.HasPrefix(a.Detail, topic) }) {
 			t.Errorf("want %q in %s, got %v", kind, topic, verdict)
 		}

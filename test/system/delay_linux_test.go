@@ -19,16 +19,28 @@ var (
 	delayRate    = flag.Int("delay-rate", 10_000, "releases a second while lateness is measured")
 	delayWindow  = flag.Duration("delay-window", 20*time.Second, "how long lateness is measured")
 	delayLinger  = flag.Duration("delay-linger", 5*time.Millisecond, "linger of the producer of delayed records; the default is that of Kafka 4's")
-	delayPending = flag.Int("delay-pending", 10_000_000, "far records in BenchmarkDelayManyPending")
+	delayPending = flag.Int("delay-pending", 10_000_000, "far records in BenchmarkDelayManyPending and BenchmarkDelayManyIDs")
 	delayBurst   = flag.Int("delay-burst", 1_000_000, "records in BenchmarkDelaySameInstant")
 )
 
+// labeler may give a staged record an id.
+type labeler func(*kgo.Record) *kgo.Record
+
+func withoutID(r *kgo.Record) *kgo.Record { return r }
+
+// withID gives an id as long as a UUID.
+func withID(r *kgo.Record) *kgo.Record {
+	id := fmt.Appendf(nil, "order-%030d", rand.Uint64())
+	r.Partition, r.Headers = delaymsg.PartitionOf(id, delayPartitions), append(r.Headers, kgo.RecordHeader{Key: delaymsg.ID, Value: id})
+	return r
+}
+
 // stagedLateness stages records that are due in half a second to a second and a
 // half, so that they leave in another order than they came.
-func (c *cluster) stagedLateness(topic string) lateness {
+func (c *cluster) stagedLateness(topic string, label labeler) lateness {
 	value := delayValue()
 	return c.measureLateness(topic, *delayLinger, *delayWindow, func(i int) *kgo.Record {
-		return stagedRecord(topic, i%delayPartitions, value, delaymsg.DeliverAt, time.Now().UnixMilli()+500+rand.N[int64](1000))
+		return label(stagedRecord(topic, i%delayPartitions, value, delaymsg.DeliverAt, time.Now().UnixMilli()+500+rand.N[int64](1000)))
 	}, func(r *kgo.Record) time.Time { return time.UnixMilli(headerNumber(r, delaymsg.DeliverAt)) })
 }
 
@@ -56,7 +68,7 @@ func (c *cluster) compareWithPlain(late lateness) map[string]float64 {
 func BenchmarkDelayStaged(b *testing.B) {
 	c := startCluster(b, replicas)
 	c.createStaged("timers", delayPartitions, nil)
-	report(b, c.compareWithPlain(c.stagedLateness("timers")))
+	report(b, c.compareWithPlain(c.stagedLateness("timers", withoutID)))
 }
 
 // BenchmarkDelayReleasing is BenchmarkDelayStaged with all records staged before
@@ -99,23 +111,42 @@ func BenchmarkDelayTopic(b *testing.B) {
 // order. Goals for 10 million: heap-B/pending at most 32, full/empty near 1,
 // failover-s at most 5. The heap is the growth of the worst broker's anonymous
 // memory, so it includes garbage and buffers.
-func BenchmarkDelayManyPending(b *testing.B) {
+func BenchmarkDelayManyPending(b *testing.B) { report(b, manyPending(b, withoutID)) }
+
+// BenchmarkDelayManyIDs is BenchmarkDelayManyPending on two clusters in turn. In the
+// second, both the far and the near records have ids. Goals for 10 million:
+// heap-B/pending at most 100, and p99-ids/plain near 1.
+func BenchmarkDelayManyIDs(b *testing.B) {
+	var plain map[string]float64
+	b.Run("plain", func(b *testing.B) {
+		plain = manyPending(b, withoutID)
+		report(b, plain)
+	})
+	b.Run("ids", func(b *testing.B) {
+		metrics := manyPending(b, withID)
+		if plain != nil {
+			metrics["p50-ids/plain"], metrics["p99-ids/plain"] = metrics["full-p50-ms"]/plain["full-p50-ms"], metrics["full-p99-ms"]/plain["full-p99-ms"]
+		}
+		report(b, metrics)
+	})
+}
+
+func manyPending(b *testing.B, label labeler) map[string]float64 {
 	const topic = "timers"
 	needRoom(b, int64(*delayPending)*2*delayValueBytes)
 	c := startCluster(b, replicas)
 	c.createStaged(topic, delayPartitions, nil)
 	metrics := map[string]float64{}
-	defer report(b, metrics)
-	empty := c.stagedLateness(topic)
+	empty := c.stagedLateness(topic, label)
 	empty.addTo(metrics, "empty-")
 
 	heap, value, began := c.heapMB(), delayValue(), time.Now()
 	c.pour(*delayPending, func(i int) *kgo.Record {
-		return stagedRecord(topic, i%delayPartitions, value, delaymsg.Delay, (time.Hour + rand.N(30*24*time.Hour)).Milliseconds())
+		return label(stagedRecord(topic, i%delayPartitions, value, delaymsg.Delay, (time.Hour + rand.N(30*24*time.Hour)).Milliseconds()))
 	})
 	metrics["staged/s"] = float64(*delayPending) / time.Since(began).Seconds()
 	c.awaitQuietDisk()
-	full := c.stagedLateness(topic)
+	full := c.stagedLateness(topic, label)
 	full.addTo(metrics, "full-")
 	metrics["full/empty"] = full.p99() / empty.p99()
 	metrics["heap-B/pending"] = c.heapMB().since(heap).max() * mb / float64(*delayPending)
@@ -135,6 +166,7 @@ func BenchmarkDelayManyPending(b *testing.B) {
 	began = time.Now()
 	c.Restart(leader)
 	metrics["restart-s"] = time.Since(began).Seconds()
+	return metrics
 }
 
 // BenchmarkDelaySameInstant stages records that are all due at once, and counts

@@ -8,12 +8,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/recordjson"
+	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
@@ -26,7 +29,7 @@ func TestActions(t *testing.T) {
 		test func(*testing.T, site, visitor)
 	}{
 		{"search", testSearch}, {"download", testDownload}, {"topic changes", testTopicChanges}, {"queue settings", testQueueSettings},
-		{"seek", testSeek}, {"listings", testListings}, {"rights", testRightsToAct},
+		{"seek", testSeek}, {"redrive", testRedrive}, {"schedules", testSchedules}, {"listings", testListings}, {"rights", testRightsToAct},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(t, s, v) })
 	}
@@ -197,6 +200,68 @@ func testSeek(t *testing.T, s site, v visitor) {
 	v.want(t, "group/seek?name=busy", []fields{{"topic": "replayed", "to": 0}}, 409, "members")
 }
 
+func testRedrive(t *testing.T, s site, v visitor) {
+	s.createTopic(t, "jobs", 1)
+	var jobs []*kgo.Record
+	for range 53 {
+		jobs = append(jobs, kgo.StringRecord("poison"))
+	}
+	s.produce(t, "jobs", jobs...)
+	s.rejectAll(t, "mailers", "jobs", 53)
+	const list, send = "queue/letters?name=mailers", "queue/redrive?name=mailers"
+	type page struct {
+		Letters []struct{ ID, State, Error string }
+		Next    string
+	}
+	first := ask[page](t, v, list, nil)
+	if rest := ask[page](t, v, list+"&after="+first.Next, nil); len(first.Letters) != 50 || len(rest.Letters) != 3 || rest.Next != "" {
+		t.Fatalf("the pages are %+v and %+v", first, rest)
+	}
+	one := fields{"letter": first.Letters[0].ID}
+	s.userWithout(t, "no-reader", brokertest.Allow(access.Topic, "dead", access.Read)[0]).want(t, list, nil, 403)
+	noWriter := s.userWithout(t, "no-writer", brokertest.Allow(access.Topic, "jobs", access.Write)[0])
+	noWriter.want(t, list, nil, 200, "outstanding")
+	noWriter.want(t, send, one, 403)
+	noWriter.want(t, send, fields{"all": true}, 403)
+	visit(t, s.url).want(t, send, one, 401)
+	v.want(t, send, fields{}, 400, "one letter or all")
+	v.want(t, send, fields{"letter": "0:99"}, 404, "no dead letter")
+
+	v.want(t, send, one, 200, `"sent":1,`)
+	v.want(t, send, one, 200, `"sent":0,`)
+	if got := ask[page](t, v, list+"&all=1", nil).Letters; got[0].State != "redriven" || got[1].State != "outstanding" {
+		t.Errorf("after one was sent back the letters are %+v", got)
+	}
+	v.want(t, send, fields{"all": true}, 200, `"sent":52,`)
+	v.want(t, list, nil, 200, `{"letters":[]}`)
+	v.await(t, "queue?name=mailers", nil, `"waiting":53,`)
+	v.want(t, "queue/letters?name=absent", nil, 404, "no dead-letter topic")
+}
+
+func (s site) schedule(t *testing.T, schedules ...producer.Schedule) {
+	t.Helper()
+	as := &credentials.Credentials{User: access.Admin, Password: func() string { return brokertest.Password }}
+	p, err := producer.New(t.Context(), producer.Config{Brokers: s.Addrs(), Credentials: as})
+	check(t, err)
+	defer p.Close()
+	for _, schedule := range schedules {
+		check(t, p.Schedule(t.Context(), schedule))
+	}
+}
+
+func testSchedules(t *testing.T, s site, v visitor) {
+	s.createTopic(t, "reports", 1)
+	s.createTopic(t, "sweeps", 1)
+	s.schedule(t, producer.Schedule{Name: "nightly", Cron: "30 2 * * *", Zone: "Europe/Berlin", Message: producer.Message{Topic: "reports"}},
+		producer.Schedule{Name: "hourly", Every: time.Hour, Message: producer.Message{Topic: "sweeps"}})
+	nightly, hourly := `{"topic":"reports","schedule":{"name":"nightly","cron":"30 2 * * *","zone":"Europe/Berlin"`, `"name":"hourly","everyMs":3600000`
+	v.want(t, "schedules", nil, 200, nightly, hourly)
+	got := s.userWithout(t, "no-sweeper", brokertest.Allow(access.Topic, "sweeps", access.Read)[0]).want(t, "schedules", nil, 200, nightly)
+	if strings.Contains(got, "sweeps") {
+		t.Errorf("a user who may not read a topic sees its schedules: %s", got)
+	}
+}
+
 func testListings(t *testing.T, s site, v visitor) {
 	s.createTopic(t, "ledger", 1)
 	payer := s.transact(t, "payer", "ledger", "x")
@@ -222,7 +287,9 @@ func testRightsToAct(t *testing.T, s site, _ visitor) {
 	s.commit(t, name, name, 0)
 	onTopic := func(op access.Operation) []access.ACL { return brokertest.Allow(access.Topic, name, op) }
 	onGroup := func(op access.Operation) []access.ACL { return brokertest.Allow(access.Group, name, op) }
-	onCluster := func(op access.Operation) []access.ACL { return brokertest.Allow(access.Cluster, access.ClusterName, op) }
+	onCluster := func(op access.Operation) []access.ACL {
+		return brokertest.Allow(access.Cluster, access.ClusterName, op)
+	}
 	for i, c := range []struct {
 		route       string
 		body        any

@@ -57,14 +57,17 @@ func (answer route) run(ctx context.Context, c call) (result any, err error) {
 	return result, err
 }
 
-func (c *Console) asUser(answer route) http.HandlerFunc {
+func (c *Console) asUser(answer route, timeout time.Duration) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s := c.sessionOf(r)
 		if s == nil {
 			fail(w, errLoggedOut)
 			return
 		}
-		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
+		if timeout > callTimeout { // the server's own deadline may be sooner
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout + callTimeout))
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
 		var result any
 		v, err := c.connect(ctx, s, r)
@@ -81,7 +84,7 @@ func (c *Console) asUser(answer route) http.HandlerFunc {
 		case inspect.IsIncomplete(err):
 			reply(w, http.StatusOK, inspect.Partial{Why: fmt.Sprintf("%.1000s", err), Report: result})
 		case ctx.Err() != nil:
-			fail(w, refuse(http.StatusGatewayTimeout, "no result after %v; is a majority of the brokers up? (%v)", callTimeout, err))
+			fail(w, refuse(http.StatusGatewayTimeout, "no result after %v; is a majority of the brokers up? (%v)", timeout, err))
 		default:
 			fail(w, err)
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
@@ -32,7 +34,8 @@ func TestBrowserActions(t *testing.T) {
 	exportRecord(b, s)
 	moveOffsets(b, s)
 	changeTopic(b)
-	bindQueue(b, s)
+	sendBack(b, s)
+	bindQueue(b)
 	seeListings(b, s)
 }
 
@@ -151,10 +154,25 @@ func changeTopic(b *tab) {
 	b.until("location.hash === '#/topics' && [...document.querySelectorAll('tbody a')].map((a) => a.textContent).join() === 'orders'")
 }
 
-func bindQueue(b *tab, s site) {
+func sendBack(b *tab, s site) {
 	s.createTopic(b.t, "jobs", 1)
 	s.produce(b.t, "jobs", kgo.KeyStringRecord("mail-1", markup), kgo.KeyStringRecord("mail-2", "two"), kgo.KeyStringRecord("mail-3", "three"))
 	s.rejectAll(b.t, "mailers", "jobs", 3)
+	b.open("#/queues/mailers/redrive", "Outstanding\n3", "mail-3", "rejected: no")
+	b.click("Send back 0:1")
+	b.looked("redrive-one")
+	b.click("Send back")
+	b.sees("Sent 1 letter back", "Outstanding\n2", "Waiting\n1")
+	b.do(chromedp.Click("[name=all]"))
+	b.sees("Sent back")
+	b.looked("redrive")
+	b.do(chromedp.Click("[name=all]"))
+	b.click("Send all back")
+	b.click("Send back")
+	b.sees("Sent 2 letters back", "No outstanding letters", "Waiting\n3")
+}
+
+func bindQueue(b *tab) {
 	b.open("#/queues/mailers/bindings", "No bindings")
 	b.click("Settings")
 	b.click("Edit queue.bindings")
@@ -170,6 +188,12 @@ func bindQueue(b *tab, s site) {
 }
 
 func seeListings(b *tab, s site) {
+	s.schedule(b.t, producer.Schedule{Name: "nightly", Cron: "30 2 * * *", Zone: "Europe/Berlin", Message: producer.Message{Topic: "jobs", Key: []byte(markup)}},
+		producer.Schedule{Name: markup, Every: 90 * time.Minute, Message: producer.Message{Topic: "jobs"}})
+	b.click("Schedules")
+	b.sees("30 2 * * * Europe/Berlin", "every 1h 30m", markup)
+	b.looked("schedules")
+
 	payer := s.transact(b.t, "payer "+markup, "orders", "x")
 	b.click("Transactions")
 	b.sees("payer "+markup, "Ongoing", "orders 0")

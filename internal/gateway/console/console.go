@@ -83,12 +83,15 @@ func New(cfg Config) *Console {
 		"GET /api/queue/settings":    listQueueSettings,
 		"POST /api/queue/setting":    editQueue,
 		"GET /api/queue/bindings":    listBindings,
+		"GET /api/queue/letters":     listLetters,
+		"GET /api/schedules":         listSchedules,
 		"GET /api/transactions":      listTransactions,
 		"GET /api/users":             listUsers,
 		"GET /api/quotas":            listQuotas,
 	} {
-		c.mux.HandleFunc(pattern, c.asUser(answer))
+		c.mux.HandleFunc(pattern, c.asUser(answer, callTimeout))
 	}
+	c.mux.HandleFunc("POST /api/queue/redrive", c.asUser(redrive, redriveTimeout))
 	return c
 }
 

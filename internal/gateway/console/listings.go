@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client/inspect"
+	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/routing"
 )
@@ -59,6 +60,26 @@ func listTransactions(ctx context.Context, c call) (any, error) {
 			return nil, err
 		}
 		return []admin.TransactionReport{t}, nil
+	})
+}
+
+type topicSchedule struct {
+	Topic    string         `json:"topic"`
+	Schedule admin.Schedule `json:"schedule"`
+}
+
+func listSchedules(ctx context.Context, c call) (any, error) {
+	topics, err := c.admin.Topics(ctx)
+	return expand(ctx, topics, err, func(ctx context.Context, t admin.TopicSummary) (rows []topicSchedule, _ error) {
+		target, staging := delaymsg.Target(t.Name)
+		if !staging {
+			return nil, nil
+		}
+		schedules, err := c.admin.Schedules(ctx, target)
+		for _, s := range schedules {
+			rows = append(rows, topicSchedule{target, s})
+		}
+		return rows, err
 	})
 }
 

@@ -8,6 +8,7 @@ import { group, groups } from "./views/groups.js";
 import { overview } from "./views/overview.js";
 import { queue, queues } from "./views/queues.js";
 import { quotas } from "./views/quotas.js";
+import { schedules } from "./views/schedules.js";
 import { topic } from "./views/topic.js";
 import { topics } from "./views/topics.js";
 import { transactions } from "./views/transactions.js";
@@ -20,6 +21,7 @@ const sections = new Map([
   ["groups", { label: "Groups", all: groups, one: group, icon: "M2.5 2.5h4v4h-4zM9.5 2.5h4v4h-4zM2.5 9.5h4v4h-4zM9.5 9.5h4v4h-4z" }],
   ["queues", { label: "Queues", all: queues, one: queue, icon: "M2 9l2-6h8l2 6v4H2zM2 9h3.5l1 1.5h3l1-1.5H14" }],
   ["delays", { label: "Delays", all: delays, icon: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3l2 1.5" }],
+  ["schedules", { label: "Schedules", all: schedules, icon: "M2.5 3.5h11v10h-11zM2.5 6.5h11M5.5 2v3M10.5 2v3" }],
   ["transactions", { label: "Transactions", all: transactions, icon: "M2.5 5.5h11L11 3M13.5 10.5h-11L5 13" }],
   ["users", { label: "Users", all: users, icon: "M8 2.5a2.5 2.5 0 100 5 2.5 2.5 0 000-5zM3 13.5c.5-2.5 2.5-3.5 5-3.5s4.5 1 5 3.5" }],
   ["quotas", { label: "Quotas", all: quotas, icon: "M3 12.5a6 6 0 1110 0zM8 10l2.5-3.5" }],

@@ -8,6 +8,7 @@ import { href } from "../route.js";
 import { countColumn, table } from "../table.js";
 import { bindings } from "./bindings.js";
 import { records } from "./records.js";
+import { redrive } from "./redrive.js";
 import { queueSettings } from "./settings.js";
 
 const states = [["Waiting", "waiting"], ["In flight", "inFlight"], ["Retrying", "retrying", "warn"], ["Dead", "dead", "bad"], ["Lost", "lost", "bad"]];
@@ -34,6 +35,7 @@ export function queues({ signal }) {
 const tabs = new Map([
   ["", ["Partitions", partitions]],
   ["dead", ["Dead letters", deadLetters]],
+  ["redrive", ["Redrive", redrive]],
   ["bindings", ["Bindings", bindings]],
   ["settings", ["Settings", queueSettings]],
 ]);
@@ -48,6 +50,7 @@ export function queue(route) {
     patch(figures, stats(
       ["Workers", count(q.workers)],
       ...states.map(([label, key, tone]) => [label, count(q[key]), q[key] && tone]),
+      ...(q.dead && q.settings["queue.dead.letter.topic"] ? [["Outstanding", count(q.outstanding), q.outstanding && "bad"]] : []),
       ...(q.deadLettersOwed ? [["Letters not yet written", count(q.deadLettersOwed), "warn"]] : [])));
     body.set?.(q);
     return q.incomplete;

@@ -14,10 +14,10 @@ export function search({ signal, query, name: topic }) {
   const input = (name, more) => h("input", { name, value: query.get(name), autocomplete: "off", spellcheck: "false", ...more });
   const results = h("section.panel", state("No search yet", "A record must meet all that you fill in."));
   const form = h("form.terms", { onsubmit: (event) => (event.preventDefault(), remember(Object.fromEntries(new FormData(form))), start()) },
-    field("Text", input("text", { placeholder: "Anywhere, in any case" })),
+    field("Text", input("text", { placeholder: "In any letter case" })),
     field("Key", input("key", { placeholder: "The whole key" })),
-    field("Header", input("header", { placeholder: "NAME or NAME=VALUE" })),
-    field("From", input("from", { placeholder: "Oldest, or 90m, or a date" })),
+    field("Header", input("header", { placeholder: "NAME[=VALUE]" })),
+    field("From", input("from", { placeholder: "start, 90m, a date" })),
     field("Partition", input("partition", { type: "number", min: 0, max: 99999, placeholder: "All" })),
     h("button.primary", "Search"));
   let replaced;

@@ -11,7 +11,7 @@ const resource = (a) => (a.resource === "cluster" ? "cluster" : [`${a.resource} 
 
 export function users({ signal }) {
   const passwords = table({
-    title: "Users with a password", empty: ["No users", "None has a stored password. A certificate or a token needs none."],
+    title: "Users with a password", empty: ["No users", "None has a stored password."],
     columns: [
       { label: "User", kind: "wide", key: (u) => searchable(u.name), cell: (u) => line(u.name) },
       { label: "Mechanisms", cell: (u) => u.mechanisms.join(", ") },
@@ -26,7 +26,8 @@ export function users({ signal }) {
       { label: "From", kind: "clip", key: (a) => a.host, cell: (a) => named(a.host, "anywhere") },
     ],
   });
-  return [heading("Users"), poll(signal, [passwords.node, acls.node], async () => {
+  const unlisted = h("p.muted", "Not listed are admin, and users who log in by certificate or token.");
+  return [heading("Users"), poll(signal, [unlisted, passwords.node, acls.node], async () => {
     const report = await get("users", signal);
     passwords.set(report.users);
     acls.set(report.acls);

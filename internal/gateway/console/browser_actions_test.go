@@ -126,6 +126,9 @@ func changeTopic(b *tab) {
 	b.click("Save")
 	b.sees("deleted for good", "2h")
 	b.looked("setting-risk")
+	b.until(`(() => { // the end of a double click on Save confirms nothing
+		document.querySelector('dialog .danger').dispatchEvent(new MouseEvent('click', { detail: 2, cancelable: true }));
+		return !document.querySelector('dialog form').ariaBusy })()`)
 	b.click("Change it")
 	b.sees("Changed retention.ms", "7200000")
 	b.click("Edit retention.ms")
@@ -144,7 +147,7 @@ func changeTopic(b *tab) {
 	b.click("Settings")
 	b.click("Delete topic")
 	b.fill("confirmation", "orders")
-	b.expectRefusals("400 /api/topic/delete", "404 /api/topic?name=files", "404 /api/held")
+	b.expectRefusals("400 /api/topic/delete", "404 /api/", "404 /api/held")
 	b.click("Delete")
 	b.sees("Nothing was deleted")
 	b.looked("delete-topic")

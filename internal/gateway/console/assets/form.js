@@ -38,7 +38,9 @@ export function modal(selector, label, content) {
 // ask shows a form in a dialog, which closes once submit has succeeded. One that destroys has a red button.
 // submit takes the fields' values, and a function that says whether the dialog is still open.
 export function ask({ title, fields, action, dismiss = "Cancel", destroys, submit }) {
-  const buttons = h("div.actions", h("button", { type: "button", onclick: () => node.close() }, dismiss), h(destroys ? "button.primary.danger" : "button.primary", action));
+  // The second half of a double click may land on a dialog that the first half opened, and must not confirm it.
+  const submitter = h(destroys ? "button.primary.danger" : "button.primary", { onclick: (event) => event.detail < 2 }, action);
+  const buttons = h("div.actions", h("button", { type: "button", onclick: () => node.close() }, dismiss), submitter);
   const node = modal("dialog", title, form("form.stack", [h("h2", title), fields], buttons, async (values) => {
     busy = true;
     try {

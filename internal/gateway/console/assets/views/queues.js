@@ -99,7 +99,7 @@ function deadLetters(route) {
     else if (!topic) patch(node, h("div.panel", state("No dead-letter topic", "This queue only counts its dead records.")));
     else {
       letters = records(route, topic, { columns, empty: ["No dead letters"], mayBeMissing: true });
-      node.replaceChildren(h("p.muted", "Letters are kept in ", link("topics", topic), ". To send them back, run ", h("span.mono", "raftwood queue redrive"), "."), letters.node);
+      node.replaceChildren(h("p.muted", "Letters are kept in ", link("topics", topic), ". ", h("a", { href: href("queues", route.bytes, "redrive") }, "Send them back"), " under Redrive."), letters.node);
     }
   }
   return { node, set };

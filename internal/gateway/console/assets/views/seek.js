@@ -18,9 +18,11 @@ export function seek(route, moved) {
         field("Partition", h("input", { name: "partition", type: "number", min: 0, max: 2 ** 31 - 1, placeholder: "All" }))),
       h("p.muted", "The group's consumers must be stopped first."),
     ],
-    async submit({ to, topic, partition }) {
+    async submit({ to, topic, partition }, isOpen) {
       const wanted = { to: zoned(to), topic: topic.trim(), partition: partition ? Number(partition) : null };
-      preview(route, await post(`group/plan?name=${route.encoded}`, wanted), moved);
+      const moves = await post(`group/plan?name=${route.encoded}`, wanted);
+      if (!isOpen()) throw new Error("nothing was moved, since that needs a confirmation");
+      preview(route, moves, moved);
     },
   });
 }

@@ -6,6 +6,7 @@ import { size, span } from "../format.js";
 import { badge, field, toast } from "../parts.js";
 import { poll } from "../poll.js";
 import { table } from "../table.js";
+import { deleteTopic } from "./topic_changes.js";
 
 // settingValue also says a duration or a size as people do.
 function settingValue(name, value) {
@@ -18,13 +19,14 @@ function settingValue(name, value) {
 function editSetting(path, s, changed) {
   const input = h("input.mono", { name: "value", value: s.value, autocomplete: "off", spellcheck: "false" });
   const reset = h("input", { name: "reset", type: "checkbox", onchange: () => (input.disabled = reset.checked) });
-  async function save(value, confirmed) {
+  async function save(value, confirmed, isOpen) {
     const { risks } = await post(path, { setting: s.name, value, confirmed });
     if (!risks) return toast(`${value == null ? "Reset" : "Changed"} ${s.name}.`), changed();
+    if (!isOpen()) throw new Error("nothing was changed, since that needs a confirmation");
     ask({
       title: `Change ${s.name}?`, action: "Change it", dismiss: "Keep it", destroys: true,
       fields: [h("p", "From ", settingValue(s.name, s.value), " to ", value == null ? "its default" : settingValue(s.name, value)), risks.map((risk) => h("p.warn", risk))],
-      submit: () => save(value, true),
+      submit: (_, isOpen) => save(value, true, isOpen),
     });
   }
   ask({
@@ -34,12 +36,12 @@ function editSetting(path, s, changed) {
       s.worker != null && h("p.muted", "The workers' code asks for ", settingValue(s.name, s.worker), ". A value saved here overrides that until it is reset."),
       ["topic", "operator"].includes(s.source) && h("label", reset, "Reset it, so that the default applies"),
     ],
-    submit: () => save(reset.checked ? null : input.value.trim(), false),
+    submit: (_, isOpen) => save(reset.checked ? null : input.value.trim(), false, isOpen),
   });
 }
 
 // settings lists what load returns. path is the route that edits one, if they can be edited.
-function settings(signal, path, load) {
+function settings(signal, path, load, below) {
   const edit = (s) => h("button.small", { "aria-label": `Edit ${s.name}`, onclick: () => editSetting(path, s, loaded.refresh) }, "Edit");
   const list = table({
     empty: ["Not allowed", "Settings need the right DescribeConfigs."],
@@ -51,13 +53,17 @@ function settings(signal, path, load) {
       ...(path ? [{ label: h("span.unseen", "Actions"), cell: edit }] : []),
     ],
   });
-  const loaded = poll(signal, list.node, async () => list.set(await load()), 10000);
+  const loaded = poll(signal, [list.node, below], async () => list.set(await load()), 10000);
   return loaded;
 }
 
-export const topicSettings = ({ signal, encoded }, editable) => settings(signal, editable && `topic/setting?name=${encoded}`, async () => {
-  const { settings, docs } = await get(`topic?name=${encoded}`, signal);
-  return (settings ?? []).map((s) => ({ ...s, doc: docs[s.name] })).filter((s) => s.doc || !s.default);
-});
+export function topicSettings(route, editable) {
+  const { signal, encoded } = route;
+  const deleter = editable && h("div.row", h("button.danger", { onclick: () => deleteTopic(route) }, "Delete topic"));
+  return settings(signal, editable && `topic/setting?name=${encoded}`, async () => {
+    const { settings, docs } = await get(`topic?name=${encoded}`, signal);
+    return (settings ?? []).map((s) => ({ ...s, doc: docs[s.name] })).filter((s) => s.doc || !s.default);
+  }, deleter);
+}
 
 export const queueSettings = ({ signal, encoded }) => settings(signal, `queue/setting?name=${encoded}`, () => get(`queue/settings?name=${encoded}`, signal));

@@ -10,13 +10,13 @@ import { records } from "./records.js";
 import { search } from "./search.js";
 import { send } from "./send.js";
 import { topicSettings } from "./settings.js";
-import { addPartitions, deleteTopic } from "./topic_changes.js";
+import { addPartitions } from "./topic_changes.js";
 
 const tabs = new Map([
   ["", ["Records", (route) => records(route, route.name)]],
   ["search", ["Search", search]],
   ["partitions", ["Partitions", partitions]],
-  ["settings", ["Settings", settings]],
+  ["settings", ["Settings", (route) => topicSettings(route, !brokersOwn.test(route.name))]],
   ["delays", ["Delayed", pending]],
 ]);
 
@@ -63,7 +63,7 @@ function partitions(route) {
       countColumn("Offsets held", held),
     ],
   });
-  const loaded = poll(signal, [figures, list.node, h("div.actions", adder)], async () => {
+  const loaded = poll(signal, [figures, list.node, h("div.row", adder)], async () => {
     const { partitions: rows, incomplete } = await get(`topic?name=${encoded}`, signal);
     const sum = (pick, zero) => (rows.some((p) => pick(p) == null) ? null : rows.reduce((total, p) => total + pick(p), zero));
     patch(figures, stats(
@@ -76,10 +76,4 @@ function partitions(route) {
     return incomplete;
   });
   return loaded;
-}
-
-function settings(route) {
-  const editable = !brokersOwn.test(route.name), list = topicSettings(route, editable);
-  const deleter = editable && h("div.actions", h("button.danger", { onclick: () => deleteTopic(route) }, "Delete topic"));
-  return { ...list, node: h("div.stack", list.node, deleter) };
 }

@@ -13,8 +13,12 @@ func Build(codec Codec, producer Producer, records ...Record) (Batch, error) {
 	header := make(Batch, HeaderBytes)
 	header.putHeader(producer, int32(len(records)), records[0].Time)
 
-	var encoded, body []byte
-	maxTime := int64(math.MinInt64)
+	size := 0
+	for _, r := range records {
+		size += r.BuiltBytes()
+	}
+	var body []byte
+	encoded, maxTime := make([]byte, 0, size), int64(math.MinInt64)
 	for i, r := range records {
 		body = append(body[:0], 0)
 		body = binary.AppendVarint(body, r.Time-records[0].Time)

@@ -1,11 +1,13 @@
 package recordjson
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,9 +26,9 @@ type Decoder struct {
 	// not keep. It reports whether it knows the field.
 	More func(name string, value []byte) (known bool, err error)
 
-	in    *jsontext.Decoder
-	name  []byte
-	arena []byte
+	in             *jsontext.Decoder
+	name, unquoted []byte
+	arena          []byte
 }
 
 // NewDecoder reads from r. A *bytes.Buffer is read without a copy.
@@ -153,7 +155,10 @@ var errNotBytes = errors.New(`expected a string, null or {"base64": "..."}; to s
 
 func (d *Decoder) bytes() (b []byte, err error) {
 	if d.in.PeekKind() != '{' {
-		return d.text()
+		if b, err = d.text(); b == nil || err != nil {
+			return nil, err
+		}
+		return d.keep(append(d.room(len(b)), b...)), nil
 	}
 	if _, err = d.in.ReadToken(); err != nil {
 		return nil, err
@@ -162,19 +167,35 @@ func (d *Decoder) bytes() (b []byte, err error) {
 		if string(name) != "base64" {
 			return errNotBytes
 		}
-		b, err = d.text()
+		encoded, err := d.text()
+		if encoded != nil && err == nil {
+			b, err = base64.StdEncoding.AppendDecode(d.room(len(encoded)), encoded)
+		}
 		return err
 	})
 	if err == nil && b == nil {
 		err = errNotBytes
 	}
-	if err != nil {
-		return nil, err
-	}
-	return base64.StdEncoding.AppendDecode([]byte{}, b)
+	return d.keep(b), err
 }
 
-// text reads a string or null.
+// room returns an empty slice of the arena, with at least size bytes of capacity.
+func (d *Decoder) room(size int) []byte {
+	if d.arena == nil || cap(d.arena) < size {
+		d.arena = make([]byte, 0, max(size, arenaBytes))
+	}
+	return d.arena
+}
+
+// keep takes b, which is nil or was appended to what room returned, out of the arena.
+func (d *Decoder) keep(b []byte) []byte {
+	if b != nil {
+		d.arena = b[len(b):]
+	}
+	return slices.Clip(b)
+}
+
+// text reads a string or null. The result is valid until the next read.
 func (d *Decoder) text() ([]byte, error) {
 	quoted, err := d.in.ReadValue()
 	switch {
@@ -182,12 +203,11 @@ func (d *Decoder) text() ([]byte, error) {
 		return nil, err
 	case quoted.Kind() != '"':
 		return nil, errNotBytes
-	case cap(d.arena) < len(quoted):
-		d.arena = make([]byte, 0, max(len(quoted), arenaBytes))
+	case bytes.IndexByte(quoted, '\\') < 0: // ReadValue has checked the rest
+		return quoted[1 : len(quoted)-1], nil
 	}
-	b, err := jsontext.AppendUnquote(d.arena, quoted)
-	d.arena = b[len(b):]
-	return b[:len(b):len(b)], err
+	d.unquoted, err = jsontext.AppendUnquote(d.unquoted[:0], quoted)
+	return d.unquoted, err
 }
 
 var errNotHeaders = errors.New(`expected [{"key": "name", "value": "v"}] or {"name": "v"}`)

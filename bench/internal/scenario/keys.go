@@ -57,7 +57,7 @@ var Keys = []Key{
 	key("consumers", "`NUMBER` of consumers in each group (default 1)",
 		numberIn(1, 1000), func(s *load.Spec, v int64) { s.Consumers = int(v) }),
 	key("groups", "`NUMBER` of groups that each read everything (default 1, and 3 for fan-out)",
-		numberIn(1, 100), func(s *load.Spec, v int64) { s.Groups = int(v) }),
+		numberIn(1, 2000), func(s *load.Spec, v int64) { s.Groups = int(v) }),
 	key("batch", "most `BYTES` in a batch (default 1MB)",
 		bytesIn(1, maxSize), func(s *load.Spec, v int64) { s.Batch = int(v) }),
 	key("linger", "`TIME` to gather records between sends at a fixed rate (default 0s)",

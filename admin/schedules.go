@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -39,7 +40,7 @@ func scheduleOf(s delaymsg.Pending) Schedule {
 	return Schedule{s.ID, s.Cron, s.Zone, time.Duration(s.Every) * time.Millisecond, delaymsg.Time(s.LastDue), delaymsg.Time(s.Due), s.Key, s.ValueBytes}
 }
 
-// Schedules lists a topic's schedules by name.
+// Schedules lists a topic's schedules by name. The error may be [ErrIncomplete].
 func (c *Client) Schedules(ctx context.Context, topic string) ([]Schedule, error) {
 	listed := []Schedule{}
 	s, err := inspect.FindStaging(ctx, c.kadm, topic)
@@ -49,6 +50,9 @@ func (c *Client) Schedules(ctx context.Context, topic string) ([]Schedule, error
 	found, err := client.Names{Client: c.kafka, Staging: s.Topic}.Schedules(ctx)
 	for _, one := range found {
 		listed = append(listed, scheduleOf(one))
+	}
+	if errors.Is(err, client.ErrNoMajority) {
+		return listed, inspect.Incomplete(err)
 	}
 	return listed, inspect.Classify(err)
 }

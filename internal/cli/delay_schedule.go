@@ -69,14 +69,11 @@ func scheduleList(r *remote) *cobra.Command {
 		Short:             "List a topic's schedules, with their last and next ticks",
 		ValidArgsFunction: r.complete(topicNames),
 	}
-	show := listing(cmd)
+	show := partialListing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			schedules, err := a.Schedules(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return show(schedules, func(t table) { drawSchedules(t, schedules...) })
+			return show(schedules, err, func(t table) { drawSchedules(t, schedules...) })
 		})
 	}
 	return cmd

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,20 +87,23 @@ func (n Names) Find(ctx context.Context, text string, schedule bool) (*Found, er
 	return &Found{resp.Pending[0], ask.Partition, id}, nil
 }
 
-// Schedules lists all the schedules, by name.
+// Schedules lists all the schedules, by name. With ErrNoMajority it lists those of the other partitions.
 func (n Names) Schedules(ctx context.Context) ([]delaymsg.Pending, error) {
 	const partitionsAtOnce = 16
 	count, err := IDPartitions(ctx, n.Client, n.Staging)
 	if err != nil {
 		return nil, err
 	}
-	lists := make([][]delaymsg.Pending, count)
+	lists, gaps := make([][]delaymsg.Pending, count), make([]error, count)
 	asking, ctx := errgroup.WithContext(ctx)
 	asking.SetLimit(partitionsAtOnce)
 	for p := range count {
 		asking.Go(func() error {
-			resp, err := AskDelays(ctx, n.Client, delaymsg.Request{Topic: n.Staging, Partition: p, List: &delaymsg.ListQuery{Schedules: true}})
-			if err != nil {
+			resp, err := SurveyDelays(ctx, n.Client, delaymsg.Request{Topic: n.Staging, Partition: p, List: &delaymsg.ListQuery{Schedules: true}})
+			if errors.Is(err, ErrNoMajority) {
+				gaps[p] = fmt.Errorf("partition %d: %w", p, err)
+				return nil
+			} else if err != nil {
 				return fmt.Errorf("partition %d: %w", p, err)
 			}
 			lists[p] = resp.Pending
@@ -109,7 +113,7 @@ func (n Names) Schedules(ctx context.Context) ([]delaymsg.Pending, error) {
 	if err := asking.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.SortedFunc(slices.Values(slices.Concat(lists...)), func(a, b delaymsg.Pending) int { return strings.Compare(a.ID, b.ID) }), nil
+	return slices.SortedFunc(slices.Values(slices.Concat(lists...)), func(a, b delaymsg.Pending) int { return strings.Compare(a.ID, b.ID) }), cmp.Or(gaps...)
 }
 
 // Declare makes r the record of a schedule. The broker judges the timing.

@@ -19,7 +19,10 @@ async function call(path, options) {
   const body = await response.json().catch(() => null);
   // An answer that lacks rows or figures keeps the reason in its property incomplete.
   if (response.ok && body) return body.incomplete ? Object.assign(body.partial, { incomplete: body.incomplete }) : body;
-  if (response.status === 401 && path !== "login") dispatchEvent(new Event("loggedout"));
+  if (response.status === 401 && path !== "login") {
+    dispatchEvent(new Event("loggedout"));
+    throw new Refusal(401, "the session had ended, so this was not done");
+  }
   const unworded = response.status === 503 ? "the broker is starting, or has stopped" : `the broker answered with status ${response.status}`;
   throw new Refusal(response.status, body?.error ?? unworded);
 }

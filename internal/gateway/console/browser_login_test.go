@@ -33,13 +33,15 @@ func TestBrowserLogins(t *testing.T) {
 	s.produce(t, "secret", kgo.StringRecord("classified"))
 	brokertest.AddUser(t, s.Addrs(), "guest")
 
+	browser := openTab(t, s.url)
 	start := func(t *testing.T) *tab {
-		b := openTab(t, s.url)
+		b := browser.beside(t)
 		// Ending a session also cuts its requests off.
 		b.expectRefusals("401 /api/", "403 /api/", "502 /api/")
 		b.do(chromedp.Navigate(s.url + "/#/topics/secret"))
 		b.logInAs(access.Admin, brokertest.Password)
 		b.sees("classified")
+		t.Cleanup(c.ExpireSessions)
 		return b
 	}
 	t.Run("other tabs follow", func(t *testing.T) { testTabsFollow(start(t)) })
@@ -47,7 +49,7 @@ func TestBrowserLogins(t *testing.T) {
 }
 
 func testTabsFollow(b *tab) {
-	other := b.beside()
+	other := b.beside(b.t)
 	other.expectRefusals("401 /api/", "403 /api/", "502 /api/")
 	other.do(chromedp.Navigate(b.url + "/#/topics/secret?record=0:0"))
 	other.sees("Logged in as admin", "Record 0:0", "classified")

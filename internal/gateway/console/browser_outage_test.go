@@ -15,7 +15,7 @@ import (
 
 func TestBrowserInAnOutage(t *testing.T) {
 	t.Parallel()
-	s := startOpenSite(t, 3)
+	s := siteOf(t, brokertest.StartWith(t, broker.ClusterConfig{HTTP: "127.0.0.1:0"}))
 	s.createTopic(t, "orders", 1)
 	_, err := s.admin.CreateTopic(t.Context(), 3, 1, nil, "fragile")
 	check(t, err)
@@ -25,22 +25,28 @@ func TestBrowserInAnOutage(t *testing.T) {
 		})
 	}
 	check(t, s.StopNode(3))
+	browser := openTab(t, s.url)
+	browse := func(t *testing.T, view string) *tab {
+		b := browser.beside(t)
+		b.do(chromedp.Navigate(s.url + "/" + view))
+		return b
+	}
 
 	t.Run("a broker that is down has its address", func(t *testing.T) {
-		b := s.browse(t, "#/")
+		b := browse(t, "#/")
 		b.sees("2 of 3")
 		visit(t, s.url).await(t, "topic?name=fragile", nil, `"leader":null`)
 		b.do(chromedp.Reload())
 		b.sees("Down", s.Addrs()[2])
 	})
 	t.Run("pending records of the other partitions", func(t *testing.T) {
-		b := s.browse(t, "#/topics/fragile/delays")
+		b := browse(t, "#/topics/fragile/delays")
 		b.sees("The answer is incomplete", "most of its replicas are down", "Pending\n2")
 		b.until("document.querySelectorAll('tbody tr').length === 2")
 		b.looked("pending-incomplete")
 	})
 	t.Run("closing a form that was sent", func(t *testing.T) {
-		b := s.browse(t, "#/topics/orders")
+		b := browse(t, "#/topics/orders")
 		b.click("Send record")
 		b.fill("value", "second thoughts")
 		check(t, s.StopNode(2))
@@ -53,15 +59,4 @@ func TestBrowserInAnOutage(t *testing.T) {
 		// The broker's return races with the send's timeout. Either way the outcome is told.
 		b.until("/succeeded|failed/.test(document.getElementById('toast').textContent)")
 	})
-}
-
-func startOpenSite(t *testing.T, size int) site {
-	return siteOf(t, brokertest.StartWith(t, broker.ClusterConfig{Size: size, HTTP: "127.0.0.1:0"}))
-}
-
-// browse starts a browser at a view.
-func (s site) browse(t *testing.T, view string) *tab {
-	b := openTab(t, s.url)
-	b.do(chromedp.Navigate(s.url + "/" + view))
-	return b
 }

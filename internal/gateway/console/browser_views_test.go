@@ -18,7 +18,8 @@ import (
 func TestBrowserViews(t *testing.T) {
 	t.Parallel()
 	s := siteOf(t, brokertest.StartWith(t, broker.ClusterConfig{Size: 1, HTTP: "127.0.0.1:0", AdminPassword: brokertest.Password}), brokertest.As(access.Admin))
-	browser := s.browse(t, "#/topics")
+	browser := openTab(t, s.url)
+	browser.do(chromedp.Navigate(s.url + "/#/topics"))
 	browser.logInAs(access.Admin, brokertest.Password)
 	browser.sees("No topics")
 	for _, part := range []struct {
@@ -29,7 +30,7 @@ func TestBrowserViews(t *testing.T) {
 		{"refused sends", testRefusedSends}, {"new dead letters", testNewDeadLetters}, {"deleted topic", testDeletedTopic},
 	} {
 		t.Run(part.name, func(t *testing.T) {
-			b := newTab(browser.ctx, t, []string{s.url}, chromedp.WithNewWindow(true))
+			b := browser.beside(t)
 			b.do(chromedp.Navigate(s.url + "/#/groups"))
 			b.sees("Logged in as admin")
 			part.test(b, s)

@@ -63,7 +63,9 @@ func openTabWith(t *testing.T, more []chromedp.ExecAllocatorOption, origins ...s
 }
 
 // beside opens another tab of b's browser, in a window of its own so that both are visible.
-func (b *tab) beside() *tab { return newTab(b.ctx, b.t, []string{b.url}, chromedp.WithNewWindow(true)) }
+func (b *tab) beside(t *testing.T) *tab {
+	return newTab(b.ctx, t, []string{b.url}, chromedp.WithNewWindow(true))
+}
 
 func newTab(ctx context.Context, t *testing.T, origins []string, opts ...chromedp.ContextOption) *tab {
 	b := &tab{t: t, url: origins[0]}

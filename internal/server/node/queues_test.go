@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"testing"
@@ -40,7 +41,7 @@ func startLone(t *testing.T, cfg Config) lone {
 	n := lone{t: t, ctx: ctx}
 	ports, err := Guard{}.Bind("127.0.0.1:0", "", "")
 	n.check(err)
-	cfg.ID, cfg.Dir = 1, t.TempDir()
+	cfg.ID, cfg.Dir = 1, cmp.Or(cfg.Dir, t.TempDir())
 	n.Node, err = Start(ctx, cfg, ports)
 	n.check(err)
 	t.Cleanup(func() { n.check(n.Halt()) })

@@ -22,6 +22,8 @@ type state struct {
 	// revokedBelow is above the Invitation.End of every invitation that may have been revoked. It is not
 	// in a checkpoint, so Restore assumes the worst, and it can differ between replicas.
 	revokedBelow int64
+	// jobsBelow is the offset after the last batch that HasJobs. It is not in a checkpoint either.
+	jobsBelow int64
 }
 
 // apply applies an entry whose data has size bytes. For a batch of records, e.Data need hold only
@@ -34,6 +36,9 @@ func (s *state) apply(e log.Entry, size int) error {
 		s.compaction.dirtyBytes += int64(size)
 		if batch.Batch(e.Data).IsPrivate() {
 			s.private = s.private.with(privateRun{e.Offset, s.highWatermark})
+		}
+		if batch.Batch(e.Data).HasJobs() {
+			s.jobsBelow = s.highWatermark
 		}
 		s.record(batch.Batch(e.Data), e.AppendedAt)
 		return nil

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/raftwood/raftwood/internal/coordinator/queue/store"
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/replication"
 )
@@ -150,6 +151,9 @@ func (m *Manager) serveInspect(ctx context.Context, in inspectRequest) (found in
 	at, replica, offsets, err := m.localLeader(in.Partition)
 	if err == nil && in.Start {
 		_, err = m.attach(string(in.Group), in.Partition, nil)
+	}
+	if err == nil && in.Origin != nil && in.Origin.Bindings != "" && in.Origin.Bindings != m.settings(string(in.Group)).Bindings {
+		err = kafkaerr.New(kerr.NotLeaderForPartition, "this broker does not have the queue's latest bindings")
 	}
 	if err == nil && in.Origin != nil {
 		found.Origin = new(int64)

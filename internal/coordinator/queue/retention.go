@@ -49,6 +49,7 @@ type observations struct {
 	unspared       observation     // what Spare was asked about, until the shards have answered
 	counted        int64           // no queue has unfinished records below this offset
 	heads          map[string]head // of the groups that hold retention back
+	jobsChecked    time.Time       // see expireJobs
 }
 
 // noteStart takes the log start offset, and reports whether a queue may have records below it.
@@ -75,8 +76,13 @@ func (m *Manager) Retain(ctx context.Context, topicID [16]byte, index int32, p *
 		}
 		return m.firstNeeded(ctx, at, p, expired)
 	}, func() int64 { return m.firstUncounted(at, p) })
-	if offsets, err := p.Offsets(-1); err == nil && offsets.Start > 0 {
-		m.countLosses(ctx, at, offsets.Start)
+	if offsets, err := p.Offsets(-1); err == nil {
+		if offsets.Start > 0 {
+			m.countLosses(ctx, at, offsets.Start)
+		}
+		if end := p.JobsBelow(); end > offsets.Start {
+			m.expireJobs(ctx, at, p, end)
+		}
 	}
 	return errors.Join(err, configErr)
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -19,6 +20,20 @@ import (
 // countTimeout is the longest that a leader keeps deleted segments for that.
 const countTimeout = 20 * time.Second
 
+// expiryInterval is how often a partition with job headers looks for expired jobs in its queues.
+const expiryInterval = 5 * time.Second
+
+// expireJobs has the queues whose first record has expired skim up to end. So jobs die on time
+// while no worker runs, and not only when retention wants them.
+func (m *Manager) expireJobs(ctx context.Context, at Partition, p *partition.Partition, end int64) {
+	r, seen := m.lockRetention(at)
+	defer r.mu.Unlock()
+	if time.Since(seen.jobsChecked) >= expiryInterval && m.refresh(ctx, at.Topic, r, time.Time{}) {
+		seen.jobsChecked = time.Now()
+		m.firstHeld(at, p, r, end)
+	}
+}
+
 // head is what retention has found at a queue's start offset: a record that is a job until then.
 type head struct {
 	offset   int64
@@ -36,11 +51,14 @@ func (m *Manager) skimIfStuck(group string, at Partition, p *partition.Partition
 	}
 	var read partition.Records
 	defer read.Release()
-	err := p.Read(partition.ReadRequest{Epoch: -1, Offset: start, AtLeastOne: true, Committed: m.settings(group).ReadCommitted, Copy: true}, &read)
-	if err != nil || len(read.Batches) == 0 {
+	err := p.Read(partition.ReadRequest{
+		Epoch: -1, Offset: start, AtLeastOne: true, Committed: m.settings(group).ReadCommitted, Copy: true, Private: true,
+	}, &read)
+	named, gone := m.locate(at)
+	if err != nil || gone != nil || len(read.Batches) == 0 {
 		return h
 	}
-	if h.until = selectionOf(img, h.bindings, at.Topic).jobUntil(&read, start); h.until <= now {
+	if h.until = selectionOf(img, h.bindings, at.Topic).jobUntil(&read, start, readerID(group, named.Raft)); h.until <= now {
 		if q, err := m.attach(group, at, nil); err == nil {
 			q.intake.skimTo.Store(to)
 			notify.Poke(q.wakeClock)
@@ -50,13 +68,14 @@ func (m *Manager) skimIfStuck(group string, at Partition, p *partition.Partition
 }
 
 // jobUntil returns when the record at an offset of a read's first batch stops being one to deliver.
-func (s selection) jobUntil(read *partition.Records, offset int64) (until int64) {
+// reader is the queue's readerID.
+func (s selection) jobUntil(read *partition.Records, offset, reader int64) (until int64) {
 	b := batch.Batch(read.Batches[0])
-	if s.plain(b) {
-		return window.Never
-	}
-	if b.IsControl() || aborted(read, 0) {
+	switch {
+	case b.IsControl() && !(b.IsPrivate() && b.Producer().ID == reader), b.BaseOffset() > offset, aborted(read, 0):
 		return 0
+	case s.plain(b):
+		return window.Never
 	}
 	_ = b.Each(func(r batch.Record) bool { // the queue meets any error again
 		if r.Offset == offset && s.filter.MatchRecord(r) {

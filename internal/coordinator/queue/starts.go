@@ -28,10 +28,12 @@ type startPolicy struct {
 	Earliest  bool          `json:"earliest,omitempty"`
 	Ago       time.Duration `json:"ago,omitempty"`
 	Committed bool          `json:"committed,omitempty"`
+	// Bindings choose no offset, but a leader that has not heard of them must not start the queue.
+	Bindings string `json:"bindings,omitempty"`
 }
 
 func startPolicyOf(s topic.QueueSettings) *startPolicy {
-	return &startPolicy{s.FromEarliest, s.FromAgo, s.ReadCommitted}
+	return &startPolicy{s.FromEarliest, s.FromAgo, s.ReadCommitted, s.Bindings}
 }
 
 // in returns the offset that the policy chooses now. "Latest" is the high watermark, or the last

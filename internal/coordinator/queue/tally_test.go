@@ -67,7 +67,7 @@ func TestASparseMatchStoresFewRuns(t *testing.T) {
 	}
 	for q.unread() < int64(len(records)) {
 		must(t, q.admitBatch(logged(b), 0))
-		store(boundStep + 1) // one for each open record
+		store(boundStep + 1)                                             // one for each open record
 		q.window.Compacted(window.Span{First: 1, Last: q.window.Next()}) // all but the first record finish
 		store(1)
 	}

@@ -30,6 +30,7 @@ func TestHeaders(t *testing.T) {
 		"a worker is sent only its own":      testOnlyOwnRecordsAreSent,
 		"a backlog counts only matches":      testBacklogCountsMatches,
 		"bindings change":                    testBindingsChange,
+		"transactions":                       testBoundTransactions,
 		"bad bindings":                       testBadBindings,
 		"retention waits only for matches":   testRetentionWaitsForMatches,
 		"only matches are lost":              testOnlyMatchesAreLost,
@@ -175,6 +176,21 @@ func testBadBindings(f *fixture) {
 	}
 }
 
+// Under read_committed a bound queue meets markers and aborted records between its own.
+func testBoundTransactions(f *fixture) {
+	f.configure(queuemsg.Isolation, "read_committed", queuemsg.Bindings, "a")
+	cl := f.client(kgo.TransactionalID(f.name))
+	for _, commit := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		f.must(cl.BeginTransaction())
+		for _, key := range []string{"b", "a"} {
+			headers := []kgo.RecordHeader{{Key: routing.KeyHeader, Value: []byte(key)}, {Key: queuemsg.JobID, Value: []byte("x")}}
+			f.must(cl.ProduceSync(f.ctx, &kgo.Record{Headers: headers}).FirstErr())
+		}
+		f.must(cl.EndTransaction(f.ctx, commit))
+	}
+	f.join().expect("4") // neither a record that does not match nor an aborted one has taken its id
+}
+
 func testRetentionWaitsForMatches(f *fixture) {
 	f.code("a seek", f.seek(0).ErrorCode, nil)
 	f.sendBatch(routed("bbbabb")...)
@@ -309,6 +325,7 @@ func testExpiry(f *fixture) {
 func testExpiredJobsHoldNothing(f *fixture) {
 	f.code("a seek", f.seek(0).ErrorCode, nil)
 	f.sendBatch(job(queuemsg.TTL, "1"), job(queuemsg.TTL, "1"), job(queuemsg.TTL, "3600000"))
+	f.awaitCounts("jobs to die without a worker", func(c queuemsg.Counts) bool { return c.Dead == 2 })
 	f.alter(f.name, "retention.ms", "1")
 	f.expectStart(0, 2)
 	if _, _, counts := f.describe(); counts.Dead != 2 || counts.Lost != 0 {

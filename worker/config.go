@@ -15,6 +15,7 @@ import (
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	"github.com/raftwood/raftwood/internal/kafka/routing"
 	"github.com/raftwood/raftwood/internal/kafka/topicname"
 )
 
@@ -88,6 +89,15 @@ type Config struct {
 	// OrderByKey hands out records that share a key one at a time, in order.
 	OrderByKey bool
 
+	// Bindings choose the queue's records: those that match any of them, up to 64. The
+	// queue takes all of a topic to which none applies. A record that it has passed
+	// over does not come back when the bindings change.
+	Bindings []Binding
+
+	// JobIDWindow is for how long after a job has finished the queue still skips
+	// messages with its JobID, up to 7 days. Default: 5 min.
+	JobIDWindow time.Duration
+
 	// Priority ranks some of Topics strictly, the most urgent first and any others
 	// last: a topic's records wait while one before it has any.
 	Priority []string
@@ -115,7 +125,7 @@ func (c Config) check() error {
 		return fmt.Errorf("Config.Concurrency is %d, and must be from 0 to %d", c.Concurrency, maxConcurrency)
 	case len(c.Priority) > 0 && len(c.Weights) > 0:
 		return errors.New("set Config.Priority or Config.Weights, not both")
-	case min(c.Limit, c.MaxAttempts) < 0 || min(c.DrainTimeout, c.Backoff, c.MaxBackoff, c.Lock, c.MaxHold, c.Timeout) < 0:
+	case min(c.Limit, c.MaxAttempts) < 0 || min(c.DrainTimeout, c.Backoff, c.MaxBackoff, c.Lock, c.MaxHold, c.JobIDWindow, c.Timeout) < 0:
 		return errors.New("a count or a duration in the Config is negative")
 	}
 	for _, name := range c.ranking().Topics {
@@ -123,7 +133,7 @@ func (c Config) check() error {
 			return fmt.Errorf("topic %q is ranked, but is not one that the worker reads", name)
 		}
 	}
-	return topicname.Check(c.Topics...)
+	return cmp.Or(topicname.Check(c.Topics...), c.checkBindings())
 }
 
 func (c Config) ranking() queuemsg.Ranking {
@@ -151,9 +161,12 @@ func (c Config) withDefaults() Config {
 // given returns the queue's settings that c has.
 func (c Config) given() map[string]string {
 	settings := map[string]string{}
-	for name, d := range map[string]time.Duration{queuemsg.Backoff: c.Backoff, queuemsg.MaxBackoff: c.MaxBackoff, queuemsg.Lock: c.Lock, queuemsg.MaxHold: c.MaxHold} {
+	for name, d := range map[string]time.Duration{
+		queuemsg.Backoff: c.Backoff, queuemsg.MaxBackoff: c.MaxBackoff, queuemsg.Lock: c.Lock, queuemsg.MaxHold: c.MaxHold,
+		queuemsg.JobIDWindow: c.JobIDWindow,
+	} {
 		if d > 0 {
-			settings[name] = strconv.FormatInt(d.Milliseconds(), 10)
+			settings[name] = strconv.FormatInt(max(1, d.Milliseconds()), 10) // 0 would turn it off
 		}
 	}
 	if c.MaxAttempts > 0 {
@@ -164,6 +177,9 @@ func (c Config) given() map[string]string {
 	}
 	if priority := c.ranking().String(); priority != "" {
 		settings[queuemsg.Priority] = priority
+	}
+	if len(c.Bindings) > 0 {
+		settings[queuemsg.Bindings] = routing.Format(c.bindings())
 	}
 	if c.OrderByKey {
 		settings[queuemsg.Order] = "key"

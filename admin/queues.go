@@ -27,6 +27,10 @@ type QueueCounts struct {
 	Dead     int64  `json:"dead"`
 	Lost     int64  `json:"lost"` // offsets deleted before the queue had finished them
 	Owed     int64  `json:"deadLettersOwed"`
+	// Duplicates is a running total of the records that were skipped for their job id.
+	Duplicates int64 `json:"duplicates,omitempty"`
+	// Unchecked is the part of Waiting that has not been compared with the queue's bindings yet.
+	Unchecked int64 `json:"unchecked,omitempty"`
 	// Dead is a running total. Of its letters, Redriven have been sent back, and Outstanding have not.
 	Outstanding *int64 `json:"outstanding"`
 	Redriven    *int64 `json:"redriven"`
@@ -137,7 +141,7 @@ func countQueue(ctx context.Context, cl *kgo.Client, queue string) (QueueReport,
 
 func (r *QueueReport) add(topic string, p kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition) {
 	c := queuemsg.CountsOf(&p.UnknownTags)
-	counts := QueueCounts{InFlight: c.InFlight, Retrying: c.Retrying, Dead: c.Dead, Lost: c.Lost, Owed: c.Owed}
+	counts := QueueCounts{InFlight: c.InFlight, Retrying: c.Retrying, Dead: c.Dead, Lost: c.Lost, Owed: c.Owed, Duplicates: c.Duplicates, Unchecked: c.Unread}
 	if p.Lag >= 0 {
 		counts.Waiting = new(max(0, p.Lag-c.InFlight-c.Retrying))
 		counts.Outstanding, counts.Redriven = new(c.Outstanding()), new(c.Redriven)
@@ -150,6 +154,6 @@ func (r *QueueReport) add(topic string, p kmsg.DescribeShareGroupOffsetsResponse
 		*r.Redriven += *counts.Redriven
 	}
 	r.InFlight, r.Retrying, r.Dead, r.Owed = r.InFlight+c.InFlight, r.Retrying+c.Retrying, r.Dead+c.Dead, r.Owed+c.Owed
-	r.Lost += c.Lost
+	r.Lost, r.Duplicates, r.Unchecked = r.Lost+c.Lost, r.Duplicates+c.Duplicates, r.Unchecked+c.Unread
 	r.Partitions = append(r.Partitions, QueuePartition{topic, p.Partition, p.StartOffset, counts})
 }

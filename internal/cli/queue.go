@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,20 +27,39 @@ func queueCommand() *cobra.Command {
 
 func queueAlter(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "alter QUEUE",
-		Short:             "Change the settings of a queue, which need not exist yet",
-		Example:           "  raftwood queue alter mailer --config queue.order=key --config share.delivery.count.limit=10",
+		Use:   "alter QUEUE",
+		Short: "Change the settings of a queue, which need not exist yet",
+		Example: "  raftwood queue alter mailer --config queue.order=key --config share.delivery.count.limit=10\n" +
+			"  raftwood queue alter eu-mailer --bind 'order.*.eu' --bind 'match:any tier=gold vip=yes'",
 		ValidArgsFunction: r.complete(queueNames),
 	}
 	set := cmd.Flags().StringArrayP("config", "c", nil, "a setting, as `NAME=VALUE`; may be repeated")
 	reset := cmd.Flags().StringSlice("reset", nil, "`NAME` of a setting to return to its default; may be repeated")
+	bindings := cmd.Flags().StringArray("bind", nil, "take only the records that match a `BINDING`, in place of the present ones; may be repeated")
+	ranking := cmd.Flags().StringArray("priority", nil, "rank `TOPICS` strictly, as in urgent,bulk, or by weight, as in urgent:9,bulk:1")
+	var window delayFlag
+	cmd.Flags().Var(&window, "job-id-window", "skip a job's id for this long after the job has finished, such as 1h")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		for _, list := range []struct {
+			flag, setting string
+			items         []string
+		}{{"bind", queuemsg.Bindings, *bindings}, {"priority", queuemsg.Priority, *ranking}} {
+			if slices.ContainsFunc(list.items, func(item string) bool { return strings.Trim(item, ", \t\r\n") == "" }) {
+				return fmt.Errorf("--%s is empty; to remove the setting, use --reset %s", list.flag, list.setting)
+			}
+			if len(list.items) > 0 {
+				*set = append(*set, list.setting+"="+strings.Join(list.items, ","))
+			}
+		}
+		if cmd.Flags().Changed("job-id-window") {
+			*set = append(*set, fmt.Sprint(queuemsg.JobIDWindow, "=", time.Duration(window).Milliseconds()))
+		}
 		edits, err := parseSettings("--config", *set)
 		if err != nil {
 			return err
 		}
 		if len(edits)+len(*reset) == 0 {
-			return usageError(cmd, errors.New("give --config or --reset"))
+			return usageError(cmd, errors.New("give --config or --reset, or a setting's own flag"))
 		}
 		return r.do(cmd.Context(), func(ctx context.Context, a conn) error {
 			if err := a.AlterQueue(ctx, args[0], admin.Changes{Set: edits, Reset: *reset}); err != nil {

@@ -48,6 +48,12 @@ func drawQueue(t table, r admin.QueueReport) {
 	if r.Owed > 0 {
 		t.row("Dead letters not yet written", r.Owed)
 	}
+	if r.Duplicates > 0 {
+		t.row("Skipped for their job id", r.Duplicates)
+	}
+	if r.Unchecked > 0 {
+		t.row("Waiting, but not yet checked against the bindings", r.Unchecked)
+	}
 	for _, setting := range r.Changed {
 		drawQueueSetting(t, setting, r.Sources[setting])
 	}

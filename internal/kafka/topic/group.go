@@ -55,7 +55,7 @@ var GroupTable = []Setting{
 	{Name: queuemsg.Bindings, Values: fromLevel2(bindings),
 		Doc: "The records that the queue takes, by routing key and headers. It takes all of a topic to which no binding applies."},
 	{Name: queuemsg.JobIDWindow, Default: "300000", Values: fromLevel2(ints(0, 7*day)),
-		Doc: "For how long after taking a job with an x-job-id the queue skips others with that id. With 0 it skips none."},
+		Doc: "For how long after a job with an x-job-id has finished the queue still skips others with that id. With 0 it skips none."},
 	{Name: "share.heartbeat.interval.ms", Default: "1000", Values: ints(1, math.MaxInt32), Doc: ignoredHeartbeat},
 	{Name: "share.session.timeout.ms", Default: "45000", Values: only("45000", ints(1, math.MaxInt32)), Doc: fixedSession},
 	{Name: "consumer.heartbeat.interval.ms", Default: "1000", Values: ints(1, math.MaxInt32), Doc: ignoredHeartbeat},

@@ -41,8 +41,8 @@ type Summary struct {
 	LettersBack                             int64  // how far before Start the first unpublished dead letter lies
 	CreationIndex                           uint64 `json:"Born"`
 	LastUsed                                uint64 `json:"Used"`
-	Dropped                                 int64  // the dead records that get no letter
-	Lineage                                 uint64 // like CreationIndex, but a Leap does not change it
+	Dropped                                 int64  `json:",omitempty"` // the dead records that get no letter
+	Lineage                                 uint64 `json:",omitempty"` // like CreationIndex, but a Leap does not change it
 }
 
 // Groups returns the names of the groups that have state.

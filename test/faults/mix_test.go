@@ -40,6 +40,7 @@ func furtherWorkloads() []checker.Workload {
 		&checker.Records{Topic: checker.Topic{Name: "assigned", Partitions: 2, SegmentBytes: 256 << 10}, Members: 2, BrokerAssigns: true},
 		&checker.Relay{Topic: checker.Topic{Name: "relayed", Partitions: 1, SegmentBytes: 256 << 10}},
 		&checker.Routed{Topic: checker.Topic{Name: "routed", Partitions: 2, SegmentBytes: 256 << 10}},
+		&checker.Retried{Queue: "retried"},
 		&checker.Changes{Prefix: changingPrefix},
 		&checker.Redrives{Topic: checker.Topic{Name: "bills", Partitions: 2, SegmentBytes: 64 << 10}},
 	}

@@ -24,24 +24,43 @@ import (
 func TestShop(t *testing.T) {
 	shop := shop{t, build(t), brokertest.Start(t).Addrs()}
 
-	checkout := shop.start("checkout", "alice=1250", "bob=400", "nobody=1")
+	checkout := shop.start("checkout", "A17,alice,1250", "A18,bob,400", "A19,nobody,1")
 	checkout.awaitExit()
-	if got := checkout.lines(); len(got) != 3 || got[0] != "stored alice=1250 in partition 0 at offset 0" {
+	if got := checkout.lines(); len(got) != 3 || got[0] != "stored A17,alice,1250 in partition 0 at offset 0" {
 		t.Fatalf("checkout printed %q", got)
 	}
 
 	billing, receipts, mailer := shop.start("billing"), shop.start("receipts", "-delay", "100ms"), shop.start("mailer")
+	nightly, staffMailer := shop.start("nightly", "-every", "1s"), shop.start("mailer", "-audience", "staff")
 	billing.stopAfter("billed alice 1250 cents", "billed bob 400 cents", "billed nobody 1 cents")
 	shop.awaitDeadLetters(2, "nobody")
+	wait.For(t, "a report", func() bool { return len(staffMailer.lines()) > 0 })
+	nightly.stopAfter()
+	staffMailer.stop()
+	for _, line := range staffMailer.lines() {
+		if !strings.HasPrefix(line, "to owner, attempt 1: The report of ") {
+			t.Fatalf("the staff's mailer printed %q", line)
+		}
+	}
 	mailer.stopAfter(
 		"to alice, attempt 1: You paid 1250 cents.", "to alice, attempt 1: How was your order?",
 		"to bob, attempt 2: You paid 400 cents.", "to bob, attempt 2: How was your order?",
 	)
 	receipts.stopAfter()
 
-	// Billing committed its offsets as it stopped, so the next run sees only the new order.
-	shop.start("checkout", "alice=75").awaitExit()
+	// Each program continues where it stopped, and so sees only the new order.
+	shop.start("checkout", "A20,alice,75").awaitExit()
 	shop.start("billing").stopAfter("billed alice 75 cents")
+	receipts = shop.start("receipts", "-delay", "1h")
+	shop.start("mailer").stopAfter("to alice, attempt 1: You paid 75 cents.")
+	receipts.stopAfter()
+
+	if got := shop.run("reviewed", "A20"); got != "cancelled the reminder for A20" {
+		t.Fatalf("reviewed printed %q", got)
+	}
+	if got := shop.run("reviewed", "A17", "A20"); got != "no reminder is pending for A17\nno reminder is pending for A20" {
+		t.Fatalf("reviewed printed %q", got)
+	}
 }
 
 // build compiles the programs, and returns their folder.
@@ -91,8 +110,15 @@ func (s shop) start(name string, args ...string) *program {
 	return p
 }
 
+// run returns the output of a program that ends by itself.
+func (s shop) run(name string, args ...string) string {
+	p := s.start(name, args...)
+	p.awaitExit()
+	return strings.Join(p.lines(), "\n")
+}
+
 func (s shop) awaitDeadLetters(count int, key string) {
-	cfg := consumer.Config{Brokers: s.brokers, Topics: []string{"mailer.dead"}, NoGroup: true}
+	cfg := consumer.Config{Brokers: s.brokers, Topics: []string{"customer-mailer.dead"}, NoGroup: true}
 	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
 	defer cancel()
 	c, err := consumer.New(ctx, cfg)
@@ -142,13 +168,18 @@ func (p *program) awaitExit() {
 	}
 }
 
-// stopAfter waits for the program to print these lines and no others, and ends it as Ctrl-C does.
-func (p *program) stopAfter(want ...string) {
-	wait.For(p.t, "the output of "+p.name, func() bool { return len(p.lines()) >= len(want) })
+// stop ends the program as Ctrl-C does.
+func (p *program) stop() {
 	if err := p.cmd.Process.Signal(os.Interrupt); err != nil {
 		p.t.Fatalf("%s: %v", p.name, err)
 	}
 	p.awaitExit()
+}
+
+// stopAfter waits for the program to print these lines and no others, and stops it.
+func (p *program) stopAfter(want ...string) {
+	wait.For(p.t, "the output of "+p.name, func() bool { return len(p.lines()) >= len(want) })
+	p.stop()
 	if slices.Sort(want); !slices.Equal(p.lines(), want) {
 		p.t.Fatalf("%s should print %q", p.name, want)
 	}

@@ -1,6 +1,6 @@
 // Checkout writes an order to the topic "orders" for each of its arguments.
 //
-//	go run ./examples/checkout alice=1250 bob=400
+//	go run ./examples/checkout A17,alice,1250 A18,bob,400
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"slices"
 	"strings"
 
 	"github.com/raftwood/raftwood/producer"
@@ -31,12 +32,15 @@ func run(ctx context.Context, brokers, orders []string) (err error) {
 	defer func() { err = errors.Join(err, p.Close()) }()
 
 	for _, order := range orders {
-		customer, cents, ok := strings.Cut(order, "=")
-		if !ok {
-			return fmt.Errorf("%q is not CUSTOMER=CENTS", order)
+		fields := strings.Split(order, ",")
+		if len(fields) != 3 || slices.Contains(fields, "") {
+			return fmt.Errorf("%q is not ORDER,CUSTOMER,CENTS", order)
 		}
-		// The key keeps each customer's orders in one partition, and so in order.
-		stored, err := p.Send(ctx, producer.Message{Key: []byte(customer), Value: []byte(cents)})
+		stored, err := p.Send(ctx, producer.Message{
+			Key:     []byte(fields[1]), // keeps each customer's orders in one partition, and so in order
+			Value:   []byte(fields[2]),
+			Headers: []producer.Header{{Key: "order", Value: []byte(fields[0])}},
+		})
 		if errors.Is(err, producer.ErrUnknown) {
 			return fmt.Errorf("order %s may have been stored, so check before you send it again: %w", order, err)
 		} else if err != nil {

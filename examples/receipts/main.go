@@ -1,5 +1,5 @@
 // Receipts turns each record of "orders" into two records of "emails", exactly once:
-// a receipt now, and a request for a review after a delay. It runs until Ctrl-C.
+// a receipt now, and a reminder to review the order after a delay. It runs until Ctrl-C.
 package main
 
 import (
@@ -20,7 +20,7 @@ import (
 func main() {
 	brokers := flag.String("brokers", "127.0.0.1:9092", "HOST:PORT of one or more brokers, separated by commas")
 	id := flag.String("id", "receipts-1", "transactional id; each instance needs its own, and keeps it across restarts")
-	delay := flag.Duration("delay", 10*time.Second, "time until the request for a review")
+	delay := flag.Duration("delay", 30*time.Second, "time until the reminder")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -31,13 +31,25 @@ func main() {
 	// Both emails and the order's offset commit in one transaction. The function may see an
 	// order again after an abort, so it must have no effect other than its sends.
 	err := producer.Transform(ctx, cfg, func(order consumer.Record, tx *producer.Transaction) error {
-		receipt := producer.Message{Key: order.Key, Value: fmt.Appendf(nil, "You paid %s cents.", order.Value)}
+		receipt := producer.Message{Key: order.Key, RoutingKey: "customer.receipt", Value: fmt.Appendf(nil, "You paid %s cents.", order.Value)}
 		if err := tx.Send(receipt); err != nil {
 			return err
 		}
-		return tx.Send(producer.Message{Key: order.Key, Value: []byte("How was your order?"), Delay: *delay})
+		return tx.Send(producer.Message{
+			Key: order.Key, RoutingKey: "customer.reminder", Value: []byte("How was your order?"),
+			Delay: *delay, DelayID: orderID(order), // by which any program can cancel it
+		})
 	})
 	if err != nil {
 		log.Fatal(err) // a restart with the same id repeats no email
 	}
+}
+
+func orderID(order consumer.Record) string {
+	for _, h := range order.Headers {
+		if h.Key == "order" {
+			return string(h.Value)
+		}
+	}
+	return ""
 }

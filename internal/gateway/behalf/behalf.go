@@ -27,9 +27,10 @@ func Address(r *http.Request) string {
 
 // Clients are those of one user, one for each voucher.
 type Clients struct {
-	to    client.Config
-	opts  []kgo.Opt
-	limit int
+	// To must have Credentials, or the clients would take the broker's own from the environment.
+	To      client.Config
+	Options []kgo.Opt
+	Limit   int // of the idle clients that are kept
 
 	mu     sync.Mutex
 	kept   []*Client // the longest idle first
@@ -45,12 +46,6 @@ type Client struct {
 	holders int // the calls that use it, and of while that keeps it; guarded by of.mu
 }
 
-// New keeps up to limit idle clients. to must have Credentials, or they would take the
-// broker's own from the environment.
-func New(to client.Config, limit int, opts ...kgo.Opt) *Clients {
-	return &Clients{to: to, opts: opts, limit: limit}
-}
-
 // Connect returns the client for a voucher, which the caller must release.
 func (all *Clients) Connect(ctx context.Context, voucher string) (_ *Client, err error) {
 	all.mu.Lock()
@@ -62,10 +57,10 @@ func (all *Clients) Connect(ctx context.Context, voucher string) (_ *Client, err
 	if i := slices.IndexFunc(all.kept, func(kept *Client) bool { return kept.To.ID == c.To.ID }); i >= 0 {
 		c = all.kept[i]
 		all.kept = slices.Delete(all.kept, i, i+1)
-	} else if c.Client, err = client.Connect(ctx, c.To, all.opts...); err != nil {
+	} else if c.Client, err = client.Connect(ctx, c.To, all.Options...); err != nil {
 		return nil, err
 	}
-	if all.kept = append(all.kept, c); len(all.kept) > all.limit {
+	if all.kept = append(all.kept, c); len(all.kept) > all.Limit {
 		all.kept[0].letGo()
 		all.kept = slices.Delete(all.kept, 0, 1)
 	}
@@ -76,11 +71,11 @@ func (all *Clients) Connect(ctx context.Context, voucher string) (_ *Client, err
 // Dedicated returns a client that nobody shares, for the caller to close. A long poll needs one,
 // since it holds up its connection, and so does a share session, which ends with it.
 func (all *Clients) Dedicated(ctx context.Context, voucher string) (*kgo.Client, error) {
-	return client.Connect(ctx, all.config(voucher), all.opts...)
+	return client.Connect(ctx, all.config(voucher), all.Options...)
 }
 
 func (all *Clients) config(voucher string) client.Config {
-	to := all.to
+	to := all.To
 	to.ID = voucher + to.ID
 	return to
 }
@@ -93,6 +88,13 @@ func (all *Clients) Close() {
 		c.Close()
 	}
 	all.kept, all.closed = nil, true
+}
+
+// Closed reports whether Close has been called.
+func (all *Clients) Closed() bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.closed
 }
 
 // Release gives back what Connect returned.

@@ -20,6 +20,7 @@ import (
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/client/inspect"
+	"github.com/raftwood/raftwood/internal/gateway/behalf"
 )
 
 const (
@@ -72,13 +73,13 @@ func (c *Console) asUser(answer route, timeout time.Duration) http.HandlerFunc {
 		var result any
 		v, err := c.connect(ctx, s, r)
 		if err == nil {
-			defer s.release(v)
-			result, err = answer.run(ctx, call{r, v.to, v.Client, admin.Wrap(v.Client), kadm.NewClient(v.Client)})
+			defer v.Release()
+			result, err = answer.run(ctx, call{r, v.To, v.Client, admin.Wrap(v.Client), kadm.NewClient(v.Client)})
 		}
 		switch {
 		case err == nil:
 			reply(w, http.StatusOK, result)
-		case errors.Is(err, kerr.SaslAuthenticationFailed): // the user or the password is gone
+		case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, behalf.ErrClosed): // the user, the password or the session is gone
 			c.sessions.end(s)
 			fail(w, errLoggedOut)
 		case inspect.IsIncomplete(err):
@@ -92,18 +93,12 @@ func (c *Console) asUser(answer route, timeout time.Duration) http.HandlerFunc {
 }
 
 // connect returns a client for the address that r comes from, wherever its session began.
-func (c *Console) connect(ctx context.Context, s *session, r *http.Request) (*vouched, error) {
-	voucher, err := c.cfg.Vouch(s.user, browserAddress(r))
+func (c *Console) connect(ctx context.Context, s *session, r *http.Request) (*behalf.Client, error) {
+	voucher, err := c.cfg.Vouch(s.user, behalf.Address(r))
 	if err != nil {
 		return nil, refuse(http.StatusServiceUnavailable, "%v", err)
 	}
-	return s.connect(ctx, voucher)
-}
-
-// browserAddress believes no header, since any client can send one.
-func browserAddress(r *http.Request) string {
-	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return host
+	return s.Connect(ctx, voucher)
 }
 
 // refusal is an error that knows its HTTP status.

@@ -110,5 +110,5 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // Close ends every session.
 func (c *Console) Close() {
 	c.sessions.close()
-	c.nobody.close()
+	c.nobody.Close()
 }

@@ -2,9 +2,7 @@ package console
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -12,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 )
@@ -26,8 +25,7 @@ const (
 	pageBytes = 256 << 20
 )
 
-// A source reads the committed records of a topic, for one page. It decodes
-// them itself, since kgo would expand a whole response at once, without limit.
+// A source reads the committed records of a topic, for one page.
 type source struct {
 	client  *kgo.Client
 	topic   kadm.TopicDetail
@@ -51,53 +49,15 @@ func (s *source) fetch(ctx context.Context, partition int32, from, below int64, 
 	}
 	defer s.fetches.Release(1)
 	got, err := s.request(ctx, partition, from)
-	if err == nil {
+	if err == nil && len(got.RecordBatches) == 0 { // only emptied offsets are left
+		return below, nil
+	} else if err == nil {
 		s.budget.Add(-int64(len(got.RecordBatches)))
-		next, err = eachCommitted(got, from, below, visit)
+		next, err = client.EachCommitted(got, from, below, visit)
 	}
 	return next, inspect.Refusal(fmt.Sprintf("cannot read partition %d of topic %q", partition, s.topic.Topic), err, "")
 }
 
 func (s *source) request(ctx context.Context, partition int32, offset int64) (*kmsg.FetchResponseTopicPartition, error) {
 	return inspect.Fetch(ctx, s.client, s.topic, partition, offset, fetchBytes, true)
-}
-
-func eachCommitted(got *kmsg.FetchResponseTopicPartition, from, below int64, visit func(batch.Record) bool) (next int64, err error) {
-	if len(got.RecordBatches) == 0 { // only emptied offsets are left
-		return below, nil
-	}
-	const lengthAt, lengthEnd = 8, 12
-	aborted := got.AbortedTransactions
-	next, going := from, true
-	for rest := got.RecordBatches; going && next < below && len(rest) >= batch.HeaderBytes; {
-		size := lengthEnd + int(binary.BigEndian.Uint32(rest[lengthAt:]))
-		if size > len(rest) { // a response may end in part of a batch
-			break
-		}
-		b, err := batch.Parse(rest[:size])
-		if err != nil {
-			return next, err
-		}
-		rest = rest[size:]
-		covers := func(a kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
-			return a.ProducerID == b.Producer().ID && a.FirstOffset <= b.LastOffset()
-		}
-		if b.IsControl() {
-			aborted = slices.DeleteFunc(aborted, covers)
-		} else if !b.IsTransactional() || !slices.ContainsFunc(aborted, covers) {
-			err = b.Each(func(r batch.Record) bool {
-				if r.Offset >= next && r.Offset < below {
-					next, going = r.Offset+1, visit(r)
-				}
-				return going && r.Offset < below
-			})
-		}
-		if err != nil {
-			return next, err
-		}
-		if going {
-			next = min(max(next, b.LastOffset()+1), below)
-		}
-	}
-	return next, nil
 }

@@ -21,13 +21,13 @@ func TestSessionsExpire(t *testing.T) {
 				t.Fatalf("a session in use ended within %v", age)
 			}
 			time.Sleep(step)
-			if synctest.Wait(); idle.closed != (age > sessionIdle) {
-				t.Fatalf("after %v idle, closed is %v", age, idle.closed)
+			if synctest.Wait(); idle.Closed() != (age > sessionIdle) {
+				t.Fatalf("after %v idle, closed is %v", age, idle.Closed())
 			}
 		}
 		all.use(busyToken)
 		time.Sleep(step)
-		if synctest.Wait(); all.use(idleToken) != nil || all.use(busyToken) != nil || !busy.closed {
+		if synctest.Wait(); all.use(idleToken) != nil || all.use(busyToken) != nil || !busy.Closed() {
 			t.Error("a session outlived its limit")
 		}
 	})
@@ -50,16 +50,16 @@ func TestSessionsAreBounded(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if len(all.leases) != 1+maxUserSessions || !first.closed {
+		if len(all.leases) != 1+maxUserSessions || !first.Closed() {
 			t.Fatalf("two users have %d sessions", len(all.leases))
 		}
 		for i := len(all.leases); i < maxSessions; i++ {
 			_, _ = add(strconv.Itoa(i))
 		}
-		if _, err := add("late"); statusOf(err) != http.StatusServiceUnavailable || other.closed {
+		if _, err := add("late"); statusOf(err) != http.StatusServiceUnavailable || other.Closed() {
 			t.Errorf("a login to a full console gave %v", err)
 		}
-		if _, err := add("other"); err != nil || !other.closed || len(all.leases) != maxSessions {
+		if _, err := add("other"); err != nil || !other.Closed() || len(all.leases) != maxSessions {
 			t.Errorf("a user could not replace a session: %v", err)
 		}
 	})

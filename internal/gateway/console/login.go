@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/gateway/behalf"
 )
 
 const (
@@ -91,7 +93,7 @@ func (c *Console) login(w http.ResponseWriter, r *http.Request) {
 	}
 	token, err := c.sessions.add(s)
 	if err != nil {
-		s.close()
+		s.Close()
 		fail(w, err)
 		return
 	}
@@ -108,7 +110,7 @@ func (c *Console) authenticate(r *http.Request) (*session, error) {
 	if given.User == "" || given.Password == "" || max(len(given.User), len(given.Password)) > maxCredentialBytes {
 		return nil, invalid("give a user and a password, of 1 to %d bytes each", maxCredentialBytes)
 	}
-	done, ok := c.logins.begin(browserAddress(r))
+	done, ok := c.logins.begin(behalf.Address(r))
 	if !ok {
 		return nil, refuse(http.StatusTooManyRequests, "other logins are under way; try again in a moment")
 	}
@@ -120,15 +122,15 @@ func (c *Console) authenticate(r *http.Request) (*session, error) {
 	for _, mechanism := range []string{"SCRAM-SHA-512", "SCRAM-SHA-256"} {
 		s := c.newSession(given.User, given.Password, mechanism)
 		// Why the brokers might misjudge a user is told only to someone with its password.
-		voucher, unsafe := c.cfg.Vouch(s.user, browserAddress(r))
-		v, err := s.connect(ctx, voucher)
+		voucher, unsafe := c.cfg.Vouch(s.user, behalf.Address(r))
+		v, err := s.Connect(ctx, voucher)
 		if errors.Is(err, kerr.SaslAuthenticationFailed) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		if s.release(v); unsafe != nil {
-			s.close()
+		if v.Release(); unsafe != nil {
+			s.Close()
 			return nil, refuse(http.StatusServiceUnavailable, "%v", unsafe)
 		}
 		return s, nil

@@ -78,7 +78,9 @@ func (c call) explainRefusal(ctx context.Context, m producer.Message, refusal er
 	var causes []string
 	if m.Key == nil {
 		settings, err := c.admin.TopicSettings(ctx, m.Topic)
-		if slices.ContainsFunc(settings, func(s admin.SettingReport) bool { return s.Name == "cleanup.policy" && strings.Contains(s.Value, "compact") }) {
+		if slices.ContainsFunc(settings, func(s admin.SettingReport) bool {
+			return s.Name == "cleanup.policy" && strings.Contains(s.Value, "compact")
+		}) {
 			return invalid("the record was not written: it needs a key, since the topic is compacted")
 		} else if err != nil {
 			causes = append(causes, "it needs a key, if the topic is compacted")

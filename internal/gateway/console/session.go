@@ -2,13 +2,12 @@ package console
 
 import (
 	"context"
-	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/client"
+	"github.com/raftwood/raftwood/internal/gateway/behalf"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/producer"
 )
@@ -29,76 +28,20 @@ const (
 // A session is one user's way into the cluster. It keeps the password, in
 // memory only, since each new connection logs in.
 type session struct {
-	user        string
-	brokers     []string
-	credentials *credentials.Credentials
-	maxClients  int
-
-	mu      sync.Mutex
-	clients []*vouched // the longest idle first
-	closed  bool
+	user string
+	behalf.Clients
 }
 
-// vouched is a client that the brokers judge by one browser's address.
-type vouched struct {
-	*kgo.Client
-	to      client.Config
-	holders int // the calls that use it, and the session while that keeps it; guarded by its mu
-}
-
-// newSession always sets credentials, or the client would take the broker's own
-// from the environment.
 func (c *Console) newSession(user, password, mechanism string) *session {
-	s := &session{user: user, brokers: c.cfg.Brokers, credentials: &credentials.Credentials{TLS: c.cfg.TLS}, maxClients: sharedClients}
+	login, limit := &credentials.Credentials{TLS: c.cfg.TLS}, sharedClients
 	if user != "" {
-		s.credentials.User, s.credentials.Password, s.credentials.Mechanism = user, func() string { return password }, mechanism
-		s.maxClients = userClients
+		login.User, login.Password, login.Mechanism = user, func() string { return password }, mechanism
+		limit = userClients
 	}
-	return s
-}
-
-// connect returns the client for a voucher, which the caller must release.
-func (s *session) connect(ctx context.Context, voucher string) (_ *vouched, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil, errLoggedOut
-	}
-	v := &vouched{to: client.Config{Brokers: s.brokers, ID: voucher + clientID, Credentials: s.credentials}, holders: 1}
-	if i := slices.IndexFunc(s.clients, func(kept *vouched) bool { return kept.to.ID == v.to.ID }); i >= 0 {
-		v = s.clients[i]
-		s.clients = slices.Delete(s.clients, i, i+1)
-	} else if v.Client, err = client.Connect(ctx, v.to, client.OwnRequests(), kgo.RequestRetries(requestRetries)); err != nil {
-		return nil, err
-	}
-	if s.clients = append(s.clients, v); len(s.clients) > s.maxClients {
-		s.clients[0].letGo()
-		s.clients = slices.Delete(s.clients, 0, 1)
-	}
-	v.holders++
-	return v, nil
-}
-
-func (s *session) release(v *vouched) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	v.letGo()
-}
-
-// close also cuts off the calls under way, but for those whose client it no longer keeps.
-func (s *session) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, v := range s.clients {
-		v.Close()
-	}
-	s.clients, s.closed = nil, true
-}
-
-func (v *vouched) letGo() {
-	if v.holders--; v.holders == 0 {
-		v.Close()
-	}
+	return &session{user, behalf.Clients{
+		To:      client.Config{Brokers: c.cfg.Brokers, ID: clientID, Credentials: login},
+		Options: []kgo.Opt{client.OwnRequests(), kgo.RequestRetries(requestRetries)}, Limit: limit,
+	}}
 }
 
 // producer returns a new one, for the caller to close. Sends are rare, and an

@@ -53,7 +53,7 @@ func (all *sessions) add(s *session) (token string, err error) {
 	}
 	if full || own >= maxUserSessions {
 		all.remove(oldest.session)
-		defer oldest.close()
+		defer oldest.Close()
 	}
 	token, now := rand.Text(), time.Now()
 	all.leases[sha256.Sum256([]byte(token))] = &lease{s, now, now.Add(sessionLifetime), time.AfterFunc(sessionIdle, func() { all.end(s) })}
@@ -78,7 +78,7 @@ func (all *sessions) end(s *session) {
 	all.mu.Lock()
 	all.remove(s)
 	all.mu.Unlock()
-	s.close()
+	s.Close()
 }
 
 // remove needs the lock.
@@ -98,6 +98,6 @@ func (all *sessions) close() {
 	all.mu.Unlock()
 	for _, l := range leases {
 		l.expiry.Stop()
-		l.close()
+		l.Close()
 	}
 }

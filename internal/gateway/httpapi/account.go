@@ -65,7 +65,7 @@ func (a *API) newAccount(key accountKey) *account {
 		}
 	}
 	to := client.Config{Brokers: []string{a.cfg.Addr}, ID: clientID, Credentials: &credentials.Credentials{TLS: a.cfg.TLS}}
-	ac.clients = behalf.New(to, userClients, opts...)
+	ac.clients = &behalf.Clients{To: to, Options: opts, Limit: userClients}
 	return ac
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/client/inspect"
-	"github.com/raftwood/raftwood/producer"
 )
 
 type delaySummary struct {
@@ -77,28 +76,12 @@ func cancelPending(ctx context.Context, c call) (any, error) {
 	if err := decode(c.request, &which); err != nil {
 		return nil, err
 	}
-	partition, offset, ok := inspect.ParseDelayID(which.ID)
-	if !ok {
-		return nil, invalid("%.60q is not PARTITION:OFFSET", which.ID)
-	}
 	if err := c.checkTopic(ctx, which.Topic); err != nil {
 		return nil, err
 	}
-	staging, err := inspect.FindStaging(ctx, c.kadm, which.Topic)
-	if err != nil {
-		return nil, err
-	}
-	tooLate := refuse(http.StatusConflict, "cannot cancel %d:%d: it has been released, or is about to be, or was never pending", partition, offset)
-	if partition >= staging.Partitions {
-		return nil, tooLate
-	}
-	p, err := c.producer(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer p.Close()
-	if err = p.Cancel(ctx, producer.Result{Topic: staging.Topic, Partition: partition, Offset: offset}); errors.Is(err, producer.ErrNotPending) {
-		err = tooLate
+	err := c.admin.CancelPending(ctx, which.Topic, which.ID)
+	if errors.Is(err, admin.ErrNotFound) {
+		err = refuse(http.StatusConflict, "%v", err)
 	}
 	return struct{}{}, err
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -102,6 +103,11 @@ func exportRecord(b *tab, s site) {
 }
 
 func moveOffsets(b *tab, s site) {
+	_, err := chromedp.Call(b.ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "America/St_Johns"})
+	check(b.t, err)
+	b.until("import('./assets/format.js').then(({ zoned }) => %s.map(zoned).join() === %s)",
+		[]string{"2026-01-31", "2026-07-01 09:00", "2026-07-01T09:00Z", "90m"}, "2026-01-31T00:00-03:30,2026-07-01T09:00-02:30,2026-07-01T09:00Z,90m")
+
 	s.commit(b.t, "billing", "orders", 200)
 	b.open("#/groups/billing", "Lag\n30")
 	b.click("Move offsets")
@@ -173,6 +179,10 @@ func sendBack(b *tab, s site) {
 	b.click("Send all back")
 	b.click("Send back")
 	b.sees("Sent 2 letters back", "No outstanding letters", "Waiting\n3")
+	b.do(chromedp.Click("[name=all]"))
+	b.click("0:2")
+	b.sees("Record 0:2", "x-dead-error")
+	b.click("Close")
 }
 
 func bindQueue(b *tab) {
@@ -192,9 +202,9 @@ func bindQueue(b *tab) {
 
 func seeListings(b *tab, s site) {
 	s.schedule(b.t, producer.Schedule{Name: "nightly", Cron: "30 2 * * *", Zone: "Europe/Berlin", Message: producer.Message{Topic: "jobs", Key: []byte(markup)}},
-		producer.Schedule{Name: markup, Every: 90 * time.Minute, Message: producer.Message{Topic: "jobs"}})
+		producer.Schedule{Name: markup, Every: 5405 * time.Second, Message: producer.Message{Topic: "jobs"}})
 	b.click("Schedules")
-	b.sees("30 2 * * * Europe/Berlin", "every 1h 30m", markup)
+	b.sees("30 2 * * * Europe/Berlin", "every 1h 30m 5s", markup)
 	b.looked("schedules")
 
 	payer := s.transact(b.t, "payer "+markup, "orders", "x")

@@ -20,8 +20,8 @@ export const rate = (n) => scaled(n, ["/s", "k/s", "M/s", "G/s"]);
 export const byteRate = (n) => (n == null ? absent : `${size(n)}/s`);
 export const latency = (seconds) => (seconds === 0 ? "0" : scaled(seconds && seconds * 1e6, [" µs", " ms", " s"]));
 
-// span gives the two largest units of a duration.
-export function span(ms) {
+// span gives the largest units of a duration.
+export function span(ms, units = 2) {
   let rest = Math.round(ms / 1000);
   const parts = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]].map(([unit, seconds]) => {
     const n = Math.floor(rest / seconds);
@@ -29,7 +29,7 @@ export function span(ms) {
     return n && n + unit;
   });
   const first = parts.findIndex(Boolean);
-  return first < 0 ? `${Math.round(ms)}ms` : parts.slice(first, first + 2).filter(Boolean).join(" ");
+  return first < 0 ? `${Math.round(ms)}ms` : parts.slice(first, first + units).filter(Boolean).join(" ");
 }
 
 // time is in the browser's zone. It takes Unix milliseconds or ISO 8601.

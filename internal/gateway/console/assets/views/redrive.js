@@ -19,7 +19,7 @@ function outcome({ sent, omitted, orphaned }) {
 }
 
 // redrive lists a queue's dead letters with their states, and sends one or all back.
-export function redrive({ signal, encoded, query }) {
+export function redrive({ signal, bytes, encoded, query }) {
   const panel = h("section.panel"), tokens = [""];
   const sendBack = (title, which) => ask({
     title, action: "Send back",
@@ -31,7 +31,7 @@ export function redrive({ signal, encoded, query }) {
   });
   const sender = (l) => h("button.small", { "aria-label": `Send back ${l.id}`, onclick: () => sendBack(`Send letter ${l.id} back?`, { letter: l.id }) }, "Send back");
   const columns = [
-    { label: "Letter", cell: (l) => l.id },
+    { label: "Letter", cell: (l) => h("a", { href: href("queues", bytes, "dead", { record: l.id }) }, l.id) },
     { label: "Died", cell: (l) => h("span.mono.muted", time(l.died)) },
     { label: "From", kind: "clip", cell: (l) => h("a", { href: href("topics", l.topic, "", { record: `${l.partition}:${l.offset}` }) }, line(`${l.topic} ${l.partition}:${l.offset}`)) },
     { label: "Key", kind: "clip", cell: (l) => h("span.mono", line(l.key)) },

@@ -6,7 +6,8 @@ import { heading, link } from "../parts.js";
 import { poll } from "../poll.js";
 import { table } from "../table.js";
 
-const rule = (s) => (s.cron ? [h("span.mono", line(s.cron)), " ", h("span.muted", line(s.zone || "UTC"))] : `every ${span(s.everyMs)}`);
+const exactly = (ms) => (ms % 1000 ? `${ms / 1000}s` : span(ms, Infinity));
+const rule = (s) => (s.cron ? [h("span.mono", line(s.cron)), " ", h("span.muted", line(s.zone || "UTC"))] : `every ${exactly(s.everyMs)}`);
 
 export function schedules({ signal }) {
   const list = table({

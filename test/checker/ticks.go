@@ -56,7 +56,7 @@ func (w *Ticks) Run(ctx context.Context) {
 	clients.Go(func() { follow(ctx, w.ledger, w.cluster.Addrs, func(r record) { w.see(r) }) })
 	link := NewLink(w.cluster.Addrs...)
 	defer link.Close()
-	for notify.Sleep(ctx, rand.N(2*tickMillis*time.Millisecond), nil) {
+	for notify.Sleep(ctx, rand.N(tickMillis*time.Millisecond*3/2), nil) {
 		_ = w.declare(link) // stored or not, it must change nothing
 	}
 }

@@ -57,7 +57,7 @@ func (q *queue) write() error {
 			q.currentWrite, q.nextWrite = q.nextWrite, nil
 		}
 		q.checking, q.room.writtenAt = q.joins, q.window.Now()
-		joined := q.checking > q.checked
+		joined, bound := q.checking > q.checked, q.intake.filter != nil
 		q.mu.Unlock()
 
 		if joined {
@@ -69,7 +69,11 @@ func (q *queue) write() error {
 		if !q.m.atLevel2() {
 			change.Lost = 0 // the first release would drop the field
 		}
-		answer, err := q.command(store.Command{Write: &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}})
+		write := &store.Write{Raft: q.at.Raft, Token: q.token, Number: number, Change: change}
+		if bound { // its records lie apart, so it has a run for each, and one for each gap
+			write.Runs, write.Packed = nil, change.Runs
+		}
+		answer, err := q.command(store.Command{Write: write})
 		if err != nil {
 			return err
 		}

@@ -106,6 +106,8 @@ type Write struct {
 	Token  uint64 `json:"token"`
 	Number uint64 `json:"number"`
 	window.Change
+	// Packed, if it is set, takes the place of Change.Runs.
+	Packed window.PackedRuns `json:"packed,omitempty"`
 }
 
 // ErrFenced refuses a writer that has been replaced.
@@ -165,6 +167,10 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 	case c.Open != nil:
 		return s.open(g, index, *c.Open, c.Large)
 	case c.Write != nil:
+		if c.Write.Packed != nil {
+			unpacked := *c.Write
+			unpacked.Runs, c.Write = unpacked.Packed, &unpacked
+		}
 		if err := s.write(g.States[c.Write.Raft], index, c.Write, c.Large); err != nil {
 			return nil, err
 		}

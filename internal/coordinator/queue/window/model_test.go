@@ -224,12 +224,17 @@ func (x *world) abandon(t *rapid.T) {
 }
 
 // write takes a change, or stores the one that was taken.
-func (x *world) write(*rapid.T) {
+func (x *world) write(t *rapid.T) {
 	if x.change == nil {
 		x.change, x.taken = new(x.w.TakeChange()), slices.Clone(x.live)
 		return
 	}
-	x.stored.Apply(*x.change)
+	change := *x.change
+	text, _ := window.PackedRuns(change.Runs).MarshalText()
+	if err := (*window.PackedRuns)(&change.Runs).UnmarshalText(text); err != nil || !slices.Equal(change.Runs, x.change.Runs) {
+		t.Fatalf("packed, %v came back as %v, %v", x.change.Runs, change.Runs, err)
+	}
+	x.stored.Apply(change)
 	x.w.Stored()
 	x.change, x.durable = nil, x.taken
 	for i, f := range x.taken {

@@ -135,9 +135,27 @@ func (l Runs) MarshalJSON() ([]byte, error) {
 	if !l.packed {
 		return json.Marshal(slices.Concat(l.chunks...))
 	}
-	data := codec.Append(nil, int64(l.count))
+	return append(base64.StdEncoding.AppendEncode([]byte{'"'}, pack(l.All(), l.count)), '"'), nil
+}
+
+// PackedRuns are runs in any order, whose JSON is that of a packed list. They need feature level 2.
+type PackedRuns []Run
+
+// MarshalText implements encoding.TextMarshaler.
+func (p PackedRuns) MarshalText() ([]byte, error) {
+	return base64.StdEncoding.AppendEncode(nil, pack(slices.Values(p), len(p))), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *PackedRuns) UnmarshalText(text []byte) (err error) {
+	*p, err = unpack(text)
+	return err
+}
+
+func pack(runs iter.Seq[Run], count int) []byte {
+	data := codec.Append(nil, int64(count))
 	var last, due, expires int64
-	for r := range l.All() {
+	for r := range runs {
 		data, last = codec.Append(data, r.First-last, r.Last-r.First), r.Last
 		if r.Done {
 			data = codec.Append(data, packedDone)
@@ -146,7 +164,7 @@ func (l Runs) MarshalJSON() ([]byte, error) {
 			due, expires = r.Due, r.Expires
 		}
 	}
-	return append(base64.StdEncoding.AppendEncode([]byte{'"'}, data), '"'), nil
+	return data
 }
 
 // UnmarshalJSON reads either form. It refuses a field that it does not know.

@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	boundRecords   = flag.Int("bound-records", 200_000, "records of 1,000 bytes in BenchmarkBoundQueuesDisk")
+	boundRecords   = flag.Int("bound-records", 1_000_000, "records of 1,000 bytes in BenchmarkBoundQueuesDisk")
 	waitingRetries = flag.Int("waiting-retries", 1_000_000, "jobs that wait for a retry in BenchmarkFreshPastRetries")
 	freshJobs      = flag.Int("fresh-jobs", 100_000, "jobs in each round of BenchmarkFreshPastRetries")
 )
@@ -33,7 +33,8 @@ const jobHandlers = 256
 
 // BenchmarkBoundQueuesDisk sends the same records to a new cluster with one bound queue, and to one
 // with 20. Each queue takes every fourth record. Disk is the growth of the blocks in all the data
-// folders, at its highest while the queues drain. Goal: 20/1 at most 1.1.
+// folders, at its highest while the queues drain. That includes the journals, which more
+// acknowledgements fill sooner, up to their fixed size. Goal for 1 GB: 20/1 at most 1.1.
 func BenchmarkBoundQueuesDisk(b *testing.B) {
 	needRoom(b, 2*int64(*boundRecords)*1000)
 	one, twenty := diskWithQueues(b, 1), diskWithQueues(b, 20)

@@ -132,10 +132,11 @@ func (q *queue) addDeadLetter(b *batch.Builder, l window.DeadLetter, read *parti
 	}
 	text := func(name, value string) batch.Header { return batch.Header{Name: name, Value: []byte(value)} }
 	number := func(name string, n int64) batch.Header { return text(name, strconv.FormatInt(n, 10)) }
+	cause := l.Cause
 	headers := []batch.Header{
 		text(queuemsg.DeadQueue, q.group), text(queuemsg.DeadTopic, q.at.topic),
 		number(queuemsg.DeadPartition, int64(q.at.Index)), number(queuemsg.DeadOffset, l.Offset),
-		number(queuemsg.DeadAttempts, int64(l.Attempts)), text(queuemsg.DeadCause, l.Cause.Name()),
+		number(queuemsg.DeadAttempts, int64(l.Attempts)), text(queuemsg.DeadCause, cause.Name()),
 		text(queuemsg.DeadTopicID, base64.RawURLEncoding.EncodeToString(q.at.Topic[:])),
 	}
 	if len(l.Error) > 0 {

@@ -1,6 +1,8 @@
 package httpapi_test
 
 import (
+	"crypto/tls"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -9,10 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/raftwood/raftwood/broker"
+	"github.com/raftwood/raftwood/credentials"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/quota"
 	"github.com/raftwood/raftwood/internal/server/node"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/certstest"
 	"github.com/raftwood/raftwood/test/rig/oauthtest"
 )
 
@@ -95,6 +99,29 @@ func TestAStreamEndsWithItsRights(t *testing.T) {
 	s.as("changed", "another password").want("GET topics/t/records", "", 200, "after")
 	bearer(nil).want("GET topics/t/records", "", 200, "after")
 	bearer(oauthtest.Claims{"exp": 1}).want("GET topics/t/records", "", 401, "expired")
+}
+
+func TestUnderMutualTLSACertificateIsNeededAndIsNoLogin(t *testing.T) {
+	t.Parallel()
+	files := certstest.New(t)
+	cluster := brokertest.StartWith(t, broker.ClusterConfig{
+		Size: 1, HTTP: "127.0.0.1:0", AdminPassword: brokertest.Password,
+		TLS: broker.TLS{Cert: files.BrokerCert, Key: files.BrokerKey, CA: files.CA, Mutual: true},
+	})
+	showing := func(secure *tls.Config) visitor {
+		v := visit(t, cluster.HTTPAddr())
+		v.scheme, v.http.Transport.(*http.Transport).TLSClientConfig = "https", secure
+		return v
+	}
+	showing(files.Trust(t)).as(access.Admin).want("POST topics/t", "v", 403, "certificate")
+	certified, err := credentials.Load(files.User(t, access.Admin))
+	check(t, err)
+	v := showing(certified.TLS)
+	v.want("POST topics/t", "v", 401)
+	v.as(access.Admin).want("POST topics/t", "v", 200)
+	for _, follow := range transports {
+		follow(v.as(access.Admin), "t", "from=start").collect(1)
+	}
 }
 
 func TestATicketFollowsOneTopicOnAnyBroker(t *testing.T) {

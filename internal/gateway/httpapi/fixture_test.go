@@ -131,14 +131,14 @@ func (f *farm) restart(id int32) {
 
 // A visitor calls one broker's API with some headers.
 type visitor struct {
-	t       *testing.T
-	addr    string
-	http    *http.Client
-	headers http.Header
+	t            *testing.T
+	scheme, addr string
+	http         *http.Client
+	headers      http.Header
 }
 
 func visit(t *testing.T, addr string) visitor {
-	v := visitor{t, addr, &http.Client{Transport: new(http.Transport), Timeout: patience}, http.Header{}}
+	v := visitor{t, "http", addr, &http.Client{Transport: new(http.Transport), Timeout: patience}, http.Header{}}
 	t.Cleanup(v.http.CloseIdleConnections)
 	return v
 }
@@ -157,7 +157,7 @@ func (v visitor) as(user string, password ...string) visitor {
 func (v visitor) open(route, body string) *http.Response {
 	v.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
-	req, err := http.NewRequestWithContext(v.t.Context(), method, "http://"+v.addr+"/v1/"+path, strings.NewReader(body))
+	req, err := http.NewRequestWithContext(v.t.Context(), method, v.scheme+"://"+v.addr+"/v1/"+path, strings.NewReader(body))
 	check(v.t, err)
 	req.Header, req.Host = v.headers, v.headers.Get("Host")
 	resp, err := v.http.Do(req)
@@ -303,7 +303,7 @@ func (v visitor) socket(topic, query string) *follower {
 	v.t.Helper()
 	ctx, cancel := context.WithTimeout(v.t.Context(), patience)
 	v.t.Cleanup(cancel)
-	conn, _, err := websocket.Dial(ctx, "ws://"+v.addr+"/v1/topics/"+topic+"/follow?"+query, &websocket.DialOptions{HTTPHeader: v.headers})
+	conn, _, err := websocket.Dial(ctx, v.scheme+"://"+v.addr+"/v1/topics/"+topic+"/follow?"+query, &websocket.DialOptions{HTTPClient: v.http, HTTPHeader: v.headers})
 	check(v.t, err)
 	conn.SetReadLimit(-1)
 	v.t.Cleanup(func() { _ = conn.CloseNow() })

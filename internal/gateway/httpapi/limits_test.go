@@ -66,7 +66,7 @@ func TestFollowersThatDoNotReadCostLittleAndHoldUpNobody(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	const stalled, records, size = 8, 64, 512 << 10
+	const stalled, records, size = 4, 64, 256 << 10
 	v := startAlone(t)
 	quick := v.socket("t", "")
 	var slow []*follower

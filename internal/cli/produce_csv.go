@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -90,6 +89,10 @@ func (f csvFormat) read(in io.Reader, to destination, send sendFunc) (int64, err
 
 func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 
+func isBlankRow(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return !isBlank(cell) })
+}
+
 // csvRows reads the rows that are not blank.
 type csvRows struct {
 	reader   *csv.Reader
@@ -105,12 +108,21 @@ func (f csvFormat) open(in io.Reader, limit int) (*csvRows, error) {
 	if bytes.IndexByte(start, 0) >= 0 {
 		return nil, errors.New("the input is not text; save a spreadsheet as CSV in UTF-8")
 	}
-	if !bytes.ContainsRune(start, '\n') && bytes.ContainsRune(bytes.TrimSuffix(start, []byte("\r")), '\r') {
-		return nil, errOnlyCR
-	}
 	rows := &csvRows{rationed: &rationedReader{Reader: text, ration: limit}}
+	if !bytes.ContainsRune(start, '\n') && bytes.ContainsRune(bytes.TrimSuffix(start, []byte("\r")), '\r') {
+		rows.rationed.Reader, start = crAsLF{text}, bytes.ReplaceAll(start, []byte("\r"), []byte("\n"))
+	}
+	layout, err := f.layout(start)
+	if err != nil {
+		return nil, err
+	}
 	rows.reader = csv.NewReader(rows.rationed)
-	rows.reader.Comma, rows.reader.FieldsPerRecord, rows.reader.ReuseRecord = cmp.Or(rune(f.separator), ','), -1, true
+	rows.reader.Comma, rows.reader.FieldsPerRecord, rows.reader.ReuseRecord = layout.separator, -1, true
+	for range layout.titles {
+		if _, _, err := rows.next(); err != nil {
+			return nil, err
+		}
+	}
 	return rows, nil
 }
 
@@ -131,20 +143,20 @@ func (r *csvRows) next() ([]string, int64, error) {
 		if i := slices.IndexFunc(cells, func(cell string) bool { return !utf8.ValidString(cell) }); i >= 0 {
 			return nil, int64(line), fmt.Errorf("%.100q is not UTF-8; save the file as UTF-8, or convert it, as with 'iconv -f windows-1252 -t utf-8'", cells[i])
 		}
-		if slices.ContainsFunc(cells, func(cell string) bool { return !isBlank(cell) }) {
+		if !isBlankRow(cells) {
 			return cells, int64(line), nil
 		}
 	}
 }
 
-// csvHeader is the first row.
+// csvHeader is the row that names the columns.
 type csvHeader struct {
 	names []string // empty for a column that must stay blank, as spreadsheets leave at the sides
 	key   int      // the key's column, or -1
 	line  int64
 }
 
-const firstRowAdvice = "the first row must name the columns, so remove any title above it"
+const firstRowAdvice = "the first row must name the columns, unless --key-column tells the header from a title above it"
 
 func (f csvFormat) header(cells []string, line int64) (*csvHeader, error) {
 	h := &csvHeader{key: -1, line: line}
@@ -156,11 +168,6 @@ func (f csvFormat) header(cells []string, line int64) (*csvHeader, error) {
 		}
 		h.names, seen[name] = append(h.names, name), true
 	}
-	if first := h.names[0]; len(first) <= len("sep=;") && strings.HasPrefix(first, "sep=") {
-		return nil, errors.New("it is Excel's note of the separator; remove the line, and give that character as --separator")
-	} else if i := strings.IndexAny(first, ";\t|"); i >= 0 && len(cells) == 1 && f.separator == 0 {
-		return nil, fmt.Errorf("the header has no comma; give --separator '%s', or --separator , if it is one column", new(cellSeparator(first[i])))
-	}
 	for len(h.names) > 0 && h.names[len(h.names)-1] == "" {
 		h.names = h.names[:len(h.names)-1]
 	}
@@ -171,7 +178,7 @@ func (f csvFormat) header(cells []string, line int64) (*csvHeader, error) {
 		h.key = slices.IndexFunc(h.names, func(name string) bool { return strings.EqualFold(name, f.keyColumn) })
 	}
 	if h.key < 0 {
-		return nil, fmt.Errorf("--key-column %.100q is not among %.40q; %s, and check --separator", f.keyColumn, h.names[:min(len(h.names), 20)], firstRowAdvice)
+		return nil, fmt.Errorf("--key-column %.100q is not among %.40q; check the name and --separator, and remove any title above the header", f.keyColumn, h.names[:min(len(h.names), 20)])
 	}
 	return h, nil
 }

@@ -32,6 +32,11 @@ func TestCSVAsUsersSaveIt(t *testing.T) {
 		"empty columns":  ",id,name,,\n,1,é,,\n,2,b\n",
 		"padded header":  " id , name\n1,é\n2,b\n",
 		"spaced cells":   "id, name\n1, é\n2, \"b\"\n",
+		"semicolons":     "\"id\";\"name\"\n1;é\n2;b\n",
+		"tabs":           "id\tname\n1\té\n2\tb\n",
+		"Excel's note":   "sep=;\r\nid;name\r\n1;é\r\n2;b\r\n",
+		"CR alone":       "id,name\r1,é\r2,b\r",
+		"titles":         "Orders, by id;\nMarch;\n;\nid;name\n1;é\n2;b\n",
 		"many rows' gap": "id,name\n1,é\n" + strings.Repeat(",\n", 200) + "2,b\n",
 	} {
 		if got := readCSV(csvFormat{keyColumn: "ID"}, input); got != want {
@@ -42,18 +47,16 @@ func TestCSVAsUsersSaveIt(t *testing.T) {
 
 func TestCSVNamesWhatItCannotRead(t *testing.T) {
 	for _, tc := range []struct{ key, input, want string }{
-		{"", "id;name\n1;a\n", "line 1: the header has no comma; give --separator ';'"},
-		{"", "\"id\";\"name\"\n", "line 1: extraneous or missing \" in quoted-field at line 1, column 4; mend the quotes, or give --separator"},
-		{"", "sep=;\nid;name\n", "line 1: it is Excel's note"},
+		{"", "id;name|note\n1;a|b\n", "line 1: the header has both ';' and '|'"},
+		{"", "Orders\nid;name\n1;a\n", `line 1: "Orders" is either a title or the only column`},
 		{"", "Orders\nid,name\n1,a\n", `line 2: its cell 2, "name", has no name in the header on line 1`},
 		{"", "Orders,\nid,name\n1,a\n", `line 2: its cell 2, "name", has no name in the header on line 1`},
-		{"id", "Orders\nid,name\n1,a\n", `line 1: --key-column "id" is not among ["Orders"]`},
+		{"id", "kind,name\nid,a\n1,b\n", `line 1: --key-column "id" is not among ["kind" "name"]`},
 		{"", "\n", "line 1: the input is empty"},
 		{"", "id,id\n1,2\n", `line 1: two columns are named "id"`},
 		{"", "id,name\n\ufeffid,name\n", "line 2: it repeats the header"},
 		{"id", "id,name\n,a\n", `line 2: its key, in the column "id", is empty`},
 		{"", "id,name\n1,\xe9\n", `line 2: "\xe9" is not UTF-8`},
-		{"", "id,name\r1,a\r", "line 1: the input's lines end with CR alone"},
 		{"", "PK\x03\x04\x14\x00", "line 1: the input is not text"},
 		{"", "id,name\n1,\"a\n2,b\n", "line 2: extraneous or missing"},
 		{"", "id,name\n1,\"a\n" + strings.Repeat("2,b\n", 100), "line 2: too long"},

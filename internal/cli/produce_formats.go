@@ -28,7 +28,7 @@ func newInputFlags(flags *pflag.FlagSet) *inputFlags {
 	flags.BoolVar(&f.envelopes.keepPartitions, "keep-partitions", false, "with --json, write each record to the partition that it names")
 	flags.BoolVar(&f.csv, "csv", false, "read CSV with a header row, and write each row as a JSON object")
 	flags.StringVar(&f.rows.keyColumn, "key-column", "", "with --csv, take each key from the column `NAME`")
-	flags.Var(&f.rows.separator, "separator", `with --csv, the character between cells; \t is a tab (default: a comma)`)
+	flags.Var(&f.rows.separator, "separator", `with --csv, the character between cells; \t is a tab (default: the header's)`)
 	flags.StringVar(&f.path, "file", "", "write the exact bytes of `FILE` as one record; - is standard input")
 	return f
 }

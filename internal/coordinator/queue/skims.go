@@ -72,7 +72,7 @@ func (m *Manager) skimIfStuck(group string, at Partition, p *partition.Partition
 func (s selection) jobUntil(read *partition.Records, offset, reader int64) (until int64) {
 	b := batch.Batch(read.Batches[0])
 	switch {
-	case b.IsControl() && !(b.IsPrivate() && b.Producer().ID == reader), b.BaseOffset() > offset, aborted(read, 0):
+	case b.IsControl() && (!b.IsPrivate() || b.Producer().ID != reader), b.BaseOffset() > offset, aborted(read, 0):
 		return 0
 	case s.plain(b):
 		return window.Never

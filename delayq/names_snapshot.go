@@ -19,7 +19,7 @@ func (n *names) frozen() *frozenNames { return &frozenNames{n.salt, n.copySchedu
 func (n *frozenNames) appendTo(out []byte) []byte {
 	out = codec.Append(append(out, n.salt[:]...), int64(len(n.schedules)))
 	for _, s := range n.schedules {
-		out = codec.Append(s.declaration.appendTo(out), s.offset, s.since, s.anchor, s.after, s.last, s.sealed)
+		out = codec.Append(s.appendTo(out), s.offset, s.since, s.anchor, s.after, s.last, s.sealed)
 	}
 	return n.ids.appendTo(out)
 }

@@ -118,9 +118,9 @@ func (w *DelayIDs) Judge() Verdict {
 		value, stands := ID{s.writer.writer, serial}, last[c.id] == serial
 		switch {
 		case c.kind != dueSoon: // it must never be released
-			s.ledger.finish([]ID{value}, Refused, noOffset)
+			s.finish([]ID{value}, Refused, noOffset)
 		case !stands: // its release raced the next change
-			s.ledger.finish([]ID{value}, Unknown, noOffset)
+			s.finish([]ID{value}, Unknown, noOffset)
 		}
 		switch id, listed := w.pending[s.staged[value]]; {
 		case w.pending == nil || c.kind != dueNextYear:

@@ -54,8 +54,9 @@ func (p *Partition) Retain(ctx context.Context) error {
 
 // RetainUnless is Retain for a partition whose readers may still need old records. Before it
 // deletes by age, it calls hold with the offset up to which records have expired, and keeps all
-// from the offset that hold returns. Deletion by size does not call hold. Unless keep is nil,
-// the segments from the offset that it returns stay on disk even below the start, for ReadDeleted.
+// from the offset that hold returns. If hold returns its argument, the start reaches that offset.
+// Deletion by size does not call hold. Unless keep is nil, the segments from the offset that it
+// returns stay on disk even below the start, for ReadDeleted.
 func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) int64, keep func() int64) error {
 	p.watchers.freeIdle()
 	p.refusals.freeIdle()
@@ -107,14 +108,14 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 	}
 	// A prepared transaction may stay open for any time, and must then commit with all its records.
 	l.p.mu.Lock()
-	stable := l.p.state.lastStableOffset()
+	stable, private := l.p.state.lastStableOffset(), l.p.state.private
 	l.p.mu.Unlock()
-	if expired = min(expired, end, stable); expired > max(start, oversize) {
-		expired = min(expired, hold(expired))
-	}
 	// A consumer that has read everything stands before a private batch, and must not find itself
 	// out of range. So such a batch goes only together with the next public one.
-	expired = l.p.privateRuns().before(max(expired, oversize))
+	if expired = private.before(min(expired, end, stable)); expired > max(start, oversize) {
+		expired = min(expired, hold(expired))
+	}
+	expired = private.before(max(expired, oversize))
 	// hold may take long, and the settings may have been changed to keep more.
 	if expired <= start || !l.p.isCurrent(ctx, settings) {
 		return nil

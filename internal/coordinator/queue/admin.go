@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -121,10 +122,12 @@ type Seek struct {
 // Seek sets the start offsets of a group that has no members, and creates the group if need be. It
 // skips the seeks that have an Err, and sets Err on those that it refuses.
 func (m *Manager) Seek(ctx context.Context, group string, seeks []*Seek) error {
-	return m.reset(ctx, group, true, func([]store.Summary) (store.Command, error) { return m.planSeeks(ctx, group, seeks) })
+	return m.reset(ctx, group, true, func(states []store.Summary) (store.Command, error) {
+		return m.planSeeks(ctx, group, states, seeks)
+	})
 }
 
-func (m *Manager) planSeeks(ctx context.Context, group string, seeks []*Seek) (c store.Command, err error) {
+func (m *Manager) planSeeks(ctx context.Context, group string, states []store.Summary, seeks []*Seek) (c store.Command, err error) {
 	var partitions []store.Partition
 	for _, s := range seeks {
 		at, err := m.locate(s.Partition)
@@ -143,14 +146,25 @@ func (m *Manager) planSeeks(ctx context.Context, group string, seeks []*Seek) (c
 		return c, kafkaerr.New(kerr.PolicyViolation, "the request names more than %d partitions", store.MaxPartitions)
 	}
 	for i, found := range m.inspectAll(ctx, group, partitions, nil) {
-		if found != nil { // start at the log start offset or later, or old deletions would count as losses
-			c.Seek[i].Start = max(c.Seek[i].Start, found.Start)
-			if c.Seek[i].Start == found.End-found.PrivateTail { // the end as the client was shown it
-				c.Seek[i].Start = found.End
-			}
+		if found != nil {
+			c.Seek[i].Start = found.startFor(c.Seek[i], states)
 		}
 	}
 	return c, nil
+}
+
+// startFor returns where a seek leads. A client is not shown the private batches at the log's end.
+func (found *inspectReply) startFor(seek store.Seek, states []store.Summary) int64 {
+	start := max(seek.Start, found.Start) // or old deletions would count as losses
+	if found.PrivateTail == 0 || start != found.End-found.PrivateTail {
+		return start
+	}
+	// If the log has nothing else, the client may mean its start or its end. Staying in place
+	// neither skips a redriven record nor repeats one.
+	if i := slices.IndexFunc(states, func(s store.Summary) bool { return s.Partition == seek.Partition }); i >= 0 && start == found.Start {
+		return min(max(start, states[i].Start), found.End)
+	}
+	return found.End
 }
 
 // Forget deletes the state of a group without members in some topics, and

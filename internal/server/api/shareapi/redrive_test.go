@@ -44,7 +44,8 @@ func TestRedrive(t *testing.T) {
 	for name, test := range map[string]func(*operator){
 		"alone": testRedriveAlone, "once": testRedriveOnce, "concurrent": testRedriveConcurrently, "retention": testRedriveAfterRetention,
 		"shared": testRedriveFromASharedTopic, "upgrade": testRedriveAfterAnUpgrade, "routing": testRedriveIgnoresRouting,
-		"deletions": testRedriveAfterDeletions, "requests": testBadRedrives,
+		"deletions": testRedriveAfterDeletions, "requests": testBadRedrives, "expiry": testRetentionPassesARedrive,
+		"rewind": testRewindKeepsARedrive, "codec": testRedriveIntoACompressedTopic,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -239,6 +240,49 @@ func testRedriveAfterRetention(o *operator) {
 	o.alter(o.name, "retention.ms", "1")
 	o.awaitCounts("retention to wait", func(c queuemsg.Counts) bool { return c.Held == 3 })
 	o.expectKeys("abc", kgo.AckAccept)
+}
+
+func testRetentionPassesARedrive(o *operator) {
+	awaitStart := func(want int64) {
+		o.Helper()
+		wait.For(o, fmt.Sprint("the log to start at ", want), func() bool {
+			starts, err := kadm.NewClient(o.cl).ListStartOffsets(o.ctx, o.name)
+			return err == nil && starts[o.name][0].Offset == want
+		})
+	}
+	o.kill("a")
+	o.redriveAll(1)
+	o.expectKeys("a", kgo.AckAccept)
+	o.alter(o.name, "retention.ms", "1")
+	awaitStart(1) // the private batch waits for a public one
+	o.produce(o.cl, "b")
+	o.expectKeys("b", kgo.AckAccept)
+	awaitStart(3)
+}
+
+// Once the originals are gone, clients are shown the same offset as the log's start and its end.
+func testRewindKeepsARedrive(o *operator) {
+	o.kill("ab")
+	o.deleteRecords(2)
+	o.redrive(admin.RedriveOptions{Count: 1}, admin.RedriveReport{Sent: 1})
+	o.expectKeys("a", kgo.AckAccept)
+	o.redriveAll(1)
+	for _, offset := range []int64{0, 2} {
+		o.code("seeking", o.seek(offset).ErrorCode, nil)
+		o.expectCounts(1, 0, 2)
+	}
+	o.expectKeys("b", kgo.AckAccept)
+}
+
+func testRedriveIntoACompressedTopic(o *operator) {
+	o.alter(o.name, "compression.type", "gzip")
+	o.alter(o.name, "message.timestamp.type", "LogAppendTime")
+	o.kill("ab")
+	o.redriveAll(2)
+	if p, err := inspect.Fetch(o.ctx, o.cl, o.topic(), 0, 2, 1<<20, false); err != nil || len(p.RecordBatches) > 0 || p.HighWatermark != 2 {
+		o.Errorf("a consumer got %+v, %v", p, err)
+	}
+	o.expectKeys("ab", kgo.AckAccept)
 }
 
 func testRedriveFromASharedTopic(o *operator) {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/broker/clustertest"
 	"github.com/raftwood/raftwood/consumer"
@@ -127,14 +129,18 @@ func (r rig) wantCounts(want map[string]int64) {
 	})
 }
 
-func TestTraceFollowsADelayARetryAndADeadLetter(t *testing.T) {
+func TestTraceFollowsADelayARetryADeadLetterAndARedrive(t *testing.T) {
 	r := newRig(t)
 	ctx, _ := r.tracer.Start(t.Context(), "checkout")
 	_, err := r.sender.Send(ctx, producer.Message{Topic: "emails", Delay: 20 * time.Millisecond})
 	r.must(err)
+	var mended atomic.Bool
 	r.background(func(ctx context.Context) error {
 		cfg := worker.Config{Brokers: r.brokers, Queue: "mailer", Topics: []string{"emails"}, MaxAttempts: 2, Backoff: 10 * time.Millisecond, OnError: func(error) {}}
 		return worker.Run(ctx, cfg, r.Handler("mailer", func(_ context.Context, job worker.Record) error {
+			if mended.Load() {
+				return nil
+			}
 			if job.Attempt == 2 {
 				panic("bad template")
 			}
@@ -143,9 +149,16 @@ func TestTraceFollowsADelayARetryAndADeadLetter(t *testing.T) {
 	})
 	_, end := r.Process(t.Context(), "", r.first("mailer.dead"))
 	end(nil)
+	mended.Store(true)
+	operator, err := admin.New(t.Context(), admin.Config{Brokers: r.brokers})
+	r.must(err)
+	defer func() { r.must(operator.Close()) }()
+	_, err = operator.Redrive(t.Context(), "mailer", admin.RedriveOptions{})
+	r.must(err)
 
 	r.wantSpans(
 		`checkout > send emails #0 ""`,
+		`send emails > process emails #1 ""`,
 		`send emails > process emails #1 "busy"`,
 		`send emails > process emails #2 "the handler panicked"`,
 		`send emails > process mailer.dead #0 ""`,
@@ -153,6 +166,8 @@ func TestTraceFollowsADelayARetryAndADeadLetter(t *testing.T) {
 	r.wantCounts(map[string]int64{
 		"messaging.client.sent.messages emails failed=false":          1,
 		"messaging.client.operation.duration emails failed=false":     1,
+		"messaging.client.consumed.messages emails failed=false":      1,
+		"messaging.process.duration emails failed=false":              1,
 		"messaging.client.consumed.messages emails failed=true":       2,
 		"messaging.process.duration emails failed=true":               2,
 		"messaging.client.consumed.messages mailer.dead failed=false": 1,

@@ -5,13 +5,19 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 )
 
 // Refusal words a broker's error about subject. The broker's own message names
-// the cause better than the code's general description, where there is one.
+// the cause better than the code's general description, where there is one. It
+// may be in message or in err.
 func Refusal(subject string, err error, message string) error {
 	if err == nil {
 		return nil
+	}
+	if message == "" && kafkaerr.HasMessage(err) {
+		message = err.Error()
 	}
 	code, ok := errors.AsType[*kerr.Error](err)
 	_, worded := errors.AsType[refused](err)

@@ -28,6 +28,12 @@ func New(code *kerr.Error, format string, args ...any) error {
 	return &coded{code: code, message: fmt.Sprintf(format, args...)}
 }
 
+// HasMessage reports whether err wraps an error from New whose message is not empty.
+func HasMessage(err error) bool {
+	e, ok := errors.AsType[*coded](err)
+	return ok && e.message != ""
+}
+
 // Code returns the code that err carries: 0 for nil, and UNKNOWN_SERVER_ERROR
 // for an error without one.
 func Code(err error) int16 {

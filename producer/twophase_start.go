@@ -43,7 +43,8 @@ func (s *twoPhaseStart) options(cl *kgo.Client) []kgo.Opt {
 	dial := cl.OptValue(kgo.Dialer).(func(context.Context, string, string) (net.Conn, error))
 	versions := client.OwnVersions()
 	versions.SetMaxKeyVersion(kmsg.InitProducerID.Int16(), txnmsg.TwoPhaseVersion)
-	return []kgo.Opt{kgo.MaxVersions(versions), kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+	// dial already does any TLS, and kgo refuses to have both options.
+	return []kgo.Opt{kgo.MaxVersions(versions), kgo.DialTLSConfig(nil), kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/consumer"
@@ -14,6 +15,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/certstest"
 )
 
 func twoPhaseConfig(topic string) producer.TransactionConfig {
@@ -152,6 +154,17 @@ func TestMisuseOfTwoPhaseCommitChangesNothing(t *testing.T) {
 	}
 	wantErrors(t, p.Complete(t.Context(), token), nil)
 	wantFirst(t, topic, "prepared")
+}
+
+func TestTwoPhaseCommitTakesTLSFromKafkaOptions(t *testing.T) {
+	t.Parallel()
+	certs := certstest.New(t)
+	cfg := twoPhaseConfig("t")
+	cfg.Brokers = brokertest.StartWith(t, broker.ClusterConfig{Size: 1, TLS: broker.TLS{Cert: certs.BrokerCert, Key: certs.BrokerKey, CA: certs.CA}}).Addrs()
+	cfg.KafkaOptions = []kgo.Opt{kgo.DialTLSConfig(certs.Trust(t))}
+	p := newTransactional(t, cfg)
+	wantErrors(t, p.Complete(t.Context(), ""), nil)
+	wantErrors(t, p.Complete(t.Context(), prepare(t, p, "prepared")), nil)
 }
 
 func TestTwoPhaseCommitNeedsItsACLAndOutlastsARestart(t *testing.T) {

@@ -1,7 +1,10 @@
 package delayq
 
 import (
+	"cmp"
+	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -92,7 +95,7 @@ func parseCron(expression string) (*cron.SpecSchedule, error) {
 	case strings.HasPrefix(expression, "@every"):
 		return nil, invalid("%s is an interval, which belongs in %s", delaymsg.Cron, delaymsg.Every)
 	}
-	parsed, err := cron.ParseStandard(expression)
+	parsed, err := cron.ParseStandard(sundayAsZero(expression))
 	if err != nil {
 		return nil, invalid("%s is %.60q: %.120q", delaymsg.Cron, expression, err.Error())
 	}
@@ -102,6 +105,45 @@ func parseCron(expression string) (*cron.SpecSchedule, error) {
 	}
 	spec.Location = time.UTC
 	return spec, nil
+}
+
+var (
+	weekdays = map[string]int{"sun": 0, "mon": 1, "tue": 2, "wed": 3, "thu": 4, "fri": 5, "sat": 6}
+	dayRange = regexp.MustCompile(`^(\w+)(?:-(\w+)(?:/([1-9]\d?))?)?$`)
+)
+
+// sundayAsZero rewrites the days of the week for the library, whose week ends on Saturday. As in
+// crontab, 7 is Sunday too, and a range may end there. It leaves mistakes for the library to report.
+func sundayAsZero(expression string) string {
+	const sunday = 7
+	day := func(text string) int {
+		if n, err := strconv.Atoi(text); err == nil {
+			return n
+		} else if n, ok := weekdays[text]; ok {
+			return n
+		}
+		return sunday + 1
+	}
+	at := strings.LastIndexByte(expression, ' ') + 1
+	items := strings.Split(expression[at:], ",")
+	for i, item := range items {
+		m := dayRange.FindStringSubmatch(item)
+		if m == nil {
+			continue
+		}
+		from, to, step := day(m[1]), cmp.Or(m[2], m[1]), day(cmp.Or(m[3], "1"))
+		switch endsWeek := day(to) == sunday || to == "sun" && from > 0; {
+		case from == sunday && endsWeek:
+			items[i] = "0"
+		case from == sunday:
+			items[i] = "0" + item[len(m[1]):]
+		case from < sunday && endsWeek:
+			if items[i] = fmt.Sprintf("%d-6/%d", from, step); (sunday-from)%step == 0 {
+				items[i] += ",0"
+			}
+		}
+	}
+	return expression[:at] + strings.Join(items, ",")
 }
 
 var (

@@ -42,6 +42,20 @@ func TestTicksAcrossChangesOfTheClocks(t *testing.T) {
 	}
 }
 
+func TestSundayMayEndTheWeek(t *testing.T) {
+	t.Parallel()
+	for days, same := range map[string]string{
+		"7": "0", "07": "0", "7-7": "0", "7-2": "0-2", "1,7": "0,1", "0,7": "0", "5-7": "0,5,6", "6-7,2": "0,2,6", "0-7": "0-6", "1-7": "0-6",
+		"1-7/2": "0,1,3,5", "2-7/2": "2,4,6", "0-7/7": "0", "*/7": "0", "fri-7": "0,5,6", "sat-sun": "0,6", "mon-sun/3": "0,1,4", "sun-sun": "0",
+		"8": "", "17": "", "6-8": "", "8-7": "", "x-7": "", "-7": "", "1-7/0": "", "1-7/": "", "1-7/2/2": "",
+	} {
+		got, err := parseCron("7 7 7 7 " + days)
+		if want, _ := parseCron("7 7 7 7 " + same); (got == nil) != (same == "") || got != nil && *got != *want {
+			t.Errorf("%s gives %+v, want %+v: %v", days, got, want, err)
+		}
+	}
+}
+
 // The model watches a wall clock minute by minute, and ticks when that first passes a matching time.
 func TestCalendarAgreesWithAWallClock(t *testing.T) {
 	t.Parallel()

@@ -17,6 +17,7 @@ import (
 const (
 	maxOpenBatches = 4096
 	maxOpenBytes   = 16 << 20
+	maxOpenRounds  = 30 // of closeIdle
 )
 
 var errGone = errors.New("the log no longer has it")
@@ -36,6 +37,7 @@ type openBatch struct {
 	view       log.View
 	index      *batch.Index
 	used       bool // since the last closeIdle
+	rounds     int  // the calls of closeIdle since it was opened
 }
 
 // read returns a record that is valid until the next call of any method. It returns a checked copy,
@@ -105,11 +107,13 @@ func (p *payloads) release(b *openBatch) {
 }
 
 // closeIdle closes the batches that have not been read since the last call. An open
-// batch keeps its segment's disk space, even once that is deleted.
+// batch keeps its segment's disk space, even once that is deleted. So old batches are closed too,
+// since a schedule may read one for ever.
 func (p *payloads) closeIdle() {
 	p.scratch = nil
 	p.open = slices.DeleteFunc(p.open, func(b *openBatch) bool {
-		idle := !b.used
+		b.rounds++
+		idle := !b.used || b.rounds >= maxOpenRounds
 		if b.used = false; idle {
 			p.release(b)
 		}

@@ -45,3 +45,19 @@ func TestDamageToAnOpenBatchIsNeverReleased(t *testing.T) {
 		})
 	}
 }
+
+// A frequent schedule reads its record for ever, from a segment that a sweep may have replaced.
+func TestABatchInConstantUseIsClosedInTime(t *testing.T) {
+	r := newRig(t)
+	r.stage(batch.Producer{ID: 1}, false, "far x-delay=3600000")
+	staged := payloads{from: r.queue().staging}
+	defer staged.close()
+	for round := 1; round == 1 || len(staged.open) > 0; round++ {
+		if _, err := staged.read(0); err != nil || round*closeIdleEvery > 120_000 {
+			t.Fatalf("the batch is open in round %d: %v", round, err)
+		}
+		if staged.closeIdle(); round == 1 && len(staged.open) == 0 {
+			t.Fatal("the batch was closed at once")
+		}
+	}
+}

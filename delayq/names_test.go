@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
@@ -173,6 +175,35 @@ func TestIDsAndSchedulesSurviveFailoversCopiesAndRestarts(t *testing.T) {
 	if got := r.released(dueOfTick); !slices.Contains(got, "new") || slices.Contains(got, "old") {
 		t.Errorf("the target holds %v", got)
 	}
+}
+
+// Ticks add notes to the log and no records, while the declaration holds the start offset.
+func TestTheNotesOfALastingScheduleLeaveTheDisk(t *testing.T) {
+	r := newRig(t)
+	r.stage(batch.Producer{ID: 1}, false, "tick x-schedule=s\nx-schedule-every=3600000")
+	lapsed := note{ticks: make([]tick, 20)}.encode() // five fill a segment
+	for range 60 {
+		wait.For(r, "a note", func() bool { return r.queue().staging.Note(t.Context(), lapsed) == nil })
+	}
+	for id, one := range r.replicas {
+		wait.For(r, "the notes to leave the disk", func() bool {
+			r.must(one.Sweep(t.Context()))
+			segments, err := filepath.Glob(filepath.Join(r.hosts.Dir(id), "groups", "s-0.*", "log", "*.seg"))
+			r.must(err)
+			notes := 0
+			for _, path := range segments {
+				data, err := os.ReadFile(path)
+				r.must(err)
+				notes += bytes.Count(data, lapsed)
+			}
+			return len(segments) > 0 && notes < 10
+		})
+	}
+	r.wipe(2)
+	wait.For(r, "a copy to have the schedule and its record", func() bool {
+		listed, err := r.replicas[2].Schedules("s")
+		return err == nil && len(listed) == 1 && listed[0].ValueBytes == len("tick")
+	})
 }
 
 // dueOfTick returns the value of any other record.

@@ -29,7 +29,7 @@ func extentOf(s log.Segment) extent { return extent{s.FirstIndex, s.NextIndex} }
 
 // Sweep deletes the records that are not needed. If this replica leads, it raises the log start
 // offset to the first that is. Any replica rewrites the sealed segments of which at least half the
-// records can go. Call it every few seconds, in place of Compact.
+// records, or half the entries, can go. Call it every few seconds, in place of Compact.
 func (p *Partition) Sweep(ctx context.Context, needed Needed) error {
 	if !p.cleaner.mu.TryLock() {
 		return nil
@@ -78,7 +78,8 @@ func (p *Partition) sweep(ctx context.Context, lg *log.Log, needed Needed) error
 		}
 		records, ok := known[extentOf(s)]
 		if !ok {
-			records = s.NextOffset - s.FirstOffset
+			// Notes take no offsets, and a segment may hold nothing else.
+			records = max(s.NextOffset-s.FirstOffset, int64(s.NextIndex-s.FirstIndex))
 		}
 		halved := records > 0 && 2*needed.Count(s.FirstOffset, s.NextOffset) <= records
 		if halved || s.Bytes < p.settings.Load().SegmentBytes/smallSegmentShare {

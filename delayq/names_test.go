@@ -206,6 +206,27 @@ func TestTheNotesOfALastingScheduleLeaveTheDisk(t *testing.T) {
 	})
 }
 
+// Each tick is a run and takes no offset, so an old schedule has made more runs than there are offsets.
+func TestRunsAfterARecoveryAreNotTakenForReleased(t *testing.T) {
+	t.Parallel()
+	const runs, lost, gap = 30_000_000, 1000, 10_000_000
+	s := &state{names: newNames(salt{1}), nextRun: runs}
+	skip := batch.Gap(gap, someTime)
+	skip.Stamp(0, 1)
+	if err := s.applyBatch(skip, someTime*int64(time.Millisecond)); err != nil {
+		t.Fatal(err)
+	}
+	stageEach(t, s, someTime, 1, func(int) string { return "x-delay=0" })
+	target := delivery{cursor: cursor{{runs: runs + lost, below: ticket{due: never}}}}
+	if err := s.applyNote(note{delivered: target}.encode()); err != nil {
+		t.Fatal(err)
+	}
+	m := merger{delivery: target}
+	if m.adopt(s.sealedRuns()); m.next() != (ticket{someTime, gap}) || s.records.held != 1 {
+		t.Errorf("the target would release %v, and %d records are held", m.next(), s.records.held)
+	}
+}
+
 // dueOfTick returns the value of any other record.
 func dueOfTick(r batch.Record) string {
 	for name, value := range r.Headers() {

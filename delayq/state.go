@@ -67,9 +67,9 @@ func (s *state) applyBatch(b batch.Batch, appendedAt int64) error {
 	var asked requests
 	if b.IsControl() && !isMarker {
 		// This is a gap batch, which skips the offsets of lost records. The target's cursor may
-		// cover runs that were lost with them, so new runs must have higher numbers. There are
-		// fewer runs than offsets, so the next offset is high enough.
-		s.nextRun = max(s.nextRun, b.LastOffset()+1)
+		// cover runs that were lost with them, so new runs must have higher numbers. Records
+		// make fewer runs than there are offsets. Ticks make runs without offsets, so we add.
+		s.nextRun += b.LastOffset() + 1
 	} else if !isMarker {
 		if err := asked.read(b, now, s.names); err != nil {
 			return err

@@ -20,6 +20,7 @@ type frozenState struct {
 	producers    []producer // in the order in which they expire
 	transactions transactionTable
 	feeds        feedTable
+	jobsBelow    int64
 	private      privateRuns
 }
 
@@ -27,7 +28,7 @@ type frozenState struct {
 // transactions, whose elements are never overwritten.
 func (s *state) frozen() *frozenState {
 	f := &frozenState{
-		start: s.start, end: s.highWatermark, compaction: s.compaction, private: s.private,
+		start: s.start, end: s.highWatermark, compaction: s.compaction, jobsBelow: s.jobsBelow, private: s.private,
 		age: s.producers.age, agedAt: s.producers.agedAt, producers: make([]producer, 0, len(s.producers.byID)),
 		transactions: transactionTable{open: maps.Clone(s.transactions.open), aborted: maps.Clone(s.transactions.aborted)},
 		feeds:        feedTable{cursors: maps.Clone(s.feeds.cursors), announced: s.feeds.announced},
@@ -56,7 +57,7 @@ func (s *frozenState) encode() []byte {
 			out = codec.Append(out, int64(b.sequence), int64(b.count), b.offset, b.appendTime)
 		}
 	}
-	return s.private.encode(s.feeds.encode(s.transactions.encode(out)))
+	return s.private.encode(appendJobsBelow(s.feeds.encode(s.transactions.encode(out)), s.jobsBelow))
 }
 
 func bit(set bool) int64 {
@@ -131,6 +132,7 @@ func decodeState(data []byte) (state, error) {
 	s.transactions.decode(in)
 	s.feeds.decode(in)
 	var err error
-	s.private, err = decodePrivateRuns(in.Rest())
+	s.jobsBelow, data = cutJobsBelow(in.Rest())
+	s.private, err = decodePrivateRuns(data)
 	return s, cmp.Or(in.Finish(), err)
 }

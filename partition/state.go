@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/raftwood/raftwood/internal/base/codec"
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/log"
 	"github.com/raftwood/raftwood/replication"
@@ -22,7 +23,7 @@ type state struct {
 	// revokedBelow is above the Invitation.End of every invitation that may have been revoked. It is not
 	// in a checkpoint, so Restore assumes the worst, and it can differ between replicas.
 	revokedBelow int64
-	// jobsBelow is the offset after the last batch that HasJobs. It is not in a checkpoint either.
+	// jobsBelow is the offset after the last batch that HasJobs. Checkpoints have it from feature level 2.
 	jobsBelow int64
 }
 
@@ -124,6 +125,9 @@ func (m machine) Freeze() func() []byte {
 	m.mu.Lock()
 	own := m.state.frozen()
 	m.mu.Unlock()
+	if own.jobsBelow > 0 && m.host.FeatureLevel() < formats.Level2 { // a client may have set a batch's bit
+		own.jobsBelow = 0
+	}
 	if m.extension == nil {
 		return func() []byte { return codec.AppendBytes(nil, own.encode()) }
 	}

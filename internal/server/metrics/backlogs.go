@@ -33,7 +33,7 @@ func (a subscription) compare(b subscription) int {
 // partition is left out, since a smaller number would reassure falsely.
 type backlog struct {
 	records, inFlight, dead, lost, held int64
-	outstanding, redriven               int64
+	outstanding, redriven, duplicates   int64
 	unknown                             bool
 }
 
@@ -66,6 +66,7 @@ func (s scrape) backlogs() {
 		s.put(queueOutstanding, float64(b.outstanding), labels...)
 		s.put(queueRedriven, float64(b.redriven), labels...)
 		s.put(queueLost, float64(b.lost), labels...)
+		s.put(queueDuplicates, float64(b.duplicates), labels...)
 		s.put(queueHeld, float64(b.held), labels...)
 	})
 	s.put(omittedBacklogs, float64(omitted))
@@ -155,7 +156,7 @@ func (s scrape) depths(ctx context.Context, groups []string) backlogs {
 				b := all[subscription{id, t.Name}]
 				all[subscription{id, t.Name}] = backlog{
 					b.records + p.Lag, b.inFlight + p.InFlight, b.dead + p.Dead, b.lost + p.Lost, b.held + p.Held,
-					b.outstanding + p.Outstanding(), b.redriven + p.Redriven, b.unknown || p.Lag < 0,
+					b.outstanding + p.Outstanding(), b.redriven + p.Redriven, b.duplicates + p.Duplicates, b.unknown || p.Lag < 0,
 				}
 			}
 		}

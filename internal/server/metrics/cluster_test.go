@@ -20,6 +20,7 @@ import (
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/internal/base/release"
+	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
@@ -247,6 +248,16 @@ func (s scene) testQueues(t *testing.T) {
 	_, err = s.admin.DeleteRecords(s.ctx, before)
 	must(t, err)
 	s.AwaitSum(t, 5, "queue_lost_records", queue...)
+
+	expect(t, s.Scrape(t), 0, "queue_duplicate_records", queue...)
+	cl := brokertest.Client(t, s.Addrs())
+	for _, id := range []string{"a", "a", "a", "b"} {
+		headers := []kgo.RecordHeader{{Key: queuemsg.JobID, Value: []byte(id)}}
+		must(t, cl.ProduceSync(s.ctx, &kgo.Record{Topic: "jobs", Headers: headers}).FirstErr())
+	}
+	cfg := worker.Config{Brokers: s.Addrs(), Queue: "mailer", Topics: []string{"jobs"}, Limit: 3}
+	must(t, worker.Run(s.ctx, cfg, func(context.Context, worker.Record) error { return nil }))
+	s.AwaitSum(t, 2, "queue_duplicate_records", queue...)
 }
 
 func (s scene) testLint(t *testing.T) {

@@ -67,6 +67,7 @@ var (
 	queueOutstanding     = define("queue_outstanding_letters", gauge, "Dead letters that have not been sent back.", "group", "topic")
 	queueRedriven        = define("queue_redriven_letters", gauge, "Dead letters that have been sent back.", "group", "topic")
 	queueLost            = define("queue_lost_records", gauge, "Offsets that were deleted before a queue had finished them.", "group", "topic")
+	queueDuplicates      = define("queue_duplicate_records", gauge, "Records that a queue has skipped for their job id.", "group", "topic")
 	queueHeld            = define("queue_retention_held_records", gauge, "Offsets past retention.ms that are kept for a queue.", "group", "topic")
 	delayPending         = define("delay_pending_records", gauge, "Delayed records that await release, in staging partitions led here.", "topic")
 	delayOverdue         = define("delay_overdue_records", gauge, "Pending records whose time has come.", "topic")

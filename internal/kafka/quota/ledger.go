@@ -197,15 +197,17 @@ func (l *Ledger) follow(now time.Time) {
 	if table == l.table {
 		return
 	}
+	before := l.table
 	l.table = table
+	ended := func(key Key) bool { return table.entry(key).incarnation != before.entry(key).incarnation }
 	for key, b := range l.buckets {
-		if b.advance(now); table.rate(key.Key) == 0 {
+		if b.advance(now); ended(key.Key) {
 			delete(l.buckets, key)
 		} else {
-			b.rate = table.rate(key.Key)
+			b.rate = table.entry(key.Key).rate
 		}
 	}
-	maps.DeleteFunc(l.throttled, func(key Key, _ time.Duration) bool { return table.rate(key) == 0 })
+	maps.DeleteFunc(l.throttled, func(key Key, _ time.Duration) bool { return ended(key) })
 }
 
 func (l *Ledger) sweep(now time.Time) {

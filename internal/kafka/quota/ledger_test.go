@@ -129,6 +129,21 @@ func TestChangeReachesAWaiter(t *testing.T) {
 	}
 }
 
+func TestADebtEndsWithItsQuotaThoughNobodyLooks(t *testing.T) {
+	c, user := newCluster(), Entity{User: "alice"}
+	c.set(user, Produce, 1)
+	c.Charge(alice, Produce, 1e6)
+	c.CountThrottled(alice, Produce, time.Second)
+	if c.set(user, Produce, 2); c.Delay(alice, Produce) == 0 {
+		t.Error("a change of rate has forgiven the debt")
+	}
+	c.set(user, Produce, 0)
+	c.set(user, Produce, 2)
+	if delay, throttled := c.Delay(alice, Produce), c.Throttled(); delay != 0 || len(throttled) > 0 {
+		t.Errorf("a new quota begins with a delay of %v, and has throttled for %v", delay, throttled)
+	}
+}
+
 func TestLaterChargesStarveNoWaiter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster()

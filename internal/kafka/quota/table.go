@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -10,7 +11,13 @@ import (
 const MaxQuotas = 30_000
 
 // Table is a cluster's quotas. It never changes, and nil has none.
-type Table struct{ rates map[Key]float64 }
+type Table struct{ entries map[Key]entry }
+
+type entry struct {
+	rate float64
+	// incarnation stays through changes of rate. It tells a quota from a deleted one with its key.
+	incarnation *byte
+}
 
 // Client is who uses a quota. One that has not logged in has the user ANONYMOUS.
 type Client struct{ User, ID string }
@@ -20,19 +27,19 @@ func (t *Table) With(changes []Quota) *Table {
 	if len(changes) == 0 {
 		return t
 	}
-	rates := map[Key]float64{}
+	entries := map[Key]entry{}
 	if t != nil {
-		maps.Copy(rates, t.rates)
+		maps.Copy(entries, t.entries)
 	}
 	for _, q := range changes {
-		if rates[q.Key] = q.Rate; q.Rate == 0 {
-			delete(rates, q.Key)
+		if entries[q.Key] = (entry{q.Rate, cmp.Or(entries[q.Key].incarnation, new(byte))}); q.Rate == 0 {
+			delete(entries, q.Key)
 		}
 	}
-	if len(rates) == 0 {
+	if len(entries) == 0 {
 		return nil
 	}
-	return &Table{rates}
+	return &Table{entries}
 }
 
 // Len counts the quotas.
@@ -40,7 +47,7 @@ func (t *Table) Len() int {
 	if t == nil {
 		return 0
 	}
-	return len(t.rates)
+	return len(t.entries)
 }
 
 // All returns the quotas by user, client id and kind.
@@ -48,18 +55,18 @@ func (t *Table) All() (all []Quota) {
 	if t == nil {
 		return nil
 	}
-	for key, rate := range t.rates {
-		all = append(all, Quota{key, rate})
+	for key, e := range t.entries {
+		all = append(all, Quota{key, e.rate})
 	}
 	slices.SortFunc(all, compare)
 	return all
 }
 
-func (t *Table) rate(key Key) float64 {
+func (t *Table) entry(key Key) entry {
 	if t == nil {
-		return 0
+		return entry{}
 	}
-	return t.rates[key]
+	return t.entries[key]
 }
 
 // find returns the quota that applies to a client, by Kafka's order of precedence.
@@ -70,7 +77,7 @@ func (t *Table) find(c Client, kind Kind) (Quota, bool) {
 				continue // the lack of an id must not outrank the default
 			}
 			key := Key{Entity{user, id}, kind}
-			if rate := t.rate(key); rate > 0 {
+			if rate := t.entry(key).rate; rate > 0 {
 				return Quota{key, rate}, true
 			}
 		}

@@ -12,7 +12,8 @@ import (
 
 // Fetch asks a partition's leader once for the batches from offset on, and does not wait
 // for any. They stop at maxBytes, though the first always comes whole. With committed, they
-// also stop where a transaction is open.
+// also stop where a transaction is open. If a quota keeps records back, the error is
+// kerr.ThrottlingQuotaExceeded, so an answer without batches means that none are left.
 func Fetch(ctx context.Context, cl *kgo.Client, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32, committed bool) (*kmsg.FetchResponseTopicPartition, error) {
 	leader := topic.Partitions[partition].Leader
 	if leader < 0 {
@@ -33,5 +34,12 @@ func Fetch(ctx context.Context, cl *kgo.Client, topic kadm.TopicDetail, partitio
 		return nil, cmp.Or(kerr.ErrorForCode(resp.ErrorCode), error(kerr.UnknownServerError))
 	}
 	got := &resp.Topics[0].Partitions[0]
+	end := got.HighWatermark
+	if committed {
+		end = got.LastStableOffset
+	}
+	if got.ErrorCode == 0 && resp.ThrottleMillis > 0 && len(got.RecordBatches) == 0 && offset < end {
+		return got, Refusal("the leader keeps the records back", kerr.ThrottlingQuotaExceeded, "this client is over its quota, consumer_byte_rate")
+	}
 	return got, kerr.ErrorForCode(got.ErrorCode)
 }

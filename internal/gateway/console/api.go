@@ -129,6 +129,8 @@ func statusOf(err error) int {
 		return http.StatusNotFound
 	case kerr.TopicAlreadyExists, kerr.NonEmptyGroup:
 		return http.StatusConflict
+	case kerr.ThrottlingQuotaExceeded:
+		return http.StatusTooManyRequests
 	}
 	if errors.Is(err, admin.ErrNotFound) {
 		return http.StatusNotFound

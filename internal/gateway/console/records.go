@@ -40,7 +40,8 @@ func (c call) recordTopic(ctx context.Context, name string, partition *int32) (d
 // logChanged reports whether an election or retention came between locating
 // records and reading them.
 func logChanged(err error) bool {
-	return errors.Is(err, kerr.OffsetOutOfRange) || client.Transient(err) && !errors.Is(err, kerr.UnknownTopicOrPartition)
+	lasting := errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.ThrottlingQuotaExceeded)
+	return errors.Is(err, kerr.OffsetOutOfRange) || client.Transient(err) && !lasting
 }
 
 func (c *Console) listRecords(ctx context.Context, as call) (any, error) {

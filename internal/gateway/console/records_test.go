@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,9 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/gateway/console"
 	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/quota"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
@@ -248,5 +251,28 @@ func testBudget(t *testing.T, s site, _ visitor) {
 			t.Errorf("newest first is %v: got %v in %d pages, and %v", newestFirst, got, pages, err)
 		}
 		slices.Reverse(want)
+	}
+}
+
+func TestAFetchQuotaHidesNoRecord(t *testing.T) {
+	t.Parallel()
+	s := siteOf(t, brokertest.StartWith(t, broker.ClusterConfig{Size: 1, HTTP: "127.0.0.1:0"}))
+	s.createTopic(t, "t", 1)
+	noise := make([]byte, 100_000) // which does not compress
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	s.produce(t, "t", kgo.SliceRecord(noise))
+	s.produce(t, "t", kgo.StringRecord("needle"))
+	_, err := quota.AlterRequest(quota.Entity{User: access.Anonymous}, map[quota.Kind]float64{quota.Fetch: 10}).RequestWith(t.Context(), s.client)
+	check(t, err)
+	// The first record puts the user in debt.
+	search := fields{"topic": "t", "from": "start", "search": fields{"text": "needle"}}
+	v := visit(t, s.url)
+	resp, answer := v.call(t, "records", search)
+	if resp.StatusCode == http.StatusOK && strings.Contains(answer, `"next"`) { // a step has only so much time
+		search["from"] = "1"
+		resp, answer = v.call(t, "records", search)
+	}
+	if resp.StatusCode != http.StatusTooManyRequests || !strings.Contains(answer, "consumer_byte_rate") {
+		t.Errorf("a search over its quota: %d %.300s", resp.StatusCode, answer)
 	}
 }

@@ -105,7 +105,7 @@ func (c *cluster) read(ctx context.Context, at place, offset int64) (records []*
 			return err
 		}
 		got, err := inspect.Fetch(ctx, c.raw, topic, at.partition, offset, fetchBytes, true)
-		if err != nil {
+		if err != nil && !errors.Is(err, kerr.ThrottlingQuotaExceeded) { // to the caller, a quota is a wait for records
 			return err
 		}
 		var fetched kgo.FetchPartition

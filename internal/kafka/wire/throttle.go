@@ -313,10 +313,13 @@ func (t *tab) stampFetch(req kmsg.Request, encoded []byte, size int) {
 	if t == nil || !isFetch(t.key) {
 		return
 	}
-	if !t.withheld {
+	var least int32
+	if t.withheld {
+		least = 1 // by which alone a client can tell this from offsets that hold no records
+	} else {
 		t.ledger.Charge(t.client, quota.Fetch, float64(size)-t.reserved)
 	}
-	binary.BigEndian.PutUint32(encoded, uint32(t.throttleMillis(req.ResponseKind())))
+	binary.BigEndian.PutUint32(encoded, uint32(max(least, t.throttleMillis(req.ResponseKind()))))
 }
 
 // throttleMillis is the time for which the client is to pause. For a version from before

@@ -199,6 +199,17 @@ func TestFetchQuotaBindsAnyNumberOfConnections(t *testing.T) {
 	}
 }
 
+func TestAFetchWithoutItsRecordsAlwaysHasAThrottleTime(t *testing.T) {
+	withQuota(t, quota.Fetch, quotaRate, func(t *testing.T, s *throttled) {
+		s.ledger.Charge(tenant, quota.Fetch, 1e9)
+		time.AfterFunc(fetchHold-time.Millisecond, func() { s.set(quota.Fetch, 0) }) // too late for the hold to notice
+		resp := wiretest.Ask[*kmsg.FetchResponse](s.pipe(), &kmsg.FetchRequest{Version: 12, MaxBytes: quotaRate})
+		if s.fetched.Load() == 0 && resp.ThrottleMillis == 0 {
+			t.Error("the response looks as if the partition had no records")
+		}
+	})
+}
+
 func TestHeartbeatGetsPastAnyDebt(t *testing.T) {
 	withQuota(t, quota.Fetch, 1, func(t *testing.T, s *throttled) {
 		s.set(quota.Request, 1)

@@ -109,7 +109,7 @@ func (c *call) idempotencyKey() (string, error) {
 }
 
 // keyed makes a producer of each batch of a request. Its id is a hash of the user and the key,
-// and its epoch and sequence are a hash of the records. The partition remembers those together
+// and its epoch and sequence are a hash of those and the records. The partition remembers those together
 // with the batch itself, so it knows a repeat exactly if the first was stored, and it refuses
 // other records under the same key as out of sequence.
 //
@@ -125,7 +125,8 @@ func hashOf(text string) uint64 {
 }
 
 func (k keyed) next(in spot, records []batch.Record) batch.Producer {
-	id := int64(hashOf(fmt.Sprintf("%q %q %d", k.rights.User, k.key, in.offset))%batch.KeyedProducer) | batch.KeyedProducer
+	name := fmt.Sprintf("%q %q %d", k.rights.User, k.key, in.offset)
+	id := int64(hashOf(name)%batch.KeyedProducer) | batch.KeyedProducer
 	if k.rights.Restricted() { // admin's mark would change with the cluster's first ACL
 		id = k.rights.ProducerID(id)
 	}
@@ -139,6 +140,7 @@ func (k keyed) next(in spot, records []batch.Record) batch.Producer {
 		content.Write(scratch)
 		content.Write(field)
 	}
+	add([]byte(name))           // or else two keys that share an id would make equal records a repeat
 	for _, r := range records { // but for their times, which may be the request's
 		add(r.Key)
 		add(r.Value)

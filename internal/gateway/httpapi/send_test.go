@@ -136,6 +136,13 @@ func TestARefusedRequestDoesNotUseUpItsKey(t *testing.T) {
 	keyed.want("POST topics/t?key=k", "v", 200, `"offset":0`)
 }
 
+func TestKeysWithOneProducerIDAreNotTakenForARepeat(t *testing.T) {
+	s := startSite(t, broker.ClusterConfig{})
+	s.createTopic("t", 1)
+	s.with("Idempotency-Key", "order-506143").want("POST topics/t", "paid", 200)
+	s.with("Idempotency-Key", "order-1155514").want("POST topics/t", "paid", 422, `"stored":"no"`)
+}
+
 func TestAnIdempotencyKeyNeedsTheUpgradeFinished(t *testing.T) {
 	v := startFarm(t, 1, node.Config{MaxLevel: formats.Level1}).members[0]
 	v.with("Idempotency-Key", "k").want("POST topics/t", "v", 501, "finish upgrading")

@@ -79,9 +79,7 @@ func (f *feed) serve(r *reader, p *page) (behind []int, err error) {
 	case r.whole && len(f.tails) > maxPlaces:
 		return nil, refuse(http.StatusRequestEntityTooLarge, "topic %q has grown past the %d partitions that one request reads", f.topic.name, maxPlaces)
 	}
-	for n := len(r.at.places); r.whole && n < len(f.tails); n++ {
-		r.at.places, r.ends = append(r.at.places, place{partition: int32(n)}), append(r.ends, 0)
-	}
+	r.extend(len(f.tails), nil)
 	for i := range r.turns() {
 		at, t := &r.at.places[i], tail{from: -1, next: -1}
 		if int(at.partition) < len(f.tails) {

@@ -107,6 +107,40 @@ func TestAFollowerResumesOnAnotherBrokerWithoutGapOrRepeat(t *testing.T) {
 	}
 }
 
+// A broker may learn of a partition later than the one that issued a cursor.
+func TestACursorKeepsAPartitionThatTheBrokerHasYetToLearnOf(t *testing.T) {
+	s := startSite(t, broker.ClusterConfig{})
+	s.createTopic("t", 1)
+	cursor := ask[page](s.visitor, "GET topics/t/records", "").Cursor + ".2-1"
+	equal(t, "the cursor after a read", ask[page](s.visitor, "GET topics/t/records?cursor="+cursor, "").Cursor, cursor)
+	s.want("GET topics/t/records?cursor="+cursor+".512-1", "", 413, "512 partitions")
+	socket, events := s.socket("t", "cursor="+cursor), s.events("t", "cursor="+cursor)
+	_, err := s.admin.UpdatePartitions(t.Context(), 3, "t")
+	check(t, err)
+	s.await("POST topics/t/records", `{"value":"seen","partition":2} {"value":"new","partition":2}`, 200)
+	for _, f := range []*follower{socket, events} {
+		equal(t, "records", valuesOf(f.collect(1)), []string{"new"})
+	}
+}
+
+func TestReadersCrossTheEndOfAPartitionThatHoldsNoRecord(t *testing.T) {
+	s := startSite(t, broker.ClusterConfig{})
+	s.createTopic("t", 1)
+	s.want("POST topics/t", "first", 200)
+	live := s.socket("t", "")
+	tx := brokertest.Client(t, s.addrs, kgo.TransactionalID("tx"), kgo.DefaultProduceTopic("t"))
+	check(t, tx.BeginTransaction())
+	check(t, tx.ProduceSync(t.Context(), kgo.StringRecord("aborted")).FirstErr())
+	s.want("GET topics/t/records", "", 200, `.0-1","more":false`)
+	check(t, tx.EndTransaction(t.Context(), kgo.TryAbort))
+	s.await("GET topics/t/records?from=1", "", 200, `"records":[]`, `.0-3","more":false`)
+	late := s.events("t", "from=1")
+	s.want("POST topics/t", "last", 200)
+	for _, f := range []*follower{live, late} {
+		equal(t, "records", valuesOf(f.collect(1)), []string{"last"})
+	}
+}
+
 func TestFollowersShareOneRead(t *testing.T) {
 	s := startSite(t, broker.ClusterConfig{})
 	s.createTopic("t", 1)

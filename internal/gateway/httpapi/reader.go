@@ -153,7 +153,21 @@ func (r *reader) seek(ctx context.Context, logs client.Logs, partitions []int32,
 		}
 		r.at.places, r.ends = append(r.at.places, place{n, start}), append(r.ends, ends[n])
 	}
+	// The broker that issued a cursor may have learnt of added partitions sooner than this one.
+	for n := range starts {
+		if r.whole && n >= maxPlaces {
+			return refuse(http.StatusRequestEntityTooLarge, "one request reads up to %d partitions, and the cursor has partition %d", maxPlaces, n)
+		}
+		r.extend(int(n)+1, starts)
+	}
 	return nil
+}
+
+// extend gives a reader of all partitions at least count places. A new one begins at its start, or at 0.
+func (r *reader) extend(count int, starts map[int32]int64) {
+	for n := int32(len(r.at.places)); r.whole && int(n) < count; n++ {
+		r.at.places, r.ends = append(r.at.places, place{n, starts[n]}), append(r.ends, 0)
+	}
 }
 
 // join lets the reader wait for new records.

@@ -167,6 +167,24 @@ func TestQuotasHoldWhicheverBrokerLeads(t *testing.T) {
 	}
 }
 
+func TestFollowersWithSmallQuotasHoldUpNobody(t *testing.T) {
+	s := startSite(t, broker.ClusterConfig{AdminPassword: brokertest.Password})
+	s.createTopic("t", 1)
+	for user, rate := range map[string]float64{"small": 100, "medium": 1000, "large": 1e9} {
+		brokertest.AddUser(t, s.addrs, user, onTopic(access.Read))
+		_, err := quota.AlterRequest(quota.Entity{User: user}, map[quota.Kind]float64{quota.Fetch: rate}).RequestWith(t.Context(), s.client)
+		check(t, err)
+	}
+	// These two are sent nothing, but the read would put either in debt for minutes.
+	s.as("small").socket("t", "bind=none")
+	s.as("medium").socket("t", "bind=none")
+	large := s.as("large").socket("t", "")
+	for range 3 {
+		s.want("POST topics/t", strings.Repeat("v", 200_000), 200)
+		large.collect(1)
+	}
+}
+
 func TestOtherSitesAreRefusedUnlessListed(t *testing.T) {
 	const shop = "https://shop.example"
 	s := startSite(t, broker.ClusterConfig{HTTPOrigins: []string{" HTTPS://Shop.example:443/"}})

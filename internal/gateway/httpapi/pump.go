@@ -1,12 +1,12 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,14 +28,13 @@ const (
 )
 
 // A pump fills a feed. Having no rights of its own, it logs in as one of the readers, the
-// lender. Another takes over when that one leaves, loses its rights or is held to a quota.
+// lender. Another takes over when that one leaves, loses its rights, or has less room in its quota.
 type pump struct {
 	*feed
-	lender    *caller
-	client    *kgo.Client
-	stale     chan struct{} // asks for a look for leaders
-	routed    notify.Broadcast
-	throttled atomic.Bool
+	lender *caller
+	client *kgo.Client
+	stale  chan struct{} // asks for a look for leaders
+	routed notify.Broadcast
 }
 
 func startFeed(lender *caller, topic layout) *feed {
@@ -53,20 +52,29 @@ func startFeed(lender *caller, topic layout) *feed {
 	return f
 }
 
-// otherLender returns a reader of another account, if possible one without a quota, and whether
+// otherLender returns a reader of another account, the one with the most room, and whether
 // the lender's account still reads. If the lender has lost its rights, its own account will do.
 func (f *feed) otherLender(lender *caller) (other *caller, present bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	ledger, fit := lender.api.cfg.Quotas, f.admits(lender)
+	fit, most := f.admits(lender), -1.0
 	for c := range f.readers {
 		if c.account == lender.account && fit {
 			present = true
-		} else if (other == nil || ledger.Rate(other.payer(), quota.Fetch) > ledger.Rate(c.payer(), quota.Fetch)) && f.admits(c) {
-			other = c
+		} else if room := c.room(); room > most && f.admits(c) {
+			other, most = c, room
 		}
 	}
 	return other, present
+}
+
+// room is the rate at which a caller may fetch, or 0 while it owes more than a burst.
+func (c *caller) room() float64 {
+	ledger := c.api.cfg.Quotas
+	if ledger.Delay(c.payer(), quota.Fetch) > quota.Burst {
+		return 0
+	}
+	return cmp.Or(ledger.Rate(c.payer(), quota.Fetch), math.Inf(1))
 }
 
 func (f *feed) admits(c *caller) bool {
@@ -105,7 +113,7 @@ func (p *pump) run(ctx context.Context) {
 			return
 		}
 		other, present := p.otherLender(p.lender)
-		if now, _ := p.lender.voucher(); now != voucher || !p.admits(p.lender) || other != nil && (!present || p.throttled.Swap(false)) {
+		if now, _ := p.lender.voucher(); now != voucher || !p.admits(p.lender) || other != nil && (!present || other.room() > p.lender.room()) {
 			return
 		}
 	}
@@ -190,7 +198,6 @@ func (p *pump) advance(ctx context.Context, broker *kgo.Broker, places []place) 
 	if err != nil {
 		return err
 	} else if throttled {
-		p.throttled.Store(true)
 		notify.Poke(p.stale)
 	}
 	room, moved := feedBytes/2, false

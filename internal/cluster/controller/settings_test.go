@@ -102,7 +102,7 @@ func TestSettingsAreCheckedTogetherWithTheDefaults(t *testing.T) {
 // The first release would stop at the command, and could not read the snapshot.
 func TestNoClusterSettingIsStoredAtLevel1(t *testing.T) {
 	s := newSim(3)
-	if err := s.do(setForCluster("num.partitions=1")); err == nil || !strings.Contains(err.Error(), "finish the upgrade") {
+	if err := s.do(setForCluster("num.partitions=1")); err == nil || !strings.Contains(err.Error(), "finish upgrading all brokers") {
 		t.Errorf("got %v", err)
 	}
 	if snapshot := s.Freeze()(); len(s.log) > 0 || bytes.Contains(snapshot, []byte("settings")) {

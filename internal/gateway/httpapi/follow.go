@@ -10,7 +10,6 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/client/inspect"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/quota"
@@ -21,9 +20,6 @@ const (
 	heartbeatEvery = 15 * time.Second
 	// stallTimeout is how long a follower may take over one page.
 	stallTimeout = 30 * time.Second
-	// A follower that is up to date pauses for pacePerReader times its topic's readers after each page.
-	// That bounds a topic's writes to sockets at 25,000 a second, whatever its rate of records.
-	pacePerReader = 40 * time.Microsecond
 	// closeBase plus an HTTP status is the code with which a WebSocket is closed.
 	closeBase = 4000
 )
@@ -73,8 +69,8 @@ func (r *reader) push(to stream) (err error) {
 		if r.free(p); err != nil {
 			break
 		}
-		if pace := time.Duration(r.feed.audience()) * pacePerReader; !p.more && pace >= time.Millisecond {
-			notify.Sleep(ctx, pace, nil)
+		if !p.more {
+			r.gather(heartbeatEvery)
 		}
 		p, err = r.next(maxRecords, heartbeatEvery)
 	}

@@ -32,6 +32,9 @@ const (
 	minSearch = 2 * time.Second
 	// failurePause is how long a partition is left alone after a fetch has got nowhere.
 	failurePause = 100 * time.Millisecond
+	// pacePerReader bounds a topic's writes to sockets at 5,000 a second, whatever its rate of
+	// records. A write costs about ten times the CPU of one more record in it.
+	pacePerReader = 200 * time.Microsecond
 )
 
 // A reader goes through a topic's committed records. It takes the newest from the topic's
@@ -185,7 +188,7 @@ func (r *reader) join() error {
 func (r *reader) next(maxEntries int, wait time.Duration) (*page, error) {
 	ctx, began := r.r.Context(), time.Now()
 	p := &page{maxEntries: maxEntries, maxBytes: smallPage}
-	for {
+	for woken := false; ; {
 		var news <-chan struct{}
 		if r.feed != nil {
 			news = r.feed.changed.Next()
@@ -205,10 +208,22 @@ func (r *reader) next(maxEntries int, wait time.Duration) (*page, error) {
 		case p.more && moved:
 		case p.more:
 			notify.Sleep(ctx, min(left, failurePause), news)
+		case woken: // by records that are not for it, and more may follow
+			woken = false
+			r.free(p)
+			r.gather(left)
 		default:
 			r.free(p)
 			notify.Sleep(ctx, min(left, recheckEvery), news)
+			woken = r.feed != nil && r.feed.changed.Next() != news
 		}
+	}
+}
+
+// gather pauses a reader that is up to date, for longer the more readers its feed has.
+func (r *reader) gather(most time.Duration) {
+	if pace := time.Duration(r.feed.audience()) * pacePerReader; pace >= time.Millisecond {
+		notify.Sleep(r.r.Context(), min(pace, most), nil)
 	}
 }
 

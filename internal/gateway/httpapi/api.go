@@ -30,15 +30,20 @@ const (
 	callTimeout = 15 * time.Second
 	maxWait     = 30 * time.Second
 
-	maxUsers  = 5000
-	maxFeeds  = 256
-	maxTakers = 256
 	// bufferBytes is for the bodies of requests, and again for pages over smallPage.
 	bufferBytes = 64 << 20
 )
 
-// maxWaiting bounds streams and long polls. Only tests change it.
-var maxWaiting int64 = 4000
+// Only tests change these.
+var (
+	maxWaiting = 4000 // streams and long polls
+	maxUsers   = 5000
+	maxFeeds   = 256
+	maxTakers  = 256
+	maxHeld    = 10_000 // jobs that one taker has handed out
+
+	maxTickets, maxUserTickets = 20_000, 5000
+)
 
 //go:embed openapi.yaml
 var openAPI []byte
@@ -102,7 +107,7 @@ func New(cfg Config) *API {
 		accounts: newPool[accountKey, *account](maxUsers, time.Minute, "users"),
 		feeds:    newPool[client.TopicID, *feed](maxFeeds, 5*time.Second, "followed topics"),
 		takers:   newPool[takerKey, *taker](maxTakers, time.Minute, "combinations of user, queue and topics"),
-		waiting:  make(chan struct{}, min(maxWaiting, limits.Descriptors/10)),
+		waiting:  make(chan struct{}, min(int64(maxWaiting), limits.Descriptors/10)),
 		bodies:   semaphore.NewWeighted(max(limits.Buffers(bufferBytes), maxBodyBytes)),
 		pages:    semaphore.NewWeighted(limits.Buffers(bufferBytes)),
 	}

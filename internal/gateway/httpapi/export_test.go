@@ -21,5 +21,9 @@ func Codes() []string { return slices.Sorted(maps.Values(codes)) }
 // OpenAPI is the file that is served.
 var OpenAPI = openAPI
 
-// MaxWaiting holds for the APIs that are made after a change.
-var MaxWaiting = &maxWaiting
+// The limits, which a test that runs alone may change before it starts a broker.
+var (
+	MaxWaiting, MaxUsers, MaxFeeds = &maxWaiting, &maxUsers, &maxFeeds
+	MaxTakers, MaxHeld             = &maxTakers, &maxHeld
+	MaxTickets, MaxUserTickets     = &maxTickets, &maxUserTickets
+)

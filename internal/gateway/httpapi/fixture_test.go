@@ -17,6 +17,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/raftwood/raftwood/broker"
@@ -26,6 +27,8 @@ import (
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 type fields = map[string]any
 

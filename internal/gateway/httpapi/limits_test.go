@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftwood/raftwood/broker"
 	"github.com/raftwood/raftwood/internal/gateway/httpapi"
+	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 )
 
@@ -36,9 +37,47 @@ func (v visitor) beginUpload(size int) answer {
 	return answer{resp.StatusCode, resp.Header, string(text)}
 }
 
+func lower(t *testing.T, to int, limits ...*int) {
+	for _, limit := range limits {
+		before := *limit
+		t.Cleanup(func() { *limit = before })
+		*limit = to
+	}
+}
+
+func TestWhatOutlivesARequestIsLimited(t *testing.T) {
+	lower(t, 1, httpapi.MaxFeeds, httpapi.MaxTakers, httpapi.MaxHeld, httpapi.MaxUserTickets)
+	lower(t, 2, httpapi.MaxUsers, httpapi.MaxTickets)
+	cluster := brokertest.StartWith(t, broker.ClusterConfig{Size: 1, HTTP: "127.0.0.1:0", AdminPassword: brokertest.Password})
+	v := visit(t, cluster.HTTPAddr()).as(access.Admin)
+	for _, user := range []string{"second", "third"} {
+		brokertest.AddUser(t, cluster.Addrs(), user, onTopic(access.Read))
+	}
+	v.want("POST topics/t/records", lines("job", 2), 200)
+	v.want("POST topics/other", "v", 200)
+
+	v.want("POST topics/t/tickets", "", 200)
+	v.want("POST topics/t/tickets", "", 429, "limit of 1 tickets of one user")
+	v.as("second").want("POST topics/t/tickets", "", 200)
+	v.as("third").want("POST topics/t/tickets", "", 429, "limit of 2 tickets")
+
+	first, second := v.events("t", ""), v.as("second").socket("t", "")
+	v.want("GET topics/other/follow", "", 429, "limit of 1 followed topics")
+	v.as("third").want("GET topics/t/records", "", 429, "limit of 2 users")
+	first.close()
+	second.close()
+	v.await("GET topics/other/records?wait=1s", "", 200)
+	v.as("third").await("GET topics/t/records", "", 200)
+
+	jobs := v.take("wait=30s")
+	v.want("POST queues/q/take?topic=t", "", 429, "limit of 1 jobs")
+	v.want("POST queues/q2/take?topic=t", "", 429, "limit of 1 combinations")
+	v.want("POST queues/q/ack", receipts(jobs...), 200)
+	v.await("POST queues/q2/take?topic=t", "", 200, "receipt")
+}
+
 func TestLimitsNameTheirCause(t *testing.T) {
-	defer func(before int64) { *httpapi.MaxWaiting = before }(*httpapi.MaxWaiting)
-	*httpapi.MaxWaiting = 2
+	lower(t, 2, httpapi.MaxWaiting)
 	v := startAlone(t)
 	first := v.events("t", "")
 	v.socket("t", "")

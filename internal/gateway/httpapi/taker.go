@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// maxHeld is how many jobs one taker may have handed out.
-	maxHeld         = 10_000
 	maxReceiptBytes = 64
 	// tendEvery keeps a connection, with which the locks would go, from idling.
 	tendEvery = 5 * time.Second

@@ -13,11 +13,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/recordjson"
 )
 
-const (
-	ticketLifetime = time.Minute
-	maxTickets     = 20_000
-	maxUserTickets = 5000
-)
+const ticketLifetime = time.Minute
 
 // tickets stand in for the header Authorization, which a browser's EventSource and WebSocket
 // cannot set. A URL may be logged, so a ticket holds no secret, soon expires, and is good

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/credentials"
@@ -18,6 +19,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/recordjson"
 	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func TestActions(t *testing.T) {
@@ -29,7 +31,8 @@ func TestActions(t *testing.T) {
 		test func(*testing.T, site, visitor)
 	}{
 		{"search", testSearch}, {"download", testDownload}, {"topic changes", testTopicChanges}, {"queue settings", testQueueSettings},
-		{"seek", testSeek}, {"redrive", testRedrive}, {"schedules", testSchedules}, {"listings", testListings}, {"rights", testRightsToAct},
+		{"seek", testSeek}, {"successor", testSuccessor},
+		{"redrive", testRedrive}, {"schedules", testSchedules}, {"listings", testListings}, {"rights", testRightsToAct},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(t, s, v) })
 	}
@@ -173,19 +176,74 @@ func testQueueSettings(t *testing.T, _ site, v visitor) {
 	v.await(t, "queue/settings?name=mail", nil, `only counted.","value":"graves","source":"operator"`)
 }
 
+func topicID(t *testing.T, v visitor, topic string) string {
+	t.Helper()
+	return ask[struct{ TopicID string }](t, v, "held?topic="+topic, nil).TopicID
+}
+
+// move is a preview of partition 0.
+func move(t *testing.T, v visitor, topic string, from, to any) []fields {
+	t.Helper()
+	return []fields{{"topic": topic, "topicId": topicID(t, v, topic), "from": from, "to": to}}
+}
+
+// recreate replaces a topic with an empty one, and waits until every broker knows.
+func (s site) recreate(t *testing.T, topic string) {
+	t.Helper()
+	_, err := s.admin.DeleteTopic(t.Context(), topic)
+	check(t, err)
+	created, err := s.admin.CreateTopic(t.Context(), 1, -1, nil, topic)
+	check(t, err)
+	for id := range s.Addrs() {
+		wait.For(t, "the new topic", func() bool {
+			req := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+			resp, err := req.RequestWith(t.Context(), s.client.Broker(id+1))
+			return err == nil && resp.Topics[0].TopicID == created.ID
+		})
+	}
+}
+
+// What was confirmed or begun for a topic does not apply to a later one of its name.
+func testSuccessor(t *testing.T, s site, v visitor) {
+	s.createTopic(t, "twice", 1)
+	first := topicID(t, v, "twice")
+	preview := ask[[]fields](t, v, "group/plan?name=late", fields{"to": "end", "topic": "twice"})
+	s.recreate(t, "twice")
+	wait.For(t, "the console to see the new topic", func() bool { return topicID(t, v, "twice") != first })
+	v.want(t, "send", fields{"topic": "twice", "delay": "1d"}, 200)
+
+	v.want(t, "group/seek?name=late", preview, 404, "created again")
+	for _, c := range []struct {
+		route string
+		body  fields
+	}{
+		{"records", fields{"topic": "twice", "from": "start", "search": fields{"text": "x"}}},
+		{"cancel", fields{"topic": "twice", "id": "0:0"}},
+		{"topic/setting", fields{"setting": "retention.ms", "value": "5000000", "confirmed": true}},
+		{"topic/partitions", fields{"partitions": 2}},
+		{"topic/delete", fields{"confirmation": "twice"}},
+	} {
+		v.want(t, c.route+"?name=twice&topicId="+first, c.body, 404, "created again")
+		v.want(t, c.route+"?name=twice&topicId="+topicID(t, v, "twice"), c.body, 200)
+	}
+}
+
 func testSeek(t *testing.T, s site, v visitor) {
 	s.createTopic(t, "replayed", 2)
 	s.produce(t, "replayed", &kgo.Record{}, &kgo.Record{}, &kgo.Record{})
 	s.commit(t, "movers", "replayed", 1)
 	const plan, seek = "group/plan?name=movers", "group/seek?name=movers"
-	v.want(t, plan, fields{"to": "1h", "partition": 0}, 200, `[{"topic":"replayed","partition":0,"from":1,"to":0}]`)
+	v.want(t, plan, fields{"to": "1h", "partition": 0}, 200, `[{"topic":"replayed","partition":0,"from":1,"to":0,`)
 	v.want(t, plan, fields{"to": "end"}, 200, `"partition":0,"from":1,"to":3`, `"partition":1,"from":null,"to":0`)
 	v.want(t, "group?name=movers", nil, 200, `"committed":1`)
 
 	s.produce(t, "replayed", &kgo.Record{}) // which the preview did not offer to skip
-	v.want(t, seek, []fields{{"topic": "replayed", "partition": 0, "to": 3}}, 200)
+	v.want(t, seek, move(t, v, "replayed", 1, 3), 200)
+	v.want(t, seek, move(t, v, "replayed", 1, 3), 200) // as after a lost answer
+	v.want(t, seek, move(t, v, "replayed", 1, 0), 409, "changed since the preview")
+	v.want(t, seek, move(t, v, "replayed", nil, 0), 409, "changed since the preview")
 	v.want(t, "group?name=movers", nil, 200, `"committed":3,"end":4`)
-	v.want(t, seek, []fields{{"topic": "replayed", "partition": 0, "to": "9007199254740993"}}, 200)
+	v.want(t, seek, move(t, v, "replayed", 3, "9007199254740993"), 200)
 	v.want(t, "group?name=movers", nil, 200, `"committed":"9007199254740993"`)
 
 	v.want(t, plan, fields{"to": "9", "partition": 0}, 400, "runs from 0 to 4")
@@ -197,7 +255,7 @@ func testSeek(t *testing.T, s site, v visitor) {
 
 	member := brokertest.Client(t, s.Addrs(), brokertest.As(access.Admin), kgo.ConsumerGroup("busy"), kgo.ConsumeTopics("replayed"), kgo.DisableAutoCommit())
 	check(t, member.PollRecords(t.Context(), 1).Err())
-	v.want(t, "group/seek?name=busy", []fields{{"topic": "replayed", "to": 0}}, 409, "members")
+	v.want(t, "group/seek?name=busy", move(t, v, "replayed", nil, 0), 409, "members")
 }
 
 func testRedrive(t *testing.T, s site, v visitor) {
@@ -280,7 +338,7 @@ func testListings(t *testing.T, s site, v visitor) {
 }
 
 // Each request is refused to a user who has every right but one, and served to a user who has little more than that one.
-func testRightsToAct(t *testing.T, s site, _ visitor) {
+func testRightsToAct(t *testing.T, s site, v visitor) {
 	const name = "guarded"
 	s.createTopic(t, name, 1)
 	s.produce(t, name, kgo.StringRecord("x"))
@@ -301,8 +359,8 @@ func testRightsToAct(t *testing.T, s site, _ visitor) {
 		{"topic/setting?name=guarded", fields{"setting": "retention.ms", "confirmed": true}, onTopic(access.AlterConfigs), nil},
 		{"topic/partitions?name=guarded", fields{"partitions": 2}, onTopic(access.Alter), nil},
 		{"group/plan?name=guarded", fields{"to": "end"}, onGroup(access.Describe), onTopic(access.Describe)},
-		{"group/seek?name=guarded", []fields{{"topic": name, "to": 1}}, onGroup(access.Read), onTopic(access.Read)},
-		{"group/seek?name=guarded", []fields{{"topic": name, "to": 0}}, onTopic(access.Read), onGroup(access.Read)},
+		{"group/seek?name=guarded", move(t, v, name, 0, 1), onGroup(access.Read), onTopic(access.Read)},
+		{"group/seek?name=guarded", move(t, v, name, 1, 0), onTopic(access.Read), onGroup(access.Read)},
 		{"queue/settings?name=guarded", nil, onGroup(access.DescribeConfigs), nil},
 		{"queue/bindings?name=guarded", nil, onGroup(access.DescribeConfigs), nil},
 		{"queue/setting?name=guarded", fields{"setting": "queue.order", "value": "key"}, onGroup(access.AlterConfigs), nil},

@@ -64,7 +64,7 @@ func searchRecords(b *tab, s site) {
 	b.until(`(() => {
 		const real = fetch;
 		let steps = 0;
-		fetch = (url, options) => !url.endsWith('records') || ++steps !== 2 ? real(url, options) : new Promise((_, fail) => (options.signal.onabort = fail));
+		fetch = (url, options) => !url.startsWith('api/records') || ++steps !== 2 ? real(url, options) : new Promise((_, fail) => (options.signal.onabort = fail));
 		return true })()`)
 	b.open("#/topics/orders/search?text=PAID", "Searching…", "50 found in 50 of 230 offsets")
 	b.looked("searching")

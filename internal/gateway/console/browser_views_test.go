@@ -168,4 +168,15 @@ func testDeletedTopic(b *tab, s site) {
 	b.do(chromedp.Reload())
 	b.sees("it does not exist")
 	b.lacks("Send record", "Partitions")
+
+	s.createTopic(b.t, "twice", 1)
+	b.open("#/topics/twice/settings", "retention.ms")
+	b.click("Delete topic")
+	b.fill("confirmation", "twice")
+	s.recreate(b.t, "twice")
+	b.expectRefusals("404 /api/")
+	b.sees("created again")
+	b.click("Delete")
+	b.until("document.querySelector('dialog').innerText.includes('created again')")
+	b.click("Keep it")
 }

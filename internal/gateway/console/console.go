@@ -89,7 +89,7 @@ func New(cfg Config) *Console {
 		"GET /api/users":             listUsers,
 		"GET /api/quotas":            listQuotas,
 	} {
-		c.mux.HandleFunc(pattern, c.asUser(answer, callTimeout))
+		c.mux.HandleFunc(pattern, c.asUser(pinned(answer), callTimeout))
 	}
 	c.mux.HandleFunc("POST /api/queue/redrive", c.asUser(redrive, redriveTimeout))
 	return c

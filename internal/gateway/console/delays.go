@@ -37,18 +37,19 @@ func listDelays(ctx context.Context, c call) (any, error) {
 	return topics, cmp.Or(gap, err)
 }
 
-// showHeld is asked by every tab of a topic's page, which learns from it that the topic exists.
+// showHeld is asked by every tab of a topic's page, which learns from it that the topic exists, and its id.
 // It passes over partitions that do not answer, since the tabs tell of those.
 func showHeld(ctx context.Context, c call) (any, error) {
 	topic := c.param("topic")
-	if err := c.checkTopic(ctx, topic); err != nil {
+	id, err := c.topicID(ctx, topic)
+	if err != nil {
 		return nil, err
 	}
 	held, err := c.admin.Held(ctx, topic)
 	if inspect.IsIncomplete(err) {
 		err = nil
 	}
-	return map[string]int64{"held": held[topic]}, err
+	return map[string]any{"held": held[topic], "topicId": id}, err
 }
 
 func listPending(ctx context.Context, c call) (any, error) {

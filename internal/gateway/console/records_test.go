@@ -208,7 +208,7 @@ func testOutage(t *testing.T, s site, v visitor) {
 	v.await(t, "cluster", nil, `"up":false`, s.Addrs()[2])
 	v.await(t, "pending?topic=fragile", nil, `most of its replicas are down`, `"pending":2`)
 	v.await(t, "schedules", nil, `most of its replicas are down`)
-	v.want(t, "held?topic=fragile", nil, 200, `{"held":0}`)
+	v.want(t, "held?topic=fragile", nil, 200, `"held":0,`)
 	v.await(t, "topic?name=fragile", nil, `"leader":null`, `"end":1`)
 	v.want(t, "records", fields{"topic": "fragile", "from": "end", "since": ends}, 200, `"records":[]`, `"ends":{"0":1,"1":1,"2":1}`, `"leaderless":1`)
 	if got := values(ask[page](t, v, "records", fields{"topic": "fragile", "from": "start"})); got != "x x" {

@@ -158,9 +158,9 @@ func testDelays(t *testing.T, s site, v visitor) {
 
 	v.want(t, "topics", fields{"name": "slow", "partitions": 2, "settings": fields{"delay.ms": "3600000"}}, 200)
 	s.produce(t, "slow", &kgo.Record{}, &kgo.Record{}, &kgo.Record{Partition: 1})
-	v.await(t, "held?topic=slow", nil, `{"held":3}`)
+	v.await(t, "held?topic=slow", nil, `"held":3,`)
 	v.await(t, "delays", nil, `"topic":"slow"`, `"held":3`)
 	v.want(t, "topic?name=slow", nil, 200, `"start":0,"end":0`)
-	v.want(t, "held?topic=sent", nil, 200, `{"held":0}`)
+	v.want(t, "held?topic=sent", nil, 200, `"held":0,`)
 	v.want(t, "held?topic=absent", nil, 404)
 }

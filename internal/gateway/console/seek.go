@@ -3,8 +3,12 @@ package console
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
 
 	"github.com/raftwood/raftwood/admin"
+	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
 // groupWith decodes the body of a request about the group or queue that the URL names.
@@ -38,16 +42,36 @@ func planSeek(ctx context.Context, c call) (any, error) {
 	if wanted.Partition != nil {
 		spec.Partitions = []int32{*wanted.Partition}
 	}
-	return c.admin.PlanSeek(ctx, group, spec)
+	moves, err := c.admin.PlanSeek(ctx, group, spec)
+	if err != nil {
+		return nil, err
+	}
+	type plannedMove struct {
+		admin.OffsetMove
+		TopicID string `json:"topicId"`
+	}
+	plan, id := []plannedMove{}, ""
+	for i, m := range moves {
+		if i == 0 || m.Topic != moves[i-1].Topic {
+			if id, err = c.topicID(ctx, m.Topic); err != nil {
+				return nil, err
+			}
+		}
+		plan = append(plan, plannedMove{m, id})
+	}
+	return plan, nil
+}
+
+// A previewedMove is a move of a plan, as the page hands it back. A large offset is a string.
+type previewedMove struct {
+	Topic, TopicID string
+	Partition      int32
+	From, To       json.Number // From is empty if the group had no offset
 }
 
 // seek takes the offsets of a preview, since the end or an age lies elsewhere by now.
 func seek(ctx context.Context, c call) (any, error) {
-	var previewed []struct {
-		Topic     string
-		Partition int32
-		To        json.Number // which is a string if it is large
-	}
+	var previewed []previewedMove
 	group, err := c.groupWith(&previewed)
 	if err != nil {
 		return nil, err
@@ -63,5 +87,33 @@ func seek(ctx context.Context, c call) (any, error) {
 		}
 		moves = append(moves, admin.OffsetMove{Topic: m.Topic, Partition: m.Partition, To: to})
 	}
+	if err := c.checkPreview(ctx, group, previewed); err != nil {
+		return nil, err
+	}
 	return struct{}{}, c.admin.Seek(ctx, group, moves)
+}
+
+// checkPreview fails if the moves would skip or repeat other records than the user was told.
+// An offset that is at its target passes, so that a move whose answer was lost can be sent again.
+func (c call) checkPreview(ctx context.Context, group string, previewed []previewedMove) error {
+	committed, err := c.kadm.FetchOffsets(ctx, group)
+	if err != nil {
+		return inspect.Refusal(fmt.Sprintf("cannot move group %q", group), err, "")
+	}
+	for i, m := range previewed {
+		if i == 0 || m.Topic != previewed[i-1].Topic {
+			if err := c.checkTopicID(ctx, m.Topic, m.TopicID); err != nil {
+				return err
+			}
+		}
+		var now json.Number
+		if o, ok := committed.Lookup(m.Topic, m.Partition); ok && o.At >= 0 {
+			now = json.Number(strconv.FormatInt(o.At, 10))
+		}
+		if now != m.From && now != m.To {
+			return refuse(http.StatusConflict, "nothing was moved: the group's offset in partition %d of topic %q has changed since the preview; "+
+				"stop its consumers, and preview again", m.Partition, m.Topic)
+		}
+	}
+	return nil
 }

@@ -30,14 +30,15 @@ export function delays({ signal }) {
 }
 
 // pending lists a topic's pending records by due time.
-export function pending({ signal, name, query }) {
+export function pending(route) {
+  const { signal, name, query } = route;
   const topic = name.replace(/^__delay\./, ""), staging = `__delay.${topic}`;
   const node = h("div.stack"), tokens = kept("tokens") ?? [""];
   const cancel = (r) => ask({
     title: `Cancel record ${r.id}?`, action: "Cancel record", dismiss: "Keep it", destroys: true,
     fields: [h("p", `It is due at ${time(r.due)}. Once cancelled, it is never delivered to ${topic}.`), h("p.content.mono", "Key: ", line(r.key))],
     async submit() {
-      await post("cancel", { topic, id: r.id });
+      await post(`cancel?${route.pin}`, { topic, id: r.id });
       toast(`Cancelled ${r.id}.`);
       loaded.refresh();
     },

@@ -10,7 +10,8 @@ import { recordGrid } from "./records.js";
 const matchesPerRun = 100;
 
 // search has the server scan a topic's records, oldest first. The URL holds the fields.
-export function search({ signal, query, name: topic }) {
+export function search(route) {
+  const { signal, query, name: topic } = route;
   const input = (name, more) => h("input", { name, value: query.get(name), autocomplete: "off", spellcheck: "false", ...more });
   const results = h("section.panel", state("No search yet", "A record must meet all that you fill in."));
   const form = h("form.terms", { onsubmit: (event) => (event.preventDefault(), remember(Object.fromEntries(new FormData(form))), start()) },
@@ -26,7 +27,7 @@ export function search({ signal, query, name: topic }) {
     replaced?.abort();
     replaced = new AbortController();
     const given = Object.fromEntries(current().query);
-    scan(results, AbortSignal.any([signal, replaced.signal]), {
+    scan(results, route, AbortSignal.any([signal, replaced.signal]), {
       topic, from: given.from || "start", partition: given.partition ? Number(given.partition) : null,
       search: { text: given.text, key: given.key || null, headers: given.header ? [given.header] : [] },
     });
@@ -38,7 +39,7 @@ export function search({ signal, query, name: topic }) {
 }
 
 // scan asks for one step after another, up to the ends that the first one found, and draws each into node.
-function scan(node, signal, asked) {
+function scan(node, route, signal, asked) {
   const matches = [];
   let first, last, searched = 0, running, halt;
 
@@ -48,7 +49,7 @@ function scan(node, signal, asked) {
     try {
       do {
         draw();
-        last = await post("records", { ...asked, from: zoned(asked.from), next: last?.next, until: first?.ends }, AbortSignal.any([signal, mine.signal]));
+        last = await post(`records?${route.pin}`, { ...asked, from: zoned(asked.from), next: last?.next, until: first?.ends }, AbortSignal.any([signal, mine.signal]));
         first ??= last;
         searched += Number(last.searched ?? 0);
         matches.push(...last.records);

@@ -44,7 +44,7 @@ function preview(route, moves, moved) {
       repeated > 0n && h("p.warn", `Offsets that the group will read again: ${count(repeated)}.`),
     ],
     async submit() {
-      await post(`group/seek?name=${route.encoded}`, moves.map(({ topic, partition, to }) => ({ topic, partition, to })));
+      await post(`group/seek?name=${route.encoded}`, moves);
       toast(`Moved the offsets of ${plural(moves.length, "partition")}.`);
       moved();
     },

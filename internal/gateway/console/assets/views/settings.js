@@ -40,9 +40,9 @@ function editSetting(path, s, changed) {
   });
 }
 
-// settings lists what load returns. path is the route that edits one, if they can be edited.
+// settings lists what load returns. path returns the route that edits one, if they can be edited.
 function settings(signal, path, load, below) {
-  const edit = (s) => h("button.small", { "aria-label": `Edit ${s.name}`, onclick: () => editSetting(path, s, loaded.refresh) }, "Edit");
+  const edit = (s) => h("button.small", { "aria-label": `Edit ${s.name}`, onclick: () => editSetting(path(), s, loaded.refresh) }, "Edit");
   const list = table({
     empty: ["Not allowed", "Settings need the right DescribeConfigs."],
     columns: [
@@ -60,10 +60,10 @@ function settings(signal, path, load, below) {
 export function topicSettings(route, editable) {
   const { signal, encoded } = route;
   const deleter = editable && h("div.row", h("button.danger", { onclick: () => deleteTopic(route) }, "Delete topic"));
-  return settings(signal, editable && `topic/setting?name=${encoded}`, async () => {
+  return settings(signal, editable && (() => `topic/setting?${route.pin}`), async () => {
     const { settings, docs } = await get(`topic?name=${encoded}`, signal);
     return (settings ?? []).map((s) => ({ ...s, doc: docs[s.name] })).filter((s) => s.doc || !s.default);
   }, deleter);
 }
 
-export const queueSettings = ({ signal, encoded }) => settings(signal, `queue/setting?name=${encoded}`, () => get(`queue/settings?name=${encoded}`, signal));
+export const queueSettings = ({ signal, encoded }) => settings(signal, () => `queue/setting?name=${encoded}`, () => get(`queue/settings?name=${encoded}`, signal));

@@ -22,7 +22,9 @@ const tabs = new Map([
 
 const brokersOwn = /^__(delay\..*|consumer_offsets|transaction_state|share_group_state)$/;
 
+// topic's page stays with the topic that it first finds. route.pin is the query that names that one, and no successor.
 export function topic(route) {
+  route.pin = `name=${route.encoded}`;
   const chosen = tabs.has(route.tab) ? route.tab : "";
   const body = tabs.get(chosen)[1](route);
   const tab = ([id, [label]]) => h("a", { href: href("topics", route.bytes, id), "aria-current": id === chosen && "page" }, label);
@@ -30,8 +32,9 @@ export function topic(route) {
   const notice = h("p.banner.note"), tools = brokersOwn.test(route.name) ? [] : [sender];
   let held = 0;
   const page = poll(route.signal, [h("nav.tabs", { "aria-label": "Topic" }, [...tabs].map(tab)), notice, body.node], async () => {
-    const before = held;
-    ({ held } = await get(`held?topic=${route.encoded}`, route.signal));
+    const before = held, found = await get(`held?topic=${route.encoded}&${route.pin}`, route.signal);
+    held = found.held;
+    route.pin = `name=${route.encoded}&topicId=${found.topicId}`;
     patch(notice, held > 0 && `The topic's delay.ms holds back ${plural(held, "record")}, which consumers cannot read yet.`);
     if (held < before) body.refresh?.();
   }, 3000, tools);

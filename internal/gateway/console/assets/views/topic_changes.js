@@ -5,7 +5,7 @@ import { plural } from "../format.js";
 import { field, toast } from "../parts.js";
 import { href } from "../route.js";
 
-export function addPartitions({ name, encoded }, present, added) {
+export function addPartitions({ name, pin }, present, added) {
   ask({
     title: `Add partitions to ${name}`, action: "Add",
     fields: [
@@ -14,14 +14,14 @@ export function addPartitions({ name, encoded }, present, added) {
     ],
     async submit(given) {
       const partitions = Number(given.partitions);
-      await post(`topic/partitions?name=${encoded}`, { partitions });
+      await post(`topic/partitions?${pin}`, { partitions });
       toast(`Topic ${name} has ${plural(partitions, "partition")}.`);
       added();
     },
   });
 }
 
-export function deleteTopic({ name, encoded }) {
+export function deleteTopic({ name, pin }) {
   ask({
     title: `Delete topic ${name}?`, action: "Delete", dismiss: "Keep it", destroys: true,
     fields: [
@@ -29,7 +29,7 @@ export function deleteTopic({ name, encoded }) {
       field("Type its name to confirm", h("input", { name: "confirmation", required: true, autocomplete: "off", spellcheck: "false" })),
     ],
     async submit({ confirmation }) {
-      await post(`topic/delete?name=${encoded}`, { confirmation: confirmation.trim() });
+      await post(`topic/delete?${pin}`, { confirmation: confirmation.trim() });
       toast(`Deleted topic ${name}.`);
       location.hash = href("topics");
     },

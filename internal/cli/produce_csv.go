@@ -102,6 +102,9 @@ type csvRows struct {
 
 func (f csvFormat) open(in io.Reader, limit int) (*csvRows, error) {
 	text, start, err := openText(in)
+	if err == nil {
+		start, err = f.awaitLayout(text, start)
+	}
 	if err != nil {
 		return nil, err
 	}

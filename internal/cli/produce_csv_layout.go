@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/csv"
@@ -22,7 +23,32 @@ var (
 // csvLayout says how a file's cells are separated, and where its header is.
 type csvLayout struct {
 	separator rune
-	titles    int // the rows above the header that are not blank
+	titles    int  // the rows above the header that are not blank
+	seen      bool // a header was found, so the layout is not merely assumed
+}
+
+// awaitLayout extends the start of the input until its whole lines show the layout, or it fills
+// text's buffer. A pipe's first read may bring any part of a file, such as only a blank line.
+func (f csvFormat) awaitLayout(text *bufio.Reader, start []byte) ([]byte, error) {
+	for judged := 0; ; {
+		if whole := bytes.LastIndexByte(start, '\n') + 1; whole > judged {
+			if judged = whole; f.showsLayout(start[:whole]) {
+				return start, nil
+			}
+		}
+		more, err := text.Peek(len(start) + 1)
+		if err == io.EOF || err == bufio.ErrBufferFull {
+			return more, nil
+		} else if err != nil {
+			return nil, err
+		}
+		start, _ = text.Peek(text.Buffered())
+	}
+}
+
+func (f csvFormat) showsLayout(lines []byte) bool {
+	layout, err := f.layout(lines)
+	return err != nil || layout.seen || len(firstRows(lines, layout.separator)) > maxTitleRows
 }
 
 // layout judges by the start of the input. Where that shows no header it assumes the plainest
@@ -39,7 +65,7 @@ func (f csvFormat) layout(start []byte) (csvLayout, error) {
 	var fitting []csvLayout
 	for _, separator := range separators {
 		if titles, ok := f.findHeader(firstRows(start, separator)); ok {
-			fitting = append(fitting, csvLayout{separator, notes + titles})
+			fitting = append(fitting, csvLayout{separator, notes + titles, true})
 		}
 	}
 	switch {
@@ -51,7 +77,7 @@ func (f csvFormat) layout(start []byte) (csvLayout, error) {
 	if rows := firstRows(start, ','); given == 0 && f.keyColumn == "" && len(rows) > 1 && strings.ContainsAny(rows[1][0], ";\t|") {
 		return csvLayout{}, fmt.Errorf("%.100q is either a title or the only column; give --key-column, or --separator , if it is the column", rows[0][0])
 	}
-	return csvLayout{cmp.Or(given, ','), notes}, nil
+	return csvLayout{cmp.Or(given, ','), notes, false}, nil
 }
 
 // findHeader returns the place of a header of several columns. Only the key's column tells a header

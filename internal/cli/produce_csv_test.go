@@ -2,16 +2,20 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/raftwood/raftwood/producer"
 )
 
 // readCSV returns a line for each record, and then one for the error, if any.
-func readCSV(f csvFormat, input string) string {
+func readCSV(f csvFormat, input string) string { return readCSVFrom(f, strings.NewReader(input)) }
+
+func readCSVFrom(f csvFormat, input io.Reader) string {
 	var got strings.Builder
-	line, err := f.read(strings.NewReader(input), destination{limit: 100}, func(_ int64, m producer.Message) error {
+	line, err := f.read(input, destination{limit: 100}, func(_ int64, m producer.Message) error {
 		fmt.Fprintf(&got, "%s %s\n", m.Key, m.Value)
 		return nil
 	})
@@ -42,6 +46,18 @@ func TestCSVAsUsersSaveIt(t *testing.T) {
 		if got := readCSV(csvFormat{keyColumn: "ID"}, input); got != want {
 			t.Errorf("%s: got\n%s", name, got)
 		}
+		if got := readCSVFrom(csvFormat{keyColumn: "ID"}, iotest.OneByteReader(strings.NewReader(input))); got != want {
+			t.Errorf("%s, a byte at a time: got\n%s", name, got)
+		}
+	}
+}
+
+func TestCSVFromAPipe(t *testing.T) {
+	const want = ` {"id":"1","name":"a"}` + "\n"
+	// The input fails where a pipe would wait, so the row must have been sent by then.
+	in := io.MultiReader(strings.NewReader("\n"), strings.NewReader("id;name\n1;a\n"), iotest.ErrReader(io.ErrNoProgress))
+	if got := readCSVFrom(csvFormat{}, in); !strings.HasPrefix(got, want) {
+		t.Errorf("got\n%s\nwant %s", got, want)
 	}
 }
 

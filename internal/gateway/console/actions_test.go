@@ -276,7 +276,18 @@ func testRedrive(t *testing.T, s site, v visitor) {
 		t.Fatalf("the pages are %+v and %+v", first, rest)
 	}
 	one := fields{"letter": first.Letters[0].ID}
-	s.userWithout(t, "no-reader", brokertest.Allow(access.Topic, "dead", access.Read)[0]).want(t, list, nil, 403)
+	toList := slices.Concat(brokertest.Allow(access.Group, "mailers", access.DescribeConfigs), brokertest.Allow(access.Topic, "dead", access.Read),
+		brokertest.Allow(access.Group, "redrive.mailers", access.Describe), brokertest.Allow(access.Topic, "jobs", access.Describe))
+	for i := range toList {
+		brokertest.AddUser(t, s.Addrs(), fmt.Sprint("no-lister-", i), toList[:i], toList[i+1:])
+		if lister := s.login(t, fmt.Sprint("no-lister-", i)); toList[i].Name == "jobs" {
+			lister.want(t, list, nil, 200, "TOPIC_AUTHORIZATION_FAILED", `"state":"unknown"`)
+		} else {
+			lister.want(t, list, nil, 403)
+		}
+	}
+	brokertest.AddUser(t, s.Addrs(), "lister", toList)
+	s.login(t, "lister").want(t, list, nil, 200, "outstanding")
 	noWriter := s.userWithout(t, "no-writer", brokertest.Allow(access.Topic, "jobs", access.Write)[0])
 	noWriter.want(t, list, nil, 200, "outstanding")
 	noWriter.want(t, send, one, 403)
@@ -314,7 +325,8 @@ func testSchedules(t *testing.T, s site, v visitor) {
 		producer.Schedule{Name: "hourly", Every: time.Hour, Message: producer.Message{Topic: "sweeps"}})
 	nightly, hourly := `{"topic":"reports","schedule":{"name":"nightly","cron":"30 2 * * *","zone":"Europe/Berlin"`, `"name":"hourly","everyMs":3600000`
 	v.want(t, "schedules", nil, 200, nightly, hourly)
-	got := s.userWithout(t, "no-sweeper", brokertest.Allow(access.Topic, "sweeps", access.Read)[0]).want(t, "schedules", nil, 200, nightly)
+	brokertest.AddUser(t, s.Addrs(), "no-sweeper", brokertest.Allow(access.Topic, "reports", access.Read), brokertest.Allow(access.Topic, "sweeps", access.Describe))
+	got := s.login(t, "no-sweeper").want(t, "schedules", nil, 200, nightly)
 	if strings.Contains(got, "sweeps") {
 		t.Errorf("a user who may not read a topic sees its schedules: %s", got)
 	}
@@ -331,6 +343,18 @@ func testListings(t *testing.T, s site, v visitor) {
 		t.Errorf("a user who may describe no transactional id sees %s", got)
 	}
 	check(t, payer.EndTransaction(t.Context(), kgo.TryCommit))
+
+	as := &credentials.Credentials{User: access.Admin, Password: func() string { return brokertest.Password }}
+	shop, err := producer.NewTransactional(t.Context(), producer.TransactionConfig{
+		Config: producer.Config{Brokers: s.Addrs(), Credentials: as, Topic: "ledger"}, TransactionalID: "shop", TwoPhase: true,
+	})
+	check(t, err)
+	defer shop.Close()
+	check(t, shop.Complete(t.Context(), ""))
+	token, err := shop.Prepare(t.Context(), func(tx *producer.Transaction) error { return tx.Send(producer.Message{}) })
+	check(t, err)
+	v.want(t, "transactions", nil, 200, `"id":"shop","state":"Prepared"`, `"partitions":[0]}],"token":"`+token+`"`)
+	check(t, shop.Complete(t.Context(), token))
 
 	v.await(t, "users", nil, `{"name":"clerk","mechanisms":["SCRAM-`, `"user":"clerk","operation":"read","resource":"topic","name":"ledg","prefix":true`)
 	check(t, admin.Wrap(s.client).SetQuotas(t.Context(), admin.QuotaEntity{User: "clerk"}, admin.Rates{admin.ConsumeRate: 5e6}))
@@ -369,6 +393,9 @@ func testRightsToAct(t *testing.T, s site, v visitor) {
 		{"topic/delete?name=guarded", fields{"confirmation": name}, onTopic(access.Delete), nil},
 	} {
 		visit(t, s.url).want(t, c.route, c.body, 401)
+		if resp, answer := v.call(t, c.route, c.body, func(r *http.Request) { r.Header.Set("Sec-Fetch-Site", "same-site") }); resp.StatusCode != 403 {
+			t.Errorf("%s from another port's page: got %d %s", c.route, resp.StatusCode, answer)
+		}
 		s.userWithout(t, fmt.Sprint("lacks-", i), c.needs[0]).want(t, c.route, c.body, 403)
 		brokertest.AddUser(t, s.Addrs(), fmt.Sprint("has-", i), c.needs, c.also)
 		s.login(t, fmt.Sprint("has-", i)).want(t, c.route, c.body, 200)

@@ -214,6 +214,16 @@ func testOutage(t *testing.T, s site, v visitor) {
 	if got := values(ask[page](t, v, "records", fields{"topic": "fragile", "from": "start"})); got != "x x" {
 		t.Errorf("two partitions are up, but got %q", got)
 	}
+	// A search that was under way says that it leaves a partition out, and keeps its place there.
+	resumed := fields{"topic": "fragile", "from": "start", "search": fields{"text": "x"}, "until": ends, "next": fields{"0": 0, "1": 0, "2": 0}}
+	step := ask[struct {
+		Records              []any
+		Next                 map[string]int
+		Leaderless, Searched int
+	}](t, v, "records", resumed)
+	if len(step.Records) != 2 || step.Searched != 2 || step.Leaderless != 1 || len(step.Next) != 1 {
+		t.Errorf("a search of three partitions, one without a leader, gave %+v", step)
+	}
 
 	check(t, s.StopNode(2))
 	wait.For(t, "the overview of a cluster without a majority", func() bool {

@@ -161,6 +161,8 @@ func testDelays(t *testing.T, s site, v visitor) {
 	v.await(t, "held?topic=slow", nil, `"held":3,`)
 	v.await(t, "delays", nil, `"topic":"slow"`, `"held":3`)
 	v.want(t, "topic?name=slow", nil, 200, `"start":0,"end":0`)
+	v.want(t, "download?topic=slow&id=0:0&part=record", nil, 404, "no committed record")
+	v.want(t, "records", fields{"topic": "slow", "from": "start", "search": fields{}}, 200, `"records":[]`)
 	v.want(t, "held?topic=sent", nil, 200, `"held":0,`)
 	v.want(t, "held?topic=absent", nil, 404)
 }

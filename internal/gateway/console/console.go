@@ -57,37 +57,41 @@ func New(cfg Config) *Console {
 		c.mux.HandleFunc("POST /api/logout", c.logout)
 	}
 	for pattern, answer := range map[string]route{
-		"GET /api/cluster":  showCluster,
-		"GET /api/traffic":  c.showTraffic,
-		"GET /api/topics":   listTopics,
-		"POST /api/topics":  createTopic,
-		"GET /api/topic":    showTopic,
-		"POST /api/records": c.listRecords, // a cursor can outgrow a URL
-		"GET /api/record":   c.showRecord,
-		"POST /api/send":    sendRecord,
-		"GET /api/groups":   listGroups,
-		"GET /api/group":    showGroup,
-		"GET /api/delays":   listDelays,
-		"GET /api/held":     showHeld,
-		"GET /api/pending":  listPending,
-		"POST /api/cancel":  cancelPending,
-		"GET /api/queues":   listQueues,
-		"GET /api/queue":    showQueue,
+		"GET /api/cluster":      showCluster,
+		"GET /api/traffic":      c.showTraffic,
+		"GET /api/transactions": listTransactions,
+		"GET /api/users":        listUsers,
+		"GET /api/quotas":       listQuotas,
 
-		"GET /api/download":          c.downloadRecord,
+		"GET /api/topics":            listTopics,
+		"POST /api/topics":           createTopic,
+		"GET /api/topic":             showTopic,
 		"POST /api/topic/setting":    editTopic,
 		"POST /api/topic/partitions": growTopic,
 		"POST /api/topic/delete":     deleteTopic,
-		"POST /api/group/plan":       planSeek,
-		"POST /api/group/seek":       seek,
-		"GET /api/queue/settings":    listQueueSettings,
-		"POST /api/queue/setting":    editQueue,
-		"GET /api/queue/bindings":    listBindings,
-		"GET /api/queue/letters":     listLetters,
-		"GET /api/schedules":         listSchedules,
-		"GET /api/transactions":      listTransactions,
-		"GET /api/users":             listUsers,
-		"GET /api/quotas":            listQuotas,
+
+		"POST /api/records": c.listRecords, // a cursor can outgrow a URL
+		"GET /api/record":   c.showRecord,
+		"GET /api/download": c.downloadRecord,
+		"POST /api/send":    sendRecord,
+
+		"GET /api/groups":      listGroups,
+		"GET /api/group":       showGroup,
+		"POST /api/group/plan": planSeek,
+		"POST /api/group/seek": seek,
+
+		"GET /api/queues":         listQueues,
+		"GET /api/queue":          showQueue,
+		"GET /api/queue/settings": listQueueSettings,
+		"POST /api/queue/setting": editQueue,
+		"GET /api/queue/bindings": listBindings,
+		"GET /api/queue/letters":  listLetters,
+
+		"GET /api/delays":    listDelays,
+		"GET /api/held":      showHeld,
+		"GET /api/pending":   listPending,
+		"POST /api/cancel":   cancelPending,
+		"GET /api/schedules": listSchedules,
 	} {
 		c.mux.HandleFunc(pattern, c.asUser(pinned(answer), callTimeout))
 	}

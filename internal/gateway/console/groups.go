@@ -13,6 +13,14 @@ func (c call) groupName() (string, error) {
 	return name, nil
 }
 
+// groupWith decodes the body of a request about the group or queue that the URL names.
+func (c call) groupWith(body any) (name string, err error) {
+	if err := decode(c.request, body); err != nil {
+		return "", err
+	}
+	return c.groupName()
+}
+
 func listGroups(ctx context.Context, c call) (any, error) { return c.admin.Groups(ctx) }
 
 func showGroup(ctx context.Context, c call) (any, error) {

@@ -11,14 +11,6 @@ import (
 	"github.com/raftwood/raftwood/internal/client/inspect"
 )
 
-// groupWith decodes the body of a request about the group or queue that the URL names.
-func (c call) groupWith(body any) (name string, err error) {
-	if err := decode(c.request, body); err != nil {
-		return "", err
-	}
-	return c.groupName()
-}
-
 func planSeek(ctx context.Context, c call) (any, error) {
 	var wanted struct {
 		To        string // an admin.Position

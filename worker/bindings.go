@@ -34,6 +34,18 @@ func (c Config) bindings() (all []routing.Binding) {
 	return all
 }
 
+// spelledOut also binds all of each topic to which no binding applies, so that joining the bindings
+// with another version's cannot narrow that topic.
+func (c Config) spelledOut() []routing.Binding {
+	all := c.bindings()
+	for _, name := range c.Topics {
+		if !slices.ContainsFunc(all, func(b routing.Binding) bool { return b.Topic == "" || b.Topic == name }) {
+			all = append(all, routing.Binding{Topic: name, Key: "#"})
+		}
+	}
+	return all
+}
+
 // checkBindings refuses what would otherwise leave a topic unbound, and so deliver all of it.
 func (c Config) checkBindings() error {
 	for _, b := range c.Bindings {

@@ -179,7 +179,7 @@ func (c Config) given() map[string]string {
 		settings[queuemsg.Priority] = priority
 	}
 	if len(c.Bindings) > 0 {
-		settings[queuemsg.Bindings] = routing.Format(c.bindings())
+		settings[queuemsg.Bindings] = routing.Format(c.spelledOut())
 	}
 	if c.OrderByKey {
 		settings[queuemsg.Order] = "key"

@@ -34,6 +34,7 @@ type steward struct {
 
 	told     map[string]string // by setting, the difference last reported
 	orphaned bool              // at the last review, no worker ran the code whose settings are stored
+	surplus  *string           // at the last review, the stored bindings, if they had more than any worker asks for
 	stuck    string            // the fingerprint of stored settings that it may not replace
 }
 
@@ -48,23 +49,37 @@ func (c Config) declaration() (client.Declaration, error) {
 	return client.Declaration{Queue: c.Queue, Settings: settings, Whole: !c.KeepSettings}, err
 }
 
-// fingerprint begins the member id of each worker that has these settings. So the group's members
-// show which versions of the code are running.
-func fingerprint(settings map[string]string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", settings)) // in order of name
+func fingerprint(value any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", value)) // a map in order of name
 	return fmt.Sprintf("%x-", sum[:6])
 }
 
+// withBindings returns a copy of settings that has those bindings.
+func withBindings(settings map[string]string, bindings string) map[string]string {
+	changed := map[string]string{}
+	maps.Copy(changed, settings)
+	if changed[queuemsg.Bindings] = bindings; bindings == "" {
+		delete(changed, queuemsg.Bindings)
+	}
+	return changed
+}
+
+// memberID begins with the fingerprints of the other settings and of the bindings. So the group's
+// members show which versions of the code are running.
 func (s *steward) memberID() string {
 	if !s.Whole {
 		return rand.Text()
 	}
-	return fingerprint(s.Settings) + rand.Text()
+	return fingerprint(withBindings(s.Settings, "")) + fingerprint(s.Settings[queuemsg.Bindings]) + rand.Text()
 }
 
 // start stores the settings, over those of any other version of the code.
 func (s *steward) start(ctx context.Context) error {
-	replaced, _, err := s.Store(ctx, s.client)
+	var replaced []client.GroupSetting
+	bindings, err := s.bindingsAtStart(ctx)
+	if err == nil {
+		replaced, _, err = s.store(ctx, withBindings(s.Settings, bindings))
+	}
 	if err != nil {
 		return err
 	}
@@ -97,7 +112,7 @@ func (s *steward) review(ctx context.Context) {
 		}
 	}
 	if s.Whole && len(present) > 0 && present[0].Sourced {
-		s.succeed(ctx, fingerprint(client.Declared(present)))
+		s.succeed(ctx, client.Declared(present))
 	}
 }
 
@@ -121,20 +136,37 @@ func (s *steward) difference(in client.GroupSetting) string {
 	return fmt.Sprintf("%s is %q, and not %q", in.Name, in.Value, want)
 }
 
-// succeed stores the settings once no worker runs the code that gave the stored ones, as after a
-// deploy or a rollback. It takes two reviews, since a worker stores its settings before it joins.
-func (s *steward) succeed(ctx context.Context, stored string) {
-	before := s.orphaned
-	if s.orphaned = false; stored == fingerprint(s.Settings) || stored == s.stuck {
+// succeed brings the stored settings in line with the code that runs, as after a deploy or a rollback.
+func (s *steward) succeed(ctx context.Context, stored map[string]string) {
+	if fingerprint(stored) == s.stuck {
 		return
+	}
+	wanted := stored
+	if s.isOrphaned(ctx, fingerprint(withBindings(stored, ""))) {
+		wanted = s.Settings
+	}
+	wanted = withBindings(wanted, s.reviewBindings(ctx, stored[queuemsg.Bindings]))
+	if maps.Equal(wanted, stored) {
+		return
+	}
+	if _, denied, _ := s.store(ctx, wanted); denied {
+		s.stuck = fingerprint(stored)
+	}
+}
+
+// isOrphaned reports whether no worker runs the code that gave the stored settings. It takes two
+// reviews, since a worker stores its settings before it joins.
+func (s *steward) isOrphaned(ctx context.Context, stored string) bool {
+	before := s.orphaned
+	if s.orphaned = false; stored == fingerprint(withBindings(s.Settings, "")) {
+		return false
 	}
 	members, err := client.QueueMembers(ctx, s.client, s.Queue)
-	s.orphaned = err == nil && !slices.ContainsFunc(members, func(id string) bool { return strings.HasPrefix(id, stored) })
-	if !s.orphaned || !before {
-		return
-	}
-	s.orphaned = false
-	if _, denied, _ := s.Store(ctx, s.client); denied {
-		s.stuck = stored
-	}
+	orphaned := err == nil && !slices.ContainsFunc(members, func(id string) bool { return strings.HasPrefix(id, stored) })
+	s.orphaned = orphaned && !before
+	return orphaned && before
+}
+
+func (s *steward) store(ctx context.Context, settings map[string]string) (replaced []client.GroupSetting, denied bool, err error) {
+	return client.Declaration{Queue: s.Queue, Settings: settings, Whole: s.Whole}.Store(ctx, s.client)
 }

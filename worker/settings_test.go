@@ -14,6 +14,7 @@ import (
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
+	"github.com/raftwood/raftwood/producer"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 	"github.com/raftwood/raftwood/worker"
@@ -193,4 +194,56 @@ func TestAWorkerThatMayNotAlterSettings(t *testing.T) {
 	if told, err := as("plain", 0, true); err != nil || !strings.Contains(told, `share.delivery.count.limit is "3", which other workers set`) {
 		t.Errorf("with a setting that it cannot remove: %q, %v", told, err)
 	}
+}
+
+func TestAnOldWorkerThatRestartsCostsTheNewBindingsNoJob(t *testing.T) {
+	ctx, next := queueOf(t)
+	op := operator{t, brokertest.Client(t, brokers), next.Queue}
+	next.OnError = func(error) {}
+	old := next
+	old.Bindings, next.Bindings = []worker.Binding{{Key: "paid"}, {Key: "faxed"}}, []worker.Binding{{Key: "paid"}, {Key: "refunded"}}
+	ran := make(chan string, 3)
+	handler := func(_ context.Context, r worker.Record) error {
+		ran <- string(r.Value)
+		return nil
+	}
+	awaitWorkers := func(count int) {
+		wait.For(t, "the workers", func() bool {
+			members, _ := client.QueueMembers(ctx, op.cl, next.Queue)
+			return len(members) == count
+		})
+	}
+	deploy(ctx, t, next, handler)
+	awaitWorkers(1)
+	stopOld := deploy(ctx, t, old, handler)
+	awaitWorkers(2)
+	op.expect(queuemsg.Bindings, "paid,refunded,faxed")
+	for _, key := range []string{"unbound", "refunded", "faxed"} {
+		sendAll(ctx, t, next, producer.Message{RoutingKey: key, Value: []byte(key)})
+	}
+	wait.For(t, "the jobs of both versions", func() bool { return len(ran) >= 2 })
+
+	stopOld()
+	wait.For(t, "the new bindings alone", func() bool { return op.value(queuemsg.Bindings) == "paid,refunded" })
+	if got := <-ran + " " + <-ran; got != "refunded faxed" && got != "faxed refunded" || len(ran) > 0 {
+		t.Fatalf("ran %s, and %d more", got, len(ran))
+	}
+
+	// Code without bindings takes everything. A write that lost a race to another is made good.
+	old.Bindings = nil
+	stopOld = deploy(ctx, t, old, handler)
+	awaitWorkers(2)
+	op.expect(queuemsg.Bindings, "")
+	op.set(queuemsg.Worker.Name(queuemsg.Bindings), new("paid"))
+	wait.For(t, "no bindings", func() bool { return op.value(queuemsg.Bindings) == "" })
+	stopOld()
+	wait.For(t, "the new bindings again", func() bool { return op.value(queuemsg.Bindings) == "paid,refunded" })
+}
+
+func TestATopicWithoutABindingStaysWholeBesideOtherBindings(t *testing.T) {
+	ctx, cfg := queueOf(t)
+	cfg.Topics = append(cfg.Topics, cfg.Topics[0]+"-audit")
+	cfg.Bindings = []worker.Binding{{Topic: cfg.Topics[1], Key: "login"}}
+	restart(ctx, t, cfg)
+	operator{t, brokertest.Client(t, brokers), cfg.Queue}.expect(queuemsg.Bindings, "topic:"+cfg.Topics[1]+" login,topic:"+cfg.Topics[0]+" #")
 }

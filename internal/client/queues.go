@@ -123,6 +123,22 @@ func Declared(settings []GroupSetting) map[string]string {
 	return declared
 }
 
+// DescribeQueue returns the member ids of a queue, which need not exist, and its settings if it has
+// any members. It retries as Store does.
+func DescribeQueue(ctx context.Context, cl *kgo.Client, queue string) (members []string, settings []GroupSetting, err error) {
+	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
+	defer cancel()
+	err = Retry(ctx, Transient, func() (err error) {
+		if members, err = QueueMembers(ctx, cl, queue); errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
+		} else if err == nil && len(members) > 0 {
+			settings, err = GroupSettings(ctx, cl, queue)
+		}
+		return err
+	})
+	return members, settings, err
+}
+
 // QueueMembers returns the member ids of a queue's workers.
 func QueueMembers(ctx context.Context, cl *kgo.Client, queue string) (ids []string, err error) {
 	coordinator, err := Coordinator(ctx, cl, queue)

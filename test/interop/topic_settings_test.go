@@ -45,7 +45,7 @@ func TestTopicSettingsAreKafkas(t *testing.T) {
 	}
 	slices.Sort(onlyOurs)
 	if want := []string{ // our own, and those of Kafka 3
-		"delay.headers", "delay.ms", "message.downconversion.enable", "message.format.version", "message.timestamp.difference.max.ms", "write.caching",
+		"delay.headers", "delay.ms", "job.headers", "message.downconversion.enable", "message.format.version", "message.timestamp.difference.max.ms", "write.caching",
 	}; !slices.Equal(onlyOurs, want) {
 		t.Errorf("Kafka lacks %v, want %v", onlyOurs, want)
 	}

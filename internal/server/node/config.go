@@ -14,6 +14,7 @@ import (
 	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/server/oauth"
 	"github.com/raftwood/raftwood/internal/server/web"
+	"github.com/raftwood/raftwood/internal/storage/objects"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
 )
 
@@ -31,6 +32,8 @@ type Config struct {
 	AdminPassword string
 	OAuth         oauth.Config  // the zero value takes no tokens
 	MaxSession    time.Duration // of a SASL login; 0 for no limit
+	// ObjectStore holds the old records of tiered topics, and is nil for none. All brokers need the same.
+	ObjectStore objects.Store
 
 	// FS and Dial replace the disk and the network between brokers, CleanEvery the
 	// pace of retention and compaction, MaxLevel the newest feature level that the

@@ -20,6 +20,7 @@ var layers = [][]string{
 	{"broker"},
 	{"internal/server"},
 	{"internal/gateway"},
+	{"internal/backup"},
 	{"internal/coordinator"},
 	{"internal/cluster"},
 	{"delayq"},

@@ -44,6 +44,8 @@ type Config struct {
 	// CopyRate limits the bytes per second sent to replicas that are catching
 	// up by copy. Zero means the default.
 	CopyRate int64
+	// ObjectStore holds the old records of topics with remote.storage.enable=true.
+	ObjectStore ObjectStore
 	// HTTP is the HOST:PORT for metrics, health checks, the console and the API. Without
 	// it no such port is opened. It answers while Start still waits.
 	HTTP string
@@ -90,6 +92,10 @@ type Node struct {
 // in any order: a new cluster waits for all of its peers, an existing one for
 // a majority. ctx bounds that wait and has no effect afterwards.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
+	store, err := cfg.ObjectStore.open(ctx, cfg.Logger)
+	if err != nil {
+		return nil, err
+	}
 	ports, err := cfg.guard().Bind(cmp.Or(cfg.Listen, freePort), cfg.Advertise, cmp.Or(cfg.Raft, cfg.Peers[cfg.ID]), cfg.listeners()...)
 	if err != nil {
 		return nil, err
@@ -101,7 +107,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	}
 	n, err := node.Start(ctx, node.Config{
 		ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, Join: cfg.Join, Rack: cfg.Rack, CopyRate: cfg.CopyRate, Logger: cfg.Logger, Web: server,
-		AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession,
+		AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession, ObjectStore: store,
 	}, ports)
 	if err != nil {
 		_ = server.Close()

@@ -38,6 +38,8 @@ type ClusterConfig struct {
 	// Listen has each broker's HOST:PORT for clients. Nil means free loopback
 	// ports. Brokers always reach each other on free loopback ports.
 	Listen []string
+	// ObjectStore is as in Config.
+	ObjectStore ObjectStore
 	// The HTTP fields are as in Config. The one port shows the metrics of all
 	// running brokers, and is ready when they all are.
 	HTTP        string
@@ -82,6 +84,11 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	store, err := cfg.ObjectStore.open(ctx, cfg.Logger)
+	if err != nil {
+		closeAll(ports)
+		return nil, err
+	}
 	c := &Cluster{}
 	if c.web, err = ports[0].OpenHTTP(node.HTTPConfig{Listen: cfg.HTTP, Names: cfg.HTTPNames, Origins: cfg.HTTPOrigins, API: cfg.HTTPAPI, Logger: cfg.Logger}); err != nil {
 		closeAll(ports)
@@ -97,7 +104,7 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 		dir := filepath.Join(cfg.Dir, fmt.Sprintf("broker-%d", id))
 		c.members = append(c.members, &member{addr: p.Addr(), guard: cfg.guard(), cfg: node.Config{
 			ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger, Web: c.web,
-			AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession,
+			AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession, ObjectStore: store,
 		}})
 	}
 

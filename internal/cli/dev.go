@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -40,6 +41,7 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
 	cmd.Flags().StringVar(&cfg.HTTP, "http", defaultHTTP, "`HOST:PORT` to serve the console, the API and metrics on, or off")
 	addHTTPAccessFlags(cmd.Flags(), &cfg.HTTPNames, &cfg.HTTPOrigins, &cfg.HTTPAPI)
+	store := addStoreFlags(cmd.Flags(), "for the old records of tiered topics (default: objects in --data)")
 	zmq := cmd.Flags().Bool("zmq", false, "also run the ZeroMQ gateway: ingest, publish, rpc, and work for the topic \""+devWorkTopic+"\"")
 	zmqPort := cmd.Flags().Uint16("zmq-port", 5555, "first of the gateway's four `PORT`s, or 0 for free ones")
 	logger := addLogFlags(cmd, "error")
@@ -59,6 +61,10 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 				return err
 			}
 		}
+		if cfg.ObjectStore, err = store.config(); err != nil {
+			return err
+		}
+		cfg.ObjectStore.Location = cmp.Or(cfg.ObjectStore.Location, filepath.Join(*dir, "objects"))
 		ctx := cmd.Context()
 		cfg.Dir, cfg.Logger = *dir, logger()
 		cluster, err := broker.StartCluster(ctx, cfg)

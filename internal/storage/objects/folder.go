@@ -119,3 +119,11 @@ func (f folder) Delete(_ context.Context, keys ...string) error {
 	}
 	return nil
 }
+
+// Create makes the root of a store that is a folder, if it is missing. It does nothing to other stores.
+func Create(_ context.Context, store Store) error {
+	if f, ok := store.(folder); ok {
+		return vfs.MkdirAll(vfs.OS, string(f))
+	}
+	return nil
+}

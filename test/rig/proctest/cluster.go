@@ -76,6 +76,14 @@ func (p Program) New(t testing.TB, n int, extraFlags ...string) *Cluster {
 	return c
 }
 
+// StartWithStore is Start for brokers that share an object store, whose folder it returns.
+// A broker from Add needs the flag --object-store too.
+func StartWithStore(t testing.TB, n int, extraFlags ...string) (c *Cluster, storeDir string) {
+	t.Helper()
+	storeDir = t.TempDir()
+	return Start(t, n, append([]string{"--object-store", storeDir}, extraFlags...)...), storeDir
+}
+
 // Add returns the id of one more broker, which is not running and has no peers.
 func (c *Cluster) Add() int32 {
 	id := int32(len(c.nodes) + 1)

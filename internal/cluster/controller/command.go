@@ -53,9 +53,9 @@ type changeKind string
 
 const (
 	registerBroker     changeKind = "register-broker"      // Broker
-	createTopic        changeKind = "create-topic"         // Topic, TopicID, Overrides, Assignment, Pinned
+	createTopic        changeKind = "create-topic"         // Topic, TopicID, Overrides, Tiered, Assignment, Pinned
 	addPartitions      changeKind = "add-partitions"       // Topic, Assignment, Pinned
-	configureTopic     changeKind = "configure-topic"      // Topic, Overrides
+	configureTopic     changeKind = "configure-topic"      // Topic, Overrides, Tiered
 	deleteTopic        changeKind = "delete-topic"         // Topic
 	configureGroup     changeKind = "configure-group"      // Group, Overrides
 	configureCluster   changeKind = "configure-cluster"    // Overrides
@@ -85,6 +85,7 @@ type change struct {
 	Count      int64           `json:"count,omitempty"`
 	Access     *access.Edit    `json:"access,omitempty"`
 	Pinned     bool            `json:"pinned,omitempty"`
+	Tiered     bool            `json:"tiered,omitempty"`
 	Placed     *placed         `json:"placed,omitempty"`
 	Level      formats.Level   `json:"level,omitempty"`
 	Lost       []int32         `json:"lost,omitempty"`
@@ -179,7 +180,7 @@ func (img *Image) change(c change) error {
 		if target, ok := img.Target(c.Topic); ok {
 			level = target.Level
 		}
-		img.put(Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Partitions: img.newPartitions(c.Assignment, c.Pinned), Level: level})
+		img.put(Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Tiered: c.Tiered, Partitions: img.newPartitions(c.Assignment, c.Pinned), Level: level})
 		img.shareMoves(c.Topic)
 	case addPartitions, configureTopic, deleteTopic:
 		return img.changeTopic(c)
@@ -203,7 +204,7 @@ func (img *Image) changeTopic(c change) error {
 		t.Partitions = slices.Concat(t.Partitions, img.newPartitions(c.Assignment, c.Pinned))
 		img.put(t)
 	case configureTopic:
-		t.Overrides = c.Overrides
+		t.Overrides, t.Tiered = c.Overrides, c.Tiered
 		img.put(t)
 	default:
 		delete(img.topics, t.Name)

@@ -17,6 +17,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
@@ -46,6 +47,7 @@ type Controller struct {
 	stop     context.CancelFunc
 	tasks    sync.WaitGroup
 	replayed replayed
+	hasStore atomic.Bool
 
 	producerIDs struct {
 		lock      *semaphore.Weighted

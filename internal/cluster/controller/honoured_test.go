@@ -29,7 +29,6 @@ func TestAValueThatIsNotHonouredIsRefusedUnlessStored(t *testing.T) {
 		value, fallback string
 		group           bool
 	}{
-		"remote.storage.enable":          {"true", "false", false},
 		"unclean.leader.election.enable": {"true", "false", false},
 		"consumer.session.timeout.ms":    {"90000", "45000", true},
 		"share.session.timeout.ms":       {"10000", "45000", true},

@@ -61,13 +61,15 @@ type Topic struct {
 	Level formats.Level `json:"level,omitempty"`
 	// GrownFrom is how many partitions a staging topic had before it first grew at feature level 2.
 	GrownFrom int32 `json:"grownFrom,omitempty"`
+	// Tiered says that remote.storage.enable=true is in force. See TieringInert.
+	Tiered bool `json:"tiered,omitempty"`
 
 	defaults topic.Defaults // the cluster's, as of the image that holds t
 }
 
 // AskedSettings returns what t's overrides and the cluster's defaults ask of all its partitions.
 func (t *Topic) AskedSettings() topic.Settings {
-	s := t.defaults.Settings(t.Overrides)
+	s := t.defaults.Settings(t.EffectiveOverrides())
 	// The producers of an older topic may have been using the names of job headers for their own ends.
 	s.Admission.RefuseBadJobs = t.Level >= formats.Level2
 	return s

@@ -30,6 +30,7 @@ type request struct {
 	Operations   []Operation `json:"operations,omitempty"`
 	ID           string      `json:"id,omitempty"` // the same for every attempt at Operations
 	ValidateOnly bool        `json:"validateOnly,omitempty"`
+	HasStore     bool        `json:"hasStore,omitempty"` // the sender has an object store; from feature level 2
 }
 
 type reply struct {
@@ -67,7 +68,7 @@ func (req request) answer(img *Image, alive func(int32) bool) (command, reply) {
 		cmd.Changes = []change{{Kind: reserveProducerIDs, Count: producerIDBlock}}
 		rep.FirstProducerID, rep.ProducerIDs = img.nextProducerID, producerIDBlock
 	default:
-		changes, errs := plan(img, alive, req.Operations, img.receipt(req.ID))
+		changes, errs := plan(img, alive, req.HasStore, req.Operations, img.receipt(req.ID))
 		cmd.Receipt = &receipt{Request: req.ID}
 		for i, err := range errs {
 			if err != nil {

@@ -17,13 +17,15 @@ type planner struct {
 	alive   func(broker int32) bool
 	load    roleCounts
 	changes []change
+
+	hasStore bool // the broker that submitted the request has an object store
 }
 
 // plan returns the changes that carry out ops on img, and for each operation nil or the reason why
 // it is refused. earlier is the receipt of an earlier attempt at the request, or nil; the
 // operations that it has done are skipped.
-func plan(img *Image, alive func(int32) bool, ops []Operation, earlier *receipt) ([]change, []error) {
-	p := &planner{draft: img.draft(), alive: alive, load: img.roleCounts()}
+func plan(img *Image, alive func(int32) bool, hasStore bool, ops []Operation, earlier *receipt) ([]change, []error) {
+	p := &planner{draft: img.draft(), alive: alive, load: img.roleCounts(), hasStore: hasStore}
 	p.load.racks = img.racks()
 	errs := make([]error, len(ops))
 	added := 0
@@ -120,9 +122,13 @@ func (p *planner) create(op *Create) (change, error) {
 	if err != nil {
 		return change{}, err
 	}
+	tiered, err := p.tiered(p.draft.Defaults(op.Topic), overrides)
+	if err != nil {
+		return change{}, err
+	}
 	partitions, replicas := op.Size(p.draft)
 	assignment, err := p.assign(nil, partitions, replicas, 1, op.Assignment)
-	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: overrides, Assignment: assignment, Pinned: len(op.Assignment) > 0}, err
+	return change{Kind: createTopic, Topic: op.Topic, TopicID: op.ID, Overrides: overrides, Tiered: tiered, Assignment: assignment, Pinned: len(op.Assignment) > 0}, err
 }
 
 func (p *planner) grow(op *Grow) (change, error) {
@@ -147,8 +153,11 @@ func (p *planner) configure(op *Configure) (change, error) {
 	if op.Reset {
 		overrides = nil
 	}
-	overrides, err = t.defaults.Edited(overrides, op.Edits)
-	return change{Kind: configureTopic, Topic: t.Name, Overrides: overrides}, err
+	if overrides, err = t.defaults.Edited(overrides, op.Edits); err != nil {
+		return change{}, err
+	}
+	tiered, err := p.tieredAfter(t, op, overrides)
+	return change{Kind: configureTopic, Topic: t.Name, Overrides: overrides, Tiered: tiered}, err
 }
 
 func (p *planner) delete(op *Delete) (change, error) {

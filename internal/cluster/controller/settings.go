@@ -103,7 +103,7 @@ func (p *planner) configureCluster(op *ConfigureCluster) (change, error) {
 			continue
 		}
 		// A topic that an earlier release let contradict itself must not block every change.
-		if err := next.user.Check(t.Overrides); err != nil && old.user.Check(t.Overrides) == nil {
+		if err := t.checkDefaults(next.user); err != nil && t.checkDefaults(old.user) == nil {
 			return change{}, kafkaerr.New(kerr.InvalidConfig, "with the settings of topic %q, %s", t.Name, *kafkaerr.Message(err))
 		}
 	}

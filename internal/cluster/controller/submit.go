@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"slices"
 
+	"github.com/raftwood/raftwood/internal/base/formats"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -29,6 +30,7 @@ func (c *Controller) Submit(ctx context.Context, ops []Operation, opts Options) 
 	}
 	errs := make([]error, len(ops))
 	req := request{ID: rand.Text(), ValidateOnly: opts.ValidateOnly}
+	req.HasStore = c.hasStore.Load() && c.Image().FeatureLevel() >= formats.Level2
 	var sent []int // positions in ops
 	for i, op := range ops {
 		if errs[i] = cmp.Or(c.Image().checkLevel(op), op.check()); errs[i] == nil {

@@ -150,7 +150,11 @@ func (o Overrides) EditedCluster(edits []Edit) (_ Overrides, err error) {
 			return nil, err
 		}
 	}
-	return o.each("cluster", AllClusterSettings, edits)
+	edited, err := o.each("cluster", AllClusterSettings, edits)
+	if edited[RemoteStorage] == "true" {
+		return nil, kafkaerr.New(kerr.InvalidConfig, "%s has no default for the cluster: set it on each topic", RemoteStorage)
+	}
+	return edited, err
 }
 
 // ClusterSettings reads the cluster's settings.

@@ -80,7 +80,7 @@ func (d Defaults) Edited(o Overrides, edits []Edit) (Overrides, error) {
 func (d Defaults) KeepLess(old Defaults) bool {
 	was, is := old.Settings(nil), d.Settings(nil)
 	tighter := func(was, is int64) bool { return is >= 0 && (was < 0 || is < was) }
-	return is.Delete && !was.Delete || is.Compact && !was.Compact ||
+	return is.Delete && !was.Delete || is.Compact && !was.Compact || was.Tiering.Enabled && !is.Tiering.Enabled ||
 		tighter(int64(was.Retention), int64(is.Retention)) || tighter(was.RetentionBytes, is.RetentionBytes) ||
 		is.DeleteRetention < was.DeleteRetention || is.MinCompactionLag < was.MinCompactionLag ||
 		is.Delay < was.Delay // retention counts from the end of the delay

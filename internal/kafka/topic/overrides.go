@@ -36,6 +36,7 @@ func (o Overrides) Settings() Settings {
 			s.set(&settings, value)
 		}
 	}
+	settings.resolveTiering()
 	return settings
 }
 

@@ -28,6 +28,8 @@ type Settings struct {
 	// them for this topic, so they spare the records that queues need.
 	DefaultSize, DefaultPolicy bool
 
+	Tiering Tiering
+
 	DeleteRetention   time.Duration // how long a tombstone stays after it was first compacted
 	MinCompactionLag  time.Duration // how long after its append a record is safe from compaction
 	MaxCompactionLag  time.Duration // when it is compacted whatever the ratio; 0 for never

@@ -37,7 +37,7 @@ const (
 
 	ignoredFormat  = "As in Kafka 4, only record format 2 is stored and served, and a client that needs another gets an error."
 	ignoredIndex   = "Indexes size themselves, and find the same records whatever their size."
-	ignoredRemote  = "As in Kafka, it counts only with remote.storage.enable=true, which is refused."
+	ignoredLag     = "Uploads are never put off. A record that is uploaded early is still read from the disks until local retention removes it."
 	ignoredCopying = "The copy rate holds for every replica, listed or not. A change of nothing but throttles is refused, so that kafka-reassign-partitions --throttle fails."
 )
 
@@ -69,6 +69,12 @@ var Table = []Setting{
 	{queuemsg.JobHeaders, "use", oneOf("use", "ignore"),
 		"Whether queues act on the headers x-job-id, x-expires-at and x-ttl-ms, from feature level 2. With ignore, they are headers like any other.",
 		func(s *Settings, v string) { s.Admission.Jobs = v == "use" }},
+	{"local.retention.bytes", "-2", longs(likeTotal),
+		"The size of a tiered partition on each disk above which its oldest uploaded segments go. -2 stands for retention.bytes, and -1 for no limit.",
+		func(s *Settings, v string) { s.Tiering.LocalRetentionBytes = number(v) }},
+	{"local.retention.ms", "-2", longs(likeTotal),
+		"How long an uploaded record of a tiered topic also stays on the disks. -2 stands for retention.ms, and -1 for ever.",
+		func(s *Settings, v string) { s.Tiering.LocalRetention = millis(v) }},
 	{"max.compaction.lag.ms", forever, longs(1),
 		"How long a record may wait for compaction, whatever the dirty ratio.",
 		func(s *Settings, v string) { s.MaxCompactionLag = millis(v) }},
@@ -99,6 +105,15 @@ var Table = []Setting{
 	{"min.insync.replicas", "1", ints(1, math.MaxInt32),
 		"How many replicas must hold a record before acks=all is answered. A majority always must, so only a higher value changes anything. It is capped at the number of replicas.",
 		func(s *Settings, v string) { s.MinInSync = int(number(v)) }},
+	{copyDisable, "false", booleans,
+		"Stop a tiered topic's uploads. What is in the object store stays readable, and local retention no longer applies.",
+		func(s *Settings, v string) { s.Tiering.CopyDisabled = v == "true" }},
+	{deleteOnDisable, "false", booleans,
+		"Allow remote.storage.enable to be turned off, which deletes the records that only the object store has.",
+		func(*Settings, string) {}}, // only CheckUntiered reads it
+	{RemoteStorage, "false", booleans,
+		"Upload records to the object store, so that the disks need keep only the local retention. It needs a store and feature level 2, is not for compacted topics, and has no default for the cluster.",
+		func(s *Settings, v string) { s.Tiering.Enabled = v == "true" }},
 	{"retention.bytes", "-1", anyLong,
 		"The size of a partition above which its oldest segments go. Below 0 there is no limit.",
 		func(s *Settings, v string) { s.RetentionBytes = number(v) }},
@@ -123,17 +138,11 @@ var Table = []Setting{
 	{"follower.replication.throttled.replicas", "", replicaLists, ignoredCopying, nil},
 	{"index.interval.bytes", "4096", ints(0, math.MaxInt32), ignoredIndex, nil},
 	{"leader.replication.throttled.replicas", "", replicaLists, ignoredCopying, nil},
-	{"local.retention.bytes", "-2", longs(-2), ignoredRemote, nil},
-	{"local.retention.ms", "-2", longs(-2), ignoredRemote, nil},
 	{"message.downconversion.enable", "true", booleans, ignoredFormat, nil},
 	{"message.format.version", "3.0-IV1", versions, ignoredFormat, nil},
 	{"preallocate", "false", booleans, "The log decides how far to allocate ahead, which changes only its speed.", nil},
-	{"remote.copy.lag.bytes", "-1", longs(-1), ignoredRemote, nil},
-	{"remote.copy.lag.ms", "0", longs(-1), ignoredRemote, nil},
-	{"remote.log.copy.disable", "false", booleans, ignoredRemote, nil},
-	{"remote.log.delete.on.disable", "false", booleans, ignoredRemote, nil},
-	{"remote.storage.enable", "false", only("false", booleans),
-		"There is no remote storage, so the local disks would have to hold all that retention keeps.", nil},
+	{"remote.copy.lag.bytes", "-1", longs(-1), ignoredLag, nil},
+	{"remote.copy.lag.ms", "0", longs(-1), ignoredLag, nil},
 	{"segment.index.bytes", "10485760", ints(4, math.MaxInt32), ignoredIndex, nil},
 	{"segment.jitter.ms", "0", longs(0), "Segments are sealed without jitter, and so still by segment.ms.", nil},
 	{"unclean.leader.election.enable", "false", only("false", booleans),

@@ -94,6 +94,9 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	n.onClose(n.controller.Close)
+	if cfg.ObjectStore != nil {
+		n.controller.AllowTiering()
+	}
 
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)

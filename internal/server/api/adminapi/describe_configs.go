@@ -140,8 +140,12 @@ func topicConfigs(img *controller.Image, name string) ([]config, error) {
 	}
 	var configs []config
 	_, staging := delaymsg.Target(t.Name)
+	overrides := t.EffectiveOverrides()
 	for _, s := range topic.Table {
-		c := describeTopicSetting(s, t.Overrides, img.Defaults(name))
+		if s.Name == topic.RemoteStorage && t.TieringInert() {
+			s.Doc = "This topic stored true while that had no effect, so it is off until true is set again. " + s.Doc
+		}
+		c := describeTopicSetting(s, overrides, img.Defaults(name))
 		c.ReadOnly = t.Internal || staging
 		configs = append(configs, c)
 	}

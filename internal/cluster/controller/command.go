@@ -72,6 +72,7 @@ const (
 	noteLoss           changeKind = "note-loss"
 	skipIDs            changeKind = "skip-ids"
 	endRecovery        changeKind = "end-recovery"
+	claimStore         changeKind = "claim-store" // StoreClaim
 )
 
 type change struct {
@@ -89,6 +90,7 @@ type change struct {
 	Placed     *placed         `json:"placed,omitempty"`
 	Level      formats.Level   `json:"level,omitempty"`
 	Lost       []int32         `json:"lost,omitempty"`
+	StoreClaim *StoreClaim     `json:"storeClaim,omitempty"`
 }
 
 var errStaleBase = errors.New("another change came first")
@@ -151,6 +153,7 @@ func (img *Image) change(c change) error {
 		img.remove(c.Broker.ID)
 	case loseBrokers:
 		img.lose(c.Lost)
+		img.storeClaim = img.storeClaim.doubted()
 	case leapNumbers:
 		img.leap()
 	case noteLoss:
@@ -159,6 +162,9 @@ func (img *Image) change(c change) error {
 		img.membership.Skipped = append(slices.Clip(img.membership.Skipped), img.nextGroup)
 		img.nextGroup += groupLeap
 		img.nextProducerID += restoredProducerIDLeap
+		img.storeClaim = img.storeClaim.doubted()
+	case claimStore:
+		img.storeClaim = *c.StoreClaim
 	case endRecovery:
 		img.endRecovery()
 	case markBalanced:
@@ -204,7 +210,7 @@ func (img *Image) changeTopic(c change) error {
 		t.Partitions = slices.Concat(t.Partitions, img.newPartitions(c.Assignment, c.Pinned))
 		img.put(t)
 	case configureTopic:
-		t.Overrides, t.Tiered = c.Overrides, c.Tiered
+		t.Overrides, t.Tiered, t.WasTiered = c.Overrides, c.Tiered, !c.Tiered && (t.Tiered || t.WasTiered)
 		img.put(t)
 	default:
 		delete(img.topics, t.Name)

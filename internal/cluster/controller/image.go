@@ -63,6 +63,8 @@ type Topic struct {
 	GrownFrom int32 `json:"grownFrom,omitempty"`
 	// Tiered says that remote.storage.enable=true is in force. See TieringInert.
 	Tiered bool `json:"tiered,omitempty"`
+	// WasTiered says that it was turned off, so that objects may be left to remove.
+	WasTiered bool `json:"wasTiered,omitempty"`
 
 	defaults topic.Defaults // the cluster's, as of the image that holds t
 }
@@ -110,6 +112,7 @@ type Image struct {
 	nextProducerID int64
 	receipts       []receipt // oldest first
 	membership     membership
+	storeClaim     StoreClaim
 	copied         map[string]*Topic // the topics whose partitions a draft may change in place
 
 	parent  weak.Pointer[Image] // the image from which this one was drafted

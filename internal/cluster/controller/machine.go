@@ -49,6 +49,7 @@ type snapshot struct {
 	NextGroup      replication.GroupID        `json:"nextGroup"`
 	NextProducerID int64                      `json:"nextProducerId"`
 	Receipts       []receipt                  `json:"receipts,omitempty"`
+	StoreClaim     StoreClaim                 `json:"storeClaim,omitzero"`
 	Unread         []unreadCommand            `json:"unread,omitempty"`
 }
 
@@ -88,6 +89,7 @@ func (img *Image) snapshot() []byte {
 	return encode(snapshot{
 		Version: version, Index: img.index, Level: img.level, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups, Settings: img.ClusterOverrides(),
 		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Membership: img.membership, Policy: img.policy,
+		StoreClaim: img.storeClaim,
 	})
 }
 
@@ -106,6 +108,7 @@ func (m *machine) Restore(state []byte) error {
 	}
 	img.index, img.nextGroup, img.nextProducerID, img.receipts = s.Index, s.NextGroup, s.NextProducerID, s.Receipts
 	img.membership, img.policy = s.Membership, cmp.Or(s.Policy, img.policy)
+	img.storeClaim = s.StoreClaim
 	for _, b := range s.Brokers {
 		img.brokers[b.ID] = b
 	}

@@ -40,6 +40,7 @@ type Operation struct {
 	Decommission     *Decommission     `json:"decommission,omitempty"`
 	Access           *access.Edit      `json:"access,omitempty"`
 	Recover          *Recover          `json:"recover,omitempty"`
+	ClaimStore       *ClaimStore       `json:"claimStore,omitempty"`
 }
 
 // Create makes a topic.
@@ -103,7 +104,7 @@ func (op Operation) check() error {
 	case op.ConfigureCluster != nil:
 		_, err := topic.Overrides{}.EditedCluster(op.ConfigureCluster.Edits)
 		return err
-	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil, op.Access != nil, op.Recover != nil:
+	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil, op.Access != nil, op.Recover != nil, op.ClaimStore != nil:
 		return nil
 	}
 	return kafkaerr.New(kerr.InvalidRequest, "the controller does not know this operation")

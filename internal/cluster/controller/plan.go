@@ -76,6 +76,8 @@ func (p *planner) decide(op Operation) (err error) {
 		return p.record(p.editAccess(op.Access))
 	case op.Decommission != nil:
 		return p.record(p.decommission(op.Decommission))
+	case op.ClaimStore != nil:
+		return p.record(p.claimStore(op.ClaimStore))
 	case op.Recover != nil:
 		return p.record(p.recover(op.Recover))
 	case op.Create != nil:

@@ -76,6 +76,9 @@ func (img *Image) checkLevel(op Operation) error {
 	if op.ConfigureCluster != nil {
 		return kafkaerr.RequireLevel(img.FeatureLevel(), formats.Level2, "a cluster setting")
 	}
+	if op.ClaimStore != nil {
+		return kafkaerr.RequireLevel(img.FeatureLevel(), formats.Level2, "tiered storage")
+	}
 	if op.ConfigureGroup != nil {
 		return op.ConfigureGroup.checkLevel(img.FeatureLevel())
 	}

@@ -43,6 +43,8 @@ type Config struct {
 	CleanEvery time.Duration
 	WallClock  func() time.Time
 	MaxLevel   formats.Level
+	// ObjectGrace, if set, replaces the time for which an object stays once nothing refers to it.
+	ObjectGrace time.Duration
 	// BeforeRecoveryStep, if it is set and fails, cuts a recovery short.
 	BeforeRecoveryStep func(step string) error
 }

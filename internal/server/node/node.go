@@ -14,6 +14,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/cluster/replicas"
+	"github.com/raftwood/raftwood/internal/cluster/tiering"
 	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/queue"
 	queuestore "github.com/raftwood/raftwood/internal/coordinator/queue/store"
@@ -45,6 +46,7 @@ type Node struct {
 	relay       *relay.Relay
 	queues      *queue.Manager
 	machines    map[string]func(shard int32) replication.StateMachine // by internal topic
+	tiering     *tiering.Keeper
 	replicas    *replicas.Set
 	server      *wire.Server
 	failed      chan error
@@ -116,6 +118,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.startGroups()
 	n.startTransactions()
 	n.startQueues()
+	n.startKeeper(cfg)
 
 	n.replicas = replicas.Start(replicas.Config{
 		Host: n.host, Controller: n.controller, Machines: n.machines,

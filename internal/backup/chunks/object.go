@@ -2,6 +2,7 @@ package chunks
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
@@ -12,6 +13,8 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/raftwood/raftwood/internal/storage/objects"
 )
 
 const (
@@ -29,17 +32,17 @@ type nonce [8]byte
 // Copy is one object that holds a chunk. Its key is never written twice, so a deletion that
 // arrives late cannot hit a chunk that has been stored again.
 type Copy struct {
-	Ref   Ref
+	ref   Ref
 	nonce nonce
 }
 
 func newCopy(ref Ref) Copy {
-	c := Copy{Ref: ref}
+	c := Copy{ref: ref}
 	_, _ = rand.Read(c.nonce[:]) // It never fails.
 	return c
 }
 
-func (c Copy) name() string { return fmt.Sprintf("%s-%x", c.Ref, c.nonce) }
+func (c Copy) name() string { return fmt.Sprintf("%s-%x", c.ref, c.nonce) }
 
 func (c Copy) key(prefix string) string {
 	name := c.name()
@@ -50,7 +53,7 @@ func parseName(name string) (c Copy, ok bool) {
 	ref, rest, _ := strings.Cut(name, "-")
 	suffix, err := hex.DecodeString(rest)
 	copy(c.nonce[:], suffix)
-	return c, err == nil && c.Ref.UnmarshalText([]byte(ref)) == nil && c.name() == name
+	return c, err == nil && c.ref.UnmarshalText([]byte(ref)) == nil && c.name() == name
 }
 
 func parseKey(prefix, key string) (Copy, bool) {
@@ -69,6 +72,23 @@ var (
 		return d
 	})
 )
+
+// readObject returns the checked contents of an object. It reads a bad one twice, since the damage
+// may have happened on the way.
+func readObject(ctx context.Context, store objects.Store, key string, ref Ref) (data []byte, err error) {
+	for range 2 {
+		var object []byte
+		if object, err = store.Get(ctx, key); errors.Is(err, objects.ErrNotFound) {
+			return nil, fmt.Errorf("%w: %s: %w", ErrDamaged, key, objects.ErrNotFound)
+		} else if err != nil {
+			return nil, fmt.Errorf("reading %s from %s: %w", key, store, err)
+		}
+		if data, err = decode(object, ref); err == nil {
+			return data, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: %s: %w", ErrDamaged, key, err)
+}
 
 func encode(data []byte) []byte {
 	object := append(append(make([]byte, 0, headerBytes+len(data)), magic...), codecZstd)

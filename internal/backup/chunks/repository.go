@@ -20,9 +20,11 @@ type Repository struct {
 	prefix  string
 	puts    singleflight.Group
 	written atomic.Int64
+	notices []notice
 
 	mu     sync.RWMutex
 	copies map[Ref][]listed
+	damaged []Copy // found by read, and in no notice yet
 }
 
 // listed is a Copy without the Ref under which it is indexed.
@@ -30,22 +32,32 @@ type listed struct {
 	nonce   nonce
 	bytes   uint32
 	retired bool
+	suspect bool // an unreadable notice may have retired it
 }
 
-// Open lists the chunks below prefix, which ends in a slash. Its memory is about 100 bytes a chunk.
+func (l listed) usable() bool { return !l.retired && !l.suspect && l.bytes >= headerBytes }
+
+// Open lists the chunks below prefix, which ends in a slash. Its memory is about 130 bytes a chunk.
 func Open(ctx context.Context, store objects.Store, prefix string) (*Repository, error) {
 	// The notices are read first. One that has gone by then has had its copies deleted, or is withdrawn.
-	retired, err := readNotices(ctx, store, prefix)
+	notices, err := readNotices(ctx, store, prefix)
 	if err != nil {
 		return nil, err
 	}
-	r := &Repository{store: store, prefix: prefix, copies: map[Ref][]listed{}}
+	retired, suspect := map[Copy]bool{}, false
+	for _, n := range notices {
+		suspect = suspect || n.unreadable
+		for _, c := range n.copies {
+			retired[c] = true
+		}
+	}
+	r := &Repository{store: store, prefix: prefix, notices: notices, copies: map[Ref][]listed{}}
 	for object, err := range store.List(ctx, prefix+chunksFolder, "") {
 		if err != nil {
 			return nil, fmt.Errorf("listing the chunks in %s: %w", store, err)
 		}
 		if c, ok := parseKey(prefix, object.Key); ok {
-			r.copies[c.Ref] = append(r.copies[c.Ref], listed{c.nonce, uint32(min(object.Bytes, objects.MaxBytes)), retired[c]})
+			r.copies[c.ref] = append(r.copies[c.ref], listed{c.nonce, uint32(min(object.Bytes, objects.MaxBytes)), retired[c], suspect})
 		}
 	}
 	return r, nil
@@ -58,11 +70,18 @@ func (r *Repository) Written() int64 { return r.written.Load() }
 func (r *Repository) Has(ref Ref) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.ContainsFunc(r.copies[ref], func(l listed) bool { return !l.retired && l.bytes >= headerBytes })
+	return slices.ContainsFunc(r.copies[ref], listed.usable)
 }
 
-// Exists reports whether a chunk has any copy, even one that no new backup may use.
-func (r *Repository) Exists(ref Ref) bool { return len(r.copiesOf(ref)) > 0 }
+// Stored returns the size in the store of a chunk's first copy, and whether it has one.
+func (r *Repository) Stored(ref Ref) (bytes int64, ok bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if copies := r.copies[ref]; len(copies) > 0 {
+		return int64(copies[0].bytes), true
+	}
+	return 0, false
+}
 
 // copiesOf returns a chunk's copies, the retired ones last.
 func (r *Repository) copiesOf(ref Ref) []Copy {
@@ -115,28 +134,17 @@ func (r *Repository) Get(ctx context.Context, ref Ref) ([]byte, error) {
 	return nil, err
 }
 
-// read returns the checked bytes of one copy. It reads a bad one twice, since the damage may have
-// happened on the way, and then keeps this repository from reusing it.
-func (r *Repository) read(ctx context.Context, c Copy) (data []byte, err error) {
-	key := c.key(r.prefix)
-	for range 2 {
-		var object []byte
-		if object, err = r.store.Get(ctx, key); errors.Is(err, objects.ErrNotFound) {
-			err = errors.New("it is missing")
-			break
-		} else if err != nil {
-			return nil, fmt.Errorf("reading %s from %s: %w", key, r.store, err)
-		}
-		if data, err = decode(object, c.Ref); err == nil {
-			return data, nil
+// read returns the checked bytes of one copy, and keeps this repository from reusing a damaged one.
+func (r *Repository) read(ctx context.Context, c Copy) ([]byte, error) {
+	data, err := readObject(ctx, r.store, c.key(r.prefix), c.ref)
+	if errors.Is(err, ErrDamaged) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for i, l := range r.copies[c.ref] {
+			if l.nonce == c.nonce && !l.retired {
+				r.copies[c.ref][i].retired, r.damaged = true, append(r.damaged, c)
+			}
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for i, l := range r.copies[c.Ref] {
-		if l.nonce == c.nonce {
-			r.copies[c.Ref][i].retired = true
-		}
-	}
-	return nil, fmt.Errorf("%w: %s: %w", ErrDamaged, key, err)
+	return data, err
 }

@@ -22,8 +22,8 @@ type Repository struct {
 	written atomic.Int64
 	notices []notice
 
-	mu     sync.RWMutex
-	copies map[Ref][]listed
+	mu      sync.RWMutex
+	copies  map[Ref][]listed
 	damaged []Copy // found by read, and in no notice yet
 }
 

@@ -18,6 +18,7 @@ const (
 	Queues           = 1
 	Delays           = 2
 	PeerProtocol     = 1
+	Backup           = 1 // manifests, pages and chunks
 )
 
 // All returns the versions by the names under which they are shown.
@@ -35,5 +36,6 @@ func All() map[string]int {
 		"queues":            Queues,
 		"delays":            Delays,
 		"peer_protocol":     PeerProtocol,
+		"backup":            Backup,
 	}
 }

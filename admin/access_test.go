@@ -48,7 +48,7 @@ func TestUsersAndTheirACLs(t *testing.T) {
 		alice.DeleteRecords(ctx, "shop.orders", admin.AtEnd()), errOf(alice.PlanSeek(ctx, "g", admin.SeekSpec{})),
 		alice.DeleteQueue(ctx, "q"), alice.AlterQueue(ctx, "q", admin.Changes{Reset: []string{"queue.order"}}),
 		errOf(alice.Users(ctx)), errOf(alice.AddACLs(ctx, allow)), errOf(alice.Quotas(ctx)), errOf(alice.ClusterSettings(ctx)),
-		errOf(alice.Decommission(ctx, 1)), alice.AwaitPreferredLeaders(ctx),
+		errOf(alice.Decommission(ctx, 1)), alice.Reclaim(ctx), alice.AwaitPreferredLeaders(ctx),
 	} {
 		wantErr(t, err, admin.ErrDenied)
 	}

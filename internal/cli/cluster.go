@@ -42,7 +42,7 @@ func clusterCommand() *cobra.Command {
 			return show(report, func(t table) { drawCluster(t, report) })
 		})
 	}
-	return commandGroup(cmd, status, clusterConfigCommand(r), decommissionCommand(r), recoverCommand(r))
+	return commandGroup(cmd, status, clusterConfigCommand(r), decommissionCommand(r), recoverCommand(r), reclaimCommand(r))
 }
 
 // clusterAdvice says what to do about a cluster that may not recover by itself.

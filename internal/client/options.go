@@ -62,7 +62,7 @@ func OwnRequests() kgo.Opt { return kgo.MaxVersions(OwnVersions()) }
 // OwnVersions returns the list behind OwnRequests, for a caller to narrow.
 func OwnVersions() *kversion.Versions {
 	versions := kversion.Stable()
-	for _, key := range []int16{delaymsg.Key, queuemsg.RedriveKey, clustermsg.LayoutKey, clustermsg.DecommissionKey, clustermsg.RecoverKey} {
+	for _, key := range []int16{delaymsg.Key, queuemsg.RedriveKey, clustermsg.LayoutKey, clustermsg.DecommissionKey, clustermsg.RecoverKey, clustermsg.ReclaimKey} {
 		versions.SetMaxKeyVersion(key, 0)
 	}
 	return versions

@@ -134,6 +134,8 @@ func (r *Response) RequestKind() kmsg.Request {
 		return new(DecommissionRequest)
 	case RecoverKey:
 		return new(RecoverRequest)
+	case ReclaimKey:
+		return new(ReclaimRequest)
 	}
 	return new(LayoutRequest)
 }

@@ -60,6 +60,8 @@ func apiName(key int16) string {
 		return "Decommission"
 	case clustermsg.RecoverKey:
 		return "Recover"
+	case clustermsg.ReclaimKey:
+		return "Reclaim"
 	}
 	return kmsg.NameForKey(key)
 }

@@ -22,6 +22,7 @@ func (b Backend) registerMoves(m *wire.Mux) {
 	wire.Handle(m, 0, 0, b.layout)
 	wire.Handle(m, 0, 0, b.decommission)
 	wire.Handle(m, 0, 0, b.recover)
+	wire.Handle(m, 0, 0, b.reclaim)
 }
 
 // alterPartitionAssignments answers once the moves are recorded.

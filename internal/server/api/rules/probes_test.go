@@ -30,6 +30,8 @@ func (n names) request(key kmsg.Key, version int16) kmsg.Request {
 		return new(clustermsg.LayoutRequest)
 	case clustermsg.DecommissionKey:
 		return &clustermsg.DecommissionRequest{Broker: new(int32(99))}
+	case clustermsg.ReclaimKey:
+		return new(clustermsg.ReclaimRequest)
 	case clustermsg.RecoverKey:
 		return &clustermsg.RecoverRequest{Lost: []int32{99}}
 	}
@@ -221,6 +223,7 @@ var probes = []probe{
 	needs(kmsg.AlterPartitionAssignments, cluster(access.Alter)),
 	needs(clustermsg.DecommissionKey, cluster(access.Alter)),
 	needs(clustermsg.RecoverKey, cluster(access.Alter)),
+	needs(clustermsg.ReclaimKey, cluster(access.Alter)),
 	needs(clustermsg.LayoutKey, cluster(describe)),
 	variant(func(_ names, r *kmsg.DescribeACLsRequest) {
 		*r = kmsg.DescribeACLsRequest{Version: r.Version, ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1} // any

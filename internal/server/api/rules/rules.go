@@ -68,6 +68,7 @@ func clusterRules(m table) {
 	onCluster[*kmsg.AlterPartitionAssignmentsRequest](m, access.Alter)
 	onCluster[*clustermsg.DecommissionRequest](m, access.Alter)
 	onCluster[*clustermsg.RecoverRequest](m, access.Alter)
+	onCluster[*clustermsg.ReclaimRequest](m, access.Alter)
 	on(m, func(r *access.Rights, _ *kmsg.DeleteACLsRequest) error {
 		if !r.Enforced() { // there is no admin to lift a denial that shuts everyone out
 			return nil

@@ -13,7 +13,7 @@ const commandVersion = formats.PartitionCommand
 // a byte each, two varints, and any payload.
 type command struct {
 	kind commandKind
-	// For moveStart, the new log start offset. For planCompaction, the plan's end.
+	// For moveStart and moveLocalStart, the new offset. For planCompaction, the plan's end.
 	offset int64
 	// For planCompaction, the plan's delete horizon. For compacted, the offset of the first
 	// tombstone that was kept.
@@ -44,6 +44,14 @@ const (
 	revokeInvitations
 	// moveFeed sets a Feed source's cursor without a batch. It needs feature level 2.
 	moveFeed
+	// recordObject adds an object in the store to the catalog. It and all that follow need feature level 2.
+	recordObject
+	// moveLocalStart raises the offset below which records are read from the store.
+	moveLocalStart
+	// clearCatalog empties the catalog, and raises the log start offset to the local start.
+	clearCatalog
+
+	commandKinds // one more than the last
 )
 
 func (c command) encode() []byte {
@@ -58,7 +66,7 @@ func decodeCommand(data []byte) (command, error) {
 		return command{}, err
 	}
 	kind := commandKind(data[1])
-	if kind < barrier || kind > moveFeed {
+	if kind < barrier || kind >= commandKinds {
 		return command{}, fmt.Errorf("its kind %d is unknown to this build", kind)
 	}
 	in := codec.NewReader(data[2:])

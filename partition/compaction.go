@@ -57,6 +57,9 @@ func (p *Partition) compact(ctx context.Context, lg *log.Log) error {
 	if !p.settings.Load().Compact || l == nil || !l.session.Serving() {
 		return nil
 	}
+	if catalog, _, _ := p.tiered(); !catalog.Empty() {
+		return nil // a tombstone must outlast the values in the store
+	}
 	planner := p.planner(lg)
 	c, due, err := planner.next(p.cleaner.firstTombstone)
 	if due && planner.settings.DefaultPolicy {

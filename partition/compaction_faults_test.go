@@ -125,5 +125,5 @@ func TestAFaultWhileListingAbortedLeavesNoLock(t *testing.T) {
 		equal(t, "panicked", recover() != nil, true)
 		equal(t, "unlocked", p.mu.TryLock(), true)
 	}()
-	p.listAborted(&Records{Batches: [][]byte{nil}}, 0)
+	p.listAborted(&Records{Batches: [][]byte{nil}}, true, 0)
 }

@@ -24,6 +24,7 @@ type leader struct {
 	epoch      int32
 	backlog    backlog
 	topicDelay topicDelay
+	uploader   uploader
 	next       atomic.Int64 // the log end offset, counting all that has been proposed
 	invited    atomic.Int64 // counts invitations
 

@@ -14,12 +14,13 @@ type Found struct {
 var notFound = Found{Offset: -1, Time: -1, Epoch: -1}
 
 // FindTime returns the first record below the high watermark whose timestamp is at least ms.
+// Like FindMaxTime and EpochEnd, it may wait for the object store.
 func (p *Partition) FindTime(epoch int32, ms int64) (Found, error) {
-	return p.find(epoch, func(lg *log.Log, within Offsets) (Found, error) { return findTime(lg, within, ms) })
+	return p.find(epoch, func(lg *log.Log, within Offsets) (Found, error) { return p.findTime(lg, within, ms) })
 }
 
 // FindMaxTime returns the first record with the greatest timestamp below the high watermark.
-func (p *Partition) FindMaxTime(epoch int32) (Found, error) { return p.find(epoch, findMaxTime) }
+func (p *Partition) FindMaxTime(epoch int32) (Found, error) { return p.find(epoch, p.findMaxTime) }
 
 func (p *Partition) find(epoch int32, search func(*log.Log, Offsets) (Found, error)) (Found, error) {
 	within, err := p.Offsets(epoch)
@@ -52,17 +53,7 @@ func findTime(lg *log.Log, within Offsets, ms int64) (Found, error) {
 			return notFound, err
 		}
 		e := view.Entries[0]
-		if batch.Batch(e.Data).IsPrivate() {
-			from = endOf(e)
-			continue
-		}
-		err = batch.Batch(e.Data).Each(func(r batch.Record) bool {
-			if r.Offset >= from && r.Time >= ms {
-				found = Found{Offset: r.Offset, Time: r.Time, Epoch: int32(e.Term)}
-			}
-			return found == notFound
-		})
-		if err != nil {
+		if found, err = findTimeInBatch(e.Data, from, ms); err != nil {
 			return notFound, err
 		}
 		from = endOf(e)
@@ -70,18 +61,34 @@ func findTime(lg *log.Log, within Offsets, ms int64) (Found, error) {
 	return found, nil
 }
 
-// findMaxTime first tries the greatest timestamp that any segment lists, which nearly always
+func findTimeInBatch(b batch.Batch, from, ms int64) (Found, error) {
+	found := notFound
+	if b.IsPrivate() {
+		return found, nil
+	}
+	err := b.Each(func(r batch.Record) bool {
+		if r.Offset >= from && r.Time >= ms {
+			found = Found{Offset: r.Offset, Time: r.Time, Epoch: b.LeaderEpoch()}
+		}
+		return found == notFound
+	})
+	return found, err
+}
+
+// findMaxTime first tries the greatest timestamp that any segment or object lists, which nearly always
 // belongs to a record within the bounds. Otherwise it does a binary search below that.
-func findMaxTime(lg *log.Log, within Offsets) (Found, error) {
+func (p *Partition) findMaxTime(lg *log.Log, within Offsets) (Found, error) {
 	ceiling := int64(-1)
 	for _, s := range lg.Segments() {
 		if s.NextOffset > within.Start {
 			ceiling = max(ceiling, s.MaxTime)
 		}
 	}
+	catalog, _, _ := p.tiered() // after the segments, any of which it may have replaced
+	ceiling = max(ceiling, catalog.MaxTime())
 	best := notFound
 	for ms := ceiling; best.Time < ceiling; ms = ceiling - (ceiling-(best.Time+1))/2 {
-		found, err := findTime(lg, within, ms)
+		found, err := p.findTime(lg, within, ms)
 		switch {
 		case err != nil:
 			return notFound, err
@@ -106,5 +113,5 @@ func (p *Partition) EpochEnd(epoch, asked int32) (found int32, endOffset int64, 
 	if !ok {
 		return -1, -1, p.notLeader()
 	}
-	return int32(term), endOffset, nil
+	return p.epochEndInStore(asked, int32(term), endOffset)
 }

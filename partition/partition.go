@@ -1,5 +1,5 @@
 // Package partition is one replica of a replicated partition: appends with acknowledgements,
-// idempotent producers, transactions, reads, retention and compaction.
+// idempotent producers, transactions, reads, retention, compaction and tiered storage.
 //
 // Each Raft entry holds either one record batch, in Kafka's format, or one of the partition's
 // own commands. The Raft term is Kafka's leader epoch, and the high watermark is the
@@ -7,7 +7,7 @@
 // idle partition runs no goroutine and no timer.
 //
 // Locks are taken in this order: cleaner.mu, leader.proposeLock, and then one of Partition.mu,
-// topicDelay.mu, refusals.mu and watchers.mu.
+// topicDelay.mu, uploader.mu, refusals.mu and watchers.mu.
 //
 // This package is not supported API, and may change in any release. Programs should use package
 // broker and the SDK.
@@ -24,6 +24,7 @@ import (
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -43,10 +44,11 @@ func withDefaults(s topic.Settings) *topic.Settings {
 	return &s
 }
 
-func groupSettings(s *topic.Settings) replication.Settings {
+func (p *Partition) groupSettings(s *topic.Settings) replication.Settings {
 	return replication.Settings{
-		Limits:       log.Limits{SegmentBytes: s.SegmentBytes, SegmentAge: s.SegmentAge},
+		Limits:       log.Limits{SegmentBytes: s.SegmentBytes, SegmentAge: p.segmentAge(s)},
 		WriteCaching: s.WriteCaching,
+		Tiered:       s.Tiering.Enabled,
 	}
 }
 
@@ -62,6 +64,8 @@ type Config struct {
 	// Extension is optional. With one, the leader tells its followers of each commit at once,
 	// instead of with the next append.
 	Extension Extension
+	// Remote is the partition's part of the object store, or nil if the broker has none.
+	Remote *remote.Log
 
 	// Refresh is optional. The leader calls it before it deletes or compacts records by its settings.
 	// It passes any newer settings to Configure, and returns false if it cannot tell whether there are any.
@@ -82,6 +86,7 @@ type Partition struct {
 	leader       atomic.Pointer[leader] // of the latest term that this replica led, which may be over
 	becameLeader notify.Broadcast
 	extension    Extension
+	remote       *remote.Log
 	consent      consent
 	watchers     watchers
 	refusals     refusals
@@ -102,6 +107,9 @@ func Open(cfg Config) (*Partition, error) {
 	if p.logger == nil {
 		p.logger = slog.New(slog.DiscardHandler)
 	}
+	if cfg.Remote != nil {
+		p.remote = cfg.Remote.Notifying(p.watchers.wake)
+	}
 	p.cleaner.maxKeys, p.cleaner.maxSpilled = maxMappedKeys, maxSpilledRecords
 	settings := withDefaults(cfg.Settings)
 	p.settings.Store(settings)
@@ -113,7 +121,7 @@ func Open(cfg Config) (*Partition, error) {
 		Voters:    cfg.Replicas,
 		Bootstrap: cfg.Bootstrap,
 		Storage:   replication.RecordLog,
-		Settings:  groupSettings(settings),
+		Settings:  p.groupSettings(settings),
 		Machine:   machine{p},
 
 		AlwaysSync:   func(e log.Entry) bool { return isTransactional(e) || isFeedBatch(e) },
@@ -130,7 +138,7 @@ func Open(cfg Config) (*Partition, error) {
 func (p *Partition) Configure(s topic.Settings) {
 	settings := withDefaults(s)
 	p.settings.Store(settings)
-	p.group.Configure(groupSettings(settings))
+	p.group.Configure(p.groupSettings(settings))
 	p.watchers.wake() // the delay may be shorter
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/partition/remote"
 )
 
 // Offsets are the bounds of what consumers may read.
@@ -76,6 +77,7 @@ type ReadRequest struct {
 	Copy       bool // see log.View
 	Follower   bool // a follower may answer, if it has an Invitation
 	Private    bool // also return private batches, whoever they are for; not with Follower
+	NoWait     bool // set Records.Loading, rather than wait for the object store
 }
 
 // fallsToFollower takes the error of Partition.serving.
@@ -108,19 +110,25 @@ type Records struct {
 	// Aborted lists the aborted transactions that have records or a marker in Batches, by first
 	// offset.
 	Aborted []Aborted
+	// Loading is nil unless ReadRequest.NoWait kept the read from waiting for the object store. There
+	// are no batches then. When the read is worth repeating, it closes and the watchers are woken.
+	Loading <-chan struct{}
 
-	view log.View
+	view   log.View
+	blocks []remote.Block
 }
 
 // Release gives up the batches. It is safe to call again.
 func (r *Records) Release() {
 	r.view.Release()
+	r.releaseBlocks()
+	r.Loading = nil
 	clear(r.Batches)
 	r.Batches, r.Bytes, r.More, r.Aborted = r.Batches[:0], 0, false, r.Aborted[:0]
 }
 
 // Read releases what into holds, and fills it with whole committed batches. It never waits for new
-// ones. With OFFSET_OUT_OF_RANGE it still sets the offsets.
+// ones, but may wait for the object store. With OFFSET_OUT_OF_RANGE it still sets the offsets.
 func (p *Partition) Read(r ReadRequest, into *Records) error {
 	into.Release()
 	into.Offsets = noOffsets
@@ -154,25 +162,52 @@ func (p *Partition) readBatches(r ReadRequest, revision int, into *Records) (cur
 	if r.Offset < into.Start || r.Offset >= end {
 		return true, nil
 	}
-	if err := p.fill(r, end, into); err != nil {
+	if into.More = true; r.MaxBytes <= 0 && !r.AtLeastOne {
+		return true, nil
+	}
+	var local int64
+	err = p.awaitStore(func() (err error) {
+		local, err = p.fill(r, end, into)
+		if loading, ok := errors.AsType[remote.Loading](err); ok && r.NoWait {
+			into.Loading, into.More, err = loading, false, nil
+		}
+		return err
+	})
+	current = err != nil || !r.Committed || p.listAborted(into, local < end, revision)
+	// Read both starts again. If retention has just deleted the requested offset, the log has
+	// silently skipped ahead or the object is gone, and the client must get OFFSET_OUT_OF_RANGE
+	// instead. If the records have just been evicted, they must be read from the store.
+	_, start, localStart := p.tiered()
+	if into.Start = max(into.Start, start); r.Offset < start {
+		into.Release()
+		return true, nil
+	}
+	if err != nil {
 		into.Release()
 		return false, p.readError(err)
 	}
-	if r.Committed && !p.listAborted(into, revision) {
-		return false, nil
-	}
-	// Read the start offset again. If retention has just deleted the requested offset, the log
-	// has silently skipped ahead, and the client must get OFFSET_OUT_OF_RANGE instead.
-	start, _ := p.bounds()
-	into.Start = max(into.Start, start)
-	return true, nil
+	return current && (local >= end || local >= localStart), nil
 }
 
-func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
-	into.More = true
-	if r.MaxBytes <= 0 && !r.AtLeastOne {
-		return nil
+// fill reads either from the store or from the local log. It returns the offset from which it read
+// the local log, or end if it did not.
+func (p *Partition) fill(r ReadRequest, end int64, into *Records) (local int64, err error) {
+	if catalog, start, localStart := p.tiered(); r.Offset < start {
+		return end, nil
+	} else if r.Offset < localStart {
+		var done bool
+		if r.Offset, done, err = p.fillFromStore(r, catalog, localStart, end, into); done && r.Copy {
+			into.unpin()
+		}
+		if done || err != nil || r.Offset >= end {
+			return end, err
+		}
 	}
+	return r.Offset, p.fillFromLog(r, end, into)
+}
+
+func (p *Partition) fillFromLog(r ReadRequest, end int64, into *Records) error {
+	into.More = true
 	lg := p.group.Log()
 	if lg == nil {
 		return log.ErrClosed
@@ -186,31 +221,36 @@ func (p *Partition) fill(r ReadRequest, end int64, into *Records) error {
 			return err
 		}
 		for _, e := range into.view.Entries {
-			// A consumer needs a batch that compaction has emptied only to reach the end, and kafka-go
-			// cannot parse two in a row.
-			if from = endOf(e); from < end && batch.Batch(e.Data).Count() == 0 {
-				continue
-			}
-			if !r.Private && batch.Batch(e.Data).IsPrivate() {
-				continue
-			}
-			if into.Bytes+len(e.Data) > r.MaxBytes && (len(into.Batches) > 0 || !r.AtLeastOne) {
+			if from = endOf(e); !r.skips(e.Data, from < end) && !into.add(e.Data, r, from < end) {
 				return nil
 			}
-			into.Batches = append(into.Batches, e.Data)
-			into.Bytes += len(e.Data)
-			into.More = from < end
 		}
 	}
 	return nil
 }
 
-// listAborted fills in.Aborted. It returns false if a compaction or a snapshot install has changed
-// the state since revision. The list may then not cover the batches, which must be read again.
-func (p *Partition) listAborted(in *Records, revision int) bool {
+// skips reports whether a batch is not for this reader. A consumer needs a batch that compaction
+// has emptied only to reach the end, and kafka-go cannot parse two in a row.
+func (r ReadRequest) skips(b batch.Batch, more bool) bool {
+	return more && b.Count() == 0 || !r.Private && b.IsPrivate()
+}
+
+// add appends a batch if it fits. more says that others follow it.
+func (r *Records) add(b batch.Batch, asked ReadRequest, more bool) bool {
+	if r.Bytes+len(b) > asked.MaxBytes && (len(r.Batches) > 0 || !asked.AtLeastOne) {
+		return false
+	}
+	r.Batches, r.Bytes, r.More = append(r.Batches, b), r.Bytes+len(b), more
+	return true
+}
+
+// listAborted fills in.Aborted for local batches, and sorts it. It returns false if a compaction or a
+// snapshot install has changed the state since revision. The list may then not cover the batches,
+// which must be read again.
+func (p *Partition) listAborted(in *Records, local bool, revision int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock() // reading the mapping can panic
-	if t := &p.state.transactions; t.abortedCount > 0 {
+	if t := &p.state.transactions; local && t.abortedCount > 0 {
 		for _, data := range in.Batches {
 			// A batch that compaction has emptied can outlast its marker.
 			if s, ok := t.abortedSpan(data); ok && batch.Batch(data).Count() > 0 {

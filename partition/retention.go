@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -46,8 +47,9 @@ func (p *Partition) DeleteRecords(ctx context.Context, before int64) (start int6
 }
 
 // Retain moves the start offset past expired records if this replica leads, and
-// on any replica deletes the segments below the start. It also frees memory
-// that an idle partition does not need. Call it every few seconds.
+// on any replica deletes the segments below the start. It also starts uploads and
+// evicts what has been uploaded, but never waits for the object store. And it frees
+// memory that an idle partition does not need. Call it every few seconds.
 func (p *Partition) Retain(ctx context.Context) error {
 	return p.RetainUnless(ctx, func(expired int64) int64 { return expired }, nil)
 }
@@ -69,7 +71,7 @@ func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) i
 		return nil
 	}
 	if l != nil && l.session.Serving() {
-		if err := l.expire(ctx, lg, hold); err != nil {
+		if err := cmp.Or(l.expire(ctx, lg, hold), l.tier(ctx, lg)); err != nil {
 			return p.cleaningError(err)
 		}
 	}
@@ -84,7 +86,7 @@ func (p *Partition) Expired() (int64, error) {
 		return -1, p.notLeader()
 	}
 	start, end := p.bounds()
-	expired, err := expiredByAge(lg, start, p.settings.Load(), p.Now())
+	expired, err := p.expiredByAge(lg, p.settings.Load())
 	if err != nil {
 		return -1, p.readError(err)
 	}
@@ -98,11 +100,14 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 		return nil
 	}
 	end = l.delayedHighWatermark(start, end)
-	oversize := min(oversizeSegments(lg.Segments(), start, settings.RetentionBytes), end)
-	if settings.DefaultSize && oversize > start {
+	oversize, err := l.p.oversize(lg, settings.RetentionBytes)
+	if err != nil {
+		return err
+	}
+	if oversize = min(oversize, end); settings.DefaultSize && oversize > start {
 		oversize = l.p.unspared(ctx, oversize)
 	}
-	expired, err := expiredByAge(lg, start, settings, l.p.Now())
+	expired, err := l.p.expiredByAge(lg, settings)
 	if err != nil {
 		return err
 	}
@@ -219,22 +224,32 @@ func appendedAfter(lg *log.Log, t time.Time) (int64, error) {
 }
 
 func (p *Partition) dropSegments(lg *log.Log, keep func() int64) error {
-	start, _ := p.bounds()
-	if lg.Bounds().FirstOffset >= start {
+	_, start, below := p.tiered()
+	first, evicted := lg.Bounds().FirstOffset, below > start
+	if first >= below {
 		return nil
 	}
-	if keep != nil {
-		start = min(start, keep())
+	if keep != nil && first < start {
+		if kept := keep(); kept < start {
+			below = kept
+		}
 	}
 	var before uint64
-	for _, s := range lg.Segments() {
-		if s.NextOffset > start {
+	segments := lg.Segments()
+	for _, s := range segments {
+		if s.NextOffset > below {
 			break
 		}
 		before = s.NextIndex
 	}
-	if before == 0 {
-		return nil
+	if before > 0 {
+		if err := p.group.DropHead(before); err != nil {
+			return err
+		}
 	}
-	return p.group.DropHead(before)
+	// The local start falls on the leader's boundaries, and this replica's last segment may be far longer.
+	if active := segments[len(segments)-1]; evicted && active.FirstOffset < below && below < active.NextOffset {
+		return p.group.Roll()
+	}
+	return nil
 }

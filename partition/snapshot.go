@@ -8,9 +8,14 @@ import (
 
 	"github.com/raftwood/raftwood/internal/base/codec"
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/partition/remote"
 )
 
-const stateVersion = formats.PartitionState
+// A state has the first version, which is that of feature level 1, until it has a catalog.
+const (
+	stateVersion       = 1
+	tieredStateVersion = formats.PartitionState
+)
 
 // frozenState is a copy of a state that no later entry changes.
 type frozenState struct {
@@ -22,13 +27,14 @@ type frozenState struct {
 	feeds        feedTable
 	jobsBelow    int64
 	private      privateRuns
+	tier         tierState
 }
 
 // frozen returns a copy for a checkpoint. It shares the lists of compaction marks and aborted
 // transactions, whose elements are never overwritten.
 func (s *state) frozen() *frozenState {
 	f := &frozenState{
-		start: s.start, end: s.highWatermark, compaction: s.compaction, jobsBelow: s.jobsBelow, private: s.private,
+		start: s.start, end: s.highWatermark, compaction: s.compaction, jobsBelow: s.jobsBelow, private: s.private, tier: s.tier,
 		age: s.producers.age, agedAt: s.producers.agedAt, producers: make([]producer, 0, len(s.producers.byID)),
 		transactions: transactionTable{open: maps.Clone(s.transactions.open), aborted: maps.Clone(s.transactions.aborted)},
 		feeds:        feedTable{cursors: maps.Clone(s.feeds.cursors), announced: s.feeds.announced},
@@ -42,7 +48,11 @@ func (s *state) frozen() *frozenState {
 // encode writes the version as a byte and the rest as varints.
 func (s *frozenState) encode() []byte {
 	c := &s.compaction
-	out := codec.Append([]byte{stateVersion}, s.start, s.end, c.dirtyBytes)
+	out := []byte{stateVersion}
+	if s.tier.catalog.Serial > 0 {
+		out = s.tier.catalog.Encode(codec.Append([]byte{tieredStateVersion}, s.tier.localStart))
+	}
+	out = codec.Append(out, s.start, s.end, c.dirtyBytes)
 	for _, p := range []plan{c.previous, c.latest} {
 		out = codec.Append(out, int64(p.index), p.end, p.horizon)
 	}
@@ -102,11 +112,16 @@ func decodeState(data []byte) (state, error) {
 	if len(data) == 0 {
 		return state{}, nil
 	}
-	if err := codec.CheckVersion(int64(data[0]), stateVersion); err != nil {
-		return state{}, err
-	}
+	var s state
 	in := codec.NewReader(data[1:])
-	s := state{start: in.Int(), highWatermark: in.Int()}
+	if data[0] != stateVersion {
+		if err := codec.CheckVersion(int64(data[0]), tieredStateVersion); err != nil {
+			return state{}, err
+		}
+		s.tier = tierState{localStart: in.Int(), catalog: remote.DecodeCatalog(in)}
+		in.Require(s.tier.catalog.Serial > 0)
+	}
+	s.start, s.highWatermark = in.Int(), in.Int()
 	c := &s.compaction
 	c.dirtyBytes = in.Int()
 	for _, p := range []*plan{&c.previous, &c.latest} {

@@ -19,6 +19,7 @@ type state struct {
 	compaction           compactionState
 	feeds                feedTable
 	private              privateRuns
+	tier                 tierState
 
 	// revokedBelow is above the Invitation.End of every invitation that may have been revoked. It is not
 	// in a checkpoint, so Restore assumes the worst, and it can differ between replicas.
@@ -50,9 +51,14 @@ func (s *state) apply(e log.Entry, size int) error {
 	}
 	switch c.kind {
 	case moveStart:
-		s.start = max(s.start, min(c.offset, s.highWatermark))
-		s.transactions.forgetAborted(s.start)
-		s.private = s.private.from(s.start + 1)
+		s.moveStart(c.offset)
+	case recordObject:
+		return s.recordObject(c.payload)
+	case moveLocalStart:
+		s.moveLocalStart(c.offset)
+	case clearCatalog:
+		s.moveStart(s.tier.localStart)
+		s.tier.catalog.Clear()
 	case planCompaction:
 		s.compaction.adopt(plan{index: e.Index, end: c.offset, horizon: c.tombstones}, s.highWatermark, e.AppendedAt)
 	case announceFeed:
@@ -65,6 +71,13 @@ func (s *state) apply(e log.Entry, size int) error {
 		s.revokedBelow = s.highWatermark + 1
 	}
 	return nil
+}
+
+func (s *state) moveStart(offset int64) {
+	s.start = max(s.start, min(offset, s.highWatermark))
+	s.transactions.forgetAborted(s.start)
+	s.private = s.private.from(s.start + 1)
+	s.tier.catalog.Trim(s.start)
 }
 
 // record notes a batch's producer and transaction.

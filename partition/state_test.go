@@ -133,11 +133,11 @@ func TestAFrozenStateIgnoresLaterChanges(t *testing.T) {
 }
 
 func TestUnknownVersionsAreRefused(t *testing.T) {
-	newer := func(data []byte) []byte { return bytes.Replace(data, []byte{1}, []byte{2}, 1) }
+	newer := func(data []byte) []byte { return bytes.Replace(data, []byte{1}, []byte{9}, 1) }
 	_, stateErr := decodeState(newer(new(state).frozen().encode()))
 	commandErr := applyWhole(new(state), log.Entry{Data: newer(command{kind: barrier}.encode())})
 	for _, err := range []error{stateErr, commandErr} {
-		if err == nil || !strings.Contains(err.Error(), "version 2") {
+		if err == nil || !strings.Contains(err.Error(), "version 9") {
 			t.Errorf("got %v", err)
 		}
 	}

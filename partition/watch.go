@@ -6,8 +6,9 @@ import (
 	"github.com/raftwood/raftwood/internal/base/notify"
 )
 
-// Watch arranges a non-blocking send on wake whenever the high watermark moves or leadership ends.
-// wake needs a buffer. Call Watch before Read, or a commit in between is missed.
+// Watch arranges a non-blocking send on wake whenever the high watermark moves, a load from the
+// object store ends, or leadership ends. wake needs a buffer.
+// Call Watch before Read, or a commit in between is missed.
 func (p *Partition) Watch(wake chan<- struct{}) {
 	w := &p.watchers
 	w.mu.Lock()

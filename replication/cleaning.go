@@ -30,6 +30,18 @@ func (r *replica) dropHead(before uint64) error {
 	return err
 }
 
+// Roll seals the last segment of a RecordLog, so that DropHead can delete it while writes go on.
+func (g *Group) Roll() error {
+	r := g.acquire()
+	if r == nil {
+		return ErrBusy
+	}
+	defer r.release()
+	err := r.withReserve(r.segments.Roll)
+	r.failIfFatal(err)
+	return err
+}
+
 // firstIndexNeeded returns the first index that is not applied yet, or that a follower still needs.
 func (r *replica) firstIndexNeeded() uint64 {
 	before := r.appliedIndex.Load() + 1

@@ -113,6 +113,9 @@ type Settings struct {
 	// WriteCaching lets replicas acknowledge entries that take offsets before they are synced. A power cut
 	// on a majority can then lose the last of them.
 	WriteCaching bool
+	// Tiered says that the leader may have dropped entries whose records live on in an object store. A
+	// replica then keeps its own copies until it has applied the entries that say so, or its disk is full.
+	Tiered bool
 }
 
 // GroupConfig describes one broker's replica of a group.

@@ -77,7 +77,9 @@ func (g *Group) beginSnapshot(first uint64, header snapshotHeader) (uint64, erro
 	g.snapshot = &incomingSnapshot{snapshotHeader: header}
 	g.snapshotActiveAt.mark()
 	if g.cfg.Storage == RecordLog {
-		_ = g.DropHead(first) // only to make room: the leader has dropped as much
+		if !g.settings.Load().Tiered || g.host.space.full.Load() {
+			_ = g.DropHead(first) // only to make room: the leader has dropped as much
+		}
 		entries, err := g.createLog(g.host.cfg.FS, g.dir+snapshotSuffix, first, header.Offset)
 		if err != nil {
 			return 0, err

@@ -10,7 +10,7 @@ const (
 	Journal          = 1
 	Replication      = 2 // the identity, checkpoints and Bolt records
 	Controller       = 2
-	PartitionState   = 1
+	PartitionState   = 2
 	PartitionCommand = 1
 	GroupState       = 1
 	GroupRecord      = 1
@@ -18,6 +18,7 @@ const (
 	Queues           = 1
 	Delays           = 2
 	PeerProtocol     = 1
+	Tiered           = 1 // objects of records, and index pages
 	Backup           = 1 // manifests, pages and chunks
 )
 
@@ -36,6 +37,7 @@ func All() map[string]int {
 		"queues":            Queues,
 		"delays":            Delays,
 		"peer_protocol":     PeerProtocol,
+		"tiered":            Tiered,
 		"backup":            Backup,
 	}
 }

@@ -20,10 +20,11 @@ const (
 	likeTotal = -2
 )
 
-// Tiering says how a topic uses the object store. It is zero for a topic that does not.
+// Tiering says how a topic uses the object store. For a topic that does not, only Discard may be set.
 type Tiering struct {
 	Enabled      bool
 	CopyDisabled bool // nothing more is uploaded, and what is in the store stays readable
+	Discard      bool // tiering is off, and the user has agreed to lose what only the store has
 	// These limit what a replica keeps of the records that are uploaded. They are negative for no
 	// limit, and never above the topic's whole retention, which they equal under CopyDisabled.
 	LocalRetention      time.Duration
@@ -33,9 +34,10 @@ type Tiering struct {
 // resolveTiering finishes s.Tiering once every setting is stored.
 func (s *Settings) resolveTiering() {
 	t := &s.Tiering
+	t.Discard = t.Discard && !t.Enabled
 	switch {
 	case !t.Enabled:
-		*t = Tiering{}
+		*t = Tiering{Discard: t.Discard}
 	case t.CopyDisabled:
 		t.LocalRetention, t.LocalRetentionBytes = s.Retention, s.RetentionBytes
 	default:

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, frameworks, faults, release, browser, postgres]
+  build-tags: [interop, frameworks, faults, release, browser, postgres, s3]
   allow-serial-runners: true
 linters:
   default: standard

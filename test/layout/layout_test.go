@@ -42,7 +42,7 @@ var (
 	clientSide = []string{"internal/gateway", "admin", "telemetry", "producer", "consumer", "worker", "internal/client", "credentials"}
 	brokerSide = []string{"internal/coordinator", "internal/cluster", "delayq", "partition", "replication", "log", "internal/mesh", "internal/storage"}
 	// brokerLibrary matches what no client links.
-	brokerLibrary = regexp.MustCompile(`hashicorp|bolt|prometheus|go-oidc|go-jose`)
+	brokerLibrary = regexp.MustCompile(`hashicorp|bolt|prometheus|go-oidc|go-jose|minio`)
 )
 
 // within reports whether pkg is in any of the module's folders.

@@ -72,6 +72,7 @@ type Topic struct {
 // AskedSettings returns what t's overrides and the cluster's defaults ask of all its partitions.
 func (t *Topic) AskedSettings() topic.Settings {
 	s := t.defaults.Settings(t.EffectiveOverrides())
+	s.Tiering.Discard = t.WasTiered && !t.Tiered
 	// The producers of an older topic may have been using the names of job headers for their own ends.
 	s.Admission.RefuseBadJobs = t.Level >= formats.Level2
 	return s

@@ -41,6 +41,8 @@ type ClusterReport struct {
 	Moves     []MoveReport      `json:"moves"`
 	Brokers   []BrokerReport    `json:"brokers"`
 	Diverged  []DivergedReplica `json:"diverged"`
+	// Tiering is nil for a cluster that has nothing to do with tiered storage.
+	Tiering *TieringReport `json:"tiering,omitempty"`
 }
 
 // Health counts partitions by their state, as the answering broker sees them.
@@ -170,6 +172,7 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 		Balancing: layout.Balancing, Moving: layout.Moving, Moves: []MoveReport{}, LevelAwaits: []int32{},
 		Diverged: []DivergedReplica{}, Recovering: append([]int32{}, layout.Recovering...),
 	}
+	report.Tiering = tieringReport(layout.Tiering)
 	for _, d := range layout.Diverged {
 		report.Diverged = append(report.Diverged, DivergedReplica(d))
 	}

@@ -60,6 +60,8 @@ type PartitionReport struct {
 	InSync    []int32 `json:"in_sync"`
 	Start     *int64  `json:"start"`
 	End       *int64  `json:"end"` // the offset after the last committed record
+	// Tiered is nil unless the topic is tiered, and the leader has answered.
+	Tiered *TieredPartition `json:"tiered,omitempty"`
 }
 
 // Topic describes a topic. It leaves out the settings if the user may not see them. The error is
@@ -84,6 +86,7 @@ func (c *Client) Topic(ctx context.Context, topic string) (TopicReport, error) {
 			Start: listedOffset(starts, topic, p.Partition), End: listedOffset(ends, topic, p.Partition),
 		})
 	}
+	c.addTiering(ctx, &report)
 	for _, p := range report.Partitions {
 		if inspect.HoldsRecords(detail) && (p.Start == nil || p.End == nil) {
 			return report, inspect.Incomplete(errNoLeader(topic, p.Partition))

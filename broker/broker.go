@@ -46,6 +46,8 @@ type Config struct {
 	CopyRate int64
 	// ObjectStore holds the old records of topics with remote.storage.enable=true.
 	ObjectStore ObjectStore
+	// Tiering tunes the use of that store.
+	Tiering Tiering
 	// HTTP is the HOST:PORT for metrics, health checks, the console and the API. Without
 	// it no such port is opened. It answers while Start still waits.
 	HTTP string
@@ -107,7 +109,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	}
 	n, err := node.Start(ctx, node.Config{
 		ID: cfg.ID, Dir: cfg.Dir, Peers: cfg.Peers, Join: cfg.Join, Rack: cfg.Rack, CopyRate: cfg.CopyRate, Logger: cfg.Logger, Web: server,
-		AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession, ObjectStore: store,
+		AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession, ObjectStore: store, Tier: cfg.Tiering.config(),
 	}, ports)
 	if err != nil {
 		_ = server.Close()

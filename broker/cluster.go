@@ -38,8 +38,9 @@ type ClusterConfig struct {
 	// Listen has each broker's HOST:PORT for clients. Nil means free loopback
 	// ports. Brokers always reach each other on free loopback ports.
 	Listen []string
-	// ObjectStore is as in Config.
+	// ObjectStore and Tiering are as in Config.
 	ObjectStore ObjectStore
+	Tiering     Tiering
 	// The HTTP fields are as in Config. The one port shows the metrics of all
 	// running brokers, and is ready when they all are.
 	HTTP        string
@@ -104,7 +105,7 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 		dir := filepath.Join(cfg.Dir, fmt.Sprintf("broker-%d", id))
 		c.members = append(c.members, &member{addr: p.Addr(), guard: cfg.guard(), cfg: node.Config{
 			ID: id, Dir: dir, Peers: peers, Logger: cfg.Logger, Web: c.web,
-			AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession, ObjectStore: store,
+			AdminPassword: cfg.AdminPassword, OAuth: oauth.Config(cfg.OAuth), MaxSession: cfg.MaxSession, ObjectStore: store, Tier: cfg.Tiering.config(),
 		}})
 	}
 

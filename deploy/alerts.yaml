@@ -72,6 +72,26 @@ groups:
         annotations:
           summary: "The disk of broker {{ $labels.broker }} is slow or overloaded, and commits with it."
 
+  - name: raftwood-tiering
+    rules:
+      - alert: RaftwoodUploadsStuck
+        expr: raftwood_tiered_stuck_partitions > 0 or raftwood_store_usable == 0 or raftwood_tiered_upload_lag_seconds > 900
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Broker {{ $labels.broker }} cannot upload to the object store, or is far behind, so the disks fill. See raftwood cluster status."
+      - alert: RaftwoodStoreReadsFail
+        expr: rate(raftwood_store_errors_total{operation="read"}[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Broker {{ $labels.broker }} fails to read from the object store, so consumers of old records wait."
+      - alert: RaftwoodStoreDamaged
+        expr: increase(raftwood_store_damaged_reads_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The object store has given broker {{ $labels.broker }} bytes that fail their checksum."
+
   # Choose the two limits of 100,000 for your load.
   - name: raftwood-backlogs
     rules:

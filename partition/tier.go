@@ -46,6 +46,13 @@ func (p *Partition) tiered() (c remote.Catalog, start, localStart int64) {
 	return p.state.tier.catalog, p.state.start, p.state.localStart()
 }
 
+// LocalStart returns the first offset that is read from the replicas' disks, and not from the store.
+func (p *Partition) LocalStart() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state.localStart()
+}
+
 // TierStatus says how much of a partition is in the object store.
 type TierStatus struct {
 	// LocalStart is the first offset that is read from the replicas' disks.

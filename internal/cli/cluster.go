@@ -36,6 +36,9 @@ func clusterCommand() *cobra.Command {
 			for _, name := range slices.Sorted(maps.Keys(missing)) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "The listener %s is missing on brokers %s, so its clients cannot reach what those lead.\n", printable(name), cellText(missing[name]))
 			}
+			if advice := tieringAdvice(report.Tiering); len(advice) > 0 {
+				defer fmt.Fprintln(cmd.ErrOrStderr(), strings.Join(advice, "\n"))
+			}
 			if advice := clusterAdvice(report); advice != "" {
 				defer fmt.Fprintln(cmd.ErrOrStderr(), advice)
 			}
@@ -91,6 +94,7 @@ func drawCluster(t table, r admin.ClusterReport) {
 		}
 		t.row(b.ID, b.Address, state, b.Rack, b.Leads, b.Replicas, b.Version)
 	}
+	drawTiering(t, r.Tiering)
 	if len(r.Diverged) > 0 {
 		t.row()
 		t.row("DIVERGED", "BROKER", "FROM OFFSET", "UP TO", "KEPT IN")

@@ -42,6 +42,7 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 	cmd.Flags().StringVar(&cfg.HTTP, "http", defaultHTTP, "`HOST:PORT` to serve the console, the API and metrics on, or off")
 	addHTTPAccessFlags(cmd.Flags(), &cfg.HTTPNames, &cfg.HTTPOrigins, &cfg.HTTPAPI)
 	store := addStoreFlags(cmd.Flags(), "for the old records of tiered topics (default: objects in --data)")
+	tiering := addTieringFlags(cmd.Flags())
 	zmq := cmd.Flags().Bool("zmq", false, "also run the ZeroMQ gateway: ingest, publish, rpc, and work for the topic \""+devWorkTopic+"\"")
 	zmqPort := cmd.Flags().Uint16("zmq-port", 5555, "first of the gateway's four `PORT`s, or 0 for free ones")
 	logger := addLogFlags(cmd, "error")
@@ -60,6 +61,9 @@ func devCommand(addrs []string, defaultHTTP string) *cobra.Command {
 			if *dir, err = defaultDevDir(); err != nil {
 				return err
 			}
+		}
+		if cfg.Tiering, err = tiering(); err != nil {
+			return err
 		}
 		if cfg.ObjectStore, err = store.config(); err != nil {
 			return err

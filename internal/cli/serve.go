@@ -41,6 +41,7 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 	addJoinFlags(flags, &cfg)
 	flags.StringVar(&copyRate, "copy-rate", "", "maximum `BYTES` per second sent to replicas that catch up or move, such as 50MB (default: 128MiB)")
 	store := addStoreFlags(flags, "for the old records of tiered topics; the same for all brokers (default: none)")
+	tiering := addTieringFlags(flags)
 	addHTTPFlags(flags, &cfg)
 	addAuthFlags(flags, &cfg)
 	addTLSFlags(flags, &cfg)
@@ -76,6 +77,9 @@ SIGTERM or Ctrl-C hands its leadership over and stops it. A second one stops it 
 			return err
 		}
 		if err := finishAuthFlags(flags, &cfg); err != nil {
+			return err
+		}
+		if cfg.Tiering, err = tiering(); err != nil {
 			return err
 		}
 		if cfg.ObjectStore, err = store.config(); err != nil {

@@ -78,6 +78,7 @@ func drawTopic(t table, r topicReport) {
 	for _, p := range r.Partitions {
 		t.row(p.Partition, p.Leader, p.Epoch, p.Replicas, p.InSync, p.Start, p.End)
 	}
+	drawTieredPartitions(t, r.Partitions)
 	if len(r.Holds) > 0 {
 		t.row()
 		t.row("RETENTION WAITS FOR QUEUE", "OFFSETS", "PARTITIONS")

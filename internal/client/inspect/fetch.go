@@ -3,18 +3,38 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/base/notify"
+	"github.com/raftwood/raftwood/internal/kafka/tiermsg"
 )
 
-// Fetch asks a partition's leader once for the batches from offset on, and does not wait
-// for any. They stop at maxBytes, though the first always comes whole. With committed, they
+// loadBackoff paces the requests for records that a leader is reading from the object store. A request
+// that waited instead would hold up the others on its connection.
+var loadBackoff = notify.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
+
+// Fetch asks a partition's leader for the batches from offset on, and does not wait
+// for new ones. They stop at maxBytes, though the first always comes whole. With committed, they
 // also stop where a transaction is open. If a quota keeps records back, the error is
 // kerr.ThrottlingQuotaExceeded, so an answer without batches means that none are left.
-func Fetch(ctx context.Context, cl *kgo.Client, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32, committed bool) (*kmsg.FetchResponseTopicPartition, error) {
+func Fetch(ctx context.Context, cl *kgo.Client, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32, committed bool) (got *kmsg.FetchResponseTopicPartition, err error) {
+	answered := loadBackoff.Until(ctx, func() bool {
+		got, err = fetchOnce(ctx, cl, topic, partition, offset, maxBytes, committed)
+		return err != nil || !tiermsg.Loading(got)
+	})
+	if !answered {
+		return nil, fmt.Errorf("waiting for the object store: %w", ctx.Err())
+	}
+	return got, err
+}
+
+func fetchOnce(ctx context.Context, cl *kgo.Client, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32, committed bool) (*kmsg.FetchResponseTopicPartition, error) {
 	leader := topic.Partitions[partition].Leader
 	if leader < 0 {
 		return nil, kerr.LeaderNotAvailable

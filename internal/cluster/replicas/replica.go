@@ -136,7 +136,7 @@ func (r *replica) open() (store, error) {
 	}
 	p, err := r.openPartition(partition.Config{
 		Host: cfg.Host, Group: r.Group, Name: r.name, Replicas: voters, Bootstrap: bootstrap,
-		Settings: t.Settings(r.index), Logger: cfg.Logger, Refresh: r.refresh, Spare: r.spare,
+		Settings: t.Settings(r.index), Logger: cfg.Logger, Refresh: r.refresh, Spare: r.spare, Remote: r.remoteLog(),
 	})
 	if err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ import (
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/partition"
+	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/time/rate"
@@ -49,6 +50,10 @@ type Config struct {
 	Retain func(ctx context.Context, topic [16]byte, index int32, p *partition.Partition) error
 	// Spare, if set, is each partition's Config.Spare.
 	Spare func(ctx context.Context, topic [16]byte, index int32, p *partition.Partition, end int64) int64
+	// Tier is nil without an object store. With one, Owner gives the mark for a topic's new objects,
+	// or the reason why nothing of it may be uploaded or evicted now. It must not block.
+	Tier  *remote.Tier
+	Owner func(*controller.Topic) (uint64, error)
 }
 
 // Set is the replicas of one broker.

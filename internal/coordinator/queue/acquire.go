@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -67,9 +68,9 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 		offsets.HighWatermark = offsets.LastStable
 	}
 	want := min(b.records, q.window.FreeLocks())
-	if err = q.admit(s, b, want, offsets.HighWatermark, &read); err == nil {
+	if err = q.admit(s, b, want, offsets.HighWatermark, &read); err == nil || q.awaitsStore(q.unread(), err) {
 		promoted := q.window.Promote(want)
-		if err = q.handOut(s.owner, b, &read, into); len(into.Acquired) == 0 {
+		if err = cmp.Or(q.handOut(s.owner, b, &read, into), err); len(into.Acquired) == 0 {
 			if q.warnIfFull(); promoted { // those were gone from the log, and more may be due
 				b.unfinished = true
 				notify.Poke(s.wake)
@@ -80,6 +81,9 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 		notify.Poke(s.wake)
 		err = nil
 	}
+	if errors.Is(err, errLoading) {
+		b.unfinished, err = true, nil
+	}
 	if len(into.Acquired) > 0 || errors.Is(err, errHidden) {
 		err = nil // if the error persists, the next fetch reports it
 	}
@@ -89,9 +93,14 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 // readFrom copies the batches out of the log's mapping and verifies them. Unseen damage could
 // otherwise mark records as done, or get a valid checksum in an excerpt.
 func (q *queue) readFrom(offset int64, committed bool, into *partition.Records) error {
-	return q.replica.Read(partition.ReadRequest{
+	return readNow(q.replica, partition.ReadRequest{
 		Epoch: q.epoch, Offset: offset, MaxBytes: readBytes, AtLeastOne: true, Committed: committed, Copy: true, Private: true,
 	}, into)
+}
+
+// awaitsStore reports whether a read at an offset has failed because the object store is slow or down.
+func (q *queue) awaitsStore(offset int64, err error) bool {
+	return errors.Is(err, errLoading) || errors.Is(err, kerr.KafkaStorageError) && offset < q.replica.LocalStart()
 }
 
 // admit reads the log until the window has want records ready. end is the high watermark, or the
@@ -194,8 +203,9 @@ func (q *queue) dropGone(from int64, next batch.Batch) error {
 	return err
 }
 
-// handOut locks ready records, lowest first, and copies their batches.
-func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, into *Result) error {
+// handOut locks ready records, lowest first, and copies their batches. Those on the disk go ahead of
+// any that await the object store, whose error it then returns.
+func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, into *Result) (postponed error) {
 	w := q.window
 	for from := int64(0); b.records > 0 && w.FreeLocks() > 0; {
 		first, ok := w.FirstReady(from)
@@ -203,6 +213,10 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 			break
 		}
 		source, err := q.batchAt(first, read)
+		if q.awaitsStore(first, err) {
+			postponed, from = err, max(first+1, q.replica.LocalStart())
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -236,7 +250,7 @@ func (q *queue) handOut(owner window.Owner, b *budget, read *partition.Records, 
 		into.Records, into.Acquired = appendPublic(into.Records, source), append(into.Acquired, taken...)
 		b.records, b.bytes, b.spent = b.records-count, b.bytes-len(source), true
 	}
-	return nil
+	return postponed
 }
 
 // batchAt returns the first batch that ends at or after an offset, or nil. It reads the log only

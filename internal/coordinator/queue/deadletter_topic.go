@@ -87,7 +87,7 @@ func beginsWithDeadLetter(p *partition.Partition) (letter bool, err error) {
 	}
 	var read partition.Records
 	defer read.Release()
-	err = p.Read(partition.ReadRequest{Epoch: -1, Offset: offsets.Start, AtLeastOne: true, Copy: true}, &read)
+	err = readNow(p, partition.ReadRequest{Epoch: -1, Offset: offsets.Start, AtLeastOne: true, Copy: true}, &read)
 	if err != nil || len(read.Batches) == 0 {
 		return false, err
 	}

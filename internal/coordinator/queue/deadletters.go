@@ -116,7 +116,11 @@ func (q *queue) publishBatch(letters []window.DeadLetter, first int64) (last int
 
 // addDeadLetter adds the failed record to b, with headers that say where it is from.
 func (q *queue) addDeadLetter(b *batch.Builder, l window.DeadLetter, read *partition.Records, cache *excerpts) error {
-	source, err := q.batchAt(l.Offset, read)
+	var source batch.Batch
+	err := awaitLoads(q.ctx, read, func() (err error) {
+		source, err = q.batchAt(l.Offset, read)
+		return err
+	})
 	if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
 		return err
 	}

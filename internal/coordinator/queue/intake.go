@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"errors"
 	"hash/maphash"
 	"sync/atomic"
 
@@ -158,13 +159,17 @@ func (q *queue) admitRecords(b batch.Batch, onlyExpired bool) (stopped bool, err
 var keySeed = maphash.MakeSeed()
 
 // catchUp does the reading that retention needs and no worker asks for. start is the log start
-// offset. It reports whether more remains, for which it wakes the clock.
+// offset. It reports whether more remains, for which it wakes the clock, or the end of a load will.
 func (q *queue) catchUp(start int64) (busy bool) {
-	if busy = q.trim(start) || q.skim(); busy {
+	loading := false
+	if busy = q.trim(start); !busy {
+		busy, loading = q.skim()
+	}
+	if busy {
 		notify.Poke(q.wakeClock)
 	}
 	q.storePassed()
-	return busy
+	return busy || loading
 }
 
 // trim is Window.Trim, but counts only the queue's own records as lost, if it can still read the
@@ -201,21 +206,22 @@ func (q *queue) trim(start int64) (busy bool) {
 
 // skim finishes the records before skimTo that no worker will ever get: those that do not match or
 // have expired. It stops at the first job, since retention keeps all from there on anyway. It
-// reports whether more remain to be read.
-func (q *queue) skim() (busy bool) {
+// reports whether more remain to be read, now or once the object store has sent them.
+func (q *queue) skim() (busy, loading bool) {
 	to := q.intake.skimTo.Load()
 	if to <= q.window.Next() || q.halted != nil {
-		return false
+		return false, false
 	}
 	var read partition.Records
 	defer read.Release()
 	stopped := false
-	busy, _ = q.scan(to, &read, func() bool { return !stopped }, func(i int) (err error) {
+	busy, err := q.scan(to, &read, func() bool { return !stopped }, func(i int) (err error) {
 		stopped, err = q.admitRecords(read.Batches[i], true)
 		return err
 	})
-	if q.window.SkipTo(q.intake.passed); !busy { // after an error, retention asks again
+	loading = errors.Is(err, errLoading)
+	if q.window.SkipTo(q.intake.passed); !busy && !loading { // after an error, retention asks again
 		q.intake.skimTo.CompareAndSwap(to, 0)
 	}
-	return busy
+	return busy, loading
 }

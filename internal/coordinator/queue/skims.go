@@ -51,7 +51,7 @@ func (m *Manager) skimIfStuck(group string, at Partition, p *partition.Partition
 	}
 	var read partition.Records
 	defer read.Release()
-	err := p.Read(partition.ReadRequest{
+	err := readNow(p, partition.ReadRequest{
 		Epoch: -1, Offset: start, AtLeastOne: true, Committed: m.settings(group).ReadCommitted, Copy: true, Private: true,
 	}, &read)
 	named, gone := m.locate(at)

@@ -140,7 +140,8 @@ func (m *Manager) tally(ctx context.Context, group string, at namedPartition, p 
 	var read partition.Records
 	defer read.Release()
 	matches, unread := m.tallies.count(ctx, queueKey{group, at.Raft}, bindings, max(in.From, offsets.Start), offsets.HighWatermark, func(from, to int64) (stretch, error) {
-		if err := p.Read(partition.ReadRequest{Epoch: offsets.Epoch, Offset: from, MaxBytes: readBytes, AtLeastOne: true, Copy: true, Private: true}, &read); err != nil {
+		ask := partition.ReadRequest{Epoch: offsets.Epoch, Offset: from, MaxBytes: readBytes, AtLeastOne: true, Copy: true, Private: true}
+		if err := awaitLoads(ctx, &read, func() error { return readNow(p, ask, &read) }); err != nil {
 			return stretch{}, err
 		}
 		return countMatches(s.filter, readerID(group, at.Raft), &read, from, to)

@@ -21,6 +21,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/quota"
 	"github.com/raftwood/raftwood/internal/kafka/routing"
+	"github.com/raftwood/raftwood/internal/kafka/tiermsg"
 )
 
 const (
@@ -295,7 +296,7 @@ func (r *reader) catchUp(at *place, p *page) error {
 	leader, got, err := r.fetch(ctx, cl.Client, *at)
 	if errors.Is(err, kerr.OffsetOutOfRange) {
 		return r.skipGap(ctx, cl.Client, at, p)
-	} else if err != nil {
+	} else if err != nil || tiermsg.Loading(got) { // the partition is asked again after a pause
 		return err
 	}
 	if len(got.RecordBatches) == 0 {

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafka/tiermsg"
 )
 
 // The API keys, far above Kafka's and its vendors'.
@@ -60,6 +62,8 @@ type Layout struct {
 	Moves  []Move `json:"moves,omitempty"`
 	// Diverged lists some of the replicas that the live brokers have set aside.
 	Diverged []Diverged `json:"diverged,omitempty"`
+	// Tiering is nil for a cluster that has nothing to do with tiered storage.
+	Tiering *tiermsg.Cluster `json:"tiering,omitempty"`
 }
 
 // Diverged is a replica that holds committed records which its partition lacks.

@@ -110,7 +110,7 @@ var Table = []Setting{
 		func(s *Settings, v string) { s.Tiering.CopyDisabled = v == "true" }},
 	{deleteOnDisable, "false", booleans,
 		"Allow remote.storage.enable to be turned off, which deletes the records that only the object store has.",
-		func(s *Settings, v string) { s.Tiering.Discard = v == "true" }},
+		func(*Settings, string) {}}, // only CheckUntiered reads it
 	{RemoteStorage, "false", booleans,
 		"Upload records to the object store, so that the disks need keep only the local retention. It needs a store and feature level 2, is not for compacted topics, and has no default for the cluster.",
 		func(s *Settings, v string) { s.Tiering.Enabled = v == "true" }},

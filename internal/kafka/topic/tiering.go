@@ -24,7 +24,9 @@ const (
 type Tiering struct {
 	Enabled      bool
 	CopyDisabled bool // nothing more is uploaded, and what is in the store stays readable
-	Discard      bool // tiering is off, and the user has agreed to lose what only the store has
+	// Discard says that tiering was turned off, and so that what is in the store is to be given up. No
+	// setting gives it: the controller does, since it knows the topic's past.
+	Discard bool
 	// These limit what a replica keeps of the records that are uploaded. They are negative for no
 	// limit, and never above the topic's whole retention, which they equal under CopyDisabled.
 	LocalRetention      time.Duration
@@ -37,7 +39,7 @@ func (s *Settings) resolveTiering() {
 	t.Discard = t.Discard && !t.Enabled
 	switch {
 	case !t.Enabled:
-		*t = Tiering{Discard: t.Discard}
+		*t = Tiering{}
 	case t.CopyDisabled:
 		t.LocalRetention, t.LocalRetentionBytes = s.Retention, s.RetentionBytes
 	default:

@@ -10,14 +10,16 @@ import (
 	"github.com/raftwood/raftwood/internal/base/release"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/cluster/replicas"
+	"github.com/raftwood/raftwood/internal/cluster/tiering"
 	"github.com/raftwood/raftwood/internal/coordinator/group"
 	"github.com/raftwood/raftwood/internal/coordinator/queue"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/quota"
+	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/replication"
 )
 
-// Broker is the parts of a broker that are measured. All are required.
+// Broker is the parts of a broker that are measured. All but Tier are required.
 type Broker struct {
 	Meter       *Meter
 	Host        *replication.Host
@@ -26,6 +28,8 @@ type Broker struct {
 	Groups      *group.Coordinator
 	Queues      *queue.Manager
 	Quotas      *quota.Ledger
+	Keeper      *tiering.Keeper
+	Tier        *remote.Tier // nil without an object store
 	Prepared    func() (count int, oldest time.Duration)
 	Ready       func() bool
 	Connections func() int
@@ -66,6 +70,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.counters()
 	s.state()
 	s.topics()
+	s.tiering()
 	s.backlogs()
 }
 

@@ -77,3 +77,17 @@ var (
 	omittedPartitionLags = define("omitted_partition_lags", gauge, "Lags of partitions left out of this scrape, as unknown or over the limit.")
 	omittedBacklogs      = define("omitted_backlogs", gauge, "Lags and queue depths left out of this scrape, as unknown or over the limit.")
 )
+
+var (
+	tieredBytes   = define("tiered_bytes", gauge, "Size of what the object store holds of the partitions led here.", "topic")
+	tieredPending = define("tiered_pending_bytes", gauge, "Size of the records that await their upload, in partitions led here.", "topic")
+	tieredLag     = define("tiered_upload_lag_seconds", gauge, "The longest that any of those has waited.")
+	tieredStuck   = define("tiered_stuck_partitions", gauge, "Partitions led here whose last upload failed, or may not begin.")
+	storeUsable   = define("store_usable", gauge, "0 while a topic is tiered and this broker does not find the cluster's object store.")
+	storeCalls    = define("store_operations_total", counter, "Objects uploaded and deleted, and ranges read.", "operation")
+	storeBytes    = define("store_bytes_total", counter, "Bytes uploaded to, read from and deleted in the object store.", "operation")
+	storeErrors   = define("store_errors_total", counter, "Uploads and reads that failed or timed out.", "operation")
+	storeDamaged  = define("store_damaged_reads_total", counter, "Reads from the object store that failed their checksum.")
+	cacheLookups  = define("tiered_cache_lookups_total", counter, "Lookups in the cache of what was read from the object store.", "result")
+	cacheBytes    = define("tiered_cache_bytes", gauge, "Memory that this cache takes.")
+)

@@ -16,6 +16,7 @@ import (
 	"github.com/raftwood/raftwood/internal/server/web"
 	"github.com/raftwood/raftwood/internal/storage/objects"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
+	"github.com/raftwood/raftwood/partition/remote"
 )
 
 // Config describes a node, apart from its Ports.
@@ -34,6 +35,8 @@ type Config struct {
 	MaxSession    time.Duration // of a SASL login; 0 for no limit
 	// ObjectStore holds the old records of tiered topics, and is nil for none. All brokers need the same.
 	ObjectStore objects.Store
+	// Tier tunes the use of that store. Its own Store is ignored.
+	Tier remote.Config
 
 	// FS and Dial replace the disk and the network between brokers, CleanEvery the
 	// pace of retention and compaction, MaxLevel the newest feature level that the
@@ -60,6 +63,10 @@ func (cfg Config) check(ports *Ports) error {
 		return errors.New("no data folder is given")
 	case cfg.CopyRate < 0:
 		return fmt.Errorf("copy rate %d is negative", cfg.CopyRate)
+	case cfg.Tier.CacheBytes != 0 && cfg.Tier.CacheBytes < minTierCache:
+		return fmt.Errorf("the cache for tiered records has %d bytes, but needs %d MiB or more", cfg.Tier.CacheBytes, minTierCache>>20)
+	case cfg.Tier.UploadAfter < 0:
+		return fmt.Errorf("the time until an upload, %v, is negative", cfg.Tier.UploadAfter)
 	case cfg.MaxSession != 0 && cfg.MaxSession < time.Second:
 		return fmt.Errorf("the longest session is %v, but must be 1s or more, or 0 for no limit", cfg.MaxSession)
 	case len(cfg.Peers) == 0:

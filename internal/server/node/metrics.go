@@ -33,6 +33,8 @@ func (n *Node) serveMetrics(mux *wire.Mux, cfg Config) {
 	n.figures = &metrics.Broker{
 		Meter: n.meter, Host: n.host, Controller: n.controller, Replicas: n.replicas, Groups: n.coordinator, Queues: n.queues,
 		Quotas:      n.quotas,
+		Keeper:      n.tiering,
+		Tier:        n.tier,
 		Prepared:    n.relay.Coordinator.Prepared,
 		Ready:       n.ready,
 		Connections: func() int { return n.server.Connections() },
@@ -40,6 +42,7 @@ func (n *Node) serveMetrics(mux *wire.Mux, cfg Config) {
 	}
 	n.figures.Serve()
 	adminapi.ServeVersion(n.host)
+	adminapi.ServeTiering(n.host, n.replicas.LedTiered(), n.tiering.Problem)
 }
 
 // countDeliveries counts the records that workers were handed, which may be

@@ -23,6 +23,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/quota"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/internal/server/api/adminapi"
+	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -47,6 +48,7 @@ type Node struct {
 	queues      *queue.Manager
 	machines    map[string]func(shard int32) replication.StateMachine // by internal topic
 	tiering     *tiering.Keeper
+	tier        *remote.Tier // nil without an object store
 	replicas    *replicas.Set
 	server      *wire.Server
 	failed      chan error
@@ -120,9 +122,11 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.startQueues()
 	n.startKeeper(cfg)
 
+	n.startTier(cfg.Tier)
 	n.replicas = replicas.Start(replicas.Config{
 		Host: n.host, Controller: n.controller, Machines: n.machines,
 		CleanEvery: cfg.CleanEvery, Logger: n.logger, Released: n.meter.Released, Retain: n.queues.Retain, Spare: n.queues.Spare,
+		Tier: n.tier, Owner: n.tiering.Owner,
 		AfterRestore: map[string][]byte{controller.QueuesTopic: queuestore.Encode(queuestore.Command{Leap: uint64(time.Now().UnixNano())})},
 	})
 	n.onClose(n.replicas.Close)

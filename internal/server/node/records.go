@@ -12,7 +12,7 @@ func (n *Node) serveRecords(mux *wire.Mux) {
 	n.relay.ServeRecovery(n.coordinator.AbortMarkers, n.logger)
 	dataapi.Register(mux, dataapi.Backend{
 		Partition: n.replicas.Partition, TopicName: n.topicName, Leader: n.leaderOf, Transactions: n.relay, Traffic: n.meter,
-		Racks: &dataapi.Racks{Host: n.host, Controller: n.controller},
+		Racks: &dataapi.Racks{Host: n.host, Controller: n.controller}, Tiered: n.replicas.Tiered,
 	})
 	txnapi.Register(mux, txnapi.Backend{
 		Coordinator: n.relay.Coordinator, NextProducerID: n.controller.NextProducerID, FeatureLevel: n.host.FeatureLevel,

@@ -75,6 +75,7 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 	layout.Moving = len(begun) + len(waiting)
 	layout.Moves = b.describeMoves(ctx, append(begun, waiting...)[:min(layout.Moving, clustermsg.MaxListed)])
 	layout.Diverged = b.describeDiverged(ctx)
+	layout.Tiering = b.describeTiering(ctx, img)
 	return &clustermsg.Response{Layout: layout}
 }
 

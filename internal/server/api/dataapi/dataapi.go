@@ -10,6 +10,7 @@ import (
 	"github.com/raftwood/raftwood/internal/coordinator/txn/relay"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/tiermsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/partition"
 )
@@ -29,6 +30,8 @@ type Backend struct {
 	Transactions *relay.Relay
 	Racks        *Racks  // optional
 	Traffic      Traffic // optional
+	// Tiered describes the local replica of a tiered partition. It is optional.
+	Tiered func(topic string, partition int32) (tiermsg.Partition, bool)
 
 	sessions *sessionCache
 }

@@ -202,7 +202,9 @@ func (f *fetch) hasEnough() bool {
 		}
 		missing := min(int(f.req.MinBytes), maxFetchBytes) - f.counted
 		ask := s.readRequest(s.countFrom, min(missing-1, maxPartitionBytes))
-		if err := s.partition.Read(ask, records); err != nil || records.More {
+		// Records in the object store count once they are loaded, which only a read of some brings about.
+		ask.AtLeastOne = s.countFrom < s.partition.LocalStart()
+		if err := s.partition.Read(ask, records); err != nil || records.More || records.Bytes >= missing {
 			return true
 		}
 		if n := len(records.Batches); n > 0 {
@@ -272,7 +274,10 @@ func (s *source) hasRecords() bool {
 }
 
 func (s *source) readRequest(offset int64, maxBytes int) partition.ReadRequest {
-	return partition.ReadRequest{Epoch: s.asked.CurrentLeaderEpoch, Offset: offset, MaxBytes: maxBytes, Committed: s.committed, Follower: s.follower}
+	return partition.ReadRequest{
+		Epoch: s.asked.CurrentLeaderEpoch, Offset: offset, MaxBytes: maxBytes, Committed: s.committed, Follower: s.follower,
+		NoWait: true, // the long poll waits for the object store as for new records, so no partition holds up another
+	}
 }
 
 func (s *source) read(maxBytes int, atLeastOne bool) {
@@ -280,7 +285,7 @@ func (s *source) read(maxBytes int, atLeastOne bool) {
 	ask := s.readRequest(s.asked.FetchOffset, maxBytes)
 	ask.AtLeastOne = atLeastOne
 	s.err = s.partition.Read(ask, s.records)
-	s.offsets = s.records.Offsets
+	s.offsets, s.loading = s.records.Offsets, s.records.Loading != nil
 	if s.err != nil {
 		s.release()
 	}

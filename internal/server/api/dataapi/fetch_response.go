@@ -3,6 +3,7 @@ package dataapi
 import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"github.com/raftwood/raftwood/internal/kafka/tiermsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
@@ -89,6 +90,10 @@ func (f *fetch) appendSource(e fetchEncoder, s *source) {
 		e.length(s.records.Bytes)
 		e.Splice(s.records.Batches)
 	}
+	if s.loading && s.err == nil && f.req.MaxWaitMillis <= 0 && e.flexible {
+		e.onlyTag(tiermsg.LoadingTag, func(fetchEncoder) {})
+		return
+	}
 	if s.leader == nil {
 		e.noTags()
 		return
@@ -150,10 +155,10 @@ func (e fetchEncoder) string(s string) {
 }
 
 // onlyTag ends a struct with one tagged field.
-func (e fetchEncoder) onlyTag(tag byte, encode func(fetchEncoder)) {
+func (e fetchEncoder) onlyTag(tag uint32, encode func(fetchEncoder)) {
 	field := fetchEncoder{Reply: new(wire.Reply), flexible: true}
 	encode(field)
-	e.Bytes = kbin.AppendUvarint(append(e.Bytes, 1, tag), uint32(len(field.Bytes)))
+	e.Bytes = kbin.AppendUvarint(kbin.AppendUvarint(append(e.Bytes, 1), tag), uint32(len(field.Bytes)))
 	e.Bytes = append(e.Bytes, field.Bytes...)
 }
 

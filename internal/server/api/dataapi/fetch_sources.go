@@ -40,6 +40,7 @@ type reading struct {
 	err      error
 	leader   *Leader // nil unless err points to one
 	readFrom *int32  // another broker to read from, in place of records
+	loading  bool    // its records are on their way from the object store
 	offsets  partition.Offsets
 	records  *partition.Records // nil if there are none
 }

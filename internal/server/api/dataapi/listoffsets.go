@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
+	"github.com/raftwood/raftwood/internal/kafka/tiermsg"
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 	"github.com/raftwood/raftwood/partition"
 )
@@ -18,7 +19,7 @@ const (
 	earliest              = -2
 	maxTime               = -3
 	earliestLocal         = -4
-	latestTiered          = -5
+	latestTiered          = tiermsg.LatestTiered
 	earliestPendingUpload = -6
 )
 
@@ -27,9 +28,14 @@ var firstVersionWith = map[int64]int16{latest: 1, earliest: 1, maxTime: 7, earli
 // debuggingReplica is the replica id with which a tool asks Kafka for an end that consumers cannot see yet.
 const debuggingReplica = -2
 
+// listOffsetsTimeout is the first version of ListOffsets with a timeout.
+const listOffsetsTimeout = 10
+
 var notFound = partition.Found{Offset: -1, Time: -1, Epoch: -1}
 
-func (b Backend) listOffsets(_ context.Context, c wire.Client, req *kmsg.ListOffsetsRequest) kmsg.Response {
+type listedOffset = kmsg.ListOffsetsResponseTopicPartition
+
+func (b Backend) listOffsets(ctx context.Context, c wire.Client, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	// Refusing repeats, as Kafka does, also bounds the batches that one request can have decompressed.
 	mentions := make(map[topicPartition]int)
 	for _, t := range req.Topics {
@@ -38,45 +44,73 @@ func (b Backend) listOffsets(_ context.Context, c wire.Client, req *kmsg.ListOff
 		}
 	}
 	resp := kmsg.NewPtrListOffsetsResponse()
+	var lookups storeLookups[listedOffset]
 	for _, t := range req.Topics {
-		topic := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
-		for _, asked := range t.Partitions {
-			answer := kmsg.NewListOffsetsResponseTopicPartition()
-			answer.Partition = asked.Partition
+		answers := make([]listedOffset, len(t.Partitions))
+		resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: answers})
+		for i, asked := range t.Partitions {
 			if mentions[topicPartition{t.Topic, asked.Partition}] > 1 {
-				answer.ErrorCode = kerr.InvalidRequest.Code
-			} else if found, err := b.findOffset(c, req, t.Topic, asked); err != nil {
-				answer.ErrorCode = kafkaerr.Code(err)
-			} else {
-				answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Time, found.Epoch
+				answers[i] = listed(asked.Partition, notFound, kerr.InvalidRequest)
+				continue
 			}
-			topic.Partitions = append(topic.Partitions, answer)
+			part, err := b.shown(c, access.Describe, t.Topic, asked.Partition)
+			if err != nil {
+				answers[i] = listed(asked.Partition, notFound, err)
+				continue
+			}
+			find := func() listedOffset {
+				found, err := findOffset(req, part, asked)
+				return listed(asked.Partition, found, err)
+			}
+			if (asked.Timestamp >= 0 || asked.Timestamp == maxTime) && usesStore(part) {
+				answers[i] = listed(asked.Partition, notFound, kerr.RequestTimedOut)
+				lookups.add(&answers[i], find)
+			} else if answers[i] = find(); asked.Timestamp == latestTiered && part != nil && answers[i].ErrorCode == 0 {
+				b.describeTiered(c, t.Topic, &answers[i])
+			}
 		}
-		resp.Topics = append(resp.Topics, topic)
 	}
+	limit := lookupTimeout
+	if req.Version >= listOffsetsTimeout {
+		limit = timeout(req.TimeoutMillis)
+	}
+	lookups.run(ctx, limit)
 	return resp
 }
 
-// findOffset ignores the request's timeout, which limits only reads from remote storage.
-func (b Backend) findOffset(c wire.Client, req *kmsg.ListOffsetsRequest, topic string, asked kmsg.ListOffsetsRequestTopicPartition) (partition.Found, error) {
-	part, err := b.shown(c, access.Describe, topic, asked.Partition)
+func listed(index int32, found partition.Found, err error) listedOffset {
 	if err != nil {
-		return partition.Found{}, err
+		found = notFound
 	}
+	return listedOffset{Partition: index, ErrorCode: kafkaerr.Code(err), Offset: found.Offset, Timestamp: found.Time, LeaderEpoch: found.Epoch}
+}
+
+// describeTiered adds what Raftwood's own tools show of a tiered partition.
+func (b Backend) describeTiered(c wire.Client, topic string, answer *listedOffset) {
+	if b.Tiered == nil {
+		return
+	}
+	if p, ok := b.Tiered(topic, answer.Partition); ok {
+		if p.Problem != "" && c.Rights.Restricted() { // the reason may name the store
+			p.Problem = "uploads are stuck: 'raftwood cluster status' says why"
+		}
+		p.Put(&answer.UnknownTags)
+	}
+}
+
+// findOffset takes a nil partition for one that must look empty.
+func findOffset(req *kmsg.ListOffsetsRequest, part *partition.Partition, asked kmsg.ListOffsetsRequestTopicPartition) (_ partition.Found, err error) {
 	ms := asked.Timestamp
 	if since, known := firstVersionWith[ms]; ms < 0 && (!known || req.Version < since) {
 		return partition.Found{}, kerr.UnsupportedVersion
 	}
-	if ms == earliestLocal { // every record is local
-		ms = earliest
-	}
 	if part == nil {
-		if ms == earliest || ms == latest {
+		if ms == earliest || ms == earliestLocal || ms == latest {
 			return partition.Found{Offset: 0, Time: -1, Epoch: -1}, nil
 		}
 		return notFound, nil
 	}
-	found := notFound // which is the answer about remote storage
+	found := notFound
 	switch {
 	case ms >= 0:
 		found, err = part.FindTime(asked.CurrentLeaderEpoch, ms)
@@ -98,6 +132,14 @@ func (b Backend) findOffset(c wire.Client, req *kmsg.ListOffsetsRequest, topic s
 		found = partition.Found{Offset: offsets.Start, Time: -1, Epoch: offsets.Epoch}
 	case ms == latest:
 		found = partition.Found{Offset: end, Time: -1, Epoch: offsets.Epoch}
+	case ms == earliestLocal:
+		found = partition.Found{Offset: max(offsets.Start, min(part.LocalStart(), offsets.HighWatermark)), Time: -1, Epoch: offsets.Epoch}
+	case ms == latestTiered, ms == earliestPendingUpload:
+		if tieredEnd := part.TierStatus().End; tieredEnd > offsets.Start {
+			if found.Offset = tieredEnd; ms == latestTiered {
+				found.Offset--
+			}
+		}
 	case found.Offset >= end:
 		found = notFound
 	}

@@ -3,6 +3,7 @@ package dataapi
 import (
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/access"
@@ -10,20 +11,31 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/wire"
 )
 
-func (b Backend) offsetForLeaderEpoch(_ context.Context, c wire.Client, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+type epochEnd = kmsg.OffsetForLeaderEpochResponseTopicPartition
+
+func (b Backend) offsetForLeaderEpoch(ctx context.Context, c wire.Client, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	var lookups storeLookups[epochEnd]
 	for _, t := range req.Topics {
-		topic := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
-		for _, asked := range t.Partitions {
-			answer := kmsg.NewOffsetForLeaderEpochResponseTopicPartition()
+		answers := make([]epochEnd, len(t.Partitions))
+		resp.Topics = append(resp.Topics, kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic, Partitions: answers})
+		for i, asked := range t.Partitions {
 			part, err := b.partitionFor(c.Rights, access.Describe, t.Topic, asked.Partition)
-			if err == nil {
-				answer.LeaderEpoch, answer.EndOffset, err = part.EpochEnd(asked.CurrentLeaderEpoch, asked.LeaderEpoch)
+			answers[i] = epochEnd{Partition: asked.Partition, ErrorCode: kafkaerr.Code(err), LeaderEpoch: -1, EndOffset: -1}
+			find := func() epochEnd {
+				epoch, end, err := part.EpochEnd(asked.CurrentLeaderEpoch, asked.LeaderEpoch)
+				return epochEnd{Partition: asked.Partition, ErrorCode: kafkaerr.Code(err), LeaderEpoch: epoch, EndOffset: end}
 			}
-			answer.Partition, answer.ErrorCode = asked.Partition, kafkaerr.Code(err)
-			topic.Partitions = append(topic.Partitions, answer)
+			switch {
+			case err != nil:
+			case usesStore(part):
+				answers[i].ErrorCode = kerr.KafkaStorageError.Code
+				lookups.add(&answers[i], find)
+			default:
+				answers[i] = find()
+			}
 		}
-		resp.Topics = append(resp.Topics, topic)
 	}
+	lookups.run(ctx, lookupTimeout)
 	return resp
 }

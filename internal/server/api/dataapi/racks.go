@@ -70,7 +70,7 @@ func (b Backend) serveInvites(ctx context.Context, invites []invite) ([]bool, er
 			continue
 		}
 		racksBackoff.Until(ctx, func() bool {
-			err := part.Read(partition.ReadRequest{Epoch: in.Epoch, Offset: *in.Offset, AtLeastOne: true, Follower: true}, records)
+			err := part.Read(partition.ReadRequest{Epoch: in.Epoch, Offset: *in.Offset, AtLeastOne: true, Follower: true, NoWait: true}, records)
 			serves[i] = err == nil
 			return !errors.Is(err, kerr.OffsetNotAvailable)
 		})

@@ -30,10 +30,11 @@
 //
 // # Garbage
 //
-// A partition's leader takes a view of the applied catalog, waits for the grace period, and removes
-// what the view shows to be garbage. The view says so only of an object that no later state of the
-// partition can refer to: by offsets and terms, and never by its age. So the answer stays true if the
-// broker loses its leadership or stalls, and the grace is needed only for reads that are under way.
+// A partition's leader takes a census of the committed catalog, waits for the grace, and removes what
+// the census shows to be garbage: an object that ends by the log start, or one that the catalog lacks
+// although it has passed the only serial at which that object could be recorded. Neither depends on a
+// clock, and neither can be undone. So the answer stays true if the broker loses its leadership or
+// stalls, and the grace is needed only for reads that are under way.
 //
 // The controller's leader removes the objects of deleted topics. It lists a topic's id first, and
 // then confirms with a majority that there is no such topic. An object is uploaded only after its

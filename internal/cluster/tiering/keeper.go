@@ -13,6 +13,7 @@ import (
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/storage/objects"
+	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/replication"
 )
 
@@ -66,7 +67,7 @@ type standing struct {
 // A cluster that has never had a tiered topic makes no call to the store.
 func Start(cfg Config) *Keeper {
 	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
-	k := &Keeper{cfg: cfg, root: "tiered/" + cfg.Host.ClusterID() + "/", recheck: make(chan struct{}, 1)}
+	k := &Keeper{cfg: cfg, root: remote.ClusterPrefix(cfg.Host.ClusterID()), recheck: make(chan struct{}, 1)}
 	k.ctx, k.stop = context.WithCancel(context.Background())
 	k.standing.Store(new(standing))
 	probeCall.Handle(cfg.Host, k.serveProbe)

@@ -130,6 +130,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 		AfterRestore: map[string][]byte{controller.QueuesTopic: queuestore.Encode(queuestore.Command{Leap: uint64(time.Now().UnixNano())})},
 	})
 	n.onClose(n.replicas.Close)
+	n.startSweeper()
 
 	mux := wire.NewMux()
 	adminapi.Register(mux, admin)

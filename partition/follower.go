@@ -136,7 +136,7 @@ func (p *Partition) readAsFollower(r ReadRequest, into *Records) (err error) {
 		return err
 	}
 	current, err := p.readBatches(r, revision, into)
-	if err != nil || p.group.Log() != lg {
+	if err != nil || p.group.Log() != lg || p.droppedAhead(lg, r.Offset) {
 		err = p.notLeader() // the leader has the records too
 	} else if _, _, err = p.followerOffsets(r); err == nil && !current {
 		return p.Read(r, into)

@@ -42,8 +42,17 @@ func (s *state) moveLocalStart(offset int64) {
 // tiered returns the catalog, and the offsets [start, localStart) that are read from it.
 func (p *Partition) tiered() (c remote.Catalog, start, localStart int64) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.state.tier.catalog, p.state.start, p.state.localStart()
+	c, start, localStart = p.state.tier.catalog, p.state.start, p.state.localStart()
+	p.mu.Unlock()
+	if localStart >= c.End() {
+		return c, start, localStart
+	}
+	// The log can have lost its head before the state has the command that evicted it: until a restart
+	// has applied that again, or for good if the group was recovered from this replica.
+	if lg := p.group.Log(); lg != nil {
+		localStart = max(localStart, min(lg.Bounds().FirstOffset, c.End()))
+	}
+	return c, start, localStart
 }
 
 // LocalStart returns the first offset that is read from the replicas' disks, and not from the store.

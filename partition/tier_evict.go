@@ -108,9 +108,12 @@ func (p *Partition) oversize(lg *log.Log, limit int64) (int64, error) {
 	if catalog.Empty() || limit < 0 {
 		return oversize, nil
 	}
-	pending, err := lg.TailFrom(catalog.End())
-	if err != nil {
-		return start, err
+	if _, end := p.bounds(); catalog.End() < end {
+		pending, err := lg.TailFrom(catalog.End())
+		if err != nil {
+			return start, err
+		}
+		limit -= pending.Bytes
 	}
-	return max(oversize, p.remote.Oversize(catalog, start, limit-pending.Bytes)), nil
+	return max(oversize, p.remote.Oversize(catalog, start, limit)), nil
 }

@@ -69,6 +69,17 @@ func (p *Partition) fillFromStore(r ReadRequest, c remote.Catalog, localStart, e
 	return from, done || len(into.Batches) > 0, nil
 }
 
+// droppedAhead reports whether a follower has dropped the records at an offset, and has yet to apply
+// the commands that say where they went. A read of its log would skip them in silence.
+func (p *Partition) droppedAhead(lg *log.Log, offset int64) bool {
+	if lg == nil {
+		return true
+	}
+	first := lg.Bounds().FirstOffset
+	_, _, localStart := p.tiered()
+	return max(offset, localStart) < first
+}
+
 // take adds batches from the store, and returns the offset after them. It is done if the next one
 // lies beyond the end or does not fit.
 func (r *Records) take(batches []remote.Batch, asked ReadRequest, end int64) (next int64, done bool) {

@@ -29,6 +29,8 @@ const (
 	// freshTime is how long a loaded entry is kept for its first reader. Otherwise readers that
 	// want more than the cache holds could push out each other's blocks for ever.
 	freshTime = time.Second
+	// What is read ahead takes at most half the cache, and gives way to more after abandonedTime.
+	abandonedTime = 10 * time.Second
 )
 
 var (
@@ -89,6 +91,7 @@ type cache struct {
 	entries          map[part]*entry
 	order            list.List // the loaded entries, least recently used first
 	memory           int64     // of those and of the running loads
+	speculative      int64     // the part of memory that no reader has asked for yet
 	running, waiting int
 	// turn lets one waiting load at a time look for room, so that they start in order.
 	turn  chan struct{}
@@ -116,6 +119,7 @@ func (c *cache) get(ld load, loaded func()) (_ *entry, ahead int, err error) {
 	case e == nil:
 		c.misses.Add(1)
 		e = c.newEntry(ld, 1)
+		e.awaited = true
 		if !c.tier.spawn(func() { c.awaitTurn(e, ld) }) {
 			return nil, 0, errClosed
 		}
@@ -126,7 +130,8 @@ func (c *cache) get(ld load, loaded func()) (_ *entry, ahead int, err error) {
 	case e.used || !e.awaited:
 		c.hits.Add(1)
 	}
-	ahead, e.ahead, e.awaited = e.ahead, 0, true
+	c.endSpeculation(e)
+	ahead, e.ahead = e.ahead, 0
 	if e.place == nil {
 		e.loaded = loaded
 		return nil, ahead, Loading(e.done)
@@ -139,6 +144,14 @@ func (c *cache) get(ld load, loaded func()) (_ *entry, ahead int, err error) {
 
 func (c *cache) newEntry(ld load, ahead int) *entry {
 	return &entry{part: ld.part, done: make(chan struct{}), ahead: ahead, memory: int64(c.buffers.capacity(ld.size) + ld.memory + entryMemory)}
+}
+
+// endSpeculation is called when a reader asks for an entry, or the cache gives it up.
+func (c *cache) endSpeculation(e *entry) {
+	if !e.awaited {
+		c.speculative -= e.memory
+	}
+	e.awaited = true
 }
 
 func (c *cache) unpin(e *entry) {
@@ -161,13 +174,38 @@ func (c *cache) prefetch(ld load, ahead int) (value any, ok bool) {
 		return e.value, e.err == nil
 	}
 	e := c.newEntry(ld, ahead)
-	if c.waiting > 0 || c.running >= maxLoads/2 || !c.makeRoom(e.memory, false) || !c.tier.spawn(func() { c.run(e, ld) }) {
+	if c.speculative+e.memory > c.budget/2 {
+		c.dropAbandoned()
+	}
+	if c.waiting > 0 || c.running >= maxLoads/2 || c.speculative+e.memory > c.budget/2 {
+		return nil, false
+	}
+	if !c.makeRoom(e.memory, false) || !c.tier.spawn(func() { c.run(e, ld) }) {
 		return nil, false
 	}
 	c.entries[ld.part] = e
 	c.running++
 	c.memory += e.memory
+	c.speculative += e.memory
 	return nil, true
+}
+
+// dropAbandoned evicts what was read ahead for readers that have gone away.
+func (c *cache) dropAbandoned() {
+	for at := c.order.Front(); at != nil; {
+		e := at.Value.(*entry)
+		if at = at.Next(); !e.awaited && time.Since(e.loadedAt) > abandonedTime {
+			c.evict(e)
+		}
+	}
+}
+
+func (c *cache) evict(e *entry) {
+	c.endSpeculation(e)
+	c.order.Remove(e.place)
+	delete(c.entries, e.part)
+	c.memory -= e.memory
+	c.buffers.put(e.data)
 }
 
 // makeRoom evicts until so many bytes fit. A reader that waits may take the place of what was
@@ -177,10 +215,7 @@ func (c *cache) makeRoom(bytes int64, awaited bool) bool {
 		e := at.Value.(*entry)
 		at = at.Next()
 		if e.pins == 0 && (e.used || awaited && !e.awaited || time.Since(e.loadedAt) > freshTime) {
-			c.order.Remove(e.place)
-			delete(c.entries, e.part)
-			c.memory -= e.memory
-			c.buffers.put(e.data)
+			c.evict(e)
 		}
 	}
 	return c.memory+bytes <= c.budget || awaited && c.memory == 0
@@ -239,6 +274,7 @@ func (c *cache) run(e *entry, ld load) {
 // finish ends a load. The caller holds mu, which finish releases.
 func (c *cache) finish(e *entry, err error) {
 	if e.err = err; err != nil && !e.awaited {
+		c.endSpeculation(e)
 		delete(c.entries, e.part)
 	} else if err != nil {
 		time.AfterFunc(failureTime, func() {

@@ -14,6 +14,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
 	"github.com/raftwood/raftwood/log"
+	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/replication"
 	"github.com/raftwood/raftwood/test/rig/hosttest"
 	"github.com/raftwood/raftwood/test/rig/wait"
@@ -36,6 +37,7 @@ type replicaSet struct {
 	group    replication.GroupID
 	settings topic.Settings
 	open     map[int32]*Partition
+	remotes  map[int32]*remote.Log // for the hosts that have an object store
 }
 
 func start(t *testing.T, hosts int, settings topic.Settings) *replicaSet {
@@ -53,7 +55,7 @@ func openOn(t testing.TB, hosts *hosttest.Cluster, group replication.GroupID, se
 
 func (s *replicaSet) join(id int32, found bool) {
 	s.t.Helper()
-	p, err := Open(Config{Host: s.hosts.Host(id), Group: s.group, Name: "orders-0", Replicas: s.hosts.IDs(), Bootstrap: found, Settings: s.settings})
+	p, err := Open(Config{Host: s.hosts.Host(id), Group: s.group, Name: "orders-0", Replicas: s.hosts.IDs(), Bootstrap: found, Settings: s.settings, Remote: s.remotes[id]})
 	must(s.t, err)
 	s.open[id] = p
 }

@@ -57,9 +57,8 @@ func (p *Partition) tiered() (c remote.Catalog, start, localStart int64) {
 
 // LocalStart returns the first offset that is read from the replicas' disks, and not from the store.
 func (p *Partition) LocalStart() int64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.state.localStart()
+	_, _, localStart := p.tiered()
+	return localStart
 }
 
 // TierStatus says how much of a partition is in the object store.

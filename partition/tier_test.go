@@ -236,7 +236,7 @@ func TestRetentionAcrossTheSeam(t *testing.T) {
 		// What waits for its upload counts too, and expires even while the store is down.
 		s.store.Fail(objectstest.Down)
 		s.fill(9)
-		startIs("with records that are not uploaded", 18)
+		startIs("with records that are not uploaded", 21) // with their headers, they weigh nearly four objects
 		s.configure(func(s *topic.Settings) { s.Retention = time.Second })
 		startIs("when all has expired", 33)
 		s.store.Heal()

@@ -120,11 +120,14 @@ func (c *cache) get(ld load, loaded func()) (_ *entry, ahead int, err error) {
 		c.misses.Add(1)
 		e = c.newEntry(ld, 1)
 		e.awaited = true
-		if !c.tier.spawn(func() { c.awaitTurn(e, ld) }) {
+		start := c.awaitTurn
+		if c.waiting++; c.waiting == 1 && c.admit(e) == nil {
+			start = c.run
+		}
+		if !c.tier.spawn(func() { start(e, ld) }) {
 			return nil, 0, errClosed
 		}
 		c.entries[ld.part] = e
-		c.waiting++
 	case e.err != nil:
 		return nil, 0, e.err
 	case e.used || !e.awaited:
@@ -228,8 +231,10 @@ func (c *cache) awaitTurn(e *entry, ld load) {
 	err := errBusy
 	select {
 	case c.turn <- struct{}{}:
-		for err = c.admit(e); err != nil && notify.Sleep(ctx, freshTime/4, c.freed); {
+		for again := true; again; again = err != nil && notify.Sleep(ctx, freshTime/4, c.freed) {
+			c.mu.Lock()
 			err = c.admit(e)
+			c.mu.Unlock()
 		}
 		<-c.turn
 	case <-ctx.Done():
@@ -243,9 +248,8 @@ func (c *cache) awaitTurn(e *entry, ld load) {
 	c.finish(e, err)
 }
 
+// admit counts a waiting load as running, if there is room. The caller holds mu.
 func (c *cache) admit(e *entry) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if c.running >= maxLoads {
 		return errBusy
 	}

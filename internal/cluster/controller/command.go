@@ -72,7 +72,10 @@ const (
 	noteLoss           changeKind = "note-loss"
 	skipIDs            changeKind = "skip-ids"
 	endRecovery        changeKind = "end-recovery"
-	claimStore         changeKind = "claim-store" // StoreClaim
+	markRestoring      changeKind = "mark-restoring"     // Topic, Restoring
+	endRestoring       changeKind = "end-restoring"      // Topic
+	raiseProducerIDs   changeKind = "raise-producer-ids" // Count, the lowest to give out
+	claimStore         changeKind = "claim-store"        // StoreClaim
 )
 
 type change struct {
@@ -90,6 +93,7 @@ type change struct {
 	Placed     *placed         `json:"placed,omitempty"`
 	Level      formats.Level   `json:"level,omitempty"`
 	Lost       []int32         `json:"lost,omitempty"`
+	Restoring  *restoring      `json:"restoring,omitempty"`
 	StoreClaim *StoreClaim     `json:"storeClaim,omitempty"`
 }
 
@@ -175,6 +179,8 @@ func (img *Image) change(c change) error {
 		return img.place(c)
 	case reserveProducerIDs:
 		img.nextProducerID += c.Count
+	case raiseProducerIDs:
+		img.producerIDFloor, img.nextProducerID = c.Count, max(img.nextProducerID, c.Count)
 	case editAccess:
 		img.policy = img.policy.With(*c.Access)
 	case configureGroup:
@@ -182,13 +188,13 @@ func (img *Image) change(c change) error {
 	case configureCluster:
 		img.setCluster(c.Overrides)
 	case createTopic:
-		level := img.level
+		level, restoring := img.level, false
 		if target, ok := img.Target(c.Topic); ok {
-			level = target.Level
+			level, restoring = target.Level, target.Restoring
 		}
-		img.put(Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Tiered: c.Tiered, Partitions: img.newPartitions(c.Assignment, c.Pinned), Level: level})
+		img.put(Topic{Name: c.Topic, ID: c.TopicID, Overrides: c.Overrides, Tiered: c.Tiered, Partitions: img.newPartitions(c.Assignment, c.Pinned), Level: level, Restoring: restoring})
 		img.shareMoves(c.Topic)
-	case addPartitions, configureTopic, deleteTopic:
+	case addPartitions, configureTopic, deleteTopic, markRestoring, endRestoring:
 		return img.changeTopic(c)
 	default:
 		return fmt.Errorf("controller command holds a change %q that this release does not know", c.Kind)
@@ -211,6 +217,12 @@ func (img *Image) changeTopic(c change) error {
 		img.put(t)
 	case configureTopic:
 		t.Overrides, t.Tiered, t.WasTiered = c.Overrides, c.Tiered, !c.Tiered && (t.Tiered || t.WasTiered)
+		img.put(t)
+	case markRestoring:
+		t.Restoring, t.Provenance, t.Level, t.GrownFrom = true, c.Restoring.Provenance, c.Restoring.Level, c.Restoring.GrownFrom
+		img.put(t)
+	case endRestoring:
+		t.Restoring = false
 		img.put(t)
 	default:
 		delete(img.topics, t.Name)

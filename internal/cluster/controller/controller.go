@@ -170,7 +170,7 @@ func (c *Controller) NextProducerID(ctx context.Context) (int64, error) {
 		return -1, err
 	}
 	defer ids.lock.Release(1)
-	if ids.next == ids.end {
+	if ids.next == ids.end || ids.next < c.Image().producerIDFloor {
 		rep, err := c.call(ctx, request{ProducerIDs: true})
 		if err != nil {
 			return -1, err

@@ -65,6 +65,10 @@ type Topic struct {
 	Tiered bool `json:"tiered,omitempty"`
 	// WasTiered says that it was turned off, so that objects may be left to remove.
 	WasTiered bool `json:"wasTiered,omitempty"`
+	// Restoring keeps clients, queues, delays, retention and compaction from a topic while a restore
+	// fills it. Provenance is nil unless a restore created it, and for a staging topic.
+	Restoring  bool        `json:"restoring,omitempty"`
+	Provenance *Provenance `json:"provenance,omitempty"`
 
 	defaults topic.Defaults // the cluster's, as of the image that holds t
 }
@@ -75,6 +79,9 @@ func (t *Topic) AskedSettings() topic.Settings {
 	s.Tiering.Discard = t.WasTiered && !t.Tiered
 	// The producers of an older topic may have been using the names of job headers for their own ends.
 	s.Admission.RefuseBadJobs = t.Level >= formats.Level2
+	if t.Restoring {
+		return whileRestoring(s)
+	}
 	return s
 }
 
@@ -101,20 +108,21 @@ func (p Partition) MinInSync(s topic.Settings) int { return min(s.MinInSync, p.r
 // Once published, neither it nor anything that it returns may be changed. A
 // *Topic is shared between images for as long as the topic stays the same.
 type Image struct {
-	index          uint64
-	level          formats.Level // 0 stands for level 1
-	brokers        map[int32]Broker
-	topics         map[string]*Topic
-	names          map[uuid.UUID]string
-	groups         map[string]topic.Overrides // settings, by consumer or share group
-	settings       clusterSettings
-	policy         *access.Policy
-	nextGroup      replication.GroupID
-	nextProducerID int64
-	receipts       []receipt // oldest first
-	membership     membership
-	storeClaim     StoreClaim
-	copied         map[string]*Topic // the topics whose partitions a draft may change in place
+	index           uint64
+	level           formats.Level // 0 stands for level 1
+	brokers         map[int32]Broker
+	topics          map[string]*Topic
+	names           map[uuid.UUID]string
+	groups          map[string]topic.Overrides // settings, by consumer or share group
+	settings        clusterSettings
+	policy          *access.Policy
+	nextGroup       replication.GroupID
+	nextProducerID  int64
+	producerIDFloor int64     // a restore's; brokers give out no id below it from the blocks that they hold
+	receipts        []receipt // oldest first
+	membership      membership
+	storeClaim      StoreClaim
+	copied          map[string]*Topic // the topics whose partitions a draft may change in place
 
 	parent  weak.Pointer[Image] // the image from which this one was drafted
 	touched map[string]bool     // the topics put or deleted since then

@@ -37,20 +37,21 @@ type publication struct {
 }
 
 type snapshot struct {
-	Version        int                        `json:"version"`
-	Index          uint64                     `json:"index"`
-	Level          formats.Level              `json:"level,omitempty"`
-	Brokers        []Broker                   `json:"brokers"`
-	Membership     membership                 `json:"roster"`
-	Topics         []*Topic                   `json:"topics"`
-	Groups         map[string]topic.Overrides `json:"groups,omitempty"`
-	Settings       topic.Overrides            `json:"settings,omitempty"`
-	Policy         *access.Policy             `json:"policy"`
-	NextGroup      replication.GroupID        `json:"nextGroup"`
-	NextProducerID int64                      `json:"nextProducerId"`
-	Receipts       []receipt                  `json:"receipts,omitempty"`
-	StoreClaim     StoreClaim                 `json:"storeClaim,omitzero"`
-	Unread         []unreadCommand            `json:"unread,omitempty"`
+	Version         int                        `json:"version"`
+	Index           uint64                     `json:"index"`
+	Level           formats.Level              `json:"level,omitempty"`
+	Brokers         []Broker                   `json:"brokers"`
+	Membership      membership                 `json:"roster"`
+	Topics          []*Topic                   `json:"topics"`
+	Groups          map[string]topic.Overrides `json:"groups,omitempty"`
+	Settings        topic.Overrides            `json:"settings,omitempty"`
+	Policy          *access.Policy             `json:"policy"`
+	NextGroup       replication.GroupID        `json:"nextGroup"`
+	NextProducerID  int64                      `json:"nextProducerId"`
+	ProducerIDFloor int64                      `json:"producerIdFloor,omitempty"`
+	Receipts        []receipt                  `json:"receipts,omitempty"`
+	StoreClaim      StoreClaim                 `json:"storeClaim,omitzero"`
+	Unread          []unreadCommand            `json:"unread,omitempty"`
 }
 
 func newMachine(founding *Image) *machine {
@@ -89,7 +90,8 @@ func (img *Image) snapshot() []byte {
 	return encode(snapshot{
 		Version: version, Index: img.index, Level: img.level, Brokers: img.Brokers(), Topics: img.Topics(), Groups: img.groups, Settings: img.ClusterOverrides(),
 		NextGroup: img.nextGroup, NextProducerID: img.nextProducerID, Receipts: img.receipts, Membership: img.membership, Policy: img.policy,
-		StoreClaim: img.storeClaim,
+		ProducerIDFloor: img.producerIDFloor,
+		StoreClaim:      img.storeClaim,
 	})
 }
 
@@ -109,6 +111,7 @@ func (m *machine) Restore(state []byte) error {
 	img.index, img.nextGroup, img.nextProducerID, img.receipts = s.Index, s.NextGroup, s.NextProducerID, s.Receipts
 	img.membership, img.policy = s.Membership, cmp.Or(s.Policy, img.policy)
 	img.storeClaim = s.StoreClaim
+	img.producerIDFloor = s.ProducerIDFloor
 	for _, b := range s.Brokers {
 		img.brokers[b.ID] = b
 	}

@@ -40,6 +40,7 @@ type Operation struct {
 	Decommission     *Decommission     `json:"decommission,omitempty"`
 	Access           *access.Edit      `json:"access,omitempty"`
 	Recover          *Recover          `json:"recover,omitempty"`
+	Restore          *Restore          `json:"restore,omitempty"`
 	ClaimStore       *ClaimStore       `json:"claimStore,omitempty"`
 }
 
@@ -104,6 +105,8 @@ func (op Operation) check() error {
 	case op.ConfigureCluster != nil:
 		_, err := topic.Overrides{}.EditedCluster(op.ConfigureCluster.Edits)
 		return err
+	case op.Restore != nil:
+		return op.Restore.check()
 	case op.Delete != nil, op.Reassign != nil, op.Decommission != nil, op.Access != nil, op.Recover != nil, op.ClaimStore != nil:
 		return nil
 	}

@@ -59,6 +59,8 @@ func (p *planner) added(op Operation) int {
 			partitions, _ := op.Create.Size(p.draft)
 			return partitions
 		}
+	case op.Restore != nil && op.Restore.Topic != nil:
+		return op.Restore.Topic.added()
 	case op.Grow != nil:
 		if t, exists := p.draft.Topic(op.Grow.Topic); exists {
 			return p.draft.copies(t.Name) * max(0, int(op.Grow.Total)-len(t.Partitions))
@@ -80,6 +82,8 @@ func (p *planner) decide(op Operation) (err error) {
 		return p.record(p.claimStore(op.ClaimStore))
 	case op.Recover != nil:
 		return p.record(p.recover(op.Recover))
+	case op.Restore != nil:
+		return p.record(p.restore(op.Restore))
 	case op.Create != nil:
 		c, err = p.create(op.Create)
 	case op.Grow != nil:
@@ -137,6 +141,9 @@ func (p *planner) grow(op *Grow) (change, error) {
 	t, err := p.userTopic(op.Topic)
 	if err != nil {
 		return change{}, err
+	}
+	if t.Restoring {
+		return change{}, kafkaerr.New(kerr.PolicyViolation, "topic %q cannot grow while it is being restored from a backup", t.Name)
 	}
 	added := int(op.Total) - len(t.Partitions)
 	if added < 1 {

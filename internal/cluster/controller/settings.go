@@ -79,6 +79,9 @@ func (img *Image) checkLevel(op Operation) error {
 	if op.ClaimStore != nil {
 		return kafkaerr.RequireLevel(img.FeatureLevel(), formats.Level2, "tiered storage")
 	}
+	if op.Restore != nil {
+		return kafkaerr.RequireLevel(img.FeatureLevel(), formats.Level2, "a restore")
+	}
 	if op.ConfigureGroup != nil {
 		return op.ConfigureGroup.checkLevel(img.FeatureLevel())
 	}

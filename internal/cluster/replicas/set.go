@@ -124,6 +124,15 @@ func (s *Set) find(topic string, index int32) (*replica, *partition.Partition, e
 	switch {
 	case !ok:
 		return nil, nil, controller.UnknownTopic(topic)
+	case t.Restoring:
+		return nil, nil, controller.ErrRestoring(topic)
+	}
+	return s.findIn(t, index)
+}
+
+func (s *Set) findIn(t *controller.Topic, index int32) (*replica, *partition.Partition, error) {
+	topic := t.Name
+	switch {
 	case t.Internal:
 		return nil, nil, kafkaerr.New(kerr.InvalidTopicException, "topic %q is internal: clients cannot read or write it", topic)
 	case index < 0 || int(index) >= len(t.Partitions):

@@ -87,7 +87,7 @@ func (r *replica) configureQueue(img *controller.Image, staging string) {
 
 // runQueue feeds the target, once that is open, until the replica ends.
 func (r *replica) runQueue() {
-	if r.queue == nil {
+	if r.queue == nil || !r.awaitRestored() {
 		return
 	}
 	// The target has the lower group id, so reconcile stored it first. If it is absent it has been
@@ -106,6 +106,9 @@ func (r *replica) runQueue() {
 }
 
 func (r *replica) compact(ctx context.Context, p *partition.Partition) error {
+	if r.topic.Load().Restoring {
+		return nil
+	}
 	if r.queue != nil {
 		return r.queue.Sweep(ctx)
 	}

@@ -30,6 +30,9 @@ type Settings struct {
 
 	Tiering Tiering
 
+	// Restoring says that a restore is filling the partition, which serves no client meanwhile.
+	Restoring bool
+
 	DeleteRetention   time.Duration // how long a tombstone stays after it was first compacted
 	MinCompactionLag  time.Duration // how long after its append a record is safe from compaction
 	MaxCompactionLag  time.Duration // when it is compacted whatever the ratio; 0 for never

@@ -98,6 +98,16 @@ func TestFolderWithOtherFiles(t *testing.T) {
 	}
 }
 
+func TestAFolderSortsAsItsKeysDo(t *testing.T) {
+	s, keys := objectstest.New(t), []string{"a-b", "a.b/c", "a/b", "a0"}
+	for _, key := range keys {
+		must(t, s.Put(t.Context(), key, nil))
+	}
+	if got := s.Keys(t, ""); !slices.Equal(got, keys) {
+		t.Errorf("listed %q", got)
+	}
+}
+
 func TestListingOpensNoFolderBeforeItsStart(t *testing.T) {
 	root := t.TempDir()
 	s := objects.Folder(root)

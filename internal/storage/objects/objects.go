@@ -18,7 +18,8 @@ var ErrNotFound = errors.New("the object does not exist")
 
 // Store holds objects by key. A key is a path with slashes, whose parts are made of ASCII letters,
 // digits and "-_.", and do not begin with a dot. It has at most MaxKeyBytes. No key may be the
-// folder of another, or differ from another only in case.
+// folder of another, or differ from another only in case. Nor may a name begin with that of a
+// folder beside it and then "-" or ".", since servers disagree on which sorts first.
 //
 // Every call sees all the calls that succeeded before it began. A Put or Delete that fails may
 // still take effect, even later. So may an earlier attempt of one that succeeded, which matters

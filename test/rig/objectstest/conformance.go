@@ -99,10 +99,10 @@ func testListings(t *testing.T, s objects.Store) {
 	if keys := keysOf(t, s, "", ""); keys != nil {
 		t.Fatalf("a new store has %q", keys)
 	}
-	all := []string{"Z", "a-b", "a.b/c", "a/1/x", "a/1/y", "a/10/x", "a/2", "a/b/c/d", "a0", "a_", "b/a"}
+	all := []string{"Z", "a/0", "a/1/x", "a/1/y", "a/10/x", "a/2", "a/2-x", "a/2.x/y", "a/b/c/d", "a0", "a_", "b/a"}
 	putAll(t, s, all...)
-	for _, prefix := range []string{"", "a", "a/", "a/1", "a/1/", "a/2", "a/2/", "a/b/c/", "none/"} {
-		for _, after := range []string{"", "a", "a-b", "a/", "a/1", "a/1/x", "a/1/z", "a/2", "a/b/c/d", "a0", "z"} {
+	for _, prefix := range []string{"", "a", "a/", "a/1", "a/1/", "a/10", "a/2", "a/2-", "a/2/", "a/b/c/", "none/"} {
+		for _, after := range []string{"", "a", "a/", "a/0", "a/1", "a/1/x", "a/1/~", "a/2", "a/b/c/d", "a0", "z"} {
 			want := slices.DeleteFunc(slices.Clone(all), func(key string) bool { return !strings.HasPrefix(key, prefix) || key <= after })
 			if got := keysOf(t, s, prefix, after); !slices.Equal(got, want) {
 				t.Errorf("prefix %q after %q: got %q, want %q", prefix, after, got, want)

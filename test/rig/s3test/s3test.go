@@ -31,10 +31,20 @@ type Server struct {
 	Addr                 string // HOST:PORT of S3, over plain HTTP
 	AccessKey, SecretKey string
 	CredentialsFile      string
+	exited               <-chan struct{}
 }
 
-// Start returns once the server stores objects. It is killed and its data deleted when t ends.
+// Start returns once the server stores objects, which takes over 15 s of its timers. It is killed
+// and its data deleted when t ends.
 func Start(t testing.TB) *Server {
+	t.Helper()
+	s := Launch(t)
+	s.Await(t)
+	return s
+}
+
+// Launch is Start without the wait.
+func Launch(t testing.TB) *Server {
 	t.Helper()
 	program, err := exec.LookPath(cmp.Or(os.Getenv(programVariable), "weed"))
 	if err != nil {
@@ -52,18 +62,29 @@ func Start(t testing.TB) *Server {
 		"-filer", "-filer.localSocket=filer.sock",
 		"-s3", "-s3.config=" + identities, "-s3.port=" + portOf(s.Addr), "-s3.port.iceberg=0", "-s3.iam=false", "-s3.localSocket=s3.sock",
 	}
-	for _, flag := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc"} {
-		args = append(args, "-"+flag+"="+portOf(proctest.ReserveAddr(t)))
+	for _, part := range []string{"master", "volume", "filer", "s3"} {
+		if part != "s3" {
+			args = append(args, "-"+part+".port="+portOf(proctest.ReserveAddr(t)))
+		}
+		port := portOf(proctest.ReserveAddr(t))
+		args = append(args, "-"+part+".port.grpc="+port)
+		// No flag moves this socket, and a kill leaves it behind.
+		t.Cleanup(func() { _ = os.Remove("/tmp/seaweedfs-" + part + "-grpc-" + port + ".sock") })
 	}
-	exited := run(t, exec.Command(program, args...), dir)
+	s.exited = run(t, exec.Command(program, args...), dir)
+	return s
+}
 
+// Await makes the bucket, and returns once a launched server stores objects.
+func (s *Server) Await(t testing.TB) {
+	t.Helper()
 	client, err := minio.New(s.Addr, &minio.Options{Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
 	if err != nil {
 		t.Fatal(err)
 	}
 	wait.For(t, "SeaweedFS to make a bucket", func() bool {
 		select {
-		case <-exited:
+		case <-s.exited:
 			t.Fatal("SeaweedFS has ended")
 		default:
 		}
@@ -71,8 +92,9 @@ func Start(t testing.TB) *Server {
 		return err == nil || minio.ToErrorResponse(err).Code == minio.BucketAlreadyOwnedByYou
 	})
 	store := s.Open(t, "ready")
-	wait.For(t, "SeaweedFS to store an object", func() bool { return store.Put(t.Context(), "probe", []byte("ready")) == nil })
-	return s
+	for _, key := range []string{"first", "second"} { // the master takes one write before its warm-up ends
+		wait.For(t, "SeaweedFS to store an object", func() bool { return store.Put(t.Context(), key, []byte("ready")) == nil })
+	}
 }
 
 // run gives cmd no variables of ours and a home of its own, where it finds no settings.

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/raftwood/raftwood/internal/base/formats"
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg/statemsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
@@ -17,8 +18,6 @@ import (
 )
 
 const (
-	// MaxFormerIDs is through how many restores a topic remembers its ids.
-	MaxFormerIDs   = 16
 	maxSourceBytes = 1024
 	// maxRestoredProducerID leaves half of all serial numbers to the restored cluster.
 	maxRestoredProducerID = 1 << 39
@@ -110,8 +109,8 @@ func (op *RestoreTopic) check() error {
 		return kafkaerr.New(kerr.InvalidTopicException, "%.100q is a staging topic, which is restored with the topic that it feeds", op.Create.Topic)
 	case from.Source == "" || len(from.Source) > maxSourceBytes:
 		return kafkaerr.New(kerr.InvalidRequest, "a restored topic needs a source of 1 to %d bytes", maxSourceBytes)
-	case len(from.QueueKeys) != int(partitions) || len(from.FormerIDs) > MaxFormerIDs:
-		return kafkaerr.New(kerr.InvalidRequest, "a restored topic needs a queue key for each partition, and at most %d former ids", MaxFormerIDs)
+	case len(from.QueueKeys) != int(partitions) || len(from.FormerIDs) > statemsg.MaxFormerIDs:
+		return kafkaerr.New(kerr.InvalidRequest, "a restored topic needs a queue key for each partition, and at most %d former ids", statemsg.MaxFormerIDs)
 	case op.Level < formats.Level1 || op.Level > formats.NewestLevel:
 		return kafkaerr.New(kerr.InvalidRequest, "the topic is of feature level %d, and this release supports 1 to %d", op.Level, formats.NewestLevel)
 	case op.StagingID != uuid.Nil && (op.IDPartitions < 1 || op.IDPartitions > partitions):

@@ -91,6 +91,9 @@ type ListedTopic struct {
 	Restoring bool   `json:"restoring,omitempty"`
 }
 
+// MaxImportItems limits each list of an Import, and of its Access.
+const MaxImportItems = 1000
+
 // Import is the body of an ImportRequest, and is answered with Imported. Its parts are carried out in
 // this order, and each is safe to repeat.
 type Import struct {

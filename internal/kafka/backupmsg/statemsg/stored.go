@@ -57,6 +57,9 @@ type Topic struct {
 	FormerIDs []uuid.UUID `json:"formerIds,omitempty"`
 }
 
+// MaxFormerIDs is through how many restores a topic remembers its ids.
+const MaxFormerIDs = 16
+
 // Staging is the topic that holds a topic's delayed records. It has as many partitions.
 type Staging struct {
 	ID uuid.UUID `json:"id"`

@@ -70,12 +70,12 @@ func (p *Partition) RetainUnless(ctx context.Context, hold func(expired int64) i
 	if lg == nil {
 		return nil
 	}
+	// Each step may free a full disk, so none depends on another's success.
+	var err error
 	if l != nil && l.session.Serving() {
-		if err := cmp.Or(l.expire(ctx, lg, hold), l.tier(ctx, lg)); err != nil {
-			return p.cleaningError(err)
-		}
+		err = cmp.Or(p.cleaningError(l.expire(ctx, lg, hold)), p.cleaningError(l.tier(ctx, lg)))
 	}
-	return p.cleaningError(p.dropSegments(lg, keep))
+	return cmp.Or(err, p.cleaningError(p.dropSegments(lg, keep)))
 }
 
 // Expired returns the offset at which the partition would start if nothing held

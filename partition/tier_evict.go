@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
@@ -18,10 +19,7 @@ func (l *leader) tier(ctx context.Context, lg *log.Log) error {
 	case !uploads(settings):
 		return nil
 	}
-	if err := l.startUploads(); err != nil {
-		return err
-	}
-	return l.evict(ctx, lg, settings)
+	return cmp.Or(l.startUploads(), l.evict(ctx, lg, settings))
 }
 
 // disableTiering gives up the objects, and with them the records that only they hold.
@@ -49,6 +47,7 @@ func (l *leader) evict(ctx context.Context, lg *log.Log, settings *topic.Setting
 		return err
 	}
 	start, end := p.bounds()
+	var rollErr error // on a full disk, which is no reason to evict less
 	if limit := settings.Tiering.LocalRetentionBytes; limit >= 0 {
 		segments := lg.Segments()
 		expired = oversizeSegments(segments, expired, limit)
@@ -60,17 +59,15 @@ func (l *leader) evict(ctx context.Context, lg *log.Log, settings *topic.Setting
 			}
 		}
 		if active := segments[len(segments)-1]; active.Bytes > limit && active.FirstOffset < catalog.End() {
-			if err := p.group.Roll(); err != nil {
-				return err
-			}
+			rollErr = p.group.Roll()
 		}
 	}
 	// A delay is reckoned from the local log, so what it hides must stay there.
 	expired = min(expired, catalog.End(), l.delayedHighWatermark(start, end))
 	if expired <= localStart || !p.isCurrent(ctx, settings) {
-		return nil
+		return rollErr
 	}
-	return l.commit(ctx, command{kind: moveLocalStart, offset: expired})
+	return cmp.Or(l.commit(ctx, command{kind: moveLocalStart, offset: expired}), rollErr)
 }
 
 // segmentAge ends a tiered partition's segments within its local retention, so that a steady

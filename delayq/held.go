@@ -90,18 +90,25 @@ func (l *heldRecords) clone() *heldRecords {
 	return &c
 }
 
-// End, First and Count implement partition.Needed.
-
-func (l *heldRecords) End() int64 { return l.end }
-
-func (l *heldRecords) First() int64 {
-	for _, r := range l.rows {
-		if r.held != 0 {
-			return r.base + int64(bits.TrailingZeros64(r.held))
+// firstFrom returns the least held offset that is not below from, or the end.
+func (l *heldRecords) firstFrom(from int64) int64 {
+	for _, r := range l.rows[l.from(from):] {
+		held := r.held
+		if from > r.base {
+			held &^= bitOf(from) - 1
+		}
+		if held != 0 {
+			return r.base + int64(bits.TrailingZeros64(held))
 		}
 	}
 	return l.end
 }
+
+// End, First and Count implement partition.Needed.
+
+func (l *heldRecords) End() int64 { return l.end }
+
+func (l *heldRecords) First() int64 { return l.firstFrom(0) }
 
 func (l *heldRecords) Count(from, to int64) (n int64) {
 	for _, r := range l.rows[l.from(from):] {

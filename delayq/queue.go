@@ -32,6 +32,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/raftwood/raftwood/internal/base/iolock"
 	"github.com/raftwood/raftwood/internal/base/notify"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
@@ -73,10 +74,13 @@ type Queue struct {
 	// These wake the seal and release loops after a change to the state.
 	wakeSealer, wakeReleaser chan struct{}
 
+	loading iolock.Mutex // held throughout a Load
+
 	mu       sync.Mutex // guards the rest
 	state    *state
 	admitted map[string]int64 // when Check let in each new schedule, which may not be in state yet
 	prunedAt int64            // when admitted was last pruned
+	cuts     map[uint64]*cut  // by the owner of the pin
 }
 
 // Open opens or creates the replica. cfg must have no Extension, and its settings
@@ -84,7 +88,7 @@ type Queue struct {
 func Open(cfg partition.Config, target topic.Settings) (*Queue, error) {
 	q := &Queue{
 		group: cfg.Group, idPartitions: func() (int32, error) { return 1, nil },
-		logger: slog.New(slog.DiscardHandler), state: new(state), admitted: map[string]int64{},
+		logger: slog.New(slog.DiscardHandler), state: new(state), admitted: map[string]int64{}, cuts: map[uint64]*cut{},
 		wakeSealer: make(chan struct{}, 1), wakeReleaser: make(chan struct{}, 1),
 	}
 	if cfg.Logger != nil {
@@ -127,8 +131,12 @@ func (q *Queue) Sweep(ctx context.Context) error {
 		q.mu.Unlock()
 	}
 	q.mu.Lock()
-	needed := q.state.records.clone()
+	q.dropLapsedCuts()
+	needed, pinned := q.state.records.clone(), len(q.cuts) > 0
 	q.mu.Unlock()
+	if pinned {
+		return nil
+	}
 	return q.staging.Sweep(ctx, needed)
 }
 
@@ -205,7 +213,7 @@ func (m machine) Restore(data []byte) error {
 	if err != nil {
 		return err
 	}
-	return m.change(func() error { m.state = restored; return nil })
+	return m.change(func() error { m.state = restored; clear(m.cuts); return nil })
 }
 
 func (m machine) change(apply func() error) error {
@@ -219,6 +227,11 @@ func (m machine) change(apply func() error) error {
 	m.openCancels.Store(m.state.openCancels)
 	if m.state.nextRun != nextRun {
 		notify.Poke(m.wakeReleaser)
+	}
+	if n := len(m.state.runs); n > 0 && m.state.runs[n-1].number >= nextRun {
+		for _, c := range m.cuts {
+			c.collect(m.state.runs[n-1])
+		}
 	}
 	declares := m.state.names.declarations() != declared
 	if declares {

@@ -222,6 +222,7 @@ func (s *state) applyNote(data []byte) error {
 	if s.names == nil && n.salt != (salt{}) {
 		s.names = newNames(n.salt)
 	}
+	s.names.resume(n.resumed)
 	var left []run
 	for _, r := range s.runs {
 		rest := n.delivered.cursor.rest(r)

@@ -50,6 +50,8 @@ const (
 	moveLocalStart
 	// clearCatalog empties the catalog, and raises the log start offset to the local start.
 	clearCatalog
+	// forgetProducers empties the producer table at the end of a restore.
+	forgetProducers
 
 	commandKinds // one more than the last
 )

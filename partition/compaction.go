@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftwood/raftwood/internal/base/iolock"
@@ -26,6 +27,20 @@ type cleaner struct {
 	firstTombstone int64  // offset of the first tombstone that the last plan kept
 
 	swept map[extent]int64 // how many records Sweep left in each segment
+
+	finished atomic.Pointer[progress] // a copy of log and done, for readers that cannot wait for mu
+}
+
+// progress is the index of the last plan that was carried out on a log.
+type progress struct {
+	log   *log.Log
+	index uint64
+}
+
+func (c *cleaner) publishProgress() {
+	if now, was := (progress{c.log, c.done}), c.finished.Load(); c.done > 0 && (was == nil || *was != now) {
+		c.finished.Store(new(now))
+	}
 }
 
 // Compact plans a compaction if this replica leads and one is due, and on any
@@ -69,6 +84,9 @@ func (p *Partition) compact(ctx context.Context, lg *log.Log) error {
 	if err != nil || !due || !planner.settings.Compact || !p.isCurrent(ctx, planner.settings) {
 		return err
 	}
+	if _, pinned := p.pins.first(); pinned {
+		return nil
+	}
 	if err := l.commit(ctx, c); err != nil {
 		return err
 	}
@@ -94,6 +112,7 @@ func (p *Partition) followPlan(ctx context.Context, lg *log.Log) error {
 			return err
 		}
 	}
+	defer c.publishProgress()
 	if c.done >= goal.index {
 		return nil
 	}

@@ -7,7 +7,7 @@
 // idle partition runs no goroutine and no timer.
 //
 // Locks are taken in this order: cleaner.mu, leader.proposeLock, and then one of Partition.mu,
-// topicDelay.mu, uploader.mu, refusals.mu and watchers.mu.
+// topicDelay.mu, uploader.mu, pins.mu, refusals.mu and watchers.mu.
 //
 // This package is not supported API, and may change in any release. Programs should use package
 // broker and the SDK.
@@ -47,7 +47,8 @@ func withDefaults(s topic.Settings) *topic.Settings {
 func (p *Partition) groupSettings(s *topic.Settings) replication.Settings {
 	return replication.Settings{
 		Limits:       log.Limits{SegmentBytes: s.SegmentBytes, SegmentAge: p.segmentAge(s)},
-		WriteCaching: s.WriteCaching,
+		WriteCaching: s.WriteCaching && !s.Restoring, // the gap after a power cut would pass for loaded
+		HoldClock:    s.Restoring,
 		Tiered:       s.Tiering.Enabled,
 	}
 }
@@ -91,6 +92,7 @@ type Partition struct {
 	watchers     watchers
 	refusals     refusals
 	cleaner      cleaner
+	pins         pins
 	invitations  invitations
 
 	// mu guards state and revision. Applying an entry takes it, so its holder must not block.

@@ -120,7 +120,7 @@ func (l *leader) expire(ctx context.Context, lg *log.Log, hold func(expired int6
 	if expired = private.before(min(expired, end, stable)); expired > max(start, oversize) {
 		expired = min(expired, hold(expired))
 	}
-	expired = private.before(max(expired, oversize))
+	expired = private.before(l.p.unpinned(max(expired, oversize)))
 	// hold may take long, and the settings may have been changed to keep more.
 	if expired <= start || !l.p.isCurrent(ctx, settings) {
 		return nil
@@ -234,6 +234,7 @@ func (p *Partition) dropSegments(lg *log.Log, keep func() int64) error {
 			below = kept
 		}
 	}
+	below = p.unpinned(below)
 	var before uint64
 	segments := lg.Segments()
 	for _, s := range segments {

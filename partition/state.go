@@ -67,6 +67,8 @@ func (s *state) apply(e log.Entry, size int) error {
 		return s.feeds.forget(c.payload)
 	case moveFeed:
 		return s.feeds.move(c.payload)
+	case forgetProducers:
+		s.producers = producerTable{age: s.producers.age, agedAt: s.producers.agedAt}
 	case revokeInvitations:
 		s.revokedBelow = s.highWatermark + 1
 	}

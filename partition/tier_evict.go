@@ -62,6 +62,9 @@ func (l *leader) evict(ctx context.Context, lg *log.Log, settings *topic.Setting
 			rollErr = p.group.Roll()
 		}
 	}
+	if settings.Restoring && (local.Retention >= 0 || settings.Tiering.LocalRetentionBytes >= 0) {
+		expired = catalog.End() // a restored history counts as just appended, and may not fit the disk
+	}
 	// A delay is reckoned from the local log, so what it hides must stay there.
 	expired = min(expired, catalog.End(), l.delayedHighWatermark(start, end))
 	if expired <= localStart || !p.isCurrent(ctx, settings) {

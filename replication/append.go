@@ -13,6 +13,7 @@ func (r *replica) storeOwn(first, term uint64, count int) error {
 	var session *LeaderSession
 	var proposals []*Proposal
 	end, now := r.store.end(), r.Now().UnixNano()
+	holdClock := r.settings.Load().HoldClock
 	var opening []log.Entry
 	if t := r.leaderTerm.Load(); t != nil {
 		if end.term() < t.term {
@@ -33,7 +34,7 @@ func (r *replica) storeOwn(first, term uint64, count int) error {
 		if e.Count == 0 {
 			e.Offset = end.offset
 		}
-		if e.AppendedAt == 0 {
+		if e.AppendedAt == 0 && (e.Count > 0 || !holdClock) {
 			e.AppendedAt = now
 		}
 		e.Index, e.Term, e.AppendedAt = first+uint64(i), term, max(e.AppendedAt, end.appendedAt)

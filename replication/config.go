@@ -116,6 +116,9 @@ type Settings struct {
 	// Tiered says that the leader may have dropped entries whose records live on in an object store. A
 	// replica then keeps its own copies until it has applied the entries that say so, or its disk is full.
 	Tiered bool
+	// HoldClock gives the entries that take no offsets the append time of the one before, so that later
+	// proposals can bring times from the past.
+	HoldClock bool
 }
 
 // GroupConfig describes one broker's replica of a group.

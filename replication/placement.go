@@ -99,10 +99,13 @@ func (t *leaderTerm) mayPromote(node int32, epoch uint64) bool {
 func (r *replica) storeConfiguration(index, term uint64) error {
 	end, next := r.store.end(), *r.proposedConfiguration.Load()
 	next.Index = index
-	data := next.encode(nil)
+	data, at := next.encode(nil), end.appendedAt
+	if !r.settings.Load().HoldClock {
+		at = max(at, r.Now().UnixNano())
+	}
 	err := r.appendEntries([]log.Entry{{
 		Index: index, Term: term, Kind: kindConfiguration, Offset: end.offset, Time: -1,
-		AppendedAt: max(r.Now().UnixNano(), end.appendedAt), Data: data, Sum: log.Checksum(data),
+		AppendedAt: at, Data: data, Sum: log.Checksum(data),
 	}})
 	if err == nil {
 		err = r.makeDurable(index)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
@@ -63,6 +64,9 @@ func OwnRequests() kgo.Opt { return kgo.MaxVersions(OwnVersions()) }
 func OwnVersions() *kversion.Versions {
 	versions := kversion.Stable()
 	for _, key := range []int16{delaymsg.Key, queuemsg.RedriveKey, clustermsg.LayoutKey, clustermsg.DecommissionKey, clustermsg.RecoverKey, clustermsg.ReclaimKey} {
+		versions.SetMaxKeyVersion(key, 0)
+	}
+	for _, key := range []int16{backupmsg.PinKey, backupmsg.ExportKey, backupmsg.LoadKey} {
 		versions.SetMaxKeyVersion(key, 0)
 	}
 	return versions

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/base/capacity"
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
@@ -32,7 +33,7 @@ const (
 // maxBytes returns the size of the largest request with a key.
 func maxBytes(key int16) int {
 	switch kmsg.Key(key) {
-	case kmsg.Produce:
+	case kmsg.Produce, backupmsg.LoadKey:
 		return maxProduceBytes
 	case kmsg.JoinGroup, kmsg.SyncGroup, queuemsg.RedriveKey:
 		return maxGroupBytes

@@ -3,10 +3,13 @@ package wire
 import (
 	"encoding/binary"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
 )
 
 // maxKeptClientID keeps a long client id from outliving its request.
@@ -65,6 +68,8 @@ func (c *conn) readCall(next *call, p preamble, deadline time.Time) error {
 	read, a := c.readRequest, &c.requestAccount
 	if p.route.produce != nil {
 		read, a = c.startProduce, &c.produceAccount
+	} else if p.key == backupmsg.LoadKey {
+		read, a = c.readLoad, &c.produceAccount
 	}
 	frame, err := c.readFrame(p.size, a, deadline)
 	if err != nil {
@@ -98,6 +103,27 @@ func (c *conn) startProduce(next *call, p preamble, frame *buffer) error {
 	}
 	next.request, next.frame, next.charged = req, frame, len(frame.bytes)+overhead
 	next.pending = p.route.produce(c.ctx, next.client, req)
+	return nil
+}
+
+// readLoad decodes a restore's records in place, since they may be as large as a producer's. The request
+// keeps the frame, which is not recycled.
+func (c *conn) readLoad(next *call, p preamble, frame *buffer) error {
+	next.request = p.route.request()
+	body, err := c.readHeader(next, frame.bytes[:p.size], false)
+	if err != nil {
+		return err
+	}
+	allowed := maxDecodedBytes(min(p.size, backupmsg.MaxHeadBytes))
+	if err := next.account.take(c.ctx, allowed); err != nil {
+		return err
+	}
+	if next.request.ReadFrom(body) != nil {
+		return errMalformed
+	}
+	decoded := min(allowed, footprint(reflect.ValueOf(next.request)))
+	next.account.complete(allowed - decoded)
+	next.serve, next.charged = p.route.serve, len(frame.bytes)+decoded
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
@@ -54,6 +55,12 @@ func apiName(key int16) string {
 		return "Delays"
 	case queuemsg.RedriveKey:
 		return "Redrive"
+	case backupmsg.PinKey:
+		return "BackupPin"
+	case backupmsg.ExportKey:
+		return "BackupExport"
+	case backupmsg.LoadKey:
+		return "RestoreLoad"
 	case clustermsg.LayoutKey:
 		return "Layout"
 	case clustermsg.DecommissionKey:

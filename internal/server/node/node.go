@@ -137,6 +137,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.serveGroups(mux)
 	n.serveRecords(mux)
 	n.serveDelays(mux)
+	n.serveBackups(mux)
 	n.serveQueues(mux)
 	n.serveQuotas(mux)
 	n.serveMetrics(mux, cfg)

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
@@ -26,6 +27,12 @@ func (n names) request(key kmsg.Key, version int16) kmsg.Request {
 		return &delaymsg.Request{Topic: delaymsg.Staging(n.topic)}
 	case queuemsg.RedriveKey:
 		return &queuemsg.RedriveRequest{Queue: []byte(n.group), Topic: n.topic, From: queuemsg.Mailbox{Topic: n.topic}}
+	case backupmsg.PinKey:
+		return new(backupmsg.PinRequest)
+	case backupmsg.ExportKey:
+		return new(backupmsg.ExportRequest)
+	case backupmsg.LoadKey:
+		return new(backupmsg.LoadRequest)
 	case clustermsg.LayoutKey:
 		return new(clustermsg.LayoutRequest)
 	case clustermsg.DecommissionKey:
@@ -224,6 +231,9 @@ var probes = []probe{
 	needs(clustermsg.DecommissionKey, cluster(access.Alter)),
 	needs(clustermsg.RecoverKey, cluster(access.Alter)),
 	needs(clustermsg.ReclaimKey, cluster(access.Alter)),
+	needs(backupmsg.PinKey, cluster(access.Alter)),
+	needs(backupmsg.ExportKey, cluster(access.Alter)),
+	needs(backupmsg.LoadKey, cluster(access.Alter)),
 	needs(clustermsg.LayoutKey, cluster(describe)),
 	variant(func(_ names, r *kmsg.DescribeACLsRequest) {
 		*r = kmsg.DescribeACLsRequest{Version: r.Version, ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1} // any

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
@@ -68,6 +69,9 @@ func clusterRules(m table) {
 	onCluster[*kmsg.AlterPartitionAssignmentsRequest](m, access.Alter)
 	onCluster[*clustermsg.DecommissionRequest](m, access.Alter)
 	onCluster[*clustermsg.RecoverRequest](m, access.Alter)
+	onCluster[*backupmsg.PinRequest](m, access.Alter)
+	onCluster[*backupmsg.ExportRequest](m, access.Alter)
+	onCluster[*backupmsg.LoadRequest](m, access.Alter)
 	onCluster[*clustermsg.ReclaimRequest](m, access.Alter)
 	on(m, func(r *access.Rights, _ *kmsg.DeleteACLsRequest) error {
 		if !r.Enforced() { // there is no admin to lift a denial that shuts everyone out

@@ -36,7 +36,6 @@ type Tiering struct {
 // resolveTiering finishes s.Tiering once every setting is stored.
 func (s *Settings) resolveTiering() {
 	t := &s.Tiering
-	t.Discard = t.Discard && !t.Enabled
 	switch {
 	case !t.Enabled:
 		*t = Tiering{}

@@ -137,7 +137,7 @@ func (t *tieredTopic) fail(r objectstest.Rule) (heal func()) {
 
 func (t *tieredTopic) alter(settings ...string) {
 	t.Helper()
-	must(t.T, t.admin.AlterTopic(t.ctx, t.name, admin.TopicChanges{Settings: admin.Changes{Set: pairs(settings)}}))
+	must(t.T, t.admin.AlterTopic(t.ctx, t.name, admin.TopicChanges{Set: pairs(settings)}))
 }
 
 // tieredEpoch is in the past, since retention by age waits for a record's timestamp too.

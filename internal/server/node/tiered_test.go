@@ -317,30 +317,31 @@ func queueAcrossTheSeam(t *tieredTopic) {
 
 func coldRetry(t *tieredTopic) {
 	t.alter("local.retention.ms=-2")
-	t.write(2)
-	accepted := t.work(worker.Config{MaxAttempts: 1000}, func(r worker.Record) error {
-		if r.Offset == 0 && t.list(-4, 0).Offset == 0 {
-			return worker.RetryAfter(300*time.Millisecond, errors.New("not yet"))
+	t.write(1)
+	held, evicted := make(chan string), make(chan struct{})
+	accepted := t.work(worker.Config{}, func(r worker.Record) error {
+		if r.Offset > 0 || r.Attempt > 1 {
+			return nil
 		}
-		return nil
+		close(held)
+		select {
+		case <-evicted:
+		case <-t.ctx.Done():
+		}
+		return worker.RetryAfter(errors.New("not yet"), time.Millisecond)
 	})
-	t.expectValues(t.take(accepted, 1), 1, 2)
-	t.awaitTiered("the upload", func(p admin.TieredPartition) bool { return p.End != nil && *p.End == 2 })
+	t.take(held, 1)
 	heal := t.fail(objectstest.Rule{Fault: objectstest.Hold, Ops: objectstest.Reads})
 	t.alter("local.retention.ms=0")
 	t.evict()
 	t.alter("local.retention.ms=-2")
-	// The worker may have had the record before the eviction. Otherwise the retry now waits for the store.
-	var got []string
-	for due := time.Now().Add(600 * time.Millisecond); time.Now().Before(due); {
+	close(evicted)
+	for range 10 {
 		t.write(1)
-		for !slices.Contains(got, fmt.Sprint(t.next-1)) {
-			got = append(got, t.take(accepted, 1)...)
-		}
+		t.expectValues(t.take(accepted, 1), t.next-1, t.next)
 	}
-	if heal(); !slices.Contains(got, "0") {
-		t.expectValues(t.take(accepted, 1), 0, 1)
-	}
+	heal()
+	t.expectValues(t.take(accepted, 1), 0, 1)
 }
 
 // ownReaders fetch without waiting, and must not take a partition that is loading for an empty one.
@@ -390,7 +391,7 @@ func turningTieringOff(t *tieredTopic) {
 	if plan, err := t.admin.PlanAlterTopic(t.ctx, t.name, off); err != nil || !plan.DeletesRecords {
 		t.Fatalf("the plan is %+v, %v", plan, err)
 	}
-	must(t.T, t.admin.AlterTopic(t.ctx, t.name, admin.TopicChanges{Settings: off}))
+	must(t.T, t.admin.AlterTopic(t.ctx, t.name, admin.TopicChanges{Set: off.Set}))
 	t.await("the start to move", func(p admin.PartitionReport) bool { return *p.Start == 20 && p.Tiered == nil })
 	wait.For(t, "the objects to go", func() bool { return t.objects() == 0 })
 	t.expectValues(t.values(3), 20, 23)

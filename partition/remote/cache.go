@@ -136,7 +136,9 @@ func (c *cache) get(ld load, loaded func()) (_ *entry, ahead int, err error) {
 	c.endSpeculation(e)
 	ahead, e.ahead = e.ahead, 0
 	if e.place == nil {
-		e.loaded = loaded
+		if loaded != nil { // a Census wakes nobody, and must not keep a fetch from being woken
+			e.loaded = loaded
+		}
 		return nil, ahead, Loading(e.done)
 	}
 	e.pins++

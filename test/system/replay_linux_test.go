@@ -69,21 +69,7 @@ func (c *cluster) restartCold() {
 		c.Terminate(id)
 	}
 	for _, id := range c.IDs() {
-		err := filepath.WalkDir(c.Dir(id), func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || !entry.Type().IsRegular() {
-				return err
-			}
-			f, err := os.Open(path)
-			if err != nil {
-				return err
-			}
-			defer f.Close()
-			if err := f.Sync(); err != nil { // dirty pages would stay
-				return err
-			}
-			return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED)
-		})
-		if err != nil {
+		if err := dropCached(c.Dir(id)); err != nil {
 			c.t.Fatal(err)
 		}
 	}
@@ -92,6 +78,24 @@ func (c *cluster) restartCold() {
 	}
 	c.AwaitAll()
 	c.reconnect()
+}
+
+// dropCached drops the files below a folder from the page cache.
+func dropCached(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		if err := f.Sync(); err != nil { // dirty pages would stay
+			return err
+		}
+		return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED)
+	})
 }
 
 // produceP99 sends a record every 2 ms until ctx ends, and gives the 99th

@@ -107,7 +107,7 @@ func (c *cluster) run(t *testing.T, command string, flags ...string) (string, er
 
 func (c *cluster) testBackupAndRestore(t *testing.T) {
 	create := "backup create --brokers " + c.source.Addrs()[0]
-	for _, command := range []string{create, create, "backup prune --keep-last 1 --yes", "backup verify", "restore latest --brokers " + c.target.Addrs()[0]} {
+	for _, command := range []string{create, create, "backup prune --keep-last 1", "backup verify", "restore latest --brokers " + c.target.Addrs()[0]} {
 		if out, err := c.run(t, command); err != nil {
 			t.Fatalf("%s: %v\n%s", command, err, out)
 		}

@@ -107,6 +107,9 @@ func (f *folder) rename(upload, key string) error {
 		if _, err := os.Stat(upload); err != nil {
 			return cmp.Or(f.checkRoot(), err)
 		}
+		f.mu.Lock()
+		delete(f.durable, path.Dir(key)) // a birth time is too coarse to tell a folder that is made again at once
+		f.mu.Unlock()
 		if err = f.makeDirs(path.Dir(key)); err == nil {
 			err = os.Rename(upload, f.path(key))
 		}

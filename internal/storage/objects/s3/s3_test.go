@@ -138,7 +138,7 @@ func TestTransfersWithoutEnoughProgressEnd(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
 	neverRead := func(*mock, http.ResponseWriter, *http.Request) { <-release }
-	m.next(neverRead, neverRead, neverRead)
+	m.next(slices.Repeat([]fault{neverRead}, 10)...)
 	expectFailure(t, "an upload that nobody reads", s.Put(t.Context(), "a", make([]byte, 8<<20)), "stalled")
 
 	trickle := func(m *mock, w http.ResponseWriter, r *http.Request) {
@@ -149,7 +149,7 @@ func TestTransfersWithoutEnoughProgressEnd(t *testing.T) {
 			}
 		}
 	}
-	m.next(trickle, trickle, trickle)
+	m.next(slices.Repeat([]fault{trickle}, 10)...) // an upload may still arrive, and take one
 	expectFailure(t, "a download that trickles", calls["get"](t.Context(), s), "stalled")
 
 	emptyPage := func(m *mock, w http.ResponseWriter, r *http.Request) {

@@ -37,7 +37,7 @@ func rootCommand(devAddrs []string, devHTTP string) *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	commandGroup(root, devCommand(devAddrs, devHTTP), withSettings(serveCommand()), topicCommand(), produceCommand(), consumeCommand(),
 		groupCommand(), queueCommand(), txnCommand(), delayCommand(), scheduleCommand(), zmqCommand(), clusterCommand(), userCommand(),
-		aclCommand(), quotaCommand(), certsCommand(), logCommand())
+		aclCommand(), quotaCommand(), certsCommand(), logCommand(), backupCommand(), restoreCommand())
 	version.AddTo(root)
 	return root
 }

@@ -33,8 +33,7 @@ func evictAll() topic.Settings {
 
 // onTiered runs a test on virtual time, with objects of a few batches and pages of two.
 func onTiered(t *testing.T, hosts int, settings topic.Settings, test func(*testing.T, *tieredSet)) {
-	t.Parallel()
-	hosttest.OnVirtualTime(t, func(t *testing.T) {
+	hosttest.AloneOnVirtualTime(t, func(t *testing.T) {
 		s := &tieredSet{store: objectstest.New(t), tiers: map[int32]*remote.Tier{}}
 		s.cfg = remote.Config{Store: s.store, ObjectBytes: 600, UploadAfter: time.Second, Timeout: 2 * time.Second, Fanout: 2}
 		s.replicaSet = &replicaSet{t: t, hosts: hosttest.Start(t, hosts), group: 1, settings: settings, open: map[int32]*Partition{}, remotes: map[int32]*remote.Log{}}

@@ -19,6 +19,7 @@ import (
 	"github.com/raftwood/raftwood/internal/server/node"
 	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/faultfs"
 	"github.com/raftwood/raftwood/test/rig/objectstest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 	"github.com/raftwood/raftwood/test/rig/webtest"
@@ -27,6 +28,7 @@ import (
 // tieredCluster is three brokers in racks of their own, with a store that can be made to fail.
 type tieredCluster struct {
 	addrs, dirs []string
+	disks       []*faultfs.FS
 	store       *objectstest.Store
 	http        webtest.Port
 }
@@ -46,8 +48,9 @@ func startTiered(t *testing.T) *tieredCluster {
 	c.http.Addr = server.Addr()
 	var starts errgroup.Group
 	for id := range int32(3) {
+		c.disks = append(c.disks, faultfs.New(t.TempDir(), 1))
 		cfg := node.Config{
-			ID: id, Dir: c.dirs[id], Peers: peers, Rack: rackOf(id), Web: server, CleanEvery: 25 * time.Millisecond, ObjectStore: c.store, ObjectGrace: 2 * time.Second,
+			ID: id, Dir: c.dirs[id], FS: c.disks[id], Peers: peers, Rack: rackOf(id), Web: server, CleanEvery: 25 * time.Millisecond, ObjectStore: c.store, ObjectGrace: 2 * time.Second,
 			Tier: remote.Config{ObjectBytes: 8 << 10, UploadAfter: 25 * time.Millisecond, Timeout: time.Second, Fanout: 3},
 		}
 		starts.Go(func() error {

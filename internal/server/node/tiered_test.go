@@ -186,12 +186,19 @@ func storeDown(t *tieredTopic) {
 		wait.For(t, "every replica to hold what is not uploaded", func() bool { return t.diskBytes(broker) > 20<<10 })
 	}
 
+	for _, disk := range t.disks {
+		disk.SetFull(true)
+	}
 	heal()
 	t.evict()
-	t.expectAll()
 	for broker := range int32(3) {
 		wait.For(t, "every replica to evict", func() bool { return t.diskBytes(broker) < 10<<10 })
 	}
+	for _, disk := range t.disks {
+		disk.SetFull(false)
+	}
+	t.write(1)
+	t.expectAll()
 	wait.For(t, "the deleted topic's objects to go", func() bool { return doomed.objects() == 0 })
 	t.http.AwaitSum(t, 0, "tiered_stuck_partitions")
 	t.http.AwaitSum(t, 3, "store_usable")

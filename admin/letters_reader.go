@@ -51,7 +51,8 @@ type originKey struct {
 type origin struct {
 	request queuemsg.RedriveRequest
 	sent    queuemsg.Ranges
-	err     error // why nothing more can be asked or sent
+	former  [][16]byte // the topic's ids before it was restored
+	err     error      // why nothing more can be asked or sent
 }
 
 // lettersError keeps err's own text, which names the partition and has the broker's reason.
@@ -198,9 +199,16 @@ func (r *letterReader) originOf(ctx context.Context, l *letter) *origin {
 		})
 		r.topics[l.Topic] = t
 	}
-	if t.Err == nil && l.topicID != "" && l.topicID != client.FormatTopicID(t.ID) {
+	o := r.partitionOf(ctx, l, t)
+	namesake := t.Err == nil && l.topicID != "" && l.topicID != client.FormatTopicID(t.ID)
+	if namesake && o != nil && o.err == nil && !slices.ContainsFunc(o.former, func(id [16]byte) bool { return client.FormatTopicID(id) == l.topicID }) {
 		return nil
 	}
+	return o
+}
+
+// partitionOf returns the partition that has the name of the letter's, or nil.
+func (r *letterReader) partitionOf(ctx context.Context, l *letter, t kadm.TopicDetail) *origin {
 	// Whether a partition exists is decided once. Otherwise sending its later letters would mark the
 	// earlier ones, which were passed over, as sent.
 	key := originKey{l.Topic, l.Partition, l.record.Partition}
@@ -229,7 +237,7 @@ func (r *letterReader) ask(ctx context.Context, o *origin, send *queuemsg.Redriv
 		req.Send = send
 		resp, err := client.AskRedrive(ctx, r.kafka, t.Partitions[req.Partition].Leader, &req)
 		if err == nil {
-			o.sent, added = resp.Sent, resp.Added
+			o.sent, o.former, added = resp.Sent, resp.FormerIDs, resp.Added
 		} else if client.Transient(err) {
 			err = cmp.Or(r.refresh(ctx, &t), err)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg/statemsg"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
@@ -66,7 +67,7 @@ func OwnVersions() *kversion.Versions {
 	for _, key := range []int16{delaymsg.Key, queuemsg.RedriveKey, clustermsg.LayoutKey, clustermsg.DecommissionKey, clustermsg.RecoverKey, clustermsg.ReclaimKey} {
 		versions.SetMaxKeyVersion(key, 0)
 	}
-	for _, key := range []int16{backupmsg.PinKey, backupmsg.ExportKey, backupmsg.LoadKey} {
+	for _, key := range []int16{backupmsg.PinKey, backupmsg.ExportKey, backupmsg.LoadKey, statemsg.HoldKey, statemsg.ExportKey, statemsg.ImportKey} {
 		versions.SetMaxKeyVersion(key, 0)
 	}
 	return versions

@@ -73,6 +73,7 @@ func Cut(ctx context.Context, cl *kgo.Client, opts CutOptions, takeEnds func(con
 		return nil, err
 	}
 	s := &Snapshot{Version: version}
+	s.setCatalog(catalog)
 	if s.Access, err = export[statemsg.Access](ctx, cl, statemsg.PolicySection, 0); err != nil {
 		return nil, err
 	}
@@ -143,11 +144,14 @@ func (s *Snapshot) whileHeld(ctx context.Context, cl *kgo.Client, groupShards in
 	return takeEnds(ctx, s.Topics)
 }
 
+// setCatalog leaves out a topic that is being restored, or was at an earlier call: the queues may have
+// been read before it had them.
 func (s *Snapshot) setCatalog(c statemsg.Catalog) {
 	s.ClusterID, s.Time, s.NextProducerID, s.Settings, s.GroupSettings = c.ClusterID, c.Time, c.NextProducerID, c.Settings, c.GroupSettings
+	omitted := s.OmittedTopics
 	s.Topics, s.OmittedTopics = nil, nil
 	for _, t := range c.Topics {
-		if t.Restoring {
+		if _, earlier := slices.BinarySearch(omitted, t.Name); earlier || t.Restoring {
 			s.OmittedTopics = append(s.OmittedTopics, t.Name)
 		} else {
 			s.Topics = append(s.Topics, t.Topic)

@@ -34,7 +34,7 @@ const (
 	maxShardOffsetBytes = 32 << 20
 )
 
-// Config is what a Coordinator needs from its broker. All but Ranks and Logger are required.
+// Config is what a Coordinator needs from its broker. All but Ranks, Restoring and Logger are required.
 type Config struct {
 	Shards int
 	// TopicID looks a partition up in this broker's copy of the cluster metadata.
@@ -49,6 +49,8 @@ type Config struct {
 	Settings func() topic.ClusterSettings
 	// Ranks reports whether a queue ranks its topics in that copy.
 	Ranks func(group string) bool
+	// Restoring reports whether a topic is being restored in that copy.
+	Restoring func(topic string) bool
 	// SyncMetadata waits until that copy holds all that was committed before the call.
 	SyncMetadata func(context.Context) error
 	// Now returns the cluster's time, by which offsets age.

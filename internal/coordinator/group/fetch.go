@@ -57,6 +57,9 @@ func (r *Reader) Offsets(ctx context.Context, req FetchRequest) ([]TopicOffsets,
 	if err != nil {
 		return nil, err
 	}
+	if err := r.coordinator.checkRestored(topics); err != nil {
+		return nil, err
+	}
 	l, err := r.coordinator.shards.Lock(index)
 	if err != nil {
 		return nil, err

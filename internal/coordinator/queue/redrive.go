@@ -51,20 +51,20 @@ func (r redriven) since(s store.Summary) int64 {
 	return min(r.Count, s.Dead-s.Dropped)
 }
 
-// readerID addresses a private batch to a group. It is negative.
-func readerID(group string, raft uint64) int64 {
-	return int64(sender{Group: []byte(group), Raft: raft}.source())
+// readerID addresses a private batch to a group. It is negative. key is namedPartition.key.
+func readerID(group string, key uint64) int64 {
+	return int64(sender{Group: []byte(group), Raft: key}.source())
 }
 
 // ledgerSource is above every real Raft group, and below firstSource.
-func ledgerSource(group string, raft uint64) replication.GroupID {
-	return replication.GroupID(readerID(group, raft)) >> 1
+func ledgerSource(group string, key uint64) replication.GroupID {
+	return replication.GroupID(readerID(group, key)) >> 1
 }
 
 // isRedriven reports whether b is a private batch for this queue. Its records are delivered whatever
 // their headers say.
 func (q *queue) isRedriven(b batch.Batch) bool {
-	return b.IsPrivate() && b.Producer().ID == readerID(q.group, q.at.Raft)
+	return b.IsPrivate() && b.Producer().ID == readerID(q.group, q.at.key)
 }
 
 // appendPublic appends a batch in a form that a worker can read.
@@ -101,7 +101,7 @@ func (l *ledger) ranges() (n int) {
 // addRedrives adds what has been sent back to a group. It takes the bounds that consumers are shown,
 // and returns those of the group's work.
 func (found *inspectReply) addRedrives(group string, at namedPartition, replica *partition.Partition, shown partition.Offsets) (partition.Offsets, error) {
-	cursor := replica.Cursor(ledgerSource(group, at.Raft))
+	cursor := replica.Cursor(ledgerSource(group, at.key))
 	if cursor == nil {
 		return shown, nil
 	}
@@ -134,7 +134,7 @@ func (m *Manager) Redrive(ctx context.Context, req *queuemsg.RedriveRequest) (se
 	}
 	group := string(req.Queue)
 	if req.Send == nil {
-		l, err := decodeLedger(replica.Cursor(ledgerSource(group, at.Raft)))
+		l, err := decodeLedger(replica.Cursor(ledgerSource(group, at.key)))
 		return l.mailbox(from.Partition).Sent, 0, err
 	}
 	if err := checkRedrive(req.Send); err != nil {
@@ -146,7 +146,7 @@ func (m *Manager) Redrive(ctx context.Context, req *queuemsg.RedriveRequest) (se
 	if err != nil {
 		return nil, 0, err
 	}
-	sent, added, err = m.sendBack(ctx, group, state, replica, from.Partition, req.Send)
+	sent, added, err = m.sendBack(ctx, group, at.key, state, replica, from.Partition, req.Send)
 	if errors.Is(err, kerr.ProducerFenced) {
 		err = errConcurrentRedrive
 	}
@@ -204,8 +204,8 @@ func (m *Manager) receivingState(ctx context.Context, group string, at namedPart
 	return states[i], err
 }
 
-func (m *Manager) sendBack(ctx context.Context, group string, state store.Summary, replica *partition.Partition, from store.Partition, r *queuemsg.Redrive) (queuemsg.Ranges, int, error) {
-	feed, cursor, err := replica.OpenFeed(ctx, ledgerSource(group, state.Partition.Raft))
+func (m *Manager) sendBack(ctx context.Context, group string, key uint64, state store.Summary, replica *partition.Partition, from store.Partition, r *queuemsg.Redrive) (queuemsg.Ranges, int, error) {
+	feed, cursor, err := replica.OpenFeed(ctx, ledgerSource(group, key))
 	if err != nil {
 		return nil, 0, err
 	}
@@ -230,7 +230,7 @@ func (m *Manager) sendBack(ctx context.Context, group string, state store.Summar
 		return box.Sent, 0, feed.Move(ctx, store.Encode(l))
 	}
 	b := records.Finish(m.Host.Now().UnixMilli())
-	b.SetPrivate(readerID(group, state.Partition.Raft))
+	b.SetPrivate(readerID(group, key))
 	write, err := feed.Append(ctx, b, store.Encode(l))
 	if err == nil {
 		_, err = write.Wait(ctx)

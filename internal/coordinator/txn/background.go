@@ -45,6 +45,10 @@ func (l *leader) deadlinePassed(id string) {
 func (l *leader) expire(id string) (done bool) {
 	timedOut := false
 	_, err := l.do(l.Context(), id, func(s state.State, in state.Input) (*state.Change, error) {
+		if e := l.entries[id]; e != nil && e.timer != nil && in.Now.Before(e.sparedUntil) {
+			e.timer.Reset(e.sparedUntil.Sub(in.Now))
+			return nil, nil
+		}
 		change, err := s.Expire(in)
 		if e := l.entries[id]; e != nil && e.timer != nil && change == nil && err == nil {
 			e.timer.Reset(time.Until(s.Deadline())) // the wall clock may have gone back

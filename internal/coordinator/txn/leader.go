@@ -38,6 +38,7 @@ type leader struct {
 	dropped  int // how many ids were dropped, for the warning
 	dropLog  rate.Sometimes
 	bytes    int
+	holds    holds
 }
 
 // entry is one transactional id.
@@ -45,6 +46,8 @@ type entry struct {
 	view
 	timer *time.Timer   // for State.Deadline; nil unless a transaction can time out
 	idle  *list.Element // nil unless it is in leader.idle
+	// sparedUntil puts off the timeout of a transaction whose commit waits for a hold.
+	sparedUntil time.Time
 }
 
 // view is an id's state as one request saw it. The state may be ahead of the log, so none of it
@@ -83,6 +86,8 @@ func (l *leader) do(ctx context.Context, id string, r rule) (view, error) {
 	for spareID := int64(-1); ; {
 		v, err := l.step(id, r, spareID)
 		switch {
+		case errors.Is(err, errHeld):
+			err = l.awaitRelease(ctx)
 		case errors.Is(err, state.ErrEnding):
 			err = l.awaitMarkers(ctx, v)
 		case errors.Is(err, state.ErrNeedsID):
@@ -112,6 +117,9 @@ func (l *leader) step(id string, r rule, spareID int64) (v view, err error) {
 	change, err := r(v.State, state.Input{Now: time.Now(), SpareID: spareID, MaxTimeout: l.coordinator.cfg.MaxTimeout()})
 	if change == nil {
 		return v, err
+	}
+	if err := l.checkHolds(id, change); err != nil {
+		return view{}, err
 	}
 	if err := l.findRoom(id, v.State, change); err != nil {
 		return view{}, err
@@ -144,6 +152,9 @@ func (l *leader) put(id string, s state.State, basis *replication.Proposal) view
 		l.entries[id] = e
 	}
 	l.bytes += s.Bytes(id) - e.Bytes(id)
+	if s.Phase != state.Ongoing {
+		e.sparedUntil = time.Time{}
+	}
 	e.State, e.basis = s, basis
 	switch ending := len(s.Ending) > 0; {
 	case ending && e.finished == nil:

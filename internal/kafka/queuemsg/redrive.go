@@ -62,6 +62,8 @@ type RedriveResponse struct {
 	ErrorMessage *string `json:"errorMessage,omitempty"`
 	Sent         Ranges  `json:"sent,omitempty"`
 	Added        int     `json:"added,omitempty"` // the records that this request appended
+	// FormerIDs are those that the topic had before it was restored. Its older dead letters name them.
+	FormerIDs [][16]byte `json:"formerIds,omitempty"`
 }
 
 // Range is the offsets from First up to End, which is not included.

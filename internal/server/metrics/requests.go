@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg/statemsg"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
@@ -61,6 +62,12 @@ func apiName(key int16) string {
 		return "BackupExport"
 	case backupmsg.LoadKey:
 		return "RestoreLoad"
+	case statemsg.HoldKey:
+		return "HoldTransactions"
+	case statemsg.ExportKey:
+		return "ExportState"
+	case statemsg.ImportKey:
+		return "ImportState"
 	case clustermsg.LayoutKey:
 		return "Layout"
 	case clustermsg.DecommissionKey:

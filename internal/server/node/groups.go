@@ -21,7 +21,7 @@ func (n *Node) startGroups() {
 		Catalog:         func() managed.Catalog { return catalog{n.controller.Image()} },
 		Settings:        func() topic.ClusterSettings { return n.controller.Image().Settings() },
 		Ranks:           func(queue string) bool { return n.controller.Image().GroupOverrides(queue)[queuemsg.Priority] != "" },
-		SyncMetadata:    n.controller.Sync, Now: n.host.Now,
+		SyncMetadata:    n.controller.Sync, Now: n.host.Now, Restoring: n.restoring,
 	})
 	n.machines[controller.GroupsTopic] = n.coordinator.Machine
 	n.onClose(func() error { n.coordinator.Close(); return nil })

@@ -139,6 +139,7 @@ func (n *Node) start(ctx context.Context, cfg Config) (err error) {
 	n.serveDelays(mux)
 	n.serveBackups(mux)
 	n.serveQueues(mux)
+	n.serveState(mux, cfg)
 	n.serveQuotas(mux)
 	n.serveMetrics(mux, cfg)
 	if err := n.serveClients(mux); err != nil {

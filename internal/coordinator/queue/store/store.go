@@ -60,7 +60,7 @@ type Inherited struct {
 	Through       int64  `json:"through"`
 }
 
-// Command has at most one of Open, Write, Take, Seek, Forget, Drop and Leap.
+// Command has at most one of Open, Write, Take, Seek, Forget, Drop, Import and Leap.
 type Command struct {
 	// Group is bytes since JSON would change a name that is not UTF-8.
 	Group []byte `json:"group"`
@@ -72,6 +72,7 @@ type Command struct {
 	Seek        []Seek   `json:"seek,omitempty"`
 	Forget      []uint64 `json:"forget,omitempty"` // by Partition.Raft
 	Drop        bool     `json:"drop,omitempty"`   // deletes all the group's state
+	Import      *Import  `json:"import,omitempty"`
 	// Seen makes Seek and Forget conditional: if any state that they name has a LastUsed above it,
 	// nothing changes and the error is ErrUsed.
 	Seen *uint64 `json:"seen,omitempty"`
@@ -180,6 +181,8 @@ func (s *Store) Apply(index uint64, c Command) (*State, error) {
 		return nil, nil
 	case c.Take != nil:
 		return s.take(g, c.Time, c.Take)
+	case c.Import != nil:
+		return nil, s.load(g, index, c.Import)
 	case g.usedSince(c):
 		return nil, ErrUsed
 	}

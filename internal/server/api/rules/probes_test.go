@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg/statemsg"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
@@ -33,6 +34,12 @@ func (n names) request(key kmsg.Key, version int16) kmsg.Request {
 		return new(backupmsg.ExportRequest)
 	case backupmsg.LoadKey:
 		return new(backupmsg.LoadRequest)
+	case statemsg.HoldKey:
+		return &statemsg.HoldRequest{Request: statemsg.With(statemsg.Hold{Millis: 1})}
+	case statemsg.ExportKey:
+		return &statemsg.ExportRequest{Request: statemsg.With(statemsg.Export{Section: statemsg.PolicySection})}
+	case statemsg.ImportKey:
+		return &statemsg.ImportRequest{Request: statemsg.With(statemsg.Import{})}
 	case clustermsg.LayoutKey:
 		return new(clustermsg.LayoutRequest)
 	case clustermsg.DecommissionKey:
@@ -228,6 +235,9 @@ var probes = []probe{
 	needs(kmsg.ElectLeaders, cluster(access.Alter)),
 	needs(kmsg.ListPartitionReassignments, cluster(describe)),
 	needs(kmsg.AlterPartitionAssignments, cluster(access.Alter)),
+	needs(statemsg.HoldKey, cluster(access.Alter)),
+	needs(statemsg.ExportKey, cluster(access.Alter)),
+	needs(statemsg.ImportKey, cluster(access.Alter)),
 	needs(clustermsg.DecommissionKey, cluster(access.Alter)),
 	needs(clustermsg.RecoverKey, cluster(access.Alter)),
 	needs(clustermsg.ReclaimKey, cluster(access.Alter)),

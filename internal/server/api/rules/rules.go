@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftwood/raftwood/internal/kafka/access"
 	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
+	"github.com/raftwood/raftwood/internal/kafka/backupmsg/statemsg"
 	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
@@ -65,6 +66,9 @@ func clusterRules(m table) {
 	onCluster[*kmsg.AlterClientQuotasRequest](m, access.AlterConfigs)
 	onCluster[*kmsg.CreateACLsRequest](m, access.Alter)
 	onCluster[*kmsg.AlterUserSCRAMCredentialsRequest](m, access.Alter)
+	onCluster[*statemsg.HoldRequest](m, access.Alter)
+	onCluster[*statemsg.ExportRequest](m, access.Alter)
+	onCluster[*statemsg.ImportRequest](m, access.Alter)
 	onCluster[*kmsg.ElectLeadersRequest](m, access.Alter)
 	onCluster[*kmsg.AlterPartitionAssignmentsRequest](m, access.Alter)
 	onCluster[*clustermsg.DecommissionRequest](m, access.Alter)

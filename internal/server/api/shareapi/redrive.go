@@ -20,6 +20,11 @@ func (b Backend) redrive(ctx context.Context, c wire.Client, req *queuemsg.Redri
 	if err != nil {
 		return &queuemsg.RedriveResponse{ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err)}
 	}
+	if t, ok := b.Image().TopicByID(req.TopicID); ok {
+		for _, id := range t.FormerIDs() {
+			resp.FormerIDs = append(resp.FormerIDs, id)
+		}
+	}
 	return resp
 }
 

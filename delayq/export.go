@@ -52,7 +52,14 @@ func (q *Queue) Cut(ctx context.Context, owner uint64) (backupmsg.View, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.dropLapsedCuts()
-	s := q.state
+	c := q.state.cut()
+	q.cuts[owner] = c
+	// The partition's state is a step ahead of ours while an entry is being applied.
+	v.End, v.Snapshot = c.records.end, &backupmsg.Snapshot{ID: c.id, Source: uint64(q.group)}
+	return v, nil
+}
+
+func (s *state) cut() *cut {
 	c := &cut{id: rand.Uint64(), runs: slices.Clip(s.runs), records: s.records.clone()}
 	for _, g := range s.open {
 		c.open = append(c.open, effects{tickets: pile{slabs: slices.Clone(g.tickets.slabs)}, named: g.named})
@@ -60,10 +67,7 @@ func (q *Queue) Cut(ctx context.Context, owner uint64) (backupmsg.View, error) {
 	if s.names != nil {
 		c.names = s.names.frozen()
 	}
-	q.cuts[owner] = c
-	// The partition's state is a step ahead of ours while an entry is being applied.
-	v.End, v.Snapshot = s.records.end, &backupmsg.Snapshot{ID: c.id, Source: uint64(q.group)}
-	return v, nil
+	return c
 }
 
 // dropLapsedCuts needs q.mu.
@@ -131,20 +135,11 @@ func (q *Queue) Export(ctx context.Context, req *backupmsg.ExportRequest, maxByt
 	}
 	from, found := c.records.firstFrom(req.From), int64(0)
 	next, err = q.staging.Export(req.View, from, nil, maxBytes, func(e backupmsg.Entry) (err error) {
-		if c.records.Count(e.Batch.BaseOffset(), e.End()) == 0 {
-			return nil
-		}
-		e.Batch, err = e.Batch.Filter(batch.Compression{}, func(r batch.Record) bool {
-			if r.Offset < from || c.records.find(r.Offset) == nil {
-				return false
-			}
-			found++
-			return !c.isStaleDeclaration(r)
-		})
-		if err != nil || e.Batch.Count() == 0 {
+		var held int64
+		e.Batch, held, err = c.pendingIn(e.Batch, from)
+		if found += held; e.Batch == nil {
 			return err
 		}
-		e.Batch.DropProducer()
 		return visit(e)
 	})
 	switch {
@@ -157,6 +152,26 @@ func (q *Queue) Export(ctx context.Context, req *backupmsg.ExportRequest, maxByt
 		delays = &c.delays
 	}
 	return next, delays, nil
+}
+
+// pendingIn returns the pending records of a batch from an offset on, or nil if there are none. It may
+// change b. held also counts the records that a restore has no use for.
+func (c *cut) pendingIn(b batch.Batch, from int64) (pending batch.Batch, held int64, err error) {
+	if c.records.Count(b.BaseOffset(), b.LastOffset()+1) == 0 {
+		return nil, 0, nil
+	}
+	pending, err = b.Filter(batch.Compression{}, func(r batch.Record) bool {
+		if r.Offset < from || c.records.find(r.Offset) == nil {
+			return false
+		}
+		held++
+		return !c.isStaleDeclaration(r)
+	})
+	if err != nil || pending.Count() == 0 {
+		return nil, held, err
+	}
+	pending.DropProducer()
+	return pending, held, nil
 }
 
 // isStaleDeclaration reports whether r was held only for a last tick of a schedule that has since been

@@ -215,7 +215,7 @@ func TestLoadRefusesWhatAReplicaCouldNotApply(t *testing.T) {
 		{"a cancel", backupmsg.Entry{AppendedAt: now, Batch: staged("x-cancel=1")}, 0},
 		{"a due time out of reach", backupmsg.Entry{AppendedAt: now, Batch: staged("x-deliver-at=9223372036854775806")}, 0},
 		{"no append time", backupmsg.Entry{Batch: staged("x-delay=1")}, 0},
-		{"an append time to come", backupmsg.Entry{AppendedAt: now + int64(time.Hour), Batch: staged("x-delay=1")}, 0},
+		{"an append time to come", backupmsg.Entry{AppendedAt: now + int64(48*time.Hour), Batch: staged("x-delay=1")}, 0},
 		{"a transaction", backupmsg.Entry{AppendedAt: now, Batch: inTransaction.Transactional()}, 0},
 		{"a gap", backupmsg.Entry{AppendedAt: now, Batch: batch.Gap(3, 0)}, 0},
 	} {

@@ -120,8 +120,9 @@ func TestARestoredPartitionReadsTheSame(t *testing.T) {
 
 func TestACutCoversWhatWasAcknowledgedAtAcksOne(t *testing.T) {
 	onVirtual(t, 3, keepAll(), func(t *testing.T, s *replicaSet) {
-		s.awaitInSync(3)
 		s.hosts.Lag(50 * time.Millisecond)
+		time.Sleep(10 * time.Second)
+		s.awaitInSync(3)
 		_, err := write(t.Context(), s.leader(), plain("a=1"), AckLeader)
 		must(t, err)
 		equal(t, "the end", s.cut().End, 1)

@@ -28,7 +28,7 @@ const (
 	// maxLoadedOffset bounds the empty batches that a gap takes, at half a million.
 	maxLoadedOffset = 1 << 50
 	// maxClockLag is how far this cluster's clock may be behind the append time of a delayed record.
-	maxClockLag = time.Minute
+	maxClockLag = 24 * time.Hour
 	// maxPendingUpload is how far the load of a tiered partition may run ahead of its uploads.
 	maxPendingUpload = 512 << 20
 	// earliestTime has an entry take the append time of the one before it.
@@ -169,7 +169,7 @@ func (ld Loader) appendTime(original int64) (int64, error) {
 	segments := lg.Segments()
 	switch {
 	case original > now+int64(maxClockLag):
-		return 0, kafkaerr.New(kerr.PolicyViolation, "the backup of %s has a record from %s, and this cluster's clock is behind that", p.name, time.Unix(0, original).UTC())
+		return 0, kafkaerr.New(kerr.PolicyViolation, "the backup of %s has a record from %s, and this cluster's clock is over a day behind that", p.name, time.Unix(0, original).UTC())
 	case original < max(earliestTime, segments[len(segments)-1].LastAppendedAt):
 		return 0, kafkaerr.New(kerr.PolicyViolation, "%s has entries that are newer than its records, which would come due late: delete the topic and restore it again", p.name)
 	}

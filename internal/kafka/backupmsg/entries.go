@@ -48,14 +48,14 @@ func (all Entries) Cut() (first Entry, rest Entries, err error) {
 // Anchor identifies an entry. Two logs of one partition that share an entry also share all before it,
 // unless they were compacted differently.
 type Anchor struct {
-	Offset     int64  `json:"offset"`
+	Offset     int64  `json:"offset"` // its last, since its first may lie below the log start offset
 	AppendedAt int64  `json:"appendedAt"`
 	Sum        uint32 `json:"sum"` // CRC-32 of the batch, with its offset and leader epoch
 }
 
 // Anchor returns what identifies e.
 func (e Entry) Anchor() Anchor {
-	return Anchor{e.Batch.BaseOffset(), e.AppendedAt, crc32.ChecksumIEEE(e.Batch)}
+	return Anchor{e.Batch.LastOffset(), e.AppendedAt, crc32.ChecksumIEEE(e.Batch)}
 }
 
 // Matches reports whether both identify the same entry. An unknown time matches any.

@@ -1,6 +1,6 @@
 import { get } from "../api.js";
 import { h, patch } from "../dom.js";
-import { absent, count, plural } from "../format.js";
+import { absent, count, plural, size } from "../format.js";
 import { badge, heading, health, stats, trail } from "../parts.js";
 import { poll } from "../poll.js";
 import { href } from "../route.js";
@@ -50,6 +50,13 @@ function replica(p, id) {
   return h(`span.chip.${tone}`, { title }, id, h("span.unseen", ` ${title}`));
 }
 
+function tierFigures(tiered) {
+  if (tiered.length === 0) return [];
+  const bytes = (field) => size(tiered.reduce((total, p) => total + Number(p[field]), 0));
+  const stuck = tiered.filter((p) => p.problem).length;
+  return [["Local, one replica", bytes("local_bytes")], ["In the object store", bytes("tiered_bytes")], ["Uploads stuck", count(stuck), stuck && "bad"]];
+}
+
 function partitions(route) {
   const { signal, bytes, encoded } = route, figures = h("div");
   const adder = !brokersOwn.test(route.name) && h("button", "Add partitions");
@@ -73,7 +80,8 @@ function partitions(route) {
       ["Partitions", count(rows.length)],
       ["Offsets held", count(sum(held, 0n))],
       ["Under-replicated", count(sum(behind, 0)), sum(behind, 0) && "warn"],
-      ["Leaderless", count(sum(leaderless, 0)), sum(leaderless, 0) && "bad"]));
+      ["Leaderless", count(sum(leaderless, 0)), sum(leaderless, 0) && "bad"],
+      ...tierFigures(rows.flatMap((p) => p.tiered ?? []))));
     list.set(rows);
     if (adder) adder.onclick = () => addPartitions(route, rows.length, loaded.refresh);
     return incomplete;

@@ -128,7 +128,7 @@ func choose(store objects.Store, found []*manifest, ids ...string) ([]*manifest,
 		case id == Latest && len(found) == 0:
 			return nil, fmt.Errorf("%s has no backups", store)
 		case id == Latest && found[0].Cluster != found[len(found)-1].Cluster:
-			return nil, severalClusters(store, found)
+			return nil, severalClusters(store, clustersOf(found))
 		case id == Latest:
 			id = found[len(found)-1].ID
 		case !slices.ContainsFunc(found, func(m *manifest) bool { return m.ID == id }):
@@ -142,8 +142,8 @@ func choose(store objects.Store, found []*manifest, ids ...string) ([]*manifest,
 // ErrSeveralClusters is wrapped by the error of a call that needs to be told which cluster it is for.
 var ErrSeveralClusters = errors.New("backups of several clusters")
 
-func severalClusters(store objects.Store, found []*manifest) error {
-	return fmt.Errorf("%s has %w: %s", store, ErrSeveralClusters, strings.Join(clustersOf(found), ", "))
+func severalClusters(store objects.Store, clusters []string) error {
+	return fmt.Errorf("%s has %w: %s", store, ErrSeveralClusters, strings.Join(clusters, ", "))
 }
 
 func clustersOf(found []*manifest) (clusters []string) {

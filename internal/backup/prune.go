@@ -82,10 +82,17 @@ func (p *pruner) scope(ctx context.Context) ([]string, error) {
 		p.named, err = choose(p.store, found, p.opts.IDs...)
 		return clustersOf(p.named), err
 	}
-	if !p.opts.AllClusters && len(clustersOf(found)) > 1 {
-		return nil, severalClusters(p.store, found)
+	clusters := clustersOf(found)
+	if p.opts.AllClusters || len(clusters) == 0 {
+		// A cluster whose first backup was interrupted has only chunks.
+		if clusters, err = listClusters(ctx, p.store, p.opts.Cluster); err != nil {
+			return nil, err
+		}
 	}
-	return listClusters(ctx, p.store, p.opts.Cluster)
+	if !p.opts.AllClusters && len(clusters) > 1 {
+		return nil, severalClusters(p.store, clusters)
+	}
+	return clusters, nil
 }
 
 func (p *pruner) pruneCluster(ctx context.Context, cluster string) error {

@@ -69,9 +69,13 @@ func (c *cluster) writeDelays(want *contents, round int) {
 	c.awaitDelays(soonTopic, delaymsg.Stats{Released: int64(round + 1)})
 }
 
-// checkDelays adds the pending records to want once their ten years are over.
 func (c *cluster) checkDelays(want *contents) {
 	c.awaitDelays(soonTopic, delaymsg.Stats{Released: int64(len(want.Topics[soonTopic].Partitions[0].Records))})
+	c.checkPending(want)
+}
+
+// checkPending adds the pending records to want once their ten years are over.
+func (c *cluster) checkPending(want *contents) {
 	d := want.Delays
 	if time.Now().UnixMilli() >= d.Due {
 		c.awaitDelays(laterTopic, delaymsg.Stats{Released: int64(len(d.Pending)), Cancelled: d.Cancelled})

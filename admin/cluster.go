@@ -33,6 +33,8 @@ type ClusterReport struct {
 	LevelAwaits []int32 `json:"feature_level_awaits"`
 	// Recovering has the lost brokers of a recovery that has not finished.
 	Recovering []int32 `json:"recovering"`
+	// Restoring counts the topics that a restore from a backup has yet to finish.
+	Restoring int `json:"restoring,omitempty"`
 	Health
 	// Balancing says that the balancer has not finished after a change of brokers. Moves lists some
 	// of the partitions that Moving counts.
@@ -170,7 +172,7 @@ func summarize(metadata kadm.Metadata, layout clustermsg.Layout) ClusterReport {
 	report := ClusterReport{
 		ID: metadata.Cluster, Controller: inspect.Known(layout.Leader), Voters: []int32{}, Health: Health(layout.Health),
 		Balancing: layout.Balancing, Moving: layout.Moving, Moves: []MoveReport{}, LevelAwaits: []int32{},
-		Diverged: []DivergedReplica{}, Recovering: append([]int32{}, layout.Recovering...),
+		Diverged: []DivergedReplica{}, Recovering: append([]int32{}, layout.Recovering...), Restoring: layout.Restoring,
 	}
 	report.Tiering = tieringReport(layout.Tiering)
 	for _, d := range layout.Diverged {

@@ -49,6 +49,9 @@ type TopicReport struct {
 	ID         string            `json:"id"`
 	Partitions []PartitionReport `json:"partitions"`
 	Settings   []SettingReport   `json:"settings"`
+	// Restoring says that a restore from a backup has not finished. The topic then serves no client,
+	// and has no offsets here.
+	Restoring bool `json:"restoring,omitempty"`
 }
 
 // PartitionReport has no leader, epoch or offsets while no replica leads the partition.
@@ -76,7 +79,9 @@ func (c *Client) Topic(ctx context.Context, topic string) (TopicReport, error) {
 		return TopicReport{}, err
 	}
 	var starts, ends kadm.ListedOffsets
-	if inspect.HoldsRecords(detail) {
+	report.Restoring = c.restoring(ctx, topic)
+	readable := inspect.HoldsRecords(detail) && !report.Restoring
+	if readable {
 		starts, ends = inspect.Offsets(ctx, c.kadm, topic)
 	}
 	for _, p := range detail.Partitions.Sorted() {
@@ -86,9 +91,11 @@ func (c *Client) Topic(ctx context.Context, topic string) (TopicReport, error) {
 			Start: listedOffset(starts, topic, p.Partition), End: listedOffset(ends, topic, p.Partition),
 		})
 	}
-	c.addTiering(ctx, &report)
+	if !report.Restoring {
+		c.addTiering(ctx, &report)
+	}
 	for _, p := range report.Partitions {
-		if inspect.HoldsRecords(detail) && (p.Start == nil || p.End == nil) {
+		if readable && (p.Start == nil || p.End == nil) {
 			return report, inspect.Incomplete(errNoLeader(topic, p.Partition))
 		}
 	}

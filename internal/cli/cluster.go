@@ -65,6 +65,8 @@ func clusterAdvice(r admin.ClusterReport) string {
 	case r.Controller == nil && len(r.Voters) > 0 && len(down) > 0:
 		return fmt.Sprintf("The controller has no leader, so this is what one broker last knew. Start the brokers that are down. "+
 			"If their data is lost, see '%s --dry-run'.", command(down))
+	case r.Restoring > 0:
+		return "Topics that are being restored serve no client. If 'raftwood restore' was cut short, run it again, or delete them."
 	}
 	return ""
 }
@@ -78,6 +80,9 @@ func drawCluster(t table, r admin.ClusterReport) {
 		t.row("Next level awaits", r.LevelAwaits)
 	}
 	t.row("Topics", r.Topics)
+	if r.Restoring > 0 {
+		t.row("Being restored", r.Restoring)
+	}
 	t.row("Partitions", r.Partitions)
 	t.row("Leaderless", r.Leaderless)
 	t.row("Under-replicated", r.UnderReplicated)

@@ -73,6 +73,9 @@ func topicDescribe(r *remote) *cobra.Command {
 func drawTopic(t table, r topicReport) {
 	t.row("Topic", r.Name)
 	t.row("ID", r.ID)
+	if r.Restoring {
+		t.row("State", "being restored from a backup, and closed to clients")
+	}
 	t.row()
 	t.row("PARTITION", "LEADER", "EPOCH", "REPLICAS", "IN-SYNC", "START", "END")
 	for _, p := range r.Partitions {

@@ -53,6 +53,8 @@ type Layout struct {
 	Removed []int32  `json:"removed,omitempty"`
 	// Recovering has the lost brokers of a recovery that has not finished.
 	Recovering []int32 `json:"recovering,omitempty"`
+	// Restoring counts the topics that a restore from a backup has yet to finish.
+	Restoring int `json:"restoring,omitempty"`
 	Health
 	// Balancing says that the balancer has not finished after a change of brokers.
 	Balancing bool `json:"balancing,omitempty"`

@@ -47,6 +47,9 @@ func (b Backend) describeLayout(ctx context.Context, current bool) *clustermsg.R
 	var begun, waiting []move
 	for _, t := range img.Topics() {
 		layout.Topics++
+		if t.Restoring && t.Provenance != nil { // a staging topic goes with its target
+			layout.Restoring++
+		}
 		layout.Partitions += len(t.Partitions)
 		for i, p := range t.Partitions {
 			if leader, ok := b.Host.Leader(p.Group); !ok || !b.Host.Alive(leader.Node) {

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/raftwood/raftwood/internal/cluster/controller"
 	"github.com/raftwood/raftwood/internal/kafka/access"
+	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
 	"github.com/raftwood/raftwood/internal/kafka/kafkaerr"
 	"github.com/raftwood/raftwood/internal/kafka/topic"
@@ -76,6 +77,9 @@ func (b Backend) metadata(ctx context.Context, c wire.Client, req *kmsg.Metadata
 			_, staging := delaymsg.Target(t.Name)
 			out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.Internal || staging && req.Version >= metadataFlagsStaging
 			out.Partitions = b.partitions(t, reached, req.Version >= metadataNamesListeners)
+			if t.Restoring {
+				clustermsg.MarkRestoring(&out)
+			}
 			if req.IncludeTopicAuthorizedOperations {
 				out.AuthorizedOperations = c.Rights.Operations(access.Topic, t.Name)
 			}

@@ -185,7 +185,7 @@ func (r *restorer) load(ctx context.Context, cl *kgo.Client, targets []state.Tar
 		to   records.ID
 	}
 	var jobs []job
-	var total int64
+	var total, done int64
 	for _, t := range targets {
 		restored := RestoredTopic{Name: t.Name, From: t.From, Partitions: t.Partitions}
 		add := func(from string, to records.ID) {
@@ -199,7 +199,12 @@ func (r *restorer) load(ctx context.Context, cl *kgo.Client, targets []state.Tar
 			add(t.From, records.ID{Topic: t.Name, TopicID: t.ID, Partition: p})
 			add(delaymsg.Staging(t.From), records.ID{Topic: delaymsg.Staging(t.Name), TopicID: t.StagingID, Partition: p})
 		}
-		r.result.Topics = append(r.result.Topics, restored)
+		if r.result.Topics = append(r.result.Topics, restored); t.Done {
+			done++
+		}
+	}
+	if done > 0 {
+		r.note(fmt.Sprintf("an earlier run had finished %d of the topics, which keep what clients have done to them since", done))
 	}
 
 	session := records.NewSession(cl)

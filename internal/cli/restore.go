@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/raftwood/raftwood/internal/backup"
+	"github.com/raftwood/raftwood/internal/backup/chunks"
 )
 
 func restoreCommand() *cobra.Command {
@@ -58,9 +59,12 @@ stopped, run it again with the backup's id to go on, or delete its topics.`,
 				return err
 			})
 		})
-		if err != nil && result.Begun {
+		switch {
+		case result.Begun && errors.Is(err, chunks.ErrDamaged):
+			return fmt.Errorf("%w; the restore is unfinished: delete its topics, and see what is intact with 'raftwood backup verify'", err)
+		case result.Begun && err != nil:
 			return fmt.Errorf("%w; the restore is unfinished: run it again with backup %s to go on, or delete its topics", err, result.Backup.ID)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		return show(result, func(t table) { drawRestored(t, result) })

@@ -95,11 +95,11 @@ func expectAllRecords(t *testing.T, brokers *proctest.Cluster) {
 	}
 }
 
-// run runs a command on the store of backups. Later flags win.
-func (c *cluster) run(t *testing.T, command string, flags ...string) (string, error) {
+// run runs a command on the store of backups.
+func (c *cluster) run(t *testing.T, server *s3test.Server, command string) (string, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), stepTimeout)
 	defer cancel()
-	args := slices.Concat(strings.Fields(command), c.server.Flags("backups"), flags)
+	args := append(strings.Fields(command), server.Flags("backups")...)
 	out, err := exec.CommandContext(ctx, c.source.Binary(), args...).CombinedOutput()
 	c.printed.Write(out)
 	return string(out), err
@@ -108,7 +108,7 @@ func (c *cluster) run(t *testing.T, command string, flags ...string) (string, er
 func (c *cluster) testBackupAndRestore(t *testing.T) {
 	create := "backup create --brokers " + c.source.Addrs()[0]
 	for _, command := range []string{create, create, "backup prune --keep-last 1", "backup verify", "restore latest --brokers " + c.target.Addrs()[0]} {
-		if out, err := c.run(t, command); err != nil {
+		if out, err := c.run(t, c.server, command); err != nil {
 			t.Fatalf("%s: %v\n%s", command, err, out)
 		}
 	}
@@ -116,7 +116,7 @@ func (c *cluster) testBackupAndRestore(t *testing.T) {
 }
 
 func (c *cluster) testNoSecretIsPrinted(t *testing.T) {
-	if out, err := c.run(t, "backup create", "--brokers", c.source.Addrs()[0], "--s3-credentials", wrongSecret(t, c.server)); err == nil || !strings.Contains(out, "SignatureDoesNotMatch") {
+	if out, err := c.run(t, withWrongSecret(t, c.server), "backup create --brokers "+c.source.Addrs()[0]); err == nil || !strings.Contains(out, "SignatureDoesNotMatch") {
 		t.Errorf("a backup with a wrong secret: %v\n%s", err, out)
 	}
 	texts := []string{c.printed.String(), c.target.Output(1)}

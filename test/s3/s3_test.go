@@ -64,18 +64,18 @@ func testPages(t *testing.T, server *s3test.Server) {
 	}
 }
 
-// wrongSecret returns a file of credentials that the server refuses.
-func wrongSecret(t *testing.T, server *s3test.Server) string {
+// withWrongSecret returns the server with credentials that it refuses.
+func withWrongSecret(t *testing.T, server *s3test.Server) *s3test.Server {
 	path := filepath.Join(t.TempDir(), "credentials")
 	if err := os.WriteFile(path, fmt.Appendf(nil, "access-key = %s\nsecret-key = %s-wrong\n", server.AccessKey, server.SecretKey), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return path
+	return &s3test.Server{Addr: server.Addr, CredentialsFile: path}
 }
 
 func testRefusals(t *testing.T, server *s3test.Server) {
-	unsigned, absent := server.Config("refused"), server.Config("refused")
-	unsigned.CredentialsFile, absent.Location = wrongSecret(t, server), "s3://absent"
+	unsigned, absent := withWrongSecret(t, server).Config("refused"), server.Config("refused")
+	absent.Location = "s3://absent"
 	for want, cfg := range map[string]connect.Config{"SignatureDoesNotMatch": unsigned, "NoSuchBucket": absent} {
 		store, err := connect.Open(cfg)
 		if err != nil {

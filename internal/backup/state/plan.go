@@ -73,6 +73,7 @@ func newPlan(s *Snapshot, cluster statemsg.Catalog, opts Options) (*plan, error)
 	if p.notes = s.preparedNotes(); opts.whole() {
 		p.notes = s.Notes()
 		p.findQueued()
+		p.noteSponsors()
 		if len(missing) > 0 || len(p.chosen) == 0 {
 			p.fitClusterSettings(len(existing) > len(p.chosen)-len(missing))
 		}
@@ -131,6 +132,15 @@ func (p *plan) findQueued() {
 	}
 	for _, l := range p.snapshot.Ledgers {
 		p.queued[l.Topic] = p.queued[l.Topic] || l.DeadLetters
+	}
+}
+
+// noteSponsors warns of the queues that write dead letters with the rights of a user.
+func (p *plan) noteSponsors() {
+	for _, g := range p.snapshot.GroupSettings {
+		if _, user, ok := strings.Cut(g.Settings["sponsor"], " "); ok && p.opts.WithoutAccess {
+			p.notef("with authentication on, queue %q is halted until user %q may write its dead letters, or its dead-letter topic is set again", g.Name, user)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/raftwood/raftwood/admin"
@@ -23,6 +24,7 @@ import (
 	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 	"github.com/raftwood/raftwood/internal/kafka/quota"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
+	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 func storedTopic(name string, partitions int32) Topic {
@@ -150,7 +152,7 @@ func TestAWholeRestore(t *testing.T) {
 
 func TestLargeStateTakesManyPagesAndRequests(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, oneBroker(t))
+	r := newRig(t, oneBroker(t), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	jobs := storedTopic("jobs", 2)
 	jobs.Staging = &statemsg.Staging{ID: uuid.New(), IDPartitions: 1}
 	p := statemsg.Progress{Partition: statemsg.Partition{Topic: jobs.ID}, Start: 5, Dead: 9, Published: 9, Lost: 2, Duplicates: 1}
@@ -163,6 +165,7 @@ func TestLargeStateTakesManyPagesAndRequests(t *testing.T) {
 		q.FinishedJobs = append(q.FinishedJobs, statemsg.FinishedJob{ID: id(at + 1), Time: 1<<41 + n})
 	}
 	p.Errors = []statemsg.Failure{{Offset: 5, Error: "boom"}}
+	p.Dead, p.Letters = p.Dead+1, []statemsg.Letter{{Offset: 0, Attempts: 3, Rejected: true, Error: "bad", Topic: "dead"}}
 	q.Partitions = []statemsg.Progress{p}
 	if size := len(statemsg.Encode(q)); size <= statemsg.PageBytes {
 		t.Fatalf("the queue takes only %d bytes", size)
@@ -211,6 +214,13 @@ func TestLargeStateTakesManyPagesAndRequests(t *testing.T) {
 			t.Errorf("bad import %d gave %v", i, err)
 		}
 	}
+
+	r.must(restore.Finish(r.ctx, func(string, int32) int64 { return 1 << 20 }))
+	r.must(r.cl.ProduceSync(r.ctx, &kgo.Record{Topic: "jobs"}).FirstErr()) // the record that a load would have brought
+	wait.For(t, "the dead letter that was owed at the backup", func() bool {
+		ends, _ := r.adm.ListEndOffsets(r.ctx, "dead")
+		return ends["dead"][0].Offset == 1
+	})
 }
 
 func TestAccessIsRestoredWithoutLockingOutTheOperator(t *testing.T) {

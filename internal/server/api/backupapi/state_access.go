@@ -83,6 +83,9 @@ func (a *accessImport) addQuotas(quotas []quota.Quota) error {
 }
 
 func (a *accessImport) addACLs(acls []access.ACL) error {
+	if len(acls) > 0 && !a.rights.Enforced() {
+		a.notef("authentication is off in this cluster, so of the restored ACLs only denials bind, and everyone can read the restored topics")
+	}
 	for _, acl := range acls {
 		name := fmt.Sprintf("the ACL to %s %.100q %s on %s %.100q", access.Word(acl.Permission()), acl.User, access.Word(acl.Operation), access.Word(acl.Kind), acl.Name)
 		switch err := acl.Check(); {

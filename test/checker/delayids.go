@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/raftwood/raftwood/internal/client"
 	"github.com/raftwood/raftwood/internal/kafka/batch"
 	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
@@ -93,17 +95,22 @@ func (w *DelayIDs) list(ctx context.Context) error {
 		return err
 	}
 	defer cl.Close()
-	pending, query := map[int64]string{}, &delaymsg.ListQuery{Limit: delaymsg.MaxListed}
-	for {
-		page, err := client.AskDelays(ctx, cl, delaymsg.Request{Topic: delaymsg.Staging(w.Topic.Name), List: query})
+	w.pending, _, err = listPending(ctx, cl, w.Topic.Name, 0)
+	return err
+}
+
+// listPending returns the ids of a partition's delayed records by offset, and the first due time.
+func listPending(ctx context.Context, cl *kgo.Client, topic string, partition int32) (pending map[int64]string, first int64, err error) {
+	pending, first = map[int64]string{}, never
+	for query := (&delaymsg.ListQuery{Limit: delaymsg.MaxListed}); ; {
+		page, err := client.AskDelays(ctx, cl, delaymsg.Request{Topic: delaymsg.Staging(topic), Partition: partition, List: query})
 		if err != nil {
-			return err
+			return nil, 0, err
 		} else if len(page.Pending) == 0 {
-			w.pending = pending
-			return nil
+			return pending, first, nil
 		}
 		for _, p := range page.Pending {
-			pending[p.Offset], query.AfterDue, query.AfterOffset = p.ID, p.Due, p.Offset
+			pending[p.Offset], query.AfterDue, query.AfterOffset, first = p.ID, p.Due, p.Offset, min(first, p.Due)
 		}
 	}
 }

@@ -206,6 +206,12 @@ func (w *Transfers) Judge() (v Verdict) {
 			sighted[a.ledger] = a.sighted()
 		}
 	}
+	w.checkLegs(sighted, &v)
+	return v
+}
+
+// checkLegs takes the values that were found in each account that could be read.
+func (w *Transfers) checkLegs(sighted map[*ledger]map[ID]bool, v *Verdict) {
 	for _, legs := range w.transfers {
 		for _, seen := range legs {
 			for _, other := range legs {
@@ -215,5 +221,4 @@ func (w *Transfers) Judge() (v Verdict) {
 			}
 		}
 	}
-	return v
 }

@@ -130,7 +130,10 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 		skew = maxJump
 	}
 	s.begin(append(slices.Concat(workloads(skew), furtherWorkloads(), idsAndTicks(skew)), twoPhase(endsInLoss))...)
-	for _, f := range deck {
+	for i, f := range deck {
+		if i == len(deck)/2 {
+			s.startBackup()
+		}
 		switch {
 		case timeIsUp():
 		case long && s.random.IntN(2) == 0:

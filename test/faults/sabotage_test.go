@@ -4,6 +4,7 @@ package faults
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/internal/base/notify"
@@ -168,6 +171,51 @@ func TestCheckerCatchesForgottenOffsetsAndSettings(t *testing.T) {
 	}
 	verdict := s.end(10 * time.Second)
 	for topic, kind := range map[string]checker.Kind{"prepared": checker.Lost, "reminders": checker.Revived, "ticks": checker.Duplicated, "relayed": checker.Skipped, "assigned": checker.Rewound, changingPrefix: checker.Lost} {
+		if !slices.ContainsFunc(verdict.Anomalies, func(a checker.Anomaly) bool { return a.Kind == kind && strings.HasPrefix(a.Detail, topic) }) {
+			t.Errorf("want %q in %s, got %v", kind, topic, verdict)
+		}
+	}
+}
+
+// The restored cluster loses records of each kind, and gains an offset beyond its data.
+func TestCheckerCatchesAFlawedRestore(t *testing.T) {
+	s := newScene(t, brokers, 2, newTally()).onNodes()
+	s.begin(
+		&checker.Staged{Topic: checker.Topic{Name: "delayed", Partitions: 1}}, // first, since only a few anomalies of a kind are listed
+		&checker.Records{Topic: checker.Topic{Name: "kept", Partitions: 1}, Members: 1},
+		&checker.Transfers{Topic: checker.Topic{Name: "accounts", Partitions: 2}},
+		&checker.Queues{Topic: checker.Topic{Name: "jobs", Partitions: 1}},
+	)
+	emptied := []string{"delayed", "accounts", "jobs-by-none.dead"}
+	operator := kadm.NewClient(brokertest.Client(t, s.network.addrs()))
+	s.await("releases, transfers, dead letters and commits", func() error {
+		ends, err := operator.ListCommittedOffsets(t.Context(), emptied...)
+		for _, topic := range emptied {
+			if end := ends[topic][0].Offset; end < 30 {
+				return fmt.Errorf("%s ends at %d (%v)", topic, end, err)
+			}
+		}
+		offsets, err := operator.FetchOffsets(t.Context(), "kept-readers")
+		if err == nil && offsets["kept"][0].At <= 0 {
+			err = errors.New("the group has no offset")
+		}
+		return err
+	})
+	s.startBackup()
+	s.backup.damage = func(addrs []string) {
+		saboteur := kadm.NewClient(brokertest.Client(t, addrs))
+		s.await("the sabotage", func() error {
+			var all kadm.Offsets
+			for _, topic := range emptied {
+				all.Add(kadm.Offset{Topic: topic, At: -1})
+			}
+			deleted, err := saboteur.DeleteRecords(t.Context(), all)
+			beyond := kadm.OffsetsList{{Topic: "kept", At: 1 << 30, LeaderEpoch: -1}}.Offsets()
+			return errors.Join(err, deleted.Error(), saboteur.CommitAllOffsets(t.Context(), "kept-readers", beyond))
+		})
+	}
+	verdict := s.end(waitTimeout)
+	for topic, kind := range map[string]checker.Kind{"delayed": checker.Lost, "kept": checker.Skipped, "accounts": checker.Partial, "jobs": checker.Skipped} {
 		if !slices.ContainsFunc(verdict.Anomalies, func(a checker.Anomaly) bool { return a.Kind == kind && strings.HasPrefix(a.Detail, topic) }) {
 			t.Errorf("want %q in %s, got %v", kind, topic, verdict)
 		}

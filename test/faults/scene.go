@@ -35,6 +35,7 @@ type scene struct {
 	down    map[int32]bool
 	leaders []int32 // of the probe topic, before the latest fault
 	check   *checker.Check
+	backup  *runningBackup // nil for none
 	journal strings.Builder
 	// mixed says that faults overlap, so that nothing is promised until all have healed.
 	mixed bool
@@ -82,12 +83,16 @@ func (s *scene) begin(workloads ...checker.Workload) {
 
 // end lets the cluster recover for so long, stops it, and returns the verdict.
 func (s *scene) end(waitTimeout time.Duration) checker.Verdict {
+	s.awaitBackup()
 	s.note("finishing")
 	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
 	s.check.Finish(ctx)
 	s.kill(s.network.ids...)
-	return s.check.Judge()
+	restored := s.judgeBackup()
+	verdict := s.check.Judge()
+	verdict.Add(restored)
+	return verdict
 }
 
 // note adds a line to the journal, timed as the brokers' logs are.

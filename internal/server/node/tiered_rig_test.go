@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"strings"
@@ -160,6 +161,11 @@ func (t *tieredTopic) write(count int) {
 
 func (t *tieredTopic) await(what string, done func(admin.PartitionReport) bool) (p admin.PartitionReport) {
 	t.Helper()
+	defer func() {
+		if t.Failed() {
+			t.Logf("the partition was last %s", lastSeen(p))
+		}
+	}()
 	wait.For(t, what, func() bool {
 		report, err := t.admin.Topic(t.ctx, t.name)
 		if err != nil {
@@ -274,4 +280,9 @@ func (t *tieredTopic) diskBytes(broker int32) int64 {
 		return p.Size
 	}
 	return -1
+}
+
+func lastSeen(p admin.PartitionReport) []byte {
+	text, _ := json.Marshal(p)
+	return text
 }

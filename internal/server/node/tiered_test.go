@@ -338,9 +338,9 @@ func coldRetry(t *tieredTopic) {
 		return worker.RetryAfter(errors.New("not yet"), time.Millisecond)
 	})
 	t.take(held, 1)
-	heal := t.fail(objectstest.Rule{Fault: objectstest.Hold, Ops: objectstest.Reads})
 	t.alter("local.retention.ms=0")
 	t.evict()
+	heal := t.fail(objectstest.Rule{Fault: objectstest.Hold, Ops: objectstest.Reads})
 	t.alter("local.retention.ms=-2")
 	close(evicted)
 	for range 10 {

@@ -274,12 +274,13 @@ func TestALoadSurvivesFailoverAndSnapshots(t *testing.T) {
 
 		old, stale := s.leaderID(), s.loader()
 		s.hosts.Isolate(old)
-		must(t, stale.Append(t.Context(), joined(entries[3:6]...), nil))
+		_ = stale.Append(t.Context(), joined(entries[3:6]...), nil) // it may notice that it is cut off, or not yet
 		s.leaderID(old)
 		s.stop(old)
 		equal(t, "the new leader's end", s.loader().Next(), entries[2].End())
 		s.hosts.Heal()
 		s.restart(old)
+		time.Sleep(time.Minute) // in which the preferred leader takes over again
 		s.load(backupmsg.View{Start: far, End: far + 17}, entries)
 		s.converge(want[1:])
 		equal(t, "what the delay lets through", consume(t, s.leader()), want[1:])

@@ -67,15 +67,9 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 	if q.settings.ReadCommitted {
 		offsets.HighWatermark = offsets.LastStable
 	}
-	want := min(b.records, q.window.FreeLocks())
-	if err = q.admit(s, b, want, offsets.HighWatermark, &read); err == nil || q.awaitsStore(q.unread(), err) {
-		promoted := q.window.Promote(want)
-		if err = cmp.Or(q.handOut(s.owner, b, &read, into), err); len(into.Acquired) == 0 {
-			if q.warnIfFull(); promoted { // those were gone from the log, and more may be due
-				b.unfinished = true
-				notify.Poke(s.wake)
-			}
-		}
+	err = q.deliver(s, b, 0, offsets.HighWatermark, &read, into)
+	if first, ready := q.window.FirstReady(0); ready && len(into.Acquired) == 0 && q.awaitsStore(first, err) {
+		err = q.deliver(s, b, q.window.Ready(), offsets.HighWatermark, &read, into)
 	}
 	if errors.Is(err, kerr.OffsetOutOfRange) { // retention has just moved the start
 		notify.Poke(s.wake)
@@ -88,6 +82,24 @@ func (q *queue) acquire(s *Session, current bool, b *budget, into *Result) (hold
 		err = nil // if the error persists, the next fetch reports it
 	}
 	return q.window.Holds(s.owner), err
+}
+
+// deliver makes records ready up to end, and hands them out. stalled is how many are ready already
+// but await the object store, and so must not take the place of others.
+func (q *queue) deliver(s *Session, b *budget, stalled int, end int64, read *partition.Records, into *Result) error {
+	want := stalled + min(b.records, q.window.FreeLocks())
+	err := q.admit(s, b, want, end, read)
+	if err != nil && !q.awaitsStore(q.unread(), err) {
+		return err
+	}
+	promoted := q.window.Promote(want)
+	if err = cmp.Or(q.handOut(s.owner, b, read, into), err); len(into.Acquired) == 0 {
+		if q.warnIfFull(); promoted { // those were gone from the log or await the store, and more may be due
+			b.unfinished = true
+			notify.Poke(s.wake)
+		}
+	}
+	return err
 }
 
 // readFrom copies the batches out of the log's mapping and verifies them. Unseen damage could

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -32,6 +33,22 @@ type tieredCluster struct {
 	disks       []*faultfs.FS
 	store       *objectstest.Store
 	http        webtest.Port
+	onRead      sync.Map // from a tieredTopic.prefix to a function that hears of each read of its objects
+}
+
+// overheard is the store as the brokers have it.
+type overheard struct {
+	*objectstest.Store
+	onRead *sync.Map
+}
+
+func (s overheard) ReadAt(ctx context.Context, key string, into []byte, position int64) error {
+	for prefix, hear := range s.onRead.Range {
+		if strings.Contains(key, prefix.(string)) {
+			hear.(func())()
+		}
+	}
+	return s.Store.ReadAt(ctx, key, into, position)
 }
 
 func startTiered(t *testing.T) *tieredCluster {
@@ -51,7 +68,8 @@ func startTiered(t *testing.T) *tieredCluster {
 	for id := range int32(3) {
 		c.disks = append(c.disks, faultfs.New(t.TempDir(), 1))
 		cfg := node.Config{
-			ID: id, Dir: c.dirs[id], FS: c.disks[id], Peers: peers, Rack: rackOf(id), Web: server, CleanEvery: 25 * time.Millisecond, ObjectStore: c.store, ObjectGrace: 2 * time.Second,
+			ID: id, Dir: c.dirs[id], FS: c.disks[id], Peers: peers, Rack: rackOf(id), Web: server, CleanEvery: 25 * time.Millisecond,
+			ObjectStore: overheard{c.store, &c.onRead}, ObjectGrace: 2 * time.Second,
 			Tier: remote.Config{ObjectBytes: 8 << 10, UploadAfter: 25 * time.Millisecond, Timeout: time.Second, Fanout: 3},
 		}
 		starts.Go(func() error {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -342,7 +343,10 @@ func coldRetry(t *tieredTopic) {
 	t.evict()
 	heal := t.fail(objectstest.Rule{Fault: objectstest.Hold, Ops: objectstest.Reads})
 	t.alter("local.retention.ms=-2")
+	retried := make(chan string)
+	t.onRead.Store(t.prefix(), sync.OnceFunc(func() { close(retried) }))
 	close(evicted)
+	t.take(retried, 1)
 	for range 10 {
 		t.write(1)
 		t.expectValues(t.take(accepted, 1), t.next-1, t.next)

@@ -1,6 +1,7 @@
 package tiering
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -118,13 +119,13 @@ func (s *sweeper) sweepPartition(ctx context.Context, prefix string, census *rem
 		}
 		return nil
 	}
+	var err error
 	if census.Start > at.start && at.tail > at.head {
-		if err := sweep(at.head, true); err != nil {
-			return err
-		}
+		err = sweep(at.head, true)
 	}
-	if err := sweep(max(at.head, at.tail), false); err != nil {
-		return err
+	if err == nil {
+		err = sweep(max(at.head, at.tail), false)
 	}
-	return bin.empty(ctx)
+	// An index page that cannot be read must not keep the garbage before it for ever.
+	return cmp.Or(bin.empty(ctx), err)
 }

@@ -70,6 +70,7 @@ type Verdict struct {
 	Anomalies                      []Anomaly // the first few of each kind
 	Acknowledged, Refused, Unknown int       // writes
 	Reads, Commits                 int
+	Evicted                        int            // records that the final read could find only in the object store
 	Changes                        int            // to topics
 	Deliveries, Ends, DeadLetters  int            // of queues; an end is a confirmed accept or reject
 	ByTopic                        map[string]int // acknowledged writes
@@ -108,6 +109,7 @@ func (v *Verdict) Add(other Verdict) {
 	v.Refused += other.Refused
 	v.Unknown += other.Unknown
 	v.Reads += other.Reads
+	v.Evicted += other.Evicted
 	v.Commits += other.Commits
 	v.Changes += other.Changes
 	v.Deliveries += other.Deliveries
@@ -117,8 +119,8 @@ func (v *Verdict) Add(other Verdict) {
 
 func (v Verdict) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%d writes acknowledged %v, %d refused, %d unknown; %d reads; %d commits; %d changes to topics; %d deliveries, %d confirmed ends, %d dead letters",
-		v.Acknowledged, v.ByTopic, v.Refused, v.Unknown, v.Reads, v.Commits, v.Changes, v.Deliveries, v.Ends, v.DeadLetters)
+	fmt.Fprintf(&out, "%d writes acknowledged %v, %d refused, %d unknown; %d reads, %d of them of evicted records; %d commits; %d changes to topics; %d deliveries, %d confirmed ends, %d dead letters",
+		v.Acknowledged, v.ByTopic, v.Refused, v.Unknown, v.Reads, v.Evicted, v.Commits, v.Changes, v.Deliveries, v.Ends, v.DeadLetters)
 	for _, a := range v.Anomalies {
 		fmt.Fprintf(&out, "\n  %s: %s", a.Kind, a.Detail)
 	}

@@ -18,7 +18,7 @@ import (
 // readReplica returns the records in a broker's files, but for those of aborted
 // and open transactions. While the broker runs, it may fail for no good reason.
 func readReplica(dataDir, partition string) (contents, error) {
-	c := contents{holder: filepath.Base(dataDir)}
+	c := contents{holder: filepath.Base(dataDir), onDisk: true}
 	dirs, err := replication.LogDirs(dataDir)
 	if err != nil {
 		return c, err
@@ -83,15 +83,20 @@ type audit struct {
 	*ledger
 	final    *contents // nil until the final read is done
 	caughtUp []string  // the data folders that caught up
+	// localStart is where the leader's files began before the final read, if the topic is tiered.
+	localStart int64
 }
 
 // conclude takes the final read, and waits until each replica holds the last
 // value in it, and so all that came before.
 func (a *audit) conclude(ctx context.Context, cluster Cluster, final contents) error {
 	a.final = &final
+	a.countEvicted()
 	var last ID
+	var lastOffset int64
 	if n := len(final.records); n > 0 {
 		last, _ = final.records[n-1].identify(a.name) // judge reports a bad one
+		lastOffset = final.records[n-1].offset
 	}
 	var dirs []string
 	if err := Persist(ctx, func() (err error) { dirs, err = cluster.holders(a.topic, a.partition); return err }); err != nil {
@@ -100,7 +105,7 @@ func (a *audit) conclude(ctx context.Context, cluster Cluster, final contents) e
 	for _, dir := range dirs {
 		if err := Persist(ctx, func() error {
 			c, err := readReplica(dir, a.name)
-			if err == nil && !c.holds(a.ledger, last) {
+			if evicted := a.cleaning.LocalBytes > 0 && c.start > lastOffset; err == nil && !evicted && !c.holds(a.ledger, last) {
 				err = fmt.Errorf("it lacks %v", last)
 			}
 			return err

@@ -8,6 +8,7 @@ import (
 // contents is all that one replica, or one read from start to end, holds.
 type contents struct {
 	holder  string
+	onDisk  bool // it is a replica's files
 	start   int64
 	records []record
 }
@@ -45,8 +46,10 @@ func (l *ledger) checkCopy(c contents, promised map[int64]sighting) {
 		}
 		size += len(r.value)
 	}
+	// The final read vouches for the records that a replica has left to the object store.
+	evicts := c.onDisk && l.cleaning.LocalBytes > 0
 	// Values are well over a quarter of the bytes that retention counts.
-	if limit := l.cleaning.RetainBytes; c.start > 0 && !l.cleaning.Compact && (limit == 0 || size < limit/4) {
+	if limit := l.cleaning.RetainBytes; c.start > 0 && !evicts && !l.cleaning.Compact && (limit == 0 || size < limit/4) {
 		l.flag(Trimmed, "%s starts at offset %d, and holds %d bytes of values", c.holder, c.start, size)
 	}
 	for _, offset := range slices.Sorted(maps.Keys(promised)) {
@@ -55,14 +58,14 @@ func (l *ledger) checkCopy(c contents, promised map[int64]sighting) {
 		switch {
 		case ok && id == s.id:
 		case !ok && l.cleaning.Compact && newest[s.id.key()] > offset:
-		case !ok && l.cleaning.RetainBytes > 0 && offset < c.start:
+		case !ok && (l.cleaning.RetainBytes > 0 || evicts) && offset < c.start:
 		default:
 			l.flag(Lost, "%s lacks %v, which %s put at offset %d", c.holder, s.id, s.by, offset)
 		}
 	}
 	for writer, w := range l.writers {
 		for serial, write := range w.writes {
-			if id := (ID{writer, serial}); write.outcome == Acknowledged && write.offset == noOffset && !present[id] {
+			if id := (ID{writer, serial}); write.outcome == Acknowledged && write.offset == noOffset && !present[id] && !evicts {
 				l.flag(Lost, "%s lacks %v, which was acknowledged", c.holder, id)
 			}
 		}

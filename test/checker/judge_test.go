@@ -57,6 +57,7 @@ func TestVerdictsOnRecords(t *testing.T) {
 		sequenced bool
 		writes    []write
 		read      []int // by a consumer
+		onDisk    bool
 		start     int
 		copies    [][]int
 		want      []Kind
@@ -82,6 +83,9 @@ func TestVerdictsOnRecords(t *testing.T) {
 		"retention":                     {cleaning: Cleaning{RetainBytes: 10}, writes: acked(0, 1), start: 1, copies: [][]int{{1}}},
 		"retention takes too much":      {cleaning: Cleaning{RetainBytes: 1e6}, writes: acked(0, 1), start: 1, copies: [][]int{{1}}, want: []Kind{Trimmed}},
 		"retention excuses no gap":      {cleaning: Cleaning{RetainBytes: 10}, writes: acked(0, 1, 2), start: 1, copies: [][]int{{gap, 2}}, want: []Kind{Lost}},
+		"eviction":                      {cleaning: Cleaning{LocalBytes: 10}, onDisk: true, writes: acked(0, 1), start: 1, copies: [][]int{{1}}},
+		"eviction excuses no gap":       {cleaning: Cleaning{LocalBytes: 10}, onDisk: true, writes: acked(0, 1, 2), start: 1, copies: [][]int{{gap, 2}}, want: []Kind{Lost}},
+		"eviction excuses no read":      {cleaning: Cleaning{LocalBytes: 10}, writes: acked(0, 1), start: 1, copies: [][]int{{1}}, want: []Kind{Lost, Trimmed}},
 		"compaction":                    {cleaning: Cleaning{Compact: true}, writes: eleven, copies: [][]int{{0, 1, gap, 3, 4, 5, 6, 7, 8, 9, 10}}},
 		"compaction takes a key's last": {cleaning: Cleaning{Compact: true}, writes: eleven, copies: [][]int{{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}}, want: []Kind{Lost}},
 	} {
@@ -96,7 +100,9 @@ func TestVerdictsOnRecords(t *testing.T) {
 			}
 			var copies []contents
 			for _, serials := range test.copies {
-				copies = append(copies, holding(l, test.start, serials...))
+				c := holding(l, test.start, serials...)
+				c.onDisk = test.onDisk
+				copies = append(copies, c)
 			}
 			expect(t, l.judge(copies...), test.want...)
 		})

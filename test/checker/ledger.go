@@ -43,6 +43,8 @@ type sighting struct {
 type Cleaning struct {
 	Compact     bool
 	RetainBytes int // 0 keeps everything
+	// LocalBytes, unless it is 0, makes the topic tiered, and is how much its replicas keep.
+	LocalBytes int
 }
 
 // ledger is the history of one partition. It is safe for concurrent use.

@@ -82,6 +82,9 @@ func (f feed) finish(ctx context.Context, c Cluster, a *audit) error {
 	if err != nil {
 		return fmt.Errorf("%s takes no writes: %w", f.name, err)
 	}
+	if err := a.awaitEviction(ctx, c); err != nil {
+		return err
+	}
 	final, err := readAll(ctx, f.ledger, f.addrs, last)
 	if err != nil {
 		return fmt.Errorf("%s cannot be read to its end: %w", f.name, err)

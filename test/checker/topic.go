@@ -27,6 +27,9 @@ func (t Topic) Create(ctx context.Context, addrs []string) error {
 	if t.Cleaning.RetainBytes > 0 {
 		settings["retention.bytes"] = new(strconv.Itoa(t.Cleaning.RetainBytes))
 	}
+	if t.Cleaning.LocalBytes > 0 {
+		settings["remote.storage.enable"], settings["local.retention.bytes"] = new("true"), new(strconv.Itoa(t.Cleaning.LocalBytes))
+	}
 	if t.Cleaning.Compact {
 		settings["cleanup.policy"], settings["min.cleanable.dirty.ratio"] = new("compact"), new("0.1")
 	}

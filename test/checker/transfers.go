@@ -186,6 +186,9 @@ func (w *Transfers) Finish(ctx context.Context) error {
 
 // finishCommitted audits a partition that has transactions, up to its last value.
 func (a *audit) finishCommitted(ctx context.Context, c Cluster, last ID) error {
+	if err := a.awaitEviction(ctx, c); err != nil {
+		return err
+	}
 	final := contents{holder: "the final read"}
 	if err := readCommitted(ctx, c.Addrs, a.ledger, func(r record) bool {
 		final.records = append(final.records, r)

@@ -47,6 +47,7 @@ const (
 	lives layer = iota // starts and stops brokers
 	links
 	clocks
+	stores
 	load  // needs a working cluster to start on, and so comes first
 	whole // needs a working cluster throughout, and overlaps with nothing
 )
@@ -103,6 +104,7 @@ var allFaults = []fault{
 	{"no room in Bolt", faultyDisks, failInBolt(faultfs.Write, syscall.ENOSPC), 0, lives},
 	{"hung syncs on one", faultyDisks, breakSyncs(1, hangSync), 0, lives},
 	{"hung syncs on two", faultyDisks, breakSyncs(2, hangSync), 0, lives},
+	{"object store gone", anyRig, loseStore, 0, stores},
 	{"clock jump", realProcesses, jumpClock, 0, clocks},
 	{"5,000 bad connections", realProcesses, crowd, 0, load},
 	{"producer faster than the disk", faultyDisks, outrunDisk, 0, load},
@@ -116,6 +118,7 @@ var slowFaults = []fault{
 	{"copies put back on two", anyRig, restoreTwo, 0, whole},
 	{"copies put back on all", anyRig, restoreAll, 0, lives},
 	{"hot copies put back on all", anyRig, restoreHotCopies, 0, whole},
+	{"object store hangs", faultyDisks, hangStore, 0, stores},
 	{"new addresses for all", anyRig, moveAll, 0, whole},
 }
 

@@ -95,10 +95,13 @@ func TestMix(t *testing.T) {
 			} else {
 				s.onProcesses(program)
 			}
-			playRound(s, chosen, long, timeIsUp)
+			playRound(s.withStore(), chosen, long, timeIsUp)
 		})
 	}
 	t.Logf("seed %d, %v\n%v", seed, time.Since(began).Round(time.Second), total)
+	if *onlyFlag == "" && total.verdict.Evicted == 0 {
+		t.Error("no record was read back from the object store")
+	}
 	if *goalsFlag {
 		for _, missed := range total.missedGoals() {
 			t.Error(missed)
@@ -129,7 +132,7 @@ func playRound(s *scene, chosen []fault, long bool, timeIsUp func() bool) {
 	if slices.ContainsFunc(deck, func(f fault) bool { return f.layer == clocks }) {
 		skew = maxJump
 	}
-	s.begin(append(slices.Concat(workloads(skew), furtherWorkloads(), idsAndTicks(skew)), twoPhase(endsInLoss))...)
+	s.begin(append(slices.Concat(workloads(skew), furtherWorkloads(), tieredWorkloads(), idsAndTicks(skew)), twoPhase(endsInLoss))...)
 	for i, f := range deck {
 		if i == len(deck)/2 {
 			s.startBackup()

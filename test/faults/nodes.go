@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/raftwood/raftwood/internal/server/node"
+	"github.com/raftwood/raftwood/internal/storage/objects"
 	"github.com/raftwood/raftwood/internal/storage/vfs"
+	"github.com/raftwood/raftwood/partition/remote"
 )
 
 // cleanEvery is short, so that faults often meet retention and compaction.
@@ -26,6 +28,7 @@ type nodes struct {
 	disks   map[int32]*disk
 	logs    map[int32]*os.File
 	runs    map[int32]*nodeRun
+	store   objects.Store // nil for none
 	// wrap, if set, stands between each broker and its disk.
 	wrap func(vfs.FS) vfs.FS
 }
@@ -72,6 +75,7 @@ func (r *nodes) launch(id int32) {
 	}
 	cfg := node.Config{
 		ID: id, Dir: r.dir(id), Peers: r.network.peers(id), FS: r.disks[id], CleanEvery: cleanEvery,
+		ObjectStore: r.store, ObjectGrace: objectGrace, Tier: remote.Config{UploadAfter: uploadAfter, Timeout: storeTimeout, Fanout: pageFanout},
 		Logger: slog.New(slog.NewTextHandler(r.logs[id], nil)),
 	}
 	if r.wrap != nil {

@@ -27,8 +27,8 @@ var (
 )
 
 // buildForFaults gives the broker a wall clock that a test can set, by editing
-// package time itself, a scrub that comes round within a test's life, and a way
-// through the proxies to brokers that are not among its --peers.
+// package time itself, a scrub, index pages and a sweeper that come round within a test's life,
+// and a way through the proxies to brokers that are not among its --peers.
 var buildForFaults = sync.OnceValues(func() (proctest.Program, error) {
 	goRoot, err := exec.Command("go", "env", "GOROOT").Output()
 	if err != nil {
@@ -43,6 +43,8 @@ var buildForFaults = sync.OnceValues(func() (proctest.Program, error) {
 		proctest.Edit{Path: "cmd/raftwood/clock.go", New: clockSource},
 		proctest.Edit{Path: "replication/config.go", Old: "defaultScrubPause = time.Hour", New: "defaultScrubPause = 2 * time.Second"},
 		proctest.Edit{Path: "replication/config.go", Old: setDefaults, New: setDefaults + "\tc.Dial = detour(c.Dir, c.Dial)\n"},
+		proctest.Edit{Path: "partition/remote/tier.go", Old: "cmp.Or(c.Fanout, defaultFanout)", New: fmt.Sprint(pageFanout)},
+		proctest.Edit{Path: "internal/cluster/tiering/keeper.go", Old: "defaultGrace = 5 * time.Minute", New: fmt.Sprintf("defaultGrace = time.Duration(%d)", objectGrace)},
 		proctest.Edit{Path: "replication/detour.go", New: detourSource},
 	)
 })
@@ -50,11 +52,12 @@ var buildForFaults = sync.OnceValues(func() (proctest.Program, error) {
 // processes is the rig of real `raftwood serve` processes.
 type processes struct {
 	*proctest.Cluster
-	t testing.TB
+	t     testing.TB
+	flags []string // that every broker gets
 }
 
 func newProcesses(t testing.TB, n *network, program proctest.Program) *processes {
-	p := &processes{program.New(t, len(n.ids)), t}
+	p := &processes{Cluster: program.New(t, len(n.ids)), t: t}
 	for _, id := range n.ids {
 		p.place(n, id)
 		p.AddFlags(id, "--peers", peersFlag(n.peers(id)))
@@ -62,8 +65,9 @@ func newProcesses(t testing.TB, n *network, program proctest.Program) *processes
 	return p
 }
 
-// place gives a broker its addresses and certificates.
+// place gives a broker its addresses, certificates and object store.
 func (p *processes) place(n *network, id int32) {
+	p.AddFlags(id, p.flags...)
 	p.AddFlags(id, "--listen", n.listen[id], "--advertise", n.clients[id].addr(), "--raft", n.raft[id])
 	if n.trust != nil {
 		p.AddFlags(id, "--tls-cert", n.certs.Cert, "--tls-key", n.certs.Key, "--tls-ca", n.certs.CA)

@@ -26,14 +26,14 @@ func scaleScene(t *testing.T, spares int, flags ...string) *scene {
 		seed = uint64(time.Now().UnixNano())
 		t.Logf("seed %d", seed)
 	}
-	s := newScene(t, brokers, seed, newTally()).onProcesses(program)
+	s := newScene(t, brokers, seed, newTally()).onProcesses(program).withStore()
 	for range spares {
 		s.processes.addMachine(s.network)
 	}
 	for _, id := range s.network.machines {
 		s.processes.AddFlags(id, flags...)
 	}
-	s.begin(workloads(0)...)
+	s.begin(append(workloads(0), tieredWorkloads()...)...)
 	return s
 }
 

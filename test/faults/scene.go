@@ -31,6 +31,7 @@ type scene struct {
 	rig
 	processes *processes // one of these two is the rig
 	nodes     *nodes
+	store     *objectStore // nil for none
 
 	down    map[int32]bool
 	leaders []int32 // of the probe topic, before the latest fault
@@ -88,6 +89,9 @@ func (s *scene) end(waitTimeout time.Duration) checker.Verdict {
 	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
 	s.check.Finish(ctx)
+	if s.store != nil && ctx.Err() == nil {
+		s.awaitRemoval()
+	}
 	s.kill(s.network.ids...)
 	restored := s.judgeBackup()
 	verdict := s.check.Judge()
@@ -114,6 +118,9 @@ func (s *scene) keepEvidence() {
 	for _, id := range s.network.machines {
 		folder := filepath.Join(kept, filepath.Base(s.dir(id)))
 		err = errors.Join(err, os.WriteFile(folder+".log", []byte(s.output(id)), 0o644), os.CopyFS(folder, os.DirFS(s.dir(id))))
+	}
+	if s.store != nil {
+		err = errors.Join(err, os.CopyFS(filepath.Join(kept, "objects"), os.DirFS(s.store.dir)))
 	}
 	if err != nil {
 		s.t.Logf("some files could not be kept: %v", err)

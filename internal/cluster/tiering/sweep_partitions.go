@@ -77,6 +77,9 @@ func (s *sweeper) planPartition(ctx context.Context, t *controller.Topic, index 
 	prefix := remote.Prefix(s.cfg.Host.ClusterID(), t.ID, index)
 	return func(ctx context.Context) error {
 		next := *at
+		if now.end < at.swept.end || now.tiered != at.swept.tiered {
+			next.tail = "" // turning tiering off also drops the objects between the two ends
+		}
 		if err := s.sweepPartition(ctx, prefix, census, &next); err != nil {
 			return fmt.Errorf("partition %s-%d: %w", t.Name, index, err)
 		}

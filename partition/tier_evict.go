@@ -86,6 +86,9 @@ func (p *Partition) segmentAge(s *topic.Settings) time.Duration {
 func (p *Partition) expiredByAge(lg *log.Log, settings *topic.Settings) (int64, error) {
 	catalog, start, _ := p.tiered()
 	now := p.Now()
+	if settings.RestoredAt != 0 && now.Sub(time.UnixMilli(settings.RestoredAt)) <= settings.Retention {
+		return start, nil
+	}
 	if catalog.Empty() || !settings.Delete || settings.Retention < 0 {
 		return expiredByAge(lg, start, settings, now)
 	}

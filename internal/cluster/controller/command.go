@@ -73,7 +73,7 @@ const (
 	skipIDs            changeKind = "skip-ids"
 	endRecovery        changeKind = "end-recovery"
 	markRestoring      changeKind = "mark-restoring"     // Topic, Restoring
-	endRestoring       changeKind = "end-restoring"      // Topic
+	endRestoring       changeKind = "end-restoring"      // Topic, Count as its RestoredAt
 	raiseProducerIDs   changeKind = "raise-producer-ids" // Count, the lowest to give out
 	claimStore         changeKind = "claim-store"        // StoreClaim
 )
@@ -222,7 +222,7 @@ func (img *Image) changeTopic(c change) error {
 		t.Restoring, t.Provenance, t.Level, t.GrownFrom = true, c.Restoring.Provenance, c.Restoring.Level, c.Restoring.GrownFrom
 		img.put(t)
 	case endRestoring:
-		t.Restoring = false
+		t.Restoring, t.RestoredAt = false, c.Count
 		img.put(t)
 	default:
 		delete(img.topics, t.Name)

@@ -69,6 +69,8 @@ type Topic struct {
 	// fills it. Provenance is nil unless a restore created it, and for a staging topic.
 	Restoring  bool        `json:"restoring,omitempty"`
 	Provenance *Provenance `json:"provenance,omitempty"`
+	// RestoredAt is topic.Settings.RestoredAt.
+	RestoredAt int64 `json:"restoredAt,omitempty"`
 
 	defaults topic.Defaults // the cluster's, as of the image that holds t
 }
@@ -79,6 +81,7 @@ func (t *Topic) AskedSettings() topic.Settings {
 	s.Tiering.Discard = t.WasTiered && !t.Tiered
 	// The producers of an older topic may have been using the names of job headers for their own ends.
 	s.Admission.RefuseBadJobs = t.Level >= formats.Level2
+	s.RestoredAt = t.RestoredAt
 	if t.Restoring {
 		return whileRestoring(s)
 	}

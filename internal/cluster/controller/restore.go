@@ -29,9 +29,14 @@ type Restore struct {
 	Group *RestoreGroup `json:"group,omitempty"`
 	// NextProducerID is the backup's. Later producers get ids far above it, since clients may
 	// still hold ones that were given out after the backup.
-	NextProducerID int64 `json:"nextProducerId,omitempty"`
-	// Open ends the restore of the topic with that id, and of its staging topic.
-	Open uuid.UUID `json:"open,omitzero"`
+	NextProducerID int64      `json:"nextProducerId,omitempty"`
+	Open           *OpenTopic `json:"open,omitempty"`
+}
+
+// OpenTopic ends the restore of a topic, and of its staging topic.
+type OpenTopic struct {
+	ID   uuid.UUID `json:"id"`
+	Time int64     `json:"time"` // the present, in Unix milliseconds
 }
 
 // RestoreTopic creates a topic that is Restoring, unless one with that Source has the name.
@@ -159,13 +164,13 @@ func (p *planner) restore(op *Restore) ([]change, error) {
 		return p.restoreTopic(op.Topic)
 	case op.Group != nil:
 		return p.restoreGroup(op.Group)
-	case op.Open != uuid.Nil:
-		t, ok := p.draft.TopicByID(op.Open)
+	case op.Open != nil:
+		t, ok := p.draft.TopicByID(op.Open.ID)
 		if !ok {
-			return nil, kafkaerr.New(kerr.UnknownTopicID, "the topic with the id %s was deleted during its restore", op.Open)
+			return nil, kafkaerr.New(kerr.UnknownTopicID, "the topic with the id %s was deleted during its restore", op.Open.ID)
 		}
 		if t.Restoring {
-			return p.withStaging(change{Kind: endRestoring, Topic: t.Name}), nil
+			return p.withStaging(change{Kind: endRestoring, Topic: t.Name, Count: op.Open.Time}), nil
 		}
 	case op.NextProducerID+restoredProducerIDLeap > p.draft.producerIDFloor:
 		return []change{{Kind: raiseProducerIDs, Count: op.NextProducerID + restoredProducerIDLeap}}, nil

@@ -34,9 +34,9 @@ func TestNothingRemovesRecordsUntilARestoreEnds(t *testing.T) {
 	if s := img.topics["t"].Settings(0); !s.Restoring || s.Compact || s.Retention >= 0 || s.RetentionBytes >= 0 || !img.topics[staging.Create.Topic].Restoring {
 		t.Fatalf("during the restore the settings are %+v", s)
 	}
-	do(Operation{Restore: &Restore{Open: create.ID}}, restore)
+	do(Operation{Restore: &Restore{Open: &OpenTopic{create.ID, 1234}}}, restore, Operation{Restore: &Restore{Open: &OpenTopic{create.ID, 9999}}})
 	restored := img.topics["t"]
-	if s := restored.Settings(0); s.Restoring || !s.Compact || s.RetentionBytes != 1 || s.Admission.RefuseBadJobs || img.topics[staging.Create.Topic].Restoring {
+	if s := restored.Settings(0); s.Restoring || s.RestoredAt != 1234 || !s.Compact || s.RetentionBytes != 1 || s.Admission.RefuseBadJobs || img.topics[staging.Create.Topic].Restoring {
 		t.Fatalf("after the restore the settings are %+v", s)
 	}
 	if restored.QueueKey(0) != 77 || img.producerIDFloor != 5000+restoredProducerIDLeap || img.nextProducerID != img.producerIDFloor {

@@ -32,6 +32,9 @@ type Settings struct {
 
 	// Restoring says that a restore is filling the partition, which serves no client meanwhile.
 	Restoring bool
+	// RestoredAt is when a restore ended, in Unix milliseconds, or 0. No record's age counts from
+	// earlier, since a restore may take longer than Retention.
+	RestoredAt int64
 
 	DeleteRetention   time.Duration // how long a tombstone stays after it was first compacted
 	MinCompactionLag  time.Duration // how long after its append a record is safe from compaction

@@ -180,7 +180,7 @@ func (s *stateServer) openTopics(ctx context.Context, ids []uuid.UUID) error {
 		if _, exists := s.Controller.Image().TopicByID(id); !exists {
 			return kafkaerr.New(kerr.PolicyViolation, "the topic with the id %s was deleted during its restore", id)
 		}
-		ops = append(ops, controller.Operation{Restore: &controller.Restore{Open: id}})
+		ops = append(ops, controller.Operation{Restore: &controller.Restore{Open: &controller.OpenTopic{ID: id, Time: s.Host.Now().UnixMilli()}}})
 	}
 	return cmp.Or(s.Controller.Submit(ctx, ops, controller.Options{})...)
 }

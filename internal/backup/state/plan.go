@@ -70,9 +70,9 @@ func newPlan(s *Snapshot, cluster statemsg.Catalog, opts Options) (*plan, error)
 	if len(taken) > 0 {
 		return nil, fmt.Errorf("the cluster already has %s: a restore overwrites no topic, so delete what is in the way, or restore under other names", nameSome(taken))
 	}
+	p.findQueued()
 	if p.notes = s.preparedNotes(); opts.whole() {
 		p.notes = s.Notes()
-		p.findQueued()
 		p.noteSponsors()
 		if len(missing) > 0 || len(p.chosen) == 0 {
 			p.fitClusterSettings(len(existing) > len(p.chosen)-len(missing))
@@ -222,22 +222,41 @@ func (p *plan) fit(c choice) (statemsg.ListedTopic, error) {
 // defaults differ. A topic that is restored alone keeps all that its old cluster had set.
 func (p *plan) pinned(c choice, defaults topic.Defaults) topic.Overrides {
 	settings, former := topic.Overrides{}, topic.Overrides(topic.Overrides(p.snapshot.Settings).Defaults())
+	spared := topic.Overrides{}
 	for _, s := range topic.Table {
 		was, set := former.Value(s)
 		is, _ := topic.Overrides(defaults).Value(s)
 		if _, own := c.Settings[s.Name]; own || was == is && (!set || p.opts.whole()) {
 			continue
 		}
-		if s.Name == "retention.bytes" && p.queued[c.ID] {
-			was = "-1" // as a default it spared what queues need, and as the topic's own it would not
-		}
 		settings[s.Name] = was
-		if _, replaced := p.opts.Settings[s.Name]; was != is && !replaced {
+		if _, replaced := p.opts.Settings[s.Name]; replaced {
+			continue
+		}
+		if instead := sparing(s.Name, was); instead != nil && p.queued[c.ID] {
+			maps.Copy(spared, instead)
+			p.changed(c, "the former default %s=%q is left out, since as the topic's own it would remove unfinished jobs or dead letters", s.Name, was)
+		} else if was != is {
 			p.changed(c, "%s=%q is set on the topic, since this cluster's default is %q", s.Name, was, is)
 		}
 	}
 	maps.Copy(settings, c.Settings)
+	maps.Copy(settings, spared)
 	return settings
+}
+
+// sparing returns what stands in for a default that spares the records which queues need, or nil
+// if it is no such default. A topic's own settings spare nothing.
+func sparing(name, value string) topic.Overrides {
+	switch s := (topic.Overrides{name: value}).Settings(); {
+	case name == "retention.bytes" && s.RetentionBytes >= 0:
+		return topic.Overrides{name: "-1"}
+	case s.Compact && s.Delete:
+		return topic.Overrides{name: "delete"}
+	case s.Compact: // the limits had no effect, and must not delete a key's last record now
+		return topic.Overrides{name: "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+	}
+	return nil
 }
 
 // dropUnsupported drops the settings that the cluster would refuse.

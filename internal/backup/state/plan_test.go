@@ -42,6 +42,21 @@ func TestAPlanFitsTheCluster(t *testing.T) {
 		"a size limit that spared a queue": {
 			cluster: statemsg.Catalog{Topics: other}, defaults: settings{"log.retention.bytes": "1000"}, queued: true, want: settings{"retention.bytes": "-1"},
 		},
+		"a size limit that spared a queue, for its topic alone": {
+			opts: Options{Topics: settings{"t": "u"}}, defaults: settings{"log.retention.bytes": "1000"}, queued: true,
+			want: settings{"retention.bytes": "-1"}, note: "would remove unfinished jobs",
+		},
+		"compaction that spared a queue": {
+			cluster: statemsg.Catalog{Topics: other}, defaults: settings{"log.cleanup.policy": "compact"}, own: settings{"retention.ms": "5"}, queued: true,
+			want: settings{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}, note: "would remove unfinished jobs",
+		},
+		"compaction with retention that spared a queue": {
+			cluster: statemsg.Catalog{Topics: other}, defaults: settings{"log.cleanup.policy": "compact,delete"}, queued: true, want: settings{"cleanup.policy": "delete"},
+		},
+		"compaction that the operator asks for": {
+			cluster: statemsg.Catalog{Topics: other}, defaults: settings{"log.cleanup.policy": "compact"}, queued: true,
+			opts: Options{Settings: settings{"cleanup.policy": "compact"}}, want: settings{"cleanup.policy": "compact"},
+		},
 		"alone": {
 			cluster: statemsg.Catalog{Settings: settings{"log.retention.ms": "1000"}}, defaults: settings{"log.retention.ms": "1000"},
 			opts: Options{Topics: settings{"t": "u"}, Settings: settings{"segment.ms": "9000"}},

@@ -100,9 +100,9 @@ func Begin(ctx context.Context, cl *kgo.Client, s *Snapshot, opts Options) (*Res
 	return r, nil
 }
 
-// Finish comes once all records are loaded. It restores groups and queues, opens the topics to
-// clients, and last adds users, quotas and ACLs. end gives the offset after a partition's last record
-// in the backup, by the topic's name there. Finish is safe to run again, after another Begin.
+// Finish comes once all records are loaded. It restores groups, queues, quotas and denials, opens
+// the topics to clients, and last adds users and their rights. end gives the offset after a partition's
+// last record in the backup, by the topic's name there. Finish is safe to run again, after another Begin.
 func (r *Restore) Finish(ctx context.Context, end func(topic string, partition int32) int64) error {
 	var marked []uuid.UUID
 	for _, t := range r.Topics {
@@ -116,13 +116,20 @@ func (r *Restore) Finish(ctx context.Context, end func(topic string, partition i
 			return err
 		}
 	}
+	var policy statemsg.Access
+	if r.opts.whole() && !r.opts.WithoutAccess {
+		policy = r.snapshot.Access
+	}
+	if err := r.restoreLimits(ctx, policy); err != nil {
+		return err
+	}
 	if err := sendAll(ctx, r, "topics", marked, func(in *statemsg.Import, part []uuid.UUID) { in.Open = part }); err != nil {
 		return err
 	}
-	if !r.opts.whole() || r.opts.WithoutAccess {
-		return nil
+	if err := sendAll(ctx, r, "users", policy.Users, func(in *statemsg.Import, part []statemsg.User) { in.Access.Users = part }); err != nil {
+		return err
 	}
-	return r.restoreAccess(ctx)
+	return r.restoreACLs(ctx, policy.ACLs, false)
 }
 
 // restoreReaders sends queues before ledgers, which count against their dead records.
@@ -141,21 +148,17 @@ func (r *Restore) restoreReaders(ctx context.Context, m mapping) error {
 	return err
 }
 
-// restoreAccess sends ACLs last, since they may deny the operator what the other steps need.
-func (r *Restore) restoreAccess(ctx context.Context) error {
-	s := r.snapshot
-	err := sendAll(ctx, r, "users", s.Users, func(in *statemsg.Import, part []statemsg.User) { in.Access.Users = part })
-	if err == nil {
-		err = sendAll(ctx, r, "quotas", s.Quotas, func(in *statemsg.Import, part []quota.Quota) { in.Access.Quotas = part })
-	}
-	if err != nil {
+// restoreLimits comes before the topics open and the users exist, so that nobody is ever allowed what
+// the backup denies. Denials follow the quotas, since they may take the right to set those.
+func (r *Restore) restoreLimits(ctx context.Context, policy statemsg.Access) error {
+	if err := sendAll(ctx, r, "quotas", policy.Quotas, func(in *statemsg.Import, part []quota.Quota) { in.Access.Quotas = part }); err != nil {
 		return err
 	}
-	// Denials go first, so that no user is ever allowed more than in the backup.
-	acls := slices.Concat(
-		slices.DeleteFunc(slices.Clone(s.ACLs), func(a access.ACL) bool { return !a.Deny }),
-		slices.DeleteFunc(slices.Clone(s.ACLs), func(a access.ACL) bool { return a.Deny }),
-	)
+	return r.restoreACLs(ctx, policy.ACLs, true)
+}
+
+func (r *Restore) restoreACLs(ctx context.Context, acls []access.ACL, deny bool) error {
+	acls = slices.DeleteFunc(slices.Clone(acls), func(a access.ACL) bool { return a.Deny != deny })
 	return sendAll(ctx, r, "ACLs", acls, func(in *statemsg.Import, part []access.ACL) { in.Access.ACLs = part })
 }
 

@@ -103,6 +103,16 @@ func (w *walker) found(ref chunks.Ref) bool {
 	return page || leaf
 }
 
+// sound reports whether every page was intact, and every other chunk has a copy that is in use.
+func (w *walker) sound() bool {
+	for ref := range w.leaves {
+		if !w.repo.Has(ref) {
+			return false
+		}
+	}
+	return w.damage() == nil
+}
+
 // damage returns the error of any damaged page, behind which chunks may have been missed.
 func (w *walker) damage() error {
 	for _, err := range w.pages {

@@ -129,6 +129,8 @@ func choose(store objects.Store, found []*manifest, ids ...string) ([]*manifest,
 			return nil, fmt.Errorf("%s has no backups", store)
 		case id == Latest && found[0].Cluster != found[len(found)-1].Cluster:
 			return nil, severalClusters(store, clustersOf(found))
+		case id == Latest && found[len(found)-1].inFuture():
+			return nil, fmt.Errorf("backup %s is dated in the future, so it may not be the latest: name a backup by its id", found[len(found)-1].ID)
 		case id == Latest:
 			id = found[len(found)-1].ID
 		case !slices.ContainsFunc(found, func(m *manifest) bool { return m.ID == id }):

@@ -20,6 +20,9 @@ import (
 const (
 	root            = "backups/"
 	manifestsFolder = "manifests/"
+
+	// clockSlack is how far the clocks of two machines may differ without either being wrong.
+	clockSlack = 15 * time.Minute
 )
 
 var (
@@ -56,6 +59,10 @@ type Summary struct {
 	// Problem says why the manifest cannot be read. Only ID and Cluster are set beside it.
 	Problem string `json:"problem,omitempty"`
 }
+
+// inFuture reports whether this machine's clock, or the one that dated the backup, is wrong. Such a
+// backup sorts after those that were made since.
+func (s Summary) inFuture() bool { return time.Until(s.Started) > clockSlack }
 
 // manifest is the object whose existence makes a backup. Everything else is reached from it.
 type manifest struct {

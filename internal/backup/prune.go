@@ -20,7 +20,8 @@ type PruneOptions struct {
 	// IDs are the backups to remove. They exclude the rules.
 	IDs []string
 	// The rules keep a backup that is one of its cluster's last KeepLast, or is younger than
-	// KeepWithin. They always keep the newest, and any whose manifest cannot be read.
+	// KeepWithin. They always keep the newest, and any whose manifest cannot be read. A backup
+	// that is damaged, unconfirmed or dated in the future does not take the place of an older one.
 	KeepLast   int
 	KeepWithin time.Duration
 	// DryRun writes nothing, and gives the result that there would be.
@@ -97,30 +98,40 @@ func (p *pruner) scope(ctx context.Context) ([]string, error) {
 
 func (p *pruner) pruneCluster(ctx context.Context, cluster string) error {
 	// others returns what else is at work. A dry run has no lease to tell it the store's time.
-	others := func() ([]holder, []string, error) { return listLeases(ctx, p.store, cluster, time.Now(), "") }
+	now := time.Now()
+	others := func() ([]holder, []string, error) { return listLeases(ctx, p.store, cluster, now, "") }
 	if !p.opts.DryRun {
 		own, err := takeLease(ctx, p.store, cluster, pruning, "")
 		if err != nil {
 			return err
 		}
 		defer own.release(ctx)
-		others = func() ([]holder, []string, error) {
-			now, err := own.renew(ctx)
-			if err != nil {
+		others = func() (_ []holder, _ []string, err error) {
+			if now, err = own.renew(ctx); err != nil {
 				return nil, nil, err
 			}
 			return listLeases(ctx, p.store, cluster, now, own.key)
 		}
 	}
-	running, lapsed, err := others()
-	if err != nil {
-		return err
-	}
+	// The manifests come first, so the listings after them have their chunks, and the lease of
+	// any create that may still withdraw one.
 	found, err := loadCluster(ctx, p.store, cluster)
 	if err != nil {
 		return err
 	}
-	removed, kept := p.divide(found, running)
+	repo, err := chunks.Open(ctx, p.store, prefixOf(cluster))
+	if err != nil {
+		return err
+	}
+	running, lapsed, err := others()
+	if err != nil {
+		return err
+	}
+	w := newWalker(repo)
+	removed, kept, err := p.divide(ctx, w, found, running, now)
+	if err != nil {
+		return err
+	}
 	p.result.Kept = append(p.result.Kept, summaries(kept)...)
 	for _, m := range removed {
 		// A failure ends the prune, since no chunk may go while a manifest might still refer to it.
@@ -139,7 +150,7 @@ func (p *pruner) pruneCluster(ctx context.Context, cluster string) error {
 	if err != nil {
 		return err
 	}
-	return p.deleteChunks(ctx, cluster, kept, func() error {
+	return p.deleteChunks(ctx, w, kept, func() error {
 		// A create writes its manifest before it deletes its lease, so this order cannot miss both.
 		running, _, err := others()
 		if err != nil {
@@ -175,14 +186,27 @@ func busy(running []holder) error {
 	return fmt.Errorf("%w, because a %s is running, or was killed in the last %v minutes", errBusy, running[0].activity, leaseLapse.Minutes())
 }
 
-// divide applies the options to one cluster's backups, which come with the oldest first.
-func (p *pruner) divide(found []*manifest, running []holder) (removed, kept []*manifest) {
-	newer := 0 // readable backups
+// divide applies the options to one cluster's backups, which come with the oldest first. It leaves
+// only kept backups in w.
+func (p *pruner) divide(ctx context.Context, w *walker, found []*manifest, running []holder, storeTime time.Time) (removed, kept []*manifest, err error) {
+	newer := 0 // backups that can be relied on
 	for _, m := range slices.Backward(found) {
 		remove := slices.ContainsFunc(p.named, func(named *manifest) bool { return named.ID == m.ID })
-		if o := p.opts; (o.KeepLast > 0 || o.KeepWithin > 0) && m.Problem == "" {
-			remove = newer >= max(o.KeepLast, 1) && (o.KeepWithin == 0 || time.Since(m.Started) > o.KeepWithin)
-			newer++
+		switch o := p.opts; {
+		case o.KeepLast == 0 && o.KeepWithin == 0, m.Problem != "":
+		case newer >= max(o.KeepLast, 1):
+			// Either clock may have jumped ahead.
+			remove = o.KeepWithin == 0 || min(time.Since(m.Started), storeTime.Sub(m.Started)) > o.KeepWithin
+		default:
+			doubt, err := doubtAbout(ctx, w, m, running)
+			if err != nil {
+				return nil, nil, err
+			}
+			if doubt == "" {
+				newer++
+			} else {
+				p.result.Notes = append(p.result.Notes, fmt.Sprintf("backup %s is kept but not counted, because %s", m.ID, doubt))
+			}
 		}
 		if remove && slices.Contains(running, holder{restoring, m.ID}) {
 			remove, p.result.Notes = false, append(p.result.Notes, fmt.Sprintf("backup %s is kept, because it is being restored", m.ID))
@@ -195,16 +219,27 @@ func (p *pruner) divide(found []*manifest, running []holder) (removed, kept []*m
 	}
 	slices.Reverse(removed)
 	slices.Reverse(kept)
-	return removed, kept
+	return removed, kept, nil
+}
+
+// doubtAbout says why no older backup should be given up for m, or returns "". It reads no records,
+// so it knows only of missing chunks, damaged pages, and the damage that a verify has marked.
+func doubtAbout(ctx context.Context, w *walker, m *manifest, running []holder) (string, error) {
+	switch {
+	case slices.Contains(running, holder{creating, m.ID}):
+		return "its create has not ended", nil
+	case m.inFuture():
+		return "it is dated in the future", nil
+	}
+	if err := w.walk(ctx, m); err != nil || w.sound() {
+		return "", err
+	}
+	*w = *newWalker(w.repo) // so that the next backup is judged by its own chunks
+	return "it may be damaged, which verify will tell", nil
 }
 
 // deleteChunks deletes what the kept backups do not need, provided that all they need is known.
-func (p *pruner) deleteChunks(ctx context.Context, cluster string, kept []*manifest, confirm func() error) error {
-	repo, err := chunks.Open(ctx, p.store, prefixOf(cluster))
-	if err != nil {
-		return err
-	}
-	w := newWalker(repo)
+func (p *pruner) deleteChunks(ctx context.Context, w *walker, kept []*manifest, confirm func() error) error {
 	for _, m := range kept {
 		if err := w.walk(ctx, m); err != nil {
 			return err
@@ -216,9 +251,9 @@ func (p *pruner) deleteChunks(ctx context.Context, cluster string, kept []*manif
 	if err := w.damage(); err != nil {
 		return fmt.Errorf("no chunks were deleted, because a kept backup may need any of them, and verify says which: %w", err)
 	}
-	garbage, err := repo.Garbage(ctx, w.found)
+	garbage, err := w.repo.Garbage(ctx, w.found)
 	if err == nil && !p.opts.DryRun {
-		err = repo.Remove(ctx, garbage, confirm)
+		err = w.repo.Remove(ctx, garbage, confirm)
 	}
 	if err == nil {
 		p.result.Chunks, p.result.Bytes = p.result.Chunks+len(garbage.Copies), p.result.Bytes+garbage.Bytes

@@ -206,3 +206,84 @@ func TestPruneBreaksNoBackupThatIsBeingMadeOrRestored(t *testing.T) {
 		}
 	})
 }
+
+func TestTheRulesGiveUpNoBackupForADoubtfulOne(t *testing.T) {
+	ctx := t.Context()
+	for name, doubtful := range map[string]func(*memory) *manifest{
+		"a chunk is missing": func(store *memory) *manifest {
+			m := plant(t, store, "a", 0)
+			check(t, store.Delete(ctx, store.keys(m.State[1].String())...))
+			return m
+		},
+		"verify has found damage": func(store *memory) *manifest {
+			m := plant(t, store, "a", 0)
+			store.flipBit(store.keys(m.State[1].String())[0])
+			must(Verify(ctx, store, VerifyOptions{}))(t)
+			return m
+		},
+		"its create may yet withdraw it": func(store *memory) *manifest {
+			m := plant(t, store, "a", 0)
+			must(takeLease(ctx, store, "a", creating, m.ID))(t).stop()
+			return m
+		},
+		"its clock was a year ahead": func(store *memory) *manifest { return plant(t, store, "a", -365*24*time.Hour) },
+	} {
+		for _, opts := range []PruneOptions{{KeepLast: 1}, {KeepWithin: time.Minute}} {
+			store := newMemory()
+			old, good, bad := plant(t, store, "a", 2*time.Hour), plant(t, store, "a", time.Hour), doubtful(store)
+			got := must(Prune(ctx, store, opts))(t)
+			if len(got.Removed) != 1 || got.Removed[0].ID != old.ID || !strings.Contains(fmt.Sprint(got.Notes), bad.ID) {
+				t.Errorf("%s: %+v gave %+v", name, opts, got)
+			} else if v := must(Verify(ctx, store, VerifyOptions{IDs: []string{good.ID}}))(t); len(v.Backups[0].Damage) > 0 {
+				t.Errorf("%s: %+v left %+v", name, opts, v)
+			}
+		}
+	}
+}
+
+func TestADamagedBackupGoesOnceSoundOnesFollowIt(t *testing.T) {
+	store := newMemory()
+	bad, good := plant(t, store, "a", time.Hour), plant(t, store, "a", 0)
+	check(t, store.Delete(t.Context(), store.keys(bad.State[1].String())...))
+	must(Prune(t.Context(), store, PruneOptions{KeepLast: 1}))(t)
+	intact(t, store, good.ID)
+}
+
+func TestAClockThatIsAheadAgesNoBackup(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	store := newMemory()
+	store.age(-year)
+	ids := []string{plant(t, store, "a", year+time.Hour).ID, plant(t, store, "a", year).ID}
+	must(Prune(t.Context(), store, PruneOptions{KeepWithin: 24 * time.Hour}))(t)
+	intact(t, store, ids...)
+}
+
+func TestABackupFromTheFutureIsNotTakenForTheLatest(t *testing.T) {
+	store := newMemory()
+	plant(t, store, "a", 0)
+	ahead := plant(t, store, "a", -24*time.Hour)
+	_, err := Verify(t.Context(), store, VerifyOptions{IDs: []string{Latest}})
+	refused(t, err, ahead.ID+" is dated in the future")
+}
+
+func TestARestoreDoesNotBeginOnChunksThatAreAboutToGo(t *testing.T) {
+	store := newMemory()
+	id := plant(t, store, "a", 0).ID
+	// The prune gets as far as its first deletion of a chunk before the restore's lease is written.
+	pruned := false
+	slow := &watched{Store: store, before: func(_ int, method, _ string) error {
+		if method == "Put" && !pruned {
+			pruned = true
+			_, err := Prune(t.Context(), &watched{Store: store, before: func(_ int, method, key string) error {
+				if method == "Delete" && strings.Contains(key, "/chunks/") {
+					return errors.New("under way")
+				}
+				return nil
+			}}, PruneOptions{IDs: []string{id}})
+			refused(t, err, "under way")
+		}
+		return nil
+	}}
+	_, err := Restore(t.Context(), nil, slow, RestoreOptions{ID: id})
+	refused(t, err, "has just been pruned")
+}

@@ -3,6 +3,7 @@ package backup
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -72,6 +73,12 @@ func Restore(ctx context.Context, cl *kgo.Client, store objects.Store, opts Rest
 		r.note(fmt.Sprintf("nothing kept a prune from removing the backup during the restore: %v", err))
 	} else {
 		defer own.release(ctx)
+	}
+	// A prune that has missed the lease deleted the manifest before it, and may not have reached the chunks yet.
+	if _, err := store.Get(ctx, manifestKey(m.Cluster, m.ID)); errors.Is(err, objects.ErrNotFound) {
+		return Restored{}, fmt.Errorf("backup %s has just been pruned", m.ID)
+	} else if err != nil {
+		return Restored{}, fmt.Errorf("reading backup %s from %s: %w", m.ID, store, err)
 	}
 	if err := r.read(ctx, store, m, opts.Topics); err != nil {
 		return Restored{}, fmt.Errorf("backup %s: %w", m.ID, err)

@@ -114,7 +114,7 @@ type Settings struct {
 	// on a majority can then lose the last of them.
 	WriteCaching bool
 	// Tiered says that the leader may have dropped entries whose records live on in an object store. A
-	// replica then keeps its own copies until it has applied the entries that say so, or its disk is full.
+	// replica then keeps its own copies until it has applied the entries that say so, or it is short of room.
 	Tiered bool
 	// HoldClock gives the entries that take no offsets the append time of the one before, so that later
 	// proposals can bring times from the past.

@@ -174,6 +174,13 @@ func TestPowerCutInTheSwapOfASnapshotKeepsTheVoter(t *testing.T) {
 
 func TestExpiredSegmentsMakeRoomForASnapshot(t *testing.T) {
 	t.Parallel()
+	for _, tiered := range []bool{false, true} {
+		t.Run(fmt.Sprint("tiered=", tiered), func(t *testing.T) { makeRoomForASnapshot(t, tiered) })
+	}
+}
+
+func makeRoomForASnapshot(t *testing.T, tiered bool) {
+	t.Parallel()
 	c, d := startOnFaultyDisks(t, 3, 1)
 	c.padding = 8 << 10
 	for range 10 {
@@ -191,6 +198,7 @@ func TestExpiredSegmentsMakeRoomForASnapshot(t *testing.T) {
 		}
 		return nil
 	})
+	c.config.Settings.Tiered = tiered
 	c.restart(3)
 	c.converge()
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/raftwood/raftwood/internal/mesh"
+	"github.com/raftwood/raftwood/internal/storage/vfs"
 	"github.com/raftwood/raftwood/log"
 )
 
@@ -57,6 +58,11 @@ func (g *Group) serveSnapshot(from int32, env envelope, m mesh.Message) (peerSta
 	default:
 		err = fmt.Errorf("call %d is unknown", m.Kind)
 	}
+	// A tiered replica has kept its old segments. It must not wait for the disk to count as full, since
+	// discarding the snapshot would end that, and each attempt would fail like the last.
+	if g.settings.Load().Tiered && (g.host.space.scarce.Load() || vfs.NoSpace(err)) {
+		_ = g.DropHead(env.Index)
+	}
 	if err != nil {
 		g.logger.Warn("cannot install a snapshot", "leader", from, "cause", err)
 		g.discardSnapshot()
@@ -77,7 +83,7 @@ func (g *Group) beginSnapshot(first uint64, header snapshotHeader) (uint64, erro
 	g.snapshot = &incomingSnapshot{snapshotHeader: header}
 	g.snapshotActiveAt.mark()
 	if g.cfg.Storage == RecordLog {
-		if !g.settings.Load().Tiered || g.host.space.full.Load() {
+		if !g.settings.Load().Tiered {
 			_ = g.DropHead(first) // only to make room: the leader has dropped as much
 		}
 		entries, err := g.createLog(g.host.cfg.FS, g.dir+snapshotSuffix, first, header.Offset)

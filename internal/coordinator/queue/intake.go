@@ -192,7 +192,7 @@ func (q *queue) trim(start int64) (busy bool) {
 			break
 		}
 		w.Trim(min(start, read.Start))
-		s, err := countMatches(in.filter, readerID(q.group, q.at.Raft), &read, w.Next(), start)
+		s, err := countMatches(in.filter, readerID(q.group, q.at.key), &read, w.Next(), start)
 		if err != nil {
 			break
 		}

@@ -137,8 +137,11 @@ var (
 type namedPartition struct {
 	store.Partition
 	topic string
-	key   uint64 // see controller.Topic.QueueKey
+	key   logKey
 }
+
+// logKey is controller.Topic.QueueKey. It differs from the Raft group once a topic has been restored.
+type logKey uint64
 
 func (p namedPartition) String() string { return fmt.Sprintf("%s-%d", p.topic, p.Index) }
 
@@ -152,7 +155,7 @@ func (m *Manager) locate(p Partition) (namedPartition, error) {
 	case p.Index < 0 || int(p.Index) >= len(t.Partitions):
 		return namedPartition{}, kafkaerr.New(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", t.Name, p.Index)
 	}
-	return namedPartition{store.Partition{Topic: p.Topic, Index: p.Index, Raft: uint64(t.Partitions[p.Index].Group)}, t.Name, t.QueueKey(p.Index)}, nil
+	return namedPartition{store.Partition{Topic: p.Topic, Index: p.Index, Raft: uint64(t.Partitions[p.Index].Group)}, t.Name, logKey(t.QueueKey(p.Index))}, nil
 }
 
 // localLeader returns the local replica of a partition, and fails unless it is the leader.

@@ -51,13 +51,13 @@ func (r redriven) since(s store.Summary) int64 {
 	return min(r.Count, s.Dead-s.Dropped)
 }
 
-// readerID addresses a private batch to a group. It is negative. key is namedPartition.key.
-func readerID(group string, key uint64) int64 {
-	return int64(sender{Group: []byte(group), Raft: key}.source())
+// readerID addresses a private batch to a group. It is negative.
+func readerID(group string, key logKey) int64 {
+	return int64(sender{Group: []byte(group), Raft: uint64(key)}.source())
 }
 
 // ledgerSource is above every real Raft group, and below firstSource.
-func ledgerSource(group string, key uint64) replication.GroupID {
+func ledgerSource(group string, key logKey) replication.GroupID {
 	return replication.GroupID(readerID(group, key)) >> 1
 }
 
@@ -204,7 +204,7 @@ func (m *Manager) receivingState(ctx context.Context, group string, at namedPart
 	return states[i], err
 }
 
-func (m *Manager) sendBack(ctx context.Context, group string, key uint64, state store.Summary, replica *partition.Partition, from store.Partition, r *queuemsg.Redrive) (queuemsg.Ranges, int, error) {
+func (m *Manager) sendBack(ctx context.Context, group string, key logKey, state store.Summary, replica *partition.Partition, from store.Partition, r *queuemsg.Redrive) (queuemsg.Ranges, int, error) {
 	feed, cursor, err := replica.OpenFeed(ctx, ledgerSource(group, key))
 	if err != nil {
 		return nil, 0, err

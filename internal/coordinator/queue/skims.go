@@ -58,7 +58,7 @@ func (m *Manager) skimIfStuck(group string, at Partition, p *partition.Partition
 	if err != nil || gone != nil || len(read.Batches) == 0 {
 		return h
 	}
-	if h.until = selectionOf(img, h.bindings, at.Topic).jobUntil(&read, start, readerID(group, named.Raft)); h.until <= now {
+	if h.until = selectionOf(img, h.bindings, at.Topic).jobUntil(&read, start, readerID(group, named.key)); h.until <= now {
 		if q, err := m.attach(group, at, nil); err == nil {
 			q.intake.skimTo.Store(to)
 			notify.Poke(q.wakeClock)

@@ -144,7 +144,7 @@ func (m *Manager) tally(ctx context.Context, group string, at namedPartition, p 
 		if err := awaitLoads(ctx, &read, func() error { return readNow(p, ask, &read) }); err != nil {
 			return stretch{}, err
 		}
-		return countMatches(s.filter, readerID(group, at.Raft), &read, from, to)
+		return countMatches(s.filter, readerID(group, at.key), &read, from, to)
 	})
 	return &tallyReply{matches, unread}
 }

@@ -60,6 +60,8 @@ func TestAQueueGoesOnAfterARestore(t *testing.T) {
 	o = o.restored().restored()
 	o.expectLetters("a:redriven b:redriven e:outstanding")
 	o.expectCounts(3, 1, 2)
+	o.configure(queuemsg.Bindings, "#") // which has the jobs counted by reading them
+	o.expectCounts(3, 1, 2)
 	job("c", "finished") // 8
 	job("d", "open")     // 9
 	m = o.join()

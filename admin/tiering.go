@@ -25,7 +25,7 @@ type TieredPartition struct {
 	TierUsage
 	LocalStart int64  `json:"local_start"` // earlier offsets are read from the store
 	End        *int64 `json:"end"`         // the offset after the last in the store, if it has any
-	Problem    string `json:"problem"`     // why uploads fail, or empty
+	Problem    string `json:"problem"`     // why uploads fail or which object is missing, or empty
 }
 
 // TieringReport is a cluster's use of the object store, as far as the partitions' leaders have answered.

@@ -39,6 +39,7 @@ func (p *Partition) readError(err error) error {
 	if errors.Is(err, log.ErrDamaged) {
 		p.group.ReportDamage(err)
 	}
+	p.noteMissing(err)
 	return kafkaerr.New(kerr.KafkaStorageError, "reading %s failed: %v", p.name, err)
 }
 

@@ -88,6 +88,7 @@ type Partition struct {
 	becameLeader notify.Broadcast
 	extension    Extension
 	remote       *remote.Log
+	missing      atomic.Pointer[missingObject]
 	consent      consent
 	watchers     watchers
 	refusals     refusals

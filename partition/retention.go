@@ -229,12 +229,16 @@ func (p *Partition) dropSegments(lg *log.Log, keep func() int64) error {
 	if first >= below {
 		return nil
 	}
-	if keep != nil && first < start {
-		if kept := keep(); kept < start {
+	// Only deleted records are kept for their readers, who find the evicted ones in the store.
+	if first < start {
+		kept := p.unpinned(start)
+		if keep != nil {
+			kept = min(kept, keep())
+		}
+		if kept < start {
 			below = kept
 		}
 	}
-	below = p.unpinned(below)
 	var before uint64
 	segments := lg.Segments()
 	for _, s := range segments {

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -76,7 +77,7 @@ type TierStatus struct {
 	// PendingBytes are not in the store yet. The oldest of them were appended at PendingSince.
 	PendingBytes int64
 	PendingSince time.Time
-	// Err says why uploads do not go on.
+	// Err says why uploads do not go on, or else which records a read has lately found missing.
 	Err error
 }
 
@@ -85,8 +86,11 @@ func (p *Partition) TierStatus() TierStatus {
 	catalog, start, localStart := p.tiered()
 	status := TierStatus{LocalStart: localStart, End: catalog.End()}
 	status.Bytes, status.Objects = catalog.Size(start)
-	if l, err := p.serving(-1); err == nil && uploads(p.settings.Load()) {
-		l.uploader.report(&status)
+	if l, err := p.serving(-1); err == nil {
+		if uploads(p.settings.Load()) {
+			l.uploader.report(&status)
+		}
+		status.Err = cmp.Or(status.Err, p.missingError(start))
 	}
 	return status
 }

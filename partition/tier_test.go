@@ -296,6 +296,42 @@ func TestLocalRetention(t *testing.T) {
 	})
 }
 
+func TestABackupKeepsNoEvictedSegmentOnTheDisk(t *testing.T) {
+	onTiered(t, 1, evictAll(), func(t *testing.T, s *tieredSet) {
+		must(t, s.leader().Pin(7, 0, time.Hour))
+		s.fill(6)
+		v := s.cut()
+		s.drain()
+		equal(t, "the exported batches", len(s.export(v)), 6)
+	})
+}
+
+// A partition that was rolled back may list objects that have been swept since.
+func TestTheStatusTellsOfAMissingObject(t *testing.T) {
+	onTiered(t, 1, evictAll(), func(t *testing.T, s *tieredSet) {
+		want := s.fill(6)
+		s.drain()
+		p := s.leader()
+		must(t, s.store.Inner.Delete(t.Context(), s.store.Keys(t, "")[0]))
+		read := func() {
+			t.Helper()
+			refused(t, p.Read(ReadRequest{Epoch: -1, AtLeastOne: true}, new(Records)), kerr.KafkaStorageError)
+		}
+		read()
+		if err := p.TierStatus().Err; err == nil || !strings.Contains(err.Error(), "offsets 0 to 2") {
+			t.Fatalf("the status says: %v", err)
+		}
+		s.rounds(missingTime + time.Second)
+		equal(t, "the status without a reader", p.TierStatus().Err, nil)
+
+		read()
+		_, err := p.DeleteRecords(t.Context(), 3)
+		must(t, err)
+		equal(t, "the status once the records are given up", p.TierStatus().Err, nil)
+		equal(t, "the rest", consume(t, p), spaced(want[3:]))
+	})
+}
+
 func TestTurningTieringOff(t *testing.T) {
 	onTiered(t, 1, evictAll(), func(t *testing.T, s *tieredSet) {
 		want := s.fill(4)

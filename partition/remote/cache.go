@@ -47,6 +47,18 @@ type Loading <-chan struct{}
 
 func (Loading) Error() string { return "the records are being loaded from the object store" }
 
+// Missing is the error of a read whose object, with the offsets [First, End), is not in the store.
+type Missing struct {
+	First, End int64
+	cause      error
+}
+
+func (m Missing) Error() string {
+	return fmt.Sprintf("offsets %d to %d are missing: %v", m.First, m.End-1, m.cause)
+}
+
+func (m Missing) Unwrap() error { return m.cause }
+
 // part is a range of an object: its index, or one of its blocks.
 type part struct {
 	prefix   string
@@ -315,8 +327,12 @@ func (c *cache) read(ld load) (data []byte, value any, err error) {
 		if errors.Is(err, errDamaged) {
 			t.damaged.Add(1)
 		}
-		if attempt == readAttempts || errors.Is(err, objects.ErrNotFound) || !notify.Sleep(t.ctx, readPause.Delay(attempt), nil) {
-			return nil, nil, fmt.Errorf("read %s from %s: %w", key, t.cfg.Store, err)
+		failure := fmt.Errorf("read %s from %s: %w", key, t.cfg.Store, err)
+		if errors.Is(err, objects.ErrNotFound) {
+			return nil, nil, Missing{ld.name.First, ld.name.End, failure}
+		}
+		if attempt == readAttempts || !notify.Sleep(t.ctx, readPause.Delay(attempt), nil) {
+			return nil, nil, failure
 		}
 	}
 }

@@ -47,7 +47,7 @@ type Partition struct {
 	Usage
 	LocalStart int64 `json:"local_start"`
 	End        int64 `json:"end"` // the offset after the last in the store, or 0
-	// Problem says why uploads fail. It is empty if they do not.
+	// Problem says why uploads fail, or which object is missing. It is empty if all is well.
 	Problem string `json:"problem,omitempty"`
 }
 

@@ -82,7 +82,7 @@ var (
 	tieredBytes   = define("tiered_bytes", gauge, "Size of what the object store holds of the partitions led here.", "topic")
 	tieredPending = define("tiered_pending_bytes", gauge, "Size of the records that await their upload, in partitions led here.", "topic")
 	tieredLag     = define("tiered_upload_lag_seconds", gauge, "The longest that any of those has waited.")
-	tieredStuck   = define("tiered_stuck_partitions", gauge, "Partitions led here whose last upload failed, or may not begin.")
+	tieredStuck   = define("tiered_stuck_partitions", gauge, "Partitions led here whose uploads fail or may not begin, or whose readers miss an object.")
 	storeUsable   = define("store_usable", gauge, "0 while a topic is tiered and this broker does not find the cluster's object store.")
 	storeCalls    = define("store_operations_total", counter, "Objects uploaded and deleted, and ranges read.", "operation")
 	storeBytes    = define("store_bytes_total", counter, "Bytes uploaded to, read from and deleted in the object store.", "operation")

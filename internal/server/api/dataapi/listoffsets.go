@@ -92,7 +92,7 @@ func (b Backend) describeTiered(c wire.Client, topic string, answer *listedOffse
 	}
 	if p, ok := b.Tiered(topic, answer.Partition); ok {
 		if p.Problem != "" && c.Rights.Restricted() { // the reason may name the store
-			p.Problem = "uploads are stuck: 'raftwood cluster status' says why"
+			p.Problem = "uploads or reads are stuck: 'raftwood cluster status' says why"
 		}
 		p.Put(&answer.UnknownTags)
 	}

@@ -6,5 +6,7 @@ import (
 )
 
 func (n *Node) serveBackups(mux *wire.Mux) {
-	backupapi.Register(mux, backupapi.Backend{Serving: n.replicas.Serving, Restoring: n.replicas.Restoring, FeatureLevel: n.host.FeatureLevel})
+	backupapi.Register(mux, backupapi.Backend{
+		Serving: n.replicas.Serving, Restoring: n.replicas.Restoring, FeatureLevel: n.host.FeatureLevel, SyncMetadata: n.controller.Sync,
+	})
 }

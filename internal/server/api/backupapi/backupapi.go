@@ -39,6 +39,8 @@ type Backend struct {
 	// Serving refuses a topic that is being restored, and Restoring any other.
 	Serving, Restoring Lookup
 	FeatureLevel       func() formats.Level
+	// SyncMetadata returns once the lookups know all that the controller had decided before the call.
+	SyncMetadata func(context.Context) error
 }
 
 type recordsHandler struct {
@@ -154,6 +156,16 @@ func (h recordsHandler) load(ctx context.Context, req *backupmsg.LoadRequest) (*
 	}
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
+	if req.Finish != nil {
+		// Another run may have opened the topic, and an earlier leader taken writes, before this broker
+		// has heard of it. A finish would then abort clients' transactions.
+		if err = h.SyncMetadata(ctx); err == nil {
+			_, _, err = h.find(h.Restoring, req.PartitionID)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	if q != nil {
 		err = q.Load(ctx, loader, req.Entries, req.NamedFrom)
 	} else {

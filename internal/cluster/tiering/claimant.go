@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,6 +26,8 @@ type claimant struct {
 	image *controller.Image
 	// newest is the tiered topic that was created last, or nil if there has been none.
 	newest *controller.Topic
+	// common holds the ids of the brokers, as of when most of them were last seen to share the store.
+	common []int32
 	// proposed is the token of this broker's latest proposal. waiting is that of another broker's,
 	// and waitingSince when this one first saw it.
 	proposed, waiting string
@@ -60,7 +63,7 @@ func (c *claimant) run() {
 
 // follow moves on to img, and reports whether that calls for a check.
 func (c *claimant) follow(img *controller.Image) bool {
-	news := img.StoreClaim().Version != c.image.StoreClaim().Version
+	news := img.StoreClaim().Version != c.image.StoreClaim().Version || len(img.Brokers()) != len(c.image.Brokers())
 	for was, is := range img.Changed(c.image) {
 		if is != nil && is.Tiered && (c.newest == nil || is.Partitions[0].Group > c.newest.Partitions[0].Group) {
 			c.newest, news = is, true
@@ -110,6 +113,9 @@ func (c *claimant) check(claim controller.StoreClaim) error {
 	case found.foreign || claim.Shared || !renewed:
 		c.standing.Store(new(standing))
 	default:
+		if err := c.checkStillCommon(); err != nil {
+			return err
+		}
 		c.standing.Store(&standing{seen: claim.Held})
 	}
 	switch {
@@ -120,6 +126,22 @@ func (c *claimant) check(claim controller.StoreClaim) error {
 	case !pending && (!renewed || c.newest != nil && !claim.Held.Covers(c.newest)):
 		return c.propose(claim, controller.ClaimRenew)
 	}
+	return nil
+}
+
+// checkStillCommon repeats checkCommon after a start or a change of members. Otherwise a folder that
+// only the first broker has would go on taking the records of a cluster that has grown.
+func (c *claimant) checkStillCommon() error {
+	var members []int32
+	for _, b := range c.image.Brokers() {
+		members = append(members, b.ID)
+	}
+	if len(members) > 1 && !slices.Equal(members, c.common) {
+		if err := c.checkCommon(c.ctx); err != nil {
+			return err
+		}
+	}
+	c.common = members
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/raftwood/raftwood/admin"
 	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/test/rig/objectstest"
+	"github.com/raftwood/raftwood/test/rig/proctest"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
@@ -44,6 +45,28 @@ func TestPrivateFoldersAreNotUsed(t *testing.T) {
 	f.restartWith(3, stores[0])
 	f.awaitEviction("orders")
 	f.awaitStatus("no problem", func(r admin.TieringReport) bool { return len(r.Problems) == 0 && !r.Kept })
+	f.expectRecords("orders", 0)
+}
+
+func TestAFolderIsNotUsedOnceMostBrokersLackIt(t *testing.T) {
+	t.Parallel()
+	first := objectstest.New(t)
+	f := newFleet(t, first)
+	f.configs[0].Peers[1] = proctest.ReserveAddr(t)
+	f.start().create("orders")
+	f.fill("orders", 1)
+
+	f.join(objectstest.New(t))
+	f.awaitProblem(1, "only 1 of the 2 brokers")
+	f.write("orders", 1)
+	checks := first.Counts().Lists
+	wait.For(t, "further checks", func() bool { return first.Counts().Lists > checks+10 })
+	if p := f.tiered("orders").Tiered; *p.End != 1 || p.LocalStart != 1 {
+		t.Fatalf("with a folder that only one broker has, the partition is at %+v", p)
+	}
+
+	f.restartWith(2, first)
+	f.awaitEviction("orders")
 	f.expectRecords("orders", 0)
 }
 

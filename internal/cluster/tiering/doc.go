@@ -5,8 +5,9 @@
 //
 // The controller records a claim: an owner, a serial number and a random token. The store has an
 // object that is named after it. A broker uses the store only while it finds that object, so a broker
-// with another bucket, or an emptied one, keeps its records. The first claim goes into a store that a
-// majority of the brokers share. A faithful copy of the store has the claim too.
+// with another bucket, or an emptied one, keeps its records. A majority of the brokers must also share
+// the store, which is checked before the first claim, after a start, and when the members change.
+// A faithful copy of the store has the claim too.
 //
 // A new claim is committed as proposed, then put into the store, and then committed as held. So every
 // claim that a cluster puts there is known to its controller, and one that it does not know, with the

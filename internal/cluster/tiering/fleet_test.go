@@ -1,6 +1,7 @@
 package tiering_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -44,12 +45,13 @@ type fleet struct {
 	addrs   []string
 	configs []node.Config // broker i+1 is at i
 	nodes   []*node.Node
-	written map[string]int // records, by topic
+	written map[string]int   // records, by topic
+	joined  map[int32]string // the Raft addresses of brokers that are not among the peers
 }
 
 // newFleet returns a stopped cluster with a broker for each store.
 func newFleet(t *testing.T, stores ...objects.Store) *fleet {
-	f := &fleet{t: t, nodes: make([]*node.Node, len(stores)), written: map[string]int{}}
+	f := &fleet{t: t, nodes: make([]*node.Node, len(stores)), written: map[string]int{}, joined: map[int32]string{}}
 	peers := map[int32]string{}
 	for i, store := range stores {
 		if len(stores) > 1 {
@@ -80,7 +82,7 @@ func (f *fleet) start() *fleet {
 	for i, cfg := range f.configs {
 		if f.nodes[i] == nil {
 			starts.Go(func() error {
-				ports, err := node.Guard{}.Bind(f.addrs[i], "", cfg.Peers[cfg.ID])
+				ports, err := node.Guard{}.Bind(f.addrs[i], "", cmp.Or(cfg.Peers[cfg.ID], f.joined[cfg.ID]))
 				if err == nil {
 					f.nodes[i], err = node.Start(ctx, cfg, ports)
 				}
@@ -90,6 +92,15 @@ func (f *fleet) start() *fleet {
 	}
 	must(f.t, starts.Wait())
 	return f
+}
+
+// join adds a broker to the running cluster.
+func (f *fleet) join(store objects.Store) {
+	cfg := f.configs[0]
+	cfg.ID, cfg.Dir, cfg.Peers, cfg.Join, cfg.ObjectStore = int32(len(f.configs)+1), f.t.TempDir(), nil, cfg.Peers[1], store
+	f.joined[cfg.ID] = proctest.ReserveAddr(f.t)
+	f.addrs, f.configs, f.nodes = append(f.addrs, proctest.ReserveAddr(f.t)), append(f.configs, cfg), append(f.nodes, nil)
+	f.start()
 }
 
 // stop stops the brokers with these ids, or all.

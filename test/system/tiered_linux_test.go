@@ -21,29 +21,42 @@ import (
 	"github.com/raftwood/raftwood/partition/remote"
 	"github.com/raftwood/raftwood/test/rig/brokertest"
 	"github.com/raftwood/raftwood/test/rig/proctest"
+	"github.com/raftwood/raftwood/test/rig/s3test"
 	"github.com/raftwood/raftwood/test/rig/wait"
 )
 
 var (
 	tieredMB    = flag.Int64("tiered-mb", 1500, "payload that the benchmarks of tiered storage write, in MB")
 	tieredStore = flag.String("tiered-store", "", "their object store: a folder, or s3://BUCKET with the AWS_ variables (default: a folder on the brokers' disk)")
+	tieredWeed  = flag.Bool("tiered-seaweedfs", false, "use a SeaweedFS of their own instead, on loopback")
 )
 
 // tieredCluster is three brokers with an object store.
 type tieredCluster struct {
 	*cluster
-	location string
-	folder   bool // the store is the benchmark's own folder
+	store      connect.Config
+	storeFlags []string
+	files      string // the folder of the store's files, if they are the benchmark's own
 }
 
 func startTiered(b *testing.B) tieredCluster {
-	c := tieredCluster{location: cmp.Or(*tieredStore, b.TempDir()), folder: *tieredStore == ""}
+	var c tieredCluster
+	if *tieredWeed {
+		server := s3test.Start(b)
+		c.store, c.storeFlags, c.files = server.Config("tiered"), server.Flags("tiered"), server.Dir
+	} else {
+		if *tieredStore == "" {
+			c.files = b.TempDir()
+		}
+		c.store.Location = cmp.Or(*tieredStore, c.files)
+		c.storeFlags = []string{"--object-store", c.store.Location}
+	}
 	c.cluster = observe(b, proctest.Start(b, replicas, c.flags()...))
 	return c
 }
 
 func (c tieredCluster) flags() []string {
-	return []string{"--object-store", c.location, "--tiered-upload-after", "1s"}
+	return append(slices.Clone(c.storeFlags), "--tiered-upload-after", "1s")
 }
 
 func (c tieredCluster) must(err error) {
@@ -166,14 +179,14 @@ func BenchmarkTieredReplay(b *testing.B) {
 
 // chill drops the store's files from the page cache.
 func (c tieredCluster) chill() {
-	if c.folder {
-		c.must(dropCached(c.location))
+	if c.files != "" {
+		c.must(dropCached(c.files))
 	}
 }
 
 func (c tieredCluster) download(topic string) transfer {
 	ctx := c.t.Context()
-	store, err := connect.Open(connect.Config{Location: c.location})
+	store, err := connect.Open(c.store)
 	c.must(err)
 	metadata, err := kadm.NewClient(c.client).Metadata(ctx, topic)
 	c.must(err)

@@ -31,6 +31,7 @@ type Server struct {
 	Addr                 string // HOST:PORT of S3, over plain HTTP
 	AccessKey, SecretKey string
 	CredentialsFile      string
+	Dir                  string // holds its data
 	exited               <-chan struct{}
 }
 
@@ -51,7 +52,7 @@ func Launch(t testing.TB) *Server {
 		t.Fatalf("SeaweedFS is needed; put weed on the PATH, or name it in %s: %v", programVariable, err)
 	}
 	dir := t.TempDir()
-	s := &Server{Addr: proctest.ReserveAddr(t), AccessKey: rand.Text(), SecretKey: rand.Text() + "/+"}
+	s := &Server{Dir: dir, Addr: proctest.ReserveAddr(t), AccessKey: rand.Text(), SecretKey: rand.Text() + "/+"}
 	s.CredentialsFile = write(t, dir, "credentials", fmt.Sprintf("access-key = %s\nsecret-key = %s\n", s.AccessKey, s.SecretKey))
 	identities := write(t, dir, "s3.json", fmt.Sprintf(
 		`{"identities": [{"name": "test", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, s.AccessKey, s.SecretKey))

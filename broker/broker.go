@@ -94,10 +94,6 @@ type Node struct {
 // in any order: a new cluster waits for all of its peers, an existing one for
 // a majority. ctx bounds that wait and has no effect afterwards.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
-	store, err := cfg.ObjectStore.open(ctx, cfg.Logger)
-	if err != nil {
-		return nil, err
-	}
 	ports, err := cfg.guard().Bind(cmp.Or(cfg.Listen, freePort), cfg.Advertise, cmp.Or(cfg.Raft, cfg.Peers[cfg.ID]), cfg.listeners()...)
 	if err != nil {
 		return nil, err
@@ -105,6 +101,12 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	server, err := ports.OpenHTTP(node.HTTPConfig{Listen: cfg.HTTP, Names: cfg.HTTPNames, Origins: cfg.HTTPOrigins, API: cfg.HTTPAPI, Logger: cfg.Logger})
 	if err != nil {
 		ports.Close()
+		return nil, err
+	}
+	store, err := cfg.ObjectStore.open(ctx, cfg.Logger)
+	if err != nil {
+		ports.Close()
+		_ = server.Close()
 		return nil, err
 	}
 	n, err := node.Start(ctx, node.Config{

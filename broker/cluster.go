@@ -85,14 +85,15 @@ func StartCluster(ctx context.Context, cfg ClusterConfig) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	store, err := cfg.ObjectStore.open(ctx, cfg.Logger)
-	if err != nil {
-		closeAll(ports)
-		return nil, err
-	}
 	c := &Cluster{}
 	if c.web, err = ports[0].OpenHTTP(node.HTTPConfig{Listen: cfg.HTTP, Names: cfg.HTTPNames, Origins: cfg.HTTPOrigins, API: cfg.HTTPAPI, Logger: cfg.Logger}); err != nil {
 		closeAll(ports)
+		return nil, err
+	}
+	store, err := cfg.ObjectStore.open(ctx, cfg.Logger)
+	if err != nil {
+		closeAll(ports)
+		_ = c.web.Close()
 		return nil, err
 	}
 	c.closed, c.close = context.WithCancel(context.Background())

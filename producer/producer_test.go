@@ -212,7 +212,7 @@ func TestSDKDoesNotLinkTheBroker(t *testing.T) {
 		"producer": true, "consumer": true, "worker": true, "credentials": true, "internal/base/certs": true, "internal/base/settings": true,
 		"internal/client": true, "internal/kafka/delaymsg": true, "internal/kafka/queuemsg": true, "internal/kafka/clustermsg": true,
 		"internal/base/formats": true, "internal/kafka/kafkaerr": true, "internal/base/notify": true, "internal/kafka/topicname": true, "internal/kafka/batch": true,
-		"internal/kafka/routing": true, "internal/kafka/topic": true, "internal/kafka/txnmsg": true,
+		"internal/kafka/routing": true, "internal/kafka/topic": true, "internal/kafka/txnmsg": true, "internal/kafka/tiermsg": true,
 	}
 	for pkg := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(pkg, module)

@@ -9,12 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
-
-	"github.com/raftwood/raftwood/internal/kafka/backupmsg"
-	"github.com/raftwood/raftwood/internal/kafka/backupmsg/statemsg"
-	"github.com/raftwood/raftwood/internal/kafka/clustermsg"
-	"github.com/raftwood/raftwood/internal/kafka/delaymsg"
-	"github.com/raftwood/raftwood/internal/kafka/queuemsg"
 )
 
 // ProduceOptions returns the options of a producer that keeps order within a
@@ -58,16 +52,17 @@ func TopicsByName() kgo.Opt {
 	return kgo.MaxVersions(versions)
 }
 
+// Raftwood's own requests have keys in this range, and all have version 0. Naming each would link
+// the messages of backups into the SDK.
+const firstOwnKey, lastOwnKey = 21000, 21049
+
 // OwnRequests lets kgo send Raftwood's own requests.
 func OwnRequests() kgo.Opt { return kgo.MaxVersions(OwnVersions()) }
 
 // OwnVersions returns the list behind OwnRequests, for a caller to narrow.
 func OwnVersions() *kversion.Versions {
 	versions := kversion.Stable()
-	for _, key := range []int16{delaymsg.Key, queuemsg.RedriveKey, clustermsg.LayoutKey, clustermsg.DecommissionKey, clustermsg.RecoverKey, clustermsg.ReclaimKey} {
-		versions.SetMaxKeyVersion(key, 0)
-	}
-	for _, key := range []int16{backupmsg.PinKey, backupmsg.ExportKey, backupmsg.LoadKey, statemsg.HoldKey, statemsg.ExportKey, statemsg.ImportKey} {
+	for key := int16(firstOwnKey); key <= lastOwnKey; key++ {
 		versions.SetMaxKeyVersion(key, 0)
 	}
 	return versions

@@ -73,7 +73,7 @@ func (s *tierSim) expect(reason string, op Operation) {
 			err = s.commit(encode(cmd))
 		}
 		refused := errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.UnsupportedVersion)
-		if reason == "" && err != nil || reason != "" && !(refused && strings.Contains(err.Error(), reason)) {
+		if reason == "" && err != nil || reason != "" && (!refused || !strings.Contains(err.Error(), reason)) {
 			s.Fatalf("%s: got %v, want %q", encode(op), err, reason)
 		}
 	}

@@ -289,7 +289,12 @@ func (t *tieredTopic) work(cfg worker.Config, handle func(worker.Record) error) 
 			return err
 		})
 	}()
-	t.Cleanup(func() { stop(); <-ended })
+	t.Cleanup(func() {
+		stop()
+		if err := <-ended; err != nil {
+			t.Errorf("the worker ended with %v", err)
+		}
+	})
 	return accepted
 }
 

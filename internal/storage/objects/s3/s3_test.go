@@ -171,7 +171,8 @@ func TestListings(t *testing.T) {
 	must(t, calls["list"](t.Context(), s))
 
 	m.next()
-	for range s.List(t.Context(), "", "") {
+	for _, err := range s.List(t.Context(), "", "") {
+		must(t, err)
 		break
 	}
 	if n := len(m.seen()); n != 1 {

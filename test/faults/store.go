@@ -82,19 +82,21 @@ func (s *scene) withStore() *scene {
 	return s
 }
 
-// loseStore takes the folder away, as when a file system is unmounted.
+// loseStore takes the folder away, as when a file system is unmounted. A broker that starts meanwhile
+// makes a new one, whose contents are gone once the file system is mounted again.
 func loseStore(s *scene) injury {
-	move := func(from, to string) {
-		if err := os.Rename(from, to); err != nil {
-			s.t.Fatal(err)
-		}
+	dir, away := s.store.dir, s.store.dir+".away"
+	if err := os.Rename(dir, away); err != nil {
+		s.t.Fatal(err)
 	}
-	move(s.store.dir, s.store.dir+".away")
-	return injury{
-		working: s.network.ids,
-		verify:  s.awaitStoreProblem,
-		heal:    func() { move(s.store.dir+".away", s.store.dir) },
-	}
+	return injury{working: s.network.ids, verify: s.awaitStoreProblem, heal: func() {
+		s.await("the store's folder to be back", func() error {
+			if err := os.RemoveAll(dir); err != nil {
+				return err
+			}
+			return os.Rename(away, dir)
+		})
+	}}
 }
 
 // hangStore has the store answer no call. Those that it has taken are never answered.

@@ -246,19 +246,21 @@ func (f *folderHistory) createWitness(number uint64) (birth uint64, err error) {
 	return f.cfg.FS.Birth(path)
 }
 
-// watch begins a new generation every generationTime, if entries were written or applied meanwhile.
 func (f *folderHistory) watch() {
-	for {
-		if f.members.featureLevel() >= formats.Level2 && (f.changed.Swap(false) || f.own.Load() == 0) {
-			f.mu.Lock()
-			if f.renew(false) != nil {
-				f.changed.Store(true)
-			}
-			f.mu.Unlock()
-		}
-		if !notify.Sleep(f.ctx, generationTime, nil) {
-			return
-		}
+	for notify.Sleep(f.ctx, generationTime, nil) {
+		f.renewIfDue()
+	}
+}
+
+// renewIfDue begins the first generation, or a new one if entries were written or applied in the last.
+func (f *folderHistory) renewIfDue() {
+	if f.members.featureLevel() < formats.Level2 || !f.changed.Swap(false) && f.own.Load() != 0 {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.renew(false) != nil {
+		f.changed.Store(true)
 	}
 }
 

@@ -140,6 +140,7 @@ func (h *Host) start(ctx context.Context) error {
 		return err
 	}
 	h.members.start()
+	h.history.renewIfDue() // before any write, since a copy of a folder without a history passes for the original
 	h.tasks.Go(h.supervisor.run)
 	h.tasks.Go(h.runJournal)
 	h.tasks.Go(h.space.watch)

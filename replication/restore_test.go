@@ -206,6 +206,28 @@ func TestAWholeClusterStartsFromItsCopies(t *testing.T) {
 	}
 }
 
+// slowWitnessFS takes a while to tell when a file was created.
+type slowWitnessFS struct{ vfs.FS }
+
+func (f slowWitnessFS) Birth(path string) (uint64, error) {
+	time.Sleep(time.Second)
+	return f.FS.Birth(path)
+}
+
+func TestACopyOfANewFolderIsKnownAsOne(t *testing.T) {
+	t.Parallel()
+	hosttest.OnVirtualTime(t, func(t *testing.T) {
+		c := startRestorable(t, 1, func(cfg *replication.Config) { cfg.FS = slowWitnessFS{vfs.OS} })
+		restore, kept := c.backUp(1), append(slices.Clone(c.written), gapValue)
+		c.write(1)
+		restore()
+		c.restart(1)
+		c.written = kept
+		c.write(1)
+		c.converge()
+	})
+}
+
 func TestARestoredFolderDoesNotFoundAGroupThatItHasForgotten(t *testing.T) {
 	t.Parallel()
 	hosttest.OnVirtualTime(t, func(t *testing.T) {

@@ -118,6 +118,7 @@ func (s *scene) expectEven(layout clustermsg.Layout, voters int) {
 }
 
 func TestGrowToFiveAndShrinkToThree(t *testing.T) {
+	t.Parallel()
 	s := scaleScene(t, 2, "--copy-rate", "1MiB")
 	s.addBallast()
 
@@ -142,6 +143,7 @@ func TestGrowToFiveAndShrinkToThree(t *testing.T) {
 }
 
 func TestReplaceADeadBroker(t *testing.T) {
+	t.Parallel()
 	s := scaleScene(t, 1)
 	s.kill(2)
 	s.join(4)

@@ -16,6 +16,7 @@ import (
 // operation of a start in turn, and then several times at each kind of operation
 // that writes, rolls and cleaning make.
 func TestPowerCutAtEveryOperation(t *testing.T) {
+	t.Parallel() // it mostly waits for operations that do not come
 	const id, cutsPerSite = 1, 3
 	s := newScene(t, 1, *seedFlag, newTally()).onNodes()
 	s.begin(

@@ -83,6 +83,7 @@ func (s *senders) roll(id int32, meanwhile func()) {
 }
 
 func TestRollingRestartFailsNoSend(t *testing.T) {
+	t.Parallel()
 	s := scaleScene(t, 0).startSenders()
 	defer s.finish()
 	for _, id := range s.network.ids {
@@ -93,6 +94,7 @@ func TestRollingRestartFailsNoSend(t *testing.T) {
 }
 
 func TestRollingUpgradeFailsNoSend(t *testing.T) {
+	t.Parallel()
 	released := proctest.Release(t, lastRelease)
 	current, err := buildForFaults()
 	if err != nil {

@@ -93,7 +93,7 @@ func TestARestoredPartitionReadsTheSame(t *testing.T) {
 		committing.end(true)
 		aborting.end(false)
 		open.send("d=1")
-		s.produce(build(batch.Zstd, anonymous, records("e=1")))
+		s.produce(build(batch.Gzip, anonymous, records("e=1"))) // a pooled zstd decoder would carry its channel out of the bubble
 		_, err := s.leader().DeleteRecords(t.Context(), 1)
 		must(t, err)
 		v := s.cut()

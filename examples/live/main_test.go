@@ -38,6 +38,12 @@ func TestBrowserShowsEachRecordOnceThroughARestart(t *testing.T) {
 	defer kill()
 	ctx, closeTab := chromedp.NewContext(ctx)
 	defer closeTab()
+	defer func() {
+		if t.Failed() {
+			text, err := chromedp.Run(ctx, chromedp.Evaluate[string](`document.body.innerText`))
+			t.Logf("the page shows %q (%v)", text, err)
+		}
+	}()
 	await := func(condition string) {
 		t.Helper()
 		wait.For(t, condition, func() bool {

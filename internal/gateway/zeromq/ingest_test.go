@@ -174,8 +174,8 @@ func BenchmarkIngest(b *testing.B) {
 
 // The peer does as libzmq does: it closes once its kernel has the last message. A
 // PONG after that, asked for or not, would have the kernel discard what it holds.
+// It does not run in parallel, since a gateway that is starved of CPU rightly sends an overdue PONG.
 func TestAPeerWithHeartbeatsMayCloseUnderBackPressure(t *testing.T) {
-	t.Parallel()
 	cluster := brokertest.Start(t)
 	brokertest.CreateTopic(t, cluster.Addrs(), "t", 1, nil)
 	const size = 100_000

@@ -157,8 +157,8 @@ func (w *world) failed(c *client, err error) bool {
 }
 
 func (w *world) answered(ticket Ticket) *client {
-	c := w.parked[ticket]
-	if c == nil {
+	c, ok := w.parked[ticket]
+	if !ok {
 		w.Fatalf("ticket %d was answered twice", ticket)
 	}
 	delete(w.parked, ticket)

@@ -71,11 +71,14 @@ func checkBackup(t *testing.T, archive []byte) {
 	}
 	maps.DeleteFunc(want.Groups, func(_ string, g *group) bool { return len(g.Offsets) == 0 })
 	want.Delays.Cancelled = 0
-	for fresh := c.producerID(c.client()); len(want.Retries) > 0; want.Retries = want.Retries[1:] {
-		if old := want.Retries[0].Producer; fresh <= old {
-			t.Errorf("a new producer got id %d, after one had %d", fresh, old)
+	const serial = 1<<40 - 1 // the bits above it are a hash, under a secret that is new in each cluster
+	fresh := c.producerID(c.client()) & serial
+	for _, r := range want.Retries {
+		if old := r.Producer & serial; fresh <= old {
+			t.Errorf("a new producer got serial number %d, after one had %d", fresh, old)
 		}
 	}
+	want.Retries = nil
 	c.checkUsers(want)
 	c.checkGroups(want)
 	c.checkPending(want)

@@ -86,18 +86,19 @@ func (s *steward) start(ctx context.Context) error {
 	for _, old := range replaced {
 		s.differs(fmt.Sprintf("%s was %q, and is now %q", old.Name, old.Value, s.Settings[old.Name]))
 	}
-	s.review(ctx)
+	s.review(ctx, true)
 	return nil
 }
 
 func (s *steward) run(ctx context.Context) {
 	for notify.Sleep(ctx, reviewInterval, nil) {
-		s.review(ctx)
+		s.review(ctx, false)
 	}
 }
 
-// review reports new differences. It leaves a failure to the next review.
-func (s *steward) review(ctx context.Context) {
+// review reports new differences. It leaves a failure to the next review. Right after a store, the
+// broker that answers may not have it yet, so only an operator's values count.
+func (s *steward) review(ctx context.Context, justStored bool) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	present, err := client.GroupSettings(ctx, s.client, s.Queue)
@@ -105,6 +106,9 @@ func (s *steward) review(ctx context.Context) {
 		return
 	}
 	for _, setting := range present {
+		if justStored && setting.Source != queuemsg.Operator {
+			continue
+		}
 		if difference := s.difference(setting); difference != s.told[setting.Name] {
 			if s.told[setting.Name] = difference; difference != "" {
 				s.differs(difference)

@@ -76,9 +76,10 @@ func (s *steward) memberID() string {
 // start stores the settings, over those of any other version of the code.
 func (s *steward) start(ctx context.Context) error {
 	var replaced []client.GroupSetting
+	var denied bool
 	bindings, err := s.bindingsAtStart(ctx)
 	if err == nil {
-		replaced, _, err = s.store(ctx, withBindings(s.Settings, bindings))
+		replaced, denied, err = s.store(ctx, withBindings(s.Settings, bindings))
 	}
 	if err != nil {
 		return err
@@ -86,7 +87,7 @@ func (s *steward) start(ctx context.Context) error {
 	for _, old := range replaced {
 		s.differs(fmt.Sprintf("%s was %q, and is now %q", old.Name, old.Value, s.Settings[old.Name]))
 	}
-	s.review(ctx, true)
+	s.review(ctx, !denied)
 	return nil
 }
 
